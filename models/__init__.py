@@ -1,0 +1,1 @@
+"""DEFT and its training: arrays in, arrays out."""

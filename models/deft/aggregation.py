@@ -1,0 +1,37 @@
+"""The aggregation module, which makes the paper's variants: DEFT-T, DEFT-GAT and DEFT-MLP."""
+
+from torch import Tensor, nn
+from torch_geometric.nn import GATConv, TransformerConv
+
+from ..settings import DeftSettings
+from .graph import Graph
+
+
+class Aggregation(nn.Module):
+    """A pre-norm transformer block: `H += Attention(H)`, then `H += MLP(H)`.
+
+    A node attends to itself and its neighbours, by `softmax_j(q_i·k_j / √d)` in DEFT-T and by
+    GAT's static scores in DEFT-GAT. DEFT-MLP has no attention.
+    """
+
+    def __init__(self, settings: DeftSettings) -> None:
+        super().__init__()
+        channels, heads = settings.hidden, settings.attention_heads
+        self.attention: nn.Module | None = None
+        if settings.aggregator == "transformer":
+            self.attention = TransformerConv(channels, channels // heads, heads, root_weight=False)
+            # PyG builds the skip connection's weights even when they are not to be used.
+            self.attention.lin_skip.requires_grad_(False)
+        elif settings.aggregator == "gat":
+            self.attention = GATConv(channels, channels // heads, heads, add_self_loops=False)
+        self.norm = nn.LayerNorm(channels, elementwise_affine=False)
+        self.mlp = nn.Sequential(
+            nn.Linear(channels, channels), nn.LeakyReLU(), nn.Linear(channels, channels)
+        )
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, h: Tensor, graph: Graph) -> Tensor:
+        """[N, C] to [N, C]."""
+        if self.attention is not None:
+            h = h + self.dropout(self.attention(self.norm(h), graph.looped))
+        return h + self.dropout(self.mlp(self.norm(h)))

@@ -1,0 +1,27 @@
+"""DEFT's layers, stacked."""
+
+from torch import Tensor, nn
+
+from ..settings import DeftSettings
+from .graph import Graph
+from .layer import DeftLayer, State
+
+
+class DeftEncoder(nn.Module):
+    """Node features [N, F] to embeddings [N, hidden]. The state's keys are "<layer>.<name>"."""
+
+    def __init__(self, features: int, settings: DeftSettings) -> None:
+        super().__init__()
+        widths = [features] + [settings.hidden] * (settings.layers - 1)
+        self.layers = nn.ModuleList(DeftLayer(width, settings) for width in widths)
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor, state: State, gap: int
+    ) -> tuple[Tensor, State]:
+        graph, evolved = Graph(edge_index, len(x), x.dtype), {}
+        for n, layer in enumerate(self.layers):
+            prefix = f"{n}."
+            own = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+            x, own = layer(x, graph, own, gap)
+            evolved |= {prefix + name: value for name, value in own.items()}
+        return x, evolved

@@ -1,0 +1,72 @@
+"""The operators of one window's graph."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.utils import add_self_loops, coalesce, remove_self_loops, to_undirected
+
+
+class Graph:
+    """The simple undirected graph, with adjacency `A` and degrees `D`, under a set of edges.
+
+    Direction and repeats reach the network as features, since the Laplacian must be symmetric.
+    """
+
+    def __init__(self, edge_index: Tensor, nodes: int, dtype: torch.dtype = torch.float32) -> None:
+        self.nodes = nodes
+        self.edge_index = to_undirected(remove_self_loops(edge_index)[0], num_nodes=nodes)
+        self._dtype = dtype
+
+    @cached_property
+    def looped(self) -> Tensor:
+        """The edges of `A + I`, sorted."""
+        looped, _ = add_self_loops(self.edge_index, num_nodes=self.nodes)
+        return coalesce(looped, num_nodes=self.nodes)
+
+    def shift(self, x: Tensor) -> Tensor:
+        """`(L − I) x`, for `L = I − D^-½ A D^-½`. The operator's spectrum lies in [−1, 1]."""
+        return _product(self._shifted_laplacian, x)
+
+    def smooth(self, x: Tensor) -> Tensor:
+        """`(D + I)^-½ (A + I) (D + I)^-½ x`: a GCN's propagation."""
+        return _product(self._smoother, x)
+
+    @cached_property
+    def _shifted_laplacian(self) -> Tensor:
+        return self._normalised(self.edge_index, sign=-1)
+
+    @cached_property
+    def _smoother(self) -> Tensor:
+        return self._normalised(self.looped, sign=1)
+
+    def _normalised(self, edge_index: Tensor, sign: int) -> Tensor:
+        row, column = edge_index
+        degree = row.bincount(minlength=self.nodes)
+        scale = degree.to(self._dtype).rsqrt()
+        starts = torch.cat([degree.new_zeros(1), degree.cumsum(0)])
+        values, size = sign * scale[row] * scale[column], (self.nodes, self.nodes)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+            return torch.sparse_csr_tensor(
+                starts, column.contiguous(), values, size, check_invariants=False
+            )
+
+
+class _SymmetricProduct(torch.autograd.Function):
+    """`S x` for a constant symmetric `S`, whose gradient needs no costly sparse transpose."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, x: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        return matrix @ x
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
+        return None, _product(ctx.matrix, gradients[0].contiguous())
+
+
+def _product(matrix: Tensor, x: Tensor) -> Any:
+    return _SymmetricProduct.apply(matrix, x)

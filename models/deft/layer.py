@@ -1,0 +1,66 @@
+"""One DEFT layer: the spectral, spatial, HRM and aggregation modules, joined."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from ..settings import DeftSettings
+from .aggregation import Aggregation
+from .graph import Graph
+from .hrm import Hrm
+from .spatial import Spatial
+from .spectral import Spectral
+
+State = dict[str, Tensor]
+
+
+class DeftLayer(nn.Module):
+    """Embeds the nodes of one snapshot of a dynamic graph, and evolves for the next.
+
+        layer, state = DeftLayer(in_channels=8), None
+        for data in snapshots:
+            h, state = layer(data.x, data.edge_index, state)
+
+    Nodes need not be the same from one snapshot to the next. The state is a dict of tensors:
+    the evolving weights under "spectral" and "spatial", and the Chebyshev coefficients that were
+    just used under "filters". Detach its values to end backpropagation through time.
+    """
+
+    def __init__(self, in_channels: int, settings: DeftSettings | None = None) -> None:
+        super().__init__()
+        settings = settings or DeftSettings()
+        channels, reads_input = settings.hidden, settings.evolution == "input"
+        self.embed = nn.Linear(in_channels, channels)
+        self.spectral = Spectral(settings) if settings.spectral != "off" else None
+        self.spatial = Spatial(channels, reads_input=reads_input) if settings.spatial else None
+        joined = channels * ((self.spectral is not None) + (self.spatial is not None)) + 1
+        self.hrm = Hrm(joined, channels) if settings.hrm else nn.Linear(joined, channels)
+        self.aggregation = Aggregation(settings)
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor | Graph, state: State | None = None, gap: float = 1
+    ) -> tuple[Tensor, State]:
+        """Return embeddings [N, hidden] of `x` [N, in_channels], and the next state.
+
+        `edge_index` [2, E] is taken as undirected. `gap` is the number of time steps since the
+        last snapshot: an ever-growing timestamp would leave the range seen in training.
+        """
+        h, state = self.embed(x), dict(state or {})
+        if not len(x):
+            return h, state
+        graph = edge_index if isinstance(edge_index, Graph) else Graph(edge_index, len(x), h.dtype)
+
+        views = []
+        if self.spectral is not None:
+            state["filters"], weight = self.spectral.filters(h, graph, state.get("spectral"))
+            if weight is not None:
+                state["spectral"] = weight
+            views.append(self.spectral(h, graph, state["filters"]))
+        if self.spatial is not None:
+            local, state["spatial"] = self.spatial(h, graph, state.get("spatial"))
+            views.append(local)
+        time = h.new_full((len(h), 1), math.tanh(math.log(gap) / 2))
+
+        h = h + self.hrm(torch.cat([*views, time], dim=1))
+        return self.aggregation(h, graph), state

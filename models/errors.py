@@ -1,0 +1,2 @@
+class ModelError(Exception):
+    """A model cannot be fitted, loaded or run. The message names the cause and the cure."""

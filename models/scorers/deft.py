@@ -1,0 +1,52 @@
+"""The scorer `deft`."""
+
+from dataclasses import asdict, dataclass
+from json import dumps, loads
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file, save_file
+
+from ..deft.layer import State
+from ..devices import choose_device
+from ..fit import fit
+from ..network import Network, Shape
+from ..settings import DeftSettings
+from ..snapshot import Snapshot
+from .base import Job
+
+
+@dataclass(frozen=True, slots=True)
+class DeftScorer:
+    network: Network
+
+    @classmethod
+    def fit(cls, job: Job) -> Self:
+        first = job.train[0].snapshot
+        shape = Shape(job.task, first.x.shape[1], first.edge_attr.shape[1])
+        torch.manual_seed(job.fit.seed)
+        network = Network(shape, job.deft).to(choose_device(job.device))
+        fit(network, job.train, job.validation, job.fit, job.on_epoch)
+        return cls(network)
+
+    @classmethod
+    def load(cls, folder: Path, device: str) -> Self:
+        saved = loads((folder / "deft.json").read_text())
+        settings = saved["settings"] | {"scales": tuple(saved["settings"]["scales"])}
+        network = Network(Shape(**saved["shape"]), DeftSettings(**settings))
+        network.load_state_dict(load_file(folder / "deft.safetensors"))
+        return cls(network.to(choose_device(device)).eval())
+
+    def save(self, folder: Path) -> None:
+        saved = {"shape": asdict(self.network.shape), "settings": asdict(self.network.settings)}
+        (folder / "deft.json").write_text(dumps(saved, indent=2))
+        save_file(self.network.state_dict(), folder / "deft.safetensors")
+
+    def logits(self, snapshot: Snapshot, state: State) -> tuple[NDArray[np.float32], State]:
+        with torch.no_grad():
+            state = {name: self.network.tensor(value) for name, value in state.items()}
+            logits, state = self.network(snapshot, state)
+        return logits.cpu().numpy(), state

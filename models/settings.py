@@ -1,0 +1,79 @@
+"""What can be chosen about a model and its training. Importing this does not import torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Task = Literal["edge", "node"]
+
+
+@dataclass(frozen=True, slots=True)
+class DeftSettings:
+    """The shape of a DEFT network. The defaults are DEFT-T."""
+
+    hidden: int = 64
+    """The width of the node embeddings."""
+    layers: int = 1
+    """DEFT layers, each with all four modules."""
+    aggregator: Literal["transformer", "gat", "mlp"] = "transformer"
+    """The aggregation module: "transformer", "gat" or "mlp"."""
+    attention_heads: int = 4
+    """Heads of the aggregator's attention."""
+    filter_heads: int = 4
+    """Wavelet filters, each with its own share of the channels."""
+    order: int = 4
+    """Chebyshev polynomials in a filter, which reaches one hop fewer than that."""
+    scales: tuple[float, ...] = (0.5, 1.0)
+    """Wavelet scales. Those up to 1 are exact; greater ones are projected."""
+    evolution: Literal["input", "input-free"] = "input"
+    """Whether the weights evolve with each window's "input", or "input-free"."""
+    spectral: Literal["evolving", "static", "off"] = "evolving"
+    """The spectral module: "evolving", or the ablations "static" and "off"."""
+    spatial: bool = True
+    """False ablates the spatial module."""
+    hrm: bool = True
+    """False ablates the homogeneous representation module."""
+    dropout: float = 0.1
+    """The share of activations dropped in training."""
+
+    def __post_init__(self) -> None:
+        _require_positive(self, "hidden", "layers", "attention_heads", "filter_heads", "order")
+        for name in ("attention_heads", "filter_heads"):
+            if self.hidden % getattr(self, name):
+                raise ValueError(f"hidden ({self.hidden}) must be a multiple of {name}")
+        if not self.scales or not all(0 < scale < float("inf") for scale in self.scales):
+            raise ValueError("scales must be one or more positive numbers")
+        if self.spectral == "off" and not self.spatial:
+            raise ValueError("spectral and spatial cannot both be off")
+        if not 0 <= self.dropout < 1:
+            raise ValueError("dropout must be at least 0 and less than 1")
+
+
+@dataclass(frozen=True, slots=True)
+class FitSettings:
+    """How a scorer is fitted."""
+
+    seed: int = 0
+    """Training with the same seed, data and machine gives the same weights."""
+    epochs: int = 60
+    """The most passes over the training windows."""
+    patience: int = 10
+    """Training stops after this many epochs with no better validation result."""
+    learning_rate: float = 0.002
+    """AdamW's step size."""
+    weight_decay: float = 0.01
+    """AdamW's weight decay."""
+    unroll: int = 2
+    """Windows in one step. Gradients flow through the evolving weights for that long."""
+
+    def __post_init__(self) -> None:
+        _require_positive(self, "epochs", "patience", "learning_rate", "unroll")
+        if not 0 <= self.seed < 2**32:
+            raise ValueError("seed must be between 0 and 2³² − 1")
+        if not 0 <= self.weight_decay < float("inf"):
+            raise ValueError("weight_decay must be 0 or more")
+
+
+def _require_positive(settings: object, *names: str) -> None:
+    for name in names:
+        if not 0 < getattr(settings, name) < float("inf"):
+            raise ValueError(f"{name} must be positive")

@@ -1,0 +1,26 @@
+"""One window as a model sees it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+UNLABELLED = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A directed multigraph of N nodes and E edges. A missing feature is NaN."""
+
+    x: NDArray[np.float32]  # [N, node features]
+    edge_index: NDArray[np.int64]  # [2, E]
+    edge_attr: NDArray[np.float32]  # [E, edge features]
+    gap: int = 1  # windows since the last one that held anything
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A snapshot with a class, or `UNLABELLED`, for each edge or for each node."""
+
+    snapshot: Snapshot
+    y: NDArray[np.int8]

@@ -1,0 +1,1 @@
+"""Joins the streams and the models: config, history, the engine, storage and the commands."""

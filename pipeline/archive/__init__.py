@@ -1,0 +1,1 @@
+"""Every input and output of the stream, as Parquet files that manifests make visible."""

@@ -1,0 +1,60 @@
+"""One commit's record. It is both the checkpoint in Kafka and the manifest in the archive."""
+
+import msgspec
+
+from ...streams.errors import StorageError
+from ...streams.windows.intake import Progress
+from ..fingerprint import Fingerprint
+
+FORMAT_VERSION = 1
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    """History's tables, as they stood after the commit `sequence`."""
+
+    sequence: int
+    files: dict[str, str]
+
+
+class Commit(msgspec.Struct, frozen=True, kw_only=True):
+    """Paths are relative to the archive. A commit made without a broker has no offsets."""
+
+    v: int = FORMAT_VERSION
+    shard: int
+    sequence: int  # from 0, with no gaps
+    fingerprint: Fingerprint
+    progress: Progress
+    model: str
+    tables: dict[str, str]  # the file that this commit adds to each table
+
+    # All that a worker needs to go on from here:
+    open_rows: dict[str, list[str]]  # the inputs of windows that are still open
+    model_state: str | None
+    last_scored: int | None
+    snapshot: Snapshot | None  # later commits' windows are applied to it again
+
+    obsolete: list[str]  # the last commit's such files that this one replaces
+
+    @property
+    def working_files(self) -> list[str]:
+        files = [file for each in self.open_rows.values() for file in each]
+        files += self.snapshot.files.values() if self.snapshot else []
+        return [*files, self.model_state] if self.model_state else files
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    @classmethod
+    def decode(cls, data: bytes, place: str) -> "Commit":
+        try:
+            if (version := msgspec.json.decode(data, type=_Versioned).v) != FORMAT_VERSION:
+                raise StorageError(f"{place} has format version {version}. Upgrade deftstream.")
+            return msgspec.json.decode(data, type=cls)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise StorageError(
+                f"{place} is damaged ({error}). Restore it from a backup."
+            ) from error
+
+
+class _Versioned(msgspec.Struct):
+    v: int

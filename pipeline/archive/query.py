@@ -1,0 +1,47 @@
+"""SQL over the archive, by DuckDB."""
+
+import duckdb
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from ...streams.errors import ConfigError, StorageError
+from ..schemas import ARCHIVED, for_files
+from .archive import Archive
+from .reading import settled_view
+
+
+def connect(archive: Archive) -> duckdb.DuckDBPyConnection:
+    """A database with a view of each archived table as it stands now, and `alerts`."""
+    commits, waiting = settled_view(archive)
+    database = duckdb.connect(config={"autoinstall_known_extensions": False})
+    database.execute("SET TimeZone = 'UTC'")
+    for table, schema in ARCHIVED.items():
+        schema = for_files(schema, archive.axis)
+        files = [
+            archive.locate(commit.tables[table]) for commit in commits if table in commit.tables
+        ]
+        try:
+            rows = (
+                ds.dataset(files, schema, "parquet", archive.filesystem)
+                if files
+                else schema.empty_table()
+            )
+        except (OSError, pa.ArrowException) as error:
+            raise StorageError(f"The archive's {table} cannot be read: {error}") from error
+        database.register("delivered_labels" if table == "labels" else table, rows)
+    database.register("waiting_labels", waiting.cast(for_files(waiting.schema, archive.axis)))
+    database.execute("CREATE VIEW labels AS FROM delivered_labels UNION ALL FROM waiting_labels")
+    database.execute("CREATE VIEW alerts AS FROM scores WHERE alert")
+    return database
+
+
+def query(archive: Archive, sql: str) -> pa.Table:
+    with connect(archive) as database:
+        try:
+            result = database.sql(sql)
+            return pa.table({}) if result is None else result.to_arrow_table()
+        except duckdb.Error as error:
+            hints = [f"The tables are: {', '.join([*ARCHIVED, 'alerts'])}."]
+            if isinstance(error, duckdb.ParserException):
+                hints = ['Columns that are SQL words need quotes: "window", "offset", "end".']
+            raise ConfigError(f"{error}\n{hints[0]}") from error

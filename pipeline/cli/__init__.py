@@ -1,0 +1,47 @@
+"""The `deftstream` command. Each command imports what it needs, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from ...models.errors import ModelError
+from ...streams.errors import DeftstreamError
+from . import archive, demo, models, setup, streaming
+from .terminal import show_error, show_logs
+
+app = typer.Typer(
+    help="Streaming fraud detection with learnable spectral wavelets on dynamic graphs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    setup.init,
+    setup.up,
+    setup.down,
+    models.train,
+    models.score,
+    streaming.replay,
+    streaming.worker,
+    streaming.tail,
+    archive.query,
+):
+    app.command()(command)
+app.add_typer(models.registry, name="models")
+
+
+def main() -> None:
+    show_logs()
+    try:
+        app(prog_name="deftstream")
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (DeftstreamError, ModelError) as error:
+        show_error(str(error))
+        sys.exit(2)
+    except OSError as error:
+        show_error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        sys.exit(2)

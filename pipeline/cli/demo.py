@@ -1,0 +1,63 @@
+"""`demo`."""
+
+import signal
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .options import DEFAULT_HOME, HomeOption, JsonOption, open_home
+from .terminal import log, show, show_epoch, table
+
+if TYPE_CHECKING:
+    from ..demo.report import Report
+
+_TRANSPORTS = {
+    "kafka": "Apache Kafka and the Faust worker",
+    "in-process": "in process, with no broker",
+}
+
+
+def demo(
+    no_kafka: Annotated[
+        bool, typer.Option("--no-kafka", help="Run the engine in process.")
+    ] = False,
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Train on Bitcoin-OTC, stream it through Kafka and the worker, and report."""
+    # The broker must be stopped however the demo is: these now do what Ctrl-C does.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    log.info("Loading torch and MLflow")
+    from ..demo.run import run_demo
+
+    report = run_demo(open_home(home), kafka=not no_kafka, on_epoch=show_epoch)
+    show(report, as_json, _describe(report))
+
+
+def _describe(report: "Report") -> str:
+    unseen, verdicts = report.unseen, {1: "illicit", 0: "licit", None: ""}
+    top = [
+        [f"{each.score:.3f}", each.id, each.src, each.dst, each.time, verdicts[each.label]]
+        for each in report.top_alerts
+    ]
+    home = "" if report.home == str(DEFAULT_HOME) else f' --home "{report.home}"'
+    notes = "".join(f"Note       {note}\n" for note in report.fallbacks)
+    return f"""
+Data       {report.data}
+Transport  {_TRANSPORTS[report.transport]}
+{notes}Model      DEFT-T, version {report.model}, trained on {report.device} with split {report.split}
+Counts     {report.edges:,} edges in, {report.scores:,} scores out, in {report.windows} windows
+           {report.alerts:,} alerts, {report.rejected:,} rejected records
+Time       {report.seconds:.0f} s
+
+Unseen windows, from {unseen.first_window} on: {unseen.scores:,} edges, {unseen.illicit:,} illicit
+  PR-AUC       {unseen.pr_auc:.3f}  (base rate {unseen.base_rate:.3f})
+  Minority F1  {unseen.minority_f1:.3f}
+
+Top alerts
+{table(["score", "edge", "from", "to", "time (UTC)", "truth"], top)}
+
+Look further: deftstream query "FROM alerts ORDER BY score DESC LIMIT 20"{home}"""

@@ -1,0 +1,153 @@
+"""`train`, `score` and `models`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .options import (
+    DEFAULT_HOME,
+    SOURCES,
+    HomeOption,
+    JsonOption,
+    Source,
+    open_initialised,
+    open_with_source,
+)
+from .terminal import progress, show, show_epoch, table
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+registry = typer.Typer(help="The registered models.", no_args_is_help=True)
+
+SplitOption = Annotated[
+    str | None,
+    typer.Option(metavar="A/B", help="Train on the first A windows, validate on the next B."),
+]
+
+
+def train(
+    source: Annotated[
+        str | None, typer.Argument(metavar="[SOURCE]", help=f"{SOURCES} Left out: the archive.")
+    ] = None,
+    split: SplitOption = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The random seed.")] = None,
+    promote: Annotated[bool, typer.Option("--promote", help="Make it the champion.")] = False,
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Train a model, and register it in MLflow."""
+    from ..archive.archive import Archive
+    from ..archive.reading import ArchivedPast
+    from ..past import RecordedPast
+
+    overrides = {"train": {"split": split, "seed": seed}}
+    if source is None:
+        place, config = open_initialised(home, overrides)
+        past = ArchivedPast.open(
+            Archive(place.archive_uri(config), config.axis), config.fingerprint
+        )
+    else:
+        place, recording, config = open_with_source(home, source, overrides)
+        past = RecordedPast(recording, config.spec)
+
+    from ..registry import Registry
+    from ..training.train import train as train_model
+
+    models = Registry(place, config)
+    trained = train_model(past, config, models, show_epoch)
+    version, detector = trained.model.version, trained.model.detector
+    if promote:
+        models.promote(version)
+    quality = detector.validation
+    show(
+        {
+            "version": version,
+            "promoted": promote,
+            "run_id": trained.run_id,
+            "split": trained.split,
+            "device": trained.device,
+            "threshold": detector.threshold,
+            "validation": quality,
+        },
+        as_json,
+        f"Registered model version {version}, trained on {trained.device} with split {trained.split}.\n"
+        f"Validation: PR-AUC {quality['pr_auc']:.3f} (base rate {quality['base_rate']:.3f}), "
+        f"minority F1 {quality['minority_f1']:.3f} at threshold {detector.threshold:.3f}.\n"
+        + (
+            "It is the champion."
+            if promote
+            else f"To serve it: deftstream models promote {version}"
+        ),
+    )
+
+
+def score(
+    source: Source,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Score a source with the champion, from an empty history and with no broker."""
+    from ..export import check_target, write_scores
+
+    check_target(out)
+    place, recording, config = open_with_source(home, source)
+
+    from .. import offline
+    from ..registry import Registry
+
+    model, span = Registry(place, config).champion(), recording.span(config.spec)
+    totals = {"windows": 0, "scores": 0, "alerts": 0, "duplicates": 0, "conflicts": 0}
+
+    def scored() -> "Iterator[pa.Table]":
+        with progress("Scoring windows") as advance:
+            for outcome in offline.score(recording, config, model):
+                if summary := outcome.summary:
+                    for name in totals:
+                        totals[name] += getattr(summary, name, 1)
+                    advance(summary.window - span.start + 1, len(span))
+                    yield outcome.scores
+
+    write_scores(scored(), out, config.axis)
+    repeats = totals["duplicates"] + totals["conflicts"]
+    show(
+        {"out": str(out), "model": model.version, **totals},
+        as_json,
+        f"Wrote {totals['scores']:,} scores of model {model.version} to {out}; "
+        f"{totals['alerts']:,} are alerts."
+        + (f" {repeats:,} rows repeat an id." if repeats else ""),
+    )
+
+
+@registry.command("list")
+def list_models(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
+    """List the versions."""
+    place, config = open_initialised(home)
+
+    from ..registry import Registry
+
+    versions = Registry(place, config).versions()
+    tags = ("source", "split", "validation_pr_auc")
+    rows = [
+        [each.version, "champion" if each.champion else "", each.created, *map(each.tags.get, tags)]
+        for each in versions
+    ]
+    show(versions, as_json, table(["version", "alias", "created", *tags], rows))
+
+
+@registry.command()
+def promote(
+    version: Annotated[str, typer.Argument(metavar="VERSION")],
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a version the champion. A worker takes it up when it next starts."""
+    place, config = open_initialised(home)
+
+    from ..registry import Registry
+
+    Registry(place, config).promote(version)
+    show({"champion": version}, as_json, f"Model version {version} is the champion.")

@@ -1,0 +1,57 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from ...streams.sources.recording import Recording
+    from ..config.config import Config
+    from ..config.reading import Settings
+    from ..home import Home
+
+DEFAULT_HOME = Path(".deftstream")
+SOURCES = "A dataset: bitcoin-otc, elliptic or simulated."
+
+HomeOption = Annotated[
+    Path,
+    typer.Option(
+        "--home",
+        envvar="DEFTSTREAM_HOME",
+        metavar="DIR",
+        file_okay=False,
+        help="The stream's folder.",
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCES)]
+
+
+def open_home(folder: Path) -> "Home":
+    from ..home import Home
+
+    return Home(folder.expanduser())
+
+
+def open_with_source(
+    folder: Path, source: str, overrides: "Settings | None" = None
+) -> "tuple[Home, Recording, Config]":
+    from ...streams.sources.catalog import open_source
+
+    home, recording = open_home(folder), open_source(source)
+    return home, recording, home.config_for(recording, overrides)
+
+
+def open_initialised(folder: Path, overrides: "Settings | None" = None) -> "tuple[Home, Config]":
+    """For commands that have no work to do in a folder that does not exist."""
+    from ...streams.errors import ConfigError
+    from ..config.reading import read_environment
+
+    home = open_home(folder)
+    if not home.folder.is_dir() and not read_environment():
+        raise ConfigError(
+            f"There is no home at {home.folder}. Name it with --home or DEFTSTREAM_HOME, "
+            "or make one with `deftstream init SOURCE`."
+        )
+    return home, home.config(overrides)

@@ -1,0 +1,159 @@
+"""`replay`, `worker` and `tail`."""
+
+import re
+import sys
+from datetime import UTC, datetime
+from itertools import chain, islice
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ...streams.errors import ConfigError
+from .options import (
+    DEFAULT_HOME,
+    HomeOption,
+    JsonOption,
+    Source,
+    open_initialised,
+    open_with_source,
+)
+from .terminal import progress, show
+
+
+def replay(
+    source: Source,
+    speed: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="Event seconds, or steps, a second. Left out: full speed."),
+    ] = None,
+    windows: Annotated[
+        str,
+        typer.Option(
+            metavar="A:B", help="From the source's window A, counting from 0, to before B."
+        ),
+    ] = ":",
+    force: Annotated[bool, typer.Option("--force", help="Write even to your own topics.")] = False,
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Publish a source as a stream."""
+    import asyncio
+
+    from ...streams.kafka.replay import Replay
+
+    if speed is not None and not 0 < speed < float("inf"):
+        raise ConfigError("--speed must be a positive number.")
+    place, recording, config = open_with_source(home, source)
+    if config.users_topics and not force:
+        raise ConfigError(
+            f"{config.users_topics[0]} is a topic of your own, named in the config, and a replay "
+            "would mix its records with yours. Use --force if you mean that."
+        )
+    chosen = _choose_windows(windows, recording.span(config.spec))
+    cluster, topics = place.cluster(config), config.topic_names
+    cluster.create_topics(topics, config.kafka.partitions)
+    with progress("Replaying records") as advance:
+        plan = Replay(recording, config.spec, config.encoder, chosen, speed)
+        sent = asyncio.run(plan.run(cluster, topics, advance))
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in sent.items() if count) or "nothing"
+    show(sent | {"windows": len(chosen)}, as_json, f"Published {counts} in {len(chosen)} windows.")
+
+
+def worker(
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="Exit once all input is read and committed.")
+    ] = False,
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="earliest|latest|TIME",
+            help="Where to start if there is no offset to go on from. TIME is when Kafka got a record.",
+        ),
+    ] = None,
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Score the stream with the champion: the Faust app."""
+    import asyncio
+
+    start_ms = None if start is None else _parse_start(start)
+    place, config = open_initialised(home)
+    cluster = place.cluster(config)
+
+    from ..registry import Registry
+    from ..worker.run import run_worker, stop_on_signals
+
+    model, archive = Registry(place, config).champion(), place.archive_uri(config)
+
+    async def serve() -> Any:
+        stop = stop_on_signals()
+        return await run_worker(
+            config, cluster, archive, model, stop, until_idle=until_idle, start_ms=start_ms
+        )
+
+    totals = asyncio.run(serve())
+    show(
+        totals,
+        as_json,
+        f"Committed {totals.windows:,} windows: {totals.scores:,} scores, {totals.alerts:,} alerts, "
+        f"{totals.late:,} late, {totals.duplicates:,} duplicates, {totals.rejected:,} rejected.",
+    )
+
+
+def tail(
+    topic: Annotated[
+        str, typer.Argument(metavar="TOPIC", help="scores, alerts, windows or rejected.")
+    ],
+    start: Annotated[
+        Literal["recent", "earliest", "latest"], typer.Option("--from", help="Where to start.")
+    ] = "recent",
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Exit after N records.")
+    ] = None,
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="Exit at the topic's end, as --json does.")
+    ] = False,
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Follow an output topic, printing one JSON record a line."""
+    from ...streams.kafka.reading import read
+
+    place, config = open_initialised(home)
+    outputs = {
+        name: getattr(config.topic_names, name)
+        for name in ("scores", "alerts", "windows", "rejected")
+    }
+    if (name := outputs.get(topic, topic)) not in outputs.values():
+        raise ConfigError(f"{topic!r} is not an output topic. Choose one of: {', '.join(outputs)}.")
+    back = {"recent": 10, "earliest": sys.maxsize, "latest": 0}[start]
+    batches = read(place.cluster(config), name, back=back, follow=not (until_idle or as_json))
+    values = islice(chain.from_iterable(batches), limit)
+    if as_json:
+        sys.stdout.buffer.write(b"[" + b",".join(values) + b"]\n")
+        return
+    for value in values:
+        sys.stdout.buffer.write(value + b"\n")
+        sys.stdout.buffer.flush()
+
+
+def _choose_windows(text: str, span: range) -> range:
+    match = re.fullmatch(r"(\d{0,18}):(\d{0,18})", text)
+    chosen = span[slice(*(int(n) if n else None for n in match.groups()))] if match else None
+    if not chosen:
+        raise ConfigError(f"--windows {text} must be A:B with A below B, within 0:{len(span)}.")
+    return chosen
+
+
+def _parse_start(text: str) -> float:
+    """Milliseconds since the epoch."""
+    if text in ("earliest", "latest"):
+        return float("-inf" if text == "earliest" else "inf")
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise ConfigError(
+            f"--from {text} must be earliest, latest or a time such as 2025-01-31T08:00:00Z."
+        ) from None
+    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp() * 1_000

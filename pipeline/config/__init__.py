@@ -1,0 +1,1 @@
+"""`deftstream.toml`: its sections, how it is read, and how it is written."""

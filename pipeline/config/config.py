@@ -1,0 +1,145 @@
+"""A stream's settings. A `Config` that exists is valid."""
+
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, field
+from typing import Any, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from ...models.settings import DeftSettings
+from ...streams.columns import FeatureNames
+from ...streams.decoding import Decoder
+from ...streams.encoding import Encoder
+from ...streams.times import SECOND, TimeAxis, parse_duration
+from ...streams.topics import Topics
+from ...streams.windows.intake import IntakeRules
+from ...streams.windows.spec import WindowSpec
+from ..features import featuriser
+from ..fingerprint import Fingerprint
+from ..history.rules import HistoryRules
+from . import sections
+from .split import Split
+
+FORMAT_VERSION = 1
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    version: int = FORMAT_VERSION
+    """The format of this file."""
+    stream: sections.Stream = field(default_factory=sections.Stream)
+    window: sections.Windows = field(default_factory=sections.Windows)
+    kafka: sections.Kafka = field(default_factory=sections.Kafka)
+    topics: Topics = field(default_factory=Topics)
+    edges: sections.Edges = field(default_factory=sections.Edges)
+    nodes: sections.Nodes = field(default_factory=sections.Nodes)
+    history: sections.History = field(default_factory=sections.History)
+    model: DeftSettings = field(default_factory=DeftSettings)
+    train: sections.Train = field(default_factory=sections.Train)
+    runtime: sections.Runtime = field(default_factory=sections.Runtime)
+    storage: sections.Storage = field(default_factory=sections.Storage)
+
+    def __post_init__(self) -> None:
+        rules, _ = self.rules, self.intake  # which checks every time and duration
+        if rules.evict_after < rules.label_horizon:
+            raise ValueError("history.evict_after must be at least history.label_horizon")
+        if len(set(names := astuple(self.topic_names))) < len(names):
+            raise ValueError("topics: each needs a name of its own")
+        if self.train.split:
+            _at("train.split", Split.parse, self.train.split)
+
+    @property
+    def axis(self) -> TimeAxis:
+        message = self.edges.message
+        try:
+            return TimeAxis(
+                message.time_unit, ZoneInfo(message.timezone) if message.timezone else None
+            )
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(
+                f"edges.message.timezone: {message.timezone!r} is no known zone"
+            ) from None
+
+    @property
+    def spec(self) -> WindowSpec:
+        axis, window = self.axis, self.window
+        if not (length := _at("window.length", axis.span, window.length)):
+            raise ValueError("window.length must be more than 0")
+        origin = _at("window.origin", axis.ticks, window.origin)
+        return WindowSpec(length, origin, _at("window.grace", axis.span, window.grace))
+
+    @property
+    def rules(self) -> HistoryRules:
+        axis, spec, history, numbers = self.axis, self.spec, self.history, self.nodes.features
+        if isinstance(numbers, int):
+            numbers = tuple(str(n) for n in range(numbers))
+        return HistoryRules(
+            spec,
+            tuple(sorted({float(each) for each in history.half_lives})),
+            spec.count(_at("history.label_horizon", axis.span, history.label_horizon)),
+            spec.count(_at("history.evict_after", axis.span, history.evict_after)),
+            axis,
+            FeatureNames(self.edges.features, self.edges.categories),
+            FeatureNames(numbers, self.nodes.categories),
+        )
+
+    @property
+    def featuriser(self) -> featuriser.Featuriser:
+        return featuriser.Featuriser(self.rules, self.stream.task, self.history.features)
+
+    @property
+    def topic_names(self) -> Topics:
+        return self.topics.of(self.stream.name)
+
+    @property
+    def users_topics(self) -> list[str]:
+        """The input topics that the user named, which deftstream neither creates nor writes."""
+        return [topic for topic in self.topics.inputs.values() if topic]
+
+    @property
+    def intake(self) -> IntakeRules:
+        rules, window = self.rules, self.window
+        return IntakeRules(
+            self.topic_names.inputs,
+            Decoder(rules.axis, rules.edge_features, rules.node_features),
+            rules.spec,
+            _at("window.idle_timeout", parse_duration, window.idle_timeout) / SECOND,
+            _at("window.future_tolerance", parse_duration, window.future_tolerance),
+            window.late == "reject",
+        )
+
+    @property
+    def encoder(self) -> Encoder:
+        rules = self.rules
+        return Encoder(rules.axis, rules.edge_features, rules.node_features)
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        rules = self.rules
+        length = rules.spec.length
+        return {
+            "stream.task": self.stream.task,
+            "window.length": length if rules.axis.stepped else f"{length / SECOND:.15g}s",
+            "window.origin": self.encoder.time(rules.spec.origin),
+            "edges.features": list(rules.edge_features.numbers),
+            "edges.categories": list(rules.edge_features.categories),
+            "nodes.features": _listed(self.nodes.features),
+            "nodes.categories": list(rules.node_features.categories),
+            "history.features": self.history.features,
+            "history.half_lives": list(rules.half_lives),
+            "history.label_horizon": f"{rules.label_horizon} windows",
+            "history.evict_after": f"{rules.evict_after} windows",
+            "the features' version": featuriser.VERSION,
+        }
+
+
+def _at(key: str, convert: Callable[[Any], _T], value: Any) -> _T:
+    try:
+        return convert(value)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"{key}: {error}") from None
+
+
+def _listed(features: tuple[str, ...] | int) -> list[str] | int:
+    return features or [] if isinstance(features, int) else list(features)

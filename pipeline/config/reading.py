@@ -1,0 +1,107 @@
+"""Settings from TOML and from the environment, with errors that name the key."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...streams.errors import ConfigError
+from .config import FORMAT_VERSION, Config
+
+# Shaped like the file: sections, then keys.
+Settings = dict[str, Any]
+
+_PREFIX = "DEFTSTREAM_"
+# On a stream of steps, the defaults cannot be durations.
+_STEP_DEFAULTS = {
+    "window": {"length": 1, "origin": 0, "grace": 0},
+    "history": {"label_horizon": 60, "evict_after": 180},
+}
+
+
+def read_file(path: Path) -> Settings:
+    try:
+        data = path.read_bytes()
+        # Notepad and PowerShell mark their files, and may write UTF-16.
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}.") from error
+
+
+def read_environment() -> Settings:
+    """`DEFTSTREAM_EDGES__MESSAGE__TIME_UNIT=ms` sets `edges.message.time_unit`."""
+    settings: Settings = {}
+    for variable, text in os.environ.items():
+        if variable.startswith(_PREFIX) and "__" in variable:
+            path, kind = variable.removeprefix(_PREFIX).lower().split("__"), Config
+            for n in range(len(path)):
+                kind = _type_of(kind, path[: n + 1], variable)
+            setting: Any = text if kind is str else _as_toml(text)
+            for key in reversed(path):
+                setting = {key: setting}
+            settings = merge(settings, setting)
+    return settings
+
+
+def merge(*layers: Mapping[str, Any]) -> Settings:
+    """Later layers win, key by key. None sets nothing."""
+    merged: Settings = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if isinstance(value, Mapping):
+                below = merged.get(key)
+                merged[key] = merge(below if isinstance(below, Mapping) else {}, value)
+            elif value is not None:
+                merged[key] = value
+    return merged
+
+
+def to_config(settings: Settings, place: str) -> Config:
+    """Check `settings`, which came from `place`, and fill in the defaults."""
+    if (version := settings.get("version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise ConfigError(f"{place} has format version {version!r}. Upgrade deftstream to read it.")
+    _check_keys(settings, Config, [], place)
+    match settings:
+        case {"edges": {"message": {"time_unit": "step"}}}:
+            settings = merge(_STEP_DEFAULTS, settings)
+    try:
+        return msgspec.convert(settings, Config)
+    except msgspec.ValidationError as error:
+        cause, key = re.fullmatch(r"(.*?)(?: - at `\$\.(.*)`)?", str(error), re.S).groups()  # type: ignore[union-attr]
+        raise ConfigError(f"{place}: {f'{key}: ' if key else ''}{cause}.") from error
+
+
+def _check_keys(settings: Settings, section: Any, path: list[str], place: str) -> None:
+    for key, value in settings.items():
+        kind = _type_of(section, [*path, key], place)
+        if is_dataclass(kind) and isinstance(value, dict):
+            _check_keys(value, kind, [*path, key], place)
+
+
+def _type_of(section: Any, path: list[str], place: str) -> Any:
+    known = {field.name: field.type for field in fields(section)} if is_dataclass(section) else {}
+    if path[-1] in known:
+        return known[path[-1]]
+    close = difflib.get_close_matches(path[-1], known, n=1)
+    hint = (
+        f"Did you mean {close[0]}?" if close else f"The choices are: {', '.join(known) or 'none'}."
+    )
+    raise ConfigError(f"{place}: there is no setting {'.'.join(path)}. {hint}")
+
+
+def _as_toml(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text

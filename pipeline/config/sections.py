@@ -1,0 +1,124 @@
+"""The sections of the config file. A field's docstring becomes its comment there."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from ...models.settings import FitSettings, Task
+from ...streams.times import TimeUnit
+from ...streams.topics import DEFAULT_STREAM
+
+
+@dataclass(frozen=True, slots=True)
+class Stream:
+    name: str = DEFAULT_STREAM
+    """Names the topics, the consumer group and the registered model."""
+    task: Task = "edge"
+    """What is scored: each "edge", or each "node" of each window."""
+    source: str = ""
+    """The dataset that these settings are for, if any. Others are refused."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", self.name):
+            raise ValueError("name may hold only letters, digits, dots, dashes and underscores")
+
+
+@dataclass(frozen=True, slots=True)
+class Windows:
+    length: str | int = "1d"
+    """A duration (us, ms, s, m, h, d), or steps. Fixed once the home holds data."""
+    origin: datetime | int | float = datetime(1970, 1, 1, tzinfo=UTC)
+    """Where window 0 starts. Fixed once the home holds data."""
+    grace: str | int = "0s"
+    """How long a window stays open after its end, for edges that come out of order."""
+    late: Literal["score", "reject"] = "score"
+    """An edge whose window has closed: "score" it in the oldest open one, or "reject" it."""
+    idle_timeout: str = "10s"
+    """How long a silent partition holds the windows open."""
+    future_tolerance: str = "1h"
+    """A record dated further than this ahead of the clock is rejected."""
+
+
+@dataclass(frozen=True, slots=True)
+class Kafka:
+    bootstrap: str = ""
+    """Brokers as host:port, with commas between. Empty: the one that `deftstream up` starts."""
+    partitions: int = 4
+    """For the topics that deftstream creates."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.partitions <= 10_000:
+            raise ValueError("partitions must be between 1 and 10,000")
+        servers = self.bootstrap.split(",") if self.bootstrap else []
+        if not all(re.fullmatch(r"\s*([\w.-]+|\[[\w:]+\])(:\d{1,5})?\s*", s) for s in servers):
+            raise ValueError('bootstrap must look like "host:9092" or "one:9092,two:9092"')
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    time_unit: TimeUnit = "s"
+    """The unit of times that are numbers: "s", "ms", "us", or "step" for step numbers."""
+    timezone: str = ""
+    """The zone of times that name none, such as "Europe/Paris". Empty: they are rejected."""
+
+
+@dataclass(frozen=True, slots=True)
+class Edges:
+    features: tuple[str, ...] = ()
+    """The numbers in an edge's `features` that the model sees."""
+    categories: tuple[str, ...] = ()
+    """The categories in an edge's `features` that the model sees."""
+    message: Message = field(default_factory=Message)
+
+
+@dataclass(frozen=True, slots=True)
+class Nodes:
+    features: tuple[str, ...] | int = ()
+    """The numbers in a node's `features` that the model sees: their names, or how many."""
+    categories: tuple[str, ...] = ()
+    """The categories in a node's `features` that the model sees."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.features, int) and not 0 <= self.features <= 10_000:
+            raise ValueError("features must count between 0 and 10,000")
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    features: Literal["history", "paper"] = "history"
+    """What the model sees: "history", or only the "paper"'s degrees and own features."""
+    half_lives: tuple[float, ...] = (1, 7, 30)
+    """The half-lives, in windows, of each account's counts of edges, amounts and labels."""
+    label_horizon: str | int = "60d"
+    """How long an edge is remembered, so that its label counts and a repeat of it does not."""
+    evict_after: str | int = "180d"
+    """How long an idle account is remembered. At least label_horizon."""
+
+    def __post_init__(self) -> None:
+        if not self.half_lives or not all(0 < each < float("inf") for each in self.half_lives):
+            raise ValueError("half_lives must be one or more positive numbers")
+
+
+@dataclass(frozen=True, slots=True)
+class Train(FitSettings):
+    split: str = ""
+    """"A/B": A windows to train on, then B to validate on. Empty: the first 80%, and the rest."""
+
+
+@dataclass(frozen=True, slots=True)
+class Runtime:
+    device: str = "auto"
+    """"auto" is CUDA where there is one. Or "cpu", "cuda" or "cuda:N"."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", self.device):
+            raise ValueError('device must be "auto", "cpu", "cuda" or "cuda:N"')
+
+
+@dataclass(frozen=True, slots=True)
+class Storage:
+    archive: str = ""
+    """A folder, or a URI that pyarrow.fs understands. Empty: archive/ in the home."""
+    mlflow: str = ""
+    """MLflow's tracking URI. Empty: a SQLite store in the home."""

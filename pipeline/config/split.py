@@ -1,0 +1,27 @@
+"""Which windows are for training, which for validation, and which for the test."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """The first `train` windows, the next `validation`, and the rest. Empty windows count."""
+
+    train: int
+    validation: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Split":
+        match = re.fullmatch(r"\s*0*([1-9]\d{0,11})\s*/\s*0*([1-9]\d{0,11})\s*", text)
+        if match is None:
+            raise ValueError(f'{text!r} is not two positive numbers of windows, such as "70/10"')
+        return cls(int(match[1]), int(match[2]))
+
+    @classmethod
+    def of_all(cls, windows: int) -> "Split":
+        validation = max(windows // 5, 1)
+        return cls(max(windows - validation, 1), validation)
+
+    def __str__(self) -> str:
+        return f"{self.train}/{self.validation}"

@@ -1,0 +1,53 @@
+"""Writes a config file in which every setting appears, with its comment."""
+
+import ast
+import inspect
+import json
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from datetime import datetime
+from itertools import pairwise
+from typing import Any
+
+from .config import FORMAT_VERSION, Config
+from .reading import Settings
+
+_HEADER = """\
+# deftstream's settings for one stream. A key that is commented out shows its default.
+# Any key can also be set in the environment, as DEFTSTREAM_<SECTION>__<KEY>.
+"""
+
+
+def render(config: Config, chosen: Settings) -> str:
+    """The TOML of `config`, with all but the `chosen` keys commented out."""
+    return "\n".join([_HEADER, *_lines(config, chosen | {"version": FORMAT_VERSION}, "")]) + "\n"
+
+
+def _lines(section: Any, chosen: Settings, prefix: str) -> Iterator[str]:
+    comments = _comments(type(section))
+    for field in fields(section):
+        name, value = field.name, getattr(section, field.name)
+        if is_dataclass(value):
+            yield f"\n[{prefix}{name}]"
+            yield from _lines(value, chosen.get(name, {}), f"{prefix}{name}.")
+        else:
+            yield f"## {comments[name]}"
+            yield f"{'' if name in chosen else '# '}{name} = {_toml(value)}"
+
+
+def _comments(section: type) -> dict[str, str]:
+    """The docstring under each field, which Python itself does not keep."""
+    comments = {}
+    for base in filter(is_dataclass, section.__mro__):
+        definition: Any = ast.parse(inspect.getsource(base)).body[0]
+        for statements in pairwise(definition.body):
+            match statements:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
+                    comments[name] = text.strip()
+    return comments
+
+
+def _toml(value: Any) -> str:
+    return (
+        value.isoformat() if isinstance(value, datetime) else json.dumps(value, ensure_ascii=False)
+    )

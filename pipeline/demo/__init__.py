@@ -1,0 +1,1 @@
+"""`deftstream demo`: the whole pipeline in one go."""

@@ -1,0 +1,1 @@
+"""What a model is told about a window's nodes and edges. Every feature has a name."""

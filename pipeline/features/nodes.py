@@ -1,0 +1,75 @@
+"""A node's features: its part in this window, its past, and those of its neighbours."""
+
+import numpy as np
+
+from ...streams.windows.spec import NEVER
+from ..history.graph import WindowGraph
+from ..history.history import ACCOUNT_TALLIES, Observation
+from ..history.rules import HistoryRules
+from .common import Features, elapsed, own_features, ratio, tallies
+
+
+def node_features(seen: Observation, rules: HistoryRules) -> Features:
+    features = _window(seen.graph) | _past(seen, rules)
+    longest = f"{max(rules.half_lives):g}w"
+    shared = ("out_degree", "in_degree", "out_amount", "in_amount", "new", "known_illicit")
+    shared += tuple(
+        f"{side}_{name}.{longest}" for side in ("out", "in") for name in ("count", "illicit_share")
+    )
+    features |= _neighbours(seen.graph, {name: features[name] for name in shared})
+    return features | described(seen, rules)
+
+
+def degrees(graph: WindowGraph) -> Features:
+    return {"out_degree": graph.total(graph.src), "in_degree": graph.total(graph.dst)}
+
+
+def described(seen: Observation, rules: HistoryRules) -> Features:
+    return own_features(seen.accounts["numbers"], seen.accounts["buckets"], rules.node_features)
+
+
+def _window(graph: WindowGraph) -> Features:
+    return degrees(graph) | {
+        "payees": graph.total(graph.pair_src),
+        "payers": graph.total(graph.pair_dst),
+        "mutual_partners": graph.total(graph.pair_src, graph.reverse >= 0),
+        "out_amount": graph.total(graph.src, graph.size),
+        "in_amount": graph.total(graph.dst, graph.size),
+    }
+
+
+def _past(seen: Observation, rules: HistoryRules) -> Features:
+    accounts, window = seen.accounts, seen.window.index
+    new, start = accounts["first_window"] == NEVER, rules.spec.start(window)
+    features = {
+        "new": new,
+        "age": np.where(new, 0, window - accounts["first_window"]),
+        "since_out": elapsed(accounts["last_out"], start, rules),
+        "since_in": elapsed(accounts["last_in"], start, rules),
+        "known_illicit": accounts["label"] == 1,
+        "known_licit": accounts["label"] == 0,
+    }
+    for n, half_life in enumerate(rules.half_lives):
+        sums = tallies(accounts, ACCOUNT_TALLIES, n)
+        for side in ("out", "in"):
+            illicit, licit = sums[f"{side}_illicit"], sums[f"{side}_licit"]
+            sums[f"{side}_illicit_share"] = ratio(illicit, illicit + licit)
+        features |= {f"{name}.{half_life:g}w": values for name, values in sums.items()}
+    return features
+
+
+def _neighbours(graph: WindowGraph, features: Features) -> Features:
+    """Means over payers and over payees apart, since the model's own graph has no direction."""
+    means = {}
+    for group, node, neighbour in (
+        ("payers", graph.pair_dst, graph.pair_src),
+        ("payees", graph.pair_src, graph.pair_dst),
+    ):
+        for name, values in features.items():
+            theirs = values[neighbour].astype(np.float64)
+            total, count = (
+                graph.total(node, np.nan_to_num(theirs)),
+                graph.total(node, theirs == theirs),
+            )
+            means[f"{group}.{name}"] = ratio(total, count)
+    return means

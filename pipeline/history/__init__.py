@@ -1,0 +1,1 @@
+"""What the stream remembers of accounts, pairs and edges, in NumPy arrays."""

@@ -1,0 +1,90 @@
+"""Recent edges by id: what tells a repeat from a new edge, and leads a label to its accounts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ...models.snapshot import UNLABELLED
+from ...streams import columns
+from .categories import category_keys
+from .keys import Keys, combine, hash_ids
+from .rules import HistoryRules
+from .table import Records, Table
+from .verdicts import VERDICT, Revision, revise
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    """A window's edges, sorted out. `records` are the ledger's for the new `edges`."""
+
+    edges: pa.Table
+    records: Records
+    duplicates: int
+    conflicts: pa.Table
+
+
+class Ledger:
+    """A record that has not `arrived` is a label that waits for its edge."""
+
+    def __init__(self, rules: HistoryRules) -> None:
+        self._names = rules.edge_features
+        none = np.uint64(0)
+        self.table = Table(
+            rules.label_horizon, digest=none, src=none, dst=none, arrived=np.False_, **VERDICT
+        )
+
+    def label(self, labels: pa.Table, window: int) -> Revision:
+        """Take in edge labels, and return those whose edges are in earlier windows."""
+        revision = revise(self.table, labels)
+        arrived = revision.records["arrived"]
+        revision.records["seen"][~arrived] = window
+        self.table.put(revision.records)
+        return _select(revision, arrived)
+
+    def admit(self, edges: pa.Table, window: int) -> Admission:
+        """Record the edges whose ids are new. The lowest (window, partition, offset) wins an id."""
+        keys, src, dst = (hash_ids(edges[name]) for name in ("id", "src", "dst"))
+        records, digest = self.table.get(keys), self._digest(edges, src, dst)
+
+        arrival = np.lexsort([columns.array(edges, name) for name in ("offset", "partition")])
+        _, first, inverse = np.unique(keys[arrival], return_index=True, return_inverse=True)
+        winner = np.empty(len(edges), np.int64)
+        winner[arrival] = arrival[first][inverse]
+        new = ~records["arrived"] & (winner == np.arange(len(edges)))
+        same = digest == np.where(records["arrived"], records["digest"], digest[winner])
+
+        records["digest"], records["src"], records["dst"] = digest, src, dst
+        records["arrived"], records["seen"] = True, window
+        records = records.compress(new)
+        self.table.put(records)
+        return Admission(edges.filter(new), records, int((same & ~new).sum()), edges.filter(~same))
+
+    def _digest(self, edges: pa.Table, src: Keys, dst: Keys) -> Keys:
+        numbers = columns.to_matrix(edges, len(self._names.numbers)).astype(np.float64)
+        categories = category_keys(edges, len(self._names.categories))
+        time, amount = (columns.array(edges, name) for name in ("time", "amount"))
+        # NaN has many bit patterns, and no input can be infinite.
+        floats = np.nan_to_num(np.vstack([amount, numbers.T]), nan=np.inf)
+        return combine(src, dst, time, *floats, *categories.T)
+
+
+def awaited_labels(admission: Admission) -> Revision:
+    """The labels that came before their edges, or with them."""
+    labelled = admission.records["label"] != UNLABELLED
+    records = admission.records.compress(labelled)
+    labels = columns.build(
+        "labels",
+        kind=pa.repeat("edge", len(records)),
+        id=admission.edges["id"].filter(labelled),
+        label=records["label"],
+        known_at=records["known_at"],
+    )
+    return Revision(labels, records, np.full(len(records), UNLABELLED, np.int8))
+
+
+def _select(revision: Revision, rows: NDArray[np.bool_]) -> Revision:
+    return Revision(
+        revision.labels.filter(rows), revision.records.compress(rows), revision.before[rows]
+    )

@@ -1,0 +1,41 @@
+"""How labels correct and withdraw each other: the one known last holds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ...models.snapshot import UNLABELLED
+from ...streams import columns
+from ...streams.windows.spec import NEVER
+from .keys import hash_ids, last_of_each
+from .table import Records, Table
+
+# The fields of a record that can be labelled.
+VERDICT = {"label": np.int8(UNLABELLED), "known_at": np.int64(NEVER)}
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    """The `labels` that are news, their subjects' `records` with them written in, and `before`."""
+
+    labels: pa.Table
+    records: Records
+    before: NDArray[np.int8]
+
+
+def revise(table: Table, labels: pa.Table) -> Revision:
+    """Weigh labels, sorted by `known_at`, against those in `table`, which is left as it is."""
+    keys = hash_ids(labels["id"])
+    last = np.sort(last_of_each(keys))
+    labels, records = labels.take(last), table.get(keys[last])
+    label = labels["label"].fill_null(UNLABELLED).to_numpy()
+    known_at = columns.array(labels, "known_at")
+    news = (known_at > records["known_at"]) | (
+        (known_at == records["known_at"]) & (label != records["label"])
+    )
+    records = records.compress(news)
+    before = records["label"].copy()
+    records["label"], records["known_at"] = label[news], known_at[news]
+    return Revision(labels.filter(news), records, before)

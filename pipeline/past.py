@@ -1,0 +1,47 @@
+"""A stream's past as closed windows, whether it comes from a source or from the archive."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import pyarrow as pa
+
+from ..streams.sources.recording import Recording
+from ..streams.windows.spec import WindowSpec
+from ..streams.windows.windower import Window, Windower
+
+
+class Past(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def span(self) -> range:
+        """The windows from the first with an edge or a node to the last."""
+        ...
+
+    def windows(self) -> Iterator[Window]: ...
+
+    def labels(self) -> Iterator[pa.Table]:
+        """Every label, with the `window` in which it was delivered."""
+        ...
+
+
+@dataclass(frozen=True, slots=True)
+class RecordedPast:
+    recording: Recording
+    spec: WindowSpec
+
+    @property
+    def name(self) -> str:
+        return self.recording.name
+
+    @property
+    def span(self) -> range:
+        return self.recording.span(self.spec)
+
+    def windows(self) -> Iterator[Window]:
+        return self.recording.windows(self.spec)
+
+    def labels(self) -> Iterator[pa.Table]:
+        yield Windower(self.spec).place("labels", self.recording.labels)

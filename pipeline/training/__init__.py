@@ -1,0 +1,1 @@
+"""From a stream's past to a registered model."""

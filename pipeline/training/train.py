@@ -1,0 +1,76 @@
+"""Trains a model in an MLflow run, and registers it."""
+
+import tempfile
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ...models.detector import Detector
+from ...models.devices import choose_device
+from ...models.fit import Epoch, OnEpoch
+from ...models.scorers.base import Job
+from ..config.config import Config
+from ..model import Card, Model
+from ..past import Past
+from ..registry import Registry
+from .examples import Examples, prepare
+
+
+@dataclass(frozen=True, slots=True)
+class Trained:
+    model: Model
+    run_id: str
+    split: str
+    device: str
+
+
+def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: None) -> Model:
+    job = Job(
+        config.stream.task,
+        examples.train,
+        examples.validation,
+        config.model,
+        config.train,
+        config.runtime.device,
+        on_epoch,
+    )
+    windows = examples.fitted.start, examples.fitted.stop
+    return Model(
+        Detector.fit("deft", job), Card(config.fingerprint, windows, config.featuriser.names())
+    )
+
+
+def train(past: Past, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:
+    device = str(choose_device(config.runtime.device))
+    with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+        examples = prepare(past, config, Path(folder))
+        about = {"source": past.name, "split": str(examples.split), "seed": str(config.train.seed)}
+        with registry.run(f"train {past.name}", about | parameters(config, device)) as run:
+
+            def report(epoch: Epoch) -> None:
+                run.log_metrics(
+                    {"loss": epoch.loss, "epoch_pr_auc": epoch.validation}, epoch.number
+                )
+                on_epoch(epoch)
+
+            model = fit_model(examples, config, report)
+            quality = {f"validation_{k}": v for k, v in model.detector.validation.items()}
+            run.log_metrics(quality | {"threshold": model.detector.threshold})
+            tags = about | {name: f"{value:.4f}" for name, value in quality.items()}
+            model = replace(model, version=registry.register(run, model, tags))
+    return Trained(model, run.id, str(examples.split), device)
+
+
+def parameters(config: Config, device: str) -> dict[str, Any]:
+    """What a run records of the settings. No address or path is among them."""
+    sections = {name: asdict(getattr(config, name)) for name in ("model", "train", "history")}
+    flat = {
+        f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()
+    }
+    window = {key: value for key, value in config.fingerprint.items() if key.startswith("window.")}
+    return (
+        flat
+        | window
+        | {"task": config.stream.task, "device": device, "deftstream": version("deftstream")}
+    )

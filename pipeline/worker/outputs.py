@@ -1,0 +1,51 @@
+"""The messages that a commit sends."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...streams.encoding import Encoder, encode
+from ...streams.kafka.publishing import Messages
+from ...streams.records import Rejected
+from ...streams.topics import Topics
+from ..engine import Outcome
+from ..schemas import SCORES
+
+
+def outputs(
+    outcomes: list[Outcome], rejected: list[Rejected], topics: Topics, encoder: Encoder
+) -> list[Messages]:
+    scores = pa.concat_tables([SCORES.empty_table(), *(each.scores for each in outcomes)])
+    alerts = scores.filter(pc.field("alert"))
+    summaries = [each.summary for each in outcomes if each.summary]
+    return [
+        Messages(topics.scores, encoder.scores(scores), _keys(scores)),
+        Messages(topics.alerts, encoder.alerts(alerts), _keys(alerts)),
+        Messages(
+            topics.windows, list(map(encode, summaries)), [b"%d" % each.shard for each in summaries]
+        ),
+        Messages(
+            topics.rejected,
+            list(map(encode, rejected)),
+            [b"%d" % each.partition for each in rejected],
+        ),
+    ]
+
+
+def refuse_conflicts(conflicts: pa.Table, topic: str, encoder: Encoder) -> list[Rejected]:
+    """By the time a window closes its raw messages are gone, so the value is what was decoded."""
+    origins = conflicts.select(["id", "partition", "offset"]).to_pylist()
+    return [
+        Rejected.of(
+            "id_conflict",
+            f"an earlier edge with other content has the id {row['id']!r}",
+            topic,
+            row["partition"],
+            row["offset"],
+            value,
+        )
+        for row, value in zip(origins, encoder.inputs("edges", conflicts), strict=True)
+    ]
+
+
+def _keys(scores: pa.Table) -> list[bytes]:
+    return [key or b"" for key in scores["id"].cast(pa.binary()).to_pylist()]

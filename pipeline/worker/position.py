@@ -1,0 +1,87 @@
+"""Decides where a worker goes on from, given what Kafka and the archive each remember."""
+
+import logging
+import math
+from dataclasses import dataclass
+
+from ...streams.errors import BrokerError, StorageError
+from ...streams.kafka.cluster import Cluster
+from ...streams.kafka.reading import offsets_at
+from ...streams.windows.intake import Offsets
+from ..archive.archive import Archive
+from ..archive.commit import Commit
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """The commit to go on from, if there has been one, and the offsets to read next."""
+
+    commit: Commit | None
+    offsets: Offsets
+
+
+def find_position(
+    checkpoint: Commit | None,
+    archive: Archive,
+    cluster: Cluster,
+    topics: list[str],
+    start_ms: float | None,
+) -> Position:
+    """`start_ms` is the worker's `--from`. It counts only where there is no offset to go on from."""
+    commit, offsets = checkpoint, checkpoint.progress.offsets if checkpoint else {}
+    if checkpoint is not None:
+        _finish(checkpoint, archive)
+    if archive.commit(checkpoint.sequence + 1 if checkpoint else 0) is not None:
+        commit, offsets = archive.commit(archive.length() - 1), {}
+        if commit and commit.progress.offsets and start_ms is None:
+            raise StorageError(
+                f"The archive at {archive} is ahead of the checkpoint in Kafka at {cluster.bootstrap}: "
+                "this is another cluster, or its topics were deleted. To go on from the archive's "
+                "state, run `worker --from earliest` once. To start afresh, move the archive away."
+            )
+
+    earliest, latest = (offsets_at(cluster, topics, bound) for bound in (-math.inf, math.inf))
+    start = earliest if start_ms is None else offsets_at(cluster, topics, start_ms)
+    resumed: Offsets = {topic: {} for topic in topics}
+    for topic in topics:
+        for partition, first in earliest[topic].items():
+            # A partition that was added to a known topic is read whole.
+            offset = (
+                offsets[topic].get(partition, first)
+                if topic in offsets
+                else start[topic][partition]
+            )
+            if not first <= offset <= (end := latest[topic][partition]) and topic in offsets:
+                gap = (
+                    f"{topic}, partition {partition}: the next offset to read is {offset}, but "
+                    f"Kafka holds only {first} to {end}. Retention, or somebody, deleted records."
+                )
+                if start_ms is None:
+                    raise BrokerError(
+                        f"{gap} To go on without them, run `worker --from earliest` once."
+                    )
+                log.warning("%s Going on without them, as --from allows.", gap)
+                offset = start[topic][partition]
+            resumed[topic][partition] = offset
+    return Position(commit, resumed)
+
+
+def _finish(checkpoint: Commit, archive: Archive) -> None:
+    """Do step 3 of the last commit, in case its worker died first."""
+    published = archive.commit(checkpoint.sequence)
+    if published is None:
+        follows = checkpoint.sequence == 0 or archive.commit(checkpoint.sequence - 1) is not None
+        belongs = follows and all(
+            map(archive.exists, [*checkpoint.tables.values(), *checkpoint.working_files])
+        )
+    else:
+        belongs = published.encode() == checkpoint.encode()
+    if not belongs:
+        raise StorageError(
+            f"The archive at {archive} lacks commit {checkpoint.sequence}, which Kafka's checkpoint "
+            "names. Point storage.archive at the stream's own archive, or start a new stream "
+            "under another stream.name."
+        )
+    archive.publish(checkpoint)

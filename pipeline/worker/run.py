@@ -1,0 +1,54 @@
+"""Runs the worker in this process until it is told to stop."""
+
+import asyncio
+import logging
+import signal
+from contextlib import suppress
+
+from ...streams.kafka import app
+from ...streams.kafka.cluster import Cluster
+from ..config.config import Config
+from ..model import Model
+from .shard import Shard, Totals
+
+log = logging.getLogger(__name__)
+
+
+async def run_worker(
+    config: Config,
+    cluster: Cluster,
+    archive_uri: str,
+    model: Model,
+    stop: asyncio.Event,
+    *,
+    until_idle: bool = False,
+    start_ms: float | None = None,
+) -> Totals:
+    """Score until `stop` is set or, with `until_idle`, until there is nothing left to do."""
+    topics = config.topic_names
+    cluster.create_topics(topics, config.kafka.partitions, spare=config.users_topics)
+    cluster.partitions(*topics.inputs.values())  # a missing topic is an error, not a silence
+    shard = Shard(
+        config, cluster, archive_uri, model, start_ms, stop.set if until_idle else lambda: None
+    )
+    log.info("Joining the group %s at %s", config.stream.name, cluster.bootstrap)
+    try:
+        await app.run(cluster, config.stream.name, topics.inputs.values(), shard, stop)
+    finally:
+        await shard.close()
+    return shard.totals
+
+
+def stop_on_signals() -> asyncio.Event:
+    """An event that Ctrl-C and SIGTERM set. A second signal has its usual effect."""
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def ask_to_stop(number: signal.Signals) -> None:
+        log.info("Committing, then stopping")
+        loop.remove_signal_handler(number)
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        with suppress(NotImplementedError):  # on Windows
+            loop.add_signal_handler(number, ask_to_stop, number)
+    return stop

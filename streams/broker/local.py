@@ -1,0 +1,173 @@
+"""Starts and stops Kafka in KRaft mode, with all its files in one folder."""
+
+import base64
+import os
+import socket
+import subprocess
+import time
+import uuid
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import psutil
+from filelock import FileLock
+
+from ..errors import BrokerError
+from . import jars
+from .java import find_java
+
+_START_TIMEOUT_S = 120
+_STOP_TIMEOUT_S = 30
+
+_PROPERTIES = """\
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@127.0.0.1:{controller_port}
+controller.listener.names=CONTROLLER
+listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}
+advertised.listeners=PLAINTEXT://127.0.0.1:{port}
+log.dirs=data
+auto.create.topics.enable=false
+group.initial.rebalance.delay.ms=0
+log.cleaner.dedupe.buffer.size=16777216
+offsets.topic.num.partitions=1
+offsets.topic.replication.factor=1
+transaction.state.log.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+share.coordinator.state.topic.replication.factor=1
+share.coordinator.state.topic.min.isr=1
+"""
+
+
+class _Run(msgspec.Struct):
+    pid: int
+    port: int
+    controller_port: int
+
+
+@dataclass(frozen=True, slots=True)
+class LocalBroker:
+    """A broker that outlives the command that starts it. Its topics survive a restart."""
+
+    folder: Path
+
+    @property
+    def bootstrap(self) -> str | None:
+        """The broker's address, if it is running."""
+        run = self._last_run()
+        return f"127.0.0.1:{run.port}" if run and self._process() else None
+
+    def start(self) -> str:
+        """Start the broker unless it is running, and return its address once it is ready."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / "start.lock"):
+            return self.bootstrap or self._launch()
+
+    def stop(self) -> bool:
+        """Stop the broker, and return whether it was running."""
+        if (process := self._process()) is None:
+            return False
+        with suppress(psutil.NoSuchProcess):
+            for end in (process.terminate, process.kill):
+                end()
+                if _has_ended(process, _STOP_TIMEOUT_S):
+                    break
+        return True
+
+    def _launch(self) -> str:
+        classpath = os.pathsep.join(str(jar.resolve()) for jar in jars.gather(jars.pinned()))
+        java = [find_java(), "-Xmx1g", "-Dorg.slf4j.simpleLogger.showDateTime=true"]
+        java += ["-cp", classpath]
+        last = self._last_run()
+        # The old ports come first, so that running clients find a restarted broker.
+        port, controller_port = _free_ports((last.port, last.controller_port) if last else (0, 0))
+        self._properties.write_text(_PROPERTIES.format(port=port, controller_port=controller_port))
+
+        with self._log.open("wb") as log:
+            if not (self.folder / "data" / "meta.properties").exists():
+                cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+                tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}"]
+                command = [*java, *tool, "--config", str(self._properties)]
+                if subprocess.run(command, cwd=self.folder, stdout=log, stderr=log).returncode:
+                    raise self._failure("could not format its storage")
+            process = subprocess.Popen(
+                [*java, "kafka.Kafka", str(self._properties)],
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        try:
+            run = _Run(process.pid, port, controller_port)
+            (self.folder / "run.json").write_bytes(msgspec.json.encode(run))
+            self._await_ready(process)
+        except BaseException:
+            process.kill()
+            process.wait()
+            raise
+        return f"127.0.0.1:{port}"
+
+    def _await_ready(self, process: subprocess.Popen[bytes]) -> None:
+        deadline = time.monotonic() + _START_TIMEOUT_S
+        while b"Kafka Server started" not in self._log.read_bytes():
+            if process.poll() is not None:
+                raise self._failure(f"exited with status {process.returncode}")
+            if time.monotonic() > deadline:
+                raise self._failure(f"was not ready within {_START_TIMEOUT_S} s")
+            time.sleep(0.1)
+
+    def _failure(self, what: str) -> BrokerError:
+        lines = self._log.read_text(errors="replace").splitlines()
+        cause = next(
+            (line for line in reversed(lines) if "Exception" in line or "Error" in line), ""
+        )
+        return BrokerError(f"The local Kafka {what}: see {self._log}. {cause}".strip())
+
+    def _last_run(self) -> _Run | None:
+        try:
+            return msgspec.json.decode((self.folder / "run.json").read_bytes(), type=_Run)
+        except (OSError, msgspec.DecodeError):
+            return None
+
+    def _process(self) -> psutil.Process | None:
+        """The broker's process. After a reboot, its id alone may name somebody else's."""
+        if run := self._last_run():
+            with suppress(psutil.Error):
+                process = psutil.Process(run.pid)
+                if str(self._properties) in process.cmdline():
+                    return process
+        return None
+
+    @property
+    def _properties(self) -> Path:
+        return self.folder.resolve() / "server.properties"
+
+    @property
+    def _log(self) -> Path:
+        return self.folder / "kafka.log"
+
+
+def _free_ports(preferred: tuple[int, int]) -> list[int]:
+    with ExitStack() as stack:
+        ports = []
+        for port in preferred:
+            try:
+                server = socket.create_server(("127.0.0.1", port))
+            except OSError:
+                server = socket.create_server(("127.0.0.1", 0))
+            ports.append(stack.enter_context(server).getsockname()[1])
+        return ports
+
+
+def _has_ended(process: psutil.Process, timeout_s: float) -> bool:
+    # In a container with no init process, a dead orphan stays a zombie, and `wait` would hang.
+    deadline = time.monotonic() + timeout_s
+    while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True

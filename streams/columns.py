@@ -1,0 +1,89 @@
+"""The input records as Arrow tables, which is how they travel once decoded. Times are ticks."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Input = Literal["edges", "nodes", "labels"]
+INPUTS: tuple[Input, ...] = ("edges", "nodes", "labels")
+
+_FEATURES = [("numbers", pa.list_(pa.float32())), ("categories", pa.list_(pa.string()))]
+_ORIGIN = [("partition", pa.int32()), ("offset", pa.int64())]
+
+SCHEMAS: dict[Input, pa.Schema] = {
+    "edges": pa.schema(
+        [
+            ("id", pa.string()),
+            ("src", pa.string()),
+            ("dst", pa.string()),
+            ("time", pa.int64()),
+            ("amount", pa.float64()),
+            *_FEATURES,
+            *_ORIGIN,
+        ]
+    ),
+    "nodes": pa.schema([("id", pa.string()), ("time", pa.int64()), *_FEATURES, *_ORIGIN]),
+    "labels": pa.schema(
+        [
+            ("kind", pa.string()),
+            ("id", pa.string()),
+            ("label", pa.int8()),
+            ("known_at", pa.int64()),
+            *_ORIGIN,
+        ]
+    ),
+}
+TIME_COLUMN: dict[Input, str] = {"edges": "time", "nodes": "time", "labels": "known_at"}
+
+
+@dataclass(frozen=True, slots=True)
+class FeatureNames:
+    """What the `numbers` and `categories` columns hold, in order. Other features are ignored."""
+
+    numbers: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+
+
+def build(kind: Input, **columns: Any) -> pa.Table:
+    """Make a table of inputs. Left out, the origin is the row's number, features are empty
+    and anything else is null."""
+    rows = len(columns["id"])
+    no_features = pa.ListArray.from_arrays(np.zeros(rows + 1, np.int32), pa.nulls(0))
+    columns = {
+        "partition": np.zeros(rows, np.int32),
+        "offset": np.arange(rows),
+        "numbers": no_features,
+        "categories": no_features,
+        **columns,
+    }
+    schema = SCHEMAS[kind]
+    arrays = [_array(columns.get(field.name, pa.nulls(rows)), field.type) for field in schema]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _array(values: Any, dtype: pa.DataType) -> Any:
+    if isinstance(values, list):
+        return pa.array(values, dtype)
+    return (pa.array(values) if isinstance(values, np.ndarray) else values).cast(dtype)
+
+
+def array(table: pa.Table, name: str) -> NDArray[Any]:
+    """One column as NumPy. A null number becomes NaN."""
+    return table[name].to_numpy()
+
+
+def to_lists(matrix: NDArray[Any]) -> pa.Array:
+    """Turn a matrix into a `numbers` column."""
+    rows, width = matrix.shape
+    offsets = np.arange(rows + 1, dtype=np.int32) * width
+    return pa.ListArray.from_arrays(offsets, pa.array(matrix.ravel(), pa.float32()))
+
+
+def to_matrix(table: pa.Table, width: int) -> NDArray[np.float32]:
+    """Turn a table's `numbers` column into a matrix, with NaN where a feature is missing."""
+    flat = pc.list_flatten(table["numbers"]).to_numpy()
+    return flat.astype(np.float32, copy=False).reshape(len(table), width)

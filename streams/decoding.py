@@ -1,0 +1,202 @@
+"""Raw Kafka messages to Arrow tables. A message that cannot be used becomes a `Rejected`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from msgspec import Meta, Struct
+
+from . import columns
+from .columns import FeatureNames, Input
+from .records import Kind, Rejected
+from .times import TimeAxis
+
+MAX_ID_LENGTH = 512
+# Sums of such numbers still fit the float32 in which history and the model compute.
+MAX_MAGNITUDE = 1e30
+
+_Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
+_Time = datetime | int | float
+_Number = Annotated[float, Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+
+
+class _EdgeMessage(Struct, gc=False):
+    """An edge or a watermark: they share a topic, and no tag tells them apart."""
+
+    id: _Id | None = None
+    src: _Id | None = None
+    dst: _Id | None = None
+    time: _Time | None = None
+    amount: _Number | None = None
+    features: dict[str, Any] | None = None
+    watermark: _Time | None = None
+    hold: bool = False
+
+
+class _NodeMessage(Struct, gc=False):
+    id: _Id
+    time: _Time
+    features: dict[str, Any] | list[_Number | None] | None = None
+
+
+class _LabelMessage(Struct, gc=False):
+    kind: Kind
+    id: _Id
+    label: Literal[0, 1] | None
+    known_at: _Time
+
+
+_parse_edge = msgspec.json.Decoder(_EdgeMessage).decode
+_parse_node = msgspec.json.Decoder(_NodeMessage).decode
+_parse_label = msgspec.json.Decoder(_LabelMessage).decode
+
+
+class Mark(NamedTuple):
+    """A watermark record."""
+
+    time: int
+    hold: bool
+    offset: int = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Consecutive messages of one partition, as fetched."""
+
+    topic: str
+    partition: int
+    offsets: Sequence[int]
+    values: Sequence[bytes | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    """A batch sorted into usable rows, watermarks and rejects: each message is in exactly one."""
+
+    rows: pa.Table
+    marks: list[Mark] = field(default_factory=list)
+    rejected: list[Rejected] = field(default_factory=list)
+
+
+class _Refusal(Exception):
+    """Raised with a reason and a detail."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decoder:
+    axis: TimeAxis = field(default_factory=TimeAxis)
+    edge_features: FeatureNames = field(default_factory=FeatureNames)
+    node_features: FeatureNames = field(default_factory=FeatureNames)
+
+    def decode(self, kind: Input, batch: Batch, latest: float = float("inf")) -> Decoded:
+        """Decode a batch, refusing any record that is dated after the tick `latest`."""
+        readers: dict[Input, Callable[[bytes, float], tuple[Any, ...]]] = {
+            "edges": self._edge,
+            "nodes": self._node,
+            "labels": self._label,
+        }
+        read = readers[kind]
+        rows, offsets, marks, rejected = [], [], [], []
+        for offset, value in zip(batch.offsets, batch.values, strict=True):
+            try:
+                if value is None:
+                    raise _Refusal("tombstone", "the message has no value")
+                row = read(value, latest)
+            except (_Refusal, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                reason, detail = _explain(error)
+                rejected.append(
+                    Rejected.of(reason, detail, batch.topic, batch.partition, offset, value)
+                )
+            else:
+                if isinstance(row, Mark):
+                    marks.append(row._replace(offset=offset))
+                else:
+                    rows.append(row)
+                    offsets.append(offset)
+
+        names = columns.SCHEMAS[kind].names[:-2]
+        table = columns.build(
+            kind,
+            **{name: [row[i] for row in rows] for i, name in enumerate(names)},
+            partition=np.full(len(rows), batch.partition),
+            offset=offsets,
+        )
+        return Decoded(table, marks, rejected)
+
+    def _edge(self, value: bytes, latest: float) -> tuple[Any, ...]:
+        edge = _parse_edge(value)
+        if edge.id is None or edge.src is None or edge.dst is None or edge.time is None:
+            fields = ("id", "src", "dst", "time")
+            missing = [name for name in fields if getattr(edge, name) is None]
+            if edge.watermark is not None and len(missing) == len(fields):
+                return Mark(self._time(edge.watermark, latest), edge.hold)
+            raise _Refusal("missing_field", f"an edge needs {', '.join(missing)}")
+        time = self._time(edge.time, latest)
+        features = _pick(edge.features, self.edge_features)
+        return str(edge.id), str(edge.src), str(edge.dst), time, edge.amount, *features
+
+    def _node(self, value: bytes, latest: float) -> tuple[Any, ...]:
+        node = _parse_node(value)
+        time, names = self._time(node.time, latest), self.node_features
+        if not isinstance(node.features, list):
+            return str(node.id), time, *_pick(node.features, names)
+        if len(node.features) != len(names.numbers):
+            raise _Refusal(
+                "feature_width",
+                f"{len(node.features)} features, but nodes.features names {len(names.numbers)}",
+            )
+        return str(node.id), time, node.features, [None] * len(names.categories)
+
+    def _label(self, value: bytes, latest: float) -> tuple[Any, ...]:
+        label = _parse_label(value)
+        return label.kind, str(label.id), label.label, self._time(label.known_at, latest)
+
+    def _time(self, time: datetime | float, latest: float) -> int:
+        try:
+            ticks = self.axis.ticks(time)
+        except (ValueError, OverflowError) as error:
+            raise _Refusal("invalid_time", str(error)) from None
+        if ticks > latest:
+            raise _Refusal(
+                "future_time", f"{time} is ahead of the clock by more than window.future_tolerance"
+            )
+        return ticks
+
+
+def _pick(
+    features: dict[str, Any] | None, names: FeatureNames
+) -> tuple[Sequence[float | None], Sequence[str | None]]:
+    if not names.numbers and not names.categories:
+        return (), ()
+    features = features or {}
+    return (
+        [_number(name, features.get(name)) for name in names.numbers],
+        [_category(name, features.get(name)) for name in names.categories],
+    )
+
+
+def _number(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, int | float) and abs(value) <= MAX_MAGNITUDE:
+        return float(value)
+    raise _Refusal("invalid_field", f"feature {name!r} must be a number within ±{MAX_MAGNITUDE}")
+
+
+def _category(name: str, value: Any) -> str | None:
+    if isinstance(value, list | dict):
+        raise _Refusal("invalid_field", f"feature {name!r} must be a string or a number")
+    return None if value is None else str(value)
+
+
+def _explain(error: Exception) -> tuple[str, str]:
+    if isinstance(error, _Refusal):
+        return error.args[0], error.args[1]
+    if isinstance(error, msgspec.ValidationError):
+        missing = "missing required field" in str(error)
+        return "missing_field" if missing else "invalid_field", str(error)
+    return "invalid_json", str(error)

@@ -1,0 +1,65 @@
+"""Arrow tables to JSON messages: the inverse of `decoding`, and the score records."""
+
+from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from . import columns
+from .columns import FeatureNames, Input
+from .records import Alert, Edge, Label, Node, Score, Watermark
+from .times import TimeAxis
+
+encode = msgspec.json.Encoder().encode
+
+
+@dataclass(frozen=True, slots=True)
+class Encoder:
+    axis: TimeAxis = field(default_factory=TimeAxis)
+    edge_features: FeatureNames = field(default_factory=FeatureNames)
+    node_features: FeatureNames = field(default_factory=FeatureNames)
+
+    def inputs(self, kind: Input, rows: pa.Table) -> list[bytes]:
+        if kind == "edges":
+            fields = self._columns(rows, "id", "src", "dst", "time", "amount")
+            records = map(Edge, *fields, _by_name(rows, self.edge_features))
+        elif kind == "nodes":
+            names = self.node_features
+            features = _by_name(rows, names) if names.categories else rows["numbers"].to_pylist()
+            records = map(Node, *self._columns(rows, "id", "time"), features)
+        else:
+            records = map(Label, *self._columns(rows, "kind", "id", "label", "known_at"))
+        return list(map(encode, records))
+
+    def watermark(self, ticks: int, *, hold: bool) -> bytes:
+        return encode(Watermark(self.time(ticks), hold))
+
+    def scores(self, scores: pa.Table) -> list[bytes]:
+        return list(map(encode, map(Score, *self._columns(scores, *Score.__struct_fields__))))
+
+    def alerts(self, scores: pa.Table) -> list[bytes]:
+        names = (*Score.__struct_fields__, "threshold", "amount")
+        rows = zip(*self._columns(scores, *names), strict=True)
+        return [encode(Alert(**dict(zip(names, row, strict=True)), reasons=[])) for row in rows]
+
+    def time(self, ticks: int) -> Any:
+        return self.axis.spell(np.array([ticks]))[0]
+
+    def _columns(self, rows: pa.Table, *names: str) -> list[list[Any]]:
+        return [
+            self.axis.spell(columns.array(rows, name))
+            if name in ("time", "known_at")
+            else rows[name].to_pylist()
+            for name in names
+        ]
+
+
+def _by_name(rows: pa.Table, names: FeatureNames) -> Any:
+    keys = names.numbers + names.categories
+    if not keys:
+        return repeat(None)
+    values = zip(rows["numbers"].to_pylist(), rows["categories"].to_pylist(), strict=True)
+    return [dict(zip(keys, numbers + categories, strict=True)) for numbers, categories in values]

@@ -1,0 +1,25 @@
+"""Failures that a user can mend. Each message names the place, the cause and the cure."""
+
+
+class DeftstreamError(Exception):
+    """The base of every error that is reported without a traceback."""
+
+
+class ConfigError(DeftstreamError):
+    """A setting or an argument is invalid, or contradicts what is already stored."""
+
+
+class SourceError(DeftstreamError):
+    """A source's files are not in the form that its reader expects."""
+
+
+class UnavailableError(DeftstreamError):
+    """Something that is needed can be neither found nor downloaded."""
+
+
+class BrokerError(DeftstreamError):
+    """Kafka cannot be started or reached, or refused a request."""
+
+
+class StorageError(DeftstreamError):
+    """The archive, a checkpoint or the model registry cannot be read or written."""

@@ -1,0 +1,138 @@
+"""Typed clients for users' own programs. The records are plain JSON, so any client will do."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Self
+
+import msgspec
+
+from ..errors import BrokerError
+from ..records import Alert, Edge, Label, Node, Score, Watermark
+from ..topics import DEFAULT_STREAM, Topics
+from .cluster import Cluster
+from .reading import drain
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Producer:
+    """Sends edges, nodes and labels to a stream's topics, keyed by id.
+
+        with Producer("broker:9092") as producer:
+            producer.send(Edge("tx-1", "alice", "bob", datetime.now(UTC), amount=12.5))
+
+    Sending is asynchronous. `flush` and `close` raise `BrokerError` if any record was lost.
+    """
+
+    def __init__(self, bootstrap: str, *, stream: str = DEFAULT_STREAM) -> None:
+        self._cluster, topics = Cluster(bootstrap), Topics().of(stream)
+        self._topics = {Edge: topics.edges, Node: topics.nodes, Label: topics.labels}
+        self._partitions = self._cluster.partitions(topics.edges)
+        self._producer = self._cluster.producer()
+        self._failures: list[BaseException] = []
+
+    def send(self, record: Edge | Node | Label) -> None:
+        if type(record) not in self._topics:
+            raise TypeError(f"expected an Edge, a Node or a Label, not {type(record).__name__}")
+        self._send(self._topics[type(record)], _encode(record), key=str(record.id).encode())
+
+    def watermark(self, time: datetime | float, *, hold: bool = False) -> None:
+        """Promise that every edge before `time` has been sent, so that windows can close.
+
+        With `hold`, silence closes no window until a watermark without it is sent.
+        """
+        self.flush()  # labels and nodes must be there before their window closes
+        for topic, partition in self._partitions:
+            self._send(topic, _encode(Watermark(time, hold)), partition=partition)
+
+    def flush(self) -> None:
+        """Wait until the broker has every record sent so far."""
+        with self._cluster.explaining():
+            self._producer.flush()
+        failures, self._failures = self._failures, []
+        if failures:
+            raise BrokerError(f"{len(failures)} records were not delivered: {failures[0]}")
+
+    def close(self) -> None:
+        try:
+            self.flush()
+        finally:
+            self._producer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _send(
+        self, topic: str, value: bytes, key: bytes | None = None, partition: int | None = None
+    ) -> None:
+        with self._cluster.explaining():
+            sent = self._producer.send(topic, value, key, partition=partition)
+        sent.add_errback(lambda error: self._failures.append(error))
+
+
+class ScoreConsumer:
+    """Iterates over a stream's committed scores or, with `alerts`, over its `Alert` records.
+
+        with ScoreConsumer("broker:9092", group="case-manager", alerts=True) as consumer:
+            for alert in consumer:
+                print(alert.id, alert.score)
+
+    It starts at the oldest record. In a `group` it resumes instead, and commits a batch once the
+    loop has been through all of it, so a crash repeats records and never skips them. Without
+    `follow`, the loop ends where the topic ended when the loop began.
+    """
+
+    def __init__(
+        self,
+        bootstrap: str,
+        *,
+        stream: str = DEFAULT_STREAM,
+        group: str | None = None,
+        alerts: bool = False,
+        follow: bool = True,
+    ) -> None:
+        self._cluster, topics = Cluster(bootstrap), Topics().of(stream)
+        self._topic = topics.alerts if alerts else topics.scores
+        self._decode = msgspec.json.Decoder(Alert if alerts else Score).decode
+        self._group, self._follow = group, follow
+        self._partitions = self._cluster.partitions(self._topic)
+        self._consumer = self._cluster.consumer(group_id=group, auto_offset_reset="earliest")
+        self._unread: list[bytes] = []  # the rest of a batch, last first
+        if group:
+            self._consumer.subscribe([self._topic])
+        else:
+            self._consumer.assign(self._partitions)
+
+    def __iter__(self) -> Iterator[Score]:
+        with self._cluster.explaining():
+            ends = None if self._follow else self._consumer.end_offsets(self._partitions)
+            yield from self._finish_batch()
+            for values in drain(self._consumer, ends):
+                self._unread = values[::-1]
+                yield from self._finish_batch()
+
+    def _finish_batch(self) -> Iterator[Score]:
+        if not self._unread:
+            return
+        while self._unread:
+            try:
+                score = self._decode(self._unread.pop())
+            except msgspec.DecodeError as error:
+                raise BrokerError(
+                    f"{self._topic} holds a record that is no score: {error}"
+                ) from error
+            yield score
+        if self._group:
+            self._consumer.commit()
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,105 @@
+"""How to reach a Kafka cluster, and its topics' upkeep."""
+
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import astuple, dataclass
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaError, TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
+
+from ..errors import BrokerError
+from ..topics import Topics
+
+_CONNECT_TIMEOUT_MS = 10_000
+# Small segments, since only closed ones are compacted.
+_COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(16 << 20)}
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    bootstrap: str
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What every client, of either library, needs to connect."""
+        servers = [server.strip() for server in self.bootstrap.split(",")]
+        return {"bootstrap_servers": servers, "client_id": "deftstream"}
+
+    def producer(self) -> KafkaProducer:
+        return self._connect(KafkaProducer, acks="all", enable_idempotence=True, linger_ms=5)
+
+    def consumer(self, **options: Any) -> KafkaConsumer:
+        """A consumer that sees committed transactions only, and commits nothing by itself."""
+        return self._connect(
+            KafkaConsumer,
+            isolation_level="read_committed",
+            enable_auto_commit=False,
+            allow_auto_create_topics=False,
+            fetch_max_wait_ms=100,
+            max_poll_records=10_000,
+            **options,
+        )
+
+    def partitions(self, *topics: str) -> list[TopicPartition]:
+        """The partitions of topics that must exist."""
+        with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
+            counts = _count_partitions(admin, topics)
+        if missing := [topic for topic in topics if topic not in counts]:
+            raise BrokerError(
+                f"Kafka at {self.bootstrap} has no topic {missing[0]}. Check the name; deftstream's "
+                "own topics are created by `deftstream up`, `replay` and `worker`."
+            )
+        return [TopicPartition(topic, n) for topic in topics for n in range(counts[topic])]
+
+    def create_topics(self, topics: Topics, partitions: int, spare: Collection[str] = ()) -> None:
+        """Create the topics that are missing, but for the user's own, which are in `spare`."""
+        counts = {topics.windows: 1, topics.checkpoints: 1}
+        with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
+            existing = _count_partitions(admin, astuple(topics))
+            missing = {
+                topic: {
+                    "num_partitions": counts.get(topic, partitions),
+                    "replication_factor": -1,  # the cluster's default
+                    "configs": _COMPACTED if topic == topics.checkpoints else {},
+                }
+                for topic in astuple(topics)
+                if topic not in existing and topic not in spare
+            }
+            if not missing:
+                return
+            for result in admin.create_topics(missing, raise_errors=False)["topics"]:
+                # Another of our processes may have been quicker.
+                if result["error_code"] not in (0, TopicAlreadyExistsError.errno):
+                    raise BrokerError(
+                        f"Kafka at {self.bootstrap} refused to create {result['name']}: "
+                        f"{result['error_message']} Ask its administrator to create it."
+                    )
+            admin.wait_for_topics(list(missing))
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turn the client library's errors into ours."""
+        try:
+            yield
+        except KafkaError as error:
+            raise BrokerError(f"A request to Kafka at {self.bootstrap} failed: {error}") from error
+
+    def _connect(self, client: Any, **options: Any) -> Any:
+        try:
+            return client(bootstrap_timeout_ms=_CONNECT_TIMEOUT_MS, **self.options, **options)
+        except KafkaError as error:
+            raise BrokerError(
+                f"No Kafka broker answers at {self.bootstrap} ({type(error).__name__}). Check "
+                "kafka.bootstrap, or leave it empty and run `deftstream up` for a local broker."
+            ) from error
+
+
+def _count_partitions(admin: KafkaAdminClient, topics: Collection[str]) -> dict[str, int]:
+    counts = {}
+    for topic in admin.describe_topics(list(topics)):
+        if not topic["error_code"]:
+            counts[topic["name"]] = len(topic["partitions"])
+        elif topic["error_code"] != UnknownTopicOrPartitionError.errno:
+            raise for_code(topic["error_code"])(topic["name"])
+    return counts

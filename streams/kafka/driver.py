@@ -1,0 +1,164 @@
+"""A Faust transport whose events are whole fetches. It overrides Faust's private methods.
+
+Faust spends some 200 µs on an event, so one event for each record would cost many times more
+than scoring it. Here each fetch, even an empty one, is one numbered `Fetch` event.
+
+Faust drops queued events in a rebalance, and knows nothing of the worker's checkpoint. So the
+driver never picks an offset: it waits for `seek_to`, and a break in the numbering tells the
+agent that it must recover and seek again.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import aiokafka
+from aiokafka.errors import IllegalStateError, KafkaError, OffsetOutOfRangeError
+from faust.transport.drivers import aiokafka as stock
+from faust.types import TP, ConsumerMessage
+
+from ..decoding import Batch
+from ..windows.intake import Offsets, Poll
+from .assignor import SoleOwnerAssignor
+from .cluster import Cluster
+
+log = logging.getLogger(__name__)
+
+HEARTBEAT_S = 1.0
+_SESSION_S = 10.0
+_FETCH_S = 0.2
+
+
+class Fetch(NamedTuple):
+    """A poll; or None, while the driver waits for `seek_to`; or an error that will not pass."""
+
+    number: int
+    result: Poll | KafkaError | None
+
+
+class _Thread(stock.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
+        return aiokafka.AIOKafkaConsumer(
+            **transport.cluster.options,
+            group_id=self.app.conf.id,
+            partition_assignment_strategy=[SoleOwnerAssignor],
+            isolation_level="read_committed",
+            enable_auto_commit=False,
+            auto_offset_reset="none",  # offsets lost to retention must not be skipped in silence
+            max_partition_fetch_bytes=4 << 20,
+            fetch_max_wait_ms=50,  # a request for the end offsets queues behind a waiting fetch
+            session_timeout_ms=int(_SESSION_S * 1000),
+            heartbeat_interval_ms=int(HEARTBEAT_S * 1000),
+            # One long window must not look like a dead worker, which the heartbeat reveals anyway.
+            max_poll_interval_ms=24 * 3_600_000,
+            rebalance_timeout_ms=60_000,
+        )
+
+    async def poll(self) -> Poll:
+        consumer = self._ensure_consumer()
+        fetched = await consumer.getmany(timeout_ms=int(_FETCH_S * 1000))
+        partitions = list(consumer.assignment())
+        positions = {place: await consumer.position(place) for place in partitions}
+        # Asked after the fetch, these ends include every label sent before the edges just read.
+        ends = await consumer.end_offsets(partitions)
+        batches = [
+            Batch(
+                *place, [record.offset for record in records], [record.value for record in records]
+            )
+            for place, records in fetched.items()
+        ]
+        return Poll(
+            batches, _nest(positions), _nest(ends), time.monotonic(), time.time_ns() // 1000
+        )
+
+    async def seek_all(self, offsets: Offsets) -> None:
+        consumer = self._ensure_consumer()
+        for topic, partitions in offsets.items():
+            for partition, offset in partitions.items():
+                consumer.seek(aiokafka.TopicPartition(topic, partition), offset)
+
+
+class Consumer(stock.Consumer):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._number = 0
+        self._positioned = False
+        self._fetching = asyncio.Lock()
+
+    async def seek_to(self, offsets: Offsets) -> int:
+        """Fetch from `offsets` on. Return the number of the first `Fetch` that does."""
+        thread: Any = self._thread
+        async with self._fetching:
+            try:
+                await thread.call_thread(thread.seek_all, offsets)
+            except IllegalStateError:  # the partitions have been taken away meanwhile
+                return self.lose_position()
+            self._positioned = True
+            return self._number + 1
+
+    def lose_position(self) -> int:
+        """Fetch nothing until `seek_to`. Return the number of the first `Fetch` that says so."""
+        self._positioned = False
+        return self._number + 1
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        """Faust calls this after each assignment, and when it has dropped a fetch."""
+        self.lose_position()
+        return {}
+
+    async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
+        assert active_partitions
+        if not self._positioned:
+            await asyncio.sleep(_FETCH_S)
+        async with self._fetching:
+            result = await self._poll() if self._positioned else None
+            self._number += 1
+            return {min(active_partitions): [Fetch(self._number, result)]}
+
+    async def _poll(self) -> Poll | KafkaError | None:
+        thread: Any = self._thread
+        try:
+            poll = await thread.call_thread(thread.poll)
+        except KafkaError as error:
+            if not error.retriable and not isinstance(error, _MENDED_BY_RECOVERY):
+                return error
+            log.warning("A fetch failed (%s); going back to the last commit", type(error).__name__)
+            self.lose_position()
+            return None
+        return poll if self._positioned else None
+
+    def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:
+        generation = self.app.consumer_generation_id
+        fields = (tp.topic, tp.partition, record.number, 0.0, 0, None, None, record, None, 0, 0, tp)
+        return ConsumerMessage(*fields, generation_id=generation)
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    def on_buffer_full(self, tp: TP) -> None:
+        """Pausing one partition would split a fetch. The full queue holds the fetcher back."""
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust's watchdog expects its own acknowledgements and commits, which are off."""
+
+
+class Transport(stock.Transport):
+    Consumer = Consumer
+    cluster: Cluster
+
+
+_MENDED_BY_RECOVERY = (
+    OffsetOutOfRangeError,  # which names what was lost
+    IllegalStateError,
+    aiokafka.errors.NoOffsetForPartitionError,
+    aiokafka.errors.KafkaTimeoutError,
+)
+
+
+def _nest(offsets: Mapping[aiokafka.TopicPartition, int]) -> Offsets:
+    nested: Offsets = {}
+    for (topic, partition), offset in offsets.items():
+        nested.setdefault(topic, {})[partition] = offset
+    return nested

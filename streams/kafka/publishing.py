@@ -1,0 +1,70 @@
+"""Produces whole record batches, which costs a small fraction of sending record by record."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from zlib import crc32
+
+from aiokafka import AIOKafkaProducer
+
+from .cluster import Cluster
+
+_BATCH_BYTES = 512 << 10  # well under a broker's default limit of 1 MiB
+
+
+@dataclass(frozen=True, slots=True)
+class Messages:
+    """Values for one topic: spread over its partitions by their keys, or all for `partition`."""
+
+    topic: str
+    values: Sequence[bytes]
+    keys: Sequence[bytes] | None = None
+    partition: int | None = None
+
+
+def new_producer(cluster: Cluster, transactional_id: str | None = None) -> AIOKafkaProducer:
+    return AIOKafkaProducer(
+        **cluster.options,
+        transactional_id=transactional_id,
+        enable_idempotence=True,
+        max_batch_size=_BATCH_BYTES,
+        retry_backoff_ms=20,
+    )
+
+
+async def publish(producer: AIOKafkaProducer, messages: Iterable[Messages]) -> None:
+    """Return once the broker has them all. Each partition gets its records in the order given."""
+    records: dict[tuple[str, int], list[tuple[bytes | None, bytes]]] = {}
+    for each in messages:
+        if not each.values:
+            continue
+        keyed = zip(each.keys or repeat(None), each.values, strict=False)
+        if each.keys is None or each.partition is not None:
+            records.setdefault((each.topic, each.partition or 0), []).extend(keyed)
+            continue
+        count = len(await producer.partitions_for(each.topic))
+        queues = [records.setdefault((each.topic, n), []) for n in range(count)]
+        for record in keyed:
+            queues[crc32(record[0] or b"") % count].append(record)
+
+    sends = [_send(producer, *place, queue) for place, queue in records.items() if queue]
+    for result in await asyncio.gather(*sends, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+
+
+async def _send(
+    producer: AIOKafkaProducer,
+    topic: str,
+    partition: int,
+    records: list[tuple[bytes | None, bytes]],
+) -> None:
+    batch, receipts = producer.create_batch(), []
+    for key, value in records:
+        # The record's timestamp is the time of sending: retention would delete replayed history.
+        while batch.append(timestamp=None, key=key, value=value) is None:
+            receipts.append(await producer.send_batch(batch, topic, partition=partition))
+            batch = producer.create_batch()
+    receipts.append(await producer.send_batch(batch, topic, partition=partition))
+    await asyncio.gather(*receipts)

@@ -1,0 +1,64 @@
+"""Reads topics outside the worker's group, as a `read_committed` client."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from kafka import KafkaConsumer, TopicPartition
+
+from ..windows.intake import Offsets
+from .cluster import Cluster
+
+_POLL_MS = 200
+
+
+def read(cluster: Cluster, topic: str, *, back: int, follow: bool) -> Iterator[list[bytes]]:
+    """Yield values in batches, from `back` offsets before each partition's end: for ever, or up
+    to where the topic ends now."""
+    partitions = cluster.partitions(topic)
+    with cluster.explaining(), closing(cluster.consumer(auto_offset_reset="earliest")) as consumer:
+        consumer.assign(partitions)
+        firsts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
+        for place in partitions:
+            consumer.seek(place, max(firsts[place], ends[place] - back))
+        yield from drain(consumer, None if follow else ends)
+
+
+def drain(consumer: KafkaConsumer, ends: dict[Any, int] | None) -> Iterator[list[bytes]]:
+    """Poll until the assigned partitions have reached `ends`, or for ever."""
+    while ends is None or not _has_reached(consumer, ends):
+        records = consumer.poll(_POLL_MS).values()
+        if values := [record.value for each in records for record in each if record.value]:
+            yield values
+
+
+def _has_reached(consumer: KafkaConsumer, ends: dict[Any, int]) -> bool:
+    assigned = consumer.assignment()
+    return bool(assigned) and all((consumer.position(p) or 0) >= ends.get(p, 0) for p in assigned)
+
+
+def last_value(cluster: Cluster, topic: str, partition: int) -> bytes | None:
+    """The last committed value in a partition, found without reading all of it."""
+    place = TopicPartition(topic, partition)
+    with cluster.explaining(), closing(cluster.consumer(auto_offset_reset="earliest")) as consumer:
+        consumer.assign([place])
+        first, ends = consumer.beginning_offsets([place])[place], consumer.end_offsets([place])
+        start, step, last = ends[place], 8, None
+        # The last offsets may all be transaction markers and aborted records.
+        while last is None and start > first:
+            start, step = max(first, start - step), step * 8
+            consumer.seek(place, start)
+            for values in drain(consumer, ends):
+                last = values[-1]
+        return last
+
+
+def offsets_at(cluster: Cluster, topics: list[str], time_ms: float) -> Offsets:
+    """The first offsets written at or after a time: −∞ for the earliest, +∞ for the latest."""
+    partitions = cluster.partitions(*topics)
+    with cluster.explaining(), closing(cluster.consumer()) as consumer:
+        found = (consumer.end_offsets if time_ms > 0 else consumer.beginning_offsets)(partitions)
+        if 0 < time_ms < float("inf"):
+            records = consumer.offsets_for_times(dict.fromkeys(partitions, int(time_ms)))
+            found |= {place: record.offset for place, record in records.items() if record}
+    return {t: {p.partition: found[p] for p in partitions if p.topic == t} for t in topics}

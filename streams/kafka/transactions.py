@@ -1,0 +1,81 @@
+"""The worker's Kafka transaction: outputs, input offsets and a checkpoint, all or nothing."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import (
+    BrokerResponseError,
+    InvalidProducerEpoch,
+    InvalidTxnState,
+    KafkaError,
+    ProducerFenced,
+)
+
+from ..errors import BrokerError
+from ..windows.intake import Offsets
+from .cluster import Cluster
+from .publishing import Messages, new_producer, publish
+from .reading import last_value
+
+_TIMEOUT_S = 90  # longer than the broker lets a transaction stay open
+
+
+class Interrupted(BrokerError):
+    """The broker was lost, or another worker took over. A commit may or may not have happened."""
+
+
+class Transactor:
+    """The one writer of a shard's outputs."""
+
+    def __init__(self, cluster: Cluster, group: str, checkpoints: str, shard: int) -> None:
+        self._cluster, self._group = cluster, group
+        self._checkpoints, self._shard = checkpoints, shard
+        self._producer: AIOKafkaProducer | None = None
+
+    async def take_over(self) -> bytes | None:
+        """Shut out every earlier writer, and return the last checkpoint that one committed."""
+        await self.close()
+        # Fence first: a zombie may still hold an open transaction.
+        self._producer = new_producer(self._cluster, f"{self._group}.shard-{self._shard}")
+        try:
+            await asyncio.wait_for(self._producer.start(), _TIMEOUT_S)
+        except (KafkaError, TimeoutError) as error:
+            raise self._explain(error) from error
+        return await asyncio.to_thread(last_value, self._cluster, self._checkpoints, self._shard)
+
+    async def commit(
+        self, outputs: Sequence[Messages], offsets: Offsets, checkpoint: bytes
+    ) -> None:
+        producer = self._producer
+        assert producer is not None, "take_over comes first"
+        key = str(self._shard).encode()
+        saved = Messages(self._checkpoints, [checkpoint], [key], self._shard)
+        positions = {
+            TopicPartition(topic, partition): offset
+            for topic, partitions in offsets.items()
+            for partition, offset in partitions.items()
+        }
+        # A failure needs no abort: the next `take_over` or the broker's timeout does that.
+        try:
+            async with asyncio.timeout(_TIMEOUT_S):
+                await producer.begin_transaction()
+                await publish(producer, [*outputs, saved])
+                await producer.send_offsets_to_transaction(positions, self._group)
+                await producer.commit_transaction()
+        except (KafkaError, TimeoutError) as error:
+            raise self._explain(error) from error
+
+    async def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            with suppress(KafkaError, TimeoutError):
+                await asyncio.wait_for(producer.stop(), 5)
+            await producer.client.close()
+
+    def _explain(self, error: Exception) -> BrokerError:
+        fenced = isinstance(error, ProducerFenced | InvalidProducerEpoch | InvalidTxnState)
+        if isinstance(error, BrokerResponseError) and not error.retriable and not fenced:
+            return BrokerError(f"Kafka at {self._cluster.bootstrap} refused a transaction: {error}")
+        return Interrupted(f"A transaction was cut short ({type(error).__name__}).")

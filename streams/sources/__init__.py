@@ -1,0 +1,1 @@
+"""Recorded streams: the datasets that can be trained on, scored and replayed."""

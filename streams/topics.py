@@ -1,0 +1,37 @@
+"""The names of a stream's topics."""
+
+from dataclasses import dataclass, fields
+
+from .columns import Input
+
+DEFAULT_STREAM = "deftstream"
+
+
+@dataclass(frozen=True, slots=True)
+class Topics:
+    """Each topic is called `<stream>.<name>` unless it is named here."""
+
+    edges: str = ""
+    """Transactions. A topic that is named here is yours: deftstream only reads it."""
+    nodes: str = ""
+    """Accounts' own features."""
+    labels: str = ""
+    """Verdicts on transactions and accounts."""
+    scores: str = ""
+    """Every score."""
+    alerts: str = ""
+    """The scores that reach the threshold."""
+    windows: str = ""
+    """A summary of each window."""
+    rejected: str = ""
+    """Input that could not be used, with the reason."""
+    checkpoints: str = ""
+    """The worker's own record of its progress. It must be compacted."""
+
+    def of(self, stream: str) -> "Topics":
+        """These topics, with the default for each name that is left out."""
+        return Topics(*(getattr(self, f.name) or f"{stream}.{f.name}" for f in fields(self)))
+
+    @property
+    def inputs(self) -> dict[Input, str]:
+        return {"edges": self.edges, "nodes": self.nodes, "labels": self.labels}

@@ -1,0 +1,1 @@
+"""Event-time windowing. Nothing here does I/O or reads a clock."""

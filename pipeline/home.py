@@ -62,8 +62,8 @@ class Home:
         config = self.config(overrides)
         if config.stream.source not in ("", recording.name):
             raise ConfigError(
-                f"{self.folder} is the home of {config.stream.source}, and a home holds one stream. "
-                f"Give {recording.name} another with --home."
+                f"{self.folder} is the home of {config.stream.source}, and a home holds one "
+                f"stream. Give {recording.name} another with --home."
             )
         ours, its = config.rules, to_config(merge(recording.preset), recording.name).rules
         for key, agrees in {

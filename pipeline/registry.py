@@ -124,7 +124,8 @@ class Registry:
 
         if version not in (known := [each.version for each in self.versions()]):
             raise ConfigError(
-                f"{self._name} has no model version {version}. It has: {', '.join(known) or 'none'}."
+                f"{self._name} has no model version {version}. "
+                f"It has: {', '.join(known) or 'none'}."
             )
         with self._explaining(), tempfile.TemporaryDirectory() as scratch:
             source = self._client.get_model_version_download_uri(self._name, version)

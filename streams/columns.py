@@ -1,7 +1,7 @@
 """The input records as Arrow tables, which is how they travel once decoded. Times are ticks."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import pyarrow as pa
@@ -48,11 +48,11 @@ class FeatureNames:
     categories: tuple[str, ...] = ()
 
 
-def build(kind: Input, **columns: Any) -> pa.Table:
+def build(kind: Input, /, **columns: Any) -> pa.Table:
     """Make a table of inputs. Left out, the origin is the row's number, features are empty
     and anything else is null."""
     rows = len(columns["id"])
-    no_features = pa.ListArray.from_arrays(np.zeros(rows + 1, np.int32), pa.nulls(0))
+    no_features = pa.repeat(pa.scalar([], pa.list_(pa.null())), rows)
     columns = {
         "partition": np.zeros(rows, np.int32),
         "offset": np.arange(rows),
@@ -74,6 +74,11 @@ def _array(values: Any, dtype: pa.DataType) -> Any:
 def array(table: pa.Table, name: str) -> NDArray[Any]:
     """One column as NumPy. A null number becomes NaN."""
     return table[name].to_numpy()
+
+
+def id_bytes(table: pa.Table) -> list[bytes]:
+    """The ids as Kafka keys."""
+    return cast(list[bytes], table["id"].cast(pa.binary()).to_pylist())
 
 
 def to_lists(matrix: NDArray[Any]) -> pa.Array:

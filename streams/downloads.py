@@ -3,6 +3,7 @@
 import os
 import ssl
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -26,7 +27,7 @@ def download(url: str, target: Path, sha256: str | None = None) -> None:
     pooch.get_logger().setLevel("WARNING")
     # Unlike requests' own bundle, the system's holds the certificate of a company's proxy.
     trusted = os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile
-    downloader = pooch.HTTPDownloader(timeout=20, verify=trusted or True)
+    downloader: Any = pooch.HTTPDownloader(timeout=20, verify=trusted or True)
     try:
         pooch.retrieve(url, sha256, target.name, target.parent, downloader=downloader)
     except ValueError as error:

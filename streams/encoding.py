@@ -61,5 +61,5 @@ def _by_name(rows: pa.Table, names: FeatureNames) -> Any:
     keys = names.numbers + names.categories
     if not keys:
         return repeat(None)
-    values = zip(rows["numbers"].to_pylist(), rows["categories"].to_pylist(), strict=True)
+    values: Any = zip(rows["numbers"].to_pylist(), rows["categories"].to_pylist(), strict=True)
     return [dict(zip(keys, numbers + categories, strict=True)) for numbers, categories in values]

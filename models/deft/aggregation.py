@@ -1,8 +1,8 @@
 """The aggregation module, which makes the paper's variants: DEFT-T, DEFT-GAT and DEFT-MLP."""
 
 from torch import Tensor, nn
-from torch_geometric.nn import GATConv, TransformerConv
 
+from ..pyg import GATConv, TransformerConv
 from ..settings import DeftSettings
 from .graph import Graph
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.utils import add_self_loops, coalesce, remove_self_loops, to_undirected
+
+from ..pyg import add_self_loops, coalesce, remove_self_loops, to_undirected
 
 
 class Graph:

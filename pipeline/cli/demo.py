@@ -48,7 +48,7 @@ def _describe(report: "Report") -> str:
     return f"""
 Data       {report.data}
 Transport  {_TRANSPORTS[report.transport]}
-{notes}Model      DEFT-T, version {report.model}, trained on {report.device} with split {report.split}
+{notes}Model      DEFT-T, version {report.model}, trained on {report.device}, split {report.split}
 Counts     {report.edges:,} edges in, {report.scores:,} scores out, in {report.windows} windows
            {report.alerts:,} alerts, {report.rejected:,} rejected records
 Time       {report.seconds:.0f} s

@@ -73,7 +73,7 @@ def train(
             "validation": quality,
         },
         as_json,
-        f"Registered model version {version}, trained on {trained.device} with split {trained.split}.\n"
+        f"Registered model version {version}: split {trained.split}, on {trained.device}.\n"
         f"Validation: PR-AUC {quality['pr_auc']:.3f} (base rate {quality['base_rate']:.3f}), "
         f"minority F1 {quality['minority_f1']:.3f} at threshold {detector.threshold:.3f}.\n"
         + (

@@ -68,7 +68,8 @@ def worker(
         typer.Option(
             "--from",
             metavar="earliest|latest|TIME",
-            help="Where to start if there is no offset to go on from. TIME is when Kafka got a record.",
+            help="Where to start if there is no offset to go on from. "
+            "TIME is that of Kafka's record timestamps.",
         ),
     ] = None,
     home: HomeOption = DEFAULT_HOME,
@@ -96,8 +97,9 @@ def worker(
     show(
         totals,
         as_json,
-        f"Committed {totals.windows:,} windows: {totals.scores:,} scores, {totals.alerts:,} alerts, "
-        f"{totals.late:,} late, {totals.duplicates:,} duplicates, {totals.rejected:,} rejected.",
+        f"Committed {totals.windows:,} windows: {totals.scores:,} scores, "
+        f"{totals.alerts:,} alerts, {totals.late:,} late, {totals.duplicates:,} duplicates, "
+        f"{totals.rejected:,} rejected.",
     )
 
 

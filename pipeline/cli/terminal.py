@@ -20,7 +20,7 @@ _PROGRESS_EVERY_S = 5
 def show_logs() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%H:%M:%S"))
-    log.addHandler(handler)
+    log.handlers = [handler]
     log.setLevel(logging.INFO)
     log.propagate = False
     # These log every retry, with tracebacks. What matters reaches the user as our own message.

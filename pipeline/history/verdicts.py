@@ -25,13 +25,17 @@ class Revision:
     before: NDArray[np.int8]
 
 
+def label_codes(labels: pa.Table) -> NDArray[np.int8]:
+    """1, 0, or UNLABELLED for a withdrawal."""
+    return labels["label"].fill_null(pa.scalar(UNLABELLED, pa.int8())).to_numpy()
+
+
 def revise(table: Table, labels: pa.Table) -> Revision:
     """Weigh labels, sorted by `known_at`, against those in `table`, which is left as it is."""
     keys = hash_ids(labels["id"])
     last = np.sort(last_of_each(keys))
     labels, records = labels.take(last), table.get(keys[last])
-    label = labels["label"].fill_null(UNLABELLED).to_numpy()
-    known_at = columns.array(labels, "known_at")
+    label, known_at = label_codes(labels), columns.array(labels, "known_at")
     news = (known_at > records["known_at"]) | (
         (known_at == records["known_at"]) & (label != records["label"])
     )

@@ -12,6 +12,7 @@ from ...models.snapshot import UNLABELLED
 from ...streams import columns
 from ...streams.windows.spec import NEVER
 from ..history.keys import Keys, hash_ids
+from ..history.verdicts import label_codes
 
 _LABEL = np.dtype([("key", "u8"), ("known_at", "i8"), ("window", "i8"), ("label", "i1")])
 
@@ -25,7 +26,7 @@ class Truth:
         for rows in labels:
             rows = rows.filter(pc.field("kind") == task)
             parts.append(part := np.empty(len(rows), _LABEL))
-            part["key"], part["label"] = hash_ids(rows["id"]), rows["label"].fill_null(UNLABELLED)
+            part["key"], part["label"] = hash_ids(rows["id"]), label_codes(rows)
             part["known_at"], part["window"] = (
                 columns.array(rows, n) for n in ("known_at", "window")
             )

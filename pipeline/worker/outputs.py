@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...streams.columns import id_bytes
 from ...streams.encoding import Encoder, encode
 from ...streams.kafka.publishing import Messages
 from ...streams.records import Rejected
@@ -18,8 +19,8 @@ def outputs(
     alerts = scores.filter(pc.field("alert"))
     summaries = [each.summary for each in outcomes if each.summary]
     return [
-        Messages(topics.scores, encoder.scores(scores), _keys(scores)),
-        Messages(topics.alerts, encoder.alerts(alerts), _keys(alerts)),
+        Messages(topics.scores, encoder.scores(scores), id_bytes(scores)),
+        Messages(topics.alerts, encoder.alerts(alerts), id_bytes(alerts)),
         Messages(
             topics.windows, list(map(encode, summaries)), [b"%d" % each.shard for each in summaries]
         ),
@@ -45,7 +46,3 @@ def refuse_conflicts(conflicts: pa.Table, topic: str, encoder: Encoder) -> list[
         )
         for row, value in zip(origins, encoder.inputs("edges", conflicts), strict=True)
     ]
-
-
-def _keys(scores: pa.Table) -> list[bytes]:
-    return [key or b"" for key in scores["id"].cast(pa.binary()).to_pylist()]

@@ -29,7 +29,7 @@ def find_position(
     topics: list[str],
     start_ms: float | None,
 ) -> Position:
-    """`start_ms` is the worker's `--from`. It counts only where there is no offset to go on from."""
+    """`start_ms` is the worker's `--from`, which counts only where no offset can be used."""
     commit, offsets = checkpoint, checkpoint.progress.offsets if checkpoint else {}
     if checkpoint is not None:
         _finish(checkpoint, archive)
@@ -37,7 +37,7 @@ def find_position(
         commit, offsets = archive.commit(archive.length() - 1), {}
         if commit and commit.progress.offsets and start_ms is None:
             raise StorageError(
-                f"The archive at {archive} is ahead of the checkpoint in Kafka at {cluster.bootstrap}: "
+                f"The archive at {archive} is ahead of the checkpoint at {cluster.bootstrap}: "
                 "this is another cluster, or its topics were deleted. To go on from the archive's "
                 "state, run `worker --from earliest` once. To start afresh, move the archive away."
             )
@@ -80,7 +80,7 @@ def _finish(checkpoint: Commit, archive: Archive) -> None:
         belongs = published.encode() == checkpoint.encode()
     if not belongs:
         raise StorageError(
-            f"The archive at {archive} lacks commit {checkpoint.sequence}, which Kafka's checkpoint "
+            f"The archive at {archive} lacks commit {checkpoint.sequence}, which the checkpoint "
             "names. Point storage.archive at the stream's own archive, or start a new stream "
             "under another stream.name."
         )

@@ -123,6 +123,8 @@ class _AsFetched(faust.Schema):
 
 
 class _App(faust.App):
+    logger = logging.getLogger("faust")
+
     class BootStrategy(faust.App.BootStrategy):
         enable_kafka_producer = False  # its sends bypass our transaction
 

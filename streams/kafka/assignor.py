@@ -14,7 +14,7 @@ _STARTED = time.time_ns().to_bytes(8, "big")
 class SoleOwnerAssignor(AbstractPartitionAssignor):
     """The member that started first gets every partition, so a newcomer takes nothing away."""
 
-    name = "deftstream-sole-owner"  # pyright: ignore[reportAssignmentType]
+    name = "deftstream-sole-owner"  # pyright: ignore[reportAssignmentType, reportIncompatibleMethodOverride]
 
     @classmethod
     def assign(

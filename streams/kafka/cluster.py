@@ -5,8 +5,9 @@ from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError, TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
+from kafka.structs import TopicPartition
 
 from ..errors import BrokerError
 from ..topics import Topics
@@ -47,8 +48,8 @@ class Cluster:
             counts = _count_partitions(admin, topics)
         if missing := [topic for topic in topics if topic not in counts]:
             raise BrokerError(
-                f"Kafka at {self.bootstrap} has no topic {missing[0]}. Check the name; deftstream's "
-                "own topics are created by `deftstream up`, `replay` and `worker`."
+                f"Kafka at {self.bootstrap} has no topic {missing[0]}. Check the name. The "
+                "stream's own are created by `deftstream up`, `replay` and `worker`."
             )
         return [TopicPartition(topic, n) for topic in topics for n in range(counts[topic])]
 

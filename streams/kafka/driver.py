@@ -39,6 +39,8 @@ class Fetch(NamedTuple):
 
 
 class _Thread(stock.AIOKafkaConsumerThread):
+    logger = logging.getLogger("faust")
+
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
         return aiokafka.AIOKafkaConsumer(
             **transport.cluster.options,
@@ -81,6 +83,8 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
 
 class Consumer(stock.Consumer):
+    logger = logging.getLogger("faust")
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._number = 0

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from kafka import KafkaConsumer, TopicPartition
+from kafka import KafkaConsumer
+from kafka.structs import TopicPartition
 
 from ..windows.intake import Offsets
 from .cluster import Cluster

@@ -64,8 +64,8 @@ class Replay:
         def before(kind: Input, ticks: int) -> Messages:
             first, sent[kind] = sent[kind], int(np.searchsorted(times[kind], ticks))
             part = rows[kind].slice(first, sent[kind] - first)
-            keys = part["id"].cast(pa.binary()).to_pylist()
-            return Messages(topics.inputs[kind], self.encoder.inputs(kind, part), keys)
+            values = self.encoder.inputs(kind, part)
+            return Messages(topics.inputs[kind], values, columns.id_bytes(part))
 
         try:
             async with new_producer(cluster) as producer:

@@ -66,7 +66,7 @@ class CsvFile:
         types = dict.fromkeys(names, pa.string()) | dict.fromkeys(self._extra, pa.float32())
         try:
             self._table = csv.read_csv(
-                pa.BufferReader(data),
+                io.BytesIO(data),
                 csv.ReadOptions(
                     column_names=list(types), skip_rows=self._header_lines, use_threads=False
                 ),

@@ -60,7 +60,7 @@ class Simulation:
 
         # Ids follow time, so that they give nothing away.
         order = np.argsort(time, kind="stable")
-        time, payments = time[order], _Payments(*(column[order] for column in payments))
+        time, payments = time[order], _Payments._make(column[order] for column in payments)
         ids = np.arange(1, len(time) + 1)
         return Recording(
             "simulated",

@@ -1,0 +1,43 @@
+# The first Python of 3.11 or later, unless you name one: make demo PYTHON=/path/to/python
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint format constraints
+
+demo: $(VENV)/.installed
+	$(BIN)/deftstream demo
+
+test: lint
+	@# Tests never download. Without the jars, the broker's tests skip, or fail under CI=true.
+	-$(BIN)/python -m deftstream.streams.broker.jars
+	$(BIN)/pytest
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright --pythonpath $(BIN)/python
+
+format: $(VENV)/.installed-dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+# Pins what is installed now, but for torch and what comes with it: a user's own build must serve.
+constraints:
+	echo "# The versions that the tests last passed with. Written by \`make constraints\`." > constraints.txt
+	$(BIN)/python -m pip freeze --exclude-editable | grep == \
+		| grep -viE '^(torch|triton|nvidia.*|cuda.*|sympy|mpmath|networkx|setuptools)==' >> constraints.txt
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "deftstream needs Python 3.11 or later." >&2; exit 2; }
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 2; }
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[dev]'
+	@touch $@ $(VENV)/.installed

@@ -1,0 +1,28 @@
+"""The one place that imports PyTorch Geometric.
+
+PyG 2.8 calls `torch.jit.script` on two pooling classes as it is imported, and torch 2.16 has
+dropped that function. Left as plain Python those classes work the same, so a stand-in is lent
+for the length of the import.
+"""
+
+import torch
+
+if _lent := not hasattr(torch.jit, "script"):
+    torch.jit.__dict__["script"] = lambda definition: definition
+try:
+    from torch_geometric.data import Data
+    from torch_geometric.nn import GATConv, TransformerConv
+    from torch_geometric.utils import add_self_loops, coalesce, remove_self_loops, to_undirected
+finally:
+    if _lent:
+        del torch.jit.__dict__["script"]
+
+__all__ = [
+    "Data",
+    "GATConv",
+    "TransformerConv",
+    "add_self_loops",
+    "coalesce",
+    "remove_self_loops",
+    "to_undirected",
+]

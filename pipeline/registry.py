@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # we report its errors ourselves
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
 
 from mlflow import MlflowClient
@@ -168,5 +168,7 @@ class Registry:
         try:
             yield
         except (MlflowException, SQLAlchemyError) as error:
-            cause = str(error).splitlines()[0]
-            raise StorageError(f"MLflow failed: {cause} Check storage.mlflow.") from error
+            root: BaseException = error
+            while root.__cause__:
+                root = root.__cause__
+            raise StorageError(f"MLflow failed ({root}). Check storage.mlflow.") from error

@@ -53,7 +53,8 @@ def find_position(
                 if topic in offsets
                 else start[topic][partition]
             )
-            if not first <= offset <= (end := latest[topic][partition]) and topic in offsets:
+            end = latest[topic][partition]
+            if topic in offsets and not first <= offset <= end:
                 gap = (
                     f"{topic}, partition {partition}: the next offset to read is {offset}, but "
                     f"Kafka holds only {first} to {end}. Retention, or somebody, deleted records."

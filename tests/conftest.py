@@ -1,0 +1,84 @@
+"""Fixtures. They import late, so that the model tests run without Kafka's or MLflow's packages."""
+
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+
+for name in [name for name in os.environ if name.startswith("DEFTSTREAM_")]:
+    if name not in ("DEFTSTREAM_DATA", "DEFTSTREAM_CACHE"):
+        del os.environ[name]
+os.environ["DEFTSTREAM_OFFLINE"] = "1"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("there is no CUDA device")
+
+
+@pytest.fixture(scope="session")
+def dataset():
+    """Returns the folder of a published dataset, or skips the test."""
+
+    def find(name):
+        folder = Path(os.environ.get("DEFTSTREAM_DATA", "unset"), name)
+        if not folder.is_dir():
+            pytest.skip(f"DEFTSTREAM_DATA does not name a folder that holds {name}/")
+        return folder
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def kafka_jars():
+    from deftstream.streams.broker import jars
+    from deftstream.streams.errors import UnavailableError
+
+    try:
+        return jars.gather(jars.pinned())
+    except UnavailableError as error:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def cluster(kafka_jars, tmp_path_factory):
+    """A real Apache Kafka, which the tests share under stream names of their own."""
+    from deftstream.streams.broker.local import LocalBroker
+    from deftstream.streams.kafka.cluster import Cluster
+
+    broker = LocalBroker(tmp_path_factory.mktemp("kafka"))
+    yield Cluster(broker.start())
+    broker.stop()
+
+
+@pytest.fixture
+def stream():
+    return f"test-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture(scope="session")
+def recording():
+    from deftstream.streams.sources.simulated import Simulation
+
+    return Simulation(days=20, edges_per_day=300).record()
+
+
+@pytest.fixture(scope="session")
+def model(recording):
+    """A small DEFT-T, trained a little on `recording`."""
+    from tests.support import config_for, fit
+
+    return fit(recording, config_for(recording))
+
+
+@pytest.fixture
+def cli(tmp_path, capfd, monkeypatch):
+    from tests.commands import Cli
+
+    monkeypatch.chdir(tmp_path)
+    return Cli(tmp_path / "home", capfd, monkeypatch)

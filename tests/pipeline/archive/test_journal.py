@@ -1,0 +1,99 @@
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from deftstream.pipeline import offline
+from deftstream.pipeline.archive import journal
+from deftstream.pipeline.archive.archive import Archive
+from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.archive.reading import ArchivedPast
+from deftstream.pipeline.training.examples import prepare
+from deftstream.pipeline.training.train import fit_model
+from deftstream.streams.errors import ConfigError, StorageError
+from deftstream.streams.windows.intake import Progress
+from deftstream.streams.windows.windower import Windower
+from tests.support import config_for, scores_of
+
+
+@pytest.fixture
+def config(recording):
+    return config_for(recording)
+
+
+@pytest.fixture
+def archive(tmp_path, config):
+    return Archive(str(tmp_path / "archive"), config.axis)
+
+
+def step(archive, config, model, recording, start, stop):
+    """As a new process: resume, take in the records of a span of time, and stage a commit."""
+    last = archive.commit(archive.length() - 1)
+    writer, windower = journal.Journal(archive, config, model), Windower(config.spec)
+    if last:
+        windower.close(last.progress.first_open)
+        writer.resume(last, windower)
+    for kind, time in (("edges", pc.field("time")), ("labels", pc.field("known_at"))):
+        windower.add(
+            kind,
+            windower.place(kind, getattr(recording, kind).filter((time >= start) & (time < stop))),
+        )
+    outcomes = [writer.engine.step(each) for each in windower.close(config.spec.index(stop))]
+    return writer.stage(outcomes, [], Progress({}, windower.first_open), windower)
+
+
+@pytest.mark.parametrize("snapshot_every", [5, 1_000])
+def test_resuming_after_every_commit_changes_no_score(
+    archive, config, model, recording, monkeypatch, tmp_path, snapshot_every
+):
+    monkeypatch.setattr(journal, "SNAPSHOT_EVERY_STEPS", snapshot_every)
+    stride = config.spec.length * 2 // 5  # so that most commits are inside a window
+    for start in range(config.spec.start(0), config.spec.start(12), stride):
+        archive.publish(commit := step(archive, config, model, recording, start, start + stride))
+
+    expected = scores_of(recording, config, model).filter(pc.field("window") < 12)
+    stored = query(archive, 'SELECT id, score FROM scores ORDER BY "window", time, id')
+    assert stored == expected.select(["id", "score"])
+    assert (commit.snapshot is not None) == (snapshot_every == 5)
+    working = {
+        str(path.relative_to(tmp_path / "archive")) for path in tmp_path.glob("**/working/*")
+    }
+    assert working == set(commit.working_files)
+
+
+def test_readers_see_a_commit_only_once_it_is_published(archive, config, model, recording):
+    commit = step(archive, config, model, recording, 0, config.spec.start(2))
+    assert len(query(archive, "FROM scores")) == 0
+    archive.publish(commit)
+    archive.publish(commit)
+    assert len(query(archive, "FROM scores")) == 600
+
+
+def test_archive_holds_every_input_and_trains_the_same_model(
+    archive, config, model, recording, tmp_path
+):
+    offline.score_into(archive, recording, config, model)
+    counts = query(archive, "SELECT (SELECT count(*) FROM edges), (SELECT count(*) FROM labels)")
+    assert [column[0].as_py() for column in counts] == [len(recording.edges), len(recording.labels)]
+    assert query(archive, "SELECT time FROM edges").schema.types == [pa.timestamp("us", "UTC")]
+    again = fit_model(
+        prepare(ArchivedPast.open(archive, config.fingerprint), config, tmp_path), config
+    )
+    assert again.detector.threshold == model.detector.threshold
+
+
+def test_state_is_refused_under_other_settings(archive, config, model, recording):
+    offline.score_into(archive, recording, config, model)
+    other = config_for(recording, history={"half_lives": [2]})
+    with pytest.raises(ConfigError, match=r"history.half_lives was \[1.0, 7.0, 30.0\]"):
+        step(archive, other, model, recording, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("{", "is damaged"), ('{"v": 2}', "format version 2")]
+)
+def test_unreadable_manifest_is_named(archive, config, model, recording, tmp_path, text, message):
+    offline.score_into(archive, recording, config, model)
+    [manifest] = tmp_path.glob("**/manifests/*")
+    manifest.write_text(text)
+    with pytest.raises(StorageError, match=f"{manifest.name}.*{message}"):
+        query(archive, "FROM scores")

@@ -1,0 +1,70 @@
+import re
+import tomllib
+
+import pytest
+
+from deftstream.pipeline.config.config import Config
+from deftstream.pipeline.config.reading import to_config
+from deftstream.pipeline.config.writing import render
+from deftstream.pipeline.home import Home
+from deftstream.streams.errors import ConfigError
+from deftstream.streams.times import SECOND
+from tests.support import STEPS, config_of
+
+
+@pytest.mark.parametrize(
+    "chosen", [{}, STEPS, {"topics": {"edges": 'a"b\\é'}, "nodes": {"features": 3}}]
+)
+def test_written_file_reads_back_as_it_is_and_with_every_default_uncommented(chosen):
+    text = render(config := config_of(chosen), chosen)
+    for variant in (text, re.sub(r"^# (\w+ = )", r"\1", text, flags=re.M)):
+        assert to_config(tomllib.loads(variant), "file") == config
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"window": {"lenght": "1d"}}, "no setting window.lenght. Did you mean length?"),
+        ({"window": {"length": "1 fortnight"}}, "window.length: '1 fortnight' is not a duration"),
+        ({"window": {"length": "0s"}}, "window.length must be more than 0"),
+        ({"window": 3}, "window: Expected `object`"),
+        ({"kafka": {"partitions": "four"}}, "kafka.partitions: Expected `int`"),
+        ({"kafka": {"bootstrap": "http://x:1"}}, "kafka: bootstrap must look like"),
+        ({"model": {"hidden": 10}}, "model: hidden (10) must be a multiple"),
+        ({"train": {"split": "70"}}, "train.split: '70' is not two"),
+        ({"history": {"evict_after": "1d"}}, "at least history.label_horizon"),
+        ({"edges": {"message": {"timezone": "Mars/Olympus"}}}, "is no known zone"),
+        ({"topics": {"scores": "deftstream.edges"}}, "a name of its own"),
+        (STEPS | {"window": {"length": "1d"}}, "not a whole number of steps"),
+        ({"version": 2}, "format version 2"),
+    ],
+)
+def test_bad_setting_is_refused_by_name(settings, message):
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        config_of(settings)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_environment_overrides_the_file(tmp_path, monkeypatch, encoding):
+    home = Home(tmp_path)
+    home.config_file.write_text('[window]\r\nlength = "1h"\r\ngrace = "1s"', encoding)
+    monkeypatch.setenv("DEFTSTREAM_WINDOW__LENGTH", "30s")
+    monkeypatch.setenv("DEFTSTREAM_STREAM__NAME", "007")
+    monkeypatch.setenv("DEFTSTREAM_MODEL__SCALES", "[1, 2.5]")
+    monkeypatch.setenv("DEFTSTREAM_EDGES__MESSAGE__TIME_UNIT", "ms")
+    config = home.config()
+    assert (config.spec.length, config.spec.grace) == (30 * SECOND, SECOND)
+    assert (config.stream.name, config.model.scales, config.axis.unit) == ("007", (1, 2.5), "ms")
+
+
+def test_misspelt_variable_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("DEFTSTREAM_KAFKA__BOOTSTRAPS", "x:1")
+    with pytest.raises(ConfigError, match="DEFTSTREAM_KAFKA__BOOTSTRAPS: there is no setting"):
+        Home(tmp_path).config()
+
+
+def test_fingerprint_ignores_spelling_and_settings_that_change_no_feature():
+    same = config_of(window={"length": "24h", "origin": 0, "grace": "5m"}, model={"hidden": 8})
+    assert (
+        same.fingerprint == Config().fingerprint != config_of(window={"length": "25h"}).fingerprint
+    )

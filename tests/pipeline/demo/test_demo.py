@@ -1,0 +1,69 @@
+import signal
+import subprocess
+
+import pytest
+
+from deftstream.pipeline.home import Home
+from tests import plain_client
+from tests.commands import QUICK
+
+
+def test_demo_on_bitcoin_otc(dataset, kafka_jars, cli):
+    dataset("bitcoin-otc")
+    report = cli.json("demo")
+    assert (report["data"], report["transport"], report["scores"]) == (
+        "bitcoin-otc",
+        "kafka",
+        35_592,
+    )
+    unseen = report["unseen"]
+    assert (unseen["first_window"], unseen["scores"], unseen["illicit"]) == (80, 6_384, 1_047)
+    assert unseen["pr_auc"] >= 0.70
+    assert Home(cli.home).broker.bootstrap is None
+
+    try:
+        streamed = plain_client.values(cli.json("up")["bootstrap"], "deftstream.scores")
+    finally:
+        cli.json("down")
+    cli.json("score", "bitcoin-otc", "--out", "offline.csv")
+    offline = {
+        row["id"]: row["score"]
+        for row in cli.json("query", "SELECT id::TEXT AS id, score FROM 'offline.csv'")
+    }
+    assert sorted(int(each["id"]) for each in streamed) == list(range(1, 35_593))
+    assert max(abs(each["score"] - offline[each["id"]]) for each in streamed) <= 1e-5
+
+
+def test_demo_falls_back_says_why_runs_again_and_spares_later_work(cli, tmp_path):
+    nothing = str(tmp_path / "nothing")
+    cli.setenv(QUICK | {"DEFTSTREAM_DATA": nothing, "DEFTSTREAM_CACHE": nothing})
+    cli.setenv({"DEFTSTREAM_STORAGE__ARCHIVE": nothing})
+    # In a process of its own: MLflow keeps its database open, and the next demo deletes that.
+    report, _ = cli.spawn("demo", stdout=subprocess.PIPE).communicate()
+    assert "Data       simulated\nTransport  in process" in report
+    assert "soc-sign-bitcoinotc.csv not found" in report
+    assert "Kafka's jars cannot be had" in report
+    assert not (tmp_path / "nothing").exists()
+
+    again = cli.json("demo", "--no-kafka")
+    assert (again["scores"], again["model"], len(again["fallbacks"])) == (80_000, "1", 1)
+    cli.json("train", "simulated", "--split", "3/3")
+    assert "holds work of yours" in cli.refusal("demo")
+
+
+@pytest.mark.parametrize(
+    ("number", "during"), [(signal.SIGINT, "Joining the group"), (signal.SIGTERM, "Training")]
+)
+def test_interrupted_demo_leaves_nothing_running(kafka_jars, cli, number, during):
+    cli.setenv(QUICK)
+    broker = Home(cli.home).broker
+    with cli.spawn("demo", stderr=subprocess.PIPE) as demo:
+        try:
+            assert any(during in line for line in demo.stderr)
+            assert broker.bootstrap
+            demo.send_signal(number)
+            assert "Traceback" not in demo.communicate(timeout=60)[1]
+            assert (demo.returncode, broker.bootstrap) == (130, None)
+        finally:
+            demo.kill()
+            broker.stop()

@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import pyarrow.compute as pc
+import pytest
+
+from deftstream.models.errors import ModelError
+from deftstream.models.snapshot import UNLABELLED
+from deftstream.pipeline.past import RecordedPast
+from deftstream.pipeline.training.examples import prepare
+from deftstream.streams.errors import ConfigError
+from tests.support import STEPS, config_for, config_of, fit, recording_of
+
+
+def saved(model, folder):
+    folder.mkdir()
+    model.save(folder)
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def flipped(recording, rows):
+    labels = pc.if_else(rows, pc.subtract(1, recording.labels["label"]), recording.labels["label"])
+    return replace(recording, labels=recording.labels.set_column(2, "label", labels.cast("int8")))
+
+
+def test_flipping_every_test_label_changes_no_byte_of_the_model(recording, model, tmp_path):
+    config = config_for(recording)
+    in_test = pc.greater_equal(recording.edges["time"], config.spec.start(9))
+    again = fit(flipped(recording, in_test), config)
+    assert saved(again, tmp_path / "again") == saved(model, tmp_path / "first")
+
+
+def test_labels_known_after_the_first_test_window_are_not_used(recording, model, tmp_path):
+    config, known_at = config_for(recording), recording.labels["known_at"]
+    first = saved(model, tmp_path / "first")
+    late = fit(flipped(recording, pc.greater_equal(known_at, config.spec.start(10))), config)
+    timely = fit(flipped(recording, pc.greater_equal(known_at, config.spec.start(9))), config)
+    assert saved(late, tmp_path / "late") == first != saved(timely, tmp_path / "timely")
+
+
+def test_node_counts_only_until_its_label_has_been_applied(tmp_path):
+    config = config_of(STEPS, stream={"task": "node"}, train={"split": "2/2"})
+    recording = recording_of(
+        nodes=[("a", step, []) for step in range(4)], labels=[("node", "a", 1, 2)]
+    )
+    examples = prepare(RecordedPast(recording, config.spec), config, tmp_path)
+    assert [each.y.item() for each in (*examples.train, *examples.validation)] == [
+        1,
+        1,
+        UNLABELLED,
+        UNLABELLED,
+    ]
+
+
+def test_split_that_is_too_long_is_refused(recording):
+    with pytest.raises(ConfigError, match="needs 21 windows, but simulated spans 20"):
+        fit(recording, config_for(recording, train={"split": "20/1"}))
+
+
+def test_one_class_is_refused(recording):
+    licit = replace(recording, labels=recording.labels.filter(pc.field("label") == 0))
+    with pytest.raises(ModelError, match="training windows hold 0 illicit"):
+        fit(licit, config_for(recording))

@@ -1,0 +1,105 @@
+"""The Faust app and its driver, with a processor that only takes notes."""
+
+import asyncio
+import copy
+import os
+import time
+
+import psutil
+import pytest
+
+from deftstream.streams.kafka import app, assignor
+from deftstream.streams.kafka.transactions import Interrupted
+from tests import plain_client
+
+
+class Notes:
+    def __init__(self, topic, start=0):
+        self.start = {topic: {0: start, 1: 0}}
+        self.values, self.polls, self.recoveries, self.flushes = [], [], 0, 0
+        self.failure = None
+
+    async def recover(self):
+        self.values, self.recoveries = [], self.recoveries + 1
+        return copy.deepcopy(self.start)
+
+    async def process(self, poll):
+        self.polls.append(poll)
+        self.values += [int(value) for batch in poll.batches for value in batch.values]
+        if self.values and self.failure:
+            failure, self.failure = self.failure, None
+            raise failure
+
+    async def flush(self):
+        self.flushes += 1
+
+
+async def run_until(cluster, group, topic, notes, condition):
+    stop, deadline = asyncio.Event(), time.monotonic() + 60
+    running = asyncio.create_task(app.run(cluster, group, [topic], notes, stop))
+    while not (running.done() or condition()):
+        assert time.monotonic() < deadline
+        await asyncio.sleep(0.05)
+    listening = [c for c in psutil.Process(os.getpid()).net_connections() if c.status == "LISTEN"]
+    assert not listening, "Faust's web server must be off"
+    stop.set()
+    await running
+
+
+@pytest.fixture
+def numbers(cluster, topics):
+    plain_client.send(cluster.bootstrap, topics.edges, [b"%d" % n for n in range(5_000)])
+    return topics.edges
+
+
+def test_whole_fetches_arrive_from_where_the_processor_says(cluster, stream, numbers):
+    notes = Notes(numbers, start=1_000)
+    idle = lambda: len(notes.values) >= 4_000 and not notes.polls[-1].batches  # noqa: E731
+    asyncio.run(run_until(cluster, stream, numbers, notes, idle))
+    assert notes.values == list(range(1_000, 5_000))
+    assert len(notes.polls) < 20
+    assert notes.polls[-1].positions == notes.polls[-1].ends == {numbers: {0: 5_000, 1: 0}}
+    assert (notes.recoveries, notes.flushes) == (1, 1)
+
+
+def test_interruption_leads_to_recovery_and_a_second_reading(cluster, stream, numbers):
+    notes = Notes(numbers)
+    notes.failure = Interrupted("A test.")
+    again = lambda: notes.recoveries == 2 and len(notes.values) >= 5_000  # noqa: E731
+    asyncio.run(run_until(cluster, stream, numbers, notes, again))
+    assert notes.values == list(range(5_000))
+
+
+def test_processors_error_stops_the_app_and_nothing_is_flushed(cluster, stream, numbers):
+    notes = Notes(numbers)
+    notes.failure = ZeroDivisionError()
+    with pytest.raises(ZeroDivisionError):
+        asyncio.run(run_until(cluster, stream, numbers, notes, lambda: False))
+    assert notes.flushes == 0
+
+
+def test_second_member_stands_by_until_the_first_leaves(cluster, stream, numbers, monkeypatch):
+    first, second = Notes(numbers), Notes(numbers)
+
+    def rebalanced():
+        assert second.recoveries == 0
+        return first.recoveries >= 2 and len(first.values) >= 5_000
+
+    # In one process the members share a start time, so tell them apart by their threads.
+    starts = {}
+
+    def subscription(topics):
+        started = starts.setdefault(asyncio.get_running_loop(), len(starts))
+        return assignor.Subscription(0, list(topics), bytes([started]))
+
+    monkeypatch.setattr(assignor.SoleOwnerAssignor, "metadata", subscription)
+
+    async def scenario():
+        owner = asyncio.create_task(run_until(cluster, stream, numbers, first, rebalanced))
+        while not (first.recoveries or owner.done()):
+            await asyncio.sleep(0.05)
+        await run_until(cluster, stream, numbers, second, lambda: len(second.values) >= 5_000)
+        await owner
+
+    asyncio.run(scenario())
+    assert first.values == second.values == list(range(5_000))

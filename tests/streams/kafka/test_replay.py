@@ -1,0 +1,39 @@
+import asyncio
+import time
+
+from deftstream.streams.encoding import Encoder
+from deftstream.streams.kafka.replay import Replay
+from deftstream.streams.times import TimeAxis
+from deftstream.streams.windows.spec import WindowSpec
+from tests import plain_client
+from tests.support import recording_of
+
+SPEC, ENCODER = WindowSpec(10, grace=2), Encoder(TimeAxis("step"))
+RECORDING = recording_of(
+    [(str(time), "a", "b", time, None) for time in (35, 11, 12, 25)],
+    [("edge", "11", 1, known_at) for known_at in (0, 21, 99)],
+)
+
+
+def test_replay_is_held_until_its_last_window_can_close(cluster, topics):
+    sent = asyncio.run(Replay(RECORDING, SPEC, ENCODER, range(1, 3)).run(cluster, topics))
+    assert sent == {"edges": 3, "nodes": 0, "labels": 2}
+    records = plain_client.values(cluster.bootstrap, topics.edges)
+    assert records[0] == {"watermark": 10, "hold": True}
+    assert [each for each in records if "hold" not in each and "id" not in each] == [
+        {"watermark": 32}
+    ] * 2
+    assert sorted(each["id"] for each in records if "id" in each) == ["11", "12", "25"]
+
+
+def test_consecutive_ranges_send_every_record_once():
+    parts = [Replay(RECORDING, SPEC, ENCODER, windows) for windows in (range(1, 2), range(2, 4))]
+    assert [part.rows("edges")["time"].to_pylist() for part in parts] == [[11, 12], [25, 35]]
+    assert [part.rows("labels")["known_at"].to_pylist() for part in parts] == [[0], [21, 99]]
+
+
+def test_speed_paces_the_replay(cluster, topics):
+    began = time.monotonic()
+    sent = asyncio.run(Replay(RECORDING, SPEC, ENCODER, range(1, 4), speed=30).run(cluster, topics))
+    assert time.monotonic() - began >= 1
+    assert sent == {"edges": 4, "nodes": 0, "labels": 3}

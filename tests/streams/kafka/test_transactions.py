@@ -1,0 +1,32 @@
+import asyncio
+
+import pytest
+
+from deftstream.streams.kafka.publishing import Messages, publish
+from deftstream.streams.kafka.transactions import Interrupted, Transactor
+from tests import plain_client
+
+
+def test_new_writer_gets_the_last_checkpoint_and_shuts_the_old_one_out(cluster, stream, topics):
+    offsets = {topics.edges: {0: 0}}
+
+    async def scenario():
+        old, new = (Transactor(cluster, stream, topics.checkpoints, 0) for _ in range(2))
+        assert await old.take_over() is None
+        await old.commit([Messages(topics.scores, [b"1"])], offsets, b"first")
+        await old.commit([Messages(topics.scores, [b"2"])], offsets, b"second")
+        assert await new.take_over() == b"second"
+        with pytest.raises(Interrupted):
+            await old.commit([Messages(topics.scores, [b"3"])], offsets, b"the zombie's")
+
+        await new._producer.begin_transaction()  # and it dies in the middle
+        unfinished = [
+            Messages(topics.checkpoints, [b"x"] * 50, [b"0"] * 50),
+            Messages(topics.scores, [b"4"]),
+        ]
+        await publish(new._producer, unfinished)
+        assert await old.take_over() == b"second"
+        await asyncio.gather(old.close(), new.close())
+
+    asyncio.run(scenario())
+    assert plain_client.values(cluster.bootstrap, topics.scores) == [1, 2]

@@ -1,0 +1,65 @@
+"""Small streams and configs for tests."""
+
+import json
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from deftstream.pipeline import offline
+from deftstream.pipeline.config.reading import merge, to_config
+from deftstream.pipeline.past import RecordedPast
+from deftstream.pipeline.training.examples import prepare
+from deftstream.pipeline.training.train import fit_model
+from deftstream.streams import columns
+from deftstream.streams.decoding import Batch
+from deftstream.streams.sources.recording import Recording
+
+SMALL = {"model": {"hidden": 12, "attention_heads": 2, "filter_heads": 3}, "train": {"epochs": 3}}
+STEPS = {"edges": {"message": {"time_unit": "step"}}}
+
+
+def config_of(*layers, **sections):
+    return to_config(merge(*layers, sections), "the test")
+
+
+def config_for(recording, **sections):
+    return config_of(recording.preset, SMALL, sections)
+
+
+def fit(recording, config):
+    with tempfile.TemporaryDirectory() as folder:
+        examples = prepare(RecordedPast(recording, config.spec), config, Path(folder))
+        return replace(fit_model(examples, config), version="1")
+
+
+def scores_of(recording, config, model):
+    return pa.concat_tables(each.scores for each in offline.score(recording, config, model))
+
+
+def table(kind, names, rows):
+    return columns.build(kind, **{name: [row[n] for row in rows] for n, name in enumerate(names)})
+
+
+def recording_of(edges=(), labels=(), nodes=()):
+    """Edges are (id, src, dst, time, amount), labels (kind, id, label, known_at), and nodes
+    (id, time, numbers)."""
+    return Recording(
+        "by hand",
+        table("edges", ["id", "src", "dst", "time", "amount"], edges),
+        table("labels", ["kind", "id", "label", "known_at"], labels),
+        table("nodes", ["id", "time", "numbers"], nodes),
+    )
+
+
+def edge(id, time, **fields):
+    return {"id": id, "src": "a", "dst": "b", "time": time, **fields}
+
+
+def as_bytes(record):
+    return json.dumps(record).encode() if isinstance(record, dict) else record
+
+
+def batch(records, topic="edges", partition=0, first=0):
+    return Batch(topic, partition, range(first, first + len(records)), list(map(as_bytes, records)))

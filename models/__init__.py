@@ -1,1 +1,22 @@
-"""DEFT and its training: arrays in, arrays out."""
+"""DEFT and its training: arrays in, arrays out.
+
+The names below are the public interface. Other modules may change between releases.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from .settings import DeftSettings
+
+if TYPE_CHECKING:
+    from .deft.layer import DeftLayer
+
+__all__ = ["DeftLayer", "DeftSettings"]
+
+
+def __getattr__(name: str) -> Any:
+    # The config holds `DeftSettings`, and reading it must not wait for torch.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .deft import layer
+
+    return getattr(layer, name)

@@ -1,21 +1,20 @@
-"""Trains a network the way it is served: through the windows in order, carrying its state."""
+"""Trains a network the way it is served: each window meets the state that its past has evolved."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from .deft.layer import State
 from .errors import ModelError
-from .metrics import pr_auc
-from .network import Network
+from .network import E, Network
 from .settings import FitSettings
-from .snapshot import UNLABELLED, Example
+
+_MOST_SHUFFLED = 512  # windows, which bounds the memory that their states take
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,41 +28,45 @@ OnEpoch = Callable[[Epoch], None]
 
 
 def fit(
-    network: Network,
-    train: Sequence[Example],
-    validation: Sequence[Example],
+    network: Network[E],
+    train: Sequence[E],
+    validation: Sequence[E],
     settings: FitSettings,
     on_epoch: OnEpoch,
 ) -> None:
     """Leave `network` with the weights of its best epoch on the validation windows.
 
-    What is validated and kept is a running average of the weights, over about an epoch's steps:
-    the last step alone leans towards the last few windows.
+    What is validated and kept is a running average of the weights, over about two epochs,
+    which is steadier than the last step's.
     """
-    labelled = 0
-    for example in train:
-        network.observe(example.snapshot)
-        labelled += int((example.y != UNLABELLED).sum())
-    steps = -(-len(train) // settings.unroll)
-    average, update_average = copy.deepcopy(network), get_ema_multi_avg_fn(1 - 1 / steps)
-    optimiser = torch.optim.AdamW(
-        network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-    )
-
-    def step(loss: Tensor) -> None:
-        optimiser.zero_grad()
-        # One divisor for all steps, so that a label in a quiet window weighs no more than others.
-        (loss * steps / labelled).backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
-        optimiser.step()
-        update_average(list(average.parameters()), list(network.parameters()), None)
+    labelled = sum(map(network.observe, train))
+    steps = len(train)
+    average = copy.deepcopy(network).eval()
+    update_average = get_ema_multi_avg_fn(1 - 1 / (2 * steps))
+    weights: list[Tensor] = list(network.parameters())
+    averaged: list[Tensor] = list(average.parameters())
+    # A step on many labels is less noisy, and there are few such steps to be had.
+    rate = settings.learning_rate * float(np.clip(np.sqrt(labelled / steps / 400), 1, 2))
+    optimiser = torch.optim.AdamW(weights, rate, weight_decay=settings.weight_decay, fused=True)
 
     best, best_weights = Epoch(0, np.inf, -np.inf), {}
     for number in range(1, settings.epochs + 1):
-        loss = _train_epoch(network, train, settings.unroll, step) / labelled
-        if not np.isfinite(loss):
+        total = 0.0
+        for loss in _losses(network, train, settings.unroll):
+            optimiser.zero_grad()
+            # One divisor for all steps, or a label in a quiet window would weigh more.
+            (loss * steps / labelled).backward()
+            torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
+            optimiser.step()
+            update_average(averaged, weights, None)
+            total += loss.item()
+        if not np.isfinite(total):
             raise ModelError(f"Training diverged in epoch {number}. Lower train.learning_rate.")
-        epoch = Epoch(number, loss, _validate(average, train, validation))
+
+        with torch.no_grad():
+            epoch = Epoch(
+                number, total / labelled, average.quality(validation, average.evolve(train, {}))
+            )
         on_epoch(epoch)
         if epoch.validation > best.validation:
             best, best_weights = epoch, copy.deepcopy(average.state_dict())
@@ -73,40 +76,22 @@ def fit(
     network.eval()
 
 
-def _train_epoch(
-    network: Network, train: Sequence[Example], unroll: int, step: Callable[[Tensor], None]
-) -> float:
-    network.train()
-    state: State = {}
-    total = 0.0
-    for start in range(0, len(train), unroll):
-        losses = []
-        for example in train[start : start + unroll]:
-            logits, state = network(example.snapshot, state)
-            y = network.tensor(example.y)
-            if (known := y != UNLABELLED).any():
-                losses.append(
-                    binary_cross_entropy_with_logits(
-                        logits[known], y[known].float(), reduction="sum"
-                    )
-                )
-        if losses:
-            step(loss := torch.stack(losses).sum())
-            total += loss.item()
-        state = {name: value.detach() for name, value in state.items()}
-    return total
+def _losses(network: Network[E], train: Sequence[E], unroll: int) -> Iterator[Tensor]:
+    """One epoch: each window's loss, in random order.
 
-
-@torch.no_grad()
-def _validate(network: Network, train: Sequence[Example], validation: Sequence[Example]) -> float:
-    network.eval()
-    state: State = {}
-    for example in train:
-        _, state = network(example.snapshot, state)
-    labels, scores = [], []
-    for example in validation:
-        logits, state = network(example.snapshot, state)
-        known = example.y != UNLABELLED
-        labels.append(example.y[known])
-        scores.append(logits.cpu().numpy()[known])
-    return pr_auc(np.concatenate(labels), np.concatenate(scores))
+    In the order of time, the weights would lean towards whatever the last few windows held. So a
+    cheap pass first finds the states. A step takes the one from `unroll` windows back and evolves
+    it again, this time with gradients.
+    """
+    states: dict[int, State] = {0: {}}
+    for first in range(0, len(train), _MOST_SHUFFLED):
+        block = range(first, min(first + _MOST_SHUFFLED, len(train)))
+        states = {n: state for n, state in states.items() if n > first - unroll}
+        network.eval()
+        with torch.no_grad():
+            for n in block:
+                states[n + 1] = network.evolve([train[n]], states[n])
+        network.train()
+        for n in (block[place] for place in torch.randperm(len(block)).tolist()):
+            start = max(n + 1 - unroll, 0)
+            yield network.loss(train[n], network.evolve(train[start:n], states[start]))[0]

@@ -21,3 +21,47 @@ def best_f1_threshold(labels: NDArray[Any], scores: NDArray[Any]) -> float:
     precision, recall, thresholds = precision_recall_curve(labels, scores)
     f1 = precision * recall / np.maximum(precision + recall, 1e-12)
     return float(thresholds[f1[:-1].argmax()])
+
+
+def budget_threshold(scores: NDArray[Any], budget: float) -> float:
+    """The lowest threshold at which no more than the share `budget` of the scores alert."""
+    ranked = np.sort(scores)[::-1]
+    allowed = int(budget * len(ranked))
+    return float(np.nextafter(ranked[allowed], np.inf)) if allowed < len(ranked) else 0.0
+
+
+class Ranking:
+    """Scored rows, sorted once, so that they can be measured under many resamplings' weights."""
+
+    _BINS = 10
+
+    def __init__(
+        self, labels: NDArray[Any], scores: NDArray[Any], threshold: float, budget: float
+    ) -> None:
+        self._order = np.argsort(-scores, kind="stable")
+        self._labels, self._scores = labels[self._order] == 1, scores[self._order]
+        self._ends = np.flatnonzero(np.diff(self._scores, append=-np.inf))  # of runs of ties
+        self._bins = np.minimum((self._scores * self._BINS).astype(int), self._BINS - 1)
+        self._threshold, self._budget = threshold, budget
+
+    def measure(self, weights: NDArray[Any]) -> dict[str, float]:
+        """Each row counts `weights` times. With no illicit row, some results are NaN."""
+        weights = weights[self._order].astype(np.float64)
+        # The rows, and the illicit rows, down to each distinct score.
+        rows, hits = (
+            np.append(0, np.cumsum(w)[self._ends]) for w in (weights, weights * self._labels)
+        )
+        total, illicit = rows[-1], hits[-1] or np.nan
+        alerts, likely = (
+            np.count_nonzero(self._scores[self._ends] >= t) for t in (self._threshold, 0.5)
+        )
+        caught = np.interp(self._budget * total, rows, hits)
+        errors = np.bincount(self._bins, weights * (self._scores - self._labels))
+        return {
+            "pr_auc": float(np.sum(np.diff(hits) * hits[1:] / rows[1:].clip(min=1e-12)) / illicit),
+            "minority_f1": float(2 * hits[alerts] / (rows[alerts] + illicit)),
+            "precision_at_budget": float(caught / (self._budget * total)),
+            "recall_at_budget": float(caught / illicit),
+            "calibration_error": float(np.abs(errors).sum() / total),
+            "micro_f1": float(1 - (rows[likely] + hits[-1] - 2 * hits[likely]) / total),
+        }

@@ -1,6 +1,8 @@
-"""A whole network: scalers, an evolving encoder, and the task's head."""
+"""What the fit loop needs of a network, and the part that all networks share."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Generic, Literal, Protocol, TypeVar
 
 import torch
 from numpy.typing import ArrayLike
@@ -8,48 +10,64 @@ from torch import Tensor, nn
 
 from .deft.encoder import DeftEncoder
 from .deft.layer import State
-from .heads import EdgeHead, NodeHead
+from .evolvegcn import EvolveGcn
 from .scaling import Scaler
-from .settings import DeftSettings, Task
+from .settings import DeftSettings
 from .snapshot import Snapshot
 
-
-@dataclass(frozen=True, slots=True)
-class Shape:
-    """What a network takes in, and what it scores."""
-
-    task: Task
-    node_features: int
-    edge_features: int
+# "no-graph" is DEFT on the same features, with no edges to pass messages along.
+Architecture = Literal["deft", "no-graph", "evolvegcn"]
 
 
-class Network(nn.Module):
-    def __init__(self, shape: Shape, settings: DeftSettings) -> None:
+class HasSnapshot(Protocol):
+    @property
+    def snapshot(self) -> Snapshot: ...
+
+
+E = TypeVar("E", bound=HasSnapshot)
+
+
+class Network(nn.Module, ABC, Generic[E]):
+    """A scaler and an evolving encoder, to which a task adds its head. The first state is empty."""
+
+    def __init__(self, features: int, settings: DeftSettings, architecture: Architecture) -> None:
         super().__init__()
-        self.shape, self.settings = shape, settings
-        self.node_scaler = Scaler(shape.node_features)
-        self.edge_scaler = Scaler(shape.edge_features)
-        self.encoder = DeftEncoder(shape.node_features, settings)
-        self.head = (
-            EdgeHead(settings.hidden, shape.edge_features, 1, settings.dropout)
-            if shape.task == "edge"
-            else NodeHead(settings.hidden, 1, settings.dropout)
+        self.settings = settings
+        self.node_scaler = Scaler(features)
+        self.encoder = (EvolveGcn if architecture == "evolvegcn" else DeftEncoder)(
+            features, settings
         )
+        self._sees_edges = architecture != "no-graph"
 
-    def observe(self, snapshot: Snapshot) -> None:
-        """Fit the scalers to one more training window."""
-        self.node_scaler.observe(self.tensor(snapshot.x))
-        self.edge_scaler.observe(self.tensor(snapshot.edge_attr))
+    @abstractmethod
+    def observe(self, example: E) -> int:
+        """Fit the scalers to one more training window, and return how many labels it has."""
 
-    def forward(self, snapshot: Snapshot, state: State) -> tuple[Tensor, State]:
-        """Return a logit for each edge or node, and the next state. The first state is empty."""
-        x, edge_index = self.node_scaler(self.tensor(snapshot.x)), self.tensor(snapshot.edge_index)
-        h, state = self.encoder(x, edge_index, state, snapshot.gap)
-        if self.shape.task == "node":
-            return self.head(h).squeeze(1), state
-        edge_attr = self.edge_scaler(self.tensor(snapshot.edge_attr))
-        return self.head(h, edge_index, edge_attr).squeeze(1), state
+    @abstractmethod
+    def loss(self, example: E, state: State) -> tuple[Tensor, State]:
+        """The loss, summed over the window's labels, and the next state."""
+
+    @abstractmethod
+    def quality(self, examples: Iterable[E], state: State) -> float:
+        """How well consecutive windows are predicted: the more, the better."""
+
+    def embed(self, snapshot: Snapshot, state: State) -> tuple[Tensor, State]:
+        return self.encoder(*self._inputs(snapshot), state, snapshot.gap)
+
+    def evolve(self, examples: Iterable[HasSnapshot], state: State) -> State:
+        """The state after some windows, for a fraction of the cost of scoring them."""
+        for example in examples:
+            state = self.encoder.evolve(
+                *self._inputs(example.snapshot), state, example.snapshot.gap
+            )
+        return state
 
     def tensor(self, array: ArrayLike) -> Tensor:
         """An array on this network's device."""
         return torch.as_tensor(array, device=self.node_scaler.mean.device)
+
+    def _inputs(self, snapshot: Snapshot) -> tuple[Tensor, Tensor]:
+        edge_index = self.tensor(snapshot.edge_index)
+        x = self.node_scaler(self.tensor(snapshot.x))
+        x = nn.functional.dropout(x, self.settings.feature_dropout, self.training)
+        return x, edge_index if self._sees_edges else edge_index[:, :0]

@@ -12,7 +12,7 @@ if _lent := not hasattr(torch.jit, "script"):
 try:
     from torch_geometric.data import Data
     from torch_geometric.nn import GATConv, TransformerConv
-    from torch_geometric.utils import add_self_loops, coalesce, remove_self_loops, to_undirected
+    from torch_geometric.utils import add_self_loops, to_undirected
 finally:
     if _lent:
         del torch.jit.__dict__["script"]
@@ -22,7 +22,5 @@ __all__ = [
     "GATConv",
     "TransformerConv",
     "add_self_loops",
-    "coalesce",
-    "remove_self_loops",
     "to_undirected",
 ]

@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-_LIMIT = 6.0  # standard deviations
+# Far-out values are drawn in, not cut off: a rare signal lies tens of deviations from its mean.
+_SOFT, _LIMIT = 3.0, 4.0
 
 
 class Scaler(nn.Module):
-    """`(sign(x)·log(1 + |x|) − mean) / std`, clipped. A missing value becomes the mean.
+    """`(sign(x)·log(1 + |x|) − mean) / std`, softly bounded. A missing value becomes the mean.
 
     The moments are those of the training windows, never those of the window at hand.
     """
@@ -23,7 +24,7 @@ class Scaler(nn.Module):
 
     def observe(self, x: Tensor) -> None:
         """Add rows to the moments, by Welford's update."""
-        x = _squash(x).double()
+        x = squash(x).double()
         self.count += x.isfinite().sum(0)
         before = x - self.mean
         self.mean += before.nansum(0) / self.count.clamp(min=1)
@@ -33,9 +34,9 @@ class Scaler(nn.Module):
         std = (self.squares / self.count.clamp(min=1)).sqrt()
         # A feature that never varied in training has untrained weights, so it is silenced.
         gain = torch.where(std > 1e-6, 1 / std, 0).to(x.dtype)
-        scaled = (_squash(x) - self.mean.to(x.dtype)) * gain
-        return scaled.nan_to_num(0).clamp(-_LIMIT, _LIMIT)
+        scaled = (squash(x) - self.mean.to(x.dtype)) * gain
+        return _SOFT * (scaled.nan_to_num(0) / _SOFT).asinh().clamp(max=_LIMIT, min=-_LIMIT)
 
 
-def _squash(x: Tensor) -> Tensor:
+def squash(x: Tensor) -> Tensor:
     return x.abs().log1p().copysign(x)

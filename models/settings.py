@@ -1,9 +1,10 @@
 """What can be chosen about a model and its training. Importing this does not import torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal
 
 Task = Literal["edge", "node"]
+ScorerName = Literal["deft", "trees", "deft+trees"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,8 @@ class DeftSettings:
     """False ablates the homogeneous representation module."""
     dropout: float = 0.1
     """The share of activations dropped in training."""
+    feature_dropout: float = 0.15
+    """The share of node features that training hides. It is no part of a lone DeftLayer."""
 
     def __post_init__(self) -> None:
         _require_positive(self, "hidden", "layers", "attention_heads", "filter_heads", "order")
@@ -44,33 +47,67 @@ class DeftSettings:
             raise ValueError("scales must be one or more positive numbers")
         if self.spectral == "off" and not self.spatial:
             raise ValueError("spectral and spatial cannot both be off")
-        if not 0 <= self.dropout < 1:
-            raise ValueError("dropout must be at least 0 and less than 1")
+        if not (0 <= self.dropout < 1 and 0 <= self.feature_dropout < 1):
+            raise ValueError("dropout and feature_dropout must be at least 0 and less than 1")
 
 
 @dataclass(frozen=True, slots=True)
 class FitSettings:
     """How a scorer is fitted."""
 
+    scorer: ScorerName = "deft"
+    """The kind of model: "deft", gradient-boosted "trees", or their mean, "deft+trees"."""
+    threshold: Literal["f1", "budget"] = "f1"
+    """Alert from the score that, in validation, has the best "f1" or spends the "budget"."""
+    alert_budget: float = 0.01
+    """The share of scores that analysts can look at."""
     seed: int = 0
     """Training with the same seed, data and machine gives the same weights."""
-    epochs: int = 60
+    epochs: int = 30
     """The most passes over the training windows."""
-    patience: int = 10
+    patience: int = 6
     """Training stops after this many epochs with no better validation result."""
     learning_rate: float = 0.002
-    """AdamW's step size."""
+    """AdamW's step size. It is up to doubled for windows with many labels."""
     weight_decay: float = 0.01
     """AdamW's weight decay."""
     unroll: int = 2
-    """Windows in one step. Gradients flow through the evolving weights for that long."""
+    """For how many windows gradients flow back through the evolving weights."""
 
     def __post_init__(self) -> None:
         _require_positive(self, "epochs", "patience", "learning_rate", "unroll")
+        if not 0 < self.alert_budget <= 1:
+            raise ValueError("alert_budget must be a share, above 0 and up to 1")
         if not 0 <= self.seed < 2**32:
             raise ValueError("seed must be between 0 and 2³² − 1")
         if not 0 <= self.weight_decay < float("inf"):
             raise ValueError("weight_decay must be 0 or more")
+
+
+@dataclass(frozen=True, slots=True)
+class TreeSettings:
+    """How XGBoost grows its trees."""
+
+    rounds: int = 2_000
+    """The most trees."""
+    patience: int = 100
+    """Boosting stops after this many trees with no better validation result."""
+    depth: int = 6
+    """The greatest depth of a tree."""
+    learning_rate: float = 0.05
+    """Each tree's share in the sum."""
+    row_share: float = 0.8
+    """The share of rows that a tree sees."""
+    feature_share: float = 0.3
+    """The share of features that a split chooses from."""
+    least_weight: float = 1.0
+    """The least sum of second derivatives in a leaf."""
+
+    def __post_init__(self) -> None:
+        _require_positive(self, *(field.name for field in fields(self)))
+        for name in ("learning_rate", "row_share", "feature_share"):
+            if getattr(self, name) > 1:
+                raise ValueError(f"{name} must be at most 1")
 
 
 def _require_positive(settings: object, *names: str) -> None:

@@ -24,3 +24,17 @@ class Example:
 
     snapshot: Snapshot
     y: NDArray[np.int8]
+
+
+@dataclass(frozen=True, slots=True)
+class LinkExample:
+    """A snapshot of every node seen so far, and the next window's undirected links.
+
+    Each pair is listed once. In `links`, nodes that are yet to be seen are numbered from N on.
+    """
+
+    snapshot: Snapshot
+    pairs: NDArray[np.int64]  # [2, P]: those that have been in contact
+    pair_attr: NDArray[np.float32]  # [P, pair features]
+    links: NDArray[np.int64]  # [2, L]
+    all_nodes: int  # in the whole dataset; only the metrics may know

@@ -1,46 +1,50 @@
 """Examples on disk, so that training holds a few windows at a time however many there are."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from .snapshot import Example, Snapshot
+from .snapshot import Example, LinkExample, Snapshot
+
+E = TypeVar("E", Example, LinkExample)
 
 
-class Spool(Sequence[Example]):
+class Spool(Sequence[E]):
     """A list of examples, one file each. A slice shares its files."""
 
-    def __init__(self, folder: Path, files: Sequence[Path] = ()) -> None:
-        self._folder = folder
-        self._files = list(files)
+    def __init__(self, kind: type[E], folder: Path, numbers: range = range(0)) -> None:
+        self._kind: type[E] = kind
+        self._folder, self._numbers = folder, numbers
 
-    def append(self, example: Example) -> None:
-        snapshot, file = example.snapshot, self._folder / f"{len(self)}.safetensors"
+    def append(self, example: E) -> None:
+        values = _values(example.snapshot) | _values(example)
         arrays = {
-            "x": snapshot.x,
-            "edge_index": snapshot.edge_index,
-            "edge_attr": snapshot.edge_attr,
-            "gap": np.array([snapshot.gap]),
-            "y": example.y,
+            name: np.asarray(each, order="C") for name, each in values.items() if name != "snapshot"
         }
-        save_file({name: np.ascontiguousarray(each) for name, each in arrays.items()}, file)
-        self._files.append(file)
+        save_file(arrays, self._folder / f"{len(self)}.safetensors")
+        self._numbers = range(len(self) + 1)
 
     def __len__(self) -> int:
-        return len(self._files)
+        return len(self._numbers)
 
     @overload
-    def __getitem__(self, index: int) -> Example: ...
+    def __getitem__(self, index: int) -> E: ...
     @overload
-    def __getitem__(self, index: slice) -> "Spool": ...
-    def __getitem__(self, index: int | slice) -> "Example | Spool":
+    def __getitem__(self, index: slice) -> "Spool[E]": ...
+    def __getitem__(self, index: int | slice) -> "E | Spool[E]":
         if isinstance(index, slice):
-            return Spool(self._folder, self._files[index])
-        saved = load_file(self._files[index])
-        snapshot = Snapshot(
-            saved["x"], saved["edge_index"], saved["edge_attr"], saved["gap"].item()
-        )
-        return Example(snapshot, saved["y"])
+            return Spool(self._kind, self._folder, self._numbers[index])
+        arrays = load_file(self._folder / f"{self._numbers[index]}.safetensors")
+        values: dict[str, Any] = {
+            name: each if each.ndim else each.item() for name, each in arrays.items()
+        }
+        snapshot = Snapshot(**{field.name: values.pop(field.name) for field in fields(Snapshot)})
+        return self._kind(snapshot, **values)
+
+
+def _values(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..models.deft.layer import State
+from ..models.deft.layer import State, filters_in
 from ..streams import columns
 from ..streams.records import WindowSummary
 from ..streams.windows.windower import Window
@@ -87,7 +87,6 @@ class Engine:
         )
         partition, offset = (columns.array(window.edges, name) for name in ("partition", "offset"))
         by_partition = {int(n): offset[partition == n] for n in np.unique(partition)}
-        filters = [each for name, each in sorted(self.state.items()) if name.endswith("filters")]
         return WindowSummary(
             window=window.index,
             shard=self.shard,
@@ -104,7 +103,7 @@ class Engine:
             in_sample=self.model.card.was_fitted_on(window.index),
             model=self.model.version,
             offsets={n: (int(each.min()), int(each.max())) for n, each in by_partition.items()},
-            filters=[head for layer in filters for head in layer.tolist()],
+            filters=filters_in(self.state),
             timings_ms=timings_ms,
         )
 

@@ -37,14 +37,17 @@ class Home:
         if environment := read_environment():
             saved = merge(saved, environment)
             config = to_config(saved, "The DEFTSTREAM_ variables")
-        return to_config(merge(saved, overrides), "The options") if overrides else config
+        return to_config(merge(saved, overrides), "The command line") if overrides else config
 
     def initialise(
         self, recording: Recording, overrides: Settings | None = None, *, replace: bool = False
     ) -> Settings:
         """Write the config file for a source, and return the settings that were chosen for it."""
-        chosen = merge({"stream": {"source": recording.name}}, recording.preset, overrides or {})
-        text = render(to_config(chosen, "The options"), chosen).encode()
+        overrides = merge(overrides or {})
+        # The preset's split counts the preset's windows.
+        preset = recording.preset | ({"train": {}} if overrides.get("window") else {})
+        chosen = merge({"stream": {"source": recording.name}}, preset, overrides)
+        text = render(to_config(chosen, "The command line"), chosen).encode()
         if not replace and self.config_file.exists() and self.config_file.read_bytes() != text:
             raise ConfigError(
                 f"{self.config_file} exists, with other settings. Use --force to replace it, or "

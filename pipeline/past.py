@@ -20,6 +20,11 @@ class Past(Protocol):
         """The windows from the first with an edge or a node to the last."""
         ...
 
+    @property
+    def dated_labels(self) -> bool:
+        """Whether it matters when a label became known."""
+        ...
+
     def windows(self) -> Iterator[Window]: ...
 
     def labels(self) -> Iterator[pa.Table]:
@@ -39,6 +44,10 @@ class RecordedPast:
     @property
     def span(self) -> range:
         return self.recording.span(self.spec)
+
+    @property
+    def dated_labels(self) -> bool:
+        return self.recording.classes == 2
 
     def windows(self) -> Iterator[Window]:
         return self.recording.windows(self.spec)

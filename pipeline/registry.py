@@ -55,6 +55,15 @@ class Run:
         batch = [Metric(name, value, now_ms, step) for name, value in metrics.items()]
         self.client.log_batch(self.id, metrics=batch)
 
+    def log_series(self, name: str, by_step: Mapping[int, float]) -> None:
+        now_ms = time.time_ns() // 1_000_000
+        self.client.log_batch(
+            self.id, [Metric(name, v, now_ms, step) for step, v in by_step.items()]
+        )
+
+    def artifact_uri(self, name: str) -> str:
+        return f"{self.client.get_run(self.id).info.artifact_uri}/{name}"
+
     def log_folder(self, folder: Path, name: str) -> None:
         self.client.log_artifacts(self.id, str(folder), name)
 
@@ -100,7 +109,7 @@ class Registry:
             run.log_folder(Path(folder), "model")
             if self._aliases() is None:
                 self._client.create_registered_model(self._name)
-            source = f"{self._client.get_run(run.id).info.artifact_uri}/model"
+            source = run.artifact_uri("model")
             return str(
                 self._client.create_model_version(self._name, source, run.id, dict(tags)).version
             )
@@ -120,13 +129,13 @@ class Registry:
         return self.load(version)
 
     def load(self, version: str) -> "Model":
-        from .model import Model  # torch, which listing the versions does not need
-
         if version not in (known := [each.version for each in self.versions()]):
             raise ConfigError(
                 f"{self._name} has no model version {version}. "
                 f"It has: {', '.join(known) or 'none'}."
             )
+        from .model import Model  # torch, which listing the versions does not need
+
         with self._explaining(), tempfile.TemporaryDirectory() as scratch:
             source = self._client.get_model_version_download_uri(self._name, version)
             folder = download_artifacts(source, dst_path=scratch, tracking_uri=self._uri)

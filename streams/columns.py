@@ -52,7 +52,8 @@ def build(kind: Input, /, **columns: Any) -> pa.Table:
     """Make a table of inputs. Left out, the origin is the row's number, features are empty
     and anything else is null."""
     rows = len(columns["id"])
-    no_features = pa.ListArray.from_arrays(pa.repeat(0, rows + 1).cast(pa.int32()), pa.nulls(0))
+    starts: Any = np.zeros(rows + 1, np.int32)
+    no_features = pa.ListArray.from_arrays(starts, pa.nulls(0))
     columns = {
         "partition": np.zeros(rows, np.int32),
         "offset": np.arange(rows),

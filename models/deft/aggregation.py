@@ -21,7 +21,9 @@ class Aggregation(nn.Module):
         if settings.aggregator == "transformer":
             self.attention = TransformerConv(channels, channels // heads, heads, root_weight=False)
             # PyG builds the skip connection's weights even when they are not to be used.
-            self.attention.lin_skip.requires_grad_(False)
+            self.attention.register_module("lin_skip", None)
+            # A bias on the keys shifts all of a node's scores alike, which the softmax undoes.
+            self.attention.lin_key.register_parameter("bias", None)
         elif settings.aggregator == "gat":
             self.attention = GATConv(channels, channels // heads, heads, add_self_loops=False)
         self.norm = nn.LayerNorm(channels, elementwise_affine=False)

@@ -1,5 +1,7 @@
 """DEFT's layers, stacked."""
 
+from dataclasses import replace
+
 from torch import Tensor, nn
 
 from ..settings import DeftSettings
@@ -13,15 +15,27 @@ class DeftEncoder(nn.Module):
     def __init__(self, features: int, settings: DeftSettings) -> None:
         super().__init__()
         widths = [features] + [settings.hidden] * (settings.layers - 1)
-        self.layers = nn.ModuleList(DeftLayer(width, settings) for width in widths)
+        self.layers = nn.ModuleList(
+            DeftLayer(width, replace(settings, layers=1)) for width in widths
+        )
 
     def forward(
         self, x: Tensor, edge_index: Tensor, state: State, gap: int
     ) -> tuple[Tensor, State]:
+        return self._run(x, edge_index, state, gap, len(self.layers))
+
+    def evolve(self, x: Tensor, edge_index: Tensor, state: State, gap: int) -> State:
+        """The next state alone, which needs next to nothing of the last layer."""
+        return self._run(x, edge_index, state, gap, len(self.layers) - 1)[1]
+
+    def _run(
+        self, x: Tensor, edge_index: Tensor, state: State, gap: int, whole: int
+    ) -> tuple[Tensor, State]:
         graph, evolved = Graph(edge_index, len(x), x.dtype), {}
         for n, layer in enumerate(self.layers):
+            assert isinstance(layer, DeftLayer)
             prefix = f"{n}."
             own = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
-            x, own = layer(x, graph, own, gap)
+            x, own = layer(x, graph, own, gap) if n < whole else (x, layer._evolve(x, own))
             evolved |= {prefix + name: value for name, value in own.items()}
         return x, evolved

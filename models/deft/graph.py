@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..pyg import add_self_loops, coalesce, remove_self_loops, to_undirected
+from ..pyg import add_self_loops, to_undirected
 
 
 class Graph:
@@ -18,14 +18,18 @@ class Graph:
 
     def __init__(self, edge_index: Tensor, nodes: int, dtype: torch.dtype = torch.float32) -> None:
         self.nodes = nodes
-        self.edge_index = to_undirected(remove_self_loops(edge_index)[0], num_nodes=nodes)
-        self._dtype = dtype
+        self._edges, self._dtype = edge_index, dtype
+
+    @cached_property
+    def edge_index(self) -> Tensor:
+        """The edges of `A`, sorted."""
+        return self.looped[:, self.looped[0] != self.looped[1]]
 
     @cached_property
     def looped(self) -> Tensor:
         """The edges of `A + I`, sorted."""
-        looped, _ = add_self_loops(self.edge_index, num_nodes=self.nodes)
-        return coalesce(looped, num_nodes=self.nodes)
+        looped, _ = add_self_loops(self._edges, num_nodes=self.nodes)
+        return to_undirected(looped, num_nodes=self.nodes)
 
     def shift(self, x: Tensor) -> Tensor:
         """`(L − I) x`, for `L = I − D^-½ A D^-½`. The operator's spectrum lies in [−1, 1]."""

@@ -15,6 +15,13 @@ from .spectral import Spectral
 State = dict[str, Tensor]
 
 
+def filters_in(state: State) -> list[list[float]]:
+    """The Chebyshev coefficients of every head, layer by layer, in an encoder's state."""
+    return [
+        head for name in sorted(state) if name.endswith("filters") for head in state[name].tolist()
+    ]
+
+
 class DeftLayer(nn.Module):
     """Embeds the nodes of one snapshot of a dynamic graph, and evolves for the next.
 
@@ -30,6 +37,8 @@ class DeftLayer(nn.Module):
     def __init__(self, in_channels: int, settings: DeftSettings | None = None) -> None:
         super().__init__()
         settings = settings or DeftSettings()
+        if settings.layers != 1:
+            raise ValueError("a DeftLayer is one layer: stack several, each with its own state")
         channels, reads_input = settings.hidden, settings.evolution == "input"
         self.embed = nn.Linear(in_channels, channels)
         self.spectral = Spectral(settings) if settings.spectral != "off" else None
@@ -64,3 +73,13 @@ class DeftLayer(nn.Module):
 
         h = h + self.hrm(torch.cat([*views, time], dim=1))
         return self.aggregation(h, graph), state
+
+    def _evolve(self, x: Tensor, state: State) -> State:
+        """The weights that `forward` would evolve. They depend only on the mean of `x`."""
+        if not len(x):
+            return state
+        summary = self.embed(x.mean(0, keepdim=True))
+        modules = {"spectral": self.spectral and self.spectral.gnn, "spatial": self.spatial}
+        return {
+            name: gnn.evolution(summary, state.get(name)) for name, gnn in modules.items() if gnn
+        }

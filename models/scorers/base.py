@@ -1,6 +1,6 @@
 """What every scorer offers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, Self
@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..deft.layer import State
+from ..errors import ModelError
 from ..fit import OnEpoch
-from ..settings import DeftSettings, FitSettings, Task
-from ..snapshot import Example, Snapshot
+from ..settings import DeftSettings, FitSettings, Task, TreeSettings
+from ..snapshot import UNLABELLED, Example, Snapshot
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +24,27 @@ class Job:
     validation: Sequence[Example]
     deft: DeftSettings = field(default_factory=DeftSettings)
     fit: FitSettings = field(default_factory=FitSettings)
+    trees: TreeSettings = field(default_factory=TreeSettings)
     device: str = "auto"
     on_epoch: OnEpoch = lambda _: None
+    classes: int = 2
+
+    def __post_init__(self) -> None:
+        for part, examples in (("training", self.train), ("validation", self.validation)):
+            counts = np.zeros(self.classes, int)
+            for example in examples:
+                counts += np.bincount(example.y[example.y != UNLABELLED], minlength=self.classes)
+            if np.count_nonzero(counts) < 2:
+                held = (
+                    f"{counts[1]} illicit and {counts[0]} licit"
+                    if self.classes == 2
+                    else counts.sum()
+                )
+                raise ModelError(
+                    f"The {part} windows hold {held} labels, and need two classes. "
+                    "Only labels known by the end of the next window after validation count, so if "
+                    "labels come late, give --split more windows to validate on."
+                )
 
 
 class Scorer(Protocol):
@@ -39,3 +59,13 @@ class Scorer(Protocol):
     def logits(self, snapshot: Snapshot, state: State) -> tuple[NDArray[np.float32], State]:
         """Score a window's edges or nodes. `state`, empty at first, is not changed in place."""
         ...
+
+
+def walk(
+    scorer: Scorer, examples: Iterable[Example]
+) -> Iterator[tuple[Example, NDArray[np.float32], State]]:
+    """Score consecutive windows as they would be served. Yield their logits and next states."""
+    state: State = {}
+    for example in examples:
+        logits, state = scorer.logits(example.snapshot, state)
+        yield example, logits, state

@@ -10,10 +10,11 @@ import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
 
+from ..classifier import Classifier, Shape
 from ..deft.layer import State
 from ..devices import choose_device
 from ..fit import fit
-from ..network import Network, Shape
+from ..network import Architecture
 from ..settings import DeftSettings
 from ..snapshot import Snapshot
 from .base import Job
@@ -21,14 +22,15 @@ from .base import Job
 
 @dataclass(frozen=True, slots=True)
 class DeftScorer:
-    network: Network
+    network: Classifier
 
     @classmethod
-    def fit(cls, job: Job) -> Self:
+    def fit(cls, job: Job, architecture: Architecture = "deft") -> Self:
+        """Another architecture is a baseline, and cannot be saved."""
         first = job.train[0].snapshot
-        shape = Shape(job.task, first.x.shape[1], first.edge_attr.shape[1])
+        shape = Shape(job.task, first.x.shape[1], first.edge_attr.shape[1], job.classes)
         torch.manual_seed(job.fit.seed)
-        network = Network(shape, job.deft).to(choose_device(job.device))
+        network = Classifier(shape, job.deft, architecture).to(choose_device(job.device))
         fit(network, job.train, job.validation, job.fit, job.on_epoch)
         return cls(network)
 
@@ -36,7 +38,7 @@ class DeftScorer:
     def load(cls, folder: Path, device: str) -> Self:
         saved = loads((folder / "deft.json").read_text())
         settings = saved["settings"] | {"scales": tuple(saved["settings"]["scales"])}
-        network = Network(Shape(**saved["shape"]), DeftSettings(**settings))
+        network = Classifier(Shape(**saved["shape"]), DeftSettings(**settings))
         network.load_state_dict(load_file(folder / "deft.safetensors"))
         return cls(network.to(choose_device(device)).eval())
 

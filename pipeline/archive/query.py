@@ -1,5 +1,7 @@
 """SQL over the archive, by DuckDB."""
 
+from typing import Any
+
 import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -21,16 +23,12 @@ def connect(archive: Archive) -> duckdb.DuckDBPyConnection:
             archive.locate(commit.tables[table]) for commit in commits if table in commit.tables
         ]
         try:
-            rows = (
-                ds.dataset(files, schema, "parquet", archive.filesystem)
-                if files
-                else schema.empty_table()
-            )
+            rows: Any = ds.dataset(files, schema, "parquet", archive.filesystem)
         except (OSError, pa.ArrowException) as error:
             raise StorageError(f"The archive's {table} cannot be read: {error}") from error
-        database.register("delivered_labels" if table == "labels" else table, rows)
-    database.register("waiting_labels", waiting.cast(for_files(waiting.schema, archive.axis)))
-    database.execute("CREATE VIEW labels AS FROM delivered_labels UNION ALL FROM waiting_labels")
+        if table == "labels":
+            rows = ds.dataset([rows, ds.dataset(waiting.cast(schema))])
+        database.register(table, rows)
     database.execute("CREATE VIEW alerts AS FROM scores WHERE alert")
     return database
 

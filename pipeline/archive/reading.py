@@ -57,6 +57,7 @@ class ArchivedPast:
     waiting_labels: pa.Table
     span: range
     name: str = "the archive"
+    dated_labels: bool = True
 
     @classmethod
     def open(cls, archive: Archive, fingerprint: Fingerprint) -> "ArchivedPast":

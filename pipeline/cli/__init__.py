@@ -7,11 +7,12 @@ import typer
 
 from ...models.errors import ModelError
 from ...streams.errors import DeftstreamError
-from . import archive, demo, models, setup, streaming
+from . import archive, demo, evaluate, models, setup, streaming
 from .terminal import show_error, show_logs
 
 app = typer.Typer(
     help="Streaming fraud detection with learnable spectral wavelets on dynamic graphs.",
+    epilog="Options such as --home and --json go after the command.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -23,6 +24,7 @@ for command in (
     setup.up,
     setup.down,
     models.train,
+    evaluate.evaluate,
     models.score,
     streaming.replay,
     streaming.worker,
@@ -34,6 +36,8 @@ app.add_typer(models.registry, name="models")
 
 
 def main() -> None:
+    # OpenMP's threads otherwise spin while they wait, and on a busy machine starve each other.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     show_logs()
     try:
         app(prog_name="deftstream")

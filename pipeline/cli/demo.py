@@ -1,6 +1,8 @@
 """`demo`."""
 
+import shutil
 import signal
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -30,10 +32,13 @@ def demo(
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    log.info("Loading torch and MLflow")
-    from ..demo.run import run_demo
+    from ..demo.scratch import claim
 
-    report = run_demo(open_home(home), kafka=not no_kafka, on_epoch=show_epoch)
+    with claim(place := open_home(home)):
+        log.info("Loading torch and MLflow")
+        from ..demo.run import run_demo
+
+        report = run_demo(place, kafka=not no_kafka, on_epoch=show_epoch)
     show(report, as_json, _describe(report))
 
 
@@ -44,6 +49,7 @@ def _describe(report: "Report") -> str:
         for each in report.top_alerts
     ]
     home = "" if report.home == str(DEFAULT_HOME) else f' --home "{report.home}"'
+    program = "deftstream" if shutil.which("deftstream") else sys.argv[0]  # as under make
     notes = "".join(f"Note       {note}\n" for note in report.fallbacks)
     return f"""
 Data       {report.data}
@@ -60,4 +66,4 @@ Unseen windows, from {unseen.first_window} on: {unseen.scores:,} edges, {unseen.
 Top alerts
 {table(["score", "edge", "from", "to", "time (UTC)", "truth"], top)}
 
-Look further: deftstream query "FROM alerts ORDER BY score DESC LIMIT 20"{home}"""
+Look further: {program} query "FROM alerts ORDER BY score DESC LIMIT 20"{home}"""

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...streams.errors import ConfigError
 from .options import (
     DEFAULT_HOME,
     SOURCES,
     HomeOption,
     JsonOption,
+    ScorerOption,
     Source,
+    SplitOption,
     open_initialised,
     open_with_source,
 )
@@ -22,17 +25,13 @@ if TYPE_CHECKING:
 
 registry = typer.Typer(help="The registered models.", no_args_is_help=True)
 
-SplitOption = Annotated[
-    str | None,
-    typer.Option(metavar="A/B", help="Train on the first A windows, validate on the next B."),
-]
-
 
 def train(
     source: Annotated[
         str | None, typer.Argument(metavar="[SOURCE]", help=f"{SOURCES} Left out: the archive.")
     ] = None,
     split: SplitOption = None,
+    scorer: ScorerOption = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The random seed.")] = None,
     promote: Annotated[bool, typer.Option("--promote", help="Make it the champion.")] = False,
     home: HomeOption = DEFAULT_HOME,
@@ -43,7 +42,7 @@ def train(
     from ..archive.reading import ArchivedPast
     from ..past import RecordedPast
 
-    overrides = {"train": {"split": split, "seed": seed}}
+    overrides = {"train": {"split": split, "seed": seed, "scorer": scorer}}
     if source is None:
         place, config = open_initialised(home, overrides)
         past = ArchivedPast.open(
@@ -52,6 +51,11 @@ def train(
     else:
         place, recording, config = open_with_source(home, source, overrides)
         past = RecordedPast(recording, config.spec)
+        if recording.classes > 2:
+            raise ConfigError(
+                f"{source} has {recording.classes} classes, and a stream's scores have two. "
+                "Use `deftstream evaluate`."
+            )
 
     from ..registry import Registry
     from ..training.train import train as train_model
@@ -61,10 +65,11 @@ def train(
     version, detector = trained.model.version, trained.model.detector
     if promote:
         models.promote(version)
-    quality = detector.validation
+    quality = detector.point.validation
     show(
         {
             "version": version,
+            "scorer": detector.kind,
             "promoted": promote,
             "run_id": trained.run_id,
             "split": trained.split,
@@ -73,7 +78,7 @@ def train(
             "validation": quality,
         },
         as_json,
-        f"Registered model version {version}: split {trained.split}, on {trained.device}.\n"
+        f"Registered model version {version}: {detector.kind}, split {trained.split}.\n"
         f"Validation: PR-AUC {quality['pr_auc']:.3f} (base rate {quality['base_rate']:.3f}), "
         f"minority F1 {quality['minority_f1']:.3f} at threshold {detector.threshold:.3f}.\n"
         + (
@@ -96,10 +101,12 @@ def score(
     check_target(out)
     place, recording, config = open_with_source(home, source)
 
-    from .. import offline
     from ..registry import Registry
 
     model, span = Registry(place, config).champion(), recording.span(config.spec)
+
+    from .. import offline
+
     totals = {"windows": 0, "scores": 0, "alerts": 0, "duplicates": 0, "conflicts": 0}
 
     def scored() -> "Iterator[pa.Table]":
@@ -130,7 +137,7 @@ def list_models(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) ->
     from ..registry import Registry
 
     versions = Registry(place, config).versions()
-    tags = ("source", "split", "validation_pr_auc")
+    tags = ("scorer", "source", "split", "validation_pr_auc")
     rows = [
         [each.version, "champion" if each.champion else "", each.created, *map(each.tags.get, tags)]
         for each in versions

@@ -1,9 +1,11 @@
 """The arguments that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+
+from ...models.settings import ScorerName
 
 if TYPE_CHECKING:
     from ...streams.sources.recording import Recording
@@ -12,7 +14,10 @@ if TYPE_CHECKING:
     from ..home import Home
 
 DEFAULT_HOME = Path(".deftstream")
-SOURCES = "A dataset: bitcoin-otc, elliptic or simulated."
+SOURCES = (
+    "A dataset: bitcoin-otc, bitcoin-alpha, elliptic, fraud-handbook, reddit, simulated; "
+    "or, for evaluate, uci, as-733, sbm, brain."
+)
 
 HomeOption = Annotated[
     Path,
@@ -26,6 +31,16 @@ HomeOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCES)]
+
+SplitOption = Annotated[
+    str | None,
+    typer.Option(metavar="A/B", help="Train on the first A windows, validate on the next B."),
+]
+ScorerOption = Annotated[ScorerName | None, typer.Option(help="The kind of model.")]
+FeaturesOption = Annotated[
+    Literal["history", "paper"] | None,
+    typer.Option(help="With paper, only degrees or the dataset's own features."),
+]
 
 
 def open_home(folder: Path) -> "Home":

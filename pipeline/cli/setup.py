@@ -1,10 +1,9 @@
 """`init`, `up` and `down`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
-from ...models.settings import Task
 from ...streams.errors import ConfigError
 from .options import DEFAULT_HOME, HomeOption, JsonOption, Source, open_home
 from .terminal import log, show, table
@@ -13,7 +12,9 @@ from .terminal import log, show, table
 def init(
     source: Source,
     window: Annotated[str | None, typer.Option(metavar="LENGTH", help="Such as 1h or 7d.")] = None,
-    task: Annotated[Task | None, typer.Option(help="What to score.")] = None,
+    task: Annotated[
+        Literal["edge", "node", "link"] | None, typer.Option(help="What to score.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the config file.")] = False,
     home: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
@@ -25,9 +26,7 @@ def init(
     overrides = {"window": {"length": window}, "stream": {"task": task}}
     chosen = place.initialise(recording, overrides, replace=force)
     config = place.config()
-    if not any(
-        kind == config.stream.task for kind in recording.labels["kind"].unique().to_pylist()
-    ):
+    if config.stream.task not in ["link", *recording.labels["kind"].unique().to_pylist()]:
         log.warning("%s has no labels on %ss to train on", source, config.stream.task)
     counts = {kind: len(getattr(recording, kind)) for kind in ("edges", "nodes", "labels")}
     counts["windows"] = len(recording.span(config.spec))

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import asdict
 from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import Annotated, Any, Literal
@@ -83,9 +84,10 @@ def worker(
     cluster = place.cluster(config)
 
     from ..registry import Registry
-    from ..worker.run import run_worker, stop_on_signals
 
     model, archive = Registry(place, config).champion(), place.archive_uri(config)
+
+    from ..worker.run import run_worker, stop_on_signals
 
     async def serve() -> Any:
         stop = stop_on_signals()
@@ -94,13 +96,12 @@ def worker(
         )
 
     totals = asyncio.run(serve())
-    show(
-        totals,
-        as_json,
-        f"Committed {totals.windows:,} windows: {totals.scores:,} scores, "
-        f"{totals.alerts:,} alerts, {totals.late:,} late, {totals.duplicates:,} duplicates, "
-        f"{totals.rejected:,} rejected.",
-    )
+    counts = asdict(totals)
+    waiting = counts.pop("waiting")
+    text = f"Committed: {', '.join(f'{name} {count:,}' for name, count in counts.items())}."
+    if waiting:
+        text += f"\nEdges that wait for their window to close: {waiting:,}."
+    show(totals, as_json, text)
 
 
 def tail(

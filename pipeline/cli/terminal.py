@@ -72,6 +72,4 @@ def progress(what: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def show_epoch(epoch: "Epoch") -> None:
-    log.info(
-        "Epoch %d: loss %.4f, validation PR-AUC %.3f", epoch.number, epoch.loss, epoch.validation
-    )
+    log.info("Epoch %d: loss %.4f, validation %.3f", epoch.number, epoch.loss, epoch.validation)

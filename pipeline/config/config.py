@@ -5,10 +5,11 @@ from dataclasses import astuple, dataclass, field
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from ...models.settings import DeftSettings
+from ...models.settings import DeftSettings, Task, TreeSettings
 from ...streams.columns import FeatureNames
 from ...streams.decoding import Decoder
 from ...streams.encoding import Encoder
+from ...streams.errors import ConfigError
 from ...streams.times import SECOND, TimeAxis, parse_duration
 from ...streams.topics import Topics
 from ...streams.windows.intake import IntakeRules
@@ -36,6 +37,7 @@ class Config:
     nodes: sections.Nodes = field(default_factory=sections.Nodes)
     history: sections.History = field(default_factory=sections.History)
     model: DeftSettings = field(default_factory=DeftSettings)
+    trees: TreeSettings = field(default_factory=TreeSettings)
     train: sections.Train = field(default_factory=sections.Train)
     runtime: sections.Runtime = field(default_factory=sections.Runtime)
     storage: sections.Storage = field(default_factory=sections.Storage)
@@ -85,8 +87,17 @@ class Config:
         )
 
     @property
+    def task(self) -> Task:
+        """What is scored. Only `evaluate` has any use for the task "link"."""
+        if self.stream.task == "link":
+            raise ConfigError(
+                'stream.task is "link", which is offline only. Use `deftstream evaluate`.'
+            )
+        return self.stream.task
+
+    @property
     def featuriser(self) -> featuriser.Featuriser:
-        return featuriser.Featuriser(self.rules, self.stream.task, self.history.features)
+        return featuriser.Featuriser(self.rules, self.task, self.history.features)
 
     @property
     def topic_names(self) -> Topics:

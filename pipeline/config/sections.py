@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
-from ...models.settings import FitSettings, Task
+from ...models.settings import FitSettings
 from ...streams.times import TimeUnit
 from ...streams.topics import DEFAULT_STREAM
 
@@ -14,8 +14,8 @@ from ...streams.topics import DEFAULT_STREAM
 class Stream:
     name: str = DEFAULT_STREAM
     """Names the topics, the consumer group and the registered model."""
-    task: Task = "edge"
-    """What is scored: each "edge", or each "node" of each window."""
+    task: Literal["edge", "node", "link"] = "edge"
+    """What is scored: each "edge", each "node" of each window or, offline, each "link" to come."""
     source: str = ""
     """The dataset that these settings are for, if any. Others are refused."""
 
@@ -103,13 +103,13 @@ class History:
 @dataclass(frozen=True, slots=True)
 class Train(FitSettings):
     split: str = ""
-    """"A/B": A windows to train on, then B to validate on. Empty: the first 80%, and the rest."""
+    """As "A/B": A windows to train on, then B to validate on. Empty: a fifth to validate on."""
 
 
 @dataclass(frozen=True, slots=True)
 class Runtime:
     device: str = "auto"
-    """"auto" is CUDA where there is one. Or "cpu", "cuda" or "cuda:N"."""
+    """With "auto", CUDA where there is one. Or "cpu", "cuda" or "cuda:N"."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", self.device):

@@ -19,9 +19,10 @@ class Split:
         return cls(int(match[1]), int(match[2]))
 
     @classmethod
-    def of_all(cls, windows: int) -> "Split":
-        validation = max(windows // 5, 1)
-        return cls(max(windows - validation, 1), validation)
+    def of_all(cls, windows: int, *, test: bool) -> "Split":
+        """A fifth to validate on, a fifth for the test if there is one, and the rest."""
+        fifth = max(windows // 5, 1)
+        return cls(max(windows - fifth - test * fifth, 1), fifth)
 
     def __str__(self) -> str:
         return f"{self.train}/{self.validation}"

@@ -27,21 +27,24 @@ from ..training.train import train
 from ..training.truth import Truth
 from ..worker.run import run_worker
 from .report import Report, judge
-from .scratch import claim
 
 log = logging.getLogger(__name__)
 
 # Whatever the environment says, a demo must not reach anybody's real cluster or registry.
 _LOCAL = {"kafka": {"bootstrap": ""}, "topics": asdict(Topics()), "storage": asdict(Storage())}
+_SIMULATED = (
+    "The demo runs on simulated data instead. Its launderers change their ways halfway, "
+    "so expect a model trained before that to score badly."
+)
 
 
 def run_demo(home: Home, *, kafka: bool, on_epoch: OnEpoch) -> Report:
-    with claim(home):
-        try:
-            return _run(home, kafka, on_epoch)
-        finally:
-            if home.broker.stop():
-                log.info("Stopped Kafka")
+    """Run in an empty home, and leave no broker running."""
+    try:
+        return _run(home, kafka, on_epoch)
+    finally:
+        if home.broker.stop():
+            log.info("Stopped Kafka")
 
 
 def _run(home: Home, kafka: bool, on_epoch: OnEpoch) -> Report:
@@ -54,7 +57,7 @@ def _run(home: Home, kafka: bool, on_epoch: OnEpoch) -> Report:
     try:
         recording = open_source("bitcoin-otc")
     except UnavailableError as error:
-        fall_back(error, "The demo runs on simulated data instead.")
+        fall_back(error, _SIMULATED)
         recording = open_source("simulated")
     config = home.config_for(recording, _LOCAL)
     try:
@@ -73,7 +76,7 @@ def _run(home: Home, kafka: bool, on_epoch: OnEpoch) -> Report:
 
     stream = _through_kafka if kafka else _in_process
     scores, rejected = stream(home, config, recording, registry.champion())
-    unseen, top_alerts = judge(scores, Truth(config.stream.task, past.labels()))
+    unseen, top_alerts = judge(scores, Truth(config.task, past.labels()))
     return Report(
         data=recording.name,
         transport="kafka" if kafka else "in-process",

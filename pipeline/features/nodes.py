@@ -1,11 +1,15 @@
 """A node's features: its part in this window, its past, and those of its neighbours."""
 
+from itertools import pairwise
+
 import numpy as np
+from numpy.typing import NDArray
 
 from ...streams.windows.spec import NEVER
 from ..history.graph import WindowGraph
 from ..history.history import ACCOUNT_TALLIES, Observation
 from ..history.rules import HistoryRules
+from ..history.table import Records
 from .common import Features, elapsed, own_features, ratio, tallies
 
 
@@ -20,8 +24,21 @@ def node_features(seen: Observation, rules: HistoryRules) -> Features:
     return features | described(seen, rules)
 
 
-def degrees(graph: WindowGraph) -> Features:
-    return {"out_degree": graph.total(graph.src), "in_degree": graph.total(graph.dst)}
+def degree_codes(src: NDArray[np.int64], dst: NDArray[np.int64], nodes: int) -> Features:
+    """Degrees as sharp as the paper's one-hot ones, in a width that does not depend on the data."""
+    pairs = np.unique(np.concatenate([src * nodes + dst, dst * nodes + src]))
+    out_degree, in_degree, partners = (
+        np.bincount(ends, minlength=nodes) for ends in (src, dst, pairs // max(nodes, 1))
+    )
+    features: Features = {"out_degree": out_degree, "in_degree": in_degree}
+    features |= {"partners": partners} | {f"partners={n}": partners == n for n in range(4)}
+    for frequency in 2 ** np.arange(0, 8, 0.5):
+        phase = frequency * np.log1p(partners)
+        features |= {
+            f"partners.sin{frequency:.3g}": np.sin(phase),
+            f"partners.cos{frequency:.3g}": np.cos(phase),
+        }
+    return features
 
 
 def described(seen: Observation, rules: HistoryRules) -> Features:
@@ -29,7 +46,9 @@ def described(seen: Observation, rules: HistoryRules) -> Features:
 
 
 def _window(graph: WindowGraph) -> Features:
-    return degrees(graph) | {
+    return {
+        "out_degree": graph.total(graph.src),
+        "in_degree": graph.total(graph.dst),
         "payees": graph.total(graph.pair_src),
         "payers": graph.total(graph.pair_dst),
         "mutual_partners": graph.total(graph.pair_src, graph.reverse >= 0),
@@ -55,7 +74,25 @@ def _past(seen: Observation, rules: HistoryRules) -> Features:
             illicit, licit = sums[f"{side}_illicit"], sums[f"{side}_licit"]
             sums[f"{side}_illicit_share"] = ratio(illicit, illicit + licit)
         features |= {f"{name}.{half_life:g}w": values for name, values in sums.items()}
+    for short, long in pairwise(range(len(rules.half_lives))):
+        features |= _trends(accounts, short, long, rules)
     return features
+
+
+def _trends(accounts: Records, short: int, long: int, rules: HistoryRules) -> Features:
+    """What two half-lives say together: how old the events are, and whether amounts have grown."""
+    quick, slow = (tallies(accounts, ACCOUNT_TALLIES, n) for n in (short, long))
+    half_life = rules.half_lives[short]
+    rate = 1 / half_life - 1 / rules.half_lives[long]
+    trends = {}
+    for side in ("out", "in"):
+        count, amount = f"{side}_count", f"{side}_amount"
+        for name in (count, f"{side}_illicit", f"{side}_licit"):
+            # If all the events were of one age, this would be it.
+            trends[f"{name}_age"] = -np.log2(ratio(quick[name], slow[name]).clip(min=1e-6)) / rate
+        recent, usual = (np.log1p(ratio(each[amount], each[count])) for each in (quick, slow))
+        trends[f"{amount}_growth"] = recent - usual
+    return {f"{name}.{half_life:g}w": values for name, values in trends.items()}
 
 
 def _neighbours(graph: WindowGraph, features: Features) -> Features:

@@ -25,37 +25,32 @@ class Trained:
     device: str
 
 
+def job_for(examples: Examples, config: Config, on_epoch: OnEpoch, classes: int = 2) -> Job:
+    settings = config.model, config.train, config.trees, config.runtime.device
+    return Job(config.task, examples.train, examples.validation, *settings, on_epoch, classes)
+
+
 def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: None) -> Model:
-    job = Job(
-        config.stream.task,
-        examples.train,
-        examples.validation,
-        config.model,
-        config.train,
-        config.runtime.device,
-        on_epoch,
-    )
     windows = examples.fitted.start, examples.fitted.stop
-    return Model(
-        Detector.fit("deft", job), Card(config.fingerprint, windows, config.featuriser.names())
-    )
+    card = Card(config.fingerprint, windows, config.featuriser.names())
+    return Model(Detector.fit(job_for(examples, config, on_epoch)), card)
 
 
 def train(past: Past, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:
     device = str(choose_device(config.runtime.device))
     with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
         examples = prepare(past, config, Path(folder))
-        about = {"source": past.name, "split": str(examples.split), "seed": str(config.train.seed)}
+        about = {"source": past.name, "split": str(examples.split), "scorer": config.train.scorer}
         with registry.run(f"train {past.name}", about | parameters(config, device)) as run:
 
             def report(epoch: Epoch) -> None:
                 run.log_metrics(
-                    {"loss": epoch.loss, "epoch_pr_auc": epoch.validation}, epoch.number
+                    {"loss": epoch.loss, "epoch_validation": epoch.validation}, epoch.number
                 )
                 on_epoch(epoch)
 
             model = fit_model(examples, config, report)
-            quality = {f"validation_{k}": v for k, v in model.detector.validation.items()}
+            quality = {f"validation_{k}": v for k, v in model.detector.point.validation.items()}
             run.log_metrics(quality | {"threshold": model.detector.threshold})
             tags = about | {name: f"{value:.4f}" for name, value in quality.items()}
             model = replace(model, version=registry.register(run, model, tags))
@@ -64,7 +59,9 @@ def train(past: Past, config: Config, registry: Registry, on_epoch: OnEpoch) -> 
 
 def parameters(config: Config, device: str) -> dict[str, Any]:
     """What a run records of the settings. No address or path is among them."""
-    sections = {name: asdict(getattr(config, name)) for name in ("model", "train", "history")}
+    sections = {
+        name: asdict(getattr(config, name)) for name in ("model", "trees", "train", "history")
+    }
     flat = {
         f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()
     }

@@ -11,6 +11,7 @@ from ...models.settings import Task
 from ...models.snapshot import UNLABELLED
 from ...streams import columns
 from ...streams.windows.spec import NEVER
+from ..history.history import Observation
 from ..history.keys import Keys, hash_ids
 from ..history.verdicts import label_codes
 
@@ -21,6 +22,7 @@ class Truth:
     """The last word on each id, among label tables that have a `window` column."""
 
     def __init__(self, task: Task, labels: Iterable[pa.Table]) -> None:
+        self._task = task
         # A last record above all others spares lookups a check of their bounds.
         parts = [np.array([(2**64 - 1, 0, -NEVER, UNLABELLED)], _LABEL)]
         for rows in labels:
@@ -35,6 +37,11 @@ class Truth:
         self._keys, starts, counts = np.unique(every["key"], return_index=True, return_counts=True)
         self._labels = every["label"][starts + counts - 1]
         self._applied = np.minimum.reduceat(every["window"], starts) if task == "node" else None
+
+    def about(self, seen: Observation) -> NDArray[np.int8]:
+        """The labels of a window's edges or nodes, in the order of its snapshot."""
+        keys = hash_ids(seen.window.edges["id"]) if self._task == "edge" else seen.graph.keys
+        return self.of(keys, seen.window.index)
 
     def of(self, keys: Keys, window: int | NDArray[np.int64]) -> NDArray[np.int8]:
         """The labels of edges or nodes scored in `window`, or UNLABELLED.

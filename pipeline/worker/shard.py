@@ -28,7 +28,7 @@ _OPEN_ROWS_WAIT_S = 60
 
 @dataclass(slots=True)
 class Totals:
-    """What this worker has committed."""
+    """What this worker has committed, and how many edges were `waiting` in open windows."""
 
     windows: int = 0
     scores: int = 0
@@ -36,6 +36,7 @@ class Totals:
     late: int = 0
     duplicates: int = 0
     rejected: int = 0
+    waiting: int = 0
 
 
 class Shard:
@@ -138,6 +139,7 @@ class Shard:
         self._outcomes: list[Outcome] = []
         self._rejected: list[Rejected] = []
         self._committed, self._committed_s = committed, time.monotonic()
+        self.totals.waiting = len(self._intake.windower.open_rows("edges"))
 
     def _score(self, poll: Poll) -> None:
         windows, rejected = self._intake.take(poll)
@@ -163,7 +165,7 @@ class Shard:
             )
         if rejected:
             log.warning(
-                "Rejected %d records, the first as %s: %s",
+                "Records rejected: %d, the first as %s: %s",
                 len(rejected),
                 rejected[0].reason,
                 rejected[0].detail,

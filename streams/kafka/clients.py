@@ -1,5 +1,6 @@
 """Typed clients for users' own programs. The records are plain JSON, so any client will do."""
 
+import math
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Self
@@ -34,6 +35,10 @@ class Producer:
     def send(self, record: Edge | Node | Label) -> None:
         if type(record) not in self._topics:
             raise TypeError(f"expected an Edge, a Node or a Label, not {type(record).__name__}")
+        if not _is_finite(msgspec.structs.astuple(record)):  # JSON would turn it into null
+            raise ValueError(
+                f"{record.id}: a number is NaN or infinite; use None for a missing one"
+            )
         self._send(self._topics[type(record)], _encode(record), key=str(record.id).encode())
 
     def watermark(self, time: datetime | float, *, hold: bool = False) -> None:
@@ -71,6 +76,12 @@ class Producer:
         with self._cluster.explaining():
             sent = self._producer.send(topic, value, key, partition=partition)
         sent.add_errback(lambda error: self._failures.append(error))
+
+
+def _is_finite(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return all(map(_is_finite, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, float) or math.isfinite(value)
 
 
 class ScoreConsumer:

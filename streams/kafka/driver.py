@@ -123,6 +123,10 @@ class Consumer(stock.Consumer):
 
     async def _poll(self) -> Poll | KafkaError | None:
         thread: Any = self._thread
+        # The client retries in silence for a long time.
+        warning = self.loop.call_later(
+            _SESSION_S / 2, log.warning, "Kafka does not answer; waiting"
+        )
         try:
             poll = await thread.call_thread(thread.poll)
         except KafkaError as error:
@@ -131,6 +135,8 @@ class Consumer(stock.Consumer):
             log.warning("A fetch failed (%s); going back to the last commit", type(error).__name__)
             self.lose_position()
             return None
+        finally:
+            warning.cancel()
         return poll if self._positioned else None
 
     def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:

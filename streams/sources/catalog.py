@@ -1,16 +1,30 @@
 """The sources that commands accept, by name."""
 
 from collections.abc import Callable
+from functools import partial
 
 from ..errors import ConfigError
-from .bitcoin import read_bitcoin_otc
+from .autonomous_systems import read_as_733
+from .bitcoin import read_bitcoin
+from .brain import read_brain
 from .elliptic import read_elliptic
+from .handbook import read_handbook
 from .recording import Recording
+from .reddit import read_reddit
+from .sbm import generate_sbm
 from .simulated import Simulation
+from .uci import read_uci
 
 DATASETS: dict[str, Callable[[], Recording]] = {
-    "bitcoin-otc": read_bitcoin_otc,
+    "bitcoin-otc": partial(read_bitcoin, "otc"),
+    "bitcoin-alpha": partial(read_bitcoin, "alpha"),
     "elliptic": read_elliptic,
+    "uci": read_uci,
+    "as-733": read_as_733,
+    "reddit": read_reddit,
+    "sbm": generate_sbm,
+    "brain": read_brain,
+    "fraud-handbook": read_handbook,
     "simulated": Simulation().record,
 }
 

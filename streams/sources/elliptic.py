@@ -6,8 +6,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .. import columns
-from .files import CsvFile, locate
-from .recording import Recording
+from .delimited import Delimited
+from .files import locate
+from .recording import Recording, numbered_edges
 
 _FILES = ("elliptic_txs_features.csv", "elliptic_txs_edgelist.csv", "elliptic_txs_classes.csv")
 # It asks for an account, so there is nothing to download from unattended.
@@ -17,12 +18,12 @@ _PUBLISHER = "https://www.kaggle.com/datasets/ellipticco/elliptic-data-set"
 def read_elliptic() -> Recording:
     """One window is one step. Class 1 is illicit and 2 licit, known one step later."""
     node_path, edge_path, class_path = locate("elliptic", dict.fromkeys(_FILES), _PUBLISHER)
-    nodes = CsvFile(node_path, ["txId", "step"], wide=True)
-    edges = CsvFile(edge_path, ["txId1", "txId2"])
-    classes = CsvFile(class_path, ["txId", "class"])
+    nodes = Delimited(node_path, ["txId", "step"], wide=True)
+    edges = Delimited(edge_path, ["txId1", "txId2"])
+    classes = Delimited(class_path, ["txId", "class"])
     ids, steps, features = nodes.ids("txId"), nodes.integers("step"), nodes.further_numbers()
 
-    def step_of(file: CsvFile, name: str) -> NDArray[np.int64]:
+    def step_of(file: Delimited, name: str) -> NDArray[np.int64]:
         rows = pc.index_in(file.ids(name), ids)
         file.require(rows.is_valid(), name, f"a transaction of {node_path.name}")
         return steps[rows.to_numpy()]
@@ -38,9 +39,7 @@ def read_elliptic() -> Recording:
     return Recording(
         "elliptic",
         nodes=columns.build("nodes", id=ids, time=steps, numbers=columns.to_lists(features)),
-        edges=columns.build(
-            "edges",
-            id=np.arange(1, len(edges) + 1),
+        edges=numbered_edges(
             src=edges.ids("txId1"),
             dst=edges.ids("txId2"),
             time=np.maximum(step_of(edges, "txId1"), step_of(edges, "txId2")),
@@ -51,6 +50,7 @@ def read_elliptic() -> Recording:
             "window": {"length": 1, "origin": 1},
             "edges": {"message": {"time_unit": "step"}},
             "nodes": {"features": features.shape[1]},
+            "model": {"feature_dropout": 0},
             "train": {"split": "31/5"},
         },
     )

@@ -20,9 +20,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .. import columns
 from ..times import DAY, SECOND
-from .recording import Recording
+from .recording import Recording, edge_labels, numbered_edges
 
 _START = 1_704_067_200 * SECOND  # 2024-01-01
 _HOUR = DAY // 24
@@ -61,24 +60,12 @@ class Simulation:
         # Ids follow time, so that they give nothing away.
         order = np.argsort(time, kind="stable")
         time, payments = time[order], _Payments._make(column[order] for column in payments)
-        ids = np.arange(1, len(time) + 1)
+        src, dst = _account_names(payments.src), _account_names(payments.dst)
+        edges = numbered_edges(src=src, dst=dst, time=time, amount=payments.amount.round(2))
         return Recording(
             "simulated",
-            edges=columns.build(
-                "edges",
-                id=ids,
-                src=_account_names(payments.src),
-                dst=_account_names(payments.dst),
-                time=time,
-                amount=payments.amount.round(2),
-            ),
-            labels=columns.build(
-                "labels",
-                kind=pa.repeat("edge", len(ids)),
-                id=ids,
-                label=payments.illicit,
-                known_at=time + rng.integers(DAY, 3 * DAY, len(ids)),
-            ),
+            edges,
+            edge_labels(edges, payments.illicit, rng.integers(DAY, 3 * DAY, len(edges))),
             preset={
                 "window": {"length": "1d", "origin": "2024-01-01T00:00:00Z"},
                 "train": {"split": f"{self.days * 3 // 10}/{max(self.days // 10, 3)}"},

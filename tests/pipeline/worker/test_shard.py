@@ -15,7 +15,7 @@ from deftstream.streams.errors import BrokerError, StorageError
 from deftstream.streams.kafka.replay import Replay
 from deftstream.streams.kafka.transactions import Interrupted, Transactor
 from tests import plain_client
-from tests.support import config_for, edge, scores_of
+from tests.support import config_for, edge, fit, scores_of
 
 ORIGIN = 1_704_067_200
 DAY = 86_400
@@ -147,7 +147,8 @@ def test_commit_of_unknown_outcome_is_settled_without_a_restart(rig, monkeypatch
 def test_open_windows_survive_a_restart_even_if_kafka_has_deleted_their_edges(rig):
     rig.configure(length="60s", grace="10s")
     rig.send(*at(5, 65, 59, 71))
-    assert rig.work().scores == 2
+    totals = rig.work()
+    assert (totals.scores, totals.waiting) == (2, 2)
     rig.delete_edges_before(4)
     rig.send(*at(58), {"watermark": ORIGIN + 130})
     rig.work()
@@ -217,3 +218,13 @@ def test_users_own_topic_is_not_created(rig):
     )
     with pytest.raises(BrokerError, match="has no topic misspelt"):
         rig.work()
+
+
+@pytest.mark.parametrize("scorer", ["trees", "deft+trees"])
+def test_other_scorers_are_served_alike_across_a_restart(rig, scorer):
+    config = config_for(rig.recording, train={"scorer": scorer, "epochs": 1}, trees={"rounds": 10})
+    rig.model = fit(rig.recording, config)
+    for half in (range(11), range(11, 20)):
+        rig.replay(half)
+        rig.work()
+    rig.assert_scored_as_offline()

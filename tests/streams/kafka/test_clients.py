@@ -36,6 +36,15 @@ def test_record_that_the_broker_cannot_take_is_an_error(cluster, stream, topics)
         producer.send(Edge("1", "a", "b", 0, features={"note": "x" * 2_000_000}))
 
 
+@pytest.mark.parametrize("fields", [{"amount": float("nan")}, {"features": {"fee": float("inf")}}])
+def test_number_that_json_cannot_hold_is_refused(cluster, stream, topics, fields):
+    with (
+        Producer(cluster.bootstrap, stream=stream) as producer,
+        pytest.raises(ValueError, match="NaN"),
+    ):
+        producer.send(Edge("1", "a", "b", 0, **fields))
+
+
 def test_missing_topic_is_named(cluster):
     with pytest.raises(BrokerError, match=r"no topic misspelt\.scores"):
         ScoreConsumer(cluster.bootstrap, stream="misspelt")

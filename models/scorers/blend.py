@@ -1,0 +1,45 @@
+"""The scorer `deft+trees`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..deft.layer import State
+from ..snapshot import Snapshot
+from .base import Job
+from .deft import DeftScorer
+from .trees import TreeScorer
+
+
+@dataclass(frozen=True, slots=True)
+class Blend:
+    """The mean of both scorers' logits.
+
+    The trees do not get DEFT's embeddings: fitted on the same labels, those would mislead them.
+    """
+
+    deft: DeftScorer
+    trees: TreeScorer
+
+    @classmethod
+    def fit(cls, job: Job) -> Self:
+        return cls(DeftScorer.fit(job), TreeScorer.fit(job))
+
+    @classmethod
+    def load(cls, folder: Path, device: str) -> Self:
+        return cls(DeftScorer.load(folder, device), TreeScorer.load(folder, device))
+
+    def save(self, folder: Path) -> None:
+        self.deft.save(folder)
+        self.trees.save(folder)
+
+    def logits(self, snapshot: Snapshot, state: State) -> tuple[NDArray[np.float32], State]:
+        logits, state = self.deft.logits(snapshot, state)
+        return blend(logits, self.trees.logits(snapshot, state)[0]), state
+
+
+def blend(deft: NDArray[np.float32], trees: NDArray[np.float32]) -> NDArray[np.float32]:
+    return (deft + trees) / np.float32(2)

@@ -1,0 +1,112 @@
+"""The scorer `trees`: gradient boosting on DEFT's features, with no graph and no state."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import xgboost
+from numpy.typing import NDArray
+
+from ..deft.layer import State
+from ..settings import Task
+from ..snapshot import UNLABELLED, Example, Snapshot
+from .base import Job
+
+_CELLS_IN_A_BATCH = 1 << 24
+
+
+@dataclass(frozen=True, slots=True)
+class TreeScorer:
+    """An edge's row holds its own features and those of both its ends."""
+
+    booster: xgboost.Booster
+
+    @classmethod
+    def fit(cls, job: Job) -> Self:
+        settings = job.trees
+        objective = (
+            {"objective": "binary:logistic", "eval_metric": "aucpr"}
+            if job.classes == 2
+            else {"objective": "multi:softprob", "eval_metric": "merror", "num_class": job.classes}
+        )
+        parameters = objective | {
+            "max_depth": settings.depth,
+            "eta": settings.learning_rate,
+            "subsample": settings.row_share,
+            "colsample_bynode": settings.feature_share,
+            "min_child_weight": settings.least_weight,
+            "seed": job.fit.seed,
+        }
+        with tempfile.TemporaryDirectory(prefix="deftstream-") as cache:
+            train = xgboost.ExtMemQuantileDMatrix(_Batches(job.train, job.task, f"{cache}/train"))
+            validation = _Batches(job.validation, job.task, f"{cache}/validation")
+            booster = xgboost.train(
+                parameters,
+                train,
+                settings.rounds,
+                evals=[(xgboost.ExtMemQuantileDMatrix(validation, ref=train), "validation")],
+                early_stopping_rounds=settings.patience,
+                verbose_eval=False,
+            )
+            best = booster[: booster.best_iteration + 1]
+            del booster, train  # which hold the cache's files
+        best.set_attr(task=job.task)
+        return cls(best)
+
+    @classmethod
+    def load(cls, folder: Path, device: str) -> Self:
+        return cls(
+            xgboost.Booster(model_file=bytearray((folder / "trees.json").read_bytes() or b" "))
+        )
+
+    def save(self, folder: Path) -> None:
+        (folder / "trees.json").write_bytes(self.booster.save_raw("json"))
+
+    def logits(self, snapshot: Snapshot, state: State) -> tuple[NDArray[np.float32], State]:
+        rows = _rows(snapshot, "edge" if self.booster.attr("task") == "edge" else "node")
+        if not len(rows):
+            return np.empty(0, np.float32), state
+        return self.booster.inplace_predict(rows, predict_type="margin"), state
+
+
+def _rows(snapshot: Snapshot, task: Task) -> NDArray[np.float32]:
+    if task == "node":
+        return snapshot.x
+    src, dst = snapshot.edge_index
+    return np.hstack([snapshot.x[src], snapshot.x[dst], snapshot.edge_attr])
+
+
+class _Batches(xgboost.DataIter):
+    """The labelled rows, a few windows at a time. XGBoost keeps its own copy on disk."""
+
+    def __init__(self, examples: Sequence[Example], task: Task, cache: str) -> None:
+        super().__init__(cache_prefix=cache)
+        self._examples = examples
+        self._task: Task = task
+        self.reset()
+
+    def reset(self) -> None:
+        self._batches = _batches(self._examples, self._task)
+
+    def next(self, input_data: Callable[..., Any]) -> bool:
+        if batch := next(self._batches, None):
+            rows, labels = map(np.concatenate, zip(*batch, strict=True))
+            input_data(data=rows, label=labels)
+        return bool(batch)
+
+
+def _batches(
+    examples: Sequence[Example], task: Task
+) -> Iterator[list[tuple[NDArray[Any], NDArray[Any]]]]:
+    batch, cells = [], 0
+    for example in examples:
+        if (known := example.y != UNLABELLED).any():
+            batch.append((_rows(example.snapshot, task)[known], example.y[known]))
+            cells += batch[-1][0].size
+        if cells >= _CELLS_IN_A_BATCH:
+            yield batch
+            batch, cells = [], 0
+    yield batch

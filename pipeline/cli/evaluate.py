@@ -1,0 +1,111 @@
+"""`evaluate`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..evaluation.names import METRICS
+from .options import (
+    DEFAULT_HOME,
+    FeaturesOption,
+    HomeOption,
+    JsonOption,
+    ScorerOption,
+    Source,
+    SplitOption,
+    open_with_source,
+)
+from .terminal import log, show, show_epoch, table
+
+if TYPE_CHECKING:
+    from ..evaluation.evaluate import Evaluation
+    from ..evaluation.results import Figure
+
+
+def evaluate(
+    source: Source,
+    split: SplitOption = None,
+    scorer: ScorerOption = None,
+    seeds: Annotated[
+        int, typer.Option(metavar="N", min=1, help="How many seeds to train with.")
+    ] = 1,
+    features: FeaturesOption = None,
+    baselines: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B", help='Train only these beside the scorer, or "none". Left out: all.'
+        ),
+    ] = None,
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Train, then report on the remaining windows beside the baselines.
+
+    They are deft, deft+trees, trees, no-graph, evolvegcn and constant. For link prediction,
+    past-contact takes the place of the trees.
+    """
+    overrides = {"train": {"split": split, "scorer": scorer}, "history": {"features": features}}
+    place, recording, config = open_with_source(home, source, overrides)
+    chosen = (
+        None
+        if baselines is None
+        else [n for n in baselines.replace(",", " ").split() if n != "none"]
+    )
+
+    from ..evaluation.evaluate import evaluate as run
+    from ..registry import Registry
+
+    def announce(model: str, seed: int) -> None:
+        log.info("Training %s with seed %d", model, seed)
+
+    evaluation = run(
+        recording, config, Registry(place, config), seeds, chosen, announce, show_epoch
+    )
+    show(evaluation, as_json, _describe(evaluation))
+
+
+def _describe(evaluation: "Evaluation") -> str:
+    results, leading = evaluation.results, evaluation.leading_metric
+    metrics = list(results[evaluation.scorer])
+    several = len(evaluation.seeds) > 1
+
+    def cell(figure: "Figure") -> str:
+        return f"{figure.mean:.3f}" + (f" ±{figure.std:.3f}" if several else "")
+
+    def interval(figure: "Figure | None", sign: str = "") -> str:
+        return (
+            " to ".join(f"{bound:{sign}.3f}" for bound in figure.interval or ()) if figure else ""
+        )
+
+    def label(metric: str) -> str:
+        name = METRICS[metric].replace("budget", f"{evaluation.alert_budget * 100:g}%")
+        return name + " (the paper's)" * (metric == evaluation.papers_metric)
+
+    by_metric = [
+        [label(metric), *(cell(each[metric]) for each in results.values())] for metric in metrics
+    ]
+    by_model = [
+        [
+            name,
+            interval(each[leading]),
+            f"{each['lead'].mean:+.3f}" if "lead" in each else "",
+            interval(each.get("lead"), "+"),
+        ]
+        for name, each in results.items()
+    ]
+    test = ", ".join(f"{count:,} {name}" for name, count in evaluation.test.items())
+    seeds = (
+        f"Mean ± standard deviation of {len(evaluation.seeds)} seeds."
+        if several
+        else "One seed; see --seeds."
+    )
+    return f"""\
+{evaluation.source}, split {evaluation.split}, {evaluation.features} features. Test: {test}.
+{seeds}
+
+{table(["", *results], by_metric)}
+
+95% bootstrap intervals over the test windows:
+{table(["", METRICS[leading], f"lead of {evaluation.scorer}", ""], by_model)}
+
+Plots and figures: {evaluation.artifacts}"""

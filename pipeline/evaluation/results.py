@@ -1,0 +1,82 @@
+"""From each seed's predictions to figures with their uncertainty."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_RESAMPLES = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """One model with one seed, on the test windows.
+
+    `measure` gives every metric when each test window counts a given number of times.
+    """
+
+    measure: Callable[[NDArray[Any]], dict[str, float]]
+    by_window: NDArray[np.float64]  # the leading metric
+    curve: tuple[NDArray[Any], NDArray[Any]] | None = None  # recall and precision
+    filters: NDArray[Any] | None = None  # [all windows, heads, order]
+
+
+@dataclass(frozen=True, slots=True)
+class Trials:
+    """`leading` is the metric to rank by, and `papers` the one that the paper reports."""
+
+    split: str
+    windows: list[int]  # those of the test that hold anything to judge
+    counts: dict[str, int]
+    leading: str
+    papers: str
+    by_model: dict[str, list[Trial]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    """`std` is over `seeds`. `interval` holds 95% of the means under resampled test windows."""
+
+    mean: float
+    std: float
+    interval: tuple[float, float] | None
+    seeds: list[float]
+
+
+def summarise(trials: Trials) -> dict[str, dict[str, Figure]]:
+    """Each model's metrics. A baseline's `lead` is by how much the first model is ahead of it.
+
+    Whole windows are resampled, since the rows of one window are far from independent. All models
+    meet the same resamplings, so a lead's interval is that of a paired difference.
+    """
+    count = len(trials.windows)
+    resampled = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    weights = [np.ones(count), *(resampled if count > 1 else [])]
+    values = {name: _measure(each, weights) for name, each in trials.by_model.items()}
+    first, *baselines = values
+    for name in baselines:
+        values[name]["lead"] = values[first][trials.leading] - values[name][trials.leading]
+    return {
+        name: {key: _figure(each) for key, each in metrics.items()}
+        for name, metrics in values.items()
+    }
+
+
+def _measure(trials: list[Trial], weights: list[NDArray[Any]]) -> dict[str, NDArray[np.float64]]:
+    """Each metric as [seeds, weightings]."""
+    measured = [[trial.measure(each) for each in weights] for trial in trials]
+    return {
+        key: np.array([[each[key] for each in row] for row in measured]) for key in measured[0][0]
+    }
+
+
+def _figure(values: NDArray[np.float64]) -> Figure:
+    seeds, means = values[:, 0], values[:, 1:].mean(0)
+    means = means[np.isfinite(means)]
+    bounds = np.quantile(means, [0.025, 0.975]).tolist() if len(means) else None
+    spread = float(seeds.std(ddof=1)) if len(seeds) > 1 else 0.0
+    return Figure(
+        float(seeds.mean()), spread, (bounds[0], bounds[1]) if bounds else None, seeds.tolist()
+    )

@@ -1,0 +1,71 @@
+"""Any source as PyTorch Geometric snapshots, for people's own models."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ..models.pyg import Data
+from ..models.scaling import squash
+from ..models.snapshot import Snapshot
+from ..streams.sources.catalog import open_source
+from .config.reading import merge, to_config
+from .evaluation.link_examples import link_examples, node_names
+from .features.featuriser import FeatureSet
+from .past import RecordedPast
+from .subjects import subjects
+from .training.examples import observed_snapshots
+from .training.truth import Truth
+
+
+def snapshots(source: str, *, features: FeatureSet = "history") -> Iterator[Data]:
+    """The windows of `source` that hold anything, in order, under the source's preset.
+
+    Each `Data` has:
+
+    * `x`, `edge_index` and `edge_attr`, over the window's own nodes. The features are those that
+      deftstream's models get, as `sign(v)·log(1 + |v|)`, with 0 for a missing one.
+    * `y`: the final label of each edge or node, or −1 if it has none or was given away.
+    * `node_id`, a list of strings; `window`; and `gap`, the windows since the last snapshot.
+
+    A source for link prediction has every node seen so far, and instead of `y` the next window's
+    `links` [2, L], in which nodes that are yet to be seen are numbered from `num_nodes` on.
+    """
+    recording = open_source(source)
+    config = to_config(merge(recording.preset, {"history": {"features": features}}), source)
+
+    def for_links() -> Iterator[Data]:
+        names = node_names(recording).to_pylist()
+        for window, _, example in link_examples(recording, config):
+            yield _data(
+                example.snapshot, window, names[: len(example.snapshot.x)], links=example.links
+            )
+
+    def for_labels() -> Iterator[Data]:
+        past = RecordedPast(recording, config.spec)
+        truth = Truth(config.task, past.labels())
+        for seen, snapshot in observed_snapshots(past, config.featuriser, past.span.stop):
+            names = subjects(seen, "node")["id"].to_pylist()
+            yield _data(snapshot, seen.window.index, names, y=truth.about(seen))
+
+    return for_links() if config.stream.task == "link" else for_labels()
+
+
+def _data(
+    snapshot: Snapshot, window: int, names: list[str | None], **targets: NDArray[np.integer]
+) -> Data:
+    x, edge_attr = (
+        squash(torch.from_numpy(each)).nan_to_num(0) for each in (snapshot.x, snapshot.edge_attr)
+    )
+    data = Data(
+        x,
+        torch.from_numpy(snapshot.edge_index),
+        edge_attr,
+        window=window,
+        gap=snapshot.gap,
+        node_id=names,
+    )
+    for name, values in targets.items():
+        data[name] = torch.from_numpy(values).long()
+    return data

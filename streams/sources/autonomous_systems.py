@@ -1,0 +1,41 @@
+"""AS-733: daily graphs of the Internet's autonomous systems (Leskovec et al., 2005), from SNAP."""
+
+import numpy as np
+import pyarrow as pa
+
+from .delimited import Delimited
+from .files import find, locate, read_members
+from .recording import Recording, numbered_edges
+
+_SNAP = "https://snap.stanford.edu/data"
+_ARCHIVE = "as-733.tar.gz"
+_DAILY = f"as{'[0-9]' * 8}.txt"
+_DAYS = 100  # of 733, as in the paper
+
+
+def read_as_733() -> Recording:
+    """From the archive or its unpacked files. One file is one step, whatever dates are missing."""
+    days = [(path, None) for path in find("as-733", _DAILY)]
+    if not days:
+        [archive] = locate("as-733", {_ARCHIVE: f"{_SNAP}/{_ARCHIVE}"}, f"{_SNAP}/as-733.html")
+        days = [
+            (archive / name, data) for name, data in sorted(read_members(archive, _DAILY).items())
+        ]
+    files = [
+        Delimited(path, ["FromNodeId", "ToNodeId"], " ", data=data) for path, data in days[:_DAYS]
+    ]
+    return Recording(
+        "as-733",
+        numbered_edges(
+            src=pa.concat_arrays([file.ids("FromNodeId") for file in files]),
+            dst=pa.concat_arrays([file.ids("ToNodeId") for file in files]),
+            time=np.repeat(np.arange(len(files)), [len(file) for file in files]),
+        ),
+        preset={
+            "stream": {"task": "link"},
+            "edges": {"message": {"time_unit": "step"}},
+            "history": {"label_horizon": 1},
+            "model": {"feature_dropout": 0},
+            "train": {"split": "70/10"},
+        },
+    )

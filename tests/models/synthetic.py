@@ -1,0 +1,36 @@
+"""Windows with a known answer, made without the pipeline."""
+
+import numpy as np
+
+from deftstream.models.scorers.base import Job
+from deftstream.models.settings import DeftSettings, FitSettings, TreeSettings
+from deftstream.models.snapshot import Example, Snapshot
+
+SMALL = DeftSettings(hidden=12, attention_heads=2, filter_heads=3, order=5)
+
+
+def window(rng, task="edge", nodes=40, edges=90, classes=2):
+    """A label follows the first feature of the node, or of the edge's receiver."""
+    x = rng.normal(size=(nodes, 5)).astype(np.float32)
+    x[:, 1:] += rng.normal(size=4)  # so that windows differ as wholes
+    x[rng.random(nodes) < 0.2, 4] = np.nan
+    edge_index = rng.integers(max(nodes, 1), size=(2, edges))
+    y = np.digitize(x[:, 0], [0.8] if classes == 2 else [-0.5, 0.5]).astype(np.int8)
+    snapshot = Snapshot(x, edge_index, rng.normal(size=(edges, 3)).astype(np.float32))
+    return Example(snapshot, y[edge_index[1]] if task == "edge" else y)
+
+
+def job(task="edge", classes=2, device="cpu", deft=SMALL, **fit):
+    rng = np.random.default_rng(0)
+    windows = [window(rng, task, classes=classes) for _ in range(14)]
+    settings = FitSettings(**{"epochs": 8, "learning_rate": 0.01} | fit)
+    return Job(
+        task,
+        windows[:10],
+        windows[10:],
+        deft,
+        settings,
+        TreeSettings(rounds=30),
+        device,
+        classes=classes,
+    )

@@ -10,6 +10,7 @@ for name in [name for name in os.environ if name.startswith("DEFTSTREAM_")]:
     if name not in ("DEFTSTREAM_DATA", "DEFTSTREAM_CACHE"):
         del os.environ[name]
 os.environ["DEFTSTREAM_OFFLINE"] = "1"
+os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 

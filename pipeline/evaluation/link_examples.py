@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ...models.snapshot import LinkExample, Snapshot
 from ...streams import columns
+from ...streams.columns import FeatureNames
 from ...streams.sources.recording import Recording
 from ...streams.windows.windower import Window, Windower
 from ..config.config import Config
@@ -29,8 +30,9 @@ def node_names(recording: Recording) -> pa.Array:
 def link_examples(recording: Recording, config: Config) -> Iterator[tuple[int, int, LinkExample]]:
     """Yield each window with edges, the next such, and the example that predicts the second."""
     names = node_names(recording)
-    featuriser = Featuriser(config.rules, "node", config.history.features)
-    history, contacts = History(config.rules), _Contacts(len(names), config.rules.half_lives)
+    rules = replace(config.rules, node_features=FeatureNames())  # links are told from the graph
+    featuriser = Featuriser(rules, "node", config.history.features)
+    history, contacts = History(rules), _Contacts(len(names), rules.half_lives)
 
     def numbered(window: Window) -> NDArray[np.int64]:
         return np.stack(

@@ -15,7 +15,9 @@ from pyarrow import csv
 from ..errors import SourceError
 from .files import read_bytes
 
-_PREAMBLE = re.compile(rb"(?:[ \t]*(?:[#%].*)?\r?\n)*")
+_PREAMBLE = re.compile(rb"(?:[ \t]*(?:[#%].*)?\n)*")
+_BLANK_ROW = re.compile(rb"\n[ \t,;]+(?=\n)")
+_ROW_END = re.compile(rb"\n(?<!\n\n)")
 
 
 class Delimited:
@@ -35,19 +37,22 @@ class Delimited:
         data: bytes | None = None,
     ) -> None:
         self.path = path
-        data = read_bytes(path) if data is None else data
-        if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-            data = data.decode("utf-16", "replace").encode()
-        data = data.removeprefix(b"\xef\xbb\xbf")
-        if delimiter == " ":
-            data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
+        data = _tidy(read_bytes(path) if data is None else data, spaced=delimiter == " ")
         start = preamble.end() if (preamble := _PREAMBLE.match(data)) else 0
         self._lines_before, data = data.count(b"\n", 0, start), data[start:]
 
-        first_line = re.split(rb"[\r\n]", data, maxsplit=1)[0].decode(errors="replace")
-        first = [cell.strip('" ').lower() for cell in first_line.split(delimiter)]
+        line = io.BytesIO(data).readline().decode(errors="replace").rstrip("\n")
+        # A spreadsheet may have saved the file with another delimiter, or one after each row.
+        separator = next((each for each in (delimiter, ";", "\t") if each in line), delimiter)
+        if line.endswith(separator) and data.count(f"{separator}\n".encode()) == len(
+            _ROW_END.findall(data)
+        ):
+            line, data = line[:-1], data.replace(f"{separator}\n".encode(), b"\n")
+        first = [cell.strip('" ').lower() for cell in line.split(separator)]
         if len(first) < len(names) or (len(first) > len(names) and not wide):
-            raise self._malformed(f"its first line does not have the columns {', '.join(names)}")
+            raise self._malformed(
+                f"its first line is {line[:60]!r}, not the columns {', '.join(names)}"
+            )
         header = int(first[: len(names)] == [name.lower() for name in names])
         self._lines_before += header
         self._extra = [f"column {n + 1}" for n in range(len(names), len(first))]
@@ -56,7 +61,7 @@ class Delimited:
             self._table = csv.read_csv(
                 io.BytesIO(data),
                 csv.ReadOptions(column_names=list(types), skip_rows=header, use_threads=False),
-                csv.ParseOptions(delimiter=delimiter),
+                csv.ParseOptions(delimiter=separator),
                 csv.ConvertOptions(column_types=types),
             )
         except pa.ArrowInvalid as error:
@@ -79,8 +84,10 @@ class Delimited:
         return cells.cast(pa.int64()).to_numpy()
 
     def numbers(self, name: str) -> NDArray[np.float64]:
-        cells = self.text(name, r"-?\d{1,11}(\.\d*)?", "a plain decimal number")
-        return cells.cast(pa.float64()).to_numpy()
+        cells = self.text(name, r"-?\d+(\.\d*)?([eE][-+]?\d{1,2})?", "a decimal number")
+        numbers = cells.cast(pa.float64()).to_numpy()
+        self.require(np.abs(numbers) < 1e11, name, "a number below 10¹¹")
+        return numbers
 
     def times(self, name: str) -> NDArray[np.int64]:
         """Ticks, from times in UTC such as 2014-01-31 16:39:58."""
@@ -110,3 +117,13 @@ class Delimited:
 
     def _malformed(self, cause: str) -> SourceError:
         return SourceError(f"{self.path} is not in its publisher's format: {cause}.")
+
+
+def _tidy(data: bytes, *, spaced: bool) -> bytes:
+    """UTF-8 in which every line ends with a newline alone, and a row with no content is empty."""
+    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        data = data.decode("utf-16", "replace").encode()
+    lines = data.removeprefix(b"\xef\xbb\xbf").splitlines()
+    if spaced:
+        lines = [b" ".join(line.split()) for line in lines]
+    return _BLANK_ROW.sub(b"\n", b"\n".join([*lines, b""]))

@@ -12,7 +12,7 @@ from deftstream.pipeline.training.train import fit_model
 from deftstream.streams.errors import ConfigError, StorageError
 from deftstream.streams.windows.intake import Progress
 from deftstream.streams.windows.windower import Windower
-from tests.support import config_for, scores_of
+from tests.support import config_for, fit, scores_of
 
 
 @pytest.fixture
@@ -58,6 +58,23 @@ def test_resuming_after_every_commit_changes_no_score(
         str(path.relative_to(tmp_path / "archive")) for path in tmp_path.glob("**/working/*")
     }
     assert working == set(commit.working_files)
+
+
+@pytest.mark.parametrize(
+    "variant", [{"layers": 2, "spectral": "static"}, {"spectral": "off", "aggregator": "gat"}]
+)
+def test_other_networks_resume_too(archive, recording, variant):
+    config = config_for(recording, model=variant, train={"epochs": 1})
+    model = fit(recording, config)
+    for start, stop in ((0, 3), (3, 6)):
+        archive.publish(
+            step(archive, config, model, recording, *map(config.spec.start, (start, stop)))
+        )
+    expected = scores_of(recording, config, model).filter(pc.field("window") < 6)
+    assert (
+        query(archive, 'SELECT score FROM scores ORDER BY "window", time, id')["score"]
+        == expected["score"]
+    )
 
 
 def test_readers_see_a_commit_only_once_it_is_published(archive, config, model, recording):

@@ -94,7 +94,7 @@ def test_nodes_own_features_reach_the_worker(cli, on_shared_broker, cluster, str
     (folder := tmp_path / "elliptic").mkdir()
     nodes = [(n, n // 50 + 1, n % 7 == 0) for n in range(400)]
     (folder / "elliptic_txs_features.csv").write_text(
-        "".join(f"{n},{t},{n % 3 / 7},{bad * 1.5},\n" for n, t, bad in nodes)
+        "".join(f"{n},{t},{n % 3 / 7},{bad * 1.5}\n" for n, t, bad in nodes)
     )
     (folder / "elliptic_txs_classes.csv").write_text(
         "".join(f"{n},{2 - bad}\n" for n, _, bad in nodes)

@@ -118,7 +118,7 @@ def test_many_classes_are_evaluated_and_never_served(small, tmp_path):
 def test_link_example_holds_every_node_so_far_and_nothing_of_the_future():
     pairs = [("ab", 0), ("ba", 0), ("cd", 2), ("ea", 3), ("ac", 3), ("ca", 3), ("dd", 3)]
     recording = recording_of([(str(n), *ends, time, None) for n, (ends, time) in enumerate(pairs)])
-    config = config_of(STEPS, stream={"task": "link"})
+    config = config_of(STEPS, stream={"task": "link"}, nodes={"features": 2})
     *_, (window, predicted, example) = link_examples(recording, config)
     assert (window, predicted, example.snapshot.gap, example.all_nodes) == (2, 3, 2, 5)
     assert example.snapshot.x[:, 0].tolist() == [0, 0, 1, 0]  # out-degrees; a and b are idle

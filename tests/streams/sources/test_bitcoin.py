@@ -15,6 +15,9 @@ ROWS = "6,2,4,1300000000.72836\n900,6,-10,1300000001\n6,2,1,1302400001.5"
     [
         {NAME: ROWS},
         {NAME: "\ufeffSOURCE,TARGET,RATING,TIME\r\n" + ROWS.replace("\n", "\r\n") + "\r\n\r\n"},
+        {NAME: ROWS.replace(",", ";").replace("\n", "\n;;;\n  \n").encode("utf-16")},
+        {NAME: ROWS.replace("\n", ",\r") + ","},
+        {NAME: ROWS.replace("1300000001\n", "1.300000001E+09\n")},
         {f"{NAME}.gz": gzip.compress(ROWS.encode())},
     ],
 )
@@ -42,9 +45,10 @@ def test_every_row_is_read_once_and_its_rating_is_known_a_window_later(files, co
     ("text", "message"),
     [
         (ROWS.replace("-10", "bad"), "row 2: rating is 'bad'"),
-        (ROWS.replace(",", ";"), "first line does not have the columns"),
+        (ROWS.replace(",", "|"), "not the columns source, target"),
+        (ROWS.replace("1.5", "1500"), "row 3: time is '1302400001500'"),
         (ROWS + "\n1,2,3", "Expected 4 columns"),
-        ("", "first line does not have the columns"),
+        ("", "first line is ''"),
     ],
 )
 def test_damaged_file_is_refused_with_the_place(files, text, message):

@@ -62,7 +62,7 @@ class FitSettings:
     alert_budget: float = 0.01
     """The share of scores that analysts can look at."""
     seed: int = 0
-    """Training with the same seed, data and machine gives the same weights."""
+    """On the CPU, the same seed, data and machine give the same weights."""
     epochs: int = 30
     """The most passes over the training windows."""
     patience: int = 6

@@ -1,5 +1,6 @@
 """A model as the registry holds it: a detector, and a card that says what it was fitted for."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,7 @@ class Model:
     detector: Detector
     card: Card
     version: str = ""  # given by the registry
+    digest: str = ""  # of the files that it was loaded from
 
     def save(self, folder: Path) -> None:
         self.detector.save(folder)
@@ -38,4 +40,7 @@ class Model:
             card = msgspec.json.decode((folder / "card.json").read_bytes(), type=Card)
         except (ModelError, OSError, msgspec.DecodeError) as error:
             raise ModelError(f"Model version {version} cannot be loaded: {error}") from error
-        return cls(detector, card, version)
+        digest = hashlib.sha256()
+        for file in sorted(filter(Path.is_file, folder.iterdir())):
+            digest.update(file.read_bytes())
+        return cls(detector, card, version, digest.hexdigest())

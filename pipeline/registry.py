@@ -176,7 +176,7 @@ class Registry:
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except (MlflowException, SQLAlchemyError) as error:
+        except (MlflowException, SQLAlchemyError, ImportError) as error:  # a database's driver
             root: BaseException = error
             while root.__cause__:
                 root = root.__cause__

@@ -24,7 +24,9 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     sequence: int  # from 0, with no gaps
     fingerprint: Fingerprint
     progress: Progress
+    topic_ids: dict[str, str] = {}  # of the topics to which the offsets belong
     model: str
+    model_digest: str  # another registry has other models under the same versions
     tables: dict[str, str]  # the file that this commit adds to each table
 
     # All that a worker needs to go on from here:

@@ -35,7 +35,14 @@ class _Backlog:
 
 
 class Journal:
-    def __init__(self, archive: Archive, config: Config, model: Model) -> None:
+    def __init__(
+        self,
+        archive: Archive,
+        config: Config,
+        model: Model,
+        topic_ids: dict[str, str] | None = None,
+    ) -> None:
+        self._topic_ids = topic_ids or {}
         self.engine = Engine(config.featuriser, model, archive.shard)
         self._archive, self._config = archive, config
         self._last: Commit | None = None
@@ -59,7 +66,7 @@ class Journal:
 
         engine.last_scored = commit.last_scored
         # Another model's state would mean nothing to this one, which starts from its own first.
-        if commit.model_state and commit.model == engine.model.version:
+        if commit.model_state and commit.model_digest == engine.model.digest:
             engine.state = self._read_state(commit.model_state)
         for kind in INPUTS:
             windower.add(kind, open_rows(archive, commit, kind))
@@ -79,7 +86,7 @@ class Journal:
         self._backlog.rows += sum(len(tables[kind]) for kind in INPUTS)
         self._backlog.steps += 1 + len(outcomes)
 
-        state = last.model_state if last and last.model == engine.model.version else None
+        state = last.model_state if last and last.model_digest == engine.model.digest else None
         if len(tables["scores"]):
             state = archive.add_working(
                 sequence, "model.safetensors", safetensors.torch.save(engine.state)
@@ -89,7 +96,9 @@ class Journal:
             sequence=sequence,
             fingerprint=self._config.fingerprint,
             progress=progress,
+            topic_ids=self._topic_ids,
             model=engine.model.version,
+            model_digest=engine.model.digest,
             tables={
                 name: archive.add(sequence, name, rows)
                 for name, rows in tables.items()

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...streams.errors import ConfigError
 from .options import (
     DEFAULT_HOME,
     SOURCES,
@@ -17,6 +16,7 @@ from .options import (
     SplitOption,
     open_initialised,
     open_with_source,
+    require_two_classes,
 )
 from .terminal import progress, show, show_epoch, table
 
@@ -51,11 +51,7 @@ def train(
     else:
         place, recording, config = open_with_source(home, source, overrides)
         past = RecordedPast(recording, config.spec)
-        if recording.classes > 2:
-            raise ConfigError(
-                f"{source} has {recording.classes} classes, and a stream's scores have two. "
-                "Use `deftstream evaluate`."
-            )
+        require_two_classes(recording)
 
     from ..registry import Registry
     from ..training.train import train as train_model

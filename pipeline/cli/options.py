@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from ...models.settings import ScorerName
+from ...streams.errors import ConfigError
 
 if TYPE_CHECKING:
     from ...streams.sources.recording import Recording
@@ -60,7 +61,6 @@ def open_with_source(
 
 def open_initialised(folder: Path, overrides: "Settings | None" = None) -> "tuple[Home, Config]":
     """For commands that have no work to do in a folder that does not exist."""
-    from ...streams.errors import ConfigError
     from ..config.reading import read_environment
 
     home = open_home(folder)
@@ -70,3 +70,11 @@ def open_initialised(folder: Path, overrides: "Settings | None" = None) -> "tupl
             "or make one with `deftstream init SOURCE`."
         )
     return home, home.config(overrides)
+
+
+def require_two_classes(recording: "Recording") -> None:
+    if recording.classes > 2:
+        raise ConfigError(
+            f"{recording.name} has {recording.classes} classes, and a stream's labels have two. "
+            "Use `deftstream evaluate`."
+        )

@@ -17,6 +17,7 @@ from .options import (
     Source,
     open_initialised,
     open_with_source,
+    require_two_classes,
 )
 from .terminal import progress, show
 
@@ -45,6 +46,7 @@ def replay(
     if speed is not None and not 0 < speed < float("inf"):
         raise ConfigError("--speed must be a positive number.")
     place, recording, config = open_with_source(home, source)
+    require_two_classes(recording)
     if config.users_topics and not force:
         raise ConfigError(
             f"{config.users_topics[0]} is a topic of your own, named in the config, and a replay "

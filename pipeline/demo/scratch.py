@@ -1,18 +1,22 @@
 """Lets the demo be run again in the same home, without ever deleting a user's work."""
 
 import json
+import re
 import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from ...streams.errors import ConfigError
 from ..home import Home
 
 _MARKER = "demo.json"
 _CONTENTS = ("deftstream.toml", "archive", "mlflow", "kafka")
-# Whatever a user does to a stream changes one of these. Looking at it does not.
-_WATCHED = ("deftstream.toml", "archive/**/*", "mlflow/artifacts/**/*", "kafka/data/*.*-*/*.log")
+# These change when a stream is only looked at. Of a topic's files, only the records do not.
+_VOLATILE = re.compile(
+    r"mlflow/mlflow\.db.*|kafka/(kafka\.log|run\.json|start\.lock)|kafka/data/(?![^/_]+/\d+\.log$).*"
+)
 
 
 @contextmanager
@@ -22,18 +26,20 @@ def claim(home: Home) -> Iterator[None]:
     try:
         left = json.loads(marker.read_bytes())
     except (OSError, ValueError):
-        left = {}
-    if _inventory(home) not in ({}, left) or (home.broker.bootstrap and not left):
+        left = None
+    present = [path for name in _CONTENTS if (path := home.folder / name).exists()]
+    if present and _inventory(home) != left:
         raise ConfigError(
             f"{home.folder} holds work of yours, and the demo needs an empty home. "
             "Name another with --home or DEFTSTREAM_HOME, or delete this one."
         )
     home.broker.stop()
-    for path in (home.folder / name for name in _CONTENTS if left):
+    for path in present:
         if path.is_dir():
             shutil.rmtree(path)
         path.unlink(missing_ok=True)
     home.folder.mkdir(parents=True, exist_ok=True)
+    marker.unlink(missing_ok=True)
     try:
         yield
     finally:
@@ -42,8 +48,9 @@ def claim(home: Home) -> Iterator[None]:
 
 def _inventory(home: Home) -> dict[str, int]:
     """Each file's size or, for the config, which an edit may leave as long, its checksum."""
-    files = [path for pattern in _WATCHED for path in home.folder.glob(pattern) if path.is_file()]
-    marks = {path: path.stat().st_size for path in files}
-    if home.config_file in marks:
-        marks[home.config_file] = zlib.crc32(home.config_file.read_bytes())
-    return {str(path.relative_to(home.folder)): mark for path, mark in marks.items() if mark}
+    marks = {}
+    for top in (home.folder / name for name in _CONTENTS):
+        for path in filter(Path.is_file, [top, *top.rglob("*")] if top.is_dir() else [top]):
+            if not _VOLATILE.fullmatch(name := path.relative_to(home.folder).as_posix()):
+                marks[name] = zlib.crc32(path.read_bytes()) if path == top else path.stat().st_size
+    return marks

@@ -20,6 +20,7 @@ class Position:
 
     commit: Commit | None
     offsets: Offsets
+    topic_ids: dict[str, str]
 
 
 def find_position(
@@ -30,11 +31,11 @@ def find_position(
     start_ms: float | None,
 ) -> Position:
     """`start_ms` is the worker's `--from`, which counts only where no offset can be used."""
-    commit, offsets = checkpoint, checkpoint.progress.offsets if checkpoint else {}
+    commit = checkpoint
     if checkpoint is not None:
         _finish(checkpoint, archive)
     if archive.commit(checkpoint.sequence + 1 if checkpoint else 0) is not None:
-        commit, offsets = archive.commit(archive.length() - 1), {}
+        commit = archive.commit(archive.length() - 1)
         if commit and commit.progress.offsets and start_ms is None:
             raise StorageError(
                 f"The archive at {archive} is ahead of the checkpoint at {cluster.bootstrap}: "
@@ -42,31 +43,34 @@ def find_position(
                 "state, run `worker --from earliest` once. To start afresh, move the archive away."
             )
 
+    def accept(gap: str) -> None:
+        if start_ms is None:
+            raise BrokerError(f"{gap} To go on all the same, run `worker --from earliest` once.")
+        log.warning("%s Going on all the same, as --from allows.", gap)
+
+    ids = cluster.topic_ids(*topics)
     earliest, latest = (offsets_at(cluster, topics, bound) for bound in (-math.inf, math.inf))
-    start = earliest if start_ms is None else offsets_at(cluster, topics, start_ms)
-    resumed: Offsets = {topic: {} for topic in topics}
+    offsets = earliest if start_ms is None else offsets_at(cluster, topics, start_ms)
     for topic in topics:
+        if commit is None or topic not in commit.progress.offsets:
+            continue
+        if commit.topic_ids.get(topic) != ids[topic]:
+            accept(f"{topic} is not the topic that was being read: it has been made anew.")
+            continue
         for partition, first in earliest[topic].items():
             # A partition that was added to a known topic is read whole.
-            offset = (
-                offsets[topic].get(partition, first)
-                if topic in offsets
-                else start[topic][partition]
+            offset, end = (
+                commit.progress.offsets[topic].get(partition, first),
+                latest[topic][partition],
             )
-            end = latest[topic][partition]
-            if topic in offsets and not first <= offset <= end:
-                gap = (
+            if first <= offset <= end:
+                offsets[topic][partition] = offset
+            else:
+                accept(
                     f"{topic}, partition {partition}: the next offset to read is {offset}, but "
                     f"Kafka holds only {first} to {end}. Retention, or somebody, deleted records."
                 )
-                if start_ms is None:
-                    raise BrokerError(
-                        f"{gap} To go on without them, run `worker --from earliest` once."
-                    )
-                log.warning("%s Going on without them, as --from allows.", gap)
-                offset = start[topic][partition]
-            resumed[topic][partition] = offset
-    return Position(commit, resumed)
+    return Position(commit, offsets, ids)
 
 
 def _finish(checkpoint: Commit, archive: Archive) -> None:

@@ -17,7 +17,7 @@ from ..config.config import Config
 from ..engine import Outcome
 from ..model import Model
 from .outputs import outputs, refuse_conflicts
-from .position import find_position
+from .position import Position, find_position
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class Shard:
         start_ms: float | None = None,
         on_settled: Callable[[], None] = lambda: None,
     ) -> None:
-        self.totals = Totals()
+        self.totals, self._warned_of_hold = Totals(), False
         self._config, self._cluster, self._archive_uri, self._model = (
             config,
             cluster,
@@ -76,6 +76,12 @@ class Shard:
         waited_s = time.monotonic() - self._committed_s
         if self._outcomes or waited_s >= (_REJECTS_WAIT_S if self._rejected else _OPEN_ROWS_WAIT_S):
             await self.flush()
+        if self._intake.stalled(poll) and not self._warned_of_hold:
+            self._warned_of_hold = True
+            log.warning(
+                "Edges wait behind a watermark with `hold`, such as a replay leaves if it is cut "
+                "short. Finish the replay, or send a watermark without `hold` to every partition."
+            )
         if self._intake.settled(poll):
             self._on_settled()
 
@@ -125,7 +131,7 @@ class Shard:
             else Progress(position.offsets)
         )
         self._intake = Intake(config.intake, progress, time.monotonic())
-        self._journal = Journal(self._archive, config, self._model)
+        self._journal = Journal(self._archive, config, self._model, position.topic_ids)
         if commit:
             self._journal.resume(commit, self._intake.windower)
         self._begin(position.offsets)
@@ -133,7 +139,7 @@ class Shard:
         log.info(
             "Scoring %s with model %s, from %s", self._topics.edges, self._model.version, since
         )
-        return last is None or position.offsets != last.progress.offsets
+        return last is None or position != Position(last, last.progress.offsets, last.topic_ids)
 
     def _begin(self, committed: Offsets) -> None:
         self._outcomes: list[Outcome] = []

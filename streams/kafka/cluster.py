@@ -53,6 +53,12 @@ class Cluster:
             )
         return [TopicPartition(topic, n) for topic in topics for n in range(counts[topic])]
 
+    def topic_ids(self, *topics: str) -> dict[str, str]:
+        """What tells a topic from a namesake that was deleted, or is in another cluster."""
+        with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
+            described = admin.describe_topics(list(topics))
+        return {each["name"]: str(each.get("topic_id") or "") for each in described}
+
     def create_topics(self, topics: Topics, partitions: int, spare: Collection[str] = ()) -> None:
         """Create the topics that are missing, but for the user's own, which are in `spare`."""
         counts = {topics.windows: 1, topics.checkpoints: 1}

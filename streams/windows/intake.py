@@ -36,6 +36,9 @@ class Progress:
     offsets: Offsets
     first_open: int = NEVER
     times: dict[int, PartitionTime] = field(default_factory=dict)
+    heard_at: int = (
+        NEVER  # the wall time of the last edge or watermark, so silence outlasts restarts
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +59,7 @@ class Intake:
         self._rules = rules
         self._edges = rules.topics["edges"]
         self._kinds: dict[str, Input] = {topic: kind for kind, topic in rules.topics.items()}
-        self._offsets = progress.offsets
+        self._offsets, self._heard_at = progress.offsets, progress.heard_at
         self._watermarks = Watermarks(
             {p: progress.times.get(p, PartitionTime()) for p in progress.offsets[self._edges]},
             idle_timeout_s=rules.idle_timeout_s,
@@ -68,7 +71,12 @@ class Intake:
 
     @property
     def progress(self) -> Progress:
-        return Progress(self._offsets, self.windower.first_open, dict(self._watermarks.partitions))
+        return Progress(
+            self._offsets,
+            self.windower.first_open,
+            dict(self._watermarks.partitions),
+            self._heard_at,
+        )
 
     def take(self, poll: Poll) -> tuple[list[Window], list[Rejected]]:
         rules, rejected = self._rules, []
@@ -80,6 +88,8 @@ class Intake:
             rejected += decoded.rejected
             if kind == "edges":
                 rejected += self._add_edges(batch, decoded, poll.now_s)
+                if len(decoded.rows) or decoded.marks:
+                    self._heard_at = poll.wall_time
             else:
                 self.windower.add(kind, self.windower.place(kind, decoded.rows))
         self._offsets = poll.positions
@@ -91,6 +101,10 @@ class Intake:
         return self._has_read(poll.ends) and (
             not expects_more or self._watermarks.silent(poll.now_s)
         )
+
+    def stalled(self, poll: Poll) -> bool:
+        """Whether edges wait only because a silent sender has not lifted its hold."""
+        return self._watermarks.held and self.windower.holds("edges") and self.settled(poll)
 
     def _add_edges(self, batch: Batch, decoded: Decoded, now_s: float) -> list[Rejected]:
         times, offsets = (columns.array(decoded.rows, name) for name in ("time", "offset"))
@@ -106,7 +120,7 @@ class Intake:
         drained = [
             p for p, end in poll.ends[self._edges].items() if self._offsets[self._edges][p] >= end
         ]
-        watermark = self._watermarks.joint(poll.now_s, drained)
+        watermark = self._watermarks.joint(poll.now_s, drained, poll.wall_time - self._heard_at)
         due = self._rules.spec.first_open(watermark) if watermark != NEVER else NEVER
         side_ends = {topic: ends for topic, ends in poll.ends.items() if topic != self._edges}
 

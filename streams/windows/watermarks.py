@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..decoding import Mark
-from ..times import SECOND
 from .spec import NEVER
 
 
@@ -56,10 +55,11 @@ class Watermarks:
             self._heard_s[partition] = now_s
         return np.maximum(by_edges[:-1], by_marks[marks_before])
 
-    def joint(self, now_s: float, drained: Collection[int]) -> int:
+    def joint(self, now_s: float, drained: Collection[int], silence: int) -> int:
         """The time that all partitions have reached, leaving out the idle ones.
 
-        `drained` are the partitions that the broker confirms as fully read.
+        `drained` are the partitions that the broker confirms as fully read. If all are idle,
+        `silence`, the ticks since any was heard, counts as event time.
         """
         active = [
             time.watermark
@@ -73,7 +73,7 @@ class Watermarks:
         last = max(time.watermark for time in self.partitions.values())
         if self._stepped or last == NEVER:
             return last
-        return last + int(self._silence_s(now_s) * SECOND)
+        return last + max(silence, 0)
 
     @property
     def held(self) -> bool:
@@ -81,7 +81,4 @@ class Watermarks:
 
     def silent(self, now_s: float) -> bool:
         """Whether no partition has been heard for the idle timeout."""
-        return self._silence_s(now_s) >= self._idle_timeout_s
-
-    def _silence_s(self, now_s: float) -> float:
-        return now_s - max(self._heard_s.values())
+        return now_s - max(self._heard_s.values()) >= self._idle_timeout_s

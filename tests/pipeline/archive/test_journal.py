@@ -7,6 +7,7 @@ from deftstream.pipeline.archive import journal
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.archive.reading import ArchivedPast
+from deftstream.pipeline.model import Model
 from deftstream.pipeline.training.examples import prepare
 from deftstream.pipeline.training.train import fit_model
 from deftstream.streams.errors import ConfigError, StorageError
@@ -75,6 +76,20 @@ def test_other_networks_resume_too(archive, recording, variant):
         query(archive, 'SELECT score FROM scores ORDER BY "window", time, id')["score"]
         == expected["score"]
     )
+
+
+def test_another_model_under_the_same_version_starts_from_its_own_state(
+    archive, config, model, recording, tmp_path
+):
+    wider = fit(recording, config_for(recording, model={"hidden": 24}, train={"epochs": 1}))
+    for n, each in enumerate((model, wider)):
+        (folder := tmp_path / f"model-{n}").mkdir()
+        each.save(folder)
+        loaded = Model.load(folder, "1", "cpu")
+        archive.publish(
+            step(archive, config, loaded, recording, *map(config.spec.start, (n, n + 1)))
+        )
+    assert len(query(archive, "FROM scores")) == 600
 
 
 def test_readers_see_a_commit_only_once_it_is_published(archive, config, model, recording):

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from deftstream.pipeline.demo.scratch import claim
 from deftstream.pipeline.home import Home
 from tests import plain_client
 from tests.commands import QUICK
@@ -31,6 +32,8 @@ def test_demo_on_bitcoin_otc(dataset, kafka_jars, cli):
         for row in cli.json("query", "SELECT id::TEXT AS id, score FROM 'offline.csv'")
     }
     assert sorted(int(each["id"]) for each in streamed) == list(range(1, 35_593))
+    with claim(Home(cli.home)):  # looking at the results does not stand in a second demo's way
+        assert not (cli.home / "archive").exists()
     assert max(abs(each["score"] - offline[each["id"]]) for each in streamed) <= 1e-5
 
 
@@ -49,6 +52,17 @@ def test_demo_falls_back_says_why_runs_again_and_spares_later_work(cli, tmp_path
     assert (again["scores"], again["model"], len(again["fallbacks"])) == (80_000, "1", 1)
     cli.json("train", "simulated", "--split", "3/3")
     assert "holds work of yours" in cli.refusal("demo")
+
+
+@pytest.mark.parametrize(
+    "name", ["mlflow/MLproject", "mlflow/mlflow.db", "kafka/server.properties", "archive/a"]
+)
+def test_demo_never_takes_over_a_users_files(cli, name):
+    (file := cli.home / name).parent.mkdir(parents=True)
+    file.write_text("mine")
+    for _ in range(2):
+        assert "holds work of yours" in cli.refusal("demo")
+    assert file.read_text() == "mine"
 
 
 @pytest.mark.parametrize(

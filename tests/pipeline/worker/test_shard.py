@@ -59,6 +59,12 @@ class Rig:
         for done in admin.delete_records([TopicPartition(self.topics.edges, 0, offset)]).values():
             done.result()
 
+    def delete_topic(self, topic):
+        admin = AdminClient({"bootstrap.servers": self.cluster.bootstrap})
+        admin.delete_topics([topic])[topic].result()
+        while topic in admin.list_topics(timeout=10).topics:
+            pass
+
     def assert_scored_as_offline(self):
         expected = scores_of(self.recording, self.config, self.model).select(
             ["id", "window", "score"]
@@ -210,6 +216,25 @@ def test_archive_and_checkpoint_that_do_not_belong_together_are_refused(rig):
         rig.work()
     totals = rig.work(start_ms=float("-inf"))
     assert (totals.scores, totals.duplicates) == (1, 1)
+
+
+def test_lost_checkpoints_are_made_good_from_the_archive_with_nothing_read_again(rig):
+    rig.send(*at(1), b"junk", {"watermark": ORIGIN + DAY})
+    rig.work()
+    rig.delete_topic(rig.topics.checkpoints)
+    rig.send(*at(DAY), {"watermark": ORIGIN + 2 * DAY})
+    totals = rig.work(start_ms=float("-inf"))
+    assert (totals.scores, totals.duplicates, totals.rejected) == (1, 0, 0)
+
+
+def test_input_topic_made_anew_is_not_read_from_the_old_offset(rig):
+    rig.send(*at(1))
+    rig.work()
+    rig.delete_topic(rig.topics.edges)
+    rig.send(*at(2, 3), {"watermark": ORIGIN + DAY})
+    with pytest.raises(BrokerError, match="has been made anew"):
+        rig.work()
+    assert rig.work(start_ms=float("-inf")).scores == 3
 
 
 def test_users_own_topic_is_not_created(rig):

@@ -23,7 +23,7 @@ class Reader:
             "nodes": {0: 0},
             "labels": {0: 0},
         }
-        rules = IntakeRules(TOPICS, Decoder(TimeAxis(unit)), spec, 10, 0, reject_late)
+        self.rules = rules = IntakeRules(TOPICS, Decoder(TimeAxis(unit)), spec, 10, 0, reject_late)
         self.intake = Intake(rules, Progress(copy.deepcopy(self.offsets)), now_s=0)
         self.windows, self.rejected = [], []
 
@@ -36,7 +36,7 @@ class Reader:
         ends = copy.deepcopy(self.offsets)
         for name, number in unread:
             ends[name][number] += 1
-        self.last = Poll(batches, copy.deepcopy(self.offsets), ends, now_s, 10**15)
+        self.last = Poll(batches, copy.deepcopy(self.offsets), ends, now_s, 10**15 + now_s * SECOND)
         windows, rejected = self.intake.take(self.last)
         self.windows += windows
         self.rejected += rejected
@@ -89,11 +89,24 @@ def test_silence_closes_a_window_once_its_time_has_run_out():
     assert reader.closed()[1] == ["31*"]
 
 
+def test_silence_goes_on_counting_through_a_restart():
+    reader = Reader()
+    reader.poll(10)
+    waiting = reader.intake.windower.open_rows("edges")
+    reader.intake = Intake(reader.rules, reader.intake.progress, now_s=55)
+    reader.intake.windower.add("edges", waiting)
+    reader.poll(now_s=64)  # its senders, too, may only just have come back
+    assert reader.closed() == {}
+    reader.poll(now_s=65)
+    assert reader.closed() == {0: ["10"]}
+
+
 def test_hold_suspends_idling_until_a_watermark_without_it():
     reader = Reader()
     reader.poll({"watermark": 0, "hold": True}, 10)
     reader.poll(now_s=1_000)
     assert reader.closed() == {}
+    assert reader.intake.stalled(reader.last)
     reader.poll({"watermark": 11}, now_s=1_000)
     reader.poll(now_s=1_059)
     assert reader.closed() == {0: ["10"]}

@@ -51,6 +51,7 @@ def read_elliptic() -> Recording:
             "edges": {"message": {"time_unit": "step"}},
             "nodes": {"features": features.shape[1]},
             "model": {"feature_dropout": 0},
-            "train": {"split": "31/5"},
+            # Validation stalls for some ten epochs before the graph begins to pay.
+            "train": {"split": "31/5", "patience": 15},
         },
     )

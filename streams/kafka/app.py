@@ -55,6 +55,9 @@ async def run(
             await feed.finish()
         finally:
             stopping.cancel()
+            # Stopped while it starts, Faust would leave its consumer's thread behind.
+            while not (app.tables.started or running.done()):
+                await asyncio.wait([running], timeout=0.05)
             await app.stop()
             running.cancel()
 

@@ -3,10 +3,12 @@
 import asyncio
 import copy
 import os
+import threading
 import time
 
 import psutil
 import pytest
+from mode.threads import WorkerThread
 
 from deftstream.streams.kafka import app, assignor
 from deftstream.streams.kafka.transactions import Interrupted
@@ -76,6 +78,20 @@ def test_processors_error_stops_the_app_and_nothing_is_flushed(cluster, stream, 
     with pytest.raises(ZeroDivisionError):
         asyncio.run(run_until(cluster, stream, numbers, notes, lambda: False))
     assert notes.flushes == 0
+
+
+@pytest.mark.parametrize("after_s", [0, 0.01, 0.5, 1.2])
+def test_app_cancelled_while_it_starts_leaves_no_thread(cluster, stream, topics, after_s):
+    async def scenario():
+        running = app.run(cluster, stream, [topics.edges], Notes(topics.edges), asyncio.Event())
+        task = asyncio.create_task(running)
+        await asyncio.sleep(after_s)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    asyncio.run(scenario())
+    assert not [each for each in threading.enumerate() if isinstance(each, WorkerThread)]
 
 
 def test_second_member_stands_by_until_the_first_leaves(cluster, stream, numbers, monkeypatch):

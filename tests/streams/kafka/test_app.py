@@ -90,8 +90,10 @@ def test_app_cancelled_while_it_starts_leaves_no_thread(cluster, stream, topics,
         with pytest.raises(asyncio.CancelledError):
             await task
 
+    before = set(threading.enumerate())
     asyncio.run(scenario())
-    assert not [each for each in threading.enumerate() if isinstance(each, WorkerThread)]
+    left = set(threading.enumerate()) - before
+    assert not [each for each in left if isinstance(each, WorkerThread)]
 
 
 def test_second_member_stands_by_until_the_first_leaves(cluster, stream, numbers, monkeypatch):

@@ -21,6 +21,8 @@ from .transactions import Interrupted
 
 log = logging.getLogger(__name__)
 
+_START_S = 30  # joining may have to outwait a dead member's session
+
 
 class Processor(Protocol):
     """Any method may raise `Interrupted`. Then `recover` is the next one to be called."""
@@ -46,7 +48,8 @@ async def run(
         channel = app.topic(*topics, schema=_AsFetched(), acks=False)
         app.agent(channel, name="score", supervisor_strategy=mode.CrashingSupervisor)(feed.agent)
 
-        running = asyncio.create_task(_run_until_crash(app))
+        starting = asyncio.create_task(app.start())
+        running = asyncio.create_task(_run_until_crash(app, starting))
         stopping = asyncio.create_task(stop.wait())
         try:
             await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
@@ -56,15 +59,15 @@ async def run(
         finally:
             stopping.cancel()
             # Stopped while it starts, Faust would leave its consumer's thread behind.
-            while not (app.tables.started or running.done()):
-                await asyncio.wait([running], timeout=0.05)
+            stop.set()
+            await asyncio.wait([starting], timeout=_START_S)
             await app.stop()
             running.cancel()
 
 
-async def _run_until_crash(app: faust.App) -> None:
+async def _run_until_crash(app: faust.App, starting: asyncio.Task[None]) -> None:
     try:
-        await app.start()
+        await starting
         await app.wait_until_stopped()
     except Exception as error:
         raise BrokerError(f"The Faust app could not run: {error!r}") from error

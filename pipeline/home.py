@@ -85,7 +85,7 @@ class Home:
         from ..streams.kafka.cluster import Cluster
 
         if bootstrap := config.kafka.bootstrap or self.broker.bootstrap:
-            return Cluster(bootstrap)
+            return Cluster(bootstrap, config.kafka)
         raise BrokerError(
             f"No broker is running for {self.folder}. Run `deftstream up`, or set kafka.bootstrap."
         )

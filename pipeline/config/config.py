@@ -18,6 +18,7 @@ from ..features import featuriser
 from ..fingerprint import Fingerprint
 from ..history.rules import HistoryRules
 from . import sections
+from .files import Labels
 from .split import Split
 
 FORMAT_VERSION = 1
@@ -35,6 +36,7 @@ class Config:
     topics: Topics = field(default_factory=Topics)
     edges: sections.Edges = field(default_factory=sections.Edges)
     nodes: sections.Nodes = field(default_factory=sections.Nodes)
+    labels: Labels = field(default_factory=Labels)
     history: sections.History = field(default_factory=sections.History)
     model: DeftSettings = field(default_factory=DeftSettings)
     trees: TreeSettings = field(default_factory=TreeSettings)

@@ -30,13 +30,20 @@ def read_file(path: Path) -> Settings:
         data = path.read_bytes()
         # Notepad and PowerShell mark their files, and may write UTF-16.
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        return tomllib.loads(text)
+        settings = tomllib.loads(text)
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path} is not valid TOML: {error}.") from error
+    match settings:
+        case {"kafka": {"password": password}} if password:
+            raise ConfigError(
+                f"{path} holds kafka.password, and such files get shared. Move it to the file "
+                "that kafka.password_file names, or to DEFTSTREAM_KAFKA__PASSWORD."
+            )
+    return settings
 
 
 def read_environment() -> Settings:

@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from ...models.settings import FitSettings
+from ...streams.kafka.security import Security
 from ...streams.times import TimeUnit
 from ...streams.topics import DEFAULT_STREAM
+from .files import EdgeFile
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,13 +43,14 @@ class Windows:
 
 
 @dataclass(frozen=True, slots=True)
-class Kafka:
+class Kafka(Security):
     bootstrap: str = ""
     """Brokers as host:port, with commas between. Empty: the one that `deftstream up` starts."""
     partitions: int = 4
     """For the topics that deftstream creates."""
 
     def __post_init__(self) -> None:
+        Security.__post_init__(self)
         if not 0 < self.partitions <= 10_000:
             raise ValueError("partitions must be between 1 and 10,000")
         servers = self.bootstrap.split(",") if self.bootstrap else []
@@ -70,6 +73,7 @@ class Edges:
     categories: tuple[str, ...] = ()
     """The categories in an edge's `features` that the model sees."""
     message: Message = field(default_factory=Message)
+    file: EdgeFile = field(default_factory=EdgeFile)
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,6 +48,8 @@ def _comments(section: type) -> dict[str, str]:
 
 
 def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_toml(key)} = {_toml(each)}' for key, each in value.items())}}}"
     return (
         value.isoformat() if isinstance(value, datetime) else json.dumps(value, ensure_ascii=False)
     )

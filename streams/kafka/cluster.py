@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
@@ -11,6 +11,7 @@ from kafka.structs import TopicPartition
 
 from ..errors import BrokerError
 from ..topics import Topics
+from .security import Security
 
 _CONNECT_TIMEOUT_MS = 10_000
 # Small segments, since only closed ones are compacted.
@@ -20,12 +21,14 @@ _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(16 << 20)}
 @dataclass(frozen=True, slots=True)
 class Cluster:
     bootstrap: str
+    security: Security = field(default_factory=Security)
 
     @property
     def options(self) -> dict[str, Any]:
         """What every client, of either library, needs to connect."""
         servers = [server.strip() for server in self.bootstrap.split(",")]
-        return {"bootstrap_servers": servers, "client_id": "deftstream"}
+        options = {"bootstrap_servers": servers, "client_id": "deftstream"}
+        return options | self.security.client_options()
 
     def producer(self) -> KafkaProducer:
         return self._connect(KafkaProducer, acks="all", enable_idempotence=True, linger_ms=5)

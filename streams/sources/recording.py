@@ -31,6 +31,7 @@ class Recording:
     nodes: pa.Table = field(default_factory=columns.SCHEMAS["nodes"].empty_table)
     preset: dict[str, dict[str, Any]] = field(default_factory=dict)
     classes: int = 2
+    own_ids: bool = True  # false if its edges had none, so that a topic knows them by others
 
     def __post_init__(self) -> None:
         if not len(self.edges) and not len(self.nodes):

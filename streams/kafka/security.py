@@ -1,0 +1,101 @@
+"""TLS and SASL, as both Kafka libraries take them."""
+
+import socket
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from ..errors import ConfigError
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Security:
+    """How to prove who we are to the brokers, and they to us. The default is neither."""
+
+    tls: bool = False
+    """Encrypt, and check the brokers' certificates and names."""
+    ca_file: str = ""
+    """The PEM certificates that TLS trusts. Empty: the system's."""
+    cert_file: str = ""
+    """Our own PEM certificate, for brokers that ask for one."""
+    key_file: str = ""
+    """Its private key, not encrypted. Empty: the key is in cert_file."""
+    sasl: Literal["", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = ""
+    """The way to log in: "PLAIN", "SCRAM-SHA-256" or "SCRAM-SHA-512". Empty: none."""
+    username: str = ""
+    """For SASL."""
+    password_file: str = ""
+    """A file that holds the SASL password."""
+    password: str = field(default="", repr=False)
+    """Refused in this file. Use password_file, or DEFTSTREAM_KAFKA__PASSWORD."""
+
+    def __post_init__(self) -> None:
+        if not self.tls and (self.ca_file or self.cert_file):
+            raise ValueError("ca_file and cert_file need tls = true")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        if bool(self.sasl) != bool(self.username):
+            raise ValueError("sasl and username need each other")
+
+    def client_options(self) -> dict[str, Any]:
+        """The files are read each time, so a new connection gets a rotated secret."""
+        transport = "SSL" if self.tls else "PLAINTEXT"
+        options: dict[str, Any] = {"security_protocol": transport}
+        if self.tls:
+            options["ssl_context"] = self._context()
+        if self.sasl:
+            options |= {
+                "security_protocol": f"SASL_{transport}",
+                "sasl_mechanism": self.sasl,
+                "sasl_plain_username": self.username,
+                "sasl_plain_password": self._password(),
+            }
+        return options
+
+    def diagnose(self, host: str, port: int) -> str | None:
+        """Why a broker turns us away, which the libraries only log. None if nothing listens."""
+        try:
+            connection = socket.create_connection((host, port), timeout=3)
+        except (OSError, OverflowError):
+            return None
+        try:
+            with connection:
+                if self.tls:
+                    self._context().wrap_socket(connection, server_hostname=host).close()
+        except ssl.SSLCertVerificationError as error:
+            return f"its certificate is not trusted ({error.verify_message}). Check kafka.ca_file."
+        except OSError as error:
+            return f"the TLS handshake failed ({error}). Check the port and kafka.tls."
+        if self.sasl:
+            return (
+                f"it did not let {self.username} in by {self.sasl}. Check the password, "
+                "kafka.username, kafka.sasl and kafka.tls."
+            )
+        wanted = "kafka.cert_file" if self.tls else "kafka.tls"
+        return f"it listens, but does not answer. It may want {wanted} or kafka.sasl."
+
+    def _context(self) -> ssl.SSLContext:
+        setting = "ca_file"
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file or None)
+            if self.cert_file:
+                setting = "cert_file or kafka.key_file"
+                # Without a password, OpenSSL would ask the terminal for one.
+                context.load_cert_chain(self.cert_file, self.key_file or None, password="")
+        except OSError as error:
+            raise ConfigError(f"kafka.{setting} cannot be loaded: {error.strerror}.") from error
+        return context
+
+    def _password(self) -> str:
+        try:
+            if not self.password and self.password_file:
+                return Path(self.password_file).read_text("utf-8-sig").rstrip("\r\n")
+        except (OSError, UnicodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+            raise ConfigError(f"kafka.password_file cannot be read: {cause}.") from None
+        if not self.password:
+            raise ConfigError(
+                "kafka.sasl needs a password. Set kafka.password_file or DEFTSTREAM_KAFKA__PASSWORD."
+            )
+        return self.password

@@ -1,19 +1,20 @@
-"""Publishes a recording as a stream."""
+"""Publishes a source as a stream."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from .. import columns
 from ..columns import INPUTS, TIME_COLUMN, Input
 from ..encoding import Encoder
 from ..errors import BrokerError
-from ..sources.recording import Recording
+from ..sources.source import Cursor, Source
 from ..times import SECOND
 from ..topics import Topics
 from ..windows.spec import NEVER, WindowSpec
@@ -26,23 +27,24 @@ _TICK_S = 0.05
 
 @dataclass(frozen=True, slots=True)
 class Replay:
-    """The records of some `windows` of a recording, to be sent in the order of their times.
+    """The records of some `windows` of a source, to be sent in the order of their times.
 
     `speed` is event seconds, or steps, to one second of the clock. None is as fast as possible.
     """
 
-    recording: Recording
+    source: Source
     spec: WindowSpec
     encoder: Encoder
     windows: range
     speed: float | None = None
 
-    def rows(self, kind: Input) -> pa.Table:
+    def rows(self, kind: Input) -> Iterator[pa.Table]:
         """Labels from before the first window go with it, and those after the last go with that."""
-        span, rows = self.recording.span(self.spec), getattr(self.recording, kind)
-        window = self.spec.index(columns.array(rows, TIME_COLUMN[kind])).clip(span[0], span[-1])
-        chosen = (window >= self.windows.start) & (window < self.windows.stop)
-        return rows.filter(chosen).sort_by(TIME_COLUMN[kind])
+        span = self.source.span(self.spec)
+        for rows in self.source.rows(kind):
+            window = self.spec.index(columns.array(rows, TIME_COLUMN[kind])).clip(span[0], span[-1])
+            first, stop = np.searchsorted(window, [self.windows.start, self.windows.stop]).tolist()
+            yield rows.slice(first, stop - first)
 
     async def run(
         self,
@@ -51,8 +53,8 @@ class Replay:
         on_sent: Callable[[int, int], None] = lambda *_: None,
     ) -> dict[Input, int]:
         """Return how many records of each kind were sent. `on_sent` gets (so far, in all)."""
-        rows: dict[Input, pa.Table] = {kind: self.rows(kind) for kind in INPUTS}
-        times = {kind: columns.array(rows[kind], TIME_COLUMN[kind]) for kind in INPUTS}
+        total = sum(len(rows) for kind in INPUTS for rows in self.rows(kind))
+        cursors = {kind: Cursor(kind, self.rows(kind)) for kind in INPUTS}
         sent: dict[Input, int] = dict.fromkeys(INPUTS, 0)
         partitions = cluster.partitions(topics.edges)
         start, end = self.spec.start(self.windows.start), self.spec.start(self.windows.stop)
@@ -61,22 +63,25 @@ class Replay:
             mark = [self.encoder.watermark(ticks, hold=hold)]
             return [Messages(topic, mark, partition=n) for topic, n in partitions]
 
-        def before(kind: Input, ticks: int) -> Messages:
-            first, sent[kind] = sent[kind], int(np.searchsorted(times[kind], ticks))
-            part = rows[kind].slice(first, sent[kind] - first)
-            values = self.encoder.inputs(kind, part)
-            return Messages(topics.inputs[kind], values, columns.id_bytes(part))
+        async def send(producer: AIOKafkaProducer, kind: Input, before: int) -> None:
+            for rows in cursors[kind].before(before):
+                for first in range(0, len(rows), _ROWS_AT_ONCE):
+                    part = rows.slice(first, _ROWS_AT_ONCE)
+                    values, keys = self.encoder.inputs(kind, part), columns.id_bytes(part)
+                    await publish(producer, [Messages(topics.inputs[kind], values, keys)])
+                    sent[kind] += len(part)
+                    on_sent(sum(sent.values()), total)
 
         try:
             async with new_producer(cluster) as producer:
                 # Held, so that a pause in the replay is not taken for the passing of event time.
                 await publish(producer, marks(start, hold=True))
-                async for cut in self._cuts(np.sort(np.concatenate([*times.values()])), start, end):
+                async for cut in self._cuts(cursors.values(), start, end):
                     # Labels and nodes land first: these edges may close their windows.
-                    await publish(producer, [before("labels", cut), before("nodes", cut)])
-                    await publish(producer, [before("edges", cut), *marks(cut, hold=True)])
-                    on_sent(sum(sent.values()), sum(map(len, rows.values())))
-                await publish(producer, [before("labels", -NEVER)])
+                    for kind in ("labels", "nodes", "edges"):
+                        await send(producer, kind, cut)
+                    await publish(producer, marks(cut, hold=True))
+                await send(producer, "labels", -NEVER)
                 await publish(producer, marks(end + self.spec.grace, hold=False))
         except KafkaError as error:
             raise BrokerError(
@@ -85,18 +90,22 @@ class Replay:
             ) from error
         return sent
 
-    async def _cuts(self, times: np.ndarray, start: int, end: int) -> AsyncIterator[int]:
+    async def _cuts(self, cursors: Collection[Cursor], start: int, end: int) -> AsyncIterator[int]:
         """Rising times, ending with `end`, up to each of which the records are to be sent."""
+
+        def next_time(after: int = 0) -> int:
+            times = (cursor.next_time(after) for cursor in cursors)
+            return min((time for time in times if time is not None), default=end)
+
         if self.speed is None:
-            for cut in np.unique(times[_ROWS_AT_ONCE::_ROWS_AT_ONCE]).tolist():
-                if start < cut < end:
-                    yield cut
+            while (cut := max(next_time(_ROWS_AT_ONCE), start) + 1) < end:
+                yield cut
         else:
             ticks_per_s = self.speed * (1 if self.encoder.axis.stepped else SECOND)
             began_s, last = time.monotonic(), start
             while (cut := start + (time.monotonic() - began_s) * ticks_per_s) < end:
                 # Between records there is nothing to say, unless a window can be closed.
-                due = np.searchsorted(times, last) < np.searchsorted(times, int(cut))
+                due = next_time() < int(cut)
                 if due or self.spec.first_open(int(cut)) > self.spec.first_open(last):
                     yield (last := int(cut))
                 await asyncio.sleep(_TICK_S)

@@ -1,1 +1,1 @@
-"""Recorded streams: the datasets that can be trained on, scored and replayed."""
+"""Recorded streams: the datasets and files that can be trained on, scored and replayed."""

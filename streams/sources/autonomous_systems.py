@@ -4,10 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from .delimited import Delimited
-from .files import find, locate, read_members
+from .files import SNAP, find, locate, read_members
 from .recording import Recording, numbered_edges
 
-_SNAP = "https://snap.stanford.edu/data"
 _ARCHIVE = "as-733.tar.gz"
 _DAILY = f"as{'[0-9]' * 8}.txt"
 _DAYS = 100  # of 733, as in the paper
@@ -17,7 +16,7 @@ def read_as_733() -> Recording:
     """From the archive or its unpacked files. One file is one step, whatever dates are missing."""
     days = [(path, None) for path in find("as-733", _DAILY)]
     if not days:
-        [archive] = locate("as-733", {_ARCHIVE: f"{_SNAP}/{_ARCHIVE}"}, f"{_SNAP}/as-733.html")
+        [archive] = locate("as-733", {_ARCHIVE: f"{SNAP}/{_ARCHIVE}"}, f"{SNAP}/as-733.html")
         days = [
             (archive / name, data) for name, data in sorted(read_members(archive, _DAILY).items())
         ]

@@ -6,10 +6,9 @@ import numpy as np
 
 from ..times import SECOND
 from .delimited import Delimited
-from .files import locate
+from .files import SNAP, locate
 from .recording import Recording, edge_labels, numbered_edges, windows_from_first
 
-_SNAP = "https://snap.stanford.edu/data"
 _WINDOW_S = 1_200_000
 
 
@@ -19,7 +18,7 @@ def read_bitcoin(market: Literal["otc", "alpha"]) -> Recording:
     The rating is the label, so it does not travel in the edge: it is known one window later.
     """
     dataset, name = f"bitcoin-{market}", f"soc-sign-bitcoin{market}.csv"
-    [path] = locate(dataset, {name: f"{_SNAP}/{name}.gz"}, f"{_SNAP}/soc-sign-{dataset}.html")
+    [path] = locate(dataset, {name: f"{SNAP}/{name}.gz"}, f"{SNAP}/soc-sign-{dataset}.html")
     file = Delimited(path, ["source", "target", "rating", "time"])
     time = np.rint(file.numbers("time") * SECOND).astype(np.int64)
     edges = numbered_edges(src=file.ids("source"), dst=file.ids("target"), time=time)

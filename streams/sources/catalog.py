@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from ..errors import ConfigError
 from .autonomous_systems import read_as_733
@@ -29,7 +30,16 @@ DATASETS: dict[str, Callable[[], Recording]] = {
 }
 
 
+def users_file(name: str) -> Path | None:
+    """The file that a SOURCE names, if it names one. A dataset's name comes first."""
+    path = Path(name)
+    return path if name not in DATASETS and path.exists() else None
+
+
 def open_source(name: str) -> Recording:
     if name not in DATASETS:
-        raise ConfigError(f"{name!r} is not a known source. Choose one of: {', '.join(DATASETS)}.")
+        raise ConfigError(
+            f"{name!r} is not a known source, and there is no such file. Name a CSV, JSON Lines "
+            f"or Parquet file, or one of: {', '.join(DATASETS)}."
+        )
     return DATASETS[name]()

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
+from ..decoding import MAX_MAGNITUDE
 from ..errors import SourceError
 from .files import read_bytes
 
@@ -103,7 +104,7 @@ class Delimited:
         matrix = np.empty((len(self), len(self._extra)), np.float32)
         for n, name in enumerate(self._extra):
             matrix[:, n] = self._table[name].to_numpy()
-            self.require(~(np.abs(matrix[:, n]) > 1e30), name, "a finite number")
+            self.require(~(np.abs(matrix[:, n]) > MAX_MAGNITUDE), name, "a finite number")
         return matrix
 
     def require(self, holds: Any, name: str, expected: str) -> None:

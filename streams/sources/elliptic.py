@@ -51,7 +51,7 @@ def read_elliptic() -> Recording:
             "edges": {"message": {"time_unit": "step"}},
             "nodes": {"features": features.shape[1]},
             "model": {"feature_dropout": 0},
-            # Validation stalls for some ten epochs before the graph begins to pay.
+            # Validation can stall for some ten epochs, and then improve again.
             "train": {"split": "31/5", "patience": 15},
         },
     )

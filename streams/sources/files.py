@@ -11,6 +11,8 @@ from pathlib import Path, PurePosixPath
 from ..downloads import cache_folder, download
 from ..errors import SourceError, UnavailableError
 
+SNAP = "https://snap.stanford.edu/data"
+
 
 def folders(dataset: str) -> list[Path]:
     """Where a dataset's files may be: `$DEFTSTREAM_DATA/<dataset>`, then the user's cache."""

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .. import columns
+from ..decoding import MAX_MAGNITUDE
 from ..errors import SourceError
 from ..times import DAY
 from .files import locate
@@ -55,7 +56,7 @@ def _read(path: Path) -> pa.Table:
     except (OSError, pa.ArrowException) as error:
         raise SourceError(f"{path} cannot be read as the handbook's payments: {error}") from error
     valid = {name: np.asarray(rows[name].is_valid()) for name in _COLUMNS}
-    valid["TX_AMOUNT"] = np.abs(columns.array(rows, "TX_AMOUNT")) <= 1e30
+    valid["TX_AMOUNT"] = np.abs(columns.array(rows, "TX_AMOUNT")) <= MAX_MAGNITUDE
     valid["TX_FRAUD"] = np.isin(columns.array(rows, "TX_FRAUD"), (0, 1))
     for name, each in valid.items():
         if not each.all():

@@ -1,8 +1,7 @@
-"""A finite stream, whatever it was read from."""
+"""A source that is held in memory, as the datasets are."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .. import columns
-from ..columns import INPUTS
+from ..columns import TIME_COLUMN, Input
 from ..errors import SourceError
 from ..times import TimeAxis
-from ..windows.spec import WindowSpec
-from ..windows.windower import Window, Windower
+from .source import Source
 
 
 @dataclass(frozen=True)
-class Recording:
+class Recording(Source):
     """A source's records, in the tables of `columns`.
 
-    `preset` holds the settings that suit it, shaped like the config file. With more than two
-    `classes`, a label is a class's number and its date means nothing; that is for `evaluate` only.
+    `preset` holds the settings that suit it, shaped like the config file.
     """
 
     name: str
@@ -31,27 +28,20 @@ class Recording:
     nodes: pa.Table = field(default_factory=columns.SCHEMAS["nodes"].empty_table)
     preset: dict[str, dict[str, Any]] = field(default_factory=dict)
     classes: int = 2
-    own_ids: bool = True  # false if its edges had none, so that a topic knows them by others
+    own_ids: bool = True
 
     def __post_init__(self) -> None:
         if not len(self.edges) and not len(self.nodes):
             raise SourceError(f"{self.name} holds no edges and no nodes.")
 
-    def span(self, spec: WindowSpec) -> range:
-        """The windows from the first edge or node to the last, empty ones included."""
-        first, last = self._bounds
-        return range(spec.index(first), spec.index(last) + 1)
+    def count(self, kind: Input) -> int:
+        return len(getattr(self, kind))
 
-    def windows(self, spec: WindowSpec) -> Iterator[Window]:
-        """The windows that a worker would close on this stream, then those of its last labels."""
-        windower = Windower(spec)
-        for kind in INPUTS:
-            windower.add(kind, windower.place(kind, getattr(self, kind)))
-        while (window := windower.oldest()) is not None:
-            yield from windower.close(window + 1)
+    def rows(self, kind: Input) -> Iterator[pa.Table]:
+        yield getattr(self, kind).sort_by(TIME_COLUMN[kind])
 
-    @cached_property
-    def _bounds(self) -> tuple[int, int]:
+    @property
+    def bounds(self) -> tuple[int, int]:
         times = [columns.array(rows, "time") for rows in (self.edges, self.nodes) if len(rows)]
         return int(min(each.min() for each in times)), int(max(each.max() for each in times))
 

@@ -5,10 +5,9 @@ import pyarrow as pa
 
 from ..times import DAY
 from .delimited import Delimited
-from .files import locate
+from .files import SNAP, locate
 from .recording import Recording, edge_labels, numbered_edges, windows_from_first
 
-_SNAP = "https://snap.stanford.edu/data"
 _FILES = ("soc-redditHyperlinks-title.tsv", "soc-redditHyperlinks-body.tsv")
 _COLUMNS = (
     "SOURCE_SUBREDDIT",
@@ -26,8 +25,8 @@ def read_reddit() -> Recording:
     The rows are numbered through the titles' file, then the bodies'. PROPERTIES is left out: it
     measures the sentiment of the very text from which the label was made.
     """
-    addresses = {name: f"{_SNAP}/{name}" for name in _FILES}
-    paths = locate("reddit", addresses, f"{_SNAP}/soc-RedditHyperlinks.html")
+    addresses = {name: f"{SNAP}/{name}" for name in _FILES}
+    paths = locate("reddit", addresses, f"{SNAP}/soc-RedditHyperlinks.html")
     files = [Delimited(path, _COLUMNS, "\t") for path in paths]
     src, dst = (
         pa.concat_arrays([file.text(name, r"\S{1,512}", "a subreddit") for file in files])

@@ -1,6 +1,8 @@
 import asyncio
 import time
 
+import pyarrow as pa
+
 from deftstream.streams.encoding import Encoder
 from deftstream.streams.kafka.replay import Replay
 from deftstream.streams.times import TimeAxis
@@ -28,8 +30,12 @@ def test_replay_is_held_until_its_last_window_can_close(cluster, topics):
 
 def test_consecutive_ranges_send_every_record_once():
     parts = [Replay(RECORDING, SPEC, ENCODER, windows) for windows in (range(1, 2), range(2, 4))]
-    assert [part.rows("edges")["time"].to_pylist() for part in parts] == [[11, 12], [25, 35]]
-    assert [part.rows("labels")["known_at"].to_pylist() for part in parts] == [[0], [21, 99]]
+
+    def sent(kind, column):
+        return [pa.concat_tables(part.rows(kind))[column].to_pylist() for part in parts]
+
+    assert sent("edges", "time") == [[11, 12], [25, 35]]
+    assert sent("labels", "known_at") == [[0], [21, 99]]
 
 
 def test_speed_paces_the_replay(cluster, topics):

@@ -17,6 +17,10 @@ from .schemas import SCORES, for_files
 
 SUFFIXES = (".parquet", ".csv", ".jsonl", ".ndjson")
 
+# Where a formula could begin: a spreadsheet may trim a cell's spaces, read full-width signs as
+# plain ones, and, in many locales, begin a new cell at a semicolon or a tab despite our quotes.
+_FORMULA = r'(^|[;\t\r\n])([\pZ\pC"]*[-=+@\x{FF0D}\x{FF1D}\x{FF0B}\x{FF20}])'
+
 
 def check_target(path: Path) -> None:
     """Refuse a file that cannot be written, before the work is done."""
@@ -60,7 +64,7 @@ def _csv(windows: Iterable[pa.Table], path: Path, axis: TimeAxis) -> None:
         rows = rows.set_column(rows.column_names.index("time"), "time", times)
         for name in ("id", "src", "dst"):
             # A spreadsheet would run such an id as a formula; an apostrophe keeps it text.
-            safe = pc.replace_substring_regex(rows[name], r"^([=+\-@\t\r])", r"'\1")
+            safe = pc.replace_substring_regex(rows[name], _FORMULA, r"\1'\2")
             rows = rows.set_column(rows.column_names.index(name), name, safe)
         return rows
 

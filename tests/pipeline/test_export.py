@@ -35,3 +35,19 @@ def test_failure_leaves_the_old_file_as_it_was(write, tmp_path):
     with pytest.raises(ZeroDivisionError):
         write("s.csv", (1 / 0 for _ in [0]))
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+@pytest.mark.parametrize(
+    ("id", "written"),
+    [
+        *((each, f"'{each}") for each in ("+1", "-1", "@a", " =1", "\t=1", "\uff1d1", '"=1')),
+        ("a;=1", "a;'=1"),
+        ("a\n@b", "a\n'@b"),
+        ("a-1=b", "a-1=b"),
+    ],
+)
+def test_no_cell_of_a_csv_begins_a_formula(recording, model, write, id, written):
+    scores = scores_of(recording_of([(id, id, id, 0, 5.0)]), config_for(recording), model)
+    with write("s.csv", [scores]).open(newline="", encoding="utf-8") as file:
+        [line] = csv.DictReader(file)
+    assert [line[name] for name in ("id", "src", "dst")] == [written] * 3

@@ -42,11 +42,15 @@ class Home:
     def initialise(
         self, recording: Recording, overrides: Settings | None = None, *, replace: bool = False
     ) -> Settings:
-        """Write the config file for a source, and return the settings that were chosen for it."""
-        overrides = merge(overrides or {})
-        # The preset's split counts the preset's windows.
-        preset = recording.preset | ({"train": {}} if overrides.get("window") else {})
-        chosen = merge({"stream": {"source": recording.name}}, preset, overrides)
+        """Write the config file for a dataset, and return the settings that were chosen for it."""
+        chosen = merge({"stream": {"source": recording.name}}, recording.preset)
+        if merge(overrides or {}).get("window"):
+            chosen.get("train", {}).pop("split", None)  # which counts the preset's windows
+        chosen = merge(chosen, overrides or {})
+        self.write_config(chosen, replace=replace)
+        return chosen
+
+    def write_config(self, chosen: Settings, *, replace: bool = False) -> None:
         text = render(to_config(chosen, "The command line"), chosen).encode()
         if not replace and self.config_file.exists() and self.config_file.read_bytes() != text:
             raise ConfigError(
@@ -55,7 +59,6 @@ class Home:
             )
         self.folder.mkdir(parents=True, exist_ok=True)
         self.config_file.write_bytes(text)
-        return chosen
 
     def config_for(self, recording: Recording, overrides: Settings | None = None) -> Config:
         """The config under which `recording` is to be read. An empty home is initialised."""
@@ -63,11 +66,8 @@ class Home:
             self.initialise(recording)
             log.info("Wrote %s for %s", self.config_file, recording.name)
         config = self.config(overrides)
-        if config.stream.source not in ("", recording.name):
-            raise ConfigError(
-                f"{self.folder} is the home of {config.stream.source}, and a home holds one "
-                f"stream. Give {recording.name} another with --home."
-            )
+        owner = config.stream.source or (config.edges.file.src and "your own files")
+        self._require_vacant(owner if owner != recording.name else "", recording.name)
         ours, its = config.rules, to_config(merge(recording.preset), recording.name).rules
         for key, agrees in {
             "edges.message.time_unit": ours.axis.stepped == its.axis.stepped,
@@ -80,6 +80,36 @@ class Home:
                     f"another --home, or `deftstream init {recording.name} --force`."
                 )
         return config
+
+    def config_for_file(self, path: Path, overrides: Settings | None = None) -> Config:
+        """The config under which a user's file is to be read. An empty home is initialised."""
+        if not self.config_file.exists() and not self.config().edges.file.src:
+            from .files.guessing import Hints, guess
+
+            labels = merge(overrides or {}).get("labels", {}).get("file", {})
+            guessed = guess(path, Hints(labels=labels))
+            self.write_config(guessed.settings)
+            log.info("Wrote %s for %s. Check its guesses.", self.config_file, path)
+            for note in guessed.notes:
+                log.info("%s", note)
+        config = self.config(overrides)
+        self._require_vacant(config.stream.source, path.name)
+        file = config.edges.file
+        if not (file.src and file.dst and file.time):
+            raise ConfigError(
+                f"{self.config_file} does not say how to read {path}. Set src, dst and time under "
+                f"[edges.file], or replace it with `deftstream init {path} --force`."
+            )
+        if file.time_unit == "step" and not config.axis.stepped:
+            raise ConfigError('edges.file.time_unit is "step", so edges.message.time_unit must be.')
+        return config
+
+    def _require_vacant(self, owner: str, newcomer: str) -> None:
+        if owner:
+            raise ConfigError(
+                f"{self.folder} is the home of {owner}, and a home holds one stream. "
+                f"Give {newcomer} another with --home."
+            )
 
     def cluster(self, config: Config) -> "Cluster":
         from ..streams.kafka.cluster import Cluster

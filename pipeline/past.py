@@ -6,7 +6,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from ..streams.sources.recording import Recording
+from ..streams.sources.source import Source
 from ..streams.windows.spec import WindowSpec
 from ..streams.windows.windower import Window, Windower
 
@@ -28,29 +28,32 @@ class Past(Protocol):
     def windows(self) -> Iterator[Window]: ...
 
     def labels(self) -> Iterator[pa.Table]:
-        """Every label, with the `window` in which it was delivered."""
+        """Every label, with the `window` in which it was delivered: null if it has no date."""
         ...
 
 
 @dataclass(frozen=True, slots=True)
 class RecordedPast:
-    recording: Recording
+    source: Source
     spec: WindowSpec
 
     @property
     def name(self) -> str:
-        return self.recording.name
+        return self.source.name
 
     @property
     def span(self) -> range:
-        return self.recording.span(self.spec)
+        return self.source.span(self.spec)
 
     @property
     def dated_labels(self) -> bool:
-        return self.recording.classes == 2
+        return self.source.classes == 2
 
     def windows(self) -> Iterator[Window]:
-        return self.recording.windows(self.spec)
+        return self.source.windows(self.spec)
 
     def labels(self) -> Iterator[pa.Table]:
-        yield Windower(self.spec).place("labels", self.recording.labels)
+        for rows in self.source.rows("labels"):
+            yield Windower(self.spec).place("labels", rows)
+        for rows in self.source.undated_labels():
+            yield rows.append_column("window", pa.nulls(len(rows), pa.int64()))

@@ -9,18 +9,22 @@ from numpy.typing import NDArray
 from ..models.pyg import Data
 from ..models.scaling import squash
 from ..models.snapshot import Snapshot
-from ..streams.sources.catalog import open_source
+from ..streams.sources.catalog import open_source, users_file
 from .config.reading import merge, to_config
 from .evaluation.link_examples import link_examples, node_names
 from .features.featuriser import FeatureSet
+from .files.guessing import Hints, guess
+from .files.reading import read_export
 from .past import RecordedPast
 from .subjects import subjects
 from .training.examples import observed_snapshots
+from .training.maturity import Maturity
 from .training.truth import Truth
 
 
 def snapshots(source: str, *, features: FeatureSet = "history") -> Iterator[Data]:
-    """The windows of `source` that hold anything, in order, under the source's preset.
+    """The windows of `source` that hold anything, in order, under a dataset's preset or what
+    `init` would guess of a file.
 
     Each `Data` has:
 
@@ -32,8 +36,13 @@ def snapshots(source: str, *, features: FeatureSet = "history") -> Iterator[Data
     A source for link prediction has every node seen so far, and instead of `y` the next window's
     `links` [2, L], in which nodes that are yet to be seen are numbered from `num_nodes` on.
     """
-    recording = open_source(source)
-    config = to_config(merge(recording.preset, {"history": {"features": features}}), source)
+    chosen = {"history": {"features": features}}
+    if path := users_file(source):
+        config = to_config(merge(guess(path, Hints()).settings, chosen), source)
+        recording = read_export(path, config)
+    else:
+        recording = open_source(source)
+        config = to_config(merge(recording.preset, chosen), source)
 
     def for_links() -> Iterator[Data]:
         names = node_names(recording).to_pylist()
@@ -44,7 +53,7 @@ def snapshots(source: str, *, features: FeatureSet = "history") -> Iterator[Data
 
     def for_labels() -> Iterator[Data]:
         past = RecordedPast(recording, config.spec)
-        truth = Truth(config.task, past.labels())
+        truth = Truth(config.task, past.labels(), Maturity.of(config), past.span.stop)
         for seen, snapshot in observed_snapshots(past, config.featuriser, past.span.stop):
             names = subjects(seen, "node")["id"].to_pylist()
             yield _data(snapshot, seen.window.index, names, y=truth.about(seen))

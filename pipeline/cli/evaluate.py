@@ -10,10 +10,12 @@ from .options import (
     FeaturesOption,
     HomeOption,
     JsonOption,
+    LabelsOption,
     ScorerOption,
     Source,
     SplitOption,
     open_with_source,
+    with_labels,
 )
 from .terminal import log, show, show_epoch, table
 
@@ -36,6 +38,7 @@ def evaluate(
             metavar="A,B", help='Train only these beside the scorer, or "none". Left out: all.'
         ),
     ] = None,
+    labels: LabelsOption = None,
     home: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
@@ -45,7 +48,9 @@ def evaluate(
     past-contact takes the place of the trees.
     """
     overrides = {"train": {"split": split, "scorer": scorer}, "history": {"features": features}}
-    place, recording, config = open_with_source(home, source, overrides)
+    place, recording, config = open_with_source(
+        home, source, overrides | with_labels(source, labels)
+    )
     chosen = (
         None
         if baselines is None
@@ -105,7 +110,7 @@ def _describe(evaluation: "Evaluation") -> str:
 
 {table(["", *results], by_metric)}
 
-95% bootstrap intervals over the test windows:
+95% bootstrap intervals over the test {"accounts" if evaluation.by_account else "windows"}:
 {table(["", METRICS[leading], f"lead of {evaluation.scorer}", ""], by_model)}
 
 Plots and figures: {evaluation.artifacts}"""

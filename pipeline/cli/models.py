@@ -6,17 +6,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...streams.errors import ConfigError
 from .options import (
     DEFAULT_HOME,
     SOURCES,
     HomeOption,
     JsonOption,
+    LabelsOption,
     ScorerOption,
     Source,
     SplitOption,
     open_initialised,
     open_with_source,
     require_two_classes,
+    with_labels,
 )
 from .terminal import progress, show, show_epoch, table
 
@@ -34,6 +37,7 @@ def train(
     scorer: ScorerOption = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The random seed.")] = None,
     promote: Annotated[bool, typer.Option("--promote", help="Make it the champion.")] = False,
+    labels: LabelsOption = None,
     home: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
@@ -42,7 +46,9 @@ def train(
     from ..archive.reading import ArchivedPast
     from ..past import RecordedPast
 
-    overrides = {"train": {"split": split, "seed": seed, "scorer": scorer}}
+    overrides = {"train": {"split": split, "seed": seed, "scorer": scorer}} | with_labels(
+        source, labels
+    )
     if source is None:
         place, config = open_initialised(home, overrides)
         past = ArchivedPast.open(
@@ -72,10 +78,12 @@ def train(
             "device": trained.device,
             "threshold": detector.threshold,
             "validation": quality,
+            "by_account": trained.by_account,
         },
         as_json,
         f"Registered model version {version}: {detector.kind}, split {trained.split}.\n"
-        f"Validation: PR-AUC {quality['pr_auc']:.3f} (base rate {quality['base_rate']:.3f}), "
+        f"Validation{', by account' * trained.by_account}: "
+        f"PR-AUC {quality['pr_auc']:.3f} (base rate {quality['base_rate']:.3f}), "
         f"minority F1 {quality['minority_f1']:.3f} at threshold {detector.threshold:.3f}.\n"
         + (
             "It is the champion."
@@ -88,6 +96,7 @@ def train(
 def score(
     source: Source,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
+    labels: LabelsOption = None,
     home: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
@@ -95,7 +104,9 @@ def score(
     from ..export import check_target, write_scores
 
     check_target(out)
-    place, recording, config = open_with_source(home, source)
+    place, recording, config = open_with_source(home, source, with_labels(source, labels))
+    if out.resolve() in (Path(source).resolve(), Path(config.labels.file.path).resolve()):
+        raise ConfigError(f"--out {out} would overwrite the input. Name another file.")
 
     from ..registry import Registry
 
@@ -104,25 +115,29 @@ def score(
     from .. import offline
 
     totals = {"windows": 0, "scores": 0, "alerts": 0, "duplicates": 0, "conflicts": 0}
+    in_sample = 0
 
     def scored() -> "Iterator[pa.Table]":
+        nonlocal in_sample
         with progress("Scoring windows") as advance:
             for outcome in offline.score(recording, config, model):
                 if summary := outcome.summary:
                     for name in totals:
                         totals[name] += getattr(summary, name, 1)
+                    in_sample += summary.scores * summary.in_sample
                     advance(summary.window - span.start + 1, len(span))
                     yield outcome.scores
 
     write_scores(scored(), out, config.axis)
-    repeats = totals["duplicates"] + totals["conflicts"]
-    show(
-        {"out": str(out), "model": model.version, **totals},
-        as_json,
+    text = (
         f"Wrote {totals['scores']:,} scores of model {model.version} to {out}; "
         f"{totals['alerts']:,} are alerts."
-        + (f" {repeats:,} rows repeat an id." if repeats else ""),
     )
+    if in_sample:
+        text += f" {in_sample:,} are of windows that the model was fitted on, and never alert."
+    if repeats := totals["duplicates"] + totals["conflicts"]:
+        text += f" {repeats:,} rows repeat an id."
+    show({"out": str(out), "model": model.version, **totals, "in_sample": in_sample}, as_json, text)
 
 
 @registry.command("list")

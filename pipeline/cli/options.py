@@ -9,15 +9,15 @@ from ...models.settings import ScorerName
 from ...streams.errors import ConfigError
 
 if TYPE_CHECKING:
-    from ...streams.sources.recording import Recording
+    from ...streams.sources.source import Source as OpenSource
     from ..config.config import Config
     from ..config.reading import Settings
     from ..home import Home
 
 DEFAULT_HOME = Path(".deftstream")
 SOURCES = (
-    "A dataset: bitcoin-otc, bitcoin-alpha, elliptic, fraud-handbook, reddit, simulated; "
-    "or, for evaluate, uci, as-733, sbm, brain."
+    "A CSV, JSON Lines or Parquet file, or a dataset: bitcoin-otc, bitcoin-alpha, elliptic, "
+    "fraud-handbook, reddit, simulated; or, for evaluate, uci, as-733, sbm, brain."
 )
 
 HomeOption = Annotated[
@@ -37,6 +37,10 @@ SplitOption = Annotated[
     str | None,
     typer.Option(metavar="A/B", help="Train on the first A windows, validate on the next B."),
 ]
+LabelsOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", exists=True, dir_okay=False, help="A second file, of labels."),
+]
 ScorerOption = Annotated[ScorerName | None, typer.Option(help="The kind of model.")]
 FeaturesOption = Annotated[
     Literal["history", "paper"] | None,
@@ -52,11 +56,28 @@ def open_home(folder: Path) -> "Home":
 
 def open_with_source(
     folder: Path, source: str, overrides: "Settings | None" = None
-) -> "tuple[Home, Recording, Config]":
-    from ...streams.sources.catalog import open_source
+) -> "tuple[Home, OpenSource, Config]":
+    from ...streams.sources.catalog import open_source, users_file
 
-    home, recording = open_home(folder), open_source(source)
+    home = open_home(folder)
+    if path := users_file(source):
+        from ..files.reading import read_export
+
+        config = home.config_for_file(path, overrides)
+        return home, read_export(path, config), config
+    recording = open_source(source)
     return home, recording, home.config_for(recording, overrides)
+
+
+def with_labels(source: str | None, labels: Path | None) -> "Settings":
+    """The overrides for `--labels`."""
+    from ...streams.sources.catalog import users_file
+
+    if labels is None:
+        return {}
+    if source is None or not users_file(source):
+        raise ConfigError("--labels goes with a SOURCE that is a file of your own.")
+    return {"labels": {"file": {"path": str(labels.absolute())}}}
 
 
 def open_initialised(folder: Path, overrides: "Settings | None" = None) -> "tuple[Home, Config]":
@@ -72,7 +93,7 @@ def open_initialised(folder: Path, overrides: "Settings | None" = None) -> "tupl
     return home, home.config(overrides)
 
 
-def require_two_classes(recording: "Recording") -> None:
+def require_two_classes(recording: "OpenSource") -> None:
     if recording.classes > 2:
         raise ConfigError(
             f"{recording.name} has {recording.classes} classes, and a stream's labels have two. "

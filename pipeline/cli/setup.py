@@ -1,42 +1,95 @@
 """`init`, `up` and `down`."""
 
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from ...streams.errors import ConfigError
-from .options import DEFAULT_HOME, HomeOption, JsonOption, Source, open_home
+from .options import DEFAULT_HOME, HomeOption, JsonOption, LabelsOption, Source, open_home
 from .terminal import log, show, table
+
+if TYPE_CHECKING:
+    from ..config.reading import Settings
+    from ..files.guessing import Hints
+    from ..home import Home
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def _column(text: str) -> Any:
+    return _option("COLUMN", text)
 
 
 def init(
     source: Source,
-    window: Annotated[str | None, typer.Option(metavar="LENGTH", help="Such as 1h or 7d.")] = None,
+    window: Annotated[str | None, _option("LENGTH", "Such as 1h or 7d, or steps.")] = None,
     task: Annotated[
         Literal["edge", "node", "link"] | None, typer.Option(help="What to score.")
     ] = None,
+    src: Annotated[str | None, _column("The account that pays.")] = None,
+    dst: Annotated[str | None, _column("The account that is paid.")] = None,
+    time: Annotated[str | None, _column("The time, or the date.")] = None,
+    time_of_day: Annotated[str | None, _column("Where --time is only the date.")] = None,
+    id: Annotated[str | None, _column("The transaction's id.")] = None,
+    amount: Annotated[str | None, _column("The amount.")] = None,
+    features: Annotated[list[str] | None, _option("A,B", "More columns for the model.")] = None,
+    categories: Annotated[
+        list[str] | None, _option("A,B", "The same, for numbers that are codes.")
+    ] = None,
+    src_prefix: Annotated[str | None, _option("TEXT", "Goes before each payer's id.")] = None,
+    dst_prefix: Annotated[str | None, _option("TEXT", "Goes before each payee's id.")] = None,
+    label: Annotated[str | None, _column("The label, here or in --labels.")] = None,
+    labels: LabelsOption = None,
+    label_id: Annotated[str | None, _column("What a label is about.")] = None,
+    illicit: Annotated[list[str] | None, _option("A,B", "The labels that mean illicit.")] = None,
+    known_at: Annotated[str | None, _column("When a label became known.")] = None,
+    label_delay: Annotated[
+        str | None, _option("LENGTH", "How late a label with no date is known.")
+    ] = None,
+    time_unit: Annotated[
+        Literal["s", "ms", "us", "ns", "excel", "step"] | None,
+        typer.Option(help="Of times that are numbers."),
+    ] = None,
+    timezone: Annotated[str | None, _option("ZONE", "Of times that name none.")] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="How to read 03/04/24.")
+    ] = None,
+    decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark.")] = None,
+    amount_scale: Annotated[float | None, _option("X", "0.01 for amounts in cents.")] = None,
+    encoding: Annotated[str | None, _option("NAME", "If not Unicode or Windows-1252.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the config file.")] = False,
     home: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a commented deftstream.toml for a source."""
-    from ...streams.sources.catalog import open_source
+    """Write a commented deftstream.toml for a source.
 
-    place, recording = open_home(home), open_source(source)
-    overrides = {"window": {"length": window}, "stream": {"task": task}}
-    chosen = place.initialise(recording, overrides, replace=force)
-    config = place.config()
-    if config.stream.task not in ["link", *recording.labels["kind"].unique().to_pylist()]:
-        log.warning("%s has no labels on %ss to train on", source, config.stream.task)
-    counts = {kind: len(getattr(recording, kind)) for kind in ("edges", "nodes", "labels")}
-    counts["windows"] = len(recording.span(config.spec))
-    show(
-        {"config": str(place.config_file), "source": source, **counts, "settings": chosen},
-        as_json,
-        f"Wrote {place.config_file} for {source}: "
-        f"{', '.join(f'{count:,} {name}' for name, count in counts.items() if count)}.\n\n"
-        f"{table(['setting', 'value'], _flatten(chosen))}",
+    A file's columns are guessed, unless they are named here. Name '' for none.
+    """
+    from ...streams.sources.catalog import users_file
+    from ..files.guessing import Hints
+
+    hints = Hints(
+        _given(id=id, src=src, dst=dst, src_prefix=src_prefix, dst_prefix=dst_prefix)
+        | _given(time=time, time_of_day=time_of_day, time_unit=time_unit, timezone=timezone)
+        | _given(date_order=date_order, amount=amount, amount_scale=amount_scale)
+        | _given(decimal=decimal, encoding=encoding),
+        _given(path=labels and str(labels.absolute()), id=label_id, label=label)
+        | _given(illicit=_items(illicit) or None, known_at=known_at, delay=label_delay),
+        _items(features),
+        _items(categories),
+        window,
+        task,
     )
+    place = open_home(home)
+    if path := users_file(source):
+        report = _for_file(place, path, hints, force)
+    else:
+        report = _for_dataset(place, source, hints, force)
+    report = {"config": str(place.config_file), "source": source, **report}
+    show(report, as_json, _describe(report))
 
 
 def up(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
@@ -59,12 +112,71 @@ def down(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
     show({"stopped": stopped}, as_json, "Stopped Kafka." if stopped else "Kafka was not running.")
 
 
-def _flatten(settings: dict[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
+def _for_dataset(place: "Home", name: str, hints: "Hints", force: bool) -> dict[str, Any]:
+    from ...streams.sources.catalog import open_source
+
+    recording = open_source(name)
+    if hints.edges or hints.labels or hints.features or hints.categories:
+        raise ConfigError(f"{name} is a dataset, and takes only --window and --task.")
+    overrides = {"window": {"length": hints.window}, "stream": {"task": hints.task}}
+    chosen = place.initialise(recording, overrides, replace=force)
+    config = place.config()
+    if config.stream.task not in ["link", *recording.labels["kind"].unique().to_pylist()]:
+        log.warning("%s has no labels on %ss to train on", name, config.stream.task)
+    counts = {kind: recording.count(kind) for kind in ("edges", "nodes", "labels")}
+    return counts | {"windows": len(recording.span(config.spec)), "settings": chosen}
+
+
+def _for_file(place: "Home", path: Path, hints: "Hints", force: bool) -> dict[str, Any]:
+    from ..files.guessing import guess
+
+    guessed = guess(path, hints)
+    place.write_config(guessed.settings, replace=force)
+    config, export = place.config(), guessed.export
+    return {kind: export.count(kind) for kind in ("edges", "nodes", "labels")} | {
+        "windows": len(export.span(config.spec)),
+        "times": list(map(config.encoder.time, export.bounds)),
+        "settings": guessed.settings,
+        "ignored": guessed.ignored,
+        "notes": guessed.notes,
+    }
+
+
+def _describe(report: dict[str, Any]) -> str:
+    from ...streams.sources.exports.sheet import listed
+
+    names = ("edges", "nodes", "labels", "windows")
+    counts = ", ".join(f"{report[name]:,} {name}" for name in names if report[name])
+    times = ", from {} to {}".format(*report["times"]) if "times" in report else ""
+    ignored = [
+        f"Ignored in {file}: {listed(columns)}."
+        for file, columns in report.get("ignored", {}).items()
+        if columns
+    ]
+    if ignored:
+        ignored.append("A column may give the label away, so only --features makes it a feature.")
+    paragraphs = [
+        f"Wrote {report['config']} for {report['source']}: {counts}{times}.",
+        table(["setting", "value"], sorted(_flatten(report["settings"]))),
+        "\n".join(ignored),
+        "\n".join(report.get("notes", ())),
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _items(lists: list[str] | None) -> list[str]:
+    return [item.strip() for each in lists or () for item in each.split(",") if item.strip()]
+
+
+def _flatten(settings: "Settings", prefix: str = "") -> list[tuple[str, Any]]:
     rows = []
     for key, value in settings.items():
-        rows += (
-            _flatten(value, f"{prefix}{key}.")
-            if isinstance(value, dict)
-            else [(prefix + key, value)]
-        )
+        if isinstance(value, dict):
+            rows += _flatten(value, f"{prefix}{key}.")
+        else:
+            rows.append((prefix + key, ", ".join(value) if isinstance(value, list) else value))
     return rows

@@ -1,14 +1,34 @@
 """The sections of the config file that say how users' own files and labels are read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
+from ...streams.errors import ConfigError
+from ...streams.sources.exports.layout import EdgeFile, LabelFile
+from ...streams.times import TimeAxis
 
-@dataclass(frozen=True, slots=True)
-class EdgeFile:
-    id: str = ""
-    """The column of a transaction's id. Empty: a hash of the data, then the row's number."""
+__all__ = ["EdgeFile", "Labels"]
 
 
 @dataclass(frozen=True, slots=True)
 class Labels:
-    pass
+    mature_after: str | int = 0
+    """How long frauds take to be reported. Younger windows are not learnt from or measured."""
+    unlabelled: Literal["unknown", "licit"] = "unknown"
+    """What has no label once it is mature is "unknown", or is presumed "licit"."""
+    file: LabelFile = field(default_factory=LabelFile)
+
+    def maturity_ticks(self, axis: TimeAxis) -> int:
+        return _ticks("labels.mature_after", self.mature_after, axis)
+
+    def delay_ticks(self, axis: TimeAxis) -> int | None:
+        return None if self.file.delay == "" else _ticks("labels.file.delay", self.file.delay, axis)
+
+
+def _ticks(key: str, duration: str | int, axis: TimeAxis) -> int:
+    try:
+        if (ticks := axis.span(duration)) >= 2**60:
+            raise ValueError(f"{duration} is longer than any stream")
+    except (ValueError, OverflowError) as error:
+        raise ConfigError(f"{key}: {error}.") from None
+    return ticks

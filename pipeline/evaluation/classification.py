@@ -19,15 +19,18 @@ from ...models.scorers.deft import DeftScorer
 from ...models.scorers.trees import TreeScorer
 from ...models.snapshot import UNLABELLED
 from ...streams.errors import ConfigError
-from ...streams.sources.recording import Recording
+from ...streams.sources.source import Source
 from ..config.config import Config
 from ..past import RecordedPast
+from ..training.accounts import Accounts
 from ..training.examples import Examples, prepare
 from ..training.train import job_for
 from .plan import Plan
 from .results import Trial, Trials
 
 MODELS = ("deft", "deft+trees", "trees", "no-graph", "evolvegcn", "constant")
+
+_ACCOUNT_GROUPS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,17 +42,19 @@ class _Logits:
     filters: NDArray[Any] | None = None
 
 
-def run_trials(recording: Recording, config: Config, plan: Plan, folder: Path) -> Trials:
-    examples = prepare(RecordedPast(recording, config.spec), config, folder, test=True)
-    job = job_for(examples, config, plan.on_epoch, recording.classes)
+def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Trials:
+    examples = prepare(RecordedPast(source, config.spec), config, folder, test=True)
+    job = job_for(examples, config, plan.on_epoch, source.classes)
     judge = _Judge(examples, job)
-    binary = job.classes == 2
+    binary, by_account = job.classes == 2, examples.accounts is not None
     trials = Trials(
         str(examples.split),
         judge.windows,
-        {"labelled": len(judge.labels)} | ({"illicit": int(judge.labels.sum())} if binary else {}),
+        {"accounts" if by_account else "labelled": len(judge.labels)}
+        | ({"illicit": int(judge.labels.sum())} if binary else {}),
         leading="pr_auc" if binary else "micro_f1",
         papers="minority_f1" if binary and job.task == "node" else "micro_f1",
+        account_groups=_ACCOUNT_GROUPS if by_account else None,
     )
     for seed in plan.seeds:
         seeded = replace(job, fit=replace(job.fit, seed=seed))
@@ -92,15 +97,18 @@ def _predict(scorer: Scorer, examples: Examples) -> _Logits:
     return _Logits(*parts, np.array(filters) if filters[0] else None)
 
 
+def _as_they_are(values: NDArray[Any]) -> NDArray[Any]:
+    return values
+
+
 class _Judge:
-    """The only reader of the test's labels."""
+    """The only reader of the test's labels. `labels` are those of its rows, or of its accounts."""
 
     def __init__(self, examples: Examples, job: Job) -> None:
         self._settings, self._classes = job.fit, job.classes
-        self._validation = np.concatenate([each.y for each in examples.validation])
         parts = [each.y[each.y != UNLABELLED] for each in examples.test]
-        self.labels = np.concatenate([np.empty(0, np.int8), *parts])
-        if len(np.unique(self.labels)) < 2:
+        self._rows = np.concatenate([np.empty(0, np.int8), *parts])
+        if len(np.unique(self._rows)) < 2:
             raise ConfigError(
                 f"After the split {examples.split}, the test's labels are not of two classes. "
                 "Choose a smaller --split."
@@ -109,6 +117,16 @@ class _Judge:
         distinct, self._window = np.unique(windows, return_inverse=True)
         self.windows: list[int] = distinct.tolist()
 
+        self._of_validation = self._of_test = _as_they_are
+        self._group = self._window
+        if examples.accounts is not None:
+            test = zip(examples.accounts["test"], examples.test, strict=True)
+            tested = Accounts([keys[each.y != UNLABELLED] for keys, each in test])
+            self._of_validation = Accounts(examples.accounts["validation"]).highest
+            self._of_test, self._group = tested.highest, tested.groups(_ACCOUNT_GROUPS)
+        self._validation = self._of_validation(np.concatenate([e.y for e in examples.validation]))
+        self.labels = self._of_test(self._rows)
+
     def trial(self, logits: _Logits | None) -> Trial:
         """No logits stand for the constant answer: validation's commonest class, or its rate."""
         known = self._validation[self._validation != UNLABELLED]
@@ -116,22 +134,25 @@ class _Judge:
             answers = logits.test.argmax(1) if logits else np.bincount(known).argmax()
             return self._accuracy(answers == self.labels, logits.filters if logits else None)
         if logits is None:
-            return self._ranking(np.full(len(self.labels), known.mean()), 0.5, None)
-        point = OperatingPoint.fit(self._validation, logits.validation, self._settings)
+            return self._ranking(np.full(len(self._rows), known.mean()), 0.5, None)
+        point = OperatingPoint.fit(
+            self._validation, self._of_validation(logits.validation), self._settings
+        )
         return self._ranking(point.probabilities(logits.test), point.threshold, logits.filters)
 
     def _ranking(
         self, scores: NDArray[Any], threshold: float, filters: NDArray[Any] | None
     ) -> Trial:
-        ranking = Ranking(self.labels, scores, threshold, self._settings.alert_budget)
         by_window = [
             pr_auc(labels, part) if labels.any() else np.nan
-            for labels, part in zip(self._split(self.labels), self._split(scores), strict=True)
+            for labels, part in zip(self._split(self._rows), self._split(scores), strict=True)
         ]
+        scores = self._of_test(scores)
+        ranking = Ranking(self.labels, scores, threshold, self._settings.alert_budget)
         precision, recall, _ = precision_recall_curve(self.labels, scores, drop_intermediate=True)
         curve = recall[:-1], precision[:-1]
         return Trial(
-            lambda weights: ranking.measure(weights[self._window]),
+            lambda weights: ranking.measure(weights[self._group]),
             np.array(by_window),
             curve,
             filters,

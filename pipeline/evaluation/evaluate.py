@@ -12,7 +12,7 @@ import numpy as np
 from ...models.devices import choose_device
 from ...models.fit import OnEpoch
 from ...streams.errors import ConfigError
-from ...streams.sources.recording import Recording
+from ...streams.sources.source import Source
 from ..config.config import Config
 from ..registry import Registry, Run
 from ..training.train import parameters
@@ -32,6 +32,7 @@ class Evaluation:
     seeds: list[int]
     alert_budget: float
     test: dict[str, int]
+    by_account: bool
     leading_metric: str
     papers_metric: str
     results: dict[str, dict[str, Figure]]
@@ -41,7 +42,7 @@ class Evaluation:
 
 
 def evaluate(
-    recording: Recording,
+    source: Source,
     config: Config,
     registry: Registry,
     seeds: int,
@@ -60,14 +61,14 @@ def evaluate(
         )
     plan = Plan(models, range(config.train.seed, config.train.seed + seeds), on_start, on_epoch)
     about = parameters(config, str(choose_device(config.runtime.device)))
-    about |= {"source": recording.name, "seeds": seeds, "models": ",".join(models)}
+    about |= {"source": source.name, "seeds": seeds, "models": ",".join(models)}
 
-    with registry.run(f"evaluate {recording.name}", about) as run:
+    with registry.run(f"evaluate {source.name}", about) as run:
         with tempfile.TemporaryDirectory(prefix="deftstream-") as spool:
-            trials = study.run_trials(recording, config, plan, Path(spool))
+            trials = study.run_trials(source, config, plan, Path(spool))
         with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
             evaluation = Evaluation(
-                source=recording.name,
+                source=source.name,
                 task=config.stream.task,
                 split=trials.split,
                 features=config.history.features,
@@ -75,12 +76,13 @@ def evaluate(
                 seeds=list(plan.seeds),
                 alert_budget=config.train.alert_budget,
                 test={"windows": len(trials.windows), **trials.counts},
+                by_account=trials.account_groups is not None,
                 leading_metric=trials.leading,
                 papers_metric=trials.papers,
                 results=summarise(trials),
                 run_id=run.id,
                 artifacts=run.artifact_uri("evaluation"),
-                plots=draw(trials, f"{recording.name}, split {trials.split}", Path(folder)),
+                plots=draw(trials, f"{source.name}, split {trials.split}", Path(folder)),
             )
             Path(folder, "results.json").write_bytes(
                 msgspec.json.format(msgspec.json.encode(evaluation))

@@ -1,4 +1,4 @@
-"""A recording as examples for link prediction: each window, with the links of the next."""
+"""A source as examples for link prediction: each window, with the links of the next."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ...models.snapshot import LinkExample, Snapshot
 from ...streams import columns
 from ...streams.columns import FeatureNames
-from ...streams.sources.recording import Recording
+from ...streams.sources.source import Source
 from ...streams.windows.windower import Window, Windower
 from ..config.config import Config
 from ..features.featuriser import Featuriser
@@ -20,16 +20,16 @@ from ..history.history import History
 from ..history.keys import hash_ids
 
 
-def node_names(recording: Recording) -> pa.Array:
+def node_names(source: Source) -> pa.Array:
     """In the order in which they first appear, so those seen so far are always 0 to N − 1."""
-    edges = recording.edges.sort_by("time")
+    edges = pa.concat_tables(rows.select(["src", "dst"]) for rows in source.rows("edges"))
     ends = pa.concat_arrays([edges[end].combine_chunks() for end in ("src", "dst")])
     return pc.unique(ends.take(np.arange(len(ends)).reshape(2, -1).T.ravel()))
 
 
-def link_examples(recording: Recording, config: Config) -> Iterator[tuple[int, int, LinkExample]]:
+def link_examples(source: Source, config: Config) -> Iterator[tuple[int, int, LinkExample]]:
     """Yield each window with edges, the next such, and the example that predicts the second."""
-    names = node_names(recording)
+    names = node_names(source)
     rules = replace(config.rules, node_features=FeatureNames())  # links are told from the graph
     featuriser = Featuriser(rules, "node", config.history.features)
     history, contacts = History(rules), _Contacts(len(names), rules.half_lives)
@@ -40,9 +40,8 @@ def link_examples(recording: Recording, config: Config) -> Iterator[tuple[int, i
         ).astype(np.int64)
 
     seen, last = 0, None
-    windows = (each for each in recording.windows(config.spec) if len(each.edges))
-    for window, following in pairwise(windows):
-        edge_index = numbered(window)
+    windows = ((each, numbered(each)) for each in source.windows(config.spec) if len(each.edges))
+    for (window, edge_index), (following, next_edge_index) in pairwise(windows):
         seen = max(seen, int(edge_index.max()) + 1)
         observed = history.advance(replace(window, nodes=_mention(names[:seen], window, config)))
         by_key = featuriser.snapshot(observed, last)
@@ -51,7 +50,7 @@ def link_examples(recording: Recording, config: Config) -> Iterator[tuple[int, i
 
         if config.history.features == "history":
             contacts.add(edge_index, window.index)
-        links = contacts.unpack(np.unique(contacts.pack(numbered(following))))
+        links = contacts.unpack(np.unique(contacts.pack(next_edge_index)))
         last = window.index
         yield (
             window.index,

@@ -1,6 +1,5 @@
 """Trials of link prediction."""
 
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -18,10 +17,10 @@ from ...models.links import LinkPredictor, past_contact
 from ...models.snapshot import LinkExample
 from ...models.spool import Spool
 from ...streams.errors import ConfigError
-from ...streams.sources.recording import Recording
+from ...streams.sources.source import Source
 from ..config.config import Config
 from ..past import RecordedPast
-from ..training.examples import fitted_windows
+from ..training.examples import cuts, fitted_windows
 from .link_examples import link_examples
 from .plan import Plan
 from .results import Trial, Trials
@@ -32,20 +31,20 @@ _MOST_NODES = 20_000  # all pairs' scores are held at once: 1.6 GB
 _HALF_LIVES = (0.25, 0.5, 1, 2, 4, 8, 16, 32)
 
 
-def run_trials(recording: Recording, config: Config, plan: Plan, folder: Path) -> Trials:
+def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Trials:
     """A window belongs to the part of the split in which the window that it predicts lies."""
-    split, fitted = fitted_windows(RecordedPast(recording, config.spec), config, test=True)
+    split, fitted = fitted_windows(RecordedPast(source, config.spec), config, test=True)
     spool, windows = Spool(LinkExample, folder), []
-    for _, window, example in link_examples(recording, config):
+    for _, window, example in link_examples(source, config):
         if example.all_nodes > _MOST_NODES:
             raise ConfigError(
-                f"{recording.name} has {example.all_nodes:,} nodes. Link prediction scores all "
+                f"{source.name} has {example.all_nodes:,} nodes. Link prediction scores all "
                 f"pairs, and takes at most {_MOST_NODES:,}."
             )
         if example.links.size:
             spool.append(example)
             windows.append(window)
-    one, two = (bisect_left(windows, end) for end in (fitted.start + split.train, fitted.stop))
+    one, two = cuts(windows, split, fitted)
     if not 0 < one < two < len(windows):
         raise ConfigError(
             f"The split {split} leaves a part with no links to predict. Choose another."

@@ -14,7 +14,8 @@ _RESAMPLES = 500
 class Trial:
     """One model with one seed, on the test windows.
 
-    `measure` gives every metric when each test window counts a given number of times.
+    `measure` gives every metric when each test window, or each group of accounts, counts a given
+    number of times.
     """
 
     measure: Callable[[NDArray[Any]], dict[str, float]]
@@ -25,7 +26,10 @@ class Trial:
 
 @dataclass(frozen=True, slots=True)
 class Trials:
-    """`leading` is the metric to rank by, and `papers` the one that the paper reports."""
+    """`leading` is the metric to rank by, and `papers` the one that the paper reports.
+
+    Metrics that are by account are resampled over so many `account_groups`, not over windows.
+    """
 
     split: str
     windows: list[int]  # those of the test that hold anything to judge
@@ -33,6 +37,7 @@ class Trials:
     leading: str
     papers: str
     by_model: dict[str, list[Trial]] = field(default_factory=dict)
+    account_groups: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +56,7 @@ def summarise(trials: Trials) -> dict[str, dict[str, Figure]]:
     Whole windows are resampled, since the rows of one window are far from independent. All models
     meet the same resamplings, so a lead's interval is that of a paired difference.
     """
-    count = len(trials.windows)
+    count = trials.account_groups or len(trials.windows)
     resampled = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
     weights = [np.ones(count), *(resampled if count > 1 else [])]
     values = {name: _measure(each, weights) for name, each in trials.by_model.items()}

@@ -51,9 +51,7 @@ class Featuriser:
 
     def _features(self, seen: Observation) -> tuple[Features, Features]:
         if self.feature_set == "paper":
-            by_node = nodes.described(seen, self.rules) or nodes.degree_codes(
-                seen.graph.src, seen.graph.dst, len(seen.graph.keys)
-            )
+            by_node = nodes.described(seen, self.rules) or nodes.degree_codes(seen.graph)
             describe = edges.described
         else:
             by_node, describe = nodes.node_features(seen, self.rules), edges.edge_features

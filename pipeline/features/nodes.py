@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...streams.windows.spec import NEVER
 from ..history.graph import WindowGraph
@@ -24,8 +23,9 @@ def node_features(seen: Observation, rules: HistoryRules) -> Features:
     return features | described(seen, rules)
 
 
-def degree_codes(src: NDArray[np.int64], dst: NDArray[np.int64], nodes: int) -> Features:
+def degree_codes(graph: WindowGraph) -> Features:
     """Degrees as sharp as the paper's one-hot ones, in a width that does not depend on the data."""
+    src, dst, nodes = graph.src, graph.dst, len(graph.keys)
     pairs = np.unique(np.concatenate([src * nodes + dst, dst * nodes + src]))
     out_degree, in_degree, partners = (
         np.bincount(ends, minlength=nodes) for ends in (src, dst, pairs // max(nodes, 1))

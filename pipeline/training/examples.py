@@ -7,20 +7,26 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
-from ...models.snapshot import Example, Snapshot
+from ...models.snapshot import UNLABELLED, Example, Snapshot
 from ...models.spool import Spool
 from ...streams.errors import ConfigError
 from ..config.config import Config
 from ..config.split import Split
 from ..features.featuriser import Featuriser
 from ..history.history import History, Observation
+from ..history.keys import Keys
 from ..past import Past
+from .accounts import Part, belong_to
+from .maturity import Maturity
 from .truth import Truth
 
 
 @dataclass(frozen=True, slots=True)
 class Examples:
-    """`train` and `validation` are from the `fitted` windows. `windows` has each example's."""
+    """`train` and `validation` are from the `fitted` windows. `windows` has each example's.
+
+    Where labels are split by account, `accounts` has the keys of each example's nodes, by part.
+    """
 
     split: Split
     fitted: range
@@ -28,6 +34,7 @@ class Examples:
     train: Spool[Example]
     validation: Spool[Example]
     test: Spool[Example]
+    accounts: dict[Part, list[Keys]] | None = None
 
 
 def observed_snapshots(
@@ -45,35 +52,65 @@ def observed_snapshots(
 
 def fitted_windows(past: Past, config: Config, *, test: bool) -> tuple[Split, range]:
     """The split, and the windows that it gives to training and validation."""
-    span = past.span
-    split = (
-        Split.parse(config.train.split)
-        if config.train.split
-        else Split.of_all(len(span), test=test)
-    )
+    span, waiting = past.span, Maturity.of(config).windows
+    if config.train.split:
+        split = Split.parse(config.train.split)
+    else:
+        # The last validation windows are too young to count, and so are the test's last.
+        mature = Split.of_all(len(span) - waiting * (1 + test), test=test)
+        split = Split(mature.train, mature.validation + waiting)
     fitted = range(span.start, span.start + split.train + split.validation)
-    if fitted.stop + test > span.stop:
+    if (needed := len(fitted) + test * (1 + waiting)) > len(span):
+        cure = "smaller --split" if config.train.split else "shorter window.length"
+        if waiting:
+            cure = f"shorter labels.mature_after, which takes {waiting} windows, or a longer past"
         raise ConfigError(
-            f"The split {split} needs {len(fitted) + test} windows, but {past.name} spans "
-            f"{len(span)}. Choose a smaller --split."
+            f"The split {split} needs {needed} windows, but {past.name} spans {len(span)}. "
+            f"Choose a {cure}."
         )
     return split, fitted
+
+
+def cuts(windows: list[int], split: Split, fitted: range) -> tuple[int, int]:
+    """Where validation and the test begin, among the examples of these windows."""
+    return bisect_left(windows, fitted.start + split.train), bisect_left(windows, fitted.stop)
 
 
 def prepare(past: Past, config: Config, folder: Path, *, test: bool = False) -> Examples:
     """Spool the training and validation windows to `folder`, and with `test` the others too.
 
-    The first two get only the labels known by the end of the first test window.
+    The first two get only the labels known by the end of the first test window, and only if they
+    are mature by then.
     """
     task, (split, fitted) = config.task, fitted_windows(past, config, test=test)
-    timely = Truth(task, (rows.filter(pc.field("window") <= fitted.stop) for rows in past.labels()))
-    final = Truth(task, past.labels()) if test else timely
+    if not any(len(rows.filter(pc.field("kind") == task)) for rows in past.labels()):
+        raise ConfigError(
+            f"There are no labels on {task}s in {past.name} to learn from. Check stream.task and, "
+            "for a file, [labels.file] (init --label or --labels)."
+        )
+    maturity, now = Maturity.of(config), min(fitted.stop + 1, past.span.stop)
+    if not maturity.is_mature(fitted.start + split.train, now):
+        raise ConfigError(
+            f"Under the split {split}, no validation window is as old as labels.mature_after. "
+            f"Give --split more than {maturity.windows} windows to validate on."
+        )
+    known = pc.field("window").is_null() | (pc.field("window") <= fitted.stop)
+    timely = Truth(task, (rows.filter(known) for rows in past.labels()), maturity, now)
+    final = Truth(task, past.labels(), maturity, past.span.stop) if test else timely
     spool, windows = Spool(Example, folder), []
+    accounts: dict[Part, list[Keys]] = {"train": [], "validation": [], "test": []}
     for seen, snapshot in observed_snapshots(
         past, config.featuriser, past.span.stop if test else fitted.stop
     ):
-        truth = timely if seen.window.index in fitted and past.dated_labels else final
-        spool.append(Example(snapshot, truth.about(seen)))
-        windows.append(seen.window.index)
-    one, two = (bisect_left(windows, end) for end in (fitted.start + split.train, fitted.stop))
-    return Examples(split, fitted, windows, spool[:one], spool[one:two], spool[two:])
+        index = seen.window.index
+        labels = (timely if index in fitted and past.dated_labels else final).about(seen)
+        if timely.undated:
+            part = "train" if index in fitted[: split.train] else "validation"
+            part = part if index in fitted else "test"
+            labels[~belong_to(part, seen.graph.keys, test=test)] = UNLABELLED
+            accounts[part].append(seen.graph.keys)
+        spool.append(Example(snapshot, labels))
+        windows.append(index)
+    one, two = cuts(windows, split, fitted)
+    parts = spool[:one], spool[one:two], spool[two:]
+    return Examples(split, fitted, windows, *parts, accounts if timely.undated else None)

@@ -3,17 +3,22 @@
 import tempfile
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ...models.detector import Detector
 from ...models.devices import choose_device
 from ...models.fit import Epoch, OnEpoch
-from ...models.scorers.base import Job
+from ...models.operating_point import OperatingPoint
+from ...models.scorers.base import Job, walk
 from ..config.config import Config
 from ..model import Card, Model
 from ..past import Past
 from ..registry import Registry
+from .accounts import Accounts
 from .examples import Examples, prepare
 
 
@@ -23,6 +28,7 @@ class Trained:
     run_id: str
     split: str
     device: str
+    by_account: bool
 
 
 def job_for(examples: Examples, config: Config, on_epoch: OnEpoch, classes: int = 2) -> Job:
@@ -33,7 +39,16 @@ def job_for(examples: Examples, config: Config, on_epoch: OnEpoch, classes: int 
 def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: None) -> Model:
     windows = examples.fitted.start, examples.fitted.stop
     card = Card(config.fingerprint, windows, config.featuriser.names())
-    return Model(Detector.fit(job_for(examples, config, on_epoch)), card)
+    detector = Detector.fit(job_for(examples, config, on_epoch))
+    if examples.accounts is not None:
+        accounts = Accounts(examples.accounts["validation"])
+        scored = walk(detector.scorer, chain(examples.train, examples.validation))
+        parts = [(each.y, logits) for each, logits, _ in islice(scored, len(examples.train), None)]
+        labels, logits = (
+            accounts.highest(np.concatenate(each)) for each in zip(*parts, strict=True)
+        )
+        detector = replace(detector, point=OperatingPoint.fit(labels, logits, config.train))
+    return Model(detector, card)
 
 
 def train(past: Past, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:
@@ -54,7 +69,7 @@ def train(past: Past, config: Config, registry: Registry, on_epoch: OnEpoch) -> 
             run.log_metrics(quality | {"threshold": model.detector.threshold})
             tags = about | {name: f"{value:.4f}" for name, value in quality.items()}
             model = replace(model, version=registry.register(run, model, tags))
-    return Trained(model, run.id, str(examples.split), device)
+    return Trained(model, run.id, str(examples.split), device, examples.accounts is not None)
 
 
 def parameters(config: Config, device: str) -> dict[str, Any]:
@@ -69,5 +84,6 @@ def parameters(config: Config, device: str) -> dict[str, Any]:
     return (
         flat
         | window
+        | {f"labels.{key}": getattr(config.labels, key) for key in ("mature_after", "unlabelled")}
         | {"task": config.stream.task, "device": device, "deftstream": version("deftstream")}
     )

@@ -9,29 +9,41 @@ from numpy.typing import NDArray
 
 from ...models.settings import Task
 from ...models.snapshot import UNLABELLED
-from ...streams import columns
 from ...streams.windows.spec import NEVER
 from ..history.history import Observation
 from ..history.keys import Keys, hash_ids
 from ..history.verdicts import label_codes
+from .maturity import Maturity
 
 _LABEL = np.dtype([("key", "u8"), ("known_at", "i8"), ("window", "i8"), ("label", "i1")])
 
 
 class Truth:
-    """The last word on each id, among label tables that have a `window` column."""
+    """The last word on each id, among label tables that have a `window` column.
 
-    def __init__(self, task: Task, labels: Iterable[pa.Table]) -> None:
-        self._task = task
+    `maturity` says which windows count as of the start of the window `now`, and what a missing
+    label means in them. `undated` is whether any label has no date.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        labels: Iterable[pa.Table],
+        maturity: Maturity | None = None,
+        now: int = -NEVER,
+    ) -> None:
+        self._task, self._maturity, self._now = task, maturity or Maturity(), now
+        self.undated = False
         # A last record above all others spares lookups a check of their bounds.
         parts = [np.array([(2**64 - 1, 0, -NEVER, UNLABELLED)], _LABEL)]
         for rows in labels:
             rows = rows.filter(pc.field("kind") == task)
             parts.append(part := np.empty(len(rows), _LABEL))
             part["key"], part["label"] = hash_ids(rows["id"]), label_codes(rows)
-            part["known_at"], part["window"] = (
-                columns.array(rows, n) for n in ("known_at", "window")
-            )
+            # With no date, it yields to any label that has one, and is never applied.
+            for name, undated in (("known_at", NEVER), ("window", -NEVER)):
+                part[name] = rows[name].fill_null(pa.scalar(undated)).to_numpy()
+            self.undated |= rows["known_at"].null_count > 0
         every = np.concatenate(parts)
         every = every[np.lexsort([every["known_at"], every["key"]])]
         self._keys, starts, counts = np.unique(every["key"], return_index=True, return_counts=True)
@@ -49,7 +61,10 @@ class Truth:
         A node whose label had been applied by then counts as unlabelled: it was given away.
         """
         place = np.searchsorted(self._keys, keys)
-        counts = self._keys[place] == keys
-        if self._applied is not None:
-            counts &= self._applied[place] > window
-        return np.where(counts, self._labels[place], np.int8(UNLABELLED))
+        found, none = self._keys[place] == keys, np.int8(UNLABELLED)
+        labels = self._maturity.settle(
+            np.where(found, self._labels[place], none), window, self._now
+        )
+        if self._applied is None:
+            return labels
+        return np.where(found & (self._applied[place] <= window), none, labels)

@@ -33,6 +33,12 @@ def test_snapshots_hold_the_sources_edges_and_labels(recording):
     assert rows == list(zip(*expected, strict=True))
 
 
+def test_snapshots_of_a_file(tmp_path):
+    (tmp_path / "a.csv").write_text("src,dst,step,fraud\na,b,3,0\nb,c,1,1\n")
+    every = snapshots(str(tmp_path / "a.csv"))
+    assert [(data.window, data.y.tolist()) for data in every] == [(1, [1]), (3, [0])]
+
+
 def test_link_snapshots_hold_the_next_windows_links():
     first, second, *_ = snapshots("sbm", features="paper")
     assert first.links.T.tolist() == sorted(

@@ -1,0 +1,1 @@
+"""Users' own files: reading one under a config, and guessing that config."""

@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --no-compile --constraint constraints.txt
 
-.PHONY: demo test lint format constraints
+.PHONY: demo test chaos lint format constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/deftstream demo
@@ -14,6 +14,11 @@ test: lint
 	@# Tests never download. Without the jars, the broker's tests skip, or fail under CI=true.
 	-$(BIN)/python -m deftstream.streams.broker.jars
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The fault suite at full length, with its figures. Another seed: make chaos SEED=7
+chaos: $(VENV)/.installed-dev
+	$(BIN)/python -m deftstream.streams.broker.jars
+	$(BIN)/pytest tests/chaos --chaos --chaos-seed $(or $(SEED),0) --capture no --verbose
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

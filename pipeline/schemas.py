@@ -26,7 +26,8 @@ SCORES = pa.schema(
     }
 )
 
-_COUNTS = ("edges", "nodes", "labels", "late", "duplicates", "conflicts", "scores", "alerts")
+_COUNTS = ("edges", "nodes", "labels", "parts", "late", "duplicates", "conflicts")
+_COUNTS += ("scores", "alerts")
 
 ARCHIVED: dict[str, pa.Schema] = {
     "edges": WINDOWED["edges"],
@@ -61,6 +62,7 @@ ARCHIVED: dict[str, pa.Schema] = {
             "value_size": _WHOLE,
         }
     ),
+    "gaps": pa.schema({"topic": _TEXT, "detail": _TEXT}),
     # The evolving state with which each window was scored, as safetensors.
     "model_states": pa.schema({"window": _WHOLE, "model": _TEXT, "state": pa.binary()}),
 }

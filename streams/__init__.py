@@ -6,6 +6,7 @@ The names below are the public interface. Other modules may change between relea
 from typing import TYPE_CHECKING, Any
 
 from .errors import BrokerError, DeftstreamError
+from .kafka.security import Security
 from .records import Alert, Edge, Label, Node, Score
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ __all__ = [
     "Producer",
     "Score",
     "ScoreConsumer",
+    "Security",
 ]
 
 

@@ -12,16 +12,23 @@ from msgspec import Meta, Struct
 
 from . import columns
 from .columns import FeatureNames, Input
+from .layout import Layout
+from .limits import (
+    MAX_FEATURES,
+    MAX_ID_LENGTH,
+    MAX_MAGNITUDE,
+    MAX_NESTING,
+    MAX_RECORD_BYTES,
+    nests_too_deep,
+)
 from .records import Kind, Rejected
 from .times import TimeAxis
-
-MAX_ID_LENGTH = 512
-# Sums of such numbers still fit the float32 in which history and the model compute.
-MAX_MAGNITUDE = 1e30
 
 _Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
 _Time = datetime | int | float
 _Number = Annotated[float, Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+_Named = Annotated[dict[str, Any], Meta(max_length=MAX_FEATURES)]
+_Vector = Annotated[list[_Number | None], Meta(max_length=MAX_FEATURES)]
 
 
 class _EdgeMessage(Struct, gc=False):
@@ -32,7 +39,7 @@ class _EdgeMessage(Struct, gc=False):
     dst: _Id | None = None
     time: _Time | None = None
     amount: _Number | None = None
-    features: dict[str, Any] | None = None
+    features: _Named | None = None
     watermark: _Time | None = None
     hold: bool = False
 
@@ -40,7 +47,7 @@ class _EdgeMessage(Struct, gc=False):
 class _NodeMessage(Struct, gc=False):
     id: _Id
     time: _Time
-    features: dict[str, Any] | list[_Number | None] | None = None
+    features: _Named | _Vector | None = None
 
 
 class _LabelMessage(Struct, gc=False):
@@ -52,6 +59,7 @@ class _LabelMessage(Struct, gc=False):
 
 _parse_edge = msgspec.json.Decoder(_EdgeMessage).decode
 _parse_node = msgspec.json.Decoder(_NodeMessage).decode
+_parse_object = msgspec.json.Decoder(dict[str, Any]).decode
 _parse_label = msgspec.json.Decoder(_LabelMessage).decode
 
 
@@ -91,32 +99,41 @@ class Decoder:
     axis: TimeAxis = field(default_factory=TimeAxis)
     edge_features: FeatureNames = field(default_factory=FeatureNames)
     node_features: FeatureNames = field(default_factory=FeatureNames)
+    layout: Layout = field(default_factory=Layout)
 
-    def decode(self, kind: Input, batch: Batch, latest: float = float("inf")) -> Decoded:
-        """Decode a batch, refusing any record that is dated after the tick `latest`."""
-        readers: dict[Input, Callable[[bytes, float], tuple[Any, ...]]] = {
-            "edges": self._edge,
-            "nodes": self._node,
-            "labels": self._label,
+    def decode(
+        self, kind: Input, batch: Batch, latest: float = float("inf"), lead: int | None = None
+    ) -> Decoded:
+        """Decode a batch, refusing any record that is dated after the tick `latest`.
+
+        With `lead`, that limit stays so far ahead of every edge and watermark that is accepted.
+        """
+        parse_edge = _parse_edge if self.layout.native else self._parse_users_edge
+        readers: dict[Input, tuple[Callable[..., Any], Callable[..., tuple[Any, ...]]]] = {
+            "edges": (parse_edge, self._edge),
+            "nodes": (_parse_node, self._node),
+            "labels": (_parse_label, self._label),
         }
-        read = readers[kind]
+        parse, read = readers[kind]
         rows, offsets, marks, rejected = [], [], [], []
         for offset, value in zip(batch.offsets, batch.values, strict=True):
             try:
-                if value is None:
-                    raise _Refusal("tombstone", "the message has no value")
-                row = read(value, latest)
-            except (_Refusal, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                if value is None or len(value) > 2 * MAX_NESTING:  # no shorter one breaks a limit
+                    _check_bulk(value)
+                row = read(parse(value), latest)
+            except (_Refusal, msgspec.DecodeError, UnicodeDecodeError) as error:
                 reason, detail = _explain(error)
                 rejected.append(
                     Rejected.of(reason, detail, batch.topic, batch.partition, offset, value)
                 )
+                continue
+            if isinstance(row, Mark):
+                marks.append(row._replace(offset=offset))
             else:
-                if isinstance(row, Mark):
-                    marks.append(row._replace(offset=offset))
-                else:
-                    rows.append(row)
-                    offsets.append(offset)
+                rows.append(row)
+                offsets.append(offset)
+            if lead is not None:
+                latest = max(latest, (row.time if isinstance(row, Mark) else row[3]) + lead)
 
         names = columns.SCHEMAS[kind].names[:-2]
         table = columns.build(
@@ -127,33 +144,38 @@ class Decoder:
         )
         return Decoded(table, marks, rejected)
 
-    def _edge(self, value: bytes, latest: float) -> tuple[Any, ...]:
-        edge = _parse_edge(value)
+    def _parse_users_edge(self, value: bytes) -> _EdgeMessage:
+        gathered = self.layout.gather(_parse_object(value), self.edge_features.numbers)
+        try:
+            return msgspec.convert(gathered, _EdgeMessage)
+        except msgspec.ValidationError as error:
+            cause, _, name = str(error).removesuffix("`").partition(" - at `$.")
+            raise _Refusal("invalid_field", f"{self.layout.place(name)}: {cause}") from None
+
+    def _edge(self, edge: _EdgeMessage, latest: float) -> tuple[Any, ...]:
         if edge.id is None or edge.src is None or edge.dst is None or edge.time is None:
             fields = ("id", "src", "dst", "time")
-            missing = [name for name in fields if getattr(edge, name) is None]
+            missing = [self.layout.place(name) for name in fields if getattr(edge, name) is None]
             if edge.watermark is not None and len(missing) == len(fields):
                 return Mark(self._time(edge.watermark, latest), edge.hold)
             raise _Refusal("missing_field", f"an edge needs {', '.join(missing)}")
         time = self._time(edge.time, latest)
         features = _pick(edge.features, self.edge_features)
-        return str(edge.id), str(edge.src), str(edge.dst), time, edge.amount, *features
+        return _id(edge.id), _id(edge.src), _id(edge.dst), time, edge.amount, *features
 
-    def _node(self, value: bytes, latest: float) -> tuple[Any, ...]:
-        node = _parse_node(value)
+    def _node(self, node: _NodeMessage, latest: float) -> tuple[Any, ...]:
         time, names = self._time(node.time, latest), self.node_features
         if not isinstance(node.features, list):
-            return str(node.id), time, *_pick(node.features, names)
+            return _id(node.id), time, *_pick(node.features, names)
         if len(node.features) != len(names.numbers):
             raise _Refusal(
                 "feature_width",
                 f"{len(node.features)} features, but nodes.features names {len(names.numbers)}",
             )
-        return str(node.id), time, node.features, [None] * len(names.categories)
+        return _id(node.id), time, node.features, [None] * len(names.categories)
 
-    def _label(self, value: bytes, latest: float) -> tuple[Any, ...]:
-        label = _parse_label(value)
-        return label.kind, str(label.id), label.label, self._time(label.known_at, latest)
+    def _label(self, label: _LabelMessage, latest: float) -> tuple[Any, ...]:
+        return label.kind, _id(label.id), label.label, self._time(label.known_at, latest)
 
     def _time(self, time: datetime | float, latest: float) -> int:
         try:
@@ -161,10 +183,26 @@ class Decoder:
         except (ValueError, OverflowError) as error:
             raise _Refusal("invalid_time", str(error)) from None
         if ticks > latest:
+            now = "its partition's last step" if self.axis.stepped else "the clock"
             raise _Refusal(
-                "future_time", f"{time} is ahead of the clock by more than window.future_tolerance"
+                "future_time", f"{time} is ahead of {now} by more than window.future_tolerance"
             )
         return ticks
+
+
+def _check_bulk(value: bytes | None) -> None:
+    if value is None:
+        raise _Refusal("tombstone", "the message has no value")
+    if len(value) > MAX_RECORD_BYTES:
+        raise _Refusal("too_large", f"a record may have {MAX_RECORD_BYTES:,} bytes")
+    if nests_too_deep(value):
+        raise _Refusal("too_large", f"a record may be nested {MAX_NESTING} deep")
+
+
+def _id(id: str | int) -> str:
+    if isinstance(id, int) and len(id := str(id)) > MAX_ID_LENGTH:
+        raise _Refusal("invalid_field", f"an id may have {MAX_ID_LENGTH} characters")
+    return id
 
 
 def _pick(

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from . import columns
 from .columns import FeatureNames, Input
+from .layout import Layout
 from .records import Alert, Edge, Label, Node, Score, Watermark
 from .times import TimeAxis
 
@@ -21,11 +22,14 @@ class Encoder:
     axis: TimeAxis = field(default_factory=TimeAxis)
     edge_features: FeatureNames = field(default_factory=FeatureNames)
     node_features: FeatureNames = field(default_factory=FeatureNames)
+    layout: Layout = field(default_factory=Layout)
 
     def inputs(self, kind: Input, rows: pa.Table) -> list[bytes]:
         if kind == "edges":
             fields = self._columns(rows, "id", "src", "dst", "time", "amount")
             records = map(Edge, *fields, _by_name(rows, self.edge_features))
+            if not self.layout.native:
+                records = map(self.layout.scatter, map(msgspec.to_builtins, records))
         elif kind == "nodes":
             names = self.node_features
             features = _by_name(rows, names) if names.categories else rows["numbers"].to_pylist()

@@ -21,5 +21,9 @@ class BrokerError(DeftstreamError):
     """Kafka cannot be started or reached, or refused a request."""
 
 
+class Interrupted(BrokerError):
+    """The broker was lost, or another worker took over. A commit may or may not have happened."""
+
+
 class StorageError(DeftstreamError):
     """The archive, a checkpoint or the model registry cannot be read or written."""

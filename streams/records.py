@@ -85,8 +85,8 @@ class Alert(Score, frozen=True, kw_only=True):
 class WindowSummary(Output, frozen=True):
     """What one window held, and what became of it.
 
-    `offsets` gives the first and last offset of its edges on each partition, and `filters` the
-    Chebyshev coefficients of each filter head.
+    It was scored in `parts` slices. `offsets` gives the first and last offset of its edges on
+    each partition, and `filters` the Chebyshev coefficients of each filter head.
     """
 
     window: int
@@ -96,6 +96,7 @@ class WindowSummary(Output, frozen=True):
     edges: int
     nodes: int
     labels: int
+    parts: int
     late: int
     duplicates: int
     conflicts: int

@@ -14,7 +14,14 @@ os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--chaos", action="store_true", help="run the fault suite at full length")
+    parser.addoption("--chaos-seed", type=int, default=0, help="for its streams and its faults")
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not item.config.getoption("chaos"):
+        pytest.skip("it takes minutes; `make chaos` runs it")
     if item.get_closest_marker("gpu"):
         import torch
 
@@ -75,6 +82,13 @@ def model(recording):
     from tests.support import config_for, fit
 
     return fit(recording, config_for(recording))
+
+
+@pytest.fixture
+def rig(cluster, stream, recording, model, tmp_path):
+    from tests.rig import Rig
+
+    return Rig(cluster, stream, recording, model, tmp_path / "archive")
 
 
 @pytest.fixture

@@ -37,8 +37,8 @@ def values(bootstrap, topic):
     return [value for _, value in read_all(bootstrap, topic)]
 
 
-def send(bootstrap, topic, records, partition=0):
-    producer = Producer({"bootstrap.servers": bootstrap})
+def send(bootstrap, topic, records, partition=0, codec="none"):
+    producer = Producer({"bootstrap.servers": bootstrap, "compression.codec": codec})
     for record in records:
         value = json.dumps(record) if isinstance(record, dict) else record
         producer.produce(topic, value, partition=partition)

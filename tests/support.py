@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from deftstream.pipeline import offline
+from deftstream.pipeline.backfill import Backfill
 from deftstream.pipeline.config.reading import merge, to_config
 from deftstream.pipeline.past import RecordedPast
 from deftstream.pipeline.training.examples import prepare
@@ -36,6 +37,12 @@ def fit(recording, config):
 
 def scores_of(recording, config, model):
     return pa.concat_tables(each.scores for each in offline.score(recording, config, model))
+
+
+def backfill(archive, recording, config, model, **options):
+    job = Backfill(archive, config, model)
+    list(job.run(recording, **options))
+    return job.loaded
 
 
 def table(kind, names, rows):

@@ -1,150 +1,127 @@
-"""The archive's files.
+"""One shard's part of the archive.
 
-    shard-0/manifests/<sequence>.json             a commit; readers follow these only
-    shard-0/<table>/<sequence>-<writer>.parquet   that commit's rows
-    shard-0/working/<sequence>-<writer>-<name>    what the worker needs to go on
+    shard-0/manifests/<sequence>.json                    a commit; readers follow these only
+    shard-0/commits/<sequence>/<table>-<writer>.parquet  that commit's rows
+    shard-0/working/<sequence>-<writer>-<name>           what the worker needs to go on
 
 Each writer has a name of its own, so one that has been fenced cannot overwrite another's files.
 """
 
-import os
+import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pyarrow import fs
 
-from ...streams.errors import ConfigError, StorageError
+from ...streams.errors import StorageError
 from ...streams.times import TimeAxis
 from ..schemas import ARCHIVED, for_files
 from .commit import Commit
+from .store import Store
 
 
 class Archive:
     def __init__(self, uri: str, axis: TimeAxis, shard: int = 0) -> None:
-        try:
-            self.filesystem, self._root = (
-                fs.FileSystem.from_uri(uri) if "://" in uri else (fs.LocalFileSystem(), uri)
-            )
-        except (pa.ArrowException, OSError) as error:
-            raise ConfigError(f"storage.archive cannot be opened: {error}") from error
-        self.axis, self.shard = axis, shard
-        self._writer = uuid.uuid4().hex[:12]
+        self.store, self.axis, self.shard = Store(uri), axis, shard
+        self._uri, self._writer = uri, uuid.uuid4().hex[:12]
 
     def __str__(self) -> str:
-        return self._root
+        return self.store.root
 
-    def locate(self, file: str) -> str:
-        return f"{self._root}/{file}"
+    def shards(self) -> list["Archive"]:
+        """This archive's every shard that has been written to."""
+        found = (re.fullmatch(r"shard-(\d+)", name) for name in self.store.names(""))
+        return [Archive(self._uri, self.axis, n) for n in sorted(int(m[1]) for m in found if m)]
 
     def add(self, sequence: int, table: str, rows: pa.Table) -> str:
         """Write rows for one of the ARCHIVED tables, and return the file."""
-        file = f"shard-{self.shard}/{table}/{sequence:012}-{self._writer}.parquet"
-        self._write_table(file, rows.cast(for_files(ARCHIVED[table], self.axis)))
+        file = f"{self._folder(sequence)}/{table}-{self._writer}.parquet"
+        self.store.write(file, rows.cast(for_files(ARCHIVED[table], self.axis)))
         return file
 
     def add_working(self, sequence: int, name: str, content: pa.Table | bytes) -> str:
-        file = f"shard-{self.shard}/working/{sequence:012}-{self._writer}-{name}"
-        if isinstance(content, bytes):
-            self._write_bytes(file, content)
-        else:
-            self._write_table(file, content)
+        file = f"{self._working}/{sequence:012}-{self._writer}-{name}"
+        self.store.write(file, content)
         return file
 
+    def discard(self, sequence: int) -> None:
+        """Delete what this writer has added to a commit that will never be made."""
+        for file in self._files(sequence):
+            if f"{sequence:012}" in file and self._writer in file:
+                self.store.delete(file)
+
     def publish(self, commit: Commit) -> None:
-        """Write a commit's manifest, and delete what it replaces. Doing so twice does no harm."""
-        manifest = self._manifest(commit.sequence)
-        if not self.exists(manifest):
-            draft = f"{manifest}.{self._writer}.draft"
-            self._write_bytes(draft, commit.encode())
-            with self._explaining("written", manifest):
-                self.filesystem.move(self.locate(draft), self.locate(manifest))
-                self._sync(str(PurePosixPath(manifest).parent))
-        for file in commit.obsolete:
-            with self._explaining("tidied", file), suppress(FileNotFoundError):
-                self.filesystem.delete_file(self.locate(file))
+        """Write a commit's manifest, and delete what it makes needless.
 
-    def read(self, file: str, table: str | None = None) -> pa.Table:
-        """A file's rows. Those of one of the ARCHIVED tables get their times back as ticks."""
-        with (
-            self._explaining("read", file),
-            self.filesystem.open_input_file(self.locate(file)) as source,
-        ):
-            rows = pq.ParquetFile(source).read()
-            return rows if table is None else rows.cast(ARCHIVED[table])
+        Doing so again, however much later, does no harm: no later commit names those files.
+        """
+        manifest, sequence = self._manifest(commit.sequence), commit.sequence
+        if not self.store.exists(manifest):
+            draft = f"{self._working}/{sequence:012}-{self._writer}-manifest.json"
+            self.store.write_whole(manifest, commit.encode(), draft)
+        elif self.commit(sequence) != commit:
+            raise StorageError(
+                f"{self.store.locate(manifest)} was written by somebody else. Each stream needs a "
+                "storage.archive of its own, and a backfill must run alone."
+            )
+        # What it replaces, and what was staged by writers that died or were fenced.
+        for file in set(self._files(sequence)) - {*commit.tables.values(), *commit.working_files}:
+            self.store.delete(file)
+        if commit.start and self.store.exists(self._manifest(commit.start - 1)):
+            for expired in (each for each in self._sequences() if each < commit.start):
+                self.store.delete_folder(self._folder(expired))
+                self.store.delete(self._manifest(expired))
 
-    def read_bytes(self, file: str) -> bytes:
-        with (
-            self._explaining("read", file),
-            self.filesystem.open_input_file(self.locate(file)) as source,
-        ):
-            return source.read()
+    def rows(self, commit: Commit, table: str) -> pa.Table:
+        """What a commit added to a table."""
+        file = commit.tables.get(table)
+        return self.read(file, table) if file else ARCHIVED[table].empty_table()
 
-    def exists(self, file: str) -> bool:
-        with self._explaining("read", file):
-            return self.filesystem.get_file_info(self.locate(file)).is_file
+    def read(self, file: str, table: str) -> pa.Table:
+        """A file of one of the ARCHIVED tables, with its times as ticks again."""
+        return self.store.read_table(file, ARCHIVED[table])
 
     def commit(self, sequence: int) -> Commit | None:
         manifest = self._manifest(sequence)
-        if not self.exists(manifest):
+        if not self.store.exists(manifest):
             return None
-        return Commit.decode(self.read_bytes(manifest), self.locate(manifest))
+        return Commit.decode(self.store.read_bytes(manifest), self.store.locate(manifest))
 
-    def commits(self, start: int = 0, stop: int | None = None) -> Iterator[Commit]:
-        for sequence in range(start, self.length() if stop is None else stop):
+    def last(self) -> Commit | None:
+        """This lists every manifest, so recovery goes by the checkpoint instead."""
+        sequences = self._sequences()
+        return self.commit(sequences[-1]) if sequences else None
+
+    def commits(self, last: Commit, start: int | None = None) -> Iterator[Commit]:
+        """Those up to `last`, from `start` or else from the oldest that is retained."""
+        for sequence in range(last.start if start is None else start, last.sequence + 1):
             if (commit := self.commit(sequence)) is None:
-                lost = self.locate(self._manifest(sequence))
+                lost = self.store.locate(self._manifest(sequence))
                 raise StorageError(f"The archive has lost {lost}. Restore it from a backup.")
             yield commit
 
-    def length(self) -> int:
-        """The number of commits."""
-        folder = f"shard-{self.shard}/manifests"
-        with self._explaining("read", folder):
-            found = self.filesystem.get_file_info(
-                fs.FileSelector(self.locate(folder), allow_not_found=True)
-            )
-        names = [each.base_name.removesuffix(".json") for each in found]
-        return max((int(name) + 1 for name in names if name.isdecimal()), default=0)
+    def _sequences(self) -> list[int]:
+        names = self.store.names(f"shard-{self.shard}/manifests")
+        return sorted(int(name[:12]) for name in names if re.fullmatch(r"\d{12}\.json", name))
+
+    def _files(self, sequence: int) -> list[str]:
+        """Those of a commit, whoever wrote them, and the working files up to it."""
+        folder, working = self._folder(sequence), self.store.names(self._working)
+        return [
+            *(f"{folder}/{name}" for name in self.store.names(folder)),
+            *(
+                f"{self._working}/{name}"
+                for name in working
+                if name[:12].isdecimal() and int(name[:12]) <= sequence
+            ),
+        ]
+
+    @property
+    def _working(self) -> str:
+        return f"shard-{self.shard}/working"
+
+    def _folder(self, sequence: int) -> str:
+        return f"shard-{self.shard}/commits/{sequence:012}"
 
     def _manifest(self, sequence: int) -> str:
         return f"shard-{self.shard}/manifests/{sequence:012}.json"
-
-    def _write_table(self, file: str, rows: pa.Table) -> None:
-        with self._creating(file) as sink:
-            pq.write_table(rows, sink, compression="zstd")
-
-    def _write_bytes(self, file: str, data: bytes) -> None:
-        with self._creating(file) as sink:
-            sink.write(data)
-
-    @contextmanager
-    def _creating(self, file: str) -> Iterator[pa.NativeFile]:
-        folder = str(PurePosixPath(file).parent)
-        with self._explaining("written", file):
-            self.filesystem.create_dir(self.locate(folder))
-            with self.filesystem.open_output_stream(self.locate(file)) as sink:
-                yield sink
-            self._sync(file, folder)
-
-    def _sync(self, *paths: str) -> None:
-        """A checkpoint must never name a file that a power cut can take back."""
-        if isinstance(self.filesystem, fs.LocalFileSystem) and os.name == "posix":
-            for path in paths:
-                descriptor = os.open(Path(self.locate(path)), os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
-
-    @contextmanager
-    def _explaining(self, verb: str, file: str) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, pa.ArrowException) as error:
-            raise StorageError(
-                f"The archive cannot be {verb} at {self.locate(file)}: {error}"
-            ) from error

@@ -13,7 +13,19 @@ class Snapshot(msgspec.Struct, frozen=True):
     """History's tables, as they stood after the commit `sequence`."""
 
     sequence: int
+    first_open: int
+    last_scored: int | None
     files: dict[str, str]
+
+
+class Scoring(msgspec.Struct, frozen=True):
+    """All that a commit's scores depend on, but for the fingerprint, the inputs and the state."""
+
+    model: str
+    digest: str  # another registry has other models under the same versions
+    device: str
+    max_edges: int
+    alerts: bool  # a backfill raises none
 
 
 class Commit(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,8 +37,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: Fingerprint
     progress: Progress
     topic_ids: dict[str, str] = {}  # of the topics to which the offsets belong
-    model: str
-    model_digest: str  # another registry has other models under the same versions
+    scoring: Scoring
     tables: dict[str, str]  # the file that this commit adds to each table
 
     # All that a worker needs to go on from here:
@@ -35,12 +46,19 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     last_scored: int | None
     snapshot: Snapshot | None  # later commits' windows are applied to it again
 
-    obsolete: list[str]  # the last commit's such files that this one replaces
+    base: Snapshot | None  # what stands for the commits that retention has removed
+    anchors: list[Snapshot]  # the next ones to do so
+
+    @property
+    def start(self) -> int:
+        """The oldest commit that is retained."""
+        return self.base.sequence + 1 if self.base else 0
 
     @property
     def working_files(self) -> list[str]:
         files = [file for each in self.open_rows.values() for file in each]
-        files += self.snapshot.files.values() if self.snapshot else []
+        for snapshot in filter(None, (self.snapshot, self.base, *self.anchors)):
+            files += snapshot.files.values()
         return [*files, self.model_state] if self.model_state else files
 
     def encode(self) -> bytes:

@@ -1,26 +1,27 @@
 """An engine whose every step can be written to the archive, and taken up again from there."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
-import msgspec
-import pyarrow as pa
 import safetensors.torch
 from safetensors import SafetensorError
 
 from ...models.deft.layer import State
+from ...models.devices import choose_device
 from ...streams.columns import INPUTS
 from ...streams.errors import StorageError
-from ...streams.records import Rejected
 from ...streams.windows.intake import Progress
 from ...streams.windows.windower import Windower
 from ..config.config import Config
-from ..engine import Engine, Outcome
+from ..engine import Engine
 from ..fingerprint import require_same
 from ..model import Model
-from ..schemas import ARCHIVED
+from ..serving import Serving
+from . import retention
 from .archive import Archive
-from .commit import Commit, Snapshot
-from .reading import closed_windows, open_rows
+from .commit import Commit, Scoring, Snapshot
+from .reading import closed_windows, history_at, open_rows
+from .work import Work
 
 # Recovery applies all windows since the last snapshot again, so these bound how long it takes.
 SNAPSHOT_EVERY_ROWS = 1_000_000
@@ -41,10 +42,12 @@ class Journal:
         config: Config,
         model: Model,
         topic_ids: dict[str, str] | None = None,
+        *,
+        alerts: bool = True,
     ) -> None:
-        self._topic_ids = topic_ids or {}
-        self.engine = Engine(config.featuriser, model, archive.shard)
-        self._archive, self._config = archive, config
+        most = config.window.max_edges
+        self.engine = Engine(Serving(config.featuriser, model, most, archive.shard, alerts))
+        self._archive, self._config, self._topic_ids = archive, config, topic_ids or {}
         self._last: Commit | None = None
         self._backlog = _Backlog()
         self._batches_saved = 0
@@ -52,12 +55,9 @@ class Journal:
     def resume(self, commit: Commit, windower: Windower) -> None:
         """Bring the engine, and a new windower, to where they stood at a published commit."""
         archive, engine, snapshot = self._archive, self.engine, commit.snapshot
-        require_same(
-            commit.fingerprint, self._config.fingerprint, "The stream's state", _NEW_STREAM
-        )
-        for name, file in snapshot.files.items() if snapshot else ():
-            engine.history.tables[name].restore(archive.read(file))
-        later = list(archive.commits(snapshot.sequence + 1 if snapshot else 0, commit.sequence + 1))
+        require_same_stream(commit, self._config)
+        engine.history = history_at(archive, snapshot, self._config.rules)
+        later = list(archive.commits(commit, snapshot.sequence + 1 if snapshot else 0))
         self._backlog.steps = len(later)
         for window in closed_windows(archive, later):
             engine.history.advance(window)
@@ -66,86 +66,62 @@ class Journal:
 
         engine.last_scored = commit.last_scored
         # Another model's state would mean nothing to this one, which starts from its own first.
-        if commit.model_state and commit.model_digest == engine.model.digest:
-            engine.state = self._read_state(commit.model_state)
+        if commit.model_state and commit.scoring.digest == engine.serving.model.digest:
+            place = archive.store.locate(commit.model_state)
+            engine.serving.state = load_state(archive.store.read_bytes(commit.model_state), place)
         for kind in INPUTS:
             windower.add(kind, open_rows(archive, commit, kind))
         self._last, self._batches_saved = commit, windower.batches
 
-    def stage(
-        self,
-        outcomes: list[Outcome],
-        rejected: list[Rejected],
-        progress: Progress,
-        windower: Windower,
-    ) -> Commit:
+    def stage(self, work: Work, progress: Progress, windower: Windower) -> Commit:
         """Write the files of the next commit. No reader sees them until it is published."""
-        archive, engine, last = self._archive, self.engine, self._last
-        sequence = last.sequence + 1 if last else 0
-        tables = self._tables(outcomes, rejected)
-        self._backlog.rows += sum(len(tables[kind]) for kind in INPUTS)
-        self._backlog.steps += 1 + len(outcomes)
-
-        state = last.model_state if last and last.model_digest == engine.model.digest else None
-        if len(tables["scores"]):
-            state = archive.add_working(
-                sequence, "model.safetensors", safetensors.torch.save(engine.state)
-            )
-        commit = Commit(
-            shard=archive.shard,
-            sequence=sequence,
-            fingerprint=self._config.fingerprint,
-            progress=progress,
-            topic_ids=self._topic_ids,
-            model=engine.model.version,
-            model_digest=engine.model.digest,
-            tables={
-                name: archive.add(sequence, name, rows)
-                for name, rows in tables.items()
-                if len(rows)
-            },
-            open_rows=self._save_open_rows(sequence, windower, closed_any=bool(outcomes)),
-            model_state=state,
-            last_scored=engine.last_scored,
-            snapshot=self._snapshot(sequence),
-            obsolete=[],
-        )
-        obsolete = set(last.working_files if last else ()) - set(commit.working_files)
-        self._last = msgspec.structs.replace(commit, obsolete=sorted(obsolete))
+        sequence = self._last.sequence + 1 if self._last else 0
+        try:
+            self._last = self._write(sequence, work, progress, windower)
+        except StorageError:
+            with suppress(StorageError):  # on a full disk, each attempt would leave it fuller
+                self._archive.discard(sequence)
+            raise
         return self._last
 
-    def _tables(self, outcomes: list[Outcome], rejected: list[Rejected]) -> dict[str, pa.Table]:
-        spec, version = self._config.spec, self.engine.model.version
-        summaries = [
-            msgspec.structs.asdict(s)
-            | {"start": spec.start(s.window), "end": spec.start(s.window + 1)}
-            for each in outcomes
-            if (s := each.summary)
-        ]
-        states = [
-            {
-                "window": each.seen.window.index,
-                "model": version,
-                "state": safetensors.torch.save(each.incoming_state),
-            }
-            for each in outcomes
-            if len(each.scores)
-        ]
-        records = {
-            "windows": summaries,
-            "model_states": states,
-            "rejected": list(map(msgspec.structs.asdict, rejected)),
-        }
-        parts = {kind: [getattr(each.seen.window, kind) for each in outcomes] for kind in INPUTS}
-        parts |= {
-            name: [pa.Table.from_pylist(rows, ARCHIVED[name])] for name, rows in records.items()
-        }
-        parts["applied_labels"] = [each.seen.applied for each in outcomes]
-        parts["scores"] = [each.scores for each in outcomes]
-        return {
-            name: pa.concat_tables([ARCHIVED[name].empty_table(), *each])
-            for name, each in parts.items()
-        }
+    def _write(self, sequence: int, work: Work, progress: Progress, windower: Windower) -> Commit:
+        archive, config, engine, last = self._archive, self._config, self.engine, self._last
+        tables, serving, model = work.tables(config.spec), engine.serving, engine.serving.model
+        self._backlog.rows += sum(len(tables.get(kind, ())) for kind in INPUTS)
+        self._backlog.steps += 1 + len(work.outcomes)
+
+        state = last.model_state if last and last.scoring.digest == model.digest else None
+        if "scores" in tables:
+            saved = safetensors.torch.save(serving.state)
+            state = archive.add_working(sequence, "model.safetensors", saved)
+
+        snapshot, base, anchors = (
+            (last.snapshot, last.base, last.anchors) if last else (None, None, [])
+        )
+        if work.outcomes and retention.anchor_is_due(last, progress.first_open, config.retention):
+            anchors = [*anchors, snapshot := self._snapshot(sequence, progress)]
+        elif (
+            self._backlog.rows >= SNAPSHOT_EVERY_ROWS or self._backlog.steps >= SNAPSHOT_EVERY_STEPS
+        ):
+            snapshot = self._snapshot(sequence, progress)
+        base, anchors = retention.expire(base, anchors, progress.first_open, config.retention)
+
+        device = choose_device(config.runtime.device).type
+        return Commit(
+            shard=archive.shard,
+            sequence=sequence,
+            fingerprint=config.state_fingerprint,
+            progress=progress,
+            topic_ids=self._topic_ids,
+            scoring=Scoring(model.version, model.digest, device, serving.max_edges, serving.alerts),
+            tables={name: archive.add(sequence, name, rows) for name, rows in tables.items()},
+            open_rows=self._save_open_rows(sequence, windower, closed_any=bool(work.outcomes)),
+            model_state=state,
+            last_scored=engine.last_scored,
+            snapshot=snapshot,
+            base=base,
+            anchors=anchors,
+        )
 
     def _save_open_rows(
         self, sequence: int, windower: Windower, *, closed_any: bool
@@ -157,30 +133,32 @@ class Journal:
         saved = {}
         for kind in INPUTS:
             files = self._last.open_rows.get(kind, []) if self._last else []
-            rows, every = windower.open_rows(kind, self._batches_saved), windower.open_rows(kind)
-            if len(files) >= _MOST_OPEN_FILES or (closed_any and len(every) <= 2 * len(rows)):
-                files, rows = [], every
+            rows = windower.open_rows(kind, self._batches_saved)
+            mostly_new = windower.count(kind) <= 2 * len(rows)
+            if len(files) >= _MOST_OPEN_FILES or (closed_any and mostly_new):
+                files, rows = [], windower.open_rows(kind)
             if len(rows):
                 files = [*files, self._archive.add_working(sequence, f"{kind}.parquet", rows)]
             saved[kind] = files
         self._batches_saved = windower.batches
         return saved
 
-    def _snapshot(self, sequence: int) -> Snapshot | None:
-        if self._backlog.rows < SNAPSHOT_EVERY_ROWS and self._backlog.steps < SNAPSHOT_EVERY_STEPS:
-            return self._last.snapshot if self._last else None
+    def _snapshot(self, sequence: int, progress: Progress) -> Snapshot:
         self._backlog = _Backlog()
         files = {
             name: self._archive.add_working(sequence, f"{name}.parquet", table.export())
             for name, table in self.engine.history.tables.items()
         }
-        return Snapshot(sequence, files)
-
-    def _read_state(self, file: str) -> State:
-        try:
-            return safetensors.torch.load(self._archive.read_bytes(file))
-        except SafetensorError as error:
-            raise StorageError(f"{self._archive.locate(file)} is damaged: {error}") from error
+        return Snapshot(sequence, progress.first_open, self.engine.last_scored, files)
 
 
-_NEW_STREAM = "start a new stream with another home and stream.name"
+def require_same_stream(commit: Commit, config: Config) -> None:
+    cure = "start a new stream with another home and stream.name"
+    require_same(commit.fingerprint, config.state_fingerprint, "The stream's state", cure)
+
+
+def load_state(saved: bytes, place: str) -> State:
+    try:
+        return safetensors.torch.load(saved)
+    except SafetensorError as error:
+        raise StorageError(f"{place} is damaged: {error}.") from error

@@ -11,22 +11,28 @@ from ..schemas import ARCHIVED, for_files
 from .archive import Archive
 from .reading import settled_view
 
+_READ_BY_ALL_SHARDS = ("labels", "nodes")
+
 
 def connect(archive: Archive) -> duckdb.DuckDBPyConnection:
     """A database with a view of each archived table as it stands now, and `alerts`."""
-    commits, waiting = settled_view(archive)
+    shards = [settled_view(shard) for shard in archive.shards() or [archive]]
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
     database.execute("SET TimeZone = 'UTC'")
     for table, schema in ARCHIVED.items():
         schema = for_files(schema, archive.axis)
         files = [
-            archive.locate(commit.tables[table]) for commit in commits if table in commit.tables
+            archive.store.locate(commit.tables[table])
+            for commits, _ in (shards[:1] if table in _READ_BY_ALL_SHARDS else shards)
+            for commit in commits
+            if table in commit.tables
         ]
         try:
-            rows: Any = ds.dataset(files, schema, "parquet", archive.filesystem)
+            rows: Any = ds.dataset(files, schema, "parquet", archive.store.filesystem)
         except (OSError, pa.ArrowException) as error:
             raise StorageError(f"The archive's {table} cannot be read: {error}") from error
         if table == "labels":
+            _, waiting = shards[0]
             rows = ds.dataset([rows, ds.dataset(waiting.cast(schema))])
         database.register(table, rows)
     database.execute("CREATE VIEW alerts AS FROM scores WHERE alert")

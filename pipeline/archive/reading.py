@@ -11,23 +11,27 @@ from ...streams.columns import INPUTS, Input
 from ...streams.errors import ConfigError, StorageError
 from ...streams.windows.windower import WINDOWED, Window, split_by_window
 from ..fingerprint import Fingerprint, require_same
+from ..history.history import History
+from ..history.rules import HistoryRules
 from .archive import Archive
-from .commit import Commit
+from .commit import Commit, Snapshot
 
 
 def closed_windows(archive: Archive, commits: Iterable[Commit]) -> Iterator[Window]:
+    empty = [WINDOWED[kind].empty_table() for kind in INPUTS]
     for commit in commits:
-        parts = [
-            dict(split_by_window(archive.read(commit.tables[kind], kind)))
-            if kind in commit.tables
-            else {}
-            for kind in INPUTS
-        ]
-        empty = [WINDOWED[kind].empty_table() for kind in INPUTS]
+        parts = [dict(split_by_window(archive.rows(commit, kind))) for kind in INPUTS]
         for index in sorted({index for part in parts for index in part}):
             yield Window(
                 index, *(part.get(index, none) for part, none in zip(parts, empty, strict=True))
             )
+
+
+def history_at(archive: Archive, snapshot: Snapshot | None, rules: HistoryRules) -> History:
+    history = History(rules)
+    for name, file in snapshot.files.items() if snapshot else ():
+        history.tables[name].restore(archive.store.read_table(file))
+    return history
 
 
 def open_rows(archive: Archive, commit: Commit, kind: Input) -> pa.Table:
@@ -38,16 +42,14 @@ def open_rows(archive: Archive, commit: Commit, kind: Input) -> pa.Table:
 
 def settled_view(archive: Archive) -> tuple[list[Commit], pa.Table]:
     """The commits so far, and the labels that wait in their open windows."""
-    commits: list[Commit] = []
-    while True:
-        commits += archive.commits(len(commits))
+    while last := archive.last():
         try:
-            waiting = open_rows(archive, commits[-1], "labels") if commits else None
+            waiting = open_rows(archive, last, "labels")
+            return list(archive.commits(last)), waiting
         except StorageError:
-            if archive.length() == len(commits):
+            if archive.last() == last:  # else a running worker has replaced those files
                 raise
-            continue  # a running worker has replaced those files
-        return commits, WINDOWED["labels"].empty_table() if waiting is None else waiting
+    return [], WINDOWED["labels"].empty_table()
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,17 +64,19 @@ class ArchivedPast:
     @classmethod
     def open(cls, archive: Archive, fingerprint: Fingerprint) -> "ArchivedPast":
         commits, waiting = settled_view(archive)
-        summaries = [commit.tables["windows"] for commit in commits if "windows" in commit.tables]
+        summaries = [commit for commit in commits if "windows" in commit.tables]
         if not summaries:
             raise ConfigError(f"The archive at {archive} holds no windows yet. Name a SOURCE.")
         # History can be computed anew, but the rows have been windowed and decoded for good.
         fixed = {
             k: v
             for k, v in commits[-1].fingerprint.items()
-            if k.startswith(("window", "edges", "nodes"))
+            if k.startswith(("window.length", "window.origin", "edges", "nodes"))
         }
         require_same(fixed, fingerprint, f"The archive at {archive}", "name a SOURCE")
-        first, last = (columns.array(archive.read(summaries[n]), "window")[n] for n in (0, -1))
+        first, last = (
+            columns.array(archive.rows(summaries[n], "windows"), "window")[n] for n in (0, -1)
+        )
         return cls(archive, commits, waiting, range(first, last + 1))
 
     def windows(self) -> Iterator[Window]:
@@ -80,6 +84,5 @@ class ArchivedPast:
 
     def labels(self) -> Iterator[pa.Table]:
         for commit in self.commits:
-            if "labels" in commit.tables:
-                yield self.archive.read(commit.tables["labels"], "labels")
+            yield self.archive.rows(commit, "labels")
         yield self.waiting_labels

@@ -26,10 +26,12 @@ for command in (
     models.train,
     evaluate.evaluate,
     models.score,
+    archive.backfill,
     streaming.replay,
     streaming.worker,
     streaming.tail,
     archive.query,
+    archive.verify,
 ):
     app.command()(command)
 app.add_typer(models.registry, name="models")

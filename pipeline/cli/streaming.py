@@ -99,11 +99,11 @@ def worker(
 
     totals = asyncio.run(serve())
     counts = asdict(totals)
-    waiting = counts.pop("waiting")
+    waiting, gaps = counts.pop("waiting"), counts.pop("gaps")
     text = f"Committed: {', '.join(f'{name} {count:,}' for name, count in counts.items())}."
     if waiting:
         text += f"\nEdges that wait for their window to close: {waiting:,}."
-    show(totals, as_json, text)
+    show(totals, as_json, "\nGap: ".join([text, *gaps]))
 
 
 def tail(

@@ -1,6 +1,7 @@
 """Results go to stdout; progress, logs and errors to stderr."""
 
 import logging
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -17,9 +18,19 @@ log = logging.getLogger("deftstream")
 _PROGRESS_EVERY_S = 5
 
 
+class _Discreet(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return _without_passwords(super().format(record))
+
+
+def _without_passwords(text: str) -> str:
+    """Libraries quote the URIs of MLflow and of the archive in their errors."""
+    return re.sub(r"(://[^\s:/@]*:)\S+@", r"\1***@", text)
+
+
 def show_logs() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%H:%M:%S"))
+    handler.setFormatter(_Discreet("%(asctime)s  %(message)s", "%H:%M:%S"))
     log.handlers = [handler]
     log.setLevel(logging.INFO)
     log.propagate = False
@@ -29,7 +40,7 @@ def show_logs() -> None:
 
 
 def show_error(message: str) -> None:
-    print(f"Error: {message}", file=sys.stderr)
+    print(f"Error: {_without_passwords(message)}", file=sys.stderr)
 
 
 def show(result: Any, as_json: bool, text: str) -> None:

@@ -45,7 +45,12 @@ class Config:
     storage: sections.Storage = field(default_factory=sections.Storage)
 
     def __post_init__(self) -> None:
-        rules, _ = self.rules, self.intake  # which checks every time and duration
+        rules, *_ = (
+            self.rules,
+            self.intake,
+            self.session_s,
+            self.retention,
+        )  # which checks every time and duration
         if rules.evict_after < rules.label_horizon:
             raise ValueError("history.evict_after must be at least history.label_horizon")
         if len(set(names := astuple(self.topic_names))) < len(names):
@@ -115,17 +120,35 @@ class Config:
         rules, window = self.rules, self.window
         return IntakeRules(
             self.topic_names.inputs,
-            Decoder(rules.axis, rules.edge_features, rules.node_features),
+            Decoder(rules.axis, rules.edge_features, rules.node_features, self.edges.message),
             rules.spec,
             _at("window.idle_timeout", parse_duration, window.idle_timeout) / SECOND,
-            _at("window.future_tolerance", parse_duration, window.future_tolerance),
+            _at("window.future_tolerance", rules.axis.span, window.future_tolerance),
             window.late == "reject",
+            window.max_open,
         )
+
+    @property
+    def sharded(self) -> bool:
+        return self.window.sharding == "partition"
+
+    @property
+    def session_s(self) -> float:
+        return _at("kafka.session_timeout", parse_duration, self.kafka.session_timeout) / SECOND
+
+    @property
+    def retention(self) -> int | None:
+        """In windows."""
+        if self.storage.retention == "":
+            return None
+        if not (span := _at("storage.retention", self.axis.span, self.storage.retention)):
+            raise ValueError('storage.retention must be more than 0, or "" to keep everything')
+        return self.spec.count(span)
 
     @property
     def encoder(self) -> Encoder:
         rules = self.rules
-        return Encoder(rules.axis, rules.edge_features, rules.node_features)
+        return Encoder(rules.axis, rules.edge_features, rules.node_features, self.edges.message)
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -145,6 +168,11 @@ class Config:
             "history.evict_after": f"{rules.evict_after} windows",
             "the features' version": featuriser.VERSION,
         }
+
+    @property
+    def state_fingerprint(self) -> Fingerprint:
+        """A model serves any sharding, but a shard's state is of one."""
+        return self.fingerprint | {"window.sharding": self.window.sharding}
 
 
 def _at(key: str, convert: Callable[[Any], _T], value: Any) -> _T:

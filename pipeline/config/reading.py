@@ -20,7 +20,7 @@ Settings = dict[str, Any]
 _PREFIX = "DEFTSTREAM_"
 # On a stream of steps, the defaults cannot be durations.
 _STEP_DEFAULTS = {
-    "window": {"length": 1, "origin": 0, "grace": 0},
+    "window": {"length": 1, "origin": 0, "grace": 0, "future_tolerance": 100_000_000},
     "history": {"label_horizon": 60, "evict_after": 180},
 }
 

@@ -7,6 +7,8 @@ from typing import Literal
 
 from ...models.settings import FitSettings
 from ...streams.kafka.security import Security
+from ...streams.layout import Layout
+from ...streams.limits import MAX_FEATURES
 from ...streams.times import TimeUnit
 from ...streams.topics import DEFAULT_STREAM
 from .files import EdgeFile
@@ -38,8 +40,18 @@ class Windows:
     """An edge whose window has closed: "score" it in the oldest open one, or "reject" it."""
     idle_timeout: str = "10s"
     """How long a silent partition holds the windows open."""
-    future_tolerance: str = "1h"
-    """A record dated further than this ahead of the clock is rejected."""
+    future_tolerance: str | int = "1h"
+    """A record this far ahead of the clock, or of its partition's last step, is rejected."""
+    sharding: Literal["none", "partition"] = "none"
+    """With "partition", each edge partition is a graph of its own. Fixed once there is data."""
+    max_open: int = 32
+    """A partition that has run ahead by this many windows with edges in them waits."""
+    max_edges: int = 1_000_000
+    """A larger window is scored in parts of about equal size."""
+
+    def __post_init__(self) -> None:
+        if self.max_open < 1 or self.max_edges < 1:
+            raise ValueError("max_open and max_edges must be at least 1")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +60,8 @@ class Kafka(Security):
     """Brokers as host:port, with commas between. Empty: the one that `deftstream up` starts."""
     partitions: int = 4
     """For the topics that deftstream creates."""
+    session_timeout: str = "10s"
+    """How long a dead worker keeps its partitions. By default, brokers refuse less than 6s."""
 
     def __post_init__(self) -> None:
         Security.__post_init__(self)
@@ -59,7 +73,7 @@ class Kafka(Security):
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class Message(Layout):
     time_unit: TimeUnit = "s"
     """The unit of times that are numbers: "s", "ms", "us", or "step" for step numbers."""
     timezone: str = ""
@@ -75,6 +89,13 @@ class Edges:
     message: Message = field(default_factory=Message)
     file: EdgeFile = field(default_factory=EdgeFile)
 
+    def __post_init__(self) -> None:
+        if unused := self.message.features.keys() - {*self.features, *self.categories}:
+            raise ValueError(
+                f"message.features places {min(unused)!r}, which is in neither features nor "
+                "categories"
+            )
+
 
 @dataclass(frozen=True, slots=True)
 class Nodes:
@@ -84,8 +105,8 @@ class Nodes:
     """The categories in a node's `features` that the model sees."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.features, int) and not 0 <= self.features <= 10_000:
-            raise ValueError("features must count between 0 and 10,000")
+        if isinstance(self.features, int) and not 0 <= self.features <= MAX_FEATURES:
+            raise ValueError(f"features must count between 0 and {MAX_FEATURES:,}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,5 +145,7 @@ class Runtime:
 class Storage:
     archive: str = ""
     """A folder, or a URI that pyarrow.fs understands. Empty: archive/ in the home."""
+    retention: str | int = ""
+    """How long the archive keeps a window at least, in event time. Empty: for ever."""
     mlflow: str = ""
     """MLflow's tracking URI. Empty: a SQLite store in the home."""

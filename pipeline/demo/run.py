@@ -16,11 +16,11 @@ from ...streams.sources.catalog import open_source
 from ...streams.sources.recording import Recording
 from ...streams.topics import Topics
 from ..archive.archive import Archive
+from ..backfill import Backfill
 from ..config.config import Config
-from ..config.sections import Storage
+from ..config.sections import Kafka, Storage
 from ..home import Home
 from ..model import Model
-from ..offline import score_into
 from ..past import RecordedPast
 from ..registry import Registry
 from ..training.train import train
@@ -31,7 +31,7 @@ from .report import Report, judge
 log = logging.getLogger(__name__)
 
 # Whatever the environment says, a demo must not reach anybody's real cluster or registry.
-_LOCAL = {"kafka": {"bootstrap": ""}, "topics": asdict(Topics()), "storage": asdict(Storage())}
+_LOCAL = {"kafka": asdict(Kafka()), "topics": asdict(Topics()), "storage": asdict(Storage())}
 _SIMULATED = (
     "The demo runs on simulated data instead. Its launderers change their ways halfway, "
     "so expect a model trained before that to score badly."
@@ -117,7 +117,8 @@ def _in_process(
     home: Home, config: Config, recording: Recording, model: Model
 ) -> tuple[list[Score], int]:
     log.info("Scoring %s edges in process", f"{len(recording.edges):,}")
-    outcomes = score_into(Archive(home.archive_uri(config), config.axis), recording, config, model)
+    backfill = Backfill(Archive(home.archive_uri(config), config.axis), config, model, alerts=True)
+    outcomes = [each for work in backfill.run(recording, close_all=True) for each in work.outcomes]
     records = [record for each in outcomes for record in config.encoder.scores(each.scores)]
     scores = [msgspec.json.decode(record, type=Score) for record in records]
-    return scores, sum(len(each.seen.conflicts) for each in outcomes)
+    return scores, backfill.loaded.rejected

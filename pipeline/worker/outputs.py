@@ -8,16 +8,14 @@ from ...streams.encoding import Encoder, encode
 from ...streams.kafka.publishing import Messages
 from ...streams.records import Rejected
 from ...streams.topics import Topics
-from ..engine import Outcome
+from ..archive.work import Work
 from ..schemas import SCORES
 
 
-def outputs(
-    outcomes: list[Outcome], rejected: list[Rejected], topics: Topics, encoder: Encoder
-) -> list[Messages]:
-    scores = pa.concat_tables([SCORES.empty_table(), *(each.scores for each in outcomes)])
+def outputs(work: Work, topics: Topics, encoder: Encoder) -> list[Messages]:
+    scores = pa.concat_tables([SCORES.empty_table(), *(each.scores for each in work.outcomes)])
     alerts = scores.filter(pc.field("alert"))
-    summaries = [each.summary for each in outcomes if each.summary]
+    summaries, rejected = work.summaries, work.rejected
     return [
         Messages(topics.scores, encoder.scores(scores), id_bytes(scores)),
         Messages(topics.alerts, encoder.alerts(alerts), id_bytes(alerts)),

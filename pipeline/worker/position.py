@@ -1,76 +1,85 @@
-"""Decides where a worker goes on from, given what Kafka and the archive each remember."""
+"""Decides where a shard goes on from, given what Kafka and the archive each remember."""
 
-import logging
 import math
 from dataclasses import dataclass
 
 from ...streams.errors import BrokerError, StorageError
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.reading import offsets_at
-from ...streams.windows.intake import Offsets
+from ...streams.windows.polls import Offsets
 from ..archive.archive import Archive
 from ..archive.commit import Commit
-
-log = logging.getLogger(__name__)
+from ..archive.work import Gap
 
 
 @dataclass(frozen=True, slots=True)
-class Position:
-    """The commit to go on from, if there has been one, and the offsets to read next."""
+class Inputs:
+    """The input topics as they stand, and where the worker's `--from`, if any, falls in them."""
 
-    commit: Commit | None
-    offsets: Offsets
-    topic_ids: dict[str, str]
+    ids: dict[str, str]
+    earliest: Offsets
+    latest: Offsets
+    start: Offsets | None
+
+    @classmethod
+    def find(cls, cluster: Cluster, topics: list[str], start_ms: float | None) -> "Inputs":
+        earliest, latest = (offsets_at(cluster, topics, bound) for bound in (-math.inf, math.inf))
+        start = None if start_ms is None else offsets_at(cluster, topics, start_ms)
+        return cls(cluster.topic_ids(*topics), earliest, latest, start)
 
 
-def find_position(
-    checkpoint: Commit | None,
-    archive: Archive,
-    cluster: Cluster,
-    topics: list[str],
-    start_ms: float | None,
-) -> Position:
-    """`start_ms` is the worker's `--from`, which counts only where no offset can be used."""
-    commit = checkpoint
+def last_commit(
+    checkpoint: Commit | None, archive: Archive, *, trust_archive: bool
+) -> Commit | None:
+    """The commit to go on from: the checkpoint, or what a backfill has left."""
     if checkpoint is not None:
         _finish(checkpoint, archive)
-    if archive.commit(checkpoint.sequence + 1 if checkpoint else 0) is not None:
-        commit = archive.commit(archive.length() - 1)
-        if commit and commit.progress.offsets and start_ms is None:
-            raise StorageError(
-                f"The archive at {archive} is ahead of the checkpoint at {cluster.bootstrap}: "
-                "this is another cluster, or its topics were deleted. To go on from the archive's "
-                "state, run `worker --from earliest` once. To start afresh, move the archive away."
-            )
+        if archive.commit(checkpoint.sequence + 1) is None:
+            return checkpoint
+    commit = archive.last()
+    if commit and commit.progress.offsets and not trust_archive:
+        raise StorageError(
+            f"The archive at {archive} is ahead of the checkpoint in Kafka: this is another "
+            "cluster, or its topics were deleted. To go on from the archive's state, run `worker "
+            "--from earliest` once. To start afresh, move the archive away."
+        )
+    if commit and not commit.progress.offsets and commit.progress.seam is None:
+        raise StorageError(
+            f"The archive at {archive} holds an unfinished backfill. Wait for it, or run it again."
+        )
+    return commit
 
-    def accept(gap: str) -> None:
-        if start_ms is None:
-            raise BrokerError(f"{gap} To go on all the same, run `worker --from earliest` once.")
-        log.warning("%s Going on all the same, as --from allows.", gap)
 
-    ids = cluster.topic_ids(*topics)
-    earliest, latest = (offsets_at(cluster, topics, bound) for bound in (-math.inf, math.inf))
-    offsets = earliest if start_ms is None else offsets_at(cluster, topics, start_ms)
-    for topic in topics:
+def next_offsets(
+    commit: Commit | None, inputs: Inputs, partitions: dict[str, list[int]]
+) -> tuple[Offsets, list[Gap]]:
+    """Where to read `partitions` from. `--from` counts only where no offset can be used."""
+    start, gaps = inputs.start or inputs.earliest, []
+    offsets = {topic: {p: start[topic][p] for p in each} for topic, each in partitions.items()}
+    for topic in partitions:
         if commit is None or topic not in commit.progress.offsets:
             continue
-        if commit.topic_ids.get(topic) != ids[topic]:
-            accept(f"{topic} is not the topic that was being read: it has been made anew.")
+        if commit.topic_ids.get(topic) != inputs.ids[topic]:
+            detail = f"{topic} is not the topic that was being read: it has been made anew."
+            gaps.append(Gap(topic, detail))
             continue
-        for partition, first in earliest[topic].items():
+        for partition in partitions[topic]:
+            first, end = inputs.earliest[topic][partition], inputs.latest[topic][partition]
             # A partition that was added to a known topic is read whole.
-            offset, end = (
-                commit.progress.offsets[topic].get(partition, first),
-                latest[topic][partition],
-            )
+            offset = commit.progress.offsets[topic].get(partition, 0)
             if first <= offset <= end:
                 offsets[topic][partition] = offset
             else:
-                accept(
+                detail = (
                     f"{topic}, partition {partition}: the next offset to read is {offset}, but "
                     f"Kafka holds only {first} to {end}. Retention, or somebody, deleted records."
                 )
-    return Position(commit, offsets, ids)
+                gaps.append(Gap(topic, detail))
+    if gaps and inputs.start is None:
+        raise BrokerError(
+            f"{gaps[0].detail} To go on all the same, run `worker --from earliest` once."
+        )
+    return offsets, gaps
 
 
 def _finish(checkpoint: Commit, archive: Archive) -> None:
@@ -78,11 +87,10 @@ def _finish(checkpoint: Commit, archive: Archive) -> None:
     published = archive.commit(checkpoint.sequence)
     if published is None:
         follows = checkpoint.sequence == 0 or archive.commit(checkpoint.sequence - 1) is not None
-        belongs = follows and all(
-            map(archive.exists, [*checkpoint.tables.values(), *checkpoint.working_files])
-        )
+        files = [*checkpoint.tables.values(), *checkpoint.working_files]
+        belongs = follows and all(map(archive.store.exists, files))
     else:
-        belongs = published.encode() == checkpoint.encode()
+        belongs = published == checkpoint
     if not belongs:
         raise StorageError(
             f"The archive at {archive} lacks commit {checkpoint.sequence}, which the checkpoint "

@@ -7,9 +7,12 @@ from contextlib import suppress
 
 from ...streams.kafka import app
 from ...streams.kafka.cluster import Cluster
+from ...streams.kafka.driver import Membership
 from ..config.config import Config
 from ..model import Model
-from .shard import Shard, Totals
+from .shard import Setup
+from .shards import Shards
+from .totals import Totals
 
 log = logging.getLogger(__name__)
 
@@ -28,15 +31,16 @@ async def run_worker(
     topics = config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, spare=config.users_topics)
     cluster.partitions(*topics.inputs.values())  # a missing topic is an error, not a silence
-    shard = Shard(
-        config, cluster, archive_uri, model, start_ms, stop.set if until_idle else lambda: None
-    )
-    log.info("Joining the group %s at %s", config.stream.name, cluster.bootstrap)
+    setup = Setup(config, cluster, archive_uri, model, Totals())
+    shards = Shards(setup, start_ms, stop.set if until_idle else lambda: None)
+    group, sharded = config.stream.name, topics.edges if config.sharded else None
+    log.info("Joining the group %s at %s", group, cluster.bootstrap)
     try:
-        await app.run(cluster, config.stream.name, topics.inputs.values(), shard, stop)
+        membership = Membership(cluster, group, topics.inputs.values(), sharded, config.session_s)
+        await app.run(membership, shards, stop)
     finally:
-        await shard.close()
-    return shard.totals
+        await shards.close()
+    return setup.totals
 
 
 def stop_on_signals() -> asyncio.Event:

@@ -3,21 +3,25 @@
 import logging
 import time
 from asyncio import to_thread
-from collections.abc import Callable
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
+from ...streams.errors import Interrupted, StorageError
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.transactions import Transactor
-from ...streams.records import Rejected
-from ...streams.windows.intake import Intake, Offsets, Poll, Progress
+from ...streams.windows.intake import Intake, Progress
+from ...streams.windows.polls import Offsets, Poll
+from ...streams.windows.seam import Seam
 from ..archive.archive import Archive
 from ..archive.commit import Commit
-from ..archive.journal import Journal
+from ..archive.journal import Journal, require_same_stream
+from ..archive.work import Gap, Work
 from ..config.config import Config
-from ..engine import Outcome
 from ..model import Model
 from .outputs import outputs, refuse_conflicts
-from .position import Position, find_position
+from .position import Inputs, last_commit, next_offsets
+from .totals import Totals
 
 log = logging.getLogger(__name__)
 
@@ -26,67 +30,50 @@ _REJECTS_WAIT_S = 2
 _OPEN_ROWS_WAIT_S = 60
 
 
-@dataclass(slots=True)
-class Totals:
-    """What this worker has committed, and how many edges were `waiting` in open windows."""
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """What the shards of a worker share."""
 
-    windows: int = 0
-    scores: int = 0
-    alerts: int = 0
-    late: int = 0
-    duplicates: int = 0
-    rejected: int = 0
-    waiting: int = 0
+    config: Config
+    cluster: Cluster
+    archive_uri: str
+    model: Model
+    totals: Totals
 
 
 class Shard:
-    """The Faust app's `Processor`. `on_settled` is called whenever there is nothing left to do."""
+    """`fence`, then `recover`, then polls. After any error it is closed, and never used again."""
 
-    def __init__(
-        self,
-        config: Config,
-        cluster: Cluster,
-        archive_uri: str,
-        model: Model,
-        start_ms: float | None = None,
-        on_settled: Callable[[], None] = lambda: None,
-    ) -> None:
-        self.totals, self._warned_of_hold = Totals(), False
-        self._config, self._cluster, self._archive_uri, self._model = (
-            config,
-            cluster,
-            archive_uri,
-            model,
-        )
-        self._topics, self._encoder = config.topic_names, config.encoder
-        self._start_ms, self._on_settled = start_ms, on_settled
+    def __init__(self, setup: Setup, number: int) -> None:
+        config = self._config = setup.config
+        self._setup, self._topics, self._encoder = setup, config.topic_names, config.encoder
+        self._archive = Archive(setup.archive_uri, config.axis, number)
         self._transactor = Transactor(
-            cluster, config.stream.name, self._topics.checkpoints, shard=0
+            setup.cluster, config.stream.name, self._topics.checkpoints, number
         )
+        self._work = Work()
 
-    async def recover(self) -> Offsets:
-        checkpoint = await self._transactor.take_over()
-        if await to_thread(self._restore, checkpoint):
+    async def fence(self) -> None:
+        """Shut out the last owner. Only then can the topics' ends be compared with its offsets."""
+        self._checkpoint = await self._transactor.take_over()
+
+    async def recover(self, inputs: Inputs, partitions: dict[str, list[int]]) -> Offsets:
+        async with self._unless_superseded():
+            moved = await to_thread(self._restore, inputs, partitions)
+        if moved:
             await self._commit()  # so that a crash cannot move where the stream began
-        self._start_ms = None  # it accepts one gap, not every later one
-        return self._intake.progress.offsets
+        return self.intake.progress.offsets
 
     async def process(self, poll: Poll) -> None:
         await to_thread(self._score, poll)
-        waited_s = time.monotonic() - self._committed_s
-        if self._outcomes or waited_s >= (_REJECTS_WAIT_S if self._rejected else _OPEN_ROWS_WAIT_S):
+        work, waited_s = self._work, time.monotonic() - self._committed_s
+        if work.outcomes or waited_s >= (
+            _REJECTS_WAIT_S if work.rejected or work.gaps else _OPEN_ROWS_WAIT_S
+        ):
             await self.flush()
-        if self._intake.stalled(poll) and not self._warned_of_hold:
-            self._warned_of_hold = True
-            log.warning(
-                "Edges wait behind a watermark with `hold`, such as a replay leaves if it is cut "
-                "short. Finish the replay, or send a watermark without `hold` to every partition."
-            )
-        if self._intake.settled(poll):
-            self._on_settled()
 
     async def flush(self) -> None:
-        if self._outcomes or self._intake.progress.offsets != self._committed:
+        if self._work != Work() or self.intake.progress.offsets != self._committed:
             await self._commit()
 
     async def close(self) -> None:
@@ -101,78 +88,71 @@ class Shard:
         3. Write the manifest that shows the files to readers. If this is cut short, recovery
            does it from the checkpoint.
         """
-        outcomes, rejected, progress = self._outcomes, self._rejected, self._intake.progress
-        commit = await to_thread(
-            self._journal.stage, outcomes, rejected, progress, self._intake.windower
-        )
+        work, progress = self._work, self.intake.progress
+        async with self._unless_superseded():
+            commit = await to_thread(self._journal.stage, work, progress, self.intake.windower)
 
-        messages = await to_thread(outputs, outcomes, rejected, self._topics, self._encoder)
-        await self._transactor.commit(messages, progress.offsets, commit.encode())
+            messages = await to_thread(outputs, work, self._topics, self._encoder)
+            await self._transactor.commit(messages, progress.offsets, checkpoint := commit.encode())
+            self._checkpoint = checkpoint
 
-        await to_thread(self._archive.publish, commit)
-        self._count(outcomes, rejected)
-        self._begin(progress.offsets)
+            await to_thread(self._archive.publish, commit)
+        self._setup.totals.add(work)
+        self._work, self._committed, self._committed_s = Work(), progress.offsets, time.monotonic()
 
-    def _restore(self, checkpoint: bytes | None) -> bool:
-        """Drop all memory for that of the last commit. Return whether the offsets are new."""
-        config, inputs = self._config, list(self._topics.inputs.values())
-        self._archive = Archive(self._archive_uri, config.axis)
-        last = (
-            Commit.decode(checkpoint, f"The checkpoint in {self._topics.checkpoints}")
-            if checkpoint
-            else None
-        )
-        position = find_position(last, self._archive, self._cluster, inputs, self._start_ms)
-        commit = position.commit
+    @asynccontextmanager
+    async def _unless_superseded(self) -> AsyncIterator[None]:
+        """A worker that wakes from a freeze finds its files gone, and nothing is wrong."""
+        try:
+            yield
+        except StorageError as error:
+            if await self._transactor.checkpoint() != self._checkpoint:
+                raise Interrupted("Another worker has taken over.") from error
+            raise
 
-        progress = (
-            replace(commit.progress, offsets=position.offsets)
-            if commit
-            else Progress(position.offsets)
-        )
-        self._intake = Intake(config.intake, progress, time.monotonic())
-        self._journal = Journal(self._archive, config, self._model, position.topic_ids)
+    def _restore(self, inputs: Inputs, partitions: dict[str, list[int]]) -> bool:
+        """Load the memory of the last commit. Return whether the checkpoint must be renewed."""
+        config, archive, model = self._config, self._archive, self._setup.model
+        place = f"The checkpoint in {self._topics.checkpoints}"
+        checkpoint = Commit.decode(self._checkpoint, place) if self._checkpoint else None
+        commit = last_commit(checkpoint, archive, trust_archive=inputs.start is not None)
+        if commit is None:  # a new shard must not appear beside ones that were made otherwise
+            for other in filter(None, (each.last() for each in archive.shards()[:1])):
+                require_same_stream(other, config)
+        offsets, self._work.gaps = next_offsets(commit, inputs, partitions)
+
+        progress = replace(commit.progress, offsets=offsets) if commit else Progress(offsets)
+        self.intake = Intake(config.intake, progress)
+        self._journal = Journal(archive, config, model, inputs.ids)
         if commit:
-            self._journal.resume(commit, self._intake.windower)
-        self._begin(position.offsets)
-        since = f"commit {commit.sequence}" if commit else "the start"
+            self._journal.resume(commit, self.intake.windower)
+        self._committed, self._committed_s = offsets, time.monotonic()
         log.info(
-            "Scoring %s with model %s, from %s", self._topics.edges, self._model.version, since
+            "Scoring shard %d of %s with model %s, from %s",
+            *(archive.shard, self._topics.edges, model.version),
+            f"commit {commit.sequence}" if commit else "the start",
         )
-        return last is None or position != Position(last, last.progress.offsets, last.topic_ids)
-
-    def _begin(self, committed: Offsets) -> None:
-        self._outcomes: list[Outcome] = []
-        self._rejected: list[Rejected] = []
-        self._committed, self._committed_s = committed, time.monotonic()
-        self.totals.waiting = len(self._intake.windower.open_rows("edges"))
+        if commit is None or commit != checkpoint:
+            return True
+        return (offsets, inputs.ids) != (commit.progress.offsets, commit.topic_ids)
 
     def _score(self, poll: Poll) -> None:
-        windows, rejected = self._intake.take(poll)
-        self._rejected += rejected
+        work, edges, seam = self._work, self._topics.edges, self.intake.seam
+        windows, rejected = self.intake.take(poll)
+        # Every shard reads labels and nodes, and only one is to speak of them.
+        work.rejected += [r for r in rejected if r.topic == edges or self._archive.shard == 0]
+        if seam and not seam.judged and (seam := self.intake.seam) and seam.judged:
+            work.gaps += self._gaps_at(seam)
         for window in windows:
-            self._outcomes.append(outcome := self._journal.engine.step(window))
-            self._rejected += refuse_conflicts(
-                outcome.seen.conflicts, self._topics.edges, self._encoder
-            )
+            work.outcomes.append(outcome := self._journal.engine.step(window))
+            work.rejected += refuse_conflicts(outcome.seen.conflicts, edges, self._encoder)
 
-    def _count(self, outcomes: list[Outcome], rejected: list[Rejected]) -> None:
-        totals, summaries = self.totals, [each.summary for each in outcomes if each.summary]
-        totals.windows += len(summaries)
-        totals.rejected += len(rejected)
-        for name in ("scores", "alerts", "late", "duplicates"):
-            setattr(totals, name, getattr(totals, name) + sum(getattr(s, name) for s in summaries))
-        if summaries:
-            log.info(
-                "Committed up to window %d: %s scores and %s alerts so far",
-                summaries[-1].window,
-                f"{totals.scores:,}",
-                f"{totals.alerts:,}",
-            )
-        if rejected:
-            log.warning(
-                "Records rejected: %d, the first as %s: %s",
-                len(rejected),
-                rejected[0].reason,
-                rejected[0].detail,
-            )
+    def _gaps_at(self, seam: Seam) -> list[Gap]:
+        if seam.first_live is None or not seam.leaves_gap:
+            return []
+        end, first = map(self._encoder.time, (seam.end, seam.first_live))
+        detail = (
+            f"The backfill ends at {end}, and the first edge read from {self._topics.edges} is "
+            f"dated {first}. Any edges between them are missing from history."
+        )
+        return [Gap(self._topics.edges, detail)]

@@ -31,6 +31,7 @@ advertised.listeners=PLAINTEXT://127.0.0.1:{port}
 log.dirs=data
 auto.create.topics.enable=false
 group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=1000
 log.cleaner.dedupe.buffer.size=16777216
 offsets.topic.num.partitions=1
 offsets.topic.replication.factor=1
@@ -50,9 +51,13 @@ class _Run(msgspec.Struct):
 
 @dataclass(frozen=True, slots=True)
 class LocalBroker:
-    """A broker that outlives the command that starts it. Its topics survive a restart."""
+    """A broker that outlives the command that starts it. Its topics survive a restart.
+
+    `more` is further lines of server.properties, in which {port} and {controller_port} are filled.
+    """
 
     folder: Path
+    more: str = ""
 
     @property
     def bootstrap(self) -> str | None:
@@ -84,7 +89,8 @@ class LocalBroker:
         last = self._last_run()
         # The old ports come first, so that running clients find a restarted broker.
         port, controller_port = _free_ports((last.port, last.controller_port) if last else (0, 0))
-        self._properties.write_text(_PROPERTIES.format(port=port, controller_port=controller_port))
+        ports = {"port": port, "controller_port": controller_port}
+        self._properties.write_text((_PROPERTIES + self.more).format(**ports))
 
         with self._log.open("wb") as log:
             if not (self.folder / "data" / "meta.properties").exists():

@@ -13,11 +13,10 @@ from typing import Any, Protocol
 import faust
 import mode
 
-from ..errors import BrokerError
-from ..windows.intake import Offsets, Poll
+from ..errors import BrokerError, Interrupted
+from ..windows.polls import Offsets, Poll
 from . import driver
-from .cluster import Cluster
-from .transactions import Interrupted
+from .driver import Membership, Place
 
 log = logging.getLogger(__name__)
 
@@ -27,26 +26,32 @@ _START_S = 30  # joining may have to outwait a dead member's session
 class Processor(Protocol):
     """Any method may raise `Interrupted`. Then `recover` is the next one to be called."""
 
-    async def recover(self) -> Offsets:
+    async def recover(self, assigned: Collection[Place]) -> Offsets:
         """Forget all that is in memory, go back to the last commit, and say where to read on."""
         ...
 
-    async def process(self, poll: Poll) -> None: ...
+    async def process(self, poll: Poll) -> Collection[Place]:
+        """Return the partitions that are not to be fetched for now."""
+        ...
+
+    async def stand_by(self) -> None:
+        """Forget all that is in memory: the partitions belong to others."""
+        ...
 
     async def flush(self) -> None:
         """Commit what has been processed."""
         ...
 
 
-async def run(
-    cluster: Cluster, group: str, topics: Collection[str], processor: Processor, stop: asyncio.Event
-) -> None:
+async def run(membership: Membership, processor: Processor, stop: asyncio.Event) -> None:
     """Feed `processor` until `stop` is set or it fails. It is flushed if it may commit."""
     with tempfile.TemporaryDirectory(prefix="deftstream-faust-") as unused:
-        app = _App(cluster, group, unused)
+        app = _App(membership, unused)
         feed = _Feed(app, processor, stop)
-        channel = app.topic(*topics, schema=_AsFetched(), acks=False)
+        channel = app.topic(*membership.topics, schema=_AsFetched(), acks=False)
         app.agent(channel, name="score", supervisor_strategy=mode.CrashingSupervisor)(feed.agent)
+        assigned: Any = app.on_partitions_assigned
+        assigned.connect(feed.on_assigned)
 
         starting = asyncio.create_task(app.start())
         running = asyncio.create_task(_run_until_crash(app, starting))
@@ -77,7 +82,7 @@ async def _run_until_crash(app: faust.App, starting: asyncio.Task[None]) -> None
 class _Feed:
     """Keeps the processor in step with the driver's numbering."""
 
-    def __init__(self, app: faust.App, processor: Processor, stop: asyncio.Event) -> None:
+    def __init__(self, app: "_App", processor: Processor, stop: asyncio.Event) -> None:
         self._app, self._processor, self._stop = app, processor, stop
         self._expected = 0
         self._in_step = False
@@ -95,12 +100,25 @@ class _Feed:
                     self._failure = error
                     self._stop.set()
 
+    async def on_assigned(self, _: Any, assigned: Collection[Place], **__: Any) -> None:
+        if not assigned:  # so no fetch will say that the position is lost
+            self._leaving = asyncio.create_task(self._stand_by())
+
+    async def _stand_by(self) -> None:
+        async with self._busy:
+            if not self._app.consumer.assignment():
+                self._in_step = False
+                await self._processor.stand_by()
+
     async def finish(self) -> None:
         async with self._busy:
             if self._failure is not None:
                 raise self._failure
             if self._in_step and self._app.consumer.assignment():
-                await self._processor.flush()
+                try:
+                    await self._processor.flush()
+                except Interrupted as error:
+                    log.warning("%s The next worker goes on from the last commit.", error)
 
     async def _take(self, fetch: driver.Fetch) -> None:
         consumer: Any = self._app.consumer
@@ -109,17 +127,19 @@ class _Feed:
         try:
             if self._in_step and fetch.number == self._expected and fetch.result is not None:
                 self._expected += 1
-                await self._processor.process(fetch.result)
+                consumer.paused = await self._processor.process(fetch.result)
             else:
                 self._in_step = False
                 consumer.lose_position()
-                self._expected = await consumer.seek_to(await self._processor.recover())
-                self._in_step = True
+                if assigned := consumer.assignment():
+                    offsets = await self._processor.recover(assigned)
+                    self._expected = await consumer.seek_to(offsets)
+                    self._in_step = True
         except Interrupted as error:
             log.warning("%s Going back to the last commit.", error)
             self._in_step = False
             # If another worker has taken over, a heartbeat says so before we fence it in turn.
-            await asyncio.sleep(2 * driver.HEARTBEAT_S)
+            await asyncio.sleep(2 * self._app.membership.heartbeat_s)
             self._expected = consumer.lose_position()
 
 
@@ -134,11 +154,11 @@ class _App(faust.App):
     class BootStrategy(faust.App.BootStrategy):
         enable_kafka_producer = False  # its sends bypass our transaction
 
-    def __init__(self, cluster: Cluster, group: str, datadir: str) -> None:
-        self._cluster = cluster
+    def __init__(self, membership: Membership, datadir: str) -> None:
+        self.membership = membership
         super().__init__(
-            group,
-            broker=[f"kafka://{server}" for server in cluster.options["bootstrap_servers"]],
+            membership.group,
+            broker=[f"kafka://{server}" for server in membership.cluster.servers],
             datadir=datadir,
             loop=asyncio.get_running_loop(),
             web_enabled=False,
@@ -151,5 +171,5 @@ class _App(faust.App):
 
     def _new_transport(self) -> driver.Transport:
         transport = driver.Transport(self.conf.broker_consumer, self)
-        transport.cluster = self._cluster
+        transport.membership = self.membership
         return transport

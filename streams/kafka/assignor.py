@@ -1,38 +1,44 @@
-"""Gives a whole graph to one worker. DEFT needs all of a window, so the others stand by."""
+"""Shares graphs out among the workers. DEFT needs all of a window, so a graph has one owner."""
 
 import time
 from collections.abc import Iterable, Mapping
 
 from aiokafka.cluster import ClusterMetadata
-from aiokafka.coordinator.assignors.abstract import AbstractPartitionAssignor
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment as Assignment
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberMetadata as Subscription
 
-_STARTED = time.time_ns().to_bytes(8, "big")
 
+class GraphAssignor:
+    """Deals out the partitions of `sharded` or, without it, gives everything to one member.
 
-class SoleOwnerAssignor(AbstractPartitionAssignor):
-    """The member that started first gets every partition, so a newcomer takes nothing away."""
+    Whoever owns a graph reads all partitions of the other topics. The broker does not mind that
+    they then have several readers. Older members come first, so a standby takes nothing away.
+    """
 
-    name = "deftstream-sole-owner"  # pyright: ignore[reportAssignmentType, reportIncompatibleMethodOverride]
+    def __init__(self, sharded: str | None = None) -> None:
+        self._sharded, self._started = sharded, time.time_ns().to_bytes(8, "big")
+        # Members that disagree on this have no protocol in common, and the broker says so.
+        self.name = "deftstream-by-partition" if sharded else "deftstream-one-graph"
 
-    @classmethod
     def assign(
-        cls, cluster: ClusterMetadata, members: Mapping[str, Subscription]
+        self, cluster: ClusterMetadata, members: Mapping[str, Subscription]
     ) -> dict[str, Assignment]:
-        owner = min(members, key=lambda member: (members[member].user_data, member))
-        everything = [
-            (topic, sorted(cluster.partitions_for_topic(topic) or ()))
-            for topic in sorted(members[owner].subscription)
-        ]
-        return {
-            member: Assignment(0, everything if member == owner else [], b"") for member in members
+        by_age = sorted(members, key=lambda member: (members[member].user_data, member))
+        everything = {
+            topic: sorted(cluster.partitions_for_topic(topic) or ())
+            for topic in sorted(members[by_age[0]].subscription)
         }
+        shares = {by_age[0]: everything}
+        if self._sharded:
+            shares = {
+                member: everything | {self._sharded: shards}
+                for n, member in enumerate(by_age)
+                if (shards := everything[self._sharded][n :: len(by_age)])
+            }
+        return {each: Assignment(0, list(shares.get(each, {}).items()), b"") for each in members}
 
-    @classmethod
-    def metadata(cls, topics: Iterable[str]) -> Subscription:
-        return Subscription(0, list(topics), _STARTED)
+    def metadata(self, topics: Iterable[str]) -> Subscription:
+        return Subscription(0, list(topics), self._started)
 
-    @classmethod
-    def on_assignment(cls, assignment: Assignment) -> None:
+    def on_assignment(self, assignment: Assignment) -> None:
         pass

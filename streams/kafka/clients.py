@@ -1,7 +1,7 @@
 """Typed clients for users' own programs. The records are plain JSON, so any client will do."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Self
 
@@ -12,6 +12,7 @@ from ..records import Alert, Edge, Label, Node, Score, Watermark
 from ..topics import DEFAULT_STREAM, Topics
 from .cluster import Cluster
 from .reading import drain
+from .security import Security
 
 _encode = msgspec.json.Encoder().encode
 
@@ -25,10 +26,18 @@ class Producer:
     Sending is asynchronous. `flush` and `close` raise `BrokerError` if any record was lost.
     """
 
-    def __init__(self, bootstrap: str, *, stream: str = DEFAULT_STREAM) -> None:
-        self._cluster, topics = Cluster(bootstrap), Topics().of(stream)
-        self._topics = {Edge: topics.edges, Node: topics.nodes, Label: topics.labels}
-        self._partitions = self._cluster.partitions(topics.edges)
+    def __init__(
+        self,
+        bootstrap: str,
+        *,
+        stream: str = DEFAULT_STREAM,
+        topics: Mapping[str, str] | None = None,
+        security: Security | None = None,
+    ) -> None:
+        self._cluster = Cluster(bootstrap, security or Security())
+        names = Topics(**topics or {}).of(stream)
+        self._topics = {Edge: names.edges, Node: names.nodes, Label: names.labels}
+        self._partitions = self._cluster.partitions(names.edges)
         self._producer = self._cluster.producer()
         self._failures: list[BaseException] = []
 
@@ -101,12 +110,15 @@ class ScoreConsumer:
         bootstrap: str,
         *,
         stream: str = DEFAULT_STREAM,
+        topics: Mapping[str, str] | None = None,
+        security: Security | None = None,
         group: str | None = None,
         alerts: bool = False,
         follow: bool = True,
     ) -> None:
-        self._cluster, topics = Cluster(bootstrap), Topics().of(stream)
-        self._topic = topics.alerts if alerts else topics.scores
+        self._cluster = Cluster(bootstrap, security or Security())
+        names = Topics(**topics or {}).of(stream)
+        self._topic = names.alerts if alerts else names.scores
         self._decode = msgspec.json.Decoder(Alert if alerts else Score).decode
         self._group, self._follow = group, follow
         self._partitions = self._cluster.partitions(self._topic)

@@ -1,15 +1,22 @@
 """How to reach a Kafka cluster, and its topics' upkeep."""
 
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple, dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaError, TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
+from kafka.errors import (
+    InvalidPartitionsError,
+    KafkaError,
+    TopicAlreadyExistsError,
+    UnknownTopicOrPartitionError,
+    for_code,
+)
 from kafka.structs import TopicPartition
 
-from ..errors import BrokerError
+from ..errors import BrokerError, Interrupted
 from ..topics import Topics
 from .security import Security
 
@@ -24,10 +31,13 @@ class Cluster:
     security: Security = field(default_factory=Security)
 
     @property
+    def servers(self) -> list[str]:
+        return [server.strip() for server in self.bootstrap.split(",")]
+
+    @property
     def options(self) -> dict[str, Any]:
         """What every client, of either library, needs to connect."""
-        servers = [server.strip() for server in self.bootstrap.split(",")]
-        options = {"bootstrap_servers": servers, "client_id": "deftstream"}
+        options = {"bootstrap_servers": self.servers, "client_id": "deftstream"}
         return options | self.security.client_options()
 
     def producer(self) -> KafkaProducer:
@@ -87,19 +97,31 @@ class Cluster:
                     )
             admin.wait_for_topics(list(missing))
 
+    def widen(self, topic: str, partitions: int) -> None:
+        """Give one of our topics at least so many partitions."""
+        with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
+            if _count_partitions(admin, [topic]).get(topic, partitions) < partitions:
+                with suppress(InvalidPartitionsError):  # another worker was quicker
+                    admin.create_partitions({topic: partitions})
+                admin.wait_for_topics([topic])
+
     @contextmanager
     def explaining(self) -> Iterator[None]:
         """Turn the client library's errors into ours."""
         try:
             yield
         except KafkaError as error:
-            raise BrokerError(f"A request to Kafka at {self.bootstrap} failed: {error}") from error
+            kind = Interrupted if error.retriable else BrokerError
+            raise kind(f"A request to Kafka at {self.bootstrap} failed: {error}.") from error
 
     def _connect(self, client: Any, **options: Any) -> Any:
         try:
             return client(bootstrap_timeout_ms=_CONNECT_TIMEOUT_MS, **self.options, **options)
         except KafkaError as error:
-            raise BrokerError(
+            first = urlsplit(f"//{self.servers[0]}")
+            if cause := self.security.diagnose(first.hostname or "", first.port or 9092):
+                raise Interrupted(f"Kafka at {self.bootstrap} cannot be used: {cause}") from error
+            raise Interrupted(
                 f"No Kafka broker answers at {self.bootstrap} ({type(error).__name__}). Check "
                 "kafka.bootstrap, or leave it empty and run `deftstream up` for a local broker."
             ) from error

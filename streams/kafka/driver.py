@@ -11,7 +11,8 @@ agent that it must recover and seek again.
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import aiokafka
@@ -20,15 +21,33 @@ from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
 
 from ..decoding import Batch
-from ..windows.intake import Offsets, Poll
-from .assignor import SoleOwnerAssignor
+from ..windows.polls import Offsets, Poll
+from .assignor import GraphAssignor
 from .cluster import Cluster
 
 log = logging.getLogger(__name__)
 
-HEARTBEAT_S = 1.0
-_SESSION_S = 10.0
 _FETCH_S = 0.2
+_SILENT_BROKER_S = 5
+# An outage or a frozen process says nothing about whether a partition is idle.
+_MOST_LISTENED_S = 1.0
+
+Place = tuple[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Membership:
+    """Where a worker belongs. One that is silent for `session_s` loses its partitions."""
+
+    cluster: Cluster
+    group: str
+    topics: Collection[str]
+    sharded: str | None = None  # the topic whose partitions are graphs of their own
+    session_s: float = 10
+
+    @property
+    def heartbeat_s(self) -> float:
+        return self.session_s / 10
 
 
 class Fetch(NamedTuple):
@@ -42,24 +61,29 @@ class _Thread(stock.AIOKafkaConsumerThread):
     logger = logging.getLogger("faust")
 
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
+        membership: Membership = transport.membership
+        assignor: Any = GraphAssignor(membership.sharded)
         return aiokafka.AIOKafkaConsumer(
-            **transport.cluster.options,
-            group_id=self.app.conf.id,
-            partition_assignment_strategy=[SoleOwnerAssignor],
+            **membership.cluster.options,
+            group_id=membership.group,
+            partition_assignment_strategy=[assignor],
+            metadata_max_age_ms=10_000,  # how soon a new partition is noticed
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="none",  # offsets lost to retention must not be skipped in silence
             max_partition_fetch_bytes=4 << 20,
             fetch_max_wait_ms=50,  # a request for the end offsets queues behind a waiting fetch
-            session_timeout_ms=int(_SESSION_S * 1000),
-            heartbeat_interval_ms=int(HEARTBEAT_S * 1000),
+            session_timeout_ms=int(membership.session_s * 1000),
+            heartbeat_interval_ms=int(membership.heartbeat_s * 1000),
             # One long window must not look like a dead worker, which the heartbeat reveals anyway.
             max_poll_interval_ms=24 * 3_600_000,
             rebalance_timeout_ms=60_000,
         )
 
-    async def poll(self) -> Poll:
+    async def poll(self, paused: Collection[Place]) -> Poll:
         consumer = self._ensure_consumer()
+        consumer.resume(*(place for place in consumer.paused() if place not in paused))
+        consumer.pause(*(place for place in consumer.assignment() if place in paused))
         fetched = await consumer.getmany(timeout_ms=int(_FETCH_S * 1000))
         partitions = list(consumer.assignment())
         positions = {place: await consumer.position(place) for place in partitions}
@@ -71,15 +95,17 @@ class _Thread(stock.AIOKafkaConsumerThread):
             )
             for place, records in fetched.items()
         ]
-        return Poll(
-            batches, _nest(positions), _nest(ends), time.monotonic(), time.time_ns() // 1000
-        )
+        last_s, self._polled_s = self._polled_s, time.monotonic()
+        self._listened_s += min(self._polled_s - last_s, _MOST_LISTENED_S)
+        now = self._listened_s, time.time_ns() // 1000
+        return Poll(batches, _nest(positions), _nest(ends), *now)
 
     async def seek_all(self, offsets: Offsets) -> None:
         consumer = self._ensure_consumer()
         for topic, partitions in offsets.items():
             for partition, offset in partitions.items():
                 consumer.seek(aiokafka.TopicPartition(topic, partition), offset)
+        self._listened_s, self._polled_s = 0.0, time.monotonic()
 
 
 class Consumer(stock.Consumer):
@@ -87,6 +113,7 @@ class Consumer(stock.Consumer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.paused: Collection[Place] = ()
         self._number = 0
         self._positioned = False
         self._fetching = asyncio.Lock()
@@ -99,7 +126,7 @@ class Consumer(stock.Consumer):
                 await thread.call_thread(thread.seek_all, offsets)
             except IllegalStateError:  # the partitions have been taken away meanwhile
                 return self.lose_position()
-            self._positioned = True
+            self._positioned, self.paused = True, ()
             return self._number + 1
 
     def lose_position(self) -> int:
@@ -114,21 +141,22 @@ class Consumer(stock.Consumer):
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
         assert active_partitions
+        carrier = min(active_partitions)  # a rebalance empties that very set while we wait
         if not self._positioned:
             await asyncio.sleep(_FETCH_S)
         async with self._fetching:
             result = await self._poll() if self._positioned else None
             self._number += 1
-            return {min(active_partitions): [Fetch(self._number, result)]}
+            return {carrier: [Fetch(self._number, result)]}
 
     async def _poll(self) -> Poll | KafkaError | None:
         thread: Any = self._thread
         # The client retries in silence for a long time.
         warning = self.loop.call_later(
-            _SESSION_S / 2, log.warning, "Kafka does not answer; waiting"
+            _SILENT_BROKER_S, log.warning, "Kafka does not answer; waiting"
         )
         try:
-            poll = await thread.call_thread(thread.poll)
+            poll = await thread.call_thread(thread.poll, self.paused)
         except KafkaError as error:
             if not error.retriable and not isinstance(error, _MENDED_BY_RECOVERY):
                 return error
@@ -156,7 +184,7 @@ class Consumer(stock.Consumer):
 
 class Transport(stock.Transport):
     Consumer = Consumer
-    cluster: Cluster
+    membership: Membership
 
 
 _MENDED_BY_RECOVERY = (

@@ -11,6 +11,7 @@ from aiokafka import AIOKafkaProducer
 from .cluster import Cluster
 
 _BATCH_BYTES = 512 << 10  # well under a broker's default limit of 1 MiB
+_TRANSACTION_MS = 600_000  # room for a window of millions; brokers allow 15 minutes by default
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,7 @@ def new_producer(cluster: Cluster, transactional_id: str | None = None) -> AIOKa
     return AIOKafkaProducer(
         **cluster.options,
         transactional_id=transactional_id,
+        transaction_timeout_ms=_TRANSACTION_MS,
         enable_idempotence=True,
         max_batch_size=_BATCH_BYTES,
         retry_backoff_ms=20,

@@ -96,6 +96,6 @@ class Security:
             raise ConfigError(f"kafka.password_file cannot be read: {cause}.") from None
         if not self.password:
             raise ConfigError(
-                "kafka.sasl needs a password. Set kafka.password_file or DEFTSTREAM_KAFKA__PASSWORD."
+                "SASL needs a password. Set kafka.password_file or DEFTSTREAM_KAFKA__PASSWORD."
             )
         return self.password

@@ -13,17 +13,15 @@ from aiokafka.errors import (
     ProducerFenced,
 )
 
-from ..errors import BrokerError
-from ..windows.intake import Offsets
+from ..errors import BrokerError, Interrupted
+from ..windows.polls import Offsets
 from .cluster import Cluster
 from .publishing import Messages, new_producer, publish
 from .reading import last_value
 
-_TIMEOUT_S = 90  # longer than the broker lets a transaction stay open
-
-
-class Interrupted(BrokerError):
-    """The broker was lost, or another worker took over. A commit may or may not have happened."""
+# The client retries for ever, so a transaction gets a time, and more for each record in it.
+_TIMEOUT_S = 20
+_RECORDS_PER_S = 5_000
 
 
 class Transactor:
@@ -43,6 +41,9 @@ class Transactor:
             await asyncio.wait_for(self._producer.start(), _TIMEOUT_S)
         except (KafkaError, TimeoutError) as error:
             raise self._explain(error) from error
+        return await self.checkpoint()
+
+    async def checkpoint(self) -> bytes | None:
         return await asyncio.to_thread(last_value, self._cluster, self._checkpoints, self._shard)
 
     async def commit(
@@ -57,9 +58,10 @@ class Transactor:
             for topic, partitions in offsets.items()
             for partition, offset in partitions.items()
         }
+        records = sum(len(each.values) for each in outputs)
         # A failure needs no abort: the next `take_over` or the broker's timeout does that.
         try:
-            async with asyncio.timeout(_TIMEOUT_S):
+            async with asyncio.timeout(_TIMEOUT_S + records / _RECORDS_PER_S):
                 await producer.begin_transaction()
                 await publish(producer, [*outputs, saved])
                 await producer.send_offsets_to_transaction(positions, self._group)

@@ -1,7 +1,7 @@
 """Polls of Kafka in; closed windows and rejected records out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,23 +10,16 @@ from .. import columns
 from ..columns import Input
 from ..decoding import Batch, Decoded, Decoder
 from ..records import Rejected
+from .polls import Offsets, Poll
+from .seam import Seam
 from .spec import NEVER, WindowSpec
 from .watermarks import PartitionTime, Watermarks
 from .windower import Window, Windower
 
-# Topic, then partition, to the offset of the next message.
-Offsets = dict[str, dict[int, int]]
-
-
-@dataclass(frozen=True, slots=True)
-class Poll:
-    """One fetch, where it left the reader, and where the partitions ended *after* it."""
-
-    batches: list[Batch]
-    positions: Offsets
-    ends: Offsets
-    now_s: float  # a monotonic clock
-    wall_time: int  # ticks
+_REFUSALS = {
+    "late": 'its window had closed, and window.late is "reject"',
+    "backfilled": "it is dated within the backfill, and no id can tell whether that held it",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,26 +29,30 @@ class Progress:
     offsets: Offsets
     first_open: int = NEVER
     times: dict[int, PartitionTime] = field(default_factory=dict)
-    heard_at: int = (
-        NEVER  # the wall time of the last edge or watermark, so silence outlasts restarts
-    )
+    # The wall time of the last edge or watermark, so that silence outlasts restarts.
+    heard_at: int = NEVER
+    seam: Seam | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class IntakeRules:
+    """`future_tolerance` is ticks ahead of the clock or, with steps, of a partition's watermark."""
+
     topics: Mapping[Input, str]
     decoder: Decoder
     spec: WindowSpec
     idle_timeout_s: float
     future_tolerance: int
     reject_late: bool = False
+    max_open: int = 32
 
 
 class Intake:
-    """Decodes and windows the input topics of one graph."""
+    """Decodes and windows the input topics of one graph. Its polls' clock starts at `now_s`."""
 
-    def __init__(self, rules: IntakeRules, progress: Progress, now_s: float) -> None:
+    def __init__(self, rules: IntakeRules, progress: Progress, now_s: float = 0) -> None:
         self.windower = Windower(rules.spec, progress.first_open)
+        self.seam = progress.seam
         self._rules = rules
         self._edges = rules.topics["edges"]
         self._kinds: dict[str, Input] = {topic: kind for kind, topic in rules.topics.items()}
@@ -66,62 +63,99 @@ class Intake:
             stepped=rules.decoder.axis.stepped,
             now_s=now_s,
         )
+        self._joint = NEVER
+        self._sent_edges: set[int] = set()
         # A close that is due, and the ends to which labels and nodes must be read before it.
         self._closing: tuple[int, Offsets] | None = None
 
     @property
     def progress(self) -> Progress:
-        return Progress(
-            self._offsets,
-            self.windower.first_open,
-            dict(self._watermarks.partitions),
-            self._heard_at,
-        )
+        times = dict(self._watermarks.partitions)
+        return Progress(self._offsets, self.windower.first_open, times, self._heard_at, self.seam)
 
     def take(self, poll: Poll) -> tuple[list[Window], list[Rejected]]:
-        rules, rejected = self._rules, []
-        stepped = rules.decoder.axis.stepped
-        latest = float("inf") if stepped else poll.wall_time + rules.future_tolerance
+        rejected = []
         for batch in poll.batches:
             kind = self._kinds[batch.topic]
-            decoded = rules.decoder.decode(kind, batch, latest)
+            decoded = self._decode(kind, batch, poll.wall_time)
             rejected += decoded.rejected
             if kind == "edges":
-                rejected += self._add_edges(batch, decoded, poll.now_s)
-                if len(decoded.rows) or decoded.marks:
-                    self._heard_at = poll.wall_time
+                rejected += self._add_edges(batch, decoded, poll)
             else:
                 self.windower.add(kind, self.windower.place(kind, decoded.rows))
         self._offsets = poll.positions
-        return self._close(poll), rejected
+        ends = poll.ends[self._edges]
+        drained = {p for p, end in ends.items() if self._offsets[self._edges][p] >= end}
+        if self.seam and self._sent_edges and self._sent_edges | drained == ends.keys():
+            self.seam = replace(self.seam, judged=True)
+        return self._close(poll, drained), rejected
+
+    def leading(self) -> set[int]:
+        """The edge partitions that must wait, since they have opened too many windows.
+
+        The slowest never waits for the others, only for labels and nodes, so all go on in the end.
+        """
+        spec, most = self._rules.spec, self._rules.max_open
+        if len(windows := self.windower.holding("edges")) < most:
+            return set()
+        return {
+            partition
+            for partition, time in self._watermarks.partitions.items()
+            if spec.index(time.watermark) >= windows[most - 1]
+            and (time.watermark > self._joint or self._closing)
+        }
 
     def settled(self, poll: Poll) -> bool:
-        """Whether, after `poll`, all input is read and no window is about to close."""
-        expects_more = self.windower.holds("edges") or self._watermarks.held
-        return self._has_read(poll.ends) and (
+        """Whether, after `poll`, all that can be read is read, and no window is about to close."""
+        expects_more = self.windower.holding("edges") or self._watermarks.held
+        waiting = self.leading() if self._watermarks.held else ()
+        edges = {p: end for p, end in poll.ends[self._edges].items() if p not in waiting}
+        return self._has_read(poll.ends | {self._edges: edges}) and (
             not expects_more or self._watermarks.silent(poll.now_s)
         )
 
     def stalled(self, poll: Poll) -> bool:
         """Whether edges wait only because a silent sender has not lifted its hold."""
-        return self._watermarks.held and self.windower.holds("edges") and self.settled(poll)
+        return self._watermarks.held and bool(self.windower.holding("edges")) and self.settled(poll)
 
-    def _add_edges(self, batch: Batch, decoded: Decoded, now_s: float) -> list[Rejected]:
+    def _decode(self, kind: Input, batch: Batch, wall_time: int) -> Decoded:
+        decoder, tolerance = self._rules.decoder, self._rules.future_tolerance
+        if not decoder.axis.stepped:
+            return decoder.decode(kind, batch, wall_time + tolerance)
+        if kind != "edges":  # they move no watermark, so can hold nothing up
+            return decoder.decode(kind, batch)
+        watermark = self._watermarks.partitions[batch.partition].watermark
+        reached = max(watermark, self._rules.spec.origin, self.seam.end if self.seam else NEVER)
+        return decoder.decode(kind, batch, reached + tolerance, lead=tolerance)
+
+    def _add_edges(self, batch: Batch, decoded: Decoded, poll: Poll) -> list[Rejected]:
         times, offsets = (columns.array(decoded.rows, name) for name in ("time", "offset"))
-        watermarks = self._watermarks.advance(batch.partition, times, offsets, decoded.marks, now_s)
-        placed = self.windower.place("edges", decoded.rows, watermarks)
-        if not self._rules.reject_late:
-            self.windower.add("edges", placed)
-            return []
-        self.windower.add("edges", placed.filter(~pc.field("late")))
-        return _refuse_late(batch, placed.filter(pc.field("late")))
+        if len(times) or decoded.marks:
+            self._heard_at = poll.wall_time
+        watermarks = self._watermarks.advance(
+            batch.partition, times, offsets, decoded.marks, poll.now_s
+        )
+        placed, refused = self.windower.place("edges", decoded.rows, watermarks), {}
+        if (seam := self.seam) and len(times):
+            if not seam.judged:
+                self._sent_edges.add(batch.partition)
+                earliest = -NEVER if seam.first_live is None else seam.first_live
+                self.seam = replace(seam, first_live=min(earliest, int(times.min())))
+            time = pc.field("time")
+            refused["backfilled"] = (time >= seam.start) & (time < seam.checkable_from)
+        if self._rules.reject_late:
+            refused["late"] = pc.field("late")
 
-    def _close(self, poll: Poll) -> list[Window]:
-        drained = [
-            p for p, end in poll.ends[self._edges].items() if self._offsets[self._edges][p] >= end
-        ]
-        watermark = self._watermarks.joint(poll.now_s, drained, poll.wall_time - self._heard_at)
-        due = self._rules.spec.first_open(watermark) if watermark != NEVER else NEVER
+        rejected = []
+        for reason, condition in refused.items():
+            rejected += _refuse(batch, placed.filter(condition), reason)
+            placed = placed.filter(~condition)
+        self.windower.add("edges", placed)
+        return rejected
+
+    def _close(self, poll: Poll, drained: set[int]) -> list[Window]:
+        self._joint = self._watermarks.joint(poll.now_s, drained, poll.wall_time - self._heard_at)
+        due = self._rules.spec.first_open(self._joint) if self._joint != NEVER else NEVER
         side_ends = {topic: ends for topic, ends in poll.ends.items() if topic != self._edges}
 
         # Fixing the ends when a close falls due lets it happen under a steady flow of labels.
@@ -141,10 +175,9 @@ class Intake:
         )
 
 
-def _refuse_late(batch: Batch, late: pa.Table) -> list[Rejected]:
-    values = dict(zip(batch.offsets, batch.values, strict=True)) if len(late) else {}
-    detail = 'its window had closed, and window.late is "reject"'
+def _refuse(batch: Batch, edges: pa.Table, reason: str) -> list[Rejected]:
+    values = dict(zip(batch.offsets, batch.values, strict=True)) if len(edges) else {}
     return [
-        Rejected.of("late", detail, batch.topic, batch.partition, offset, values[offset])
-        for offset in columns.array(late, "offset").tolist()
+        Rejected.of(reason, _REFUSALS[reason], batch.topic, batch.partition, offset, values[offset])
+        for offset in columns.array(edges, "offset").tolist()
     ]

@@ -73,8 +73,12 @@ class Windower:
         """The oldest open window that holds anything."""
         return min((window for kind in INPUTS for window in self._open[kind]), default=None)
 
-    def holds(self, kind: Input) -> bool:
-        return bool(self._open[kind])
+    def holding(self, kind: Input) -> list[int]:
+        """The open windows that hold rows of a kind, in order."""
+        return sorted(self._open[kind])
+
+    def count(self, kind: Input) -> int:
+        return sum(len(rows) for each in self._open[kind].values() for _, rows in each)
 
     def open_rows(self, kind: Input, after_batch: int = 0) -> pa.Table:
         """The rows of open windows that were added after `batches` stood at `after_batch`."""

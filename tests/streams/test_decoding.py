@@ -43,7 +43,16 @@ def test_integer_ids_become_strings_and_unknown_fields_are_ignored():
         ("edges", b"{", "invalid_json"),
         ("edges", b'{"id": "\xff", "src": "a", "dst": "b", "time": 1}', "invalid_json"),
         ("edges", edge("1", 1, amount=float("nan")), "invalid_json"),
-        ("edges", b'{"x": ' + b"[" * 100_000, "invalid_json"),
+        ("edges", b'{"x": ' + b"[" * 100_000, "too_large"),
+        ("edges", edge("1", 1, note=json.loads("[" * 200 + "]" * 200)), "too_large"),
+        ("edges", edge("1", 1, note="x" * 2**20), "too_large"),
+        ("edges", edge("1", 1, features=dict.fromkeys(map(str, range(10_001)))), "invalid_field"),
+        ("edges", edge(10**512, 1), "invalid_field"),
+        ("edges", b"", "invalid_json"),
+        ("edges", b"[1]", "invalid_field"),
+        ("edges", edge("1", 1, amount=float("inf")), "invalid_json"),
+        ("edges", b'{"id": 1, "src": 1, "dst": 1, "time": 1, "amount": 1e999}', "invalid_field"),
+        ("edges", b'{"id": "\\ud800", "src": 1, "dst": 1, "time": 1}', "invalid_json"),
         ("edges", {"id": "1", "src": "a", "time": 1}, "missing_field"),
         ("edges", edge("", 1), "invalid_field"),
         ("edges", edge("x" * 513, 1), "invalid_field"),
@@ -120,3 +129,28 @@ def test_every_message_ends_in_exactly_one_place(kind, messages):
     decoded = Decoder(TimeAxis(), NAMES, NAMES).decode(kind, batch(messages))
     others = [each.offset for each in (*decoded.marks, *decoded.rejected)]
     assert sorted(decoded.rows["offset"].to_pylist() + others) == list(range(len(messages)))
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(records | st.builds(edge, st.just("1"), st.integers(0, 40)), max_size=8), st.data())
+def test_batching_changes_nothing(messages, data):
+    """Not even the steps' limit, which moves on with each record that is accepted."""
+    decoder, cut = Decoder(TimeAxis("step"), NAMES), data.draw(st.integers(0, len(messages)))
+    whole = decoder.decode("edges", batch(messages), 10, lead=10)
+    first = decoder.decode("edges", batch(messages[:cut]), 10, lead=10)
+    reached = max([0, *first.rows["time"].to_pylist(), *(mark.time for mark in first.marks)])
+    second = decoder.decode("edges", batch(messages[cut:], first=cut), reached + 10, lead=10)
+    assert whole.rows.to_pylist() == first.rows.to_pylist() + second.rows.to_pylist()
+    assert (whole.marks, whole.rejected) == (
+        first.marks + second.marks,
+        first.rejected + second.rejected,
+    )
+
+
+@pytest.mark.parametrize(
+    "note",
+    ['\\"[{' * 500, [[]] * 500, json.loads("[" * 199 + "]" * 199), "x" * 1_000_000],
+    ids=["brackets in text", "wide", "deep", "long"],
+)
+def test_bulky_record_within_the_limits_is_ordinary(note):
+    assert len(Decoder().decode("edges", batch([edge("1", 1, note=note)])).rows) == 1

@@ -2,44 +2,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from deftstream.pipeline import offline
 from deftstream.pipeline.archive import journal
-from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.archive.reading import ArchivedPast
 from deftstream.pipeline.model import Model
 from deftstream.pipeline.training.examples import prepare
 from deftstream.pipeline.training.train import fit_model
 from deftstream.streams.errors import ConfigError, StorageError
-from deftstream.streams.windows.intake import Progress
-from deftstream.streams.windows.windower import Windower
-from tests.support import config_for, fit, scores_of
-
-
-@pytest.fixture
-def config(recording):
-    return config_for(recording)
-
-
-@pytest.fixture
-def archive(tmp_path, config):
-    return Archive(str(tmp_path / "archive"), config.axis)
-
-
-def step(archive, config, model, recording, start, stop):
-    """As a new process: resume, take in the records of a span of time, and stage a commit."""
-    last = archive.commit(archive.length() - 1)
-    writer, windower = journal.Journal(archive, config, model), Windower(config.spec)
-    if last:
-        windower.close(last.progress.first_open)
-        writer.resume(last, windower)
-    for kind, time in (("edges", pc.field("time")), ("labels", pc.field("known_at"))):
-        windower.add(
-            kind,
-            windower.place(kind, getattr(recording, kind).filter((time >= start) & (time < stop))),
-        )
-    outcomes = [writer.engine.step(each) for each in windower.close(config.spec.index(stop))]
-    return writer.stage(outcomes, [], Progress({}, windower.first_open), windower)
+from tests.pipeline.archive.steps import step
+from tests.support import backfill, config_for, fit, scores_of
 
 
 @pytest.mark.parametrize("snapshot_every", [5, 1_000])
@@ -103,7 +74,7 @@ def test_readers_see_a_commit_only_once_it_is_published(archive, config, model, 
 def test_archive_holds_every_input_and_trains_the_same_model(
     archive, config, model, recording, tmp_path
 ):
-    offline.score_into(archive, recording, config, model)
+    backfill(archive, recording, config, model, close_all=True)
     counts = query(archive, "SELECT (SELECT count(*) FROM edges), (SELECT count(*) FROM labels)")
     assert [column[0].as_py() for column in counts] == [len(recording.edges), len(recording.labels)]
     assert query(archive, "SELECT time FROM edges").schema.types == [pa.timestamp("us", "UTC")]
@@ -114,7 +85,7 @@ def test_archive_holds_every_input_and_trains_the_same_model(
 
 
 def test_state_is_refused_under_other_settings(archive, config, model, recording):
-    offline.score_into(archive, recording, config, model)
+    backfill(archive, recording, config, model, close_all=True)
     other = config_for(recording, history={"half_lives": [2]})
     with pytest.raises(ConfigError, match=r"history.half_lives was \[1.0, 7.0, 30.0\]"):
         step(archive, other, model, recording, 0, 0)
@@ -124,7 +95,7 @@ def test_state_is_refused_under_other_settings(archive, config, model, recording
     ("text", "message"), [("{", "is damaged"), ('{"v": 2}', "format version 2")]
 )
 def test_unreadable_manifest_is_named(archive, config, model, recording, tmp_path, text, message):
-    offline.score_into(archive, recording, config, model)
+    backfill(archive, recording, config, model, close_all=True)
     [manifest] = tmp_path.glob("**/manifests/*")
     manifest.write_text(text)
     with pytest.raises(StorageError, match=f"{manifest.name}.*{message}"):

@@ -1,88 +1,17 @@
 """The worker on the real broker, judged by a plain client."""
 
-import asyncio
 import shutil
-from collections import Counter
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
-from confluent_kafka.admin import AdminClient
 
-from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.worker.run import run_worker
-from deftstream.streams.errors import BrokerError, StorageError
-from deftstream.streams.kafka.replay import Replay
-from deftstream.streams.kafka.transactions import Interrupted, Transactor
+from deftstream.pipeline.worker.shards import Shards
+from deftstream.streams.errors import BrokerError, ConfigError, Interrupted, StorageError
+from deftstream.streams.kafka.transactions import Transactor
 from tests import plain_client
-from tests.support import config_for, edge, fit, scores_of
-
-ORIGIN = 1_704_067_200
-DAY = 86_400
-
-
-class Rig:
-    def __init__(self, cluster, stream, recording, model, folder):
-        self.cluster, self.stream, self.recording, self.model = cluster, stream, recording, model
-        self.folder = folder
-        self.configure()
-
-    def configure(self, partitions=1, **window):
-        window = {"idle_timeout": "300ms"} | window
-        self.config = config_for(
-            self.recording,
-            stream={"name": self.stream},
-            window=window,
-            kafka={"partitions": partitions},
-        )
-        self.topics = self.config.topic_names
-        self.archive = Archive(str(self.folder), self.config.axis)
-
-    def send(self, *records):
-        self.cluster.create_topics(self.topics, self.config.kafka.partitions)
-        plain_client.send(self.cluster.bootstrap, self.topics.edges, records)
-
-    def replay(self, windows=range(20)):
-        self.send()
-        replay = Replay(self.recording, self.config.spec, self.config.encoder, windows)
-        asyncio.run(replay.run(self.cluster, self.topics))
-
-    def work(self, **options):
-        arguments = self.config, self.cluster, str(self.folder), self.model, asyncio.Event()
-        return asyncio.run(asyncio.wait_for(run_worker(*arguments, until_idle=True, **options), 90))
-
-    def read(self, name):
-        return plain_client.values(self.cluster.bootstrap, getattr(self.topics, name))
-
-    def delete_edges_before(self, offset):
-        admin = AdminClient({"bootstrap.servers": self.cluster.bootstrap})
-        for done in admin.delete_records([TopicPartition(self.topics.edges, 0, offset)]).values():
-            done.result()
-
-    def delete_topic(self, topic):
-        admin = AdminClient({"bootstrap.servers": self.cluster.bootstrap})
-        admin.delete_topics([topic])[topic].result()
-        while topic in admin.list_topics(timeout=10).topics:
-            pass
-
-    def assert_scored_as_offline(self):
-        expected = scores_of(self.recording, self.config, self.model).select(
-            ["id", "window", "score"]
-        )
-        expected = Counter(tuple(row.values()) for row in expected.to_pylist())
-        for scores in (self.read("scores"), query(self.archive, "FROM scores").to_pylist()):
-            assert (
-                Counter((each["id"], each["window"], each["score"]) for each in scores) == expected
-            )
-
-
-@pytest.fixture
-def rig(cluster, stream, recording, model, tmp_path):
-    return Rig(cluster, stream, recording, model, tmp_path / "archive")
-
-
-def at(*seconds):
-    return [edge(str(each), ORIGIN + each) for each in seconds]
+from tests.rig import DAY, ORIGIN, at
+from tests.support import config_for, edge, fit
 
 
 def test_stream_in_two_halves_gives_the_offline_scores_and_the_documented_records(rig):
@@ -191,7 +120,9 @@ def test_unread_records_lost_to_retention_stop_the_worker_until_that_is_accepted
     rig.delete_edges_before(2)
     with pytest.raises(BrokerError, match=r"next offset to read is 0, but Kafka holds only 2 to 4"):
         rig.work()
-    assert rig.work(start_ms=float("-inf")).scores == 1
+    totals = rig.work(start_ms=float("-inf"))
+    assert (totals.scores, len(totals.gaps)) == (1, 1)
+    assert query(rig.archive, "SELECT detail FROM gaps")["detail"].to_pylist() == totals.gaps
 
 
 def test_from_latest_counts_only_at_the_first_start(rig):
@@ -253,3 +184,72 @@ def test_other_scorers_are_served_alike_across_a_restart(rig, scorer):
         rig.replay(half)
         rig.work()
     rig.assert_scored_as_offline()
+
+
+def test_edges_read_before_a_crash_are_neither_scored_again_nor_counted_late(rig, monkeypatch):
+    async def die(self):
+        raise ZeroDivisionError
+
+    rig.configure(length="60s", grace="10s")
+    rig.send(*at(5, 65, 59, 71))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Shards, "flush", die)  # after the commit of window 0
+        rig.work()
+    rig.send({"watermark": ORIGIN + 130})
+    assert rig.work().late == 0
+    assert [each["id"] for each in rig.read("scores")] == ["5", "59", "65", "71"]
+
+
+def test_compressed_input_is_read(rig):
+    for n, codec in enumerate(["gzip", "snappy", "lz4", "zstd"]):
+        # Long, or the client would not bother to compress it.
+        rig.send(edge(codec, ORIGIN + n, note="x" * 5_000), codec=codec)
+    rig.send({"watermark": ORIGIN + DAY})
+    rig.work()
+    assert [each["id"] for each in rig.read("scores")] == ["gzip", "snappy", "lz4", "zstd"]
+
+
+def test_odd_records_are_ordinary_and_bad_ones_hold_nothing_up(rig):
+    odd = [
+        edge("self", ORIGIN + 1, dst="a", amount=-5, unknown={"field": [1]}),
+        edge("unseen", ORIGIN + 2, amount=0, features={"channel": "new"}),
+        edge("much later", ORIGIN + 1_000_003),
+    ]
+    bad = [b"\xff\xfe", edge("ms", ORIGIN * 1_000), edge("future", ORIGIN * 2), b"[" * 900_000]
+    rig.configure(length="1s")
+    rig.send({"kind": "edge", "id": "nobody", "label": 1, "known_at": ORIGIN}, topic="labels")
+    rig.send(*bad, *odd, {"watermark": ORIGIN + 1_000_004})
+    assert rig.work().windows == 3
+    assert [(each["id"], 0 < each["score"] < 1) for each in rig.read("scores")] == [
+        (each["id"], True) for each in odd
+    ]
+    reasons = ["invalid_json", "invalid_time", "future_time", "too_large"]
+    assert [each["reason"] for each in rig.read("rejected")] == reasons
+
+
+def test_limit_of_open_windows_changes_no_score(rig):
+    rig.configure(partitions=3, max_open=1)
+    rig.replay()
+    rig.work()
+    rig.assert_scored_as_offline()
+
+
+def test_partition_that_is_added_later_becomes_a_shard(rig):
+    rig.configure(sharding="partition")
+    rig.send(*at(1), {"watermark": ORIGIN + DAY})
+    rig.send(b"junk", topic="labels")
+    rig.work()
+    rig.cluster.widen(rig.topics.edges, 2)
+    rig.send(*at(1), {"watermark": ORIGIN + DAY}, partition=1)
+    rig.work()
+    assert [(each["id"], each["shard"]) for each in rig.read("scores")] == [("1", 0), ("1", 1)]
+    assert len(rig.read("rejected")) == 1
+
+
+@pytest.mark.parametrize("order", [("none", "partition"), ("partition", "none")])
+def test_sharding_cannot_be_changed(rig, order):
+    rig.configure(partitions=2, sharding=order[0])
+    rig.work()
+    rig.configure(partitions=2, sharding=order[1])
+    with pytest.raises(ConfigError, match=f"window.sharding was {order[0]}"):
+        rig.work()

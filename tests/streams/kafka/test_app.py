@@ -10,8 +10,9 @@ import psutil
 import pytest
 from mode.threads import WorkerThread
 
-from deftstream.streams.kafka import app, assignor
-from deftstream.streams.kafka.transactions import Interrupted
+from deftstream.streams.errors import Interrupted
+from deftstream.streams.kafka import app
+from deftstream.streams.kafka.driver import Membership
 from tests import plain_client
 
 
@@ -19,9 +20,9 @@ class Notes:
     def __init__(self, topic, start=0):
         self.start = {topic: {0: start, 1: 0}}
         self.values, self.polls, self.recoveries, self.flushes = [], [], 0, 0
-        self.failure = None
+        self.failure, self.paused, self.standing_by = None, [], False
 
-    async def recover(self):
+    async def recover(self, assigned):
         self.values, self.recoveries = [], self.recoveries + 1
         return copy.deepcopy(self.start)
 
@@ -31,6 +32,10 @@ class Notes:
         if self.values and self.failure:
             failure, self.failure = self.failure, None
             raise failure
+        return self.paused
+
+    async def stand_by(self):
+        self.standing_by = True
 
     async def flush(self):
         self.flushes += 1
@@ -38,7 +43,7 @@ class Notes:
 
 async def run_until(cluster, group, topic, notes, condition):
     stop, deadline = asyncio.Event(), time.monotonic() + 60
-    running = asyncio.create_task(app.run(cluster, group, [topic], notes, stop))
+    running = asyncio.create_task(app.run(Membership(cluster, group, [topic]), notes, stop))
     while not (running.done() or condition()):
         assert time.monotonic() < deadline
         await asyncio.sleep(0.05)
@@ -83,7 +88,9 @@ def test_processors_error_stops_the_app_and_nothing_is_flushed(cluster, stream, 
 @pytest.mark.parametrize("after_s", [0, 0.01, 0.5, 1.2])
 def test_app_cancelled_while_it_starts_leaves_no_thread(cluster, stream, topics, after_s):
     async def scenario():
-        running = app.run(cluster, stream, [topics.edges], Notes(topics.edges), asyncio.Event())
+        running = app.run(
+            Membership(cluster, stream, [topics.edges]), Notes(topics.edges), asyncio.Event()
+        )
         task = asyncio.create_task(running)
         await asyncio.sleep(after_s)
         task.cancel()
@@ -96,21 +103,12 @@ def test_app_cancelled_while_it_starts_leaves_no_thread(cluster, stream, topics,
     assert not [each for each in left if isinstance(each, WorkerThread)]
 
 
-def test_second_member_stands_by_until_the_first_leaves(cluster, stream, numbers, monkeypatch):
+def test_second_member_stands_by_until_the_first_leaves(cluster, stream, numbers):
     first, second = Notes(numbers), Notes(numbers)
 
     def rebalanced():
         assert second.recoveries == 0
-        return first.recoveries >= 2 and len(first.values) >= 5_000
-
-    # In one process the members share a start time, so tell them apart by their threads.
-    starts = {}
-
-    def subscription(topics):
-        started = starts.setdefault(asyncio.get_running_loop(), len(starts))
-        return assignor.Subscription(0, list(topics), bytes([started]))
-
-    monkeypatch.setattr(assignor.SoleOwnerAssignor, "metadata", subscription)
+        return second.standing_by and first.recoveries >= 2 and len(first.values) >= 5_000
 
     async def scenario():
         owner = asyncio.create_task(run_until(cluster, stream, numbers, first, rebalanced))
@@ -121,3 +119,20 @@ def test_second_member_stands_by_until_the_first_leaves(cluster, stream, numbers
 
     asyncio.run(scenario())
     assert first.values == second.values == list(range(5_000))
+
+
+def test_paused_partition_is_not_fetched_until_it_is_released(cluster, stream, topics):
+    notes, marks = Notes(topics.edges), []
+    notes.paused = [(topics.edges, 0)]
+
+    def release_once_the_other_has_come():
+        if len(notes.polls) > 5 and not marks:
+            marks.append("sent")
+            for partition in (0, 1):
+                plain_client.send(cluster.bootstrap, topics.edges, [b"%d" % partition], partition)
+        if notes.values == [1] and not notes.polls[-1].batches:
+            notes.paused = []
+        return len(notes.values) == 2
+
+    asyncio.run(run_until(cluster, stream, topics.edges, notes, release_once_the_other_has_come))
+    assert notes.values == [1, 0]

@@ -2,8 +2,9 @@ import asyncio
 
 import pytest
 
+from deftstream.streams.errors import Interrupted
 from deftstream.streams.kafka.publishing import Messages, publish
-from deftstream.streams.kafka.transactions import Interrupted, Transactor
+from deftstream.streams.kafka.transactions import Transactor
 from tests import plain_client
 
 

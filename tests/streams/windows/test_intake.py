@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from deftstream.streams.decoding import Decoder
 from deftstream.streams.times import SECOND, TimeAxis
-from deftstream.streams.windows.intake import Intake, IntakeRules, Poll, Progress
+from deftstream.streams.windows.intake import Intake, IntakeRules, Progress
+from deftstream.streams.windows.polls import Poll
+from deftstream.streams.windows.seam import Seam
 from deftstream.streams.windows.spec import WindowSpec
 from tests.support import batch, edge
 
@@ -17,14 +19,14 @@ MINUTES = WindowSpec(60 * SECOND, grace=10 * SECOND)
 class Reader:
     """Feeds an intake as the driver does. An edge's id is its time."""
 
-    def __init__(self, partitions=1, spec=MINUTES, unit="s", reject_late=False):
+    def __init__(self, partitions=1, spec=MINUTES, unit="s", seam=None, **rules):
         self.offsets = {
             "edges": dict.fromkeys(range(partitions), 0),
             "nodes": {0: 0},
             "labels": {0: 0},
         }
-        self.rules = rules = IntakeRules(TOPICS, Decoder(TimeAxis(unit)), spec, 10, 0, reject_late)
-        self.intake = Intake(rules, Progress(copy.deepcopy(self.offsets)), now_s=0)
+        self.rules = IntakeRules(TOPICS, Decoder(TimeAxis(unit)), spec, 10, 100, **rules)
+        self.intake = Intake(self.rules, Progress(copy.deepcopy(self.offsets), seam=seam))
         self.windows, self.rejected = [], []
 
     def poll(self, *records, topic="edges", partition=0, now_s=0, unread=()):
@@ -127,6 +129,52 @@ def test_future_edge_is_rejected_and_moves_no_watermark():
     assert [each.reason for each in reader.rejected] == ["future_time"]
 
 
+def test_far_off_step_is_rejected_and_holds_nothing_up():
+    reader = Reader(spec=WindowSpec(1), unit="step")
+    reader.poll(1_700_000_000, 1, 101, 999)
+    reader.poll(201, 302, {"watermark": 202})
+    assert reader.closed() == {1: ["1"], 101: ["101"], 201: ["201"]}
+    assert [(each.offset, each.reason) for each in reader.rejected] == [
+        (offset, "future_time") for offset in (0, 3, 5)
+    ]
+
+
+def test_leading_partition_waits_at_the_limit_of_open_windows_and_the_slowest_never():
+    reader = Reader(partitions=3, max_open=3)
+    behind = [("edges", 1), ("edges", 2)]
+    reader.poll(0, 60, unread=behind)
+    assert reader.intake.leading() == set()
+    reader.poll(60_000_000, unread=behind)  # empty windows do not count
+    reader.poll(61, partition=1, unread=behind)
+    assert reader.intake.leading() == {0}
+    reader.poll(60_000_001, partition=1, unread=behind)
+    assert reader.intake.leading() == {0, 1}
+    reader.poll(75, partition=2, unread=behind)
+    assert reader.intake.leading() == set()
+
+
+def test_grace_of_more_windows_than_the_limit_stops_nothing():
+    reader = Reader(spec=WindowSpec(SECOND, grace=10 * SECOND), max_open=2)
+    reader.poll(1, 2, 3, 4)
+    assert reader.intake.leading() == set()
+
+
+def test_edges_wait_while_labels_catch_up():
+    reader = Reader(max_open=2)
+    reader.poll(0, 60, 120, unread=[("labels", 0)])
+    assert reader.intake.leading() == {0}
+
+
+@pytest.mark.parametrize(("first", "gap"), [(90, False), (105, False), (106, True)])
+def test_seam_is_judged_once_every_partition_has_had_its_say(first, gap):
+    reader = Reader(partitions=3, seam=Seam(0, 100 * SECOND, 5 * SECOND, 0))
+    reader.poll()
+    reader.poll(200, unread=[("edges", 1)])
+    assert not reader.intake.seam.judged
+    reader.poll(first, partition=1, unread=[("edges", 1)])
+    assert (reader.intake.seam.judged, reader.intake.seam.leaves_gap) == (True, gap)
+
+
 def test_late_edge_is_rejected_if_the_config_says_so():
     reader = Reader(reject_late=True)
     reader.poll(5, 71, 58, {"watermark": 130})
@@ -165,10 +213,13 @@ def test_windows_do_not_depend_on_batching_or_interleaving(partitions, random):
             window = max(time // 60, (max(times[:n], default=0) - 10) // 60)
             expected.setdefault(window, []).append(str(time) + "*" * (window != time // 60))
 
-    reader = Reader(len(partitions))
+    reader = Reader(len(partitions), max_open=random.choice([1, 2, 32]))
     queues = {n: [*times, {"watermark": 1_000}] for n, times in enumerate(partitions)}
     while queues := {n: queue for n, queue in queues.items() if queue}:
-        n, size = random.choice(list(queues)), random.randint(1, 4)
+        n, size = (
+            random.choice(sorted(queues.keys() - reader.intake.leading())),
+            random.randint(1, 4),
+        )
         reader.poll(*queues[n][:size], partition=n)
         queues[n] = queues[n][size:]
     assert [each.index for each in reader.windows] == sorted(expected)

@@ -1,0 +1,26 @@
+"""Which commits the archive keeps.
+
+A window can only be recomputed from the history before it. So retention keeps a snapshot of
+history, an *anchor*, four times in each of its spans, and removes all that precedes an old one.
+"""
+
+from .commit import Commit, Snapshot
+
+_ANCHORS_IN_A_SPAN = 4
+
+
+def anchor_is_due(last: Commit | None, first_open: int, windows: int | None) -> bool:
+    if windows is None:
+        return False
+    newest = last and (last.anchors[-1] if last.anchors else last.base)
+    return not newest or (first_open - newest.first_open) * _ANCHORS_IN_A_SPAN >= windows
+
+
+def expire(
+    base: Snapshot | None, anchors: list[Snapshot], first_open: int, windows: int | None
+) -> tuple[Snapshot | None, list[Snapshot]]:
+    """The newest anchor that leaves `windows` whole becomes the base."""
+    if windows is None:
+        return base, []
+    old = [each for each in anchors if each.first_open <= first_open - windows]
+    return old[-1] if old else base, anchors[len(old) :]

@@ -1,0 +1,144 @@
+"""Recomputes archived windows from their inputs and their models, and names those that differ."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from ...models.devices import choose_device
+from ...models.errors import ModelError
+from ...streams import columns
+from ...streams.errors import ConfigError, StorageError
+from ...streams.windows.windower import split_by_window
+from ..config.config import Config
+from ..history.history import Observation
+from ..model import Model
+from ..schemas import SCORES
+from ..serving import Serving
+from .archive import Archive
+from .commit import Commit
+from .journal import load_state, require_same_stream
+from .reading import closed_windows, history_at
+
+TOLERANCE = 1e-5
+TOLERANCE_ACROSS_DEVICES = 1e-4
+
+_EXACT = [name for name in SCORES.names if name not in ("score", "alert")]
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    shard: int
+    window: int
+    cause: str
+
+
+@dataclass(slots=True)
+class Verdict:
+    windows: int = 0
+    scores: int = 0
+    largest_difference: float = 0.0
+    differences: list[Difference] = field(default_factory=list)
+
+
+class _Differs(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """What a commit says of its windows, read only if one of them is checked."""
+
+    archive: Archive
+    commit: Commit
+
+    @cached_property
+    def scores(self) -> dict[int, pa.Table]:
+        return dict(split_by_window(self.archive.rows(self.commit, "scores")))
+
+    @cached_property
+    def states(self) -> dict[int, bytes]:
+        rows = self.archive.rows(self.commit, "model_states").to_pylist()
+        return {row["window"]: row["state"] for row in rows}
+
+
+class Verifier:
+    """`load` gets a model by its version."""
+
+    def __init__(self, config: Config, load: Callable[[str], Model]) -> None:
+        self.verdict = Verdict()
+        self._config, self._load = config, lru_cache(maxsize=2)(load)
+        self._featuriser, self._device = config.featuriser, choose_device(config.runtime.device)
+
+    def check(self, archive: Archive, windows: range) -> Iterator[tuple[int, int]]:
+        """Add one shard's `windows` to the verdict, yielding (commits read, commits in all).
+
+        History is rebuilt from the nearest snapshot before them.
+        """
+        if (last := archive.last()) is None:
+            return
+        require_same_stream(last, self._config)
+        saved = [each for each in (*last.anchors, last.snapshot) if each]
+        start = next((s for s in reversed(saved) if s.first_open <= windows.start), last.base)
+        history = history_at(archive, start, self._config.rules)
+        last_scored = start.last_scored if start else None
+
+        for commit in archive.commits(last, start.sequence + 1 if start else 0):
+            yield commit.sequence - last.start, last.sequence - last.start + 1
+            stored, found = _Stored(archive, commit), set()
+            for window in closed_windows(archive, [commit]):
+                if window.index >= windows.stop:
+                    return
+                if self._featuriser.scores_anything(seen := history.advance(window)):
+                    if window.index in windows:
+                        self._check(seen, last_scored, stored)
+                    found.add(last_scored := window.index)
+            self.verdict.differences += [
+                Difference(archive.shard, window, "It has scores, but its inputs are gone.")
+                for window in stored.states
+                if window in windows and window not in found
+            ]
+
+    def _check(self, seen: Observation, last_scored: int | None, stored: _Stored) -> None:
+        self.verdict.windows += 1
+        try:
+            self._recompute(seen, last_scored, stored)
+        except (_Differs, ConfigError, ModelError, StorageError) as error:
+            difference = Difference(stored.archive.shard, seen.window.index, str(error))
+            self.verdict.differences.append(difference)
+
+    def _recompute(self, seen: Observation, last_scored: int | None, stored: _Stored) -> None:
+        window, scoring = seen.window.index, stored.commit.scoring
+        if window not in stored.scores or window not in stored.states:
+            raise _Differs("It has inputs, but its scores or its model's state are gone.")
+        if (model := self._load(scoring.model)).digest != scoring.digest:
+            raise _Differs(f"The registry's version {scoring.model} is not the one that scored it.")
+        state = load_state(stored.states[window], "Its model's state")
+        shard = stored.archive.shard
+        serving = Serving(self._featuriser, model, scoring.max_edges, shard, scoring.alerts, state)
+        ours, theirs = serving.score(seen, last_scored), stored.scores[window]
+        if len(ours) != len(theirs):
+            raise _Differs(f"It has {len(theirs):,} scores, and should have {len(ours):,}.")
+        if other := [name for name in _EXACT if ours[name] != theirs[name]]:
+            raise _Differs(f"Its scores differ in {', '.join(other)}.")
+
+        self.verdict.scores += len(ours)
+        scores = columns.array(theirs, "score")
+        apart = np.nan_to_num(np.abs(columns.array(ours, "score") - scores), nan=1)
+        self.verdict.largest_difference = max(self.verdict.largest_difference, float(apart.max()))
+        most = TOLERANCE if scoring.device == self._device.type else TOLERANCE_ACROSS_DEVICES
+        flipped = columns.array(ours, "alert") != columns.array(theirs, "alert")
+        wrong = (apart > most) | (flipped & (np.abs(scores - model.detector.threshold) > most))
+        if wrong.any():
+            first = int(wrong.argmax())
+            was, now = (each.slice(first, 1).to_pylist()[0] for each in (theirs, ours))
+            raise _Differs(
+                f"{wrong.sum():,} of its {len(ours):,} scores differ. The first, {was['id']!r}, is "
+                f"archived as {_spell(was)}, and comes out as {_spell(now)}."
+            )
+
+
+def _spell(record: dict[str, float]) -> str:
+    return f"{record['score']:.6f}" + (" (an alert)" if record["alert"] else "")

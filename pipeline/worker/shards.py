@@ -1,0 +1,87 @@
+"""The graphs that the group has given to this worker, all fed by its one consumer."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection
+
+from ...streams.errors import Interrupted
+from ...streams.kafka.driver import Place
+from ...streams.windows.polls import Offsets, Poll, earliest_of
+from .position import Inputs
+from .shard import Setup, Shard
+
+log = logging.getLogger(__name__)
+
+
+class Shards:
+    """The Faust app's `Processor`. `on_settled` is called whenever there is nothing left to do."""
+
+    def __init__(
+        self, setup: Setup, start_ms: float | None, on_settled: Callable[[], None]
+    ) -> None:
+        self._setup, self._start_ms, self._on_settled = setup, start_ms, on_settled
+        self._topics = setup.config.topic_names
+        self._shards: dict[int, Shard] = {}
+        self._warned_of_hold = False
+
+    async def recover(self, assigned: Collection[Place]) -> Offsets:
+        await self.close()
+        cluster, graphs = self._setup.cluster, self._graphs(assigned)
+        await asyncio.to_thread(cluster.widen, self._topics.checkpoints, max(graphs) + 1)
+        for number in graphs:
+            self._shards[number] = Shard(self._setup, number)
+            await self._shards[number].fence()
+
+        topics = list(self._topics.inputs.values())
+        inputs = await asyncio.to_thread(Inputs.find, cluster, topics, self._start_ms)
+        shared = {t: set(each) for t, each in inputs.earliest.items()}
+        for topic, partitions in shared.items():
+            ours = {p for t, p in assigned if t == topic}
+            sharded = self._setup.config.sharded and topic == self._topics.edges
+            if not (ours <= partitions if sharded else ours == partitions):
+                raise Interrupted(f"The partitions of {topic} have changed.")
+        offsets = [await shard.recover(inputs, graphs[n]) for n, shard in self._shards.items()]
+        self._start_ms = None  # it accepts one gap, not every later one
+        return earliest_of(*offsets)
+
+    async def process(self, poll: Poll) -> list[Place]:
+        paused, settled = [], True
+        for shard in self._shards.values():
+            await shard.process(own := poll.after(shard.intake.progress.offsets))
+            paused += [(self._topics.edges, partition) for partition in shard.intake.leading()]
+            settled &= shard.intake.settled(own)
+            if shard.intake.stalled(own) and not self._warned_of_hold:
+                self._warned_of_hold = True
+                log.warning(
+                    "Edges wait behind a watermark with `hold`, such as a replay leaves if it is "
+                    "cut short. Finish the replay, or send a watermark without `hold` to every "
+                    "partition."
+                )
+        self._setup.totals.waiting = sum(
+            shard.intake.windower.count("edges") for shard in self._shards.values()
+        )
+        if settled:
+            self._on_settled()
+        return paused
+
+    async def flush(self) -> None:
+        for shard in self._shards.values():
+            await shard.flush()
+
+    async def stand_by(self) -> None:
+        log.info("Standing by: other workers hold all of %s", self._topics.edges)
+        await self.close()
+
+    async def close(self) -> None:
+        shards, self._shards = self._shards, {}
+        await asyncio.gather(*(shard.close() for shard in shards.values()))
+
+    def _graphs(self, assigned: Collection[Place]) -> dict[int, dict[str, list[int]]]:
+        """The partitions that each shard reads."""
+        edges, inputs = self._topics.edges, self._topics.inputs.values()
+        ours = {topic: sorted(p for t, p in assigned if t == topic) for topic in inputs}
+        if not ours[edges]:
+            raise Interrupted(f"The group has assigned no partition of {edges}.")
+        if not self._setup.config.sharded:
+            return {0: ours}
+        return {partition: ours | {edges: [partition]} for partition in ours[edges]}

@@ -1,0 +1,24 @@
+"""What one record may hold. Each limit is far above what real records need."""
+
+import re
+
+import numpy as np
+
+MAX_RECORD_BYTES = 1 << 20
+MAX_NESTING = 200
+MAX_ID_LENGTH = 512
+MAX_FEATURES = 10_000
+# Sums of such numbers still fit the float32 in which history and the model compute.
+MAX_MAGNITUDE = 1e30
+
+_ESCAPE = re.compile(rb"\\.", re.S)
+
+
+def nests_too_deep(json: bytes) -> bool:
+    """Told in linear time and without parsing, which recurses."""
+    if json.count(b"[") + json.count(b"{") <= MAX_NESTING:
+        return False
+    outside_strings = b"".join(_ESCAPE.sub(b"", json).split(b'"')[::2])
+    marks = np.frombuffer(outside_strings, np.uint8)
+    steps = np.isin(marks, list(b"[{")).astype(np.int32) - np.isin(marks, list(b"]}"))
+    return bool(steps.cumsum().max(initial=0) > MAX_NESTING)

@@ -1,0 +1,43 @@
+import pytest
+
+from deftstream.pipeline.home import Home
+from deftstream.pipeline.registry import Registry
+from tests.chaos.trial import Trial
+
+
+@pytest.fixture(scope="session")
+def home(recording, tmp_path_factory):
+    home = Home(tmp_path_factory.mktemp("home"))
+    home.initialise(recording)
+    return home
+
+
+@pytest.fixture
+def register(home, model):
+    def register(config):
+        registry = Registry(home, config)
+        with registry.run("chaos", {}) as run:
+            registry.promote(registry.register(run, model, {}))
+        return registry.champion()
+
+    return register
+
+
+@pytest.fixture
+def seed(pytestconfig):
+    return pytestconfig.getoption("chaos_seed")
+
+
+@pytest.fixture
+def trial(home, cluster, tmp_path, register, seed):
+    """Makes a `Trial` of so many slices."""
+    made = []
+
+    def make(slices, cluster=cluster, **options):
+        made.append(Trial(home, cluster, tmp_path, register, seed, slices, **options))
+        return made[-1]
+
+    yield make
+    for each in made:
+        for worker in each.workers:
+            worker.kill()

@@ -1,0 +1,137 @@
+"""`deftstream worker` in processes of its own, forked from one that has done the slow imports."""
+
+import inspect
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+import time
+from contextlib import suppress
+from threading import Thread
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(
+    [
+        "deftstream.pipeline.cli",
+        "deftstream.pipeline.registry",
+        "deftstream.pipeline.worker.run",
+        "mlflow.store.model_registry.sqlalchemy_store",
+        "mlflow.store.tracking.sqlalchemy_store",
+    ]
+)
+
+
+def wait_for(condition, what, timeout_s=90):
+    deadline = time.monotonic() + timeout_s
+    while not condition():
+        assert time.monotonic() < deadline, (
+            f"gave up waiting for {what() if callable(what) else what}"
+        )
+        time.sleep(0.01)
+
+
+class Worker:
+    """`trap` is (step, "before" or "after", signal): what it sends itself in a commit with scores.
+
+    No file that it writes can grow past `file_limit` bytes, as on a disk that is full.
+    """
+
+    def __init__(self, home, environment, *arguments, trap=None, file_limit=None):
+        self.log, self._step = "", _FORKS.RawArray("c", 16)
+        self._step.value = b"starting"
+        reading, writing = _FORKS.Pipe(duplex=False)
+        command = ["deftstream", "worker", "--home", str(home), *arguments]
+        self._process = _FORKS.Process(
+            target=_work, args=(command, environment, writing, self._step, trap, file_limit)
+        )
+        self._process.start()
+        writing.close()
+        self._reader = Thread(target=self._read, args=(reading,), daemon=True)
+        self._reader.start()
+
+    @property
+    def pid(self):
+        return self._process.pid
+
+    @property
+    def step(self):
+        return self._step.value.decode()
+
+    @property
+    def alive(self):
+        return self._process.is_alive()
+
+    def says(self, text, times=1):
+        def said():
+            return self.log.count(text) >= times
+
+        wait_for(lambda: said() or not self._reader.is_alive(), lambda: f"{text!r}:\n{self.log}")
+        assert said(), self.log
+
+    def signal(self, number):
+        if self.alive:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def wait(self, timeout_s=120):
+        wait_for(lambda: not self.alive, lambda: f"the end of:\n{self.log}", timeout_s)
+        self._reader.join(5)
+        return self._process.exitcode
+
+    def kill(self):
+        self.signal(signal.SIGKILL)
+        return self.wait()
+
+    def _read(self, pipe):
+        with pipe:
+            while data := os.read(pipe.fileno(), 1 << 16):
+                self.log += data.decode(errors="replace")
+
+
+def _work(command, environment, output, step, trap, file_limit):
+    from deftstream.pipeline.archive.archive import Archive
+    from deftstream.pipeline.archive.journal import Journal
+    from deftstream.pipeline.cli import main
+    from deftstream.pipeline.worker.shard import Shard
+    from deftstream.streams.kafka import transactions
+
+    def watch(owner, method, name, has_scores=lambda *_: False):
+        original = getattr(owner, method)
+
+        def spring(when, arguments):
+            nonlocal trap
+            step.value = name.encode() if when == "before" else b"between"
+            if file_limit and name == "fencing":  # by when the model has been fetched
+                resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
+            if trap and trap[:2] == (name, when) and has_scores(*arguments):
+                number, trap = trap[2], None
+                os.kill(os.getpid(), number)
+
+        def plain(*arguments):
+            spring("before", arguments)
+            result = original(*arguments)
+            spring("after", arguments)
+            return result
+
+        async def awaited(*arguments):
+            spring("before", arguments)
+            result = await original(*arguments)
+            spring("after", arguments)
+            return result
+
+        setattr(owner, method, awaited if inspect.iscoroutinefunction(original) else plain)
+
+    watch(Shard, "fence", "fencing")
+    watch(Shard, "_restore", "recovering")
+    watch(Shard, "_score", "scoring")
+    watch(Journal, "stage", "files", lambda _, work, *rest: work.summaries)
+    watch(transactions, "publish", "sending", lambda _, messages: messages[0].values)
+    watch(transactions.Transactor, "commit", "transaction", lambda _, sent, *rest: sent[0].values)
+    watch(Archive, "publish", "manifest", lambda _, commit: "scores" in commit.tables)
+
+    for descriptor in (1, 2):
+        os.dup2(output.fileno(), descriptor)
+    os.environ.update(environment)
+    sys.argv = command
+    main()

@@ -37,6 +37,12 @@ def show_logs() -> None:
     # These log every retry, with tracebacks. What matters reaches the user as our own message.
     for library in ("aiokafka", "kafka", "faust", "mode"):
         logging.getLogger(library).setLevel(logging.CRITICAL + 1)
+    logging.getLogger("asyncio").addFilter(_is_not_from_aiokafka)
+
+
+def _is_not_from_aiokafka(record: logging.LogRecord) -> bool:
+    """A producer that fails leaves its error in futures of its own, which nobody awaits."""
+    return not (record.exc_info and type(record.exc_info[1]).__module__ == "aiokafka.errors")
 
 
 def show_error(message: str) -> None:

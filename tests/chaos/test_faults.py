@@ -3,6 +3,7 @@
 import random
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 
@@ -30,16 +31,17 @@ def test_sigkill_at_random_moments(trial, seed, pytestconfig):
     kills = 50 if pytestconfig.getoption("chaos") else 3
     trial, chance, steps = trial(slices=kills * 12), random.Random(seed), Counter()
     for _ in range(kills):
-        trial.feed(2)
+        trial.feed(3)
         worker = trial.start()
-        wait_for(lambda: worker.step != "starting", lambda: worker.log)  # noqa: B023
-        if chance.random() < 0.8:  # else in its recovery
-            worker.says("Scoring shard")
-        deadline = time.monotonic() + chance.uniform(0, 0.8)
-        for _ in range(10):
-            if time.monotonic() < deadline:
+        # A worker mostly waits, so count from a moment at which it has begun to do something.
+        after = chance.choice(["fencing", "recovering", "scoring", *["files", "transaction"] * 2])
+        wait_for(partial(worker.has_begun, after), after)
+        deadline = time.monotonic() + chance.expovariate(1 / chance.choice([0.02, 0.02, 0.3]))
+        for _ in range(8):
+            if deadline - time.monotonic() > 0.06:
                 trial.feed(1)
-                time.sleep(min(0.06, max(deadline - time.monotonic(), 0)))
+                time.sleep(0.05)
+        time.sleep(max(deadline - time.monotonic(), 0))
         assert worker.kill() == -SIGKILL, worker.log
         steps[worker.step] += 1
     print(f"\n{trial.finish():,} scores; the {kills} kills came in {dict(steps)}")

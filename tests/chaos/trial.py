@@ -73,7 +73,8 @@ class Trial(Stream):
         self.feed()
         last = self.start("--until-idle")
         assert last.wait() == 0, last.log
-        assert not [each.log for each in self.workers if "Traceback" in each.log]
+        for each in self.workers:
+            assert "Traceback" not in each.log, each.log
 
         twin = self._twin
         Feeder(self.script, self.cluster.bootstrap, twin.topics).feed()

@@ -28,7 +28,7 @@ def wait_for(condition, what, timeout_s=90):
         assert time.monotonic() < deadline, (
             f"gave up waiting for {what() if callable(what) else what}"
         )
-        time.sleep(0.01)
+        time.sleep(0.005)
 
 
 class Worker:
@@ -39,11 +39,13 @@ class Worker:
 
     def __init__(self, home, environment, *arguments, trap=None, file_limit=None):
         self.log, self._step = "", _FORKS.RawArray("c", 16)
+        self._begun = _FORKS.RawArray("c", 128)
         self._step.value = b"starting"
         reading, writing = _FORKS.Pipe(duplex=False)
         command = ["deftstream", "worker", "--home", str(home), *arguments]
         self._process = _FORKS.Process(
-            target=_work, args=(command, environment, writing, self._step, trap, file_limit)
+            target=_work,
+            args=(command, environment, writing, self._step, self._begun, trap, file_limit),
         )
         self._process.start()
         writing.close()
@@ -61,6 +63,10 @@ class Worker:
     @property
     def alive(self):
         return self._process.is_alive()
+
+    def has_begun(self, step):
+        assert self.alive, self.log
+        return step.encode() in self._begun.value
 
     def says(self, text, times=1):
         def said():
@@ -89,7 +95,7 @@ class Worker:
                 self.log += data.decode(errors="replace")
 
 
-def _work(command, environment, output, step, trap, file_limit):
+def _work(command, environment, output, step, begun, trap, file_limit):
     from deftstream.pipeline.archive.archive import Archive
     from deftstream.pipeline.archive.journal import Journal
     from deftstream.pipeline.cli import main
@@ -102,6 +108,8 @@ def _work(command, environment, output, step, trap, file_limit):
         def spring(when, arguments):
             nonlocal trap
             step.value = name.encode() if when == "before" else b"between"
+            if name.encode() not in begun.value:
+                begun.value += name.encode()
             if file_limit and name == "fencing":  # by when the model has been fetched
                 resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
             if trap and trap[:2] == (name, when) and has_scores(*arguments):

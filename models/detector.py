@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
+from .classifier import Classifier
 from .deft.layer import State
 from .errors import ModelError
 from .operating_point import OperatingPoint
@@ -47,6 +48,11 @@ class Detector:
     @property
     def threshold(self) -> float:
         return self.point.threshold
+
+    @property
+    def network(self) -> Classifier | None:
+        """The DEFT in it, if any."""
+        return getattr(getattr(self.scorer, "deft", self.scorer), "network", None)
 
     def score(self, snapshot: Snapshot, state: State) -> tuple[NDArray[np.float64], State]:
         """Return the probability that each edge or node is illicit, and the next state."""

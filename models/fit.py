@@ -33,13 +33,15 @@ def fit(
     validation: Sequence[E],
     settings: FitSettings,
     on_epoch: OnEpoch,
+    *,
+    fresh: bool = True,
 ) -> None:
     """Leave `network` with the weights of its best epoch on the validation windows.
 
     What is validated and kept is a running average of the weights, over about two epochs,
-    which is steadier than the last step's.
+    which is steadier than the last step's. A network that is not `fresh` keeps its scalers.
     """
-    labelled = sum(map(network.observe, train))
+    labelled = sum(map((network if fresh else copy.deepcopy(network)).observe, train))
     steps = len(train)
     average = copy.deepcopy(network).eval()
     update_average = get_ema_multi_avg_fn(1 - 1 / (2 * steps))

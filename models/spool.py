@@ -16,7 +16,7 @@ E = TypeVar("E", Example, LinkExample)
 class Spool(Sequence[E]):
     """A list of examples, one file each. A slice shares its files."""
 
-    def __init__(self, kind: type[E], folder: Path, numbers: range = range(0)) -> None:
+    def __init__(self, kind: type[E], folder: Path, numbers: Sequence[int] = range(0)) -> None:
         self._kind: type[E] = kind
         self._folder, self._numbers = folder, numbers
 
@@ -27,6 +27,9 @@ class Spool(Sequence[E]):
         }
         save_file(arrays, self._folder / f"{len(self)}.safetensors")
         self._numbers = range(len(self) + 1)
+
+    def pick(self, places: Sequence[int]) -> "Spool[E]":
+        return Spool(self._kind, self._folder, [self._numbers[n] for n in places])
 
     def __len__(self) -> int:
         return len(self._numbers)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ..streams import columns
 from ..streams.columns import INPUTS
 from ..streams.errors import ConfigError
-from ..streams.sources.recording import Recording
+from ..streams.sources.source import Source
 from ..streams.windows.intake import Progress
 from ..streams.windows.seam import Seam
 from ..streams.windows.spec import NEVER
@@ -19,13 +19,13 @@ from .archive.journal import Journal
 from .archive.work import Work
 from .config.config import Config
 from .model import Model
+from .serving import Serving
 from .worker.outputs import refuse_conflicts
 
 # Below every partition, so that of two edges with one id, the backfill's counts.
 PARTITION = -1
 
 _COMMIT_EVERY_ROWS = 500_000
-_COMMIT_EVERY_WINDOWS = 200
 _PAUSES_AMONG_EDGES = 1_000
 
 
@@ -48,9 +48,15 @@ class Backfill:
     """
 
     def __init__(
-        self, archive: Archive, config: Config, model: Model, *, alerts: bool = False
+        self,
+        archive: Archive,
+        config: Config,
+        model: Model,
+        *,
+        alerts: bool = False,
+        windows_at_once: int = 200,
     ) -> None:
-        self.loaded = Loaded()
+        self.loaded, self._windows_at_once = Loaded(), windows_at_once
         self._archive, self._config, last = archive, config, archive.last()
         if last and last.progress.offsets:
             raise ConfigError(
@@ -59,11 +65,11 @@ class Backfill:
             )
         self._earlier = last.progress if last else Progress({})
         self._windower = Windower(config.spec, self._earlier.first_open)
-        self._journal = Journal(archive, config, model, alerts=alerts)
+        self.journal = Journal(archive, config, Serving(model, alerts))
         if last:
-            self._journal.resume(last, self._windower)
+            self.journal.resume(last, self._windower)
 
-    def run(self, source: Recording, *, close_all: bool = False) -> Iterator[Work]:
+    def run(self, source: Source, *, close_all: bool = False) -> Iterator[Work]:
         """Yield the work of each commit."""
         spec, work, rows = self._config.spec, Work(), 0
         span, start, recent = source.span(spec), -NEVER, np.empty(0, np.int64)
@@ -74,7 +80,7 @@ class Backfill:
             rows += self._add(window)
             if len(recent):
                 self._close(spec.first_open(int(recent[-1])), work)
-            if rows >= _COMMIT_EVERY_ROWS or len(work.outcomes) >= _COMMIT_EVERY_WINDOWS:
+            if rows >= _COMMIT_EVERY_ROWS or len(work.outcomes) >= self._windows_at_once:
                 yield self._commit(work, None)
                 work, rows = Work(), 0
         if not len(recent):
@@ -97,7 +103,7 @@ class Backfill:
 
     def _close(self, before: int, work: Work) -> None:
         for window in self._windower.close(before):
-            work.outcomes.append(outcome := self._journal.engine.step(window))
+            work.outcomes.append(outcome := self.journal.engine.step(window))
             work.rejected += refuse_conflicts(outcome.seen.conflicts, "", self._config.encoder)
 
     def _seam(self, start: int, recent: np.ndarray, *, own_ids: bool) -> Seam:
@@ -114,7 +120,7 @@ class Backfill:
     def _commit(self, work: Work, seam: Seam | None) -> Work:
         """A worker refuses to go on from a commit with no seam: its backfill is unfinished."""
         progress = Progress({}, self._windower.first_open, seam=seam)
-        self._archive.publish(self._journal.stage(work, progress, self._windower))
+        self._archive.publish(self.journal.stage(work, progress, self._windower))
         loaded, summaries = self.loaded, work.summaries
         loaded.windows += len(summaries)
         loaded.scores += sum(each.scores for each in summaries)

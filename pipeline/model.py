@@ -1,14 +1,20 @@
 """A model as the registry holds it: a detector, and a card that says what it was fitted for."""
 
 import hashlib
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from ..models.detector import Detector
 from ..models.errors import ModelError
-from .fingerprint import Fingerprint
+from ..models.snapshot import Snapshot
+from .config.config import Config
+from .fingerprint import Fingerprint, require_same
+
+Files = dict[str, bytes]
 
 
 class Card(msgspec.Struct, frozen=True):
@@ -29,18 +35,47 @@ class Model:
     version: str = ""  # given by the registry
     digest: str = ""  # of the files that it was loaded from
 
-    def save(self, folder: Path) -> None:
-        self.detector.save(folder)
-        (folder / "card.json").write_bytes(msgspec.json.format(msgspec.json.encode(self.card)))
+    def files(self) -> Files:
+        with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+            self.detector.save(Path(folder))
+            files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+        return files | {"card.json": msgspec.json.format(msgspec.json.encode(self.card))}
 
     @classmethod
-    def load(cls, folder: Path, version: str, device: str) -> "Model":
+    def load(cls, files: Files, version: str, config: Config) -> "Model":
+        """Refuse a model that is damaged, is for other settings, or cannot score."""
         try:
-            detector = Detector.load(folder, device)
-            card = msgspec.json.decode((folder / "card.json").read_bytes(), type=Card)
-        except (ModelError, OSError, msgspec.DecodeError) as error:
+            card = msgspec.json.decode(files.get("card.json", b""), type=Card)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise ModelError(
+                f"Model version {version} cannot be loaded: its card.json is missing or damaged."
+            ) from error
+        cure = "train a model with the new ones"
+        require_same(card.fingerprint, config.fingerprint, f"Model version {version}", cure)
+        try:
+            with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+                for name, data in files.items():
+                    Path(folder, Path(name).name).write_bytes(data)
+                detector = Detector.load(Path(folder), config.runtime.device)
+            _rehearse(detector, config)
+        except ModelError as error:
             raise ModelError(f"Model version {version} cannot be loaded: {error}") from error
-        digest = hashlib.sha256()
-        for file in sorted(filter(Path.is_file, folder.iterdir())):
-            digest.update(file.read_bytes())
-        return cls(detector, card, version, digest.hexdigest())
+        return cls(detector, card, version, digest_of(files))
+
+
+def digest_of(files: Files) -> str:
+    return hashlib.sha256(b"".join(files[name] for name in sorted(files))).hexdigest()
+
+
+def _rehearse(detector: Detector, config: Config) -> None:
+    """Score two edges among three nodes, so that no real window is the first."""
+    names = config.featuriser.names()
+    x, edges = (np.ones((n, len(names[k])), np.float32) for n, k in ((3, "nodes"), (2, "edges")))
+    try:
+        scores, _ = detector.score(Snapshot(x, np.array([[0, 1], [1, 2]]), edges), {})
+    except (RuntimeError, ValueError, TypeError) as error:
+        raise ModelError(
+            f"it cannot score these features ({str(error).splitlines()[0]})"
+        ) from error
+    if not np.isfinite([*scores, detector.threshold]).all():
+        raise ModelError("its scores are not numbers")

@@ -9,6 +9,8 @@ import pyarrow as pa
 from ..streams.sources.source import Source
 from ..streams.windows.spec import WindowSpec
 from ..streams.windows.windower import Window, Windower
+from .history.history import History
+from .history.rules import HistoryRules
 
 
 class Past(Protocol):
@@ -23,6 +25,10 @@ class Past(Protocol):
     @property
     def dated_labels(self) -> bool:
         """Whether it matters when a label became known."""
+        ...
+
+    def history(self, rules: HistoryRules) -> History:
+        """What was known before the first window."""
         ...
 
     def windows(self) -> Iterator[Window]: ...
@@ -48,6 +54,9 @@ class RecordedPast:
     @property
     def dated_labels(self) -> bool:
         return self.source.classes == 2
+
+    def history(self, rules: HistoryRules) -> History:
+        return History(rules)
 
     def windows(self) -> Iterator[Window]:
         return self.source.windows(self.spec)

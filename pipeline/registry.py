@@ -1,183 +1,187 @@
-"""MLflow: a run for each training, and the registered model whose `champion` alias is served."""
+"""The registered model that bears the stream's name. Its aliases say which versions are served."""
 
-import logging
-import os
 import tempfile
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-# MLflow reads these as it is imported.
-os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # we report its errors ourselves
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-
-from mlflow import MlflowClient
-from mlflow.artifacts import download_artifacts
-from mlflow.entities import Metric, Param
-from mlflow.exceptions import MlflowException
-from sqlalchemy.exc import SQLAlchemyError
-
-from ..streams.errors import ConfigError, StorageError
-from .config.config import Config
-from .fingerprint import require_same
-from .home import Home
+from ..models.errors import ModelError
+from ..streams.errors import ConfigError, RegistryError
+from .tracking import Run, Tracking
 
 if TYPE_CHECKING:
-    from .model import Model
+    from .model import Files, Model
 
-log = logging.getLogger(__name__)
+CHAMPION, CHALLENGER = "champion", "challenger"
 
-CHAMPION = "champion"
+_DIGEST = "sha256"  # a version's tag
+_LINEAGE = "champions"  # the registered model's tag: who has been champion, oldest first
+_LONGEST_LINEAGE = 100
 
 
 @dataclass(frozen=True, slots=True)
 class Version:
     version: str
     champion: bool
+    challenger: bool
     created: datetime
     tags: dict[str, str]
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
-    client: MlflowClient
-    id: str
-
-    def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
-        now_ms = time.time_ns() // 1_000_000
-        batch = [Metric(name, value, now_ms, step) for name, value in metrics.items()]
-        self.client.log_batch(self.id, metrics=batch)
-
-    def log_series(self, name: str, by_step: Mapping[int, float]) -> None:
-        now_ms = time.time_ns() // 1_000_000
-        self.client.log_batch(
-            self.id, [Metric(name, v, now_ms, step) for step, v in by_step.items()]
-        )
-
-    def artifact_uri(self, name: str) -> str:
-        return f"{self.client.get_run(self.id).info.artifact_uri}/{name}"
-
-    def log_folder(self, folder: Path, name: str) -> None:
-        self.client.log_artifacts(self.id, str(folder), name)
-
-
-class Registry:
-    """The experiment and the registered model that bear the stream's name."""
-
-    def __init__(self, home: Home, config: Config) -> None:
-        self._config, self._name = config, config.stream.name
-        self._uri, self._artifacts = config.storage.mlflow, None
-        if not self._uri:
-            folder = (home.folder / "mlflow").resolve()
-            folder.mkdir(parents=True, exist_ok=True)
-            self._uri = f"sqlite:///{folder / 'mlflow.db'}"
-            self._artifacts = (folder / "artifacts").as_uri()
-        with self._explaining():
-            self._client = MlflowClient(self._uri, self._uri)
-
-    @contextmanager
-    def run(self, name: str, parameters: Mapping[str, Any]) -> Iterator[Run]:
-        """A run that ends as FINISHED, or as FAILED if the block raises."""
-        with self._explaining():
-            client = self._client
-            found = client.get_experiment_by_name(self._name)
-            experiment = (
-                found.experiment_id
-                if found
-                else client.create_experiment(self._name, self._artifacts)
-            )
-            run = Run(client, client.create_run(experiment, run_name=name).info.run_id)
-            status = "FAILED"
-            try:
-                client.log_batch(run.id, params=[Param(k, str(v)) for k, v in parameters.items()])
-                yield run
-                status = "FINISHED"
-            finally:
-                client.set_terminated(run.id, status)
+class Registry(Tracking):
+    """Methods import `Model` late: it brings torch, which listing the versions does not need."""
 
     def register(self, run: Run, model: "Model", tags: Mapping[str, str]) -> str:
         """Store a model with its run, and return its new version."""
-        with self._explaining(), tempfile.TemporaryDirectory() as folder:
-            model.save(Path(folder))
-            run.log_folder(Path(folder), "model")
-            if self._aliases() is None:
-                self._client.create_registered_model(self._name)
-            source = run.artifact_uri("model")
-            return str(
-                self._client.create_model_version(self._name, source, run.id, dict(tags)).version
-            )
+        from .model import digest_of
 
-    def promote(self, version: str) -> None:
-        """Make a version the champion, provided that it loads and fits this stream."""
-        self.load(version)
+        with self._explaining(), tempfile.TemporaryDirectory() as folder:
+            for name, data in (files := model.files()).items():
+                Path(folder, name).write_bytes(data)
+            run.log_folder(Path(folder), "model")
+            if self._registered() is None:
+                self._client.create_registered_model(self._name)
+            source, tags = run.artifact_uri("model"), {**tags, _DIGEST: digest_of(files)}
+            return str(self._client.create_model_version(self._name, source, run.id, tags).version)
+
+    def versions(self) -> list[Version]:
         with self._explaining():
-            self._client.set_registered_model_alias(self._name, CHAMPION, version)
+            found = self._client.search_model_versions(f"name = '{self._name}'")
+        aliases = self.aliases()
+        return [
+            Version(
+                str(each.version),
+                *(str(each.version) == aliases.get(alias) for alias in (CHAMPION, CHALLENGER)),
+                created=datetime.fromtimestamp(each.creation_timestamp // 1_000, UTC),
+                tags=dict(each.tags),
+            )
+            for each in sorted(found, key=lambda each: int(each.version))
+        ]
+
+    def aliases(self) -> dict[str, str]:
+        registered = self._registered()
+        return {k: str(v) for k, v in registered.aliases.items()} if registered else {}
+
+    def tag(self, version: str, tags: Mapping[str, Any]) -> None:
+        with self._explaining():
+            for key, value in tags.items():
+                self._client.set_model_version_tag(self._name, version, key, str(value)[:4_000])
+
+    def fetch(self, version: str) -> "Files":
+        from .model import digest_of
+
+        if version not in (known := {each.version: each for each in self.versions()}):
+            raise ConfigError(
+                f"{self._name} has no model version {version}. "
+                f"It has: {', '.join(known) or 'none'}."
+            )
+        with self._explaining(), tempfile.TemporaryDirectory() as scratch:
+            uri = self._client.get_model_version_download_uri(self._name, version)
+            try:
+                paths = list(filter(Path.is_file, self._download(uri, scratch).iterdir()))
+            except OSError as error:
+                raise RegistryError(
+                    f"Model version {version} cannot be fetched: {error}"
+                ) from error
+            files = {path.name: path.read_bytes() for path in paths}
+        if known[version].tags.get(_DIGEST, digest_of(files)) != digest_of(files):
+            raise ModelError(
+                f"Model version {version} cannot be loaded: its files are damaged (they are not "
+                "those that were registered)."
+            )
+        return files
+
+    def load(self, version: str) -> "Model":
+        from .model import Model
+
+        return Model.load(self.fetch(version), version, self._config)
 
     def champion(self) -> "Model":
-        if (version := self._champion_version()) is None:
+        if (version := self.aliases().get(CHAMPION)) is None:
             raise ConfigError(
                 f"The stream {self._name} has no champion model. Train one with `deftstream train "
                 "SOURCE --promote`, or choose one with `deftstream models promote VERSION`."
             )
         return self.load(version)
 
-    def load(self, version: str) -> "Model":
-        if version not in (known := [each.version for each in self.versions()]):
-            raise ConfigError(
-                f"{self._name} has no model version {version}. "
-                f"It has: {', '.join(known) or 'none'}."
-            )
-        from .model import Model  # torch, which listing the versions does not need
+    def serving(self) -> "Model | None":
+        """What workers serve: they pass over a champion that does not load."""
+        for version in reversed(self.lineage()):
+            with suppress(ConfigError, ModelError):
+                return self.load(version)
+        return None
 
-        with self._explaining(), tempfile.TemporaryDirectory() as scratch:
-            source = self._client.get_model_version_download_uri(self._name, version)
-            folder = download_artifacts(source, dst_path=scratch, tracking_uri=self._uri)
-            model = Model.load(Path(folder), version, self._config.runtime.device)
-        owner, cure = f"Model version {version}", "train a model with the new ones"
-        require_same(model.card.fingerprint, self._config.fingerprint, owner, cure)
-        return model
+    def promote(self, version: str) -> None:
+        """Make a version the champion, provided that it loads and fits this stream."""
+        self.load(version)
+        self._crown([*self.lineage(), version])
+        if self.aliases().get(CHALLENGER) == version:
+            self.challenge(None)
 
-    def versions(self) -> list[Version]:
+    def roll_back(self) -> tuple[str, str]:
+        """Go back to the last champion before this one that still loads. Return both."""
+        *earlier, current = self.lineage() or [""]
+        refusals = []
+        for n in reversed(range(len(earlier))):
+            try:
+                if earlier[n] != current and self.load(earlier[n]):
+                    self._crown(earlier[: n + 1])
+                    return current, earlier[n]
+            except (ConfigError, ModelError) as error:
+                refusals.append(f" {error}")
+        raise ConfigError(f"There is no earlier champion to go back to.{''.join(refusals[:1])}")
+
+    def challenge(self, version: str | None) -> None:
+        """Have a version score in shadow, or none."""
+        if version is not None:
+            self.load(version)
         with self._explaining():
-            found = self._client.search_model_versions(f"name = '{self._name}'")
-        champion = self._champion_version()
-        return [
-            Version(
-                str(each.version),
-                str(each.version) == champion,
-                datetime.fromtimestamp(each.creation_timestamp // 1_000, UTC),
-                dict(each.tags),
-            )
-            for each in sorted(found, key=lambda each: int(each.version))
-        ]
+            if version is not None:
+                self._client.set_registered_model_alias(self._name, CHALLENGER, version)
+            elif CHALLENGER in self.aliases():
+                self._client.delete_registered_model_alias(self._name, CHALLENGER)
 
-    def _champion_version(self) -> str | None:
-        version = (self._aliases() or {}).get(CHAMPION)
-        return None if version is None else str(version)
+    def lineage(self) -> list[str]:
+        """The champions so far, ending with the present one, however its alias was moved."""
+        if (registered := self._registered()) is None:
+            return []
+        lineage, current = (
+            registered.tags.get(_LINEAGE, "").split(),
+            registered.aliases.get(CHAMPION),
+        )
+        return (
+            lineage
+            if current is None or lineage[-1:] == [str(current)]
+            else [*lineage, str(current)]
+        )
 
-    def _aliases(self) -> dict[str, Any] | None:
+    def note_champion(self) -> None:
+        """Remember an alias that was moved in MLflow itself, for a rollback to return to."""
+        registered = self._registered()
+        if registered and registered.tags.get(_LINEAGE, "").split() != (lineage := self.lineage()):
+            self._write_lineage(lineage)
+
+    def _crown(self, lineage: list[str]) -> None:
+        with self._explaining():
+            self._client.set_registered_model_alias(self._name, CHAMPION, lineage[-1])
+        self._write_lineage(lineage)
+
+    def _write_lineage(self, lineage: list[str]) -> None:
+        with self._explaining():
+            text = " ".join(lineage[-_LONGEST_LINEAGE:])
+            self._client.set_registered_model_tag(self._name, _LINEAGE, text)
+
+    def _registered(self) -> Any:
         """None if no model has been registered yet."""
+        from mlflow.exceptions import MlflowException
+
         with self._explaining():
             try:
-                return self._client.get_registered_model(self._name).aliases
+                return self._client.get_registered_model(self._name)
             except MlflowException as error:
                 if error.error_code != "RESOURCE_DOES_NOT_EXIST":
                     raise
                 return None
-
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except (MlflowException, SQLAlchemyError, ImportError) as error:  # a database's driver
-            root: BaseException = error
-            while root.__cause__:
-                root = root.__cause__
-            raise StorageError(f"MLflow failed ({root}). Check storage.mlflow.") from error

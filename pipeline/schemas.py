@@ -28,6 +28,16 @@ SCORES = pa.schema(
 
 _COUNTS = ("edges", "nodes", "labels", "parts", "late", "duplicates", "conflicts")
 _COUNTS += ("scores", "alerts")
+_SUMMARIES = pa.schema(
+    {
+        **dict.fromkeys(("window", "shard", "start", "end", *_COUNTS), _WHOLE),
+        "in_sample": _FLAG,
+        "model": _TEXT,
+        "offsets": pa.map_(pa.int32(), pa.list_(_WHOLE)),
+        "filters": pa.list_(pa.list_(_REAL)),
+        "timings_ms": pa.map_(_TEXT, _REAL),
+    }
+)
 
 ARCHIVED: dict[str, pa.Schema] = {
     "edges": WINDOWED["edges"],
@@ -43,16 +53,9 @@ ARCHIVED: dict[str, pa.Schema] = {
         }
     ),
     "scores": SCORES,
-    "windows": pa.schema(
-        {
-            **dict.fromkeys(("window", "shard", "start", "end", *_COUNTS), _WHOLE),
-            "in_sample": _FLAG,
-            "model": _TEXT,
-            "offsets": pa.map_(pa.int32(), pa.list_(_WHOLE)),
-            "filters": pa.list_(pa.list_(_REAL)),
-            "timings_ms": pa.map_(_TEXT, _REAL),
-        }
-    ),
+    "shadow_scores": SCORES,
+    "windows": _SUMMARIES,
+    "collected": _SUMMARIES,  # windows as they closed while there was no model
     "rejected": pa.schema(
         {
             **dict.fromkeys(("reason", "detail", "topic"), _TEXT),
@@ -65,6 +68,22 @@ ARCHIVED: dict[str, pa.Schema] = {
     "gaps": pa.schema({"topic": _TEXT, "detail": _TEXT}),
     # The evolving state with which each window was scored, as safetensors.
     "model_states": pa.schema({"window": _WHOLE, "model": _TEXT, "state": pa.binary()}),
+}
+
+# The trainer's logbook.
+LOGGED: dict[str, pa.Schema] = {
+    "alarms": pa.schema(
+        {"shard": _WHOLE, "window": _WHOLE, **dict.fromkeys(("model", "signal", "detail"), _TEXT)}
+    ),
+    "jobs": pa.schema(
+        {
+            "id": _TEXT,
+            "ended": pa.timestamp("us", "UTC"),
+            "window": _WHOLE,
+            "triggers": pa.list_(pa.struct([(n, _TEXT) for n in ("kind", "reason", "id")])),
+            **dict.fromkeys(("outcome", "detail", "version", "run_id"), _TEXT),
+        }
+    ),
 }
 
 _TIMES = ("time", "known_at", "start", "end")

@@ -1,77 +1,53 @@
-"""A model in service: observed windows in, score records out, and a state that evolves."""
+"""Models in service, and how a new one gets its evolving state."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..models.deft.layer import State
-from .features.featuriser import Featuriser
-from .history.history import Observation
-from .history.parts import parts
+from ..models.snapshot import Snapshot
+from ..streams.windows.spec import NEVER
 from .model import Model
-from .schemas import SCORES
-from .subjects import subjects
+
+WARM_UP_WINDOWS = 8
+_SKETCH_NODES = 512
+
+
+class Sketch(NamedTuple):
+    """Enough of a window to evolve any model's weights, which follow the mean of its nodes."""
+
+    window: int
+    x: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, window: int, snapshot: Snapshot) -> "Sketch":
+        # Nodes are in the order of their hashes, so the first are a random sample.
+        return cls(window, snapshot.x[:_SKETCH_NODES].copy())
 
 
 @dataclass(slots=True)
 class Serving:
-    featuriser: Featuriser
     model: Model
-    max_edges: int
-    shard: int = 0
     alerts: bool = True
     state: State = field(default_factory=dict)
+    _warmed_to: int = NEVER
 
-    def count_parts(self, seen: Observation) -> int:
-        described = len(seen.window.nodes) if self.featuriser.task == "node" else 0
-        return -(-max(len(seen.window.edges), described) // self.max_edges)
+    def warm(self, recent: Sequence[Sketch]) -> "Serving":
+        """Evolve the state through those of the windows that it has not been through."""
+        no_edges, nothing = np.empty((2, 0), np.int64), np.empty((0, 0), np.float32)
+        for window, x in recent:
+            if window > self._warmed_to:
+                snapshot, self._warmed_to = Snapshot(x, no_edges, nothing), window
+                self.state = self.model.detector.scorer.evolve(snapshot, self.state)
+        return self
 
-    def score(
-        self,
-        seen: Observation,
-        last_scored: int | None,
-        lap: Callable[[str], None] = lambda _: None,
-    ) -> pa.Table:
-        """Score a window that holds something to score. `lap` is told of each stage as it ends.
 
-        All its parts start from the same state, and the last one's is kept. A node that is in
-        several is scored in the first.
-        """
-        incoming, scores, task = self.state, [], self.featuriser.task
-        unscored = np.ones(len(seen.graph.keys), bool)
-        for part in parts(seen, self.count_parts(seen)):
-            snapshot = self.featuriser.snapshot(part, last_scored)
-            lap("features")
-            probabilities, self.state = self.model.detector.score(snapshot, incoming)
-            lap("model")
-            records = self._records(part, probabilities)
-            if task == "node":
-                nodes = np.searchsorted(seen.graph.keys, part.graph.keys)
-                records, unscored[nodes] = records.filter(unscored[nodes]), False
-            scores.append(records)
-        whole = pa.concat_tables(scores)
-        return (
-            whole if task == "edge" else whole.sort_by([("time", "ascending"), ("id", "ascending")])
-        )
+@dataclass(slots=True)
+class Lineup:
+    """The models that ought to be in service. Another thread may change them at any time."""
 
-    def _records(self, seen: Observation, probabilities: NDArray[np.float64]) -> pa.Table:
-        task, threshold = self.featuriser.task, self.model.detector.threshold
-        in_sample = self.model.card.was_fitted_on(seen.window.index)
-        constants = {
-            "kind": task,
-            "window": seen.window.index,
-            "shard": self.shard,
-            "in_sample": in_sample,
-            "model": self.model.version,
-            "threshold": threshold,
-        }
-        rows = subjects(seen, task)
-        scores: dict[str, Any] = {name: rows[name] for name in rows.column_names}
-        scores |= {name: pa.repeat(value, len(rows)) for name, value in constants.items()}
-        alert = (probabilities >= threshold) & (self.alerts and not in_sample)
-        scores |= {"score": probabilities, "alert": alert}
-        return pa.table(scores).select(SCORES.names).cast(SCORES)
+    champion: Model | None = None
+    challenger: Model | None = None

@@ -27,3 +27,7 @@ class Interrupted(BrokerError):
 
 class StorageError(DeftstreamError):
     """The archive, a checkpoint or the model registry cannot be read or written."""
+
+
+class RegistryError(StorageError):
+    """MLflow cannot be reached, or refused a request."""

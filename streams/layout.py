@@ -1,6 +1,5 @@
 """Where the messages of a user's own topic keep the fields of an edge."""
 
-import math
 import re
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -36,8 +35,8 @@ class Layout:
         for name, path in [*((n, getattr(self, n)) for n in _FIELDS), *self.features.items()]:
             if not all(path.split(".")):
                 raise ValueError(f'{name} must be a path such as "payment.id", not {path!r}')
-        if not (self.amount_scale and math.isfinite(self.amount_scale)):
-            raise ValueError("amount_scale must be a finite number other than 0")
+        if not 1e-30 <= abs(self.amount_scale) <= 1e30:
+            raise ValueError("amount_scale must be between 10⁻³⁰ and 10³⁰ in size")
 
     @property
     def native(self) -> bool:
@@ -85,7 +84,8 @@ _NATIVE = Layout()
 
 def scale(amount: Any, factor: float) -> Any:
     """1999 cents must be the 19.99 of an export, which 1999 × 0.01 is not, but 1999 / 100 is."""
-    return amount / (1 / factor) if (1 / factor).is_integer() else amount * factor
+    divisor = round(1 / factor)
+    return amount / float(divisor) if divisor and 1 / divisor == factor else amount * factor
 
 
 def _get(value: Any, path: str) -> Any:

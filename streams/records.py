@@ -4,9 +4,9 @@ A time is a `datetime`, or an `int` on a stream of steps. Input times may also b
 """
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 Kind = Literal["edge", "node"]
 
@@ -47,6 +47,13 @@ class Label(Struct, frozen=True):
     id: str
     label: Literal[0, 1] | None
     known_at: datetime | float
+
+
+class RetrainRequest(Struct, frozen=True, omit_defaults=True):
+    """The job that answers it lists it among its triggers, with its `id`."""
+
+    reason: Annotated[str, Meta(max_length=1_000)] | None = None
+    id: Annotated[str, Meta(max_length=100)] | None = None
 
 
 class Output(Struct, frozen=True, omit_defaults=True, tag_field="v", tag=1):

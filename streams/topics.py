@@ -25,6 +25,8 @@ class Topics:
     """A summary of each window."""
     rejected: str = ""
     """Input that could not be used, with the reason."""
+    retrain: str = ""
+    """Requests for a retraining job."""
     checkpoints: str = ""
     """The worker's own record of its progress. It must be compacted."""
 

@@ -84,6 +84,12 @@ def model(recording):
     return fit(recording, config_for(recording))
 
 
+@pytest.fixture(scope="session")
+def mlflow_uri(tmp_path_factory):
+    """A SQLite store, which takes seconds to make, so tests share it under their streams' names."""
+    return f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"
+
+
 @pytest.fixture
 def rig(cluster, stream, recording, model, tmp_path):
     from tests.rig import Rig

@@ -8,6 +8,7 @@ from confluent_kafka.admin import AdminClient
 
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.serving import Lineup
 from deftstream.pipeline.worker.run import run_worker
 from deftstream.streams.kafka.replay import Replay
 from tests import plain_client
@@ -20,7 +21,7 @@ DAY = 86_400
 class Rig:
     def __init__(self, cluster, stream, recording, model, folder):
         self.cluster, self.stream, self.recording, self.model = cluster, stream, recording, model
-        self.folder = folder
+        self.folder, self.lineup = folder, None
         self.configure()
 
     def configure(self, partitions=1, sections=None, **window):
@@ -47,7 +48,13 @@ class Rig:
         asyncio.run(replay.run(self.cluster, self.topics))
 
     def work(self, **options):
-        arguments = self.config, self.cluster, str(self.folder), self.model, asyncio.Event()
+        arguments = (
+            self.config,
+            self.cluster,
+            str(self.folder),
+            self.lineup or Lineup(self.model),
+            asyncio.Event(),
+        )
         return asyncio.run(asyncio.wait_for(run_worker(*arguments, until_idle=True, **options), 90))
 
     def work_during(self, scenario):
@@ -55,7 +62,13 @@ class Rig:
 
         async def both():
             stop = asyncio.Event()
-            arguments = self.config, self.cluster, str(self.folder), self.model, stop
+            arguments = (
+                self.config,
+                self.cluster,
+                str(self.folder),
+                self.lineup or Lineup(self.model),
+                stop,
+            )
             running = asyncio.create_task(run_worker(*arguments))
             try:
                 await asyncio.wait_for(scenario(running), 180)
@@ -65,6 +78,12 @@ class Rig:
             return running.result()
 
         return asyncio.run(both())
+
+    async def commits(self, running, condition):
+        """Wait for a commit of which `condition` holds."""
+        while not ((last := self.archive.last()) and condition(last)):
+            assert not running.done(), running.result()
+            await asyncio.sleep(0.05)
 
     def read(self, name):
         return plain_client.values(self.cluster.bootstrap, getattr(self.topics, name))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from deftstream.pipeline import offline
 from deftstream.pipeline.backfill import Backfill
@@ -43,6 +44,20 @@ def backfill(archive, recording, config, model, **options):
     job = Backfill(archive, config, model)
     list(job.run(recording, **options))
     return job.loaded
+
+
+def until(recording, config, window):
+    """The part of a recording that comes before a window."""
+    end = config.spec.start(window)
+    edges = recording.edges.filter(pc.field("time") < end)
+    return replace(
+        recording, edges=edges, labels=recording.labels.filter(pc.field("known_at") < end)
+    )
+
+
+def register(registry, model):
+    with registry.run("a test", {}) as run:
+        return registry.register(run, model, {})
 
 
 def table(kind, names, rows):

@@ -8,6 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..classifier import Classifier
 from ..deft.layer import State
 from ..errors import ModelError
 from ..fit import OnEpoch
@@ -17,7 +18,10 @@ from ..snapshot import UNLABELLED, Example, Snapshot
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """What to learn from, and how. The validation windows follow the training windows."""
+    """What to learn from, and how. The validation windows follow the training windows.
+
+    With `start`, DEFT goes on from a copy of that network, whose scalers stay as they are.
+    """
 
     task: Task
     train: Sequence[Example]
@@ -28,6 +32,7 @@ class Job:
     device: str = "auto"
     on_epoch: OnEpoch = lambda _: None
     classes: int = 2
+    start: Classifier | None = None
 
     def __post_init__(self) -> None:
         for part, examples in (("training", self.train), ("validation", self.validation)):
@@ -58,6 +63,10 @@ class Scorer(Protocol):
 
     def logits(self, snapshot: Snapshot, state: State) -> tuple[NDArray[np.float32], State]:
         """Score a window's edges or nodes. `state`, empty at first, is not changed in place."""
+        ...
+
+    def evolve(self, snapshot: Snapshot, state: State) -> State:
+        """The weights that `logits` would evolve, for far less."""
         ...
 
 

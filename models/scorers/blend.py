@@ -40,6 +40,9 @@ class Blend:
         logits, state = self.deft.logits(snapshot, state)
         return blend(logits, self.trees.logits(snapshot, state)[0]), state
 
+    def evolve(self, snapshot: Snapshot, state: State) -> State:
+        return self.deft.evolve(snapshot, state)
+
 
 def blend(deft: NDArray[np.float32], trees: NDArray[np.float32]) -> NDArray[np.float32]:
     return (deft + trees) / np.float32(2)

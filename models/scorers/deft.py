@@ -1,5 +1,6 @@
 """The scorer `deft`."""
 
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from json import dumps, loads
 from pathlib import Path
@@ -16,7 +17,7 @@ from ..devices import choose_device
 from ..fit import fit
 from ..network import Architecture
 from ..settings import DeftSettings
-from ..snapshot import Snapshot
+from ..snapshot import Example, Snapshot
 from .base import Job
 
 
@@ -30,8 +31,9 @@ class DeftScorer:
         first = job.train[0].snapshot
         shape = Shape(job.task, first.x.shape[1], first.edge_attr.shape[1], job.classes)
         torch.manual_seed(job.fit.seed)
-        network = Classifier(shape, job.deft, architecture).to(choose_device(job.device))
-        fit(network, job.train, job.validation, job.fit, job.on_epoch)
+        network = deepcopy(job.start) or Classifier(shape, job.deft, architecture)
+        network.to(choose_device(job.device))
+        fit(network, job.train, job.validation, job.fit, job.on_epoch, fresh=job.start is None)
         return cls(network)
 
     @classmethod
@@ -52,3 +54,7 @@ class DeftScorer:
             state = {name: self.network.tensor(value) for name, value in state.items()}
             logits, state = self.network(snapshot, state)
         return logits.cpu().numpy(), state
+
+    def evolve(self, snapshot: Snapshot, state: State) -> State:
+        with torch.no_grad():
+            return self.network.evolve([Example(snapshot, np.empty(0, np.int8))], state)

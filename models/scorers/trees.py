@@ -71,6 +71,9 @@ class TreeScorer:
             return np.empty(0, np.float32), state
         return self.booster.inplace_predict(rows, predict_type="margin"), state
 
+    def evolve(self, snapshot: Snapshot, state: State) -> State:
+        return state
+
 
 def _rows(snapshot: Snapshot, task: Task) -> NDArray[np.float32]:
     if task == "node":

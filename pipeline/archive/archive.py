@@ -9,6 +9,7 @@ Each writer has a name of its own, so one that has been fenced cannot overwrite 
 
 import re
 import uuid
+from bisect import bisect_right
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -99,6 +100,15 @@ class Archive:
                 lost = self.store.locate(self._manifest(sequence))
                 raise StorageError(f"The archive has lost {lost}. Restore it from a backup.")
             yield commit
+
+    def commits_from(self, last: Commit, window: int) -> Iterator[Commit]:
+        """Those that can hold `window` or later ones."""
+
+        def first_open(sequence: int) -> int:
+            return next(self.commits(last, sequence)).progress.first_open
+
+        sequences = range(last.start, last.sequence + 1)
+        return self.commits(last, last.start + bisect_right(sequences, window, key=first_open))
 
     def _sequences(self) -> list[int]:
         names = self.store.names(f"shard-{self.shard}/manifests")

@@ -1,5 +1,7 @@
 """One commit's record. It is both the checkpoint in Kafka and the manifest in the archive."""
 
+from typing import TypeVar
+
 import msgspec
 
 from ...streams.errors import StorageError
@@ -7,6 +9,8 @@ from ...streams.windows.intake import Progress
 from ..fingerprint import Fingerprint
 
 FORMAT_VERSION = 1
+
+_T = TypeVar("_T")
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -37,12 +41,14 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: Fingerprint
     progress: Progress
     topic_ids: dict[str, str] = {}  # of the topics to which the offsets belong
-    scoring: Scoring
+    scoring: Scoring | None  # until there is a model
+    unscored_from: int | None  # the first commit whose windows are yet to be scored
     tables: dict[str, str]  # the file that this commit adds to each table
 
     # All that a worker needs to go on from here:
     open_rows: dict[str, list[str]]  # the inputs of windows that are still open
     model_state: str | None
+    recent: str | None  # sketches of the last windows, on which to warm another model
     last_scored: int | None
     snapshot: Snapshot | None  # later commits' windows are applied to it again
 
@@ -59,21 +65,28 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         files = [file for each in self.open_rows.values() for file in each]
         for snapshot in filter(None, (self.snapshot, self.base, *self.anchors)):
             files += snapshot.files.values()
-        return [*files, self.model_state] if self.model_state else files
+        return [*files, *filter(None, (self.model_state, self.recent))]
+
+    def snapshot_before(self, window: int) -> Snapshot | None:
+        """The nearest from which history can be brought up to `window`."""
+        saved = [each for each in (*self.anchors, self.snapshot) if each]
+        return next((each for each in reversed(saved) if each.first_open <= window), self.base)
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)
 
     @classmethod
     def decode(cls, data: bytes, place: str) -> "Commit":
-        try:
-            if (version := msgspec.json.decode(data, type=_Versioned).v) != FORMAT_VERSION:
-                raise StorageError(f"{place} has format version {version}. Upgrade deftstream.")
-            return msgspec.json.decode(data, type=cls)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise StorageError(
-                f"{place} is damaged ({error}). Restore it from a backup."
-            ) from error
+        return decode_versioned(data, cls, place)
+
+
+def decode_versioned(data: bytes, kind: type[_T], place: str) -> _T:
+    try:
+        if (version := msgspec.json.decode(data, type=_Versioned).v) != FORMAT_VERSION:
+            raise StorageError(f"{place} has format version {version}. Upgrade deftstream.")
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise StorageError(f"{place} is damaged ({error}). Restore it from a backup.") from error
 
 
 class _Versioned(msgspec.Struct):

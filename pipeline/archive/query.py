@@ -1,14 +1,17 @@
 """SQL over the archive, by DuckDB."""
 
+from datetime import datetime
 from typing import Any
 
 import duckdb
+import msgspec
 import pyarrow as pa
 import pyarrow.dataset as ds
 
 from ...streams.errors import ConfigError, StorageError
-from ..schemas import ARCHIVED, for_files
+from ..schemas import ARCHIVED, LOGGED, for_files
 from .archive import Archive
+from .logbook import Logbook
 from .reading import settled_view
 
 _READ_BY_ALL_SHARDS = ("labels", "nodes")
@@ -35,6 +38,10 @@ def connect(archive: Archive) -> duckdb.DuckDBPyConnection:
             _, waiting = shards[0]
             rows = ds.dataset([rows, ds.dataset(waiting.cast(schema))])
         database.register(table, rows)
+    logbook = Logbook(archive.store)
+    for table, records in (("alarms", logbook.alarms()), ("jobs", logbook.jobs())):
+        rows = msgspec.to_builtins(records, builtin_types=[datetime])
+        database.register(table, pa.Table.from_pylist(rows, LOGGED[table]))
     database.execute("CREATE VIEW alerts AS FROM scores WHERE alert")
     return database
 
@@ -45,7 +52,7 @@ def query(archive: Archive, sql: str) -> pa.Table:
             result = database.sql(sql)
             return pa.table({}) if result is None else result.to_arrow_table()
         except duckdb.Error as error:
-            hints = [f"The tables are: {', '.join([*ARCHIVED, 'alerts'])}."]
+            hints = [f"The tables are: {', '.join([*ARCHIVED, 'alerts', *LOGGED])}."]
             if isinstance(error, duckdb.ParserException):
                 hints = ['Columns that are SQL words need quotes: "window", "offset", "end".']
             raise ConfigError(f"{error}\n{hints[0]}") from error

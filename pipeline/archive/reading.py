@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,6 +11,7 @@ from ...streams import columns
 from ...streams.columns import INPUTS, Input
 from ...streams.errors import ConfigError, StorageError
 from ...streams.windows.windower import WINDOWED, Window, split_by_window
+from ..config.config import Config
 from ..fingerprint import Fingerprint, require_same
 from ..history.history import History
 from ..history.rules import HistoryRules
@@ -40,16 +42,26 @@ def open_rows(archive: Archive, commit: Commit, kind: Input) -> pa.Table:
     return rows.filter(pc.field("window") >= commit.progress.first_open)
 
 
-def settled_view(archive: Archive) -> tuple[list[Commit], pa.Table]:
-    """The commits so far, and the labels that wait in their open windows."""
+def last_with_labels(archive: Archive) -> tuple[Commit | None, pa.Table]:
+    """The last commit, and the labels that wait in its open windows."""
     while last := archive.last():
         try:
-            waiting = open_rows(archive, last, "labels")
-            return list(archive.commits(last)), waiting
+            return last, open_rows(archive, last, "labels")
         except StorageError:
             if archive.last() == last:  # else a running worker has replaced those files
                 raise
-    return [], WINDOWED["labels"].empty_table()
+    return None, WINDOWED["labels"].empty_table()
+
+
+def settled_view(archive: Archive) -> tuple[list[Commit], pa.Table]:
+    """The commits so far, and the labels that wait in their open windows."""
+    last, waiting = last_with_labels(archive)
+    return list(archive.commits(last)) if last else [], waiting
+
+
+def require_same_stream(commit: Commit, config: Config) -> None:
+    cure = "start a new stream with another home and stream.name"
+    require_same(commit.fingerprint, config.state_fingerprint, "The stream's state", cure)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,14 +70,15 @@ class ArchivedPast:
     commits: list[Commit]
     waiting_labels: pa.Table
     span: range
+    base: Snapshot | None
     name: str = "the archive"
     dated_labels: bool = True
 
     @classmethod
     def open(cls, archive: Archive, fingerprint: Fingerprint) -> "ArchivedPast":
         commits, waiting = settled_view(archive)
-        summaries = [commit for commit in commits if "windows" in commit.tables]
-        if not summaries:
+        filled = [commit for commit in commits if commit.tables.keys() & {"edges", "nodes"}]
+        if not filled:
             raise ConfigError(f"The archive at {archive} holds no windows yet. Name a SOURCE.")
         # History can be computed anew, but the rows have been windowed and decoded for good.
         fixed = {
@@ -74,10 +87,15 @@ class ArchivedPast:
             if k.startswith(("window.length", "window.origin", "edges", "nodes"))
         }
         require_same(fixed, fingerprint, f"The archive at {archive}", "name a SOURCE")
-        first, last = (
-            columns.array(archive.rows(summaries[n], "windows"), "window")[n] for n in (0, -1)
-        )
-        return cls(archive, commits, waiting, range(first, last + 1))
+        ends = [archive.rows(filled[n], kind) for n in (0, -1) for kind in ("edges", "nodes")]
+        windows = np.concatenate([columns.array(rows, "window") for rows in ends])
+        first, last = int(windows.min()), int(windows.max())
+        # What retention has removed lives on in a snapshot, but only under the same settings.
+        base = commits[-1].base if fingerprint.items() <= commits[-1].fingerprint.items() else None
+        return cls(archive, commits, waiting, range(first, last + 1), base)
+
+    def history(self, rules: HistoryRules) -> History:
+        return history_at(self.archive, self.base, rules)
 
     def windows(self) -> Iterator[Window]:
         return closed_windows(self.archive, self.commits)

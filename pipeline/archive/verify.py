@@ -10,17 +10,19 @@ import pyarrow as pa
 from ...models.devices import choose_device
 from ...models.errors import ModelError
 from ...streams import columns
-from ...streams.errors import ConfigError, StorageError
+from ...streams.errors import ConfigError, RegistryError, StorageError
+from ...streams.windows.spec import NEVER
 from ...streams.windows.windower import split_by_window
 from ..config.config import Config
+from ..engine import Engine
 from ..history.history import Observation
 from ..model import Model
 from ..schemas import SCORES
 from ..serving import Serving
 from .archive import Archive
 from .commit import Commit
-from .journal import load_state, require_same_stream
-from .reading import closed_windows, history_at
+from .journal import load_state
+from .reading import closed_windows, history_at, require_same_stream
 
 TOLERANCE = 1e-5
 TOLERANCE_ACROSS_DEVICES = 1e-4
@@ -70,7 +72,7 @@ class Verifier:
     def __init__(self, config: Config, load: Callable[[str], Model]) -> None:
         self.verdict = Verdict()
         self._config, self._load = config, lru_cache(maxsize=2)(load)
-        self._featuriser, self._device = config.featuriser, choose_device(config.runtime.device)
+        self._device = choose_device(config.runtime.device)
 
     def check(self, archive: Archive, windows: range) -> Iterator[tuple[int, int]]:
         """Add one shard's `windows` to the verdict, yielding (commits read, commits in all).
@@ -80,45 +82,67 @@ class Verifier:
         if (last := archive.last()) is None:
             return
         require_same_stream(last, self._config)
-        saved = [each for each in (*last.anchors, last.snapshot) if each]
-        start = next((s for s in reversed(saved) if s.first_open <= windows.start), last.base)
-        history = history_at(archive, start, self._config.rules)
-        last_scored = start.last_scored if start else None
+        start = last.snapshot_before(windows.start)
+        engine = Engine(self._config.featuriser, 1, archive.shard)
+        engine.history = history_at(archive, start, self._config.rules)
+        engine.last_scored = start.last_scored if start else None
+        first = start.sequence + 1 if start else 0
+        windows = range(max(windows.start, start.first_open if start else NEVER), windows.stop)
 
-        for commit in archive.commits(last, start.sequence + 1 if start else 0):
+        # Scores are in the commit of their inputs or, if those were collected, in a later one.
+        commits = list(archive.commits(last, first))
+        scored = (
+            (window, stored)
+            for stored in (_Stored(archive, commit) for commit in commits)
+            for window in stored.states
+            if window >= windows.start
+        )
+        upcoming = next(scored, None)
+
+        def find(window: int) -> _Stored | None:
+            nonlocal upcoming
+            while upcoming and upcoming[0] <= window:
+                (index, stored), upcoming = upcoming, next(scored, None)
+                if index == window:
+                    return stored
+                if index in windows:
+                    self._note(archive.shard, index, "It has scores, but its inputs are gone.")
+            return None
+
+        for commit in commits:
+            if last.unscored_from is not None and commit.sequence >= last.unscored_from:
+                break
             yield commit.sequence - last.start, last.sequence - last.start + 1
-            stored, found = _Stored(archive, commit), set()
             for window in closed_windows(archive, [commit]):
                 if window.index >= windows.stop:
                     return
-                if self._featuriser.scores_anything(seen := history.advance(window)):
+                if engine.featuriser.scores_anything(seen := engine.history.advance(window)):
                     if window.index in windows:
-                        self._check(seen, last_scored, stored)
-                    found.add(last_scored := window.index)
-            self.verdict.differences += [
-                Difference(archive.shard, window, "It has scores, but its inputs are gone.")
-                for window in stored.states
-                if window in windows and window not in found
-            ]
+                        self._check(engine, seen, find(window.index))
+                    engine.last_scored = window.index
+        find(windows.stop)
 
-    def _check(self, seen: Observation, last_scored: int | None, stored: _Stored) -> None:
+    def _note(self, shard: int, window: int, cause: str) -> None:
+        self.verdict.differences.append(Difference(shard, window, cause))
+
+    def _check(self, engine: Engine, seen: Observation, stored: _Stored | None) -> None:
         self.verdict.windows += 1
         try:
-            self._recompute(seen, last_scored, stored)
+            self._recompute(engine, seen, stored)
+        except RegistryError:
+            raise
         except (_Differs, ConfigError, ModelError, StorageError) as error:
-            difference = Difference(stored.archive.shard, seen.window.index, str(error))
-            self.verdict.differences.append(difference)
+            self._note(engine.shard, seen.window.index, str(error))
 
-    def _recompute(self, seen: Observation, last_scored: int | None, stored: _Stored) -> None:
-        window, scoring = seen.window.index, stored.commit.scoring
-        if window not in stored.scores or window not in stored.states:
+    def _recompute(self, engine: Engine, seen: Observation, stored: _Stored | None) -> None:
+        window = seen.window.index
+        if not stored or not (scoring := stored.commit.scoring) or window not in stored.scores:
             raise _Differs("It has inputs, but its scores or its model's state are gone.")
         if (model := self._load(scoring.model)).digest != scoring.digest:
             raise _Differs(f"The registry's version {scoring.model} is not the one that scored it.")
-        state = load_state(stored.states[window], "Its model's state")
-        shard = stored.archive.shard
-        serving = Serving(self._featuriser, model, scoring.max_edges, shard, scoring.alerts, state)
-        ours, theirs = serving.score(seen, last_scored), stored.scores[window]
+        state, engine.max_edges = load_state(stored.states[window], "Its state"), scoring.max_edges
+        [ours] = engine.score(seen, [Serving(model, scoring.alerts, state)])
+        theirs = stored.scores[window]
         if len(ours) != len(theirs):
             raise _Differs(f"It has {len(theirs):,} scores, and should have {len(ours):,}.")
         if other := [name for name in _EXACT if ours[name] != theirs[name]]:

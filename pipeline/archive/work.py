@@ -1,6 +1,7 @@
 """What has been done since the last commit, and the rows that it adds to the archive."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -10,7 +11,7 @@ from ...streams.columns import INPUTS
 from ...streams.records import Rejected, WindowSummary
 from ...streams.windows.spec import WindowSpec
 from ..engine import Outcome
-from ..schemas import ARCHIVED
+from ..schemas import ARCHIVED, SCORES
 
 
 class Gap(msgspec.Struct, frozen=True):
@@ -22,30 +23,43 @@ class Gap(msgspec.Struct, frozen=True):
 
 @dataclass(slots=True)
 class Work:
+    """`outcomes` are of windows that have just closed; `arrears`, of ones collected earlier."""
+
     outcomes: list[Outcome] = field(default_factory=list)
+    arrears: list[Outcome] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
 
     @property
+    def scores(self) -> pa.Table:
+        return pa.concat_tables([SCORES.empty_table(), *(each.scores for each in self._every)])
+
+    @property
     def summaries(self) -> list[WindowSummary]:
-        return [each.summary for each in self.outcomes if each.summary]
+        return [s for each in self._every if (s := each.summary) and s.model]
+
+    @property
+    def collected(self) -> list[WindowSummary]:
+        return [s for each in self.outcomes if (s := each.summary) and not s.model]
 
     def tables(self, spec: WindowSpec) -> dict[str, pa.Table]:
         """The ARCHIVED tables that gain rows."""
         as_dict, outcomes = msgspec.structs.asdict, self.outcomes
+
+        def as_row(summary: WindowSummary) -> dict[str, Any]:
+            start = spec.start(summary.window)
+            return as_dict(summary) | {"start": start, "end": start + spec.length}
+
         records = {
-            "windows": [
-                as_dict(each)
-                | {"start": spec.start(each.window), "end": spec.start(each.window + 1)}
-                for each in self.summaries
-            ],
+            "windows": list(map(as_row, self.summaries)),
+            "collected": list(map(as_row, self.collected)),
             "model_states": [
                 {
                     "window": each.summary.window,
                     "model": each.summary.model,
                     "state": safetensors.torch.save(each.incoming_state),
                 }
-                for each in outcomes
+                for each in self._every
                 if each.summary and len(each.scores)
             ],
             "rejected": list(map(as_dict, self.rejected)),
@@ -54,5 +68,10 @@ class Work:
         parts = {name: [pa.Table.from_pylist(r, ARCHIVED[name])] for name, r in records.items()}
         parts |= {kind: [getattr(each.seen.window, kind) for each in outcomes] for kind in INPUTS}
         parts["applied_labels"] = [each.seen.applied for each in outcomes]
-        parts["scores"] = [each.scores for each in outcomes]
+        parts["scores"] = [self.scores]
+        parts["shadow_scores"] = [each.shadow_scores for each in outcomes]
         return {name: pa.concat_tables(each) for name, each in parts.items() if any(map(len, each))}
+
+    @property
+    def _every(self) -> list[Outcome]:
+        return self.arrears + self.outcomes

@@ -7,7 +7,7 @@ import typer
 
 from ...models.errors import ModelError
 from ...streams.errors import DeftstreamError
-from . import archive, demo, evaluate, models, setup, streaming
+from . import archive, demo, evaluate, loop, models, registry, setup, streaming
 from .terminal import show_error, show_logs
 
 app = typer.Typer(
@@ -30,11 +30,15 @@ for command in (
     streaming.replay,
     streaming.worker,
     streaming.tail,
+    loop.quality,
+    loop.retrain,
+    loop.trainer,
+    loop.backtest,
     archive.query,
     archive.verify,
 ):
     app.command()(command)
-app.add_typer(models.registry, name="models")
+app.add_typer(registry.models, name="models")
 
 
 def main() -> None:

@@ -12,10 +12,12 @@ from .options import (
     DEFAULT_HOME,
     HomeOption,
     JsonOption,
+    LabelsOption,
     Source,
     open_initialised,
     open_with_source,
     require_two_classes,
+    with_labels,
 )
 from .terminal import log, progress, show, table
 
@@ -28,14 +30,22 @@ def backfill(
         int | None,
         typer.Option(metavar="N", min=0, help="With sharding, the partition that SOURCE is from."),
     ] = None,
+    labels: LabelsOption = None,
     home: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
     """Load past data into the archive and the state, without alerts, for the worker to go on."""
-    place, recording, config = open_with_source(home, source)
+    place, recording, config = open_with_source(home, source, with_labels(source, labels))
     require_two_classes(recording)
     if config.sharded == (shard is None):
         raise ConfigError('--shard is needed with window.sharding = "partition", and only then.')
+    prefixes = [(it.src_prefix, it.dst_prefix) for it in (config.edges.file, config.edges.message)]
+    if config.topics.edges and config.edges.file.src and prefixes[0] != prefixes[1]:
+        log.warning(
+            "The prefixes under [edges.file], %s, are not those under [edges.message], %s. Unless "
+            "the ids make up for that, the topic's accounts will not find their history.",
+            *prefixes,
+        )
 
     from ..archive.archive import Archive
     from ..backfill import Backfill
@@ -69,7 +79,8 @@ def query(
 ) -> None:
     """Run SQL over the archive, with DuckDB.
 
-    The tables are edges, nodes, labels, applied_labels, scores, alerts, windows, rejected and gaps.
+    The tables are edges, nodes, labels, applied_labels, scores, alerts, shadow_scores, windows,
+    collected, rejected, gaps, alarms and jobs.
     """
     from ..archive.archive import Archive
     from ..archive.query import query as run_query

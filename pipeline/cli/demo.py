@@ -3,6 +3,7 @@
 import shutil
 import signal
 import sys
+import textwrap
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -26,7 +27,7 @@ def demo(
     home: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
-    """Train on Bitcoin-OTC, stream it through Kafka and the worker, and report."""
+    """Train on Bitcoin-OTC, stream it through Kafka, retrain on the way, and report."""
     # The broker must be stopped however the demo is: these now do what Ctrl-C does.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
@@ -51,10 +52,15 @@ def _describe(report: "Report") -> str:
     home = "" if report.home == str(DEFAULT_HOME) else f' --home "{report.home}"'
     program = "deftstream" if shutil.which("deftstream") else sys.argv[0]  # as under make
     notes = "".join(f"Note       {note}\n" for note in report.fallbacks)
+    retraining = report.retraining.detail
+    if (window := report.retraining.first_window) is not None:
+        retraining += f" It took over at window {window}, with no stop."
+    retraining = textwrap.fill(retraining, 85).replace("\n", "\n" + " " * 11)
     return f"""
 Data       {report.data}
 Transport  {_TRANSPORTS[report.transport]}
 {notes}Model      DEFT-T, version {report.model}, trained on {report.device}, split {report.split}
+Retraining {retraining}
 Counts     {report.edges:,} edges in, {report.scores:,} scores out, in {report.windows} windows
            {report.alerts:,} alerts, {report.rejected:,} rejected records
 Time       {report.seconds:.0f} s

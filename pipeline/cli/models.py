@@ -1,4 +1,4 @@
-"""`train`, `score` and `models`."""
+"""`train` and `score`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,12 +21,10 @@ from .options import (
     require_two_classes,
     with_labels,
 )
-from .terminal import progress, show, show_epoch, table
+from .terminal import progress, show, show_epoch
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-registry = typer.Typer(help="The registered models.", no_args_is_help=True)
 
 
 def train(
@@ -38,6 +36,7 @@ def train(
     seed: Annotated[int | None, typer.Option(metavar="N", help="The random seed.")] = None,
     promote: Annotated[bool, typer.Option("--promote", help="Make it the champion.")] = False,
     labels: LabelsOption = None,
+    shard: Annotated[int, typer.Option(metavar="N", min=0, help="Whose archive to read.")] = 0,
     home: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
@@ -51,9 +50,8 @@ def train(
     )
     if source is None:
         place, config = open_initialised(home, overrides)
-        past = ArchivedPast.open(
-            Archive(place.archive_uri(config), config.axis), config.fingerprint
-        )
+        archive = Archive(place.archive_uri(config), config.axis, shard)
+        past = ArchivedPast.open(archive, config.fingerprint)
     else:
         place, recording, config = open_with_source(home, source, overrides)
         past = RecordedPast(recording, config.spec)
@@ -138,34 +136,3 @@ def score(
     if repeats := totals["duplicates"] + totals["conflicts"]:
         text += f" {repeats:,} rows repeat an id."
     show({"out": str(out), "model": model.version, **totals, "in_sample": in_sample}, as_json, text)
-
-
-@registry.command("list")
-def list_models(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
-    """List the versions."""
-    place, config = open_initialised(home)
-
-    from ..registry import Registry
-
-    versions = Registry(place, config).versions()
-    tags = ("scorer", "source", "split", "validation_pr_auc")
-    rows = [
-        [each.version, "champion" if each.champion else "", each.created, *map(each.tags.get, tags)]
-        for each in versions
-    ]
-    show(versions, as_json, table(["version", "alias", "created", *tags], rows))
-
-
-@registry.command()
-def promote(
-    version: Annotated[str, typer.Argument(metavar="VERSION")],
-    home: HomeOption = DEFAULT_HOME,
-    as_json: JsonOption = False,
-) -> None:
-    """Make a version the champion. A worker takes it up when it next starts."""
-    place, config = open_initialised(home)
-
-    from ..registry import Registry
-
-    Registry(place, config).promote(version)
-    show({"champion": version}, as_json, f"Model version {version} is the champion.")

@@ -85,22 +85,25 @@ def worker(
     place, config = open_initialised(home)
     cluster = place.cluster(config)
 
-    from ..registry import Registry
-
-    model, archive = Registry(place, config).champion(), place.archive_uri(config)
-
+    from ..worker.following import following
     from ..worker.run import run_worker, stop_on_signals
 
-    async def serve() -> Any:
-        stop = stop_on_signals()
+    async def serve(lineup: Any) -> Any:
+        archive, stop = place.archive_uri(config), stop_on_signals()
         return await run_worker(
-            config, cluster, archive, model, stop, until_idle=until_idle, start_ms=start_ms
+            config, cluster, archive, lineup, stop, until_idle=until_idle, start_ms=start_ms
         )
 
-    totals = asyncio.run(serve())
+    with following(place, config) as lineup:
+        totals = asyncio.run(serve(lineup))
     counts = asdict(totals)
     waiting, gaps = counts.pop("waiting"), counts.pop("gaps")
+    collected = counts.pop("collected")
     text = f"Committed: {', '.join(f'{name} {count:,}' for name, count in counts.items())}."
+    if collected and not lineup.champion:
+        text += (
+            f"\nWindows collected: {collected:,}. Make a first model: deftstream train --promote"
+        )
     if waiting:
         text += f"\nEdges that wait for their window to close: {waiting:,}."
     show(totals, as_json, "\nGap: ".join([text, *gaps]))

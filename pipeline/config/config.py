@@ -17,7 +17,7 @@ from ...streams.windows.spec import WindowSpec
 from ..features import featuriser
 from ..fingerprint import Fingerprint
 from ..history.rules import HistoryRules
-from . import sections
+from . import loop, sections
 from .files import Labels
 from .split import Split
 
@@ -41,16 +41,17 @@ class Config:
     model: DeftSettings = field(default_factory=DeftSettings)
     trees: TreeSettings = field(default_factory=TreeSettings)
     train: sections.Train = field(default_factory=sections.Train)
+    drift: loop.Drift = field(default_factory=loop.Drift)
+    retrain: loop.Retrain = field(default_factory=loop.Retrain)
+    gate: loop.Gate = field(default_factory=loop.Gate)
     runtime: sections.Runtime = field(default_factory=sections.Runtime)
     storage: sections.Storage = field(default_factory=sections.Storage)
 
     def __post_init__(self) -> None:
-        rules, *_ = (
-            self.rules,
-            self.intake,
-            self.session_s,
-            self.retention,
-        )  # which checks every time and duration
+        # These check every time and duration.
+        rules, *_ = self.rules, self.intake, self.session_s, self.follow_every_s, self.retention
+        self.labels.maturity_ticks(rules.axis)
+        self.labels.delay_ticks(rules.axis)
         if rules.evict_after < rules.label_horizon:
             raise ValueError("history.evict_after must be at least history.label_horizon")
         if len(set(names := astuple(self.topic_names))) < len(names):
@@ -135,6 +136,11 @@ class Config:
     @property
     def session_s(self) -> float:
         return _at("kafka.session_timeout", parse_duration, self.kafka.session_timeout) / SECOND
+
+    @property
+    def follow_every_s(self) -> float:
+        ticks = _at("runtime.follow_every", parse_duration, self.runtime.follow_every)
+        return max(ticks / SECOND, 0.05)
 
     @property
     def retention(self) -> int | None:

@@ -135,6 +135,8 @@ class Train(FitSettings):
 class Runtime:
     device: str = "auto"
     """With "auto", CUDA where there is one. Or "cpu", "cuda" or "cuda:N"."""
+    follow_every: str = "2s"
+    """How often a worker asks MLflow which versions are the champion and the challenger."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", self.device):

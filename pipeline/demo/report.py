@@ -16,7 +16,7 @@ _TOP = 10
 
 @dataclass(frozen=True, slots=True)
 class Quality:
-    """Over the labelled scores of the windows that the model has not seen."""
+    """Over the labelled scores of the windows after the retraining, which no model has seen."""
 
     first_window: int
     scores: int
@@ -37,6 +37,14 @@ class TopAlert:
 
 
 @dataclass(frozen=True, slots=True)
+class Retraining:
+    outcome: str
+    version: str | None
+    detail: str
+    first_window: int | None  # that the new version scored
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     data: str
     transport: str  # "kafka" or "in-process"
@@ -50,6 +58,7 @@ class Report:
     windows: int
     alerts: int
     rejected: int
+    retraining: Retraining
     unseen: Quality
     top_alerts: list[TopAlert]
     seconds: float

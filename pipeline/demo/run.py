@@ -3,39 +3,33 @@
 import asyncio
 import logging
 import time
-from dataclasses import asdict
 
 import msgspec
 
 from ...models.fit import OnEpoch
 from ...streams.errors import UnavailableError
 from ...streams.kafka.clients import ScoreConsumer
-from ...streams.kafka.replay import Replay
 from ...streams.records import Score
 from ...streams.sources.catalog import open_source
 from ...streams.sources.recording import Recording
-from ...streams.topics import Topics
-from ..archive.archive import Archive
-from ..backfill import Backfill
+from ..archive.logbook import JobRecord, Logbook, Trigger
+from ..archive.store import Store
 from ..config.config import Config
-from ..config.sections import Kafka, Storage
 from ..home import Home
-from ..model import Model
 from ..past import RecordedPast
 from ..registry import Registry
+from ..retraining.rehearsal import rehearse
+from ..retraining.trainer import Trainer
 from ..training.train import train
 from ..training.truth import Truth
-from ..worker.run import run_worker
-from .report import Report, judge
+from ..worker.following import following
+from .live import stream_live
+from .plan import PLANS, Plan
+from .report import Report, Retraining, judge
 
 log = logging.getLogger(__name__)
 
-# Whatever the environment says, a demo must not reach anybody's real cluster or registry.
-_LOCAL = {"kafka": asdict(Kafka()), "topics": asdict(Topics()), "storage": asdict(Storage())}
-_SIMULATED = (
-    "The demo runs on simulated data instead. Its launderers change their ways halfway, "
-    "so expect a model trained before that to score badly."
-)
+_SIMULATED = "The demo runs on simulated data instead, whose launderers change their ways halfway."
 
 
 def run_demo(home: Home, *, kafka: bool, on_epoch: OnEpoch) -> Report:
@@ -59,7 +53,8 @@ def _run(home: Home, kafka: bool, on_epoch: OnEpoch) -> Report:
     except UnavailableError as error:
         fall_back(error, _SIMULATED)
         recording = open_source("simulated")
-    config = home.config_for(recording, _LOCAL)
+    plan = PLANS[recording.name]
+    config = home.config_for(recording, plan.settings)
     try:
         if kafka:
             log.info("Starting Kafka")
@@ -68,15 +63,17 @@ def _run(home: Home, kafka: bool, on_epoch: OnEpoch) -> Report:
         fall_back(error, "The demo runs the same engine in process instead.")
         kafka = False
 
-    log.info("Training DEFT-T on %s, split %s", recording.name, config.train.split)
+    log.info("Training a first DEFT-T on %s, split %s", recording.name, config.train.split)
     past, registry = RecordedPast(recording, config.spec), Registry(home, config)
     trained = train(past, config, registry, on_epoch)
     registry.promote(trained.model.version)
     log.info("Registered model version %s, and made it the champion", trained.model.version)
 
     stream = _through_kafka if kafka else _in_process
-    scores, rejected = stream(home, config, recording, registry.champion())
-    unseen, top_alerts = judge(scores, Truth(config.task, past.labels()))
+    scores, rejected, job = stream(home, config, recording, plan)
+    truth, judged_from = Truth(config.task, past.labels()), past.span[plan.judged_from]
+    unseen, top_alerts = judge([each for each in scores if each.window >= judged_from], truth)
+    switches = [each.window for each in scores if each.model == job.version]
     return Report(
         data=recording.name,
         transport="kafka" if kafka else "in-process",
@@ -90,6 +87,7 @@ def _run(home: Home, kafka: bool, on_epoch: OnEpoch) -> Report:
         windows=len({each.window for each in scores}),
         alerts=sum(each.alert for each in scores),
         rejected=rejected,
+        retraining=Retraining(job.outcome, job.version, str(job), min(switches, default=None)),
         unseen=unseen,
         top_alerts=top_alerts,
         seconds=round(time.monotonic() - began_s, 1),
@@ -97,28 +95,27 @@ def _run(home: Home, kafka: bool, on_epoch: OnEpoch) -> Report:
 
 
 def _through_kafka(
-    home: Home, config: Config, recording: Recording, model: Model
-) -> tuple[list[Score], int]:
-    cluster, topics = home.cluster(config), config.topic_names
-    cluster.create_topics(topics, config.kafka.partitions)
+    home: Home, config: Config, recording: Recording, plan: Plan
+) -> tuple[list[Score], int, JobRecord]:
     log.info("Replaying %s edges and their labels", f"{len(recording.edges):,}")
-    replay = Replay(recording, config.spec, config.encoder, recording.span(config.spec))
-    asyncio.run(replay.run(cluster, topics))
-    archive = home.archive_uri(config)
-    totals = asyncio.run(
-        run_worker(config, cluster, archive, model, asyncio.Event(), until_idle=True)
-    )
-    log.info("Reading %s back", topics.scores)
-    with ScoreConsumer(cluster.bootstrap, stream=config.stream.name, follow=False) as consumer:
-        return list(consumer), totals.rejected
+    with following(home, config) as lineup:
+        totals, job = asyncio.run(stream_live(home, config, recording, plan, lineup))
+    log.info("Reading %s back", config.topic_names.scores)
+    bootstrap = home.cluster(config).bootstrap
+    with ScoreConsumer(bootstrap, stream=config.stream.name, follow=False) as consumer:
+        return list(consumer), totals.rejected, job
 
 
 def _in_process(
-    home: Home, config: Config, recording: Recording, model: Model
-) -> tuple[list[Score], int]:
+    home: Home, config: Config, recording: Recording, plan: Plan
+) -> tuple[list[Score], int, JobRecord]:
     log.info("Scoring %s edges in process", f"{len(recording.edges):,}")
-    backfill = Backfill(Archive(home.archive_uri(config), config.axis), config, model, alerts=True)
-    outcomes = [each for work in backfill.run(recording, close_all=True) for each in work.outcomes]
-    records = [record for each in outcomes for record in config.encoder.scores(each.scores)]
-    scores = [msgspec.json.decode(record, type=Score) for record in records]
-    return scores, backfill.loaded.rejected
+    registry, retrain_at = Registry(home, config), recording.span(config.spec)[plan.retrain_at]
+    trainer, scores, rejected, asked = Trainer(home, config, registry), [], 0, False
+    for work in rehearse(recording, home, config, registry, trainer):
+        scores += [msgspec.json.decode(r, type=Score) for r in config.encoder.scores(work.scores)]
+        rejected += len(work.rejected)
+        if not asked and any(each.window + 1 >= retrain_at for each in work.summaries):
+            asked = True
+            trainer.ask([Trigger("request", "The demo.")], {})
+    return scores, rejected, Logbook(Store(home.archive_uri(config))).jobs()[0]

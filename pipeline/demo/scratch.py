@@ -12,10 +12,11 @@ from ...streams.errors import ConfigError
 from ..home import Home
 
 _MARKER = "demo.json"
-_CONTENTS = ("deftstream.toml", "archive", "mlflow", "kafka")
+_CONTENTS = ("deftstream.toml", "archive", "mlflow", "kafka", "champions")
 # These change when a stream is only looked at. Of a topic's files, only the records do not.
 _VOLATILE = re.compile(
-    r"mlflow/mlflow\.db.*|kafka/(kafka\.log|run\.json|start\.lock)|kafka/data/(?![^/_]+/\d+\.log$).*"
+    r"mlflow/mlflow\.db.*|champions/.*\.zip|kafka/(kafka\.log|run\.json|start\.lock)"
+    r"|kafka/data/(?![^/_]+/\d+\.log$).*"
 )
 
 

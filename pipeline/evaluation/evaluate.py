@@ -14,7 +14,8 @@ from ...models.fit import OnEpoch
 from ...streams.errors import ConfigError
 from ...streams.sources.source import Source
 from ..config.config import Config
-from ..registry import Registry, Run
+from ..registry import Registry
+from ..tracking import Run
 from ..training.train import parameters
 from . import classification, link_prediction
 from .plan import Plan

@@ -13,7 +13,7 @@ from ...streams.errors import ConfigError
 from ..config.config import Config
 from ..config.split import Split
 from ..features.featuriser import Featuriser
-from ..history.history import History, Observation
+from ..history.history import Observation
 from ..history.keys import Keys
 from ..past import Past
 from .accounts import Part, belong_to
@@ -41,7 +41,7 @@ def observed_snapshots(
     past: Past, featuriser: Featuriser, stop: int
 ) -> Iterator[tuple[Observation, Snapshot]]:
     """The windows before `stop` that hold anything to score, as the engine would see them."""
-    history, last_scored = History(featuriser.rules), None
+    history, last_scored = past.history(featuriser.rules), None
     for window in past.windows():
         if window.index >= stop:
             return

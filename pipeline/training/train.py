@@ -1,7 +1,10 @@
 """Trains a model in an MLflow run, and registers it."""
 
+import hashlib
 import tempfile
 from dataclasses import asdict, dataclass, replace
+from functools import cache
+from importlib import resources
 from importlib.metadata import version
 from itertools import chain, islice
 from pathlib import Path
@@ -65,11 +68,15 @@ def train(past: Past, config: Config, registry: Registry, on_epoch: OnEpoch) -> 
                 on_epoch(epoch)
 
             model = fit_model(examples, config, report)
-            quality = {f"validation_{k}": v for k, v in model.detector.point.validation.items()}
+            quality = validation_figures(model)
             run.log_metrics(quality | {"threshold": model.detector.threshold})
             tags = about | {name: f"{value:.4f}" for name, value in quality.items()}
             model = replace(model, version=registry.register(run, model, tags))
     return Trained(model, run.id, str(examples.split), device, examples.accounts is not None)
+
+
+def validation_figures(model: Model) -> dict[str, float]:
+    return {f"validation_{k}": v for k, v in model.detector.point.validation.items()}
 
 
 def parameters(config: Config, device: str) -> dict[str, Any]:
@@ -86,4 +93,16 @@ def parameters(config: Config, device: str) -> dict[str, Any]:
         | window
         | {f"labels.{key}": getattr(config.labels, key) for key in ("mature_after", "unlabelled")}
         | {"task": config.stream.task, "device": device, "deftstream": version("deftstream")}
+        | {"code_sha256": _code_digest()}
     )
+
+
+@cache
+def _code_digest() -> str:
+    """Tells apart two checkouts that have one version number."""
+    digest = hashlib.sha256()
+    for folder in ("streams", "models", "pipeline"):
+        root = Path(str(resources.files(f"deftstream.{folder}")))
+        for path in sorted(root.rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()

@@ -9,11 +9,10 @@ from ...streams.kafka.publishing import Messages
 from ...streams.records import Rejected
 from ...streams.topics import Topics
 from ..archive.work import Work
-from ..schemas import SCORES
 
 
 def outputs(work: Work, topics: Topics, encoder: Encoder) -> list[Messages]:
-    scores = pa.concat_tables([SCORES.empty_table(), *(each.scores for each in work.outcomes)])
+    scores = work.scores
     alerts = scores.filter(pc.field("alert"))
     summaries, rejected = work.summaries, work.rejected
     return [

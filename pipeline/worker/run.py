@@ -9,7 +9,7 @@ from ...streams.kafka import app
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.driver import Membership
 from ..config.config import Config
-from ..model import Model
+from ..serving import Lineup
 from .shard import Setup
 from .shards import Shards
 from .totals import Totals
@@ -21,7 +21,7 @@ async def run_worker(
     config: Config,
     cluster: Cluster,
     archive_uri: str,
-    model: Model,
+    lineup: Lineup,
     stop: asyncio.Event,
     *,
     until_idle: bool = False,
@@ -31,7 +31,7 @@ async def run_worker(
     topics = config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, spare=config.users_topics)
     cluster.partitions(*topics.inputs.values())  # a missing topic is an error, not a silence
-    setup = Setup(config, cluster, archive_uri, model, Totals())
+    setup = Setup(config, cluster, archive_uri, lineup, Totals())
     shards = Shards(setup, start_ms, stop.set if until_idle else lambda: None)
     group, sharded = config.stream.name, topics.edges if config.sharded else None
     log.info("Joining the group %s at %s", group, cluster.bootstrap)

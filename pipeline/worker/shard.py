@@ -15,13 +15,15 @@ from ...streams.windows.polls import Offsets, Poll
 from ...streams.windows.seam import Seam
 from ..archive.archive import Archive
 from ..archive.commit import Commit
-from ..archive.journal import Journal, require_same_stream
+from ..archive.journal import Journal
+from ..archive.reading import require_same_stream
 from ..archive.work import Gap, Work
 from ..config.config import Config
-from ..model import Model
+from ..serving import Lineup, Serving
 from .outputs import outputs, refuse_conflicts
 from .position import Inputs, last_commit, next_offsets
 from .totals import Totals
+from .understudy import Understudy
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +39,7 @@ class Setup:
     config: Config
     cluster: Cluster
     archive_uri: str
-    model: Model
+    lineup: Lineup
     totals: Totals
 
 
@@ -52,6 +54,7 @@ class Shard:
             setup.cluster, config.stream.name, self._topics.checkpoints, number
         )
         self._work = Work()
+        self._champion, self._challenger = Understudy(alerts=True), Understudy(alerts=False)
 
     async def fence(self) -> None:
         """Shut out the last owner. Only then can the topics' ends be compared with its offsets."""
@@ -64,7 +67,12 @@ class Shard:
             await self._commit()  # so that a crash cannot move where the stream began
         return self.intake.progress.offsets
 
+    def settled(self, poll: Poll) -> bool:
+        busy = self._journal.in_arrears or self._champion.busy or self._challenger.busy
+        return not busy and self.intake.settled(poll)
+
     async def process(self, poll: Poll) -> None:
+        await self._follow_lineup()
         await to_thread(self._score, poll)
         work, waited_s = self._work, time.monotonic() - self._committed_s
         if work.outcomes or waited_s >= (
@@ -78,6 +86,23 @@ class Shard:
 
     async def close(self) -> None:
         await self._transactor.close()
+
+    async def _follow_lineup(self) -> None:
+        """Every closed window has been committed by now, so no window can meet two models."""
+        journal, engine, lineup = self._journal, self._journal.engine, self._setup.lineup
+        journal.serve(self._champion.choose(journal.champion, lineup.champion, engine.recent))
+        if journal.champion and journal.switched:
+            await self._commit()
+            log.info("Switched shard %d to model %s", engine.shard, journal.champion.model.version)
+        if journal.in_arrears:
+            async with self._unless_superseded():
+                self._work.arrears = await to_thread(journal.score_arrears)
+            await self._commit()
+
+        shadow = self._challenger.choose(engine.shadow, lineup.challenger, engine.recent)
+        if shadow and shadow is not engine.shadow:
+            log.info("Model %s scores shard %d in shadow", shadow.model.version, engine.shard)
+        engine.shadow = shadow
 
     async def _commit(self) -> None:
         """Make all that was processed count, exactly once.
@@ -112,7 +137,7 @@ class Shard:
 
     def _restore(self, inputs: Inputs, partitions: dict[str, list[int]]) -> bool:
         """Load the memory of the last commit. Return whether the checkpoint must be renewed."""
-        config, archive, model = self._config, self._archive, self._setup.model
+        config, archive, model = self._config, self._archive, self._setup.lineup.champion
         place = f"The checkpoint in {self._topics.checkpoints}"
         checkpoint = Commit.decode(self._checkpoint, place) if self._checkpoint else None
         commit = last_commit(checkpoint, archive, trust_archive=inputs.start is not None)
@@ -123,15 +148,19 @@ class Shard:
 
         progress = replace(commit.progress, offsets=offsets) if commit else Progress(offsets)
         self.intake = Intake(config.intake, progress)
-        self._journal = Journal(archive, config, model, inputs.ids)
+        self._journal = Journal(archive, config, model and Serving(model), inputs.ids)
         if commit:
             self._journal.resume(commit, self.intake.windower)
         self._committed, self._committed_s = offsets, time.monotonic()
-        log.info(
-            "Scoring shard %d of %s with model %s, from %s",
-            *(archive.shard, self._topics.edges, model.version),
-            f"commit {commit.sequence}" if commit else "the start",
-        )
+        if challenger := self._setup.lineup.challenger:
+            engine = self._journal.engine
+            engine.shadow = Serving(challenger, alerts=False).warm(engine.recent)
+        what = f"shard {archive.shard} of {self._topics.edges}"
+        since = f"commit {commit.sequence}" if commit else "the start"
+        if model:
+            log.info("Scoring %s with model %s, from %s", what, model.version, since)
+        else:
+            log.warning("Collecting %s from %s, to be scored once there is a champion", what, since)
         if commit is None or commit != checkpoint:
             return True
         return (offsets, inputs.ids) != (commit.progress.offsets, commit.topic_ids)

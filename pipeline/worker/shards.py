@@ -49,7 +49,7 @@ class Shards:
         for shard in self._shards.values():
             await shard.process(own := poll.after(shard.intake.progress.offsets))
             paused += [(self._topics.edges, partition) for partition in shard.intake.leading()]
-            settled &= shard.intake.settled(own)
+            settled &= shard.settled(own)
             if shard.intake.stalled(own) and not self._warned_of_hold:
                 self._warned_of_hold = True
                 log.warning(

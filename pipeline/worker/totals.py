@@ -13,6 +13,7 @@ class Totals:
     """What this worker has committed, and how many edges were `waiting` in open windows."""
 
     windows: int = 0
+    collected: int = 0  # windows that closed while there was no model to score them
     scores: int = 0
     alerts: int = 0
     late: int = 0
@@ -32,6 +33,11 @@ class Totals:
                 "Committed up to window %d of shard %d: %s scores and %s alerts so far",
                 *(summaries[-1].window, summaries[-1].shard),
                 *(f"{self.scores:,}", f"{self.alerts:,}"),
+            )
+        if collected := work.collected:
+            self.collected += len(collected)
+            log.info(
+                "Collected up to window %d of shard %d", collected[-1].window, collected[-1].shard
             )
         if rejected:
             log.warning(

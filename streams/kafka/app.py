@@ -6,7 +6,6 @@ clock, and its acknowledgements run ahead of open windows, so neither is used.
 
 import asyncio
 import logging
-import tempfile
 from collections.abc import AsyncIterable, Collection
 from typing import Any, Protocol
 
@@ -45,29 +44,28 @@ class Processor(Protocol):
 
 async def run(membership: Membership, processor: Processor, stop: asyncio.Event) -> None:
     """Feed `processor` until `stop` is set or it fails. It is flushed if it may commit."""
-    with tempfile.TemporaryDirectory(prefix="deftstream-faust-") as unused:
-        app = _App(membership, unused)
-        feed = _Feed(app, processor, stop)
-        channel = app.topic(*membership.topics, schema=_AsFetched(), acks=False)
-        app.agent(channel, name="score", supervisor_strategy=mode.CrashingSupervisor)(feed.agent)
-        assigned: Any = app.on_partitions_assigned
-        assigned.connect(feed.on_assigned)
+    app = _App(membership)
+    feed = _Feed(app, processor, stop)
+    channel = app.topic(*membership.topics, schema=_AsFetched(), acks=False)
+    app.agent(channel, name="score", supervisor_strategy=mode.CrashingSupervisor)(feed.agent)
+    assigned: Any = app.on_partitions_assigned
+    assigned.connect(feed.on_assigned)
 
-        starting = asyncio.create_task(app.start())
-        running = asyncio.create_task(_run_until_crash(app, starting))
-        stopping = asyncio.create_task(stop.wait())
-        try:
-            await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
-            if running.done():
-                running.result()
-            await feed.finish()
-        finally:
-            stopping.cancel()
-            # Stopped while it starts, Faust would leave its consumer's thread behind.
-            stop.set()
-            await asyncio.wait([starting], timeout=_START_S)
-            await app.stop()
-            running.cancel()
+    starting = asyncio.create_task(app.start())
+    running = asyncio.create_task(_run_until_crash(app, starting))
+    stopping = asyncio.create_task(stop.wait())
+    try:
+        await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
+        if running.done():
+            running.result()
+        await feed.finish()
+    finally:
+        stopping.cancel()
+        # Stopped while it starts, Faust would leave its consumer's thread behind.
+        stop.set()
+        await asyncio.wait([starting], timeout=_START_S)
+        await app.stop()
+        running.cancel()
 
 
 async def _run_until_crash(app: faust.App, starting: asyncio.Task[None]) -> None:
@@ -154,12 +152,11 @@ class _App(faust.App):
     class BootStrategy(faust.App.BootStrategy):
         enable_kafka_producer = False  # its sends bypass our transaction
 
-    def __init__(self, membership: Membership, datadir: str) -> None:
+    def __init__(self, membership: Membership) -> None:
         self.membership = membership
         super().__init__(
             membership.group,
             broker=[f"kafka://{server}" for server in membership.cluster.servers],
-            datadir=datadir,
             loop=asyncio.get_running_loop(),
             web_enabled=False,
             topic_allow_declare=False,
@@ -168,6 +165,9 @@ class _App(faust.App):
             stream_recovery_delay=0,
             stream_wait_empty=False,
         )
+
+    def _create_directories(self) -> None:
+        """They are for Faust's tables."""
 
     def _new_transport(self) -> driver.Transport:
         transport = driver.Transport(self.conf.broker_consumer, self)

@@ -74,7 +74,7 @@ class Cluster:
 
     def create_topics(self, topics: Topics, partitions: int, spare: Collection[str] = ()) -> None:
         """Create the topics that are missing, but for the user's own, which are in `spare`."""
-        counts = {topics.windows: 1, topics.checkpoints: 1}
+        counts = {topics.windows: 1, topics.retrain: 1, topics.checkpoints: 1}
         with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
             existing = _count_partitions(admin, astuple(topics))
             missing = {

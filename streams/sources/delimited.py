@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from ..decoding import MAX_MAGNITUDE
 from ..errors import SourceError
+from ..limits import MAX_MAGNITUDE
 from .files import read_bytes
 
 _PREAMBLE = re.compile(rb"(?:[ \t]*(?:[#%].*)?\n)*")

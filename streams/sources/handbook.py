@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .. import columns
-from ..decoding import MAX_MAGNITUDE
 from ..errors import SourceError
+from ..limits import MAX_MAGNITUDE
 from ..times import DAY
 from .files import locate
 from .recording import Recording, edge_labels, numbered_edges

@@ -2,6 +2,7 @@ import pytest
 
 from deftstream.pipeline.home import Home
 from deftstream.pipeline.registry import Registry
+from tests import support
 from tests.chaos.trial import Trial
 
 
@@ -16,8 +17,7 @@ def home(recording, tmp_path_factory):
 def register(home, model):
     def register(config):
         registry = Registry(home, config)
-        with registry.run("chaos", {}) as run:
-            registry.promote(registry.register(run, model, {}))
+        registry.promote(support.register(registry, model))
         return registry.champion()
 
     return register

@@ -23,7 +23,7 @@ from deftstream.streams.sources.recording import edge_labels
 from tests.chaos.trial import Stream
 from tests.chaos.workers import Worker, wait_for
 from tests.rig import ORIGIN
-from tests.support import config_for, edge, fit
+from tests.support import config_for, edge, fit, register
 
 FORGETFUL = {"history": {"label_horizon": "10d", "evict_after": "20d"}}
 
@@ -65,8 +65,7 @@ def test_ten_million_edges(home, cluster, recording, tmp_path, seed, request):
     stream = Stream(home, cluster, tmp_path, FORGETFUL | {"storage": {"retention": "30d"}})
     config, registry = stream.config, Registry(home, stream.config)
     model = fit(recording, config_for(recording, **FORGETFUL))
-    with registry.run("endurance", {}) as run:
-        registry.promote(registry.register(run, model, {}))
+    registry.promote(register(registry, model))
 
     async def send(day):
         """Every day brings 5,000 new accounts, and as many fall idle for good."""

@@ -10,6 +10,7 @@ from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.archive.verify import Verifier
 from deftstream.pipeline.config.reading import merge
 from deftstream.pipeline.schemas import ARCHIVED
+from deftstream.pipeline.serving import Lineup
 from deftstream.pipeline.worker.run import run_worker
 from tests import plain_client
 from tests.chaos.script import PARTITIONS, Feeder, Script
@@ -78,7 +79,7 @@ class Trial(Stream):
 
         twin = self._twin
         Feeder(self.script, self.cluster.bootstrap, twin.topics).feed()
-        arguments = twin.config, self.cluster, twin.archive_uri, self.model, asyncio.Event()
+        arguments = twin.config, self.cluster, twin.archive_uri, Lineup(self.model), asyncio.Event()
         asyncio.run(run_worker(*arguments, until_idle=True))
         seen = self.everything()
         for place, expected in twin.everything().items():

@@ -1,8 +1,9 @@
-"""`deftstream worker` in processes of its own, forked from one that has done the slow imports."""
+"""`deftstream worker` and `trainer` in processes of their own, forked after the slow imports."""
 
 import inspect
 import multiprocessing
 import os
+import re
 import resource
 import signal
 import sys
@@ -15,6 +16,7 @@ _FORKS.set_forkserver_preload(
     [
         "deftstream.pipeline.cli",
         "deftstream.pipeline.registry",
+        "deftstream.pipeline.retraining.service",
         "deftstream.pipeline.worker.run",
         "mlflow.store.model_registry.sqlalchemy_store",
         "mlflow.store.tracking.sqlalchemy_store",
@@ -37,12 +39,12 @@ class Worker:
     No file that it writes can grow past `file_limit` bytes, as on a disk that is full.
     """
 
-    def __init__(self, home, environment, *arguments, trap=None, file_limit=None):
+    def __init__(self, home, environment, *arguments, command="worker", trap=None, file_limit=None):
         self.log, self._step = "", _FORKS.RawArray("c", 16)
         self._begun = _FORKS.RawArray("c", 128)
         self._step.value = b"starting"
         reading, writing = _FORKS.Pipe(duplex=False)
-        command = ["deftstream", "worker", "--home", str(home), *arguments]
+        command = ["deftstream", command, "--home", str(home), *arguments]
         self._process = _FORKS.Process(
             target=_work,
             args=(command, environment, writing, self._step, self._begun, trap, file_limit),
@@ -140,6 +142,8 @@ def _work(command, environment, output, step, begun, trap, file_limit):
 
     for descriptor in (1, 2):
         os.dup2(output.fileno(), descriptor)
+    for name in [name for name in os.environ if re.match("DEFTSTREAM_.*__", name)]:
+        del os.environ[name]  # of whichever test started the first worker
     os.environ.update(environment)
     sys.argv = command
     main()

@@ -109,12 +109,9 @@ def test_gap_is_reported_once_and_kept(rig, recording):
     assert query(rig.archive, "SELECT detail FROM gaps").to_pylist() == [{"detail": gap}]
 
 
-def test_backfill_that_was_cut_short_is_run_again_and_another_may_follow(
-    rig, recording, monkeypatch
-):
-    monkeypatch.setattr(backfilling, "_COMMIT_EVERY_WINDOWS", 3)
+def test_backfill_that_was_cut_short_is_run_again_and_another_may_follow(rig, recording):
     export = between(recording, 0, 8.5)
-    next(backfilling.Backfill(rig.archive, rig.config, rig.model).run(export))
+    next(backfilling.Backfill(rig.archive, rig.config, rig.model, windows_at_once=3).run(export))
     with pytest.raises(StorageError, match="unfinished backfill"):
         rig.work()
     assert load(rig, export).skipped > 900

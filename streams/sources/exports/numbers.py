@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ...decoding import MAX_MAGNITUDE
+from ...limits import MAX_MAGNITUDE
 from .layout import DecimalMark
 from .sheet import Cells, Sheet, matches, normalised
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64
 
 from ... import columns
-from ...decoding import MAX_MAGNITUDE
+from ...layout import scale
+from ...limits import MAX_MAGNITUDE
 from .dates import Times
 from .layout import Layout
 from .numbers import Numbers
@@ -103,7 +104,7 @@ class Edges:
             "time": self._time(cells["time"], cells.get("time_of_day")),
         }
         if self._amounts:
-            amounts = _scaled(self._amounts.read(cells["amount"]), file.amount_scale)
+            amounts = scale(self._amounts.read(cells["amount"]), file.amount_scale)
             cells["amount"].require(
                 ~(np.abs(amounts) > MAX_MAGNITUDE), "is too large for edges.file.amount_scale."
             )
@@ -132,12 +133,6 @@ class Edges:
         self._hashes["time"].update(columns.array(edges, "time").astype("<i8").tobytes())
         amounts = np.nan_to_num(columns.array(edges, "amount"), nan=np.inf)
         self._hashes["amount"].update(amounts.astype("<f8").tobytes())
-
-
-def _scaled(amounts: NDArray[np.float64], scale: float) -> NDArray[np.float64]:
-    """0.01 is not exactly a hundredth, so 57 cents are 0.57 only if divided by 100."""
-    divisor = round(1 / scale)
-    return amounts / float(divisor) if divisor and 1 / divisor == scale else amounts * scale
 
 
 def _nullable(numbers: NDArray[Any]) -> pa.Array:

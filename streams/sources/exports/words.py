@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...decoding import MAX_ID_LENGTH
 from ...errors import SourceError
+from ...limits import MAX_ID_LENGTH
 from .sheet import Cells, matches, normalised
 
 _ILLICIT = r"\+?1(?:[.,]0*)?|t|true|y|yes|ja|oui|s[ií]|wahr|vrai|fraud(?:ulent)?|illicit|chargeback"

@@ -4,6 +4,7 @@ import pyarrow.compute as pc
 
 from deftstream.pipeline.archive.journal import Journal
 from deftstream.pipeline.archive.work import Work
+from deftstream.pipeline.serving import Serving
 from deftstream.streams.windows.intake import Progress
 from deftstream.streams.windows.windower import Windower
 
@@ -11,7 +12,7 @@ from deftstream.streams.windows.windower import Windower
 def step(archive, config, model, recording, start, stop):
     """As a new process: resume, take in the records of a span of time, and stage a commit."""
     last = archive.last()
-    writer, windower = Journal(archive, config, model), Windower(config.spec)
+    writer, windower = Journal(archive, config, model and Serving(model)), Windower(config.spec)
     if last:
         windower.close(last.progress.first_open)
         writer.resume(last, windower)

@@ -54,9 +54,7 @@ def test_another_model_under_the_same_version_starts_from_its_own_state(
 ):
     wider = fit(recording, config_for(recording, model={"hidden": 24}, train={"epochs": 1}))
     for n, each in enumerate((model, wider)):
-        (folder := tmp_path / f"model-{n}").mkdir()
-        each.save(folder)
-        loaded = Model.load(folder, "1", "cpu")
+        loaded = Model.load(each.files(), "1", config)
         archive.publish(
             step(archive, config, loaded, recording, *map(config.spec.start, (n, n + 1)))
         )

@@ -20,21 +20,27 @@ def test_demo_on_bitcoin_otc(dataset, kafka_jars, cli):
     unseen = report["unseen"]
     assert (unseen["first_window"], unseen["scores"], unseen["illicit"]) == (80, 6_384, 1_047)
     assert unseen["pr_auc"] >= 0.70
+    retraining = report["retraining"]
+    assert (retraining["outcome"], retraining["version"]) == ("promoted", "2")
     assert Home(cli.home).broker.bootstrap is None
 
     try:
         streamed = plain_client.values(cli.json("up")["bootstrap"], "deftstream.scores")
     finally:
         cli.json("down")
+    assert sorted(int(each["id"]) for each in streamed) == list(range(1, 35_593))
+    assert all((s["model"] == "2") == (s["window"] >= retraining["first_window"]) for s in streamed)
+    assert cli.json("verify")["scores"] == 35_592
+
+    cli.json("models", "rollback")
     cli.json("score", "bitcoin-otc", "--out", "offline.csv")
     offline = {
         row["id"]: row["score"]
         for row in cli.json("query", "SELECT id::TEXT AS id, score FROM 'offline.csv'")
     }
-    assert sorted(int(each["id"]) for each in streamed) == list(range(1, 35_593))
+    assert max(abs(s["score"] - offline[s["id"]]) for s in streamed if s["model"] == "1") <= 1e-5
     with claim(Home(cli.home)):  # looking at the results does not stand in a second demo's way
         assert not (cli.home / "archive").exists()
-    assert max(abs(each["score"] - offline[each["id"]]) for each in streamed) <= 1e-5
 
 
 def test_demo_falls_back_says_why_runs_again_and_spares_later_work(cli, tmp_path):

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deftstream.pipeline import offline
-from deftstream.pipeline.history.history import History
+from deftstream.pipeline.engine import Engine
 from deftstream.pipeline.serving import Serving
 from deftstream.streams import columns
 from deftstream.streams.sources.recording import Recording
@@ -18,12 +18,12 @@ def test_each_part_is_scored_as_a_window_of_its_own_from_the_same_past(recording
     *earlier, window = [each for each in recording.windows(config.spec) if each.index <= 5]
 
     def score(edges, max_edges):
-        history, serving = History(config.rules), Serving(config.featuriser, model, 1_000)
+        engine = Engine(config.featuriser, 1_000, serving=Serving(model))
         for each in earlier:
-            serving.score(history.advance(each), None)
-        serving.max_edges = max_edges
-        seen = history.advance(Window(5, edges, window.nodes, window.labels))
-        return serving.score(seen, 4)["score"].to_numpy(), serving.state
+            engine.step(each)
+        engine.max_edges = max_edges
+        scores = engine.step(Window(5, edges, window.nodes, window.labels)).scores
+        return scores["score"].to_numpy(), engine.serving.state
 
     scores, state = score(window.edges, 120)
     alone = [score(window.edges[start : start + 100], 1_000) for start in (0, 100, 200)]

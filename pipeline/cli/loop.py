@@ -1,0 +1,170 @@
+"""`quality`, `retrain`, `trainer` and `backtest`."""
+
+import signal
+import threading
+import time
+import uuid
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .options import (
+    DEFAULT_HOME,
+    HomeOption,
+    JsonOption,
+    ScorerOption,
+    Source,
+    SplitOption,
+    open_initialised,
+    open_with_source,
+    require_two_classes,
+)
+from .terminal import log, show, table
+
+if TYPE_CHECKING:
+    from ..archive.logbook import JobRecord, Logbook
+    from ..monitoring.quality import Quality
+
+_REMIND_EVERY_S = 30
+
+
+def quality(
+    last: Annotated[int, typer.Option(metavar="N", min=1, help="How many mature windows.")] = 30,
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Live quality by window and by model version, from the labels as they stand."""
+    place, config = open_initialised(home)
+
+    from ..archive.archive import Archive
+    from ..monitoring.quality import measure
+
+    def row(each: "Quality") -> list[object]:
+        figures = (each.pr_auc, each.precision, each.recall)
+        return [
+            "all" if each.window is None else each.window,
+            each.model + " (shadow)" * each.shadow,
+            *(f"{count:,}" for count in (each.labelled, each.illicit)),
+            *(None if figure is None else f"{figure:.3f}" for figure in figures),
+        ]
+
+    report = measure(Archive(place.archive_uri(config), config.axis), config, last)
+    header = ["window", "model", "labelled", "illicit", "PR-AUC", "precision", "recall"]
+    text = "No window that its model had not been fitted on is mature yet."
+    if report.windows:
+        text = table(header, [row(each) for each in report.windows + report.models])
+    show(report, as_json, text)
+
+
+def retrain(
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="For the job's record.")] = "",
+    wait: Annotated[bool, typer.Option("--wait", help="Until the trainer has done it.")] = False,
+    here: Annotated[
+        bool, typer.Option("--here", help="Run the job in this process, with no broker.")
+    ] = False,
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Ask the trainer for a retraining job. If one that is waited for fails, exit with 1."""
+    from ...streams.kafka.requests import send_request
+    from ...streams.records import RetrainRequest
+    from ..archive.logbook import Logbook, Trigger
+    from ..archive.store import Store
+
+    place, config = open_initialised(home)
+    if here:
+        from ..registry import Registry
+        from ..retraining.trainer import Trainer
+
+        job = Trainer(place, config, Registry(place, config)).retrain([Trigger("request", reason)])
+    else:
+        cluster, topics, id = place.cluster(config), config.topic_names, uuid.uuid4().hex
+        cluster.create_topics(topics, config.kafka.partitions, config.users_topics)
+        logbook = Logbook(Store(place.archive_uri(config)))
+        seen = {each.id for each in logbook.jobs()} if wait else set()
+        send_request(cluster, topics.retrain, RetrainRequest(reason[:1_000] or None, id))
+        if not wait:
+            show({"request": id}, as_json, "Asked for a job. `deftstream trainer` runs it.")
+            return
+        job = _await_job(logbook, id, seen)
+    show(job, as_json, str(job))
+    raise typer.Exit(1 if job.outcome == "failed" else 0)
+
+
+def trainer(
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="Exit once no job is due.")
+    ] = False,
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Watch for drift, and run retraining jobs, one at a time."""
+    place, config = open_initialised(home)
+    cluster = place.cluster(config)
+
+    from ..retraining.service import serve
+
+    jobs: list[JobRecord] = []
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        serve(place, config, cluster, threading.Event(), jobs.append, until_idle=until_idle)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    show({"jobs": jobs}, as_json, "\n".join(map(str, jobs)) or "No job was due.")
+
+
+def backtest(
+    source: Source,
+    split: SplitOption = None,
+    scorer: ScorerOption = None,
+    seeds: Annotated[int, typer.Option(metavar="N", min=1, help="How many seeds.")] = 1,
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Run alarms, retraining and the gate over a source, beside a model left frozen."""
+    overrides = {"train": {"split": split, "scorer": scorer}}
+    place, recording, config = open_with_source(home, source, overrides)
+    require_two_classes(recording)
+
+    from ..registry import Registry
+    from ..retraining.backtest import backtest as run
+
+    result = run(recording, config, Registry(place, config), seeds)
+    periods = {"all unseen windows": result.unseen, "the last quarter": result.last_quarter}
+    figures = [[name, f"{it.frozen:.3f}", f"{it.retrained:.3f}"] for name, it in periods.items()]
+    events = [
+        [
+            each.seed,
+            " ".join(str(alarm.window) for alarm in each.alarms),
+            len(each.jobs),
+            " ".join(str(job.window) for job in each.jobs if job.outcome == "promoted"),
+        ]
+        for each in result.seeds
+    ]
+    verdict = "It has lost little or none of that by the last quarter."
+    if result.won_back is not None:
+        verdict = f"Of its loss by the last quarter, retraining wins back {result.won_back:.0%}."
+    text = f"""\
+{result.source}, first model from the split {result.split}. Seeds averaged: {seeds}.
+
+{table(["PR-AUC over", "frozen", "retrained"], figures)}
+
+In validation the frozen model had {result.validation:.3f}. {verdict}
+
+{table(["seed", "alarms at", "jobs", "promotions at"], events)}
+
+Plot: {result.plot}"""
+    show(result, as_json, text)
+
+
+def _await_job(logbook: "Logbook", request: str, seen: set[str]) -> "JobRecord":
+    remind_s = 0.0
+    while True:
+        for job in logbook.jobs(but=seen):
+            if any(trigger.id == request for trigger in job.triggers):
+                return job
+            seen.add(job.id)
+        if time.monotonic() >= remind_s:
+            remind_s = time.monotonic() + _REMIND_EVERY_S
+            log.info("Waiting for `deftstream trainer` to finish the job")
+        time.sleep(0.5)

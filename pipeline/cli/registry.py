@@ -1,0 +1,96 @@
+"""`models`."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
+from .terminal import show, table
+
+if TYPE_CHECKING:
+    from ..registry import Registry
+
+models = typer.Typer(help="The registered models.", no_args_is_help=True)
+
+VersionArgument = Annotated[str, typer.Argument(metavar="VERSION")]
+
+
+@models.command("list")
+def list_models(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
+    """List the versions."""
+    versions = _open(home).versions()
+    tags = ("scorer", "source", "split", "validation_pr_auc", "gate", "shadow")
+    rows = [
+        [
+            each.version,
+            "champion" if each.champion else "challenger" * each.challenger,
+            each.created,
+            *map(each.tags.get, tags),
+        ]
+        for each in versions
+    ]
+    show(versions, as_json, table(["version", "alias", "created", *tags], rows))
+
+
+@models.command()
+def promote(
+    version: VersionArgument, home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False
+) -> None:
+    """Make a version the champion, whatever the gate said. Running workers take it up."""
+    _open(home).promote(version)
+    show({"champion": version}, as_json, f"Model version {version} is the champion.")
+
+
+@models.command()
+def rollback(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
+    """Go back to the champion before this one."""
+    old, new = _open(home).roll_back()
+    text = f"Model version {new} is the champion again, in place of {old}."
+    show({"champion": new, "replaced": old}, as_json, text)
+
+
+@models.command()
+def shadow(
+    version: Annotated[str, typer.Argument(metavar="VERSION|none")],
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a version the challenger: its scores are archived, and never alert."""
+    _open(home).challenge(chosen := None if version == "none" else version)
+    text = f"Model version {chosen} is the challenger." if chosen else "There is no challenger."
+    show({"challenger": chosen}, as_json, text)
+
+
+@models.command()
+def gate(
+    version: VersionArgument, home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False
+) -> None:
+    """Judge a version against the champion, and record the verdict. If refused, exit with 1."""
+    place, config = open_initialised(home)
+
+    from ..archive.archive import Archive
+    from ..registry import Registry
+    from ..retraining.evidence import Evidence
+    from ..retraining.gate import compare
+
+    registry = Registry(place, config)
+    candidate, champion = registry.load(version), registry.serving()
+    archive = Archive(place.archive_uri(config), config.axis)
+    with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+        evidence = Evidence(archive, config, Path(folder))
+        rival = champion if champion and champion.version != version else None
+        verdict, _ = compare(evidence, candidate, rival, config.gate)
+    registry.tag(version, verdict.tags("gate"))
+    word = "passes" if verdict.passed else "is refused by"
+    show(verdict, as_json, f"Version {version} {word} the gate. {verdict}")
+    raise typer.Exit(0 if verdict.passed else 1)
+
+
+def _open(home: Path) -> "Registry":
+    place, config = open_initialised(home)
+
+    from ..registry import Registry
+
+    return Registry(place, config)

@@ -1,0 +1,1 @@
+"""How well the stream is being scored, and whether that is changing."""

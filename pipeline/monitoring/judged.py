@@ -1,0 +1,91 @@
+"""Archived scores beside their labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ...models.snapshot import UNLABELLED
+from ...streams import columns
+from ...streams.windows.spec import NEVER
+from ...streams.windows.windower import split_by_window
+from ..archive.archive import Archive
+from ..archive.commit import Commit
+from ..archive.reading import last_with_labels, require_same_stream
+from ..config.config import Config
+from ..history.keys import Keys, hash_ids
+from ..training.maturity import Maturity
+from ..training.truth import Truth
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    """One model's scores for a window that it was not fitted on."""
+
+    shard: int
+    window: int
+    model: str
+    keys: Keys
+    scores: NDArray[np.float64]
+    threshold: float
+
+
+@dataclass(frozen=True, slots=True)
+class Judged:
+    """The labelled rows of one or more windows."""
+
+    labels: NDArray[np.int8]
+    scores: NDArray[np.float64]
+    alerts: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, labels: NDArray[np.int8], scores: NDArray[Any], threshold: float) -> "Judged":
+        known = labels != UNLABELLED
+        return cls(labels[known], scores[known], scores[known] >= threshold)
+
+    @classmethod
+    def pool(cls, parts: Sequence["Judged"]) -> "Judged":
+        names = ("labels", "scores", "alerts")
+        return cls(*(np.concatenate([getattr(each, name) for each in parts]) for name in names))
+
+    @property
+    def illicit(self) -> int:
+        return int(self.labels.sum())
+
+    @property
+    def licit(self) -> int:
+        return len(self.labels) - self.illicit
+
+
+def scored_windows(archive: Archive, commit: Commit, table: str = "scores") -> Iterator[Scored]:
+    for window, rows in split_by_window(archive.rows(commit, table).filter(~pc.field("in_sample"))):
+        model, threshold = (rows[name][0].as_py() for name in ("model", "threshold"))
+        keys, scores = hash_ids(rows["id"]), columns.array(rows, "score")
+        yield Scored(archive.shard, window, model, keys, scores, threshold)
+
+
+@dataclass(frozen=True, slots=True)
+class Latest:
+    """A shard's latest mature `windows`, and the `truth` about them, as of its `last` commit."""
+
+    last: Commit
+    windows: range
+    truth: Truth
+
+    @classmethod
+    def of(cls, archive: Archive, config: Config, count: int) -> "Latest | None":
+        last, waiting = last_with_labels(archive)
+        if last is None or last.last_scored is None:
+            return None
+        require_same_stream(last, config)
+        maturity, now = Maturity.of(config), last.progress.first_open
+        end = min(now - maturity.windows, last.last_scored + 1)
+        # An edge's label may wait for it, within the horizon; a node's holds however old it is.
+        since = end - count - config.rules.label_horizon if config.task == "edge" else NEVER
+        delivered = (archive.rows(commit, "labels") for commit in archive.commits_from(last, since))
+        labels = chain(delivered, [waiting.filter(pc.field("window") <= now)])
+        return cls(last, range(end - count, end), Truth(config.task, labels, maturity, now))

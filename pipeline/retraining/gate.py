@@ -1,0 +1,132 @@
+"""Whether a candidate is to replace the champion."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ...models.metrics import pr_auc, resampled_pr_auc
+from ..archive.archive import Archive
+from ..config.config import Config
+from ..config.loop import Gate
+from ..model import Model
+from ..monitoring.judged import Judged
+from ..monitoring.quality import judge_latest
+from .evidence import Evidence, Tally
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """`confidence` is the share of resamplings in which it beat the champion and the `floor`.
+
+    It has `learnt` something if it was above the floor in its own validation.
+    """
+
+    passed: bool
+    windows: str
+    illicit: int
+    licit: int
+    pr_auc: float
+    champion: str | None
+    champion_pr_auc: float | None
+    base_rate: float
+    floor: float
+    confidence: float
+    learnt: bool
+
+    def tags(self, stage: str) -> dict[str, Any]:
+        figures = {
+            f"{stage}.{k}": v for k, v in asdict(self).items() if k != "passed" and v is not None
+        }
+        rounded = {k: f"{v:.4f}" if isinstance(v, float) else v for k, v in figures.items()}
+        return rounded | {stage: "passed" if self.passed else "refused"}
+
+    def __str__(self) -> str:
+        rival = (
+            f"{self.champion_pr_auc:.3f} for version {self.champion} and " if self.champion else ""
+        )
+        return (
+            f"PR-AUC {self.pr_auc:.3f} on windows {self.windows} ({self.illicit:,} illicit), "
+            f"against {rival}a floor of {self.floor:.3f}. It leads in "
+            f"{self.confidence:.0%} of resamplings."
+        ) + ("" if self.learnt else " In its own validation it was little better than guessing.")
+
+
+def decide(
+    candidate: Judged,
+    validation: Mapping[str, float],
+    champion: tuple[str, Judged] | None,
+    windows: range,
+    settings: Gate,
+) -> Verdict:
+    """A champion that has stopped working is no bar to clear, so there is a `floor` too.
+
+    It is well above guessing, and holds in `validation` as well: fraud is so unlike the rest that
+    a model which has learnt nothing may still rank it high by accident.
+    """
+
+    def floor(base_rate: Any) -> Any:
+        return settings.min_lift * base_rate / (1 + (settings.min_lift - 1) * base_rate)
+
+    labels, (version, rival) = candidate.labels, champion or (None, None)
+    guess = np.zeros(len(labels))  # all tied, which scores the base rate
+    ours, base_rates, *theirs = resampled_pr_auc(
+        labels, candidate.scores, guess, *([rival.scores] if rival else [])
+    )
+    confidence = float(np.mean(ours > np.max([floor(base_rates), *theirs], axis=0)))
+    learnt = validation["pr_auc"] > floor(validation["base_rate"])
+    return Verdict(
+        passed=learnt and confidence >= settings.confidence,
+        windows=f"{windows.start}:{windows.stop}",
+        illicit=candidate.illicit,
+        licit=candidate.licit,
+        pr_auc=pr_auc(labels, candidate.scores),
+        champion=version,
+        champion_pr_auc=pr_auc(labels, rival.scores) if rival else None,
+        base_rate=float(labels.mean()),
+        floor=floor(float(labels.mean())),
+        confidence=confidence,
+        learnt=learnt,
+    )
+
+
+def compare(
+    evidence: Evidence, candidate: Model, champion: Model | None, settings: Gate
+) -> tuple[Verdict, dict[str, Judged]]:
+    """Score the latest windows with both. Return what each made of them, too."""
+    windows = evidence.unseen_by(filter(None, (candidate, champion)))
+    rows = {"candidate": evidence.judge(candidate, windows)}
+    if champion:
+        rows["champion"] = evidence.judge(champion, windows)
+    rival = (champion.version, rows["champion"]) if champion else None
+    return decide(
+        rows["candidate"], candidate.detector.point.validation, rival, windows, settings
+    ), rows
+
+
+def compare_in_shadow(
+    archive: Archive, config: Config, challenger: Model, champion: str
+) -> Verdict:
+    """Judge by the scores that the two gave side by side in the stream."""
+    judged = judge_latest(
+        archive, config, max(config.retrain.windows, config.retrain.shadow_windows)
+    )
+    ours, theirs, tally = judged[challenger.version, True], judged[champion, False], Tally()
+    # Shards take a model up at different windows, and only equal rows can be compared.
+    shared = [
+        window
+        for window in sorted(ours.keys() & theirs.keys())
+        if np.array_equal(Judged.pool(ours[window]).labels, Judged.pool(theirs[window]).labels)
+    ]
+    for window in shared:
+        tally.add(window, Judged.pool(ours[window]).labels)
+    windows = range(min(shared, default=0), max(shared, default=-1) + 1)
+    tally.latest(
+        windows, replace(config.gate, windows=config.retrain.shadow_windows or 1), "in shadow"
+    )
+    candidate, rival = (
+        Judged.pool([r for w in shared for r in each[w]]) for each in (ours, theirs)
+    )
+    validation = challenger.detector.point.validation
+    return decide(candidate, validation, (champion, rival), windows, config.gate)

@@ -1,0 +1,125 @@
+"""One retraining: from the archive to a registered version with its verdict, in an MLflow run."""
+
+import logging
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from ...models.detector import Detector
+from ...models.devices import choose_device
+from ...models.fit import Epoch
+from ...models.scorers.base import Job
+from ..archive.archive import Archive
+from ..archive.logbook import JobOutcome, Trigger
+from ..config.config import Config
+from ..model import Card, Model
+from ..registry import CHAMPION, Registry
+from ..tracking import Run
+from ..training.train import parameters, validation_figures
+from . import plots
+from .evidence import Evidence, TooFewLabels
+from .gate import compare
+
+log = logging.getLogger(__name__)
+
+# A version's tag while its trial as the challenger is the trainer's to end.
+ON_TRIAL = {"shadow": "pending"}
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    outcome: JobOutcome
+    detail: str
+    version: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Retraining:
+    archive: Archive
+    config: Config
+    registry: Registry
+
+    def run(self, triggers: list[Trigger], on_start: Callable[[str], None]) -> Result:
+        """`on_start` is given the run's id."""
+        config = self.config
+        about = {"source": "the archive", "scorer": config.train.scorer}
+        about["trigger"] = ", ".join(dict.fromkeys(each.kind for each in triggers))
+        settings = parameters(config, str(choose_device(config.runtime.device)))
+        settings |= {
+            f"{s}.{k}": v
+            for s in ("retrain", "gate")
+            for k, v in asdict(getattr(config, s)).items()
+        }
+        settings["reasons"] = " ".join(each.reason for each in triggers)[:5_000]
+        with (
+            self.registry.run("retrain", about | settings) as run,
+            tempfile.TemporaryDirectory(prefix="deftstream-") as folder,
+        ):
+            on_start(run.id)
+            try:
+                result = self._attempt(run, Evidence(self.archive, config, Path(folder)), about)
+            except TooFewLabels as error:
+                result = Result("skipped", str(error))
+            run.tag({"outcome": result.outcome, "detail": result.detail})
+        return result
+
+    def _attempt(self, run: Run, evidence: Evidence, about: dict[str, str]) -> Result:
+        config, registry, champion = self.config, self.registry, self.registry.serving()
+        gate = evidence.unseen_by([champion] if champion else [])
+        train, validation = evidence.before(gate)
+        used = {"train": train, "validation": validation, "gate": gate}
+        run.log_parameters(
+            {f"windows.{name}": f"{each.start}:{each.stop}" for name, each in used.items()}
+            | {"data_sha256": evidence.digest, "champion": champion and champion.version}
+        )
+        log.info("Training on windows %d to %d", train.start, train.stop - 1)
+
+        curves: dict[str, list[Epoch]] = {}
+        job = Job(
+            *(config.task, evidence.examples(train), evidence.examples(validation)),
+            *(config.model, config.train, config.trees, config.runtime.device),
+        )
+        fitted = {}
+        for name, parent in self._starts(champion).items():
+            start, on_epoch = parent and parent.detector.network, curves.setdefault(name, []).append
+            first = min(train.start, parent.card.windows[0]) if parent else train.start
+            card = Card(config.fingerprint, (first, validation.stop), config.featuriser.names())
+            fitted[name] = Model(Detector.fit(replace(job, start=start, on_epoch=on_epoch)), card)
+            run.log_series(f"{name}/loss", {each.number: each.loss for each in curves[name]})
+            run.log_series(f"{name}/validation", {e.number: e.validation for e in curves[name]})
+        best = max(fitted, key=lambda name: fitted[name].detector.point.validation["pr_auc"])
+
+        verdict, judged = compare(evidence, fitted[best], champion, config.gate)
+        figures = validation_figures(fitted[best])
+        gated = {f"gate_{k}": v for k, v in asdict(verdict).items() if isinstance(v, int | float)}
+        run.log_metrics(figures | gated | {"threshold": fitted[best].detector.threshold})
+        with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+            plots.draw_job(curves, judged, Path(folder))
+            run.log_folder(Path(folder), "plots")
+        tags = about | {"start": best, "split": f"{len(train)}/{len(validation)}"}
+        tags |= {name: f"{value:.4f}" for name, value in figures.items()} | verdict.tags("gate")
+        version = registry.register(run, fitted[best], {k: str(v) for k, v in tags.items()})
+
+        if not verdict.passed:
+            return Result("refused", str(verdict), version)
+        if champion and config.retrain.shadow_windows:
+            registry.tag(version, ON_TRIAL)
+            registry.challenge(version)
+            return Result("shadow", str(verdict), version)
+        return self.promote(version, champion and champion.version, str(verdict))
+
+    def promote(self, version: str, beaten: str | None, detail: str) -> Result:
+        if self.config.retrain.promote == "manual":
+            return Result("passed", detail, version)
+        if beaten and (champion := self.registry.aliases().get(CHAMPION)) != beaten:
+            return Result("passed", f"{detail} But version {champion} is champion now.", version)
+        self.registry.promote(version)
+        return Result("promoted", detail, version)
+
+    def _starts(self, champion: Model | None) -> dict[str, Model | None]:
+        config, network = self.config, champion and champion.detector.network
+        if not network or network.settings != config.model or config.train.scorer == "trees":
+            return {"scratch": None}
+        both = {"champion": champion, "scratch": None}
+        return {name: each for name, each in both.items() if config.retrain.start in (name, "best")}

@@ -1,0 +1,75 @@
+"""The trainer as a service: requests from Kafka, and patience with whatever is away."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import closing
+
+from filelock import FileLock, Timeout
+
+from ...streams.errors import ConfigError, Interrupted, RegistryError
+from ...streams.kafka.cluster import Cluster
+from ...streams.kafka.requests import Requests
+from ..archive.logbook import JobRecord, Trigger
+from ..config.config import Config
+from ..home import Home
+from ..registry import Registry
+from .trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+_PAUSE_S = 0.5
+_PAUSE_AFTER_TROUBLE_S = 5
+
+
+def serve(
+    home: Home,
+    config: Config,
+    cluster: Cluster,
+    stop: threading.Event,
+    on_job: Callable[[JobRecord], None],
+    *,
+    until_idle: bool = False,
+) -> None:
+    """`stop` is heeded between jobs. KeyboardInterrupt leaves a job for the next trainer."""
+    home.folder.mkdir(parents=True, exist_ok=True)
+    try:
+        alone = FileLock(home.folder / "trainer.lock").acquire(blocking=False)
+    except Timeout:
+        raise ConfigError(f"A trainer is running in {home.folder}, and one is enough.") from None
+    if config.labels.unlabelled == "licit" and not config.labels.maturity_ticks(config.axis):
+        log.warning("With no labels.mature_after, frauds yet to be reported will count as licit")
+    with alone:
+        cluster.create_topics(config.topic_names, config.kafka.partitions, config.users_topics)
+        trainer, trouble = Trainer(home, config, Registry(home, config)), False
+        with closing(
+            Requests(cluster, config.topic_names.retrain, trainer.agenda.offsets)
+        ) as inbox:
+            log.info("Watching the archive, and %s", config.topic_names.retrain)
+            try:
+                while not stop.is_set():
+                    try:
+                        jobs, trouble = _step(trainer, inbox), False
+                    except (RegistryError, Interrupted) as error:
+                        if until_idle:
+                            raise
+                        if not trouble:
+                            log.warning("%s Trying again, until it answers.", error)
+                        jobs, trouble = [], True
+                    for job in jobs:
+                        on_job(job)
+                    if not jobs and (
+                        until_idle or stop.wait(_PAUSE_AFTER_TROUBLE_S if trouble else _PAUSE_S)
+                    ):
+                        return
+            except KeyboardInterrupt:
+                trainer.abandon()
+
+
+def _step(trainer: Trainer, inbox: Requests) -> list[JobRecord]:
+    requests, offsets = inbox.take()
+    if offsets:
+        trainer.ask(
+            (Trigger("request", each.reason or "", each.id or "") for each in requests), offsets
+        )
+    return trainer.step()

@@ -1,0 +1,174 @@
+"""Watches the archive, and runs the jobs that fall due, one at a time."""
+
+import logging
+import uuid
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+
+from filelock import FileLock
+
+from ...models.errors import ModelError
+from ...streams.errors import ConfigError
+from ...streams.windows.spec import NEVER
+from ..archive.archive import Archive
+from ..archive.logbook import JobRecord, Logbook, Trigger
+from ..config.config import Config
+from ..home import Home
+from ..monitoring.monitor import Monitor
+from ..registry import CHALLENGER, CHAMPION, Registry
+from .agenda import Agenda, Attempt
+from .evidence import TooFewLabels
+from .gate import compare_in_shadow
+from .job import ON_TRIAL, Result, Retraining
+
+log = logging.getLogger(__name__)
+
+_AGENDA = "agenda.json"
+_MOST_DEATHS = 3  # a job that runs out of memory would otherwise kill every trainer in turn
+
+
+class Trainer:
+    """It can be killed at any moment: the next one takes up its agenda, and its job."""
+
+    def __init__(self, home: Home, config: Config, registry: Registry) -> None:
+        self._config, self._registry = config, registry
+        self._archive = Archive(home.archive_uri(config), config.axis)
+        self._logbook = Logbook(self._archive.store)
+        self._retraining = Retraining(self._archive, config, registry)
+        self._one_at_a_time = FileLock(home.folder / "job.lock")
+        self._monitors: dict[int, Monitor] = {}
+        self._expected: dict[str, float] = {}
+        self._trial_checked_at: int | None = None
+        self.agenda = self._logbook.read(_AGENDA, Agenda) or Agenda()
+        self._after_death = self.agenda.attempt is not None
+
+    def ask(self, requests: Iterable[Trigger], offsets: dict[int, int]) -> None:
+        for each in requests:
+            self.agenda.ask(each)
+        self.agenda.offsets |= offsets
+        self._save()
+
+    def step(self) -> list[JobRecord]:
+        """Catch up with the archive, and do what is due. After a RegistryError, call it again."""
+        agenda, aliases, done = self.agenda, self._registry.aliases(), []
+        self._learn_expectations(aliases.get(CHAMPION))
+        self._watch()
+        on_trial = self._is_on_trial(aliases)
+        if on_trial and agenda.now != self._trial_checked_at:
+            done += self._end_trial(aliases[CHALLENGER], aliases[CHAMPION])
+            self._trial_checked_at = agenda.now
+
+        due = agenda.due(self._config, has_champion=CHAMPION in aliases)
+        # A trial takes a while, and only a person may cut it short with a newer candidate.
+        if not agenda.attempt and any(not on_trial or each.kind == "request" for each in due):
+            agenda.begin(_new_id(), due)
+            self._save()
+        if agenda.attempt:
+            done.append(self._finish(agenda.attempt))
+            if CHAMPION not in aliases and done[-1].version and agenda.now is not None:
+                # A first model has had little to learn from.
+                agenda.follow_up(agenda.now, self._config)
+            agenda.attempt = None
+            self._save()
+        return done
+
+    def retrain(self, triggers: list[Trigger]) -> JobRecord:
+        """Run a job now, outside the agenda."""
+        return self._run(Attempt(_new_id(), triggers), lambda: None)
+
+    def abandon(self) -> None:
+        """The trainer is being stopped, which is not its job's fault."""
+        if self.agenda.attempt:
+            self.agenda.attempt.deaths -= 1
+            self._save()
+
+    def _watch(self) -> None:
+        agenda, before = self.agenda, dict(self.agenda.watched)
+        for shard in self._archive.shards():
+            if shard.shard not in self._monitors:
+                since = agenda.watched.get(shard.shard, NEVER)
+                self._monitors[shard.shard] = Monitor(
+                    shard, self._config, self._expected.get, since
+                )
+            for tick in self._monitors[shard.shard].catch_up():
+                for alarm in agenda.note(tick, self._config):
+                    log.warning(
+                        "Alarm at window %d of shard %d. %s",
+                        alarm.window,
+                        alarm.shard,
+                        alarm.detail,
+                    )
+                    self._logbook.add_alarm(alarm)
+        if agenda.watched != before:
+            self._save()
+
+    def _learn_expectations(self, champion: str | None) -> None:
+        if champion and champion not in self._expected:
+            for each in self._registry.versions():
+                self._expected[each.version] = float(each.tags.get("validation_pr_auc", 0))
+
+    def _is_on_trial(self, aliases: dict[str, str]) -> bool:
+        return {CHAMPION, CHALLENGER} <= aliases.keys() and any(
+            each.challenger and not each.champion and ON_TRIAL.items() <= each.tags.items()
+            for each in self._registry.versions()
+        )
+
+    def _end_trial(self, challenger: str, champion: str) -> list[JobRecord]:
+        try:
+            model = self._registry.load(challenger)
+            verdict = compare_in_shadow(self._archive, self._config, model, champion)
+        except TooFewLabels:
+            return []
+        except (ConfigError, ModelError) as error:
+            self._registry.challenge(None)
+            return [self._record(Attempt(_new_id(), []), Result("failed", str(error), challenger))]
+        result = Result("refused", f"In shadow: {verdict}", challenger)
+        if verdict.passed:
+            result = self._retraining.promote(challenger, champion, result.detail)
+        self._registry.tag(challenger, verdict.tags("shadow"))
+        if not verdict.passed:
+            self._registry.challenge(None)
+        return [self._record(Attempt(_new_id(), []), result)]
+
+    def _finish(self, attempt: Attempt) -> JobRecord:
+        if record := self._logbook.read(f"jobs/{attempt.id}.json", JobRecord):
+            return record
+        if attempt.run_id:
+            self._registry.abandon(attempt.run_id)
+        if self._after_death:
+            attempt.deaths, self._after_death = attempt.deaths + 1, False
+            self._save()
+        if attempt.deaths >= _MOST_DEATHS:
+            detail = f"{attempt.deaths} trainers died in it. Add memory, or lower retrain.windows."
+            return self._record(attempt, Result("failed", detail))
+        return self._run(attempt, self._save)
+
+    def _run(self, attempt: Attempt, save: Callable[[], None]) -> JobRecord:
+        def started(run_id: str) -> None:
+            attempt.run_id = run_id
+            save()
+
+        reasons = "; ".join(f"{each.kind} {each.reason!r}" for each in attempt.triggers[:5])
+        with self._one_at_a_time:
+            log.info("Job %s begins, for: %s", attempt.id, reasons)
+            try:
+                result = self._retraining.run(attempt.triggers, started)
+            except (ConfigError, ModelError) as error:
+                result = Result("failed", str(error))
+        return self._record(attempt, result)
+
+    def _record(self, attempt: Attempt, result: Result) -> JobRecord:
+        record = JobRecord(
+            *(attempt.id, datetime.now(UTC), self.agenda.now, attempt.triggers),
+            *(result.outcome, result.detail, result.version, attempt.run_id),
+        )
+        self._logbook.add_job(record)
+        log.info("%s", record)
+        return record
+
+    def _save(self) -> None:
+        self._logbook.write(_AGENDA, self.agenda)
+
+
+def _new_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:6]}"

@@ -1,0 +1,152 @@
+"""Jobs, from the archive to the registry."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from mlflow import MlflowClient
+
+from deftstream.pipeline.archive.logbook import Trigger
+from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.monitoring.quality import measure
+from deftstream.pipeline.retraining.evidence import Evidence, TooFewLabels
+from deftstream.pipeline.retraining.gate import compare
+from deftstream.pipeline.retraining.job import Retraining
+from deftstream.pipeline.retraining.rehearsal import rehearse
+from deftstream.pipeline.retraining.trainer import Trainer
+from tests.support import config_for, fit, until
+
+ASKED = [Trigger("request", "A test.")]
+
+
+def trainer_of(loop):
+    return Trainer(loop.home, loop.config, loop.registry)
+
+
+def windows_of(text):
+    return range(*map(int, text.split(":")))
+
+
+def test_job_records_all_that_it_did_and_promotes_a_better_model(loop, mlflow_uri):
+    loop = loop(34)
+    job = trainer_of(loop).retrain(ASKED)
+    assert (job.outcome, job.version, loop.registry.aliases()) == (
+        "promoted",
+        "2",
+        {"champion": "2"},
+    )
+    assert query(
+        loop.archive, "SELECT outcome, triggers[1].reason AS reason FROM jobs"
+    ).to_pylist() == [{"outcome": "promoted", "reason": "A test."}]
+
+    client = MlflowClient(mlflow_uri)
+    run = client.get_run(job.run_id)
+    said, tags = run.data.params, loop.registry.versions()[1].tags
+    assert (run.info.status, said["trigger"], said["model.hidden"]) == ("FINISHED", "request", "12")
+    assert len(said["data_sha256"]) == len(said["code_sha256"]) == 64
+    train, validation, gate = (
+        windows_of(said[f"windows.{n}"]) for n in ("train", "validation", "gate")
+    )
+    assert [*train, *validation, *gate] == list(range(14, 34))
+    assert loop.registry.champion().card.windows[1] == gate.start
+    for start in ("champion", "scratch"):
+        assert len(client.get_metric_history(job.run_id, f"{start}/loss")) == 4
+    plots = [each.path for each in client.list_artifacts(job.run_id, "plots")]
+    assert plots == ["plots/gate.png", "plots/training.png"]
+    assert (tags["gate"], tags["gate.champion"], windows_of(tags["gate.windows"])) == (
+        "passed",
+        "1",
+        gate,
+    )
+    assert float(tags["gate.pr_auc"]) > float(tags["gate.champion_pr_auc"])
+
+
+def test_start_from_the_champion_begins_further_on_and_leaves_the_champion_alone(loop, mlflow_uri):
+    loop = loop(34, train={"epochs": 1}, retrain={"promote": "manual"})
+    before, job = loop.registry.champion().digest, trainer_of(loop).retrain(ASKED)
+    metrics = MlflowClient(mlflow_uri).get_run(job.run_id).data.metrics
+    assert metrics["champion/loss"] < metrics["scratch/loss"]
+    assert (job.outcome, loop.registry.champion().digest) == ("passed", before)
+
+
+@pytest.mark.parametrize(
+    ("days", "sections", "reason"),
+    [
+        (0, {}, "to judge on from window 9 on, where the models' own windows end: 0 illicit"),
+        (11, {}, "to judge on from window 9 on"),
+        (30, {"retrain": {"windows": 5}}, "left to validate on"),
+        (30, {"gate": {"min_licit": 10**6}}, "[gate] asks for 30 and 1000000, in 3."),
+        (30, {"labels": {"mature_after": "21d"}}, "in 0 mature windows"),
+    ],
+)
+def test_too_few_labels_end_a_job_with_the_reason(loop, days, sections, reason):
+    loop = loop(days, **sections)
+    job = trainer_of(loop).retrain(ASKED)
+    assert (job.outcome, len(loop.registry.versions())) == ("skipped", 1)
+    assert reason in job.detail
+
+
+def test_gate_refuses_shuffled_labels_even_against_a_champion_that_has_failed(
+    loop, world, model, tmp_path
+):
+    loop = loop(50)
+    (folder := tmp_path / "evidence").mkdir()
+    evidence = Evidence(loop.archive, loop.config, folder)
+    for seed in range(4):
+        labels = np.random.default_rng(seed).permutation(world.labels["label"].to_numpy())
+        shuffled = replace(world, labels=world.labels.set_column(2, "label", [labels]))
+        candidate = fit(shuffled, config_for(world, train={"split": "12/4", "seed": seed}))
+        for champion in (model, None):
+            verdict, _ = compare(evidence, candidate, champion, loop.config.gate)
+            assert not verdict.passed
+            assert (verdict.champion_pr_auc or 0) < 0.2
+
+    knows_it_all = replace(model, card=type(model.card)({}, (0, 49), {}))
+    with pytest.raises(TooFewLabels, match="from window 49 on"):
+        compare(evidence, knows_it_all, model, loop.config.gate)
+
+
+def test_job_that_kills_its_trainers_is_given_up(loop, monkeypatch):
+    def die(self, triggers, on_start):
+        raise SystemExit
+
+    loop = loop(0)
+    monkeypatch.setattr(Retraining, "run", die)
+    trainer_of(loop).ask(ASKED, {})
+    for _ in range(3):
+        with pytest.raises(SystemExit):
+            trainer_of(loop).step()
+    [job] = trainer_of(loop).step()
+    assert (job.outcome, job.detail[:21], job.triggers) == (
+        "failed",
+        "3 trainers died in it",
+        ASKED,
+    )
+    assert trainer_of(loop).step() == []
+
+
+def test_candidate_is_promoted_only_once_it_has_won_in_shadow(loop, world):
+    retrain = {"shadow_windows": 3, "start": "champion", "every_windows": 28}
+    loop = loop(0, retrain=retrain, drift={"alarms": False})
+    list(
+        rehearse(
+            until(world, loop.config, 39), loop.home, loop.config, loop.registry, trainer_of(loop)
+        )
+    )
+
+    first, second = query(loop.archive, "FROM jobs").to_pylist()
+    assert [(job["outcome"], job["version"]) for job in (first, second)] == [
+        ("shadow", "2"),
+        ("promoted", "2"),
+    ]
+    on_trial = range(first["window"], second["window"])
+    sql = """SELECT model, min("window") AS a, max("window") + 1 AS b, bool_or(alert) AS alerts
+        FROM {} GROUP BY 1 ORDER BY 1"""
+    assert [
+        tuple(row.values()) for row in query(loop.archive, sql.format("shadow_scores")).to_pylist()
+    ] == [("2", on_trial.start, on_trial.stop, False)]
+    assert query(loop.archive, sql.format("scores"))["b"].to_pylist() == [on_trial.stop, 39]
+    assert loop.registry.aliases() == {"champion": "2"}
+    assert loop.registry.versions()[1].tags["shadow"] == "passed"
+    measured = {(each.model, each.shadow) for each in measure(loop.archive, loop.config, 30).models}
+    assert measured == {("1", False), ("2", True), ("2", False)}

@@ -1,0 +1,160 @@
+"""Models come and go, and the stream does not stop."""
+
+import asyncio
+from collections import Counter
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+import pyarrow.compute as pc
+import pytest
+
+from deftstream.pipeline.archive import arrears
+from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.archive.reading import ArchivedPast
+from deftstream.pipeline.archive.verify import Verifier
+from deftstream.pipeline.engine import Engine
+from deftstream.pipeline.serving import Lineup, Serving
+from deftstream.streams.errors import ConfigError
+from deftstream.streams.kafka.transactions import Transactor
+from tests.rig import ORIGIN
+from tests.support import config_for, fit, scores_of
+
+
+@pytest.fixture(scope="module")
+def second(recording):
+    config = config_for(recording, model={"hidden": 24}, train={"split": "4/3", "seed": 1})
+    return replace(fit(recording, config), version="2", digest="another")
+
+
+def models_by_window(rig):
+    """Check that every edge has one score that verifies, and that no window has two models."""
+    scores = rig.read("scores")
+    assert Counter(each["id"] for each in scores) == Counter(rig.recording.edges["id"].to_pylist())
+    pairs = sorted({(each["window"], each["model"]) for each in scores})
+    assert [window for window, _ in pairs] == list(range(20))
+    return [(model, len(list(run))) for model, run in groupby(model for _, model in pairs)]
+
+
+def verify(rig, *models):
+    verifier = Verifier(rig.config, {each.version: each for each in models}.get)
+    list(verifier.check(rig.archive, range(100)))
+    assert verifier.verdict.differences == []
+    return verifier.verdict.windows
+
+
+def test_running_worker_switches_and_switches_back(rig, model, second):
+    async def scenario(running):
+        for windows, champion in (
+            (range(12), second),
+            (range(12, 16), model),
+            (range(16, 20), model),
+        ):
+            await asyncio.to_thread(rig.replay, windows)
+            await rig.commits(running, lambda last: last.progress.first_open == windows.stop)  # noqa: B023
+            rig.lineup.champion = champion
+            await rig.commits(running, lambda last: last.scoring.model == champion.version)  # noqa: B023
+
+    rig.lineup = Lineup(model)
+    rig.work_during(scenario)
+    assert models_by_window(rig) == [("1", 12), ("2", 4), ("1", 4)]
+    assert verify(rig, model, second) == 20
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_crash_in_a_switch(rig, model, second, monkeypatch, committed):
+    commit = Transactor.commit
+
+    async def crash(self, outputs, offsets, checkpoint):
+        if committed or b'"model":"2"' not in checkpoint:
+            await commit(self, outputs, offsets, checkpoint)
+        if b'"model":"2"' in checkpoint:
+            raise ZeroDivisionError
+
+    async def scenario(running):
+        await rig.commits(running, lambda last: last.progress.first_open == 12)
+        rig.lineup.champion = second
+        await asyncio.wait([running])
+
+    rig.lineup = Lineup(model)
+    rig.replay(range(12))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Transactor, "commit", crash)
+        rig.work_during(scenario)
+    rig.replay(range(12, 20))
+    rig.work()
+    assert models_by_window(rig) == [("1", 12), ("2", 8)]
+    assert verify(rig, model, second) == 20
+    [state] = query(rig.archive, 'SELECT state FROM model_states WHERE "window" = 12')["state"]
+    assert b"0.spectral" in state.as_py()  # it did not start cold
+
+
+def test_warmed_model_scores_nearly_as_if_it_had_always_served(recording, model, second):
+    config = config_for(recording)
+    *earlier, window = [each for each in recording.windows(config.spec) if each.index <= 15]
+    always = (
+        scores_of(recording, config, second).filter(pc.field("window") == 15)["score"].to_numpy()
+    )
+
+    def error(warm):
+        engine = Engine(config.featuriser, 1_000, serving=Serving(model))
+        for each in earlier:
+            engine.step(each)
+        engine.serving = Serving(second).warm(engine.recent if warm else [])
+        return np.abs(engine.step(window).scores["score"].to_numpy() - always).max()
+
+    assert error(warm=True) < error(warm=False) / 3
+
+
+def test_challenger_is_archived_and_never_published(rig, model, second):
+    rig.lineup = Lineup(model, challenger=second)
+    rig.replay()
+    rig.work()
+    rig.assert_scored_as_offline()
+    shadows = query(rig.archive, 'FROM shadow_scores ORDER BY "window", time, id')
+    expected = scores_of(rig.recording, rig.config, second)
+    assert shadows["score"] == expected["score"]
+    assert (pc.any(expected["alert"]).as_py(), pc.any(shadows["alert"]).as_py()) == (True, False)
+    assert {each["model"] for each in rig.read("alerts")} == {"1"}
+
+
+def test_collected_windows_are_scored_by_the_first_model_through_a_crash(rig, model, monkeypatch):
+    commit, sent = Transactor.commit, []
+
+    async def crash_in_the_second_part(self, outputs, *rest):
+        if outputs[0].values and sent:
+            raise ZeroDivisionError
+        sent.extend(outputs[0].values)
+        await commit(self, outputs, *rest)
+
+    async def collect(running):
+        for start in range(0, 14, 2):
+            await asyncio.to_thread(rig.replay, range(start, start + 2))
+            await rig.commits(running, lambda last: last.progress.first_open == start + 2)  # noqa: B023
+
+    rig.configure(sections={"storage": {"retention": "2d"}})  # which must spare them
+    rig.lineup = Lineup()
+    first = rig.recording.edges[:1]
+    rig.send({"watermark": ORIGIN, "hold": True}, *rig.config.encoder.inputs("edges", first))
+    totals = rig.work_during(collect)
+    assert (totals.collected, totals.scores, rig.read("windows")) == (14, 0, [])
+    assert ArchivedPast.open(rig.archive, rig.config.fingerprint).span == range(14)
+
+    rig.lineup = Lineup(model)
+    monkeypatch.setattr(arrears, "_WINDOWS_AT_ONCE", 1)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Transactor, "commit", crash_in_the_second_part)
+        rig.work()
+    assert 0 < verify(rig, model) == len(sent) // 300 < 14
+
+    rig.configure()
+    rig.replay(range(14, 20))
+    rig.work()
+    rig.assert_scored_as_offline()
+    assert verify(rig, model) == 20
+    summaries = [(s["window"], s["in_sample"], s["duplicates"]) for s in rig.read("windows")]
+    assert summaries == [(n, n < 9, n == 0) for n in range(20)]
+
+    rig.lineup = Lineup()
+    with pytest.raises(ConfigError, match="was being scored by model version 1"):
+        rig.work()

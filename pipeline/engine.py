@@ -114,7 +114,7 @@ class Engine:
             conflicts=len(seen.conflicts),
             scores=len(scores),
             alerts=int(columns.array(scores, "alert").sum()),
-            in_sample=bool(serving and serving.model.card.was_fitted_on(window.index)),
+            in_sample=bool(serving and serving.model.card.was_fitted_on(window.index, self.shard)),
             model=serving.model.version if serving else "",
             offsets={n: (int(each.min()), int(each.max())) for n, each in by_partition.items()},
             filters=filters_in(serving.state) if serving else [],
@@ -129,7 +129,7 @@ class Engine:
         self, seen: Observation, serving: Serving, probabilities: NDArray[np.float64]
     ) -> pa.Table:
         task, model = self.featuriser.task, serving.model
-        in_sample = model.card.was_fitted_on(seen.window.index)
+        in_sample = model.card.was_fitted_on(seen.window.index, self.shard)
         constants = {
             "kind": task,
             "window": seen.window.index,

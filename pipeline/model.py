@@ -18,14 +18,21 @@ Files = dict[str, bytes]
 
 
 class Card(msgspec.Struct, frozen=True):
-    """`windows` are the first that was trained on, and the one after the last validated on."""
+    """`windows` are the first that was trained on, and the one after the last validated on.
+
+    They end sooner for the shards that were `lagging` then, whose later windows must still alert.
+    """
 
     fingerprint: Fingerprint
     windows: tuple[int, int]
     features: dict[str, list[str]]
+    lagging: dict[int, int] = {}
 
-    def was_fitted_on(self, window: int) -> bool:
-        return self.windows[0] <= window < self.windows[1]
+    def end_for(self, shard: int) -> int:
+        return self.lagging.get(shard, self.windows[1])
+
+    def was_fitted_on(self, window: int, shard: int) -> bool:
+        return self.windows[0] <= window < self.end_for(shard)
 
 
 @dataclass(frozen=True, slots=True)

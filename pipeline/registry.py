@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..models.errors import ModelError
-from ..streams.errors import ConfigError, RegistryError
-from .tracking import Run, Tracking
+from ..streams.errors import ConfigError, without_secrets
+from .tracking import MlflowException, Run, Tracking
 
 if TYPE_CHECKING:
     from .model import Files, Model
@@ -82,10 +82,10 @@ class Registry(Tracking):
             uri = self._client.get_model_version_download_uri(self._name, version)
             try:
                 paths = list(filter(Path.is_file, self._download(uri, scratch).iterdir()))
-            except OSError as error:
-                raise RegistryError(
-                    f"Model version {version} cannot be fetched: {error}"
-                ) from error
+            except (OSError, MlflowException) as error:
+                self.aliases()  # raises if it is MLflow that has gone, not the files
+                cause = without_secrets(str(error))
+                raise ModelError(f"Model version {version} cannot be fetched: {cause}") from error
             files = {path.name: path.read_bytes() for path in paths}
         if known[version].tags.get(_DIGEST, digest_of(files)) != digest_of(files):
             raise ModelError(
@@ -109,10 +109,10 @@ class Registry(Tracking):
 
     def serving(self) -> "Model | None":
         """What workers serve: they pass over a champion that does not load."""
-        for version in reversed(self.lineage()):
+        for version in reversed(lineage := self.lineage()):
             with suppress(ConfigError, ModelError):
                 return self.load(version)
-        return None
+        return self.load(lineage[-1]) if lineage else None  # which says why
 
     def promote(self, version: str) -> None:
         """Make a version the champion, provided that it loads and fits this stream."""
@@ -176,8 +176,6 @@ class Registry(Tracking):
 
     def _registered(self) -> Any:
         """None if no model has been registered yet."""
-        from mlflow.exceptions import MlflowException
-
         with self._explaining():
             try:
                 return self._client.get_registered_model(self._name)

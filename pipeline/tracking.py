@@ -22,7 +22,7 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
-from ..streams.errors import RegistryError
+from ..streams.errors import RegistryError, without_secrets
 from .config.config import Config
 from .home import Home
 
@@ -117,4 +117,5 @@ class Tracking:
             root: BaseException = error
             while root.__cause__:
                 root = root.__cause__
-            raise RegistryError(f"MLflow failed ({root}). Check storage.mlflow.") from error
+            cause = without_secrets(str(root))  # it may end up in a job's record
+            raise RegistryError(f"MLflow failed ({cause}). Check storage.mlflow.") from error

@@ -1,5 +1,15 @@
 """Failures that a user can mend. Each message names the place, the cause and the cure."""
 
+import re
+
+
+def without_secrets(text: str) -> str:
+    """Libraries quote the URIs of MLflow and of the archive in their errors."""
+    text = re.sub(r"://(?:[^\s/@]+|[^\s/@:]+:\S+)@", "://***@", text)
+    return re.sub(
+        r"(?i)([?&][\w.-]*(?:password|pwd|token|secret|key|sig)[\w.-]*=)[^\s&]+", r"\1***", text
+    )
+
 
 class DeftstreamError(Exception):
     """The base of every error that is reported without a traceback."""

@@ -191,6 +191,7 @@ class Journal:
                 files = [*files, self._archive.add_working(sequence, f"{kind}.parquet", rows)]
             saved[kind] = files
         self._batches_saved = windower.batches
+        windower.compact()
         return saved
 
     def _snapshot(self, sequence: int, progress: Progress) -> Snapshot:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...models.snapshot import UNLABELLED
 from ...streams import columns
 from ...streams.columns import INPUTS, Input
 from ...streams.errors import ConfigError, StorageError
@@ -14,6 +15,7 @@ from ...streams.windows.windower import WINDOWED, Window, split_by_window
 from ..config.config import Config
 from ..fingerprint import Fingerprint, require_same
 from ..history.history import History
+from ..history.keys import Keys
 from ..history.rules import HistoryRules
 from .archive import Archive
 from .commit import Commit, Snapshot
@@ -34,6 +36,14 @@ def history_at(archive: Archive, snapshot: Snapshot | None, rules: HistoryRules)
     for name, file in snapshot.files.items() if snapshot else ():
         history.tables[name].restore(archive.store.read_table(file))
     return history
+
+
+def labelled_long_ago(archive: Archive, last: Commit) -> Keys:
+    """The accounts whose labels were applied in commits that retention has removed."""
+    if last.base is None:
+        return np.empty(0, np.uint64)
+    accounts = archive.store.read_table(last.base.files["accounts"])
+    return columns.array(accounts.filter(pc.field("label") != UNLABELLED), "key")
 
 
 def open_rows(archive: Archive, commit: Commit, kind: Input) -> pa.Table:

@@ -1,7 +1,6 @@
 """Results go to stdout; progress, logs and errors to stderr."""
 
 import logging
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +8,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+
+from ...streams.errors import without_secrets
 
 if TYPE_CHECKING:
     from ...models.fit import Epoch
@@ -20,12 +21,7 @@ _PROGRESS_EVERY_S = 5
 
 class _Discreet(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return _without_passwords(super().format(record))
-
-
-def _without_passwords(text: str) -> str:
-    """Libraries quote the URIs of MLflow and of the archive in their errors."""
-    return re.sub(r"(://[^\s:/@]*:)\S+@", r"\1***@", text)
+        return without_secrets(super().format(record))
 
 
 def show_logs() -> None:
@@ -46,7 +42,7 @@ def _is_not_from_aiokafka(record: logging.LogRecord) -> bool:
 
 
 def show_error(message: str) -> None:
-    print(f"Error: {_without_passwords(message)}", file=sys.stderr)
+    print(f"Error: {without_secrets(message)}", file=sys.stderr)
 
 
 def show(result: Any, as_json: bool, text: str) -> None:

@@ -15,7 +15,7 @@ from ...streams.windows.spec import NEVER
 from ...streams.windows.windower import split_by_window
 from ..archive.archive import Archive
 from ..archive.commit import Commit
-from ..archive.reading import last_with_labels, require_same_stream
+from ..archive.reading import labelled_long_ago, last_with_labels, require_same_stream
 from ..config.config import Config
 from ..history.keys import Keys, hash_ids
 from ..training.maturity import Maturity
@@ -75,6 +75,12 @@ class Latest:
     last: Commit
     windows: range
     truth: Truth
+    given_away: Keys
+
+    def judge(self, scored: Scored) -> Judged:
+        labels = self.truth.of(scored.keys, scored.window)
+        labels[np.isin(scored.keys, self.given_away)] = UNLABELLED
+        return Judged.of(labels, scored.scores, scored.threshold)
 
     @classmethod
     def of(cls, archive: Archive, config: Config, count: int) -> "Latest | None":
@@ -88,4 +94,6 @@ class Latest:
         since = end - count - config.rules.label_horizon if config.task == "edge" else NEVER
         delivered = (archive.rows(commit, "labels") for commit in archive.commits_from(last, since))
         labels = chain(delivered, [waiting.filter(pc.field("window") <= now)])
-        return cls(last, range(end - count, end), Truth(config.task, labels, maturity, now))
+        truth = Truth(config.task, labels, maturity, now)
+        old = labelled_long_ago(archive, last) if config.task == "node" else np.empty(0, np.uint64)
+        return cls(last, range(end - count, end), truth, old)

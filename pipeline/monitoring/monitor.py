@@ -15,6 +15,7 @@ from ...streams.windows.windower import split_by_window
 from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..archive.logbook import Alarm
+from ..archive.reading import labelled_long_ago
 from ..config.config import Config
 from ..history.table import Table
 from ..history.verdicts import VERDICT, revise
@@ -82,6 +83,10 @@ class Monitor:
         elif last := archive.last():
             back = self._span + REFERENCE_BLOCKS if self._config.task == "edge" else -NEVER // 2
             self._young.clear()
+            if self._config.task == "node":
+                records = self._labels.get(labelled_long_ago(archive, last))
+                records["seen"], records["applied"] = last.progress.first_open, NEVER
+                self._labels.put(records)
             yield from archive.commits_from(last, self._since - back)
 
     def _step(self, window: int, scored: Scored | None, labels: pa.Table | None) -> Tick:

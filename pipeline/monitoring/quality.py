@@ -49,15 +49,11 @@ def judge_latest(archive: Archive, config: Config, windows: int) -> ByModel:
     for shard in archive.shards():
         if (latest := Latest.of(shard, config, windows)) is None:
             continue
-        last, chosen, truth = latest.last, latest.windows, latest.truth
-        for commit in shard.commits_from(last, chosen.start):
+        for commit in shard.commits_from(latest.last, latest.windows.start):
             for table in ("scores", "shadow_scores"):
                 for each in scored_windows(shard, commit, table):
-                    if each.window in chosen:
-                        rows = Judged.of(
-                            truth.of(each.keys, each.window), each.scores, each.threshold
-                        )
-                        found[each.model, table != "scores"][each.window].append(rows)
+                    if each.window in latest.windows:
+                        found[each.model, table != "scores"][each.window].append(latest.judge(each))
     return found
 
 

@@ -17,6 +17,7 @@ class Attempt(msgspec.Struct):
     id: str
     triggers: list[Trigger]
     deaths: int = 0
+    errors: int = 0
     run_id: str | None = None
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from ...models.snapshot import Example
 from ...models.spool import Spool
 from ...streams.errors import DeftstreamError
+from ...streams.windows.spec import NEVER
 from ..archive.archive import Archive
 from ..archive.reading import closed_windows, history_at
 from ..config.config import Config
@@ -51,14 +52,20 @@ class Tally:
 
 
 class Evidence:
-    """Each shard's examples follow one another, in the order of their windows."""
+    """Each shard's examples follow one another, in the order of their windows.
+
+    `ends` has the window after each shard's last example, and `now` the furthest that is open.
+    """
 
     def __init__(self, archive: Archive, config: Config, folder: Path) -> None:
         self.tally, self._least = Tally(), config.gate
         self._spool, self._hash = Spool(Example, folder), hashlib.sha256()
         self._places: list[tuple[int, int]] = []  # each example's shard and window
+        self.ends, self.now = {each.shard: NEVER for each in archive.shards()}, NEVER
         for shard in archive.shards():
             if latest := Latest.of(shard, config, config.retrain.windows):
+                self.ends[shard.shard] = latest.windows.stop
+                self.now = max(self.now, latest.last.progress.first_open)
                 self._gather(shard, config, latest)
         windows = [window for _, window in self._places]
         self.windows = range(min(windows, default=0), max(windows, default=-1) + 1)

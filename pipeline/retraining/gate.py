@@ -1,19 +1,16 @@
 """Whether a candidate is to replace the champion."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from ...models.metrics import pr_auc, resampled_pr_auc
-from ..archive.archive import Archive
-from ..config.config import Config
 from ..config.loop import Gate
 from ..model import Model
 from ..monitoring.judged import Judged
-from ..monitoring.quality import judge_latest
-from .evidence import Evidence, Tally
+from .evidence import Evidence
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,30 +100,3 @@ def compare(
     return decide(
         rows["candidate"], candidate.detector.point.validation, rival, windows, settings
     ), rows
-
-
-def compare_in_shadow(
-    archive: Archive, config: Config, challenger: Model, champion: str
-) -> Verdict:
-    """Judge by the scores that the two gave side by side in the stream."""
-    judged = judge_latest(
-        archive, config, max(config.retrain.windows, config.retrain.shadow_windows)
-    )
-    ours, theirs, tally = judged[challenger.version, True], judged[champion, False], Tally()
-    # Shards take a model up at different windows, and only equal rows can be compared.
-    shared = [
-        window
-        for window in sorted(ours.keys() & theirs.keys())
-        if np.array_equal(Judged.pool(ours[window]).labels, Judged.pool(theirs[window]).labels)
-    ]
-    for window in shared:
-        tally.add(window, Judged.pool(ours[window]).labels)
-    windows = range(min(shared, default=0), max(shared, default=-1) + 1)
-    tally.latest(
-        windows, replace(config.gate, windows=config.retrain.shadow_windows or 1), "in shadow"
-    )
-    candidate, rival = (
-        Judged.pool([r for w in shared for r in each[w]]) for each in (ours, theirs)
-    )
-    validation = challenger.detector.point.validation
-    return decide(candidate, validation, (champion, rival), windows, config.gate)

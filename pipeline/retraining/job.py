@@ -23,8 +23,8 @@ from .gate import compare
 
 log = logging.getLogger(__name__)
 
-# A version's tag while its trial as the challenger is the trainer's to end.
-ON_TRIAL = {"shadow": "pending"}
+# A version's tags: the state of its trial as the challenger, and the window in which that began.
+TRIAL, TRIAL_SINCE = "shadow", "shadow.since"
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +65,8 @@ class Retraining:
         return result
 
     def _attempt(self, run: Run, evidence: Evidence, about: dict[str, str]) -> Result:
-        config, registry, champion = self.config, self.registry, self.registry.serving()
+        config, registry = self.config, self.registry
+        alias, champion = registry.aliases().get(CHAMPION), registry.serving()
         gate = evidence.unseen_by([champion] if champion else [])
         train, validation = evidence.before(gate)
         used = {"train": train, "validation": validation, "gate": gate}
@@ -83,8 +84,7 @@ class Retraining:
         fitted = {}
         for name, parent in self._starts(champion).items():
             start, on_epoch = parent and parent.detector.network, curves.setdefault(name, []).append
-            first = min(train.start, parent.card.windows[0]) if parent else train.start
-            card = Card(config.fingerprint, (first, validation.stop), config.featuriser.names())
+            card = self._card(range(train.start, validation.stop), evidence, parent)
             fitted[name] = Model(Detector.fit(replace(job, start=start, on_epoch=on_epoch)), card)
             run.log_series(f"{name}/loss", {each.number: each.loss for each in curves[name]})
             run.log_series(f"{name}/validation", {e.number: e.validation for e in curves[name]})
@@ -104,18 +104,33 @@ class Retraining:
         if not verdict.passed:
             return Result("refused", str(verdict), version)
         if champion and config.retrain.shadow_windows:
-            registry.tag(version, ON_TRIAL)
+            registry.tag(version, {TRIAL: "pending", TRIAL_SINCE: evidence.now})
             registry.challenge(version)
             return Result("shadow", str(verdict), version)
-        return self.promote(version, champion and champion.version, str(verdict))
+        return self.promote(version, alias, str(verdict))
 
-    def promote(self, version: str, beaten: str | None, detail: str) -> Result:
+    def promote(self, version: str, alias: str | None, detail: str) -> Result:
+        """`alias` is where `champion` pointed when the comparison began."""
         if self.config.retrain.promote == "manual":
             return Result("passed", detail, version)
-        if beaten and (champion := self.registry.aliases().get(CHAMPION)) != beaten:
+        if (champion := self.registry.aliases().get(CHAMPION)) != alias:
             return Result("passed", f"{detail} But version {champion} is champion now.", version)
         self.registry.promote(version)
         return Result("promoted", detail, version)
+
+    def _card(self, fitted: range, evidence: Evidence, parent: Model | None) -> Card:
+        """What a parent has seen, its child has seen too."""
+        before = parent and parent.card
+        ends = {
+            shard: max(min(end, fitted.stop), before.end_for(shard) if before else end)
+            for shard, end in evidence.ends.items()
+        }
+        return Card(
+            self.config.fingerprint,
+            (min(fitted.start, before.windows[0]) if before else fitted.start, fitted.stop),
+            self.config.featuriser.names(),
+            {shard: end for shard, end in ends.items() if end < fitted.stop},
+        )
 
     def _starts(self, champion: Model | None) -> dict[str, Model | None]:
         config, network = self.config, champion and champion.detector.network

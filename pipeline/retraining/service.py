@@ -7,7 +7,7 @@ from contextlib import closing
 
 from filelock import FileLock, Timeout
 
-from ...streams.errors import ConfigError, Interrupted, RegistryError
+from ...streams.errors import ConfigError, Interrupted, StorageError
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.requests import Requests
 from ..archive.logbook import JobRecord, Trigger
@@ -50,11 +50,11 @@ def serve(
                 while not stop.is_set():
                     try:
                         jobs, trouble = _step(trainer, inbox), False
-                    except (RegistryError, Interrupted) as error:
+                    except (StorageError, Interrupted) as error:
                         if until_idle:
                             raise
                         if not trouble:
-                            log.warning("%s Trying again, until it answers.", error)
+                            log.warning("%s Trying again.", error)
                         jobs, trouble = [], True
                     for job in jobs:
                         on_job(job)

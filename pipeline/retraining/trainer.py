@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from filelock import FileLock
 
 from ...models.errors import ModelError
-from ...streams.errors import ConfigError
+from ...streams.errors import ConfigError, StorageError
 from ...streams.windows.spec import NEVER
 from ..archive.archive import Archive
 from ..archive.logbook import JobRecord, Logbook, Trigger
@@ -16,21 +16,26 @@ from ..config.config import Config
 from ..home import Home
 from ..monitoring.monitor import Monitor
 from ..registry import CHALLENGER, CHAMPION, Registry
+from ..training.maturity import Maturity
 from .agenda import Agenda, Attempt
-from .evidence import TooFewLabels
-from .gate import compare_in_shadow
-from .job import ON_TRIAL, Result, Retraining
+from .job import Result, Retraining
+from .shadow import end_trial, on_trial
 
 log = logging.getLogger(__name__)
 
 _AGENDA = "agenda.json"
-_MOST_DEATHS = 3  # a job that runs out of memory would otherwise kill every trainer in turn
+_MOST_TRIES = 3  # a job that runs out of memory would otherwise kill every trainer in turn
 
 
 class Trainer:
     """It can be killed at any moment: the next one takes up its agenda, and its job."""
 
     def __init__(self, home: Home, config: Config, registry: Registry) -> None:
+        if config.retention is not None and config.retention <= Maturity.of(config).windows:
+            raise ConfigError(
+                "storage.retention must be longer than labels.mature_after, or no window would "
+                "live to be learnt from."
+            )
         self._config, self._registry = config, registry
         self._archive = Archive(home.archive_uri(config), config.axis)
         self._logbook = Logbook(self._archive.store)
@@ -49,18 +54,19 @@ class Trainer:
         self._save()
 
     def step(self) -> list[JobRecord]:
-        """Catch up with the archive, and do what is due. After a RegistryError, call it again."""
+        """Catch up with the archive, and do what is due. After a StorageError, call it again."""
         agenda, aliases, done = self.agenda, self._registry.aliases(), []
         self._learn_expectations(aliases.get(CHAMPION))
         self._watch()
-        on_trial = self._is_on_trial(aliases)
-        if on_trial and agenda.now != self._trial_checked_at:
-            done += self._end_trial(aliases[CHALLENGER], aliases[CHAMPION])
+        trial = on_trial(self._registry) if CHALLENGER in aliases else None
+        if trial and agenda.now is not None and agenda.now != self._trial_checked_at:
+            if result := end_trial(self._retraining, trial, agenda.now):
+                done.append(self._record(Attempt(_new_id(), []), result))
             self._trial_checked_at = agenda.now
 
         due = agenda.due(self._config, has_champion=CHAMPION in aliases)
         # A trial takes a while, and only a person may cut it short with a newer candidate.
-        if not agenda.attempt and any(not on_trial or each.kind == "request" for each in due):
+        if not agenda.attempt and any(not trial or each.kind == "request" for each in due):
             agenda.begin(_new_id(), due)
             self._save()
         if agenda.attempt:
@@ -85,20 +91,16 @@ class Trainer:
     def _watch(self) -> None:
         agenda, before = self.agenda, dict(self.agenda.watched)
         for shard in self._archive.shards():
-            if shard.shard not in self._monitors:
-                since = agenda.watched.get(shard.shard, NEVER)
-                self._monitors[shard.shard] = Monitor(
-                    shard, self._config, self._expected.get, since
-                )
-            for tick in self._monitors[shard.shard].catch_up():
+            # One that an error cuts short is half way through a commit, and is not kept.
+            monitor = self._monitors.pop(shard.shard, None) or Monitor(
+                shard, self._config, self._expected.get, agenda.watched.get(shard.shard, NEVER)
+            )
+            for tick in monitor.catch_up():
                 for alarm in agenda.note(tick, self._config):
-                    log.warning(
-                        "Alarm at window %d of shard %d. %s",
-                        alarm.window,
-                        alarm.shard,
-                        alarm.detail,
-                    )
+                    place = f"window {alarm.window} of shard {alarm.shard}"
+                    log.warning("Alarm at %s. %s", place, alarm.detail)
                     self._logbook.add_alarm(alarm)
+            self._monitors[shard.shard] = monitor
         if agenda.watched != before:
             self._save()
 
@@ -106,29 +108,6 @@ class Trainer:
         if champion and champion not in self._expected:
             for each in self._registry.versions():
                 self._expected[each.version] = float(each.tags.get("validation_pr_auc", 0))
-
-    def _is_on_trial(self, aliases: dict[str, str]) -> bool:
-        return {CHAMPION, CHALLENGER} <= aliases.keys() and any(
-            each.challenger and not each.champion and ON_TRIAL.items() <= each.tags.items()
-            for each in self._registry.versions()
-        )
-
-    def _end_trial(self, challenger: str, champion: str) -> list[JobRecord]:
-        try:
-            model = self._registry.load(challenger)
-            verdict = compare_in_shadow(self._archive, self._config, model, champion)
-        except TooFewLabels:
-            return []
-        except (ConfigError, ModelError) as error:
-            self._registry.challenge(None)
-            return [self._record(Attempt(_new_id(), []), Result("failed", str(error), challenger))]
-        result = Result("refused", f"In shadow: {verdict}", challenger)
-        if verdict.passed:
-            result = self._retraining.promote(challenger, champion, result.detail)
-        self._registry.tag(challenger, verdict.tags("shadow"))
-        if not verdict.passed:
-            self._registry.challenge(None)
-        return [self._record(Attempt(_new_id(), []), result)]
 
     def _finish(self, attempt: Attempt) -> JobRecord:
         if record := self._logbook.read(f"jobs/{attempt.id}.json", JobRecord):
@@ -138,10 +117,19 @@ class Trainer:
         if self._after_death:
             attempt.deaths, self._after_death = attempt.deaths + 1, False
             self._save()
-        if attempt.deaths >= _MOST_DEATHS:
+        if attempt.deaths >= _MOST_TRIES:
             detail = f"{attempt.deaths} trainers died in it. Add memory, or lower retrain.windows."
             return self._record(attempt, Result("failed", detail))
-        return self._run(attempt, self._save)
+        try:
+            return self._run(attempt, self._save)
+        except StorageError as error:
+            # If MLflow or the archive is simply away, these raise, and no try is counted.
+            self._registry.aliases()
+            self._save()
+            attempt.errors += 1
+            if attempt.errors < _MOST_TRIES:
+                raise
+            return self._record(attempt, Result("failed", str(error)))
 
     def _run(self, attempt: Attempt, save: Callable[[], None]) -> JobRecord:
         def started(run_id: str) -> None:

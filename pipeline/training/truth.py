@@ -53,7 +53,10 @@ class Truth:
     def about(self, seen: Observation) -> NDArray[np.int8]:
         """The labels of a window's edges or nodes, in the order of its snapshot."""
         keys = hash_ids(seen.window.edges["id"]) if self._task == "edge" else seen.graph.keys
-        return self.of(keys, seen.window.index)
+        labels = self.of(keys, seen.window.index)
+        if self._task == "node":  # history may remember a label that retention has removed
+            labels[seen.accounts["label"] != UNLABELLED] = UNLABELLED
+        return labels
 
     def of(self, keys: Keys, window: int | NDArray[np.int64]) -> NDArray[np.int8]:
         """The labels of edges or nodes scored in `window`, or UNLABELLED.

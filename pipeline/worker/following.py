@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 import uuid
 import zipfile
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from ..serving import Lineup
 
 log = logging.getLogger(__name__)
 
+_RETRY_REFUSED_S = 60
 _PATIENCE_S = 10  # with MLflow, at a start for which there is a cached champion
 
 
@@ -41,6 +43,7 @@ class _Follower:
         self._cache = _Cache(home.folder / "champions" / f"{config.stream.name}.zip")
         self._registry: Registry | None = None
         self._refused: dict[str, Exception] = {}
+        self._retry_at_s: dict[str, float] = {}
         self._trouble: Exception | None = None
         self._looked, self._choosing = threading.Event(), threading.Lock()
 
@@ -94,16 +97,19 @@ class _Follower:
             lineup.challenger, _ = self._load(registry, wanted) or (None, None)
 
     def _load(self, registry: Registry, version: str) -> tuple[Model, Files] | None:
-        if version in self._refused:
+        # Its files may only have been out of reach.
+        if time.monotonic() < self._retry_at_s.get(version, 0):
             return None
         try:
             files = registry.fetch(version)
             return Model.load(files, version, self._config), files
         except (ConfigError, ModelError) as error:
+            if version not in self._refused:
+                log.error("Refused model version %s. %s", version, error)
+                with suppress(RegistryError):
+                    registry.tag(version, {"refused": error})
             self._refused[version] = error
-            log.error("Refused model version %s. %s", version, error)
-            with suppress(RegistryError):
-                registry.tag(version, {"refused": error})
+            self._retry_at_s[version] = time.monotonic() + _RETRY_REFUSED_S
             return None
 
 

@@ -16,6 +16,7 @@ WINDOWED: dict[Input, pa.Schema] = {
     kind: schema.append(pa.field("window", pa.int64())).append(pa.field("late", pa.bool_()))
     for kind, schema in columns.SCHEMAS.items()
 }
+_SMALL = 10_000  # rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +85,14 @@ class Windower:
         """The rows of open windows that were added after `batches` stood at `after_batch`."""
         chunks = self._open[kind].values()
         return _concat(kind, [rows for each in chunks for n, rows in each if n > after_batch])
+
+    def compact(self) -> None:
+        """Join small batches, each of which costs kilobytes. They all count as old from now on."""
+        for kind in INPUTS:
+            for chunks in self._open[kind].values():
+                if len(small := [rows for _, rows in chunks if len(rows) < _SMALL]) > 1:
+                    chunks[:] = [each for each in chunks if len(each[1]) >= _SMALL]
+                    chunks.append((0, pa.concat_tables(small).combine_chunks()))
 
     def _take(self, kind: Input, window: int) -> pa.Table:
         rows = _concat(kind, [rows for _, rows in self._open[kind].pop(window, [])])

@@ -14,11 +14,12 @@ from deftstream.pipeline.backfill import Backfill
 from deftstream.pipeline.monitoring import monitor
 from deftstream.pipeline.monitoring.monitor import Monitor
 from deftstream.pipeline.monitoring.quality import measure
+from deftstream.pipeline.retraining.evidence import Evidence
 from deftstream.streams.sources.recording import edge_labels
 from deftstream.streams.sources.simulated import Simulation
 from deftstream.streams.times import DAY
 from deftstream.streams.windows.spec import NEVER
-from tests.support import config_for, table
+from tests.support import config_for, fit, table
 
 DAYS = 64
 
@@ -84,3 +85,27 @@ def test_monitor_forgets_labels_and_scores_that_it_has_done_with(issuer, monkeyp
     recent = sum(tick.labels for tick in list(watcher.catch_up())[-7:])
     assert 0 < len(watcher._labels.export()) <= recent
     assert len(watcher._mature) + len(watcher._ripening) + len(watcher._young) <= 2 + 3 + 1
+
+
+def test_account_known_for_a_fraud_is_not_presumed_licit_once_its_label_has_expired(
+    recording, tmp_path
+):
+    sections = {
+        "stream": {"task": "node"},
+        "train": {"epochs": 1},
+        "labels": {"unlabelled": "licit"},
+    }
+    config = config_for(recording, **sections, storage={"retention": "4d"})
+    hubs = [("node", f"acct-{n}", 1, config.spec.start(9)) for n in (0, 1)]  # paid every day
+    recording = replace(
+        recording, labels=table("labels", ["kind", "id", "label", "known_at"], hubs)
+    )
+    archive, model = Archive(str(tmp_path / "archive"), config.axis), fit(recording, config)
+    list(Backfill(archive, config, model, windows_at_once=1).run(recording, close_all=True))
+    assert len(query(archive, "FROM labels")) == 0
+
+    others = len(query(archive, 'FROM scores WHERE "window" = 19')) - 2
+    assert measure(archive, config, 1).models[0].labelled == others
+    assert Evidence(archive, config, tmp_path).tally.licit[19] == others
+    list((watcher := Monitor(archive, config, lambda _: None, NEVER)).catch_up())
+    assert watcher.judge(watcher._mature[-1], 20).licit == others

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from mlflow import MlflowClient
 
+from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.logbook import Trigger
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.monitoring.quality import measure
@@ -13,8 +14,10 @@ from deftstream.pipeline.retraining.evidence import Evidence, TooFewLabels
 from deftstream.pipeline.retraining.gate import compare
 from deftstream.pipeline.retraining.job import Retraining
 from deftstream.pipeline.retraining.rehearsal import rehearse
+from deftstream.pipeline.retraining.shadow import end_trial, on_trial
 from deftstream.pipeline.retraining.trainer import Trainer
-from tests.support import config_for, fit, until
+from deftstream.streams.errors import ConfigError, RegistryError
+from tests.support import backfill, config_for, fit, register, until
 
 ASKED = [Trigger("request", "A test.")]
 
@@ -150,3 +153,54 @@ def test_candidate_is_promoted_only_once_it_has_won_in_shadow(loop, world):
     assert loop.registry.versions()[1].tags["shadow"] == "passed"
     measured = {(each.model, each.shadow) for each in measure(loop.archive, loop.config, 30).models}
     assert measured == {("1", False), ("2", True), ("2", False)}
+
+
+def test_champion_that_a_person_chose_meanwhile_is_not_replaced(loop, model):
+    loop = loop(0)
+    retraining = Retraining(loop.archive, loop.config, loop.registry)
+    assert retraining.promote(register(loop.registry, model), None, "").outcome == "passed"
+    assert loop.registry.aliases() == {"champion": "1"}
+
+
+def test_error_that_lasts_fails_the_job_and_not_the_trainer(loop, mlflow_uri):
+    loop, client = loop(0), MlflowClient(mlflow_uri)
+    client.delete_experiment(client.get_experiment_by_name(loop.config.stream.name).experiment_id)
+    (trainer := trainer_of(loop)).ask(ASKED, {})
+    for _ in range(2):
+        with pytest.raises(RegistryError):
+            trainer.step()
+    [job] = trainer.step()
+    assert (job.outcome, "deleted" in job.detail) == ("failed", True)
+
+
+def test_trial_that_gathers_no_evidence_ends(loop, model):
+    loop = loop(30, retrain={"shadow_windows": 3})
+    loop.registry.challenge(version := register(loop.registry, model))
+    retraining = Retraining(loop.archive, loop.config, loop.registry)
+    assert on_trial(loop.registry) is None
+    loop.registry.tag(version, {"shadow": "pending", "shadow.since": 10})
+    assert end_trial(retraining, on_trial(loop.registry), 29) is None
+    assert "Too few labels in shadow" in end_trial(retraining, on_trial(loop.registry), 30).detail
+    assert loop.registry.aliases() == {"champion": "1"}
+
+
+def test_job_learns_from_every_shard_and_one_that_lags_still_alerts(loop, world, mlflow_uri):
+    loop = loop(34, train={"epochs": 1}, retrain={"start": "champion"})
+    behind = Archive(loop.home.archive_uri(loop.config), loop.config.axis, shard=1)
+    backfill(
+        behind, until(world, loop.config, 12), loop.config, loop.registry.champion(), close_all=True
+    )
+    job = trainer_of(loop).retrain(ASKED)
+    assert (
+        MlflowClient(mlflow_uri).get_run(job.run_id).data.params["windows.train"].startswith("0:")
+    )
+    card = loop.registry.load(job.version).card
+    assert [card.was_fitted_on(w, shard) for shard in (0, 1) for w in (11, 12)] == [True] * 3 + [
+        False
+    ]
+
+
+def test_retention_must_outlast_maturity(loop):
+    loop = loop(0, storage={"retention": "30d"}, labels={"mature_after": "45d"})
+    with pytest.raises(ConfigError, match="retention must be longer than"):
+        trainer_of(loop)

@@ -11,30 +11,24 @@ from deftstream.streams.errors import ConfigError
 from tests.support import STEPS, config_for, config_of, fit, recording_of
 
 
-def saved(model, folder):
-    folder.mkdir()
-    model.save(folder)
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
 def flipped(recording, rows):
     labels = pc.if_else(rows, pc.subtract(1, recording.labels["label"]), recording.labels["label"])
     return replace(recording, labels=recording.labels.set_column(2, "label", labels.cast("int8")))
 
 
-def test_flipping_every_test_label_changes_no_byte_of_the_model(recording, model, tmp_path):
+def test_flipping_every_test_label_changes_no_byte_of_the_model(recording, model):
     config = config_for(recording)
     in_test = pc.greater_equal(recording.edges["time"], config.spec.start(9))
     again = fit(flipped(recording, in_test), config)
-    assert saved(again, tmp_path / "again") == saved(model, tmp_path / "first")
+    assert again.files() == model.files()
 
 
-def test_labels_known_after_the_first_test_window_are_not_used(recording, model, tmp_path):
+def test_labels_known_after_the_first_test_window_are_not_used(recording, model):
     config, known_at = config_for(recording), recording.labels["known_at"]
-    first = saved(model, tmp_path / "first")
+    first = model.files()
     late = fit(flipped(recording, pc.greater_equal(known_at, config.spec.start(10))), config)
     timely = fit(flipped(recording, pc.greater_equal(known_at, config.spec.start(9))), config)
-    assert saved(late, tmp_path / "late") == first != saved(timely, tmp_path / "timely")
+    assert late.files() == first != timely.files()
 
 
 def test_node_counts_only_until_its_label_has_been_applied(tmp_path):

@@ -13,7 +13,8 @@ demo: $(VENV)/.installed
 test: lint
 	@# Tests never download. Without the jars, the broker's tests skip, or fail under CI=true.
 	-$(BIN)/python -m deftstream.streams.broker.jars
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	@# Four even on two cores, since many tests wait on a broker. The long files come first.
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # The fault suite at full length, with its figures. Another seed: make chaos SEED=7
 chaos: $(VENV)/.installed-dev

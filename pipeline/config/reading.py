@@ -1,6 +1,7 @@
 """Settings from TOML and from the environment, with errors that name the key."""
 
 import difflib
+import json
 import os
 import re
 import tomllib
@@ -59,6 +60,15 @@ def read_environment() -> Settings:
                 setting = {key: setting}
             settings = merge(settings, setting)
     return settings
+
+
+def as_environment(settings: Settings) -> dict[str, str]:
+    """The inverse of `read_environment`, for sections that hold only plain values."""
+    return {
+        f"{_PREFIX}{section}__{key}".upper(): value if isinstance(value, str) else json.dumps(value)
+        for section, keys in settings.items()
+        for key, value in keys.items()
+    }
 
 
 def merge(*layers: Mapping[str, Any]) -> Settings:

@@ -1,7 +1,6 @@
 """The demo on Kafka: a replay, the worker, and a retraining job in a process of its own."""
 
 import asyncio
-import json
 import logging
 import os
 import sys
@@ -17,6 +16,7 @@ from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..archive.logbook import JobRecord
 from ..config.config import Config
+from ..config.reading import as_environment
 from ..home import Home
 from ..serving import Lineup
 from ..worker.run import run_worker
@@ -25,7 +25,7 @@ from .plan import Plan
 
 log = logging.getLogger(__name__)
 
-_WINDOW_EVERY_S = 8  # while the job runs
+_WINDOW_EVERY_S = 4  # while the job runs
 
 
 async def stream_live(
@@ -37,9 +37,8 @@ async def stream_live(
 
     async def replay(windows: range) -> None:
         if windows:
-            await Replay(source, config.spec, config.encoder, windows).run(
-                cluster, config.topic_names
-            )
+            part = Replay(source, config.spec, config.encoder, windows)
+            await part.run(cluster, config.topic_names)
             await committed(lambda last: last.progress.first_open >= windows.stop)
 
     async def committed(condition: Callable[[Commit], bool]) -> None:
@@ -54,9 +53,12 @@ async def stream_live(
     try:
         await replay(span[: plan.retrain_at])
         log.info("Retraining from the archive, while the stream goes on")
-        job, at = asyncio.create_task(_retrain(home, plan)), plan.retrain_at
+        job = asyncio.create_task(_retrain(home, plan, has_read := asyncio.Event()))
+        await has_read.wait()  # so that every run of the demo trains on the same windows
+        at = plan.retrain_at
         while at < plan.judged_from and not (await asyncio.wait([job], timeout=_WINDOW_EVERY_S))[0]:
-            await replay(span[at : (at := at + 1)])
+            await replay(span[at : at + 1])
+            at += 1
         log.info("%s", record := await job)
         if record.outcome == "promoted":
             await committed(
@@ -69,27 +71,26 @@ async def stream_live(
     return totals, record
 
 
-async def _retrain(home: Home, plan: Plan) -> JobRecord:
-    settings = {
-        f"DEFTSTREAM_{section}__{key}".upper(): value
-        if isinstance(value, str)
-        else json.dumps(value)
-        for section, keys in plan.settings.items()
-        for key, value in keys.items()
-    }
+async def _retrain(home: Home, plan: Plan, has_read: asyncio.Event) -> JobRecord:
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "deftstream.pipeline.cli", "retrain", "--here", "--json"),
         *("--reason", "The demo.", "--home", home.folder),
-        env=os.environ | settings,
+        env=os.environ | as_environment(plan.settings),
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,
     )
+    assert process.stdout and process.stderr
+    last = b""
     try:
-        out, errors = await process.communicate()
+        async for last in process.stderr:
+            if b"Training on windows" in last:
+                has_read.set()
+        out = await process.stdout.read()
     finally:
+        has_read.set()
         with suppress(ProcessLookupError):
             process.kill()
         await process.wait()
     if not out:
-        raise StorageError(f"The retraining job died: {errors.decode(errors='replace')[-500:]}")
+        raise StorageError(f"The retraining job died: {last.decode(errors='replace').strip()}")
     return msgspec.json.decode(out, type=JobRecord)

@@ -8,7 +8,7 @@ from collections import Counter
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.archive.verify import Verifier
-from deftstream.pipeline.config.reading import merge
+from deftstream.pipeline.config.reading import as_environment, merge
 from deftstream.pipeline.schemas import ARCHIVED
 from deftstream.pipeline.serving import Lineup
 from deftstream.pipeline.worker.run import run_worker
@@ -30,11 +30,7 @@ class Stream:
             "stream": {"name": self.name},
         }
         self.config = home.config(settings := merge(usual, settings))
-        self.environment = {
-            f"DEFTSTREAM_{section}__{key}".upper(): str(value)
-            for section, keys in settings.items()
-            for key, value in keys.items()
-        }
+        self.environment = as_environment(settings)
         self.topics, self.archive_uri = self.config.topic_names, str(archive)
         self.archive = Archive(self.archive_uri, self.config.axis)
         cluster.create_topics(self.topics, PARTITIONS)

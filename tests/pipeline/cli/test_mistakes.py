@@ -24,6 +24,11 @@ import pytest
         (["tail", "score"], "Choose one of: scores"),
         (["query", "FROM score"], "The tables are: edges"),
         (["query", "SELECT window FROM scores"], 'need quotes: "window"'),
+        (["verify"], "holds no scored windows"),
+        (["verify", "--windows", "last"], "must be A:B"),
+        (["backfill", "simulated", "--shard", "1"], "--shard is needed with"),
+        (["retrain"], "Run `deftstream up`"),
+        (["trainer"], "Run `deftstream up`"),
         (["demo"], "holds work of yours"),
     ],
 )

@@ -1,5 +1,6 @@
 import re
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +14,13 @@ from tests.support import STEPS, config_of
 
 
 @pytest.mark.parametrize(
-    "chosen", [{}, STEPS, {"topics": {"edges": 'a"b\\é'}, "nodes": {"features": 3}}]
+    "chosen",
+    [
+        {},
+        STEPS,
+        {"topics": {"edges": 'a"b\\é'}, "nodes": {"features": 3}},
+        {"edges": {"categories": ["a b"], "message": {"features": {"a b": "x.y"}}}},
+    ],
 )
 def test_written_file_reads_back_as_it_is_and_with_every_default_uncommented(chosen):
     text = render(config := config_of(chosen), chosen)
@@ -27,6 +34,12 @@ def test_written_file_reads_back_as_it_is_and_with_every_default_uncommented(cho
         ({"window": {"lenght": "1d"}}, "no setting window.lenght. Did you mean length?"),
         ({"window": {"length": "1 fortnight"}}, "window.length: '1 fortnight' is not a duration"),
         ({"window": {"length": "0s"}}, "window.length must be more than 0"),
+        ({"kafka": {"sasl": "PLAIN"}}, "sasl and username need each other"),
+        ({"kafka": {"ca_file": "ca.pem"}}, "need tls = true"),
+        ({"storage": {"retention": "0d"}}, "storage.retention must be more than 0"),
+        ({"edges": {"message": {"features": {"fee": "a.b"}}}}, "'fee', which is in neither"),
+        ({"gate": {"min_lift": float("nan")}}, "min_lift must be at least 1"),
+        ({"labels": {"mature_after": "soon"}}, "labels.mature_after: 'soon' is not a duration"),
         ({"window": 3}, "window: Expected `object`"),
         ({"kafka": {"partitions": "four"}}, "kafka.partitions: Expected `int`"),
         ({"kafka": {"bootstrap": "http://x:1"}}, "kafka: bootstrap must look like"),
@@ -68,3 +81,16 @@ def test_fingerprint_ignores_spelling_and_settings_that_change_no_feature():
     assert (
         same.fingerprint == Config().fingerprint != config_of(window={"length": "25h"}).fingerprint
     )
+
+
+def test_password_in_the_file_is_refused_and_not_repeated(tmp_path):
+    (tmp_path / "deftstream.toml").write_text('[kafka]\npassword = "hunter2"\n')
+    with pytest.raises(ConfigError, match="DEFTSTREAM_KAFKA__PASSWORD") as caught:
+        Home(tmp_path).config()
+    assert "hunter2" not in str(caught.value)
+
+
+def test_example_in_the_docs_is_a_valid_config():
+    page = (Path(__file__).parents[3] / "docs/kafka.md").read_text()
+    first, second = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", page, re.S))
+    assert to_config(first | second, "the docs").edges.message.src == "customer.id"

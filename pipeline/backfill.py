@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..streams import columns
-from ..streams.columns import INPUTS
+from ..streams.columns import INPUTS, TIME_COLUMN, Input
 from ..streams.errors import ConfigError
 from ..streams.sources.source import Source
 from ..streams.windows.intake import Progress
@@ -18,6 +18,8 @@ from .archive.archive import Archive
 from .archive.journal import Journal
 from .archive.work import Work
 from .config.config import Config
+from .history.keys import Keys, combine, hash_ids
+from .history.verdicts import label_codes
 from .model import Model
 from .serving import Serving
 from .worker.outputs import refuse_conflicts
@@ -31,7 +33,7 @@ _PAUSES_AMONG_EDGES = 1_000
 
 @dataclass(slots=True)
 class Loaded:
-    """`waiting` edges are in windows still open; `skipped` rows in ones closed beforehand."""
+    """`waiting` edges are in windows still open; earlier backfills had or passed the `skipped`."""
 
     windows: int = 0
     scores: int = 0
@@ -68,6 +70,7 @@ class Backfill:
         self.journal = Journal(archive, config, Serving(model, alerts))
         if last:
             self.journal.resume(last, self._windower)
+        self._waiting = {kind: _identities(kind, self._windower.open_rows(kind)) for kind in INPUTS}
 
     def run(self, source: Source, *, close_all: bool = False) -> Iterator[Work]:
         """Yield the work of each commit."""
@@ -96,6 +99,12 @@ class Backfill:
             return 0
         for kind in INPUTS:
             table: pa.Table = getattr(window, kind)
+            if len(self._waiting[kind]):
+                again = np.isin(_identities(kind, table), self._waiting[kind])
+                table, self.loaded.skipped = (
+                    table.filter(~again),
+                    self.loaded.skipped + int(again.sum()),
+                )
             origin = pa.array(np.full(len(table), PARTITION, np.int32))
             place = table.column_names.index("partition")
             self._windower.add(kind, table.set_column(place, "partition", origin))
@@ -128,3 +137,8 @@ class Backfill:
         loaded.rejected += len(work.rejected)
         loaded.waiting = self._windower.count("edges")
         return work
+
+
+def _identities(kind: Input, rows: pa.Table) -> Keys:
+    verdicts = [label_codes(rows).astype(np.int64)] if kind == "labels" else []
+    return combine(hash_ids(rows["id"]), columns.array(rows, TIME_COLUMN[kind]), *verdicts)

@@ -138,6 +138,10 @@ class Registry(Tracking):
         """Have a version score in shadow, or none."""
         if version is not None:
             self.load(version)
+            if version == self.aliases().get(CHAMPION):
+                raise ConfigError(
+                    f"Version {version} is the champion, and cannot challenge itself."
+                )
         with self._explaining():
             if version is not None:
                 self._client.set_registered_model_alias(self._name, CHALLENGER, version)

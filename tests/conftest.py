@@ -1,5 +1,6 @@
 """Fixtures. They import late, so that the model tests run without Kafka's or MLflow's packages."""
 
+import logging
 import os
 import uuid
 from pathlib import Path
@@ -102,4 +103,6 @@ def cli(tmp_path, capfd, monkeypatch):
     from tests.commands import Cli
 
     monkeypatch.chdir(tmp_path)
+    for name, value in (("handlers", []), ("propagate", True)):  # a command changes these
+        monkeypatch.setattr(logging.getLogger("deftstream"), name, value)
     return Cli(tmp_path / "home", capfd, monkeypatch)

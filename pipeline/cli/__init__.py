@@ -28,6 +28,7 @@ for command in (
     models.score,
     archive.backfill,
     streaming.replay,
+    streaming.sample,
     streaming.worker,
     streaming.tail,
     loop.quality,

@@ -39,18 +39,14 @@ def backfill(
     require_two_classes(recording)
     if config.sharded == (shard is None):
         raise ConfigError('--shard is needed with window.sharding = "partition", and only then.')
-    prefixes = [(it.src_prefix, it.dst_prefix) for it in (config.edges.file, config.edges.message)]
-    if config.topics.edges and config.edges.file.src and prefixes[0] != prefixes[1]:
-        log.warning(
-            "The prefixes under [edges.file], %s, are not those under [edges.message], %s. Unless "
-            "the ids make up for that, the topic's accounts will not find their history.",
-            *prefixes,
-        )
 
     from ..archive.archive import Archive
     from ..backfill import Backfill
     from ..registry import Registry
+    from ..worker.doubts import doubt_prefixes
 
+    for doubt in doubt_prefixes(config):
+        log.warning("%s", doubt)
     archive = Archive(place.archive_uri(config), config.axis, shard or 0)
     job, span = (
         Backfill(archive, config, Registry(place, config).champion()),
@@ -65,7 +61,7 @@ def backfill(
         "Edges that wait for the worker to close their window": loaded.waiting,
         "Repeats, which count once": loaded.duplicates,
         "Rows that reuse an id with other content, now in the table rejected": loaded.rejected,
-        "Rows skipped, since an earlier backfill had closed their windows": loaded.skipped,
+        "Edges and labels skipped, which an earlier backfill had or passed": loaded.skipped,
     }
     lines = [f"{note}: {count:,}." for note, count in notes.items() if count]
     head = f"Archived {loaded.scores:,} scores in {loaded.windows:,} windows."

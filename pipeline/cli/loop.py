@@ -166,5 +166,5 @@ def _await_job(logbook: "Logbook", request: str, seen: set[str]) -> "JobRecord":
             seen.add(job.id)
         if time.monotonic() >= remind_s:
             remind_s = time.monotonic() + _REMIND_EVERY_S
-            log.info("Waiting for `deftstream trainer` to finish the job")
+            log.info("Waiting for the job. It needs `deftstream trainer` running; --here does not")
         time.sleep(0.5)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
-from .terminal import show, table
+from .terminal import log, show, table
 
 if TYPE_CHECKING:
     from ..registry import Registry
@@ -39,7 +39,9 @@ def promote(
     version: VersionArgument, home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False
 ) -> None:
     """Make a version the champion, whatever the gate said. Running workers take it up."""
-    _open(home).promote(version)
+    (registry := _open(home)).promote(version)
+    if any(it.champion and it.tags.get("gate") == "refused" for it in registry.versions()):
+        log.warning("The gate had refused this version. `models rollback` undoes this")
     show({"champion": version}, as_json, f"Model version {version} is the champion.")
 
 

@@ -1,15 +1,19 @@
-"""`replay`, `worker` and `tail`."""
+"""`replay`, `sample`, `worker` and `tail`."""
 
 import re
 import sys
-from dataclasses import asdict
+import time
+from collections import Counter
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import Annotated, Any, Literal
 
+import msgspec
 import typer
 
 from ...streams.errors import ConfigError
+from ...streams.layout import Layout
 from .options import (
     DEFAULT_HOME,
     HomeOption,
@@ -19,7 +23,7 @@ from .options import (
     open_with_source,
     require_two_classes,
 )
-from .terminal import progress, show
+from .terminal import progress, show, table
 
 
 def replay(
@@ -62,6 +66,37 @@ def replay(
     show(sent | {"windows": len(chosen)}, as_json, f"Published {counts} in {len(chosen)} windows.")
 
 
+def sample(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
+    """Show how the edge topic's newest messages decode. It changes nothing."""
+    from ...streams.decoding import Batch
+    from ...streams.kafka.reading import read
+    from ..worker.doubts import doubt_edges
+
+    place, config = open_initialised(home)
+    topic, decoder = config.topic_names.edges, config.intake.decoder
+    values = list(chain.from_iterable(read(place.cluster(config), topic, back=100, follow=False)))
+    latest = (
+        float("inf") if config.axis.stepped else time.time() * 1e6 + config.intake.future_tolerance
+    )
+    decoded = decoder.decode("edges", Batch(topic, 0, range(len(values)), values), latest)
+    native = replace(config.encoder, layout=Layout())
+    edges = [msgspec.json.decode(each) for each in native.inputs("edges", decoded.rows[-5:])]
+    refusals = Counter((each.reason, each.detail) for each in decoded.rejected).most_common(5)
+    notes = [f"Rejected {count} as {reason}: {detail!r}" for (reason, detail), count in refusals]
+    notes += doubt_edges(decoded.rows, config)
+
+    counts = {
+        "messages": len(values),
+        "edges": len(decoded.rows),
+        "rejected": len(decoded.rejected),
+    }
+    lines = [f"{len(decoded.rows)} of the newest {len(values)} messages in {topic} are edges."]
+    if edges:
+        names = ["id", "src", "dst", "time", "amount", "features"]
+        lines += ["", table(names, [[each.get(name) for name in names] for each in edges]), ""]
+    show(counts | {"examples": edges, "notes": notes}, as_json, "\n".join(lines + notes).rstrip())
+
+
 def worker(
     until_idle: Annotated[
         bool, typer.Option("--until-idle", help="Exit once all input is read and committed.")
@@ -75,23 +110,30 @@ def worker(
             "TIME is that of Kafka's record timestamps.",
         ),
     ] = None,
+    reread: Annotated[
+        bool, typer.Option("--reread", help="Go back to --from for edges, as after a bad mapping.")
+    ] = False,
     home: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
     """Score the stream with the champion: the Faust app."""
     import asyncio
 
+    if reread and start is None:
+        raise ConfigError("--reread needs --from, to say how far back.")
     start_ms = None if start is None else _parse_start(start)
     place, config = open_initialised(home)
     cluster = place.cluster(config)
 
     from ..worker.following import following
+    from ..worker.position import Start
     from ..worker.run import run_worker, stop_on_signals
 
     async def serve(lineup: Any) -> Any:
         archive, stop = place.archive_uri(config), stop_on_signals()
+        begin = None if start_ms is None else Start(start_ms, reread)
         return await run_worker(
-            config, cluster, archive, lineup, stop, until_idle=until_idle, start_ms=start_ms
+            config, cluster, archive, lineup, stop, until_idle=until_idle, start=begin
         )
 
     with following(place, config) as lineup:
@@ -159,9 +201,9 @@ def _parse_start(text: str) -> float:
     if text in ("earliest", "latest"):
         return float("-inf" if text == "earliest" else "inf")
     try:
-        time = datetime.fromisoformat(text)
+        moment = datetime.fromisoformat(text)
     except ValueError:
         raise ConfigError(
             f"--from {text} must be earliest, latest or a time such as 2025-01-31T08:00:00Z."
         ) from None
-    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp() * 1_000
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1_000

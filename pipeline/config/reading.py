@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
@@ -104,6 +104,9 @@ def _check_keys(settings: Settings, section: Any, path: list[str], place: str) -
         kind = _type_of(section, [*path, key], place)
         if is_dataclass(kind) and isinstance(value, dict):
             _check_keys(value, kind, [*path, key], place)
+        elif get_origin(kind) is Literal and value not in (choices := get_args(kind)):
+            name, listed = ".".join([*path, key]), ", ".join(map(json.dumps, choices))
+            raise ConfigError(f"{place}: {name} cannot be {value!r}. The choices are: {listed}.")
 
 
 def _type_of(section: Any, path: list[str], place: str) -> Any:

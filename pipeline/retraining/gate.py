@@ -30,6 +30,7 @@ class Verdict:
     base_rate: float
     floor: float
     confidence: float
+    needed: float
     learnt: bool
 
     def tags(self, stage: str) -> dict[str, Any]:
@@ -46,7 +47,7 @@ class Verdict:
         return (
             f"PR-AUC {self.pr_auc:.3f} on windows {self.windows} ({self.illicit:,} illicit), "
             f"against {rival}a floor of {self.floor:.3f}. It leads in "
-            f"{self.confidence:.0%} of resamplings."
+            f"{self.confidence:.1%} of resamplings, and needs {self.needed:.0%}."
         ) + ("" if self.learnt else " In its own validation it was little better than guessing.")
 
 
@@ -84,6 +85,7 @@ def decide(
         base_rate=float(labels.mean()),
         floor=floor(float(labels.mean())),
         confidence=confidence,
+        needed=settings.confidence,
         learnt=learnt,
     )
 

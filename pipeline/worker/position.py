@@ -1,15 +1,27 @@
 """Decides where a shard goes on from, given what Kafka and the archive each remember."""
 
+import logging
 import math
 from dataclasses import dataclass
 
 from ...streams.errors import BrokerError, StorageError
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.reading import offsets_at
+from ...streams.topics import Topics
 from ...streams.windows.polls import Offsets
 from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..archive.work import Gap
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """The worker's `--from`: −∞ for the earliest record, +∞ for the latest, or a timestamp."""
+
+    time_ms: float
+    reread: bool = False  # edges, even though there are offsets to go on from
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,12 +32,18 @@ class Inputs:
     earliest: Offsets
     latest: Offsets
     start: Offsets | None
+    reread: str | None  # a topic
 
     @classmethod
-    def find(cls, cluster: Cluster, topics: list[str], start_ms: float | None) -> "Inputs":
-        earliest, latest = (offsets_at(cluster, topics, bound) for bound in (-math.inf, math.inf))
-        start = None if start_ms is None else offsets_at(cluster, topics, start_ms)
-        return cls(cluster.topic_ids(*topics), earliest, latest, start)
+    def find(cls, cluster: Cluster, topics: Topics, start: Start | None) -> "Inputs":
+        names = list(topics.inputs.values())
+        return cls(
+            cluster.topic_ids(*names),
+            earliest=offsets_at(cluster, names, -math.inf),
+            latest=offsets_at(cluster, names, math.inf),
+            start=start and offsets_at(cluster, names, start.time_ms),
+            reread=topics.edges if start and start.reread else None,
+        )
 
 
 def last_commit(
@@ -68,7 +86,8 @@ def next_offsets(
             # A partition that was added to a known topic is read whole.
             offset = commit.progress.offsets[topic].get(partition, 0)
             if first <= offset <= end:
-                offsets[topic][partition] = offset
+                again = offsets[topic][partition] if topic == inputs.reread else offset
+                offsets[topic][partition] = min(offset, again)
             else:
                 detail = (
                     f"{topic}, partition {partition}: the next offset to read is {offset}, but "
@@ -79,6 +98,8 @@ def next_offsets(
         raise BrokerError(
             f"{gaps[0].detail} To go on all the same, run `worker --from earliest` once."
         )
+    if commit and commit.progress.offsets and inputs.start and not (gaps or inputs.reread):
+        log.info("Going on from the last commit. --from does not go back without --reread")
     return offsets, gaps
 
 

@@ -10,6 +10,7 @@ from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.driver import Membership
 from ..config.config import Config
 from ..serving import Lineup
+from .position import Start
 from .shard import Setup
 from .shards import Shards
 from .totals import Totals
@@ -25,14 +26,14 @@ async def run_worker(
     stop: asyncio.Event,
     *,
     until_idle: bool = False,
-    start_ms: float | None = None,
+    start: Start | None = None,
 ) -> Totals:
     """Score until `stop` is set or, with `until_idle`, until there is nothing left to do."""
     topics = config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, spare=config.users_topics)
     cluster.partitions(*topics.inputs.values())  # a missing topic is an error, not a silence
     setup = Setup(config, cluster, archive_uri, lineup, Totals())
-    shards = Shards(setup, start_ms, stop.set if until_idle else lambda: None)
+    shards = Shards(setup, start, stop.set if until_idle else lambda: None)
     group, sharded = config.stream.name, topics.edges if config.sharded else None
     log.info("Joining the group %s at %s", group, cluster.bootstrap)
     try:

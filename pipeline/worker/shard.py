@@ -147,7 +147,9 @@ class Shard:
         offsets, self._work.gaps = next_offsets(commit, inputs, partitions)
 
         progress = replace(commit.progress, offsets=offsets) if commit else Progress(offsets)
-        self.intake = Intake(config.intake, progress)
+        self.intake = Intake(
+            config.intake, replace(progress, times={}) if inputs.reread else progress
+        )
         self._journal = Journal(archive, config, model and Serving(model), inputs.ids)
         if commit:
             self._journal.resume(commit, self.intake.windower)

@@ -4,25 +4,28 @@ import asyncio
 import logging
 from collections.abc import Callable, Collection
 
+from ...streams.decoding import Batch
 from ...streams.errors import Interrupted
 from ...streams.kafka.driver import Place
 from ...streams.windows.polls import Offsets, Poll, earliest_of
-from .position import Inputs
+from .doubts import doubt_edges
+from .position import Inputs, Start
 from .shard import Setup, Shard
 
 log = logging.getLogger(__name__)
+
+_INSPECTED = 100
 
 
 class Shards:
     """The Faust app's `Processor`. `on_settled` is called whenever there is nothing left to do."""
 
-    def __init__(
-        self, setup: Setup, start_ms: float | None, on_settled: Callable[[], None]
-    ) -> None:
-        self._setup, self._start_ms, self._on_settled = setup, start_ms, on_settled
+    def __init__(self, setup: Setup, start: Start | None, on_settled: Callable[[], None]) -> None:
+        self._setup, self._start, self._on_settled = setup, start, on_settled
         self._topics = setup.config.topic_names
         self._shards: dict[int, Shard] = {}
         self._warned_of_hold = False
+        self._first: list[bytes | None] = []
 
     async def recover(self, assigned: Collection[Place]) -> Offsets:
         await self.close()
@@ -32,8 +35,7 @@ class Shards:
             self._shards[number] = Shard(self._setup, number)
             await self._shards[number].fence()
 
-        topics = list(self._topics.inputs.values())
-        inputs = await asyncio.to_thread(Inputs.find, cluster, topics, self._start_ms)
+        inputs = await asyncio.to_thread(Inputs.find, cluster, self._topics, self._start)
         shared = {t: set(each) for t, each in inputs.earliest.items()}
         for topic, partitions in shared.items():
             ours = {p for t, p in assigned if t == topic}
@@ -41,10 +43,11 @@ class Shards:
             if not (ours <= partitions if sharded else ours == partitions):
                 raise Interrupted(f"The partitions of {topic} have changed.")
         offsets = [await shard.recover(inputs, graphs[n]) for n, shard in self._shards.items()]
-        self._start_ms = None  # it accepts one gap, not every later one
+        self._start = None  # it accepts one gap, not every later one
         return earliest_of(*offsets)
 
     async def process(self, poll: Poll) -> list[Place]:
+        self._inspect(poll)
         paused, settled = [], True
         for shard in self._shards.values():
             await shard.process(own := poll.after(shard.intake.progress.offsets))
@@ -75,6 +78,17 @@ class Shards:
     async def close(self) -> None:
         shards, self._shards = self._shards, {}
         await asyncio.gather(*(shard.close() for shard in shards.values()))
+
+    def _inspect(self, poll: Poll) -> None:
+        """Warn, once, of what the first messages suggest about the mapping."""
+        if len(first := self._first) >= _INSPECTED:
+            return
+        for batch in poll.batches:
+            first += batch.values[:_INSPECTED] if batch.topic == self._topics.edges else []
+        if len(first) >= _INSPECTED:
+            config, batch = self._setup.config, Batch("", 0, range(len(first)), first)
+            for doubt in doubt_edges(config.intake.decoder.decode("edges", batch).rows, config):
+                log.warning("%s", doubt)
 
     def _graphs(self, assigned: Collection[Place]) -> dict[int, dict[str, list[int]]]:
         """The partitions that each shard reads."""

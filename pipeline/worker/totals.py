@@ -34,6 +34,8 @@ class Totals:
                 *(summaries[-1].window, summaries[-1].shard),
                 *(f"{self.scores:,}", f"{self.alerts:,}"),
             )
+        if late := sum(each.late for each in summaries):
+            log.warning("Edges that came after their window had closed: %d. See window.grace", late)
         if collected := work.collected:
             self.collected += len(collected)
             log.info(

@@ -12,6 +12,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -79,6 +80,13 @@ class _Thread(stock.AIOKafkaConsumerThread):
             max_poll_interval_ms=24 * 3_600_000,
             rebalance_timeout_ms=60_000,
         )
+
+    async def on_thread_stop(self) -> None:
+        """With no broker, aiokafka's `stop` waits, or lets out its own tasks' cancellation."""
+        with suppress(asyncio.CancelledError, TimeoutError):
+            await asyncio.wait_for(super().on_thread_stop(), _SILENT_BROKER_S)
+        if self._consumer is not None:
+            await self._consumer._client.close()
 
     async def poll(self, paused: Collection[Place]) -> Poll:
         consumer = self._ensure_consumer()

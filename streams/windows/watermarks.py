@@ -52,6 +52,9 @@ class Watermarks:
         self.partitions[partition] = PartitionTime(watermark, marks[-1].hold if marks else old.hold)
         # Rejected records do not count as heard, or a stream of junk would stall every window.
         if len(times) or marks:
+            # A burst after a silence reaches one partition first, and the others a moment later.
+            if self.silent(now_s):
+                self._heard_s = dict.fromkeys(self._heard_s, now_s)
             self._heard_s[partition] = now_s
         return np.maximum(by_edges[:-1], by_marks[marks_before])
 

@@ -148,3 +148,21 @@ def test_archive_that_is_full_or_unwritable_stops_the_worker_until_it_is_mended(
 
     assert trial.everything() == before
     trial.finish()
+
+
+@pytest.mark.long
+def test_sigterm_while_the_broker_is_away(trial, tmp_path, request):
+    broker = LocalBroker(tmp_path / "kafka")
+    request.addfinalizer(broker.stop)
+    trial = trial(slices=12, cluster=Cluster(broker.start()))
+    worker = trial.start()
+    trial.feed(6)
+    worker.says("Committed up to window 1")
+    broker._process().kill()
+    worker.says("Kafka does not answer")
+    began = time.monotonic()
+    worker.signal(SIGTERM)
+    assert worker.wait() == 0, worker.log
+    assert time.monotonic() - began < 30
+    broker.start()
+    trial.finish()

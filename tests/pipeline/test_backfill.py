@@ -115,7 +115,9 @@ def test_backfill_that_was_cut_short_is_run_again_and_another_may_follow(rig, re
     with pytest.raises(StorageError, match="unfinished backfill"):
         rig.work()
     assert load(rig, export).skipped > 900
-    assert load(rig, between(recording, 8.5, 14.5)).skipped == 0
+    assert load(rig, export).skipped == len(export.edges) + len(export.labels)
+    following = load(rig, between(recording, 8.5, 14.5))
+    assert (following.skipped, following.duplicates) == (0, 0)
     go_live(rig, between(recording, 14, 20))
     assert_one_unbroken_stream(rig, recording)
 

@@ -40,6 +40,7 @@ def test_written_file_reads_back_as_it_is_and_with_every_default_uncommented(cho
         ({"edges": {"message": {"features": {"fee": "a.b"}}}}, "'fee', which is in neither"),
         ({"gate": {"min_lift": float("nan")}}, "min_lift must be at least 1"),
         ({"labels": {"mature_after": "soon"}}, "labels.mature_after: 'soon' is not a duration"),
+        ({"window": {"late": "drop"}}, 'cannot be \'drop\'. The choices are: "score", "reject"'),
         ({"window": 3}, "window: Expected `object`"),
         ({"kafka": {"partitions": "four"}}, "kafka.partitions: Expected `int`"),
         ({"kafka": {"bootstrap": "http://x:1"}}, "kafka: bootstrap must look like"),

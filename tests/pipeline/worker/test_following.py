@@ -1,6 +1,5 @@
 """Against a real `mlflow server`, whose aliases are moved as its own pages move them."""
 
-import logging
 import os
 import signal
 import socket
@@ -56,7 +55,6 @@ def test_worker_follows_refuses_rolls_back_and_outlives_the_server(
 ):
     uri, folder, stop_server = server
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    monkeypatch.setattr(logging.getLogger("deftstream"), "propagate", True)
     sections = {"storage": {"mlflow": uri}, "runtime": {"follow_every": "50ms"}}
     home, config = Home(tmp_path / "home"), config_for(recording, **sections)
     registry, client = Registry(home, config), MlflowClient(uri, uri)

@@ -6,12 +6,15 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.worker.position import Start
 from deftstream.pipeline.worker.shards import Shards
 from deftstream.streams.errors import BrokerError, ConfigError, Interrupted, StorageError
 from deftstream.streams.kafka.transactions import Transactor
 from tests import plain_client
 from tests.rig import DAY, ORIGIN, at
 from tests.support import config_for, edge, fit
+
+EARLIEST = Start(float("-inf"))
 
 
 def test_stream_in_two_halves_gives_the_offline_scores_and_the_documented_records(rig):
@@ -120,16 +123,16 @@ def test_unread_records_lost_to_retention_stop_the_worker_until_that_is_accepted
     rig.delete_edges_before(2)
     with pytest.raises(BrokerError, match=r"next offset to read is 0, but Kafka holds only 2 to 4"):
         rig.work()
-    totals = rig.work(start_ms=float("-inf"))
+    totals = rig.work(start=EARLIEST)
     assert (totals.scores, len(totals.gaps)) == (1, 1)
     assert query(rig.archive, "SELECT detail FROM gaps")["detail"].to_pylist() == totals.gaps
 
 
 def test_from_latest_counts_only_at_the_first_start(rig):
     rig.send(*at(1))
-    rig.work(start_ms=float("inf"))
+    rig.work(start=Start(float("inf")))
     rig.send(*at(2), {"watermark": ORIGIN + DAY})
-    rig.work(start_ms=float("inf"))
+    rig.work(start=Start(float("inf")))
     assert [each["id"] for each in rig.read("scores")] == ["2"]
 
 
@@ -145,7 +148,7 @@ def test_archive_and_checkpoint_that_do_not_belong_together_are_refused(rig):
     rig.send(*at(1, DAY), {"watermark": ORIGIN + 2 * DAY})
     with pytest.raises(StorageError, match="ahead of the checkpoint"):
         rig.work()
-    totals = rig.work(start_ms=float("-inf"))
+    totals = rig.work(start=EARLIEST)
     assert (totals.scores, totals.duplicates) == (1, 1)
 
 
@@ -154,7 +157,7 @@ def test_lost_checkpoints_are_made_good_from_the_archive_with_nothing_read_again
     rig.work()
     rig.delete_topic(rig.topics.checkpoints)
     rig.send(*at(DAY), {"watermark": ORIGIN + 2 * DAY})
-    totals = rig.work(start_ms=float("-inf"))
+    totals = rig.work(start=EARLIEST)
     assert (totals.scores, totals.duplicates, totals.rejected) == (1, 0, 0)
 
 
@@ -165,7 +168,7 @@ def test_input_topic_made_anew_is_not_read_from_the_old_offset(rig):
     rig.send(*at(2, 3), {"watermark": ORIGIN + DAY})
     with pytest.raises(BrokerError, match="has been made anew"):
         rig.work()
-    assert rig.work(start_ms=float("-inf")).scores == 3
+    assert rig.work(start=EARLIEST).scores == 3
 
 
 def test_users_own_topic_is_not_created(rig):
@@ -253,3 +256,12 @@ def test_sharding_cannot_be_changed(rig, order):
     rig.configure(partitions=2, sharding=order[1])
     with pytest.raises(ConfigError, match=f"window.sharding was {order[0]}"):
         rig.work()
+
+
+def test_edges_that_a_wrong_mapping_rejected_can_be_read_again(rig, caplog):
+    rig.send(*at(*range(100)), {"watermark": ORIGIN + DAY})
+    rig.configure(sections={"edges": {"message": {"time": "when"}}}, grace="1h")
+    assert rig.work().rejected == 100
+    rig.configure(sections={"edges": {"message": {"amount": "cents"}}})
+    assert rig.work(start=Start(float("-inf"), reread=True)).scores == 100
+    assert "has cents. Check edges.message.amount." in caplog.text

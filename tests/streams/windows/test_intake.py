@@ -88,7 +88,17 @@ def test_silence_closes_a_window_once_its_time_has_run_out():
     reader.poll(now_s=40)
     assert reader.closed() == {0: ["10", "20", "30"]}
     reader.poll(31, {"watermark": 130}, now_s=41)
+    reader.poll(now_s=51)
     assert reader.closed()[1] == ["31*"]
+
+
+def test_burst_after_a_silence_waits_for_every_partition():
+    reader = Reader(partitions=2)
+    reader.poll(5)
+    reader.poll(now_s=20)
+    reader.poll(65, 125, 185, now_s=21)
+    reader.poll(66, 126, 186, partition=1, now_s=22)
+    assert reader.closed() == {0: ["5"], 1: ["65", "66"]}
 
 
 def test_silence_goes_on_counting_through_a_restart():

@@ -1,6 +1,7 @@
 """Whatever is killed, and whenever, the result is that of an undisturbed run."""
 
 import random
+import shutil
 import time
 from collections import Counter
 from functools import partial
@@ -139,7 +140,8 @@ def test_archive_that_is_full_or_unwritable_stops_the_worker_until_it_is_mended(
     assert_no_stray_files(trial)
 
     # Permissions do not stop root, but a file where a folder belongs stops anybody.
-    (blocker := Path(trial.archive_uri, f"shard-0/commits/{last.sequence + 1:012}")).rmdir()
+    blocker = Path(trial.archive_uri, f"shard-0/commits/{last.sequence + 1:012}")
+    shutil.rmtree(blocker, ignore_errors=True)
     blocker.touch()
     blocked = trial.start()
     assert blocked.wait() == 2

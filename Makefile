@@ -13,8 +13,9 @@ demo: $(VENV)/.installed
 test: lint
 	@# Tests never download. Without the jars, the broker's tests skip, or fail under CI=true.
 	-$(BIN)/python -m deftstream.streams.broker.jars
-	@# Four even on two cores, since many tests wait on a broker. The long files come first.
-	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+	@# Three even on two cores, since many tests wait on a broker. The long files come first, and
+	@# the commands that they start must not each compile torch again.
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # The fault suite at full length, with its figures. Another seed: make chaos SEED=7
 chaos: $(VENV)/.installed-dev

@@ -12,6 +12,8 @@ for name in [name for name in os.environ if name.startswith("DEFTSTREAM_")]:
         del os.environ[name]
 os.environ["DEFTSTREAM_OFFLINE"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side
+# Their brokers are short-lived, and would spend most of their time in the optimising compiler.
+os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 

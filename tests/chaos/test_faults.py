@@ -105,7 +105,8 @@ def test_worker_frozen_until_a_standby_takes_over_and_then_woken(trial, moment):
     trial.finish()
 
 
-@pytest.mark.parametrize("stop", [pytest.param("terminate", marks=pytest.mark.long), "kill"])
+@pytest.mark.long
+@pytest.mark.parametrize("stop", ["terminate", "kill"])
 def test_broker_restart_in_the_middle_of_a_transaction(trial, tmp_path, request, stop):
     broker = LocalBroker(tmp_path / "kafka")
     request.addfinalizer(broker.stop)
@@ -116,8 +117,7 @@ def test_broker_restart_in_the_middle_of_a_transaction(trial, tmp_path, request,
     getattr(broker._process(), stop)()
     wait_for(lambda: not broker.bootstrap, "the broker's end")
     worker.signal(SIGCONT)
-    if request.config.getoption("chaos"):  # long enough for its recovery to fail too
-        worker.says("Going back to the last commit", times=2)
+    worker.says("Going back to the last commit", times=2)  # so its recovery has failed too
     assert broker.start() == trial.cluster.bootstrap
     trial.feed(4)
     worker.says("Committed up to window 4")

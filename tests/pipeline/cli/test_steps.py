@@ -36,7 +36,7 @@ def test_each_step_with_a_worker_killed_and_a_worker_stopped_on_the_way(cli, kaf
         assert any("Committed up to window" in line for line in worker.stderr)
         return worker
 
-    cli.setenv(QUICK)
+    cli.setenv(QUICK | {"DEFTSTREAM_KAFKA__SESSION_TIMEOUT": "3s"})
     assert cli.json("init", "simulated")["edges"] == 80_000
     assert cli.json("train", "simulated", "--split", "6/3")["version"] == "1"
     assert cli.json("models", "promote", "1") == {"champion": "1"}

@@ -80,5 +80,5 @@ class Classifier(Network[Example]):
 
     def _labelled(self, example: Example, state: State) -> tuple[Tensor, Tensor, State]:
         logits, state = self(example.snapshot, state)
-        y = self.tensor(example.y)
-        return logits[y != UNLABELLED], y[y != UNLABELLED], state
+        known = np.flatnonzero(example.y != UNLABELLED)  # here, since a mask would stall a GPU
+        return logits.index_select(0, self.tensor(known)), self.tensor(example.y[known]), state

@@ -53,7 +53,7 @@ def fit(
 
     best, best_weights = Epoch(0, np.inf, -np.inf), {}
     for number in range(1, settings.epochs + 1):
-        total = 0.0
+        losses = []
         for loss in _losses(network, train, settings.unroll):
             optimiser.zero_grad()
             # One divisor for all steps, or a label in a quiet window would weigh more.
@@ -61,8 +61,8 @@ def fit(
             torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
             optimiser.step()
             update_average(averaged, weights, None)
-            total += loss.item()
-        if not np.isfinite(total):
+            losses.append(loss.detach())  # reading it now would stall a GPU
+        if not np.isfinite(total := sum(torch.stack(losses).tolist())):
             raise ModelError(f"Training diverged in epoch {number}. Lower train.learning_rate.")
 
         with torch.no_grad():

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, leaky_relu
 
-_KNOTS = (-1.0, 0.0, 1.0, 2.0, 3.0)  # in standard deviations
+KNOTS = (-1.0, 0.0, 1.0, 2.0, 3.0)  # in standard deviations, one apart
 
 
 class Head(nn.Module):
@@ -46,12 +46,12 @@ class EdgeHead(Head):
         super().__init__(channels, outputs, dropout)
         self.src = nn.Linear(channels, channels)
         self.dst = nn.Linear(channels, channels, bias=False)
-        self.edge = nn.Linear(edge_features * (1 + len(_KNOTS)), channels, bias=False)
+        self.edge = nn.Linear(edge_features * (1 + len(KNOTS)), channels, bias=False)
 
     def forward(self, h: Tensor, edge_index: Tensor, edge_attr: Tensor) -> Tensor:
         """`h` [N, C], `edge_index` [2, E] and `edge_attr` [E, F] give [E, outputs]."""
         h, (src, dst) = layer_norm(h, h.shape[1:]), edge_index
         # Unlike indexing with brackets, index_select has a repeatable gradient on the CPU.
         ends = self.src(h).index_select(0, src) + self.dst(h).index_select(0, dst)
-        hinged = torch.cat([edge_attr, *((edge_attr - knot).relu() for knot in _KNOTS)], dim=1)
+        hinged = torch.cat([edge_attr, *((edge_attr - knot).relu() for knot in KNOTS)], dim=1)
         return self.finish(ends + self.edge(hinged))

@@ -32,12 +32,11 @@ class Network(nn.Module, ABC, Generic[E]):
 
     def __init__(self, features: int, settings: DeftSettings, architecture: Architecture) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.architecture = settings, architecture
         self.node_scaler = Scaler(features)
         self.encoder = (EvolveGcn if architecture == "evolvegcn" else DeftEncoder)(
             features, settings
         )
-        self._sees_edges = architecture != "no-graph"
 
     @abstractmethod
     def observe(self, example: E) -> int:
@@ -62,12 +61,19 @@ class Network(nn.Module, ABC, Generic[E]):
             )
         return state
 
+    @property
+    def device(self) -> torch.device:
+        return self.node_scaler.mean.device
+
     def tensor(self, array: ArrayLike) -> Tensor:
-        """An array on this network's device."""
-        return torch.as_tensor(array, device=self.node_scaler.mean.device)
+        """An array on this network's device. From pinned memory, a GPU takes it as it works."""
+        values, device = torch.as_tensor(array), self.device
+        if values.is_cpu and device.type == "cuda":
+            return values.pin_memory().to(device, non_blocking=True)
+        return values.to(device)
 
     def _inputs(self, snapshot: Snapshot) -> tuple[Tensor, Tensor]:
         edge_index = self.tensor(snapshot.edge_index)
         x = self.node_scaler(self.tensor(snapshot.x))
         x = nn.functional.dropout(x, self.settings.feature_dropout, self.training)
-        return x, edge_index if self._sees_edges else edge_index[:, :0]
+        return x, edge_index[:, :0] if self.architecture == "no-graph" else edge_index

@@ -11,8 +11,9 @@ if _lent := not hasattr(torch.jit, "script"):
     torch.jit.__dict__["script"] = lambda definition: definition
 try:
     from torch_geometric.data import Data
-    from torch_geometric.nn import GATConv, TransformerConv
-    from torch_geometric.utils import add_self_loops, to_undirected
+    from torch_geometric.nn import GATConv, MessagePassing, TransformerConv
+    from torch_geometric.nn.conv.gcn_conv import gcn_norm
+    from torch_geometric.utils import add_self_loops, remove_self_loops, to_undirected
 finally:
     if _lent:
         del torch.jit.__dict__["script"]
@@ -20,7 +21,10 @@ finally:
 __all__ = [
     "Data",
     "GATConv",
+    "MessagePassing",
     "TransformerConv",
     "add_self_loops",
+    "gcn_norm",
+    "remove_self_loops",
     "to_undirected",
 ]

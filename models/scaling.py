@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 # Far-out values are drawn in, not cut off: a rare signal lies tens of deviations from its mean.
-_SOFT, _LIMIT = 3.0, 4.0
+SOFT, LIMIT = 3.0, 4.0
 
 
 class Scaler(nn.Module):
@@ -30,12 +30,15 @@ class Scaler(nn.Module):
         self.mean += before.nansum(0) / self.count.clamp(min=1)
         self.squares += (before * (x - self.mean)).nansum(0)
 
-    def forward(self, x: Tensor) -> Tensor:
+    @property
+    def gain(self) -> Tensor:
         std = (self.squares / self.count.clamp(min=1)).sqrt()
         # A feature that never varied in training has untrained weights, so it is silenced.
-        gain = torch.where(std > 1e-6, 1 / std, 0).to(x.dtype)
-        scaled = (squash(x) - self.mean.to(x.dtype)) * gain
-        return _SOFT * (scaled.nan_to_num(0) / _SOFT).asinh().clamp(max=_LIMIT, min=-_LIMIT)
+        return torch.where(std > 1e-6, 1 / std, 0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        scaled = (squash(x) - self.mean.to(x.dtype)) * self.gain.to(x.dtype)
+        return SOFT * (scaled.nan_to_num(0) / SOFT).asinh().clamp(max=LIMIT, min=-LIMIT)
 
 
 def squash(x: Tensor) -> Tensor:

@@ -9,6 +9,11 @@ from .graph import Graph
 from .layer import DeftLayer, State
 
 
+def own_state(state: State, layer: int) -> State:
+    prefix = f"{layer}."
+    return {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+
+
 class DeftEncoder(nn.Module):
     """Node features [N, F] to embeddings [N, hidden]. The state's keys are "<layer>.<name>"."""
 
@@ -34,8 +39,7 @@ class DeftEncoder(nn.Module):
         graph, evolved = Graph(edge_index, len(x), x.dtype), {}
         for n, layer in enumerate(self.layers):
             assert isinstance(layer, DeftLayer)
-            prefix = f"{n}."
-            own = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+            own = own_state(state, n)
             x, own = layer(x, graph, own, gap) if n < whole else (x, layer._evolve(x, own))
-            evolved |= {prefix + name: value for name, value in own.items()}
+            evolved |= {f"{n}.{name}": value for name, value in own.items()}
         return x, evolved

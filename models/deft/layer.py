@@ -22,6 +22,10 @@ def filters_in(state: State) -> list[list[float]]:
     ]
 
 
+def time_input(gap: float) -> float:
+    return math.tanh(math.log(gap) / 2)
+
+
 class DeftLayer(nn.Module):
     """Embeds the nodes of one snapshot of a dynamic graph, and evolves for the next.
 
@@ -69,7 +73,7 @@ class DeftLayer(nn.Module):
         if self.spatial is not None:
             local, state["spatial"] = self.spatial(h, graph, state.get("spatial"))
             views.append(local)
-        time = h.new_full((len(h), 1), math.tanh(math.log(gap) / 2))
+        time = h.new_full((len(h), 1), time_input(gap))
 
         h = h + self.hrm(torch.cat([*views, time], dim=1))
         return self.aggregation(h, graph), state

@@ -41,11 +41,18 @@ class Spectral(nn.Module):
         if self.gnn is None:
             return self.base, None
         convolved, weight = self.gnn(h, graph, weight)
-        return self.base + self.mlp(convolved.mean(0)).view_as(self.base), weight
+        return self.draw(convolved.mean(0)), weight
+
+    def draw(self, pooled: Tensor) -> Tensor:
+        """The GNN's mean output [C] gives `c_t`."""
+        return self.base + self.mlp(pooled).view_as(self.base)
+
+    def coefficients(self, filters: Tensor) -> Tensor:
+        """Each channel's own [M, C]. Filtering is linear, so the scales share one recurrence."""
+        by_scale = self.rescalings.to(filters.dtype) @ filters.T  # [scales, M, heads]
+        by_channel = by_scale.repeat_interleave(self.mix.shape[1] // len(filters), dim=2)
+        return (by_channel * self.mix[:, None]).sum(0)
 
     def forward(self, h: Tensor, graph: Graph, filters: Tensor) -> Tensor:
         """`h` [N, C] and `c_t` [heads, M] give `H'` [N, C]."""
-        by_scale = self.rescalings.to(h.dtype) @ filters.T  # [scales, M, heads]
-        by_channel = by_scale.repeat_interleave(h.shape[1] // len(filters), dim=2)
-        # Filtering is linear, so the scales are mixed first and share one recurrence.
-        return apply_filter(h, graph, (by_channel * self.mix[:, None]).sum(0))
+        return apply_filter(h, graph, self.coefficients(filters))

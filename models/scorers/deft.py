@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from json import dumps, loads
 from pathlib import Path
 from typing import Self
@@ -15,13 +16,14 @@ from ..classifier import Classifier, Shape
 from ..deft.layer import State
 from ..devices import choose_device
 from ..fit import fit
+from ..inference import Infer, inference
 from ..network import Architecture
 from ..settings import DeftSettings
 from ..snapshot import Example, Snapshot
 from .base import Job
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class DeftScorer:
     network: Classifier
 
@@ -50,11 +52,12 @@ class DeftScorer:
         save_file(self.network.state_dict(), folder / "deft.safetensors")
 
     def logits(self, snapshot: Snapshot, state: State) -> tuple[NDArray[np.float32], State]:
-        with torch.no_grad():
-            state = {name: self.network.tensor(value) for name, value in state.items()}
-            logits, state = self.network(snapshot, state)
-        return logits.cpu().numpy(), state
+        return self._infer(snapshot, state)
 
     def evolve(self, snapshot: Snapshot, state: State) -> State:
         with torch.no_grad():
             return self.network.evolve([Example(snapshot, np.empty(0, np.int8))], state)
+
+    @cached_property
+    def _infer(self) -> Infer:
+        return inference(self.network)

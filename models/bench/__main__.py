@@ -1,0 +1,48 @@
+"""The model benchmark alone, on a stand-in for a `simulated` window. It prints JSON."""
+
+import argparse
+import json
+from dataclasses import asdict
+
+import numpy as np
+import torch
+
+from ..classifier import Classifier, Shape
+from ..devices import choose_device
+from ..settings import DeftSettings
+from ..snapshot import Example, Snapshot
+from .measure import compare, training_edges_per_s
+
+_SHAPE = Shape("edge", node_features=79, edge_features=25)  # of the default features
+
+
+def window(edges: int) -> Snapshot:
+    """Four edges to a node. Two in five go to hubs, the k-th of which gets 1/k of the first's."""
+    rng, nodes = np.random.default_rng(0), max(edges // 4, 1)
+    popularity = 1 / np.arange(1, nodes // 50 + 2)
+    hub = rng.choice(len(popularity), edges, p=popularity / popularity.sum())
+    src, anyone = rng.integers(nodes, size=(2, edges))
+    ends = rng.permutation(nodes)[np.stack([src, np.where(rng.random(edges) < 0.4, hub, anyone)])]
+    sizes = (nodes, _SHAPE.node_features), (edges, _SHAPE.edge_features)
+    x, edge_attr = (rng.lognormal(size=size).astype(np.float32) for size in sizes)
+    return Snapshot(x, ends, edge_attr)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--edges", type=int, help="100,000 on a CPU, and 1,000,000 on a GPU")
+    parser.add_argument("--repeats", type=int, default=9)
+    options = parser.parse_args()
+    device = choose_device(options.device)
+    snapshot = window(options.edges or (1_000_000 if device.type == "cuda" else 100_000))
+    torch.manual_seed(0)
+    network = Classifier(_SHAPE, DeftSettings()).to(device).eval()
+    network.observe(Example(snapshot, np.zeros(len(snapshot.edge_attr), np.int8)))
+    result = asdict(compare(network, snapshot, options.repeats))
+    result["training_edges_per_s"] = training_edges_per_s(network, snapshot, epochs=3)
+    print(json.dumps(result, indent=2))
+
+
+if __name__ == "__main__":
+    main()

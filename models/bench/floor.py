@@ -1,0 +1,57 @@
+"""The least time that a window can take on a device: its arithmetic, or its memory traffic."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ..classifier import Classifier
+from ..fused.adjacency import Adjacency
+from ..snapshot import Snapshot
+from .timing import median_s
+
+# A layer's products over all nodes, in units of C²: two convolutions, the HRM, attention, the MLP.
+_SQUARES_IN_A_LAYER = 2 + 6 + 3 + 2
+
+
+@dataclass(frozen=True, slots=True)
+class Floor:
+    """The peaks are those of one large matrix product and one large copy, on the same threads."""
+
+    gflop: float
+    gigabytes: float
+    peak_gflops: float
+    peak_gigabytes_per_s: float
+    ms: float
+
+    @classmethod
+    def of(cls, network: Classifier, snapshot: Snapshot) -> "Floor":
+        """For one layer. Sines, logarithms and norms are taken as free."""
+        (nodes, inputs), (edges, features) = snapshot.x.shape, snapshot.edge_attr.shape
+        width, order = network.settings.hidden, network.settings.order
+        entries = int(Adjacency.of(snapshot.edge_index, nodes).starts[-1]) + nodes
+        products = width * (
+            nodes * (inputs + (_SQUARES_IN_A_LAYER + 2) * width)
+            + entries * (order + 2)  # the recurrence, one smoothing, the keys and the values
+            + edges * (features + width + 1)
+        )
+        # Each input is read once. Each array that neighbours need is written once, and read once.
+        shared = 1 + (order - 1) + 2 + 2
+        arrays = snapshot.x, snapshot.edge_index, snapshot.edge_attr
+        traffic = sum(each.nbytes for each in arrays) + 4 * (edges + 2 * shared * nodes * width)
+
+        side = 8_192 if network.device.type == "cuda" else 1_536
+        square, long = (
+            network.tensor(np.ones(s, np.float32)) for s in ((side, side), 32 * side**2)
+        )
+        product, copy = torch.empty_like(square), torch.empty_like(long)
+        seconds = median_s(
+            {
+                "product": lambda: torch.mm(square, square, out=product)[0, 0].item(),
+                "copy": lambda: copy.copy_(long)[0].item(),
+            },
+            5,
+        )
+        gflop, gigabytes = 2 * products / 1e9, traffic / 1e9
+        peaks = 2 * side**3 / seconds["product"] / 1e9, 2 * long.nbytes / seconds["copy"] / 1e9
+        return cls(gflop, gigabytes, *peaks, 1_000 * max(gflop / peaks[0], gigabytes / peaks[1]))

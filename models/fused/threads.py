@@ -1,0 +1,33 @@
+"""Shares a kernel's rows out among as many threads as torch has."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+
+_T = TypeVar("_T")
+
+
+def over_rows(kernel: Callable[..., _T], rows: int, most: int, *arguments: Any) -> list[_T]:
+    """Call `kernel(start, stop, *arguments)` for runs of at `most` so many rows.
+
+    The runs do not depend on the number of threads, so neither does any sum over them.
+    """
+    count, threads = -(-rows // most), torch.get_num_threads()
+
+    def run(n: int) -> _T:
+        return kernel(rows * n // count, rows * (n + 1) // count, *arguments)
+
+    return list((_pool(threads).map if min(count, threads) > 1 else map)(run, range(count)))
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "kernel")
+
+
+if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -1,0 +1,37 @@
+"""The one way in which loops are compiled: by Numba, free of the GIL, and cached on disk."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+
+
+def kernel(function: _F) -> _F:
+    """Compile on the first call. No index is checked, so the caller must vouch for all."""
+    # Numba's cache misses changes to what a kernel inlines from the files beside it.
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent):08x}"
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        compiled.enable_caching()
+    return compiled
+
+
+def inline(function: _F) -> _F:
+    """A part of kernels, which cannot be called from Python."""
+    compiled: Any = numba.njit(**_OPTIONS | _INLINED)(function)
+    return compiled
+
+
+@cache
+def _digest(folder: Path) -> int:
+    sources = map(Path.read_bytes, sorted(folder.glob("*.py")))
+    return zlib.crc32(b"".join([__name__.encode(), *sources]))

@@ -1,0 +1,35 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from deftstream.models.bench.plain import Plain
+from tests.models.networks import assert_agrees, network, windows
+from tests.models.synthetic import SMALL
+
+# From a bare checkout, with none of the pipeline's libraries.
+BARE = """
+import runpy, sys
+sys.modules.update(dict.fromkeys(
+    "deftstream pyarrow msgspec typer mlflow duckdb xgboost kafka aiokafka faust".split()
+))
+runpy.run_module("models.bench", run_name="__main__")
+"""
+
+
+def test_plain_version_is_the_same_model():
+    assert_agrees(Plain(trained := network(SMALL)), trained, windows(), 3e-5)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_benchmark_runs_on_the_models_libraries_alone(device):
+    command = [sys.executable, "-c", BARE, "--edges", "2000", "--repeats", "1", "--device", device]
+    run = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    result = json.loads(run.stdout)
+    assert (result["edges"], result["nodes"]) == (2_000, 500)
+    assert result["ours"]["ratio"] == pytest.approx(result["plain_ms"] / result["ours"]["ms"])
+    assert result["ours"]["largest_difference"] < 1e-4
+    assert 0 < result["floor"]["ms"] < result["ours"]["ms"]

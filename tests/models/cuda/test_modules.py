@@ -1,0 +1,74 @@
+"""With no GPU, the kernels are interpreted and compiled. Triton reads that choice as it loads."""
+
+import os
+import subprocess
+import sys
+from copy import deepcopy
+from dataclasses import replace
+
+import pytest
+
+from deftstream.models.inference import by_torch, by_triton, inference
+from deftstream.models.settings import DeftSettings
+from tests.models.networks import assert_agrees, network, windows
+from tests.models.synthetic import SMALL
+
+triton = pytest.importorskip("triton")
+
+SETTINGS = [DeftSettings(), replace(SMALL, attention_heads=3, layers=2)]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("way", [by_torch, by_triton])
+@pytest.mark.parametrize("settings", SETTINGS)
+@pytest.mark.parametrize("task", ["edge", "node"])
+def test_gpu_agrees_with_the_cpu(way, settings, task):
+    on_cpu = network(settings, task)
+    assert_agrees(way(deepcopy(on_cpu).cuda()), on_cpu, windows(5_000, 20_000), 2e-4)
+
+
+@pytest.mark.gpu
+def test_kernels_are_used_only_on_request(monkeypatch):
+    on_gpu = network(SMALL).cuda()
+    assert inference(on_gpu).args == (on_gpu,)
+    monkeypatch.setenv("DEFTSTREAM_TRITON", "1")
+    assert inference(on_gpu).args != (on_gpu,)
+
+
+def test_interpreted_kernels_agree_with_torch():
+    environment = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    run = subprocess.run(
+        [sys.executable, __file__], env=environment, capture_output=True, text=True
+    )
+    assert (run.returncode, run.stdout) == (0, "agreed\n" * len(SETTINGS)), run.stderr
+
+
+def test_kernels_compile_for_an_h100(monkeypatch):
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource
+
+    from deftstream.models.cuda import modules
+
+    compiled = set()
+
+    def compile_instead(kernel, _, *arguments):
+        named = dict(zip(kernel.arg_names, arguments, strict=True))
+        constants = {name: value for name, value in named.items() if name.isupper()}
+        kinds = {int: "i32", float: "fp32"}
+        signature = {
+            name: kinds.get(type(value)) or ("*fp32" if value.is_floating_point() else "*i64")
+            for name, value in named.items()
+        }
+        source = ASTSource(kernel, signature | dict.fromkeys(constants, "constexpr"), constants)
+        assert triton.compile(source, GPUTarget("cuda", 90, 32)).metadata.shared < 227 * 1_024
+        compiled.add(kernel.__name__)
+
+    monkeypatch.setattr(modules, "_launch", compile_instead)
+    by_triton(network(DeftSettings()))(windows()[1], {})
+    assert compiled == {"scale", "attend", "score_edges"}
+
+
+if __name__ == "__main__":
+    for each in map(network, SETTINGS):
+        assert_agrees(by_triton(each), each, windows(30, 70)[:3], 3e-5)
+        print("agreed")

@@ -1,0 +1,45 @@
+"""Networks with untamed weights, and a check that two ways to run one agree."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from deftstream.models.classifier import Classifier, Shape
+from deftstream.models.inference import by_torch
+from deftstream.models.snapshot import Snapshot
+from tests.models import synthetic
+
+
+def network(settings, task="edge"):
+    torch.manual_seed(0)
+    made = Classifier(Shape(task, 5, 3), settings).eval()
+    made.observe(synthetic.window(np.random.default_rng(0), task))
+    with torch.no_grad():  # or the filters would be all-pass, and attention nearly even
+        for weight in made.parameters():
+            weight += torch.randn_like(weight) * 0.8 / weight.shape[-1] ** 0.5
+    return made
+
+
+def windows(nodes=70, edges=200):
+    """With a hub, lone nodes, loops, repeats, gaps, and features that are missing or far out."""
+    rng = np.random.default_rng(1)
+    crowded = synthetic.window(rng, nodes=nodes, edges=edges).snapshot
+    crowded.edge_index[1, ::3] = 2
+    crowded.edge_index[:, :4] = [[0, 0, 1, 3], [1, 1, 0, 3]]
+    crowded.edge_attr[:5, 0] = [np.nan, 1e30, -1e30, 1e-30, 0]
+    sparse = replace(synthetic.window(rng, nodes=33, edges=5).snapshot, gap=9)
+    lone = Snapshot(crowded.x[:1], np.zeros((2, 0), np.int64), crowded.edge_attr[:0])
+    return [crowded, sparse, lone, crowded]
+
+
+def assert_agrees(infer, network, snapshots, tolerance):
+    reference, states = by_torch(network), [{}, {}]
+    for snapshot in snapshots:
+        (ours, state), (theirs, expected) = (
+            infer(snapshot, states[0]),
+            reference(snapshot, states[1]),
+        )
+        np.testing.assert_allclose(ours, theirs, atol=tolerance, rtol=0, equal_nan=False)
+        torch.testing.assert_close(state, expected, atol=tolerance, rtol=0, check_device=False)
+        states = state, expected

@@ -3,12 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ...models.jit import kernel
 from ...streams import columns
+from ...streams.times import SECOND
 from ...streams.windows.spec import NEVER
 from ..history.categories import buckets
 from ..history.history import ACCOUNT_TALLIES, PAIR_TALLIES, Observation
 from ..history.rules import HistoryRules
-from .common import Features, elapsed, own_features, ratio, tallies
+from .common import Features, own_features, ratio, tallies
+
+Whole = NDArray[np.int64]
 
 
 def edge_features(seen: Observation, rules: HistoryRules) -> Features:
@@ -31,12 +35,15 @@ def _amounts(seen: Observation) -> Features:
         for side, node in (("out", graph.src), ("in", graph.dst))
     }
     references = {
-        "src_usual": usual["out"][graph.src],
-        "dst_usual": usual["in"][graph.dst],
-        "src_received": today["in"][graph.src],
-        "dst_sent": today["out"][graph.dst],
+        "src_usual": (usual["out"], graph.src),
+        "dst_usual": (usual["in"], graph.dst),
+        "src_received": (today["in"], graph.src),
+        "dst_sent": (today["out"], graph.dst),
     }
-    return {f"amount_over_{name}": log_size - np.log1p(each) for name, each in references.items()}
+    return {
+        f"amount_over_{name}": log_size - np.log1p(by_node)[node]
+        for name, (by_node, node) in references.items()
+    }
 
 
 def _pairs(seen: Observation) -> Features:
@@ -51,35 +58,36 @@ def _pairs(seen: Observation) -> Features:
 
 def _timing(seen: Observation, rules: HistoryRules) -> Features:
     graph, accounts = seen.graph, seen.accounts
-    sent, received = _Timeline(graph.src, graph.time), _Timeline(graph.dst, graph.time)
-    on_pair = _Timeline(graph.pair, graph.time)
+    # Whose edges are looked at, whose each edge asks about, and their last before this window.
     questions = {
-        "src_sent": (sent, graph.src, accounts["last_out"][graph.src]),
-        "src_received": (received, graph.src, accounts["last_in"][graph.src]),
-        "dst_sent": (sent, graph.dst, accounts["last_out"][graph.dst]),
-        "dst_received": (received, graph.dst, accounts["last_in"][graph.dst]),
-        "reverse": (on_pair, graph.reverse[graph.pair], seen.reverse_pairs["last"][graph.pair]),
+        "src_sent": (graph.src, graph.src, accounts["last_out"][graph.src]),
+        "src_received": (graph.dst, graph.src, accounts["last_in"][graph.src]),
+        "dst_sent": (graph.src, graph.dst, accounts["last_out"][graph.dst]),
+        "dst_received": (graph.dst, graph.dst, accounts["last_in"][graph.dst]),
+        "reverse": (graph.pair, graph.reverse[graph.pair], seen.reverse_pairs["last"][graph.pair]),
     }
     features = {"position": (graph.time - rules.spec.start(seen.window.index)) / rules.spec.length}
-    for name, (timeline, owner, in_history) in questions.items():
-        previous, following = timeline.around(owner)
-        features[f"since_{name}"] = elapsed(np.maximum(previous, in_history), graph.time, rules)
-        features[f"until_{name}"] = elapsed(graph.time, following, rules)
+    time, owners = graph.time.copy(), max(len(graph.keys), len(graph.pair_src))
+    for name, question in questions.items():
+        gaps = _gaps(*question, time, owners, 1 if rules.axis.stepped else SECOND)
+        features[f"since_{name}"], features[f"until_{name}"] = gaps
     return features
 
 
-class _Timeline:
-    """A window's edges, grouped by an owner such as their sender."""
-
-    def __init__(self, owner: NDArray[np.int64], time: NDArray[np.int64]) -> None:
-        self._time, self._count = time, max(len(time), 1)
-        events = np.sort(owner * self._count + np.arange(len(time)))
-        self._events = np.concatenate([[NEVER], events, [-NEVER]])
-
-    def around(self, owner: NDArray[np.int64]) -> list[NDArray[np.int64]]:
-        """The times of each owner's edges just before and just after edge `i`, or NEVER."""
-        here = owner * self._count + np.arange(len(owner))
-        after = np.searchsorted(self._events, here, side="right")
-        before = after - 1 - (self._events[after - 1] == here)
-        found = [np.divmod(self._events[place], self._count) for place in (before, after)]
-        return [np.where(whose == owner, self._time[edge], NEVER) for whose, edge in found]
+@kernel
+def _gaps(
+    owner: Whole, asked: Whole, in_history: Whole, time: Whole, owners: int, unit: int
+) -> NDArray[np.float32]:
+    """For each edge, how long since the last edge of the owner that it asks about, and how long
+    until the next. An owner of −1 has none."""
+    gaps, nearest = np.empty((2, len(time)), np.float32), np.full(owners + 1, NEVER)
+    for e in range(len(time)):
+        previous = max(nearest[asked[e]], in_history[e])
+        gaps[0, e] = np.nan if previous == NEVER else (time[e] - previous) / unit
+        nearest[owner[e]] = time[e]
+    nearest[:] = NEVER
+    for e in range(len(time) - 1, -1, -1):
+        following = nearest[asked[e]]
+        gaps[1, e] = np.nan if following == NEVER else (following - time[e]) / unit
+        nearest[owner[e]] = time[e]
+    return gaps

@@ -1,11 +1,13 @@
 """Turns each observed window into the snapshot that a model takes."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...models.jit import kernel
 from ...models.settings import Task
 from ...models.snapshot import Snapshot
 from ...streams.windows.windower import WINDOWED, Window
@@ -19,7 +21,8 @@ FeatureSet = Literal["history", "paper"]
 # Part of the fingerprint. A change to any feature's meaning needs a new one, beside the old.
 VERSION = 1
 
-_LARGEST = float(np.finfo(np.float32).max)
+_LARGEST = np.finfo(np.float32).max
+_ROWS_AT_ONCE = 1 << 14
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,31 +38,48 @@ class Featuriser:
         return len(seen.graph.src if self.task == "edge" else seen.graph.keys) > 0
 
     def snapshot(self, seen: Observation, last_scored: int | None) -> Snapshot:
-        graph, (by_node, by_edge) = seen.graph, self._features(seen)
+        graph = seen.graph
         return Snapshot(
-            _stack(by_node, len(graph.keys)),
+            _stack(self._by_node(seen), len(graph.keys)),
             np.stack([graph.src, graph.dst]),
-            _stack(by_edge, len(graph.src)),
+            _stack(self._by_edge(seen), len(graph.src)),
             1 if last_scored is None else seen.window.index - last_scored,
         )
 
     def names(self) -> dict[str, list[str]]:
         """The columns of a snapshot's node and edge features."""
         empty = Window(0, *(schema.empty_table() for schema in WINDOWED.values()))
-        by_node, by_edge = self._features(History(self.rules).advance(empty))
-        return {"nodes": list(by_node), "edges": list(by_edge)}
+        seen = History(self.rules).advance(empty)
+        return {"nodes": list(self._by_node(seen)), "edges": list(self._by_edge(seen))}
 
-    def _features(self, seen: Observation) -> tuple[Features, Features]:
+    def _by_node(self, seen: Observation) -> Features:
         if self.feature_set == "paper":
-            by_node = nodes.described(seen, self.rules) or nodes.degree_codes(seen.graph)
-            describe = edges.described
-        else:
-            by_node, describe = nodes.node_features(seen, self.rules), edges.edge_features
-        return by_node, describe(seen, self.rules) if self.task == "edge" else {}
+            return nodes.described(seen, self.rules) or nodes.degree_codes(seen.graph)
+        return nodes.node_features(seen, self.rules)
+
+    def _by_edge(self, seen: Observation) -> Features:
+        describe = edges.described if self.feature_set == "paper" else edges.edge_features
+        return describe(seen, self.rules) if self.task == "edge" else {}
 
 
 def _stack(features: Features, rows: int) -> NDArray[np.float32]:
-    by_feature = np.empty((len(features), rows), np.float32)
-    for row, values in zip(by_feature, features.values(), strict=True):
-        row[:] = values.clip(-_LARGEST, _LARGEST) if values.dtype == np.float64 else values
-    return np.ascontiguousarray(by_feature.T)
+    by_row = np.empty((rows, len(features)), np.float32)
+    for start in range(0, rows, _ROWS_AT_ONCE):
+        part = by_row[start : start + _ROWS_AT_ONCE]
+        by_feature = np.empty(part.shape[::-1], np.float32)
+        with np.errstate(over="ignore"):
+            for row, values in zip(by_feature, features.values(), strict=True):
+                row[:] = values[start : start + _ROWS_AT_ONCE]
+        _transpose(by_feature, part)
+    return by_row
+
+
+@kernel
+def _transpose(by_feature: NDArray[np.float32], by_row: NDArray[np.float32]) -> None:
+    """A few rows at a time, so that each line of the cache is fetched once. None stays infinite."""
+    rows, features = by_row.shape
+    for first in range(0, rows, 64):
+        for k in range(features):
+            for row in range(first, min(first + 64, rows)):
+                value = by_feature[k, row]
+                by_row[row, k] = math.copysign(_LARGEST, value) if math.isinf(value) else value

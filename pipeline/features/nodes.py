@@ -3,7 +3,9 @@
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ...models.jit import kernel
 from ...streams.windows.spec import NEVER
 from ..history.graph import WindowGraph
 from ..history.history import ACCOUNT_TALLIES, Observation
@@ -97,16 +99,28 @@ def _trends(accounts: Records, short: int, long: int, rules: HistoryRules) -> Fe
 
 def _neighbours(graph: WindowGraph, features: Features) -> Features:
     """Means over payers and over payees apart, since the model's own graph has no direction."""
-    means = {}
+    means, values = {}, np.stack(list(features.values()), axis=1, dtype=np.float64)
     for group, node, neighbour in (
         ("payers", graph.pair_dst, graph.pair_src),
         ("payees", graph.pair_src, graph.pair_dst),
     ):
-        for name, values in features.items():
-            theirs = values[neighbour].astype(np.float64)
-            total, count = (
-                graph.total(node, np.nan_to_num(theirs)),
-                graph.total(node, theirs == theirs),
-            )
-            means[f"{group}.{name}"] = ratio(total, count)
+        by_feature = _means(values, node, neighbour).T
+        means |= {f"{group}.{name}": each for name, each in zip(features, by_feature, strict=True)}
     return means
+
+
+@kernel
+def _means(
+    values: NDArray[np.float64], node: NDArray[np.int64], neighbour: NDArray[np.int64]
+) -> NDArray[np.float64]:
+    """Of the values that are not missing."""
+    total, count = np.zeros(values.shape), np.zeros(values.shape, np.int32)
+    for pair in range(len(node)):
+        for k in range(values.shape[1]):
+            value = values[neighbour[pair], k]
+            total[node[pair], k] += value if value == value else 0
+            count[node[pair], k] += value == value
+    for i in range(len(total)):
+        for k in range(values.shape[1]):
+            total[i, k] /= count[i, k]
+    return total

@@ -1,6 +1,7 @@
 """A window's edges as arrays over its own nodes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 
 from ...streams import columns
 from .keys import Keys, combine, hash_ids
+from .numbering import find, number, rank
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class WindowGraph:
     """N nodes, E edges in the order of time, and the P ordered pairs of nodes that they join."""
 
@@ -29,18 +31,15 @@ class WindowGraph:
     @classmethod
     def of(cls, edges: pa.Table, src_keys: Keys, dst_keys: Keys, nodes: pa.Table) -> "WindowGraph":
         mentions = np.concatenate([src_keys, dst_keys, hash_ids(nodes["id"])])
-        keys, node = np.unique(mentions, return_inverse=True)
+        keys, node = rank(mentions)
         src, dst, described = np.split(node, [len(edges), 2 * len(edges)])
-        count = max(len(keys), 1)
-        codes, pair = np.unique(src * count + dst, return_inverse=True)
-        pair_src, pair_dst = np.divmod(codes, count)
-        reversed_codes = pair_dst * count + pair_src
-        place = np.searchsorted(codes, reversed_codes).clip(max=len(codes) - 1)
-        reverse = np.where(codes[place] == reversed_codes, place, -1)
+        first, pair = number(codes := src * len(keys) + dst)
+        pair_src, pair_dst = src[first], dst[first]
+        reverse = find(codes[first], pair_dst * len(keys) + pair_src)
         time, amount = (columns.array(edges, name) for name in ("time", "amount"))
         return cls(keys, described, src, dst, pair, time, amount, pair_src, pair_dst, reverse)
 
-    @property
+    @cached_property
     def size(self) -> NDArray[np.float64]:
         """Each edge's amount, whatever its sign, or 0."""
         return np.nan_to_num(np.abs(self.amount))

@@ -1,5 +1,6 @@
 """Moves history on by one window. Nothing here does I/O or reads a clock."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from .graph import WindowGraph
 from .keys import combine, hash_ids, last_of_each
 from .ledger import Ledger, awaited_labels
 from .rules import HistoryRules
-from .table import Records, Table
+from .table import Records, Table, copy_of
 from .tallies import Tallies
 from .verdicts import VERDICT, Revision, revise
 
@@ -63,6 +64,15 @@ class History:
         accounts, pairs = self._accounts.table, self._pairs.table
         return {"accounts": accounts, "pairs": pairs, "ledger": self._ledger.table}
 
+    @property
+    def size(self) -> int:
+        return sum(table.size for table in self.tables.values())
+
+    def fork(self) -> "History":
+        """A copy to try things on, which is good until this history next advances."""
+        shared = {id(table): table.fork() for table in self.tables.values()}
+        return deepcopy(self, shared | {id(self.rules): self.rules})
+
     def advance(self, window: Window) -> Observation:
         """Apply the window's labels, look up its accounts, and only then add its own edges."""
         index = window.index
@@ -83,7 +93,7 @@ class History:
         pairs = self._pairs.as_of(graph.pair_keys(), index)
         reverse_pairs = self._pairs.as_of(graph.pair_keys(reverse=True), index)
 
-        self._count(graph, accounts.copy(), pairs.copy(), index)
+        self._count(graph, copy_of(accounts), copy_of(pairs), index)
         # An edge's label never informs its own window.
         applied.append(self._label_edges(awaited_labels(admitted), index + 1))
         return Observation(

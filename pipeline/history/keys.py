@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from .numbering import number
+
 Keys = NDArray[np.uint64]
 
 
@@ -35,4 +37,4 @@ def _mix(x: Keys) -> Keys:
 
 def last_of_each(keys: NDArray[Any]) -> NDArray[np.int64]:
     """The position of each key's last occurrence."""
-    return len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]
+    return len(keys) - 1 - number(keys[::-1])[0]

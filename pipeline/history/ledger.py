@@ -10,6 +10,7 @@ from ...models.snapshot import UNLABELLED
 from ...streams import columns
 from .categories import category_keys
 from .keys import Keys, combine, hash_ids
+from .numbering import number
 from .rules import HistoryRules
 from .table import Records, Table
 from .verdicts import VERDICT, Revision, revise
@@ -48,18 +49,17 @@ class Ledger:
         keys, src, dst = (hash_ids(edges[name]) for name in ("id", "src", "dst"))
         records, digest = self.table.get(keys), self._digest(edges, src, dst)
 
-        arrival = np.lexsort([columns.array(edges, name) for name in ("offset", "partition")])
-        _, first, inverse = np.unique(keys[arrival], return_index=True, return_inverse=True)
-        winner = np.empty(len(edges), np.int64)
-        winner[arrival] = arrival[first][inverse]
+        winner = _winners(edges, keys)
         new = ~records["arrived"] & (winner == np.arange(len(edges)))
         same = digest == np.where(records["arrived"], records["digest"], digest[winner])
 
         records["digest"], records["src"], records["dst"] = digest, src, dst
         records["arrived"], records["seen"] = True, window
-        records = records.compress(new)
+        conflicts = edges.take(np.flatnonzero(~same))
+        if not new.all():
+            edges, records = edges.filter(new), records.compress(new)
         self.table.put(records)
-        return Admission(edges.filter(new), records, int((same & ~new).sum()), edges.filter(~same))
+        return Admission(edges, records, int((same & ~new).sum()), conflicts)
 
     def _digest(self, edges: pa.Table, src: Keys, dst: Keys) -> Keys:
         numbers = columns.to_matrix(edges, len(self._names.numbers)).astype(np.float64)
@@ -68,6 +68,17 @@ class Ledger:
         # NaN has many bit patterns, and no input can be infinite.
         floats = np.nan_to_num(np.vstack([amount, numbers.T]), nan=np.inf)
         return combine(src, dst, time, *floats, *categories.T)
+
+
+def _winners(edges: pa.Table, keys: Keys) -> NDArray[np.int64]:
+    """For each edge, the one with its id that has the lowest (partition, offset)."""
+    winner, (_, group) = np.arange(len(keys)), number(keys)
+    shared = np.flatnonzero(np.bincount(group)[group] > 1)
+    origin = [columns.array(edges, name)[shared] for name in ("offset", "partition")]
+    arrival = shared[np.lexsort(origin)]
+    first, group = number(keys[arrival])
+    winner[arrival] = arrival[first][group]
+    return winner
 
 
 def awaited_labels(admission: Admission) -> Revision:

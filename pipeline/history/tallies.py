@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .keys import Keys
+from .numbering import number
 from .table import Records, Table
 
 
@@ -40,11 +41,11 @@ class Tallies:
         self, keys: Keys, windows: NDArray[np.int64], changes: dict[str, NDArray[Any]]
     ) -> None:
         """Change tallies as if that had been done in earlier `windows`."""
-        distinct, row = np.unique(keys, return_inverse=True)
-        records = self.table.get(distinct)
+        first, row = number(keys)
+        records = self.table.get(keys[first])
         weights = self._weight(records["seen"][row] - windows)
         for name, change in changes.items():
-            sums = [np.bincount(row, change * each, len(distinct)) for each in weights.T]
+            sums = [np.bincount(row, change * each, len(first)) for each in weights.T]
             records["sums"][:, :, self._names.index(name)] += np.stack(sums, axis=1)
         records["sums"] = records["sums"].clip(min=0)  # rounding may overshoot a withdrawal
         self.table.put(records)

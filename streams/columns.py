@@ -69,7 +69,8 @@ def build(kind: Input, /, **columns: Any) -> pa.Table:
 def _array(values: Any, dtype: pa.DataType) -> Any:
     if isinstance(values, list):
         return pa.array(values, dtype)
-    return (pa.array(values) if isinstance(values, np.ndarray) else values).cast(dtype)
+    values = pa.array(values) if isinstance(values, np.ndarray) else values
+    return values if values.type == dtype else values.cast(dtype)
 
 
 def array(table: pa.Table, name: str) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """Raw Kafka messages to Arrow tables. A message that cannot be used becomes a `Rejected`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Meta, Struct
 
-from . import columns
+from . import columns, regular
 from .columns import FeatureNames, Input
 from .layout import Layout
 from .limits import (
@@ -19,40 +19,40 @@ from .limits import (
     MAX_MAGNITUDE,
     MAX_NESTING,
     MAX_RECORD_BYTES,
+    Id,
+    Number,
     nests_too_deep,
 )
 from .records import Kind, Rejected
 from .times import TimeAxis
 
-_Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
 _Time = datetime | int | float
-_Number = Annotated[float, Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 _Named = Annotated[dict[str, Any], Meta(max_length=MAX_FEATURES)]
-_Vector = Annotated[list[_Number | None], Meta(max_length=MAX_FEATURES)]
+_Vector = Annotated[list[Number | None], Meta(max_length=MAX_FEATURES)]
 
 
 class _EdgeMessage(Struct, gc=False):
     """An edge or a watermark: they share a topic, and no tag tells them apart."""
 
-    id: _Id | None = None
-    src: _Id | None = None
-    dst: _Id | None = None
+    id: Id | None = None
+    src: Id | None = None
+    dst: Id | None = None
     time: _Time | None = None
-    amount: _Number | None = None
+    amount: Number | None = None
     features: _Named | None = None
     watermark: _Time | None = None
     hold: bool = False
 
 
 class _NodeMessage(Struct, gc=False):
-    id: _Id
+    id: Id
     time: _Time
     features: _Named | _Vector | None = None
 
 
 class _LabelMessage(Struct, gc=False):
     kind: Kind
-    id: _Id
+    id: Id
     label: Literal[0, 1] | None
     known_at: _Time
 
@@ -108,6 +108,31 @@ class Decoder:
 
         With `lead`, that limit stays so far ahead of every edge and watermark that is accepted.
         """
+        if kind == "nodes" or self.axis.stepped or lead is not None:
+            return self._decode_each(kind, batch, latest, lead)
+        places, found = (
+            regular.read_edges(batch.values, self.axis, latest, self.edge_features, self.layout)
+            if kind == "edges"
+            else regular.read_labels(batch.values, self.axis, latest)
+        )
+        offsets, partition = (
+            np.array(batch.offsets, np.int64),
+            np.full(len(places), batch.partition),
+        )
+        rows = columns.build(kind, **found, partition=partition, offset=offsets[places])
+        if len(rows) == len(offsets):
+            return Decoded(rows)
+        others = np.delete(np.arange(len(offsets)), places)
+        values = [batch.values[n] for n in others.tolist()]
+        rest = self._decode_each(
+            kind, replace(batch, offsets=offsets[others].tolist(), values=values), latest
+        )
+        rows = pa.concat_tables([rows, rest.rows]).sort_by("offset") if len(rest.rows) else rows
+        return replace(rest, rows=rows)
+
+    def _decode_each(
+        self, kind: Input, batch: Batch, latest: float, lead: int | None = None
+    ) -> Decoded:
         parse_edge = _parse_edge if self.layout.native else self._parse_users_edge
         readers: dict[Input, tuple[Callable[..., Any], Callable[..., tuple[Any, ...]]]] = {
             "edges": (parse_edge, self._edge),

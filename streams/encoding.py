@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from . import columns
 from .columns import FeatureNames, Input
+from .json_columns import as_objects
 from .layout import Layout
 from .records import Alert, Edge, Label, Node, Score, Watermark
 from .times import TimeAxis
@@ -42,15 +43,21 @@ class Encoder:
         return encode(Watermark(self.time(ticks), hold))
 
     def scores(self, scores: pa.Table) -> list[bytes]:
-        return list(map(encode, map(Score, *self._columns(scores, *Score.__struct_fields__))))
+        return self._outputs(scores, Score)
 
     def alerts(self, scores: pa.Table) -> list[bytes]:
-        names = (*Score.__struct_fields__, "threshold", "amount")
-        rows = zip(*self._columns(scores, *names), strict=True)
-        return [encode(Alert(**dict(zip(names, row, strict=True)), reasons=[])) for row in rows]
+        reasons = pa.array([[]] * len(scores), pa.list_(pa.string()))
+        return self._outputs(scores.append_column("reasons", reasons), Alert)
 
     def time(self, ticks: int) -> Any:
         return self.axis.spell(np.array([ticks]))[0]
+
+    def _outputs(self, rows: pa.Table, record: type[Score]) -> list[bytes]:
+        rows = rows.select(record.__struct_fields__)
+        if not self.axis.stepped:
+            time = rows["time"].cast(pa.timestamp("us"))
+            rows = rows.set_column(rows.column_names.index("time"), "time", time)
+        return as_objects(rows, first='"v":1')
 
     def _columns(self, rows: pa.Table, *names: str) -> list[list[Any]]:
         return [

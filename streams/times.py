@@ -16,9 +16,9 @@ TimeUnit = Literal["s", "ms", "us", "step"]
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_TICKS = {"us": 1, "ms": 1_000, "s": SECOND, "m": 60 * SECOND, "h": 3_600 * SECOND, "d": DAY}
+TICKS = {"us": 1, "ms": 1_000, "s": SECOND, "m": 60 * SECOND, "h": 3_600 * SECOND, "d": DAY}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(us|ms|s|m|h|d)")
 # The years 1 to 9999, which RFC 3339 can spell.
 _EARLIEST, _LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1
@@ -29,7 +29,7 @@ def parse_duration(text: str) -> int:
     match = _DURATION.fullmatch(text.strip())
     if match is None:
         raise ValueError(f'{text!r} is not a duration such as "500ms", "30s", "5m", "12h" or "1d"')
-    ticks = round(float(match[1]) * _TICKS[match[2]])
+    ticks = round(float(match[1]) * TICKS[match[2]])
     if ticks > _LATEST:
         raise ValueError(f"{text!r} is longer than the calendar")
     return ticks
@@ -62,9 +62,9 @@ class TimeAxis:
                 if self.zone is None:
                     raise ValueError(f"{time} names no time zone; set edges.message.timezone")
                 time = time.replace(tzinfo=self.zone)
-            ticks = (time - _EPOCH) // _MICROSECOND
+            ticks = (time - EPOCH) // _MICROSECOND
         else:
-            ticks = time * _TICKS[self.unit]
+            ticks = time * TICKS[self.unit]
         if not _EARLIEST <= ticks <= _LATEST:
             raise ValueError(
                 f"{time} is out of range in the unit {self.unit!r}; check edges.message.time_unit"

@@ -1,0 +1,128 @@
+"""Decodes the ordinary messages of a batch a column at a time, with no Python for each of them.
+
+It checks the fields that it uses, and explains no fault. Whatever it leaves, such as a watermark, a
+bad record or an amount sent as text, `decoding` takes one by one.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import chain, repeat
+from operator import sub
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from .columns import FeatureNames
+from .forms import Field, Path, read_fields
+from .layout import Layout, scale
+from .limits import MAX_ID_LENGTH, MAX_MAGNITUDE, Id, Number
+from .records import Kind
+from .times import EPOCH, TICKS, TimeAxis
+
+Columns = dict[str, Any]
+
+_EXACT = 2**53  # ticks, in a float64: the years 1685 to 2254
+_Time = datetime | Annotated[int, Meta(gt=-_EXACT, lt=_EXACT)] | float
+_Optional = Number | None
+_OURS = Field(("watermark",), None), Field(("hold",), bool), Field(("features", ""), Any)
+_LABEL = (
+    Field(("kind",), Kind, required=True),
+    Field(("id",), Id, required=True),
+    Field(("label",), Literal[0, 1] | None, required=True),
+    Field(("known_at",), _Time, required=True),
+)
+
+
+def read_edges(
+    values: Sequence[bytes | None],
+    axis: TimeAxis,
+    latest: float,
+    names: FeatureNames,
+    layout: Layout,
+) -> tuple[NDArray[np.int64], Columns]:
+    """The places of the ordinary edges among `values`, and their columns."""
+
+    def path(name: str) -> Path:
+        return (
+            tuple(layout.features[name].split("."))
+            if name in layout.features
+            else ("features", name)
+        )
+
+    kinds = {"id": Id, "src": Id, "dst": Id, "time": _Time, "amount": _Optional}
+    fields = (
+        *(
+            Field(tuple(layout.place(n).split(".")), kind, n != "amount")
+            for n, kind in kinds.items()
+        ),
+        *(Field(path(name), _Optional) for name in names.numbers),
+        *(Field(path(name), str | None) for name in names.categories),
+    )
+    # In our own form, these must be of the right types even where they are not used.
+    checked = _OURS if layout.native else ()
+    places, (id, src, dst, time, amount, *features) = read_fields(values, fields, checked)
+    ticks, amount = _ticks(time, axis), scale(np.array(amount, np.float64), layout.amount_scale)
+    ends = _ids(id), _ids(src, layout.src_prefix), _ids(dst, layout.dst_prefix)
+    columns: Columns = dict(zip(("id", "src", "dst"), ends, strict=True))
+    columns |= {"time": ticks, "amount": pa.array(amount, from_pandas=True)}
+    count = len(names.numbers)
+    columns["numbers"] = _lists(features[:count], pa.float32(), len(places))
+    columns["categories"] = _lists(features[count:], pa.string(), len(places))
+    return _keep(places, columns, "time", latest, _fit(*ends) & ~(np.abs(amount) > MAX_MAGNITUDE))
+
+
+def read_labels(
+    values: Sequence[bytes | None], axis: TimeAxis, latest: float
+) -> tuple[NDArray[np.int64], Columns]:
+    places, (kind, id, label, known_at) = read_fields(values, _LABEL)
+    columns = {"kind": pa.array(kind, pa.string()), "id": _ids(id)}
+    columns |= {"label": pa.array(label, pa.int8()), "known_at": _ticks(known_at, axis)}
+    return _keep(places, columns, "known_at", latest, _fit(columns["id"]))
+
+
+def _ids(ids: list[str | int], prefix: Any = "") -> Any:
+    try:
+        text = pa.array(ids, pa.string())
+    except pa.ArrowTypeError:
+        text = pa.array(list(map(str, ids)), pa.string())
+    return pc.utf8_replace_slice(text, 0, 0, prefix) if prefix else text
+
+
+def _fit(*ids: Any) -> NDArray[np.bool_]:
+    return np.all([pc.binary_length(each).to_numpy() <= MAX_ID_LENGTH for each in ids], axis=0)
+
+
+def _ticks(times: list[Any], axis: TimeAxis) -> NDArray[np.float64]:
+    """NaN where a time has none."""
+    with suppress(TypeError), np.errstate(over="ignore"):  # unless all are numbers
+        return np.rint(np.fromiter(times, np.float64, len(times)) * TICKS[axis.unit])
+    with suppress(TypeError):  # unless all have zones
+        since = pa.array(list(map(sub, times, repeat(EPOCH))), pa.duration("us"))
+        return since.view(pa.int64()).to_numpy().astype(np.float64)
+    mixed = np.full(len(times), np.nan)
+    for n, time in enumerate(times):
+        with suppress(ValueError, OverflowError):
+            mixed[n] = axis.ticks(time)
+    return mixed
+
+
+def _lists(features: list[list[Any]], kind: pa.DataType, rows: int) -> pa.Array:
+    by_row = pa.array(list(chain.from_iterable(zip(*features, strict=True))), kind)
+    starts: Any = np.arange(rows + 1, dtype=np.int32) * len(features)
+    return pa.ListArray.from_arrays(starts, by_row)
+
+
+def _keep(
+    places: NDArray[np.int64], columns: Columns, time: str, latest: float, valid: NDArray[np.bool_]
+) -> tuple[NDArray[np.int64], Columns]:
+    ticks = columns[time]
+    valid &= (np.abs(ticks) < _EXACT) & (ticks <= latest)
+    columns[time] = pa.array(np.where(valid, ticks, 0).astype(np.int64))
+    if valid.all():
+        return places, columns
+    return places[valid], {name: each.filter(valid) for name, each in columns.items()}

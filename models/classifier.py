@@ -1,7 +1,8 @@
 """Edge and node classification, with two classes or more."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -44,11 +45,12 @@ class Classifier(Network[Example]):
 
     def forward(self, snapshot: Snapshot, state: State) -> tuple[Tensor, State]:
         """Each edge's or node's logit or, with more than two classes, row of logits."""
-        h, state = self.embed(snapshot, state)
+        edge_index: Any = self.tensor(snapshot.edge_index)  # sent to the device only once
+        h, state = self.embed(replace(snapshot, edge_index=edge_index), state)
         if self.shape.task == "node":
             return self.head(h).squeeze(1), state
         edge_attr = self.edge_scaler(self.tensor(snapshot.edge_attr))
-        return self.head(h, self.tensor(snapshot.edge_index), edge_attr).squeeze(1), state
+        return self.head(h, edge_index, edge_attr).squeeze(1), state
 
     def observe(self, example: Example) -> int:
         self.node_scaler.observe(self.tensor(example.snapshot.x))

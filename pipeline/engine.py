@@ -4,9 +4,9 @@ The worker, `score` and training all go through the same history and features, s
 on is what is served.
 """
 
-import time
 from collections import deque
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ from .history.history import History, Observation
 from .history.parts import parts
 from .schemas import SCORES
 from .serving import WARM_UP_WINDOWS, Serving, Sketch
+from .stopwatch import Stopwatch
 from .subjects import subjects
 
 
@@ -52,10 +53,17 @@ class Engine:
         self.recent: deque[Sketch] = deque(maxlen=WARM_UP_WINDOWS)
         self.serving = serving
         self.shadow: Serving | None = None
-        self._watch = _Stopwatch()
+        self._watch = Stopwatch()
+
+    def fork(self) -> "Engine":
+        """A copy to try things on, with no shadow, which is good until this engine next steps."""
+        fork = copy(self)
+        fork.history, fork.recent = self.history.fork(), self.recent.copy()
+        fork.serving, fork.shadow = copy(self.serving), None
+        return fork
 
     def step(self, window: Window) -> Outcome:
-        serving, none, self._watch = self.serving, SCORES.empty_table(), _Stopwatch()
+        serving, none, self._watch = self.serving, SCORES.empty_table(), Stopwatch()
         incoming, scored = serving.state if serving else {}, []
         seen = self.history.advance(window)
         self._watch.lap("history")
@@ -144,13 +152,3 @@ class Engine:
         alert = (probabilities >= model.detector.threshold) & (serving.alerts and not in_sample)
         scores |= {"score": probabilities, "alert": alert}
         return pa.table(scores).select(SCORES.names).cast(SCORES)
-
-
-class _Stopwatch:
-    def __init__(self) -> None:
-        self.laps_ms: dict[str, float] = {}
-        self._last = time.perf_counter()
-
-    def lap(self, stage: str) -> None:
-        last, self._last = self._last, time.perf_counter()
-        self.laps_ms[stage] = round(self.laps_ms.get(stage, 0) + (self._last - last) * 1_000, 3)

@@ -25,6 +25,8 @@ class Topics:
     """A summary of each window."""
     rejected: str = ""
     """Input that could not be used, with the reason."""
+    previews: str = ""
+    """Early scores, under window.preview_every."""
     retrain: str = ""
     """Requests for a retraining job."""
     checkpoints: str = ""

@@ -2,10 +2,17 @@
 
 import logging
 import os
+import sys
 import uuid
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 
 import pytest
+
+if find_spec("deftstream") is None:  # a bare checkout, as on a borrowed GPU machine
+    sys.modules["deftstream"] = ModuleType("deftstream")
+    sys.modules["deftstream"].__path__ = [str(Path(__file__).parents[1])]
 
 for name in [name for name in os.environ if name.startswith("DEFTSTREAM_")]:
     if name not in ("DEFTSTREAM_DATA", "DEFTSTREAM_CACHE"):

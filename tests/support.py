@@ -55,6 +55,10 @@ def until(recording, config, window):
     )
 
 
+def has_scores(checkpoint):
+    return "scores" in json.loads(checkpoint)["tables"]
+
+
 def register(registry, model):
     with registry.run("a test", {}) as run:
         return registry.register(run, model, {})

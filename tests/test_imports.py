@@ -64,7 +64,10 @@ def test_only_one_module_imports_pyg():
     ("statement", "absent"),
     [
         ("from deftstream.streams import Producer, ScoreConsumer", {"torch", "mlflow", "faust"}),
-        ("import deftstream.pipeline.cli", {"torch", "mlflow", "faust", "kafka", "pyarrow"}),
+        (
+            "import deftstream.pipeline.cli",
+            {"torch", "mlflow", "faust", "kafka", "pyarrow", "numba"},
+        ),
     ],
 )
 def test_light_imports_stay_light(statement, absent):

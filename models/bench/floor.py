@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
 from ..classifier import Classifier
@@ -41,9 +40,7 @@ class Floor:
         traffic = sum(each.nbytes for each in arrays) + 4 * (edges + 2 * shared * nodes * width)
 
         side = 8_192 if network.device.type == "cuda" else 1_536
-        square, long = (
-            network.tensor(np.ones(s, np.float32)) for s in ((side, side), 32 * side**2)
-        )
+        square, long = (torch.ones(size, device=network.device) for size in ((side, side), 1 << 26))
         product, copy = torch.empty_like(square), torch.empty_like(long)
         seconds = median_s(
             {

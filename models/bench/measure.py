@@ -1,6 +1,7 @@
 """One window through the model, tuned and plain; and the speed of training."""
 
 import time
+import warnings
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -43,9 +44,13 @@ class Comparison:
 
 def compare(network: Classifier, snapshot: Snapshot, repeats: int) -> Comparison:
     device, ways = network.device, {"plain": Plain(network), "ours": inference(network)}
-    if device.type == "cuda" and find_spec("triton"):
-        ways["triton"] = by_triton(network)
     _, state = ways["plain"](snapshot, {})
+    if device.type == "cuda" and find_spec("triton"):
+        try:
+            (triton := by_triton(network))(snapshot, state)
+            ways["triton"] = triton
+        except Exception as error:  # they have never met a GPU, and the other figures still count
+            warnings.warn(f"The Triton kernels failed: {error!r}", stacklevel=2)
     runs = {name: partial(way, snapshot, state) for name, way in ways.items()}
     seconds, logits = median_s(runs, repeats), {name: run()[0] for name, run in runs.items()}
 

@@ -22,7 +22,8 @@ def can_fuse(network: Classifier) -> bool:
     return (
         whole
         and settings.aggregator == "transformer"
-        and network.architecture == "deft"
+        and isinstance(network.encoder, DeftEncoder)
+        and network.architecture != "no-graph"
         and network.shape.classes == 2
         and network.device.type == "cpu"
     )

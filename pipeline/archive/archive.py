@@ -11,6 +11,8 @@ import re
 import uuid
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -19,6 +21,15 @@ from ...streams.times import TimeAxis
 from ..schemas import ARCHIVED, for_files
 from .commit import Commit
 from .store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A commit, with the rows for its `tables` and the contents of its new `working` files."""
+
+    commit: Commit
+    tables: dict[str, pa.Table]
+    working: dict[str, pa.Table | bytes]
 
 
 class Archive:
@@ -34,22 +45,27 @@ class Archive:
         found = (re.fullmatch(r"shard-(\d+)", name) for name in self.store.names(""))
         return [Archive(self._uri, self.axis, n) for n in sorted(int(m[1]) for m in found if m)]
 
-    def add(self, sequence: int, table: str, rows: pa.Table) -> str:
-        """Write rows for one of the ARCHIVED tables, and return the file."""
-        file = f"{self._folder(sequence)}/{table}-{self._writer}.parquet"
-        self.store.write(file, rows.cast(for_files(ARCHIVED[table], self.axis)))
-        return file
+    def table_file(self, sequence: int, table: str) -> str:
+        return f"{self._folder(sequence)}/{table}-{self._writer}.parquet"
 
-    def add_working(self, sequence: int, name: str, content: pa.Table | bytes) -> str:
-        file = f"{self._working}/{sequence:012}-{self._writer}-{name}"
-        self.store.write(file, content)
-        return file
+    def working_file(self, sequence: int, name: str) -> str:
+        return f"{self._working}/{sequence:012}-{self._writer}-{name}"
 
-    def discard(self, sequence: int) -> None:
-        """Delete what this writer has added to a commit that will never be made."""
-        for file in self._files(sequence):
-            if f"{sequence:012}" in file and self._writer in file:
-                self.store.delete(file)
+    def stage(self, draft: Draft) -> None:
+        """Write a commit's files. No reader sees them until it is published."""
+        commit = draft.commit
+        tables = {
+            file: draft.tables[table].cast(for_files(ARCHIVED[table], self.axis))
+            for table, file in commit.tables.items()
+        }
+        try:
+            self.store.write_all(tables | draft.working)
+        except StorageError:
+            with suppress(StorageError):  # on a full disk, each attempt would leave it fuller
+                for file in self._files(commit.sequence):
+                    if f"{commit.sequence:012}" in file and self._writer in file:
+                        self.store.delete(file)
+            raise
 
     def publish(self, commit: Commit) -> None:
         """Write a commit's manifest, and delete what it makes needless.
@@ -58,7 +74,7 @@ class Archive:
         """
         manifest, sequence = self._manifest(commit.sequence), commit.sequence
         if not self.store.exists(manifest):
-            draft = f"{self._working}/{sequence:012}-{self._writer}-manifest.json"
+            draft = self.working_file(sequence, "manifest.json")
             self.store.write_whole(manifest, commit.encode(), draft)
         elif self.commit(sequence) != commit:
             raise StorageError(
@@ -66,7 +82,8 @@ class Archive:
                 "storage.archive of its own, and a backfill must run alone."
             )
         # What it replaces, and what was staged by writers that died or were fenced.
-        for file in set(self._files(sequence)) - {*commit.tables.values(), *commit.working_files}:
+        named = {*commit.tables.values(), *commit.working_files, *commit.unfinished}
+        for file in set(self._files(sequence)) - named:
             self.store.delete(file)
         if commit.start and self.store.exists(self._manifest(commit.start - 1)):
             for expired in (each for each in self._sequences() if each < commit.start):

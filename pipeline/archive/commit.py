@@ -48,12 +48,13 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     # All that a worker needs to go on from here:
     open_rows: dict[str, list[str]]  # the inputs of windows that are still open
     model_state: str | None
-    recent: str | None  # sketches of the last windows, on which to warm another model
+    sketches: dict[int, str] = {}  # the files of the last windows', on which to warm another model
     last_scored: int | None
     snapshot: Snapshot | None  # later commits' windows are applied to it again
 
     base: Snapshot | None  # what stands for the commits that retention has removed
     anchors: list[Snapshot]  # the next ones to do so
+    unfinished: list[str] = []  # the files of a snapshot that is still being written
 
     @property
     def start(self) -> int:
@@ -65,7 +66,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         files = [file for each in self.open_rows.values() for file in each]
         for snapshot in filter(None, (self.snapshot, self.base, *self.anchors)):
             files += snapshot.files.values()
-        return [*files, *filter(None, (self.model_state, self.recent))]
+        return [*files, *filter(None, [self.model_state]), *set(self.sketches.values())]
 
     def snapshot_before(self, window: int) -> Snapshot | None:
         """The nearest from which history can be brought up to `window`."""

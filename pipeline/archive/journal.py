@@ -1,8 +1,8 @@
 """An engine whose every step can be written to the archive, and taken up again from there."""
 
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable
 
+import pyarrow as pa
 import safetensors.numpy
 import safetensors.torch
 from safetensors import SafetensorError
@@ -17,22 +17,14 @@ from ..config.config import Config
 from ..engine import Engine, Outcome
 from ..serving import Serving, Sketch
 from . import retention
-from .archive import Archive
+from .archive import Archive, Draft
 from .arrears import Arrears
 from .commit import Commit, Scoring, Snapshot
 from .reading import closed_windows, history_at, open_rows, require_same_stream
+from .snapshots import Backlog, Saving
 from .work import Work
 
-# Recovery applies all windows since the last snapshot again, so these bound how long it takes.
-SNAPSHOT_EVERY_ROWS = 1_000_000
-SNAPSHOT_EVERY_STEPS = 250  # windows and commits
 _MOST_OPEN_FILES = 64
-
-
-@dataclass(slots=True)
-class _Backlog:
-    rows: int = 0
-    steps: int = 0
 
 
 class Journal:
@@ -48,8 +40,8 @@ class Journal:
         self.engine = Engine(config.featuriser, config.window.max_edges, archive.shard)
         self._archive, self._config, self._topic_ids = archive, config, topic_ids or {}
         self._last: Commit | None = None
-        self._backlog = _Backlog()
-        self._batches_saved = 0
+        self._backlog = Backlog()
+        self.saving: Saving | None = None
         self._unscored_from = None if champion else 0
         self._arrears: Arrears | None = None
         self.serve(champion)
@@ -68,7 +60,7 @@ class Journal:
         )
 
     def serve(self, champion: Serving | None) -> None:
-        """Call it only straight after a commit, so that each commit has one model."""
+        """Call it only straight after a draft, so that each commit has one model."""
         self.champion = champion
         self.engine.serving = champion if self._unscored_from is None else None
 
@@ -101,11 +93,12 @@ class Journal:
             self._backlog.steps += 1
         for kind in INPUTS:
             windower.add(kind, open_rows(archive, commit, kind))
-        self._last, self._batches_saved = commit, windower.batches
+        windower.mark_saved()
+        self._last = commit
 
         engine.last_scored, self._unscored_from = commit.last_scored, commit.unscored_from
-        sketches = self._read_tensors(commit.recent)
-        engine.recent += sorted(Sketch(int(window), x.numpy()) for window, x in sketches.items())
+        for window, file in sorted(commit.sketches.items()):
+            engine.recent.append(Sketch(window, self._read_tensors(file)[str(window)].numpy()))
         if self.champion and self.switched:  # another model's state would mean nothing to it
             self.champion.warm(engine.recent)
         elif self.champion:
@@ -113,23 +106,26 @@ class Journal:
         self.serve(self.champion)
 
     def stage(self, work: Work, progress: Progress, windower: Windower) -> Commit:
-        """Write the files of the next commit. No reader sees them until it is published."""
-        sequence = self._last.sequence + 1 if self._last else 0
-        try:
-            self._last = self._write(sequence, work, progress, windower)
-        except StorageError:
-            with suppress(StorageError):  # on a full disk, each attempt would leave it fuller
-                self._archive.discard(sequence)
-            raise
-        return self._last
+        """Draft the next commit and write its files, those of any snapshot included."""
+        self._archive.stage(draft := self.draft(work, progress, windower, patient=True))
+        return draft.commit
 
-    def _write(self, sequence: int, work: Work, progress: Progress, windower: Windower) -> Commit:
+    def draft(
+        self, work: Work, progress: Progress, windower: Windower, *, patient: bool = False
+    ) -> Draft:
+        """The next commit. The engine and the windower may go on at once, while it is made."""
         archive, config, engine, last = self._archive, self._config, self.engine, self._last
+        sequence, working = last.sequence + 1 if last else 0, {}
+
+        def add_working(name: str, content: pa.Table | bytes) -> str:
+            working[file := archive.working_file(sequence, name)] = content
+            return file
+
         tables, champion = work.tables(config.spec), self.champion
         self._backlog.rows += sum(len(tables.get(kind, ())) for kind in INPUTS)
         self._backlog.steps += 1 + len(work.outcomes)
 
-        scoring, (state, recent) = None, (last.model_state, last.recent) if last else (None, None)
+        scoring, (state, recent) = None, (last.model_state, last.sketches) if last else (None, {})
         if champion:
             model, device = champion.model, choose_device(config.runtime.device).type
             scoring = Scoring(
@@ -137,25 +133,25 @@ class Journal:
             )
             if "scores" in tables or self.switched:
                 saved = safetensors.torch.save(champion.state)
-                state = archive.add_working(sequence, "model.safetensors", saved)
-        if "scores" in tables:
-            saved = safetensors.numpy.save({str(window): x for window, x in engine.recent})
-            recent = archive.add_working(sequence, "recent.safetensors", saved)
+                state = add_working("model.safetensors", saved)
+        if new := {str(window): x for window, x in engine.recent if window not in recent}:
+            file = add_working("recent.safetensors", safetensors.numpy.save(new))
+            recent = {window: recent.get(window, file) for window, _ in engine.recent}
 
         # Retention spares windows that are yet to be scored, and all that they depend on.
         kept = config.retention if self._unscored_from is None else None
         snapshot, base, anchors = (
             (last.snapshot, last.base, last.anchors) if last else (None, None, [])
         )
-        if work.outcomes and retention.anchor_is_due(last, progress.first_open, kept):
-            anchors = [*anchors, snapshot := self._snapshot(sequence, progress)]
-        elif (
-            self._backlog.rows >= SNAPSHOT_EVERY_ROWS or self._backlog.steps >= SNAPSHOT_EVERY_STEPS
-        ):
-            snapshot = self._snapshot(sequence, progress)
+        anchor = bool(work.outcomes) and retention.anchor_is_due(last, progress.first_open, kept)
+        if not self.saving and (anchor or self._backlog.calls_for_snapshot(engine.history)):
+            self._begin_snapshot(sequence, progress, anchor=anchor)
+        if (saving := self.saving) and (patient or saving.ready):
+            snapshot, self.saving = saving.finish(), None
+            anchors = [*anchors, snapshot] if saving.anchor else anchors
         base, anchors = retention.expire(base, anchors, progress.first_open, kept)
 
-        return Commit(
+        self._last = Commit(
             shard=archive.shard,
             sequence=sequence,
             fingerprint=config.state_fingerprint,
@@ -163,18 +159,20 @@ class Journal:
             topic_ids=self._topic_ids,
             scoring=scoring,
             unscored_from=self._unscored_from,
-            tables={name: archive.add(sequence, name, rows) for name, rows in tables.items()},
-            open_rows=self._save_open_rows(sequence, windower, closed_any=bool(work.outcomes)),
+            tables={name: archive.table_file(sequence, name) for name in tables},
+            open_rows=self._save_open_rows(add_working, windower, closed_any=bool(work.outcomes)),
             model_state=state,
-            recent=recent,
+            sketches=recent,
             last_scored=engine.last_scored,
             snapshot=snapshot,
             base=base,
             anchors=anchors,
+            unfinished=list(self.saving.snapshot.files.values()) if self.saving else [],
         )
+        return Draft(self._last, tables, working)
 
     def _save_open_rows(
-        self, sequence: int, windower: Windower, *, closed_any: bool
+        self, add_working: Callable[[str, pa.Table], str], windower: Windower, *, closed_any: bool
     ) -> dict[str, list[str]]:
         """Open windows live here, not in Kafka, whose retention may be shorter than a window.
 
@@ -183,24 +181,22 @@ class Journal:
         saved = {}
         for kind in INPUTS:
             files = self._last.open_rows.get(kind, []) if self._last else []
-            rows = windower.open_rows(kind, self._batches_saved)
+            rows = windower.unsaved_rows(kind)
             mostly_new = windower.count(kind) <= 2 * len(rows)
             if len(files) >= _MOST_OPEN_FILES or (closed_any and mostly_new):
                 files, rows = [], windower.open_rows(kind)
             if len(rows):
-                files = [*files, self._archive.add_working(sequence, f"{kind}.parquet", rows)]
+                files = [*files, add_working(f"{kind}.parquet", rows)]
             saved[kind] = files
-        self._batches_saved = windower.batches
-        windower.compact()
+        windower.mark_saved()
         return saved
 
-    def _snapshot(self, sequence: int, progress: Progress) -> Snapshot:
-        self._backlog = _Backlog()
-        files = {
-            name: self._archive.add_working(sequence, f"{name}.parquet", table.export())
-            for name, table in self.engine.history.tables.items()
-        }
-        return Snapshot(sequence, progress.first_open, self.engine.last_scored, files)
+    def _begin_snapshot(self, sequence: int, progress: Progress, *, anchor: bool) -> None:
+        archive, history = self._archive, self.engine.history
+        files = {name: archive.working_file(sequence, f"{name}.parquet") for name in history.tables}
+        snapshot = Snapshot(sequence, progress.first_open, self.engine.last_scored, files)
+        self.saving = Saving(archive.store, history, snapshot, anchor=anchor)
+        self._backlog = Backlog()
 
     def _read_tensors(self, file: str | None) -> State:
         store = self._archive.store

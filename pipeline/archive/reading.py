@@ -34,7 +34,7 @@ def closed_windows(archive: Archive, commits: Iterable[Commit]) -> Iterator[Wind
 def history_at(archive: Archive, snapshot: Snapshot | None, rules: HistoryRules) -> History:
     history = History(rules)
     for name, file in snapshot.files.items() if snapshot else ():
-        history.tables[name].restore(archive.store.read_table(file))
+        history.tables[name].restore(archive.store.read_parts(file))
     return history
 
 

@@ -2,15 +2,22 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
 from ...streams.errors import ConfigError, StorageError
+
+_WRITERS = 8
+# Trying a dictionary on any other column takes longer than all the rest of its writing.
+_FEW_VALUES = {"kind", "model", "shard", "threshold", "window", "applied_window", "partition"}
 
 
 class Store:
@@ -50,15 +57,41 @@ class Store:
                 rows = pq.ParquetFile(source, page_checksum_verification=True).read()
             return rows if schema is None else rows.cast(schema)
 
+    def read_parts(self, file: str) -> Iterator[pa.Table]:
+        """What `write_parts` wrote."""
+        path = self.locate(file)
+        with self._explaining("read", file), self.filesystem.open_input_file(path) as source:
+            parquet = pq.ParquetFile(source, page_checksum_verification=True)
+            yield from map(parquet.read_row_group, range(parquet.num_row_groups))
+
     def write(self, file: str, content: pa.Table | bytes) -> None:
-        with self._explaining("written", file):
-            self._make_room(file)
-            with self.filesystem.open_output_stream(self.locate(file)) as sink:
+        self.write_all({file: content})
+
+    def write_all(self, contents: Mapping[str, pa.Table | bytes]) -> None:
+        """Side by side, since each mostly waits: for a disk to sync, or for an object store."""
+
+        def write(file: str, content: pa.Table | bytes) -> None:
+            with self._writing(file) as sink:
                 if isinstance(content, bytes):
                     sink.write(content)
                 else:
-                    pq.write_table(content, sink, compression="zstd", write_page_checksum=True)
-            self._sync(self.locate(file), self.locate(posixpath.dirname(file)))
+                    pq.write_table(content, sink, **_parquet_options(content.schema))
+
+        with ThreadPoolExecutor(_WRITERS, "archive") as writers:
+            list(writers.map(write, contents, contents.values()))
+        self._sync_folders(*contents)
+
+    def write_parts(self, file: str, parts: Iterator[pa.Table]) -> None:
+        """One Parquet file, of which only a part is in memory at a time."""
+        if (first := next(parts, None)) is None:
+            return
+        options = _parquet_options(first.schema)
+        with self._writing(file) as sink, pq.ParquetWriter(sink, first.schema, **options) as writer:
+            for part in chain([first], parts):
+                writer.write_table(part)
+                # Synced all at once, a large file would hold up every commit on the same disk.
+                self._sync(self.locate(file))
+        self._sync_folders(file)
 
     def write_whole(self, file: str, data: bytes, draft: str) -> None:
         """No reader sees half of it. An object store promises that for every write."""
@@ -69,7 +102,7 @@ class Store:
         with self._explaining("written", file):
             self._make_room(file)
             self.filesystem.move(self.locate(draft), self.locate(file))
-            self._sync(self.locate(posixpath.dirname(file)))
+        self._sync_folders(file)
 
     def delete(self, file: str) -> None:
         with self._explaining("tidied", file), suppress(FileNotFoundError):
@@ -78,6 +111,19 @@ class Store:
     def delete_folder(self, folder: str) -> None:
         with self._explaining("tidied", folder), suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.locate(folder))
+
+    @contextmanager
+    def _writing(self, file: str) -> Iterator[pa.NativeFile]:
+        with self._explaining("written", file):
+            self._make_room(file)
+            with self.filesystem.open_output_stream(self.locate(file)) as sink:
+                yield sink
+            self._sync(self.locate(file))
+
+    def _sync_folders(self, *files: str) -> None:
+        for folder in set(map(posixpath.dirname, files)):
+            with self._explaining("written", folder):
+                self._sync(self.locate(folder))
 
     def _make_room(self, file: str) -> None:
         if self._local:
@@ -103,3 +149,11 @@ class Store:
             raise StorageError(
                 f"The archive cannot be {verb} at {self.locate(file)}: {str(error).rstrip('.')}."
             ) from error
+
+
+def _parquet_options(schema: pa.Schema) -> dict[str, Any]:
+    return {
+        "compression": "zstd",
+        "write_page_checksum": True,
+        "use_dictionary": [name for name in schema.names if name in _FEW_VALUES],
+    }

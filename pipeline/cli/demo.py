@@ -1,7 +1,6 @@
 """`demo`."""
 
 import shutil
-import signal
 import sys
 import textwrap
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .options import DEFAULT_HOME, HomeOption, JsonOption, open_home
-from .terminal import log, show, show_epoch, table
+from .terminal import interrupt_on_signals, log, show, show_epoch, table
 
 if TYPE_CHECKING:
     from ..demo.report import Report
@@ -28,11 +27,7 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """Train on Bitcoin-OTC, stream it through Kafka, retrain on the way, and report."""
-    # The broker must be stopped however the demo is: these now do what Ctrl-C does.
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda *_: signal.raise_signal(signal.SIGINT))
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    interrupt_on_signals()
     from ..demo.scratch import claim
 
     with claim(place := open_home(home)):

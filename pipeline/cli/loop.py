@@ -79,7 +79,7 @@ def retrain(
         job = Trainer(place, config, Registry(place, config)).retrain([Trigger("request", reason)])
     else:
         cluster, topics, id = place.cluster(config), config.topic_names, uuid.uuid4().hex
-        cluster.create_topics(topics, config.kafka.partitions, config.users_topics)
+        cluster.create_topics(topics, config.kafka.partitions, config.spared_topics)
         logbook = Logbook(Store(place.archive_uri(config)))
         seen = {each.id for each in logbook.jobs()} if wait else set()
         send_request(cluster, topics.retrain, RetrainRequest(reason[:1_000] or None, id))

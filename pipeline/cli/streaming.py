@@ -58,7 +58,7 @@ def replay(
         )
     chosen = _choose_windows(windows, recording.span(config.spec))
     cluster, topics = place.cluster(config), config.topic_names
-    cluster.create_topics(topics, config.kafka.partitions)
+    cluster.create_topics(topics, config.kafka.partitions, config.unused_topics)
     with progress("Replaying records") as advance:
         plan = Replay(recording, config.spec, config.encoder, chosen, speed)
         sent = asyncio.run(plan.run(cluster, topics, advance))
@@ -128,6 +128,7 @@ def worker(
     from ..worker.following import following
     from ..worker.position import Start
     from ..worker.run import run_worker, stop_on_signals
+    from ..worker.tuning import tuned_interpreter
 
     async def serve(lineup: Any) -> Any:
         archive, stop = place.archive_uri(config), stop_on_signals()
@@ -136,7 +137,7 @@ def worker(
             config, cluster, archive, lineup, stop, until_idle=until_idle, start=begin
         )
 
-    with following(place, config) as lineup:
+    with following(place, config) as lineup, tuned_interpreter():
         totals = asyncio.run(serve(lineup))
     counts = asdict(totals)
     waiting, gaps = counts.pop("waiting"), counts.pop("gaps")
@@ -153,7 +154,7 @@ def worker(
 
 def tail(
     topic: Annotated[
-        str, typer.Argument(metavar="TOPIC", help="scores, alerts, windows or rejected.")
+        str, typer.Argument(metavar="TOPIC", help="scores, alerts, previews, windows or rejected.")
     ],
     start: Annotated[
         Literal["recent", "earliest", "latest"], typer.Option("--from", help="Where to start.")
@@ -173,7 +174,7 @@ def tail(
     place, config = open_initialised(home)
     outputs = {
         name: getattr(config.topic_names, name)
-        for name in ("scores", "alerts", "windows", "rejected")
+        for name in ("scores", "alerts", "previews", "windows", "rejected")
     }
     if (name := outputs.get(topic, topic)) not in outputs.values():
         raise ConfigError(f"{topic!r} is not an output topic. Choose one of: {', '.join(outputs)}.")

@@ -1,6 +1,7 @@
 """Results go to stdout; progress, logs and errors to stderr."""
 
 import logging
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -39,6 +40,14 @@ def show_logs() -> None:
 def _is_not_from_aiokafka(record: logging.LogRecord) -> bool:
     """A producer that fails leaves its error in futures of its own, which nobody awaits."""
     return not (record.exc_info and type(record.exc_info[1]).__module__ == "aiokafka.errors")
+
+
+def interrupt_on_signals() -> None:
+    """For a command that must stop its broker however it ends: all now do what Ctrl-C does."""
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def show_error(message: str) -> None:

@@ -49,7 +49,8 @@ class Config:
 
     def __post_init__(self) -> None:
         # These check every time and duration.
-        rules, *_ = self.rules, self.intake, self.session_s, self.follow_every_s, self.retention
+        rules, *_ = self.rules, self.intake, self.retention
+        _ = self.session_s, self.follow_every_s, self.preview_every_s
         self.labels.maturity_ticks(rules.axis)
         self.labels.delay_ticks(rules.axis)
         if rules.evict_after < rules.label_horizon:
@@ -117,6 +118,15 @@ class Config:
         return [topic for topic in self.topics.inputs.values() if topic]
 
     @property
+    def unused_topics(self) -> list[str]:
+        return [] if self.window.preview_every else [self.topic_names.previews]
+
+    @property
+    def spared_topics(self) -> list[str]:
+        """Those that are not to be created."""
+        return self.users_topics + self.unused_topics
+
+    @property
     def intake(self) -> IntakeRules:
         rules, window = self.rules, self.window
         return IntakeRules(
@@ -141,6 +151,11 @@ class Config:
     def follow_every_s(self) -> float:
         ticks = _at("runtime.follow_every", parse_duration, self.runtime.follow_every)
         return max(ticks / SECOND, 0.05)
+
+    @property
+    def preview_every_s(self) -> float | None:
+        every = self.window.preview_every
+        return _at("window.preview_every", parse_duration, every) / SECOND if every else None
 
     @property
     def retention(self) -> int | None:

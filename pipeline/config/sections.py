@@ -48,6 +48,8 @@ class Windows:
     """A partition that has run ahead by this many windows with edges in them waits."""
     max_edges: int = 1_000_000
     """A larger window is scored in parts of about equal size."""
+    preview_every: str = ""
+    """How often the open window's new edges get an early score, such as "200ms". Empty: never."""
 
     def __post_init__(self) -> None:
         if self.max_open < 1 or self.max_edges < 1:

@@ -40,7 +40,7 @@ def serve(
     if config.labels.unlabelled == "licit" and not config.labels.maturity_ticks(config.axis):
         log.warning("With no labels.mature_after, frauds yet to be reported will count as licit")
     with alone:
-        cluster.create_topics(config.topic_names, config.kafka.partitions, config.users_topics)
+        cluster.create_topics(config.topic_names, config.kafka.partitions, config.spared_topics)
         trainer, trouble = Trainer(home, config, Registry(home, config)), False
         with closing(
             Requests(cluster, config.topic_names.retrain, trainer.agenda.offsets)

@@ -1,7 +1,8 @@
 """The messages that a commit sends."""
 
+from collections.abc import Iterator
+
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...streams.columns import id_bytes
 from ...streams.encoding import Encoder, encode
@@ -10,23 +11,28 @@ from ...streams.records import Rejected
 from ...streams.topics import Topics
 from ..archive.work import Work
 
+_SCORES_AT_ONCE = 1 << 16
 
-def outputs(work: Work, topics: Topics, encoder: Encoder) -> list[Messages]:
-    scores = work.scores
-    alerts = scores.filter(pc.field("alert"))
-    summaries, rejected = work.summaries, work.rejected
-    return [
-        Messages(topics.scores, encoder.scores(scores), id_bytes(scores)),
-        Messages(topics.alerts, encoder.alerts(alerts), id_bytes(alerts)),
+
+def outputs(work: Work, topics: Topics, encoder: Encoder) -> Iterator[list[Messages]]:
+    """In one part or more, since a large window's text would take more memory than its scoring."""
+    scores, summaries, rejected = work.scores, work.summaries, work.rejected
+    rest = [
         Messages(
-            topics.windows, list(map(encode, summaries)), [b"%d" % each.shard for each in summaries]
+            topics.windows, list(map(encode, summaries)), [b"%d" % s.shard for s in summaries]
         ),
         Messages(
-            topics.rejected,
-            list(map(encode, rejected)),
-            [b"%d" % each.partition for each in rejected],
+            topics.rejected, list(map(encode, rejected)), [b"%d" % r.partition for r in rejected]
         ),
     ]
+    for start in range(0, max(len(scores), 1), _SCORES_AT_ONCE):
+        part = scores.slice(start, _SCORES_AT_ONCE)
+        alerts = part.filter(part["alert"])
+        yield [
+            Messages(topics.scores, encoder.scores(part), id_bytes(part)),
+            Messages(topics.alerts, encoder.alerts(alerts), id_bytes(alerts)),
+            *(() if start else rest),
+        ]
 
 
 def refuse_conflicts(conflicts: pa.Table, topic: str, encoder: Encoder) -> list[Rejected]:

@@ -11,7 +11,7 @@ from ...streams.kafka.driver import Membership
 from ..config.config import Config
 from ..serving import Lineup
 from .position import Start
-from .shard import Setup
+from .setup import Setup
 from .shards import Shards
 from .totals import Totals
 
@@ -30,7 +30,7 @@ async def run_worker(
 ) -> Totals:
     """Score until `stop` is set or, with `until_idle`, until there is nothing left to do."""
     topics = config.topic_names
-    cluster.create_topics(topics, config.kafka.partitions, spare=config.users_topics)
+    cluster.create_topics(topics, config.kafka.partitions, spare=config.spared_topics)
     cluster.partitions(*topics.inputs.values())  # a missing topic is an error, not a silence
     setup = Setup(config, cluster, archive_uri, lineup, Totals())
     shards = Shards(setup, start, stop.set if until_idle else lambda: None)

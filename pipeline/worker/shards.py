@@ -10,7 +10,9 @@ from ...streams.kafka.driver import Place
 from ...streams.windows.polls import Offsets, Poll, earliest_of
 from .doubts import doubt_edges
 from .position import Inputs, Start
-from .shard import Setup, Shard
+from .previews import Previews
+from .setup import Setup
+from .shard import Shard
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +26,8 @@ class Shards:
         self._setup, self._start, self._on_settled = setup, start, on_settled
         self._topics = setup.config.topic_names
         self._shards: dict[int, Shard] = {}
+        every_s = setup.config.preview_every_s
+        self._previews = None if every_s is None else Previews(setup, every_s)
         self._warned_of_hold = False
         self._first: list[bytes | None] = []
 
@@ -63,6 +67,8 @@ class Shards:
         self._setup.totals.waiting = sum(
             shard.intake.windower.count("edges") for shard in self._shards.values()
         )
+        if self._previews:
+            await self._previews.offer(self._shards.values(), poll)
         if settled:
             self._on_settled()
         return paused
@@ -77,7 +83,7 @@ class Shards:
 
     async def close(self) -> None:
         shards, self._shards = self._shards, {}
-        await asyncio.gather(*(shard.close() for shard in shards.values()))
+        await asyncio.gather(*(each.close() for each in (*shards.values(), self._previews) if each))
 
     def _inspect(self, poll: Poll) -> None:
         """Warn, once, of what the first messages suggest about the mapping."""

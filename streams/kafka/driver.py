@@ -29,6 +29,8 @@ from .cluster import Cluster
 log = logging.getLogger(__name__)
 
 _FETCH_S = 0.2
+# Each poll has a cost of its own, so a steady flow is not taken a few records at a time.
+_FEW_RECORDS, _GATHER_S = 10_000, 0.04
 _SILENT_BROKER_S = 5
 # An outage or a frozen process says nothing about whether a partition is idle.
 _MOST_LISTENED_S = 1.0
@@ -72,7 +74,8 @@ class _Thread(stock.AIOKafkaConsumerThread):
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="none",  # offsets lost to retention must not be skipped in silence
-            max_partition_fetch_bytes=4 << 20,
+            max_partition_fetch_bytes=2 << 20,
+            fetch_max_bytes=8 << 20,  # as Python objects, records take several times their size
             fetch_max_wait_ms=50,  # a request for the end offsets queues behind a waiting fetch
             session_timeout_ms=int(membership.session_s * 1000),
             heartbeat_interval_ms=int(membership.heartbeat_s * 1000),
@@ -90,6 +93,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
     async def poll(self, paused: Collection[Place]) -> Poll:
         consumer = self._ensure_consumer()
+        await asyncio.sleep(self._next_poll_s - time.monotonic())
         consumer.resume(*(place for place in consumer.paused() if place not in paused))
         consumer.pause(*(place for place in consumer.assignment() if place in paused))
         fetched = await consumer.getmany(timeout_ms=int(_FETCH_S * 1000))
@@ -104,6 +108,8 @@ class _Thread(stock.AIOKafkaConsumerThread):
             for place, records in fetched.items()
         ]
         last_s, self._polled_s = self._polled_s, time.monotonic()
+        few = sum(map(len, fetched.values())) < _FEW_RECORDS
+        self._next_poll_s = self._polled_s + (_GATHER_S if few else 0)
         self._listened_s += min(self._polled_s - last_s, _MOST_LISTENED_S)
         now = self._listened_s, time.time_ns() // 1000
         return Poll(batches, _nest(positions), _nest(ends), *now)
@@ -113,7 +119,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
         for topic, partitions in offsets.items():
             for partition, offset in partitions.items():
                 consumer.seek(aiokafka.TopicPartition(topic, partition), offset)
-        self._listened_s, self._polled_s = 0.0, time.monotonic()
+        self._listened_s, self._polled_s, self._next_poll_s = 0.0, time.monotonic(), 0.0
 
 
 class Consumer(stock.Consumer):

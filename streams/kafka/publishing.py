@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
 from zlib import crc32
 
 from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
 
 from .cluster import Cluster
 
@@ -33,6 +35,13 @@ def new_producer(cluster: Cluster, transactional_id: str | None = None) -> AIOKa
         max_batch_size=_BATCH_BYTES,
         retry_backoff_ms=20,
     )
+
+
+async def close_producer(producer: AIOKafkaProducer) -> None:
+    """Whatever state it is in. With no broker, `stop` alone would wait for ever."""
+    with suppress(KafkaError, TimeoutError):
+        await asyncio.wait_for(producer.stop(), 5)
+    await producer.client.close()
 
 
 async def publish(producer: AIOKafkaProducer, messages: Iterable[Messages]) -> None:

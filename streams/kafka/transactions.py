@@ -1,8 +1,7 @@
 """The worker's Kafka transaction: outputs, input offsets and a checkpoint, all or nothing."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import (
@@ -16,10 +15,10 @@ from aiokafka.errors import (
 from ..errors import BrokerError, Interrupted
 from ..windows.polls import Offsets
 from .cluster import Cluster
-from .publishing import Messages, new_producer, publish
+from .publishing import Messages, close_producer, new_producer, publish
 from .reading import last_value
 
-# The client retries for ever, so a transaction gets a time, and more for each record in it.
+# The client retries for ever, so each step gets a time, and more for each record in it.
 _TIMEOUT_S = 20
 _RECORDS_PER_S = 5_000
 
@@ -47,8 +46,9 @@ class Transactor:
         return await asyncio.to_thread(last_value, self._cluster, self._checkpoints, self._shard)
 
     async def commit(
-        self, outputs: Sequence[Messages], offsets: Offsets, checkpoint: bytes
+        self, outputs: Iterator[list[Messages]], offsets: Offsets, checkpoint: bytes
     ) -> None:
+        """Each part of `outputs` is made in a thread, while the one before it is sent."""
         producer = self._producer
         assert producer is not None, "take_over comes first"
         key = str(self._shard).encode()
@@ -58,12 +58,15 @@ class Transactor:
             for topic, partitions in offsets.items()
             for partition, offset in partitions.items()
         }
-        records = sum(len(each.values) for each in outputs)
         # A failure needs no abort: the next `take_over` or the broker's timeout does that.
         try:
-            async with asyncio.timeout(_TIMEOUT_S + records / _RECORDS_PER_S):
-                await producer.begin_transaction()
-                await publish(producer, [*outputs, saved])
+            await producer.begin_transaction()
+            part = [*await asyncio.to_thread(next, outputs, []), saved]
+            while part:
+                async with asyncio.timeout(_patience_s(part)):
+                    making = asyncio.to_thread(next, outputs, [])
+                    part, _ = await asyncio.gather(making, publish(producer, part))
+            async with asyncio.timeout(_TIMEOUT_S):
                 await producer.send_offsets_to_transaction(positions, self._group)
                 await producer.commit_transaction()
         except (KafkaError, TimeoutError) as error:
@@ -72,12 +75,14 @@ class Transactor:
     async def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer is not None:
-            with suppress(KafkaError, TimeoutError):
-                await asyncio.wait_for(producer.stop(), 5)
-            await producer.client.close()
+            await close_producer(producer)
 
     def _explain(self, error: Exception) -> BrokerError:
         fenced = isinstance(error, ProducerFenced | InvalidProducerEpoch | InvalidTxnState)
         if isinstance(error, BrokerResponseError) and not error.retriable and not fenced:
             return BrokerError(f"Kafka at {self._cluster.bootstrap} refused a transaction: {error}")
         return Interrupted(f"A transaction was cut short ({type(error).__name__}).")
+
+
+def _patience_s(messages: list[Messages]) -> float:
+    return _TIMEOUT_S + sum(len(each.values) for each in messages) / _RECORDS_PER_S

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ WINDOWED: dict[Input, pa.Schema] = {
     for kind, schema in columns.SCHEMAS.items()
 }
 _SMALL = 10_000  # rows
+_MOST_SMALL = 32  # batches, each of which costs kilobytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,15 +31,26 @@ class Window:
     labels: pa.Table
 
 
+@dataclass(slots=True)
+class _Batches:
+    """One open window's rows of one kind."""
+
+    saved: list[pa.Table] = field(default_factory=list)
+    unsaved: list[pa.Table] = field(default_factory=list)
+
+    @property
+    def every(self) -> list[pa.Table]:
+        return self.saved + self.unsaved
+
+
 class Windower:
     """The open windows. All windows before `first_open` are closed."""
 
     def __init__(self, spec: WindowSpec, first_open: int = NEVER) -> None:
         self.spec = spec
         self.first_open = first_open
-        self.batches = 0
-        self._open: dict[Input, dict[int, list[tuple[int, pa.Table]]]] = {
-            kind: defaultdict(list) for kind in INPUTS
+        self._open: dict[Input, dict[int, _Batches]] = {
+            kind: defaultdict(_Batches) for kind in INPUTS
         }
 
     def place(
@@ -57,18 +70,23 @@ class Windower:
 
     def add(self, kind: Input, placed: pa.Table) -> None:
         """Keep placed rows until their windows close. Rows of closed windows are passed over."""
-        self.batches += 1
         for window, rows in split_by_window(placed):
             if window >= self.first_open:
-                self._open[kind][window].append((self.batches, rows))
+                batches = self._open[kind][window]
+                batches.unsaved = _compact([*batches.unsaved, rows])
 
     def close(self, before: int) -> list[Window]:
         """Close all windows before `before`, and return those that hold anything."""
         self.first_open = max(self.first_open, before)
+        windows = self.peek(before)
+        for window, kind in product(windows, INPUTS):
+            self._open[kind].pop(window.index, None)
+        return windows
+
+    def peek(self, before: int = -NEVER) -> list[Window]:
+        """What `close` would return."""
         due = {window for kind in INPUTS for window in self._open[kind] if window < before}
-        return [
-            Window(window, *(self._take(kind, window) for kind in INPUTS)) for window in sorted(due)
-        ]
+        return [Window(n, *(self._sorted(kind, n) for kind in INPUTS)) for n in sorted(due)]
 
     def oldest(self) -> int | None:
         """The oldest open window that holds anything."""
@@ -79,23 +97,21 @@ class Windower:
         return sorted(self._open[kind])
 
     def count(self, kind: Input) -> int:
-        return sum(len(rows) for each in self._open[kind].values() for _, rows in each)
+        return sum(len(rows) for each in self._open[kind].values() for rows in each.every)
 
-    def open_rows(self, kind: Input, after_batch: int = 0) -> pa.Table:
-        """The rows of open windows that were added after `batches` stood at `after_batch`."""
-        chunks = self._open[kind].values()
-        return _concat(kind, [rows for each in chunks for n, rows in each if n > after_batch])
+    def open_rows(self, kind: Input) -> pa.Table:
+        return _concat(kind, [rows for each in self._open[kind].values() for rows in each.every])
 
-    def compact(self) -> None:
-        """Join small batches, each of which costs kilobytes. They all count as old from now on."""
-        for kind in INPUTS:
-            for chunks in self._open[kind].values():
-                if len(small := [rows for _, rows in chunks if len(rows) < _SMALL]) > 1:
-                    chunks[:] = [each for each in chunks if len(each[1]) >= _SMALL]
-                    chunks.append((0, pa.concat_tables(small).combine_chunks()))
+    def unsaved_rows(self, kind: Input) -> pa.Table:
+        """The open rows that have been added since `mark_saved`."""
+        return _concat(kind, [rows for each in self._open[kind].values() for rows in each.unsaved])
 
-    def _take(self, kind: Input, window: int) -> pa.Table:
-        rows = _concat(kind, [rows for _, rows in self._open[kind].pop(window, [])])
+    def mark_saved(self) -> None:
+        for batches in (each for kind in INPUTS for each in self._open[kind].values()):
+            batches.saved, batches.unsaved = _compact(batches.every), []
+
+    def _sorted(self, kind: Input, window: int) -> pa.Table:
+        rows = _concat(kind, self._open[kind].get(window, _Batches()).every).combine_chunks()
         order = (TIME_COLUMN[kind], "id", "partition", "offset")
         return rows.sort_by([(name, "ascending") for name in order])
 
@@ -109,6 +125,13 @@ def split_by_window(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
     windows, starts, counts = np.unique(window, return_index=True, return_counts=True)
     for index, start, count in zip(windows.tolist(), starts, counts, strict=True):
         yield index, rows.slice(start, count)
+
+
+def _compact(batches: list[pa.Table]) -> list[pa.Table]:
+    if len(small := [rows for rows in batches if len(rows) < _SMALL]) <= _MOST_SMALL:
+        return batches
+    large = [rows for rows in batches if len(rows) >= _SMALL]
+    return [*large, pa.concat_tables(small).combine_chunks()]
 
 
 def _concat(kind: Input, tables: list[pa.Table]) -> pa.Table:

@@ -99,7 +99,6 @@ class Worker:
 
 def _work(command, environment, output, step, begun, trap, file_limit):
     from deftstream.pipeline.archive.archive import Archive
-    from deftstream.pipeline.archive.journal import Journal
     from deftstream.pipeline.cli import main
     from deftstream.pipeline.worker.shard import Shard
     from deftstream.streams.kafka import transactions
@@ -134,10 +133,11 @@ def _work(command, environment, output, step, begun, trap, file_limit):
 
     watch(Shard, "fence", "fencing")
     watch(Shard, "_restore", "recovering")
+    watch(Shard, "_take", "scoring")
     watch(Shard, "_score", "scoring")
-    watch(Journal, "stage", "files", lambda _, work, *rest: work.summaries)
+    watch(Archive, "stage", "files", lambda _, draft: "windows" in draft.tables)
     watch(transactions, "publish", "sending", lambda _, messages: messages[0].values)
-    watch(transactions.Transactor, "commit", "transaction", lambda _, sent, *rest: sent[0].values)
+    watch(transactions.Transactor, "commit", "transaction", lambda *each: b'"scores":' in each[-1])
     watch(Archive, "publish", "manifest", lambda _, commit: "scores" in commit.tables)
 
     for descriptor in (1, 2):

@@ -12,9 +12,11 @@ from tests.models.synthetic import SMALL
 # From a bare checkout, with none of the pipeline's libraries.
 BARE = """
 import runpy, sys
-sys.modules.update(dict.fromkeys(
-    "deftstream pyarrow msgspec typer mlflow duckdb xgboost kafka aiokafka faust".split()
-))
+from importlib.machinery import PathFinder
+
+absent = "deftstream pyarrow msgspec typer mlflow duckdb xgboost kafka aiokafka faust".split()
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name in absent else find(name, *rest)
 runpy.run_module("models.bench", run_name="__main__")
 """
 

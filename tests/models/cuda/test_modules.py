@@ -5,6 +5,7 @@ import subprocess
 import sys
 from copy import deepcopy
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -36,9 +37,13 @@ def test_kernels_are_used_only_on_request(monkeypatch):
 
 
 def test_interpreted_kernels_agree_with_torch():
-    environment = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    code = f"import runpy, tests.conftest; runpy.run_path({__file__!r}, run_name='__main__')"
     run = subprocess.run(
-        [sys.executable, __file__], env=environment, capture_output=True, text=True
+        [sys.executable, "-c", code],
+        cwd=Path(__file__).parents[3],
+        env=os.environ | {"TRITON_INTERPRET": "1"},
+        capture_output=True,
+        text=True,
     )
     assert (run.returncode, run.stdout) == (0, "agreed\n" * len(SETTINGS)), run.stderr
 

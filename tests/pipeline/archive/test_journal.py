@@ -2,7 +2,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from deftstream.pipeline.archive import journal
+from deftstream.pipeline.archive import snapshots
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.archive.reading import ArchivedPast
 from deftstream.pipeline.model import Model
@@ -17,7 +17,7 @@ from tests.support import backfill, config_for, fit, scores_of
 def test_resuming_after_every_commit_changes_no_score(
     archive, config, model, recording, monkeypatch, tmp_path, snapshot_every
 ):
-    monkeypatch.setattr(journal, "SNAPSHOT_EVERY_STEPS", snapshot_every)
+    monkeypatch.setattr(snapshots, "SNAPSHOT_EVERY_STEPS", snapshot_every)
     stride = config.spec.length * 2 // 5  # so that most commits are inside a window
     for start in range(config.spec.start(0), config.spec.start(12), stride):
         archive.publish(commit := step(archive, config, model, recording, start, start + stride))

@@ -83,7 +83,7 @@ def test_monitor_forgets_labels_and_scores_that_it_has_done_with(issuer, monkeyp
     impatient = replace(config, labels=replace(config.labels, mature_after="3d"))
     watcher = Monitor(archive, impatient, lambda _: None, NEVER)
     recent = sum(tick.labels for tick in list(watcher.catch_up())[-7:])
-    assert 0 < len(watcher._labels.export()) <= recent
+    assert 0 < sum(map(len, watcher._labels.export())) <= recent
     assert len(watcher._mature) + len(watcher._ripening) + len(watcher._young) <= 2 + 3 + 1
 
 

@@ -12,7 +12,7 @@ from deftstream.streams.errors import BrokerError, ConfigError, Interrupted, Sto
 from deftstream.streams.kafka.transactions import Transactor
 from tests import plain_client
 from tests.rig import DAY, ORIGIN, at
-from tests.support import config_for, edge, fit
+from tests.support import config_for, edge, fit, has_scores
 
 EARLIEST = Start(float("-inf"))
 
@@ -51,9 +51,9 @@ def test_crash_between_two_steps_of_a_commit_loses_and_repeats_nothing(rig, monk
     commit = Transactor.commit
 
     async def crash(self, outputs, *rest):
-        if not outputs[0].values or after == "transaction":
+        if not has_scores(rest[-1]) or after == "transaction":
             await commit(self, outputs, *rest)
-        if outputs[0].values:
+        if has_scores(rest[-1]):
             raise ZeroDivisionError
 
     rig.replay(range(10))
@@ -71,7 +71,7 @@ def test_commit_of_unknown_outcome_is_settled_without_a_restart(rig, monkeypatch
 
     async def lose_the_answer(self, outputs, *rest):
         await commit(self, outputs, *rest)
-        if outputs[0].values and not answers_lost:
+        if has_scores(rest[-1]) and not answers_lost:
             answers_lost.append(True)
             raise Interrupted("A test.")
 

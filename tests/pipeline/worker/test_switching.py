@@ -18,7 +18,7 @@ from deftstream.pipeline.serving import Lineup, Serving
 from deftstream.streams.errors import ConfigError
 from deftstream.streams.kafka.transactions import Transactor
 from tests.rig import ORIGIN
-from tests.support import config_for, fit, scores_of
+from tests.support import config_for, fit, has_scores, scores_of
 
 
 @pytest.fixture(scope="module")
@@ -122,10 +122,11 @@ def test_collected_windows_are_scored_by_the_first_model_through_a_crash(rig, mo
     commit, sent = Transactor.commit, []
 
     async def crash_in_the_second_part(self, outputs, *rest):
-        if outputs[0].values and sent:
+        if has_scores(rest[-1]) and sent:
             raise ZeroDivisionError
-        sent.extend(outputs[0].values)
-        await commit(self, outputs, *rest)
+        outputs = list(outputs)
+        sent.extend(outputs[0][0].values)
+        await commit(self, iter(outputs), *rest)
 
     async def collect(running):
         for start in range(0, 14, 2):

@@ -11,14 +11,17 @@ from tests import plain_client
 def test_new_writer_gets_the_last_checkpoint_and_shuts_the_old_one_out(cluster, stream, topics):
     offsets = {topics.edges: {0: 0}}
 
+    def parts(*values):
+        return ([Messages(topics.scores, [value])] for value in values)
+
     async def scenario():
         old, new = (Transactor(cluster, stream, topics.checkpoints, 0) for _ in range(2))
         assert await old.take_over() is None
-        await old.commit([Messages(topics.scores, [b"1"])], offsets, b"first")
-        await old.commit([Messages(topics.scores, [b"2"])], offsets, b"second")
+        await old.commit(parts(b"1"), offsets, b"first")
+        await old.commit(parts(b"2", b"22"), offsets, b"second")
         assert await new.take_over() == b"second"
         with pytest.raises(Interrupted):
-            await old.commit([Messages(topics.scores, [b"3"])], offsets, b"the zombie's")
+            await old.commit(parts(b"3"), offsets, b"the zombie's")
 
         await new._producer.begin_transaction()  # and it dies in the middle
         unfinished = [
@@ -30,4 +33,4 @@ def test_new_writer_gets_the_last_checkpoint_and_shuts_the_old_one_out(cluster, 
         await asyncio.gather(old.close(), new.close())
 
     asyncio.run(scenario())
-    assert plain_client.values(cluster.bootstrap, topics.scores) == [1, 2]
+    assert plain_client.values(cluster.bootstrap, topics.scores) == [1, 2, 22]

@@ -1,0 +1,17 @@
+"""What the parts of a worker share."""
+
+from dataclasses import dataclass
+
+from ...streams.kafka.cluster import Cluster
+from ..config.config import Config
+from ..serving import Lineup
+from .totals import Totals
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    config: Config
+    cluster: Cluster
+    archive_uri: str
+    lineup: Lineup
+    totals: Totals

@@ -1,0 +1,41 @@
+"""What a worker asks of the interpreter and of the allocators."""
+
+import ctypes
+import gc
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+import torch
+
+
+@contextmanager
+def tuned_interpreter() -> Iterator[None]:
+    """For a process that does nothing but run a worker."""
+    thresholds, interval_s = gc.get_threshold(), sys.getswitchinterval()
+    threads = torch.get_num_threads()
+    # A fetch makes objects by the 100,000, none in a cycle. By default the garbage collector
+    # would look through them many times, and now and then through all of torch and MLflow.
+    gc.freeze()
+    gc.set_threshold(500_000)
+    # Scoring gives up the GIL for each of its many kernels. While another thread is busy with
+    # Kafka's records, it would wait 5 ms each time to get it back.
+    sys.setswitchinterval(0.0002)
+    # Fetching and committing go on beside scoring, and need a core between them.
+    torch.set_num_threads(max(min(threads, (os.cpu_count() or 1) - 1), 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        sys.setswitchinterval(interval_s)
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()
+
+
+def give_back_memory() -> None:
+    """Each thread keeps what it has freed for itself, so all their peaks would add up."""
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

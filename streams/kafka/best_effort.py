@@ -1,0 +1,58 @@
+"""Sends records that may be lost, so that their trouble never holds up any others."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+
+from .cluster import Cluster
+from .publishing import Messages, close_producer, new_producer, publish
+
+log = logging.getLogger(__name__)
+
+_TIMEOUT_S = 10
+_REST_S = 5  # after a failure
+
+
+class BestEffort:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._producer: AIOKafkaProducer | None = None
+        self._sending: asyncio.Task[None] | None = None
+        self._failing = False
+
+    @property
+    def busy(self) -> bool:
+        return self._sending is not None and not self._sending.done()
+
+    def send(self, messages: Sequence[Messages]) -> None:
+        """Return at once. It must not be `busy`."""
+        self._sending = asyncio.create_task(self._send(messages))
+
+    async def close(self) -> None:
+        if self._sending:
+            await asyncio.wait([self._sending], timeout=0 if self._failing else 1)
+            self._sending.cancel()
+        await self._disconnect()
+
+    async def _send(self, messages: Sequence[Messages]) -> None:
+        try:
+            async with asyncio.timeout(_TIMEOUT_S):
+                if self._producer is None:
+                    self._producer = new_producer(self._cluster)
+                    await self._producer.start()
+                await publish(self._producer, messages)
+            self._failing = False
+        except (KafkaError, TimeoutError) as error:
+            if not self._failing:
+                log.warning("Records for %s are being dropped: %r", messages[0].topic, error)
+            self._failing = True
+            await self._disconnect()
+            await asyncio.sleep(_REST_S)
+
+    async def _disconnect(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            await close_producer(producer)

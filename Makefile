@@ -20,7 +20,7 @@ test: lint
 # The fault suite at full length, with its figures. Another seed: make chaos SEED=7
 chaos: $(VENV)/.installed-dev
 	$(BIN)/python -m deftstream.streams.broker.jars
-	$(BIN)/pytest tests/chaos --chaos --chaos-seed $(or $(SEED),0) --capture no --verbose
+	$(BIN)/pytest tests/chaos tests/pipeline/bench --chaos --chaos-seed $(or $(SEED),0) --capture no --verbose
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

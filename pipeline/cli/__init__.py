@@ -7,7 +7,7 @@ import typer
 
 from ...models.errors import ModelError
 from ...streams.errors import DeftstreamError
-from . import archive, demo, evaluate, loop, models, registry, setup, streaming
+from . import archive, bench, demo, evaluate, loop, models, registry, setup, streaming
 from .terminal import show_error, show_logs
 
 app = typer.Typer(
@@ -37,6 +37,7 @@ for command in (
     loop.backtest,
     archive.query,
     archive.verify,
+    bench.bench,
 ):
     app.command()(command)
 app.add_typer(registry.models, name="models")

@@ -1,0 +1,95 @@
+"""`bench`."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...streams.errors import ConfigError
+from ..bench.parts import PARTS, Part
+from .options import DEFAULT_HOME, HomeOption, JsonOption, open_home
+from .terminal import interrupt_on_signals, show, table
+
+if TYPE_CHECKING:
+    from ..bench.run import Results
+
+_PEERS = {"faust": "A plain Faust agent", "quix": "Quix Streams"}
+
+
+def bench(
+    only: Annotated[
+        str, typer.Option(metavar="A,B", help=f"Some of: {', '.join(PARTS)}.", show_default=False)
+    ] = ",".join(PARTS),
+    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Runs to a median.")] = 3,
+    scale: Annotated[float, typer.Option(metavar="X", help="Shrink every size, for a trial.")] = 1,
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure speed, latency and memory beside the peers, on a broker of its own."""
+    wanted = {name.strip() for name in only.split(",")}
+    if unknown := wanted - set(PARTS):
+        raise ConfigError(f"--only: {min(unknown)!r} is not one of {', '.join(PARTS)}.")
+    if not 0 < scale <= 1:
+        raise ConfigError("--scale must be above 0, and at most 1.")
+    interrupt_on_signals()
+    place = open_home(home)
+    device, disk = place.config().runtime.device, place.folder if place.folder.is_dir() else None
+
+    from ..bench.run import run_bench
+    from ..bench.workload import Workload
+
+    with tempfile.TemporaryDirectory(prefix="deftstream-bench-", dir=disk) as folder:
+        parts: list[Part] = [part for part in PARTS if part in wanted]
+        results = run_bench(Workload(scale, repeats, device), parts, Path(folder))
+    sections = [table(["Measure", "Figure", "Against", "Ratio"], list(_rows(results)))]
+    if costs := results.stages:
+        stages = [
+            [n, *(f"{c.stages_us[n]:.2f}" for c in costs.values())]
+            for n in costs["usual"].stages_us
+        ]
+        sections.append(table(["µs an edge", *costs], stages))
+    show(results, as_json, "\n\n".join([*sections, *results.notes]))
+    if results.failed:
+        raise typer.Exit(1)
+
+
+def _rows(results: "Results") -> Iterator[list[str]]:
+    ratios = {name: f"{ratio:.2f}×" for name, ratio in results.ratios.items() if ratio}
+    rates = {
+        k: f"{v.edges_per_s:,.0f} edges/s over {v.edges:,}"
+        for k, v in (results.throughput or {}).items()
+    }
+    for peer in (each for each in _PEERS if each in rates):
+        yield [
+            "Kafka to Kafka",
+            rates["deftstream"],
+            f"{_PEERS[peer]}: {rates[peer]}",
+            ratios[peer],
+        ]
+    for model in filter(None, (results.model_cpu, results.model_gpu)):
+        for name, rival in (("The model", model.ours), ("With Triton", model.triton)):
+            if rival:
+                what = f"{name}, {model.edges:,} edges, on {model.device}"
+                figure = f"{rival.ms:.1f} ms, within {rival.largest_difference:.0e}"
+                yield [what, figure, f"Plain PyG: {model.plain_ms:.1f} ms", f"{rival.ratio:.2f}×"]
+        floor = model.floor.ms
+        yield ["", "", f"Its floor: {floor:.1f} ms", f"{floor / model.ours.ms:.2f}×"]
+    if results.training_edges_per_s:
+        yield ["Training", f"{results.training_edges_per_s:,.0f} edges/s", "", ""]
+    for name, cost in (results.stages or {}).items():
+        what = f"Windows of {cost.window_edges:,}, {cost.accounts:,} accounts"
+        against = "The usual size" if name in ratios else ""
+        yield [what, f"{cost.total_us:.2f} µs an edge", against, ratios.get(name, "")]
+    if memory := results.memory:
+        what = f"Windows of {memory.window_edges:,}, {memory.accounts:,} accounts"
+        yield [what, f"{memory.peak_gb:.2f} GB at the peak", "", ""]
+    for what, wait in (("Close to commit", results.latency), ("Edge to preview", results.previews)):
+        if wait:
+            figure = f"p50 {wait.p50_ms:.0f} ms, p99 {wait.p99_ms:.0f} ms"
+            counted = f"Of {wait.measured:,} in {wait.sent:,}"
+            yield [f"{what}, at {wait.edges_per_s:,.0f} edges/s", figure, counted, ""]
+    if quality := results.preview_quality:
+        against = f"Final scores: {quality.final_pr_auc:.3f}"
+        yield [f"Previews on {quality.source}", f"PR-AUC {quality.preview_pr_auc:.3f}", against, ""]

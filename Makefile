@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --no-compile --constraint constraints.txt
 
-.PHONY: demo test chaos lint format constraints
+.PHONY: demo test chaos lint format schemas constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/deftstream demo
@@ -30,6 +30,9 @@ lint: $(VENV)/.installed-dev
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+schemas: $(VENV)/.installed
+	$(BIN)/python -m deftstream.streams.json_schemas docs/schemas
 
 # Pins what is installed now, but for torch and what comes with it: a user's own build must serve.
 constraints:

@@ -9,6 +9,20 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Kind = Literal["edge", "node"]
+# Why a record is rejected. A later version may add to them, so `Rejected` takes any text.
+Reason = Literal[
+    "invalid_json",
+    "tombstone",
+    "too_large",
+    "missing_field",
+    "invalid_field",
+    "invalid_time",
+    "future_time",
+    "feature_width",
+    "late",
+    "backfilled",
+    "id_conflict",
+]
 
 
 class Edge(Struct, frozen=True, omit_defaults=True):

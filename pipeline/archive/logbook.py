@@ -3,6 +3,7 @@
 trainer/alarms/<shard>-<window>-<signal>.json
 trainer/jobs/<id>.json
 trainer/agenda.json
+trainer/heartbeat.json
 """
 
 import uuid

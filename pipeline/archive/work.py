@@ -40,7 +40,11 @@ class Work:
 
     @property
     def collected(self) -> list[WindowSummary]:
-        return [s for each in self.outcomes if (s := each.summary) and not s.model]
+        return [each for each in self.closed if not each.model]
+
+    @property
+    def closed(self) -> list[WindowSummary]:
+        return [each.summary for each in self.outcomes if each.summary]
 
     def tables(self, spec: WindowSpec) -> dict[str, pa.Table]:
         """The ARCHIVED tables that gain rows."""

@@ -7,8 +7,8 @@ import typer
 
 from ...models.errors import ModelError
 from ...streams.errors import DeftstreamError
-from . import archive, bench, demo, evaluate, loop, models, registry, setup, streaming
-from .terminal import show_error, show_logs
+from . import archive, bench, demo, evaluate, loop, models, registry, setup, status, streaming
+from .logs import show_error, show_logs
 
 app = typer.Typer(
     help="Streaming fraud detection with learnable spectral wavelets on dynamic graphs.",
@@ -31,6 +31,7 @@ for command in (
     streaming.sample,
     streaming.worker,
     streaming.tail,
+    status.status,
     loop.quality,
     loop.retrain,
     loop.trainer,
@@ -46,8 +47,8 @@ app.add_typer(registry.models, name="models")
 def main() -> None:
     # OpenMP's threads otherwise spin while they wait, and on a busy machine starve each other.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    show_logs()
     try:
+        show_logs()
         app(prog_name="deftstream")
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

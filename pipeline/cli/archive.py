@@ -8,6 +8,7 @@ import msgspec
 import typer
 
 from ...streams.errors import ConfigError
+from .logs import log
 from .options import (
     DEFAULT_HOME,
     HomeOption,
@@ -19,7 +20,7 @@ from .options import (
     require_two_classes,
     with_labels,
 )
-from .terminal import log, progress, show, table
+from .terminal import progress, show, table
 
 _MOST_SHOWN = 200
 

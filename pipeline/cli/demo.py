@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from .logs import log
 from .options import DEFAULT_HOME, HomeOption, JsonOption, open_home
-from .terminal import interrupt_on_signals, log, show, show_epoch, table
+from .terminal import interrupt_on_signals, show, show_epoch, table
 
 if TYPE_CHECKING:
     from ..demo.report import Report

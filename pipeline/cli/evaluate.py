@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..evaluation.names import METRICS
+from .logs import log
 from .options import (
     DEFAULT_HOME,
     FeaturesOption,
@@ -17,7 +18,7 @@ from .options import (
     open_with_source,
     with_labels,
 )
-from .terminal import log, show, show_epoch, table
+from .terminal import show, show_epoch, table
 
 if TYPE_CHECKING:
     from ..evaluation.evaluate import Evaluation

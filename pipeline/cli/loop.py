@@ -1,13 +1,13 @@
 """`quality`, `retrain`, `trainer` and `backtest`."""
 
 import signal
-import threading
 import time
 import uuid
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from .logs import log
 from .options import (
     DEFAULT_HOME,
     HomeOption,
@@ -19,7 +19,7 @@ from .options import (
     open_with_source,
     require_two_classes,
 )
-from .terminal import log, show, table
+from .terminal import show, table
 
 if TYPE_CHECKING:
     from ..archive.logbook import JobRecord, Logbook
@@ -107,7 +107,7 @@ def trainer(
     jobs: list[JobRecord] = []
     usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        serve(place, config, cluster, threading.Event(), jobs.append, until_idle=until_idle)
+        serve(place, config, cluster, jobs.append, until_idle=until_idle)
     finally:
         signal.signal(signal.SIGTERM, usual)
     show({"jobs": jobs}, as_json, "\n".join(map(str, jobs)) or "No job was due.")

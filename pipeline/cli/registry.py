@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from .logs import log
 from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
-from .terminal import log, show, table
+from .terminal import show, table
 
 if TYPE_CHECKING:
     from ..registry import Registry

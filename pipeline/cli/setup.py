@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from ...streams.errors import ConfigError
+from .logs import log
 from .options import DEFAULT_HOME, HomeOption, JsonOption, LabelsOption, Source, open_home
-from .terminal import log, show, table
+from .terminal import show, table
 
 if TYPE_CHECKING:
     from ..config.reading import Settings

@@ -125,20 +125,23 @@ def worker(
     place, config = open_initialised(home)
     cluster = place.cluster(config)
 
-    from ..worker.following import following
-    from ..worker.position import Start
-    from ..worker.run import run_worker, stop_on_signals
-    from ..worker.tuning import tuned_interpreter
+    from ..operations.metrics import Metrics
+    from ..operations.server import serving
 
-    async def serve(lineup: Any) -> Any:
-        archive, stop = place.archive_uri(config), stop_on_signals()
-        begin = None if start_ms is None else Start(start_ms, reread)
-        return await run_worker(
-            config, cluster, archive, lineup, stop, until_idle=until_idle, start=begin
-        )
+    # Probes are answered from here on, through the slow imports and the loading of the model.
+    with serving(metrics := Metrics(), config.metrics):
+        from ..worker.following import following
+        from ..worker.position import Start
+        from ..worker.run import run_worker, stop_on_signals
+        from ..worker.tuning import tuned_interpreter
 
-    with following(place, config) as lineup, tuned_interpreter():
-        totals = asyncio.run(serve(lineup))
+        async def serve(lineup: Any) -> Any:
+            stream = config, cluster, place.archive_uri(config), lineup, stop_on_signals()
+            begin = None if start_ms is None else Start(start_ms, reread)
+            return await run_worker(*stream, until_idle=until_idle, start=begin, metrics=metrics)
+
+        with following(place, config) as lineup, tuned_interpreter():
+            totals = asyncio.run(serve(lineup))
     counts = asdict(totals)
     waiting, gaps = counts.pop("waiting"), counts.pop("gaps")
     collected = counts.pop("collected")

@@ -45,6 +45,7 @@ class Config:
     retrain: loop.Retrain = field(default_factory=loop.Retrain)
     gate: loop.Gate = field(default_factory=loop.Gate)
     runtime: sections.Runtime = field(default_factory=sections.Runtime)
+    metrics: sections.Metrics = field(default_factory=sections.Metrics)
     storage: sections.Storage = field(default_factory=sections.Storage)
 
     def __post_init__(self) -> None:

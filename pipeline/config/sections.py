@@ -146,6 +146,24 @@ class Runtime:
 
 
 @dataclass(frozen=True, slots=True)
+class Metrics:
+    listen: str = ""
+    """host:port for a worker's metrics and probes, or "off". Empty: 127.0.0.1:9464 if free."""
+
+    def __post_init__(self) -> None:
+        well_formed = re.fullmatch(
+            r"([\w.-]{1,253}|\[[0-9a-fA-F:]+\]):(\d{1,5})", self.listen, re.A
+        )
+        if self.listen not in ("", "off") and not (well_formed and int(well_formed[2]) < 1 << 16):
+            raise ValueError('listen must look like "127.0.0.1:9464", or be "off"')
+
+    @property
+    def address(self) -> tuple[str, int] | None:
+        host, _, port = self.listen.rpartition(":")
+        return (host.strip("[]"), int(port)) if host else None
+
+
+@dataclass(frozen=True, slots=True)
 class Storage:
     archive: str = ""
     """A folder, or a URI that pyarrow.fs understands. Empty: archive/ in the home."""

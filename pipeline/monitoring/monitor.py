@@ -1,4 +1,4 @@
-"""Follows one shard's commits, window by window, in memory that does not grow with its age."""
+"""Follows one shard's commits, window by window. Only labels on accounts are kept for ever."""
 
 from collections import deque
 from collections.abc import Callable, Iterator

@@ -1,7 +1,7 @@
 """The trainer as a service: requests from Kafka, and patience with whatever is away."""
 
 import logging
-import threading
+import time
 from collections.abc import Callable
 from contextlib import closing
 
@@ -10,9 +10,11 @@ from filelock import FileLock, Timeout
 from ...streams.errors import ConfigError, Interrupted, StorageError
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.requests import Requests
-from ..archive.logbook import JobRecord, Trigger
+from ..archive.logbook import JobRecord, Logbook, Trigger
+from ..archive.store import Store
 from ..config.config import Config
 from ..home import Home
+from ..operations.heartbeat import beating
 from ..registry import Registry
 from .trainer import Trainer
 
@@ -26,12 +28,11 @@ def serve(
     home: Home,
     config: Config,
     cluster: Cluster,
-    stop: threading.Event,
     on_job: Callable[[JobRecord], None],
     *,
     until_idle: bool = False,
 ) -> None:
-    """`stop` is heeded between jobs. KeyboardInterrupt leaves a job for the next trainer."""
+    """Run until a KeyboardInterrupt, which leaves its job for the next trainer."""
     home.folder.mkdir(parents=True, exist_ok=True)
     try:
         alone = FileLock(home.folder / "trainer.lock").acquire(blocking=False)
@@ -39,7 +40,7 @@ def serve(
         raise ConfigError(f"A trainer is running in {home.folder}, and one is enough.") from None
     if config.labels.unlabelled == "licit" and not config.labels.maturity_ticks(config.axis):
         log.warning("With no labels.mature_after, frauds yet to be reported will count as licit")
-    with alone:
+    with alone, beating(Logbook(Store(home.archive_uri(config)))):
         cluster.create_topics(config.topic_names, config.kafka.partitions, config.spared_topics)
         trainer, trouble = Trainer(home, config, Registry(home, config)), False
         with closing(
@@ -47,7 +48,7 @@ def serve(
         ) as inbox:
             log.info("Watching the archive, and %s", config.topic_names.retrain)
             try:
-                while not stop.is_set():
+                while True:
                     try:
                         jobs, trouble = _step(trainer, inbox), False
                     except (StorageError, Interrupted) as error:
@@ -58,10 +59,9 @@ def serve(
                         jobs, trouble = [], True
                     for job in jobs:
                         on_job(job)
-                    if not jobs and (
-                        until_idle or stop.wait(_PAUSE_AFTER_TROUBLE_S if trouble else _PAUSE_S)
-                    ):
+                    if not jobs and until_idle:
                         return
+                    time.sleep(0 if jobs else _PAUSE_AFTER_TROUBLE_S if trouble else _PAUSE_S)
             except KeyboardInterrupt:
                 trainer.abandon()
 

@@ -21,7 +21,7 @@ class Committer:
 
     def __init__(self, setup: Setup, archive: Archive) -> None:
         config = setup.config
-        self._archive, self._totals = archive, setup.totals
+        self._archive, self._totals, self._metrics = archive, setup.totals, setup.metrics
         self._topics, self._encoder = config.topic_names, config.encoder
         self._transactor = Transactor(
             setup.cluster, config.stream.name, self._topics.checkpoints, archive.shard
@@ -66,14 +66,19 @@ class Committer:
         """
         commit, checkpoint = draft.commit, draft.commit.encode()
         async with self.unless_superseded():
-            await to_thread(self._archive.stage, draft)
+            with self._metrics.timing("archive"):
+                await to_thread(self._archive.stage, draft)
 
-            parts = outputs(work, self._topics, self._encoder)
-            await self._transactor.commit(parts, commit.progress.offsets, checkpoint)
+            with self._metrics.timing("transaction"):
+                parts = outputs(work, self._topics, self._encoder)
+                await self._transactor.commit(parts, commit.progress.offsets, checkpoint)
             self.checkpoint = checkpoint
 
             await to_thread(self._archive.publish, commit)
         self._totals.add(work)
+        self._metrics.note_commit(
+            commit.shard, work.closed, work.summaries, work.rejected, len(work.gaps)
+        )
 
     @asynccontextmanager
     async def unless_superseded(self) -> AsyncIterator[None]:

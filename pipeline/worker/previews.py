@@ -14,7 +14,7 @@ from .shard import Shard
 
 log = logging.getLogger(__name__)
 
-MOST_SHARE = 1 / 3  # of the time in which the worker could be scoring
+MOST_SHARE = 1 / 2  # of the time in which the worker could be scoring
 _BEHIND = 10_000  # unread edges, at which final scores get all of the time
 _REST_S = 60
 
@@ -22,7 +22,7 @@ _REST_S = 60
 class Previews:
     def __init__(self, setup: Setup, every_s: float) -> None:
         self._topics, self._encoder = setup.config.topic_names, setup.config.encoder
-        self._sender = BestEffort(setup.cluster)
+        self._sender, self._metrics = BestEffort(setup.cluster), setup.metrics
         self._every_s, self._due_s = every_s, 0.0
 
     async def offer(self, shards: Collection[Shard], poll: Poll) -> None:
@@ -38,7 +38,9 @@ class Previews:
             return
         if messages:
             self._sender.send(messages)
-            self._due_s = began_s + max(self._every_s, (time.monotonic() - began_s) / MOST_SHARE)
+            took_s = time.monotonic() - began_s
+            self._due_s = began_s + max(self._every_s, took_s / MOST_SHARE)
+            self._metrics.note_previews(sum(len(each.values) for each in messages), took_s)
 
     async def close(self) -> None:
         await self._sender.close()

@@ -9,6 +9,7 @@ from ...streams.kafka import app
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.driver import Membership
 from ..config.config import Config
+from ..operations.metrics import Metrics
 from ..serving import Lineup
 from .position import Start
 from .setup import Setup
@@ -27,12 +28,13 @@ async def run_worker(
     *,
     until_idle: bool = False,
     start: Start | None = None,
+    metrics: Metrics | None = None,
 ) -> Totals:
     """Score until `stop` is set or, with `until_idle`, until there is nothing left to do."""
     topics = config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, spare=config.spared_topics)
     cluster.partitions(*topics.inputs.values())  # a missing topic is an error, not a silence
-    setup = Setup(config, cluster, archive_uri, lineup, Totals())
+    setup = Setup(config, cluster, archive_uri, lineup, Totals(), metrics or Metrics())
     shards = Shards(setup, start, stop.set if until_idle else lambda: None)
     group, sharded = config.stream.name, topics.edges if config.sharded else None
     log.info("Joining the group %s at %s", group, cluster.bootstrap)

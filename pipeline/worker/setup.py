@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ...streams.kafka.cluster import Cluster
 from ..config.config import Config
+from ..operations.metrics import Metrics
 from ..serving import Lineup
 from .totals import Totals
 
@@ -15,3 +16,4 @@ class Setup:
     archive_uri: str
     lineup: Lineup
     totals: Totals
+    metrics: Metrics

@@ -3,13 +3,16 @@
 import logging
 import time
 from asyncio import to_thread
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pyarrow as pa
 
+from ...streams.times import SECOND
 from ...streams.windows.intake import Intake, Progress
 from ...streams.windows.polls import Offsets, Poll
 from ...streams.windows.seam import Seam
+from ...streams.windows.spec import NEVER
 from ...streams.windows.windower import Window
 from ..archive.archive import Archive
 from ..archive.commit import Commit
@@ -75,6 +78,7 @@ class Shard:
         overdue = waited_s >= (_REJECTS_WAIT_S if work.rejected or work.gaps else _OPEN_ROWS_WAIT_S)
         if work.outcomes or (saving and saving.ready) or (overdue and self._has_news()):
             await self._begin_commit()
+        self._report()
 
     def preview(self) -> pa.Table | None:
         """Early scores for the edges that have been read since the last call, if any."""
@@ -93,6 +97,18 @@ class Shard:
         if self._journal.saving:
             self._journal.saving.abandon()
         await self._committer.close()
+
+    def _report(self) -> None:
+        engine, watermark = self._journal.engine, self.intake.watermark
+        unit = 1 if engine.featuriser.rules.axis.stepped else SECOND
+        self._setup.metrics.note_shard(
+            engine.shard,
+            watermark=None if watermark == NEVER else watermark / unit,
+            open_edges=self.intake.windower.count("edges"),
+            history=engine.history.size,
+            champion=self._journal.champion and self._journal.champion.model.version,
+            challenger=engine.shadow and engine.shadow.model.version,
+        )
 
     def _has_news(self) -> bool:
         return self._work != Work() or self.intake.progress.offsets != self._drafted
@@ -163,7 +179,8 @@ class Shard:
 
     def _take(self, poll: Poll) -> list[Window]:
         work, edges, seam = self._work, self._topics.edges, self.intake.seam
-        windows, rejected = self.intake.take(poll)
+        with self._setup.metrics.timing("decode") if poll.batches else nullcontext():
+            windows, rejected = self.intake.take(poll)
         # Every shard reads labels and nodes, and only one is to speak of them.
         work.rejected += [r for r in rejected if r.topic == edges or self._archive.shard == 0]
         if seam and not seam.judged and (seam := self.intake.seam) and seam.judged:

@@ -24,7 +24,7 @@ class Shards:
 
     def __init__(self, setup: Setup, start: Start | None, on_settled: Callable[[], None]) -> None:
         self._setup, self._start, self._on_settled = setup, start, on_settled
-        self._topics = setup.config.topic_names
+        self._topics, self._metrics = setup.config.topic_names, setup.metrics
         self._shards: dict[int, Shard] = {}
         every_s = setup.config.preview_every_s
         self._previews = None if every_s is None else Previews(setup, every_s)
@@ -32,6 +32,30 @@ class Shards:
         self._first: list[bytes | None] = []
 
     async def recover(self, assigned: Collection[Place]) -> Offsets:
+        self._metrics.recoveries.inc()
+        with self._metrics.health.step("recovering"):
+            return await self._recover(assigned)
+
+    async def process(self, poll: Poll) -> list[Place]:
+        self._metrics.note_poll(poll)
+        with self._metrics.health.step("scoring" if self._setup.lineup.champion else "collecting"):
+            return await self._process(poll)
+
+    async def flush(self) -> None:
+        for shard in self._shards.values():
+            await shard.flush()
+
+    async def stand_by(self) -> None:
+        log.info("Standing by: other workers hold all of %s", self._topics.edges)
+        with self._metrics.health.step("standby"):
+            await self.close()
+
+    async def close(self) -> None:
+        shards, self._shards = self._shards, {}
+        await asyncio.gather(*(each.close() for each in (*shards.values(), self._previews) if each))
+        self._metrics.forget_shards()
+
+    async def _recover(self, assigned: Collection[Place]) -> Offsets:
         await self.close()
         cluster, graphs = self._setup.cluster, self._graphs(assigned)
         await asyncio.to_thread(cluster.widen, self._topics.checkpoints, max(graphs) + 1)
@@ -50,7 +74,7 @@ class Shards:
         self._start = None  # it accepts one gap, not every later one
         return earliest_of(*offsets)
 
-    async def process(self, poll: Poll) -> list[Place]:
+    async def _process(self, poll: Poll) -> list[Place]:
         self._inspect(poll)
         paused, settled = [], True
         for shard in self._shards.values():
@@ -72,18 +96,6 @@ class Shards:
         if settled:
             self._on_settled()
         return paused
-
-    async def flush(self) -> None:
-        for shard in self._shards.values():
-            await shard.flush()
-
-    async def stand_by(self) -> None:
-        log.info("Standing by: other workers hold all of %s", self._topics.edges)
-        await self.close()
-
-    async def close(self) -> None:
-        shards, self._shards = self._shards, {}
-        await asyncio.gather(*(each.close() for each in (*shards.values(), self._previews) if each))
 
     def _inspect(self, poll: Poll) -> None:
         """Warn, once, of what the first messages suggest about the mapping."""

@@ -57,14 +57,26 @@ class Cluster:
 
     def partitions(self, *topics: str) -> list[TopicPartition]:
         """The partitions of topics that must exist."""
-        with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
-            counts = _count_partitions(admin, topics)
+        counts = self.count_partitions(*topics)
         if missing := [topic for topic in topics if topic not in counts]:
             raise BrokerError(
                 f"Kafka at {self.bootstrap} has no topic {missing[0]}. Check the name. The "
                 "stream's own are created by `deftstream up`, `replay` and `worker`."
             )
         return [TopicPartition(topic, n) for topic in topics for n in range(counts[topic])]
+
+    def count_partitions(self, *topics: str) -> dict[str, int]:
+        """Of those that exist."""
+        with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
+            return _count_partitions(admin, topics)
+
+    def group(self, name: str) -> tuple[int, dict[str, dict[int, int]]]:
+        """How many members a consumer group has, and its committed offsets."""
+        with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
+            members, offsets = admin.describe_groups([name])[name]["members"], {}
+            for (topic, partition), committed in admin.list_group_offsets(name)[name].items():
+                offsets.setdefault(topic, {})[partition] = committed.offset
+        return len(members), offsets
 
     def topic_ids(self, *topics: str) -> dict[str, str]:
         """What tells a topic from a namesake that was deleted, or is in another cluster."""

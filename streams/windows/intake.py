@@ -63,7 +63,7 @@ class Intake:
             stepped=rules.decoder.axis.stepped,
             now_s=now_s,
         )
-        self._joint = NEVER
+        self.watermark = NEVER  # of all partitions together, as of the last poll
         self._sent_edges: set[int] = set()
         # A close that is due, and the ends to which labels and nodes must be read before it.
         self._closing: tuple[int, Offsets] | None = None
@@ -102,7 +102,7 @@ class Intake:
             partition
             for partition, time in self._watermarks.partitions.items()
             if spec.index(time.watermark) >= windows[most - 1]
-            and (time.watermark > self._joint or self._closing)
+            and (time.watermark > self.watermark or self._closing)
         }
 
     def settled(self, poll: Poll) -> bool:
@@ -154,8 +154,10 @@ class Intake:
         return rejected
 
     def _close(self, poll: Poll, drained: set[int]) -> list[Window]:
-        self._joint = self._watermarks.joint(poll.now_s, drained, poll.wall_time - self._heard_at)
-        due = self._rules.spec.first_open(self._joint) if self._joint != NEVER else NEVER
+        self.watermark = self._watermarks.joint(
+            poll.now_s, drained, poll.wall_time - self._heard_at
+        )
+        due = self._rules.spec.first_open(self.watermark) if self.watermark != NEVER else NEVER
         side_ends = {topic: ends for topic, ends in poll.ends.items() if topic != self._edges}
 
         # Fixing the ends when a close falls due lets it happen under a steady flow of labels.

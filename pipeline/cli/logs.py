@@ -1,0 +1,63 @@
+"""Logs and errors on stderr: for people or, with `DEFTSTREAM_LOG_FORMAT=json`, for collectors."""
+
+import json
+import logging
+import os
+import sys
+from datetime import UTC, datetime
+
+from ...streams.errors import ConfigError, without_secrets
+
+log = logging.getLogger("deftstream")
+
+
+class _Text(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return without_secrets(super().format(record))
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": without_secrets(record.getMessage()),
+        }
+        if record.exc_info:
+            line["exception"] = without_secrets(self.formatException(record.exc_info))
+        return json.dumps(line)
+
+
+def wants_json() -> bool:
+    return os.environ.get("DEFTSTREAM_LOG_FORMAT") == "json"
+
+
+def show_logs() -> None:
+    if (chosen := os.environ.get("DEFTSTREAM_LOG_FORMAT") or "text") not in ("text", "json"):
+        raise ConfigError(f'DEFTSTREAM_LOG_FORMAT must be "text" or "json", not {chosen!r}.')
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json() if wants_json() else _Text("%(asctime)s  %(message)s", "%H:%M:%S"))
+    log.handlers = [handler]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    # These log every retry, with tracebacks. What matters reaches the user as our own message.
+    for library in ("aiokafka", "kafka", "faust", "mode"):
+        logging.getLogger(library).setLevel(logging.CRITICAL + 1)
+    logging.getLogger("asyncio").addFilter(_is_not_from_aiokafka)
+    if wants_json():  # nothing else may break into the lines: no library, warning or crash
+        logging.getLogger().handlers = [handler]
+        logging.captureWarnings(True)
+        sys.excepthook = lambda *error: log.critical("deftstream crashed.", exc_info=error)
+
+
+def show_error(message: str) -> None:
+    if wants_json():
+        log.error("%s", message)
+    else:
+        print(f"Error: {without_secrets(message)}", file=sys.stderr)
+
+
+def _is_not_from_aiokafka(record: logging.LogRecord) -> bool:
+    """A producer that fails leaves its error in futures of its own, which nobody awaits."""
+    return not (record.exc_info and type(record.exc_info[1]).__module__ == "aiokafka.errors")

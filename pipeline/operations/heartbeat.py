@@ -1,0 +1,54 @@
+"""The trainer's sign of life. It lies in the archive, where `status` finds it from any machine."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from threading import Event, Thread
+
+import msgspec
+
+from ...streams.errors import StorageError
+from ..archive.commit import FORMAT_VERSION
+from ..archive.logbook import Logbook
+
+_FILE = "heartbeat.json"
+_EVERY_S = 15
+
+
+class Heartbeat(msgspec.Struct, frozen=True):
+    at: datetime
+    host: str
+    stopped: bool
+    v: int = FORMAT_VERSION
+
+    @property
+    def alive(self) -> bool:
+        return not self.stopped and datetime.now(UTC) - self.at < timedelta(seconds=4 * _EVERY_S)
+
+    @classmethod
+    def last(cls, logbook: Logbook) -> "Heartbeat | None":
+        return logbook.read(_FILE, cls)
+
+
+@contextmanager
+def beating(logbook: Logbook) -> Iterator[None]:
+    """In a thread, so that it goes on through a long job."""
+
+    def beat(*, stopped: bool) -> None:
+        with suppress(StorageError):  # the trainer itself reports an archive that is away
+            logbook.write(_FILE, Heartbeat(datetime.now(UTC), socket.gethostname(), stopped))
+
+    def keep_on() -> None:
+        while not stop.wait(_EVERY_S):
+            beat(stopped=False)
+
+    beat(stopped=False)
+    stop, thread = Event(), Thread(target=keep_on, name="heartbeat", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+        beat(stopped=True)

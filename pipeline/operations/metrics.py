@@ -1,0 +1,114 @@
+"""A worker's Prometheus metrics. Counters count only what has been committed."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, get_args
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from ...streams.records import Reason, Rejected, WindowSummary
+from ...streams.windows.polls import Poll
+from .health import Health, Phase
+
+_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
+_IN_A_SUMMARY = {
+    "edges": "Edges in closed windows, less repeats.",
+    "labels": "Labels delivered in windows that also held edges or nodes.",
+    "late": "Edges that came after their own window had closed.",
+    "duplicates": "Repeats that were counted once.",
+    "scores": "Final scores.",
+    "alerts": "Alerts.",
+}
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.health, self.registry = Health(), CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+
+        def make(kind: Any, name: str, text: str, *labels: str, **options: Any) -> Any:
+            return kind(f"deftstream_{name}", text, labels, registry=self.registry, **options)
+
+        self._counts = {name: make(Counter, name, text) for name, text in _IN_A_SUMMARY.items()}
+        self._windows = make(Counter, "windows", "Closed windows that held edges or nodes.")
+        self._rejected = make(Counter, "rejected", "Records that could not be used.", "reason")
+        self._gaps = make(Counter, "gaps", "Stretches of input that are known to be missing.")
+        self._previews = make(Counter, "previews", "Previews that were handed to the producer.")
+        self.recoveries = make(Counter, "recoveries", "Attempts to go back to the last commit.")
+        self._stages = make(
+            Histogram, "stage_seconds", "The time of each stage.", "stage", buckets=_BUCKETS_S
+        )
+        self._lag = make(Gauge, "lag_records", "Offsets yet to be read.", "topic", "partition")
+        self._watermark = make(Gauge, "watermark", "Event time: epoch seconds, or a step.", "shard")
+        self._open = make(Gauge, "open_edges", "Edges in windows that are open.", "shard")
+        self._history = make(Gauge, "history_records", "Accounts, pairs and edges held.", "shard")
+        self._model = make(Gauge, "model_version", "The version in service, or 0.", "shard", "role")
+        self._committed = make(Gauge, "last_commit_seconds", "Its time, since the epoch.", "shard")
+
+        # A series that begins at 1 shows no increase.
+        for reason in get_args(Reason):
+            self._rejected.labels(reason)
+        make(Gauge, "ready", "1 if /readyz passes.").set_function(
+            lambda: self.health.why_not_ready() is None
+        )
+        phases = make(Gauge, "phase", "1 for the worker's phase, and 0 for the others.", "phase")
+        for phase in get_args(Phase):
+            phases.labels(phase).set_function(lambda phase=phase: self.health.phase == phase)
+
+    def timing(self, stage: str) -> AbstractContextManager[object]:
+        return self._stages.labels(stage).time()
+
+    def note_poll(self, poll: Poll) -> None:
+        for topic, ends in poll.ends.items():
+            for partition, end in ends.items():
+                self._lag.labels(topic, partition).set(
+                    max(end - poll.positions[topic][partition], 0)
+                )
+
+    def note_shard(
+        self,
+        shard: int,
+        *,
+        watermark: float | None,
+        open_edges: int,
+        history: int,
+        champion: str | None,
+        challenger: str | None,
+    ) -> None:
+        if watermark is not None:
+            self._watermark.labels(shard).set(watermark)
+        self._open.labels(shard).set(open_edges)
+        self._history.labels(shard).set(history)
+        for role, version in (("champion", champion), ("challenger", challenger)):
+            self._model.labels(shard, role).set(int(version or 0))
+
+    def note_commit(
+        self,
+        shard: int,
+        closed: Sequence[WindowSummary],
+        scored: Sequence[WindowSummary],
+        rejected: Sequence[Rejected],
+        gaps: int,
+    ) -> None:
+        """A window that closed before there was a model is among the `scored` only later."""
+        for name, counter in self._counts.items():
+            windows = scored if name in ("scores", "alerts") else closed
+            counter.inc(sum(getattr(each, name) for each in windows))
+        for summary in scored:
+            for stage, ms in summary.timings_ms.items():
+                self._stages.labels(stage).observe(ms / 1_000)
+        for record in rejected:
+            self._rejected.labels(record.reason).inc()
+        self._windows.inc(len(closed))
+        self._gaps.inc(gaps)
+        self._committed.labels(shard).set_to_current_time()
+
+    def note_previews(self, count: int, seconds: float) -> None:
+        self._previews.inc(count)
+        self._stages.labels("preview").observe(seconds)
+
+    def forget_shards(self) -> None:
+        """They may be another worker's now, and a stale figure would raise a false alarm."""
+        for gauge in (self._lag, self._watermark, self._open, self._history, self._model):
+            gauge.clear()
+        self._committed.clear()

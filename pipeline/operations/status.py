@@ -1,0 +1,155 @@
+"""Whether each part of a stream is well, and what to do if it is not. It mends nothing."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from typing import Literal
+
+from ...streams.errors import DeftstreamError, without_secrets
+from ...streams.kafka.cluster import Cluster
+from ...streams.kafka.reading import offsets_at
+from ..archive.archive import Archive
+from ..archive.commit import Commit
+from ..archive.logbook import Logbook
+from ..archive.reading import require_same_stream
+from ..config.config import Config
+from ..home import Home
+from ..registry import CHALLENGER, CHAMPION, Registry
+from .heartbeat import Heartbeat
+
+State = Literal["ok", "warning", "down", "unknown"]
+
+_BEHIND_S = 300  # a worker commits whatever it has read within a minute
+_RECENT_S = 3_600
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    state: State
+    detail: str
+    cure: str = ""
+
+
+def examine(home: Home, config: Config) -> dict[str, Finding]:
+    """A part is `unknown` if one that it depends on is down."""
+    stream, findings = _Stream(home, config), {}
+    checks: dict[str, tuple[Callable[[], Finding], str | None]] = {
+        "broker": (stream.broker, None),
+        "topics": (stream.topics, "broker"),
+        "worker": (stream.worker, "topics"),
+        "archive": (stream.archive, None),
+        "champion": (stream.champion, None),
+        "trainer": (stream.trainer, "archive"),
+    }
+    for name, (check, needs) in checks.items():
+        if needs and findings[needs].state in ("down", "unknown"):
+            findings[name] = Finding("unknown", f"It cannot be told without the {needs}.")
+            continue
+        try:
+            findings[name] = check()
+        except DeftstreamError as error:  # whose message has its cure
+            findings[name] = Finding("down", without_secrets(str(error)))
+    return findings
+
+
+class _Stream:
+    def __init__(self, home: Home, config: Config) -> None:
+        self._home, self._config, self._topics = home, config, config.topic_names
+        self._commits: list[Commit] = []
+
+    def broker(self) -> Finding:
+        _ = self._existing
+        return Finding("ok", f"Kafka answers at {self._cluster.bootstrap}.")
+
+    def topics(self) -> Finding:
+        config, existing = self._config, self._existing
+        wanted = [each for each in astuple(self._topics) if each not in config.unused_topics]
+        if theirs := [each for each in config.users_topics if each not in existing]:
+            return Finding("down", f"There is no {', '.join(theirs)}.", "Check [topics].")
+        if ours := [each for each in wanted if each not in existing]:
+            return Finding("down", f"There is no {', '.join(ours)}.", "A worker creates them.")
+        rejected = self._topics.rejected
+        if self._offsets(rejected, _RECENT_S) != self._offsets(rejected, -math.inf):
+            cure = "See why: deftstream tail rejected"
+            return Finding("warning", "Records were rejected in the last hour.", cure)
+        partitions = existing[self._topics.edges]
+        return Finding("ok", f"All {len(wanted)} exist. Partitions of edges: {partitions}.")
+
+    def worker(self) -> Finding:
+        edges = self._topics.edges
+        members, committed = self._cluster.group(self._config.stream.name)
+        done = self._offsets(edges, math.inf) | committed.get(edges, {})
+
+        def waiting(older_than_s: float) -> int:
+            return sum(max(n - done[p], 0) for p, n in self._offsets(edges, older_than_s).items())
+
+        backlog = f"Offsets of edges past the last commit: {waiting(-math.inf):,}."
+        if not members:
+            return Finding("down", f"None is running. {backlog}", "Start one: deftstream worker")
+        if waiting(_BEHIND_S):
+            cure = "If that count does not fall, read the worker's log and its /readyz."
+            return Finding(
+                "warning", f"It is over {_BEHIND_S // 60} minutes behind. {backlog}", cure
+            )
+        return Finding("ok", f"Running: {members}. {backlog}")
+
+    def archive(self) -> Finding:
+        commits = [last for shard in self._archive.shards() if (last := shard.last())]
+        for commit in commits:
+            require_same_stream(commit, self._config)
+        self._commits = commits
+        if any(not each.progress.offsets and each.progress.seam is None for each in commits):
+            cure = "Wait for it, or run it again."
+            return Finding("warning", "It holds a backfill that is not finished.", cure)
+        if not (scored := [each.last_scored for each in commits if each.last_scored is not None]):
+            return Finding("ok", f"{self._archive} holds no window yet.")
+        end = self._config.encoder.time(self._config.spec.start(max(scored) + 1))
+        return Finding("ok", f"Its last window is {max(scored)}, which ended at {end}.")
+
+    def champion(self) -> Finding:
+        registry = Registry(self._home, self._config)
+        aliases = registry.aliases()
+        if (version := aliases.get(CHAMPION)) is None:
+            cure = "Train one: deftstream train [SOURCE] --promote"
+            return Finding("down", "There is none, so nothing is scored.", cure)
+        served = {each.scoring.model for each in self._commits if each.scoring}
+        tags = next((each.tags for each in registry.versions() if each.version == version), {})
+        if version not in served and "refused" in tags:
+            detail = f"A worker refused version {version}. {tags['refused']}"
+            return Finding("down", detail, "Go back: deftstream models rollback")
+        if others := sorted(served - {version}):
+            detail = f"It is version {version}, but the last commit was by {', '.join(others)}."
+            return Finding("warning", detail, "A running worker switches within seconds.")
+        shadow = f" Version {aliases[CHALLENGER]} is in shadow." if CHALLENGER in aliases else ""
+        return Finding("ok", f"It is version {version}.{shadow}")
+
+    def trainer(self) -> Finding:
+        logbook = Logbook(self._archive.store)
+        if not ((beat := Heartbeat.last(logbook)) and beat.alive):
+            last = f" One was last heard of at {beat.at:%Y-%m-%d %H:%M} UTC." if beat else ""
+            detail = f"None is running, so drift goes unnoticed.{last}"
+            return Finding("warning", detail, "Start one: deftstream trainer")
+        if not (jobs := logbook.jobs()):
+            return Finding("ok", f"It runs on {beat.host}, and has had no job yet.")
+        if jobs[-1].outcome == "failed":
+            detail = f"Its last job failed. {jobs[-1].detail}"
+            return Finding("warning", detail, "Mend the cause, then: deftstream retrain")
+        return Finding("ok", f"It runs on {beat.host}. Its last job's outcome: {jobs[-1].outcome}.")
+
+    @cached_property
+    def _cluster(self) -> Cluster:
+        return self._home.cluster(self._config)
+
+    @cached_property
+    def _existing(self) -> dict[str, int]:
+        return self._cluster.count_partitions(*astuple(self._topics))
+
+    @cached_property
+    def _archive(self) -> Archive:
+        return Archive(self._home.archive_uri(self._config), self._config.axis)
+
+    def _offsets(self, topic: str, ago_s: float) -> dict[int, int]:
+        """Where the topic ended so long ago."""
+        return offsets_at(self._cluster, [topic], (time.time() - ago_s) * 1_000)[topic]

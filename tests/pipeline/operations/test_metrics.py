@@ -1,0 +1,43 @@
+import re
+from pathlib import Path
+from typing import get_args
+
+from deftstream.pipeline.operations.metrics import Metrics
+from deftstream.pipeline.serving import Lineup
+from deftstream.streams.records import Reason
+from tests.rig import DAY, ORIGIN, at
+
+DOCS = Path(__file__).parents[3] / "docs"
+
+
+def test_windows_that_are_collected_and_scored_later_count_once(rig):
+    def counts():
+        names = ("windows", "edges", "duplicates", "scores")
+        return [metrics.registry.get_sample_value(f"deftstream_{name}_total") for name in names]
+
+    metrics, rig.lineup = Metrics(), Lineup()
+    rig.send(*at(1, 2, 2), {"watermark": ORIGIN + DAY})
+    rig.work(metrics=metrics)
+    assert (counts(), metrics.health.phase) == ([1, 2, 1, 0], "collecting")
+    rig.lineup = None
+    rig.work(metrics=metrics)
+    assert (counts(), metrics.health.phase) == ([1, 2, 1, 2], "scoring")
+
+
+def test_docs_name_every_metric_and_no_other():
+    documented = set(re.findall(r"`(deftstream_\w+)", (DOCS / "operations.md").read_text()))
+    assert documented == {
+        family.name + ("_total" if family.type == "counter" else "")
+        for family in Metrics().registry.collect()
+        if family.name.startswith("deftstream")
+    }
+
+
+def test_every_documented_reason_has_a_series_from_the_start():
+    table = (DOCS / "records.md").read_text().partition("| Reason |")[2].partition("\n\n")[0]
+    documented = re.findall(
+        r"`(\w+)`", " ".join(row.split("|")[1] for row in table.splitlines()[2:])
+    )
+    assert documented == list(get_args(Reason))
+    value = Metrics().registry.get_sample_value
+    assert {value("deftstream_rejected_total", {"reason": each}) for each in documented} == {0}

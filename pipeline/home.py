@@ -120,6 +120,13 @@ class Home:
             f"No broker is running for {self.folder}. Run `deftstream up`, or set kafka.bootstrap."
         )
 
+    @property
+    def mlflow_folder(self) -> Path:
+        return (self.folder / "mlflow").resolve()
+
+    def mlflow_uri(self, config: Config) -> str:
+        return config.storage.mlflow or f"sqlite:///{self.mlflow_folder / 'mlflow.db'}"
+
     def archive_uri(self, config: Config) -> str:
         archive = config.storage.archive or "archive"
         return (

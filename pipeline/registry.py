@@ -70,6 +70,10 @@ class Registry(Tracking):
             for key, value in tags.items():
                 self._client.set_model_version_tag(self._name, version, key, str(value)[:4_000])
 
+    def untag(self, version: str, key: str) -> None:
+        with self._explaining():
+            self._client.delete_model_version_tag(self._name, version, key)
+
     def fetch(self, version: str) -> "Files":
         from .model import digest_of
 

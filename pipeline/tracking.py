@@ -60,11 +60,10 @@ class Tracking:
 
     def __init__(self, home: Home, config: Config) -> None:
         self._config, self._name = config, config.stream.name
-        self._uri, self._artifacts = config.storage.mlflow, None
-        if not self._uri:
-            folder = (home.folder / "mlflow").resolve()
+        self._uri, self._artifacts = home.mlflow_uri(config), None
+        if not config.storage.mlflow:
+            folder = home.mlflow_folder
             folder.mkdir(parents=True, exist_ok=True)
-            self._uri = f"sqlite:///{folder / 'mlflow.db'}"
             self._artifacts = (folder / "artifacts").as_uri()
             # Two processes that both find no database would both make its tables.
             with FileLock(folder / "mlflow.db.lock"), self._explaining():

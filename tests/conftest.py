@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import threading
 import uuid
 from importlib.util import find_spec
 from pathlib import Path
@@ -114,4 +115,6 @@ def cli(tmp_path, capfd, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, value in (("handlers", []), ("propagate", True)):  # a command changes these
         monkeypatch.setattr(logging.getLogger("deftstream"), name, value)
+    for module in (sys, threading):
+        monkeypatch.setattr(module, "excepthook", module.excepthook)
     return Cli(tmp_path / "home", capfd, monkeypatch)

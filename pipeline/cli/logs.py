@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import sys
+import threading
 from datetime import UTC, datetime
 
 from ...streams.errors import ConfigError, without_secrets
@@ -45,10 +46,12 @@ def show_logs() -> None:
     for library in ("aiokafka", "kafka", "faust", "mode"):
         logging.getLogger(library).setLevel(logging.CRITICAL + 1)
     logging.getLogger("asyncio").addFilter(_is_not_from_aiokafka)
-    if wants_json():  # nothing else may break into the lines: no library, warning or crash
+    if wants_json():  # nothing else may break into the lines: no library, and no warning
         logging.getLogger().handlers = [handler]
         logging.captureWarnings(True)
-        sys.excepthook = lambda *error: log.critical("deftstream crashed.", exc_info=error)
+    # A traceback may quote a URI, too.
+    sys.excepthook = lambda *error: log.critical("deftstream crashed.", exc_info=error)
+    threading.excepthook = lambda error: log.critical("A thread died.", exc_info=error.exc_value)
 
 
 def show_error(message: str) -> None:

@@ -1,14 +1,14 @@
 """The trainer's sign of life. It lies in the archive, where `status` finds it from any machine."""
 
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from threading import Event, Thread
 
 import msgspec
 
-from ...streams.errors import StorageError
+from ...streams.errors import StorageError, without_secrets
 from ..archive.commit import FORMAT_VERSION
 from ..archive.logbook import Logbook
 
@@ -20,6 +20,7 @@ class Heartbeat(msgspec.Struct, frozen=True):
     at: datetime
     host: str
     stopped: bool
+    trouble: str = ""
     v: int = FORMAT_VERSION
 
     @property
@@ -32,12 +33,13 @@ class Heartbeat(msgspec.Struct, frozen=True):
 
 
 @contextmanager
-def beating(logbook: Logbook) -> Iterator[None]:
+def beating(logbook: Logbook, trouble: Callable[[], str]) -> Iterator[None]:
     """In a thread, so that it goes on through a long job."""
 
     def beat(*, stopped: bool) -> None:
         with suppress(StorageError):  # the trainer itself reports an archive that is away
-            logbook.write(_FILE, Heartbeat(datetime.now(UTC), socket.gethostname(), stopped))
+            now, host = datetime.now(UTC), socket.gethostname()
+            logbook.write(_FILE, Heartbeat(now, host, stopped, without_secrets(trouble())))
 
     def keep_on() -> None:
         while not stop.wait(_EVERY_S):

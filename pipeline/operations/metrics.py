@@ -1,6 +1,6 @@
 """A worker's Prometheus metrics. Counters count only what has been committed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, get_args
 
@@ -24,6 +24,7 @@ _IN_A_SUMMARY = {
 class Metrics:
     def __init__(self) -> None:
         self.health, self.registry = Health(), CollectorRegistry()
+        self._shards: set[int] = set()
         ProcessCollector(registry=self.registry)
 
         def make(kind: Any, name: str, text: str, *labels: str, **options: Any) -> Any:
@@ -107,8 +108,13 @@ class Metrics:
         self._previews.inc(count)
         self._stages.labels("preview").observe(seconds)
 
-    def forget_shards(self) -> None:
-        """They may be another worker's now, and a stale figure would raise a false alarm."""
+    def note_assignment(self, shards: Collection[int]) -> None:
+        """Others may have the rest now, and a stale figure would raise a false alarm. A shard that
+        stays keeps its last commit's time, which is what shows recovery after recovery."""
         for gauge in (self._lag, self._watermark, self._open, self._history, self._model):
             gauge.clear()
-        self._committed.clear()
+        for shard in self._shards - set(shards):
+            self._committed.remove(shard)
+        for shard in set(shards) - self._shards:
+            self._committed.labels(shard).set_to_current_time()
+        self._shards = set(shards)

@@ -4,12 +4,14 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Literal
 
 from ...streams.errors import DeftstreamError, without_secrets
 from ...streams.kafka.cluster import Cluster
-from ...streams.kafka.reading import offsets_at
+from ...streams.kafka.reading import last_value, offsets_at
+from ...streams.times import SECOND
 from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..archive.logbook import Logbook
@@ -38,8 +40,8 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
     checks: dict[str, tuple[Callable[[], Finding], str | None]] = {
         "broker": (stream.broker, None),
         "topics": (stream.topics, "broker"),
-        "worker": (stream.worker, "topics"),
         "archive": (stream.archive, None),
+        "worker": (stream.worker, "topics"),
         "champion": (stream.champion, None),
         "trainer": (stream.trainer, "archive"),
     }
@@ -49,7 +51,7 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
             continue
         try:
             findings[name] = check()
-        except DeftstreamError as error:  # whose message has its cure
+        except (DeftstreamError, OSError) as error:  # ours have their cure in the message
             findings[name] = Finding("down", without_secrets(str(error)))
     return findings
 
@@ -57,7 +59,10 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
 class _Stream:
     def __init__(self, home: Home, config: Config) -> None:
         self._home, self._config, self._topics = home, config, config.topic_names
+        self._wanted = [each for each in astuple(self._topics) if each not in config.unused_topics]
+        # What earlier checks have found, for later ones.
         self._commits: list[Commit] = []
+        self._has_checkpoint = False
 
     def broker(self) -> Finding:
         _ = self._existing
@@ -65,17 +70,18 @@ class _Stream:
 
     def topics(self) -> Finding:
         config, existing = self._config, self._existing
-        wanted = [each for each in astuple(self._topics) if each not in config.unused_topics]
         if theirs := [each for each in config.users_topics if each not in existing]:
             return Finding("down", f"There is no {', '.join(theirs)}.", "Check [topics].")
-        if ours := [each for each in wanted if each not in existing]:
+        if ours := [each for each in self._wanted if each not in existing]:
             return Finding("down", f"There is no {', '.join(ours)}.", "A worker creates them.")
+        checkpoint = partial(last_value, self._cluster, self._topics.checkpoints)
+        self._has_checkpoint = any(map(checkpoint, range(existing[self._topics.checkpoints])))
         rejected = self._topics.rejected
         if self._offsets(rejected, _RECENT_S) != self._offsets(rejected, -math.inf):
             cure = "See why: deftstream tail rejected"
             return Finding("warning", "Records were rejected in the last hour.", cure)
         partitions = existing[self._topics.edges]
-        return Finding("ok", f"All {len(wanted)} exist. Partitions of edges: {partitions}.")
+        return Finding("ok", f"All {len(self._wanted)} exist. Partitions of edges: {partitions}.")
 
     def worker(self) -> Finding:
         edges = self._topics.edges
@@ -93,6 +99,9 @@ class _Stream:
             return Finding(
                 "warning", f"It is over {_BEHIND_S // 60} minutes behind. {backlog}", cure
             )
+        if any(map(_is_held, self._commits)):
+            detail = "Edges wait behind a watermark with `hold`, whose sender has fallen silent."
+            return Finding("warning", detail, "Finish the replay, or send one without `hold`.")
         return Finding("ok", f"Running: {members}. {backlog}")
 
     def archive(self) -> Finding:
@@ -100,6 +109,9 @@ class _Stream:
         for commit in commits:
             require_same_stream(commit, self._config)
         self._commits = commits
+        if self._has_checkpoint and not commits:
+            detail = f"{self._archive} is empty, but Kafka holds this stream's checkpoints."
+            return Finding("down", detail, "Check storage.archive.")
         if any(not each.progress.offsets and each.progress.seam is None for each in commits):
             cure = "Wait for it, or run it again."
             return Finding("warning", "It holds a backfill that is not finished.", cure)
@@ -109,10 +121,18 @@ class _Stream:
         return Finding("ok", f"Its last window is {max(scored)}, which ended at {end}.")
 
     def champion(self) -> Finding:
+        uri, cure = (
+            self._home.mlflow_uri(self._config),
+            "Train one: deftstream train [SOURCE] --promote",
+        )
+        # MLflow would make the database, even at a mistyped path.
+        if uri.startswith("sqlite:///") and not Path(uri[10:].partition("?")[0]).exists():
+            return Finding(
+                "down", f"There is none, nor any registry at {without_secrets(uri)}.", cure
+            )
         registry = Registry(self._home, self._config)
         aliases = registry.aliases()
         if (version := aliases.get(CHAMPION)) is None:
-            cure = "Train one: deftstream train [SOURCE] --promote"
             return Finding("down", "There is none, so nothing is scored.", cure)
         served = {each.scoring.model for each in self._commits if each.scoring}
         tags = next((each.tags for each in registry.versions() if each.version == version), {})
@@ -131,6 +151,10 @@ class _Stream:
             last = f" One was last heard of at {beat.at:%Y-%m-%d %H:%M} UTC." if beat else ""
             detail = f"None is running, so drift goes unnoticed.{last}"
             return Finding("warning", detail, "Start one: deftstream trainer")
+        if beat.trouble:
+            return Finding(
+                "warning", f"It keeps failing. {beat.trouble}", "It goes on once that is mended."
+            )
         if not (jobs := logbook.jobs()):
             return Finding("ok", f"It runs on {beat.host}, and has had no job yet.")
         if jobs[-1].outcome == "failed":
@@ -144,7 +168,7 @@ class _Stream:
 
     @cached_property
     def _existing(self) -> dict[str, int]:
-        return self._cluster.count_partitions(*astuple(self._topics))
+        return self._cluster.count_partitions(*self._wanted)
 
     @cached_property
     def _archive(self) -> Archive:
@@ -153,3 +177,9 @@ class _Stream:
     def _offsets(self, topic: str, ago_s: float) -> dict[int, int]:
         """Where the topic ended so long ago."""
         return offsets_at(self._cluster, [topic], (time.time() - ago_s) * 1_000)[topic]
+
+
+def _is_held(commit: Commit) -> bool:
+    progress = commit.progress
+    held = commit.open_rows.get("edges") and any(each.hold for each in progress.times.values())
+    return bool(held) and time.time() - progress.heard_at / SECOND > _BEHIND_S

@@ -40,9 +40,10 @@ def serve(
         raise ConfigError(f"A trainer is running in {home.folder}, and one is enough.") from None
     if config.labels.unlabelled == "licit" and not config.labels.maturity_ticks(config.axis):
         log.warning("With no labels.mature_after, frauds yet to be reported will count as licit")
-    with alone, beating(Logbook(Store(home.archive_uri(config)))):
+    trouble = ""
+    with alone, beating(Logbook(Store(home.archive_uri(config))), lambda: trouble):
         cluster.create_topics(config.topic_names, config.kafka.partitions, config.spared_topics)
-        trainer, trouble = Trainer(home, config, Registry(home, config)), False
+        trainer = Trainer(home, config, Registry(home, config))
         with closing(
             Requests(cluster, config.topic_names.retrain, trainer.agenda.offsets)
         ) as inbox:
@@ -50,13 +51,13 @@ def serve(
             try:
                 while True:
                     try:
-                        jobs, trouble = _step(trainer, inbox), False
+                        jobs, trouble = _step(trainer, inbox), ""
                     except (StorageError, Interrupted) as error:
                         if until_idle:
                             raise
                         if not trouble:
                             log.warning("%s Trying again.", error)
-                        jobs, trouble = [], True
+                        jobs, trouble = [], str(error)
                     for job in jobs:
                         on_job(job)
                     if not jobs and until_idle:

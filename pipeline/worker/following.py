@@ -86,6 +86,7 @@ class _Follower:
                     self._cache.write(version, loaded[1])
                     with suppress(RegistryError):  # a worker may have no right to write there
                         registry.note_champion()
+                        registry.untag(version, "refused")
                     with self._choosing:
                         lineup.champion = loaded[0]
                     break

@@ -49,15 +49,16 @@ class Shards:
         log.info("Standing by: other workers hold all of %s", self._topics.edges)
         with self._metrics.health.step("standby"):
             await self.close()
+        self._metrics.note_assignment(())
 
     async def close(self) -> None:
         shards, self._shards = self._shards, {}
         await asyncio.gather(*(each.close() for each in (*shards.values(), self._previews) if each))
-        self._metrics.forget_shards()
 
     async def _recover(self, assigned: Collection[Place]) -> Offsets:
         await self.close()
         cluster, graphs = self._setup.cluster, self._graphs(assigned)
+        self._metrics.note_assignment(graphs)
         await asyncio.to_thread(cluster.widen, self._topics.checkpoints, max(graphs) + 1)
         for number in graphs:
             self._shards[number] = Shard(self._setup, number)

@@ -24,7 +24,7 @@ def tuned_interpreter() -> Iterator[None]:
     # Kafka's records, it would wait 5 ms each time to get it back.
     sys.setswitchinterval(0.0002)
     # Fetching and committing go on beside scoring, and need a core between them.
-    torch.set_num_threads(max(min(threads, (os.cpu_count() or 1) - 1), 1))
+    torch.set_num_threads(max(min(threads, _cores() - 1), 1))
     try:
         yield
     finally:
@@ -39,3 +39,7 @@ def give_back_memory() -> None:
     pa.default_memory_pool().release_unused()
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -85,18 +85,19 @@ class Cluster:
         return {each["name"]: str(each.get("topic_id") or "") for each in described}
 
     def create_topics(self, topics: Topics, partitions: int, spare: Collection[str] = ()) -> None:
-        """Create the topics that are missing, but for the user's own, which are in `spare`."""
+        """Create the topics that are missing, but for those in `spare`, such as the user's own."""
         counts = {topics.windows: 1, topics.retrain: 1, topics.checkpoints: 1}
         with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
-            existing = _count_partitions(admin, astuple(topics))
+            wanted = [topic for topic in astuple(topics) if topic not in spare]
+            existing = _count_partitions(admin, wanted)
             missing = {
                 topic: {
                     "num_partitions": counts.get(topic, partitions),
                     "replication_factor": -1,  # the cluster's default
                     "configs": _COMPACTED if topic == topics.checkpoints else {},
                 }
-                for topic in astuple(topics)
-                if topic not in existing and topic not in spare
+                for topic in wanted
+                if topic not in existing
             }
             if not missing:
                 return

@@ -24,6 +24,18 @@ def test_windows_that_are_collected_and_scored_later_count_once(rig):
     assert (counts(), metrics.health.phase) == ([1, 2, 1, 2], "scoring")
 
 
+def test_last_commits_time_outlasts_a_recovery_but_not_the_loss_of_its_shard():
+    def times():
+        value = metrics.registry.get_sample_value
+        return [value("deftstream_last_commit_seconds", {"shard": n}) for n in "01"]
+
+    (metrics := Metrics()).note_assignment([0, 1])
+    first, second = times()
+    assert first and second
+    metrics.note_assignment([0])
+    assert times() == [first, None]
+
+
 def test_docs_name_every_metric_and_no_other():
     documented = set(re.findall(r"`(deftstream_\w+)", (DOCS / "operations.md").read_text()))
     assert documented == {

@@ -1,6 +1,8 @@
-"""The findings that need no running process. `chaos/test_operations.py` has the others."""
+"""`chaos/test_operations.py` has more, with workers and a trainer in processes of their own."""
 
+import asyncio
 import json
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -8,8 +10,10 @@ import pytest
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.logbook import JobRecord, Logbook
 from deftstream.pipeline.home import Home
+from deftstream.pipeline.operations import status
 from deftstream.pipeline.operations.heartbeat import Heartbeat, beating
 from deftstream.pipeline.registry import Registry
+from tests.rig import DAY, ORIGIN, at
 from tests.support import backfill, register, until
 
 
@@ -29,14 +33,16 @@ def finding(cli, part):
     return json.loads(cli.run("status", "--json").out)["parts"][part]
 
 
-def test_new_home_is_told_what_to_do_on_one_screen(cli, home):
+def test_new_home_is_told_what_to_do_on_one_screen(cli):
+    cli.json("init", "simulated")
     result = cli.run("status")
+    assert [path.name for path in cli.home.iterdir()] == ["deftstream.toml"]
     assert result.code == 1
     lines = result.out.splitlines()
     assert len(lines) <= 24
     assert [line.split()[:2] for line in lines if not line.startswith(" ")] == [
-        *(["broker", "down"], ["topics", "unknown"], ["worker", "unknown"]),
-        *(["archive", "ok"], ["champion", "down"], ["trainer", "warning"]),
+        *(["broker", "down"], ["topics", "unknown"], ["archive", "ok"]),
+        *(["worker", "unknown"], ["champion", "down"], ["trainer", "warning"]),
     ]
     text = " ".join(result.out.split())
     assert all(f"deftstream {each}" in text for each in ("up", "train [SOURCE]", "trainer"))
@@ -72,7 +78,9 @@ def test_champion_that_is_not_served_is_told_from_one_that_was_refused(
 
 def test_trainer_is_known_by_its_heartbeat_and_its_last_job(cli, archive):
     logbook, now = Logbook(archive.store), datetime.now(UTC)
-    with beating(logbook):
+    with beating(logbook, lambda: "MLflow is away."):
+        assert finding(cli, "trainer")["detail"] == "It keeps failing. MLflow is away."
+    with beating(logbook, str):
         assert finding(cli, "trainer")["state"] == "ok"
         logbook.add_job(JobRecord("1", now, 0, [], "failed", "No room.\x1b[2J"))
         assert finding(cli, "trainer")["detail"].startswith("Its last job failed. No room.")
@@ -80,3 +88,22 @@ def test_trainer_is_known_by_its_heartbeat_and_its_last_job(cli, archive):
     assert "None is running" in finding(cli, "trainer")["detail"]
     logbook.write("heartbeat.json", Heartbeat(now - timedelta(minutes=2), "killed", False))
     assert "None is running" in finding(cli, "trainer")["detail"]
+
+
+def test_running_worker_does_not_hide_a_hold_or_an_archive_that_is_elsewhere(
+    rig, tmp_path, monkeypatch
+):
+    def examine(folder):
+        kafka = replace(rig.config.kafka, bootstrap=rig.cluster.bootstrap)
+        storage = replace(rig.config.storage, archive=str(folder))
+        return status.examine(Home(tmp_path), replace(rig.config, kafka=kafka, storage=storage))
+
+    async def scenario(running):
+        await rig.commits(running, lambda last: "scores" in last.tables)
+        assert (await asyncio.to_thread(examine, rig.folder))["worker"].state == "ok"
+        monkeypatch.setattr(status, "_BEHIND_S", 0)
+        assert "with `hold`" in (await asyncio.to_thread(examine, rig.folder))["worker"].detail
+
+    rig.send({"watermark": ORIGIN, "hold": True}, *at(1, DAY + 1))
+    rig.work_during(scenario)
+    assert examine(tmp_path / "misspelt")["archive"].cure == "Check storage.archive."

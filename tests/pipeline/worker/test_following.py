@@ -73,9 +73,11 @@ def test_worker_follows_refuses_rolls_back_and_outlives_the_server(
 
     with following(home, config) as lineup:
         assert lineup.champion is None
+        registry.tag("2", {"refused": "Its files were out of reach."})
         for version in "12":
             move("champion", version)
             serves(lineup, "champion", version)
+        assert "refused" not in registry.versions()[1].tags
         move("challenger", "1")
         serves(lineup, "challenger", "1")
         registry.challenge(None)

@@ -18,7 +18,7 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from .columns import FeatureNames
-from .forms import Field, Path, read_fields
+from .forms import Field, read_fields
 from .layout import Layout, scale
 from .limits import MAX_ID_LENGTH, MAX_MAGNITUDE, Id, Number
 from .records import Kind
@@ -29,6 +29,12 @@ Columns = dict[str, Any]
 _EXACT = 2**53  # ticks, in a float64: the years 1685 to 2254
 _Time = datetime | Annotated[int, Meta(gt=-_EXACT, lt=_EXACT)] | float
 _Optional = Number | None
+_EDGE = {
+    **dict.fromkeys(("id", "src", "dst"), (Id, True)),
+    "time": (_Time, True),
+    "amount": (_Optional, False),
+}
+# Our own form wants these right even where they go unused. The last says: features is an object.
 _OURS = Field(("watermark",), None), Field(("hold",), bool), Field(("features", ""), Any)
 _LABEL = (
     Field(("kind",), Kind, required=True),
@@ -46,33 +52,21 @@ def read_edges(
     layout: Layout,
 ) -> tuple[NDArray[np.int64], Columns]:
     """The places of the ordinary edges among `values`, and their columns."""
-
-    def path(name: str) -> Path:
-        return (
-            tuple(layout.features[name].split("."))
-            if name in layout.features
-            else ("features", name)
-        )
-
-    kinds = {"id": Id, "src": Id, "dst": Id, "time": _Time, "amount": _Optional}
+    paths = {name: tuple(path.split(".")) for name, path in layout.features.items()}
+    features = [(n, _Optional) for n in names.numbers] + [(n, str | None) for n in names.categories]
     fields = (
-        *(
-            Field(tuple(layout.place(n).split(".")), kind, n != "amount")
-            for n, kind in kinds.items()
-        ),
-        *(Field(path(name), _Optional) for name in names.numbers),
-        *(Field(path(name), str | None) for name in names.categories),
+        *(Field(tuple(layout.place(name).split(".")), *rule) for name, rule in _EDGE.items()),
+        *(Field(paths.get(name, ("features", name)), kind) for name, kind in features),
     )
-    # In our own form, these must be of the right types even where they are not used.
     checked = _OURS if layout.native else ()
-    places, (id, src, dst, time, amount, *features) = read_fields(values, fields, checked)
+    places, (id, src, dst, time, amount, *own) = read_fields(values, fields, checked)
     ticks, amount = _ticks(time, axis), scale(np.array(amount, np.float64), layout.amount_scale)
     ends = _ids(id), _ids(src, layout.src_prefix), _ids(dst, layout.dst_prefix)
     columns: Columns = dict(zip(("id", "src", "dst"), ends, strict=True))
     columns |= {"time": ticks, "amount": pa.array(amount, from_pandas=True)}
     count = len(names.numbers)
-    columns["numbers"] = _lists(features[:count], pa.float32(), len(places))
-    columns["categories"] = _lists(features[count:], pa.string(), len(places))
+    columns["numbers"] = _lists(own[:count], pa.float32(), len(places))
+    columns["categories"] = _lists(own[count:], pa.string(), len(places))
     return _keep(places, columns, "time", latest, _fit(*ends) & ~(np.abs(amount) > MAX_MAGNITUDE))
 
 

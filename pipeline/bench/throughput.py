@@ -50,14 +50,11 @@ def drain(arena: Arena, topic: str, windows: int, edges: int) -> float:
     """The worker's edges a second, from before its first fetch until after its last commit."""
     with arena.worker({"topics": {"edges": topic}}) as worker:
         seconds = worker.wait_for_window(windows - 1) - worker.began_s
-    scores, topic = (
-        query(worker.archive, "SELECT count(*) FROM scores"),
-        worker.config.topic_names.scores,
-    )
-    # The topic's offsets also count the transactions' markers.
-    counts = scores[0][0].as_py(), sum(offsets_at(arena.cluster, [topic], math.inf)[topic].values())
-    if not edges == counts[0] < counts[1]:
-        raise BrokerError(f"The worker gave {min(counts):,} scores for {edges:,} edges.")
+    archived = query(worker.archive, "SELECT count(*) FROM scores")[0][0].as_py()
+    sink = worker.config.topic_names.scores
+    offsets = sum(offsets_at(arena.cluster, [sink], math.inf)[sink].values())  # and markers
+    if not edges == archived < offsets:
+        raise BrokerError(f"The worker gave {min(archived, offsets):,} scores for {edges:,} edges.")
     return edges / seconds
 
 

@@ -52,8 +52,7 @@ def build(kind: Input, /, **columns: Any) -> pa.Table:
     """Make a table of inputs. Left out, the origin is the row's number, features are empty
     and anything else is null."""
     rows = len(columns["id"])
-    starts: Any = np.zeros(rows + 1, np.int32)
-    no_features = pa.ListArray.from_arrays(starts, pa.nulls(0))
+    no_features = in_rows(pa.nulls(0), rows, 0)
     columns = {
         "partition": np.zeros(rows, np.int32),
         "offset": np.arange(rows),
@@ -83,11 +82,15 @@ def id_bytes(table: pa.Table) -> list[bytes]:
     return cast(list[bytes], table["id"].cast(pa.binary()).to_pylist())
 
 
+def in_rows(flat: pa.Array, rows: int, width: int) -> pa.Array:
+    """Turn values, row after row, into a column of lists."""
+    starts: Any = np.arange(rows + 1, dtype=np.int32) * width
+    return pa.ListArray.from_arrays(starts, flat)
+
+
 def to_lists(matrix: NDArray[Any]) -> pa.Array:
     """Turn a matrix into a `numbers` column."""
-    rows, width = matrix.shape
-    offsets = np.arange(rows + 1, dtype=np.int32) * width
-    return pa.ListArray.from_arrays(offsets, pa.array(matrix.ravel(), pa.float32()))
+    return in_rows(pa.array(matrix.ravel(), pa.float32()), *matrix.shape)
 
 
 def to_matrix(table: pa.Table, width: int) -> NDArray[np.float32]:

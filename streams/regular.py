@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from .columns import FeatureNames
+from .columns import FeatureNames, in_rows
 from .forms import Field, read_fields
 from .layout import Layout, scale
 from .limits import MAX_ID_LENGTH, MAX_MAGNITUDE, Id, Number
@@ -107,8 +107,7 @@ def _ticks(times: list[Any], axis: TimeAxis) -> NDArray[np.float64]:
 
 def _lists(features: list[list[Any]], kind: pa.DataType, rows: int) -> pa.Array:
     by_row = pa.array(list(chain.from_iterable(zip(*features, strict=True))), kind)
-    starts: Any = np.arange(rows + 1, dtype=np.int32) * len(features)
-    return pa.ListArray.from_arrays(starts, by_row)
+    return in_rows(by_row, rows, len(features))
 
 
 def _keep(

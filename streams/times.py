@@ -47,6 +47,11 @@ class TimeAxis:
         return self.unit == "step"
 
     @property
+    def second(self) -> int:
+        """The ticks in a second or, with steps, in a step."""
+        return 1 if self.stepped else SECOND
+
+    @property
     def arrow_type(self) -> pa.DataType:
         """The type of a time column in files that users read."""
         return pa.int64() if self.stepped else pa.timestamp("us", "UTC")

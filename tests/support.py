@@ -1,19 +1,15 @@
 """Small streams and configs for tests."""
 
 import json
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from deftstream.pipeline import offline
 from deftstream.pipeline.backfill import Backfill
+from deftstream.pipeline.bench.workload import fit as fit
 from deftstream.pipeline.config.reading import merge, to_config
-from deftstream.pipeline.past import RecordedPast
-from deftstream.pipeline.training.examples import prepare
-from deftstream.pipeline.training.train import fit_model
 from deftstream.streams import columns
 from deftstream.streams.decoding import Batch
 from deftstream.streams.sources.recording import Recording
@@ -28,12 +24,6 @@ def config_of(*layers, **sections):
 
 def config_for(recording, **sections):
     return config_of(recording.preset, SMALL, sections)
-
-
-def fit(recording, config):
-    with tempfile.TemporaryDirectory() as folder:
-        examples = prepare(RecordedPast(recording, config.spec), config, Path(folder))
-        return replace(fit_model(examples, config), version="1")
 
 
 def scores_of(recording, config, model):

@@ -62,6 +62,11 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         return self.base.sequence + 1 if self.base else 0
 
     @property
+    def in_backfill(self) -> bool:
+        """Whether a backfill made it, and was yet to finish."""
+        return not self.progress.offsets and self.progress.seam is None
+
+    @property
     def working_files(self) -> list[str]:
         files = [file for each in self.open_rows.values() for file in each]
         for snapshot in filter(None, (self.snapshot, self.base, *self.anchors)):

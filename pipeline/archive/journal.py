@@ -97,8 +97,9 @@ class Journal:
         self._last = commit
 
         engine.last_scored, self._unscored_from = commit.last_scored, commit.unscored_from
+        saved = {file: self._read_tensors(file) for file in set(commit.sketches.values())}
         for window, file in sorted(commit.sketches.items()):
-            engine.recent.append(Sketch(window, self._read_tensors(file)[str(window)].numpy()))
+            engine.recent.append(Sketch(window, saved[file][str(window)].numpy()))
         if self.champion and self.switched:  # another model's state would mean nothing to it
             self.champion.warm(engine.recent)
         elif self.champion:

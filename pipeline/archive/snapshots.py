@@ -46,7 +46,7 @@ class Saving:
 
     @property
     def ready(self) -> bool:
-        """Whether `finish` would return at once."""
+        """Whether `finish` would have next to nothing to wait for."""
         return self._small or self._writing.done()
 
     def finish(self) -> Snapshot:

@@ -65,20 +65,13 @@ class Store:
             yield from map(parquet.read_row_group, range(parquet.num_row_groups))
 
     def write(self, file: str, content: pa.Table | bytes) -> None:
-        self.write_all({file: content})
+        self._put(file, content)
+        self._sync_folders(file)
 
     def write_all(self, contents: Mapping[str, pa.Table | bytes]) -> None:
         """Side by side, since each mostly waits: for a disk to sync, or for an object store."""
-
-        def write(file: str, content: pa.Table | bytes) -> None:
-            with self._writing(file) as sink:
-                if isinstance(content, bytes):
-                    sink.write(content)
-                else:
-                    pq.write_table(content, sink, **_parquet_options(content.schema))
-
         with ThreadPoolExecutor(_WRITERS, "archive") as writers:
-            list(writers.map(write, contents, contents.values()))
+            list(writers.map(self._put, contents, contents.values()))
         self._sync_folders(*contents)
 
     def write_parts(self, file: str, parts: Iterator[pa.Table]) -> None:
@@ -111,6 +104,13 @@ class Store:
     def delete_folder(self, folder: str) -> None:
         with self._explaining("tidied", folder), suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.locate(folder))
+
+    def _put(self, file: str, content: pa.Table | bytes) -> None:
+        with self._writing(file) as sink:
+            if isinstance(content, bytes):
+                sink.write(content)
+            else:
+                pq.write_table(content, sink, **_parquet_options(content.schema))
 
     @contextmanager
     def _writing(self, file: str) -> Iterator[pa.NativeFile]:

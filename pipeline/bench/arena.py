@@ -21,7 +21,7 @@ from ...streams.sources.recording import Recording
 from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..config.config import Config
-from ..config.reading import Settings, merge, to_config
+from ..config.reading import Settings, is_setting, merge, to_config
 from ..home import Home
 from ..registry import Registry
 from .workload import Workload
@@ -111,11 +111,7 @@ class Arena:
     @contextmanager
     def python(self, name: str, arguments: Sequence[str]) -> Iterator[Contender]:
         """No setting of the user's reaches it, or it might find their broker or their archive."""
-        environment = {
-            key: value
-            for key, value in os.environ.items()
-            if not (key.startswith("DEFTSTREAM_") and "__" in key)
-        }
+        environment = {key: value for key, value in os.environ.items() if not is_setting(key)}
         with (log := self._folder / f"{next(self._numbers)}.log").open("wb") as output:
             process = psutil.Popen(
                 [sys.executable, "-P", *arguments],

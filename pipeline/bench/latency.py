@@ -22,7 +22,7 @@ from .throughput import drain
 
 _TICK_S = 0.02
 _WARM_UP_WINDOWS = 10
-PREVIEW_EVERY = "200ms"
+_PREVIEW_EVERY = "200ms"
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +62,7 @@ def measure_previews(arena: Arena) -> Latency:
     An edge whose window closes first gets its final score instead, and is not among the measured.
     """
     edges, rate, windows = arena.workload.sized(60_000, 1_000), 1_000, 2
-    payments, settings = arena.workload.payments(windows, edges), {"preview_every": PREVIEW_EVERY}
+    payments, settings = arena.workload.payments(windows, edges), {"preview_every": _PREVIEW_EVERY}
     with (
         arena.worker({"window": settings}) as worker,
         _listening(arena.cluster, worker.config.topic_names.previews) as heard,

@@ -26,7 +26,7 @@ _CROWD_IN_A_WINDOW = 250_000
 
 @dataclass(frozen=True)
 class Workload:
-    """`scale` multiplies every size, and each figure is the median of `repeats` runs."""
+    """`scale` multiplies every size, and each ratio is of medians, over `repeats` runs or more."""
 
     scale: float = 1
     repeats: int = 3

@@ -47,11 +47,15 @@ def read_file(path: Path) -> Settings:
     return settings
 
 
+def is_setting(variable: str) -> bool:
+    return variable.startswith(_PREFIX) and "__" in variable
+
+
 def read_environment() -> Settings:
     """`DEFTSTREAM_EDGES__MESSAGE__TIME_UNIT=ms` sets `edges.message.time_unit`."""
     settings: Settings = {}
     for variable, text in os.environ.items():
-        if variable.startswith(_PREFIX) and "__" in variable:
+        if is_setting(variable):
             path, kind = variable.removeprefix(_PREFIX).lower().split("__"), Config
             for n in range(len(path)):
                 kind = _type_of(kind, path[: n + 1], variable)

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...streams.columns import FeatureNames
-from ...streams.times import SECOND
 from ...streams.windows.spec import NEVER
 from ..history.categories import BUCKETS
 from ..history.rules import HistoryRules
@@ -30,7 +29,7 @@ def ratio(part: NDArray[Any], whole: NDArray[Any]) -> NDArray[Any]:
 
 def elapsed(since: NDArray[np.int64], until: Any, rules: HistoryRules) -> NDArray[np.float64]:
     """Seconds, or steps, between two times of which either may be NEVER."""
-    span = (until - since) / (1 if rules.axis.stepped else SECOND)
+    span = (until - since) / rules.axis.second
     return np.where((since == NEVER) | (until == NEVER), np.nan, span)
 
 

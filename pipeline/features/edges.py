@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from ...models.jit import kernel
 from ...streams import columns
-from ...streams.times import SECOND
 from ...streams.windows.spec import NEVER
 from ..history.categories import buckets
 from ..history.history import ACCOUNT_TALLIES, PAIR_TALLIES, Observation
@@ -69,7 +68,7 @@ def _timing(seen: Observation, rules: HistoryRules) -> Features:
     features = {"position": (graph.time - rules.spec.start(seen.window.index)) / rules.spec.length}
     time, owners = graph.time.copy(), max(len(graph.keys), len(graph.pair_src))
     for name, question in questions.items():
-        gaps = _gaps(*question, time, owners, 1 if rules.axis.stepped else SECOND)
+        gaps = _gaps(*question, time, owners, rules.axis.second)
         features[f"since_{name}"], features[f"until_{name}"] = gaps
     return features
 

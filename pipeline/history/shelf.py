@@ -22,7 +22,7 @@ class Shelf:
     def __init__(self, words: int) -> None:
         self.count = 0
         self._rows: Rows = np.empty((0, words), np.int64)
-        self.make_room(0, 0)
+        self._make_room(0, 0)
 
     @property
     def rows(self) -> Rows:
@@ -39,10 +39,10 @@ class Shelf:
 
     def write(self, rows: Rows, oldest: int) -> None:
         if self.count + len(rows) > len(self._rows):
-            self.make_room(len(rows), oldest)
+            self._make_room(len(rows), oldest)
         self.count = _write(self._slots, self._rows, self.count, rows)
 
-    def make_room(self, more: int, oldest: int) -> None:
+    def _make_room(self, more: int, oldest: int) -> None:
         self.count = _compact(self._rows, self.count, oldest)
         wanted = max(_LEAST, (self.count + more) * 3 // 2)
         if not 0.9 * wanted <= len(self._rows) <= 2 * wanted:

@@ -112,7 +112,7 @@ class _Stream:
         if self._has_checkpoint and not commits:
             detail = f"{self._archive} is empty, but Kafka holds this stream's checkpoints."
             return Finding("down", detail, "Check storage.archive.")
-        if any(not each.progress.offsets and each.progress.seam is None for each in commits):
+        if any(each.in_backfill for each in commits):
             cure = "Wait for it, or run it again."
             return Finding("warning", "It holds a backfill that is not finished.", cure)
         if not (scored := [each.last_scored for each in commits if each.last_scored is not None]):

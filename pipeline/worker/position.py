@@ -61,7 +61,7 @@ def last_commit(
             "cluster, or its topics were deleted. To go on from the archive's state, run `worker "
             "--from earliest` once. To start afresh, move the archive away."
         )
-    if commit and not commit.progress.offsets and commit.progress.seam is None:
+    if commit and commit.in_backfill:
         raise StorageError(
             f"The archive at {archive} holds an unfinished backfill. Wait for it, or run it again."
         )

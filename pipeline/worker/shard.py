@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from ...streams.times import SECOND
 from ...streams.windows.intake import Intake, Progress
 from ...streams.windows.polls import Offsets, Poll
 from ...streams.windows.seam import Seam
@@ -100,7 +99,7 @@ class Shard:
 
     def _report(self) -> None:
         engine, watermark = self._journal.engine, self.intake.watermark
-        unit = 1 if engine.featuriser.rules.axis.stepped else SECOND
+        unit = engine.featuriser.rules.axis.second
         self._setup.metrics.note_shard(
             engine.shard,
             watermark=None if watermark == NEVER else watermark / unit,

@@ -15,7 +15,6 @@ from ..columns import INPUTS, TIME_COLUMN, Input
 from ..encoding import Encoder
 from ..errors import BrokerError
 from ..sources.source import Cursor, Source
-from ..times import SECOND
 from ..topics import Topics
 from ..windows.spec import NEVER, WindowSpec
 from .cluster import Cluster
@@ -101,7 +100,7 @@ class Replay:
             while (cut := max(next_time(_ROWS_AT_ONCE), start) + 1) < end:
                 yield cut
         else:
-            ticks_per_s = self.speed * (1 if self.encoder.axis.stepped else SECOND)
+            ticks_per_s = self.speed * self.encoder.axis.second
             began_s, last = time.monotonic(), start
             while (cut := start + (time.monotonic() - began_s) * ticks_per_s) < end:
                 # Between records there is nothing to say, unless a window can be closed.

@@ -1,6 +1,7 @@
 """A fitted scorer with its calibration and its threshold: all that is needed to raise alerts."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -9,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
+from .attribution import typical_row
 from .classifier import Classifier
 from .deft.layer import State
 from .errors import ModelError
 from .operating_point import OperatingPoint
 from .scorers.base import Job, Scorer, walk
 from .scorers.deft import DeftScorer
-from .snapshot import Snapshot
+from .snapshot import Rows, Snapshot
 
 FORMAT_VERSION = 1
 
@@ -32,9 +34,12 @@ def _scorer_class(name: str) -> type[Scorer]:
 
 @dataclass(frozen=True, slots=True)
 class Detector:
+    """`typical` is the row of the validation windows against which a score is explained."""
+
     kind: str
     scorer: Scorer
     point: OperatingPoint
+    typical: Rows
 
     @classmethod
     def fit(cls, job: Job) -> "Detector":
@@ -43,7 +48,8 @@ class Detector:
         scored = islice(walk(scorer, chain(job.train, job.validation)), len(job.train), None)
         parts = [(example.y, logits) for example, logits, _ in scored]
         labels, logits = map(np.concatenate, zip(*parts, strict=True))
-        return cls(job.fit.scorer, scorer, OperatingPoint.fit(labels, logits, job.fit))
+        point = OperatingPoint.fit(labels, logits, job.fit)
+        return cls(job.fit.scorer, scorer, point, typical_row(job.validation, job.task))
 
     @property
     def threshold(self) -> float:
@@ -62,6 +68,7 @@ class Detector:
     def save(self, folder: Path) -> None:
         self.scorer.save(folder)
         saved = {"v": FORMAT_VERSION, "scorer": self.kind, "point": asdict(self.point)}
+        saved["typical"] = [None if math.isnan(each) else each for each in self.typical.tolist()]
         (folder / "detector.json").write_text(json.dumps(saved, indent=2))
 
     @classmethod
@@ -71,7 +78,8 @@ class Detector:
             if saved["v"] != FORMAT_VERSION:
                 raise ModelError(f"its format is version {saved['v']}; upgrade deftstream")
             scorer = _scorer_class(saved["scorer"]).load(folder, device)
-            return cls(saved["scorer"], scorer, OperatingPoint(**saved["point"]))
+            typical = np.array(saved["typical"], np.float32)
+            return cls(saved["scorer"], scorer, OperatingPoint(**saved["point"]), typical)
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             cause = f"{type(error).__name__}: {error}".splitlines()[0]
             raise ModelError(f"its files are damaged ({cause})") from error

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from .settings import Task
+
 UNLABELLED = -1
+
+Rows = NDArray[np.float32]
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +20,13 @@ class Snapshot:
     edge_index: NDArray[np.int64]  # [2, E]
     edge_attr: NDArray[np.float32]  # [E, edge features]
     gap: int = 1  # windows since the last one that held anything
+
+    def rows(self, task: Task, which: NDArray[np.int64] | slice = slice(None)) -> Rows:
+        """The features of some nodes; or of some edges' sources, then targets, then their own."""
+        if task == "node":
+            return self.x[which]
+        src, dst = self.edge_index[:, which]
+        return np.hstack([self.x[src], self.x[dst], self.edge_attr[which]])
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,23 +8,30 @@ from collections import deque
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..models.deft.layer import State, filters_in
+from ..models.snapshot import Snapshot
 from ..streams import columns
 from ..streams.records import WindowSummary
 from ..streams.windows.windower import Window
+from .explaining.reasons import Reasoner
 from .features.featuriser import Featuriser
 from .history.history import History, Observation
-from .history.parts import parts
-from .schemas import SCORES
+from .history.parts import count_parts, parts
+from .schemas import ALERTS, REASONS, SCORES
 from .serving import WARM_UP_WINDOWS, Serving, Sketch
 from .stopwatch import Stopwatch
 from .subjects import subjects
+
+
+class Records(NamedTuple):
+    scores: pa.Table = SCORES.empty_table()
+    alerts: pa.Table = ALERTS.empty_table()
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +40,7 @@ class Outcome:
 
     seen: Observation
     scores: pa.Table
+    alerts: pa.Table
     shadow_scores: pa.Table
     summary: WindowSummary | None
     incoming_state: State
@@ -42,28 +50,34 @@ class Engine:
     """Its memory is `history`, `last_scored`, the `recent` windows, and its models' states.
 
     While nothing is `serving`, it keeps history all the same. A `shadow` scores beside it.
+    Without a `reasoner`, alerts have no reasons.
     """
 
     def __init__(
-        self, featuriser: Featuriser, max_edges: int, shard: int = 0, serving: Serving | None = None
+        self,
+        featuriser: Featuriser,
+        max_edges: int,
+        shard: int = 0,
+        serving: Serving | None = None,
+        reasoner: Reasoner | None = None,
     ) -> None:
         self.featuriser, self.max_edges, self.shard = featuriser, max_edges, shard
         self.history = History(featuriser.rules)
         self.last_scored: int | None = None
         self.recent: deque[Sketch] = deque(maxlen=WARM_UP_WINDOWS)
-        self.serving = serving
+        self.serving, self.reasoner = serving, reasoner
         self.shadow: Serving | None = None
         self._watch = Stopwatch()
 
     def fork(self) -> "Engine":
-        """A copy to try things on, with no shadow, which is good until this engine next steps."""
+        """A copy to try things on, with no shadow or reasons, until this engine next steps."""
         fork = copy(self)
         fork.history, fork.recent = self.history.fork(), self.recent.copy()
-        fork.serving, fork.shadow = copy(self.serving), None
+        fork.serving, fork.shadow, fork.reasoner = copy(self.serving), None, None
         return fork
 
     def step(self, window: Window) -> Outcome:
-        serving, none, self._watch = self.serving, SCORES.empty_table(), Stopwatch()
+        serving, self._watch = self.serving, Stopwatch()
         incoming, scored = serving.state if serving else {}, []
         seen = self.history.advance(window)
         self._watch.lap("history")
@@ -71,18 +85,19 @@ class Engine:
             if serving:
                 scored = self.score(seen, [serving, self.shadow] if self.shadow else [serving])
             self.last_scored = window.index
-        scores, shadow_scores, *_ = *scored, none, none
+        (scores, alerts), (shadow_scores, _), *_ = *scored, Records(), Records()
         has_data = len(window.edges) or len(window.nodes)
         summary = self.summarise(window, seen, scores) if has_data else None
-        return Outcome(seen, scores, shadow_scores, summary, incoming)
+        return Outcome(seen, scores, alerts, shadow_scores, summary, incoming)
 
-    def score(self, seen: Observation, models: Sequence[Serving]) -> list[pa.Table]:
+    def score(self, seen: Observation, models: Sequence[Serving]) -> list[Records]:
         """Each model's records for a window that holds something to score.
 
         All its parts start from the same state, and the last one's is kept. A node that is in
         several is scored in the first.
         """
-        by_node, count = self.featuriser.task == "node", self._count_parts(seen)
+        task = self.featuriser.task
+        by_node, count = task == "node", count_parts(seen, task, self.max_edges)
         incoming, tables = [each.state for each in models], [[] for _ in models]
         unscored = np.ones(len(seen.graph.keys), bool)
         for n, part in enumerate(parts(seen, count), 1):
@@ -92,13 +107,19 @@ class Engine:
             for serving, state, own in zip(models, incoming, tables, strict=True):
                 probabilities, serving.state = serving.model.detector.score(snapshot, state)
                 self._watch.lap("model")
-                records = self._records(part, serving, probabilities)
-                own.append(records.filter(unscored[nodes]) if by_node else records)
+                scores = self._records(part, serving, probabilities)
+                alerted = columns.array(scores, "alert") & (unscored[nodes] if by_node else True)
+                alerts = self._alerts(part, snapshot, serving, scores, np.flatnonzero(alerted))
+                own.append((scores.filter(unscored[nodes]) if by_node else scores, alerts))
             unscored[nodes] = False
             if n == count:
                 self.recent.append(Sketch.of(seen.window.index, snapshot))
-        order: Any = [("time", "ascending"), ("id", "ascending")]
-        return [t.sort_by(order) if by_node else t for t in map(pa.concat_tables, tables)]
+
+        def joined(pieces: Sequence[pa.Table]) -> pa.Table:
+            order: Any = [("time", "ascending"), ("id", "ascending")]
+            return pa.concat_tables(pieces).sort_by(order) if by_node else pa.concat_tables(pieces)
+
+        return [Records(*map(joined, zip(*own, strict=True))) for own in tables]
 
     def summarise(self, window: Window, seen: Observation, scores: pa.Table) -> WindowSummary:
         """Its `model` is empty if the window has only been collected."""
@@ -116,7 +137,7 @@ class Engine:
             edges=len(seen.window.edges),
             nodes=len(seen.graph.keys),
             labels=len(window.labels),
-            parts=self._count_parts(seen),
+            parts=count_parts(seen, self.featuriser.task, self.max_edges),
             late=int(columns.array(seen.window.edges, "late").sum()),
             duplicates=seen.duplicates,
             conflicts=len(seen.conflicts),
@@ -129,9 +150,19 @@ class Engine:
             timings_ms=self._watch.laps_ms,
         )
 
-    def _count_parts(self, seen: Observation) -> int:
-        described = len(seen.window.nodes) if self.featuriser.task == "node" else 0
-        return -(-max(len(seen.window.edges), described) // self.max_edges)
+    def _alerts(
+        self,
+        seen: Observation,
+        snapshot: Snapshot,
+        serving: Serving,
+        scores: pa.Table,
+        rows: NDArray[np.int64],
+    ) -> pa.Table:
+        alerts, reasons = scores.take(rows), [[]] * len(rows)
+        if self.reasoner and len(rows):
+            reasons = self.reasoner(seen, snapshot, serving, rows, columns.array(alerts, "score"))
+            self._watch.lap("reasons")
+        return alerts.append_column("reasons", pa.array(reasons, REASONS))
 
     def _records(
         self, seen: Observation, serving: Serving, probabilities: NDArray[np.float64]

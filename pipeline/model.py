@@ -75,11 +75,13 @@ def digest_of(files: Files) -> str:
 
 
 def _rehearse(detector: Detector, config: Config) -> None:
-    """Score two edges among three nodes, so that no real window is the first."""
+    """Score and explain two edges among three nodes, so that no real window is the first."""
     names = config.featuriser.names()
     x, edges = (np.ones((n, len(names[k])), np.float32) for n, k in ((3, "nodes"), (2, "edges")))
+    snapshot = Snapshot(x, np.array([[0, 1], [1, 2]]), edges)
     try:
-        scores, _ = detector.score(Snapshot(x, np.array([[0, 1], [1, 2]]), edges), {})
+        scores, state = detector.score(snapshot, {})
+        detector.scorer.contributions(snapshot.rows(config.task), detector.typical, state, 1)
     except (RuntimeError, ValueError, TypeError) as error:
         raise ModelError(
             f"it cannot score these features ({str(error).splitlines()[0]})"

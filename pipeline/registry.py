@@ -29,6 +29,7 @@ class Version:
     challenger: bool
     created: datetime
     tags: dict[str, str]
+    run_id: str | None
 
 
 class Registry(Tracking):
@@ -57,6 +58,7 @@ class Registry(Tracking):
                 *(str(each.version) == aliases.get(alias) for alias in (CHAMPION, CHALLENGER)),
                 created=datetime.fromtimestamp(each.creation_timestamp // 1_000, UTC),
                 tags=dict(each.tags),
+                run_id=each.run_id,
             )
             for each in sorted(found, key=lambda each: int(each.version))
         ]

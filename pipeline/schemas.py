@@ -25,6 +25,8 @@ SCORES = pa.schema(
         "amount": _REAL,
     }
 )
+REASONS = pa.list_(pa.struct([("code", _TEXT), ("text", _TEXT)]))
+ALERTS = SCORES.append(pa.field("reasons", REASONS))
 
 _COUNTS = ("edges", "nodes", "labels", "parts", "late", "duplicates", "conflicts")
 _COUNTS += ("scores", "alerts")
@@ -53,6 +55,7 @@ ARCHIVED: dict[str, pa.Schema] = {
         }
     ),
     "scores": SCORES,
+    "alerts": ALERTS,
     "shadow_scores": SCORES,
     "windows": _SUMMARIES,
     "collected": _SUMMARIES,  # windows as they closed while there was no model
@@ -70,7 +73,7 @@ ARCHIVED: dict[str, pa.Schema] = {
     "model_states": pa.schema({"window": _WHOLE, "model": _TEXT, "state": pa.binary()}),
 }
 
-# The trainer's logbook.
+# The logbook of the trainer and the console.
 LOGGED: dict[str, pa.Schema] = {
     "alarms": pa.schema(
         {"shard": _WHOLE, "window": _WHOLE, **dict.fromkeys(("model", "signal", "detail"), _TEXT)}
@@ -82,6 +85,13 @@ LOGGED: dict[str, pa.Schema] = {
             "window": _WHOLE,
             "triggers": pa.list_(pa.struct([(n, _TEXT) for n in ("kind", "reason", "id")])),
             **dict.fromkeys(("outcome", "detail", "version", "run_id"), _TEXT),
+        }
+    ),
+    "actions": pa.schema(
+        {
+            "id": _TEXT,
+            "time": pa.timestamp("us", "UTC"),
+            **dict.fromkeys(("who", "address", "action", "subject", "outcome", "detail"), _TEXT),
         }
     ),
 }

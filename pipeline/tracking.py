@@ -92,6 +92,11 @@ class Tracking:
             finally:
                 client.set_terminated(run.id, status)
 
+    def experiment_id(self) -> str | None:
+        with self._explaining():
+            found = self._client.get_experiment_by_name(self._name)
+        return found.experiment_id if found else None
+
     def abandon(self, run_id: str) -> None:
         """End a run whose process died."""
         with self._explaining():

@@ -45,9 +45,8 @@ class Encoder:
     def scores(self, scores: pa.Table) -> list[bytes]:
         return self._outputs(scores, Score)
 
-    def alerts(self, scores: pa.Table) -> list[bytes]:
-        reasons = pa.array([[]] * len(scores), pa.list_(pa.string()))
-        return self._outputs(scores.append_column("reasons", reasons), Alert)
+    def alerts(self, alerts: pa.Table) -> list[bytes]:
+        return self._outputs(alerts, Alert)
 
     def time(self, ticks: int) -> Any:
         return self.axis.spell(np.array([ticks]))[0]

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 Kind = Literal["edge", "node"]
 # Why a record is rejected. A later version may add to them, so `Rejected` takes any text.
-Reason = Literal[
+Refusal = Literal[
     "invalid_json",
     "tombstone",
     "too_large",
@@ -95,11 +95,18 @@ class Score(Output, frozen=True):
     dst: str | None = None
 
 
+class Reason(Struct, frozen=True):
+    """Something that raised a score: a `code` for programs, and a `text` with its values."""
+
+    code: str
+    text: str
+
+
 class Alert(Score, frozen=True, kw_only=True):
-    """A score that reached its model's threshold."""
+    """A score that reached its model's threshold, with its `reasons`, the strongest first."""
 
     threshold: float
-    reasons: list[str]
+    reasons: list[Reason]
     amount: float | None = None
 
 

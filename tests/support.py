@@ -10,6 +10,7 @@ from deftstream.pipeline import offline
 from deftstream.pipeline.backfill import Backfill
 from deftstream.pipeline.bench.workload import fit as fit
 from deftstream.pipeline.config.reading import merge, to_config
+from deftstream.pipeline.model import Model
 from deftstream.streams import columns
 from deftstream.streams.decoding import Batch
 from deftstream.streams.sources.recording import Recording
@@ -24,6 +25,11 @@ def config_of(*layers, **sections):
 
 def config_for(recording, **sections):
     return config_of(recording.preset, SMALL, sections)
+
+
+def reloaded(model, config):
+    """As the registry would give it, with the digest of its files."""
+    return Model.load(model.files(), model.version, config)
 
 
 def scores_of(recording, config, model):

@@ -33,6 +33,14 @@ class DeftEncoder(nn.Module):
         """The next state alone, which needs next to nothing of the last layer."""
         return self._run(x, edge_index, state, gap, len(self.layers) - 1)[1]
 
+    def rerun(self, x: Tensor, edge_index: Tensor, state: State, gap: int) -> Tensor:
+        """Embed another graph as a window was embedded, given the state after that window."""
+        graph = Graph(edge_index, len(x), x.dtype)
+        for n, layer in enumerate(self.layers):
+            assert isinstance(layer, DeftLayer)
+            x = layer._rerun(x, graph, own_state(state, n), gap)
+        return x
+
     def _run(
         self, x: Tensor, edge_index: Tensor, state: State, gap: int, whole: int
     ) -> tuple[Tensor, State]:

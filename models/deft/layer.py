@@ -73,10 +73,20 @@ class DeftLayer(nn.Module):
         if self.spatial is not None:
             local, state["spatial"] = self.spatial(h, graph, state.get("spatial"))
             views.append(local)
-        time = h.new_full((len(h), 1), time_input(gap))
+        return self._join(h, views, graph, gap), state
 
-        h = h + self.hrm(torch.cat([*views, time], dim=1))
-        return self.aggregation(h, graph), state
+    def _rerun(self, x: Tensor, graph: Graph, state: State, gap: float) -> Tensor:
+        """Embed under the weights and filters that `forward` has returned, evolving nothing."""
+        h, views = self.embed(x), []
+        if self.spectral is not None:
+            views.append(self.spectral(h, graph, state["filters"]))
+        if self.spatial is not None:
+            views.append(self.spatial.convolve(h, graph, state["spatial"]))
+        return self._join(h, views, graph, gap)
+
+    def _join(self, h: Tensor, views: list[Tensor], graph: Graph, gap: float) -> Tensor:
+        time = h.new_full((len(h), 1), time_input(gap))
+        return self.aggregation(h + self.hrm(torch.cat([*views, time], dim=1)), graph)
 
     def _evolve(self, x: Tensor, state: State) -> State:
         """The weights that `forward` would evolve. They depend only on the mean of `x`."""

@@ -19,4 +19,8 @@ class Spatial(nn.Module):
     def forward(self, h: Tensor, graph: Graph, weight: Tensor | None) -> tuple[Tensor, Tensor]:
         """`h` [N, C] and `W_{t−1}` [C, C] give `H'` [N, C] and `W_t`."""
         evolved: Tensor = self.evolution(h, weight)
-        return leaky_relu(linear(graph.smooth(h), self.gain * evolved)), evolved
+        return self.convolve(h, graph, evolved), evolved
+
+    def convolve(self, h: Tensor, graph: Graph, weight: Tensor) -> Tensor:
+        """`h` [N, C] and `W_t` give `H'`."""
+        return leaky_relu(linear(graph.smooth(h), self.gain * weight))

@@ -13,7 +13,7 @@ from ..deft.layer import State
 from ..errors import ModelError
 from ..fit import OnEpoch
 from ..settings import DeftSettings, FitSettings, Task, TreeSettings
-from ..snapshot import UNLABELLED, Example, Snapshot
+from ..snapshot import UNLABELLED, Example, Rows, Snapshot
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +67,10 @@ class Scorer(Protocol):
 
     def evolve(self, snapshot: Snapshot, state: State) -> State:
         """The weights that `logits` would evolve, for far less."""
+        ...
+
+    def contributions(self, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:
+        """Estimate what each of `Snapshot.rows` adds to its logit, given the state after it."""
         ...
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..deft.layer import State
-from ..snapshot import Snapshot
+from ..snapshot import Rows, Snapshot
 from .base import Job
 from .deft import DeftScorer
 from .trees import TreeScorer
@@ -42,6 +42,10 @@ class Blend:
 
     def evolve(self, snapshot: Snapshot, state: State) -> State:
         return self.deft.evolve(snapshot, state)
+
+    def contributions(self, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:
+        parts = (each.contributions(rows, typical, state, gap) for each in (self.deft, self.trees))
+        return blend(*parts)
 
 
 def blend(deft: NDArray[np.float32], trees: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
 
+from ..attribution import integrated_gradients
 from ..classifier import Classifier, Shape
 from ..deft.layer import State
 from ..devices import choose_device
@@ -19,7 +20,7 @@ from ..fit import fit
 from ..inference import Infer, inference
 from ..network import Architecture
 from ..settings import DeftSettings
-from ..snapshot import Example, Snapshot
+from ..snapshot import Example, Rows, Snapshot
 from .base import Job
 
 
@@ -57,6 +58,9 @@ class DeftScorer:
     def evolve(self, snapshot: Snapshot, state: State) -> State:
         with torch.no_grad():
             return self.network.evolve([Example(snapshot, np.empty(0, np.int8))], state)
+
+    def contributions(self, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:
+        return integrated_gradients(self.network, rows, typical, state, gap)
 
     @cached_property
     def _infer(self) -> Infer:

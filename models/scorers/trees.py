@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..deft.layer import State
 from ..settings import Task
-from ..snapshot import UNLABELLED, Example, Snapshot
+from ..snapshot import UNLABELLED, Example, Rows, Snapshot
 from .base import Job
 
 _CELLS_IN_A_BATCH = 1 << 24
@@ -66,7 +66,7 @@ class TreeScorer:
         (folder / "trees.json").write_bytes(self.booster.save_raw("json"))
 
     def logits(self, snapshot: Snapshot, state: State) -> tuple[NDArray[np.float32], State]:
-        rows = _rows(snapshot, "edge" if self.booster.attr("task") == "edge" else "node")
+        rows = snapshot.rows("edge" if self.booster.attr("task") == "edge" else "node")
         if not len(rows):
             return np.empty(0, np.float32), state
         return self.booster.inplace_predict(rows, predict_type="margin"), state
@@ -74,12 +74,10 @@ class TreeScorer:
     def evolve(self, snapshot: Snapshot, state: State) -> State:
         return state
 
-
-def _rows(snapshot: Snapshot, task: Task) -> NDArray[np.float32]:
-    if task == "node":
-        return snapshot.x
-    src, dst = snapshot.edge_index
-    return np.hstack([snapshot.x[src], snapshot.x[dst], snapshot.edge_attr])
+    def contributions(self, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:
+        """Each split's step in the expected margin, which is far quicker than Shapley values."""
+        matrix = xgboost.DMatrix(rows)
+        return self.booster.predict(matrix, pred_contribs=True, approx_contribs=True)[:, :-1]
 
 
 class _Batches(xgboost.DataIter):
@@ -107,7 +105,7 @@ def _batches(
     batch, cells = [], 0
     for example in examples:
         if (known := example.y != UNLABELLED).any():
-            batch.append((_rows(example.snapshot, task)[known], example.y[known]))
+            batch.append((example.snapshot.rows(task)[known], example.y[known]))
             cells += batch[-1][0].size
         if cells >= _CELLS_IN_A_BATCH:
             yield batch

@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...streams.errors import StorageError
 from ...streams.times import TimeAxis
@@ -43,7 +44,10 @@ class Archive:
     def shards(self) -> list["Archive"]:
         """This archive's every shard that has been written to."""
         found = (re.fullmatch(r"shard-(\d+)", name) for name in self.store.names(""))
-        return [Archive(self._uri, self.axis, n) for n in sorted(int(m[1]) for m in found if m)]
+        return [self.for_shard(n) for n in sorted(int(m[1]) for m in found if m)]
+
+    def for_shard(self, shard: int) -> "Archive":
+        return Archive(self._uri, self.axis, shard)
 
     def table_file(self, sequence: int, table: str) -> str:
         return f"{self._folder(sequence)}/{table}-{self._writer}.parquet"
@@ -94,6 +98,18 @@ class Archive:
         """What a commit added to a table."""
         file = commit.tables.get(table)
         return self.read(file, table) if file else ARCHIVED[table].empty_table()
+
+    def select(
+        self,
+        files: list[str],
+        table: str,
+        where: pc.Expression | None = None,
+        columns: list[str] | None = None,
+    ) -> pa.Table:
+        """Some rows and columns of a table's files, in their order."""
+        schema = ARCHIVED[table]
+        rows = self.store.scan(files, for_files(schema, self.axis), where, columns)
+        return rows.cast(pa.schema(map(schema.field, rows.column_names)))
 
     def read(self, file: str, table: str) -> pa.Table:
         """A file of one of the ARCHIVED tables, with its times as ticks again."""

@@ -22,7 +22,7 @@ class Arrears:
 
     def __init__(self, archive: Archive, live: Engine) -> None:
         self._archive, self._next = archive, 0
-        self._engine = Engine(live.featuriser, live.max_edges, live.shard)
+        self._engine = Engine(live.featuriser, live.max_edges, live.shard, None, live.reasoner)
         self._engine.recent = live.recent
 
     def score(self, last: Commit, first: int, serving: Serving) -> tuple[list[Outcome], int | None]:

@@ -1,5 +1,6 @@
 """One commit's record. It is both the checkpoint in Kafka and the manifest in the archive."""
 
+from collections.abc import Iterable
 from typing import TypeVar
 
 import msgspec
@@ -84,6 +85,10 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def decode(cls, data: bytes, place: str) -> "Commit":
         return decode_versioned(data, cls, place)
+
+
+def files_of(commits: Iterable[Commit], table: str) -> list[str]:
+    return [commit.tables[table] for commit in commits if table in commit.tables]
 
 
 def decode_versioned(data: bytes, kind: type[_T], place: str) -> _T:

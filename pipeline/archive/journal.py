@@ -15,6 +15,7 @@ from ...streams.windows.intake import Progress
 from ...streams.windows.windower import Windower
 from ..config.config import Config
 from ..engine import Engine, Outcome
+from ..explaining.reasons import Reasoner
 from ..serving import Serving, Sketch
 from . import retention
 from .archive import Archive, Draft
@@ -37,7 +38,8 @@ class Journal:
         champion: Serving | None,
         topic_ids: dict[str, str] | None = None,
     ) -> None:
-        self.engine = Engine(config.featuriser, config.window.max_edges, archive.shard)
+        featuriser, reasoner = config.featuriser, Reasoner(config.featuriser, config.reasons)
+        self.engine = Engine(featuriser, config.window.max_edges, archive.shard, None, reasoner)
         self._archive, self._config, self._topic_ids = archive, config, topic_ids or {}
         self._last: Commit | None = None
         self._backlog = Backlog()

@@ -1,14 +1,15 @@
-"""What the trainer keeps in the archive: its alarms, its jobs, and what it has yet to do.
+"""What the trainer and the console keep in the archive.
 
 trainer/alarms/<shard>-<window>-<signal>.json
 trainer/jobs/<id>.json
 trainer/agenda.json
 trainer/heartbeat.json
+console/actions/<id>.json
 """
 
 import uuid
 from collections.abc import Container, Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal, TypeVar
 
 import msgspec
@@ -66,33 +67,70 @@ class JobRecord(msgspec.Struct, frozen=True):
         return f"{_HEADLINES[self.outcome].format(self.version)} {self.detail}"
 
 
+ActionName = Literal["fraud", "not_fraud", "withdraw", "retrain", "promote", "roll_back"]
+
+
+class Action(msgspec.Struct, frozen=True):
+    """Something that was asked of the console. It is written down before it is done.
+
+    Ids sort in the order of time. A verdict has the `known_at` of its label, in ticks.
+    """
+
+    id: str
+    time: datetime
+    who: str
+    address: str
+    action: ActionName
+    subject: str
+    outcome: Literal["begun", "done", "failed"] = "begun"
+    detail: str = ""
+    known_at: int | None = None
+    v: int = FORMAT_VERSION
+
+
+def new_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:6]}"
+
+
 class Logbook:
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def add_alarm(self, alarm: Alarm) -> None:
-        self.write(f"alarms/{alarm.shard}-{alarm.window}-{alarm.signal}.json", alarm)
+        self.write(f"trainer/alarms/{alarm.shard}-{alarm.window}-{alarm.signal}.json", alarm)
 
     def add_job(self, job: JobRecord) -> None:
-        self.write(f"jobs/{job.id}.json", job)
+        self.write(f"trainer/jobs/{job.id}.json", job)
+
+    def add_action(self, action: Action) -> None:
+        self.write(f"console/actions/{action.id}.json", action)
 
     def alarms(self) -> list[Alarm]:
-        return sorted(self._each("alarms", Alarm, ()), key=lambda alarm: alarm.window)
+        return sorted(self._each("trainer/alarms", Alarm), key=lambda alarm: alarm.window)
 
-    def jobs(self, but: Container[str] = ()) -> list[JobRecord]:
-        return list(self._each("jobs", JobRecord, but))
+    def jobs(self, but: Container[str] = (), last: int = 0) -> list[JobRecord]:
+        return list(self._each("trainer/jobs", JobRecord, but, last))
 
-    def read(self, name: str, kind: type[_T]) -> _T | None:
-        if not self._store.exists(file := f"trainer/{name}"):
+    def job(self, id: str) -> JobRecord | None:
+        return self.read(f"trainer/jobs/{id}.json", JobRecord)
+
+    def actions(self, last: int = 0) -> list[Action]:
+        return list(self._each("console/actions", Action, (), last))
+
+    def read(self, file: str, kind: type[_T]) -> _T | None:
+        if not self._store.exists(file):
             return None
         return decode_versioned(self._store.read_bytes(file), kind, self._store.locate(file))
 
-    def write(self, name: str, record: msgspec.Struct) -> None:
-        draft = f"trainer/{uuid.uuid4().hex}.draft"
-        self._store.write_whole(f"trainer/{name}", msgspec.json.encode(record), draft)
+    def write(self, file: str, record: msgspec.Struct) -> None:
+        draft = f"{file.partition('/')[0]}/{uuid.uuid4().hex}.draft"
+        self._store.write_whole(file, msgspec.json.encode(record), draft)
 
-    def _each(self, folder: str, kind: type[_T], but: Container[str]) -> Iterator[_T]:
-        for name in sorted(self._store.names(f"trainer/{folder}")):
+    def _each(
+        self, folder: str, kind: type[_T], but: Container[str] = (), last: int = 0
+    ) -> Iterator[_T]:
+        """All of them, or the `last` so many."""
+        for name in sorted(self._store.names(folder))[-last:]:
             wanted = name.endswith(".json") and name.removesuffix(".json") not in but
             if wanted and (record := self.read(f"{folder}/{name}", kind)):
                 yield record

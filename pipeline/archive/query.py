@@ -11,6 +11,7 @@ import pyarrow.dataset as ds
 from ...streams.errors import ConfigError, StorageError
 from ..schemas import ARCHIVED, LOGGED, for_files
 from .archive import Archive
+from .commit import files_of
 from .logbook import Logbook
 from .reading import settled_view
 
@@ -18,17 +19,16 @@ _READ_BY_ALL_SHARDS = ("labels", "nodes")
 
 
 def connect(archive: Archive) -> duckdb.DuckDBPyConnection:
-    """A database with a view of each archived table as it stands now, and `alerts`."""
+    """A database with a view of each archived table as it stands now."""
     shards = [settled_view(shard) for shard in archive.shards() or [archive]]
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
     database.execute("SET TimeZone = 'UTC'")
     for table, schema in ARCHIVED.items():
         schema = for_files(schema, archive.axis)
         files = [
-            archive.store.locate(commit.tables[table])
+            archive.store.locate(file)
             for commits, _ in (shards[:1] if table in _READ_BY_ALL_SHARDS else shards)
-            for commit in commits
-            if table in commit.tables
+            for file in files_of(commits, table)
         ]
         try:
             rows: Any = ds.dataset(files, schema, "parquet", archive.store.filesystem)
@@ -39,10 +39,10 @@ def connect(archive: Archive) -> duckdb.DuckDBPyConnection:
             rows = ds.dataset([rows, ds.dataset(waiting.cast(schema))])
         database.register(table, rows)
     logbook = Logbook(archive.store)
-    for table, records in (("alarms", logbook.alarms()), ("jobs", logbook.jobs())):
+    logged = {"alarms": logbook.alarms(), "jobs": logbook.jobs(), "actions": logbook.actions()}
+    for table, records in logged.items():
         rows = msgspec.to_builtins(records, builtin_types=[datetime])
         database.register(table, pa.Table.from_pylist(rows, LOGGED[table]))
-    database.execute("CREATE VIEW alerts AS FROM scores WHERE alert")
     return database
 
 
@@ -52,7 +52,7 @@ def query(archive: Archive, sql: str) -> pa.Table:
             result = database.sql(sql)
             return pa.table({}) if result is None else result.to_arrow_table()
         except duckdb.Error as error:
-            hints = [f"The tables are: {', '.join([*ARCHIVED, 'alerts', *LOGGED])}."]
+            hints = [f"The tables are: {', '.join([*ARCHIVED, *LOGGED])}."]
             if isinstance(error, duckdb.ParserException):
                 hints = ['Columns that are SQL words need quotes: "window", "offset", "end".']
             raise ConfigError(f"{error}\n{hints[0]}") from error

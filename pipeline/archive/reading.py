@@ -14,7 +14,7 @@ from ...streams.errors import ConfigError, StorageError
 from ...streams.windows.windower import WINDOWED, Window, split_by_window
 from ..config.config import Config
 from ..fingerprint import Fingerprint, require_same
-from ..history.history import History
+from ..history.history import History, Observation
 from ..history.keys import Keys
 from ..history.rules import HistoryRules
 from .archive import Archive
@@ -36,6 +36,27 @@ def history_at(archive: Archive, snapshot: Snapshot | None, rules: HistoryRules)
     for name, file in snapshot.files.items() if snapshot else ():
         history.tables[name].restore(archive.store.read_parts(file))
     return history
+
+
+def observations(
+    archive: Archive, last: Commit, config: Config, windows: range
+) -> Iterator[tuple[Observation, int | None]]:
+    """Each of `windows` that has something to score, as it was seen, and the last such before it.
+
+    History is rebuilt from the nearest snapshot.
+    """
+    start, featuriser = last.snapshot_before(windows.start), config.featuriser
+    history = history_at(archive, start, config.rules)
+    last_scored = start.last_scored if start else None
+    for window in closed_windows(
+        archive, archive.commits(last, start.sequence + 1 if start else 0)
+    ):
+        if window.index >= windows.stop:
+            return
+        if featuriser.scores_anything(seen := history.advance(window)):
+            if window.index in windows:
+                yield seen, last_scored
+            last_scored = window.index
 
 
 def labelled_long_ago(archive: Archive, last: Commit) -> Keys:

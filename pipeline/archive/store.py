@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import fs
 
@@ -56,6 +57,19 @@ class Store:
             with self.filesystem.open_input_file(self.locate(file)) as source:
                 rows = pq.ParquetFile(source, page_checksum_verification=True).read()
             return rows if schema is None else rows.cast(schema)
+
+    def scan(
+        self,
+        files: list[str],
+        schema: pa.Schema,
+        where: pc.Expression | None,
+        columns: list[str] | None,
+    ) -> pa.Table:
+        import pyarrow.dataset as ds  # which is slow to import, and of no use to a worker
+
+        with self._explaining("read", ""):
+            dataset = ds.dataset(list(map(self.locate, files)), schema, "parquet", self.filesystem)
+            return dataset.to_table(columns, where)
 
     def read_parts(self, file: str) -> Iterator[pa.Table]:
         """What `write_parts` wrote."""

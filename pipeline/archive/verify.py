@@ -61,6 +61,10 @@ class _Stored:
         return dict(split_by_window(self.archive.rows(self.commit, "scores")))
 
     @cached_property
+    def alerts(self) -> dict[int, pa.Table]:
+        return dict(split_by_window(self.archive.rows(self.commit, "alerts").select(SCORES.names)))
+
+    @cached_property
     def states(self) -> dict[int, bytes]:
         rows = self.archive.rows(self.commit, "model_states").to_pylist()
         return {row["window"]: row["state"] for row in rows}
@@ -141,7 +145,7 @@ class Verifier:
         if (model := self._load(scoring.model)).digest != scoring.digest:
             raise _Differs(f"The registry's version {scoring.model} is not the one that scored it.")
         state, engine.max_edges = load_state(stored.states[window], "Its state"), scoring.max_edges
-        [ours] = engine.score(seen, [Serving(model, scoring.alerts, state)])
+        [(ours, _)] = engine.score(seen, [Serving(model, scoring.alerts, state)])
         theirs = stored.scores[window]
         if len(ours) != len(theirs):
             raise _Differs(f"It has {len(theirs):,} scores, and should have {len(ours):,}.")
@@ -162,6 +166,8 @@ class Verifier:
                 f"{wrong.sum():,} of its {len(ours):,} scores differ. The first, {was['id']!r}, is "
                 f"archived as {_spell(was)}, and comes out as {_spell(now)}."
             )
+        if stored.alerts.get(window, SCORES.empty_table()) != theirs.filter(theirs["alert"]):
+            raise _Differs("Its alerts are not those of its scores.")
 
 
 def _spell(record: dict[str, float]) -> str:

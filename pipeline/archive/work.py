@@ -11,7 +11,7 @@ from ...streams.columns import INPUTS
 from ...streams.records import Rejected, WindowSummary
 from ...streams.windows.spec import WindowSpec
 from ..engine import Outcome
-from ..schemas import ARCHIVED, SCORES
+from ..schemas import ALERTS, ARCHIVED, SCORES
 
 
 class Gap(msgspec.Struct, frozen=True):
@@ -33,6 +33,10 @@ class Work:
     @property
     def scores(self) -> pa.Table:
         return pa.concat_tables([SCORES.empty_table(), *(each.scores for each in self._every)])
+
+    @property
+    def alerts(self) -> pa.Table:
+        return pa.concat_tables([ALERTS.empty_table(), *(each.alerts for each in self._every)])
 
     @property
     def summaries(self) -> list[WindowSummary]:
@@ -72,7 +76,7 @@ class Work:
         parts = {name: [pa.Table.from_pylist(r, ARCHIVED[name])] for name, r in records.items()}
         parts |= {kind: [getattr(each.seen.window, kind) for each in outcomes] for kind in INPUTS}
         parts["applied_labels"] = [each.seen.applied for each in outcomes]
-        parts["scores"] = [self.scores]
+        parts["scores"], parts["alerts"] = [self.scores], [self.alerts]
         parts["shadow_scores"] = [each.shadow_scores for each in outcomes]
         return {name: pa.concat_tables(each) for name, each in parts.items() if any(map(len, each))}
 

@@ -7,7 +7,20 @@ import typer
 
 from ...models.errors import ModelError
 from ...streams.errors import DeftstreamError
-from . import archive, bench, demo, evaluate, loop, models, registry, setup, status, streaming
+from . import (
+    archive,
+    bench,
+    console,
+    demo,
+    evaluate,
+    explain,
+    loop,
+    models,
+    registry,
+    setup,
+    status,
+    streaming,
+)
 from .logs import show_error, show_logs
 
 app = typer.Typer(
@@ -32,11 +45,13 @@ for command in (
     streaming.worker,
     streaming.tail,
     status.status,
+    console.console,
     loop.quality,
     loop.retrain,
     loop.trainer,
     loop.backtest,
     archive.query,
+    explain.explain,
     archive.verify,
     bench.bench,
 ):

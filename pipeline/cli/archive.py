@@ -77,7 +77,7 @@ def query(
     """Run SQL over the archive, with DuckDB.
 
     The tables are edges, nodes, labels, applied_labels, scores, alerts, shadow_scores, windows,
-    collected, rejected, gaps, alarms and jobs.
+    collected, rejected, gaps, alarms, jobs and actions.
     """
     from ..archive.archive import Archive
     from ..archive.query import query as run_query

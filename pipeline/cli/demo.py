@@ -3,10 +3,13 @@
 import shutil
 import sys
 import textwrap
+from contextlib import ExitStack
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from .console import invitation, serve
 from .logs import log
 from .options import DEFAULT_HOME, HomeOption, JsonOption, open_home
 from .terminal import interrupt_on_signals, show, show_epoch, table
@@ -24,19 +27,37 @@ def demo(
     no_kafka: Annotated[
         bool, typer.Option("--no-kafka", help="Run the engine in process.")
     ] = False,
+    with_console: Annotated[
+        bool, typer.Option("--console", help="Then serve the console on the results, until Ctrl-C.")
+    ] = False,
     home: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
     """Train on Bitcoin-OTC, stream it through Kafka, retrain on the way, and report."""
     interrupt_on_signals()
+    from ..console.server import open_door
     from ..demo.scratch import claim
 
-    with claim(place := open_home(home)):
+    with ExitStack() as stack:
+        stack.enter_context(claim(place := open_home(home)))
+        door = None
+        if with_console:  # first, so that a mistake in its settings does not cost a whole demo
+            door = stack.enter_context(open_door(place.config().console, or_any_port=True))
         log.info("Loading torch and MLflow")
+        from ..demo.companions import running
+        from ..demo.plan import PLANS
         from ..demo.run import run_demo
 
         report = run_demo(place, kafka=not no_kafka, on_epoch=show_epoch)
-    show(report, as_json, _describe(report))
+        if door is None:
+            show(report, as_json, _describe(report))
+            return
+        plan = PLANS[report.data]
+        if report.transport == "kafka":
+            stack.enter_context(running(place, plan))
+        result = asdict(report) | {"console": door.url}
+        text = f"{_describe(report)}\n\n{invitation(door)}"
+        serve(place, place.config(plan.settings), door, lambda: show(result, as_json, text))
 
 
 def _describe(report: "Report") -> str:
@@ -68,4 +89,6 @@ Unseen windows, from {unseen.first_window} on: {unseen.scores:,} edges, {unseen.
 Top alerts
 {table(["score", "edge", "from", "to", "time (UTC)", "truth"], top)}
 
-Look further: {program} query "FROM alerts ORDER BY score DESC LIMIT 20"{home}"""
+Look further: {program} console{home}
+              {program} explain {report.top_alerts[0].id if report.top_alerts else "ID"}{home}
+              {program} query "FROM alerts ORDER BY score DESC LIMIT 20"{home}"""

@@ -41,11 +41,13 @@ class Config:
     model: DeftSettings = field(default_factory=DeftSettings)
     trees: TreeSettings = field(default_factory=TreeSettings)
     train: sections.Train = field(default_factory=sections.Train)
+    reasons: sections.Reasons = field(default_factory=sections.Reasons)
     drift: loop.Drift = field(default_factory=loop.Drift)
     retrain: loop.Retrain = field(default_factory=loop.Retrain)
     gate: loop.Gate = field(default_factory=loop.Gate)
     runtime: sections.Runtime = field(default_factory=sections.Runtime)
     metrics: sections.Metrics = field(default_factory=sections.Metrics)
+    console: sections.Console = field(default_factory=sections.Console)
     storage: sections.Storage = field(default_factory=sections.Storage)
 
     def __post_init__(self) -> None:

@@ -19,6 +19,7 @@ from .config import FORMAT_VERSION, Config
 Settings = dict[str, Any]
 
 _PREFIX = "DEFTSTREAM_"
+_SECRETS = [("kafka", "password"), ("console", "token")]
 # On a stream of steps, the defaults cannot be durations.
 _STEP_DEFAULTS = {
     "window": {"length": 1, "origin": 0, "grace": 0, "future_tolerance": 100_000_000},
@@ -38,11 +39,11 @@ def read_file(path: Path) -> Settings:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path} is not valid TOML: {error}.") from error
-    match settings:
-        case {"kafka": {"password": password}} if password:
+    for section, key in _SECRETS:
+        if isinstance(keys := settings.get(section), dict) and keys.get(key):
             raise ConfigError(
-                f"{path} holds kafka.password, and such files get shared. Move it to the file "
-                "that kafka.password_file names, or to DEFTSTREAM_KAFKA__PASSWORD."
+                f"{path} holds {section}.{key}, and such files get shared. Move it to the file "
+                f"that {section}.{key}_file names, or to {_PREFIX}{section.upper()}__{key.upper()}."
             )
     return settings
 

@@ -134,6 +134,18 @@ class Train(FitSettings):
 
 
 @dataclass(frozen=True, slots=True)
+class Reasons:
+    per_alert: int = 3
+    """The most reasons that an alert's record carries. 0: none, at no cost."""
+    max_share: float = 0.05
+    """The share of a window's scores that get reasons, the highest first. 1,000 always do."""
+
+    def __post_init__(self) -> None:
+        if self.per_alert < 0 or not 0 <= self.max_share <= 1:
+            raise ValueError("per_alert must be 0 or more, and max_share between 0 and 1")
+
+
+@dataclass(frozen=True, slots=True)
 class Runtime:
     device: str = "auto"
     """With "auto", CUDA where there is one. Or "cpu", "cuda" or "cuda:N"."""
@@ -161,6 +173,28 @@ class Metrics:
     def address(self) -> tuple[str, int] | None:
         host, _, port = self.listen.rpartition(":")
         return (host.strip("[]"), int(port)) if host else None
+
+
+@dataclass(frozen=True, slots=True)
+class Console:
+    host: str = "127.0.0.1"
+    """The address that the console listens on. Any but loopback needs a token."""
+    port: int = 8710
+    """Its port, or 0 for a free one."""
+    token_file: str = ""
+    """A file that holds the token with which analysts sign in: 16 characters or more."""
+    token: str = field(default="", repr=False)
+    """Refused in this file. Use token_file, or DEFTSTREAM_CONSOLE__TOKEN."""
+    mlflow_url: str = ""
+    """Where a browser finds MLflow. Empty: storage.mlflow if that is a server."""
+    write_named_labels: bool = False
+    """Whether verdicts may be written to a topic of labels that [topics] names."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.port < 1 << 16:
+            raise ValueError("port must be between 0 and 65535")
+        if self.mlflow_url and not self.mlflow_url.startswith(("http://", "https://")):
+            raise ValueError("mlflow_url must begin with http:// or https://")
 
 
 @dataclass(frozen=True, slots=True)

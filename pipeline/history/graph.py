@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...streams import columns
-from .keys import Keys, combine, hash_ids
+from .keys import Keys, combine
 from .numbering import find, number, rank
 
 
@@ -29,8 +29,10 @@ class WindowGraph:
     reverse: NDArray[np.int64]  # [P]: the pair in the other direction, or −1
 
     @classmethod
-    def of(cls, edges: pa.Table, src_keys: Keys, dst_keys: Keys, nodes: pa.Table) -> "WindowGraph":
-        mentions = np.concatenate([src_keys, dst_keys, hash_ids(nodes["id"])])
+    def of(
+        cls, edges: pa.Table, src_keys: Keys, dst_keys: Keys, described_keys: Keys
+    ) -> "WindowGraph":
+        mentions = np.concatenate([src_keys, dst_keys, described_keys])
         keys, node = rank(mentions)
         src, dst, described = np.split(node, [len(edges), 2 * len(edges)])
         first, pair = number(codes := src * len(keys) + dst)

@@ -86,7 +86,7 @@ class History:
 
         admitted, nodes = self._ledger.admit(window.edges, index), self._fresh(window.nodes)
         graph = WindowGraph.of(
-            admitted.edges, admitted.records["src"], admitted.records["dst"], nodes
+            admitted.edges, admitted.records["src"], admitted.records["dst"], hash_ids(nodes["id"])
         )
         accounts = self._accounts.as_of(graph.keys, index)
         self._describe(accounts, graph, nodes)

@@ -12,7 +12,7 @@ from ...streams.errors import StorageError, without_secrets
 from ..archive.commit import FORMAT_VERSION
 from ..archive.logbook import Logbook
 
-_FILE = "heartbeat.json"
+_FILE = "trainer/heartbeat.json"
 _EVERY_S = 15
 
 

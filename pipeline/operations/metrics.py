@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from ...streams.records import Reason, Rejected, WindowSummary
+from ...streams.records import Refusal, Rejected, WindowSummary
 from ...streams.windows.polls import Poll
 from .health import Health, Phase
 
@@ -47,7 +47,7 @@ class Metrics:
         self._committed = make(Gauge, "last_commit_seconds", "Its time, since the epoch.", "shard")
 
         # A series that begins at 1 shows no increase.
-        for reason in get_args(Reason):
+        for reason in get_args(Refusal):
             self._rejected.labels(reason)
         make(Gauge, "ready", "1 if /readyz passes.").set_function(
             lambda: self.health.why_not_ready() is None

@@ -56,6 +56,13 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
     return findings
 
 
+def lag(cluster: Cluster, config: Config, older_than_s: float = -math.inf) -> dict[int, int]:
+    """How many offsets of each partition of edges are past the last commit."""
+    edges = config.topic_names.edges
+    done = _offsets(cluster, edges, math.inf) | cluster.group(config.stream.name)[1].get(edges, {})
+    return {p: max(end - done[p], 0) for p, end in _offsets(cluster, edges, older_than_s).items()}
+
+
 class _Stream:
     def __init__(self, home: Home, config: Config) -> None:
         self._home, self._config, self._topics = home, config, config.topic_names
@@ -76,21 +83,18 @@ class _Stream:
             return Finding("down", f"There is no {', '.join(ours)}.", "A worker creates them.")
         checkpoint = partial(last_value, self._cluster, self._topics.checkpoints)
         self._has_checkpoint = any(map(checkpoint, range(existing[self._topics.checkpoints])))
-        rejected = self._topics.rejected
-        if self._offsets(rejected, _RECENT_S) != self._offsets(rejected, -math.inf):
+        rejected = partial(_offsets, self._cluster, self._topics.rejected)
+        if rejected(_RECENT_S) != rejected(-math.inf):
             cure = "See why: deftstream tail rejected"
             return Finding("warning", "Records were rejected in the last hour.", cure)
         partitions = existing[self._topics.edges]
         return Finding("ok", f"All {len(self._wanted)} exist. Partitions of edges: {partitions}.")
 
     def worker(self) -> Finding:
-        edges = self._topics.edges
-        members, committed = self._cluster.group(self._config.stream.name)
-        done = self._offsets(edges, math.inf) | committed.get(edges, {})
-
         def waiting(older_than_s: float) -> int:
-            return sum(max(n - done[p], 0) for p, n in self._offsets(edges, older_than_s).items())
+            return sum(lag(self._cluster, self._config, older_than_s).values())
 
+        members, _ = self._cluster.group(self._config.stream.name)
         backlog = f"Offsets of edges past the last commit: {waiting(-math.inf):,}."
         if not members:
             return Finding("down", f"None is running. {backlog}", "Start one: deftstream worker")
@@ -174,9 +178,10 @@ class _Stream:
     def _archive(self) -> Archive:
         return Archive(self._home.archive_uri(self._config), self._config.axis)
 
-    def _offsets(self, topic: str, ago_s: float) -> dict[int, int]:
-        """Where the topic ended so long ago."""
-        return offsets_at(self._cluster, [topic], (time.time() - ago_s) * 1_000)[topic]
+
+def _offsets(cluster: Cluster, topic: str, ago_s: float) -> dict[int, int]:
+    """Where the topic ended so long ago."""
+    return offsets_at(cluster, [topic], (time.time() - ago_s) * 1_000)[topic]
 
 
 def _is_held(commit: Commit) -> bool:

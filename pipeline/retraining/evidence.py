@@ -13,7 +13,7 @@ from ...models.spool import Spool
 from ...streams.errors import DeftstreamError
 from ...streams.windows.spec import NEVER
 from ..archive.archive import Archive
-from ..archive.reading import closed_windows, history_at
+from ..archive.reading import observations
 from ..config.config import Config
 from ..config.loop import Gate
 from ..model import Model
@@ -107,22 +107,11 @@ class Evidence:
         return Judged.pool(parts)
 
     def _gather(self, archive: Archive, config: Config, latest: Latest) -> None:
-        start, featuriser = latest.last.snapshot_before(latest.windows.start), config.featuriser
-        history = history_at(archive, start, config.rules)
-        last_scored = start.last_scored if start else None
-        commits = archive.commits(latest.last, start.sequence + 1 if start else 0)
-        for window in closed_windows(archive, commits):
-            if window.index >= latest.windows.stop:
-                return
-            if featuriser.scores_anything(seen := history.advance(window)):
-                if window.index in latest.windows:
-                    snapshot, labels = (
-                        featuriser.snapshot(seen, last_scored),
-                        latest.truth.about(seen),
-                    )
-                    self._spool.append(Example(snapshot, labels))
-                    self._places.append((archive.shard, window.index))
-                    self.tally.add(window.index, labels)
-                    for array in (snapshot.x, snapshot.edge_index, snapshot.edge_attr, labels):
-                        self._hash.update(array.tobytes())
-                last_scored = window.index
+        featuriser = config.featuriser
+        for seen, last_scored in observations(archive, latest.last, config, latest.windows):
+            snapshot, labels = featuriser.snapshot(seen, last_scored), latest.truth.about(seen)
+            self._spool.append(Example(snapshot, labels))
+            self._places.append((archive.shard, seen.window.index))
+            self.tally.add(seen.window.index, labels)
+            for array in (snapshot.x, snapshot.edge_index, snapshot.edge_attr, labels):
+                self._hash.update(array.tobytes())

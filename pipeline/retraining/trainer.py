@@ -1,7 +1,6 @@
 """Watches the archive, and runs the jobs that fall due, one at a time."""
 
 import logging
-import uuid
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 
@@ -11,7 +10,7 @@ from ...models.errors import ModelError
 from ...streams.errors import ConfigError, StorageError
 from ...streams.windows.spec import NEVER
 from ..archive.archive import Archive
-from ..archive.logbook import JobRecord, Logbook, Trigger
+from ..archive.logbook import JobRecord, Logbook, Trigger, new_id
 from ..config.config import Config
 from ..home import Home
 from ..monitoring.monitor import Monitor
@@ -23,7 +22,7 @@ from .shadow import end_trial, on_trial
 
 log = logging.getLogger(__name__)
 
-_AGENDA = "agenda.json"
+_AGENDA = "trainer/agenda.json"
 _MOST_TRIES = 3  # a job that runs out of memory would otherwise kill every trainer in turn
 
 
@@ -61,13 +60,13 @@ class Trainer:
         trial = on_trial(self._registry) if CHALLENGER in aliases else None
         if trial and agenda.now is not None and agenda.now != self._trial_checked_at:
             if result := end_trial(self._retraining, trial, agenda.now):
-                done.append(self._record(Attempt(_new_id(), []), result))
+                done.append(self._record(Attempt(new_id(), []), result))
             self._trial_checked_at = agenda.now
 
         due = agenda.due(self._config, has_champion=CHAMPION in aliases)
         # A trial takes a while, and only a person may cut it short with a newer candidate.
         if not agenda.attempt and any(not trial or each.kind == "request" for each in due):
-            agenda.begin(_new_id(), due)
+            agenda.begin(new_id(), due)
             self._save()
         if agenda.attempt:
             done.append(self._finish(agenda.attempt))
@@ -80,7 +79,7 @@ class Trainer:
 
     def retrain(self, triggers: list[Trigger]) -> JobRecord:
         """Run a job now, outside the agenda."""
-        return self._run(Attempt(_new_id(), triggers), lambda: None)
+        return self._run(Attempt(new_id(), triggers), lambda: None)
 
     def abandon(self) -> None:
         """The trainer is being stopped, which is not its job's fault."""
@@ -110,7 +109,7 @@ class Trainer:
                 self._expected[each.version] = float(each.tags.get("validation_pr_auc", 0))
 
     def _finish(self, attempt: Attempt) -> JobRecord:
-        if record := self._logbook.read(f"jobs/{attempt.id}.json", JobRecord):
+        if record := self._logbook.job(attempt.id):
             return record
         if attempt.run_id:
             self._registry.abandon(attempt.run_id)
@@ -156,7 +155,3 @@ class Trainer:
 
     def _save(self) -> None:
         self._logbook.write(_AGENDA, self.agenda)
-
-
-def _new_id() -> str:
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:6]}"

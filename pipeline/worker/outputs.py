@@ -16,7 +16,12 @@ _SCORES_AT_ONCE = 1 << 16
 
 def outputs(work: Work, topics: Topics, encoder: Encoder) -> Iterator[list[Messages]]:
     """In one part or more, since a large window's text would take more memory than its scoring."""
-    scores, summaries, rejected = work.scores, work.summaries, work.rejected
+    scores, all_alerts, summaries, rejected = (
+        work.scores,
+        work.alerts,
+        work.summaries,
+        work.rejected,
+    )
     rest = [
         Messages(
             topics.windows, list(map(encode, summaries)), [b"%d" % s.shard for s in summaries]
@@ -26,8 +31,7 @@ def outputs(work: Work, topics: Topics, encoder: Encoder) -> Iterator[list[Messa
         ),
     ]
     for start in range(0, max(len(scores), 1), _SCORES_AT_ONCE):
-        part = scores.slice(start, _SCORES_AT_ONCE)
-        alerts = part.filter(part["alert"])
+        part, alerts = (each.slice(start, _SCORES_AT_ONCE) for each in (scores, all_alerts))
         yield [
             Messages(topics.scores, encoder.scores(part), id_bytes(part)),
             Messages(topics.alerts, encoder.alerts(alerts), id_bytes(alerts)),

@@ -43,6 +43,11 @@ class Cluster:
     def producer(self) -> KafkaProducer:
         return self._connect(KafkaProducer, acks="all", enable_idempotence=True, linger_ms=5)
 
+    def send(self, topic: str, value: bytes, key: bytes | None = None) -> None:
+        """One record, which the broker has once this returns."""
+        with self.explaining(), closing(self.producer()) as producer:
+            producer.send(topic, value, key).get(timeout=30)
+
     def consumer(self, **options: Any) -> KafkaConsumer:
         """A consumer that sees committed transactions only, and commits nothing by itself."""
         return self._connect(

@@ -1,7 +1,6 @@
 """The topic `retrain`."""
 
 import logging
-from contextlib import closing
 
 import msgspec
 
@@ -14,8 +13,7 @@ _decode = msgspec.json.Decoder(RetrainRequest).decode
 
 
 def send_request(cluster: Cluster, topic: str, request: RetrainRequest) -> None:
-    with cluster.explaining(), closing(cluster.producer()) as producer:
-        producer.send(topic, msgspec.json.encode(request)).get(timeout=30)
+    cluster.send(topic, msgspec.json.encode(request))
 
 
 class Requests:

@@ -86,7 +86,7 @@ def test_trainer_is_known_by_its_heartbeat_and_its_last_job(cli, archive):
         assert finding(cli, "trainer")["detail"].startswith("Its last job failed. No room.")
         assert "\x1b" not in cli.run("status").out
     assert "None is running" in finding(cli, "trainer")["detail"]
-    logbook.write("heartbeat.json", Heartbeat(now - timedelta(minutes=2), "killed", False))
+    logbook.write("trainer/heartbeat.json", Heartbeat(now - timedelta(minutes=2), "killed", False))
     assert "None is running" in finding(cli, "trainer")["detail"]
 
 

@@ -1,0 +1,74 @@
+"""`explain`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..explaining.spelling import moment, money, probability
+from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
+from .terminal import printable, show, table
+
+if TYPE_CHECKING:
+    from ..explaining.explanation import Explanation
+
+_LABELS = {1: "illicit", 0: "licit", None: ""}
+
+
+def explain(
+    id: Annotated[str, typer.Argument(metavar="ID", help="A transaction's, or an account's.")],
+    window: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=-(2**62),
+            max=2**62,
+            help="Left out: the latest in which it alerted, or else was scored.",
+        ),
+    ] = None,
+    shard: Annotated[int | None, typer.Option(metavar="N", min=0, help="Left out: any.")] = None,
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Say which features and neighbouring transactions raised an archived score."""
+    place, config = open_initialised(home)
+
+    from ..archive.archive import Archive
+    from ..explaining import explanation
+    from ..explaining.recall import Recall
+    from ..registry import Registry
+
+    archive = Archive(place.archive_uri(config), config.axis)
+    recall = Recall(archive, config, lambda version: Registry(place, config).load(version))
+    record = recall.find(id.encode(errors="replace").decode(), window, shard)  # argv is any bytes
+    result = explanation.explain(recall, record)
+    show(result, as_json, _describe(result))
+
+
+def _describe(it: "Explanation") -> str:
+    subject = f"Account {printable(it.id)}"
+    if it.kind == "edge":
+        subject = f"Transaction {printable(it.id)}, from {printable(it.src)} to {printable(it.dst)}"
+        subject += "" if it.amount is None else f", of {money(it.amount)}"
+    verdict = "an alert" if it.alert else "no alert"
+    verdict += ", as its model was fitted on this window" if it.in_sample else ""
+    features = [[probability(each.score_without), each.text] for each in it.features]
+    transactions = [
+        [
+            *(probability(each.score_without), each.id, each.src, each.dst, moment(each.time)),
+            "" if each.amount is None else money(each.amount),
+            "this" if each.window == it.window else each.window,
+            _LABELS[each.label],
+        ]
+        for each in it.transactions
+    ]
+    header = ["without it", "transaction", "from", "to", "time", "amount", "window", "known as"]
+    paragraphs = [
+        f"{subject}, at {moment(it.time)}, in window {it.window}.\n"
+        f"Its score of {probability(it.score)} is {verdict}. "
+        f"Model version {it.model} has the threshold {probability(it.threshold)}.",
+        table(["without it", "feature"], features) if features else "No feature raised it.",
+        table(header, transactions) if transactions else "No other transaction raised it.",
+    ]
+    if features or transactions:
+        paragraphs.append(f"Without all of these, it would score {probability(it.score_without)}.")
+    return "\n\n".join(paragraphs)

@@ -1,0 +1,1 @@
+"""`deftstream console`: a web app over the archive and the registry."""

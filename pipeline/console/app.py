@@ -1,0 +1,62 @@
+"""The Flask app: its pages, the words that templates use, and its errors."""
+
+from typing import Any
+
+from flask import Flask, render_template, request
+from flask.typing import ResponseReturnValue
+from jinja2 import StrictUndefined
+from werkzeug.exceptions import HTTPException
+
+from ...models.errors import ModelError
+from ...streams.errors import ConfigError, DeftstreamError, without_secrets
+from ..explaining import spelling
+from . import charts, neighbourhood
+from .actions import Actions
+from .desk import Desk
+from .guard import protect
+from .pages import alerts, models, stream
+
+
+def create_app(desk: Desk, token: str = "") -> Flask:
+    app, config, actions = Flask(__name__), desk.config, Actions(desk)
+    protect(app, token)
+    for blueprint in (
+        alerts.blueprint(desk, actions),
+        stream.blueprint(desk),
+        models.blueprint(desk, actions),
+    ):
+        app.register_blueprint(blueprint)
+
+    templates = app.jinja_env
+    templates.undefined, templates.trim_blocks, templates.lstrip_blocks = (
+        StrictUndefined,
+        True,
+        True,
+    )
+    templates.globals.update(desk=desk, geometry=charts, drawing_width=neighbourhood.WIDTH)
+    templates.filters.update(
+        when=lambda ticks: spelling.moment(config.encoder.time(ticks)),
+        moment=spelling.moment,
+        money=lambda amount: "" if amount is None else spelling.money(amount),
+        number=spelling.number,
+        probability=spelling.probability,
+        counted=spelling.counted,
+        whole=lambda count: f"{count:,.0f}",
+        figure=lambda value: "" if value is None else f"{float(value):.3f}",
+    )
+
+    @app.get("/healthz")
+    def healthz() -> ResponseReturnValue:
+        return "ok\n", {"Content-Type": "text/plain"}
+
+    def refuse(error: Any) -> ResponseReturnValue:
+        if isinstance(error, HTTPException):
+            status, message = error.code or 500, error.description
+        else:
+            status, message = 400 if isinstance(error, ConfigError) else 503, str(error)
+        page = "parts/error.html" if request.headers.get("X-Requested-With") else "error.html"
+        return render_template(page, message=without_secrets(message or "")), status
+
+    for kind in (HTTPException, DeftstreamError, ModelError):
+        app.register_error_handler(kind, refuse)
+    return app

@@ -1,0 +1,235 @@
+"""What the pages need of the archive, in a DuckDB file that follows the commits.
+
+It holds the alerts and the labels but not the other scores, so a page's cost does not grow with
+those. It is made anew at each start, and nothing is kept only here.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Lock
+from typing import Any, Literal
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...streams.errors import StorageError
+from ..archive.archive import Archive
+from ..archive.commit import Commit, files_of
+from ..archive.logbook import Action
+from ..archive.reading import open_rows, require_same_stream
+from ..config.config import Config
+from ..schemas import ARCHIVED
+
+Row = dict[str, Any]
+
+VERDICTS: dict[str, Literal[0, 1] | None] = {"fraud": 1, "not_fraud": 0, "withdraw": None}
+
+_COMMITS_AT_ONCE = 50
+_LABEL = ["id", "label", "known_at", "window", "offset"]
+_SUMMARY = [n for n in ARCHIVED["windows"].names if n not in ("offsets", "timings_ms")]
+
+# Of labels that are equally recent, the last to come holds: archived, waiting, then our own.
+_TABLES = """
+CREATE SEQUENCE numbers;
+CREATE TABLE alerts AS SELECT *, nextval('numbers') AS n FROM no_alerts;
+CREATE TABLE windows AS FROM no_windows;
+CREATE TABLE archived_labels AS FROM no_labels;
+CREATE TABLE waiting_labels AS FROM no_labels;
+CREATE TABLE own_labels (id TEXT, label TINYINT, known_at BIGINT, who TEXT, time TIMESTAMP);
+CREATE TABLE verdicts (id TEXT, label TINYINT);
+CREATE TABLE commits (
+    shard BIGINT, sequence BIGINT, first_open BIGINT, heard_at BIGINT, offsets BIGINT,
+    edges TEXT, scores TEXT
+);
+CREATE TABLE rejected (
+    shard BIGINT, sequence BIGINT, reason TEXT, count BIGINT,
+    detail TEXT, topic TEXT, partition INTEGER, "offset" BIGINT
+);
+CREATE VIEW labels AS
+    SELECT id, label, (known_at, 0, "window", "offset") AS rank FROM archived_labels UNION ALL
+    SELECT id, label, (known_at, 1, "window", "offset") FROM waiting_labels UNION ALL
+    SELECT id, label, (known_at, 2, 0, rowid) FROM own_labels;
+CREATE VIEW judged AS FROM alerts LEFT JOIN verdicts USING (id);
+"""
+
+_SETTLE = """
+CREATE OR REPLACE TABLE verdicts AS
+SELECT id, arg_max_null(label, rank) AS label FROM labels SEMI JOIN alerts USING (id) GROUP BY id
+"""
+
+
+class Reader:
+    """One consistent view of the index. Values reach SQL only as parameters, or as tables."""
+
+    def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        self._cursor = cursor
+
+    def rows(self, sql: str, **parameters: Any) -> list[Row]:
+        for name in [name for name, value in parameters.items() if isinstance(value, pa.Table)]:
+            self._cursor.register(name, parameters.pop(name))
+        used = {name: value for name, value in parameters.items() if f"${name}" in sql}
+        result = self._cursor.sql(sql, params=used or None)
+        return [] if result is None else result.to_arrow_table().to_pylist()
+
+    def row(self, sql: str, **parameters: Any) -> Row:
+        """Empty if there is none."""
+        return next(iter(self.rows(sql, **parameters)), {})
+
+
+class Index:
+    """`last` has each shard's latest commit that is in it."""
+
+    def __init__(self, archive: Archive, config: Config, folder: Path) -> None:
+        self.last: dict[int, Commit] = {}
+        self._archive, self._config, self._lock = archive, config, Lock()
+        settings: Any = {"memory_limit": "1GB", "autoinstall_known_extensions": False}
+        self._database = duckdb.connect(folder / "index.duckdb", config=settings)
+        with self._writing() as writer:
+            writer.rows(
+                _TABLES,
+                no_alerts=ARCHIVED["alerts"].empty_table(),
+                no_windows=ARCHIVED["windows"].empty_table().select(_SUMMARY),
+                no_labels=ARCHIVED["labels"].empty_table().select(_LABEL),
+            )
+
+    @contextmanager
+    def reading(self) -> Iterator[Reader]:
+        with self._database.cursor() as cursor:  # closing it rolls back what has not committed
+            yield Reader(cursor.begin())
+            cursor.commit()
+
+    def refresh(self, advance: Callable[[int, int], None] = lambda *_: None) -> None:
+        """Take in the commits since the last call. Only one thread may do so."""
+        for n, shard in enumerate(self._archive.shards()):
+            known = self.last.get(shard.shard)
+            if last := _newer(shard, known):
+                require_same_stream(last, self._config)
+                with self._writing() as writer:
+                    # Every shard reads all labels.
+                    self._take(writer, shard, known, last, advance, labels=n == 0)
+                    writer.rows(_SETTLE)
+                self.last = self.last | {shard.shard: last}
+
+    def note(self, actions: Iterable[Action]) -> None:
+        """Show verdicts at once, though the worker has yet to archive their labels."""
+        with self._writing() as writer:
+            for it in actions:
+                if it.outcome == "done" and it.action in VERDICTS:
+                    writer.rows(
+                        "INSERT INTO own_labels VALUES ($id, $label, $known_at, $who, $time)",
+                        id=it.subject,
+                        label=VERDICTS[it.action],
+                        known_at=it.known_at,
+                        who=it.who,
+                        time=it.time.replace(tzinfo=None),
+                    )
+            writer.rows(_SETTLE)
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[Reader]:
+        try:
+            with self._lock, self.reading() as writer:
+                yield writer
+        except (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.FatalException) as error:
+            raise StorageError(f"The console's index, under $TMPDIR, failed: {error}") from error
+
+    def _take(
+        self,
+        writer: Reader,
+        shard: Archive,
+        known: Commit | None,
+        last: Commit,
+        advance: Callable[[int, int], None],
+        *,
+        labels: bool,
+    ) -> None:
+        ours = pc.field("kind") == self._config.task
+        first = max(known.sequence + 1 if known else 0, last.start)
+        commits, batch = shard.commits(last, first), []
+        for commit in commits:
+            batch.append(commit)
+            if len(batch) == _COMMITS_AT_ONCE or commit.sequence == last.sequence:
+                self._add(writer, shard, batch)
+                if labels:
+                    new = shard.select(files_of(batch, "labels"), "labels", ours, _LABEL)
+                    writer.rows("INSERT INTO archived_labels FROM new", new=new)
+                advance(commit.sequence - first + 1, last.sequence - first + 1)
+                batch = []
+        if labels:
+            # Those of a replay come long before their time.
+            due = pc.field("window") <= last.progress.first_open
+            new = _waiting_labels(shard, last).filter(ours & due).select(_LABEL)
+            writer.rows("DELETE FROM waiting_labels; INSERT INTO waiting_labels FROM new", new=new)
+        if last.base and known and last.start > known.start:
+            _expire(writer, last, labels=labels)
+
+    def _add(self, writer: Reader, shard: Archive, commits: list[Commit]) -> None:
+        def new(table: str, columns: list[str] | None = None) -> pa.Table:
+            return shard.select(files_of(commits, table), table, columns=columns)
+
+        writer.rows("INSERT INTO alerts SELECT *, nextval('numbers') FROM new", new=new("alerts"))
+        for table in ("collected", "windows"):  # a window is scored once there is a model
+            writer.rows(
+                """DELETE FROM windows WHERE (shard, "window") IN (SELECT shard, "window" FROM new);
+                INSERT INTO windows FROM new""",
+                new=new(table, _SUMMARY),
+            )
+        topic = self._config.topic_names.edges
+        described = [
+            {
+                "shard": commit.shard,
+                "sequence": commit.sequence,
+                "first_open": commit.progress.first_open,
+                "heard_at": commit.progress.heard_at,
+                "offsets": sum(commit.progress.offsets.get(topic, {}).values()),
+                **{table: commit.tables.get(table) for table in ("edges", "scores")},
+            }
+            for commit in commits
+        ]
+        writer.rows("INSERT INTO commits BY NAME FROM new", new=pa.Table.from_pylist(described))
+        for commit in (each for each in commits if "rejected" in each.tables):
+            writer.rows(
+                """INSERT INTO rejected SELECT $shard, $sequence, reason, count,
+                    detail, topic, partition, "offset"
+                FROM (SELECT *, count(*) OVER (PARTITION BY reason) AS count FROM new)
+                QUALIFY row_number() OVER (PARTITION BY reason ORDER BY "offset" DESC) = 1""",
+                new=shard.rows(commit, "rejected").drop_columns("value"),
+                shard=commit.shard,
+                sequence=commit.sequence,
+            )
+
+
+def _newer(shard: Archive, known: Commit | None) -> Commit | None:
+    """The last commit, unless it is `known`. Only the first call lists all manifests."""
+    if known is None or shard.commit(known.sequence) is None:  # retention has overtaken us
+        return shard.last()
+    last = known
+    while commit := shard.commit(last.sequence + 1):
+        last = commit
+    return None if last is known else last
+
+
+def _waiting_labels(shard: Archive, last: Commit) -> pa.Table:
+    try:
+        return open_rows(shard, last, "labels")
+    except StorageError:
+        if shard.commit(last.sequence + 1) is None:
+            raise
+        return ARCHIVED["labels"].empty_table()  # the next commit has replaced those files
+
+
+def _expire(writer: Reader, last: Commit, *, labels: bool) -> None:
+    assert last.base
+    old = {"shard": last.shard, "window": last.base.first_open, "sequence": last.start}
+    for table in ("alerts", "windows"):
+        writer.rows(f'DELETE FROM {table} WHERE shard = $shard AND "window" < $window', **old)
+    for table in ("commits", "rejected"):
+        writer.rows(f"DELETE FROM {table} WHERE shard = $shard AND sequence < $sequence", **old)
+    if labels:
+        writer.rows('DELETE FROM archived_labels WHERE "window" < $window', **old)

@@ -1,0 +1,156 @@
+"""The alert queue: which alerts match, and the accounts under which they are filed."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from datetime import UTC, date, datetime, time
+from typing import Annotated, Literal
+
+import msgspec
+
+from ...streams.errors import ConfigError
+from ...streams.times import DAY, TimeAxis
+from .index import Reader, Row
+
+ACCOUNTS_ON_A_PAGE = 20
+_ALERTS_OF_AN_ACCOUNT = 3
+_ALERTS_ON_A_PAGE = 50  # of a single account
+
+_Step = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
+
+_CONDITIONS = {
+    "q": "(contains(lower(id), lower($q)) OR contains(lower(src), lower($q))"
+    " OR contains(lower(dst), lower($q)))",
+    "account": "(src = $account OR dst = $account OR (kind = 'node' AND id = $account))",
+    "min_score": "score >= $min_score",
+    "min_amount": "abs(amount) >= $min_amount",
+    "model": "model = $model",
+    "since": "time >= $since",
+    "until": "time < $until",
+}
+_STATUSES = {"all": "true", "open": "label IS NULL", "fraud": "label = 1", "not_fraud": "label = 0"}
+# How accounts are ordered, and then the alerts of each.
+_ORDERS = {
+    "score": ("top_open DESC NULLS LAST, top DESC", "(label IS NULL, score)"),
+    "newest": ("latest DESC", "time"),
+    "alerts": ("alerts DESC", "(label IS NULL, score)"),
+    "amount": ("amount DESC NULLS LAST", "coalesce(abs(amount), 0)"),
+}
+_FILED = {
+    "src": "SELECT *, coalesce(src, id) AS account FROM matching",
+    "dst": "SELECT *, coalesce(dst, id) AS account FROM matching",
+    # Under whichever end has more alerts, so that each shows once and a ring shows as a whole.
+    "either": """
+        WITH ends AS (
+            SELECT account, count(*) AS alerts
+            FROM (SELECT src AS account FROM matching UNION ALL SELECT dst FROM matching)
+            GROUP BY account
+        )
+        SELECT matching.*, coalesce(if(payer.alerts > payee.alerts, src, dst), id) AS account
+        FROM matching
+        LEFT JOIN ends AS payer ON payer.account = src
+        LEFT JOIN ends AS payee ON payee.account = dst
+    """,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    """`since` and `until` are days or steps, and both count."""
+
+    q: str | None = None
+    account: str | None = None
+    status: Literal["all", "open", "fraud", "not_fraud"] = "all"
+    min_score: float | None = None
+    min_amount: float | None = None
+    model: str | None = None
+    since: _Step | date | None = None
+    until: _Step | date | None = None
+    by: Literal["either", "src", "dst"] = "either"
+    order: Literal["score", "newest", "alerts", "amount"] = "score"
+    page: Annotated[int, msgspec.Meta(ge=1, le=10**9)] = 1
+
+    @classmethod
+    def parse(cls, arguments: Mapping[str, str]) -> "Filters":
+        given = {k: v if k == "account" else v.strip() for k, v in arguments.items()}
+        try:
+            return msgspec.convert({k: v for k, v in given.items() if v}, cls, strict=False)
+        except msgspec.ValidationError as error:
+            raise ConfigError(f"A filter is not valid: {error}.".replace("$.", "")) from error
+
+    def __post_init__(self) -> None:
+        if not all(math.isfinite(each or 0) for each in (self.min_score, self.min_amount)):
+            raise ValueError("the least score and amount must be numbers")
+
+    @property
+    def arguments(self) -> dict[str, object]:
+        """Those that are not the default."""
+        usual = asdict(Filters())
+        return {name: value for name, value in asdict(self).items() if value != usual[name]}
+
+
+@dataclass(frozen=True, slots=True)
+class Queue:
+    """`counts` are by status. Each of the `accounts` has its first alerts as `shown`."""
+
+    counts: Row
+    accounts: list[Row]
+    pages: int
+
+
+def read_queue(reader: Reader, filters: Filters, axis: TimeAxis) -> Queue:
+    values = asdict(filters)
+    values["since"], values["until"] = (
+        _ticks(filters.since, 0, axis),
+        _ticks(filters.until, 1, axis),
+    )
+    where = " AND ".join(
+        ["true", *(sql for k, sql in _CONDITIONS.items() if values[k] is not None)]
+    )
+    by_status = ", ".join(f'count(*) FILTER ({sql}) AS "{k}"' for k, sql in _STATUSES.items())
+    counts = reader.row(f"SELECT {by_status} FROM judged WHERE {where}", **values)
+
+    accounts_order, alerts_order = _ORDERS[filters.order]
+    filed, skipped = _FILED[filters.by], filters.page - 1
+    first, last, offset = 0, _ALERTS_OF_AN_ACCOUNT, skipped * ACCOUNTS_ON_A_PAGE
+    if alone := filters.account is not None:
+        filed, offset = "SELECT *, $account AS account FROM matching", 0
+        first, last = skipped * _ALERTS_ON_A_PAGE, filters.page * _ALERTS_ON_A_PAGE
+    ranked = f"({alerts_order}, -n)"
+    best = f"list(n ORDER BY {ranked} DESC)" if alone else f"max_by(n, {ranked}, {last})"
+    accounts = reader.rows(
+        f"""
+        WITH matching AS MATERIALIZED (
+            SELECT n, id, src, dst, time, score, amount, label FROM judged
+            WHERE {where} AND {_STATUSES[filters.status]}
+        ), filed AS ({filed})
+        SELECT account, count(*) OVER () AS accounts, count(*) AS alerts,
+            count(*) FILTER (label IS NULL) AS open, count(*) FILTER (label = 1) AS fraud,
+            max(score) AS top, max(score) FILTER (label IS NULL) AS top_open,
+            sum(abs(amount)) AS amount, max(time) AS latest, {best}[{first + 1}:{last}] AS shown
+        FROM filed GROUP BY account
+        ORDER BY {accounts_order}, account LIMIT {ACCOUNTS_ON_A_PAGE} OFFSET {offset}
+        """,
+        **values,
+    )
+    wanted = [n for each in accounts for n in each["shown"]]
+    alerts = {
+        row["n"]: row
+        for row in reader.rows("FROM judged WHERE n IN (SELECT unnest($wanted))", wanted=wanted)
+    }
+    for each in accounts:
+        each["shown"] = [alerts[n] for n in each["shown"]]
+    total, size = ("alerts", _ALERTS_ON_A_PAGE) if alone else ("accounts", ACCOUNTS_ON_A_PAGE)
+    return Queue(counts, accounts, -(-accounts[0][total] // size) if accounts else 0)
+
+
+def _ticks(bound: date | int | None, after: int, axis: TimeAxis) -> int | None:
+    """Where a day or a step begins, or the one so many `after` it."""
+    if bound is None:
+        return None
+    if isinstance(bound, int) != axis.stepped:
+        wanted = "step numbers" if axis.stepped else "dates, such as 2025-01-31"
+        raise ConfigError(f"A filter is not valid: this stream's times are {wanted}.")
+    if isinstance(bound, int):
+        return bound + after
+    return axis.ticks(datetime.combine(bound, time(), UTC)) + after * DAY

@@ -1,0 +1,162 @@
+"""The stream's latest windows, as figures and charts. Shards are summed."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.polynomial.chebyshev import chebval
+
+from ...streams.times import DAY, SECOND
+from ..archive.archive import Archive
+from ..archive.logbook import Alarm
+from ..config.config import Config
+from ..explaining.spelling import moment
+from .charts import Chart, Mark, Series, chart
+from .index import Reader, Row
+
+if TYPE_CHECKING:
+    from ..monitoring.quality import QualityReport
+
+_WINDOWS = 120
+_FILTER_WINDOWS = 60
+_MOST_SCORES = 2_000_000  # that are read for their percentiles, but for the last window's
+_PERCENTILES = (50, 90, 99)
+_LATELY = 300 * SECOND
+_SPECTRUM = np.linspace(0, 2, 33)
+
+_LATEST = f"""
+SELECT "window", sum(edges)::BIGINT AS edges, sum(late)::BIGINT AS late,
+    sum(duplicates)::BIGINT AS duplicates, sum(scores)::BIGINT AS scores, max(model) AS model,
+    sum(alerts) / nullif(sum(scores) FILTER (NOT in_sample), 0) AS alert_rate
+FROM windows GROUP BY "window" ORDER BY "window" DESC LIMIT {_WINDOWS}
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    """Each head's chart has a line for each of the `windows`."""
+
+    windows: list[str]
+    heads: list[Chart]
+
+
+def pulse(reader: Reader) -> Row:
+    """The last window's figures, and `rate`: offsets of edges read a second, of late."""
+    rates = reader.rows(
+        f"""WITH steps AS (
+            SELECT shard, heard_at, heard_at - lag(heard_at) OVER own AS waited,
+                offsets - lag(offsets) OVER own AS read
+            FROM commits WHERE heard_at > 0 WINDOW own AS (PARTITION BY shard ORDER BY sequence)
+        )
+        SELECT {SECOND} * sum(read) / nullif(sum(waited), 0) AS rate FROM steps
+        WHERE heard_at > $since AND read >= 0 GROUP BY shard""",
+        since=time.time_ns() // 1_000 - _LATELY,
+    )
+    rejected = reader.row("SELECT coalesce(sum(count), 0) AS rejected FROM rejected")
+    last = reader.row(_LATEST) or dict.fromkeys(("window", "edges", "alert_rate"))
+    return last | rejected | {"rate": sum(each["rate"] or 0 for each in rates)}
+
+
+def flow(reader: Reader, archive: Archive, config: Config, alarms: list[Alarm]) -> dict[str, Chart]:
+    windows, dated = reader.rows(_LATEST)[::-1], partial(_date, config)
+
+    def series(name: str, column: str) -> Series:
+        return Series(name, [(each["window"], each[column]) for each in windows])
+
+    marks = [Mark(each.window, "alarm", each.detail) for each in alarms]
+    marks += [
+        Mark(now["window"], "model", f"Version {now['model']} took over.")
+        for before, now in pairwise(windows)
+        if now["model"] != before["model"]
+    ]
+    counts = [series("edges", "edges"), series("late", "late"), series("repeats", "duplicates")]
+    return {
+        "edges": chart(counts, spell_x=dated),
+        "alerts": chart(
+            [series("alert rate", "alert_rate")],
+            marks,
+            spell_x=dated,
+            spell_y=lambda rate: f"{100 * rate:.3g}%",
+        ),
+        "scores": chart(_percentiles(reader, archive, windows), marks, spell_x=dated),
+    }
+
+
+def rejected(reader: Reader) -> list[Row]:
+    """By reason, each with its latest record."""
+    return reader.rows(
+        """SELECT reason, sum(count) AS count, arg_max(rejected, (sequence, shard)) AS latest
+        FROM rejected GROUP BY reason ORDER BY 2 DESC"""
+    )
+
+
+def quality(report: "QualityReport", config: Config) -> Chart:
+    points = defaultdict(list)
+    for each in report.windows:
+        figures = {"PR-AUC": each.pr_auc, "precision": each.precision, "recall": each.recall}
+        for name, value in ({"PR-AUC in shadow": each.pr_auc} if each.shadow else figures).items():
+            points[name].append((each.window, value))
+    return chart([Series(*each) for each in points.items()], spell_x=partial(_date, config), top=1)
+
+
+def filters(reader: Reader, config: Config) -> Filters:
+    """The first shard's `g(λ)`, as far back as the filters have the shape of the latest."""
+    rows = reader.rows(
+        f"""SELECT "window", model, filters FROM windows
+        WHERE len(filters) > 0 AND shard = (SELECT min(shard) FROM windows)
+        ORDER BY "window" DESC LIMIT {_FILTER_WINDOWS}"""
+    )
+    rows = [each for each in rows if len(each["filters"]) == len(rows[0]["filters"])][::-1]
+
+    def curve(row: Row, head: int) -> Series:
+        gains = chebval(_SPECTRUM - 1, row["filters"][head])
+        return Series("", list(zip(_SPECTRUM.tolist(), gains.tolist(), strict=True)))
+
+    return Filters(
+        [
+            f"{_date(config, it['window'])}, window {it['window']}, version {it['model']}"
+            for it in rows
+        ],
+        [
+            chart([curve(row, head) for row in rows], whole_x=False)
+            for head in range(len(rows[0]["filters"]) if rows else 0)
+        ],
+    )
+
+
+def _percentiles(reader: Reader, archive: Archive, windows: list[Row]) -> list[Series]:
+    if not windows:
+        return []
+    fitting = np.cumsum([each["scores"] for each in reversed(windows)]) <= _MOST_SCORES
+    first = windows[-max(int(fitting.sum()), 1)]["window"]
+    files = reader.rows(
+        "SELECT scores FROM commits WHERE first_open > $first AND scores IS NOT NULL", first=first
+    )
+    wanted = pc.field("window") >= first
+    scores = archive.select(
+        [each["scores"] for each in files], "scores", wanted, ["window", "score"]
+    )
+    rows = reader.rows(
+        """SELECT "window", quantile_disc(score, $shares) AS scores FROM found
+        GROUP BY 1 ORDER BY 1""",
+        found=scores,
+        shares=[each / 100 for each in _PERCENTILES],
+    )
+    return [
+        Series(f"{percentile}th percentile", [(row["window"], row["scores"][n]) for row in rows])
+        for n, percentile in enumerate(_PERCENTILES)
+    ]
+
+
+def _date(config: Config, window: float) -> str:
+    """When a window begins, no finer than its length calls for."""
+    text = moment(config.encoder.time(config.spec.start(round(window))))
+    if config.axis.stepped:
+        return text
+    length = config.spec.length
+    return text[:10] if length >= DAY else text[5:16] if length >= 60 * SECOND else text[11:]

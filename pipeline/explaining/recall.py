@@ -1,0 +1,129 @@
+"""Finds a score in the archive, and brings back all that it was computed from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...streams.errors import ConfigError, StorageError
+from ..archive.archive import Archive
+from ..archive.commit import Commit, files_of
+from ..archive.dealings import COLUMNS, Transaction, dealings, labelled_as_of, transactions
+from ..archive.journal import load_state
+from ..archive.reading import observations, require_same_stream
+from ..archive.verify import TOLERANCE_ACROSS_DEVICES
+from ..config.config import Config
+from ..history.parts import count_parts, parts
+from ..model import Model
+from ..subjects import subjects
+from .case import Case
+
+Record = dict[str, Any]  # a row of the table `scores`
+
+_SUSPECTS_OF_A_KIND = 24
+
+
+@dataclass(frozen=True, slots=True)
+class _Window:
+    """`whole` has no subject yet."""
+
+    archive: Archive
+    commits: list[Commit]
+    whole: Case
+    parts: int
+
+
+class Recall:
+    """`load` gets a model by its version. The last window is kept, for its other scores."""
+
+    def __init__(self, archive: Archive, config: Config, load: Callable[[str], Model]) -> None:
+        self._archive, self._config = archive, config
+        self._load, self._window = lru_cache(2)(load), lru_cache(1)(self._rebuild)
+
+    def find(self, id: str, window: int | None = None, shard: int | None = None) -> Record:
+        """Of several scores, as an account has, the latest alert, or else the latest."""
+        wanted = pc.field("id") == id
+        wanted = wanted if window is None else wanted & (pc.field("window") == window)
+        shards = [each for each in self._archive.shards() if shard in (None, each.shard)]
+        commits = [(each, list(each.commits(last))) for each in shards if (last := each.last())]
+        for table in ("alerts", "scores"):
+            found = [
+                row
+                for at, own in commits
+                for row in at.select(files_of(own, table), table, wanted).to_pylist()
+            ]
+            if found:
+                return max(found, key=lambda row: (row["window"], row["score"]))
+        place = "" if window is None else f" in window {window}"
+        place += "" if shard is None else f" in shard {shard}"
+        raise ConfigError(
+            f"The archive at {self._archive} holds no score of the {self._config.task} {id!r}"
+            f"{place}. Check the id, with any prefix. A score is there once its window has closed."
+        )
+
+    def case(self, record: Record) -> Case:
+        window = self._window(record["shard"], record["window"])
+        for part in parts(window.whole.seen, window.parts):
+            row = pc.index(subjects(part, self._config.task)["id"], record["id"]).as_py()
+            if row >= 0:
+                case = replace(window.whole, seen=part, subject=row)
+                if (
+                    abs(case.probability(case.logit()) - record["score"])
+                    <= TOLERANCE_ACROSS_DEVICES
+                ):
+                    return case
+                break
+        raise StorageError(
+            f"The score of {record['id']!r} does not come out as it was archived, so it cannot be "
+            f"explained. See why: deftstream verify --windows {record['window']}:"
+        )
+
+    def suspects(self, record: Record, case: Case) -> list[Transaction]:
+        """Its accounts' nearest transactions in its window; and of each, the latest earlier ones
+        that were known to be illicit, and the latest others."""
+        index, own = record["window"], record["kind"] == "edge"
+        order, hops = case.nearest_edges()
+        beside = order[hops == 0][own : own + 2 * _SUSPECTS_OF_A_KIND]
+        found = transactions(case.seen.window.edges.select(COLUMNS).take(beside))
+
+        window = self._window(record["shard"], index)
+        accounts = [record["src"], record["dst"]] if own else [record["id"]]
+        past = dealings(window.archive, files_of(window.commits, "edges"), accounts)
+        past = past.filter(pc.field("window") < index).sort_by([("time", "descending")])
+        past = labelled_as_of(window.archive, window.commits, past, index)
+        illicit = pc.coalesce(pc.field("label") == 1, pa.scalar(False))
+        for account in accounts:
+            its = past.filter((pc.field("src") == account) | (pc.field("dst") == account))
+            for kind in (illicit, ~illicit):
+                found += transactions(its.filter(kind)[:_SUSPECTS_OF_A_KIND])
+        return list(dict.fromkeys(found))
+
+    def _rebuild(self, shard: int, index: int) -> _Window:
+        config, archive = self._config, self._archive.for_shard(shard)
+        if (last := archive.last()) is None:
+            raise StorageError(f"The archive at {archive} has no shard {shard}.")
+        require_same_stream(last, config)
+        # Scores are in the commit of their inputs or, if those were collected, in a later one.
+        states = chain.from_iterable(
+            ((commit, row) for row in archive.rows(commit, "model_states").to_pylist())
+            for commit in archive.commits_from(last, index)
+        )
+        commit, state = next((each for each in states if each[1]["window"] == index), (None, {}))
+        observed = next(observations(archive, last, config, range(index, index + 1)), None)
+        if not (commit and (scoring := commit.scoring) and observed):
+            raise StorageError(
+                f"The archive no longer holds all that window {index} was scored by."
+            )
+        if (model := self._load(scoring.model)).digest != scoring.digest:
+            raise ConfigError(
+                f"The registry's version {scoring.model} is not the one that scored window "
+                f"{index}. Check storage.mlflow."
+            )
+        (seen, last_scored), state = observed, load_state(state["state"], f"Window {index}'s state")
+        commits = [each for each in archive.commits(last) if each.sequence <= commit.sequence]
+        whole = Case(config.featuriser, model.detector, state, last_scored, seen, -1)
+        return _Window(archive, commits, whole, count_parts(seen, config.task, scoring.max_edges))

@@ -1,0 +1,50 @@
+"""Numbers as an analyst would write them. NaN is a missing one."""
+
+import math
+from datetime import datetime
+
+_UNITS_S = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
+
+
+def number(value: float) -> str:
+    """To three digits or to the unit, whichever says more."""
+    if math.isnan(value):
+        return "unknown"
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def count(value: float) -> str:
+    """One that has faded with time may be a fraction."""
+    if 1e-5 < value < 0.05:
+        return "under 0.1"
+    return number(round(value, 1 if value < 10 else 0) + 0.0)
+
+
+def counted(value: float, noun: str) -> str:
+    return f"{(text := count(value))} {noun}{'' if text == '1' else 's'}"
+
+
+def money(value: float) -> str:
+    return f"{value:,.2f}" if 0.01 <= abs(value) < 1e5 else number(value)
+
+
+def share(value: float) -> str:
+    return "unknown" if math.isnan(value) else f"{value:.0%}"
+
+
+def probability(value: float) -> str:
+    """With enough digits to tell apart those next to 0 or to 1."""
+    return f"{value:.3f}" if 0.002 < value < 0.998 else f"{value:.5f}"
+
+
+def moment(time: datetime | str | int) -> str:
+    """Of a time in UTC, or a step."""
+    return f"step {time}" if isinstance(time, int) else str(time)[:19].replace("T", " ")
+
+
+def duration(value: float, *, stepped: bool) -> str:
+    """Of seconds, or steps."""
+    if stepped:
+        return counted(value, "step")
+    unit, seconds = next((each for each in _UNITS_S if value >= each[1]), _UNITS_S[-1])
+    return counted(value / seconds, unit)

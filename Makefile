@@ -17,10 +17,11 @@ test: lint
 	@# the commands that they start must not each compile torch again.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-# The fault suite at full length, with its figures. Another seed: make chaos SEED=7
+# The fault suite and the other long tests, with their figures. Another seed: make chaos SEED=7
+LONG := tests/chaos tests/docs $(addprefix tests/pipeline/,bench console demo explaining)
 chaos: $(VENV)/.installed-dev
 	$(BIN)/python -m deftstream.streams.broker.jars
-	$(BIN)/pytest tests/chaos tests/pipeline/bench --chaos --chaos-seed $(or $(SEED),0) --capture no --verbose
+	$(BIN)/pytest $(LONG) --chaos --chaos-seed $(or $(SEED),0) --capture no --verbose
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -31,8 +32,10 @@ format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
+# What the docs take from the code: the topics' JSON Schemas, and every setting.
 schemas: $(VENV)/.installed
 	$(BIN)/python -m deftstream.streams.json_schemas docs/schemas
+	$(BIN)/python -m deftstream.pipeline.config.writing > docs/deftstream.toml
 
 # Pins what is installed now, but for torch and what comes with it: a user's own build must serve.
 constraints:

@@ -47,15 +47,16 @@ def integrated_gradients(
 def _integrate(network: Classifier, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:
     assert isinstance(network.encoder, DeftEncoder)
     shape, both = network.shape, network.tensor(np.vstack([typical, rows]))
-    ends = 2 if shape.task == "edge" else 1
-    widths = [shape.node_features] * ends + [shape.edge_features]
+    by_edge = shape.task == "edge"
+    widths = [shape.node_features] * (1 + by_edge) + [shape.edge_features * by_edge]
     *nodes, edges = both.split(widths, dim=1)
-    scaled = torch.cat([*map(network.node_scaler, nodes), network.edge_scaler(edges)], dim=1)
+    edges = network.edge_scaler(edges) if by_edge else edges
+    scaled = torch.cat([*map(network.node_scaler, nodes), edges], dim=1)
     change, midway = scaled[1:] - scaled[0], ((scaled[1:] + scaled[0]) / 2).requires_grad_()
 
     *nodes, edges = midway.split(widths, dim=1)
-    pairs = torch.arange(2 * len(rows) * (ends - 1), device=network.device).view(2, -1)
+    pairs = torch.arange(2 * len(rows) * by_edge, device=network.device).view(2, -1)
     h = network.encoder.rerun(torch.cat(nodes), pairs, state, gap)
-    logits = network.head(h, pairs, edges) if shape.task == "edge" else network.head(h)
+    logits = network.head(h, pairs, edges) if by_edge else network.head(h)
     [gradient] = torch.autograd.grad(logits.sum(), midway)
     return (gradient * change).cpu().numpy()

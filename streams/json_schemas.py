@@ -25,10 +25,13 @@ _TYPES: dict[str, list[type]] = {
 def json_schemas() -> dict[str, Any]:
     schemas = {}
     for topic, types in _TYPES.items():
-        forms = list(msgspec.json.schema_components(types)[1].values())
-        schemas[topic] = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | (
-            forms[0] if len(forms) == 1 else {"anyOf": forms}
-        )
+        _, parts = msgspec.json.schema_components(types)
+        forms = [parts.pop(each.__name__) for each in types]
+        schemas[topic] = {
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            **(forms[0] if len(forms) == 1 else {"anyOf": forms}),
+            **({"$defs": parts} if parts else {}),
+        }
     return schemas
 
 

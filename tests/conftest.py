@@ -2,9 +2,11 @@
 
 import logging
 import os
+import shutil
 import sys
 import threading
 import uuid
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -53,6 +55,16 @@ def dataset():
     return find
 
 
+def lacking(what):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(what)
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Returns the path of a program, or skips the test."""
+    return lambda name: shutil.which(name) or lacking(f"{name} is not on the PATH")
+
+
 @pytest.fixture(scope="session")
 def kafka_jars():
     from deftstream.streams.broker import jars
@@ -61,7 +73,7 @@ def kafka_jars():
     try:
         return jars.gather(jars.pinned())
     except UnavailableError as error:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+        lacking(str(error))
 
 
 @pytest.fixture(scope="session")
@@ -93,6 +105,16 @@ def model(recording):
     from tests.support import config_for, fit
 
     return fit(recording, config_for(recording))
+
+
+@pytest.fixture(scope="session")
+def eager_model(recording, model):
+    """The same, but it alerts on one score in twenty."""
+    from tests.support import config_for, scores_of
+
+    scores = sorted(scores_of(recording, config_for(recording), model)["score"].to_pylist())
+    point = replace(model.detector.point, threshold=scores[len(scores) * 19 // 20])
+    return replace(model, detector=replace(model.detector, point=point))
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ from deftstream.pipeline.model import Model
 from deftstream.streams import columns
 from deftstream.streams.decoding import Batch
 from deftstream.streams.sources.recording import Recording
+from deftstream.streams.times import DAY
 
 SMALL = {"model": {"hidden": 12, "attention_heads": 2, "filter_heads": 3}, "train": {"epochs": 3}}
 STEPS = {"edges": {"message": {"time_unit": "step"}}}
@@ -42,6 +43,12 @@ def backfill(archive, recording, config, model, **options):
     return job.loaded
 
 
+def stream_into(archive, recording, config, model, windows_at_once=5):
+    """As a worker would have, alerts included. Returns them."""
+    job = Backfill(archive, config, model, alerts=True, windows_at_once=windows_at_once)
+    return pa.concat_tables(work.alerts for work in job.run(recording, close_all=True)).to_pylist()
+
+
 def until(recording, config, window):
     """The part of a recording that comes before a window."""
     end = config.spec.start(window)
@@ -49,6 +56,21 @@ def until(recording, config, window):
     return replace(
         recording, edges=edges, labels=recording.labels.filter(pc.field("known_at") < end)
     )
+
+
+def by_account(recording):
+    """The same payments as a stream of accounts, of which those that made a fraud are illicit."""
+    edges = recording.edges.append_column("label", recording.labels["label"])
+    payers = edges.group_by("src", use_threads=False).aggregate([("label", "max")])
+    labels = columns.build(
+        "labels",
+        kind=pa.repeat("node", len(payers)),
+        id=payers["src"],
+        label=payers["label_max"],
+        known_at=pa.repeat(pc.min(edges["time"]).as_py() + 9 * DAY, len(payers)),
+    )
+    preset = merge(recording.preset, {"stream": {"task": "node"}})
+    return replace(recording, labels=labels, preset=preset)
 
 
 def has_scores(checkpoint):

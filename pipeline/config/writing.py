@@ -53,3 +53,7 @@ def _toml(value: Any) -> str:
     return (
         value.isoformat() if isinstance(value, datetime) else json.dumps(value, ensure_ascii=False)
     )
+
+
+if __name__ == "__main__":
+    print(render(Config(), {}), end="")

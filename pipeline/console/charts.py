@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from ..explaining.spelling import number
 
 WIDTH, HEIGHT = 520, 190
-LEFT, RIGHT, TOP, BOTTOM = 62, WIDTH - 16, 10, HEIGHT - 24
+LEFT, RIGHT, TOP, BOTTOM = 62, WIDTH - 34, 10, HEIGHT - 24
 
 
 class Series(NamedTuple):
@@ -49,15 +49,16 @@ def chart(
     spell_x: Callable[[float], str] = number,
     spell_y: Callable[[float], str] = number,
     whole_x: bool = True,
-    top: float | None = None,
+    holding: Sequence[float] = (0,),
 ) -> Chart:
-    """Its vertical axis holds 0, and ends at `top` if that is given."""
+    """Its vertical axis reaches the values in `holding`, as well as those of the series."""
     known = [(x, y) for each in series for x, y in each.points if y is not None]
     if not known:
         return Chart()
     xs, ys = zip(*known, strict=True)
     first, last = (min(xs), max(xs)) if min(xs) < max(xs) else (xs[0] - 1, xs[0] + 1)
-    levels = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(min(*ys, 0), top or max(ys) or 1)
+    least, most = min(*ys, *holding), max(*ys, *holding)
+    levels = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(least, most + (least == most))
     low, high = levels[0], levels[-1]
 
     def across(x: float) -> float:

@@ -50,7 +50,7 @@ def lay_out(ours: list[str], links: list[Row]) -> Drawing:
         columns[side].append(partner)
 
     half = -(-len(columns["between"]) // 2)
-    tallest = max(len(columns["left"]), len(columns["right"]), 2 * (1.2 * half + 1.5))
+    tallest = max(len(columns["left"]), len(columns["right"]), 2 * (1.4 * half + 1.5))
     middle = (height := max(_ROW * (tallest + 1), _LEAST_HEIGHT)) / 2
     places = (0.37, 0.63) if len(ours) == 2 else (0.5,)
     spots = [
@@ -63,7 +63,7 @@ def lay_out(ours: list[str], links: list[Row]) -> Drawing:
             spots.append(Spot(partner, x, middle + y, side))
     for n, partner in enumerate(columns["between"]):
         way = 1 if n % 2 else -1
-        y = middle + way * _ROW * (1.2 * (n // 2) + 1.7)
+        y = middle + way * _ROW * (1.4 * (n // 2) + 1.7)
         spots.append(Spot(partner, WIDTH / 2, y, "below" if way > 0 else "above"))
 
     at, arrows = {spot.account: spot for spot in spots}, {}

@@ -30,7 +30,7 @@ class Door:
 
     def server(self, app: Any) -> Any:
         """It serves from `run()` until a KeyboardInterrupt."""
-        from waitress import create_server
+        from waitress.server import create_server
 
         return create_server(
             app, sockets=[self.socket], threads=_THREADS, ident=None, max_request_body_size=1 << 16

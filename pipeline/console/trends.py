@@ -74,7 +74,11 @@ def flow(reader: Reader, archive: Archive, config: Config, alarms: list[Alarm]) 
         for before, now in pairwise(windows)
         if now["model"] != before["model"]
     ]
-    counts = [series("edges", "edges"), series("late", "late"), series("repeats", "duplicates")]
+    counts = [
+        series(name, column)
+        for name, column in (("edges", "edges"), ("late", "late"), ("repeats", "duplicates"))
+        if column == "edges" or any(each[column] for each in windows)
+    ]
     return {
         "edges": chart(counts, spell_x=dated),
         "alerts": chart(
@@ -101,7 +105,9 @@ def quality(report: "QualityReport", config: Config) -> Chart:
         figures = {"PR-AUC": each.pr_auc, "precision": each.precision, "recall": each.recall}
         for name, value in ({"PR-AUC in shadow": each.pr_auc} if each.shadow else figures).items():
             points[name].append((each.window, value))
-    return chart([Series(*each) for each in points.items()], spell_x=partial(_date, config), top=1)
+    return chart(
+        [Series(*each) for each in points.items()], spell_x=partial(_date, config), holding=(0, 1)
+    )
 
 
 def filters(reader: Reader, config: Config) -> Filters:
@@ -123,7 +129,7 @@ def filters(reader: Reader, config: Config) -> Filters:
             for it in rows
         ],
         [
-            chart([curve(row, head) for row in rows], whole_x=False)
+            chart([curve(row, head) for row in rows], whole_x=False, holding=(1,))
             for head in range(len(rows[0]["filters"]) if rows else 0)
         ],
     )
@@ -148,7 +154,7 @@ def _percentiles(reader: Reader, archive: Archive, windows: list[Row]) -> list[S
         shares=[each / 100 for each in _PERCENTILES],
     )
     return [
-        Series(f"{percentile}th percentile", [(row["window"], row["scores"][n]) for row in rows])
+        Series(f"{percentile}th", [(row["window"], row["scores"][n]) for row in rows])
         for n, percentile in enumerate(_PERCENTILES)
     ]
 

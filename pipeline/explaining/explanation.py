@@ -116,13 +116,13 @@ def explain(recall: Recall, record: Record) -> Explanation:
         return Feature(factor.code, *words, values, case.probability(logit))
 
     def neighbour(it: Transaction, logit: float) -> Neighbour:
-        return Neighbour(
-            **asdict(it) | {"time": time(it.time), "score_without": case.probability(logit)}
-        )
+        about: Record = asdict(it) | {"time": time(it.time)}
+        return Neighbour(**about, score_without=case.probability(logit))
 
     about = {each.name: record[each.name] for each in fields(Explanation) if each.name in record}
+    about["time"] = time(record["time"])
     return Explanation(
-        **about | {"time": time(record["time"])},
+        **about,
         features=[feature(*each) for each in evidence.factors.items()],
         transactions=[neighbour(*each) for each in evidence.transactions.items()],
         score_without=case.probability(case.logit([*evidence.factors], [*evidence.transactions])),

@@ -168,7 +168,8 @@ def _about_neighbours(group: str, whom: str, rules: HistoryRules) -> Iterator[_P
 
 def _about_edge(rules: HistoryRules) -> Iterator[_Phrase]:
     def times(log_ratio: float) -> str:
-        return "unknown" if math.isnan(log_ratio) else f"{number(math.exp(log_ratio))} times"
+        ratio = math.exp(min(log_ratio, 700))
+        return "unknown" if math.isnan(ratio) else f"{number(ratio)} times"
 
     def past(name: str, values: Values) -> str:
         total, illicit, licit = (

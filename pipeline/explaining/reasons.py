@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...models.settings import Task
 from ...models.snapshot import Rows, Snapshot
 from ..config.sections import Reasons
 from ..features.featuriser import Featuriser
@@ -23,7 +24,8 @@ class Glossary:
     """A stream's factors, and what they are for some edges or nodes."""
 
     def __init__(self, featuriser: Featuriser) -> None:
-        self.factors, self.task = factors_of(featuriser), featuriser.task
+        self.factors = factors_of(featuriser)
+        self.task: Task = featuriser.task
         self._categories = [f"edge.own.{n}" for n in featuriser.rules.edge_features.categories]
         self._order = [n for each in self.factors for n in each.columns.values()]
         self._starts = np.cumsum([0, *(len(each.columns) for each in self.factors[:-1])])

@@ -6,7 +6,6 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...streams.errors import ConfigError, StorageError
@@ -95,7 +94,7 @@ class Recall:
         past = dealings(window.archive, files_of(window.commits, "edges"), accounts)
         past = past.filter(pc.field("window") < index).sort_by([("time", "descending")])
         past = labelled_as_of(window.archive, window.commits, past, index)
-        illicit = pc.coalesce(pc.field("label") == 1, pa.scalar(False))
+        illicit = pc.field("label").isin([1])
         for account in accounts:
             its = past.filter((pc.field("src") == account) | (pc.field("dst") == account))
             for kind in (illicit, ~illicit):

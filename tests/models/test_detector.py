@@ -39,6 +39,14 @@ def files(detector, folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+def test_the_feature_that_decides_contributes_most_to_an_alert(job, detector, unseen):
+    scores, state = detector.score(unseen.snapshot, {})
+    rows = unseen.snapshot.rows(job.task, np.flatnonzero(scores >= detector.threshold))
+    contributions = detector.scorer.contributions(rows, detector.typical, state, 1)
+    assert contributions.shape == rows.shape
+    assert np.mean(contributions.argmax(1) == (5 if job.task == "edge" else 0)) > 0.9
+
+
 def test_it_learns_and_its_scores_are_about_as_high_as_the_rate(detector, unseen):
     scores, _ = detector.score(unseen.snapshot, {})
     assert pr_auc(unseen.y, scores) > 0.8

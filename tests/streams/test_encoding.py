@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deftstream.pipeline.schemas import SCORES
+from deftstream.pipeline.schemas import REASONS, SCORES
 from deftstream.streams.encoding import Encoder, encode
 from deftstream.streams.records import Alert, Score
 from deftstream.streams.times import TimeAxis
@@ -32,4 +32,7 @@ def test_columns_give_the_bytes_that_the_records_would(axis, rows):
     rows = [row | {"time": axis.spell(np.array([row["time"]]))[0]} for row in rows]
     scores = [Score(**{name: row[name] for name in Score.__struct_fields__}) for row in rows]
     assert Encoder(axis).scores(table) == list(map(encode, scores))
-    assert Encoder(axis).alerts(table) == [encode(Alert(**row, reasons=[])) for row in rows]
+    reasons = [[{"code": row["model"], "text": row["id"]}][: row["shard"] + 1] for row in rows]
+    alerts = [Alert(**row, reasons=each) for row, each in zip(rows, reasons, strict=True)]
+    table = table.append_column("reasons", pa.array(reasons, REASONS))
+    assert Encoder(axis).alerts(table) == list(map(encode, alerts))

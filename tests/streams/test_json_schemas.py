@@ -35,6 +35,7 @@ def test_real_records_fit_their_schemas(rig):
     [
         ("edges", {"id": "1", "time": 1}),
         ("labels", {"kind": "edge", "id": "1", "label": 2, "known_at": 1}),
+        ("alerts", {"code": "edge.amount", "text": "A reason alone."}),
         ("scores", edge("1", 1)),
     ],
 )

@@ -89,3 +89,12 @@ def test_model_that_is_gone_or_replaced_is_named(archive, config, model, causes)
     assert [each.cause for each in replaced] == [
         "The registry's version 1 is not the one that scored it."
     ] * 5
+
+
+def test_alerts_that_are_not_those_of_the_scores_name_their_window(
+    archive, config, model, recording
+):
+    fill(archive, config, model, recording, range(10))
+    edit(file_of(archive, 9, "alerts"), "dst", pc.utf8_upper)
+    [found] = verify(archive, config, lambda _: model).differences
+    assert (found.window, found.cause) == (9, "Its alerts are not those of its scores.")

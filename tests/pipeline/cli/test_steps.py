@@ -1,19 +1,14 @@
-"""The commands one by one, as the README has them."""
+"""The commands one by one."""
 
 import json
-import re
 import signal
 import subprocess
-import sys
-from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
 from tests import plain_client
 from tests.commands import QUICK
-
-README = Path(__file__).parents[3] / "README.md"
 
 
 def assert_equal_to_score(cli, source, streamed):
@@ -60,10 +55,6 @@ def test_each_step_with_a_worker_killed_and_a_worker_stopped_on_the_way(cli, kaf
         ] == list(range(80))
         lines = cli.run("tail", "scores", "--limit", "2").out.splitlines()
         assert [json.loads(line)["model"] for line in lines] == ["1", "1"]
-
-        [example] = re.findall(r"```python\n(.*?)```", README.read_text(), re.S)
-        printed = subprocess.check_output([sys.executable, "-c", example, bootstrap]).splitlines()
-        assert len(printed) == len(plain_client.values(bootstrap, "deftstream.alerts")) > 0
     finally:
         for worker in workers:
             worker.kill()

@@ -1,6 +1,5 @@
 import re
 import tomllib
-from pathlib import Path
 
 import pytest
 
@@ -89,9 +88,3 @@ def test_password_in_the_file_is_refused_and_not_repeated(tmp_path):
     with pytest.raises(ConfigError, match="DEFTSTREAM_KAFKA__PASSWORD") as caught:
         Home(tmp_path).config()
     assert "hunter2" not in str(caught.value)
-
-
-def test_example_in_the_docs_is_a_valid_config():
-    page = (Path(__file__).parents[3] / "docs/kafka.md").read_text()
-    first, second = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", page, re.S))
-    assert to_config(first | second, "the docs").edges.message.src == "customer.id"

@@ -1,12 +1,47 @@
 import signal
 import subprocess
+import time
+from contextlib import contextmanager
 
+import psutil
 import pytest
 
 from deftstream.pipeline.demo.scratch import claim
 from deftstream.pipeline.home import Home
-from tests import plain_client
+from tests import plain_client, probes
 from tests.commands import QUICK
+
+
+@contextmanager
+def console_of(cli):
+    """Yields the report of `demo --console` and its address, and then presses Ctrl-C."""
+    cli.setenv({"DEFTSTREAM_CONSOLE__PORT": "0", "DEFTSTREAM_METRICS__LISTEN": "off"})
+    with cli.spawn("demo", "--console", stdout=subprocess.PIPE) as demo:
+        try:
+            report = ""
+            while "The console is at" not in report:
+                report += demo.stdout.readline() or pytest.fail(report)
+            yield report, report.split()[-3].rstrip("/")
+        finally:
+            demo.send_signal(signal.SIGINT)
+        assert demo.wait(90) == 0
+
+
+@pytest.mark.long
+def test_behind_the_demos_console_the_stream_runs_until_it_is_closed(kafka_jars, cli):
+    cli.setenv(QUICK)
+    with console_of(cli) as (_, url):
+        deadline_s = time.monotonic() + 120
+        while probes.get(url, "/stream/health")[1].count(">ok<") < 6:
+            assert time.monotonic() < deadline_s
+            time.sleep(1)
+        started = [
+            p
+            for p in psutil.Process().children(recursive=True)
+            if str(cli.home) in " ".join(p.cmdline())
+        ]
+        assert len(started) == 4
+    assert psutil.wait_procs(started, 5)[1] == [] and Home(cli.home).broker.bootstrap is None
 
 
 def test_demo_on_bitcoin_otc(dataset, kafka_jars, cli):
@@ -48,7 +83,8 @@ def test_demo_falls_back_says_why_runs_again_and_spares_later_work(cli, tmp_path
     cli.setenv(QUICK | {"DEFTSTREAM_DATA": nothing, "DEFTSTREAM_CACHE": nothing})
     cli.setenv({"DEFTSTREAM_STORAGE__ARCHIVE": nothing})
     # In a process of its own: MLflow keeps its database open, and the next demo deletes that.
-    report, _ = cli.spawn("demo", stdout=subprocess.PIPE).communicate()
+    with console_of(cli) as (report, url):
+        assert "Top reason" in probes.get(url, "/")[1]
     assert "Data       simulated\nTransport  in process" in report
     assert "soc-sign-bitcoinotc.csv not found" in report
     assert "Kafka's jars cannot be had" in report

@@ -9,13 +9,11 @@ from collections import defaultdict
 from statistics import mean
 
 from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.backfill import Backfill
 from deftstream.pipeline.explaining.explanation import unusual_factors, weigh
 from deftstream.pipeline.explaining.reasons import Glossary
 from deftstream.pipeline.explaining.recall import Recall
 from deftstream.streams.sources.catalog import open_source
-from tests.support import config_of, fit, reloaded
+from tests.support import config_of, fit, reloaded, stream_into
 
 DRAWS = 5
 
@@ -35,8 +33,7 @@ def test_named_evidence_matters_more_than_random_evidence(dataset, tmp_path, req
     config = config_of(recording.preset, {} if whole else {"train": {"epochs": 2}})
     model = reloaded(fit(recording, config), config)
     archive = Archive(str(tmp_path), config.axis)
-    list(Backfill(archive, config, model, alerts=True).run(recording, close_all=True))
-    alerts = query(archive, 'FROM alerts ORDER BY "window", id').to_pylist()
+    alerts = stream_into(archive, recording, config, model, 200)
     assert len(alerts) > 500
 
     recall, glossary = Recall(archive, config, lambda _: model), Glossary(config.featuriser)

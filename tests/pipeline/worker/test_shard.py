@@ -34,10 +34,14 @@ def test_stream_in_two_halves_gives_the_offline_scores_and_the_documented_record
     )
     extra = {
         "threshold": rig.model.detector.threshold,
-        "reasons": [],
+        "reasons": alerts[0]["reasons"],
         "amount": alerts[0]["amount"],
     }
     assert alerts[0] == by_id[alerts[0]["id"]] | extra
+    archived = query(rig.archive, "SELECT id, reasons FROM alerts WHERE len(reasons) > 0")
+    assert {a["id"]: a["reasons"] for a in alerts} == dict(
+        zip(*archived.to_pydict().values(), strict=True)
+    )
     summaries = rig.read("windows")
     assert [(each["window"], each["edges"]) for each in summaries] == [(n, 300) for n in range(20)]
     assert (summaries[1]["start"], len(summaries[1]["filters"])) == (

@@ -1,0 +1,90 @@
+# Give each stream a job of its own. With several, copy the first rule for each, with its job.
+groups:
+  - name: deftstream
+    rules:
+      - alert: DeftstreamNoWorker
+        expr: absent(deftstream_phase{phase=~"scoring|collecting"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker is reading the stream.
+          description: Run `deftstream status`, and read the workers' logs.
+
+      - alert: DeftstreamWorkerNotReady
+        expr: deftstream_ready == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has not been ready for 10 minutes."
+          description: Its /readyz says why. Most often it cannot reach Kafka or the archive.
+
+      - alert: DeftstreamNotCommitting
+        expr: |
+          time() - deftstream_last_commit_seconds > 600
+          and on (job, instance) sum by (job, instance) (deftstream_lag_records) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Shard {{ $labels.shard }} has unread input, and has stopped committing.
+          description: Read the worker's log. The archive may be full, or a partition may hold the others up.
+
+      - alert: DeftstreamRecoveringOften
+        expr: increase(deftstream_recoveries_total[15m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps going back to its last commit."
+          description: Its log has the cause. Nothing is lost, but scores are delayed.
+
+      - alert: DeftstreamFallingBehind
+        expr: |
+          deftstream:lag_records > 100000
+          and deftstream:lag_records > deftstream:lag_records offset 10m
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize }} records of {{ $labels.topic }} are unread, and more keep coming."
+          description: See which stage takes the time, and give the worker more CPU, or shard the stream.
+
+      - alert: DeftstreamNoChampion
+        expr: deftstream_phase{phase="collecting"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Windows are being archived, but nothing is scored.
+          description: Make a first model with `deftstream train --promote`.
+
+      - alert: DeftstreamRejectingRecords
+        expr: sum by (job, reason) (increase(deftstream_rejected_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Records are being rejected as {{ $labels.reason }}.
+          description: See them with `deftstream tail rejected`.
+
+      - alert: DeftstreamInputMissing
+        expr: sum by (job) (increase(deftstream_gaps_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The stream has gone on without some of its input.
+          description: See what with `deftstream query "FROM gaps"`.
+
+      - alert: DeftstreamManyLateEdges
+        expr: |
+          sum by (job) (increase(deftstream_late_total[1h]))
+          / sum by (job) (increase(deftstream_edges_total[1h])) > 0.01
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the edges came after their windows had closed."
+          description: Raise `window.grace`, or `window.idle_timeout`.
+
+      - alert: DeftstreamAlertFlood
+        expr: |
+          sum by (job) (increase(deftstream_alerts_total[1h]))
+          / sum by (job) (increase(deftstream_scores_total[1h])) > 0.2
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the scores are alerts."
+          description: If a new champion began it, run `deftstream models rollback`.
+
+      # Under sharding, every worker reads all of `labels` and `nodes`.
+      - record: deftstream:lag_records
+        expr: sum by (job, topic) (max by (job, topic, partition) (deftstream_lag_records))

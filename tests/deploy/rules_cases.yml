@@ -1,0 +1,68 @@
+# For `promtool test rules`. Nothing fires on a healthy stream, and each alert on its own fault.
+rule_files: [../../deploy/prometheus/rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a worker that keeps up, and a standby
+    interval: 1m
+    input_series:
+      - {series: 'deftstream_phase{job="a", instance="1", phase="scoring"}', values: 1x90}
+      - {series: 'deftstream_phase{job="a", instance="1", phase="collecting"}', values: 0x90}
+      - {series: 'deftstream_phase{job="a", instance="2", phase="scoring"}', values: 0x90}
+      - {series: 'deftstream_ready{job="a", instance="1"}', values: 0 0 1x88}
+      - {series: 'deftstream_last_commit_seconds{job="a", instance="1", shard="0"}', values: 0+60x90}
+      # A backlog that shrinks.
+      - {series: 'deftstream_lag_records{job="a", instance="1", topic="t", partition="0"}', values: 900000-5000x90}
+      - {series: 'deftstream_recoveries_total{job="a", instance="1"}', values: 1x90}
+      - {series: 'deftstream_rejected_total{job="a", instance="1", reason="late"}', values: 7x90}
+      - {series: 'deftstream_gaps_total{job="a", instance="1"}', values: 0x90}
+      - {series: 'deftstream_edges_total{job="a", instance="1"}', values: 0+1000x90}
+      - {series: 'deftstream_late_total{job="a", instance="1"}', values: 0+1x90}
+      - {series: 'deftstream_scores_total{job="a", instance="1"}', values: 0+1000x90}
+      - {series: 'deftstream_alerts_total{job="a", instance="1"}', values: 0+20x90}
+      # An idle stream makes no commits.
+      - {series: 'deftstream_last_commit_seconds{job="b", instance="3", shard="0"}', values: 0x90}
+      - {series: 'deftstream_lag_records{job="b", instance="3", topic="t", partition="0"}', values: 0x90}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[90m])
+        eval_time: 90m
+        exp_samples: []
+
+  - name: only a standby is left
+    interval: 1m
+    input_series:
+      - {series: 'deftstream_phase{job="a", instance="2", phase="scoring"}', values: 0x10}
+      - {series: 'deftstream_phase{job="a", instance="2", phase="standby"}', values: 1x10}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="DeftstreamNoWorker"}', value: 1}
+
+  - name: everything else is wrong
+    interval: 1m
+    input_series:
+      - {series: 'deftstream_phase{job="a", instance="1", phase="collecting"}', values: 1x90}
+      - {series: 'deftstream_ready{job="a", instance="1"}', values: 0x90}
+      - {series: 'deftstream_last_commit_seconds{job="a", instance="1", shard="0"}', values: 0x90}
+      - {series: 'deftstream_lag_records{job="a", instance="1", topic="t", partition="0"}', values: 0+9000x90}
+      - {series: 'deftstream_recoveries_total{job="a", instance="1"}', values: 0+1x90}
+      - {series: 'deftstream_rejected_total{job="a", instance="1", reason="late"}', values: 0x85 1x5}
+      - {series: 'deftstream_gaps_total{job="a", instance="1"}', values: 0x60 1x30}
+      - {series: 'deftstream_edges_total{job="a", instance="1"}', values: 0+1000x90}
+      - {series: 'deftstream_late_total{job="a", instance="1"}', values: 0+50x90}
+      - {series: 'deftstream_scores_total{job="a", instance="1"}', values: 0+1000x90}
+      - {series: 'deftstream_alerts_total{job="a", instance="1"}', values: 0+500x90}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 90m
+        exp_samples:
+          - {labels: '{alertname="DeftstreamWorkerNotReady"}', value: 1}
+          - {labels: '{alertname="DeftstreamNotCommitting"}', value: 1}
+          - {labels: '{alertname="DeftstreamRecoveringOften"}', value: 1}
+          - {labels: '{alertname="DeftstreamFallingBehind"}', value: 1}
+          - {labels: '{alertname="DeftstreamNoChampion"}', value: 1}
+          - {labels: '{alertname="DeftstreamRejectingRecords"}', value: 1}
+          - {labels: '{alertname="DeftstreamInputMissing"}', value: 1}
+          - {labels: '{alertname="DeftstreamManyLateEdges"}', value: 1}
+          - {labels: '{alertname="DeftstreamAlertFlood"}', value: 1}

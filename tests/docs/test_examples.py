@@ -1,0 +1,135 @@
+"""The manual's commands and Python examples, run as they are written, with small models.
+
+What would run for ever is told to stop once it is idle. `bench` and `demo` have tests of their own.
+"""
+
+import csv
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from deftstream.pipeline.home import Home
+from tests import plain_client, probes
+from tests.commands import QUICK
+from tests.docs.pages import PAGES, blocks
+from tests.mentions import ROOT, commands_in
+from tests.support import config_for
+
+SMALL = QUICK | {"DEFTSTREAM_TREES__ROUNDS": "3", "DEFTSTREAM_TRAIN__THRESHOLD": "budget"}
+RUN_HERE = ["README", "explanations", "console", "consuming", "files", "kafka", "retraining"]
+
+
+def follow(cli, page, id="33621"):
+    """Returns what each command printed. It leaves out `down`, for other pages to go on."""
+    printed = {}
+    for words in commands_in("\n".join(blocks(page, "sh"))):
+        line, words = shlex.join(words), [id if word == "33621" else word for word in words]
+        if words == ["console"]:
+            with cli.spawn("console", "--port", "0", stdout=subprocess.PIPE) as console:
+                try:
+                    printed[line] = probes.get(console.stdout.readline().split()[4][:-1], "/")[1]
+                finally:
+                    console.terminate()
+        elif "--wait" in words:
+            with cli.spawn(*words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as asking:
+                assert "Waiting for the job" in asking.stderr.readline()
+                cli.json("trainer", "--until-idle")
+                printed[line] = asking.communicate(timeout=60)[0]
+            assert asking.returncode == 0, printed[line]
+        elif words != ["down"]:
+            result = cli.run(*words, *["--until-idle"] * (words in (["worker"], ["trainer"])))
+            assert result.code == 0, f"{line}: {result.err}"
+            printed[line] = result.out
+    return printed
+
+
+def python(page, bootstrap):
+    return [
+        subprocess.check_output([sys.executable, "-P", "-c", code, bootstrap], cwd=ROOT, text=True)
+        for code in blocks(page, "python")
+    ]
+
+
+def test_no_page_is_left_out():
+    running = [
+        p.stem for p in PAGES if commands_in("\n".join(blocks(p, "sh"))) or blocks(p, "python")
+    ]
+    # By tests/deploy, tests/pipeline/bench and tests/pipeline/test_pyg_snapshots.py.
+    assert set(running) == {*RUN_HERE, "deployment", "performance", "model"}
+
+
+def test_the_readme_and_the_pages_that_go_on_from_it(cli, kafka_jars, dataset, tmp_path, request):
+    """Only `--chaos` has all of Bitcoin-OTC. Otherwise it is every eighth rating."""
+    ratings = (dataset("bitcoin-otc") / "soc-sign-bitcoinotc.csv").read_text().splitlines()
+    id = "33621" if (whole := request.config.getoption("chaos")) else "4203"
+    if not whole:
+        (tmp_path / "bitcoin-otc").mkdir()
+        (tmp_path / "bitcoin-otc/soc-sign-bitcoinotc.csv").write_text("\n".join(ratings[::8]))
+        cli.setenv({"DEFTSTREAM_DATA": str(tmp_path)})
+    cli.setenv(SMALL)
+    broker = Home(cli.home).broker
+    try:
+        printed = follow(cli, "README.md", id)
+        assert "Model version 1 has the threshold" in printed["explain 33621"]
+        assert "Top reason" in printed["console"] and "differ: none" in printed["verify"]
+        for page in ("explanations", "console", "consuming"):
+            assert all(follow(cli, f"docs/{page}.md", id).values())
+
+        alerts = len(plain_client.values(broker.bootstrap, "deftstream.alerts"))
+        outputs = python("README.md", broker.bootstrap) + python(
+            "docs/consuming.md", broker.bootstrap
+        )
+        assert [len(each.splitlines()) for each in outputs] == [alerts, alerts, 0, 3]
+        for topic in ("edges", "labels"):
+            assert "tx-1" in [
+                r.get("id") for r in plain_client.values(broker.bootstrap, f"deftstream.{topic}")
+            ]
+        assert cli.json("down") == {"stopped": True}
+    finally:
+        broker.stop()
+
+
+def export(name, recording, windows):
+    edges = recording.edges.append_column("is_fraud", recording.labels["label"])
+    day = config_for(recording).spec.index(edges["time"].to_numpy())
+    with Path(name).open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["id", "created_at", "payer", "payee", "amount", "is_fraud"])
+        for e in edges.filter(np.isin(day, windows)).to_pylist():
+            time = np.datetime64(e["time"], "us")
+            writer.writerow([e["id"], time, e["src"], e["dst"], e["amount"], e["is_fraud"]])
+
+
+def test_from_an_export_to_a_stream_that_retrains(cli, cluster, stream, recording, mlflow_uri):
+    export("payments.csv", recording, range(15))
+    export("next-month.csv", recording, range(15, 20))
+    cli.setenv(
+        SMALL | {"DEFTSTREAM_STREAM__NAME": stream, "DEFTSTREAM_STORAGE__MLFLOW": mlflow_uri}
+    )
+    assert "1,500 scores" in follow(cli, "docs/files.md")["score next-month.csv --out scores.csv"]
+
+    cli.setenv({"DEFTSTREAM_KAFKA__BOOTSTRAP": cluster.bootstrap})
+    cli.json("replay", "next-month.csv")
+    printed = follow(cli, "docs/kafka.md")
+    assert "are edges" in printed["sample"] and "Committed" in printed["worker"]
+    assert cli.json("query", "SELECT count(DISTINCT id) AS n FROM scores") == [{"n": 6_000}]
+
+    printed = follow(cli, "docs/retraining.md")
+    assert "PR-AUC" in printed["quality"] and "champion again" in printed["models rollback"]
+
+
+@pytest.mark.long
+def test_mlflow_run(cli, dataset, tmp_path):
+    dataset("bitcoin-otc")
+    cli.home = tmp_path / ".deftstream"
+    cli.setenv(SMALL | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"})
+    cli.json("init", "bitcoin-otc")
+    (tmp_path / "project").symlink_to(ROOT / "mlflow")
+    for line in blocks("docs/retraining.md", "sh")[1].splitlines():
+        subprocess.run(shlex.split(line.replace("run mlflow", "run project")), check=True)
+    assert [each["tags"]["source"] for each in cli.json("models", "list")] == ["bitcoin-otc"]

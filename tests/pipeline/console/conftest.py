@@ -1,0 +1,67 @@
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from uuid import uuid4
+
+import pytest
+
+from deftstream.pipeline.archive.archive import Archive
+from deftstream.pipeline.config.reading import merge
+from deftstream.pipeline.console.app import create_app
+from deftstream.pipeline.console.desk import Desk, open_desk
+from deftstream.pipeline.home import Home
+from deftstream.pipeline.registry import Registry
+from tests.support import SMALL, register, stream_into
+
+
+@dataclass
+class Console:
+    """A desk, and Flask's own client."""
+
+    desk: Desk
+    alerts: list
+    token: str = ""
+
+    def __post_init__(self):
+        self.app = create_app(self.desk, self.token)
+        self.app.testing = True  # so that a crash is raised, and is not just a 500
+        self.client = self.app.test_client()
+
+    def get(self, path, **arguments):
+        response = self.client.get(path, query_string=arguments)
+        assert response.status_code == 200, response.text
+        return response.text
+
+    def post(self, path, headers=None, **form):
+        """As one of its own pages would."""
+        self.client.get("/sign-in" if self.token else "/models")
+        with self.client.session_transaction() as session:
+            form = {"key": session["key"]} | form
+        return self.client.post(path, data=form, headers=headers, follow_redirects=True)
+
+
+@pytest.fixture(scope="session")
+def opening(mlflow_uri, tmp_path_factory):
+    @contextmanager
+    def opening(recording, model=None, **sections):
+        """With a `model`, it is the champion, and has scored the recording."""
+        home, alerts = Home(tmp_path_factory.mktemp("home")), []
+        places = {"stream": {"name": f"test-{uuid4().hex[:8]}"}, "storage": {"mlflow": mlflow_uri}}
+        home.initialise(recording, merge(SMALL, places, sections))
+        config = home.config()
+        if model:
+            registry, archive = (
+                Registry(home, config),
+                Archive(home.archive_uri(config), config.axis),
+            )
+            registry.promote(register(registry, model))
+            alerts = stream_into(archive, recording, config, registry.champion())
+        with open_desk(home, config) as desk:
+            yield Console(desk, alerts)
+
+    return opening
+
+
+@pytest.fixture
+def open_console(opening):
+    with ExitStack() as stack:
+        yield lambda *arguments, **sections: stack.enter_context(opening(*arguments, **sections))

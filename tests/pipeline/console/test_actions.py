@@ -1,0 +1,125 @@
+import logging
+import time
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.console import desk as desk_module
+from deftstream.pipeline.history.keys import hash_ids
+from deftstream.pipeline.monitoring.judged import Latest
+from deftstream.streams.errors import StorageError
+from deftstream.streams.times import DAY
+from tests import plain_client
+from tests.support import config_for, register, until
+
+
+@pytest.fixture(autouse=True)
+def refreshed_by_hand(monkeypatch):
+    monkeypatch.setattr(desk_module, "_REFRESH_EVERY_S", 3_600)
+
+
+def test_verdicts_on_a_replay_become_the_truth_that_retraining_uses(rig, open_console, caplog):
+    caplog.set_level(logging.INFO, "deftstream.pipeline.console")
+    rig.replay()
+    rig.send(b"<not json>")
+    rig.work()
+    places = {"kafka": {"bootstrap": rig.cluster.bootstrap}, "stream": {"name": rig.stream}}
+    console = open_console(rig.recording, storage={"archive": str(rig.folder)}, **places)
+    [alert] = query(
+        rig.archive, "FROM alerts JOIN applied_labels USING (id) WHERE label = 1 LIMIT 1"
+    ).to_pylist()
+
+    def truth():
+        rig.work()
+        console.desk.index.refresh()
+        latest = Latest.of(rig.archive, rig.config, 20)
+        return latest.truth.of(hash_ids(pa.array([alert["id"]])), alert["window"]).item()
+
+    def judge(verdict):
+        page = console.post(f"/alert/verdict?id={alert['id']}", verdict=verdict).text
+        assert f"published to {rig.topics.labels}" in page
+        return page.partition("<h1>")[2].partition("</h1>")[0]
+
+    assert ">open<" in judge("withdraw") and ">not fraud<" in judge("not_fraud")
+    assert truth() == 0
+    assert "local at 127.0.0.1: not_fraud" in caplog.text.replace("'", "")
+    logged = query(rig.archive, "SELECT action, subject, outcome FROM actions").to_pylist()
+    assert [tuple(each.values()) for each in logged] == [
+        (verdict, alert["id"], "done") for verdict in ("withdraw", "not_fraud")
+    ]
+    assert "invalid_json" in console.get("/stream/flow")
+    assert "offsets past the last commit" in console.get("/stream/health")
+
+    assert "has been asked for" in console.post("/models/retrain", reason="<new scam>").text
+    assert [each["reason"] for each in rig.read("retrain")] == ["<new scam>"]
+
+
+def test_on_a_live_stream_a_verdict_is_dated_by_the_clock(
+    open_console, recording, eager_model, cluster
+):
+    now = time.time_ns() // 1_000
+    shift = (now // DAY - np.max(recording.edges["time"].to_numpy()) // DAY - 1) * DAY
+    edges = recording.edges.set_column(
+        3, "time", pa.array(recording.edges["time"].to_numpy() + shift)
+    )
+    live = replace(recording, edges=edges, labels=recording.labels[:0])
+    console = open_console(live, eager_model, kafka={"bootstrap": cluster.bootstrap})
+    topics, path = console.desk.config.topic_names, f"/alert/verdict?id={console.alerts[0]['id']}"
+    assert "has no topic" in console.post(path, verdict="fraud").text
+    cluster.create_topics(topics, 1)
+    console.post(path, verdict="fraud")
+    [(key, label)] = plain_client.read_all(cluster.bootstrap, topics.labels)
+    assert 0 < datetime.fromisoformat(label.pop("known_at")).timestamp() - now / 1e6 < 60
+    assert label == {"kind": "edge", "id": key.decode(), "label": 1}
+
+    # With no worker to archive it, another start of the console still shows it.
+    with desk_module.open_desk(console.desk.home, console.desk.config) as desk:
+        assert "said fraud" in replace(console, desk=desk).get("/alert", id=key.decode())
+
+
+@pytest.mark.parametrize(
+    ("sections", "cause"),
+    [({}, "No broker is running"), ({"topics": {"labels": "chargebacks"}}, "write_named_labels")],
+)
+def test_a_verdict_that_is_not_published_is_not_shown_as_given(
+    open_console, recording, eager_model, sections, cause
+):
+    console = open_console(until(recording, config_for(recording), 11), eager_model, **sections)
+    path = f"/alert/verdict?id={console.alerts[-1]['id']}"
+    page = console.post(path, verdict="fraud").text
+    assert cause in page and ">open<" in page and "said fraud" not in page
+    assert console.post(path, verdict="retrain").status_code == 400
+    assert console.post("/alert/verdict?id=none", verdict="fraud").status_code == 404
+    assert [each.outcome for each in console.desk.logbook.actions()] == ["failed"]
+
+
+def test_promotion_and_rollback_happen_once_and_only_if_they_can_be_logged(
+    open_console, recording, eager_model, monkeypatch
+):
+    console = open_console(recording)
+    registry = console.desk.registry()
+    for champion in ("", "1", "2"):
+        console.post("/models/promote", version=register(registry, eager_model), champion=champion)
+    assert "no model version 9" in console.post("/models/promote", version="9", champion="3").text
+    assert "Version 2 is the champion again" in console.post("/models/rollback", champion="3").text
+    assert "Nothing was changed" in console.post("/models/rollback", champion="3").text
+
+    def refuse(_):
+        raise StorageError("The archive is full.")
+
+    monkeypatch.setattr(console.desk.logbook, "add_action", refuse)
+    assert "The archive is full" in console.post("/models/rollback", champion="2").text
+    assert registry.lineage() == ["1", "2"]
+
+
+def test_alerts_can_be_worked_while_mlflow_is_away_and_its_password_stays_secret(
+    open_console, recording
+):
+    console = open_console(recording, storage={"mlflow": "nothing://ann:hunter2@127.0.0.1/"})
+    assert "No window has closed" in console.get("/")
+    page = console.get("/models")
+    assert "MLflow failed" in page and "hunter2" not in page + console.get("/stream/health")

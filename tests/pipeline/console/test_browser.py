@@ -1,0 +1,176 @@
+"""The pages in headless Chromium. Each test leaves screenshots in its temporary folder."""
+
+import threading
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pyarrow.compute as pc
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from werkzeug.serving import make_server
+
+from deftstream.pipeline.archive.logbook import Alarm, JobRecord, Trigger
+from tests import plain_client
+from tests.support import config_for, register, until
+
+# What an account or a transaction may be called.
+HOSTILE = "<img src=x onerror=alert(1)>'\"</title>{{7*7}}/../?a=#%41 \u202e"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
+
+
+@contextmanager
+def serving(app):
+    server = make_server("127.0.0.1", 0, app, threaded=True)
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.server_port}"
+    finally:
+        server.shutdown()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens an app. The test fails on a script's error, or a request to anywhere else."""
+    faults = []
+
+    def visit(app):
+        url = stack.enter_context(serving(app))
+        page = stack.enter_context(browser.new_page(base_url=url))
+        page.on("pageerror", faults.append)
+        page.on("console", lambda it: "Content Security" in it.text and faults.append(it.text))
+        page.on("request", lambda it: it.url.startswith(url) or faults.append(it.url))
+        page.on("dialog", lambda it: it.accept() if it.type == "confirm" else faults.append(it))
+        page.goto("/")
+        return page
+
+    with ExitStack() as stack:
+        yield visit
+    assert faults == []
+
+
+@pytest.fixture
+def look(tmp_path):
+    def look(page, name):
+        expect(page.locator("[aria-busy=true]")).to_have_count(0)
+        expect(page.get_by_role("alert")).to_have_count(0)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        page.screenshot(path=tmp_path / f"{name}.png", full_page=True)
+        return page.locator("main").inner_text()
+
+    return look
+
+
+def test_an_empty_stream_says_what_to_do_on_every_page(open_console, recording, visit, look):
+    page = visit(open_console(recording).app)
+    assert "once deftstream worker has scored one" in look(page, "alerts")
+    page.get_by_role("link", name="Stream", exact=True).click()
+    text = look(page, "stream")
+    assert (
+        "Run `deftstream up`" in text
+        and "No window has been scored by a model with filters" in text
+    )
+    page.get_by_role("link", name="Models").click()
+    assert "None yet. Train one" in look(page, "models")
+    expect(page.get_by_role("button", name="Roll back")).to_be_disabled()
+
+
+def test_an_analysts_day_among_hostile_ids(
+    open_console, recording, eager_model, cluster, visit, look
+):
+    def disguised(rows, *names):
+        for name in names:
+            ids = pc.binary_join_element_wise(rows[name], HOSTILE, "")
+            rows = rows.set_column(rows.column_names.index(name), name, ids)
+        return rows
+
+    known = until(recording, config_for(recording), 15).labels
+    hostile = replace(
+        recording,
+        edges=disguised(recording.edges, "id", "src", "dst"),
+        labels=disguised(known, "id"),
+    )
+    console = open_console(hostile, eager_model, kafka={"bootstrap": cluster.bootstrap})
+    desk, topics = console.desk, console.desk.config.topic_names
+    cluster.create_topics(topics, 1)
+    page = visit(replace(console, token="sixteen-letters!").app)
+    look(page, "sign-in")
+    page.get_by_label("Your name").fill(HOSTILE)
+    page.get_by_label("Token").fill("sixteen-letters!")
+    page.get_by_role("button", name="Sign in").click()
+    assert f"All {len(console.alerts)}" in look(page, "alerts")
+
+    alert = max((a for a in console.alerts if a["window"] >= 15), key=lambda a: a["score"])
+    page.get_by_role("link", name="Open").click()
+    page.get_by_label("Search").fill(alert["dst"])
+    page.get_by_role("button", name="Apply").click()
+    page.get_by_role("link", name=alert["id"], exact=True).click()
+    text = look(page, "alert")
+    assert all(each["text"] in text for each in alert["reasons"]) and "Score without it" in text
+    assert page.locator("h1 bdi").text_content() == alert["id"]
+    assert page.locator(".ours title").all_text_contents() == [alert["src"], alert["dst"]]
+    expect(page.locator(".arrow.subject")).to_have_count(1)
+    expect(page.locator("main img")).to_have_count(0)
+    page.set_viewport_size({"width": 390, "height": 800})
+    look(page, "alert-on-a-phone")
+    page.set_viewport_size({"width": 1280, "height": 720})
+
+    page.get_by_role("button", name="Fraud", exact=True).click()
+    expect(page.locator("h1 .tag")).to_have_text("fraud")
+    [label] = plain_client.values(cluster.bootstrap, topics.labels)
+    assert (label["id"], label["label"]) == (alert["id"], 1)
+    page.get_by_role("link", name="Next open alert").click()
+    expect(page.locator("h1 .tag")).to_have_text("open")
+
+    desk.logbook.add_alarm(Alarm(0, 12, "1", "alert_rate", HOSTILE))
+    page.goto("/stream")
+    assert "PR-AUC" in look(page, "stream")
+    expect(page.locator("line.alarm title").first).to_have_text(HOSTILE)
+    curve, shown = page.locator(".shown").first, page.locator("output")
+    last = curve.get_attribute("d")
+    page.get_by_role("slider").fill("3")
+    expect(shown).to_have_text("2024-01-04, window 3, version 1")
+    assert curve.get_attribute("d") != last
+    page.get_by_role("button", name="Play").click()
+    expect(shown).to_contain_text("window 19")
+
+    registry = desk.registry()
+    registry.tag(register(registry, eager_model), {"gate": "refused", "gate.pr_auc": "0.1234"})
+    triggers = [Trigger("request", HOSTILE)]
+    desk.logbook.add_job(JobRecord("1", datetime.now(UTC), 3, triggers, "refused", HOSTILE, "2"))
+    page.goto("/models")
+    for button, champion in (("Promote", "2"), ("Roll back", "1")):
+        page.get_by_role("button", name=button).click()
+        expect(page.get_by_role("status")).to_contain_text(f"Version {champion} is the champion")
+        assert registry.aliases()["champion"] == champion
+    assert "refused PR-AUC 0.1234" in look(page, "models")
+    link = page.get_by_role("link", name="run", exact=True).last.get_attribute("href")
+    assert link.endswith(
+        f"/experiments/{registry.experiment_id()}/runs/{registry.versions()[0].run_id}"
+    )
+    assert {each.who for each in desk.logbook.actions()} == {HOSTILE}
+
+
+def test_a_page_of_another_site_cannot_press_a_button(open_console, recording, browser):
+    console = open_console(recording)
+
+    def other_site(environ, start_response):
+        start_response("200 OK", [("Content-Type", "text/html")])
+        fields = f'<input name="key" value="{key}"><button>Win</button>'
+        return [f'<form method="post" action="{url}/models/retrain">{fields}</form>'.encode()]
+
+    with serving(console.app) as url, serving(other_site) as other, browser.new_page() as page:
+        page.goto(f"{url}/models")
+        key = page.locator("[name=key]").first.input_value()  # even if it had that
+        page.goto(other)
+        page.get_by_role("button").click()
+        expect(page.get_by_role("alert")).to_contain_text("came from another site")
+    assert console.desk.logbook.actions() == []

@@ -1,0 +1,145 @@
+import socket
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from deftstream.pipeline.config.sections import Console as Settings
+from deftstream.pipeline.console.server import open_door
+from deftstream.streams.errors import ConfigError
+from tests import probes
+
+TOKEN = "sixteen-letters!"
+
+
+@pytest.fixture(scope="module")
+def shared(opening, recording):
+    with opening(recording) as console:
+        yield console
+
+
+@pytest.fixture
+def console(shared):
+    return replace(shared)
+
+
+@pytest.fixture
+def locked(shared):
+    return replace(shared, token=TOKEN)
+
+
+def routes(console, method):
+    rules = console.app.url_map.iter_rules()
+    return [each.rule for each in rules if method in each.methods and each.endpoint != "static"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "form"),
+    [
+        ({"Sec-Fetch-Site": "cross-site"}, {}),
+        ({"Sec-Fetch-Site": "same-site", "Origin": "http://localhost:1"}, {}),
+        ({"Origin": "http://localhost:1"}, {}),
+        ({"Origin": "null"}, {}),
+        ({"Sec-Fetch-Site": "same-origin"}, {"key": ""}),
+        ({}, {"key": "guessed é"}),
+    ],
+)
+def test_no_route_changes_anything_for_another_site(console, headers, form):
+    assert len(posts := routes(console, "POST")) >= 6
+    assert {console.post(path, headers, **form).status_code for path in posts} == {403}
+    assert console.desk.logbook.actions() == []
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [
+        ("localhost:1", 200),
+        ("127.0.0.2", 200),
+        ("[::1]:1", 200),
+        ("127.0.0.1.example", 403),
+        ("[", 403),
+    ],
+)
+def test_without_a_token_it_answers_only_to_names_of_loopback(console, host, status):
+    assert console.client.get("/", headers={"Host": host}).status_code == status
+
+
+def test_with_a_token_nothing_is_shown_or_done_before_signing_in(locked):
+    for path in set(routes(locked, "GET")) - {"/sign-in", "/healthz"}:
+        assert locked.client.get(path).location.startswith("/sign-in")
+    for path in set(routes(locked, "POST")):
+        assert locked.post(path, who="Ann", token=TOKEN[:-1]).status_code == 401
+    assert (
+        locked.desk.config.stream.name not in locked.get("/sign-in") + locked.client.get("/no").text
+    )
+
+    assert "No window has closed" in locked.post("/sign-in", who="Ann", token=TOKEN).text
+    assert replace(locked).client.get("/").status_code == 302  # another browser
+    assert "Your name" in locked.post("/sign-out").text
+
+
+@pytest.mark.parametrize(
+    ("wanted", "page"),
+    [
+        ("/models?", "/models"),
+        ("/?q=a", "/?q=a"),
+        ("//elsewhere.example/", "/"),
+        ("/\\a", "/"),
+        ("/?%0A", "/"),
+    ],
+)
+def test_signing_in_leads_only_to_our_own_pages(locked, wanted, page):
+    response = locked.post(f"/sign-in?next={wanted}", who="Ann", token=TOKEN)
+    assert response.history[0].location == page
+
+
+def test_behind_tls_the_cookie_is_never_sent_in_the_clear(locked):
+    response = locked.post("/sign-in", {"Origin": "https://localhost"}, who="Ann", token=TOKEN)
+    assert "; Secure; HttpOnly" in response.history[0].headers["Set-Cookie"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"host": "0.0.0.0"}, "needs a token"),
+        ({"host": "::"}, "needs a token"),
+        ({"host": "0"}, "needs a token"),
+        ({"token": "short"}, "16 characters"),
+        ({"token": " "}, "16 characters"),
+        ({"token_file": "missing"}, "token_file cannot be read"),
+    ],
+)
+def test_it_does_not_listen_where_it_should_not(settings, message, monkeypatch):
+    monkeypatch.setattr(socket, "create_server", None)
+    with pytest.raises(ConfigError, match=message), open_door(Settings(**settings)):
+        pass
+
+
+def test_a_port_that_is_taken_and_a_token_in_a_file(tmp_path):
+    (tmp_path / "token").write_text(f"\ufeff{TOKEN}\r\n")
+    with open_door(Settings(port=0, token_file=str(tmp_path / "token"))) as door:
+        assert door.token == TOKEN
+        taken = Settings(port=door.socket.getsockname()[1])
+        with pytest.raises(ConfigError, match="already in use"), open_door(taken):
+            pass
+        with open_door(taken, or_any_port=True) as other:
+            assert other.url != door.url
+
+
+def test_command_serves_on_loopback_until_it_is_told_to_stop(cli):
+    assert "There is no home" in cli.refusal("console")
+    cli.home.mkdir()
+    (config := cli.home / "deftstream.toml").write_text(f'[console]\ntoken = "{TOKEN}"')
+    assert (
+        TOKEN not in (refusal := cli.refusal("console")) and "DEFTSTREAM_CONSOLE__TOKEN" in refusal
+    )
+    config.unlink()
+    with cli.spawn("console", "--port", "0", stdout=subprocess.PIPE) as process:
+        try:
+            url = process.stdout.readline().split()[4]
+            assert url.startswith("http://127.0.0.1:")
+            assert probes.get(url.rstrip("/"), "/healthz") == (200, "ok\n")
+            process.terminate()
+            assert process.wait(20) == 0
+        finally:
+            process.kill()

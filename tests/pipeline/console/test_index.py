@@ -1,0 +1,98 @@
+"""The console follows the archive as a worker writes it."""
+
+import time
+from pathlib import Path
+
+import pytest
+
+from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.console import desk as desk_module
+from deftstream.pipeline.console import dossier
+from tests.pipeline.archive.steps import fill
+from tests.support import by_account, config_for, fit
+
+
+def indexed(console, sql):
+    with console.desk.index.reading() as reader:
+        return reader.rows(sql)
+
+
+def wait_for(condition):
+    deadline_s = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline_s
+        time.sleep(0.02)
+
+
+@pytest.fixture(autouse=True)
+def quickly(monkeypatch):
+    monkeypatch.setattr(desk_module, "_REFRESH_EVERY_S", 0.05)
+
+
+def test_it_holds_what_the_archive_holds_as_commits_come_and_expire(
+    open_console, recording, eager_model
+):
+    console = open_console(recording, storage={"retention": "4d"})
+    desk, verdicts = console.desk, "SELECT id, label FROM {} WHERE label IS NOT NULL ORDER BY id"
+    for windows in (range(11), range(11, 20)):
+        last = fill(desk.archive, desk.config, eager_model, recording, windows)
+        wait_for(lambda last=last: desk.index.last.get(0) == last)
+        for sql in (
+            "SELECT id, reasons FROM alerts ORDER BY id",
+            'SELECT "window" FROM windows ORDER BY 1',
+        ):
+            assert indexed(console, sql) == query(desk.archive, sql).to_pylist() != []
+    labelled = verdicts.format("alerts JOIN labels USING (id)")
+    assert (
+        indexed(console, verdicts.format("judged"))
+        == query(desk.archive, labelled).to_pylist()
+        != []
+    )
+    assert last.start > 10
+    assert "Neighbourhood" in console.get(
+        "/alert/accounts", **indexed(console, "SELECT id FROM alerts")[0]
+    )
+
+
+def test_it_says_when_it_is_stale_and_goes_on_once_that_is_mended(
+    open_console, recording, eager_model
+):
+    console = open_console(recording)
+    desk = console.desk
+    fill(desk.archive, desk.config, None, recording, range(2))
+    wait_for(lambda: "2 windows wait for a first model" in console.get("/"))
+    (manifest := Path(desk.archive.store.locate("shard-0/manifests/000000000002.json"))).write_text(
+        "{"
+    )
+    wait_for(lambda: "may be out of date" in console.get("/") and "is damaged" in console.get("/"))
+    manifest.unlink()
+    wait_for(lambda: "out of date" not in console.get("/"))
+
+
+def test_an_accounts_history_reaches_only_so_far(open_console, recording, eager_model, monkeypatch):
+    monkeypatch.setattr(dossier, "_BACK", (700, 1_000))
+    monkeypatch.setattr(dossier, "_AHEAD", (10**6, 2))
+    console = open_console(recording, eager_model)
+    alert = next(each for each in console.alerts if each["window"] == 15)
+    with console.desk.index.reading() as reader:
+        found = dossier.read_dossier(reader, console.desk.archive, alert)
+    assert found.windows == (13, 16)
+    payer = found.accounts[0]
+    sql = f"""SELECT count(*) AS count, round(sum(amount), 2) AS amount FROM edges
+        WHERE src = '{payer.id}' AND "window" BETWEEN 13 AND 16"""
+    made = {"count": payer.totals[True]["count"], "amount": round(payer.totals[True]["amount"], 2)}
+    assert [made] == query(console.desk.archive, sql).to_pylist()
+    assert [row["score"] for row in payer.latest if row["id"] == alert["id"]] == [alert["score"]]
+
+
+def test_every_page_of_a_stream_of_accounts(open_console, recording):
+    accounts = by_account(recording)
+    console = open_console(accounts, fit(accounts, config_for(accounts)))
+    id = console.alerts[0]["id"]
+    assert id in console.get("/", account=id) and "Transaction" not in console.get("/")
+    for part, heading in {
+        "": "Account",
+        "/accounts": "History of",
+        "/explanation": "Evidence",
+    }.items():
+        assert heading in console.get(f"/alert{part}", id=id)

@@ -1,0 +1,50 @@
+"""The console over ten million scores, each with a label."""
+
+import time
+from statistics import median
+
+import psutil
+import pytest
+
+from deftstream.pipeline.bench.workload import Workload
+from deftstream.pipeline.console.desk import open_desk
+from deftstream.streams.sources.simulated import Simulation
+
+
+@pytest.mark.long
+def test_the_queue_stays_quick(open_console):
+    recording = Simulation(days=200, edges_per_day=50_000).record()
+    console = open_console(recording, Workload().model)
+    del recording
+    with console.desk.index.reading() as reader:
+        totals = reader.row("SELECT sum(scores) AS scores, sum(alerts) AS alerts FROM windows")
+    assert totals["scores"] == 10_000_000
+    began_s, before = time.monotonic(), psutil.Process().memory_info().rss
+    with open_desk(console.desk.home, console.desk.config):
+        grown_mb = (psutil.Process().memory_info().rss - before) / 1e6
+        print(f"\n{totals}: read in {time.monotonic() - began_s:.1f} s, and {grown_mb:.0f} MB")
+
+    def seconds(path, repeats=5, **arguments):
+        times = []
+        for _ in range(repeats):
+            began_s = time.monotonic()
+            console.get(path, **arguments)
+            times.append(time.monotonic() - began_s)
+        print(f"{path} {arguments}: {median(times):.2f} s")
+        return median(times)
+
+    alert = next(each for each in console.alerts if each["window"] == 180)
+    for filters in (
+        {},
+        {"page": 500, "order": "amount"},
+        {"by": "src", "order": "newest"},
+        {"status": "open"},
+        {"q": "ct-123"},
+        {"account": alert["dst"]},
+    ):
+        assert seconds("/", **filters) < 1
+    assert seconds("/alert", id=alert["id"]) < 1
+    assert seconds("/alert/accounts", id=alert["id"]) < 5
+    for path in ("/stream", "/stream/flow", "/stream/quality"):
+        seconds(path, 1)
+    seconds("/alert/explanation", 1, id=alert["id"])

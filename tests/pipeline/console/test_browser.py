@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
 from deftstream.pipeline.archive.logbook import Alarm, JobRecord, Trigger
+from deftstream.pipeline.retraining.gate import Verdict
 from tests import plain_client
 from tests.support import config_for, register, until
 
@@ -143,7 +144,8 @@ def test_an_analysts_day_among_hostile_ids(
     expect(shown).to_contain_text("window 19")
 
     registry = desk.registry()
-    registry.tag(register(registry, eager_model), {"gate": "refused", "gate.pr_auc": "0.1234"})
+    verdict = Verdict(False, "9:12", 30, 900, 0.1234, "1", 0.5, 0.03, 0.06, 0.2, 0.9, True)
+    registry.tag(register(registry, eager_model), verdict.tags("gate"))
     triggers = [Trigger("request", HOSTILE)]
     desk.logbook.add_job(JobRecord("1", datetime.now(UTC), 3, triggers, "refused", HOSTILE, "2"))
     page.goto("/models")
@@ -151,7 +153,9 @@ def test_an_analysts_day_among_hostile_ids(
         page.get_by_role("button", name=button).click()
         expect(page.get_by_role("status")).to_contain_text(f"Version {champion} is the champion")
         assert registry.aliases()["champion"] == champion
-    assert "refused PR-AUC 0.1234" in look(page, "models")
+    assert "refused PR-AUC 0.1234 on windows 9:12, against 0.5000 for version 1" in look(
+        page, "models"
+    )
     link = page.get_by_role("link", name="run", exact=True).last.get_attribute("href")
     assert link.endswith(
         f"/experiments/{registry.experiment_id()}/runs/{registry.versions()[0].run_id}"

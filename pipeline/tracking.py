@@ -26,6 +26,8 @@ from ..streams.errors import RegistryError, without_secrets
 from .config.config import Config
 from .home import Home
 
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+
 
 @dataclass(frozen=True, slots=True)
 class Run:
@@ -61,10 +63,11 @@ class Tracking:
     def __init__(self, home: Home, config: Config) -> None:
         self._config, self._name = config, config.stream.name
         self._uri, self._artifacts = home.mlflow_uri(config), None
-        if not config.storage.mlflow:
-            folder = home.mlflow_folder
-            folder.mkdir(parents=True, exist_ok=True)
+        folder = home.mlflow_folder
+        if self._uri.startswith(_DATABASES):  # else MLflow would use the working directory
             self._artifacts = (folder / "artifacts").as_uri()
+        if not config.storage.mlflow:
+            folder.mkdir(parents=True, exist_ok=True)
             # Two processes that both find no database would both make its tables.
             with FileLock(folder / "mlflow.db.lock"), self._explaining():
                 self._client = MlflowClient(self._uri, self._uri)

@@ -40,6 +40,16 @@ def test_model_is_stored_without_code(home):
     assert {path.suffix for path in files} == {".json", ".safetensors"}
 
 
+def test_database_with_no_server_leaves_its_models_in_the_home(
+    recording, model, stream, mlflow_uri, tmp_path
+):
+    config = config_for(recording, stream={"name": stream}, storage={"mlflow": mlflow_uri})
+    registry = Registry(Home(tmp_path), config)
+    with registry.run("test", {}) as run:
+        registry.register(run, model, {})
+    assert list(tmp_path.glob("mlflow/artifacts/**/*.safetensors"))
+
+
 @pytest.mark.parametrize(
     ("version", "error", "message"),
     [("2", ModelError, "version 2 cannot be loaded.*damaged"), ("3", ConfigError, "It has: 1, 2")],

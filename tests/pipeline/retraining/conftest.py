@@ -28,9 +28,8 @@ class Loop:
 
 
 @pytest.fixture
-def loop(tmp_path, world, model, stream, mlflow_uri, monkeypatch):
+def loop(tmp_path, world, model, stream, mlflow_uri):
     """Makes a stream whose champion, `model`, has scored the first so many days of `world`."""
-    monkeypatch.chdir(tmp_path)  # where MLflow puts the artifacts of such a store
 
     def make(days, **sections):
         home = Home(tmp_path)

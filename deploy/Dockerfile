@@ -9,7 +9,9 @@ RUN python -m venv /opt/deftstream
 # The usual torch brings CUDA's libraries, which are most of the image. For a smaller one that has
 # no use for a GPU, give the index of CPU wheels that PyTorch's installation guide names.
 ARG TORCH_INDEX=""
-RUN pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} "torch>=2.11"
+# The one that the tests last passed with. Its CUDA 13 needs NVIDIA's driver 580 or later.
+ARG TORCH_VERSION=2.16.0
+RUN pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} "torch==$TORCH_VERSION"
 
 COPY . /source
 RUN pip install --constraint /source/constraints.txt /source

@@ -9,9 +9,10 @@ x-image: &image
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+# These take the place of the same keys in deftstream.toml.
 x-settings: &settings
-  DEFTSTREAM_KAFKA__BOOTSTRAP: kafka:29092
-  DEFTSTREAM_STORAGE__MLFLOW: http://mlflow:5000
+  DEFTSTREAM_KAFKA__BOOTSTRAP: ${KAFKA_BOOTSTRAP:-kafka:29092}
+  DEFTSTREAM_STORAGE__MLFLOW: ${MLFLOW_SERVER:-http://mlflow:5000}
 
 x-stream: &stream
   <<: *image
@@ -100,7 +101,7 @@ services:
     environment:
       <<: *settings
       DEFTSTREAM_CONSOLE__TOKEN: ${DEFTSTREAM_CONSOLE__TOKEN:-}
-      DEFTSTREAM_CONSOLE__MLFLOW_URL: http://127.0.0.1:5000
+      DEFTSTREAM_CONSOLE__MLFLOW_URL: ${MLFLOW_SERVER:-http://127.0.0.1:5000}
     ports: ["127.0.0.1:8710:8710"]
     healthcheck:
       <<: *probe

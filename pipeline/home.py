@@ -127,6 +127,11 @@ class Home:
     def mlflow_uri(self, config: Config) -> str:
         return config.storage.mlflow or f"sqlite:///{self.mlflow_folder / 'mlflow.db'}"
 
+    def has_registry(self, config: Config) -> bool:
+        """False for a SQLite file that is not there. MLflow would make it, even if mistyped."""
+        scheme, _, path = self.mlflow_uri(config).partition(":///")
+        return scheme != "sqlite" or Path(path.partition("?")[0]).exists()
+
     def archive_uri(self, config: Config) -> str:
         archive = config.storage.archive or "archive"
         return (

@@ -18,10 +18,20 @@ groups:
           summary: "{{ $labels.instance }} has not been ready for 10 minutes."
           description: Its /readyz says why. Most often it cannot reach Kafka or the archive.
 
+      # One that falls over every few minutes keeps the other rules from ever firing.
+      - alert: DeftstreamWorkerRestarting
+        expr: |
+          changes(process_start_time_seconds[30m]) > 2
+          and on (job, instance) last_over_time(deftstream_ready[30m])
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has restarted {{ $value }} times in half an hour."
+          description: Read the end of its last log. If that has no error, it may lack memory.
+
       - alert: DeftstreamNotCommitting
         expr: |
           time() - deftstream_last_commit_seconds > 600
-          and on (job, instance) sum by (job, instance) (deftstream_lag_records) > 0
+          and on (job, instance) sum by (job, instance) (max_over_time(deftstream_lag_records[3m])) > 0
         for: 5m
         labels: {severity: critical}
         annotations:

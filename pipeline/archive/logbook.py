@@ -8,8 +8,10 @@ console/actions/<id>.json
 """
 
 import uuid
-from collections.abc import Container, Iterator
+from collections.abc import Container
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import partial
 from typing import Literal, TypeVar
 
 import msgspec
@@ -18,6 +20,8 @@ from .commit import FORMAT_VERSION, decode_versioned
 from .store import Store
 
 _T = TypeVar("_T")
+
+_READERS = 8  # each mostly waits for an object store
 
 
 class Alarm(msgspec.Struct, frozen=True):
@@ -70,10 +74,18 @@ class JobRecord(msgspec.Struct, frozen=True):
 ActionName = Literal["fraud", "not_fraud", "withdraw", "retrain", "promote", "roll_back"]
 
 
+class Published(msgspec.Struct, frozen=True):
+    """A verdict's label: its date, in ticks, and its place on the topic."""
+
+    known_at: int
+    partition: int
+    offset: int
+
+
 class Action(msgspec.Struct, frozen=True):
     """Something that was asked of the console. It is written down before it is done.
 
-    Ids sort in the order of time. A verdict has the `known_at` of its label, in ticks.
+    Ids sort in the order of time.
     """
 
     id: str
@@ -84,7 +96,7 @@ class Action(msgspec.Struct, frozen=True):
     subject: str
     outcome: Literal["begun", "done", "failed"] = "begun"
     detail: str = ""
-    known_at: int | None = None
+    label: Published | None = None
     v: int = FORMAT_VERSION
 
 
@@ -109,13 +121,13 @@ class Logbook:
         return sorted(self._each("trainer/alarms", Alarm), key=lambda alarm: alarm.window)
 
     def jobs(self, but: Container[str] = (), last: int = 0) -> list[JobRecord]:
-        return list(self._each("trainer/jobs", JobRecord, but, last))
+        return self._each("trainer/jobs", JobRecord, but, last)
 
     def job(self, id: str) -> JobRecord | None:
         return self.read(f"trainer/jobs/{id}.json", JobRecord)
 
     def actions(self, last: int = 0) -> list[Action]:
-        return list(self._each("console/actions", Action, (), last))
+        return self._each("console/actions", Action, (), last)
 
     def read(self, file: str, kind: type[_T]) -> _T | None:
         if not self._store.exists(file):
@@ -128,9 +140,12 @@ class Logbook:
 
     def _each(
         self, folder: str, kind: type[_T], but: Container[str] = (), last: int = 0
-    ) -> Iterator[_T]:
+    ) -> list[_T]:
         """All of them, or the `last` so many."""
-        for name in sorted(self._store.names(folder))[-last:]:
-            wanted = name.endswith(".json") and name.removesuffix(".json") not in but
-            if wanted and (record := self.read(f"{folder}/{name}", kind)):
-                yield record
+        files = [
+            f"{folder}/{name}"
+            for name in sorted(self._store.names(folder))[-last:]
+            if name.endswith(".json") and name.removesuffix(".json") not in but
+        ]
+        with ThreadPoolExecutor(_READERS, "logbook") as readers:
+            return [each for each in readers.map(partial(self.read, kind=kind), files) if each]

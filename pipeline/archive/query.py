@@ -1,5 +1,6 @@
 """SQL over the archive, by DuckDB."""
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -18,7 +19,7 @@ from .reading import settled_view
 _READ_BY_ALL_SHARDS = ("labels", "nodes")
 
 
-def connect(archive: Archive) -> duckdb.DuckDBPyConnection:
+def _connect(archive: Archive, sql: str) -> duckdb.DuckDBPyConnection:
     """A database with a view of each archived table as it stands now."""
     shards = [settled_view(shard) for shard in archive.shards() or [archive]]
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
@@ -39,15 +40,16 @@ def connect(archive: Archive) -> duckdb.DuckDBPyConnection:
             rows = ds.dataset([rows, ds.dataset(waiting.cast(schema))])
         database.register(table, rows)
     logbook = Logbook(archive.store)
-    logged = {"alarms": logbook.alarms(), "jobs": logbook.jobs(), "actions": logbook.actions()}
-    for table, records in logged.items():
+    logged = {"alarms": logbook.alarms, "jobs": logbook.jobs, "actions": logbook.actions}
+    for table, read in logged.items():
+        records = read() if re.search(table, sql, re.I) else []  # each is a file to be opened
         rows = msgspec.to_builtins(records, builtin_types=[datetime])
         database.register(table, pa.Table.from_pylist(rows, LOGGED[table]))
     return database
 
 
 def query(archive: Archive, sql: str) -> pa.Table:
-    with connect(archive) as database:
+    with _connect(archive, sql) as database:
         try:
             result = database.sql(sql)
             return pa.table({}) if result is None else result.to_arrow_table()

@@ -39,7 +39,7 @@ def demo(
     from ..demo.scratch import claim
 
     with ExitStack() as stack:
-        stack.enter_context(claim(place := open_home(home)))
+        hand_over = stack.enter_context(claim(place := open_home(home)))
         door = None
         if with_console:  # first, so that a mistake in its settings does not cost a whole demo
             door = stack.enter_context(open_door(place.config().console, or_any_port=True))
@@ -52,6 +52,7 @@ def demo(
         if door is None:
             show(report, as_json, _describe(report))
             return
+        hand_over()
         plan = PLANS[report.data]
         if report.transport == "kafka":
             stack.enter_context(running(place, plan))

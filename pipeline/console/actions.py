@@ -11,13 +11,14 @@ import msgspec
 from msgspec.structs import replace
 
 from ...models.errors import ModelError
-from ...streams.errors import ConfigError, DeftstreamError, without_secrets
+from ...streams.errors import ConfigError, DeftstreamError, StorageError, without_secrets
 from ...streams.kafka.requests import send_request
 from ...streams.records import Label, RetrainRequest
 from ...streams.windows.spec import NEVER
-from ..archive.logbook import Action, ActionName, new_id
+from ..archive.logbook import Action, ActionName, Published, new_id
 from .desk import Desk
 from .index import VERDICTS
+from .reader import Row
 
 log = logging.getLogger(__name__)
 
@@ -34,52 +35,56 @@ class Actions:
         self._desk, self._config = desk, desk.config
         self._judging, self._crowning = Lock(), Lock()
 
-    def judge(self, actor: Actor, id: str, verdict: ActionName) -> str:
-        config, topic = self._config, self._config.topic_names.labels
+    def judge(self, actor: Actor, alert: Row, verdict: ActionName) -> str:
+        config, topic, id = self._config, self._config.topic_names.labels, alert["id"]
 
-        def publish(action: Action) -> str:
+        def publish(action: Action) -> Action:
             if topic in config.users_topics and not config.console.write_named_labels:
                 raise ConfigError(
                     f"{topic} is a topic of your own, which deftstream only reads. To send "
                     "verdicts there, set console.write_named_labels."
                 )
-            assert action.known_at is not None
-            known_at = config.encoder.time(action.known_at)
-            label = Label(config.task, id, VERDICTS[verdict], known_at)
+            known_at = self._known_at(alert)
+            label = Label(config.task, id, VERDICTS[verdict], config.encoder.time(known_at))
             (cluster := self._desk.cluster()).partitions(topic)
-            cluster.send(topic, msgspec.json.encode(label), id.encode())
-            return f"The verdict has been published to {topic}."
+            place = cluster.send(topic, msgspec.json.encode(label), id.encode())
+            detail = f"The verdict has been published to {topic}."
+            return replace(action, detail=detail, label=Published(known_at, *place))
 
         with self._judging:
-            done = self._do(actor, verdict, id, publish, self._known_at(id))
-            self._desk.index.note([done])
+            done = self._do(actor, verdict, id, publish)
+            try:
+                self._desk.index.note([done])
+            except StorageError as error:
+                return f"{done.detail} It cannot be shown here yet. {error}"
         return done.detail
 
     def retrain(self, actor: Actor, reason: str) -> str:
         config, reason = self._config, reason[:1_000]
 
-        def ask(action: Action) -> str:
+        def ask(action: Action) -> Action:
             cluster, topics = self._desk.cluster(), config.topic_names
             cluster.create_topics(topics, config.kafka.partitions, config.spared_topics)
             send_request(cluster, topics.retrain, RetrainRequest(reason or None, action.id))
-            return "A retraining job has been asked for."
+            return replace(action, detail="A retraining job has been asked for.")
 
         return self._do(actor, "retrain", reason, ask).detail
 
     def promote(self, actor: Actor, version: str, champion: str) -> str:
-        def promote(_: Action) -> str:
+        def promote(action: Action) -> Action:
             self._require_champion(champion)
             self._desk.registry().promote(version)
-            return f"Version {version} is the champion."
+            return replace(action, detail=f"Version {version} is the champion.")
 
         with self._crowning:
             return self._do(actor, "promote", version, promote).detail
 
     def roll_back(self, actor: Actor, champion: str) -> str:
-        def roll_back(_: Action) -> str:
+        def roll_back(action: Action) -> Action:
             self._require_champion(champion)
             old, new = self._desk.registry().roll_back()
-            return f"Version {new} is the champion again, in place of {old}."
+            detail = f"Version {new} is the champion again, in place of {old}."
+            return replace(action, detail=detail)
 
         with self._crowning:
             return self._do(actor, "roll_back", champion, roll_back).detail
@@ -89,30 +94,25 @@ class Actions:
         if (now := self._desk.registry().aliases().get("champion", "")) != seen:
             raise ConfigError(f"Nothing was changed: the champion is now version {now or 'none'}.")
 
-    def _known_at(self, id: str) -> int:
+    def _known_at(self, alert: Row) -> int:
         """The clock's time, on a stream that keeps up with it. A replay would never get there, so
         otherwise it is the stream's own. Either way it follows the labels that it corrects."""
         spec, stepped = self._config.spec, self._config.axis.stepped
-        commits, clock = self._desk.index.last.values(), time.time_ns() // 1_000
-        first_open = max(commit.progress.first_open for commit in commits)
+        first_open = self._desk.index.last[alert["shard"]].progress.first_open
+        clock = time.time_ns() // 1_000
         live = not stepped and spec.first_open(clock) <= first_open + 1
         with self._desk.index.reading() as reader:
-            latest = reader.row("SELECT max(rank)[1] AS known FROM labels WHERE id = $id", id=id)
+            latest = reader.row("SELECT max(known_at) AS known FROM labels WHERE id = $id", **alert)
         corrected = NEVER if latest["known"] is None else latest["known"] + (not stepped)
         return max(clock if live else spec.start(first_open), corrected)
 
     def _do(
-        self,
-        actor: Actor,
-        name: ActionName,
-        subject: str,
-        work: Callable[[Action], str],
-        known_at: int | None = None,
+        self, actor: Actor, name: ActionName, subject: str, work: Callable[[Action], Action]
     ) -> Action:
-        action = Action(new_id(), datetime.now(UTC), *actor, name, subject, known_at=known_at)
+        action = Action(new_id(), datetime.now(UTC), *actor, name, subject)
         self._desk.logbook.add_action(action)
         try:
-            action = replace(action, outcome="done", detail=work(action))
+            action = replace(work(action), outcome="done")
         except (DeftstreamError, ModelError) as error:
             action = replace(action, outcome="failed", detail=without_secrets(str(error)))
             raise

@@ -28,11 +28,8 @@ def create_app(desk: Desk, token: str = "") -> Flask:
         app.register_blueprint(blueprint)
 
     templates = app.jinja_env
-    templates.undefined, templates.trim_blocks, templates.lstrip_blocks = (
-        StrictUndefined,
-        True,
-        True,
-    )
+    templates.undefined = StrictUndefined
+    templates.trim_blocks = templates.lstrip_blocks = True
     templates.globals.update(desk=desk, geometry=charts, drawing_width=neighbourhood.WIDTH)
     templates.filters.update(
         when=lambda ticks: spelling.moment(config.encoder.time(ticks)),
@@ -50,12 +47,11 @@ def create_app(desk: Desk, token: str = "") -> Flask:
         return "ok\n", {"Content-Type": "text/plain"}
 
     def refuse(error: Any) -> ResponseReturnValue:
+        status, message, headers = 400 if isinstance(error, ConfigError) else 503, str(error), []
         if isinstance(error, HTTPException):
-            status, message = error.code or 500, error.description
-        else:
-            status, message = 400 if isinstance(error, ConfigError) else 503, str(error)
+            status, message, headers = error.code or 500, error.description, error.get_headers()
         page = "parts/error.html" if request.headers.get("X-Requested-With") else "error.html"
-        return render_template(page, message=without_secrets(message or "")), status
+        return render_template(page, message=without_secrets(message or "")), status, headers
 
     for kind in (HTTPException, DeftstreamError, ModelError):
         app.register_error_handler(kind, refuse)

@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Event, Lock, Thread
 from typing import TYPE_CHECKING
 
-from ...streams.errors import without_secrets
+from ...streams.errors import RegistryError, without_secrets
 from ...streams.kafka.cluster import Cluster
 from ..archive.archive import Archive
 from ..archive.logbook import Logbook
@@ -39,6 +39,9 @@ class Desk:
 
     def registry(self) -> "Registry":
         """Not opened until a page needs it, so that alerts can be worked while MLflow is away."""
+        if self.config.storage.mlflow and not self.home.has_registry(self.config):
+            uri = without_secrets(self.config.storage.mlflow)
+            raise RegistryError(f"There is no registry at {uri}. Check storage.mlflow.")
         with self._lock:
             from ..registry import Registry
 
@@ -67,8 +70,8 @@ def open_desk(
         closing(Index(archive, config, Path(folder))) as index,
     ):
         desk = Desk(home, config, archive, index)
-        index.refresh(advance)
         index.note(desk.logbook.actions(last=_ACTIONS_AT_START))
+        index.refresh(advance)
         (follower := Thread(target=desk.follow, args=(stop,), name="index", daemon=True)).start()
         try:
             yield desk

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..archive.archive import Archive
 from ..archive.dealings import dealings
-from .index import Reader, Row
+from .reader import Reader, Row
 
 # How far a page reads, to stay quick whatever the archive's size: (edges, windows).
 _BACK, _AHEAD = (5_000_000, 1_000), (1_000_000, 200)

@@ -2,8 +2,9 @@
 
 import hmac
 import logging
+import math
 import secrets
-from datetime import timedelta
+import time
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -16,6 +17,7 @@ from .actions import Actor
 
 log = logging.getLogger(__name__)
 
+_SIGNED_IN_FOR_S = 12 * 3_600
 _OPEN_TO_ALL = ("static", "healthz", "sign_in")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; "
@@ -39,18 +41,18 @@ class _Sessions(SecureCookieSessionInterface):
 def protect(app: Flask, token: str) -> None:
     """With no token, the console must be listening on loopback."""
     app.secret_key, app.session_interface = secrets.token_bytes(32), _Sessions()
-    app.config.update(
-        SESSION_COOKIE_SAMESITE="Lax",
-        PERMANENT_SESSION_LIFETIME=timedelta(hours=12),
-        MAX_CONTENT_LENGTH=1 << 16,
-    )
+    app.config.update(SESSION_COOKIE_SAMESITE="Lax", MAX_CONTENT_LENGTH=1 << 16)
     app.jinja_env.globals.update(form_key=_form_key, needs_token=bool(token))
 
     @app.before_request
     def check() -> ResponseReturnValue | None:
         # Another site may point a name of its own at 127.0.0.1, and would then be "same-origin".
         if not token and not _names_loopback(request.host):
-            abort(403, "Without a token, the console answers only to localhost and its addresses.")
+            # That site can read the answer, so it is not one of our pages.
+            text = "Without a token, the console answers only to localhost and its addresses.\n"
+            return text, 403, {"Content-Type": "text/plain"}
+        if time.time() > session.get("until", math.inf):
+            session.clear()
         if token and request.endpoint not in _OPEN_TO_ALL and "who" not in session:
             if request.method != "GET" or request.headers.get("X-Requested-With"):
                 abort(401, "You are not signed in. Reload the page.")
@@ -80,7 +82,8 @@ def protect(app: Flask, token: str) -> None:
             return render_template("sign_in.html", refused=True, who=who), 401
         log.info("%r at %s signed in", who, request.remote_addr)
         session.clear()
-        session.update(who=who, https=(request.origin or "").startswith("https:"))
+        https = (request.origin or "").startswith("https:")
+        session.update(who=who, https=https, until=time.time() + _SIGNED_IN_FOR_S)
         # Only to one of our own pages, or a link to this one could lead anywhere.
         path, _, query = request.args.get("next", "").partition("?")
         known = any(path == rule.rule for rule in app.url_map.iter_rules())

@@ -13,32 +13,35 @@ from typing import Any, Literal
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import asdict
 
 from ...streams.errors import StorageError
+from ...streams.windows.spec import NEVER
 from ..archive.archive import Archive
 from ..archive.commit import Commit, files_of
 from ..archive.logbook import Action
 from ..archive.reading import open_rows, require_same_stream
 from ..config.config import Config
 from ..schemas import ARCHIVED
-
-Row = dict[str, Any]
+from .reader import Reader
 
 VERDICTS: dict[str, Literal[0, 1] | None] = {"fraud": 1, "not_fraud": 0, "withdraw": None}
 
 _COMMITS_AT_ONCE = 50
-_LABEL = ["id", "label", "known_at", "window", "offset"]
+_LABEL = ["id", "label", "known_at", "window", "partition", "offset"]
 _SUMMARY = [n for n in ARCHIVED["windows"].names if n not in ("offsets", "timings_ms")]
 
-# Of labels that are equally recent, the last to come holds: archived, waiting, then our own.
+# A label's `rank` is as in history: of those that are equally recent, the last to come holds. Our
+# own verdicts count as the last, until they come back through the archive.
 _TABLES = """
 CREATE SEQUENCE numbers;
 CREATE TABLE alerts AS SELECT *, nextval('numbers') AS n FROM no_alerts;
 CREATE TABLE windows AS FROM no_windows;
 CREATE TABLE archived_labels AS FROM no_labels;
-CREATE TABLE waiting_labels AS FROM no_labels;
-CREATE TABLE own_labels (id TEXT, label TINYINT, known_at BIGINT, who TEXT, time TIMESTAMP);
-CREATE TABLE verdicts (id TEXT, label TINYINT);
+CREATE TABLE waiting_labels AS SELECT *, 0::BIGINT AS shard FROM no_labels;
+CREATE TABLE own_labels AS
+    SELECT *, '' AS who, NULL::TIMESTAMP AS time, false AS returned FROM no_labels;
+CREATE TABLE verdicts AS SELECT id, label, known_at FROM no_labels;
 CREATE TABLE commits (
     shard BIGINT, sequence BIGINT, first_open BIGINT, heard_at BIGINT, offsets BIGINT,
     edges TEXT, scores TEXT
@@ -48,34 +51,29 @@ CREATE TABLE rejected (
     detail TEXT, topic TEXT, partition INTEGER, "offset" BIGINT
 );
 CREATE VIEW labels AS
-    SELECT id, label, (known_at, 0, "window", "offset") AS rank FROM archived_labels UNION ALL
-    SELECT id, label, (known_at, 1, "window", "offset") FROM waiting_labels UNION ALL
-    SELECT id, label, (known_at, 2, 0, rowid) FROM own_labels;
-CREATE VIEW judged AS FROM alerts LEFT JOIN verdicts USING (id);
+    SELECT id, label, known_at, partition, "offset",
+        (coalesce(known_at, {never}), "window", partition, "offset") AS rank
+    FROM (
+        FROM archived_labels UNION ALL BY NAME FROM waiting_labels
+        UNION ALL BY NAME FROM own_labels WHERE NOT returned
+    );
+-- An account that has been cleared may yet go bad.
+CREATE VIEW judged AS
+    SELECT alerts.*, if({by_node} AND label = 0 AND time >= known_at, NULL, label) AS label
+    FROM alerts LEFT JOIN verdicts USING (id);
 """
+_COPIED = ("alerts", "windows", "archived_labels", "waiting_labels", "commits", "rejected")
 
 _SETTLE = """
 CREATE OR REPLACE TABLE verdicts AS
-SELECT id, arg_max_null(label, rank) AS label FROM labels SEMI JOIN alerts USING (id) GROUP BY id
+SELECT id, arg_max_null(label, rank) AS label, max(known_at) AS known_at
+FROM labels SEMI JOIN alerts USING (id) GROUP BY id
 """
 
-
-class Reader:
-    """One consistent view of the index. Values reach SQL only as parameters, or as tables."""
-
-    def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
-        self._cursor = cursor
-
-    def rows(self, sql: str, **parameters: Any) -> list[Row]:
-        for name in [name for name, value in parameters.items() if isinstance(value, pa.Table)]:
-            self._cursor.register(name, parameters.pop(name))
-        used = {name: value for name, value in parameters.items() if f"${name}" in sql}
-        result = self._cursor.sql(sql, params=used or None)
-        return [] if result is None else result.to_arrow_table().to_pylist()
-
-    def row(self, sql: str, **parameters: Any) -> Row:
-        """Empty if there is none."""
-        return next(iter(self.rows(sql, **parameters)), {})
+_RETURNED = """
+UPDATE own_labels AS own SET returned = true FROM new
+WHERE own.id = new.id AND own.partition = new.partition AND own."offset" = new."offset"
+"""
 
 
 class Index:
@@ -88,7 +86,7 @@ class Index:
         self._database = duckdb.connect(folder / "index.duckdb", config=settings)
         with self._writing() as writer:
             writer.rows(
-                _TABLES,
+                _TABLES.format(never=NEVER, by_node=config.task == "node"),
                 no_alerts=ARCHIVED["alerts"].empty_table(),
                 no_windows=ARCHIVED["windows"].empty_table().select(_SUMMARY),
                 no_labels=ARCHIVED["labels"].empty_table().select(_LABEL),
@@ -102,13 +100,14 @@ class Index:
 
     def refresh(self, advance: Callable[[int, int], None] = lambda *_: None) -> None:
         """Take in the commits since the last call. Only one thread may do so."""
-        for n, shard in enumerate(self._archive.shards()):
+        if any(_is_undone(self._archive.for_shard(n), known) for n, known in self.last.items()):
+            self._forget()
+        for shard in self._archive.shards():
             known = self.last.get(shard.shard)
             if last := _newer(shard, known):
                 require_same_stream(last, self._config)
                 with self._writing() as writer:
-                    # Every shard reads all labels.
-                    self._take(writer, shard, known, last, advance, labels=n == 0)
+                    self._take(writer, shard, known, last, advance)
                     writer.rows(_SETTLE)
                 self.last = self.last | {shard.shard: last}
 
@@ -116,14 +115,16 @@ class Index:
         """Show verdicts at once, though the worker has yet to archive their labels."""
         with self._writing() as writer:
             for it in actions:
-                if it.outcome == "done" and it.action in VERDICTS:
+                if it.outcome == "done" and it.label:
                     writer.rows(
-                        "INSERT INTO own_labels VALUES ($id, $label, $known_at, $who, $time)",
+                        """INSERT INTO own_labels VALUES ($id, $label, $known_at,
+                            $window, $partition, $offset, $who, $time, false)""",
                         id=it.subject,
                         label=VERDICTS[it.action],
-                        known_at=it.known_at,
+                        window=-NEVER,
                         who=it.who,
                         time=it.time.replace(tzinfo=None),
+                        **asdict(it.label),
                     )
             writer.rows(_SETTLE)
 
@@ -139,6 +140,13 @@ class Index:
         except (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.FatalException) as error:
             raise StorageError(f"The console's index, under $TMPDIR, failed: {error}") from error
 
+    def _forget(self) -> None:
+        with self._writing() as writer:
+            for table in _COPIED:
+                writer.rows(f"DELETE FROM {table}")
+            writer.rows("UPDATE own_labels SET returned = false")
+        self.last = {}
+
     def _take(
         self,
         writer: Reader,
@@ -146,28 +154,42 @@ class Index:
         known: Commit | None,
         last: Commit,
         advance: Callable[[int, int], None],
-        *,
-        labels: bool,
     ) -> None:
-        ours = pc.field("kind") == self._config.task
         first = max(known.sequence + 1 if known else 0, last.start)
         commits, batch = shard.commits(last, first), []
         for commit in commits:
             batch.append(commit)
             if len(batch) == _COMMITS_AT_ONCE or commit.sequence == last.sequence:
                 self._add(writer, shard, batch)
-                if labels:
-                    new = shard.select(files_of(batch, "labels"), "labels", ours, _LABEL)
-                    writer.rows("INSERT INTO archived_labels FROM new", new=new)
+                self._add_labels(writer, shard, batch)
                 advance(commit.sequence - first + 1, last.sequence - first + 1)
                 batch = []
-        if labels:
-            # Those of a replay come long before their time.
-            due = pc.field("window") <= last.progress.first_open
-            new = _waiting_labels(shard, last).filter(ours & due).select(_LABEL)
-            writer.rows("DELETE FROM waiting_labels; INSERT INTO waiting_labels FROM new", new=new)
+        self._replace_waiting_labels(writer, shard, last)
         if last.base and known and last.start > known.start:
-            _expire(writer, last, labels=labels)
+            _expire(writer, last)
+
+    def _add_labels(self, writer: Reader, shard: Archive, commits: list[Commit]) -> None:
+        ours = pc.field("kind") == self._config.task
+        new = shard.select(files_of(commits, "labels"), "labels", ours, _LABEL)
+        # Every shard reads all labels, and any may be the first to archive one.
+        unseen = 'ANTI JOIN archived_labels USING (id, partition, "offset")' * self._config.sharded
+        writer.rows(f"INSERT INTO archived_labels FROM new {unseen}; {_RETURNED}", new=new)
+
+    def _replace_waiting_labels(self, writer: Reader, shard: Archive, last: Commit) -> None:
+        try:
+            waiting = open_rows(shard, last, "labels")
+        except StorageError:
+            if shard.commit(last.sequence + 1) is None:
+                raise
+            return  # the next commit has replaced those files, and is about to be taken in
+        # Those of a replay come long before their time.
+        due = pc.field("window") <= last.progress.first_open
+        new = waiting.filter(due & (pc.field("kind") == self._config.task)).select(_LABEL)
+        writer.rows("DELETE FROM waiting_labels WHERE shard = $shard", shard=last.shard)
+        writer.rows(
+            "INSERT INTO waiting_labels SELECT *, $shard FROM new", new=new, shard=last.shard
+        )
+        writer.rows(_RETURNED)
 
     def _add(self, writer: Reader, shard: Archive, commits: list[Commit]) -> None:
         def new(table: str, columns: list[str] | None = None) -> pa.Table:
@@ -205,6 +227,13 @@ class Index:
             )
 
 
+def _is_undone(shard: Archive, known: Commit) -> bool:
+    """As when an older archive has been restored."""
+    if shard.commit(known.sequence) == known:
+        return False
+    return (last := shard.last()) is None or last.start <= known.sequence
+
+
 def _newer(shard: Archive, known: Commit | None) -> Commit | None:
     """The last commit, unless it is `known`. Only the first call lists all manifests."""
     if known is None or shard.commit(known.sequence) is None:  # retention has overtaken us
@@ -215,21 +244,11 @@ def _newer(shard: Archive, known: Commit | None) -> Commit | None:
     return None if last is known else last
 
 
-def _waiting_labels(shard: Archive, last: Commit) -> pa.Table:
-    try:
-        return open_rows(shard, last, "labels")
-    except StorageError:
-        if shard.commit(last.sequence + 1) is None:
-            raise
-        return ARCHIVED["labels"].empty_table()  # the next commit has replaced those files
-
-
-def _expire(writer: Reader, last: Commit, *, labels: bool) -> None:
+def _expire(writer: Reader, last: Commit) -> None:
     assert last.base
     old = {"shard": last.shard, "window": last.base.first_open, "sequence": last.start}
     for table in ("alerts", "windows"):
         writer.rows(f'DELETE FROM {table} WHERE shard = $shard AND "window" < $window', **old)
     for table in ("commits", "rejected"):
         writer.rows(f"DELETE FROM {table} WHERE shard = $shard AND sequence < $sequence", **old)
-    if labels:
-        writer.rows('DELETE FROM archived_labels WHERE "window" < $window', **old)
+    writer.rows('DELETE FROM archived_labels WHERE "window" < (SELECT min("window") FROM windows)')

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from .index import Row
+from .reader import Row
 
 WIDTH = 1000
 _ROW, _LEAST_HEIGHT = 32, 200

@@ -10,7 +10,7 @@ import msgspec
 
 from ...streams.errors import ConfigError
 from ...streams.times import DAY, TimeAxis
-from .index import Reader, Row
+from .reader import Reader, Row
 
 ACCOUNTS_ON_A_PAGE = 20
 _ALERTS_OF_AN_ACCOUNT = 3
@@ -36,6 +36,11 @@ _ORDERS = {
     "alerts": ("alerts DESC", "(label IS NULL, score)"),
     "amount": ("amount DESC NULLS LAST", "coalesce(abs(amount), 0)"),
 }
+_TOTALS = """
+    count(*) AS alerts, count(*) FILTER (label IS NULL) AS open,
+    count(*) FILTER (label = 1) AS fraud, max(score) AS top,
+    max(score) FILTER (label IS NULL) AS top_open, sum(abs(amount)) AS amount, max(time) AS latest
+"""
 _FILED = {
     "src": "SELECT *, coalesce(src, id) AS account FROM matching",
     "dst": "SELECT *, coalesce(dst, id) AS account FROM matching",
@@ -100,39 +105,20 @@ class Queue:
 
 def read_queue(reader: Reader, filters: Filters, axis: TimeAxis) -> Queue:
     values = asdict(filters)
-    values["since"], values["until"] = (
-        _ticks(filters.since, 0, axis),
-        _ticks(filters.until, 1, axis),
-    )
+    values["since"] = _ticks(filters.since, 0, axis)
+    values["until"] = _ticks(filters.until, 1, axis)
     where = " AND ".join(
         ["true", *(sql for k, sql in _CONDITIONS.items() if values[k] is not None)]
     )
     by_status = ", ".join(f'count(*) FILTER ({sql}) AS "{k}"' for k, sql in _STATUSES.items())
     counts = reader.row(f"SELECT {by_status} FROM judged WHERE {where}", **values)
 
-    accounts_order, alerts_order = _ORDERS[filters.order]
-    filed, skipped = _FILED[filters.by], filters.page - 1
-    first, last, offset = 0, _ALERTS_OF_AN_ACCOUNT, skipped * ACCOUNTS_ON_A_PAGE
-    if alone := filters.account is not None:
-        filed, offset = "SELECT *, $account AS account FROM matching", 0
-        first, last = skipped * _ALERTS_ON_A_PAGE, filters.page * _ALERTS_ON_A_PAGE
-    ranked = f"({alerts_order}, -n)"
-    best = f"list(n ORDER BY {ranked} DESC)" if alone else f"max_by(n, {ranked}, {last})"
-    accounts = reader.rows(
-        f"""
-        WITH matching AS MATERIALIZED (
-            SELECT n, id, src, dst, time, score, amount, label FROM judged
-            WHERE {where} AND {_STATUSES[filters.status]}
-        ), filed AS ({filed})
-        SELECT account, count(*) OVER () AS accounts, count(*) AS alerts,
-            count(*) FILTER (label IS NULL) AS open, count(*) FILTER (label = 1) AS fraud,
-            max(score) AS top, max(score) FILTER (label IS NULL) AS top_open,
-            sum(abs(amount)) AS amount, max(time) AS latest, {best}[{first + 1}:{last}] AS shown
-        FROM filed GROUP BY account
-        ORDER BY {accounts_order}, account LIMIT {ACCOUNTS_ON_A_PAGE} OFFSET {offset}
-        """,
-        **values,
-    )
+    matching = f"""WITH matching AS MATERIALIZED (
+        SELECT n, id, src, dst, time, score, amount, label FROM judged
+        WHERE {where} AND {_STATUSES[filters.status]}
+    )"""
+    page = _page_of_accounts if filters.account is None else _page_of_alerts
+    accounts = reader.rows(f"{matching} {page(filters)}", **values)
     wanted = [n for each in accounts for n in each["shown"]]
     alerts = {
         row["n"]: row
@@ -140,8 +126,23 @@ def read_queue(reader: Reader, filters: Filters, axis: TimeAxis) -> Queue:
     }
     for each in accounts:
         each["shown"] = [alerts[n] for n in each["shown"]]
-    total, size = ("alerts", _ALERTS_ON_A_PAGE) if alone else ("accounts", ACCOUNTS_ON_A_PAGE)
-    return Queue(counts, accounts, -(-accounts[0][total] // size) if accounts else 0)
+    return Queue(counts, accounts, math.ceil(accounts[0]["pages"]) if accounts else 0)
+
+
+def _page_of_accounts(filters: Filters) -> str:
+    accounts_order, alerts_order = _ORDERS[filters.order]
+    return f"""SELECT account, {_TOTALS}, count(*) OVER () / {ACCOUNTS_ON_A_PAGE} AS pages,
+        max_by(n, ({alerts_order}, -n), {_ALERTS_OF_AN_ACCOUNT}) AS shown
+    FROM ({_FILED[filters.by]}) GROUP BY account ORDER BY {accounts_order}, account
+    LIMIT {ACCOUNTS_ON_A_PAGE} OFFSET {(filters.page - 1) * ACCOUNTS_ON_A_PAGE}"""
+
+
+def _page_of_alerts(filters: Filters) -> str:
+    """Of one account."""
+    (_, order), last = _ORDERS[filters.order], filters.page * _ALERTS_ON_A_PAGE
+    return f"""SELECT $account AS account, {_TOTALS}, count(*) / {_ALERTS_ON_A_PAGE} AS pages,
+        list(n ORDER BY ({order}, -n) DESC)[{last - _ALERTS_ON_A_PAGE + 1}:{last}] AS shown
+    FROM matching HAVING count(*) > 0"""
 
 
 def _ticks(bound: date | int | None, after: int, axis: TimeAxis) -> int | None:

@@ -13,7 +13,7 @@ from ...streams.errors import ConfigError
 from ..config.sections import Console
 
 _SHORTEST_TOKEN = 16
-_THREADS = 8
+_THREADS = 32  # more than all lanes together
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from ..archive.logbook import Alarm
 from ..config.config import Config
 from ..explaining.spelling import moment
 from .charts import Chart, Mark, Series, chart
-from .index import Reader, Row
+from .reader import Reader, Row
 
 if TYPE_CHECKING:
     from ..monitoring.quality import QualityReport
@@ -31,14 +31,15 @@ _SPECTRUM = np.linspace(0, 2, 33)
 
 _LATEST = f"""
 SELECT "window", sum(edges)::BIGINT AS edges, sum(late)::BIGINT AS late,
-    sum(duplicates)::BIGINT AS duplicates, sum(scores)::BIGINT AS scores, max(model) AS model,
+    sum(duplicates)::BIGINT AS duplicates, sum(scores)::BIGINT AS scores,
+    max_by(model, (len(model), model)) AS model,
     sum(alerts) / nullif(sum(scores) FILTER (NOT in_sample), 0) AS alert_rate
 FROM windows GROUP BY "window" ORDER BY "window" DESC LIMIT {_WINDOWS}
 """
 
 
 @dataclass(frozen=True, slots=True)
-class Filters:
+class Wavelets:
     """Each head's chart has a line for each of the `windows`."""
 
     windows: list[str]
@@ -54,7 +55,7 @@ def pulse(reader: Reader) -> Row:
             FROM commits WHERE heard_at > 0 WINDOW own AS (PARTITION BY shard ORDER BY sequence)
         )
         SELECT {SECOND} * sum(read) / nullif(sum(waited), 0) AS rate FROM steps
-        WHERE heard_at > $since AND read >= 0 GROUP BY shard""",
+        WHERE heard_at - waited > $since AND read >= 0 GROUP BY shard""",
         since=time.time_ns() // 1_000 - _LATELY,
     )
     rejected = reader.row("SELECT coalesce(sum(count), 0) AS rejected FROM rejected")
@@ -110,7 +111,7 @@ def quality(report: "QualityReport", config: Config) -> Chart:
     )
 
 
-def filters(reader: Reader, config: Config) -> Filters:
+def wavelets(reader: Reader, config: Config) -> Wavelets:
     """The first shard's `g(λ)`, as far back as the filters have the shape of the latest."""
     rows = reader.rows(
         f"""SELECT "window", model, filters FROM windows
@@ -123,7 +124,7 @@ def filters(reader: Reader, config: Config) -> Filters:
         gains = chebval(_SPECTRUM - 1, row["filters"][head])
         return Series("", list(zip(_SPECTRUM.tolist(), gains.tolist(), strict=True)))
 
-    return Filters(
+    return Wavelets(
         [
             f"{_date(config, it['window'])}, window {it['window']}, version {it['model']}"
             for it in rows

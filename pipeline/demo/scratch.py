@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,11 +18,19 @@ _VOLATILE = re.compile(
     r"mlflow/mlflow\.db.*|champions/.*\.zip|kafka/(kafka\.log|run\.json|start\.lock)"
     r"|kafka/data/(?![^/_]+/\d+\.log$).*"
 )
+# And these only when somebody works on it, not when a worker and a trainer merely run.
+_BY_HAND = re.compile(
+    r"deftstream\.toml|archive/console/.*|mlflow/artifacts/.*"
+    r"|kafka/data/[^/]*\.(edges|nodes|labels|retrain)-\d+/.*"
+)
 
 
 @contextmanager
-def claim(home: Home) -> Iterator[None]:
-    """Provide `home` empty, provided that it holds no more than an earlier demo left there."""
+def claim(home: Home) -> Iterator[Callable[[], None]]:
+    """Provide `home` empty, provided that it holds no more than an earlier demo left there.
+
+    Yields what to call on handing it over to its user, whose work from then on is not the demo's.
+    """
     marker = home.folder / _MARKER
     try:
         left = json.loads(marker.read_bytes())
@@ -41,10 +49,17 @@ def claim(home: Home) -> Iterator[None]:
         path.unlink(missing_ok=True)
     home.folder.mkdir(parents=True, exist_ok=True)
     marker.unlink(missing_ok=True)
+    handed_over: list[dict[str, int]] = []
     try:
-        yield
+        yield lambda: handed_over.append(_inventory(home))
     finally:
-        marker.write_text(json.dumps(_inventory(home)))
+        left = _inventory(home)
+        if all(_by_hand(each) == _by_hand(left) for each in handed_over):
+            marker.write_text(json.dumps(left))
+
+
+def _by_hand(inventory: dict[str, int]) -> dict[str, int]:
+    return {name: mark for name, mark in inventory.items() if _BY_HAND.fullmatch(name)}
 
 
 def _inventory(home: Home) -> dict[str, int]:

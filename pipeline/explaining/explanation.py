@@ -77,7 +77,8 @@ class Evidence:
 
 
 def unusual_factors(case: Case, glossary: Glossary) -> list[Factor]:
-    [unusual] = glossary.unusual(case.row[None], case.detector.typical)
+    subjects = np.array([case.subject])
+    [unusual] = glossary.unusual(case.seen, subjects, case.row[None], case.detector.typical)
     return [glossary.factors[n] for n in np.flatnonzero(unusual)]
 
 

@@ -23,18 +23,19 @@ _ROLES = {"src": "the payer", "dst": "the payee", "node": "the account"}
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Factor:
-    """`columns` are its features' places in one of `Snapshot.rows`."""
+    """`columns` are its features' places in one of `Snapshot.rows`. Its words may read more."""
 
     code: str
     what: str
     columns: dict[str, int]
     is_category: bool
     _spell: Callable[[Values], str]
+    _read: dict[str, int]
 
     def spell(self, row: Sequence[float], categories: Categories | None = None) -> str:
         if categories and (text := categories.get(self.code)) is not None:
             return repr(text[:100])
-        return self._spell({name: row[n] for name, n in self.columns.items()})
+        return self._spell({name: row[n] for name, n in self._read.items()})
 
 
 class _Phrase(NamedTuple):
@@ -43,6 +44,7 @@ class _Phrase(NamedTuple):
     what: str
     spell: Callable[[Values], str]
     is_category: bool = False
+    beside: tuple[str, ...] = ()  # other factors' features that `spell` needs
 
 
 def factors_of(featuriser: Featuriser) -> list[Factor]:
@@ -54,13 +56,15 @@ def factors_of(featuriser: Featuriser) -> list[Factor]:
     blocks += [("edge", names["edges"], _about_edge(rules))] if edges else []
     factors, first = [], 0
     for role, features, phrases in blocks:
-        unclaimed = {name: first + n for n, name in enumerate(features)}
-        for code, pattern, what, spell, is_category in phrases:
+        places = {name: first + n for n, name in enumerate(features)}
+        unclaimed = dict(places)
+        for code, pattern, what, spell, is_category, beside in phrases:
             own = [name for name in unclaimed if re.fullmatch(pattern, name, re.S)]
             if own:
                 columns = {name: unclaimed.pop(name) for name in own}
+                read = columns | {name: places[name] for name in beside}
                 what = what[0].upper() + what[1:]
-                factors.append(Factor(f"{role}.{code}", what, columns, is_category, spell))
+                factors.append(Factor(f"{role}.{code}", what, columns, is_category, spell, read))
         first += len(features)
     return factors
 
@@ -71,7 +75,8 @@ def _about_account(who: str, rules: HistoryRules) -> Iterator[_Phrase]:
         yield from _about_side(who, side, verb, partners, rules)
     for group, whose in (("payers", f"that paid {who}"), ("payees", f"that {who} paid")):
         yield from _about_neighbours(group, f"the accounts {whose} in this window", rules)
-    yield _one("mutual_partners", f"accounts that both paid and were paid by {who}", count)
+    mutual = f"accounts that both paid and were paid by {who} in this window"
+    yield _one("mutual_partners", mutual, count)
     yield _Phrase(
         "age",
         "new|age",
@@ -104,6 +109,8 @@ def _about_side(
 
     def illicit(values: Values) -> str:
         part, text = values[f"{side}_illicit_share.{long}"], faded("illicit", count, values)
+        if part == 0:
+            return "none of those labelled"
         return f"{text}; {share(part)} of those labelled" if part > 0 and text != "0" else text
 
     def degree(values: Values) -> str:
@@ -167,9 +174,15 @@ def _about_neighbours(group: str, whom: str, rules: HistoryRules) -> Iterator[_P
 
 
 def _about_edge(rules: HistoryRules) -> Iterator[_Phrase]:
-    def times(log_ratio: float) -> str:
-        ratio = math.exp(min(log_ratio, 700))
-        return "unknown" if math.isnan(ratio) else f"{number(ratio)} times"
+    def times(name: str, values: Values) -> str:
+        """The feature is `log1p(amount) − log1p(usual)`, which for small amounts is no ratio."""
+        size = abs(values["amount"])
+        log_usual = math.log1p(size) - values[name]
+        if math.isnan(log_usual):
+            return "unknown"
+        if log_usual <= 1e-6 * math.log1p(size):  # which is within the feature's rounding
+            return f"{money(size)} against 0"
+        return f"{number(size / math.expm1(min(log_usual, 700)))} times"
 
     def past(name: str, values: Values) -> str:
         total, illicit, licit = (
@@ -178,9 +191,15 @@ def _about_edge(rules: HistoryRules) -> Iterator[_Phrase]:
         return total if total == "0" else f"{total}, of which {illicit} illicit and {licit} licit"
 
     def around(name: str, values: Values) -> str:
-        since, until = (_span(values[f"{way}_{name}"], rules) for way in ("since", "until"))
-        last = "none before" if since == "never" else f"{since} before"
-        return f"{last}, {'none after' if until == 'never' else f'{until} after'}"
+        since, until = (values[f"{way}_{name}"] for way in ("since", "until"))
+        if since < 0:
+            return f"one {_span(-since, rules)} after, as this one came late"
+        before = "none" if math.isnan(since) else _span(since, rules)
+        after = "none later in this window" if math.isnan(until) else f"{_span(until, rules)} after"
+        return f"{before} before, {after}"
+
+    def position(part: float) -> str:
+        return "it belongs before it, and came late" if part < 0 else share(part)
 
     yield _one("amount", "the amount", money)
     for name, usual in (
@@ -189,7 +208,8 @@ def _about_edge(rules: HistoryRules) -> Iterator[_Phrase]:
         ("src_received", "the mean that the payer got in this window"),
         ("dst_sent", "the mean that the payee paid in this window"),
     ):
-        yield _one(f"amount_over_{name}", f"the amount against {usual}", times)
+        code, what = f"amount_over_{name}", f"the amount against {usual}"
+        yield _Phrase(code, code, what, partial(times, code), beside=("amount",))
     for name, way in (("pair", "from the payer to the payee"), ("reverse", "back from the payee")):
         yield _one(f"{name}.edges", f"payments {way} in this window", count, code=f"{name}_count")
         yield _Phrase(
@@ -207,7 +227,7 @@ def _about_edge(rules: HistoryRules) -> Iterator[_Phrase]:
     yield _one(
         "self_transfer", "payer and payee are one account", lambda yes: "yes" if yes else "no"
     )
-    yield _one("position", "how far into its window it came", share)
+    yield _one("position", "how far into its window it came", position)
     yield from _own("the payment", rules.edge_features.numbers, rules.edge_features.categories)
 
 
@@ -228,5 +248,4 @@ def _one(name: str, what: str, spell: Callable[[float], str], code: str = "") ->
 
 
 def _span(value: float, rules: HistoryRules) -> str:
-    """A late edge may be dated before what history calls the last one."""
-    return "never" if math.isnan(value) else duration(abs(value), stepped=rules.axis.stepped)
+    return "never" if math.isnan(value) else duration(value, stepped=rules.axis.stepped)

@@ -1,5 +1,6 @@
 """The reasons that an alert's record carries, at a fixed cost for each alert."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,11 @@ from ..history.history import Observation
 from ..serving import Serving
 from .factors import Categories, Factor, factors_of
 
+log = logging.getLogger(__name__)
+
 ALWAYS_EXPLAINED = 1_000
+
+Pairs = list[tuple[str, str]]  # of a factor's code, and its sentence
 
 
 def sentence(factor: Factor, value: str, typical: str) -> str:
@@ -27,6 +32,7 @@ class Glossary:
         self.factors = factors_of(featuriser)
         self.task: Task = featuriser.task
         self._categories = [f"edge.own.{n}" for n in featuriser.rules.edge_features.categories]
+        self._payees = [each.code.startswith("dst.") for each in self.factors]
         self._order = [n for each in self.factors for n in each.columns.values()]
         self._starts = np.cumsum([0, *(len(each.columns) for each in self.factors[:-1])])
 
@@ -34,9 +40,14 @@ class Glossary:
         """Sum [rows, features] to [rows, factors]."""
         return np.add.reduceat(by_feature[:, self._order], self._starts, axis=1)
 
-    def unusual(self, rows: Rows, typical: Rows) -> NDArray[np.bool_]:
-        """Which factors of each row are not as in the typical one."""
-        return self.by_factor(~np.isclose(rows, typical, atol=1e-4, equal_nan=True)) > 0
+    def unusual(
+        self, seen: Observation, subjects: NDArray[np.int64], rows: Rows, typical: Rows
+    ) -> NDArray[np.bool_]:
+        """Which factors of the `subjects`' `rows` are not as in the typical one."""
+        unusual = self.by_factor(~np.isclose(rows, typical, atol=1e-4, equal_nan=True)) > 0
+        if self.task == "edge":  # an account that pays itself is told of once, as the payer
+            unusual[np.ix_(seen.graph.src[subjects] == seen.graph.dst[subjects], self._payees)] = 0
+        return unusual
 
     def categories(self, seen: Observation, rows: NDArray[np.int64]) -> list[Categories]:
         """The edges' own. Of an account's, history keeps only a hash."""
@@ -54,6 +65,7 @@ class Glossary:
 class Reasoner:
     def __init__(self, featuriser: Featuriser, settings: Reasons) -> None:
         self._glossary, self._settings = Glossary(featuriser), settings
+        self._has_failed = False
 
     def __call__(
         self,
@@ -62,23 +74,40 @@ class Reasoner:
         serving: Serving,
         alerts: NDArray[np.int64],
         scores: NDArray[np.float64],
-    ) -> list[list[tuple[str, str]]]:
-        """The (code, text) pairs of the `alerts`: rows of a snapshot that has just been scored."""
+    ) -> list[Pairs]:
+        """For the `alerts`: rows of a snapshot that has just been scored."""
+        try:
+            return self._reasons(seen, snapshot, serving, alerts, scores)
+        except Exception:  # the window would fail again after every restart, and stop the stream
+            if not self._has_failed:
+                log.exception("Window %d's alerts go without reasons", seen.window.index)
+            self._has_failed = True
+            return [[] for _ in alerts]
+
+    def _reasons(
+        self,
+        seen: Observation,
+        snapshot: Snapshot,
+        serving: Serving,
+        alerts: NDArray[np.int64],
+        scores: NDArray[np.float64],
+    ) -> list[Pairs]:
         glossary, settings, detector = self._glossary, self._settings, serving.model.detector
-        reasons: list[list[tuple[str, str]]] = [[] for _ in alerts]
+        reasons: list[Pairs] = [[] for _ in alerts]
         scored = len(snapshot.edge_attr if glossary.task == "edge" else snapshot.x)
         most = max(int(settings.max_share * scored), ALWAYS_EXPLAINED)
         chosen = np.argsort(-scores, kind="stable")[:most]
         if not (settings.per_alert and len(chosen)):
             return reasons
-        rows, typical = snapshot.rows(glossary.task, alerts[chosen]), detector.typical
+        subjects = alerts[chosen]
+        rows, typical = snapshot.rows(glossary.task, subjects), detector.typical
         by_feature = detector.scorer.contributions(rows, typical, serving.state, snapshot.gap)
-        weights = glossary.by_factor(by_feature) * glossary.unusual(rows, typical)
+        weights = glossary.by_factor(by_feature) * glossary.unusual(seen, subjects, rows, typical)
         strongest = np.argsort(-weights, axis=1, kind="stable")[:, : settings.per_alert]
         raised = np.take_along_axis(weights, strongest, axis=1) > 0
 
         factors, usual = glossary.factors, glossary.typical(typical)
-        categories = glossary.categories(seen, alerts[chosen])
+        categories = glossary.categories(seen, subjects)
         for n, alert in enumerate(chosen.tolist()):
             row = rows[n].tolist()
             reasons[alert] = [

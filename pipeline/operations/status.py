@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Literal
 
 from ...streams.errors import DeftstreamError, without_secrets
@@ -125,15 +124,10 @@ class _Stream:
         return Finding("ok", f"Its last window is {max(scored)}, which ended at {end}.")
 
     def champion(self) -> Finding:
-        uri, cure = (
-            self._home.mlflow_uri(self._config),
-            "Train one: deftstream train [SOURCE] --promote",
-        )
-        # MLflow would make the database, even at a mistyped path.
-        if uri.startswith("sqlite:///") and not Path(uri[10:].partition("?")[0]).exists():
-            return Finding(
-                "down", f"There is none, nor any registry at {without_secrets(uri)}.", cure
-            )
+        cure = "Train one: deftstream train [SOURCE] --promote"
+        if not self._home.has_registry(self._config):
+            uri = without_secrets(self._home.mlflow_uri(self._config))
+            return Finding("down", f"There is none, nor any registry at {uri}.", cure)
         registry = Registry(self._home, self._config)
         aliases = registry.aliases()
         if (version := aliases.get(CHAMPION)) is None:

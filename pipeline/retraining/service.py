@@ -7,6 +7,7 @@ from contextlib import closing
 
 from filelock import FileLock, Timeout
 
+from ...models.devices import choose_device
 from ...streams.errors import ConfigError, Interrupted, StorageError
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.requests import Requests
@@ -33,6 +34,7 @@ def serve(
     until_idle: bool = False,
 ) -> None:
     """Run until a KeyboardInterrupt, which leaves its job for the next trainer."""
+    choose_device(config.runtime.device)  # or only its first job would find that there is none
     home.folder.mkdir(parents=True, exist_ok=True)
     try:
         alone = FileLock(home.folder / "trainer.lock").acquire(blocking=False)

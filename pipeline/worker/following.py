@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...models.devices import choose_device
 from ...models.errors import ModelError
 from ...streams.errors import ConfigError, RegistryError
 from ..config.config import Config
@@ -27,6 +28,7 @@ _PATIENCE_S = 10  # with MLflow, at a start for which there is a cached champion
 @contextmanager
 def following(home: Home, config: Config) -> Iterator[Lineup]:
     """The lineup has a champion unless the stream has never had one."""
+    choose_device(config.runtime.device)  # or the champion would be refused for the lack of one
     follower, stop = _Follower(home, config), threading.Event()
     threading.Thread(target=follower.run, args=(stop,), name="follower", daemon=True).start()
     try:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from ...streams.kafka import app
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.driver import Membership
+from ..archive.archive import Archive
 from ..config.config import Config
 from ..operations.metrics import Metrics
 from ..serving import Lineup
@@ -31,6 +32,9 @@ async def run_worker(
     metrics: Metrics | None = None,
 ) -> Totals:
     """Score until `stop` is set or, with `until_idle`, until there is nothing left to do."""
+    # Now, or a standby would pass for ready, and find out only when it is needed.
+    Archive(archive_uri, config.axis).shards()
+
     topics = config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, spare=config.spared_topics)
     cluster.partitions(*topics.inputs.values())  # a missing topic is an error, not a silence

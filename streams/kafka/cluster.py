@@ -43,10 +43,11 @@ class Cluster:
     def producer(self) -> KafkaProducer:
         return self._connect(KafkaProducer, acks="all", enable_idempotence=True, linger_ms=5)
 
-    def send(self, topic: str, value: bytes, key: bytes | None = None) -> None:
-        """One record, which the broker has once this returns."""
+    def send(self, topic: str, value: bytes, key: bytes | None = None) -> tuple[int, int]:
+        """One record, which the broker has once this returns its partition and offset."""
         with self.explaining(), closing(self.producer()) as producer:
-            producer.send(topic, value, key).get(timeout=30)
+            sent = producer.send(topic, value, key).get(timeout=30)
+        return sent.partition, sent.offset
 
     def consumer(self, **options: Any) -> KafkaConsumer:
         """A consumer that sees committed transactions only, and commits nothing by itself."""

@@ -11,6 +11,8 @@ tests:
       - {series: 'deftstream_phase{job="a", instance="2", phase="scoring"}', values: 0x90}
       - {series: 'deftstream_ready{job="a", instance="1"}', values: 0 0 1x88}
       - {series: 'deftstream_last_commit_seconds{job="a", instance="1", shard="0"}', values: 0+60x90}
+      - {series: 'process_start_time_seconds{job="a", instance="1"}', values: 5x40 2400x50}
+      - {series: 'process_start_time_seconds{job="another program", instance="9"}', values: 0+60x90}
       # A backlog that shrinks.
       - {series: 'deftstream_lag_records{job="a", instance="1", topic="t", partition="0"}', values: 900000-5000x90}
       - {series: 'deftstream_recoveries_total{job="a", instance="1"}', values: 1x90}
@@ -44,6 +46,7 @@ tests:
     input_series:
       - {series: 'deftstream_phase{job="a", instance="1", phase="collecting"}', values: 1x90}
       - {series: 'deftstream_ready{job="a", instance="1"}', values: 0x90}
+      - {series: 'process_start_time_seconds{job="a", instance="1"}', values: 0+60x90}
       - {series: 'deftstream_last_commit_seconds{job="a", instance="1", shard="0"}', values: 0x90}
       - {series: 'deftstream_lag_records{job="a", instance="1", topic="t", partition="0"}', values: 0+9000x90}
       - {series: 'deftstream_recoveries_total{job="a", instance="1"}', values: 0+1x90}
@@ -58,6 +61,7 @@ tests:
         eval_time: 90m
         exp_samples:
           - {labels: '{alertname="DeftstreamWorkerNotReady"}', value: 1}
+          - {labels: '{alertname="DeftstreamWorkerRestarting"}', value: 1}
           - {labels: '{alertname="DeftstreamNotCommitting"}', value: 1}
           - {labels: '{alertname="DeftstreamRecoveringOften"}', value: 1}
           - {labels: '{alertname="DeftstreamFallingBehind"}', value: 1}

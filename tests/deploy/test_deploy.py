@@ -2,9 +2,12 @@
 
 import json
 import re
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 from typing import get_args
+from zipfile import ZipFile
 
 import pytest
 import yaml
@@ -76,6 +79,19 @@ def test_every_image_ends_as_a_user_who_is_not_root_and_is_built_from_what_it_ne
     assert sent == {*packaged, "pyproject.toml", "README.md", "constraints.txt"}
 
 
+def test_the_wheel_holds_every_file_of_the_three_folders(tmp_path):
+    source, files = tmp_path / "source", set()
+    for name in ("models", "pipeline", "streams"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+        files |= {p.relative_to(source) for p in (source / name).rglob("*") if p.is_file()}
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    build = "from setuptools.build_meta import build_wheel; build_wheel('..')"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    with ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {f"deftstream/{each}" for each in files} - set(wheel.namelist()) == set()
+
+
 @pytest.mark.parametrize("gpu", [False, True])
 def test_compose(run, port_of, gpu):
     files = [f"--file={DEPLOY / name}" for name in ["compose.yaml", "compose.gpu.yaml"][: 1 + gpu]]
@@ -118,7 +134,7 @@ def test_kubernetes(run, port_of, overlay):
         kind: [o for o in objects if o["kind"] == kind] for kind in {o["kind"] for o in objects}
     }
     [settings], found = kinds["ConfigMap"], {}
-    for deployment in kinds["Deployment"]:
+    for deployment in kinds["Deployment"] + kinds["StatefulSet"]:
         template = deployment["spec"]["template"]
         [container] = template["spec"]["containers"]
         environment = {each["name"]: each.get("value", "1") for each in container["env"]}

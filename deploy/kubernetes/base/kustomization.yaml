@@ -15,7 +15,7 @@ configMapGenerator:
 
 patches:
   - path: pod.yaml
-    target: {kind: Deployment}
+    target: {kind: "Deployment|StatefulSet"}
 
 images:
   - {name: deftstream, newName: deftstream, newTag: cpu}

@@ -1,4 +1,4 @@
-# What all three deployments share.
+# What the pods of all three share.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,11 +1,12 @@
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: deftstream-trainer
 spec:
-  # A stream must never have two, and nothing but this keeps a second one out.
+  # A stream must never have two. A Deployment would start another while one is being evicted.
   replicas: 1
-  strategy: {type: Recreate}
+  podManagementPolicy: Parallel # or a pod that keeps failing would not be replaced by its cure
+  serviceName: deftstream-trainer
   selector:
     matchLabels: {app.kubernetes.io/component: trainer}
   template:

@@ -5,6 +5,7 @@ metadata:
 spec:
   # One scores, and the other takes over once it has been silent for kafka.session_timeout.
   replicas: 2
+  minReadySeconds: 30 # so that an update stops at a pod that falls over soon after it starts
   strategy:
     # No spare pod, which under the GPU option would wait for a spare GPU.
     rollingUpdate: {maxUnavailable: 1, maxSurge: 0}

@@ -7,7 +7,7 @@ resources: [../base]
 
 patches:
   - path: gpu.yaml
-    target: {kind: Deployment, name: "deftstream-(worker|trainer)"}
+    target: {kind: "Deployment|StatefulSet", name: "deftstream-(worker|trainer)"}
 
 images:
   - {name: deftstream-cuda, newName: deftstream, newTag: cuda}

@@ -10,10 +10,27 @@ from ..desk import Desk
 from ..dossier import read_dossier
 from ..explainer import Explainer
 from ..guard import actor
-from ..index import VERDICTS, Reader, Row
+from ..index import VERDICTS
+from ..lane import Lane
 from ..neighbourhood import lay_out
 from ..queue import Filters, read_queue
+from ..reader import Reader, Row
 from .outcomes import reporting
+
+# All that has been said of an alert, the last word first, and by whom if that was here.
+_LABELS = """
+SELECT label, known_at, own.who, own.time FROM (
+    SELECT label, known_at, partition, "offset", max(rank) AS rank FROM labels WHERE id = $id
+    GROUP BY ALL
+) LEFT JOIN (SELECT partition, "offset", who, time FROM own_labels WHERE id = $id) AS own
+    USING (partition, "offset")
+ORDER BY rank DESC LIMIT 20
+"""
+# From the highest score down, and then round again.
+_FOLLOWING = """
+SELECT id, "window", shard FROM judged WHERE label IS NULL AND id != $id
+ORDER BY score < $score OR (score = $score AND n > $n) DESC, score DESC, n LIMIT 1
+"""
 
 
 def blueprint(desk: Desk, actions: Actions) -> Blueprint:
@@ -43,17 +60,11 @@ def blueprint(desk: Desk, actions: Actions) -> Blueprint:
     def alert() -> ResponseReturnValue:
         with desk.index.reading() as reader:
             found = _find(reader)
-            return render_template(
-                "alert.html",
-                alert=found,
-                verdicts=reader.rows("FROM own_labels WHERE id = $id ORDER BY rowid DESC", **found),
-                following=reader.row(
-                    "FROM judged WHERE label IS NULL AND id != $id ORDER BY score DESC, n LIMIT 1",
-                    **found,
-                ),
-            )
+            labels, following = reader.rows(_LABELS, **found), reader.row(_FOLLOWING, **found)
+        return render_template("alert.html", alert=found, labels=labels, following=following)
 
     @pages.get("/alert/accounts")
+    @Lane("the archive", 6).taken()
     def accounts() -> ResponseReturnValue:
         with desk.index.reading() as reader:
             dossier = read_dossier(reader, desk.archive, found := _find(reader))
@@ -64,11 +75,10 @@ def blueprint(desk: Desk, actions: Actions) -> Blueprint:
     def explanation() -> ResponseReturnValue:
         with desk.index.reading() as reader:
             found = _find(reader)
-        if (result := explainer.explain(found)) is None:
-            return "", 202  # the page asks again, for as long as it is open
-        return render_template("parts/explanation.html", explanation=result)
+        return render_template("parts/explanation.html", explanation=explainer.explain(found))
 
     @pages.post("/alert/verdict")
+    @Lane("Kafka to take a verdict", 8).taken()
     def verdict() -> ResponseReturnValue:
         with desk.index.reading() as reader:
             found = _find(reader)
@@ -76,7 +86,7 @@ def blueprint(desk: Desk, actions: Actions) -> Blueprint:
         if chosen not in VERDICTS:
             abort(400, f"A verdict is one of: {', '.join(VERDICTS)}.")
         with reporting():
-            flash(actions.judge(actor(), found["id"], chosen))
+            flash(actions.judge(actor(), found, chosen))
         return redirect(url_for(".alert", **{k: found[k] for k in ("id", "window", "shard")}), 303)
 
     return pages

@@ -11,6 +11,7 @@ from ...operations.heartbeat import Heartbeat
 from ..actions import Actions
 from ..desk import Desk
 from ..guard import actor
+from ..lane import Lane
 from .outcomes import reporting
 
 _LATEST = 20
@@ -18,9 +19,10 @@ _MLFLOW_UI = "http://127.0.0.1:5000"
 
 
 def blueprint(desk: Desk, actions: Actions) -> Blueprint:
-    pages = Blueprint("models", __name__)
+    pages, lane = Blueprint("models", __name__), Lane("MLflow or Kafka", 6)
 
     @pages.get("/models")
+    @lane.taken()
     def models() -> ResponseReturnValue:
         versions, lineage, experiment, trouble = [], [], None, ""
         try:
@@ -46,18 +48,21 @@ def blueprint(desk: Desk, actions: Actions) -> Blueprint:
         )
 
     @pages.post("/models/retrain")
+    @lane.taken()
     def retrain() -> ResponseReturnValue:
         with reporting():
             flash(actions.retrain(actor(), request.form.get("reason", "")))
         return redirect(url_for(".models"), 303)
 
     @pages.post("/models/promote")
+    @lane.taken()
     def promote() -> ResponseReturnValue:
         with reporting():
             flash(actions.promote(actor(), request.form["version"], request.form["champion"]))
         return redirect(url_for(".models"), 303)
 
     @pages.post("/models/rollback")
+    @lane.taken()
     def roll_back() -> ResponseReturnValue:
         with reporting():
             flash(actions.roll_back(actor(), request.form["champion"]))

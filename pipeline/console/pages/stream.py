@@ -9,6 +9,7 @@ from flask.typing import ResponseReturnValue
 from ....streams.errors import DeftstreamError
 from .. import trends
 from ..desk import Desk
+from ..lane import Lane
 
 _MATURE_WINDOWS = 30
 
@@ -18,10 +19,16 @@ def blueprint(desk: Desk) -> Blueprint:
 
     @pages.get("/stream")
     def stream() -> ResponseReturnValue:
+        return render_template("stream.html")
+
+    @pages.get("/stream/wavelets")
+    def wavelets() -> ResponseReturnValue:
         with desk.index.reading() as reader:
-            return render_template("stream.html", filters=trends.filters(reader, desk.config))
+            found = trends.wavelets(reader, desk.config)
+        return render_template("parts/wavelets.html", wavelets=found)
 
     @pages.get("/stream/health")
+    @Lane("Kafka and MLflow").taken()
     def health() -> ResponseReturnValue:
         from ...operations.status import examine, lag  # which bring MLflow
 
@@ -34,6 +41,7 @@ def blueprint(desk: Desk) -> Blueprint:
         return render_template("parts/health.html", findings=findings, lag=behind, pulse=pulse)
 
     @pages.get("/stream/flow")
+    @Lane("the archive", 2).taken()
     def flow() -> ResponseReturnValue:
         alarms = desk.logbook.alarms()
         with desk.index.reading() as reader:
@@ -53,6 +61,7 @@ def blueprint(desk: Desk) -> Blueprint:
         return render_template("parts/quality.html", report=report, chart=chart)
 
     @pages.get("/stream/quality")
+    @Lane("live quality").taken()
     def quality() -> ResponseReturnValue:
         return quality_at(tuple(each.sequence for each in desk.index.last.values()))
 

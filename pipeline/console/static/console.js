@@ -3,14 +3,16 @@
 async function load(part) {
   const { load: url, every } = part.dataset;
   let wait = Number(every);
-  if (!document.hidden || part.ariaBusy === "true") {
+  const inUse = part.querySelector("[data-held]");
+  if (part.ariaBusy === "true" || !(document.hidden || inUse)) {
     try {
       const response = await fetch(url, { headers: { "X-Requested-With": "fetch" } });
-      if ([202, 502, 504].includes(response.status)) {
-        wait = 1; // it is still being worked out, or a proxy has tired of waiting
+      if (response.headers.has("Retry-After") || [502, 504].includes(response.status)) {
+        wait = 1; // another request is in the way, or a proxy has tired of waiting
       } else {
         part.innerHTML = await response.text();
         part.ariaBusy = "false";
+        part.querySelectorAll(".player").forEach(play);
       }
     } catch {
       part.innerHTML = '<p class="notice error">The console does not answer. Trying again…</p>';
@@ -28,6 +30,7 @@ function play(player) {
   function show(n) {
     slider.value = n;
     output.value = names[n];
+    player.toggleAttribute("data-held", n < names.length - 1);
     for (const curves of document.querySelectorAll(".curves")) {
       curves.querySelector(".shown").classList.remove("shown");
       curves.children[n].classList.add("shown");
@@ -48,8 +51,7 @@ function play(player) {
 }
 
 document.querySelectorAll("[data-load]").forEach(load);
-document.querySelectorAll(".player").forEach(play);
 document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
+  const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
 });

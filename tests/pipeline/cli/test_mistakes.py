@@ -37,6 +37,14 @@ def test_mistake_in_an_initialised_home(cli, arguments, message):
     assert message in cli.refusal(*arguments)
 
 
+@pytest.mark.parametrize("command", ["worker", "trainer"])
+def test_a_gpu_that_is_not_there_stops_a_service_as_it_starts(cli, command):
+    cli.json("init", "simulated")
+    cli.setenv({"DEFTSTREAM_RUNTIME__DEVICE": "cuda:99", "DEFTSTREAM_METRICS__LISTEN": "off"})
+    cli.setenv({"DEFTSTREAM_KAFKA__BOOTSTRAP": "127.0.0.1:1"})  # it never gets as far as that
+    assert 'device is set to "cuda:99"' in cli.refusal(command)
+
+
 def test_no_champion(cli):
     assert "has no champion model" in cli.refusal("score", "simulated", "--out", "scores.csv")
 

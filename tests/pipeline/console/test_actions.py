@@ -1,7 +1,10 @@
 import logging
+import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
+from threading import Event, Semaphore
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +17,9 @@ from deftstream.pipeline.monitoring.judged import Latest
 from deftstream.streams.errors import StorageError
 from deftstream.streams.times import DAY
 from tests import plain_client
-from tests.support import config_for, register, until
+from tests.rig import DAY as DAY_S
+from tests.rig import ORIGIN
+from tests.support import config_for, edge, register, until
 
 
 @pytest.fixture(autouse=True)
@@ -44,8 +49,17 @@ def test_verdicts_on_a_replay_become_the_truth_that_retraining_uses(rig, open_co
         assert f"published to {rig.topics.labels}" in page
         return page.partition("<h1>")[2].partition("</h1>")[0]
 
+    page = console.get("/alert", id=alert["id"])
+    assert "a label said fraud" in page and "Withdraw those too?" in page
     assert ">open<" in judge("withdraw") and ">not fraud<" in judge("not_fraud")
     assert truth() == 0
+    assert re.findall(
+        r"(label|local)\S* (said [a-z ]+|withdrew)", console.get("/alert", **alert)
+    ) == [
+        ("local", "said not fraud"),
+        ("local", "withdrew"),
+        ("label", "said fraud"),
+    ]
     assert "local at 127.0.0.1: not_fraud" in caplog.text.replace("'", "")
     logged = query(rig.archive, "SELECT action, subject, outcome FROM actions").to_pylist()
     assert [tuple(each.values()) for each in logged] == [
@@ -56,6 +70,49 @@ def test_verdicts_on_a_replay_become_the_truth_that_retraining_uses(rig, open_co
 
     assert "has been asked for" in console.post("/models/retrain", reason="<new scam>").text
     assert [each["reason"] for each in rig.read("retrain")] == ["<new scam>"]
+
+
+def test_shards_that_are_apart_and_a_label_of_the_same_date_as_a_verdict(
+    rig, open_console, eager_model
+):
+    def send(partition, day):
+        edges = [edge(f"{partition}-{day}", ORIGIN + day * DAY_S)]
+        rig.send(
+            *edges, {"watermark": ORIGIN + (day + 1) * DAY_S, "hold": True}, partition=partition
+        )
+
+    def label(id, value, day):
+        known = {"kind": "edge", "id": id, "label": value, "known_at": ORIGIN + day * DAY_S}
+        rig.send(known, topic="labels")
+
+    def verdicts():
+        rig.work()
+        console.desk.index.refresh()
+        with console.desk.index.reading() as reader:
+            return {each["id"]: each["label"] for each in reader.rows("FROM judged")}
+
+    point = replace(eager_model.detector.point, threshold=0.0)
+    rig.model = replace(eager_model, detector=replace(eager_model.detector, point=point))
+    rig.configure(partitions=2, sharding="partition")
+    console = open_console(
+        rig.recording,
+        storage={"archive": str(rig.folder)},
+        kafka={"bootstrap": rig.cluster.bootstrap},
+        stream={"name": rig.stream},
+        window={"sharding": "partition"},
+    )
+    label("1-14", 1, 16)
+    for partition, day in ((0, 13), (1, 14), (1, 17)):
+        send(partition, day)
+    assert verdicts() == {"0-13": None, "1-14": 1, "1-17": None}
+
+    console.post("/alert/verdict?id=0-13", verdict="fraud")
+    assert "2024-01-15" in rig.read("labels")[-1]["known_at"]  # the slower shard's open window
+    label("0-13", 0, 14)
+    assert verdicts()["0-13"] == 0
+    send(0, 18)
+    assert verdicts() == {"0-13": 0, "0-18": None, "1-14": 1, "1-17": None}
+    assert console.get("/alert", id="1-14").count("a label said") == 1
 
 
 def test_on_a_live_stream_a_verdict_is_dated_by_the_clock(
@@ -122,4 +179,29 @@ def test_alerts_can_be_worked_while_mlflow_is_away_and_its_password_stays_secret
     console = open_console(recording, storage={"mlflow": "nothing://ann:hunter2@127.0.0.1/"})
     assert "No window has closed" in console.get("/")
     page = console.get("/models")
-    assert "MLflow failed" in page and "hunter2" not in page + console.get("/stream/health")
+    assert "MLflow failed" in page and "@127.0.0.1" in page
+    assert "hunter2" not in page + console.get("/stream/health")
+
+
+def test_a_mistyped_registry_is_not_made(open_console, recording, tmp_path):
+    console = open_console(recording, storage={"mlflow": f"sqlite:///{tmp_path}/mistyped.db"})
+    assert "There is no registry at" in console.get("/models")
+    assert not (tmp_path / "mistyped.db").exists()
+
+
+def test_an_mlflow_that_hangs_holds_only_a_few_threads(open_console, recording, monkeypatch):
+    console, waiting, release = open_console(recording), Semaphore(0), Event()
+
+    def hang():
+        waiting.release()
+        release.wait(30)
+        raise StorageError("MLflow failed.")
+
+    monkeypatch.setattr(console.desk, "registry", hang)
+    with ThreadPoolExecutor(6) as pool:
+        held = [pool.submit(console.app.test_client().get, "/models") for _ in range(6)]
+        assert all(waiting.acquire(timeout=30) for _ in held)
+        refused = console.client.get("/models")
+        release.set()
+    assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+    assert "MLflow failed" in console.get("/models")

@@ -1,10 +1,13 @@
 import socket
 import subprocess
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from deftstream.pipeline.config.sections import Console as Settings
+from deftstream.pipeline.console import guard
 from deftstream.pipeline.console.server import open_door
 from deftstream.streams.errors import ConfigError
 from tests import probes
@@ -61,7 +64,17 @@ def test_no_route_changes_anything_for_another_site(console, headers, form):
     ],
 )
 def test_without_a_token_it_answers_only_to_names_of_loopback(console, host, status):
-    assert console.client.get("/", headers={"Host": host}).status_code == status
+    response = console.client.get("/", headers={"Host": host})
+    assert response.status_code == status
+    assert (console.desk.config.stream.name in response.text) == (status == 200)
+
+
+def test_a_sign_in_ends_however_often_it_is_used(locked, monkeypatch):
+    locked.post("/sign-in", who="Ann", token=TOKEN)
+    now = time.time()
+    for hours, status in ((6, 200), (11.9, 200), (12.1, 302)):
+        monkeypatch.setattr(guard, "time", SimpleNamespace(time=lambda h=hours: now + h * 3_600))
+        assert locked.client.get("/").status_code == status
 
 
 def test_with_a_token_nothing_is_shown_or_done_before_signing_in(locked):

@@ -1,13 +1,19 @@
 """The console follows the archive as a worker writes it."""
 
+import shutil
 import time
+from collections import Counter
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
+from deftstream.pipeline.archive.logbook import Action, Published
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.console import desk as desk_module
-from deftstream.pipeline.console import dossier
+from deftstream.pipeline.console import dossier, trends
+from deftstream.pipeline.explaining.spelling import number
 from tests.pipeline.archive.steps import fill
 from tests.support import by_account, config_for, fit
 
@@ -67,6 +73,71 @@ def test_it_says_when_it_is_stale_and_goes_on_once_that_is_mended(
     wait_for(lambda: "may be out of date" in console.get("/") and "is damaged" in console.get("/"))
     manifest.unlink()
     wait_for(lambda: "out of date" not in console.get("/"))
+
+
+def test_it_goes_back_with_an_archive_that_is_restored(
+    open_console, recording, eager_model, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(desk_module, "_REFRESH_EVERY_S", 3_600)
+    console, sql = open_console(recording), "SELECT id FROM alerts ORDER BY id"
+    desk, folder = console.desk, console.desk.archive.store.root
+
+    def go_on(windows):
+        fill(desk.archive, desk.config, eager_model, recording, windows)
+        desk.index.refresh()
+        assert indexed(console, sql) == query(desk.archive, sql).to_pylist() != []
+
+    go_on(range(12))
+    shutil.copytree(folder, tmp_path / "backup")
+    go_on(range(12, 15))
+    for windows in (range(12, 13), range(12, 16)):
+        shutil.rmtree(folder)
+        shutil.copytree(tmp_path / "backup", folder)
+        go_on(windows)
+
+
+def test_the_streams_figures_are_the_archives(open_console, recording, eager_model):
+    console = open_console(recording, eager_model)
+    [last] = query(
+        console.desk.archive,
+        """SELECT count(*) AS edges, avg(alert::INT) AS rate, quantile_disc(score, 0.9) AS high
+        FROM scores WHERE "window" = 19""",
+    ).to_pylist()
+    tiles = console.get("/stream/health")
+    assert f"{last['edges']} edges <small>window 19" in tiles and f"{last['rate']:.2%}" in tiles
+    assert f"90th: {number(last['high'])}" in console.get("/stream/flow")
+
+
+def test_throughput_leaves_out_the_pause_before_it(open_console, recording):
+    now = time.time_ns() // 1_000
+    with open_console(recording).desk.index.reading() as reader:
+        for sequence, (ago_s, offsets) in enumerate([(9_000, 0), (30, 50), (20, 550), (10, 2_050)]):
+            reader.rows(
+                "INSERT INTO commits VALUES (0, $sequence, 0, $heard_at, $offsets, NULL, NULL)",
+                sequence=sequence,
+                heard_at=now - ago_s * 1_000_000,
+                offsets=offsets,
+            )
+        assert trends.pulse(reader)["rate"] == 100
+
+
+def test_an_account_that_was_cleared_can_alert_again(open_console, recording):
+    accounts = by_account(recording)
+    model = fit(accounts, config_for(accounts))
+    console = open_console(replace(accounts, labels=accounts.labels[:0]), model)
+    alerts = console.alerts
+    [(id, _)] = Counter(each["id"] for each in alerts).most_common(1)
+    first = next(each for each in alerts if each["id"] == id)
+
+    def labels_after(verdict, offset):
+        label = Published(first["time"] + 1, 0, offset)
+        done = Action("1", datetime.now(UTC), "Ann", "", verdict, id, "done", label=label)
+        console.desk.index.note([done])
+        rows = indexed(console, f"SELECT label FROM judged WHERE id = '{id}' ORDER BY time")
+        return [each["label"] for each in rows]
+
+    assert labels_after("not_fraud", 0)[:2] == [0, None]
+    assert labels_after("fraud", 1)[:2] == [1, 1]
 
 
 def test_an_accounts_history_reaches_only_so_far(open_console, recording, eager_model, monkeypatch):

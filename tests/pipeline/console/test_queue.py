@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from dataclasses import replace
 from datetime import date
@@ -89,6 +90,13 @@ def test_an_account_lists_all_its_alerts_over_pages(console, monkeypatch):
     ]
     assert len(shown) > 2
     assert shown[::-1] == [a["id"] for a in console.alerts if busiest in (a["src"], a["dst"])]
+
+
+def test_next_goes_through_every_open_alert_and_round_again(console):
+    ids = [a["id"] for a in sorted(console.alerts, key=lambda a: -a["score"]) if a["label"] is None]
+    for n in (0, 1, 2, -1):
+        page = console.get("/alert", id=ids[n])
+        assert re.search(r'id=(\d+)[^"]*">Next open alert', page)[1] == ids[n + 1]
 
 
 @pytest.mark.parametrize("text", ["%", "_", "' OR 1=1 --", "$q", "\\", "\0"])

@@ -45,6 +45,10 @@ def test_the_queue_stays_quick(open_console):
         assert seconds("/", **filters) < 1
     assert seconds("/alert", id=alert["id"]) < 1
     assert seconds("/alert/accounts", id=alert["id"]) < 5
-    for path in ("/stream", "/stream/flow", "/stream/quality"):
-        seconds(path, 1)
-    seconds("/alert/explanation", 1, id=alert["id"])
+    for path, most_s in {"/stream/wavelets": 1, "/stream/flow": 5, "/stream/quality": 20}.items():
+        assert seconds(path, 1) < most_s
+    assert seconds("/alert/explanation", 1, id=alert["id"]) < 30
+    began_s = time.monotonic()
+    console.desk.index.note([])
+    print(f"Showing a verdict: {(noting_s := time.monotonic() - began_s):.2f} s")
+    assert noting_s < 3

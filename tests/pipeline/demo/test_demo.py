@@ -1,13 +1,14 @@
 import signal
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
 
 from deftstream.pipeline.demo.scratch import claim
 from deftstream.pipeline.home import Home
+from deftstream.streams.errors import ConfigError
 from tests import plain_client, probes
 from tests.commands import QUICK
 
@@ -42,6 +43,8 @@ def test_behind_the_demos_console_the_stream_runs_until_it_is_closed(kafka_jars,
         ]
         assert len(started) == 4
     assert psutil.wait_procs(started, 5)[1] == [] and Home(cli.home).broker.bootstrap is None
+    with claim(Home(cli.home)):  # nobody has worked there
+        assert not (cli.home / "archive").exists()
 
 
 def test_demo_on_bitcoin_otc(dataset, kafka_jars, cli):
@@ -94,6 +97,25 @@ def test_demo_falls_back_says_why_runs_again_and_spares_later_work(cli, tmp_path
     assert (again["scores"], again["model"], len(again["fallbacks"])) == (80_000, "1", 1)
     cli.json("train", "simulated", "--split", "3/3")
     assert "holds work of yours" in cli.refusal("demo")
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"),
+    [
+        ("archive/console/actions/1.json", True),
+        ("deftstream.toml", True),
+        ("kafka/data/deftstream.labels-0/0.log", True),
+        ("archive/trainer/heartbeat.json", False),
+    ],
+)
+def test_work_behind_the_demos_console_is_the_users(tmp_path, name, kept):
+    with claim(Home(tmp_path)) as hand_over:
+        hand_over()
+        (file := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("mine")
+    with suppress(ConfigError), claim(Home(tmp_path)):
+        pass
+    assert file.exists() == kept
 
 
 @pytest.mark.parametrize(

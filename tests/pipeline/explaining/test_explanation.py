@@ -82,8 +82,24 @@ def test_each_named_piece_lowers_the_score_as_far_as_is_said(archived, recording
         assert left == sorted(left) and left[-1] < result.score
     factor = next(f for f in Glossary(case.featuriser).factors if f.code == result.features[0].code)
     assert result.features[0].score_without == case.probability(case.logit([factor]))
+    nearest = next(s for s in recall.suspects(alert, case) if s.id == result.transactions[0].id)
+    assert result.transactions[0].score_without == case.probability(case.logit([], [nearest]))
+    # The record's quick estimates point the same way.
+    codes = [each["code"] for each in alert["reasons"]]
+    quick = [each for each in Glossary(case.featuriser).factors if each.code in codes]
+    assert case.logit(quick) < case.logit()
     assert all({each.src, each.dst} & {result.src, result.dst} for each in result.transactions)
     assert max(each.window for each in result.transactions) <= result.window
+
+
+def test_an_account_that_pays_itself_is_told_of_once(archived, recording, eager_model):
+    edges = recording.edges
+    recall, alerts = archived(
+        replace(recording, edges=edges.set_column(2, "dst", edges["src"])), eager_model
+    )
+    codes = [each.code for each in explain(recall, alerts[0]).features]
+    codes += [reason["code"] for each in alerts for reason in each["reasons"]]
+    assert {code.partition(".")[0] for code in codes} == {"src", "edge"}
 
 
 def test_an_account_is_explained_at_its_latest_alert(archived, recording):

@@ -85,11 +85,31 @@ EXPECTED = {
     "dst.since_out": "never",
     "dst.past_out_illicit": "0",
     "edge.amount": "1,234.50",
-    "edge.amount_over_src_usual": "12.2 times",
+    "edge.amount_over_src_usual": "12.3 times",
     "edge.past_pair": "0.5, of which 0.5 illicit and 0 licit",
-    "edge.gaps_src_received": "1.5 minutes before, none after",
+    "edge.gaps_src_received": "1.5 minutes before, none later in this window",
     "edge.self_transfer": "no",
 }
+
+
+@pytest.mark.parametrize(
+    ("usual", "amount", "words"),
+    [
+        (0.001, 0.05, "50 times"),
+        (2e6, -5e5, "0.25 times"),
+        (0, 7, "7.00 against 0"),
+        (None, None, "unknown"),
+    ],
+)
+def test_an_amount_against_the_usual_is_their_ratio(usual, amount, words):
+    edges = [("1", "a", "b", 0, usual), ("2", "a", "b", DAY, amount)]
+    assert told(recording_of(edges), config_of())["edge.amount_over_src_usual"][1] == words
+
+
+def test_a_late_edge_is_not_said_to_follow_what_it_came_before():
+    factors = {each.code: each for each in factors_of(config_of().featuriser)}
+    assert factors["edge.gaps_src_sent"].spell([-90] * 999).startswith("one 1.5 minutes after")
+    assert "came late" in factors["edge.position"].spell([-0.5] * 999)
 
 
 def test_an_edges_own_features_are_told_as_they_came():

@@ -27,6 +27,13 @@ def test_every_alert_has_reasons_which_change_no_score(recording, eager_model, m
     assert {len({reason["code"] for reason in each}) for each in every} == {2}
 
 
+def test_reasons_that_fail_do_not_stop_the_stream(recording, eager_model, monkeypatch, caplog):
+    monkeypatch.setattr(reasons, "sentence", lambda *_: 1 / 0)
+    alerts = pa.concat_tables(each.alerts for each in outcomes(recording, eager_model))
+    assert len(alerts) > 20 and not any(alerts["reasons"].to_pylist())
+    assert caplog.text.count("go without reasons") == 1
+
+
 def test_a_flood_of_alerts_costs_a_fixed_share_and_the_highest_keep_theirs(
     recording, eager_model, monkeypatch
 ):

@@ -241,6 +241,13 @@ def test_limit_of_open_windows_changes_no_score(rig):
     rig.assert_scored_as_offline()
 
 
+def test_worker_that_cannot_read_the_archive_never_joins_the_group(rig):
+    rig.folder.write_text("not a folder")
+    with pytest.raises(StorageError, match="cannot be read"):
+        rig.work()
+    assert rig.cluster.count_partitions(rig.topics.edges) == {}
+
+
 def test_partition_that_is_added_later_becomes_a_shard(rig):
     rig.configure(sharding="partition")
     rig.send(*at(1), {"watermark": ORIGIN + DAY})

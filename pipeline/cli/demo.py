@@ -21,6 +21,7 @@ _TRANSPORTS = {
     "kafka": "Apache Kafka and the Faust worker",
     "in-process": "in process, with no broker",
 }
+_OPEN_ALERTS = "The last windows' labels were kept back, so their alerts are open for you to judge."
 
 
 def demo(
@@ -48,7 +49,7 @@ def demo(
         from ..demo.plan import PLANS
         from ..demo.run import run_demo
 
-        report = run_demo(place, kafka=not no_kafka, on_epoch=show_epoch)
+        report = run_demo(place, kafka=not no_kafka, open_alerts=with_console, on_epoch=show_epoch)
         if door is None:
             show(report, as_json, _describe(report))
             return
@@ -57,7 +58,7 @@ def demo(
         if report.transport == "kafka":
             stack.enter_context(running(place, plan))
         result = asdict(report) | {"console": door.url}
-        text = f"{_describe(report)}\n\n{invitation(door)}"
+        text = f"{_describe(report)}\n\n{_OPEN_ALERTS}\n{invitation(door)}"
         serve(place, place.config(plan.settings), door, lambda: show(result, as_json, text))
 
 

@@ -33,13 +33,17 @@ def explain(
     place, config = open_initialised(home)
 
     from ..archive.archive import Archive
+    from ..explaining.lookup import find_score
+
+    archive = Archive(place.archive_uri(config), config.axis)
+    id = id.encode(errors="replace").decode()  # argv is any bytes
+    record = find_score(archive, config.task, id, window, shard)
+
     from ..explaining import explanation
     from ..explaining.recall import Recall
     from ..registry import Registry
 
-    archive = Archive(place.archive_uri(config), config.axis)
     recall = Recall(archive, config, lambda version: Registry(place, config).load(version))
-    record = recall.find(id.encode(errors="replace").decode(), window, shard)  # argv is any bytes
     result = explanation.explain(recall, record)
     show(result, as_json, _describe(result))
 

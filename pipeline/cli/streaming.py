@@ -7,13 +7,14 @@ from collections import Counter
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from itertools import chain, islice
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 import typer
 
 from ...streams.errors import ConfigError
 from ...streams.layout import Layout
+from .logs import log
 from .options import (
     DEFAULT_HOME,
     HomeOption,
@@ -24,6 +25,9 @@ from .options import (
     require_two_classes,
 )
 from .terminal import progress, show, table
+
+if TYPE_CHECKING:
+    from ..config.config import Config
 
 
 def replay(
@@ -60,8 +64,14 @@ def replay(
     cluster, topics = place.cluster(config), config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, config.unused_topics)
     with progress("Replaying records") as advance:
-        plan = Replay(recording, config.spec, config.encoder, chosen, speed)
+        plan = Replay(recording, config.spec, config.encoder, chosen, speed, _latest(config))
         sent = asyncio.run(plan.run(cluster, topics, advance))
+    if kept_back := plan.count_kept_back():
+        log.warning(
+            "Labels kept back, as they are dated in the future and a worker would reject them: "
+            "%s. A replay after their dates will send them.",
+            f"{kept_back:,}",
+        )
     counts = ", ".join(f"{count:,} {kind}" for kind, count in sent.items() if count) or "nothing"
     show(sent | {"windows": len(chosen)}, as_json, f"Published {counts} in {len(chosen)} windows.")
 
@@ -75,10 +85,7 @@ def sample(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None
     place, config = open_initialised(home)
     topic, decoder = config.topic_names.edges, config.intake.decoder
     values = list(chain.from_iterable(read(place.cluster(config), topic, back=100, follow=False)))
-    latest = (
-        float("inf") if config.axis.stepped else time.time() * 1e6 + config.intake.future_tolerance
-    )
-    decoded = decoder.decode("edges", Batch(topic, 0, range(len(values)), values), latest)
+    decoded = decoder.decode("edges", Batch(topic, 0, range(len(values)), values), _latest(config))
     native = replace(config.encoder, layout=Layout())
     edges = [msgspec.json.decode(each) for each in native.inputs("edges", decoded.rows[-5:])]
     refusals = Counter((each.reason, each.detail) for each in decoded.rejected).most_common(5)
@@ -211,3 +218,12 @@ def _parse_start(text: str) -> float:
             f"--from {text} must be earliest, latest or a time such as 2025-01-31T08:00:00Z."
         ) from None
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1_000
+
+
+def _latest(config: "Config") -> int:
+    """The last time that a worker would now accept."""
+    from ...streams.times import SECOND
+    from ...streams.windows.spec import NEVER
+
+    now = int(time.time() * SECOND)
+    return -NEVER if config.axis.stepped else now + config.intake.future_tolerance

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import pyarrow.compute as pc
+
+from ...streams.columns import FeatureNames
 from ..archive.archive import Archive
 from ..archive.dealings import dealings
 from .reader import Reader, Row
@@ -50,15 +53,17 @@ class Account:
 @dataclass(frozen=True, slots=True)
 class Dossier:
     """`links` sum up what passed between an `account` and its most telling `partner`s, by way,
-    up to the alert's window. `partners` is how many there are in all."""
+    up to the alert's window. `partners` is how many there are in all, and `features` are the
+    alerted payment's own, by name."""
 
     windows: tuple[int, int]
     accounts: list[Account]
     links: list[Row]
     partners: int
+    features: Row
 
 
-def read_dossier(reader: Reader, archive: Archive, alert: Row) -> Dossier:
+def read_dossier(reader: Reader, archive: Archive, alert: Row, names: FeatureNames) -> Dossier:
     ids = list(dict.fromkeys(alert[k] for k in (("src", "dst") if alert["src"] else ("id",))))
     here = {name: alert[name] for name in ("kind", "id", "time", "window", "shard")}
     first, last = (
@@ -66,15 +71,15 @@ def read_dossier(reader: Reader, archive: Archive, alert: Row) -> Dossier:
         for way, (edges, windows) in ((-1, _BACK), (1, _AHEAD))
     )
     here |= {"first": first, "last": last, "accounts": ids}
-    files = reader.rows(
+    commits = reader.rows(
         """SELECT edges FROM commits WHERE shard = $shard
         QUALIFY first_open > $first
             AND coalesce(lag(first_open) OVER (ORDER BY sequence), $last) <= $last
         """,
         **here,
     )
-    found = dealings(archive, [each["edges"] for each in files if each["edges"]], ids)
-    reader.rows(_THEIRS, found=found, **here)
+    files = [each["edges"] for each in commits if each["edges"]]
+    reader.rows(_THEIRS, found=dealings(archive, files, ids), **here)
 
     links = reader.rows(
         f"""
@@ -97,7 +102,19 @@ def read_dossier(reader: Reader, archive: Archive, alert: Row) -> Dossier:
         **here,
     )
     accounts = [_account(reader, id, here) for id in ids]
-    return Dossier((first, last), accounts, links, links[0]["partners"] if links else 0)
+    partners = links[0]["partners"] if links else 0
+    features = _features(archive, files, alert, names)
+    return Dossier((first, last), accounts, links, partners, features)
+
+
+def _features(archive: Archive, files: list[str], alert: Row, names: FeatureNames) -> Row:
+    if alert["kind"] != "edge" or not (names.numbers or names.categories):
+        return {}
+    wanted = (pc.field("window") == alert["window"]) & (pc.field("id") == alert["id"])
+    for row in archive.select(files, "edges", wanted, ["categories", "numbers"]).to_pylist():
+        values = row["categories"] + row["numbers"]
+        return dict(zip(names.categories + names.numbers, values, strict=True))
+    return {}
 
 
 def _account(reader: Reader, account: str, here: Row) -> Account:

@@ -9,11 +9,15 @@ from ..config.sections import Kafka, Storage
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """The job begins once the stream is at `retrain_at`, and has ended by `judged_from`."""
+    """The job begins once the stream is at `retrain_at`, and has ended by `judged_from`.
+
+    For the console, the labels stop at `open_from`, which leaves some alerts to be judged.
+    """
 
     split: str
     retrain_at: int
     judged_from: int
+    open_from: int
 
     @property
     def settings(self) -> Settings:
@@ -29,4 +33,4 @@ class Plan:
         }
 
 
-PLANS = {"bitcoin-otc": Plan("30/10", 76, 80), "simulated": Plan("24/8", 56, 60)}
+PLANS = {"bitcoin-otc": Plan("30/10", 76, 80, 118), "simulated": Plan("24/8", 56, 60, 78)}

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import time
+from dataclasses import replace
 
 import msgspec
+import pyarrow.compute as pc
 
 from ...models.fit import OnEpoch
 from ...streams.errors import UnavailableError
@@ -32,16 +34,16 @@ log = logging.getLogger(__name__)
 _SIMULATED = "The demo runs on simulated data instead, whose launderers change their ways halfway."
 
 
-def run_demo(home: Home, *, kafka: bool, on_epoch: OnEpoch) -> Report:
+def run_demo(home: Home, *, kafka: bool, open_alerts: bool, on_epoch: OnEpoch) -> Report:
     """Run in an empty home, and leave no broker running."""
     try:
-        return _run(home, kafka, on_epoch)
+        return _run(home, kafka, open_alerts, on_epoch)
     finally:
         if home.broker.stop():
             log.info("Stopped Kafka")
 
 
-def _run(home: Home, kafka: bool, on_epoch: OnEpoch) -> Report:
+def _run(home: Home, kafka: bool, open_alerts: bool, on_epoch: OnEpoch) -> Report:
     began_s, fallbacks = time.monotonic(), []
 
     def fall_back(why: UnavailableError, instead: str) -> None:
@@ -69,6 +71,9 @@ def _run(home: Home, kafka: bool, on_epoch: OnEpoch) -> Report:
     registry.promote(trained.model.version)
     log.info("Registered model version %s, and made it the champion", trained.model.version)
 
+    if open_alerts:
+        known = pc.field("known_at") < config.spec.start(past.span[plan.open_from])
+        recording = replace(recording, labels=recording.labels.filter(known))
     stream = _through_kafka if kafka else _in_process
     scores, rejected, job = stream(home, config, recording, plan)
     truth, judged_from = Truth(config.task, past.labels()), past.span[plan.judged_from]

@@ -9,8 +9,9 @@ import numpy as np
 from ..archive.dealings import Transaction
 from .case import Case
 from .factors import Factor
+from .lookup import Record
 from .reasons import Glossary, sentence
-from .recall import Recall, Record
+from .recall import Recall
 
 _T = TypeVar("_T")
 

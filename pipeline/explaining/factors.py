@@ -140,18 +140,20 @@ def _about_side(
 def _about_neighbours(group: str, whom: str, rules: HistoryRules) -> Iterator[_Phrase]:
     long = f"{max(rules.half_lives):g}w"
 
-    def both(spell: Callable[[float], str], name: str, values: Values) -> str:
-        made, received = (spell(values[f"{group}.{side}_{name}"]) for side in ("out", "in"))
-        return "unknown" if made == received == "unknown" else f"{made} made, {received} received"
+    def both(spell: Callable[[float], str], name: str, values: Values, of: str = "") -> str:
+        sides = {"made": values[f"{group}.out_{name}"], "received": values[f"{group}.in_{name}"]}
+        known = [f"{spell(n)} {of}{verb}" for verb, n in sides.items() if not math.isnan(n)]
+        return ", ".join(known) or "unknown"
 
     def illicit(values: Values) -> str:
-        text, known = both(share, f"illicit_share.{long}", values), values[f"{group}.known_illicit"]
-        return f"{text}, and {share(known)} of the accounts themselves" if known > 0 else text
+        text = both(share, f"illicit_share.{long}", values, "of those they ")
+        known = values[f"{group}.known_illicit"]
+        return f"{text}; {share(known)} of the accounts are illicit" if known > 0 else text
 
     yield _Phrase(
         f"{group}_illicit",
         rf"{group}\..*illicit.*",
-        f"illicit share of the past of {whom}",
+        f"illicit payments, earlier, of {whom}",
         illicit,
     )
     yield _Phrase(

@@ -1,10 +1,9 @@
-"""Finds a score in the archive, and brings back all that it was computed from."""
+"""Brings back all that an archived score was computed from."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
-from typing import Any
 
 import pyarrow.compute as pc
 
@@ -20,8 +19,7 @@ from ..history.parts import count_parts, parts
 from ..model import Model
 from ..subjects import subjects
 from .case import Case
-
-Record = dict[str, Any]  # a row of the table `scores`
+from .lookup import Record
 
 _SUSPECTS_OF_A_KIND = 24
 
@@ -42,27 +40,6 @@ class Recall:
     def __init__(self, archive: Archive, config: Config, load: Callable[[str], Model]) -> None:
         self._archive, self._config = archive, config
         self._load, self._window = lru_cache(2)(load), lru_cache(1)(self._rebuild)
-
-    def find(self, id: str, window: int | None = None, shard: int | None = None) -> Record:
-        """Of several scores, as an account has, the latest alert, or else the latest."""
-        wanted = pc.field("id") == id
-        wanted = wanted if window is None else wanted & (pc.field("window") == window)
-        shards = [each for each in self._archive.shards() if shard in (None, each.shard)]
-        commits = [(each, list(each.commits(last))) for each in shards if (last := each.last())]
-        for table in ("alerts", "scores"):
-            found = [
-                row
-                for at, own in commits
-                for row in at.select(files_of(own, table), table, wanted).to_pylist()
-            ]
-            if found:
-                return max(found, key=lambda row: (row["window"], row["score"]))
-        place = "" if window is None else f" in window {window}"
-        place += "" if shard is None else f" in shard {shard}"
-        raise ConfigError(
-            f"The archive at {self._archive} holds no score of the {self._config.task} {id!r}"
-            f"{place}. Check the id, with any prefix. A score is there once its window has closed."
-        )
 
     def case(self, record: Record) -> Case:
         window = self._window(record["shard"], record["window"])

@@ -31,6 +31,10 @@ class Heartbeat(msgspec.Struct, frozen=True):
     def last(cls, logbook: Logbook) -> "Heartbeat | None":
         return logbook.read(_FILE, cls)
 
+    @classmethod
+    def is_heard(cls, logbook: Logbook) -> bool:
+        return bool((beat := cls.last(logbook)) and beat.alive)
+
 
 @contextmanager
 def beating(logbook: Logbook, trouble: Callable[[], str]) -> Iterator[None]:

@@ -18,6 +18,7 @@ from ..archive.reading import require_same_stream
 from ..config.config import Config
 from ..home import Home
 from ..registry import CHALLENGER, CHAMPION, Registry
+from ..retraining.agenda import Agenda
 from .heartbeat import Heartbeat
 
 State = Literal["ok", "warning", "down", "unknown"]
@@ -153,7 +154,9 @@ class _Stream:
             return Finding(
                 "warning", f"It keeps failing. {beat.trouble}", "It goes on once that is mended."
             )
-        if not (jobs := logbook.jobs()):
+        if Agenda.load(logbook).attempt:
+            return Finding("ok", f"It runs on {beat.host}, and is in the middle of a job.")
+        if not (jobs := logbook.jobs(last=1)):
             return Finding("ok", f"It runs on {beat.host}, and has had no job yet.")
         if jobs[-1].outcome == "failed":
             detail = f"Its last job failed. {jobs[-1].detail}"

@@ -1,13 +1,14 @@
-"""When to retrain. The agenda is all that a trainer must remember, and has no I/O or clock."""
+"""When to retrain. The agenda is all that a trainer must remember, and has no clock."""
 
 import msgspec
 
 from ..archive.commit import FORMAT_VERSION
-from ..archive.logbook import Alarm, Trigger
+from ..archive.logbook import Alarm, Logbook, Trigger
 from ..config.config import Config
 from ..monitoring.monitor import Tick
 from ..training.maturity import Maturity
 
+_FILE = "trainer/agenda.json"
 _MOST_PENDING = 1_000
 
 
@@ -31,6 +32,13 @@ class Agenda(msgspec.Struct):
     follow_up_until: int | None = None
     pending: list[Trigger] = []
     attempt: Attempt | None = None
+
+    @classmethod
+    def load(cls, logbook: Logbook) -> "Agenda":
+        return logbook.read(_FILE, cls) or cls()
+
+    def save(self, logbook: Logbook) -> None:
+        logbook.write(_FILE, self)
 
     @property
     def now(self) -> int | None:

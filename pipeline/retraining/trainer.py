@@ -22,7 +22,6 @@ from .shadow import end_trial, on_trial
 
 log = logging.getLogger(__name__)
 
-_AGENDA = "trainer/agenda.json"
 _MOST_TRIES = 3  # a job that runs out of memory would otherwise kill every trainer in turn
 
 
@@ -43,7 +42,7 @@ class Trainer:
         self._monitors: dict[int, Monitor] = {}
         self._expected: dict[str, float] = {}
         self._trial_checked_at: int | None = None
-        self.agenda = self._logbook.read(_AGENDA, Agenda) or Agenda()
+        self.agenda = Agenda.load(self._logbook)
         self._after_death = self.agenda.attempt is not None
 
     def ask(self, requests: Iterable[Trigger], offsets: dict[int, int]) -> None:
@@ -154,4 +153,4 @@ class Trainer:
         return record
 
     def _save(self) -> None:
-        self._logbook.write(_AGENDA, self.agenda)
+        self.agenda.save(self._logbook)

@@ -43,8 +43,8 @@ class Totals:
             )
         if rejected:
             log.warning(
-                "Records rejected: %d, the first as %s: %r",
-                *(len(rejected), rejected[0].reason, rejected[0].detail),
+                "Records rejected: %d, the first from %s as %s: %r",
+                *(len(rejected), rejected[0].topic, rejected[0].reason, rejected[0].detail),
             )
         for gap in work.gaps:
             self.gaps.append(gap.detail)

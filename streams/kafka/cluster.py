@@ -1,5 +1,6 @@
 """How to reach a Kafka cluster, and its topics' upkeep."""
 
+import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple, dataclass, field
@@ -8,8 +9,11 @@ from urllib.parse import urlsplit
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import (
+    CoordinatorLoadInProgressError,
+    CoordinatorNotAvailableError,
     InvalidPartitionsError,
     KafkaError,
+    NotCoordinatorError,
     TopicAlreadyExistsError,
     UnknownTopicOrPartitionError,
     for_code,
@@ -21,6 +25,12 @@ from ..topics import Topics
 from .security import Security
 
 _CONNECT_TIMEOUT_MS = 10_000
+# A new cluster has none until it is first asked for one, and a restarted broker must load it.
+_NO_COORDINATOR_YET = (
+    CoordinatorNotAvailableError,
+    CoordinatorLoadInProgressError,
+    NotCoordinatorError,
+)
 # Small segments, since only closed ones are compacted.
 _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(16 << 20)}
 
@@ -79,10 +89,12 @@ class Cluster:
     def group(self, name: str) -> tuple[int, dict[str, dict[int, int]]]:
         """How many members a consumer group has, and its committed offsets."""
         with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
-            members, offsets = admin.describe_groups([name])[name]["members"], {}
-            for (topic, partition), committed in admin.list_group_offsets(name)[name].items():
-                offsets.setdefault(topic, {})[partition] = committed.offset
-        return len(members), offsets
+            deadline_s = time.monotonic() + _CONNECT_TIMEOUT_MS / 1_000
+            while time.monotonic() < deadline_s:
+                with suppress(*_NO_COORDINATOR_YET):
+                    return _describe_group(admin, name)
+                time.sleep(0.2)
+            return _describe_group(admin, name)
 
     def topic_ids(self, *topics: str) -> dict[str, str]:
         """What tells a topic from a namesake that was deleted, or is in another cluster."""
@@ -144,6 +156,13 @@ class Cluster:
                 f"No Kafka broker answers at {self.bootstrap} ({type(error).__name__}). Check "
                 "kafka.bootstrap, or leave it empty and run `deftstream up` for a local broker."
             ) from error
+
+
+def _describe_group(admin: Any, name: str) -> tuple[int, dict[str, dict[int, int]]]:
+    members, offsets = admin.describe_groups([name])[name]["members"], {}
+    for (topic, partition), committed in admin.list_group_offsets(name)[name].items():
+        offsets.setdefault(topic, {})[partition] = committed.offset
+    return len(members), offsets
 
 
 def _count_partitions(admin: KafkaAdminClient, topics: Collection[str]) -> dict[str, int]:

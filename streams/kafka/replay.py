@@ -29,6 +29,7 @@ class Replay:
     """The records of some `windows` of a source, to be sent in the order of their times.
 
     `speed` is event seconds, or steps, to one second of the clock. None is as fast as possible.
+    Labels that become known after `known_by` are kept back.
     """
 
     source: Source
@@ -36,8 +37,19 @@ class Replay:
     encoder: Encoder
     windows: range
     speed: float | None = None
+    known_by: int = -NEVER
 
     def rows(self, kind: Input) -> Iterator[pa.Table]:
+        for rows in self._in_windows(kind):
+            yield rows.slice(0, self._known(rows)) if kind == "labels" else rows
+
+    def count_kept_back(self) -> int:
+        return sum(len(rows) - self._known(rows) for rows in self._in_windows("labels"))
+
+    def _known(self, labels: pa.Table) -> int:
+        return int(np.searchsorted(columns.array(labels, "known_at"), self.known_by, "right"))
+
+    def _in_windows(self, kind: Input) -> Iterator[pa.Table]:
         """Labels from before the first window go with it, and those after the last go with that."""
         span = self.source.span(self.spec)
         for rows in self.source.rows(kind):

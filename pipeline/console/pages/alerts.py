@@ -67,7 +67,8 @@ def blueprint(desk: Desk, actions: Actions) -> Blueprint:
     @Lane("the archive", 6).taken()
     def accounts() -> ResponseReturnValue:
         with desk.index.reading() as reader:
-            dossier = read_dossier(reader, desk.archive, found := _find(reader))
+            found, names = _find(reader), desk.config.featuriser.rules.edge_features
+            dossier = read_dossier(reader, desk.archive, found, names)
         drawing = lay_out([each.id for each in dossier.accounts], dossier.links)
         return render_template("parts/accounts.html", alert=found, dossier=dossier, drawing=drawing)
 

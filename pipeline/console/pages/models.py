@@ -8,6 +8,7 @@ from flask.typing import ResponseReturnValue
 from ....streams.errors import DeftstreamError, without_secrets
 from ...config.config import Config
 from ...operations.heartbeat import Heartbeat
+from ...retraining.agenda import Agenda
 from ..actions import Actions
 from ..desk import Desk
 from ..guard import actor
@@ -31,7 +32,7 @@ def blueprint(desk: Desk, actions: Actions) -> Blueprint:
             experiment = registry.experiment_id()
         except DeftstreamError as error:
             trouble = without_secrets(str(error))
-        beat, served = Heartbeat.last(desk.logbook), _mlflow_url(desk.config)
+        served = _mlflow_url(desk.config)
         return render_template(
             "models.html",
             versions=versions,
@@ -42,9 +43,17 @@ def blueprint(desk: Desk, actions: Actions) -> Blueprint:
             trouble=trouble,
             mlflow=served or _MLFLOW_UI,
             mlflow_store=None if served else without_secrets(desk.home.mlflow_uri(desk.config)),
-            has_trainer=bool(beat and beat.alive),
-            jobs=desk.logbook.jobs(last=_LATEST)[::-1],
+            has_trainer=Heartbeat.is_heard(desk.logbook),
             actions=desk.logbook.actions(last=_LATEST)[::-1],
+        )
+
+    @pages.get("/models/jobs")
+    def jobs() -> ResponseReturnValue:
+        return render_template(
+            "parts/jobs.html",
+            agenda=Agenda.load(desk.logbook),  # first, so that a job that is ending is not missed
+            jobs=desk.logbook.jobs(last=_LATEST)[::-1],
+            has_trainer=Heartbeat.is_heard(desk.logbook),
         )
 
     @pages.post("/models/retrain")

@@ -38,6 +38,7 @@ def test_each_step_with_a_worker_killed_and_a_worker_stopped_on_the_way(cli, kaf
     workers = []
     try:
         bootstrap = cli.json("up")["bootstrap"]
+        assert "Start one: deftstream worker" in cli.run("status").out  # it has no groups yet
         assert cli.json("replay", "simulated", "--windows", ":10")["edges"] == 10_000
         worker = start_worker()
         cli.json("replay", "simulated", "--windows", "10:40")

@@ -48,6 +48,8 @@ def opening(mlflow_uri, tmp_path_factory):
         places = {"stream": {"name": f"test-{uuid4().hex[:8]}"}, "storage": {"mlflow": mlflow_uri}}
         home.initialise(recording, merge(SMALL, places, sections))
         config = home.config()
+        if config.storage.mlflow == mlflow_uri:
+            Registry(home, config).aliases()  # makes the store, which the console would not
         if model:
             registry, archive = (
                 Registry(home, config),

@@ -11,6 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
 from deftstream.pipeline.archive.logbook import Alarm, JobRecord, Trigger
+from deftstream.pipeline.operations.heartbeat import beating
+from deftstream.pipeline.retraining.agenda import Agenda, Attempt
 from deftstream.pipeline.retraining.gate import Verdict
 from tests import plain_client
 from tests.support import config_for, register, until
@@ -161,6 +163,21 @@ def test_an_analysts_day_among_hostile_ids(
         f"/experiments/{registry.experiment_id()}/runs/{registry.versions()[0].run_id}"
     )
     assert {each.who for each in desk.logbook.actions()} == {HOSTILE}
+
+
+def test_a_job_is_followed_to_its_end_without_a_reload(open_console, recording, visit, look):
+    console, triggers = open_console(recording), [Trigger("request", "A new scam.")]
+    logbook, page = console.desk.logbook, visit(console.app)
+    Agenda(attempt=Attempt("1", triggers), pending=[Trigger("alarm")]).save(logbook)
+    page.goto("/models")
+    outcomes = page.locator("[data-load] .tag")
+    expect(outcomes).to_have_text(["waiting", "interrupted"])
+    with beating(logbook, str):
+        expect(outcomes).to_have_text(["waiting", "running"])
+        assert "A new scam." in look(page, "models")
+        logbook.add_job(JobRecord("1", datetime.now(UTC), 3, triggers, "passed", "", "2"))
+        Agenda().save(logbook)
+        expect(outcomes).to_have_text(["passed"])
 
 
 def test_a_page_of_another_site_cannot_press_a_button(open_console, recording, browser):

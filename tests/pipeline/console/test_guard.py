@@ -86,6 +86,8 @@ def test_with_a_token_nothing_is_shown_or_done_before_signing_in(locked):
         locked.desk.config.stream.name not in locked.get("/sign-in") + locked.client.get("/no").text
     )
 
+    assert "That is not the console" in locked.post("/sign-in", who="Ann", token="x").text
+    assert "Give your name." in locked.post("/sign-in", who=" ", token=TOKEN).text
     assert "No window has closed" in locked.post("/sign-in", who="Ann", token=TOKEN).text
     assert replace(locked).client.get("/").status_code == 302  # another browser
     assert "Your name" in locked.post("/sign-out").text

@@ -1,5 +1,6 @@
 """The console follows the archive as a worker writes it."""
 
+import re
 import shutil
 import time
 from collections import Counter
@@ -7,6 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from deftstream.pipeline.archive.logbook import Action, Published
@@ -14,6 +16,7 @@ from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.console import desk as desk_module
 from deftstream.pipeline.console import dossier, trends
 from deftstream.pipeline.explaining.spelling import number
+from deftstream.streams.columns import FeatureNames
 from tests.pipeline.archive.steps import fill
 from tests.support import by_account, config_for, fit
 
@@ -146,7 +149,7 @@ def test_an_accounts_history_reaches_only_so_far(open_console, recording, eager_
     console = open_console(recording, eager_model)
     alert = next(each for each in console.alerts if each["window"] == 15)
     with console.desk.index.reading() as reader:
-        found = dossier.read_dossier(reader, console.desk.archive, alert)
+        found = dossier.read_dossier(reader, console.desk.archive, alert, FeatureNames())
     assert found.windows == (13, 16)
     payer = found.accounts[0]
     sql = f"""SELECT count(*) AS count, round(sum(amount), 2) AS amount FROM edges
@@ -154,6 +157,23 @@ def test_an_accounts_history_reaches_only_so_far(open_console, recording, eager_
     made = {"count": payer.totals[True]["count"], "amount": round(payer.totals[True]["amount"], 2)}
     assert [made] == query(console.desk.archive, sql).to_pylist()
     assert [row["score"] for row in payer.latest if row["id"] == alert["id"]] == [alert["score"]]
+
+
+def test_an_alerts_page_has_the_payments_own_features(open_console, recording):
+    edges, own = recording.edges, {"features": ["row", "fee"], "categories": ["channel"]}
+    for name, values in {
+        "numbers": [[n + 0.25, None] for n in range(len(edges))],
+        "categories": [[f"<web {n % 3}>"] for n in range(len(edges))],
+    }.items():
+        place = edges.column_names.index(name)
+        edges = edges.set_column(place, name, pa.array(values, edges[name].type))
+    recording = replace(recording, edges=edges)
+    console = open_console(recording, fit(recording, config_for(recording, edges=own)), edges=own)
+    n = edges["id"].to_pylist().index(id := console.alerts[-1]["id"])
+    shown = re.findall(
+        r"<dt>(\w+)</dt><dd>(?:<bdi.*?\">)?([^<]*)", console.get("/alert/accounts", id=id)
+    )
+    assert shown == [("channel", f"&lt;web {n % 3}&gt;"), ("row", f"{n}.25"), ("fee", "unknown")]
 
 
 def test_every_page_of_a_stream_of_accounts(open_console, recording):

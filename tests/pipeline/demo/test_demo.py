@@ -1,6 +1,5 @@
 import signal
 import subprocess
-import time
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -32,10 +31,8 @@ def console_of(cli):
 def test_behind_the_demos_console_the_stream_runs_until_it_is_closed(kafka_jars, cli):
     cli.setenv(QUICK)
     with console_of(cli) as (_, url):
-        deadline_s = time.monotonic() + 120
-        while probes.get(url, "/stream/health")[1].count(">ok<") < 6:
-            assert time.monotonic() < deadline_s
-            time.sleep(1)
+        assert probes.get(url, "/stream/health")[1].count(">ok<") == 6
+        assert "Top reason" in probes.get(url, "/?status=open")[1]
         started = [
             p
             for p in psutil.Process().children(recursive=True)
@@ -87,7 +84,7 @@ def test_demo_falls_back_says_why_runs_again_and_spares_later_work(cli, tmp_path
     cli.setenv({"DEFTSTREAM_STORAGE__ARCHIVE": nothing})
     # In a process of its own: MLflow keeps its database open, and the next demo deletes that.
     with console_of(cli) as (report, url):
-        assert "Top reason" in probes.get(url, "/")[1]
+        assert "Top reason" in probes.get(url, "/?status=open")[1]
     assert "Data       simulated\nTransport  in process" in report
     assert "soc-sign-bitcoinotc.csv not found" in report
     assert "Kafka's jars cannot be had" in report

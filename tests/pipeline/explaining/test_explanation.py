@@ -8,6 +8,7 @@ import pytest
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.explaining import explanation
 from deftstream.pipeline.explaining.explanation import explain
+from deftstream.pipeline.explaining.lookup import find_score
 from deftstream.pipeline.explaining.reasons import Glossary
 from deftstream.pipeline.explaining.recall import Recall
 from deftstream.pipeline.history.history import History
@@ -75,7 +76,10 @@ def test_each_named_piece_lowers_the_score_as_far_as_is_said(archived, recording
         settings = {"model": fit(recording, trees)}
     recall, alerts = archived(**settings)
     alert = next(each for each in alerts if each["window"] >= 15)
-    result, case = explain(recall, recall.find(alert["id"])), recall.case(alert)
+    result, case = (
+        explain(recall, find_score(recall._archive, "edge", alert["id"])),
+        recall.case(alert),
+    )
     assert (result.score, result.threshold) == (alert["score"], alert["threshold"])
     for named in (result.features, result.transactions):
         left = [each.score_without for each in named]
@@ -108,7 +112,7 @@ def test_an_account_is_explained_at_its_latest_alert(archived, recording):
         accounts, fit(accounts, config_for(accounts)), window={"max_edges": 200}
     )
     id = alerts[0]["id"]
-    result = explain(recall, recall.find(id))
+    result = explain(recall, find_score(recall._archive, "node", id))
     assert result.window == max(each["window"] for each in alerts if each["id"] == id)
     assert {each.code[:5] for each in result.features} == {"node."}
     assert all(id in (each.src, each.dst) for each in result.transactions)

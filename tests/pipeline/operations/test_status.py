@@ -13,6 +13,7 @@ from deftstream.pipeline.home import Home
 from deftstream.pipeline.operations import status
 from deftstream.pipeline.operations.heartbeat import Heartbeat, beating
 from deftstream.pipeline.registry import Registry
+from deftstream.pipeline.retraining.agenda import Agenda, Attempt
 from tests.rig import DAY, ORIGIN, at
 from tests.support import backfill, register, until
 
@@ -85,6 +86,8 @@ def test_trainer_is_known_by_its_heartbeat_and_its_last_job(cli, archive):
         logbook.add_job(JobRecord("1", now, 0, [], "failed", "No room.\x1b[2J"))
         assert finding(cli, "trainer")["detail"].startswith("Its last job failed. No room.")
         assert "\x1b" not in cli.run("status").out
+        Agenda(attempt=Attempt("2", [])).save(logbook)
+        assert "in the middle of a job" in finding(cli, "trainer")["detail"]
     assert "None is running" in finding(cli, "trainer")["detail"]
     logbook.write("trainer/heartbeat.json", Heartbeat(now - timedelta(minutes=2), "killed", False))
     assert "None is running" in finding(cli, "trainer")["detail"]

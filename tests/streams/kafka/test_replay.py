@@ -38,6 +38,13 @@ def test_consecutive_ranges_send_every_record_once():
     assert sent("labels", "known_at") == [[0], [21, 99]]
 
 
+def test_labels_that_are_not_known_yet_are_kept_back_and_counted(cluster, topics):
+    replay = Replay(RECORDING, SPEC, ENCODER, range(1, 4), known_by=21)
+    assert (asyncio.run(replay.run(cluster, topics))["labels"], replay.count_kept_back()) == (2, 1)
+    sent = plain_client.values(cluster.bootstrap, topics.labels)
+    assert [each["known_at"] for each in sent] == [0, 21]
+
+
 def test_speed_paces_the_replay(cluster, topics):
     began = time.monotonic()
     sent = asyncio.run(Replay(RECORDING, SPEC, ENCODER, range(1, 4), speed=30).run(cluster, topics))

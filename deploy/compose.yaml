@@ -17,9 +17,11 @@ x-settings: &settings
 x-stream: &stream
   <<: *image
   environment: *settings
+  env_file: [{path: .env, required: false}]
   volumes:
     - home:/var/lib/deftstream
     - ./deftstream.toml:/var/lib/deftstream/deftstream.toml:ro
+    - ./secrets:/run/secrets:ro
     - /tmp # on disk, since training spools its windows there
   depends_on:
     kafka: {condition: service_healthy}
@@ -28,7 +30,7 @@ x-stream: &stream
 
 services:
   kafka:
-    image: apache/kafka:4.3.2
+    image: apache/kafka:4.2.2
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller

@@ -14,9 +14,11 @@ from .options import (
     HomeOption,
     JsonOption,
     LabelsOption,
+    ShardOption,
     Source,
     open_initialised,
     open_with_source,
+    require_fitting_shard,
     require_two_classes,
     with_labels,
 )
@@ -27,10 +29,7 @@ _MOST_SHOWN = 200
 
 def backfill(
     source: Source,
-    shard: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=0, help="With sharding, the partition that SOURCE is from."),
-    ] = None,
+    shard: ShardOption = None,
     labels: LabelsOption = None,
     home: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
@@ -38,8 +37,7 @@ def backfill(
     """Load past data into the archive and the state, without alerts, for the worker to go on."""
     place, recording, config = open_with_source(home, source, with_labels(source, labels))
     require_two_classes(recording)
-    if config.sharded == (shard is None):
-        raise ConfigError('--shard is needed with window.sharding = "partition", and only then.')
+    require_fitting_shard(shard, config)
 
     from ..archive.archive import Archive
     from ..backfill import Backfill

@@ -26,6 +26,8 @@ from .terminal import progress, show, show_epoch
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from ..archive.archive import Archive
+
 
 def train(
     source: Annotated[
@@ -36,7 +38,9 @@ def train(
     seed: Annotated[int | None, typer.Option(metavar="N", help="The random seed.")] = None,
     promote: Annotated[bool, typer.Option("--promote", help="Make it the champion.")] = False,
     labels: LabelsOption = None,
-    shard: Annotated[int, typer.Option(metavar="N", min=0, help="Whose archive to read.")] = 0,
+    shard: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Whose archive to read, if several.")
+    ] = None,
     home: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
@@ -50,8 +54,10 @@ def train(
     )
     if source is None:
         place, config = open_initialised(home, overrides)
-        archive = Archive(place.archive_uri(config), config.axis, shard)
+        archive = _one_shard(Archive(place.archive_uri(config), config.axis), shard)
         past = ArchivedPast.open(archive, config.fingerprint)
+    elif shard is not None:
+        raise ConfigError("--shard picks a part of the archive, so it takes no SOURCE.")
     else:
         place, recording, config = open_with_source(home, source, overrides)
         past = RecordedPast(recording, config.spec)
@@ -89,6 +95,17 @@ def train(
             else f"To serve it: deftstream models promote {version}"
         ),
     )
+
+
+def _one_shard(archive: "Archive", wanted: int | None) -> "Archive":
+    held = [each.shard for each in archive.shards()]
+    chosen = [each for each in held if wanted in (None, each)]
+    if held and len(chosen) != 1:
+        raise ConfigError(
+            f"`train` reads one shard, and the archive has: {', '.join(map(str, held))}. Name one "
+            "with --shard, or learn from them all with `deftstream retrain`."
+        )
+    return archive.for_shard(chosen[0]) if chosen else archive
 
 
 def score(

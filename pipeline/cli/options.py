@@ -37,6 +37,10 @@ SplitOption = Annotated[
     str | None,
     typer.Option(metavar="A/B", help="Train on the first A windows, validate on the next B."),
 ]
+ShardOption = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=0, help="With sharding, the partition that SOURCE belongs to."),
+]
 LabelsOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", exists=True, dir_okay=False, help="A second file, of labels."),
@@ -98,4 +102,15 @@ def require_two_classes(recording: "OpenSource") -> None:
         raise ConfigError(
             f"{recording.name} has {recording.classes} classes, and a stream's labels have two. "
             "Use `deftstream evaluate`."
+        )
+
+
+def require_fitting_shard(shard: int | None, config: "Config") -> None:
+    """A source is one graph, and so goes to one shard."""
+    if config.sharded == (shard is None):
+        raise ConfigError('--shard is needed with window.sharding = "partition", and only then.')
+    if not config.topics.edges and (shard or 0) >= config.kafka.partitions:
+        raise ConfigError(
+            f"No worker would read shard {shard}: shards are the partitions of edges, from 0, and "
+            f"kafka.partitions is {config.kafka.partitions}."
         )

@@ -19,9 +19,11 @@ from .options import (
     DEFAULT_HOME,
     HomeOption,
     JsonOption,
+    ShardOption,
     Source,
     open_initialised,
     open_with_source,
+    require_fitting_shard,
     require_two_classes,
 )
 from .terminal import progress, show, table
@@ -42,6 +44,7 @@ def replay(
             metavar="A:B", help="From the source's window A, counting from 0, to before B."
         ),
     ] = ":",
+    shard: ShardOption = None,
     force: Annotated[bool, typer.Option("--force", help="Write even to your own topics.")] = False,
     home: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
@@ -55,6 +58,7 @@ def replay(
         raise ConfigError("--speed must be a positive number.")
     place, recording, config = open_with_source(home, source)
     require_two_classes(recording)
+    require_fitting_shard(shard, config)
     if config.users_topics and not force:
         raise ConfigError(
             f"{config.users_topics[0]} is a topic of your own, named in the config, and a replay "
@@ -64,7 +68,7 @@ def replay(
     cluster, topics = place.cluster(config), config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, config.unused_topics)
     with progress("Replaying records") as advance:
-        plan = Replay(recording, config.spec, config.encoder, chosen, speed, _latest(config))
+        plan = Replay(recording, config.spec, config.encoder, chosen, speed, _latest(config), shard)
         sent = asyncio.run(plan.run(cluster, topics, advance))
     if kept_back := plan.count_kept_back():
         log.warning(

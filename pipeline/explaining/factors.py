@@ -141,7 +141,8 @@ def _about_neighbours(group: str, whom: str, rules: HistoryRules) -> Iterator[_P
     long = f"{max(rules.half_lives):g}w"
 
     def both(spell: Callable[[float], str], name: str, values: Values, of: str = "") -> str:
-        sides = {"made": values[f"{group}.out_{name}"], "received": values[f"{group}.in_{name}"]}
+        verbs = {"out": "paid" if spell is money else "made", "in": "received"}
+        sides = {verb: values[f"{group}.{side}_{name}"] for side, verb in verbs.items()}
         known = [f"{spell(n)} {of}{verb}" for verb, n in sides.items() if not math.isnan(n)]
         return ", ".join(known) or "unknown"
 
@@ -153,7 +154,7 @@ def _about_neighbours(group: str, whom: str, rules: HistoryRules) -> Iterator[_P
     yield _Phrase(
         f"{group}_illicit",
         rf"{group}\..*illicit.*",
-        f"illicit payments, earlier, of {whom}",
+        f"illicit payments in the past of {whom}",
         illicit,
     )
     yield _Phrase(
@@ -163,14 +164,14 @@ def _about_neighbours(group: str, whom: str, rules: HistoryRules) -> Iterator[_P
         lambda v: share(v[f"{group}.new"]),
     )
     for name, what, spell, measure in (
-        ("degree", "payments", count, "degree"),
-        ("amount", "sums", money, "amount"),
-        ("past_count", "earlier payments", count, f"count.{long}"),
+        ("degree", "payments of", count, "degree"),
+        ("amount", "money moved by", money, "amount"),
+        ("past_count", "earlier payments of", count, f"count.{long}"),
     ):
         yield _Phrase(
             f"{group}_{name}",
             rf"{group}\.(out|in)_{re.escape(measure)}",
-            f"{what}, on average, of {whom}",
+            f"{what} {whom}, on average",
             partial(both, spell, measure),
         )
 
@@ -215,7 +216,10 @@ def _about_edge(rules: HistoryRules) -> Iterator[_Phrase]:
     for name, way in (("pair", "from the payer to the payee"), ("reverse", "back from the payee")):
         yield _one(f"{name}.edges", f"payments {way} in this window", count, code=f"{name}_count")
         yield _Phrase(
-            f"past_{name}", rf"{name}\.past_.*", f"earlier payments {way}", partial(past, name)
+            f"past_{name}",
+            rf"{name}\.past_.*",
+            f"earlier payments {way}, faded by age",
+            partial(past, name),
         )
     for name, which in (
         ("src_sent", "that the payer made"),

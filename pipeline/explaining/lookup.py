@@ -30,10 +30,12 @@ def find_score(
             return max(found, key=lambda row: (row["window"], row["score"]))
     place = "" if window is None else f" in window {window}"
     place += "" if shard is None else f" in shard {shard}"
+    also = "" if not place else ", and the flags"
     whose = (
         "an account's, with any prefix" if task == "node" else "a transaction's, not an account's"
     )
     raise ConfigError(
-        f"The archive at {archive} holds no score of the {task} {id!r}{place}. Check the id: "
-        f"this stream needs {whose}. A score is there once its window has closed."
+        f"The archive at {archive} holds no score of the {task} {id!r}{place}. "
+        f"Check the id{also}. This stream needs {whose}. "
+        "A score is there once its window has closed."
     )

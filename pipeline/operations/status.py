@@ -69,7 +69,7 @@ class _Stream:
         self._wanted = [each for each in astuple(self._topics) if each not in config.unused_topics]
         # What earlier checks have found, for later ones.
         self._commits: list[Commit] = []
-        self._has_checkpoint = False
+        self._has_checkpoint, self._partitions = False, math.inf
 
     def broker(self) -> Finding:
         _ = self._existing
@@ -83,11 +83,11 @@ class _Stream:
             return Finding("down", f"There is no {', '.join(ours)}.", "A worker creates them.")
         checkpoint = partial(last_value, self._cluster, self._topics.checkpoints)
         self._has_checkpoint = any(map(checkpoint, range(existing[self._topics.checkpoints])))
+        self._partitions = partitions = existing[self._topics.edges]
         rejected = partial(_offsets, self._cluster, self._topics.rejected)
         if rejected(_RECENT_S) != rejected(-math.inf):
             cure = "See why: deftstream tail rejected"
             return Finding("warning", "Records were rejected in the last hour.", cure)
-        partitions = existing[self._topics.edges]
         return Finding("ok", f"All {len(self._wanted)} exist. Partitions of edges: {partitions}.")
 
     def worker(self) -> Finding:
@@ -116,6 +116,9 @@ class _Stream:
         if self._has_checkpoint and not commits:
             detail = f"{self._archive} is empty, but Kafka holds this stream's checkpoints."
             return Finding("down", detail, "Check storage.archive.")
+        if strays := [each.shard for each in commits if each.shard >= self._partitions]:
+            detail = f"It holds shard {strays[0]}, but edges have no such partition."
+            return Finding("warning", detail, "Check the --shard that its backfill was given.")
         if any(each.in_backfill for each in commits):
             cure = "Wait for it, or run it again."
             return Finding("warning", "It holds a backfill that is not finished.", cure)

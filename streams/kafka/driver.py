@@ -179,6 +179,8 @@ class Consumer(stock.Consumer):
             return None
         finally:
             warning.cancel()
+        if self.loop.time() > warning.when():
+            log.info("Kafka answers again")
         return poll if self._positioned else None
 
     def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:

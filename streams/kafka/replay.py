@@ -29,7 +29,8 @@ class Replay:
     """The records of some `windows` of a source, to be sent in the order of their times.
 
     `speed` is event seconds, or steps, to one second of the clock. None is as fast as possible.
-    Labels that become known after `known_by` are kept back.
+    Labels that become known after `known_by` are kept back. Edges are spread over the
+    partitions, unless they all belong to one `shard`.
     """
 
     source: Source
@@ -38,6 +39,7 @@ class Replay:
     windows: range
     speed: float | None = None
     known_by: int = -NEVER
+    shard: int | None = None
 
     def rows(self, kind: Input) -> Iterator[pa.Table]:
         for rows in self._in_windows(kind):
@@ -67,19 +69,22 @@ class Replay:
         total = sum(len(rows) for kind in INPUTS for rows in self.rows(kind))
         cursors = {kind: Cursor(kind, self.rows(kind)) for kind in INPUTS}
         sent: dict[Input, int] = dict.fromkeys(INPUTS, 0)
-        partitions = cluster.partitions(topics.edges)
+        partitions = [n for _, n in cluster.partitions(topics.edges) if self.shard in (None, n)]
+        if not partitions:
+            raise BrokerError(f"{topics.edges} has no partition {self.shard}. Check --shard.")
         start, end = self.spec.start(self.windows.start), self.spec.start(self.windows.stop)
 
         def marks(ticks: int, *, hold: bool) -> list[Messages]:
             mark = [self.encoder.watermark(ticks, hold=hold)]
-            return [Messages(topic, mark, partition=n) for topic, n in partitions]
+            return [Messages(topics.edges, mark, partition=n) for n in partitions]
 
         async def send(producer: AIOKafkaProducer, kind: Input, before: int) -> None:
+            topic, partition = topics.inputs[kind], self.shard if kind == "edges" else None
             for rows in cursors[kind].before(before):
                 for first in range(0, len(rows), _ROWS_AT_ONCE):
                     part = rows.slice(first, _ROWS_AT_ONCE)
                     values, keys = self.encoder.inputs(kind, part), columns.id_bytes(part)
-                    await publish(producer, [Messages(topics.inputs[kind], values, keys)])
+                    await publish(producer, [Messages(topic, values, keys, partition)])
                     sent[kind] += len(part)
                     on_sent(sum(sent.values()), total)
 

@@ -162,6 +162,10 @@ def test_sigterm_while_the_broker_is_away(trial, tmp_path, request):
     worker.says("Committed up to window 1")
     broker._process().kill()
     worker.says("Kafka does not answer")
+    broker.start()
+    worker.says("Kafka answers again")
+    broker._process().kill()
+    worker.says("Kafka does not answer", times=2)
     began = time.monotonic()
     worker.signal(SIGTERM)
     assert worker.wait() == 0, worker.log

@@ -127,6 +127,16 @@ def test_compose(run, port_of, gpu):
     assert server.make_context("server", services["mlflow"]["command"]).params["port"] == 5000
 
 
+def test_compose_hands_our_processes_the_secrets_and_no_others(run, tmp_path):
+    shutil.copy(DEPLOY / "compose.yaml", tmp_path)
+    (tmp_path / ".env").write_text("DEFTSTREAM_KAFKA__PASSWORD=hunter2\n")
+    config = run("docker-compose", f"--file={tmp_path / 'compose.yaml'}", "--profile=*", "config")
+    services = yaml.safe_load(config)["services"]
+    for secret in ("hunter2", "/run/secrets"):
+        told = {name for name, service in services.items() if secret in str(service)}
+        assert told == {"worker", "trainer", "console", "deftstream"}
+
+
 @pytest.mark.parametrize("overlay", ["base", "gpu"])
 def test_kubernetes(run, port_of, overlay):
     objects = list(yaml.safe_load_all(run("kubectl", "kustomize", DEPLOY / "kubernetes" / overlay)))

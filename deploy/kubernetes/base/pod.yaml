@@ -29,8 +29,10 @@ spec:
             - {name: home, mountPath: /var/lib/deftstream}
             - {name: config, mountPath: /var/lib/deftstream/deftstream.toml, subPath: deftstream.toml}
             - {name: scratch, mountPath: /tmp}
+            - {name: files, mountPath: /run/secrets, readOnly: true}
       volumes:
         # The stream's state is in Kafka and the archive. The home holds only caches.
         - {name: home, emptyDir: {}}
         - {name: scratch, emptyDir: {}}
         - {name: config, configMap: {name: deftstream}}
+        - {name: files, secret: {secretName: deftstream-files, optional: true}}

@@ -27,6 +27,8 @@ import pytest
         (["verify"], "holds no scored windows"),
         (["verify", "--windows", "last"], "must be A:B"),
         (["backfill", "simulated", "--shard", "1"], "--shard is needed with"),
+        (["replay", "simulated", "--shard", "1"], "--shard is needed with"),
+        (["train", "simulated", "--shard", "1"], "takes no SOURCE"),
         (["retrain"], "Run `deftstream up`"),
         (["trainer"], "Run `deftstream up`"),
         (["demo"], "holds work of yours"),
@@ -43,6 +45,17 @@ def test_a_gpu_that_is_not_there_stops_a_service_as_it_starts(cli, command):
     cli.setenv({"DEFTSTREAM_RUNTIME__DEVICE": "cuda:99", "DEFTSTREAM_METRICS__LISTEN": "off"})
     cli.setenv({"DEFTSTREAM_KAFKA__BOOTSTRAP": "127.0.0.1:1"})  # it never gets as far as that
     assert 'device is set to "cuda:99"' in cli.refusal(command)
+
+
+def test_a_sharded_stream_takes_each_source_and_training_a_shard_at_a_time(cli):
+    cli.setenv({"DEFTSTREAM_WINDOW__SHARDING": "partition", "DEFTSTREAM_KAFKA__PARTITIONS": "4"})
+    for command in ("backfill", "replay"):
+        assert "--shard is needed with" in cli.refusal(command, "simulated")
+        assert "No worker would read shard 4" in cli.refusal(command, "simulated", "--shard", "4")
+    for shard in (1, 2):
+        (cli.home / "archive" / f"shard-{shard}").mkdir(parents=True)
+    for flags in ([], ["--shard", "3"]):
+        assert "the archive has: 1, 2. Name one" in cli.refusal("train", *flags)
 
 
 def test_no_champion(cli):

@@ -115,7 +115,7 @@ def test_an_analysts_day_among_hostile_ids(
     page.get_by_role("link", name="Open").click()
     page.get_by_label("Search").fill(alert["dst"])
     page.get_by_role("button", name="Apply").click()
-    page.get_by_role("link", name=alert["id"], exact=True).click()
+    page.get_by_title(alert["id"], exact=True).click()
     text = look(page, "alert")
     assert all(each["text"] in text for each in alert["reasons"]) and "Score without it" in text
     assert page.locator("h1 bdi").text_content() == alert["id"]

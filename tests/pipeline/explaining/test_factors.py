@@ -112,6 +112,15 @@ def test_a_late_edge_is_not_said_to_follow_what_it_came_before():
     assert "came late" in factors["edge.position"].spell([-0.5] * 999)
 
 
+def test_what_is_unknown_of_the_neighbours_is_left_unsaid():
+    factor = next(f for f in factors_of(config_of().featuriser) if f.code == "src.payees_illicit")
+    row = [math.nan] * 999
+    assert factor.spell(row) == "unknown"
+    for name, n in factor.columns.items():
+        row[n] = 0.5 if ".in_" in name else row[n]
+    assert factor.spell(row) == "50% of those they received"
+
+
 def test_an_edges_own_features_are_told_as_they_came():
     edges = columns.build(
         "edges",

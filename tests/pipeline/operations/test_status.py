@@ -77,6 +77,16 @@ def test_champion_that_is_not_served_is_told_from_one_that_was_refused(
     assert "window.length was" in finding(cli, "archive")["detail"]
 
 
+def test_a_shard_that_no_worker_will_read_is_named(cli, home, archive, cluster, recording, model):
+    cli.setenv({"DEFTSTREAM_KAFKA__BOOTSTRAP": cluster.bootstrap})
+    cli.setenv({"DEFTSTREAM_WINDOW__SHARDING": "partition"})
+    cluster.create_topics((config := home.config()).topic_names, 2)
+    for shard, state in ((1, "ok"), (2, "warning")):
+        backfill(archive.for_shard(shard), until(recording, config, 2), config, model)
+        assert finding(cli, "archive")["state"] == state
+    assert "holds shard 2" in finding(cli, "archive")["detail"]
+
+
 def test_trainer_is_known_by_its_heartbeat_and_its_last_job(cli, archive):
     logbook, now = Logbook(archive.store), datetime.now(UTC)
     with beating(logbook, lambda: "MLflow is away."):

@@ -1,9 +1,13 @@
 import asyncio
 import time
+from dataclasses import replace
 
 import pyarrow as pa
+import pytest
 
 from deftstream.streams.encoding import Encoder
+from deftstream.streams.errors import BrokerError
+from deftstream.streams.kafka.reading import offsets_at
 from deftstream.streams.kafka.replay import Replay
 from deftstream.streams.times import TimeAxis
 from deftstream.streams.windows.spec import WindowSpec
@@ -43,6 +47,15 @@ def test_labels_that_are_not_known_yet_are_kept_back_and_counted(cluster, topics
     assert (asyncio.run(replay.run(cluster, topics))["labels"], replay.count_kept_back()) == (2, 1)
     sent = plain_client.values(cluster.bootstrap, topics.labels)
     assert [each["known_at"] for each in sent] == [0, 21]
+
+
+def test_a_shards_replay_leaves_the_other_partitions_and_their_watermarks_alone(cluster, topics):
+    replay = Replay(RECORDING, SPEC, ENCODER, range(1, 4), shard=1)
+    assert asyncio.run(replay.run(cluster, topics))["edges"] == 4
+    ends = offsets_at(cluster, [topics.edges], time.time() * 1e3 + 1e6)[topics.edges]
+    assert ends[0] == 0 and ends[1] > 4
+    with pytest.raises(BrokerError, match="has no partition 2"):
+        asyncio.run(replace(replay, shard=2).run(cluster, topics))
 
 
 def test_speed_paces_the_replay(cluster, topics):

@@ -58,8 +58,9 @@ def last_commit(
     if commit and commit.progress.offsets and not trust_archive:
         raise StorageError(
             f"The archive at {archive} is ahead of the checkpoint in Kafka: this is another "
-            "cluster, or its topics were deleted. To go on from the archive's state, run `worker "
-            "--from earliest` once. To start afresh, move the archive away."
+            "cluster, its topics were deleted, or it has lost a commit. To go on from the "
+            "archive's state, run `worker --from earliest` once. To start afresh, move the archive "
+            "away."
         )
     if commit and commit.in_backfill:
         raise StorageError(

@@ -137,7 +137,7 @@ class Train(FitSettings):
 class Reasons:
     per_alert: int = 3
     """The most reasons that an alert's record carries. 0: none, at no cost."""
-    max_share: float = 0.05
+    max_share: float = 0.01
     """The share of a window's scores that get reasons, the highest first. 1,000 always do."""
 
     def __post_init__(self) -> None:

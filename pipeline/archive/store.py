@@ -92,7 +92,8 @@ class Store:
         """One Parquet file, of which only a part is in memory at a time."""
         if (first := next(parts, None)) is None:
             return
-        options = _parquet_options(first.schema)
+        # A snapshot is soon replaced, and zstd would take twice as long to save a tenth of it.
+        options = _parquet_options(first.schema, "snappy")
         with self._writing(file) as sink, pq.ParquetWriter(sink, first.schema, **options) as writer:
             for part in chain([first], parts):
                 writer.write_table(part)
@@ -165,9 +166,9 @@ class Store:
             ) from error
 
 
-def _parquet_options(schema: pa.Schema) -> dict[str, Any]:
+def _parquet_options(schema: pa.Schema, compression: str = "zstd") -> dict[str, Any]:
     return {
-        "compression": "zstd",
+        "compression": compression,
         "write_page_checksum": True,
         "use_dictionary": [name for name in schema.names if name in _FEW_VALUES],
     }

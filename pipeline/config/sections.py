@@ -138,7 +138,7 @@ class Reasons:
     per_alert: int = 3
     """The most reasons that an alert's record carries. 0: none, at no cost."""
     max_share: float = 0.01
-    """The share of a window's scores that get reasons, the highest first. 1,000 always do."""
+    """The share of a window's scores that get reasons, the highest first. 500 always do."""
 
     def __post_init__(self) -> None:
         if self.per_alert < 0 or not 0 <= self.max_share <= 1:

@@ -16,7 +16,7 @@ from .factors import Categories, Factor, factors_of
 
 log = logging.getLogger(__name__)
 
-ALWAYS_EXPLAINED = 1_000
+ALWAYS_EXPLAINED = 500
 
 Pairs = list[tuple[str, str]]  # of a factor's code, and its sentence
 

@@ -1,4 +1,4 @@
-"""A Faust transport whose events are whole fetches. It overrides Faust's private methods.
+"""A Faust transport whose events are whole fetches. It overrides Faust's and aiokafka's internals.
 
 Faust spends some 200 µs on an event, so one event for each record would cost many times more
 than scoring it. Here each fetch, even an empty one, is one numbered `Fetch` event.
@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import aiokafka
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import IllegalStateError, KafkaError, OffsetOutOfRangeError
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
@@ -60,6 +61,19 @@ class Fetch(NamedTuple):
     result: Poll | KafkaError | None
 
 
+def _as_parsed(value: bytes) -> bytes:
+    """As its `value_deserializer`, marks a consumer that needs only offsets and values."""
+    return value
+
+
+def _hand_over(self: Any, tp: Place, record: Any) -> Any:
+    """Copying each parsed record into a `ConsumerRecord` would take a tenth of a worker's time."""
+    return record if self._value_deserializer is _as_parsed else _copy(self, tp, record)
+
+
+_copy, PartitionRecords._consumer_record = PartitionRecords._consumer_record, _hand_over
+
+
 class _Thread(stock.AIOKafkaConsumerThread):
     logger = logging.getLogger("faust")
 
@@ -72,6 +86,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
             partition_assignment_strategy=[assignor],
             metadata_max_age_ms=10_000,  # how soon a new partition is noticed
             isolation_level="read_committed",
+            value_deserializer=_as_parsed,
             enable_auto_commit=False,
             auto_offset_reset="none",  # offsets lost to retention must not be skipped in silence
             max_partition_fetch_bytes=2 << 20,

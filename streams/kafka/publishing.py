@@ -1,6 +1,7 @@
 """Produces whole record batches, which costs a small fraction of sending record by record."""
 
 import asyncio
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -72,9 +73,9 @@ async def _send(
     records: list[tuple[bytes | None, bytes]],
 ) -> None:
     batch, receipts = producer.create_batch(), []
+    now_ms = time.time_ns() // 10**6  # by its own time, retention would delete replayed history
     for key, value in records:
-        # The record's timestamp is the time of sending: retention would delete replayed history.
-        while batch.append(timestamp=None, key=key, value=value) is None:
+        while batch.append(timestamp=now_ms, key=key, value=value) is None:
             receipts.append(await producer.send_batch(batch, topic, partition=partition))
             batch = producer.create_batch()
     receipts.append(await producer.send_batch(batch, topic, partition=partition))

@@ -8,11 +8,13 @@ import time
 
 import psutil
 import pytest
+from aiokafka import AIOKafkaConsumer, ConsumerRecord
 from mode.threads import WorkerThread
 
 from deftstream.streams.errors import Interrupted
 from deftstream.streams.kafka import app
 from deftstream.streams.kafka.driver import Membership
+from deftstream.streams.kafka.publishing import Messages, new_producer, publish
 from tests import plain_client
 
 
@@ -67,6 +69,19 @@ def test_whole_fetches_arrive_from_where_the_processor_says(cluster, stream, num
     assert len(notes.polls) < 20
     assert notes.polls[-1].positions == notes.polls[-1].ends == {numbers: {0: 5_000, 1: 0}}
     assert (notes.recoveries, notes.flushes) == (1, 1)
+
+
+def test_another_consumer_gets_whole_records_dated_when_they_were_sent(cluster, topics):
+    async def round_trip():
+        async with new_producer(cluster) as producer:
+            await publish(producer, [Messages(topics.edges, [b"7"])])
+        options = cluster.options | {"auto_offset_reset": "earliest", "value_deserializer": int}
+        async with AIOKafkaConsumer(topics.edges, **options) as consumer:
+            return await asyncio.wait_for(consumer.getone(), 30)
+
+    began_s, record = time.time(), asyncio.run(round_trip())
+    assert isinstance(record, ConsumerRecord) and record.value == 7
+    assert began_s - 1 < record.timestamp / 1_000 < time.time()
 
 
 def test_interruption_leads_to_recovery_and_a_second_reading(cluster, stream, numbers):

@@ -17,7 +17,7 @@ from .arena import Arena
 log = logging.getLogger(__name__)
 
 _WINDOWS, _WINDOW_EDGES = 40, 50_000
-_FAUST_SHARE = 1 / 40  # of the edges, all of which would take it a quarter of an hour
+_FAUST_SHARE = 1 / 40  # of the edges, all of which would take it ten minutes
 
 
 @dataclass(frozen=True, slots=True)

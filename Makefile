@@ -12,15 +12,15 @@ demo: $(VENV)/.installed
 
 test: lint
 	@# Tests never download. Without the jars, the broker's tests skip, or fail under CI=true.
-	-$(BIN)/python -m deftstream.streams.broker.jars
+	-$(BIN)/python -m deftstream.streams.local_kafka.jars
 	@# Three even on two cores, since many tests wait on a broker. The long files come first, and
 	@# the commands that they start must not each compile torch again.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # The fault suite and the other long tests, with their figures. Another seed: make chaos SEED=7
-LONG := tests/chaos tests/docs $(addprefix tests/pipeline/,bench console demo explaining)
+LONG := tests/chaos tests/docs $(addprefix tests/pipeline/,benchmarks console cli/demo explain)
 chaos: $(VENV)/.installed-dev
-	$(BIN)/python -m deftstream.streams.broker.jars
+	$(BIN)/python -m deftstream.streams.local_kafka.jars
 	$(BIN)/pytest $(LONG) --chaos --chaos-seed $(or $(SEED),0) --capture no --verbose
 
 lint: $(VENV)/.installed-dev
@@ -34,7 +34,7 @@ format: $(VENV)/.installed-dev
 
 # What the docs take from the code: the topics' JSON Schemas, and every setting.
 schemas: $(VENV)/.installed
-	$(BIN)/python -m deftstream.streams.json_schemas docs/schemas
+	$(BIN)/python -m deftstream.streams.records.json_schemas docs/schemas
 	$(BIN)/python -m deftstream.pipeline.config.writing > docs/deftstream.toml
 
 # Pins what is installed now, but for torch and what comes with it: a user's own build must serve.

@@ -5,7 +5,7 @@ The names below are the public interface. Other modules may change between relea
 
 from typing import TYPE_CHECKING, Any
 
-from .settings import DeftSettings
+from .core.settings import DeftSettings
 
 if TYPE_CHECKING:
     from .deft.layer import DeftLayer

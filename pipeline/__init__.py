@@ -6,7 +6,7 @@ The name below is the public interface. Other modules may change between release
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .pyg_snapshots import snapshots
+    from .training.pyg_snapshots import snapshots
 
 __all__ = ["snapshots"]
 
@@ -15,6 +15,6 @@ def __getattr__(name: str) -> Any:
     # Every command imports this package, and must not wait for torch.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from . import pyg_snapshots
+    from .training import pyg_snapshots
 
     return getattr(pyg_snapshots, name)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import BrokerError, DeftstreamError
 from .kafka.security import Security
-from .records import Alert, Edge, Label, Node, Reason, Score
+from .records.types import Alert, Edge, Label, Node, Reason, Score
 
 if TYPE_CHECKING:
     from .kafka.clients import Producer, ScoreConsumer

@@ -67,8 +67,8 @@ def program():
 
 @pytest.fixture(scope="session")
 def kafka_jars():
-    from deftstream.streams.broker import jars
     from deftstream.streams.errors import UnavailableError
+    from deftstream.streams.local_kafka import jars
 
     try:
         return jars.gather(jars.pinned())
@@ -79,8 +79,8 @@ def kafka_jars():
 @pytest.fixture(scope="session")
 def cluster(kafka_jars, tmp_path_factory):
     """A real Apache Kafka, which the tests share under stream names of their own."""
-    from deftstream.streams.broker.local import LocalBroker
     from deftstream.streams.kafka.cluster import Cluster
+    from deftstream.streams.local_kafka.local import LocalBroker
 
     broker = LocalBroker(tmp_path_factory.mktemp("kafka"))
     yield Cluster(broker.start())
@@ -94,7 +94,7 @@ def stream():
 
 @pytest.fixture(scope="session")
 def recording():
-    from deftstream.streams.sources.simulated import Simulation
+    from deftstream.streams.datasets.simulated import Simulation
 
     return Simulation(days=20, edges_per_day=300).record()
 

@@ -8,7 +8,8 @@ from confluent_kafka.admin import AdminClient
 
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.serving import Lineup
+from deftstream.pipeline.runtime.codecs import encoder_for
+from deftstream.pipeline.scoring.active_models import ActiveModels
 from deftstream.pipeline.worker.run import run_worker
 from deftstream.streams.kafka.replay import Replay
 from tests import plain_client
@@ -21,7 +22,7 @@ DAY = 86_400
 class Rig:
     def __init__(self, cluster, stream, recording, model, folder):
         self.cluster, self.stream, self.recording, self.model = cluster, stream, recording, model
-        self.folder, self.lineup = folder, None
+        self.folder, self.active_models = folder, None
         self.configure()
 
     def configure(self, partitions=1, sections=None, **window):
@@ -44,7 +45,7 @@ class Rig:
 
     def replay(self, windows=range(20)):
         self.cluster.create_topics(self.topics, self.config.kafka.partitions)
-        replay = Replay(self.recording, self.config.spec, self.config.encoder, windows)
+        replay = Replay(self.recording, self.config.spec, encoder_for(self.config), windows)
         asyncio.run(replay.run(self.cluster, self.topics))
 
     def work(self, **options):
@@ -52,7 +53,7 @@ class Rig:
             self.config,
             self.cluster,
             str(self.folder),
-            self.lineup or Lineup(self.model),
+            self.active_models or ActiveModels(self.model),
             asyncio.Event(),
         )
         return asyncio.run(asyncio.wait_for(run_worker(*arguments, until_idle=True, **options), 90))
@@ -66,7 +67,7 @@ class Rig:
                 self.config,
                 self.cluster,
                 str(self.folder),
-                self.lineup or Lineup(self.model),
+                self.active_models or ActiveModels(self.model),
                 stop,
             )
             running = asyncio.create_task(run_worker(*arguments))

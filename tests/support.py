@@ -6,15 +6,15 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deftstream.pipeline import offline
-from deftstream.pipeline.backfill import Backfill
-from deftstream.pipeline.bench.workload import fit as fit
+from deftstream.pipeline.benchmarks.workload import fit as fit
 from deftstream.pipeline.config.reading import merge, to_config
-from deftstream.pipeline.model import Model
-from deftstream.streams import columns
-from deftstream.streams.decoding import Batch
-from deftstream.streams.sources.recording import Recording
-from deftstream.streams.times import DAY
+from deftstream.pipeline.runtime import offline
+from deftstream.pipeline.runtime.backfill import Backfill
+from deftstream.pipeline.scoring.model import Model
+from deftstream.streams.datasets.recording import Recording
+from deftstream.streams.records import columns
+from deftstream.streams.records.times import DAY
+from deftstream.streams.serde.decoding import Batch
 
 SMALL = {"model": {"hidden": 12, "attention_heads": 2, "filter_heads": 3}, "train": {"epochs": 3}}
 STEPS = {"edges": {"message": {"time_unit": "step"}}}

@@ -7,16 +7,16 @@ from dataclasses import asdict
 import numpy as np
 import torch
 
-from ..classifier import Classifier, Shape
-from ..devices import choose_device
-from ..settings import DeftSettings
-from ..snapshot import Example, Snapshot
+from ..core.devices import choose_device
+from ..core.settings import DeftSettings
+from ..core.snapshot import Example, GraphSnapshot
+from ..deft.classifier import Classifier, Shape
 from .measure import compare, training_edges_per_s
 
 _SHAPE = Shape("edge", node_features=79, edge_features=25)  # of the default features
 
 
-def window(edges: int) -> Snapshot:
+def window(edges: int) -> GraphSnapshot:
     """Four edges to a node. Two in five go to hubs, the k-th of which gets 1/k of the first's."""
     rng, nodes = np.random.default_rng(0), max(edges // 4, 1)
     popularity = 1 / np.arange(1, nodes // 50 + 2)
@@ -25,7 +25,7 @@ def window(edges: int) -> Snapshot:
     ends = rng.permutation(nodes)[np.stack([src, np.where(rng.random(edges) < 0.4, hub, anyone)])]
     sizes = (nodes, _SHAPE.node_features), (edges, _SHAPE.edge_features)
     x, edge_attr = (rng.lognormal(size=size).astype(np.float32) for size in sizes)
-    return Snapshot(x, ends, edge_attr)
+    return GraphSnapshot(x, ends, edge_attr)
 
 
 def main() -> None:

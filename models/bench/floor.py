@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import torch
 
-from ..classifier import Classifier
-from ..fused.adjacency import Adjacency
-from ..snapshot import Snapshot
+from ..core.snapshot import GraphSnapshot
+from ..deft.classifier import Classifier
+from ..kernels.cpu.adjacency import Adjacency
 from .timing import median_s
 
 # A layer's products over all nodes, in units of C²: two convolutions, the HRM, attention, the MLP.
@@ -24,7 +24,7 @@ class Floor:
     ms: float
 
     @classmethod
-    def of(cls, network: Classifier, snapshot: Snapshot) -> "Floor":
+    def of(cls, network: Classifier, snapshot: GraphSnapshot) -> "Floor":
         """For one layer. Sines, logarithms and norms are taken as free."""
         (nodes, inputs), (edges, features) = snapshot.x.shape, snapshot.edge_attr.shape
         width, order = network.settings.hidden, network.settings.order

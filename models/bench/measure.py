@@ -11,18 +11,18 @@ from statistics import median
 import numpy as np
 import torch
 
-from ..classifier import Classifier
-from ..fit import fit
-from ..inference import by_triton, inference
-from ..settings import FitSettings
-from ..snapshot import Example, Snapshot
+from ..core.fit import fit
+from ..core.settings import FitSettings
+from ..core.snapshot import Example, GraphSnapshot
+from ..deft.classifier import Classifier
+from ..kernels.inference import by_triton, inference
 from .floor import Floor
 from .plain import Plain
 from .timing import median_s
 
 
 @dataclass(frozen=True, slots=True)
-class Rival:
+class Baseline:
     ms: float
     ratio: float  # the plain version's time over this one's
     largest_difference: float  # of any logit from the plain version's
@@ -37,12 +37,12 @@ class Comparison:
     edges: int
     nodes: int
     plain_ms: float
-    ours: Rival
-    triton: Rival | None
+    ours: Baseline
+    triton: Baseline | None
     floor: Floor
 
 
-def compare(network: Classifier, snapshot: Snapshot, repeats: int) -> Comparison:
+def compare(network: Classifier, snapshot: GraphSnapshot, repeats: int) -> Comparison:
     device, ways = network.device, {"plain": Plain(network), "ours": inference(network)}
     _, state = ways["plain"](snapshot, {})
     if device.type == "cuda" and find_spec("triton"):
@@ -54,9 +54,9 @@ def compare(network: Classifier, snapshot: Snapshot, repeats: int) -> Comparison
     runs = {name: partial(way, snapshot, state) for name, way in ways.items()}
     seconds, logits = median_s(runs, repeats), {name: run()[0] for name, run in runs.items()}
 
-    def rival(name: str) -> Rival:
+    def rival(name: str) -> Baseline:
         apart = float(np.abs(logits[name] - logits["plain"]).max())
-        return Rival(1_000 * seconds[name], seconds["plain"] / seconds[name], apart)
+        return Baseline(1_000 * seconds[name], seconds["plain"] / seconds[name], apart)
 
     return Comparison(
         torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
@@ -70,7 +70,7 @@ def compare(network: Classifier, snapshot: Snapshot, repeats: int) -> Comparison
     )
 
 
-def training_edges_per_s(network: Classifier, snapshot: Snapshot, epochs: int) -> float:
+def training_edges_per_s(network: Classifier, snapshot: GraphSnapshot, epochs: int) -> float:
     """In epochs of four such windows. Each ends by validating on a fifth, which is not counted
     among the edges. The labels are random, which costs the same."""
     edges, ends = len(snapshot.edge_attr), []

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import layer_norm, leaky_relu, linear
 
-from ..deft.layer import State, time_input
-from ..heads import KNOTS
-from ..pyg import MessagePassing, add_self_loops, gcn_norm, remove_self_loops, to_undirected
-from ..snapshot import Snapshot
+from ..core.pyg import MessagePassing, add_self_loops, gcn_norm, remove_self_loops, to_undirected
+from ..core.snapshot import GraphSnapshot
+from ..core.state import State
+from ..deft.heads import KNOTS
+from ..deft.layer import time_input
 
 
 class _WeightedSum(MessagePassing):
@@ -33,7 +34,7 @@ class Plain:
         self._network, self._sum = network, _WeightedSum()
 
     @torch.no_grad()
-    def __call__(self, snapshot: Snapshot, state: State) -> tuple[NDArray[np.float32], State]:
+    def __call__(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
         network, head = self._network, self._network.head
         arrays = snapshot.x, snapshot.edge_index, snapshot.edge_attr
         x, edge_index, edge_attr = (torch.from_numpy(each).to(network.device) for each in arrays)

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from ..pyg import GATConv, TransformerConv
-from ..settings import DeftSettings
+from ..core.pyg import GATConv, TransformerConv
+from ..core.settings import DeftSettings
 from .graph import Graph
 
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
-from ..settings import DeftSettings
+from ..core.settings import DeftSettings
+from ..core.state import State
 from .graph import Graph
-from .layer import DeftLayer, State
+from .layer import DeftLayer
 
 
 def own_state(state: State, layer: int) -> State:

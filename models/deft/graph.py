@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..pyg import add_self_loops, to_undirected
+from ..core.pyg import add_self_loops, to_undirected
 
 
 class Graph:

@@ -5,14 +5,13 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..settings import DeftSettings
+from ..core.settings import DeftSettings
+from ..core.state import State
 from .aggregation import Aggregation
 from .graph import Graph
 from .hrm import Hrm
 from .spatial import Spatial
 from .spectral import Spectral
-
-State = dict[str, Tensor]
 
 
 def filters_in(state: State) -> list[list[float]]:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..settings import DeftSettings
+from ..core.settings import DeftSettings
 from .graph import Graph
 from .spatial import Spatial
 from .wavelets import apply_filter, rescalings

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..deft.layer import State
-from ..snapshot import Rows, Snapshot
-from .base import Job
+from ..core.scorer import FitJob
+from ..core.snapshot import GraphSnapshot, Rows
+from ..core.state import State
 from .deft import DeftScorer
 from .trees import TreeScorer
 
@@ -25,7 +25,7 @@ class Blend:
     trees: TreeScorer
 
     @classmethod
-    def fit(cls, job: Job) -> Self:
+    def fit(cls, job: FitJob) -> Self:
         return cls(DeftScorer.fit(job), TreeScorer.fit(job))
 
     @classmethod
@@ -36,11 +36,11 @@ class Blend:
         self.deft.save(folder)
         self.trees.save(folder)
 
-    def logits(self, snapshot: Snapshot, state: State) -> tuple[NDArray[np.float32], State]:
+    def logits(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
         logits, state = self.deft.logits(snapshot, state)
         return blend(logits, self.trees.logits(snapshot, state)[0]), state
 
-    def evolve(self, snapshot: Snapshot, state: State) -> State:
+    def evolve(self, snapshot: GraphSnapshot, state: State) -> State:
         return self.deft.evolve(snapshot, state)
 
     def contributions(self, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:

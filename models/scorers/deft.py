@@ -12,16 +12,16 @@ import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
 
-from ..attribution import integrated_gradients
-from ..classifier import Classifier, Shape
-from ..deft.layer import State
-from ..devices import choose_device
-from ..fit import fit
-from ..inference import Infer, inference
-from ..network import Architecture
-from ..settings import DeftSettings
-from ..snapshot import Example, Rows, Snapshot
-from .base import Job
+from ..core.devices import choose_device
+from ..core.fit import fit
+from ..core.network import Architecture
+from ..core.scorer import FitJob
+from ..core.settings import DeftSettings
+from ..core.snapshot import Example, GraphSnapshot, Rows
+from ..core.state import State
+from ..deft.attribution import integrated_gradients
+from ..deft.classifier import Classifier, Shape
+from ..kernels.inference import Infer, inference
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class DeftScorer:
     network: Classifier
 
     @classmethod
-    def fit(cls, job: Job, architecture: Architecture = "deft") -> Self:
+    def fit(cls, job: FitJob, architecture: Architecture = "deft") -> Self:
         """Another architecture is a baseline, and cannot be saved."""
         first = job.train[0].snapshot
         shape = Shape(job.task, first.x.shape[1], first.edge_attr.shape[1], job.classes)
@@ -52,10 +52,10 @@ class DeftScorer:
         (folder / "deft.json").write_text(dumps(saved, indent=2))
         save_file(self.network.state_dict(), folder / "deft.safetensors")
 
-    def logits(self, snapshot: Snapshot, state: State) -> tuple[NDArray[np.float32], State]:
+    def logits(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
         return self._infer(snapshot, state)
 
-    def evolve(self, snapshot: Snapshot, state: State) -> State:
+    def evolve(self, snapshot: GraphSnapshot, state: State) -> State:
         with torch.no_grad():
             return self.network.evolve([Example(snapshot, np.empty(0, np.int8))], state)
 

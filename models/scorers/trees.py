@@ -10,10 +10,10 @@ import numpy as np
 import xgboost
 from numpy.typing import NDArray
 
-from ..deft.layer import State
-from ..settings import Task
-from ..snapshot import UNLABELLED, Example, Rows, Snapshot
-from .base import Job
+from ..core.scorer import FitJob
+from ..core.settings import Task
+from ..core.snapshot import UNLABELLED, Example, GraphSnapshot, Rows
+from ..core.state import State
 
 _CELLS_IN_A_BATCH = 1 << 24
 
@@ -25,7 +25,7 @@ class TreeScorer:
     booster: xgboost.Booster
 
     @classmethod
-    def fit(cls, job: Job) -> Self:
+    def fit(cls, job: FitJob) -> Self:
         settings = job.trees
         objective = (
             {"objective": "binary:logistic", "eval_metric": "aucpr"}
@@ -65,13 +65,13 @@ class TreeScorer:
     def save(self, folder: Path) -> None:
         (folder / "trees.json").write_bytes(self.booster.save_raw("json"))
 
-    def logits(self, snapshot: Snapshot, state: State) -> tuple[NDArray[np.float32], State]:
+    def logits(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
         rows = snapshot.rows("edge" if self.booster.attr("task") == "edge" else "node")
         if not len(rows):
             return np.empty(0, np.float32), state
         return self.booster.inplace_predict(rows, predict_type="margin"), state
 
-    def evolve(self, snapshot: Snapshot, state: State) -> State:
+    def evolve(self, snapshot: GraphSnapshot, state: State) -> State:
         return state
 
     def contributions(self, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:

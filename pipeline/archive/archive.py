@@ -18,14 +18,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...streams.errors import StorageError
-from ...streams.times import TimeAxis
-from ..schemas import ARCHIVED, for_files
+from ...streams.records.times import TimeAxis
 from .commit import Commit
 from .store import Store
+from .tables import ARCHIVED, for_files
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class StagedCommit:
     """A commit, with the rows for its `tables` and the contents of its new `working` files."""
 
     commit: Commit
@@ -55,7 +55,7 @@ class Archive:
     def working_file(self, sequence: int, name: str) -> str:
         return f"{self._working}/{sequence:012}-{self._writer}-{name}"
 
-    def stage(self, draft: Draft) -> None:
+    def stage(self, draft: StagedCommit) -> None:
         """Write a commit's files. No reader sees them until it is published."""
         commit = draft.commit
         tables = {

@@ -6,15 +6,15 @@ from typing import TypeVar
 import msgspec
 
 from ...streams.errors import StorageError
-from ...streams.windows.intake import Progress
-from ..fingerprint import Fingerprint
+from ...streams.windowing.intake import Progress
+from ..config.fingerprint import Fingerprint
 
 FORMAT_VERSION = 1
 
 _T = TypeVar("_T")
 
 
-class Snapshot(msgspec.Struct, frozen=True):
+class StateSnapshot(msgspec.Struct, frozen=True):
     """History's tables, as they stood after the commit `sequence`."""
 
     sequence: int
@@ -51,10 +51,10 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     model_state: str | None
     sketches: dict[int, str] = {}  # the files of the last windows', on which to warm another model
     last_scored: int | None
-    snapshot: Snapshot | None  # later commits' windows are applied to it again
+    snapshot: StateSnapshot | None  # later commits' windows are applied to it again
 
-    base: Snapshot | None  # what stands for the commits that retention has removed
-    anchors: list[Snapshot]  # the next ones to do so
+    base: StateSnapshot | None  # what stands for the commits that retention has removed
+    anchors: list[StateSnapshot]  # the next ones to do so
     unfinished: list[str] = []  # the files of a snapshot that is still being written
 
     @property
@@ -65,7 +65,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def in_backfill(self) -> bool:
         """Whether a backfill made it, and was yet to finish."""
-        return not self.progress.offsets and self.progress.seam is None
+        return not self.progress.offsets and self.progress.boundary is None
 
     @property
     def working_files(self) -> list[str]:
@@ -74,7 +74,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
             files += snapshot.files.values()
         return [*files, *filter(None, [self.model_state]), *set(self.sketches.values())]
 
-    def snapshot_before(self, window: int) -> Snapshot | None:
+    def snapshot_before(self, window: int) -> StateSnapshot | None:
         """The nearest from which history can be brought up to `window`."""
         saved = [each for each in (*self.anchors, self.snapshot) if each]
         return next((each for each in reversed(saved) if each.first_open <= window), self.base)

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from ...streams.errors import ConfigError, StorageError
-from ..schemas import ARCHIVED, LOGGED, for_files
 from .archive import Archive
 from .commit import files_of
-from .logbook import Logbook
+from .metadata_store import MetadataStore
 from .reading import settled_view
+from .tables import ARCHIVED, LOGGED, for_files
 
 _READ_BY_ALL_SHARDS = ("labels", "nodes")
 
@@ -39,8 +39,12 @@ def _connect(archive: Archive, sql: str) -> duckdb.DuckDBPyConnection:
             _, waiting = shards[0]
             rows = ds.dataset([rows, ds.dataset(waiting.cast(schema))])
         database.register(table, rows)
-    logbook = Logbook(archive.store)
-    logged = {"alarms": logbook.alarms, "jobs": logbook.jobs, "actions": logbook.actions}
+    metadata_store = MetadataStore(archive.store)
+    logged = {
+        "alarms": metadata_store.alarms,
+        "jobs": metadata_store.jobs,
+        "actions": metadata_store.actions,
+    }
     for table, read in logged.items():
         records = read() if re.search(table, sql, re.I) else []  # each is a file to be opened
         rows = msgspec.to_builtins(records, builtin_types=[datetime])

@@ -7,18 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...models.snapshot import UNLABELLED
-from ...streams import columns
-from ...streams.columns import INPUTS, Input
+from ...models.core.snapshot import UNLABELLED
 from ...streams.errors import ConfigError, StorageError
-from ...streams.windows.windower import WINDOWED, Window, split_by_window
+from ...streams.records import columns
+from ...streams.records.columns import INPUTS, Input
+from ...streams.windowing.windower import WINDOWED, Window, split_by_window
 from ..config.config import Config
-from ..fingerprint import Fingerprint, require_same
-from ..history.history import History, Observation
-from ..history.keys import Keys
-from ..history.rules import HistoryRules
+from ..config.fingerprint import Fingerprint, require_same
+from ..config.history import HistoryConfig
+from ..scoring.history import History, WindowContext
+from ..state.keys import Keys
 from .archive import Archive
-from .commit import Commit, Snapshot
+from .commit import Commit, StateSnapshot
 
 
 def closed_windows(archive: Archive, commits: Iterable[Commit]) -> Iterator[Window]:
@@ -31,7 +31,7 @@ def closed_windows(archive: Archive, commits: Iterable[Commit]) -> Iterator[Wind
             )
 
 
-def history_at(archive: Archive, snapshot: Snapshot | None, rules: HistoryRules) -> History:
+def history_at(archive: Archive, snapshot: StateSnapshot | None, rules: HistoryConfig) -> History:
     history = History(rules)
     for name, file in snapshot.files.items() if snapshot else ():
         history.tables[name].restore(archive.store.read_parts(file))
@@ -40,22 +40,22 @@ def history_at(archive: Archive, snapshot: Snapshot | None, rules: HistoryRules)
 
 def observations(
     archive: Archive, last: Commit, config: Config, windows: range
-) -> Iterator[tuple[Observation, int | None]]:
+) -> Iterator[tuple[WindowContext, int | None]]:
     """Each of `windows` that has something to score, as it was seen, and the last such before it.
 
     History is rebuilt from the nearest snapshot.
     """
     start, featuriser = last.snapshot_before(windows.start), config.featuriser
-    history = history_at(archive, start, config.rules)
+    history = history_at(archive, start, config.history_config)
     last_scored = start.last_scored if start else None
     for window in closed_windows(
         archive, archive.commits(last, start.sequence + 1 if start else 0)
     ):
         if window.index >= windows.stop:
             return
-        if featuriser.scores_anything(seen := history.advance(window)):
+        if featuriser.scores_anything(context := history.advance(window)):
             if window.index in windows:
-                yield seen, last_scored
+                yield context, last_scored
             last_scored = window.index
 
 
@@ -91,22 +91,22 @@ def settled_view(archive: Archive) -> tuple[list[Commit], pa.Table]:
 
 
 def require_same_stream(commit: Commit, config: Config) -> None:
-    cure = "start a new stream with another home and stream.name"
-    require_same(commit.fingerprint, config.state_fingerprint, "The stream's state", cure)
+    remedy = "start a new stream with another home and stream.name"
+    require_same(commit.fingerprint, config.state_fingerprint, "The stream's state", remedy)
 
 
 @dataclass(frozen=True, slots=True)
-class ArchivedPast:
+class ArchiveTrainingSource:
     archive: Archive
     commits: list[Commit]
     waiting_labels: pa.Table
     span: range
-    base: Snapshot | None
+    base: StateSnapshot | None
     name: str = "the archive"
     dated_labels: bool = True
 
     @classmethod
-    def open(cls, archive: Archive, fingerprint: Fingerprint) -> "ArchivedPast":
+    def open(cls, archive: Archive, fingerprint: Fingerprint) -> "ArchiveTrainingSource":
         commits, waiting = settled_view(archive)
         filled = [commit for commit in commits if commit.tables.keys() & {"edges", "nodes"}]
         if not filled:
@@ -125,7 +125,7 @@ class ArchivedPast:
         base = commits[-1].base if fingerprint.items() <= commits[-1].fingerprint.items() else None
         return cls(archive, commits, waiting, range(first, last + 1), base)
 
-    def history(self, rules: HistoryRules) -> History:
+    def history(self, rules: HistoryConfig) -> History:
         return history_at(self.archive, self.base, rules)
 
     def windows(self) -> Iterator[Window]:

@@ -4,7 +4,7 @@ A window can only be recomputed from the history before it. So retention keeps a
 history, an *anchor*, four times in each of its spans, and removes all that precedes an old one.
 """
 
-from .commit import Commit, Snapshot
+from .commit import Commit, StateSnapshot
 
 _ANCHORS_IN_A_SPAN = 4
 
@@ -17,8 +17,8 @@ def anchor_is_due(last: Commit | None, first_open: int, windows: int | None) -> 
 
 
 def expire(
-    base: Snapshot | None, anchors: list[Snapshot], first_open: int, windows: int | None
-) -> tuple[Snapshot | None, list[Snapshot]]:
+    base: StateSnapshot | None, anchors: list[StateSnapshot], first_open: int, windows: int | None
+) -> tuple[StateSnapshot | None, list[StateSnapshot]]:
     """The newest anchor that leaves `windows` whole becomes the base."""
     if windows is None:
         return base, []

@@ -5,13 +5,12 @@ import sys
 
 import typer
 
-from ...models.errors import ModelError
+from ...models.core.errors import ModelError
 from ...streams.errors import DeftstreamError
 from . import (
     archive,
     bench,
     console,
-    demo,
     evaluate,
     explain,
     loop,
@@ -21,6 +20,7 @@ from . import (
     status,
     streaming,
 )
+from .demo.command import demo
 from .logs import show_error, show_logs
 
 app = typer.Typer(
@@ -32,7 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    demo.demo,
+    demo,
     setup.init,
     setup.up,
     setup.down,

@@ -40,11 +40,11 @@ def backfill(
     require_fitting_shard(shard, config)
 
     from ..archive.archive import Archive
-    from ..backfill import Backfill
-    from ..registry import Registry
-    from ..worker.doubts import doubt_prefixes
+    from ..registry.registry import Registry
+    from ..runtime.backfill import Backfill
+    from ..worker.mapping_checks import prefix_warnings
 
-    for doubt in doubt_prefixes(config):
+    for doubt in prefix_warnings(config):
         log.warning("%s", doubt)
     archive = Archive(place.archive_uri(config), config.axis, shard or 0)
     job, span = (
@@ -109,8 +109,8 @@ def verify(
     place, config = open_initialised(home)
 
     from ..archive.archive import Archive
-    from ..archive.verify import Verifier
-    from ..registry import Registry
+    from ..registry.registry import Registry
+    from ..runtime.verify import Verifier
 
     archive = Archive(place.archive_uri(config), config.axis)
     verifier = Verifier(config, Registry(place, config).load)

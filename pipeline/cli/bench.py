@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...streams.errors import ConfigError
-from ..bench.parts import PARTS, Part
+from ..benchmarks.parts import PARTS, Part
 from .options import DEFAULT_HOME, HomeOption, JsonOption, open_home
 from .terminal import interrupt_on_signals, show, table
 
 if TYPE_CHECKING:
-    from ..bench.run import Results
+    from ..benchmarks.run import Results
 
 _PEERS = {"faust": "A plain Faust agent", "quix": "Quix Streams"}
 
@@ -37,8 +37,8 @@ def bench(
     place = open_home(home)
     device, disk = place.config().runtime.device, place.folder if place.folder.is_dir() else None
 
-    from ..bench.run import run_bench
-    from ..bench.workload import Workload
+    from ..benchmarks.run import run_bench
+    from ..benchmarks.workload import Workload
 
     with tempfile.TemporaryDirectory(prefix="deftstream-bench-", dir=disk) as folder:
         parts: list[Part] = [part for part in PARTS if part in wanted]

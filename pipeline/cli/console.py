@@ -12,8 +12,8 @@ from .terminal import interrupt_on_signals, progress, show
 
 if TYPE_CHECKING:
     from ..config.config import Config
-    from ..console.server import Door
-    from ..home import Home
+    from ..config.home import Home
+    from ..console.server import Listener
 
 
 def console(
@@ -35,14 +35,14 @@ def console(
         serve(place, config, door, lambda: show({"url": door.url}, as_json, invitation(door)))
 
 
-def invitation(door: "Door") -> str:
+def invitation(door: "Listener") -> str:
     return f"The console is at {door.url} until Ctrl-C."
 
 
-def serve(home: "Home", config: "Config", door: "Door", announce: Callable[[], None]) -> None:
+def serve(home: "Home", config: "Config", door: "Listener", announce: Callable[[], None]) -> None:
     """Until a signal."""
     from ..console.app import create_app
-    from ..console.desk import open_desk
+    from ..console.context import open_desk
 
     with ExitStack() as stack:
         with progress("Reading commits") as advance:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..evaluation.names import METRICS
+from ..training.evaluation.names import METRICS
 from .logs import log
 from .options import (
     DEFAULT_HOME,
@@ -21,8 +21,8 @@ from .options import (
 from .terminal import show, show_epoch, table
 
 if TYPE_CHECKING:
-    from ..evaluation.evaluate import Evaluation
-    from ..evaluation.results import Figure
+    from ..training.evaluation.evaluate import Evaluation
+    from ..training.evaluation.results import Figure
 
 
 def evaluate(
@@ -58,8 +58,8 @@ def evaluate(
         else [n for n in baselines.replace(",", " ").split() if n != "none"]
     )
 
-    from ..evaluation.evaluate import evaluate as run
-    from ..registry import Registry
+    from ..registry.registry import Registry
+    from ..training.evaluation.evaluate import evaluate as run
 
     def announce(model: str, seed: int) -> None:
         log.info("Training %s with seed %d", model, seed)

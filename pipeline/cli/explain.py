@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..explaining.spelling import moment, money, probability
+from ..features.formatting import moment, money, probability
 from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
 from .terminal import printable, show, table
 
 if TYPE_CHECKING:
-    from ..explaining.explanation import Explanation
+    from ..explain.explanation import Explanation
 
 _LABELS = {1: "illicit", 0: "licit", None: ""}
 
@@ -33,17 +33,19 @@ def explain(
     place, config = open_initialised(home)
 
     from ..archive.archive import Archive
-    from ..explaining.lookup import find_score
+    from ..explain.lookup import find_score
 
     archive = Archive(place.archive_uri(config), config.axis)
     id = id.encode(errors="replace").decode()  # argv is any bytes
     record = find_score(archive, config.task, id, window, shard)
 
-    from ..explaining import explanation
-    from ..explaining.recall import Recall
-    from ..registry import Registry
+    from ..explain import explanation
+    from ..explain.reconstruction import ScoreReconstructor
+    from ..registry.registry import Registry
 
-    recall = Recall(archive, config, lambda version: Registry(place, config).load(version))
+    recall = ScoreReconstructor(
+        archive, config, lambda version: Registry(place, config).load(version)
+    )
     result = explanation.explain(recall, record)
     show(result, as_json, _describe(result))
 

@@ -22,8 +22,8 @@ from .options import (
 from .terminal import show, table
 
 if TYPE_CHECKING:
-    from ..archive.logbook import JobRecord, Logbook
-    from ..monitoring.quality import Quality
+    from ..archive.metadata_store import JobRecord, MetadataStore
+    from ..retraining.monitoring.quality import Quality
 
 _REMIND_EVERY_S = 30
 
@@ -37,7 +37,7 @@ def quality(
     place, config = open_initialised(home)
 
     from ..archive.archive import Archive
-    from ..monitoring.quality import measure
+    from ..retraining.monitoring.quality import measure
 
     def row(each: "Quality") -> list[object]:
         figures = (each.pr_auc, each.precision, each.recall)
@@ -67,26 +67,27 @@ def retrain(
 ) -> None:
     """Ask the trainer for a retraining job. If one that is waited for fails, exit with 1."""
     from ...streams.kafka.requests import send_request
-    from ...streams.records import RetrainRequest
-    from ..archive.logbook import Logbook, Trigger
+    from ...streams.records.types import RetrainRequest
+    from ..archive.metadata_store import MetadataStore, Trigger
     from ..archive.store import Store
+    from ..runtime.brokers import cluster_for
 
     place, config = open_initialised(home)
     if here:
-        from ..registry import Registry
+        from ..registry.registry import Registry
         from ..retraining.trainer import Trainer
 
         job = Trainer(place, config, Registry(place, config)).retrain([Trigger("request", reason)])
     else:
-        cluster, topics, id = place.cluster(config), config.topic_names, uuid.uuid4().hex
+        cluster, topics, id = cluster_for(place, config), config.topic_names, uuid.uuid4().hex
         cluster.create_topics(topics, config.kafka.partitions, config.spared_topics)
-        logbook = Logbook(Store(place.archive_uri(config)))
-        seen = {each.id for each in logbook.jobs()} if wait else set()
+        metadata_store = MetadataStore(Store(place.archive_uri(config)))
+        seen = {each.id for each in metadata_store.jobs()} if wait else set()
         send_request(cluster, topics.retrain, RetrainRequest(reason[:1_000] or None, id))
         if not wait:
             show({"request": id}, as_json, "Asked for a job. `deftstream trainer` runs it.")
             return
-        job = _await_job(logbook, id, seen)
+        job = _await_job(metadata_store, id, seen)
     show(job, as_json, str(job))
     raise typer.Exit(1 if job.outcome == "failed" else 0)
 
@@ -99,8 +100,10 @@ def trainer(
     as_json: JsonOption = False,
 ) -> None:
     """Watch for drift, and run retraining jobs, one at a time."""
+    from ..runtime.brokers import cluster_for
+
     place, config = open_initialised(home)
-    cluster = place.cluster(config)
+    cluster = cluster_for(place, config)
 
     from ..retraining.service import serve
 
@@ -126,7 +129,7 @@ def backtest(
     place, recording, config = open_with_source(home, source, overrides)
     require_two_classes(recording)
 
-    from ..registry import Registry
+    from ..registry.registry import Registry
     from ..retraining.backtest import backtest as run
 
     result = run(recording, config, Registry(place, config), seeds)
@@ -157,10 +160,10 @@ Plot: {result.plot}"""
     show(result, as_json, text)
 
 
-def _await_job(logbook: "Logbook", request: str, seen: set[str]) -> "JobRecord":
+def _await_job(metadata_store: "MetadataStore", request: str, seen: set[str]) -> "JobRecord":
     remind_s = 0.0
     while True:
-        for job in logbook.jobs(but=seen):
+        for job in metadata_store.jobs(but=seen):
             if any(trigger.id == request for trigger in job.triggers):
                 return job
             seen.add(job.id)

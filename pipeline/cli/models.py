@@ -46,8 +46,8 @@ def train(
 ) -> None:
     """Train a model, and register it in MLflow."""
     from ..archive.archive import Archive
-    from ..archive.reading import ArchivedPast
-    from ..past import RecordedPast
+    from ..archive.reading import ArchiveTrainingSource
+    from ..training.sources import RecordedTrainingSource
 
     overrides = {"train": {"split": split, "seed": seed, "scorer": scorer}} | with_labels(
         source, labels
@@ -55,15 +55,15 @@ def train(
     if source is None:
         place, config = open_initialised(home, overrides)
         archive = _one_shard(Archive(place.archive_uri(config), config.axis), shard)
-        past = ArchivedPast.open(archive, config.fingerprint)
+        past = ArchiveTrainingSource.open(archive, config.fingerprint)
     elif shard is not None:
         raise ConfigError("--shard picks a part of the archive, so it takes no SOURCE.")
     else:
         place, recording, config = open_with_source(home, source, overrides)
-        past = RecordedPast(recording, config.spec)
+        past = RecordedTrainingSource(recording, config.spec)
         require_two_classes(recording)
 
-    from ..registry import Registry
+    from ..registry.registry import Registry
     from ..training.train import train as train_model
 
     models = Registry(place, config)
@@ -116,18 +116,18 @@ def score(
     as_json: JsonOption = False,
 ) -> None:
     """Score a source with the champion, from an empty history and with no broker."""
-    from ..export import check_target, write_scores
+    from ..runtime.score_files import check_target, write_scores
 
     check_target(out)
     place, recording, config = open_with_source(home, source, with_labels(source, labels))
     if out.resolve() in (Path(source).resolve(), Path(config.labels.file.path).resolve()):
         raise ConfigError(f"--out {out} would overwrite the input. Name another file.")
 
-    from ..registry import Registry
+    from ..registry.registry import Registry
 
     model, span = Registry(place, config).champion(), recording.span(config.spec)
 
-    from .. import offline
+    from ..runtime import offline
 
     totals = {"windows": 0, "scores": 0, "alerts": 0, "duplicates": 0, "conflicts": 0}
     in_sample = 0

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ...models.settings import ScorerName
+from ...models.core.settings import ScorerName
 from ...streams.errors import ConfigError
 
 if TYPE_CHECKING:
-    from ...streams.sources.source import Source as OpenSource
+    from ...streams.datasets.source import Source as OpenSource
     from ..config.config import Config
+    from ..config.home import Home
     from ..config.reading import Settings
-    from ..home import Home
 
 DEFAULT_HOME = Path(".deftstream")
 SOURCES = (
@@ -53,7 +53,7 @@ FeaturesOption = Annotated[
 
 
 def open_home(folder: Path) -> "Home":
-    from ..home import Home
+    from ..config.home import Home
 
     return Home(folder.expanduser())
 
@@ -61,21 +61,22 @@ def open_home(folder: Path) -> "Home":
 def open_with_source(
     folder: Path, source: str, overrides: "Settings | None" = None
 ) -> "tuple[Home, OpenSource, Config]":
-    from ...streams.sources.catalog import open_source, users_file
+    from ...streams.datasets.catalog import open_source, users_file
+    from ..runtime.sources.homes import config_for_dataset, config_for_file
 
     home = open_home(folder)
     if path := users_file(source):
-        from ..files.reading import read_export
+        from ..runtime.sources.reading import open_file_source
 
-        config = home.config_for_file(path, overrides)
-        return home, read_export(path, config), config
+        config = config_for_file(home, path, overrides)
+        return home, open_file_source(path, config), config
     recording = open_source(source)
-    return home, recording, home.config_for(recording, overrides)
+    return home, recording, config_for_dataset(home, recording, overrides)
 
 
 def with_labels(source: str | None, labels: Path | None) -> "Settings":
     """The overrides for `--labels`."""
-    from ...streams.sources.catalog import users_file
+    from ...streams.datasets.catalog import users_file
 
     if labels is None:
         return {}

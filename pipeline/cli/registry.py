@@ -11,7 +11,7 @@ from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
 from .terminal import show, table
 
 if TYPE_CHECKING:
-    from ..registry import Registry
+    from ..registry.registry import Registry
 
 models = typer.Typer(help="The registered models.", no_args_is_help=True)
 
@@ -74,15 +74,15 @@ def gate(
     place, config = open_initialised(home)
 
     from ..archive.archive import Archive
-    from ..registry import Registry
-    from ..retraining.evidence import Evidence
+    from ..registry.registry import Registry
+    from ..retraining.dataset import RetrainingDataset
     from ..retraining.gate import compare
 
     registry = Registry(place, config)
     candidate, champion = registry.load(version), registry.serving()
     archive = Archive(place.archive_uri(config), config.axis)
     with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
-        evidence = Evidence(archive, config, Path(folder))
+        evidence = RetrainingDataset(archive, config, Path(folder))
         rival = champion if champion and champion.version != version else None
         verdict, _ = compare(evidence, candidate, rival, config.gate)
     registry.tag(version, verdict.tags("gate"))
@@ -94,6 +94,6 @@ def gate(
 def _open(home: Path) -> "Registry":
     place, config = open_initialised(home)
 
-    from ..registry import Registry
+    from ..registry.registry import Registry
 
     return Registry(place, config)

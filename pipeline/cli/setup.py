@@ -11,9 +11,9 @@ from .options import DEFAULT_HOME, HomeOption, JsonOption, LabelsOption, Source,
 from .terminal import show, table
 
 if TYPE_CHECKING:
+    from ..config.home import Home
     from ..config.reading import Settings
-    from ..files.guessing import Hints
-    from ..home import Home
+    from ..runtime.sources.guessing import Hints
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -69,8 +69,8 @@ def init(
 
     A file's columns are guessed, unless they are named here. Name '' for none.
     """
-    from ...streams.sources.catalog import users_file
-    from ..files.guessing import Hints
+    from ...streams.datasets.catalog import users_file
+    from ..runtime.sources.guessing import Hints
 
     hints = Hints(
         _given(id=id, src=src, dst=dst, src_prefix=src_prefix, dst_prefix=dst_prefix)
@@ -95,6 +95,8 @@ def init(
 
 def up(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
     """Start a local Apache Kafka, and create the stream's topics."""
+    from ..runtime.brokers import cluster_for, local_broker
+
     place = open_home(home)
     config = place.config()
     if config.kafka.bootstrap:
@@ -102,25 +104,28 @@ def up(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
             f"kafka.bootstrap is {config.kafka.bootstrap}, so no command would use a local broker. "
             "Clear it first."
         )
-    bootstrap = place.broker.start()
-    place.cluster(config).create_topics(config.topic_names, config.kafka.partitions)
+    bootstrap = local_broker(place).start()
+    cluster_for(place, config).create_topics(config.topic_names, config.kafka.partitions)
     show({"bootstrap": bootstrap}, as_json, f"Kafka is ready at {bootstrap}.")
 
 
 def down(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
     """Stop the local Kafka. Its topics are kept."""
-    stopped = open_home(home).broker.stop()
+    from ..runtime.brokers import local_broker
+
+    stopped = local_broker(open_home(home)).stop()
     show({"stopped": stopped}, as_json, "Stopped Kafka." if stopped else "Kafka was not running.")
 
 
 def _for_dataset(place: "Home", name: str, hints: "Hints", force: bool) -> dict[str, Any]:
-    from ...streams.sources.catalog import open_source
+    from ...streams.datasets.catalog import open_source
+    from ..runtime.sources.homes import initialise
 
     recording = open_source(name)
     if hints.edges or hints.labels or hints.features or hints.categories:
         raise ConfigError(f"{name} is a dataset, and takes only --window and --task.")
     overrides = {"window": {"length": hints.window}, "stream": {"task": hints.task}}
-    chosen = place.initialise(recording, overrides, replace=force)
+    chosen = initialise(place, recording, overrides, replace=force)
     config = place.config()
     if config.stream.task not in ["link", *recording.labels["kind"].unique().to_pylist()]:
         log.warning("%s has no labels on %ss to train on", name, config.stream.task)
@@ -129,14 +134,14 @@ def _for_dataset(place: "Home", name: str, hints: "Hints", force: bool) -> dict[
 
 
 def _for_file(place: "Home", path: Path, hints: "Hints", force: bool) -> dict[str, Any]:
-    from ..files.guessing import guess
+    from ..runtime.sources.guessing import guess
 
     guessed = guess(path, hints)
     place.write_config(guessed.settings, replace=force)
     config, export = place.config(), guessed.export
     return {kind: export.count(kind) for kind in ("edges", "nodes", "labels")} | {
         "windows": len(export.span(config.spec)),
-        "times": list(map(config.encoder.time, export.bounds)),
+        "times": list(map(config.axis.format_one, export.bounds)),
         "settings": guessed.settings,
         "ignored": guessed.ignored,
         "notes": guessed.notes,
@@ -144,7 +149,7 @@ def _for_file(place: "Home", path: Path, hints: "Hints", force: bool) -> dict[st
 
 
 def _describe(report: dict[str, Any]) -> str:
-    from ...streams.sources.exports.sheet import listed
+    from ...streams.files.table_reader import listed
 
     names = ("edges", "nodes", "labels", "windows")
     counts = ", ".join(f"{report[name]:,} {name}" for name in names if report[name])

@@ -19,7 +19,7 @@ def status(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None
     findings, lines = examine(place, config), []
     for name, finding in findings.items():
         head = f"{name:10}{finding.state}".ljust(_INDENT)
-        for text in filter(None, (finding.detail, finding.cure)):
+        for text in filter(None, (finding.detail, finding.remedy)):
             lines += textwrap.wrap(
                 printable(text),
                 100,

@@ -13,7 +13,7 @@ import msgspec
 import typer
 
 from ...streams.errors import ConfigError
-from ...streams.layout import Layout
+from ...streams.serde.mapping import FieldMapping
 from .logs import log
 from .options import (
     DEFAULT_HOME,
@@ -53,6 +53,8 @@ def replay(
     import asyncio
 
     from ...streams.kafka.replay import Replay
+    from ..runtime.brokers import cluster_for
+    from ..runtime.codecs import encoder_for
 
     if speed is not None and not 0 < speed < float("inf"):
         raise ConfigError("--speed must be a positive number.")
@@ -65,10 +67,12 @@ def replay(
             "would mix its records with yours. Use --force if you mean that."
         )
     chosen = _choose_windows(windows, recording.span(config.spec))
-    cluster, topics = place.cluster(config), config.topic_names
+    cluster, topics = cluster_for(place, config), config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, config.unused_topics)
     with progress("Replaying records") as advance:
-        plan = Replay(recording, config.spec, config.encoder, chosen, speed, _latest(config), shard)
+        plan = Replay(
+            recording, config.spec, encoder_for(config), chosen, speed, _latest(config), shard
+        )
         sent = asyncio.run(plan.run(cluster, topics, advance))
     if kept_back := plan.count_kept_back():
         log.warning(
@@ -82,19 +86,23 @@ def replay(
 
 def sample(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
     """Show how the edge topic's newest messages decode. It changes nothing."""
-    from ...streams.decoding import Batch
     from ...streams.kafka.reading import read
-    from ..worker.doubts import doubt_edges
+    from ...streams.serde.decoding import Batch
+    from ..runtime.brokers import cluster_for
+    from ..runtime.codecs import decoder_for, encoder_for
+    from ..worker.mapping_checks import mapping_warnings
 
     place, config = open_initialised(home)
-    topic, decoder = config.topic_names.edges, config.intake.decoder
-    values = list(chain.from_iterable(read(place.cluster(config), topic, back=100, follow=False)))
+    topic, decoder = config.topic_names.edges, decoder_for(config)
+    values = list(
+        chain.from_iterable(read(cluster_for(place, config), topic, back=100, follow=False))
+    )
     decoded = decoder.decode("edges", Batch(topic, 0, range(len(values)), values), _latest(config))
-    native = replace(config.encoder, layout=Layout())
+    native = replace(encoder_for(config), layout=FieldMapping())
     edges = [msgspec.json.decode(each) for each in native.inputs("edges", decoded.rows[-5:])]
     refusals = Counter((each.reason, each.detail) for each in decoded.rejected).most_common(5)
     notes = [f"Rejected {count} as {reason}: {detail!r}" for (reason, detail), count in refusals]
-    notes += doubt_edges(decoded.rows, config)
+    notes += mapping_warnings(decoded.rows, config)
 
     counts = {
         "messages": len(values),
@@ -130,34 +138,36 @@ def worker(
     """Score the stream with the champion: the Faust app."""
     import asyncio
 
+    from ..runtime.brokers import cluster_for
+
     if reread and start is None:
         raise ConfigError("--reread needs --from, to say how far back.")
     start_ms = None if start is None else _parse_start(start)
     place, config = open_initialised(home)
-    cluster = place.cluster(config)
+    cluster = cluster_for(place, config)
 
     from ..operations.metrics import Metrics
     from ..operations.server import serving
 
     # Probes are answered from here on, through the slow imports and the loading of the model.
     with serving(metrics := Metrics(), config.metrics):
-        from ..worker.following import following
         from ..worker.position import Start
+        from ..worker.registry_watcher import watch_registry
         from ..worker.run import run_worker, stop_on_signals
         from ..worker.tuning import tuned_interpreter
 
-        async def serve(lineup: Any) -> Any:
-            stream = config, cluster, place.archive_uri(config), lineup, stop_on_signals()
+        async def serve(active_models: Any) -> Any:
+            stream = config, cluster, place.archive_uri(config), active_models, stop_on_signals()
             begin = None if start_ms is None else Start(start_ms, reread)
             return await run_worker(*stream, until_idle=until_idle, start=begin, metrics=metrics)
 
-        with following(place, config) as lineup, tuned_interpreter():
-            totals = asyncio.run(serve(lineup))
+        with watch_registry(place, config) as active_models, tuned_interpreter():
+            totals = asyncio.run(serve(active_models))
     counts = asdict(totals)
     waiting, gaps = counts.pop("waiting"), counts.pop("gaps")
     collected = counts.pop("collected")
     text = f"Committed: {', '.join(f'{name} {count:,}' for name, count in counts.items())}."
-    if collected and not lineup.champion:
+    if collected and not active_models.champion:
         text += (
             f"\nWindows collected: {collected:,}. Make a first model: deftstream train --promote"
         )
@@ -184,6 +194,7 @@ def tail(
 ) -> None:
     """Follow an output topic, printing one JSON record a line."""
     from ...streams.kafka.reading import read
+    from ..runtime.brokers import cluster_for
 
     place, config = open_initialised(home)
     outputs = {
@@ -193,7 +204,7 @@ def tail(
     if (name := outputs.get(topic, topic)) not in outputs.values():
         raise ConfigError(f"{topic!r} is not an output topic. Choose one of: {', '.join(outputs)}.")
     back = {"recent": 10, "earliest": sys.maxsize, "latest": 0}[start]
-    batches = read(place.cluster(config), name, back=back, follow=not (until_idle or as_json))
+    batches = read(cluster_for(place, config), name, back=back, follow=not (until_idle or as_json))
     values = islice(chain.from_iterable(batches), limit)
     if as_json:
         sys.stdout.buffer.write(b"[" + b",".join(values) + b"]\n")
@@ -226,8 +237,8 @@ def _parse_start(text: str) -> float:
 
 def _latest(config: "Config") -> int:
     """The last time that a worker would now accept."""
-    from ...streams.times import SECOND
-    from ...streams.windows.spec import NEVER
+    from ...streams.records.times import SECOND
+    from ...streams.windowing.spec import NEVER
 
     now = int(time.time() * SECOND)
-    return -NEVER if config.axis.stepped else now + config.intake.future_tolerance
+    return -NEVER if config.axis.stepped else now + config.future_tolerance

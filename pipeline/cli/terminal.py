@@ -12,7 +12,7 @@ import msgspec
 from .logs import log, wants_json
 
 if TYPE_CHECKING:
-    from ...models.fit import Epoch
+    from ...models.core.fit import Epoch
 
 _PROGRESS_EVERY_S = 5
 

@@ -1,33 +1,45 @@
-"""A stream's settings. A `Config` that exists is valid."""
+"""A stream's settings, as plain data."""
 
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, field
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from ...models.settings import DeftSettings, Task, TreeSettings
-from ...streams.columns import FeatureNames
-from ...streams.decoding import Decoder
-from ...streams.encoding import Encoder
+from ...models.core.settings import DeftSettings, Task, TreeSettings
 from ...streams.errors import ConfigError
-from ...streams.times import SECOND, TimeAxis, parse_duration
-from ...streams.topics import Topics
-from ...streams.windows.intake import IntakeRules
-from ...streams.windows.spec import WindowSpec
+from ...streams.records.columns import FeatureNames
+from ...streams.records.times import SECOND, TimeAxis, parse_duration
+from ...streams.records.topics import Topics
+from ...streams.windowing.spec import WindowSpec
 from ..features import featuriser
-from ..fingerprint import Fingerprint
-from ..history.rules import HistoryRules
-from . import loop, sections
-from .files import Labels
+from . import retraining, sections
+from .fingerprint import Fingerprint
+from .history import HistoryConfig
+from .labels import Labels
 from .split import Split
 
 FORMAT_VERSION = 1
 
 _T = TypeVar("_T")
+_PARSED = (
+    "history_config",
+    "idle_timeout_s",
+    "future_tolerance",
+    "retention",
+    "session_s",
+    "follow_every_s",
+    "preview_every_s",
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Config:
+    """The sections of `deftstream.toml`, and the plain values that follow from them.
+
+    A `Config` that exists is valid: every time and duration is parsed when it is made. It builds
+    nothing. Decoders, feature sets and clients are made from it by the packages that use them.
+    """
+
     version: int = FORMAT_VERSION
     """The format of this file."""
     stream: sections.Stream = field(default_factory=sections.Stream)
@@ -42,21 +54,21 @@ class Config:
     trees: TreeSettings = field(default_factory=TreeSettings)
     train: sections.Train = field(default_factory=sections.Train)
     reasons: sections.Reasons = field(default_factory=sections.Reasons)
-    drift: loop.Drift = field(default_factory=loop.Drift)
-    retrain: loop.Retrain = field(default_factory=loop.Retrain)
-    gate: loop.Gate = field(default_factory=loop.Gate)
+    drift: retraining.Drift = field(default_factory=retraining.Drift)
+    retrain: retraining.Retrain = field(default_factory=retraining.Retrain)
+    gate: retraining.Gate = field(default_factory=retraining.Gate)
     runtime: sections.Runtime = field(default_factory=sections.Runtime)
     metrics: sections.Metrics = field(default_factory=sections.Metrics)
     console: sections.Console = field(default_factory=sections.Console)
     storage: sections.Storage = field(default_factory=sections.Storage)
 
     def __post_init__(self) -> None:
-        # These check every time and duration.
-        rules, *_ = self.rules, self.intake, self.retention
-        _ = self.session_s, self.follow_every_s, self.preview_every_s
-        self.labels.maturity_ticks(rules.axis)
-        self.labels.delay_ticks(rules.axis)
-        if rules.evict_after < rules.label_horizon:
+        # Reading a derived value parses the times and durations that it is made of.
+        for derived in _PARSED:
+            getattr(self, derived)
+        self.labels.maturity_ticks(self.axis)
+        self.labels.delay_ticks(self.axis)
+        if self.history_config.evict_after < self.history_config.label_horizon:
             raise ValueError("history.evict_after must be at least history.label_horizon")
         if len(set(names := astuple(self.topic_names))) < len(names):
             raise ValueError("topics: each needs a name of its own")
@@ -65,6 +77,7 @@ class Config:
 
     @property
     def axis(self) -> TimeAxis:
+        """Whether times are dates or steps, and how those without a unit or a zone are read."""
         message = self.edges.message
         try:
             return TimeAxis(
@@ -77,6 +90,7 @@ class Config:
 
     @property
     def spec(self) -> WindowSpec:
+        """Where windows begin and end, in ticks."""
         axis, window = self.axis, self.window
         if not (length := _at("window.length", axis.span, window.length)):
             raise ValueError("window.length must be more than 0")
@@ -84,18 +98,31 @@ class Config:
         return WindowSpec(length, origin, _at("window.grace", axis.span, window.grace))
 
     @property
-    def rules(self) -> HistoryRules:
-        axis, spec, history, numbers = self.axis, self.spec, self.history, self.nodes.features
+    def edge_features(self) -> FeatureNames:
+        return FeatureNames(self.edges.features, self.edges.categories)
+
+    @property
+    def node_features(self) -> FeatureNames:
+        """Features that the config only counts are named by their positions."""
+        numbers = self.nodes.features
         if isinstance(numbers, int):
             numbers = tuple(str(n) for n in range(numbers))
-        return HistoryRules(
-            spec,
-            tuple(sorted({float(each) for each in history.half_lives})),
-            spec.count(_at("history.label_horizon", axis.span, history.label_horizon)),
-            spec.count(_at("history.evict_after", axis.span, history.evict_after)),
-            axis,
-            FeatureNames(self.edges.features, self.edges.categories),
-            FeatureNames(numbers, self.nodes.categories),
+        return FeatureNames(numbers, self.nodes.categories)
+
+    @property
+    def history_config(self) -> HistoryConfig:
+        """All that state and features depend on, with durations as numbers of windows."""
+        axis, spec, history = self.axis, self.spec, self.history
+        horizon = _at("history.label_horizon", axis.span, history.label_horizon)
+        evict_after = _at("history.evict_after", axis.span, history.evict_after)
+        return HistoryConfig(
+            spec=spec,
+            half_lives=tuple(sorted({float(each) for each in history.half_lives})),
+            label_horizon=spec.count(horizon),
+            evict_after=spec.count(evict_after),
+            axis=axis,
+            edge_features=self.edge_features,
+            node_features=self.node_features,
         )
 
     @property
@@ -109,7 +136,7 @@ class Config:
 
     @property
     def featuriser(self) -> featuriser.Featuriser:
-        return featuriser.Featuriser(self.rules, self.task, self.history.features)
+        return featuriser.Featuriser(self.history_config, self.task, self.history.features)
 
     @property
     def topic_names(self) -> Topics:
@@ -130,17 +157,13 @@ class Config:
         return self.users_topics + self.unused_topics
 
     @property
-    def intake(self) -> IntakeRules:
-        rules, window = self.rules, self.window
-        return IntakeRules(
-            self.topic_names.inputs,
-            Decoder(rules.axis, rules.edge_features, rules.node_features, self.edges.message),
-            rules.spec,
-            _at("window.idle_timeout", parse_duration, window.idle_timeout) / SECOND,
-            _at("window.future_tolerance", rules.axis.span, window.future_tolerance),
-            window.late == "reject",
-            window.max_open,
-        )
+    def idle_timeout_s(self) -> float:
+        return _at("window.idle_timeout", parse_duration, self.window.idle_timeout) / SECOND
+
+    @property
+    def future_tolerance(self) -> int:
+        """In ticks."""
+        return _at("window.future_tolerance", self.axis.span, self.window.future_tolerance)
 
     @property
     def sharded(self) -> bool:
@@ -170,18 +193,13 @@ class Config:
         return self.spec.count(span)
 
     @property
-    def encoder(self) -> Encoder:
-        rules = self.rules
-        return Encoder(rules.axis, rules.edge_features, rules.node_features, self.edges.message)
-
-    @property
     def fingerprint(self) -> Fingerprint:
-        rules = self.rules
+        rules = self.history_config
         length = rules.spec.length
         return {
             "stream.task": self.stream.task,
             "window.length": length if rules.axis.stepped else f"{length / SECOND:.15g}s",
-            "window.origin": self.encoder.time(rules.spec.origin),
+            "window.origin": self.axis.format_one(rules.spec.origin),
             "edges.features": list(rules.edge_features.numbers),
             "edges.categories": list(rules.edge_features.categories),
             "nodes.features": _listed(self.nodes.features),

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
-from ...models.settings import FitSettings
+from ...models.core.settings import FitSettings
 from ...streams.kafka.security import Security
-from ...streams.layout import Layout
-from ...streams.limits import MAX_FEATURES
-from ...streams.times import TimeUnit
-from ...streams.topics import DEFAULT_STREAM
-from .files import EdgeFile
+from ...streams.records.limits import MAX_FEATURES
+from ...streams.records.times import TimeUnit
+from ...streams.records.topics import DEFAULT_STREAM
+from ...streams.serde.mapping import FieldMapping
+from .labels import EdgeFile
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,7 @@ class Kafka(Security):
 
 
 @dataclass(frozen=True, slots=True)
-class Message(Layout):
+class Message(FieldMapping):
     time_unit: TimeUnit = "s"
     """The unit of times that are numbers: "s", "ms", "us", or "step" for step numbers."""
     timezone: str = ""

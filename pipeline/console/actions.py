@@ -10,13 +10,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ...models.errors import ModelError
+from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError, DeftstreamError, StorageError, without_secrets
 from ...streams.kafka.requests import send_request
-from ...streams.records import Label, RetrainRequest
-from ...streams.windows.spec import NEVER
-from ..archive.logbook import Action, ActionName, Published, new_id
-from .desk import Desk
+from ...streams.records.types import Label, RetrainRequest
+from ...streams.windowing.spec import NEVER
+from ..archive.metadata_store import Action, ActionName, Published, new_id
+from .context import AppContext
 from .index import VERDICTS
 from .reader import Row
 
@@ -31,7 +31,7 @@ class Actor(NamedTuple):
 class Actions:
     """Each returns what to tell its `actor`."""
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: AppContext) -> None:
         self._desk, self._config = desk, desk.config
         self._judging, self._crowning = Lock(), Lock()
 
@@ -45,7 +45,7 @@ class Actions:
                     "verdicts there, set console.write_named_labels."
                 )
             known_at = self._known_at(alert)
-            label = Label(config.task, id, VERDICTS[verdict], config.encoder.time(known_at))
+            label = Label(config.task, id, VERDICTS[verdict], config.axis.format_one(known_at))
             (cluster := self._desk.cluster()).partitions(topic)
             place = cluster.send(topic, msgspec.json.encode(label), id.encode())
             detail = f"The verdict has been published to {topic}."

@@ -7,17 +7,17 @@ from flask.typing import ResponseReturnValue
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
-from ...models.errors import ModelError
+from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError, DeftstreamError, without_secrets
-from ..explaining import spelling
+from ..features import formatting
 from . import charts, neighbourhood
 from .actions import Actions
-from .desk import Desk
+from .context import AppContext
 from .guard import protect
 from .pages import alerts, models, stream
 
 
-def create_app(desk: Desk, token: str = "") -> Flask:
+def create_app(desk: AppContext, token: str = "") -> Flask:
     app, config, actions = Flask(__name__), desk.config, Actions(desk)
     protect(app, token)
     for blueprint in (
@@ -32,12 +32,12 @@ def create_app(desk: Desk, token: str = "") -> Flask:
     templates.trim_blocks = templates.lstrip_blocks = True
     templates.globals.update(desk=desk, geometry=charts, drawing_width=neighbourhood.WIDTH)
     templates.filters.update(
-        when=lambda ticks: spelling.moment(config.encoder.time(ticks)),
-        moment=spelling.moment,
-        money=lambda amount: "" if amount is None else spelling.money(amount),
-        number=spelling.number,
-        probability=spelling.probability,
-        counted=spelling.counted,
+        when=lambda ticks: formatting.moment(config.axis.format_one(ticks)),
+        moment=formatting.moment,
+        money=lambda amount: "" if amount is None else formatting.money(amount),
+        number=formatting.number,
+        probability=formatting.probability,
+        counted=formatting.counted,
         whole=lambda count: f"{count:,.0f}",
         figure=lambda value: "" if value is None else f"{float(value):.3f}",
     )

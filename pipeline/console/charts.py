@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from matplotlib.ticker import MaxNLocator
 
-from ..explaining.spelling import number
+from ..features.formatting import number
 
 WIDTH, HEIGHT = 520, 190
 LEFT, RIGHT, TOP, BOTTOM = 62, WIDTH - 34, 10, HEIGHT - 24

@@ -16,13 +16,13 @@ import pyarrow.compute as pc
 from msgspec.structs import asdict
 
 from ...streams.errors import StorageError
-from ...streams.windows.spec import NEVER
+from ...streams.windowing.spec import NEVER
 from ..archive.archive import Archive
 from ..archive.commit import Commit, files_of
-from ..archive.logbook import Action
+from ..archive.metadata_store import Action
 from ..archive.reading import open_rows, require_same_stream
+from ..archive.tables import ARCHIVED
 from ..config.config import Config
-from ..schemas import ARCHIVED
 from .reader import Reader
 
 VERDICTS: dict[str, Literal[0, 1] | None] = {"fraud": 1, "not_fraud": 0, "withdraw": None}

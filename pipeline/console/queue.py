@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from ...streams.errors import ConfigError
-from ...streams.times import DAY, TimeAxis
+from ...streams.records.times import DAY, TimeAxis
 from .reader import Reader, Row
 
 ACCOUNTS_ON_A_PAGE = 20

@@ -17,7 +17,7 @@ _THREADS = 32  # more than all lanes together
 
 
 @dataclass(frozen=True, slots=True)
-class Door:
+class Listener:
     """An address that is ours, and the token that it asks for, if any."""
 
     socket: socket.socket
@@ -38,7 +38,7 @@ class Door:
 
 
 @contextmanager
-def open_door(settings: Console, *, or_any_port: bool = False) -> Iterator[Door]:
+def open_door(settings: Console, *, or_any_port: bool = False) -> Iterator[Listener]:
     host, token = settings.host.strip("[]"), _token(settings)
     try:
         family, *_, address = socket.getaddrinfo(host, settings.port, type=socket.SOCK_STREAM)[0]
@@ -60,7 +60,7 @@ def open_door(settings: Console, *, or_any_port: bool = False) -> Iterator[Door]
             "Choose another with --host or --port."
         ) from error
     with listener:
-        yield Door(listener, token)
+        yield Listener(listener, token)
 
 
 def _token(settings: Console) -> str:

@@ -11,16 +11,16 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.polynomial.chebyshev import chebval
 
-from ...streams.times import DAY, SECOND
+from ...streams.records.times import DAY, SECOND
 from ..archive.archive import Archive
-from ..archive.logbook import Alarm
+from ..archive.metadata_store import Alarm
 from ..config.config import Config
-from ..explaining.spelling import moment
+from ..features.formatting import moment
 from .charts import Chart, Mark, Series, chart
 from .reader import Reader, Row
 
 if TYPE_CHECKING:
-    from ..monitoring.quality import QualityReport
+    from ..retraining.monitoring.quality import QualityReport
 
 _WINDOWS = 120
 _FILTER_WINDOWS = 60
@@ -162,7 +162,7 @@ def _percentiles(reader: Reader, archive: Archive, windows: list[Row]) -> list[S
 
 def _date(config: Config, window: float) -> str:
     """When a window begins, no finer than its length calls for."""
-    text = moment(config.encoder.time(config.spec.start(round(window))))
+    text = moment(config.axis.format_one(config.spec.start(round(window))))
     if config.axis.stepped:
         return text
     length = config.spec.length

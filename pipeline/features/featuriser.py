@@ -7,14 +7,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ...models.jit import kernel
-from ...models.settings import Task
-from ...models.snapshot import Snapshot
-from ...streams.windows.windower import WINDOWED, Window
-from ..history.history import History, Observation
-from ..history.rules import HistoryRules
-from . import edges, nodes
-from .common import Features
+from ...models.core.jit import kernel
+from ...models.core.settings import Task
+from ...models.core.snapshot import GraphSnapshot
+from ...streams.windowing.windower import WINDOWED, Window
+from ..config.history import HistoryConfig
+from ..scoring.history import History, WindowContext
+from .v1 import edges, nodes
+from .v1.common import Features
 
 FeatureSet = Literal["history", "paper"]
 
@@ -29,37 +29,37 @@ _ROWS_AT_ONCE = 1 << 14
 class Featuriser:
     """The `paper` set has no history: a stream's own node features, or else degrees."""
 
-    rules: HistoryRules
+    rules: HistoryConfig
     task: Task
     feature_set: FeatureSet = "history"
 
-    def scores_anything(self, seen: Observation) -> bool:
+    def scores_anything(self, context: WindowContext) -> bool:
         """A window with nothing to score does not step the model."""
-        return len(seen.graph.src if self.task == "edge" else seen.graph.keys) > 0
+        return len(context.graph.src if self.task == "edge" else context.graph.keys) > 0
 
-    def snapshot(self, seen: Observation, last_scored: int | None) -> Snapshot:
-        graph = seen.graph
-        return Snapshot(
-            _stack(self._by_node(seen), len(graph.keys)),
+    def snapshot(self, context: WindowContext, last_scored: int | None) -> GraphSnapshot:
+        graph = context.graph
+        return GraphSnapshot(
+            _stack(self._by_node(context), len(graph.keys)),
             np.stack([graph.src, graph.dst]),
-            _stack(self._by_edge(seen), len(graph.src)),
-            1 if last_scored is None else seen.window.index - last_scored,
+            _stack(self._by_edge(context), len(graph.src)),
+            1 if last_scored is None else context.window.index - last_scored,
         )
 
     def names(self) -> dict[str, list[str]]:
         """The columns of a snapshot's node and edge features."""
         empty = Window(0, *(schema.empty_table() for schema in WINDOWED.values()))
-        seen = History(self.rules).advance(empty)
-        return {"nodes": list(self._by_node(seen)), "edges": list(self._by_edge(seen))}
+        context = History(self.rules).advance(empty)
+        return {"nodes": list(self._by_node(context)), "edges": list(self._by_edge(context))}
 
-    def _by_node(self, seen: Observation) -> Features:
+    def _by_node(self, context: WindowContext) -> Features:
         if self.feature_set == "paper":
-            return nodes.described(seen, self.rules) or nodes.degree_codes(seen.graph)
-        return nodes.node_features(seen, self.rules)
+            return nodes.described(context, self.rules) or nodes.degree_codes(context.graph)
+        return nodes.node_features(context, self.rules)
 
-    def _by_edge(self, seen: Observation) -> Features:
+    def _by_edge(self, context: WindowContext) -> Features:
         describe = edges.described if self.feature_set == "paper" else edges.edge_features
-        return describe(seen, self.rules) if self.task == "edge" else {}
+        return describe(context, self.rules) if self.task == "edge" else {}
 
 
 def _stack(features: Features, rows: int) -> NDArray[np.float32]:

@@ -6,8 +6,8 @@ from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from ...streams.records import Refusal, Rejected, WindowSummary
-from ...streams.windows.polls import Poll
+from ...streams.records.types import Refusal, Rejected, WindowSummary
+from ...streams.windowing.polls import Poll
 from .health import Health, Phase
 
 _BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)

@@ -10,16 +10,17 @@ from typing import Literal
 from ...streams.errors import DeftstreamError, without_secrets
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.reading import last_value, offsets_at
-from ...streams.times import SECOND
+from ...streams.records.times import SECOND
 from ..archive.archive import Archive
 from ..archive.commit import Commit
-from ..archive.logbook import Logbook
+from ..archive.metadata_store import MetadataStore
 from ..archive.reading import require_same_stream
 from ..config.config import Config
-from ..home import Home
-from ..registry import CHALLENGER, CHAMPION, Registry
-from ..retraining.agenda import Agenda
-from .heartbeat import Heartbeat
+from ..config.home import Home
+from ..registry.registry import CHALLENGER, CHAMPION, Registry
+from ..retraining.heartbeat import Heartbeat
+from ..retraining.scheduler import SchedulerState
+from ..runtime.brokers import cluster_for
 
 State = Literal["ok", "warning", "down", "unknown"]
 
@@ -31,7 +32,7 @@ _RECENT_S = 3_600
 class Finding:
     state: State
     detail: str
-    cure: str = ""
+    remedy: str = ""
 
 
 def examine(home: Home, config: Config) -> dict[str, Finding]:
@@ -86,8 +87,8 @@ class _Stream:
         self._partitions = partitions = existing[self._topics.edges]
         rejected = partial(_offsets, self._cluster, self._topics.rejected)
         if rejected(_RECENT_S) != rejected(-math.inf):
-            cure = "See why: deftstream tail rejected"
-            return Finding("warning", "Records were rejected in the last hour.", cure)
+            remedy = "See why: deftstream tail rejected"
+            return Finding("warning", "Records were rejected in the last hour.", remedy)
         return Finding("ok", f"All {len(self._wanted)} exist. Partitions of edges: {partitions}.")
 
     def worker(self) -> Finding:
@@ -99,9 +100,9 @@ class _Stream:
         if not members:
             return Finding("down", f"None is running. {backlog}", "Start one: deftstream worker")
         if waiting(_BEHIND_S):
-            cure = "If that count does not fall, read the worker's log and its /readyz."
+            remedy = "If that count does not fall, read the worker's log and its /readyz."
             return Finding(
-                "warning", f"It is over {_BEHIND_S // 60} minutes behind. {backlog}", cure
+                "warning", f"It is over {_BEHIND_S // 60} minutes behind. {backlog}", remedy
             )
         if any(map(_is_held, self._commits)):
             detail = "Edges wait behind a watermark with `hold`, whose sender has fallen silent."
@@ -120,22 +121,22 @@ class _Stream:
             detail = f"It holds shard {strays[0]}, but edges have no such partition."
             return Finding("warning", detail, "Check the --shard that its backfill was given.")
         if any(each.in_backfill for each in commits):
-            cure = "Wait for it, or run it again."
-            return Finding("warning", "It holds a backfill that is not finished.", cure)
+            remedy = "Wait for it, or run it again."
+            return Finding("warning", "It holds a backfill that is not finished.", remedy)
         if not (scored := [each.last_scored for each in commits if each.last_scored is not None]):
             return Finding("ok", f"{self._archive} holds no window yet.")
-        end = self._config.encoder.time(self._config.spec.start(max(scored) + 1))
+        end = self._config.axis.format_one(self._config.spec.start(max(scored) + 1))
         return Finding("ok", f"Its last window is {max(scored)}, which ended at {end}.")
 
     def champion(self) -> Finding:
-        cure = "Train one: deftstream train [SOURCE] --promote"
+        remedy = "Train one: deftstream train [SOURCE] --promote"
         if not self._home.has_registry(self._config):
             uri = without_secrets(self._home.mlflow_uri(self._config))
-            return Finding("down", f"There is none, nor any registry at {uri}.", cure)
+            return Finding("down", f"There is none, nor any registry at {uri}.", remedy)
         registry = Registry(self._home, self._config)
         aliases = registry.aliases()
         if (version := aliases.get(CHAMPION)) is None:
-            return Finding("down", "There is none, so nothing is scored.", cure)
+            return Finding("down", "There is none, so nothing is scored.", remedy)
         served = {each.scoring.model for each in self._commits if each.scoring}
         tags = next((each.tags for each in registry.versions() if each.version == version), {})
         if version not in served and "refused" in tags:
@@ -148,8 +149,8 @@ class _Stream:
         return Finding("ok", f"It is version {version}.{shadow}")
 
     def trainer(self) -> Finding:
-        logbook = Logbook(self._archive.store)
-        if not ((beat := Heartbeat.last(logbook)) and beat.alive):
+        metadata_store = MetadataStore(self._archive.store)
+        if not ((beat := Heartbeat.last(metadata_store)) and beat.alive):
             last = f" One was last heard of at {beat.at:%Y-%m-%d %H:%M} UTC." if beat else ""
             detail = f"None is running, so drift goes unnoticed.{last}"
             return Finding("warning", detail, "Start one: deftstream trainer")
@@ -157,9 +158,9 @@ class _Stream:
             return Finding(
                 "warning", f"It keeps failing. {beat.trouble}", "It goes on once that is mended."
             )
-        if Agenda.load(logbook).attempt:
+        if SchedulerState.load(metadata_store).attempt:
             return Finding("ok", f"It runs on {beat.host}, and is in the middle of a job.")
-        if not (jobs := logbook.jobs(last=1)):
+        if not (jobs := metadata_store.jobs(last=1)):
             return Finding("ok", f"It runs on {beat.host}, and has had no job yet.")
         if jobs[-1].outcome == "failed":
             detail = f"Its last job failed. {jobs[-1].detail}"
@@ -168,7 +169,7 @@ class _Stream:
 
     @cached_property
     def _cluster(self) -> Cluster:
-        return self._home.cluster(self._config)
+        return cluster_for(self._home, self._config)
 
     @cached_property
     def _existing(self) -> dict[str, int]:

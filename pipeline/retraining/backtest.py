@@ -9,35 +9,35 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ...models.devices import choose_device
-from ...models.metrics import pr_auc
-from ...streams import columns
+from ...models.core.devices import choose_device
+from ...models.core.metrics import pr_auc
+from ...streams.datasets.source import Source
 from ...streams.errors import ConfigError
-from ...streams.sources.source import Source
-from .. import offline
-from ..archive.logbook import Alarm, JobRecord, Logbook
+from ...streams.records import columns
+from ..archive.metadata_store import Alarm, JobRecord, MetadataStore
 from ..archive.store import Store
 from ..config.config import Config
+from ..config.home import Home
 from ..config.sections import Storage
-from ..engine import Outcome
-from ..history.keys import hash_ids
-from ..home import Home
-from ..monitoring.judged import Judged
-from ..past import RecordedPast
-from ..registry import Registry
+from ..labels.ground_truth import GroundTruth
+from ..labels.maturity import Maturity
+from ..registry.registry import Registry
+from ..runtime import offline
+from ..scoring.engine import WindowResult
+from ..state.keys import hash_ids
 from ..training.examples import fitted_windows
-from ..training.maturity import Maturity
+from ..training.sources import RecordedTrainingSource
 from ..training.train import parameters, train
-from ..training.truth import Truth
+from .monitoring.labelled_scores import LabelledScores
 from .plots import draw_backtest
-from .rehearsal import rehearse
+from .simulation import simulate_stream
 from .trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 _LEAST_LOSS = 0.05  # of PR-AUC: a share of less would be mostly noise
 
-_ByWindow = dict[int, Judged]
+_ByWindow = dict[int, LabelledScores]
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,9 +77,9 @@ class Backtest:
 
 def backtest(source: Source, config: Config, registry: Registry, seeds: int) -> Backtest:
     """Only the result goes to `registry`: each seed's models and archive are in a scratch home."""
-    past = RecordedPast(source, config.spec)
+    past = RecordedTrainingSource(source, config.spec)
     split, fitted = fitted_windows(past, config, test=True)
-    truth = Truth(config.task, past.labels(), Maturity.of(config), past.span.stop)
+    truth = GroundTruth(config.task, past.labels(), Maturity.of(config), past.span.stop)
     quarter = max(past.span.stop - len(past.span) // 4, fitted.stop)
     about = parameters(config, str(choose_device(config.runtime.device)))
     with registry.run(f"backtest {source.name}", about | {"split": split, "seeds": seeds}) as run:
@@ -124,44 +124,53 @@ def backtest(source: Source, config: Config, registry: Registry, seeds: int) -> 
 
 
 def _one_seed(
-    source: Source, config: Config, truth: Truth, quarter: int
+    source: Source, config: Config, truth: GroundTruth, quarter: int
 ) -> tuple[SeedResult, dict[str, _ByWindow]]:
     with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
         home = Home(Path(folder))
         registry = Registry(home, config)
-        first = train(RecordedPast(source, config.spec), config, registry, lambda _: None).model
+        first = train(
+            RecordedTrainingSource(source, config.spec), config, registry, lambda _: None
+        ).model
         registry.promote(first.version)
         # Nobody is there to promote by hand.
         config = replace(config, retrain=replace(config.retrain, promote="auto"))
-        loop = rehearse(source, home, config, registry, Trainer(home, config, registry))
+        loop = simulate_stream(source, home, config, registry, Trainer(home, config, registry))
         judged = {
             "frozen": _judge(offline.score(source, config, first), truth),
             "retrained": _judge((each for work in loop for each in work.outcomes), truth),
         }
-        logbook = Logbook(Store(home.archive_uri(config)))
+        metadata_store = MetadataStore(Store(home.archive_uri(config)))
         unseen, last = (
             Pair(**{name: _pooled(each, windows) for name, each in judged.items()})
             for windows in (range(-(2**62), 2**62), range(quarter, 2**62))
         )
         validation = first.detector.point.validation["pr_auc"]
         result = SeedResult(
-            config.train.seed, validation, unseen, last, logbook.alarms(), logbook.jobs()
+            config.train.seed,
+            validation,
+            unseen,
+            last,
+            metadata_store.alarms(),
+            metadata_store.jobs(),
         )
     return result, judged
 
 
-def _judge(outcomes: Iterable[Outcome], truth: Truth) -> _ByWindow:
+def _judge(outcomes: Iterable[WindowResult], truth: GroundTruth) -> _ByWindow:
     judged = {}
     for each in outcomes:
         if len(each.scores) and each.summary and not each.summary.in_sample:
             window, scores = each.summary.window, columns.array(each.scores, "score")
-            judged[window] = Judged.of(truth.of(hash_ids(each.scores["id"]), window), scores, 1)
+            judged[window] = LabelledScores.of(
+                truth.of(hash_ids(each.scores["id"]), window), scores, 1
+            )
     return judged
 
 
 def _pooled(judged: _ByWindow, windows: range) -> float:
     parts = [rows for window, rows in judged.items() if window in windows]
-    if not parts or not (rows := Judged.pool(parts)).illicit or not rows.licit:
+    if not parts or not (rows := LabelledScores.pool(parts)).illicit or not rows.licit:
         raise ConfigError(
             "The source's last quarter has no mature labels of both classes to judge by."
         )

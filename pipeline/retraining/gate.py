@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ...models.metrics import pr_auc, resampled_pr_auc
-from ..config.loop import Gate
-from ..model import Model
-from ..monitoring.judged import Judged
-from .evidence import Evidence
+from ...models.core.metrics import pr_auc, resampled_pr_auc
+from ..config.retraining import Gate
+from ..scoring.model import Model
+from .dataset import RetrainingDataset
+from .monitoring.labelled_scores import LabelledScores
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class GateResult:
     """`confidence` is the share of resamplings in which it beat the champion and the `floor`.
 
     It has `learnt` something if it was above the floor in its own validation.
@@ -52,12 +52,12 @@ class Verdict:
 
 
 def decide(
-    candidate: Judged,
+    candidate: LabelledScores,
     validation: Mapping[str, float],
-    champion: tuple[str, Judged] | None,
+    champion: tuple[str, LabelledScores] | None,
     windows: range,
     settings: Gate,
-) -> Verdict:
+) -> GateResult:
     """A champion that has stopped working is no bar to clear, so there is a `floor` too.
 
     It is well above guessing, and holds in `validation` as well: fraud is so unlike the rest that
@@ -74,7 +74,7 @@ def decide(
     )
     confidence = float(np.mean(ours > np.max([floor(base_rates), *theirs], axis=0)))
     learnt = validation["pr_auc"] > floor(validation["base_rate"])
-    return Verdict(
+    return GateResult(
         passed=learnt and confidence >= settings.confidence,
         windows=f"{windows.start}:{windows.stop}",
         illicit=candidate.illicit,
@@ -91,8 +91,8 @@ def decide(
 
 
 def compare(
-    evidence: Evidence, candidate: Model, champion: Model | None, settings: Gate
-) -> tuple[Verdict, dict[str, Judged]]:
+    evidence: RetrainingDataset, candidate: Model, champion: Model | None, settings: Gate
+) -> tuple[GateResult, dict[str, LabelledScores]]:
     """Score the latest windows with both. Return what each made of them, too."""
     windows = evidence.unseen_by(filter(None, (candidate, champion)))
     rows = {"candidate": evidence.judge(candidate, windows)}

@@ -6,19 +6,19 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from ...models.detector import Detector
-from ...models.devices import choose_device
-from ...models.fit import Epoch
-from ...models.scorers.base import Job
+from ...models.core.devices import choose_device
+from ...models.core.fit import Epoch
+from ...models.core.scorer import FitJob
+from ...models.scorers.detector import Detector
 from ..archive.archive import Archive
-from ..archive.logbook import JobOutcome, Trigger
+from ..archive.metadata_store import JobOutcome, Trigger
 from ..config.config import Config
-from ..model import Card, Model
-from ..registry import CHAMPION, Registry
-from ..tracking import Run
+from ..registry.registry import CHAMPION, Registry
+from ..registry.tracking import Run
+from ..scoring.model import Model, ModelMetadata
 from ..training.train import parameters, validation_figures
 from . import plots
-from .evidence import Evidence, TooFewLabels
+from .dataset import RetrainingDataset, TooFewLabels
 from .gate import compare
 
 log = logging.getLogger(__name__)
@@ -58,13 +58,15 @@ class Retraining:
         ):
             on_start(run.id)
             try:
-                result = self._attempt(run, Evidence(self.archive, config, Path(folder)), about)
+                result = self._attempt(
+                    run, RetrainingDataset(self.archive, config, Path(folder)), about
+                )
             except TooFewLabels as error:
                 result = Result("skipped", str(error))
             run.tag({"outcome": result.outcome, "detail": result.detail})
         return result
 
-    def _attempt(self, run: Run, evidence: Evidence, about: dict[str, str]) -> Result:
+    def _attempt(self, run: Run, evidence: RetrainingDataset, about: dict[str, str]) -> Result:
         config, registry = self.config, self.registry
         alias, champion = registry.aliases().get(CHAMPION), registry.serving()
         gate = evidence.unseen_by([champion] if champion else [])
@@ -77,7 +79,7 @@ class Retraining:
         log.info("Training on windows %d to %d", train.start, train.stop - 1)
 
         curves: dict[str, list[Epoch]] = {}
-        job = Job(
+        job = FitJob(
             *(config.task, evidence.examples(train), evidence.examples(validation)),
             *(config.model, config.train, config.trees, config.runtime.device),
         )
@@ -118,14 +120,16 @@ class Retraining:
         self.registry.promote(version)
         return Result("promoted", detail, version)
 
-    def _card(self, fitted: range, evidence: Evidence, parent: Model | None) -> Card:
+    def _card(
+        self, fitted: range, evidence: RetrainingDataset, parent: Model | None
+    ) -> ModelMetadata:
         """What a parent has seen, its child has seen too."""
-        before = parent and parent.card
+        before = parent and parent.metadata
         ends = {
             shard: max(min(end, fitted.stop), before.end_for(shard) if before else end)
             for shard, end in evidence.ends.items()
         }
-        return Card(
+        return ModelMetadata(
             self.config.fingerprint,
             (min(fitted.start, before.windows[0]) if before else fitted.start, fitted.stop),
             self.config.featuriser.names(),

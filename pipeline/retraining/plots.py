@@ -8,11 +8,13 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_curve
 
-from ...models.fit import Epoch
-from ..monitoring.judged import Judged
+from ...models.core.fit import Epoch
+from .monitoring.labelled_scores import LabelledScores
 
 
-def draw_job(curves: Mapping[str, list[Epoch]], judged: Mapping[str, Judged], folder: Path) -> None:
+def draw_job(
+    curves: Mapping[str, list[Epoch]], judged: Mapping[str, LabelledScores], folder: Path
+) -> None:
     if any(curves.values()):  # trees have no epochs
         figure = Figure((9, 4), layout="constrained")
         loss, quality = figure.subplots(1, 2)

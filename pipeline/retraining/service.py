@@ -7,16 +7,16 @@ from contextlib import closing
 
 from filelock import FileLock, Timeout
 
-from ...models.devices import choose_device
+from ...models.core.devices import choose_device
 from ...streams.errors import ConfigError, Interrupted, StorageError
 from ...streams.kafka.cluster import Cluster
-from ...streams.kafka.requests import Requests
-from ..archive.logbook import JobRecord, Logbook, Trigger
+from ...streams.kafka.requests import RetrainRequestReader
+from ..archive.metadata_store import JobRecord, MetadataStore, Trigger
 from ..archive.store import Store
 from ..config.config import Config
-from ..home import Home
-from ..operations.heartbeat import beating
-from ..registry import Registry
+from ..config.home import Home
+from ..registry.registry import Registry
+from .heartbeat import beating
 from .trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -43,11 +43,11 @@ def serve(
     if config.labels.unlabelled == "licit" and not config.labels.maturity_ticks(config.axis):
         log.warning("With no labels.mature_after, frauds yet to be reported will count as licit")
     trouble = ""
-    with alone, beating(Logbook(Store(home.archive_uri(config))), lambda: trouble):
+    with alone, beating(MetadataStore(Store(home.archive_uri(config))), lambda: trouble):
         cluster.create_topics(config.topic_names, config.kafka.partitions, config.spared_topics)
         trainer = Trainer(home, config, Registry(home, config))
         with closing(
-            Requests(cluster, config.topic_names.retrain, trainer.agenda.offsets)
+            RetrainRequestReader(cluster, config.topic_names.retrain, trainer.agenda.offsets)
         ) as inbox:
             log.info("Watching the archive, and %s", config.topic_names.retrain)
             try:
@@ -69,7 +69,7 @@ def serve(
                 trainer.abandon()
 
 
-def _step(trainer: Trainer, inbox: Requests) -> list[JobRecord]:
+def _step(trainer: Trainer, inbox: RetrainRequestReader) -> list[JobRecord]:
     requests, offsets = inbox.take()
     if offsets:
         trainer.ask(

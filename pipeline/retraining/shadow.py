@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...models.errors import ModelError
+from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError
-from ..model import Model
-from ..monitoring.judged import Judged
-from ..monitoring.quality import judge_latest
-from ..registry import CHAMPION, Registry, Version
-from ..training.maturity import Maturity
-from .evidence import Tally, TooFewLabels
-from .gate import Verdict, decide
+from ..labels.maturity import Maturity
+from ..registry.registry import CHAMPION, Registry, Version
+from ..scoring.model import Model
+from .dataset import LabelCounts, TooFewLabels
+from .gate import GateResult, decide
 from .job import TRIAL, TRIAL_SINCE, Result, Retraining
+from .monitoring.labelled_scores import LabelledScores
+from .monitoring.quality import judge_latest
 
 
 def on_trial(registry: Registry) -> Version | None:
@@ -46,11 +46,13 @@ def end_trial(retraining: Retraining, challenger: Version, now: int) -> Result |
     return result
 
 
-def _compare(retraining: Retraining, model: Model, champion: Model | None, longest: int) -> Verdict:
+def _compare(
+    retraining: Retraining, model: Model, champion: Model | None, longest: int
+) -> GateResult:
     config, rival = retraining.config, champion.version if champion else ""
-    judged, tally = judge_latest(retraining.archive, config, longest), Tally()
+    judged, tally = judge_latest(retraining.archive, config, longest), LabelCounts()
     ours, theirs = (
-        {window: Judged.pool(shards) for window, shards in judged[who].items()}
+        {window: LabelledScores.pool(shards) for window, shards in judged[who].items()}
         for who in ((model.version, True), (rival, False))
     )
     # Shards take a model up at different windows, and only equal rows can be compared.
@@ -60,5 +62,5 @@ def _compare(retraining: Retraining, model: Model, champion: Model | None, longe
     windows = range(min(shared, default=0), max(shared, default=-1) + 1)
     least = replace(config.gate, windows=max(config.retrain.shadow_windows, 1))
     tally.latest(windows, least, "in shadow")
-    candidate, other = (Judged.pool([each[w] for w in shared]) for each in (ours, theirs))
+    candidate, other = (LabelledScores.pool([each[w] for w in shared]) for each in (ours, theirs))
     return decide(candidate, model.detector.point.validation, (rival, other), windows, config.gate)

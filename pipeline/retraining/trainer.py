@@ -6,18 +6,18 @@ from datetime import UTC, datetime
 
 from filelock import FileLock
 
-from ...models.errors import ModelError
+from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError, StorageError
-from ...streams.windows.spec import NEVER
+from ...streams.windowing.spec import NEVER
 from ..archive.archive import Archive
-from ..archive.logbook import JobRecord, Logbook, Trigger, new_id
+from ..archive.metadata_store import JobRecord, MetadataStore, Trigger, new_id
 from ..config.config import Config
-from ..home import Home
-from ..monitoring.monitor import Monitor
-from ..registry import CHALLENGER, CHAMPION, Registry
-from ..training.maturity import Maturity
-from .agenda import Agenda, Attempt
+from ..config.home import Home
+from ..labels.maturity import Maturity
+from ..registry.registry import CHALLENGER, CHAMPION, Registry
 from .job import Result, Retraining
+from .monitoring.monitor import Monitor
+from .scheduler import Attempt, SchedulerState
 from .shadow import end_trial, on_trial
 
 log = logging.getLogger(__name__)
@@ -36,13 +36,13 @@ class Trainer:
             )
         self._config, self._registry = config, registry
         self._archive = Archive(home.archive_uri(config), config.axis)
-        self._logbook = Logbook(self._archive.store)
+        self._metadata_store = MetadataStore(self._archive.store)
         self._retraining = Retraining(self._archive, config, registry)
         self._one_at_a_time = FileLock(home.folder / "job.lock")
         self._monitors: dict[int, Monitor] = {}
         self._expected: dict[str, float] = {}
         self._trial_checked_at: int | None = None
-        self.agenda = Agenda.load(self._logbook)
+        self.agenda = SchedulerState.load(self._metadata_store)
         self._after_death = self.agenda.attempt is not None
 
     def ask(self, requests: Iterable[Trigger], offsets: dict[int, int]) -> None:
@@ -97,7 +97,7 @@ class Trainer:
                 for alarm in agenda.note(tick, self._config):
                     place = f"window {alarm.window} of shard {alarm.shard}"
                     log.warning("Alarm at %s. %s", place, alarm.detail)
-                    self._logbook.add_alarm(alarm)
+                    self._metadata_store.add_alarm(alarm)
             self._monitors[shard.shard] = monitor
         if agenda.watched != before:
             self._save()
@@ -108,7 +108,7 @@ class Trainer:
                 self._expected[each.version] = float(each.tags.get("validation_pr_auc", 0))
 
     def _finish(self, attempt: Attempt) -> JobRecord:
-        if record := self._logbook.job(attempt.id):
+        if record := self._metadata_store.job(attempt.id):
             return record
         if attempt.run_id:
             self._registry.abandon(attempt.run_id)
@@ -148,9 +148,9 @@ class Trainer:
             *(attempt.id, datetime.now(UTC), self.agenda.now, attempt.triggers),
             *(result.outcome, result.detail, result.version, attempt.run_id),
         )
-        self._logbook.add_job(record)
+        self._metadata_store.add_job(record)
         log.info("%s", record)
         return record
 
     def _save(self) -> None:
-        self.agenda.save(self._logbook)
+        self.agenda.save(self._metadata_store)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ..history.keys import Keys
+from ..state.keys import Keys
 
 Part = Literal["train", "validation", "test"]
 

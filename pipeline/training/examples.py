@@ -7,18 +7,18 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
-from ...models.snapshot import UNLABELLED, Example, Snapshot
-from ...models.spool import Spool
+from ...models.core.disk_dataset import DiskDataset
+from ...models.core.snapshot import UNLABELLED, Example, GraphSnapshot
 from ...streams.errors import ConfigError
 from ..config.config import Config
 from ..config.split import Split
 from ..features.featuriser import Featuriser
-from ..history.history import Observation
-from ..history.keys import Keys
-from ..past import Past
+from ..labels.ground_truth import GroundTruth
+from ..labels.maturity import Maturity
+from ..scoring.history import WindowContext
+from ..state.keys import Keys
 from .accounts import Part, belong_to
-from .maturity import Maturity
-from .truth import Truth
+from .sources import TrainingSource
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,26 +31,26 @@ class Examples:
     split: Split
     fitted: range
     windows: list[int]
-    train: Spool[Example]
-    validation: Spool[Example]
-    test: Spool[Example]
+    train: DiskDataset[Example]
+    validation: DiskDataset[Example]
+    test: DiskDataset[Example]
     accounts: dict[Part, list[Keys]] | None = None
 
 
 def observed_snapshots(
-    past: Past, featuriser: Featuriser, stop: int
-) -> Iterator[tuple[Observation, Snapshot]]:
+    past: TrainingSource, featuriser: Featuriser, stop: int
+) -> Iterator[tuple[WindowContext, GraphSnapshot]]:
     """The windows before `stop` that hold anything to score, as the engine would see them."""
     history, last_scored = past.history(featuriser.rules), None
     for window in past.windows():
         if window.index >= stop:
             return
-        if featuriser.scores_anything(seen := history.advance(window)):
-            yield seen, featuriser.snapshot(seen, last_scored)
+        if featuriser.scores_anything(context := history.advance(window)):
+            yield context, featuriser.snapshot(context, last_scored)
             last_scored = window.index
 
 
-def fitted_windows(past: Past, config: Config, *, test: bool) -> tuple[Split, range]:
+def fitted_windows(past: TrainingSource, config: Config, *, test: bool) -> tuple[Split, range]:
     """The split, and the windows that it gives to training and validation."""
     span, waiting = past.span, Maturity.of(config).windows
     if config.train.split:
@@ -61,12 +61,12 @@ def fitted_windows(past: Past, config: Config, *, test: bool) -> tuple[Split, ra
         split = Split(mature.train, mature.validation + waiting)
     fitted = range(span.start, span.start + split.train + split.validation)
     if (needed := len(fitted) + test * (1 + waiting)) > len(span):
-        cure = "smaller --split" if config.train.split else "shorter window.length"
+        remedy = "smaller --split" if config.train.split else "shorter window.length"
         if waiting:
-            cure = f"shorter labels.mature_after, which takes {waiting} windows, or a longer past"
+            remedy = f"shorter labels.mature_after, which takes {waiting} windows, or a longer past"
         raise ConfigError(
             f"The split {split} needs {needed} windows, but {past.name} spans {len(span)}. "
-            f"Choose a {cure}."
+            f"Choose a {remedy}."
         )
     return split, fitted
 
@@ -76,7 +76,7 @@ def cuts(windows: list[int], split: Split, fitted: range) -> tuple[int, int]:
     return bisect_left(windows, fitted.start + split.train), bisect_left(windows, fitted.stop)
 
 
-def prepare(past: Past, config: Config, folder: Path, *, test: bool = False) -> Examples:
+def prepare(past: TrainingSource, config: Config, folder: Path, *, test: bool = False) -> Examples:
     """Spool the training and validation windows to `folder`, and with `test` the others too.
 
     The first two get only the labels known by the end of the first test window, and only if they
@@ -95,20 +95,20 @@ def prepare(past: Past, config: Config, folder: Path, *, test: bool = False) -> 
             f"Give --split more than {maturity.windows} windows to validate on."
         )
     known = pc.field("window").is_null() | (pc.field("window") <= fitted.stop)
-    timely = Truth(task, (rows.filter(known) for rows in past.labels()), maturity, now)
-    final = Truth(task, past.labels(), maturity, past.span.stop) if test else timely
-    spool, windows = Spool(Example, folder), []
+    timely = GroundTruth(task, (rows.filter(known) for rows in past.labels()), maturity, now)
+    final = GroundTruth(task, past.labels(), maturity, past.span.stop) if test else timely
+    spool, windows = DiskDataset(Example, folder), []
     accounts: dict[Part, list[Keys]] = {"train": [], "validation": [], "test": []}
-    for seen, snapshot in observed_snapshots(
+    for context, snapshot in observed_snapshots(
         past, config.featuriser, past.span.stop if test else fitted.stop
     ):
-        index = seen.window.index
-        labels = (timely if index in fitted and past.dated_labels else final).about(seen)
+        index = context.window.index
+        labels = (timely if index in fitted and past.dated_labels else final).about(context)
         if timely.undated:
             part = "train" if index in fitted[: split.train] else "validation"
             part = part if index in fitted else "test"
-            labels[~belong_to(part, seen.graph.keys, test=test)] = UNLABELLED
-            accounts[part].append(seen.graph.keys)
+            labels[~belong_to(part, context.graph.keys, test=test)] = UNLABELLED
+            accounts[part].append(context.graph.keys)
         spool.append(Example(snapshot, labels))
         windows.append(index)
     one, two = cuts(windows, split, fitted)

@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from ...models.detector import Detector
-from ...models.devices import choose_device
-from ...models.fit import Epoch, OnEpoch
-from ...models.operating_point import OperatingPoint
-from ...models.scorers.base import Job, walk
+from ...models.core.devices import choose_device
+from ...models.core.fit import Epoch, OnEpoch
+from ...models.core.operating_point import OperatingPoint
+from ...models.core.scorer import FitJob, score_sequence
+from ...models.scorers.detector import Detector
 from ..config.config import Config
-from ..model import Card, Model
-from ..past import Past
-from ..registry import Registry
+from ..registry.registry import Registry
+from ..scoring.model import Model, ModelMetadata
 from .accounts import Accounts
 from .examples import Examples, prepare
+from .sources import TrainingSource
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,18 +34,18 @@ class Trained:
     by_account: bool
 
 
-def job_for(examples: Examples, config: Config, on_epoch: OnEpoch, classes: int = 2) -> Job:
+def job_for(examples: Examples, config: Config, on_epoch: OnEpoch, classes: int = 2) -> FitJob:
     settings = config.model, config.train, config.trees, config.runtime.device
-    return Job(config.task, examples.train, examples.validation, *settings, on_epoch, classes)
+    return FitJob(config.task, examples.train, examples.validation, *settings, on_epoch, classes)
 
 
 def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: None) -> Model:
     windows = examples.fitted.start, examples.fitted.stop
-    card = Card(config.fingerprint, windows, config.featuriser.names())
+    card = ModelMetadata(config.fingerprint, windows, config.featuriser.names())
     detector = Detector.fit(job_for(examples, config, on_epoch))
     if examples.accounts is not None:
         accounts = Accounts(examples.accounts["validation"])
-        scored = walk(detector.scorer, chain(examples.train, examples.validation))
+        scored = score_sequence(detector.scorer, chain(examples.train, examples.validation))
         parts = [(each.y, logits) for each, logits, _ in islice(scored, len(examples.train), None)]
         labels, logits = (
             accounts.highest(np.concatenate(each)) for each in zip(*parts, strict=True)
@@ -54,7 +54,7 @@ def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: 
     return Model(detector, card)
 
 
-def train(past: Past, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:
+def train(past: TrainingSource, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:
     device = str(choose_device(config.runtime.device))
     with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
         examples = prepare(past, config, Path(folder))

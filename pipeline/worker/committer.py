@@ -7,11 +7,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from ...streams.errors import DeftstreamError, Interrupted, StorageError
-from ...streams.kafka.transactions import Transactor
-from ..archive.archive import Archive, Draft
-from ..archive.work import Work
+from ...streams.kafka.transactions import TransactionalProducer
+from ..archive.archive import Archive, StagedCommit
+from ..runtime.codecs import encoder_for
+from ..runtime.pending_commit import PendingCommit
+from .context import WorkerContext
 from .outputs import outputs
-from .setup import Setup
 
 log = logging.getLogger(__name__)
 
@@ -19,11 +20,11 @@ log = logging.getLogger(__name__)
 class Committer:
     """One commit is under way at a time. Its error is raised by the next call that looks at it."""
 
-    def __init__(self, setup: Setup, archive: Archive) -> None:
+    def __init__(self, setup: WorkerContext, archive: Archive) -> None:
         config = setup.config
         self._archive, self._totals, self._metrics = archive, setup.totals, setup.metrics
-        self._topics, self._encoder = config.topic_names, config.encoder
-        self._transactor = Transactor(
+        self._topics, self._encoder = config.topic_names, encoder_for(config)
+        self._transactor = TransactionalProducer(
             setup.cluster, config.stream.name, self._topics.checkpoints, archive.shard
         )
         self.checkpoint: bytes | None = None
@@ -38,7 +39,7 @@ class Committer:
             task.result()
         return self._under_way is not None
 
-    def begin(self, draft: Draft, work: Work) -> None:
+    def begin(self, draft: StagedCommit, work: PendingCommit) -> None:
         assert not self.busy(), "wait comes first"
         self._under_way = asyncio.create_task(self._commit(draft, work))
 
@@ -55,7 +56,7 @@ class Committer:
         finally:
             await self._transactor.close()
 
-    async def _commit(self, draft: Draft, work: Work) -> None:
+    async def _commit(self, draft: StagedCommit, work: PendingCommit) -> None:
         """Make some work count, exactly once.
 
         1. Write the files, under names that no reader knows and no other writer uses.

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from ...streams.columns import id_bytes
-from ...streams.encoding import Encoder, encode
 from ...streams.kafka.publishing import Messages
-from ...streams.records import Rejected
-from ...streams.topics import Topics
-from ..archive.work import Work
+from ...streams.records.columns import id_bytes
+from ...streams.records.topics import Topics
+from ...streams.records.types import Rejected
+from ...streams.serde.encoding import Encoder, encode
+from ..runtime.pending_commit import PendingCommit
 
 _SCORES_AT_ONCE = 1 << 16
 
 
-def outputs(work: Work, topics: Topics, encoder: Encoder) -> Iterator[list[Messages]]:
+def outputs(work: PendingCommit, topics: Topics, encoder: Encoder) -> Iterator[list[Messages]]:
     """In one part or more, since a large window's text would take more memory than its scoring."""
     scores, all_alerts, summaries, rejected = (
         work.scores,

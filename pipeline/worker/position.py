@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from ...streams.errors import BrokerError, StorageError
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.reading import offsets_at
-from ...streams.topics import Topics
-from ...streams.windows.polls import Offsets
+from ...streams.records.topics import Topics
+from ...streams.windowing.polls import Offsets
 from ..archive.archive import Archive
 from ..archive.commit import Commit
-from ..archive.work import Gap
+from ..runtime.pending_commit import Gap
 
 log = logging.getLogger(__name__)
 

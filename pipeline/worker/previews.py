@@ -5,11 +5,12 @@ import logging
 import time
 from collections.abc import Collection
 
-from ...streams.columns import id_bytes
-from ...streams.kafka.best_effort import BestEffort
+from ...streams.kafka.best_effort import BestEffortProducer
 from ...streams.kafka.publishing import Messages
-from ...streams.windows.polls import Poll
-from .setup import Setup
+from ...streams.records.columns import id_bytes
+from ...streams.windowing.polls import Poll
+from ..runtime.codecs import encoder_for
+from .context import WorkerContext
 from .shard import Shard
 
 log = logging.getLogger(__name__)
@@ -20,9 +21,9 @@ _REST_S = 60
 
 
 class Previews:
-    def __init__(self, setup: Setup, every_s: float) -> None:
-        self._topics, self._encoder = setup.config.topic_names, setup.config.encoder
-        self._sender, self._metrics = BestEffort(setup.cluster), setup.metrics
+    def __init__(self, setup: WorkerContext, every_s: float) -> None:
+        self._topics, self._encoder = setup.config.topic_names, encoder_for(setup.config)
+        self._sender, self._metrics = BestEffortProducer(setup.cluster), setup.metrics
         self._every_s, self._due_s = every_s, 0.0
 
     async def offer(self, shards: Collection[Shard], poll: Poll) -> None:

@@ -11,9 +11,9 @@ from ...streams.kafka.driver import Membership
 from ..archive.archive import Archive
 from ..config.config import Config
 from ..operations.metrics import Metrics
-from ..serving import Lineup
+from ..scoring.active_models import ActiveModels
+from .context import WorkerContext
 from .position import Start
-from .setup import Setup
 from .shards import Shards
 from .totals import Totals
 
@@ -24,7 +24,7 @@ async def run_worker(
     config: Config,
     cluster: Cluster,
     archive_uri: str,
-    lineup: Lineup,
+    active_models: ActiveModels,
     stop: asyncio.Event,
     *,
     until_idle: bool = False,
@@ -38,7 +38,9 @@ async def run_worker(
     topics = config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, spare=config.spared_topics)
     cluster.partitions(*topics.inputs.values())  # a missing topic is an error, not a silence
-    setup = Setup(config, cluster, archive_uri, lineup, Totals(), metrics or Metrics())
+    setup = WorkerContext(
+        config, cluster, archive_uri, active_models, Totals(), metrics or Metrics()
+    )
     shards = Shards(setup, start, stop.set if until_idle else lambda: None)
     group, sharded = config.stream.name, topics.edges if config.sharded else None
     log.info("Joining the group %s at %s", group, cluster.bootstrap)

@@ -4,28 +4,29 @@ import logging
 import time
 from asyncio import to_thread
 from contextlib import nullcontext
-from dataclasses import replace
 
 import pyarrow as pa
+from msgspec.structs import replace
 
-from ...streams.windows.intake import Intake, Progress
-from ...streams.windows.polls import Offsets, Poll
-from ...streams.windows.seam import Seam
-from ...streams.windows.spec import NEVER
-from ...streams.windows.windower import Window
+from ...streams.windowing.backfill_boundary import BackfillBoundary
+from ...streams.windowing.intake import Intake, Progress
+from ...streams.windowing.polls import Offsets, Poll
+from ...streams.windowing.spec import NEVER
+from ...streams.windowing.windower import Window
 from ..archive.archive import Archive
 from ..archive.commit import Commit
-from ..archive.journal import Journal
 from ..archive.reading import require_same_stream
-from ..archive.work import Gap, Work
-from ..preview import preview
-from ..serving import Serving
+from ..runtime.checkpointing import CheckpointedEngine
+from ..runtime.codecs import encoder_for, intake_config
+from ..runtime.pending_commit import Gap, PendingCommit
+from ..scoring.active_models import ServedModel
+from ..scoring.preview import preview
 from .committer import Committer
+from .context import WorkerContext
+from .model_warmer import ModelWarmer
 from .outputs import refuse_conflicts
 from .position import Inputs, last_commit, next_offsets
-from .setup import Setup
 from .tuning import give_back_memory
-from .understudy import Understudy
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +40,14 @@ _LARGE_WINDOW = 200_000
 class Shard:
     """`fence`, then `recover`, then polls. After any error it is closed, and never used again."""
 
-    def __init__(self, setup: Setup, number: int) -> None:
+    def __init__(self, setup: WorkerContext, number: int) -> None:
         config = self._config = setup.config
-        self._setup, self._topics, self._encoder = setup, config.topic_names, config.encoder
+        self._setup, self._topics, self._encoder = setup, config.topic_names, encoder_for(config)
         self._archive = Archive(setup.archive_uri, config.axis, number)
         self._committer = Committer(setup, self._archive)
-        self._journal = Journal(self._archive, config, None)
-        self._work = Work()
-        self._champion, self._challenger = Understudy(alerts=True), Understudy(alerts=False)
+        self._checkpointed = CheckpointedEngine(self._archive, config, None)
+        self._work = PendingCommit()
+        self._champion, self._challenger = ModelWarmer(alerts=True), ModelWarmer(alerts=False)
 
     async def fence(self) -> None:
         """Shut out the last owner. Only then can the topics' ends be compared with its offsets."""
@@ -60,8 +61,8 @@ class Shard:
         return self.intake.progress.offsets
 
     def settled(self, poll: Poll) -> bool:
-        journal, models = self._journal, (self._champion, self._challenger)
-        busy = journal.in_arrears or journal.saving or any(each.busy for each in models)
+        checkpointed, models = self._checkpointed, (self._champion, self._challenger)
+        busy = checkpointed.in_arrears or checkpointed.saving or any(each.busy for each in models)
         return not busy and not self._committer.busy() and self.intake.settled(poll)
 
     async def process(self, poll: Poll) -> None:
@@ -72,7 +73,7 @@ class Shard:
                 await self._committer.wait()
                 give_back_memory()
             await to_thread(self._score, windows)
-        work, saving = self._work, self._journal.saving
+        work, saving = self._work, self._checkpointed.saving
         waited_s = time.monotonic() - self._drafted_s
         overdue = waited_s >= (_REJECTS_WAIT_S if work.rejected or work.gaps else _OPEN_ROWS_WAIT_S)
         if work.outcomes or (saving and saving.ready) or (overdue and self._has_news()):
@@ -81,7 +82,10 @@ class Shard:
 
     def preview(self) -> pa.Table | None:
         """Early scores for the edges that have been read since the last call, if any."""
-        engine, offsets = self._journal.engine, self.intake.progress.offsets[self._topics.edges]
+        engine, offsets = (
+            self._checkpointed.engine,
+            self.intake.progress.offsets[self._topics.edges],
+        )
         previous, self._previewed = self._previewed, offsets
         if previous == offsets or engine.serving is None:
             return None
@@ -93,39 +97,47 @@ class Shard:
         await self._committer.wait()
 
     async def close(self) -> None:
-        if self._journal.saving:
-            self._journal.saving.abandon()
+        if self._checkpointed.saving:
+            self._checkpointed.saving.abandon()
         await self._committer.close()
 
     def _report(self) -> None:
-        engine, watermark = self._journal.engine, self.intake.watermark
+        engine, watermark = self._checkpointed.engine, self.intake.watermark
         unit = engine.featuriser.rules.axis.second
         self._setup.metrics.note_shard(
             engine.shard,
             watermark=None if watermark == NEVER else watermark / unit,
             open_edges=self.intake.windower.count("edges"),
             history=engine.history.size,
-            champion=self._journal.champion and self._journal.champion.model.version,
+            champion=self._checkpointed.champion and self._checkpointed.champion.model.version,
             challenger=engine.shadow and engine.shadow.model.version,
         )
 
     def _has_news(self) -> bool:
-        return self._work != Work() or self.intake.progress.offsets != self._drafted
+        return self._work != PendingCommit() or self.intake.progress.offsets != self._drafted
 
     async def _follow_lineup(self) -> None:
         """Every closed window has been drafted by now, so no commit can have two models."""
-        journal, engine, lineup = self._journal, self._journal.engine, self._setup.lineup
-        journal.serve(self._champion.choose(journal.champion, lineup.champion, engine.recent))
-        if journal.champion and journal.switched:
+        checkpointed, engine, active_models = (
+            self._checkpointed,
+            self._checkpointed.engine,
+            self._setup.active_models,
+        )
+        checkpointed.serve(
+            self._champion.choose(checkpointed.champion, active_models.champion, engine.recent)
+        )
+        if checkpointed.champion and checkpointed.switched:
             await self._commit()
-            log.info("Switched shard %d to model %s", engine.shard, journal.champion.model.version)
-        if journal.in_arrears:
+            log.info(
+                "Switched shard %d to model %s", engine.shard, checkpointed.champion.model.version
+            )
+        if checkpointed.in_arrears:
             await self._committer.wait()
             async with self._committer.unless_superseded():
-                self._work.arrears = await to_thread(journal.score_arrears)
+                self._work.arrears = await to_thread(checkpointed.score_arrears)
             await self._commit()
 
-        shadow = self._challenger.choose(engine.shadow, lineup.challenger, engine.recent)
+        shadow = self._challenger.choose(engine.shadow, active_models.challenger, engine.recent)
         if shadow and shadow is not engine.shadow:
             log.info("Model %s scores shard %d in shadow", shadow.model.version, engine.shard)
         engine.shadow = shadow
@@ -138,13 +150,17 @@ class Shard:
         await self._committer.wait()
         work, progress = self._work, self.intake.progress
         async with self._committer.unless_superseded():
-            draft = await to_thread(self._journal.draft, work, progress, self.intake.windower)
+            draft = await to_thread(self._checkpointed.draft, work, progress, self.intake.windower)
         self._committer.begin(draft, work)
-        self._work, self._drafted, self._drafted_s = Work(), progress.offsets, time.monotonic()
+        self._work, self._drafted, self._drafted_s = (
+            PendingCommit(),
+            progress.offsets,
+            time.monotonic(),
+        )
 
     def _restore(self, inputs: Inputs, partitions: dict[str, list[int]]) -> bool:
         """Load the memory of the last commit. Return whether the checkpoint must be renewed."""
-        config, archive, model = self._config, self._archive, self._setup.lineup.champion
+        config, archive, model = self._config, self._archive, self._setup.active_models.champion
         place = f"The checkpoint in {self._topics.checkpoints}"
         saved = self._committer.checkpoint
         checkpoint = Commit.decode(saved, place) if saved else None
@@ -156,16 +172,18 @@ class Shard:
 
         progress = replace(commit.progress, offsets=offsets) if commit else Progress(offsets)
         self.intake = Intake(
-            config.intake, replace(progress, times={}) if inputs.reread else progress
+            intake_config(config), replace(progress, times={}) if inputs.reread else progress
         )
-        self._journal = Journal(archive, config, model and Serving(model), inputs.ids)
+        self._checkpointed = CheckpointedEngine(
+            archive, config, model and ServedModel(model), inputs.ids
+        )
         if commit:
-            self._journal.resume(commit, self.intake.windower)
+            self._checkpointed.resume(commit, self.intake.windower)
         self._drafted, self._drafted_s = offsets, time.monotonic()
         self._previewed = offsets[self._topics.edges]
-        if challenger := self._setup.lineup.challenger:
-            engine = self._journal.engine
-            engine.shadow = Serving(challenger, alerts=False).warm(engine.recent)
+        if challenger := self._setup.active_models.challenger:
+            engine = self._checkpointed.engine
+            engine.shadow = ServedModel(challenger, alerts=False).warm(engine.recent)
         what = f"shard {archive.shard} of {self._topics.edges}"
         since = f"commit {commit.sequence}" if commit else "the start"
         if model:
@@ -177,25 +195,30 @@ class Shard:
         return (offsets, inputs.ids) != (commit.progress.offsets, commit.topic_ids)
 
     def _take(self, poll: Poll) -> list[Window]:
-        work, edges, seam = self._work, self._topics.edges, self.intake.seam
+        work, edges, boundary = self._work, self._topics.edges, self.intake.boundary
         with self._setup.metrics.timing("decode") if poll.batches else nullcontext():
             windows, rejected = self.intake.take(poll)
         # Every shard reads labels and nodes, and only one is to speak of them.
         work.rejected += [r for r in rejected if r.topic == edges or self._archive.shard == 0]
-        if seam and not seam.judged and (seam := self.intake.seam) and seam.judged:
-            work.gaps += self._gaps_at(seam)
+        if (
+            boundary
+            and not boundary.judged
+            and (boundary := self.intake.boundary)
+            and boundary.judged
+        ):
+            work.gaps += self._gaps_at(boundary)
         return windows
 
     def _score(self, windows: list[Window]) -> None:
         work, edges = self._work, self._topics.edges
         for window in windows:
-            work.outcomes.append(outcome := self._journal.engine.step(window))
-            work.rejected += refuse_conflicts(outcome.seen.conflicts, edges, self._encoder)
+            work.outcomes.append(outcome := self._checkpointed.engine.step(window))
+            work.rejected += refuse_conflicts(outcome.context.conflicts, edges, self._encoder)
 
-    def _gaps_at(self, seam: Seam) -> list[Gap]:
-        if seam.first_live is None or not seam.leaves_gap:
+    def _gaps_at(self, boundary: BackfillBoundary) -> list[Gap]:
+        if boundary.first_live is None or not boundary.leaves_gap:
             return []
-        end, first = map(self._encoder.time, (seam.end, seam.first_live))
+        end, first = map(self._config.axis.format_one, (boundary.end, boundary.first_live))
         detail = (
             f"The backfill ends at {end}, and the first edge read from {self._topics.edges} is "
             f"dated {first}. Any edges between them are missing from history."

@@ -4,14 +4,15 @@ import asyncio
 import logging
 from collections.abc import Callable, Collection
 
-from ...streams.decoding import Batch
 from ...streams.errors import Interrupted
-from ...streams.kafka.driver import Place
-from ...streams.windows.polls import Offsets, Poll, earliest_of
-from .doubts import doubt_edges
+from ...streams.kafka.driver import TopicPartition
+from ...streams.serde.decoding import Batch
+from ...streams.windowing.polls import Offsets, Poll, earliest_of
+from ..runtime.codecs import decoder_for
+from .context import WorkerContext
+from .mapping_checks import mapping_warnings
 from .position import Inputs, Start
 from .previews import Previews
-from .setup import Setup
 from .shard import Shard
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,9 @@ _INSPECTED = 100
 class Shards:
     """The Faust app's `Processor`. `on_settled` is called whenever there is nothing left to do."""
 
-    def __init__(self, setup: Setup, start: Start | None, on_settled: Callable[[], None]) -> None:
+    def __init__(
+        self, setup: WorkerContext, start: Start | None, on_settled: Callable[[], None]
+    ) -> None:
         self._setup, self._start, self._on_settled = setup, start, on_settled
         self._topics, self._metrics = setup.config.topic_names, setup.metrics
         self._shards: dict[int, Shard] = {}
@@ -31,14 +34,16 @@ class Shards:
         self._warned_of_hold = False
         self._first: list[bytes | None] = []
 
-    async def recover(self, assigned: Collection[Place]) -> Offsets:
+    async def recover(self, assigned: Collection[TopicPartition]) -> Offsets:
         self._metrics.recoveries.inc()
         with self._metrics.health.step("recovering"):
             return await self._recover(assigned)
 
-    async def process(self, poll: Poll) -> list[Place]:
+    async def process(self, poll: Poll) -> list[TopicPartition]:
         self._metrics.note_poll(poll)
-        with self._metrics.health.step("scoring" if self._setup.lineup.champion else "collecting"):
+        with self._metrics.health.step(
+            "scoring" if self._setup.active_models.champion else "collecting"
+        ):
             return await self._process(poll)
 
     async def flush(self) -> None:
@@ -55,7 +60,7 @@ class Shards:
         shards, self._shards = self._shards, {}
         await asyncio.gather(*(each.close() for each in (*shards.values(), self._previews) if each))
 
-    async def _recover(self, assigned: Collection[Place]) -> Offsets:
+    async def _recover(self, assigned: Collection[TopicPartition]) -> Offsets:
         await self.close()
         cluster, graphs = self._setup.cluster, self._graphs(assigned)
         self._metrics.note_assignment(graphs)
@@ -75,7 +80,7 @@ class Shards:
         self._start = None  # it accepts one gap, not every later one
         return earliest_of(*offsets)
 
-    async def _process(self, poll: Poll) -> list[Place]:
+    async def _process(self, poll: Poll) -> list[TopicPartition]:
         self._inspect(poll)
         paused, settled = [], True
         for shard in self._shards.values():
@@ -106,10 +111,10 @@ class Shards:
             first += batch.values[:_INSPECTED] if batch.topic == self._topics.edges else []
         if len(first) >= _INSPECTED:
             config, batch = self._setup.config, Batch("", 0, range(len(first)), first)
-            for doubt in doubt_edges(config.intake.decoder.decode("edges", batch).rows, config):
+            for doubt in mapping_warnings(decoder_for(config).decode("edges", batch).rows, config):
                 log.warning("%s", doubt)
 
-    def _graphs(self, assigned: Collection[Place]) -> dict[int, dict[str, list[int]]]:
+    def _graphs(self, assigned: Collection[TopicPartition]) -> dict[int, dict[str, list[int]]]:
         """The partitions that each shard reads."""
         edges, inputs = self._topics.edges, self._topics.inputs.values()
         ours = {topic: sorted(p for t, p in assigned if t == topic) for topic in inputs}

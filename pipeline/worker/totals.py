@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass, field
 
-from ..archive.work import Work
+from ..runtime.pending_commit import PendingCommit
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ class Totals:
     waiting: int = 0
     gaps: list[str] = field(default_factory=list)
 
-    def add(self, work: Work) -> None:
+    def add(self, work: PendingCommit) -> None:
         summaries, rejected = work.summaries, work.rejected
         self.windows += len(summaries)
         self.rejected += len(rejected)

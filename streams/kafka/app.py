@@ -13,9 +13,9 @@ import faust
 import mode
 
 from ..errors import BrokerError, Interrupted
-from ..windows.polls import Offsets, Poll
+from ..windowing.polls import Offsets, Poll
 from . import driver
-from .driver import Membership, Place
+from .driver import Membership, TopicPartition
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +25,11 @@ _START_S = 30  # joining may have to outwait a dead member's session
 class Processor(Protocol):
     """Any method may raise `Interrupted`. Then `recover` is the next one to be called."""
 
-    async def recover(self, assigned: Collection[Place]) -> Offsets:
+    async def recover(self, assigned: Collection[TopicPartition]) -> Offsets:
         """Forget all that is in memory, go back to the last commit, and say where to read on."""
         ...
 
-    async def process(self, poll: Poll) -> Collection[Place]:
+    async def process(self, poll: Poll) -> Collection[TopicPartition]:
         """Return the partitions that are not to be fetched for now."""
         ...
 
@@ -98,7 +98,7 @@ class _Feed:
                     self._failure = error
                     self._stop.set()
 
-    async def on_assigned(self, _: Any, assigned: Collection[Place], **__: Any) -> None:
+    async def on_assigned(self, _: Any, assigned: Collection[TopicPartition], **__: Any) -> None:
         if not assigned:  # so no fetch will say that the position is lost
             self._leaving = asyncio.create_task(self._stand_by())
 

@@ -16,7 +16,7 @@ _TIMEOUT_S = 10
 _REST_S = 5  # after a failure
 
 
-class BestEffort:
+class BestEffortProducer:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._producer: AIOKafkaProducer | None = None

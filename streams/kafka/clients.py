@@ -8,8 +8,8 @@ from typing import Self
 import msgspec
 
 from ..errors import BrokerError
-from ..records import Alert, Edge, Label, Node, Score, Watermark
-from ..topics import DEFAULT_STREAM, Topics
+from ..records.topics import DEFAULT_STREAM, Topics
+from ..records.types import Alert, Edge, Label, Node, Score, Watermark
 from .cluster import Cluster
 from .reading import drain
 from .security import Security

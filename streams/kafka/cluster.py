@@ -21,7 +21,7 @@ from kafka.errors import (
 from kafka.structs import TopicPartition
 
 from ..errors import BrokerError, Interrupted
-from ..topics import Topics
+from ..records.topics import Topics
 from .security import Security
 
 _CONNECT_TIMEOUT_MS = 10_000

@@ -22,8 +22,8 @@ from aiokafka.errors import IllegalStateError, KafkaError, OffsetOutOfRangeError
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
 
-from ..decoding import Batch
-from ..windows.polls import Offsets, Poll
+from ..serde.decoding import Batch
+from ..windowing.polls import Offsets, Poll
 from .assignor import GraphAssignor
 from .cluster import Cluster
 
@@ -36,7 +36,7 @@ _SILENT_BROKER_S = 5
 # An outage or a frozen process says nothing about whether a partition is idle.
 _MOST_LISTENED_S = 1.0
 
-Place = tuple[str, int]
+TopicPartition = tuple[str, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,7 @@ def _as_parsed(value: bytes) -> bytes:
     return value
 
 
-def _hand_over(self: Any, tp: Place, record: Any) -> Any:
+def _hand_over(self: Any, tp: TopicPartition, record: Any) -> Any:
     """Copying each parsed record into a `ConsumerRecord` would take a tenth of a worker's time."""
     return record if self._value_deserializer is _as_parsed else _copy(self, tp, record)
 
@@ -106,7 +106,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
         if self._consumer is not None:
             await self._consumer._client.close()
 
-    async def poll(self, paused: Collection[Place]) -> Poll:
+    async def poll(self, paused: Collection[TopicPartition]) -> Poll:
         consumer = self._ensure_consumer()
         await asyncio.sleep(self._next_poll_s - time.monotonic())
         consumer.resume(*(place for place in consumer.paused() if place not in paused))
@@ -142,7 +142,7 @@ class Consumer(stock.Consumer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.paused: Collection[Place] = ()
+        self.paused: Collection[TopicPartition] = ()
         self._number = 0
         self._positioned = False
         self._fetching = asyncio.Lock()

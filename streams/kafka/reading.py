@@ -7,7 +7,7 @@ from typing import Any
 from kafka import KafkaConsumer
 from kafka.structs import TopicPartition
 
-from ..windows.polls import Offsets
+from ..windowing.polls import Offsets
 from .cluster import Cluster
 
 _POLL_MS = 200

@@ -10,13 +10,13 @@ import pyarrow as pa
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
-from .. import columns
-from ..columns import INPUTS, TIME_COLUMN, Input
-from ..encoding import Encoder
+from ..datasets.source import Cursor, Source
 from ..errors import BrokerError
-from ..sources.source import Cursor, Source
-from ..topics import Topics
-from ..windows.spec import NEVER, WindowSpec
+from ..records import columns
+from ..records.columns import INPUTS, TIME_COLUMN, Input
+from ..records.topics import Topics
+from ..serde.encoding import Encoder
+from ..windowing.spec import NEVER, WindowSpec
 from .cluster import Cluster
 from .publishing import Messages, new_producer, publish
 

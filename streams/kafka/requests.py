@@ -4,7 +4,7 @@ import logging
 
 import msgspec
 
-from ..records import RetrainRequest
+from ..records.types import RetrainRequest
 from .cluster import Cluster
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ def send_request(cluster: Cluster, topic: str, request: RetrainRequest) -> None:
     cluster.send(topic, msgspec.json.encode(request))
 
 
-class Requests:
+class RetrainRequestReader:
     """Reads on from `offsets`, and from the start of partitions that have none."""
 
     def __init__(self, cluster: Cluster, topic: str, offsets: dict[int, int]) -> None:

@@ -13,7 +13,7 @@ from aiokafka.errors import (
 )
 
 from ..errors import BrokerError, Interrupted
-from ..windows.polls import Offsets
+from ..windowing.polls import Offsets
 from .cluster import Cluster
 from .publishing import Messages, close_producer, new_producer, publish
 from .reading import last_value
@@ -23,7 +23,7 @@ _TIMEOUT_S = 20
 _RECORDS_PER_S = 5_000
 
 
-class Transactor:
+class TransactionalProducer:
     """The one writer of a shard's outputs."""
 
     def __init__(self, cluster: Cluster, group: str, checkpoints: str, shard: int) -> None:

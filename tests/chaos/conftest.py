@@ -1,7 +1,8 @@
 import pytest
 
-from deftstream.pipeline.home import Home
-from deftstream.pipeline.registry import Registry
+from deftstream.pipeline.config.home import Home
+from deftstream.pipeline.registry.registry import Registry
+from deftstream.pipeline.runtime.sources.homes import initialise
 from tests import support
 from tests.chaos.trial import Trial
 
@@ -9,7 +10,7 @@ from tests.chaos.trial import Trial
 @pytest.fixture(scope="session")
 def home(recording, tmp_path_factory):
     home = Home(tmp_path_factory.mktemp("home"))
-    home.initialise(recording)
+    initialise(home, recording)
     return home
 
 

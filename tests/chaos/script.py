@@ -7,7 +7,8 @@ from zlib import crc32
 import pyarrow.compute as pc
 from confluent_kafka import Producer
 
-from deftstream.streams.sources.simulated import Simulation
+from deftstream.pipeline.runtime.codecs import encoder_for
+from deftstream.streams.datasets.simulated import Simulation
 
 PARTITIONS = 4
 SLICES_A_WINDOW = 2
@@ -19,7 +20,7 @@ class Script:
     def __init__(self, config, seed, slices):
         days = -(-slices // SLICES_A_WINDOW)
         recording = Simulation(seed, days, edges_per_day=300).record()
-        chance, encoder, sent = random.Random(seed), config.encoder, []
+        chance, encoder, sent = random.Random(seed), encoder_for(config), []
         stride, start = config.spec.length // SLICES_A_WINDOW, config.spec.start(0)
 
         def between(kind, time, low):

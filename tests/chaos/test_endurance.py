@@ -15,11 +15,12 @@ import pyarrow as pa
 import pytest
 
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.registry import Registry
+from deftstream.pipeline.registry.registry import Registry
+from deftstream.pipeline.runtime.codecs import encoder_for
 from deftstream.pipeline.worker.totals import Totals
-from deftstream.streams import columns
+from deftstream.streams.datasets.recording import edge_labels
 from deftstream.streams.kafka.publishing import Messages, new_producer, publish
-from deftstream.streams.sources.recording import edge_labels
+from deftstream.streams.records import columns
 from tests.chaos.trial import Stream
 from tests.chaos.workers import Worker, wait_for
 from tests.rig import ORIGIN
@@ -74,10 +75,10 @@ def test_ten_million_edges(home, cluster, recording, tmp_path, seed, request):
         ids = np.arange(size) + day * size
         edges = columns.build("edges", id=ids, src=src, dst=dst, time=time, amount=rng.random(size))
         labels = edge_labels(edges[::50], np.ones(size // 50, bool), 3 * config.spec.length)
-        mark = [config.encoder.watermark(config.spec.start(day + 1), hold=True)]
+        mark = [encoder_for(config).watermark(config.spec.start(day + 1), hold=True)]
         async with new_producer(cluster) as producer:
             for kind, rows in (("labels", labels), ("edges", edges)):
-                values, topic = config.encoder.inputs(kind, rows), stream.topics.inputs[kind]
+                values, topic = encoder_for(config).inputs(kind, rows), stream.topics.inputs[kind]
                 await publish(producer, [Messages(topic, values, columns.id_bytes(rows))])
             await publish(producer, [Messages(topic, mark, partition=n) for n in range(4)])
 

@@ -11,8 +11,8 @@ from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 import psutil
 import pytest
 
-from deftstream.streams.broker.local import LocalBroker
 from deftstream.streams.kafka.cluster import Cluster
+from deftstream.streams.local_kafka.local import LocalBroker
 from tests.chaos.workers import wait_for
 
 COMMITTED = "Committed up to window"

@@ -11,13 +11,13 @@ import pytest
 from mlflow import MlflowClient
 
 from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.logbook import Logbook
-from deftstream.pipeline.backfill import Backfill
-from deftstream.pipeline.home import Home
-from deftstream.pipeline.monitoring.monitor import Monitor
-from deftstream.pipeline.retraining.agenda import Agenda
-from deftstream.streams.sources.simulated import Simulation
-from deftstream.streams.windows.spec import NEVER
+from deftstream.pipeline.archive.metadata_store import MetadataStore
+from deftstream.pipeline.config.home import Home
+from deftstream.pipeline.retraining.monitoring.monitor import Monitor
+from deftstream.pipeline.retraining.scheduler import SchedulerState
+from deftstream.pipeline.runtime.backfill import Backfill
+from deftstream.streams.datasets.simulated import Simulation
+from deftstream.streams.windowing.spec import NEVER
 from tests import plain_client
 from tests.chaos.trial import Stream
 from tests.chaos.workers import Worker, wait_for
@@ -49,7 +49,7 @@ def test_drift_alarm_job_gate_and_promotion_into_the_running_stream(
 
     cli.json("init", "simulated")
     stream = Stream(Home(cli.home), cluster, tmp_path / "archive", QUICK)
-    logbook = Logbook(stream.archive.store)
+    logbook = MetadataStore(stream.archive.store)
     cli.setenv(stream.environment)
     worker = start("worker")
     worker.says("Collecting shard 0")
@@ -131,7 +131,7 @@ def test_false_alarms_on_stationary_streams(tmp_path, seed):
                 until(world, config, 400), close_all=True
             )
         )
-        expected, agenda = {"1": model.detector.point.validation["pr_auc"]}, Agenda()
+        expected, agenda = {"1": model.detector.point.validation["pr_auc"]}, SchedulerState()
         for tick in Monitor(archive, config, expected.get, NEVER).catch_up():
             alarms += agenda.note(tick, config)
             windows += tick.window >= 32

@@ -7,10 +7,10 @@ from collections import Counter
 
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.archive.verify import Verifier
+from deftstream.pipeline.archive.tables import ARCHIVED
 from deftstream.pipeline.config.reading import as_environment, merge
-from deftstream.pipeline.schemas import ARCHIVED
-from deftstream.pipeline.serving import Lineup
+from deftstream.pipeline.runtime.verify import Verifier
+from deftstream.pipeline.scoring.active_models import ActiveModels
 from deftstream.pipeline.worker.run import run_worker
 from tests import plain_client
 from tests.chaos.script import PARTITIONS, Feeder, Script
@@ -75,7 +75,13 @@ class Trial(Stream):
 
         twin = self._twin
         Feeder(self.script, self.cluster.bootstrap, twin.topics).feed()
-        arguments = twin.config, self.cluster, twin.archive_uri, Lineup(self.model), asyncio.Event()
+        arguments = (
+            twin.config,
+            self.cluster,
+            twin.archive_uri,
+            ActiveModels(self.model),
+            asyncio.Event(),
+        )
         asyncio.run(run_worker(*arguments, until_idle=True))
         seen = self.everything()
         for place, expected in twin.everything().items():

@@ -15,7 +15,7 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         "deftstream.pipeline.cli",
-        "deftstream.pipeline.registry",
+        "deftstream.pipeline.registry.registry",
         "deftstream.pipeline.retraining.service",
         "deftstream.pipeline.worker.run",
         "mlflow.store.model_registry.sqlalchemy_store",

@@ -12,8 +12,8 @@ from zipfile import ZipFile
 import pytest
 import yaml
 
+from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.config.sections import Console
-from deftstream.pipeline.home import Home
 from deftstream.pipeline.operations.health import Phase
 from tests.mentions import ROOT, commands_in, series, unknown_in_command, unknown_settings
 

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from deftstream.pipeline.home import Home
+from deftstream.pipeline.config.home import Home
+from deftstream.pipeline.runtime.brokers import local_broker
 from tests import plain_client, probes
 from tests.commands import QUICK
 from tests.docs.pages import PAGES, blocks
@@ -72,7 +73,7 @@ def test_the_readme_and_the_pages_that_go_on_from_it(cli, kafka_jars, dataset, t
         (tmp_path / "bitcoin-otc/soc-sign-bitcoinotc.csv").write_text("\n".join(ratings[::8]))
         cli.setenv({"DEFTSTREAM_DATA": str(tmp_path)})
     cli.setenv(SMALL)
-    broker = Home(cli.home).broker
+    broker = local_broker(Home(cli.home))
     try:
         printed = follow(cli, "README.md", id)
         assert "Model version 1 has the threshold" in printed["explain 33621"]

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from deftstream.models.classifier import Classifier, Shape
-from deftstream.models.inference import by_torch
-from deftstream.models.snapshot import Snapshot
+from deftstream.models.core.snapshot import GraphSnapshot
+from deftstream.models.deft.classifier import Classifier, Shape
+from deftstream.models.kernels.inference import by_torch
 from tests.models import synthetic
 
 
@@ -29,7 +29,7 @@ def windows(nodes=70, edges=200):
     crowded.edge_index[:, :4] = [[0, 0, 1, 3], [1, 1, 0, 3]]
     crowded.edge_attr[:5, 0] = [np.nan, 1e30, -1e30, 1e-30, 0]
     sparse = replace(synthetic.window(rng, nodes=33, edges=5).snapshot, gap=9)
-    lone = Snapshot(crowded.x[:1], np.zeros((2, 0), np.int64), crowded.edge_attr[:0])
+    lone = GraphSnapshot(crowded.x[:1], np.zeros((2, 0), np.int64), crowded.edge_attr[:0])
     return [crowded, sparse, lone, crowded]
 
 

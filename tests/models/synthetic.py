@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from deftstream.models.scorers.base import Job
-from deftstream.models.settings import DeftSettings, FitSettings, TreeSettings
-from deftstream.models.snapshot import Example, Snapshot
+from deftstream.models.core.scorer import FitJob
+from deftstream.models.core.settings import DeftSettings, FitSettings, TreeSettings
+from deftstream.models.core.snapshot import Example, GraphSnapshot
 
 SMALL = DeftSettings(hidden=12, attention_heads=2, filter_heads=3, order=5)
 
@@ -16,7 +16,7 @@ def window(rng, task="edge", nodes=40, edges=90, classes=2):
     x[rng.random(nodes) < 0.2, 4] = np.nan
     edge_index = rng.integers(max(nodes, 1), size=(2, edges))
     y = np.digitize(x[:, 0], [0.8] if classes == 2 else [-0.5, 0.5]).astype(np.int8)
-    snapshot = Snapshot(x, edge_index, rng.normal(size=(edges, 3)).astype(np.float32))
+    snapshot = GraphSnapshot(x, edge_index, rng.normal(size=(edges, 3)).astype(np.float32))
     return Example(snapshot, y[edge_index[1]] if task == "edge" else y)
 
 
@@ -24,7 +24,7 @@ def job(task="edge", classes=2, device="cpu", deft=SMALL, **fit):
     rng = np.random.default_rng(0)
     windows = [window(rng, task, classes=classes) for _ in range(14)]
     settings = FitSettings(**{"epochs": 8, "learning_rate": 0.01} | fit)
-    return Job(
+    return FitJob(
         task,
         windows[:10],
         windows[10:],

@@ -5,13 +5,13 @@ from typing import Any
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from ..account_activity import read_dossier
 from ..actions import Actions
-from ..desk import Desk
-from ..dossier import read_dossier
+from ..bulkhead import Bulkhead
+from ..context import AppContext
 from ..explainer import Explainer
 from ..guard import actor
 from ..index import VERDICTS
-from ..lane import Lane
 from ..neighbourhood import lay_out
 from ..queue import Filters, read_queue
 from ..reader import Reader, Row
@@ -33,7 +33,7 @@ ORDER BY score < $score OR (score = $score AND n > $n) DESC, score DESC, n LIMIT
 """
 
 
-def blueprint(desk: Desk, actions: Actions) -> Blueprint:
+def blueprint(desk: AppContext, actions: Actions) -> Blueprint:
     pages, explainer = Blueprint("alerts", __name__), Explainer(desk)
 
     @pages.get("/")
@@ -64,10 +64,10 @@ def blueprint(desk: Desk, actions: Actions) -> Blueprint:
         return render_template("alert.html", alert=found, labels=labels, following=following)
 
     @pages.get("/alert/accounts")
-    @Lane("the archive", 6).taken()
+    @Bulkhead("the archive", 6).taken()
     def accounts() -> ResponseReturnValue:
         with desk.index.reading() as reader:
-            found, names = _find(reader), desk.config.featuriser.rules.edge_features
+            found, names = _find(reader), desk.config.edge_features
             dossier = read_dossier(reader, desk.archive, found, names)
         drawing = lay_out([each.id for each in dossier.accounts], dossier.links)
         return render_template("parts/accounts.html", alert=found, dossier=dossier, drawing=drawing)
@@ -79,7 +79,7 @@ def blueprint(desk: Desk, actions: Actions) -> Blueprint:
         return render_template("parts/explanation.html", explanation=explainer.explain(found))
 
     @pages.post("/alert/verdict")
-    @Lane("Kafka to take a verdict", 8).taken()
+    @Bulkhead("Kafka to take a verdict", 8).taken()
     def verdict() -> ResponseReturnValue:
         with desk.index.reading() as reader:
             found = _find(reader)

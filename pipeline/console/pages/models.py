@@ -7,20 +7,20 @@ from flask.typing import ResponseReturnValue
 
 from ....streams.errors import DeftstreamError, without_secrets
 from ...config.config import Config
-from ...operations.heartbeat import Heartbeat
-from ...retraining.agenda import Agenda
+from ...retraining.heartbeat import Heartbeat
+from ...retraining.scheduler import SchedulerState
 from ..actions import Actions
-from ..desk import Desk
+from ..bulkhead import Bulkhead
+from ..context import AppContext
 from ..guard import actor
-from ..lane import Lane
 from .outcomes import reporting
 
 _LATEST = 20
 _MLFLOW_UI = "http://127.0.0.1:5000"
 
 
-def blueprint(desk: Desk, actions: Actions) -> Blueprint:
-    pages, lane = Blueprint("models", __name__), Lane("MLflow or Kafka", 6)
+def blueprint(desk: AppContext, actions: Actions) -> Blueprint:
+    pages, lane = Blueprint("models", __name__), Bulkhead("MLflow or Kafka", 6)
 
     @pages.get("/models")
     @lane.taken()
@@ -51,7 +51,7 @@ def blueprint(desk: Desk, actions: Actions) -> Blueprint:
     def jobs() -> ResponseReturnValue:
         return render_template(
             "parts/jobs.html",
-            agenda=Agenda.load(desk.logbook),  # first, so that a job that is ending is not missed
+            agenda=SchedulerState.load(desk.logbook),  # first, or an ending job could be missed
             jobs=desk.logbook.jobs(last=_LATEST)[::-1],
             has_trainer=Heartbeat.is_heard(desk.logbook),
         )

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from flask import flash
 
-from ....models.errors import ModelError
+from ....models.core.errors import ModelError
 from ....streams.errors import DeftstreamError, without_secrets
 
 

@@ -8,13 +8,13 @@ from flask.typing import ResponseReturnValue
 
 from ....streams.errors import DeftstreamError
 from .. import trends
-from ..desk import Desk
-from ..lane import Lane
+from ..bulkhead import Bulkhead
+from ..context import AppContext
 
 _MATURE_WINDOWS = 30
 
 
-def blueprint(desk: Desk) -> Blueprint:
+def blueprint(desk: AppContext) -> Blueprint:
     pages = Blueprint("stream", __name__)
 
     @pages.get("/stream")
@@ -28,7 +28,7 @@ def blueprint(desk: Desk) -> Blueprint:
         return render_template("parts/wavelets.html", wavelets=found)
 
     @pages.get("/stream/health")
-    @Lane("Kafka and MLflow").taken()
+    @Bulkhead("Kafka and MLflow").taken()
     def health() -> ResponseReturnValue:
         from ...operations.status import examine, lag  # which bring MLflow
 
@@ -41,7 +41,7 @@ def blueprint(desk: Desk) -> Blueprint:
         return render_template("parts/health.html", findings=findings, lag=behind, pulse=pulse)
 
     @pages.get("/stream/flow")
-    @Lane("the archive", 2).taken()
+    @Bulkhead("the archive", 2).taken()
     def flow() -> ResponseReturnValue:
         alarms = desk.logbook.alarms()
         with desk.index.reading() as reader:
@@ -54,14 +54,14 @@ def blueprint(desk: Desk) -> Blueprint:
 
     @lru_cache(1)
     def quality_at(_: tuple[int, ...]) -> str:
-        from ...monitoring.quality import measure  # which brings scikit-learn
+        from ...retraining.monitoring.quality import measure
 
         report = measure(desk.archive, desk.config, _MATURE_WINDOWS)
         chart = trends.quality(report, desk.config)
         return render_template("parts/quality.html", report=report, chart=chart)
 
     @pages.get("/stream/quality")
-    @Lane("live quality").taken()
+    @Bulkhead("live quality").taken()
     def quality() -> ResponseReturnValue:
         return quality_at(tuple(each.sequence for each in desk.index.last.values()))
 

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from deftstream.pipeline.history.keys import hash_ids
+from deftstream.pipeline.state.keys import hash_ids
 from deftstream.pipeline.training.accounts import belong_to
-from deftstream.streams.sources.catalog import DATASETS
+from deftstream.streams.datasets.catalog import DATASETS
 from tests.commands import QUICK
 from tests.support import scores_of
 

@@ -4,11 +4,11 @@ import tomllib
 import pytest
 
 from deftstream.pipeline.config.config import Config
+from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.config.reading import to_config
 from deftstream.pipeline.config.writing import render
-from deftstream.pipeline.home import Home
 from deftstream.streams.errors import ConfigError
-from deftstream.streams.times import SECOND
+from deftstream.streams.records.times import SECOND
 from tests.support import STEPS, config_of
 
 

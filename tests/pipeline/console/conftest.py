@@ -5,11 +5,12 @@ from uuid import uuid4
 import pytest
 
 from deftstream.pipeline.archive.archive import Archive
+from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.config.reading import merge
 from deftstream.pipeline.console.app import create_app
-from deftstream.pipeline.console.desk import Desk, open_desk
-from deftstream.pipeline.home import Home
-from deftstream.pipeline.registry import Registry
+from deftstream.pipeline.console.context import AppContext, open_desk
+from deftstream.pipeline.registry.registry import Registry
+from deftstream.pipeline.runtime.sources.homes import initialise
 from tests.support import SMALL, register, stream_into
 
 
@@ -17,7 +18,7 @@ from tests.support import SMALL, register, stream_into
 class Console:
     """A desk, and Flask's own client."""
 
-    desk: Desk
+    desk: AppContext
     alerts: list
     token: str = ""
 
@@ -46,7 +47,7 @@ def opening(mlflow_uri, tmp_path_factory):
         """With a `model`, it is the champion, and has scored the recording."""
         home, alerts = Home(tmp_path_factory.mktemp("home")), []
         places = {"stream": {"name": f"test-{uuid4().hex[:8]}"}, "storage": {"mlflow": mlflow_uri}}
-        home.initialise(recording, merge(SMALL, places, sections))
+        initialise(home, recording, merge(SMALL, places, sections))
         config = home.config()
         if config.storage.mlflow == mlflow_uri:
             Registry(home, config).aliases()  # makes the store, which the console would not

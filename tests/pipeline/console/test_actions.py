@@ -11,11 +11,11 @@ import pyarrow as pa
 import pytest
 
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.console import desk as desk_module
-from deftstream.pipeline.history.keys import hash_ids
-from deftstream.pipeline.monitoring.judged import Latest
+from deftstream.pipeline.console import context as desk_module
+from deftstream.pipeline.retraining.monitoring.labelled_scores import MatureWindows
+from deftstream.pipeline.state.keys import hash_ids
 from deftstream.streams.errors import StorageError
-from deftstream.streams.times import DAY
+from deftstream.streams.records.times import DAY
 from tests import plain_client
 from tests.rig import DAY as DAY_S
 from tests.rig import ORIGIN
@@ -41,7 +41,7 @@ def test_verdicts_on_a_replay_become_the_truth_that_retraining_uses(rig, open_co
     def truth():
         rig.work()
         console.desk.index.refresh()
-        latest = Latest.of(rig.archive, rig.config, 20)
+        latest = MatureWindows.of(rig.archive, rig.config, 20)
         return latest.truth.of(hash_ids(pa.array([alert["id"]])), alert["window"]).item()
 
     def judge(verdict):

@@ -10,10 +10,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
-from deftstream.pipeline.archive.logbook import Alarm, JobRecord, Trigger
-from deftstream.pipeline.operations.heartbeat import beating
-from deftstream.pipeline.retraining.agenda import Agenda, Attempt
-from deftstream.pipeline.retraining.gate import Verdict
+from deftstream.pipeline.archive.metadata_store import Alarm, JobRecord, Trigger
+from deftstream.pipeline.retraining.gate import GateResult
+from deftstream.pipeline.retraining.heartbeat import beating
+from deftstream.pipeline.retraining.scheduler import Attempt, SchedulerState
 from tests import plain_client
 from tests.support import config_for, register, until
 
@@ -146,7 +146,7 @@ def test_an_analysts_day_among_hostile_ids(
     expect(shown).to_contain_text("window 19")
 
     registry = desk.registry()
-    verdict = Verdict(False, "9:12", 30, 900, 0.1234, "1", 0.5, 0.03, 0.06, 0.2, 0.9, True)
+    verdict = GateResult(False, "9:12", 30, 900, 0.1234, "1", 0.5, 0.03, 0.06, 0.2, 0.9, True)
     registry.tag(register(registry, eager_model), verdict.tags("gate"))
     triggers = [Trigger("request", HOSTILE)]
     desk.logbook.add_job(JobRecord("1", datetime.now(UTC), 3, triggers, "refused", HOSTILE, "2"))
@@ -168,7 +168,7 @@ def test_an_analysts_day_among_hostile_ids(
 def test_a_job_is_followed_to_its_end_without_a_reload(open_console, recording, visit, look):
     console, triggers = open_console(recording), [Trigger("request", "A new scam.")]
     logbook, page = console.desk.logbook, visit(console.app)
-    Agenda(attempt=Attempt("1", triggers), pending=[Trigger("alarm")]).save(logbook)
+    SchedulerState(attempt=Attempt("1", triggers), pending=[Trigger("alarm")]).save(logbook)
     page.goto("/models")
     outcomes = page.locator("[data-load] .tag")
     expect(outcomes).to_have_text(["waiting", "interrupted"])
@@ -176,7 +176,7 @@ def test_a_job_is_followed_to_its_end_without_a_reload(open_console, recording, 
         expect(outcomes).to_have_text(["waiting", "running"])
         assert "A new scam." in look(page, "models")
         logbook.add_job(JobRecord("1", datetime.now(UTC), 3, triggers, "passed", "", "2"))
-        Agenda().save(logbook)
+        SchedulerState().save(logbook)
         expect(outcomes).to_have_text(["passed"])
 
 

@@ -11,13 +11,13 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from deftstream.pipeline.archive.logbook import Action, Published
+from deftstream.pipeline.archive.metadata_store import Action, Published
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.console import desk as desk_module
-from deftstream.pipeline.console import dossier, trends
-from deftstream.pipeline.explaining.spelling import number
-from deftstream.streams.columns import FeatureNames
-from tests.pipeline.archive.steps import fill
+from deftstream.pipeline.console import account_activity, trends
+from deftstream.pipeline.console import context as desk_module
+from deftstream.pipeline.features.formatting import number
+from deftstream.streams.records.columns import FeatureNames
+from tests.pipeline.runtime.steps import fill
 from tests.support import by_account, config_for, fit
 
 
@@ -144,12 +144,12 @@ def test_an_account_that_was_cleared_can_alert_again(open_console, recording):
 
 
 def test_an_accounts_history_reaches_only_so_far(open_console, recording, eager_model, monkeypatch):
-    monkeypatch.setattr(dossier, "_BACK", (700, 1_000))
-    monkeypatch.setattr(dossier, "_AHEAD", (10**6, 2))
+    monkeypatch.setattr(account_activity, "_BACK", (700, 1_000))
+    monkeypatch.setattr(account_activity, "_AHEAD", (10**6, 2))
     console = open_console(recording, eager_model)
     alert = next(each for each in console.alerts if each["window"] == 15)
     with console.desk.index.reading() as reader:
-        found = dossier.read_dossier(reader, console.desk.archive, alert, FeatureNames())
+        found = account_activity.read_dossier(reader, console.desk.archive, alert, FeatureNames())
     assert found.windows == (13, 16)
     payer = found.accounts[0]
     sql = f"""SELECT count(*) AS count, round(sum(amount), 2) AS amount FROM edges

@@ -6,9 +6,9 @@ from statistics import median
 import psutil
 import pytest
 
-from deftstream.pipeline.bench.workload import Workload
-from deftstream.pipeline.console.desk import open_desk
-from deftstream.streams.sources.simulated import Simulation
+from deftstream.pipeline.benchmarks.workload import Workload
+from deftstream.pipeline.console.context import open_desk
+from deftstream.streams.datasets.simulated import Simulation
 
 
 @pytest.mark.long

@@ -3,8 +3,8 @@ from pathlib import Path
 from typing import get_args
 
 from deftstream.pipeline.operations.metrics import Metrics
-from deftstream.pipeline.serving import Lineup
-from deftstream.streams.records import Refusal
+from deftstream.pipeline.scoring.active_models import ActiveModels
+from deftstream.streams.records.types import Refusal
 from tests.rig import DAY, ORIGIN, at
 
 DOCS = Path(__file__).parents[3] / "docs"
@@ -15,11 +15,11 @@ def test_windows_that_are_collected_and_scored_later_count_once(rig):
         names = ("windows", "edges", "duplicates", "scores")
         return [metrics.registry.get_sample_value(f"deftstream_{name}_total") for name in names]
 
-    metrics, rig.lineup = Metrics(), Lineup()
+    metrics, rig.active_models = Metrics(), ActiveModels()
     rig.send(*at(1, 2, 2), {"watermark": ORIGIN + DAY})
     rig.work(metrics=metrics)
     assert (counts(), metrics.health.phase) == ([1, 2, 1, 0], "collecting")
-    rig.lineup = None
+    rig.active_models = None
     rig.work(metrics=metrics)
     assert (counts(), metrics.health.phase) == ([1, 2, 1, 2], "scoring")
 

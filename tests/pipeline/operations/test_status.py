@@ -8,12 +8,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.logbook import JobRecord, Logbook
-from deftstream.pipeline.home import Home
+from deftstream.pipeline.archive.metadata_store import JobRecord, MetadataStore
+from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.operations import status
-from deftstream.pipeline.operations.heartbeat import Heartbeat, beating
-from deftstream.pipeline.registry import Registry
-from deftstream.pipeline.retraining.agenda import Agenda, Attempt
+from deftstream.pipeline.registry.registry import Registry
+from deftstream.pipeline.retraining.heartbeat import Heartbeat, beating
+from deftstream.pipeline.retraining.scheduler import Attempt, SchedulerState
+from deftstream.pipeline.runtime.sources.homes import initialise
 from tests.rig import DAY, ORIGIN, at
 from tests.support import backfill, register, until
 
@@ -21,7 +22,7 @@ from tests.support import backfill, register, until
 @pytest.fixture
 def home(cli, recording, stream, mlflow_uri):
     cli.setenv({"DEFTSTREAM_STREAM__NAME": stream, "DEFTSTREAM_STORAGE__MLFLOW": mlflow_uri})
-    (home := Home(cli.home)).initialise(recording)
+    initialise((home := Home(cli.home)), recording)
     return home
 
 
@@ -88,7 +89,7 @@ def test_a_shard_that_no_worker_will_read_is_named(cli, home, archive, cluster, 
 
 
 def test_trainer_is_known_by_its_heartbeat_and_its_last_job(cli, archive):
-    logbook, now = Logbook(archive.store), datetime.now(UTC)
+    logbook, now = MetadataStore(archive.store), datetime.now(UTC)
     with beating(logbook, lambda: "MLflow is away."):
         assert finding(cli, "trainer")["detail"] == "It keeps failing. MLflow is away."
     with beating(logbook, str):
@@ -96,7 +97,7 @@ def test_trainer_is_known_by_its_heartbeat_and_its_last_job(cli, archive):
         logbook.add_job(JobRecord("1", now, 0, [], "failed", "No room.\x1b[2J"))
         assert finding(cli, "trainer")["detail"].startswith("Its last job failed. No room.")
         assert "\x1b" not in cli.run("status").out
-        Agenda(attempt=Attempt("2", [])).save(logbook)
+        SchedulerState(attempt=Attempt("2", [])).save(logbook)
         assert "in the middle of a job" in finding(cli, "trainer")["detail"]
     assert "None is running" in finding(cli, "trainer")["detail"]
     logbook.write("trainer/heartbeat.json", Heartbeat(now - timedelta(minutes=2), "killed", False))
@@ -119,4 +120,4 @@ def test_running_worker_does_not_hide_a_hold_or_an_archive_that_is_elsewhere(
 
     rig.send({"watermark": ORIGIN, "hold": True}, *at(1, DAY + 1))
     rig.work_during(scenario)
-    assert examine(tmp_path / "misspelt")["archive"].cure == "Check storage.archive."
+    assert examine(tmp_path / "misspelt")["archive"].remedy == "Check storage.archive."

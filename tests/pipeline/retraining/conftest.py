@@ -4,10 +4,10 @@ import pytest
 
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.config.config import Config
+from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.config.reading import merge
-from deftstream.pipeline.home import Home
-from deftstream.pipeline.registry import Registry
-from deftstream.streams.sources.simulated import Simulation
+from deftstream.pipeline.registry.registry import Registry
+from deftstream.streams.datasets.simulated import Simulation
 from tests.support import backfill, config_for, register, until
 
 QUICK = {"train": {"epochs": 4, "learning_rate": 0.01}, "retrain": {"windows": 20}}

@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from deftstream.pipeline.home import Home
-from deftstream.pipeline.registry import Registry
+from deftstream.pipeline.config.home import Home
+from deftstream.pipeline.registry.registry import Registry
 from deftstream.pipeline.retraining.backtest import backtest
-from deftstream.streams.sources.simulated import Simulation
+from deftstream.streams.datasets.simulated import Simulation
 from tests.support import config_for
 
 

@@ -7,14 +7,14 @@ import pytest
 from mlflow import MlflowClient
 
 from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.logbook import Trigger
+from deftstream.pipeline.archive.metadata_store import Trigger
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.monitoring.quality import measure
-from deftstream.pipeline.retraining.evidence import Evidence, TooFewLabels
+from deftstream.pipeline.retraining.dataset import RetrainingDataset, TooFewLabels
 from deftstream.pipeline.retraining.gate import compare
 from deftstream.pipeline.retraining.job import Retraining
-from deftstream.pipeline.retraining.rehearsal import rehearse
+from deftstream.pipeline.retraining.monitoring.quality import measure
 from deftstream.pipeline.retraining.shadow import end_trial, on_trial
+from deftstream.pipeline.retraining.simulation import simulate_stream
 from deftstream.pipeline.retraining.trainer import Trainer
 from deftstream.streams.errors import ConfigError, RegistryError
 from tests.support import backfill, config_for, fit, register, until
@@ -51,7 +51,7 @@ def test_job_records_all_that_it_did_and_promotes_a_better_model(loop, mlflow_ur
         windows_of(said[f"windows.{n}"]) for n in ("train", "validation", "gate")
     )
     assert [*train, *validation, *gate] == list(range(14, 34))
-    assert loop.registry.champion().card.windows[1] == gate.start
+    assert loop.registry.champion().metadata.windows[1] == gate.start
     for start in ("champion", "scratch"):
         assert len(client.get_metric_history(job.run_id, f"{start}/loss")) == 4
     plots = [each.path for each in client.list_artifacts(job.run_id, "plots")]
@@ -94,7 +94,7 @@ def test_gate_refuses_shuffled_labels_even_against_a_champion_that_has_failed(
 ):
     loop = loop(50)
     (folder := tmp_path / "evidence").mkdir()
-    evidence = Evidence(loop.archive, loop.config, folder)
+    evidence = RetrainingDataset(loop.archive, loop.config, folder)
     for seed in range(4):
         labels = np.random.default_rng(seed).permutation(world.labels["label"].to_numpy())
         shuffled = replace(world, labels=world.labels.set_column(2, "label", [labels]))
@@ -104,7 +104,7 @@ def test_gate_refuses_shuffled_labels_even_against_a_champion_that_has_failed(
             assert not verdict.passed
             assert (verdict.champion_pr_auc or 0) < 0.2
 
-    knows_it_all = replace(model, card=type(model.card)({}, (0, 49), {}))
+    knows_it_all = replace(model, metadata=type(model.metadata)({}, (0, 49), {}))
     with pytest.raises(TooFewLabels, match="from window 49 on"):
         compare(evidence, knows_it_all, model, loop.config.gate)
 
@@ -132,7 +132,7 @@ def test_candidate_is_promoted_only_once_it_has_won_in_shadow(loop, world):
     retrain = {"shadow_windows": 3, "start": "champion", "every_windows": 28}
     loop = loop(0, retrain=retrain, drift={"alarms": False})
     list(
-        rehearse(
+        simulate_stream(
             until(world, loop.config, 39), loop.home, loop.config, loop.registry, trainer_of(loop)
         )
     )
@@ -194,7 +194,7 @@ def test_job_learns_from_every_shard_and_one_that_lags_still_alerts(loop, world,
     assert (
         MlflowClient(mlflow_uri).get_run(job.run_id).data.params["windows.train"].startswith("0:")
     )
-    card = loop.registry.load(job.version).card
+    card = loop.registry.load(job.version).metadata
     assert [card.was_fitted_on(w, shard) for shard in (0, 1) for w in (11, 12)] == [True] * 3 + [
         False
     ]

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from deftstream.models.snapshot import UNLABELLED
-from deftstream.pipeline.files.reading import read_export
-from deftstream.pipeline.past import RecordedPast
+from deftstream.models.core.snapshot import UNLABELLED
+from deftstream.pipeline.runtime.sources.reading import open_file_source
 from deftstream.pipeline.training.accounts import Accounts
 from deftstream.pipeline.training.examples import prepare
+from deftstream.pipeline.training.sources import RecordedTrainingSource
 from deftstream.streams.errors import ConfigError
 from tests.support import STEPS, config_of, recording_of
 
@@ -23,7 +23,9 @@ FRAUDS_ONLY = recording_of(
 def labels(tmp_path):
     def labels(split="", test=True, **settings):
         config = config_of(STEPS, train={"split": split}, labels=settings)
-        examples = prepare(RecordedPast(FRAUDS_ONLY, config.spec), config, tmp_path, test=test)
+        examples = prepare(
+            RecordedTrainingSource(FRAUDS_ONLY, config.spec), config, tmp_path, test=test
+        )
         parts = examples.train, examples.validation, examples.test
         return [[each.y.item() for each in part] for part in parts]
 
@@ -76,7 +78,7 @@ def test_undated_account_labels_are_split_by_account_and_change_no_feature(tmp_p
         )
         (folder := tmp_path / str(illicit)).mkdir()
         (folder / "edges.csv").write_text("\n".join(["src,dst,time,y", *rows]))
-        past = RecordedPast(read_export(folder / "edges.csv", config), config.spec)
+        past = RecordedTrainingSource(open_file_source(folder / "edges.csv", config), config.spec)
         return prepare(past, config, folder, test=True)
 
     first, flipped = examples(0), examples(1)

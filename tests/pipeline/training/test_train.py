@@ -3,10 +3,10 @@ from dataclasses import replace
 import pyarrow.compute as pc
 import pytest
 
-from deftstream.models.errors import ModelError
-from deftstream.models.snapshot import UNLABELLED
-from deftstream.pipeline.past import RecordedPast
+from deftstream.models.core.errors import ModelError
+from deftstream.models.core.snapshot import UNLABELLED
 from deftstream.pipeline.training.examples import prepare
+from deftstream.pipeline.training.sources import RecordedTrainingSource
 from deftstream.streams.errors import ConfigError
 from tests.support import STEPS, config_for, config_of, fit, recording_of
 
@@ -36,7 +36,7 @@ def test_node_counts_only_until_its_label_has_been_applied(tmp_path):
     recording = recording_of(
         nodes=[("a", step, []) for step in range(4)], labels=[("node", "a", 1, 2)]
     )
-    examples = prepare(RecordedPast(recording, config.spec), config, tmp_path)
+    examples = prepare(RecordedTrainingSource(recording, config.spec), config, tmp_path)
     assert [each.y.item() for each in (*examples.train, *examples.validation)] == [
         1,
         1,

@@ -5,11 +5,12 @@ from functools import partial
 
 import pytest
 
+from deftstream.pipeline.runtime.codecs import encoder_for
 from deftstream.pipeline.worker import previews
 from deftstream.pipeline.worker.shard import Shard
-from deftstream.streams import columns
 from deftstream.streams.errors import BrokerError
 from deftstream.streams.kafka import best_effort
+from deftstream.streams.records import columns
 from tests import plain_client
 from tests.rig import DAY, ORIGIN, at
 
@@ -25,7 +26,7 @@ def test_edges_are_previewed_once_and_their_final_scores_are_as_ever(rig):
     rig.replay(range(12))
     rig.work()
     window = list(rig.recording.windows(rig.config.spec))[12]
-    values = rig.config.encoder.inputs("edges", window.edges)
+    values = encoder_for(rig.config).inputs("edges", window.edges)
 
     async def scenario(running):
         rig.send({"watermark": ORIGIN + 12 * DAY, "hold": True}, *values[:100])

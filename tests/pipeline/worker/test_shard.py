@@ -9,7 +9,7 @@ from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.worker.position import Start
 from deftstream.pipeline.worker.shards import Shards
 from deftstream.streams.errors import BrokerError, ConfigError, Interrupted, StorageError
-from deftstream.streams.kafka.transactions import Transactor
+from deftstream.streams.kafka.transactions import TransactionalProducer
 from tests import plain_client
 from tests.rig import DAY, ORIGIN, at
 from tests.support import config_for, edge, fit, has_scores
@@ -52,7 +52,7 @@ def test_stream_in_two_halves_gives_the_offline_scores_and_the_documented_record
 
 @pytest.mark.parametrize("after", ["files", "transaction"])
 def test_crash_between_two_steps_of_a_commit_loses_and_repeats_nothing(rig, monkeypatch, after):
-    commit = Transactor.commit
+    commit = TransactionalProducer.commit
 
     async def crash(self, outputs, *rest):
         if not has_scores(rest[-1]) or after == "transaction":
@@ -62,7 +62,7 @@ def test_crash_between_two_steps_of_a_commit_loses_and_repeats_nothing(rig, monk
 
     rig.replay(range(10))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Transactor, "commit", crash)
+        patch.setattr(TransactionalProducer, "commit", crash)
         rig.work()
     assert len(query(rig.archive, "FROM scores")) == 0
     rig.replay(range(10, 20))
@@ -71,7 +71,7 @@ def test_crash_between_two_steps_of_a_commit_loses_and_repeats_nothing(rig, monk
 
 
 def test_commit_of_unknown_outcome_is_settled_without_a_restart(rig, monkeypatch):
-    commit, answers_lost = Transactor.commit, []
+    commit, answers_lost = TransactionalProducer.commit, []
 
     async def lose_the_answer(self, outputs, *rest):
         await commit(self, outputs, *rest)
@@ -79,7 +79,7 @@ def test_commit_of_unknown_outcome_is_settled_without_a_restart(rig, monkeypatch
             answers_lost.append(True)
             raise Interrupted("A test.")
 
-    monkeypatch.setattr(Transactor, "commit", lose_the_answer)
+    monkeypatch.setattr(TransactionalProducer, "commit", lose_the_answer)
     rig.replay()
     rig.work()
     assert answers_lost

@@ -9,14 +9,15 @@ import numpy as np
 import pyarrow.compute as pc
 import pytest
 
-from deftstream.pipeline.archive import arrears
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.archive.reading import ArchivedPast
-from deftstream.pipeline.archive.verify import Verifier
-from deftstream.pipeline.engine import Engine
-from deftstream.pipeline.serving import Lineup, Serving
+from deftstream.pipeline.archive.reading import ArchiveTrainingSource
+from deftstream.pipeline.runtime import backlog
+from deftstream.pipeline.runtime.codecs import encoder_for
+from deftstream.pipeline.runtime.verify import Verifier
+from deftstream.pipeline.scoring.active_models import ActiveModels, ServedModel
+from deftstream.pipeline.scoring.engine import Engine
 from deftstream.streams.errors import ConfigError
-from deftstream.streams.kafka.transactions import Transactor
+from deftstream.streams.kafka.transactions import TransactionalProducer
 from tests.rig import ORIGIN
 from tests.support import config_for, fit, has_scores, scores_of
 
@@ -52,10 +53,10 @@ def test_running_worker_switches_and_switches_back(rig, model, second):
         ):
             await asyncio.to_thread(rig.replay, windows)
             await rig.commits(running, lambda last: last.progress.first_open == windows.stop)  # noqa: B023
-            rig.lineup.champion = champion
+            rig.active_models.champion = champion
             await rig.commits(running, lambda last: last.scoring.model == champion.version)  # noqa: B023
 
-    rig.lineup = Lineup(model)
+    rig.active_models = ActiveModels(model)
     rig.work_during(scenario)
     assert models_by_window(rig) == [("1", 12), ("2", 4), ("1", 4)]
     assert verify(rig, model, second) == 20
@@ -63,7 +64,7 @@ def test_running_worker_switches_and_switches_back(rig, model, second):
 
 @pytest.mark.parametrize("committed", [False, True])
 def test_crash_in_a_switch(rig, model, second, monkeypatch, committed):
-    commit = Transactor.commit
+    commit = TransactionalProducer.commit
 
     async def crash(self, outputs, offsets, checkpoint):
         if committed or b'"model":"2"' not in checkpoint:
@@ -73,13 +74,13 @@ def test_crash_in_a_switch(rig, model, second, monkeypatch, committed):
 
     async def scenario(running):
         await rig.commits(running, lambda last: last.progress.first_open == 12)
-        rig.lineup.champion = second
+        rig.active_models.champion = second
         await asyncio.wait([running])
 
-    rig.lineup = Lineup(model)
+    rig.active_models = ActiveModels(model)
     rig.replay(range(12))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Transactor, "commit", crash)
+        patch.setattr(TransactionalProducer, "commit", crash)
         rig.work_during(scenario)
     rig.replay(range(12, 20))
     rig.work()
@@ -97,17 +98,17 @@ def test_warmed_model_scores_nearly_as_if_it_had_always_served(recording, model,
     )
 
     def error(warm):
-        engine = Engine(config.featuriser, 1_000, serving=Serving(model))
+        engine = Engine(config.featuriser, 1_000, serving=ServedModel(model))
         for each in earlier:
             engine.step(each)
-        engine.serving = Serving(second).warm(engine.recent if warm else [])
+        engine.serving = ServedModel(second).warm(engine.recent if warm else [])
         return np.abs(engine.step(window).scores["score"].to_numpy() - always).max()
 
     assert error(warm=True) < error(warm=False) / 3
 
 
 def test_challenger_is_archived_and_never_published(rig, model, second):
-    rig.lineup = Lineup(model, challenger=second)
+    rig.active_models = ActiveModels(model, challenger=second)
     rig.replay()
     rig.work()
     rig.assert_scored_as_offline()
@@ -119,7 +120,7 @@ def test_challenger_is_archived_and_never_published(rig, model, second):
 
 
 def test_collected_windows_are_scored_by_the_first_model_through_a_crash(rig, model, monkeypatch):
-    commit, sent = Transactor.commit, []
+    commit, sent = TransactionalProducer.commit, []
 
     async def crash_in_the_second_part(self, outputs, *rest):
         if has_scores(rest[-1]) and sent:
@@ -134,17 +135,17 @@ def test_collected_windows_are_scored_by_the_first_model_through_a_crash(rig, mo
             await rig.commits(running, lambda last: last.progress.first_open == start + 2)  # noqa: B023
 
     rig.configure(sections={"storage": {"retention": "2d"}})  # which must spare them
-    rig.lineup = Lineup()
+    rig.active_models = ActiveModels()
     first = rig.recording.edges[:1]
-    rig.send({"watermark": ORIGIN, "hold": True}, *rig.config.encoder.inputs("edges", first))
+    rig.send({"watermark": ORIGIN, "hold": True}, *encoder_for(rig.config).inputs("edges", first))
     totals = rig.work_during(collect)
     assert (totals.collected, totals.scores, rig.read("windows")) == (14, 0, [])
-    assert ArchivedPast.open(rig.archive, rig.config.fingerprint).span == range(14)
+    assert ArchiveTrainingSource.open(rig.archive, rig.config.fingerprint).span == range(14)
 
-    rig.lineup = Lineup(model)
-    monkeypatch.setattr(arrears, "_WINDOWS_AT_ONCE", 1)
+    rig.active_models = ActiveModels(model)
+    monkeypatch.setattr(backlog, "_WINDOWS_AT_ONCE", 1)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Transactor, "commit", crash_in_the_second_part)
+        patch.setattr(TransactionalProducer, "commit", crash_in_the_second_part)
         rig.work()
     assert 0 < verify(rig, model) == len(sent) // 300 < 14
 
@@ -156,6 +157,6 @@ def test_collected_windows_are_scored_by_the_first_model_through_a_crash(rig, mo
     summaries = [(s["window"], s["in_sample"], s["duplicates"]) for s in rig.read("windows")]
     assert summaries == [(n, n < 9, n == 0) for n in range(20)]
 
-    rig.lineup = Lineup()
+    rig.active_models = ActiveModels()
     with pytest.raises(ConfigError, match="was being scored by model version 1"):
         rig.work()

@@ -1,6 +1,6 @@
 import pytest
 
-from deftstream.streams.topics import Topics
+from deftstream.streams.records.topics import Topics
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from itertools import islice
 import pytest
 
 from deftstream.streams import BrokerError, Edge, Label, Node, Producer, Score, ScoreConsumer
-from deftstream.streams.encoding import encode
 from deftstream.streams.kafka.publishing import Messages, new_producer, publish
+from deftstream.streams.serde.encoding import encode
 from tests import plain_client
 
 NOON = datetime(2024, 1, 1, 12, tzinfo=UTC)

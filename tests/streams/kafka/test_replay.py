@@ -5,12 +5,12 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
-from deftstream.streams.encoding import Encoder
 from deftstream.streams.errors import BrokerError
 from deftstream.streams.kafka.reading import offsets_at
 from deftstream.streams.kafka.replay import Replay
-from deftstream.streams.times import TimeAxis
-from deftstream.streams.windows.spec import WindowSpec
+from deftstream.streams.records.times import TimeAxis
+from deftstream.streams.serde.encoding import Encoder
+from deftstream.streams.windowing.spec import WindowSpec
 from tests import plain_client
 from tests.support import recording_of
 

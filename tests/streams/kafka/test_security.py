@@ -20,9 +20,9 @@ from cryptography.hazmat.primitives.serialization import (
 )
 
 from deftstream.streams import BrokerError, Edge, Producer, ScoreConsumer, Security
-from deftstream.streams.broker.local import LocalBroker
 from deftstream.streams.errors import ConfigError
 from deftstream.streams.kafka.cluster import Cluster
+from deftstream.streams.local_kafka.local import LocalBroker
 from tests.commands import QUICK
 from tests.rig import Rig
 

@@ -4,7 +4,7 @@ import pytest
 
 from deftstream.streams.errors import Interrupted
 from deftstream.streams.kafka.publishing import Messages, publish
-from deftstream.streams.kafka.transactions import Transactor
+from deftstream.streams.kafka.transactions import TransactionalProducer
 from tests import plain_client
 
 
@@ -15,7 +15,7 @@ def test_new_writer_gets_the_last_checkpoint_and_shuts_the_old_one_out(cluster, 
         return ([Messages(topics.scores, [value])] for value in values)
 
     async def scenario():
-        old, new = (Transactor(cluster, stream, topics.checkpoints, 0) for _ in range(2))
+        old, new = (TransactionalProducer(cluster, stream, topics.checkpoints, 0) for _ in range(2))
         assert await old.take_over() is None
         await old.commit(parts(b"1"), offsets, b"first")
         await old.commit(parts(b"2", b"22"), offsets, b"second")

@@ -1,0 +1,1 @@
+"""What every model shares: its input, the scorer protocol, the fit loop, calibration, metrics."""

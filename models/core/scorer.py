@@ -1,0 +1,84 @@
+"""What every scorer offers."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..deft.classifier import Classifier
+from .errors import ModelError
+from .fit import OnEpoch
+from .settings import DeftSettings, FitSettings, Task, TreeSettings
+from .snapshot import UNLABELLED, Example, GraphSnapshot, Rows
+from .state import State
+
+
+@dataclass(frozen=True, slots=True)
+class FitJob:
+    """What to learn from, and how. The validation windows follow the training windows.
+
+    With `start`, DEFT goes on from a copy of that network, whose scalers stay as they are.
+    """
+
+    task: Task
+    train: Sequence[Example]
+    validation: Sequence[Example]
+    deft: DeftSettings = field(default_factory=DeftSettings)
+    fit: FitSettings = field(default_factory=FitSettings)
+    trees: TreeSettings = field(default_factory=TreeSettings)
+    device: str = "auto"
+    on_epoch: OnEpoch = lambda _: None
+    classes: int = 2
+    start: Classifier | None = None
+
+    def __post_init__(self) -> None:
+        for part, examples in (("training", self.train), ("validation", self.validation)):
+            counts = np.zeros(self.classes, int)
+            for example in examples:
+                counts += np.bincount(example.y[example.y != UNLABELLED], minlength=self.classes)
+            if np.count_nonzero(counts) < 2:
+                held = (
+                    f"{counts[1]} illicit and {counts[0]} licit"
+                    if self.classes == 2
+                    else counts.sum()
+                )
+                raise ModelError(
+                    f"The {part} windows hold {held} labels, and need two classes. "
+                    "Only labels known by the end of the next window after validation count, so if "
+                    "labels come late, give --split more windows to validate on."
+                )
+
+
+class Scorer(Protocol):
+    @classmethod
+    def fit(cls, job: FitJob) -> Self: ...
+
+    @classmethod
+    def load(cls, folder: Path, device: str) -> Self: ...
+
+    def save(self, folder: Path) -> None: ...
+
+    def logits(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
+        """Score a window's edges or nodes. `state`, empty at first, is not changed in place."""
+        ...
+
+    def evolve(self, snapshot: GraphSnapshot, state: State) -> State:
+        """The weights that `logits` would evolve, for far less."""
+        ...
+
+    def contributions(self, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:
+        """Estimate what each feature of `rows` adds to its logit, given the window's next state."""
+        ...
+
+
+def score_sequence(
+    scorer: Scorer, examples: Iterable[Example]
+) -> Iterator[tuple[Example, NDArray[np.float32], State]]:
+    """Score consecutive windows as they would be served. Yield their logits and next states."""
+    state: State = {}
+    for example in examples:
+        logits, state = scorer.logits(example.snapshot, state)
+        yield example, logits, state

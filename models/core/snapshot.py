@@ -1,0 +1,51 @@
+"""One window as a model sees it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .settings import Task
+
+UNLABELLED = -1
+
+Rows = NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True)
+class GraphSnapshot:
+    """A directed multigraph of N nodes and E edges. A missing feature is NaN."""
+
+    x: NDArray[np.float32]  # [N, node features]
+    edge_index: NDArray[np.int64]  # [2, E]
+    edge_attr: NDArray[np.float32]  # [E, edge features]
+    gap: int = 1  # windows since the last one that held anything
+
+    def rows(self, task: Task, which: NDArray[np.int64] | slice = slice(None)) -> Rows:
+        """The features of some nodes; or of some edges' sources, then targets, then their own."""
+        if task == "node":
+            return self.x[which]
+        src, dst = self.edge_index[:, which]
+        return np.hstack([self.x[src], self.x[dst], self.edge_attr[which]])
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A snapshot with a class, or `UNLABELLED`, for each edge or for each node."""
+
+    snapshot: GraphSnapshot
+    y: NDArray[np.int8]
+
+
+@dataclass(frozen=True, slots=True)
+class LinkExample:
+    """A snapshot of every node seen so far, and the next window's undirected links.
+
+    Each pair is listed once. In `links`, nodes that are yet to be seen are numbered from N on.
+    """
+
+    snapshot: GraphSnapshot
+    pairs: NDArray[np.int64]  # [2, P]: those that have been in contact
+    pair_attr: NDArray[np.float32]  # [P, pair features]
+    links: NDArray[np.int64]  # [2, L]
+    all_nodes: int  # in the whole dataset; only the metrics may know

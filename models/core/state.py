@@ -1,0 +1,6 @@
+"""The weights that a network evolves from one window to the next."""
+
+from torch import Tensor
+
+# Tensors by name. It is empty before the first window, and always empty for trees.
+State = dict[str, Tensor]

@@ -1,0 +1,87 @@
+"""A `DeftLayer`, as a series of passes. What is done once a window stays with its torch modules."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...core.state import State
+from ...deft.layer import time_input
+from . import passes
+from .adjacency import Adjacency
+from .functions import Matrix
+from .scaling import Moments
+from .simd import Width
+from .threads import over_rows
+from .weights import array, dense, empty
+
+NODES_AT_ONCE = 2_048
+
+
+def lanes_of(channels: int, heads: int) -> Tensor:
+    """The channel in each lane of an embedding. The heads of attention take turns."""
+    return torch.arange(channels).view(heads, -1).T.flatten()
+
+
+class FusedLayer:
+    """Embeddings have their channels in the order `lanes`. Only the first layer has `moments`."""
+
+    def __init__(self, layer: Any, lanes: Tensor, heads: int, moments: Moments | None) -> None:
+        self._layer, self._lanes, self._moments = layer, lanes, moments
+        self._width, self._heads = Width(len(lanes)), Width(heads)
+        weight = layer.embed.weight if moments else layer.embed.weight[:, lanes]
+        self._embed = dense(weight[lanes], layer.embed.bias[lanes])
+
+        (views, _, phases), (waves, _, out) = layer.hrm.phases, layer.hrm.out
+        spectral, spatial, time = views.weight.split(len(lanes), dim=1)
+        sin, cos = waves.weight.split(len(lanes), dim=1)
+        self._time = array(time[:, 0])
+        self._hrm = passes.Hrm(
+            dense(spectral[:, lanes], views.bias),
+            dense(spatial),
+            dense(phases.weight, phases.bias),
+            dense(sin, waves.bias),
+            dense(cos),
+            dense(out.weight[lanes], out.bias[lanes]),
+        )
+
+        attention, (inner, _, outer) = layer.aggregation.attention, layer.aggregation.mlp
+        query, key, value = attention.lin_query, attention.lin_key, attention.lin_value
+        self._attention = passes.Attention(
+            dense(query.weight[lanes][:, lanes], query.bias[lanes]),
+            dense(key.weight[lanes][:, lanes] / attention.out_channels**0.5),
+            dense(value.weight[lanes][:, lanes], value.bias[lanes]),
+        )
+        self._mlp = (
+            dense(inner.weight[:, lanes], inner.bias),
+            dense(outer.weight[lanes], outer.bias[lanes]),
+        )
+
+    def __call__(self, x: Matrix, graph: Adjacency, state: State, gap: int) -> tuple[Matrix, State]:
+        spatial, spectral, lanes = self._layer.spatial, self._layer.spectral, self._lanes
+        h, local, filtered, spare = (empty(len(x), len(lanes)) for _ in range(4))
+
+        def run(kernel: Any, *arguments: Any) -> list[Any]:
+            return over_rows(kernel, len(x), NODES_AT_ONCE, *arguments, self._width)
+
+        def mean(sums: list[Matrix]) -> Tensor:
+            return torch.from_numpy(np.sum(sums, axis=0) / np.float32(len(x)))
+
+        summary = mean(run(passes.embed, x, self._moments, self._embed, h))[:, lanes.argsort()]
+        gnns = {"spatial": spatial, "spectral": spectral.gnn}
+        state = {name: gnn.evolution(summary, state.get(name)) for name, gnn in gnns.items()}
+        evolved = [dense(gnn.gain * state[name][:, lanes]) for name, gnn in gnns.items()]
+        state["filters"] = spectral.draw(mean(run(passes.convolve, graph, h, *evolved, local))[0])
+
+        coefficients = array(spectral.coefficients(state["filters"])[:, lanes])
+        for k in reversed(range(len(coefficients))):
+            filtered, spare = spare, filtered
+            run(passes.recur, graph, h, coefficients, k, spare, filtered)
+
+        timed = array(torch.from_numpy(self._hrm.spectral))
+        timed[-1] += time_input(gap) * self._time
+        hrm, products = self._hrm._replace(spectral=timed), passes.Attention(filtered, local, spare)
+        run(passes.join, filtered, local, hrm, self._attention, h, products)
+        run(passes.aggregate, graph, products, *self._mlp, h, self._heads)
+        return h, state

@@ -1,0 +1,46 @@
+"""`scaling.Scaler`, as a kernel."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.jit import kernel
+from ...core.scaling import LIMIT, SOFT, Scaler
+from .functions import Matrix, asinh, log1p
+from .simd import absolute, copysign, load, minimum, store, zero_if_nan
+from .weights import array
+
+_LANES = 32
+_SATURATED = math.sinh(LIMIT)
+
+
+class Moments(NamedTuple):
+    """Those of `_LANES` rows of F features, which fill F vectors whatever F is."""
+
+    mean: Matrix
+    gain: Matrix
+
+    @classmethod
+    def of(cls, scaler: Scaler) -> "Moments":
+        both = scaler.mean, scaler.gain / SOFT
+        return cls(*(array(each.repeat(_LANES).view(-1, _LANES)) for each in both))
+
+
+@kernel
+def scale(x: Matrix, moments: Moments) -> Matrix:
+    rows, features = x.shape
+    groups = -(-rows // _LANES)
+    scaled = np.empty((groups * features, _LANES), np.float32)
+    flat, source = scaled.reshape(-1), x.reshape(-1)
+    for n in range(x.size):
+        flat[n] = source[n]
+    flat[x.size :] = 0
+    for group in range(groups):
+        for k in range(features):
+            raw = load(scaled, group * features + k, _LANES)
+            z = copysign(log1p(absolute(raw)), raw) - load(moments.mean, k, _LANES)
+            z *= load(moments.gain, k, _LANES)
+            bounded = copysign(SOFT * asinh(minimum(absolute(z), _SATURATED)), z)
+            store(scaled, group * features + k, zero_if_nan(bounded, raw))
+    return flat[: x.size].reshape(rows, features)

@@ -1,0 +1,87 @@
+"""A fitted scorer with its calibration and its threshold: all that is needed to raise alerts."""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+
+from ..core.errors import ModelError
+from ..core.operating_point import OperatingPoint
+from ..core.scorer import FitJob, Scorer, score_sequence
+from ..core.snapshot import GraphSnapshot, Rows
+from ..core.state import State
+from ..deft.attribution import typical_row
+from ..deft.classifier import Classifier
+from .deft import DeftScorer
+
+FORMAT_VERSION = 1
+
+
+def _scorer_class(name: str) -> type[Scorer]:
+    if name == "deft":
+        return DeftScorer
+    # Only these load XGBoost, and with it a second OpenMP runtime.
+    from .blend import Blend
+    from .trees import TreeScorer
+
+    return {"trees": TreeScorer, "deft+trees": Blend}[name]
+
+
+@dataclass(frozen=True, slots=True)
+class Detector:
+    """`typical` is the row of the validation windows against which a score is explained."""
+
+    kind: str
+    scorer: Scorer
+    point: OperatingPoint
+    typical: Rows
+
+    @classmethod
+    def fit(cls, job: FitJob) -> "Detector":
+        """Fit on the training windows; stop, calibrate and set the threshold on validation."""
+        scorer = _scorer_class(job.fit.scorer).fit(job)
+        scored = islice(
+            score_sequence(scorer, chain(job.train, job.validation)), len(job.train), None
+        )
+        parts = [(example.y, logits) for example, logits, _ in scored]
+        labels, logits = map(np.concatenate, zip(*parts, strict=True))
+        point = OperatingPoint.fit(labels, logits, job.fit)
+        return cls(job.fit.scorer, scorer, point, typical_row(job.validation, job.task))
+
+    @property
+    def threshold(self) -> float:
+        return self.point.threshold
+
+    @property
+    def network(self) -> Classifier | None:
+        """The DEFT in it, if any."""
+        return getattr(getattr(self.scorer, "deft", self.scorer), "network", None)
+
+    def score(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float64], State]:
+        """Return the probability that each edge or node is illicit, and the next state."""
+        logits, state = self.scorer.logits(snapshot, state)
+        return self.point.probabilities(logits), state
+
+    def save(self, folder: Path) -> None:
+        self.scorer.save(folder)
+        saved = {"v": FORMAT_VERSION, "scorer": self.kind, "point": asdict(self.point)}
+        saved["typical"] = [None if math.isnan(each) else each for each in self.typical.tolist()]
+        (folder / "detector.json").write_text(json.dumps(saved, indent=2))
+
+    @classmethod
+    def load(cls, folder: Path, device: str = "auto") -> "Detector":
+        try:
+            saved = json.loads((folder / "detector.json").read_text())
+            if saved["v"] != FORMAT_VERSION:
+                raise ModelError(f"its format is version {saved['v']}; upgrade deftstream")
+            scorer = _scorer_class(saved["scorer"]).load(folder, device)
+            typical = np.array(saved["typical"], np.float32)
+            return cls(saved["scorer"], scorer, OperatingPoint(**saved["point"]), typical)
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+            cause = f"{type(error).__name__}: {error}".splitlines()[0]
+            raise ModelError(f"its files are damaged ({cause})") from error

@@ -1,0 +1,151 @@
+"""What the trainer and the console keep in the archive.
+
+trainer/alarms/<shard>-<window>-<signal>.json
+trainer/jobs/<id>.json
+trainer/agenda.json
+trainer/heartbeat.json
+console/actions/<id>.json
+"""
+
+import uuid
+from collections.abc import Container
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from functools import partial
+from typing import Literal, TypeVar
+
+import msgspec
+
+from .commit import FORMAT_VERSION, decode_versioned
+from .store import Store
+
+_T = TypeVar("_T")
+
+_READERS = 8  # each mostly waits for an object store
+
+
+class Alarm(msgspec.Struct, frozen=True):
+    """`window` is the one whose close raised it."""
+
+    shard: int
+    window: int
+    model: str
+    signal: Literal["alert_rate", "scores", "pr_auc"]
+    detail: str
+    v: int = FORMAT_VERSION
+
+
+class Trigger(msgspec.Struct, frozen=True):
+    """A reason to retrain. A request may carry an `id`, by which its sender finds the job."""
+
+    kind: Literal["request", "alarm", "follow_up", "schedule", "first_model"]
+    reason: str = ""
+    id: str = ""
+
+
+JobOutcome = Literal["promoted", "passed", "shadow", "refused", "skipped", "failed"]
+_HEADLINES: dict[JobOutcome, str] = {
+    "promoted": "Version {0} passed the gate, and is the champion.",
+    "passed": "Version {0} passed the gate. To serve it: deftstream models promote {0}.",
+    "shadow": "Version {0} passed the gate, and is on trial as the challenger.",
+    "refused": "The gate refused version {0}.",
+    "skipped": "Nothing was trained.",
+    "failed": "The job failed.",
+}
+
+
+class JobRecord(msgspec.Struct, frozen=True):
+    """`window` was the oldest one open. Ids sort in the order of time."""
+
+    id: str
+    ended: datetime
+    window: int | None
+    triggers: list[Trigger]
+    outcome: JobOutcome
+    detail: str
+    version: str | None = None
+    run_id: str | None = None
+    v: int = FORMAT_VERSION
+
+    def __str__(self) -> str:
+        return f"{_HEADLINES[self.outcome].format(self.version)} {self.detail}"
+
+
+ActionName = Literal["fraud", "not_fraud", "withdraw", "retrain", "promote", "roll_back"]
+
+
+class Published(msgspec.Struct, frozen=True):
+    """A verdict's label: its date, in ticks, and its place on the topic."""
+
+    known_at: int
+    partition: int
+    offset: int
+
+
+class Action(msgspec.Struct, frozen=True):
+    """Something that was asked of the console. It is written down before it is done.
+
+    Ids sort in the order of time.
+    """
+
+    id: str
+    time: datetime
+    who: str
+    address: str
+    action: ActionName
+    subject: str
+    outcome: Literal["begun", "done", "failed"] = "begun"
+    detail: str = ""
+    label: Published | None = None
+    v: int = FORMAT_VERSION
+
+
+def new_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:6]}"
+
+
+class MetadataStore:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def add_alarm(self, alarm: Alarm) -> None:
+        self.write(f"trainer/alarms/{alarm.shard}-{alarm.window}-{alarm.signal}.json", alarm)
+
+    def add_job(self, job: JobRecord) -> None:
+        self.write(f"trainer/jobs/{job.id}.json", job)
+
+    def add_action(self, action: Action) -> None:
+        self.write(f"console/actions/{action.id}.json", action)
+
+    def alarms(self) -> list[Alarm]:
+        return sorted(self._each("trainer/alarms", Alarm), key=lambda alarm: alarm.window)
+
+    def jobs(self, but: Container[str] = (), last: int = 0) -> list[JobRecord]:
+        return self._each("trainer/jobs", JobRecord, but, last)
+
+    def job(self, id: str) -> JobRecord | None:
+        return self.read(f"trainer/jobs/{id}.json", JobRecord)
+
+    def actions(self, last: int = 0) -> list[Action]:
+        return self._each("console/actions", Action, (), last)
+
+    def read(self, file: str, kind: type[_T]) -> _T | None:
+        if not self._store.exists(file):
+            return None
+        return decode_versioned(self._store.read_bytes(file), kind, self._store.locate(file))
+
+    def write(self, file: str, record: msgspec.Struct) -> None:
+        draft = f"{file.partition('/')[0]}/{uuid.uuid4().hex}.draft"
+        self._store.write_whole(file, msgspec.json.encode(record), draft)
+
+    def _each(
+        self, folder: str, kind: type[_T], but: Container[str] = (), last: int = 0
+    ) -> list[_T]:
+        """All of them, or the `last` so many."""
+        files = [
+            f"{folder}/{name}"
+            for name in sorted(self._store.names(folder))[-last:]
+            if name.endswith(".json") and name.removesuffix(".json") not in but
+        ]
+        with ThreadPoolExecutor(_READERS, "logbook") as readers:
+            return [each for each in readers.map(partial(self.read, kind=kind), files) if each]

@@ -1,0 +1,104 @@
+"""The tables that deftstream keeps. In memory their times are ticks; in files, timestamps."""
+
+import pyarrow as pa
+
+from ...streams.records.times import TimeAxis
+from ...streams.windowing.windower import WINDOWED
+
+_TEXT, _WHOLE, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+
+SCORES = pa.schema(
+    {
+        "kind": _TEXT,
+        "id": _TEXT,
+        "src": _TEXT,
+        "dst": _TEXT,
+        "time": _WHOLE,
+        "window": _WHOLE,
+        "shard": _WHOLE,
+        "score": _REAL,
+        "alert": _FLAG,
+        "late": _FLAG,
+        "in_sample": _FLAG,
+        "model": _TEXT,
+        "threshold": _REAL,
+        "amount": _REAL,
+    }
+)
+REASONS = pa.list_(pa.struct([("code", _TEXT), ("text", _TEXT)]))
+ALERTS = SCORES.append(pa.field("reasons", REASONS))
+
+_COUNTS = ("edges", "nodes", "labels", "parts", "late", "duplicates", "conflicts")
+_COUNTS += ("scores", "alerts")
+_SUMMARIES = pa.schema(
+    {
+        **dict.fromkeys(("window", "shard", "start", "end", *_COUNTS), _WHOLE),
+        "in_sample": _FLAG,
+        "model": _TEXT,
+        "offsets": pa.map_(pa.int32(), pa.list_(_WHOLE)),
+        "filters": pa.list_(pa.list_(_REAL)),
+        "timings_ms": pa.map_(_TEXT, _REAL),
+    }
+)
+
+ARCHIVED: dict[str, pa.Schema] = {
+    "edges": WINDOWED["edges"],
+    "nodes": WINDOWED["nodes"],
+    "labels": WINDOWED["labels"],
+    "applied_labels": pa.schema(
+        {
+            "kind": _TEXT,
+            "id": _TEXT,
+            "label": pa.int8(),
+            "known_at": _WHOLE,
+            "applied_window": _WHOLE,
+        }
+    ),
+    "scores": SCORES,
+    "alerts": ALERTS,
+    "shadow_scores": SCORES,
+    "windows": _SUMMARIES,
+    "collected": _SUMMARIES,  # windows as they closed while there was no model
+    "rejected": pa.schema(
+        {
+            **dict.fromkeys(("reason", "detail", "topic"), _TEXT),
+            "partition": pa.int32(),
+            "offset": _WHOLE,
+            "value": pa.binary(),
+            "value_size": _WHOLE,
+        }
+    ),
+    "gaps": pa.schema({"topic": _TEXT, "detail": _TEXT}),
+    # The evolving state with which each window was scored, as safetensors.
+    "model_states": pa.schema({"window": _WHOLE, "model": _TEXT, "state": pa.binary()}),
+}
+
+# The logbook of the trainer and the console.
+LOGGED: dict[str, pa.Schema] = {
+    "alarms": pa.schema(
+        {"shard": _WHOLE, "window": _WHOLE, **dict.fromkeys(("model", "signal", "detail"), _TEXT)}
+    ),
+    "jobs": pa.schema(
+        {
+            "id": _TEXT,
+            "ended": pa.timestamp("us", "UTC"),
+            "window": _WHOLE,
+            "triggers": pa.list_(pa.struct([(n, _TEXT) for n in ("kind", "reason", "id")])),
+            **dict.fromkeys(("outcome", "detail", "version", "run_id"), _TEXT),
+        }
+    ),
+    "actions": pa.schema(
+        {
+            "id": _TEXT,
+            "time": pa.timestamp("us", "UTC"),
+            **dict.fromkeys(("who", "address", "action", "subject", "outcome", "detail"), _TEXT),
+        }
+    ),
+}
+
+_TIMES = ("time", "known_at", "start", "end")
+
+
+def for_files(schema: pa.Schema, axis: TimeAxis) -> pa.Schema:
+    """`schema` with its times in the type that users' tools understand."""
+    return pa.schema([f.with_type(axis.arrow_type) if f.name in _TIMES else f for f in schema])

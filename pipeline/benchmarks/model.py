@@ -1,0 +1,40 @@
+"""The model benchmark, on the third window of a simulated stream."""
+
+from collections import deque
+from copy import deepcopy
+
+import torch
+
+from ...models.bench.measure import Comparison, compare, training_edges_per_s
+from ...models.core.snapshot import GraphSnapshot
+from ...models.deft.classifier import Classifier
+from ...streams.datasets.simulated import Simulation
+from ..training.examples import observed_snapshots
+from ..training.sources import RecordedTrainingSource
+from .workload import Workload
+
+
+def measure_model(workload: Workload, device: str, edges: int) -> Comparison:
+    network = _network(workload).to(torch.device(device))
+    return compare(network, _window(workload, edges), 3 * workload.repeats)
+
+
+def measure_training(workload: Workload) -> float:
+    """Edges a second, on the workload's device."""
+    return training_edges_per_s(_network(workload), _window(workload, 50_000), workload.repeats)
+
+
+def _network(workload: Workload) -> Classifier:
+    network = workload.model.detector.network
+    assert network
+    return deepcopy(network)
+
+
+def _window(workload: Workload, edges: int) -> GraphSnapshot:
+    recording = Simulation(days=3, edges_per_day=workload.sized(edges)).record()
+    past, featuriser = (
+        RecordedTrainingSource(recording, workload.config.spec),
+        workload.config.featuriser,
+    )
+    [(_, snapshot)] = deque(observed_snapshots(past, featuriser, 3), maxlen=1)
+    return snapshot

@@ -1,0 +1,43 @@
+"""What a preview loses by not waiting for the rest of its window."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ...models.core.metrics import pr_auc
+from ...streams.datasets.recording import Recording
+from ...streams.records import columns
+from ..config.config import Config
+from ..labels.ground_truth import GroundTruth
+from ..scoring.active_models import ServedModel
+from ..scoring.engine import Engine
+from ..scoring.model import Model
+from ..training.sources import RecordedTrainingSource
+
+
+@dataclass(frozen=True, slots=True)
+class PreviewQuality:
+    source: str
+    edges: int
+    preview_pr_auc: float
+    final_pr_auc: float
+
+
+def measure_preview_quality(recording: Recording, config: Config, model: Model) -> PreviewQuality:
+    """On the test windows. Each edge is previewed as it comes, knowing no later edge or label."""
+    engine = Engine(config.featuriser, config.window.max_edges, serving=ServedModel(model))
+    truth = GroundTruth(config.task, RecordedTrainingSource(recording, config.spec).labels())
+    labels, previews, finals = [], [], []
+    for window in recording.windows(config.spec):
+        if tested := window.index >= model.metadata.windows[1]:
+            for n, now in enumerate(columns.array(window.edges, "time").tolist()):
+                known = window.labels.filter(pc.field("known_at") <= now)
+                so_far = replace(window, edges=window.edges[: n + 1], labels=known)
+                previews.append(engine.fork().step(so_far).scores["score"][n].as_py())
+        outcome = engine.step(window)
+        if tested:
+            labels.append(truth.about(outcome.context))
+            finals.append(columns.array(outcome.scores, "score"))
+    figures = (pr_auc(np.concatenate(labels), np.hstack(each)) for each in (previews, finals))
+    return PreviewQuality(recording.name, len(previews), *figures)

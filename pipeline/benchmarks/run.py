@@ -1,0 +1,130 @@
+"""Runs the chosen benchmarks, one at a time, and works out their ratios."""
+
+import logging
+import os
+import platform
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+
+from ...models.bench.measure import Comparison
+from ...models.core.devices import choose_device
+from ...streams.datasets.catalog import open_source
+from ...streams.errors import DeftstreamError, UnavailableError
+from ...streams.kafka.cluster import Cluster
+from ...streams.local_kafka.local import LocalBroker
+from ..config.reading import merge, to_config
+from .harness import Harness
+from .latency import Latency, measure_closing, measure_previews
+from .memory import Memory, measure_memory
+from .model import measure_model, measure_training
+from .parts import Part
+from .preview_quality import PreviewQuality, measure_preview_quality
+from .stages import Cost, measure_stages
+from .throughput import Rate, measure_throughput
+from .workload import Workload, fit
+
+log = logging.getLogger(__name__)
+
+_RATIOS = ("faust", "quix", "model_cpu", "model_gpu")
+_SIZES = ("larger_windows", "more_accounts", "most_accounts")
+
+
+@dataclass(slots=True)
+class Results:
+    """What was not measured is None, and `notes` says why if it was asked for."""
+
+    machine: dict[str, str | int | float]
+    scale: float
+    ratios: dict[str, float | None] = field(default_factory=lambda: dict.fromkeys(_RATIOS + _SIZES))
+    throughput: dict[str, Rate] | None = None
+    model_cpu: Comparison | None = None
+    model_gpu: Comparison | None = None
+    training_edges_per_s: float | None = None
+    stages: dict[str, Cost] | None = None
+    memory: Memory | None = None
+    latency: Latency | None = None
+    previews: Latency | None = None
+    preview_quality: PreviewQuality | None = None
+    notes: list[str] = field(default_factory=list)
+    failed: bool = False
+
+
+def run_bench(workload: Workload, parts: Collection[Part], folder: Path) -> Results:
+    """All files go under `folder`, and no process is left running."""
+    results = Results(_machine(workload), workload.scale)
+    with ExitStack() as stack:
+
+        @cache
+        def arena() -> Harness:
+            stack.callback((broker := LocalBroker(folder / "kafka")).stop)
+            return Harness(workload, Cluster(broker.start()), folder)
+
+        for part in parts:
+            log.info("Measuring: %s", part)
+            try:
+                match part:
+                    case "model":
+                        _model(workload, results)
+                    case "stages":
+                        _stages(workload, folder, results)
+                    case "throughput":
+                        _throughput(arena(), results)
+                    case "latency":
+                        results.latency = measure_closing(arena())
+                    case "memory":
+                        results.memory = measure_memory(arena())
+                    case "previews":
+                        results.previews = measure_previews(arena())
+                    case "preview-quality":
+                        results.preview_quality = _preview_quality(workload)
+            except DeftstreamError as error:
+                results.failed |= not isinstance(error, UnavailableError)
+                results.notes.append(f"Not measured: {part}. {error}")
+    return results
+
+
+def _model(workload: Workload, results: Results) -> None:
+    results.model_cpu = measure_model(workload, "cpu", 100_000)
+    results.ratios["model_cpu"] = results.model_cpu.ours.ratio
+    if (device := choose_device(workload.device)).type == "cuda":
+        results.model_gpu = measure_model(workload, str(device), 1_000_000)
+        results.ratios["model_gpu"] = results.model_gpu.ours.ratio
+    else:
+        results.notes.append("Not measured: the model on a GPU. No CUDA device is in use.")
+    results.training_edges_per_s = measure_training(workload)
+
+
+def _stages(workload: Workload, folder: Path, results: Results) -> None:
+    results.stages = costs = measure_stages(workload, folder)
+    results.ratios |= {name: costs[name].total_us / costs["usual"].total_us for name in _SIZES}
+
+
+def _throughput(arena: Harness, results: Results) -> None:
+    results.throughput = rates = measure_throughput(arena)
+    for peer in rates.keys() - {"deftstream"}:
+        results.ratios[peer] = rates["deftstream"].edges_per_s / rates[peer].edges_per_s
+    if "quix" not in rates:
+        results.notes.append("Not measured: Quix Streams. Install deftstream's extra `bench`.")
+
+
+def _preview_quality(workload: Workload) -> PreviewQuality:
+    recording = open_source("bitcoin-otc")
+    config = to_config(merge(recording.preset, {"runtime": {"device": workload.device}}), "")
+    return measure_preview_quality(recording, config, fit(recording, config))
+
+
+def _machine(workload: Workload) -> dict[str, str | int | float]:
+    return {
+        "system": platform.platform(),
+        "cores": os.cpu_count() or 1,
+        "memory_gb": round(psutil.virtual_memory().total / 1e9, 1),
+        "device": str(choose_device(workload.device)),
+        "python": platform.python_version(),
+        **{name: version(name) for name in ("deftstream", "torch", "torch-geometric", "numba")},
+    }

@@ -1,0 +1,87 @@
+"""What the benchmarks run on: simulated payments, and the default DEFT-T."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...streams.datasets.recording import Recording
+from ...streams.datasets.simulated import Simulation
+from ...streams.records import columns
+from ..config.config import Config
+from ..config.reading import Settings, merge, to_config
+from ..scoring.model import Model
+from ..training.examples import prepare
+from ..training.sources import RecordedTrainingSource
+from ..training.train import fit_model
+
+_CROWD_IN_A_WINDOW = 250_000
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`scale` multiplies every size, and each ratio is of medians, over `repeats` runs or more."""
+
+    scale: float = 1
+    repeats: int = 3
+    device: str = "auto"
+
+    def sized(self, count: int, least: int = 200) -> int:
+        return max(round(count * self.scale), least)
+
+    @property
+    def settings(self) -> Settings:
+        return {"window": {"origin": "2024-01-01T00:00:00Z"}, "runtime": {"device": self.device}}
+
+    @cached_property
+    def config(self) -> Config:
+        return to_config(self.settings, "The benchmark")
+
+    @cached_property
+    def model(self) -> Model:
+        """Trained on another seed, so that about as many edges alert as are illicit."""
+        recording = Simulation(seed=1, days=16, edges_per_day=self.sized(5_000, 1_000)).record()
+        training = {"train": {"split": "10/5", "epochs": 5}}
+        model = fit(recording, to_config(merge(self.settings, training), "The benchmark"))
+        return replace(model, metadata=msgspec.structs.replace(model.metadata, windows=(0, 0)))
+
+    def payments(self, windows: int, edges: int) -> pa.Table:
+        """Windows from 0 on, each with so many edges and a quarter as many accounts."""
+        return Simulation(days=windows, edges_per_day=edges).record().edges
+
+    def crowd(self, accounts: int) -> pa.Table:
+        """Windows before 0, in which so many accounts each pay once and are paid once."""
+        spec, payer = self.config.spec, np.arange(accounts)
+        windows = -(-accounts // _CROWD_IN_A_WINDOW)
+        time = np.linspace(spec.start(-windows), spec.start(0) - 1, accounts).astype(np.int64)
+        ids, src, dst = _named("crowd-", payer), _named("acct-", payer), _named("acct-", payer + 1)
+        return columns.build("edges", id=ids, src=src, dst=dst, time=time, amount=payer % 100 + 1.0)
+
+    def among(self, payments: pa.Table, accounts: int) -> pa.Table:
+        """The same payments, but in each window between other members of the crowd."""
+        window = self.config.spec.index(columns.array(payments, "time"))
+        shuffled = np.random.default_rng(0).permutation(accounts)
+        for end in ("src", "dst"):
+            number = (
+                pc.utf8_slice_codeunits(payments[end], len("acct-")).cast(pa.int64()).to_numpy()
+            )
+            member = shuffled[(number + window * len(payments) // (window[-1] + 1)) % accounts]
+            place = payments.column_names.index(end)
+            payments = payments.set_column(place, end, _named("acct-", member))
+        return payments
+
+
+def fit(recording: Recording, config: Config) -> Model:
+    with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+        examples = prepare(RecordedTrainingSource(recording, config.spec), config, Path(folder))
+        return replace(fit_model(examples, config), version="1")
+
+
+def _named(prefix: str, numbers: Any) -> pa.Array:
+    return pc.utf8_replace_slice(pa.array(numbers).cast(pa.string()), 0, 0, prefix)

@@ -1,0 +1,96 @@
+"""`demo`."""
+
+import shutil
+import sys
+import textwrap
+from contextlib import ExitStack
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..console import invitation, serve
+from ..logs import log
+from ..options import DEFAULT_HOME, HomeOption, JsonOption, open_home
+from ..terminal import interrupt_on_signals, show, show_epoch, table
+
+if TYPE_CHECKING:
+    from .report import Report
+
+_TRANSPORTS = {
+    "kafka": "Apache Kafka and the Faust worker",
+    "in-process": "in process, with no broker",
+}
+_OPEN_ALERTS = "The last windows' labels were kept back, so their alerts are open for you to judge."
+
+
+def demo(
+    no_kafka: Annotated[
+        bool, typer.Option("--no-kafka", help="Run the engine in process.")
+    ] = False,
+    with_console: Annotated[
+        bool, typer.Option("--console", help="Then serve the console on the results, until Ctrl-C.")
+    ] = False,
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Train on Bitcoin-OTC, stream it through Kafka, retrain on the way, and report."""
+    interrupt_on_signals()
+    from ...console.server import open_door
+    from .scratch import claim
+
+    with ExitStack() as stack:
+        hand_over = stack.enter_context(claim(place := open_home(home)))
+        door = None
+        if with_console:  # first, so that a mistake in its settings does not cost a whole demo
+            door = stack.enter_context(open_door(place.config().console, or_any_port=True))
+        log.info("Loading torch and MLflow")
+        from .plan import PLANS
+        from .run import run_demo
+        from .services import running
+
+        report = run_demo(place, kafka=not no_kafka, open_alerts=with_console, on_epoch=show_epoch)
+        if door is None:
+            show(report, as_json, _describe(report))
+            return
+        hand_over()
+        plan = PLANS[report.data]
+        if report.transport == "kafka":
+            stack.enter_context(running(place, plan))
+        result = asdict(report) | {"console": door.url}
+        text = f"{_describe(report)}\n\n{_OPEN_ALERTS}\n{invitation(door)}"
+        serve(place, place.config(plan.settings), door, lambda: show(result, as_json, text))
+
+
+def _describe(report: "Report") -> str:
+    unseen, verdicts = report.unseen, {1: "illicit", 0: "licit", None: ""}
+    top = [
+        [f"{each.score:.3f}", each.id, each.src, each.dst, each.time, verdicts[each.label]]
+        for each in report.top_alerts
+    ]
+    home = "" if report.home == str(DEFAULT_HOME) else f' --home "{report.home}"'
+    program = "deftstream" if shutil.which("deftstream") else sys.argv[0]  # as under make
+    notes = "".join(f"Note       {note}\n" for note in report.fallbacks)
+    retraining = report.retraining.detail
+    if (window := report.retraining.first_window) is not None:
+        retraining += f" It took over at window {window}, with no stop."
+    retraining = textwrap.fill(retraining, 85).replace("\n", "\n" + " " * 11)
+    return f"""
+Data       {report.data}
+Transport  {_TRANSPORTS[report.transport]}
+{notes}Model      DEFT-T, version {report.model}, trained on {report.device}, split {report.split}
+Retraining {retraining}
+Counts     {report.edges:,} edges in, {report.scores:,} scores out, in {report.windows} windows
+           {report.alerts:,} alerts, {report.rejected:,} rejected records
+Time       {report.seconds:.0f} s
+
+Unseen windows, from {unseen.first_window} on: {unseen.scores:,} edges, {unseen.illicit:,} illicit
+  PR-AUC       {unseen.pr_auc:.3f}  (base rate {unseen.base_rate:.3f})
+  Minority F1  {unseen.minority_f1:.3f}
+
+Top alerts
+{table(["score", "edge", "from", "to", "time (UTC)", "truth"], top)}
+
+Look further: {program} console{home}
+              {program} explain {report.top_alerts[0].id if report.top_alerts else "ID"}{home}
+              {program} query "FROM alerts ORDER BY score DESC LIMIT 20"{home}"""

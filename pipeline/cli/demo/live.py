@@ -1,0 +1,98 @@
+"""The demo on Kafka: a replay, the worker, and a retraining job in a process of its own."""
+
+import asyncio
+import logging
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+from ....streams.datasets.source import Source
+from ....streams.errors import StorageError
+from ....streams.kafka.replay import Replay
+from ...archive.archive import Archive
+from ...archive.commit import Commit
+from ...archive.metadata_store import JobRecord
+from ...config.config import Config
+from ...config.home import Home
+from ...config.reading import as_environment
+from ...runtime.brokers import cluster_for
+from ...runtime.codecs import encoder_for
+from ...scoring.active_models import ActiveModels
+from ...worker.run import run_worker
+from ...worker.totals import Totals
+from .plan import Plan
+
+log = logging.getLogger(__name__)
+
+_WINDOW_EVERY_S = 4  # while the job runs
+
+
+async def stream_live(
+    home: Home, config: Config, source: Source, plan: Plan, active_models: ActiveModels
+) -> tuple[Totals, JobRecord]:
+    cluster, span, stop = cluster_for(home, config), source.span(config.spec), asyncio.Event()
+    cluster.create_topics(config.topic_names, config.kafka.partitions)
+    archive = Archive(home.archive_uri(config), config.axis)
+
+    async def replay(windows: range) -> None:
+        if windows:
+            part = Replay(source, config.spec, encoder_for(config), windows)
+            await part.run(cluster, config.topic_names)
+            await committed(lambda last: last.progress.first_open >= windows.stop)
+
+    async def committed(condition: Callable[[Commit], bool]) -> None:
+        while not ((last := archive.last()) and condition(last)):
+            if worker.done():
+                worker.result()
+            await asyncio.sleep(0.1)
+
+    worker = asyncio.create_task(
+        run_worker(config, cluster, home.archive_uri(config), active_models, stop)
+    )
+    try:
+        await replay(span[: plan.retrain_at])
+        log.info("Retraining from the archive, while the stream goes on")
+        job = asyncio.create_task(_retrain(home, plan, has_read := asyncio.Event()))
+        await has_read.wait()  # so that every run of the demo trains on the same windows
+        at = plan.retrain_at
+        while at < plan.judged_from and not (await asyncio.wait([job], timeout=_WINDOW_EVERY_S))[0]:
+            await replay(span[at : at + 1])
+            at += 1
+        log.info("%s", record := await job)
+        if record.outcome == "promoted":
+            await committed(
+                lambda last: bool(last.scoring and last.scoring.model == record.version)
+            )
+        await replay(span[at:])
+    finally:
+        stop.set()
+        totals = await worker
+    return totals, record
+
+
+async def _retrain(home: Home, plan: Plan, has_read: asyncio.Event) -> JobRecord:
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "deftstream.pipeline.cli", "retrain", "--here", "--json"),
+        *("--reason", "The demo.", "--home", home.folder),
+        env=os.environ | as_environment(plan.settings),
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    assert process.stdout and process.stderr
+    last = b""
+    try:
+        async for last in process.stderr:
+            if b"Training on windows" in last:
+                has_read.set()
+        out = await process.stdout.read()
+    finally:
+        has_read.set()
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+    if not out:
+        raise StorageError(f"The retraining job died: {last.decode(errors='replace').strip()}")
+    return msgspec.json.decode(out, type=JobRecord)

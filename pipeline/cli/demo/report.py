@@ -1,0 +1,92 @@
+"""What the demo found."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ....models.core.metrics import minority_f1, pr_auc
+from ....models.core.snapshot import UNLABELLED
+from ....streams.records.types import Score
+from ...labels.ground_truth import GroundTruth
+from ...state.keys import hash_ids
+
+_TOP = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Quality:
+    """Over the labelled scores of the windows after the retraining, which no model has seen."""
+
+    first_window: int
+    scores: int
+    illicit: int
+    base_rate: float
+    pr_auc: float
+    minority_f1: float
+
+
+@dataclass(frozen=True, slots=True)
+class TopAlert:
+    id: str
+    src: str | None
+    dst: str | None
+    time: str
+    score: float
+    label: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Retraining:
+    outcome: str
+    version: str | None
+    detail: str
+    first_window: int | None  # that the new version scored
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    data: str
+    transport: str  # "kafka" or "in-process"
+    fallbacks: list[str]  # why the data or the transport is not the usual one
+    home: str
+    model: str
+    device: str
+    split: str
+    edges: int
+    scores: int
+    windows: int
+    alerts: int
+    rejected: int
+    retraining: Retraining
+    unseen: Quality
+    top_alerts: list[TopAlert]
+    seconds: float
+
+
+def judge(scores: list[Score], truth: GroundTruth) -> tuple[Quality, list[TopAlert]]:
+    unseen = sorted((each for each in scores if not each.in_sample), key=lambda s: (-s.score, s.id))
+    window = np.array([each.window for each in unseen])
+    labels = truth.of(hash_ids(pa.array([each.id for each in unseen])), window)
+    known = labels != UNLABELLED
+    quality = Quality(
+        first_window=int(window.min()),
+        scores=int(known.sum()),
+        illicit=int(labels[known].sum()),
+        base_rate=float(labels[known].mean()),
+        pr_auc=pr_auc(labels[known], np.array([each.score for each in unseen])[known]),
+        minority_f1=minority_f1(labels[known], np.array([each.alert for each in unseen])[known]),
+    )
+    top = [
+        TopAlert(
+            each.id,
+            each.src,
+            each.dst,
+            str(each.time)[:19],
+            each.score,
+            None if label == UNLABELLED else label,
+        )
+        for each, label in zip(unseen[:_TOP], labels.tolist(), strict=False)
+        if each.alert
+    ]
+    return quality, top

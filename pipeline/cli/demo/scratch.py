@@ -1,0 +1,73 @@
+"""Lets the demo be run again in the same home, without ever deleting a user's work."""
+
+import json
+import re
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ....streams.errors import ConfigError
+from ...config.home import Home
+from ...runtime.brokers import local_broker
+
+_MARKER = "demo.json"
+_CONTENTS = ("deftstream.toml", "archive", "mlflow", "kafka", "champions")
+# These change when a stream is only looked at. Of a topic's files, only the records do not.
+_VOLATILE = re.compile(
+    r"mlflow/mlflow\.db.*|champions/.*\.zip|kafka/(kafka\.log|run\.json|start\.lock)"
+    r"|kafka/data/(?![^/_]+/\d+\.log$).*"
+)
+# And these only when somebody works on it, not when a worker and a trainer merely run.
+_BY_HAND = re.compile(
+    r"deftstream\.toml|archive/console/.*|mlflow/artifacts/.*"
+    r"|kafka/data/[^/]*\.(edges|nodes|labels|retrain)-\d+/.*"
+)
+
+
+@contextmanager
+def claim(home: Home) -> Iterator[Callable[[], None]]:
+    """Provide `home` empty, provided that it holds no more than an earlier demo left there.
+
+    Yields what to call on handing it over to its user, whose work from then on is not the demo's.
+    """
+    marker = home.folder / _MARKER
+    try:
+        left = json.loads(marker.read_bytes())
+    except (OSError, ValueError):
+        left = None
+    present = [path for name in _CONTENTS if (path := home.folder / name).exists()]
+    if present and _inventory(home) != left:
+        raise ConfigError(
+            f"{home.folder} holds work of yours, and the demo needs an empty home. "
+            "Name another with --home or DEFTSTREAM_HOME, or delete this one."
+        )
+    local_broker(home).stop()
+    for path in present:
+        if path.is_dir():
+            shutil.rmtree(path)
+        path.unlink(missing_ok=True)
+    home.folder.mkdir(parents=True, exist_ok=True)
+    marker.unlink(missing_ok=True)
+    handed_over: list[dict[str, int]] = []
+    try:
+        yield lambda: handed_over.append(_inventory(home))
+    finally:
+        left = _inventory(home)
+        if all(_by_hand(each) == _by_hand(left) for each in handed_over):
+            marker.write_text(json.dumps(left))
+
+
+def _by_hand(inventory: dict[str, int]) -> dict[str, int]:
+    return {name: mark for name, mark in inventory.items() if _BY_HAND.fullmatch(name)}
+
+
+def _inventory(home: Home) -> dict[str, int]:
+    """Each file's size or, for the config, which an edit may leave as long, its checksum."""
+    marks = {}
+    for top in (home.folder / name for name in _CONTENTS):
+        for path in filter(Path.is_file, [top, *top.rglob("*")] if top.is_dir() else [top]):
+            if not _VOLATILE.fullmatch(name := path.relative_to(home.folder).as_posix()):
+                marks[name] = zlib.crc32(path.read_bytes()) if path == top else path.stat().st_size
+    return marks

@@ -1,0 +1,34 @@
+"""The sections of the config file that say how users' own files and labels are read."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ...streams.errors import ConfigError
+from ...streams.files.mapping import EdgeFile, LabelFile
+from ...streams.records.times import TimeAxis
+
+__all__ = ["EdgeFile", "Labels"]
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    mature_after: str | int = 0
+    """How long frauds take to be reported. Younger windows are not learnt from or measured."""
+    unlabelled: Literal["unknown", "licit"] = "unknown"
+    """What has no label once it is mature is "unknown", or is presumed "licit"."""
+    file: LabelFile = field(default_factory=LabelFile)
+
+    def maturity_ticks(self, axis: TimeAxis) -> int:
+        return _ticks("labels.mature_after", self.mature_after, axis)
+
+    def delay_ticks(self, axis: TimeAxis) -> int | None:
+        return None if self.file.delay == "" else _ticks("labels.file.delay", self.file.delay, axis)
+
+
+def _ticks(key: str, duration: str | int, axis: TimeAxis) -> int:
+    try:
+        if (ticks := axis.span(duration)) >= 2**60:
+            raise ValueError(f"{duration} is longer than any stream")
+    except (ValueError, OverflowError) as error:
+        raise ConfigError(f"{key}: {error}.") from None
+    return ticks

@@ -1,0 +1,41 @@
+"""Finds a score in the archive. It needs no torch, so a mistyped id is refused at once."""
+
+from typing import Any
+
+import pyarrow.compute as pc
+
+from ...models.core.settings import Task
+from ...streams.errors import ConfigError
+from ..archive.archive import Archive
+from ..archive.commit import files_of
+
+Record = dict[str, Any]  # a row of the table `scores`
+
+
+def find_score(
+    archive: Archive, task: Task, id: str, window: int | None = None, shard: int | None = None
+) -> Record:
+    """Of several scores, as an account has, the latest alert, or else the latest."""
+    wanted = pc.field("id") == id
+    wanted = wanted if window is None else wanted & (pc.field("window") == window)
+    shards = [each for each in archive.shards() if shard in (None, each.shard)]
+    commits = [(each, list(each.commits(last))) for each in shards if (last := each.last())]
+    for table in ("alerts", "scores"):
+        found = [
+            row
+            for at, own in commits
+            for row in at.select(files_of(own, table), table, wanted).to_pylist()
+        ]
+        if found:
+            return max(found, key=lambda row: (row["window"], row["score"]))
+    place = "" if window is None else f" in window {window}"
+    place += "" if shard is None else f" in shard {shard}"
+    also = "" if not place else ", and the flags"
+    whose = (
+        "an account's, with any prefix" if task == "node" else "a transaction's, not an account's"
+    )
+    raise ConfigError(
+        f"The archive at {archive} holds no score of the {task} {id!r}{place}. "
+        f"Check the id{also}. This stream needs {whose}. "
+        "A score is there once its window has closed."
+    )

@@ -1,0 +1,116 @@
+"""Brings back all that an archived score was computed from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import chain
+
+import pyarrow.compute as pc
+
+from ...streams.errors import ConfigError, StorageError
+from ..archive.account_activity import (
+    COLUMNS,
+    Transaction,
+    account_activity,
+    labelled_as_of,
+    transactions,
+)
+from ..archive.archive import Archive
+from ..archive.commit import Commit, files_of
+from ..archive.reading import observations, require_same_stream
+from ..config.config import Config
+from ..runtime.checkpointing import load_model_state
+from ..runtime.verify import TOLERANCE_ACROSS_DEVICES
+from ..scoring.model import Model
+from ..state.parts import count_parts, parts
+from ..state.subjects import subjects
+from .counterfactual import Counterfactual
+from .lookup import Record
+
+_SUSPECTS_OF_A_KIND = 24
+
+
+@dataclass(frozen=True, slots=True)
+class _Window:
+    """`whole` has no subject yet."""
+
+    archive: Archive
+    commits: list[Commit]
+    whole: Counterfactual
+    parts: int
+
+
+class ScoreReconstructor:
+    """`load` gets a model by its version. The last window is kept, for its other scores."""
+
+    def __init__(self, archive: Archive, config: Config, load: Callable[[str], Model]) -> None:
+        self._archive, self._config = archive, config
+        self._load, self._window = lru_cache(2)(load), lru_cache(1)(self._rebuild)
+
+    def case(self, record: Record) -> Counterfactual:
+        window = self._window(record["shard"], record["window"])
+        for part in parts(window.whole.context, window.parts):
+            row = pc.index(subjects(part, self._config.task)["id"], record["id"]).as_py()
+            if row >= 0:
+                case = replace(window.whole, context=part, subject=row)
+                if (
+                    abs(case.probability(case.logit()) - record["score"])
+                    <= TOLERANCE_ACROSS_DEVICES
+                ):
+                    return case
+                break
+        raise StorageError(
+            f"The score of {record['id']!r} does not come out as it was archived, so it cannot be "
+            f"explained. See why: deftstream verify --windows {record['window']}:"
+        )
+
+    def suspects(self, record: Record, case: Counterfactual) -> list[Transaction]:
+        """Its accounts' nearest transactions in its window; and of each, the latest earlier ones
+        that were known to be illicit, and the latest others."""
+        index, own = record["window"], record["kind"] == "edge"
+        order, hops = case.nearest_edges()
+        beside = order[hops == 0][own : own + 2 * _SUSPECTS_OF_A_KIND]
+        found = transactions(case.context.window.edges.select(COLUMNS).take(beside))
+
+        window = self._window(record["shard"], index)
+        accounts = [record["src"], record["dst"]] if own else [record["id"]]
+        past = account_activity(window.archive, files_of(window.commits, "edges"), accounts)
+        past = past.filter(pc.field("window") < index).sort_by([("time", "descending")])
+        past = labelled_as_of(window.archive, window.commits, past, index)
+        illicit = pc.field("label").isin([1])
+        for account in accounts:
+            its = past.filter((pc.field("src") == account) | (pc.field("dst") == account))
+            for kind in (illicit, ~illicit):
+                found += transactions(its.filter(kind)[:_SUSPECTS_OF_A_KIND])
+        return list(dict.fromkeys(found))
+
+    def _rebuild(self, shard: int, index: int) -> _Window:
+        config, archive = self._config, self._archive.for_shard(shard)
+        if (last := archive.last()) is None:
+            raise StorageError(f"The archive at {archive} has no shard {shard}.")
+        require_same_stream(last, config)
+        # Scores are in the commit of their inputs or, if those were collected, in a later one.
+        states = chain.from_iterable(
+            ((commit, row) for row in archive.rows(commit, "model_states").to_pylist())
+            for commit in archive.commits_from(last, index)
+        )
+        commit, state = next((each for each in states if each[1]["window"] == index), (None, {}))
+        observed = next(observations(archive, last, config, range(index, index + 1)), None)
+        if not (commit and (scoring := commit.scoring) and observed):
+            raise StorageError(
+                f"The archive no longer holds all that window {index} was scored by."
+            )
+        if (model := self._load(scoring.model)).digest != scoring.digest:
+            raise ConfigError(
+                f"The registry's version {scoring.model} is not the one that scored window "
+                f"{index}. Check storage.mlflow."
+            )
+        (context, last_scored), state = (
+            observed,
+            load_model_state(state["state"], f"Window {index}'s state"),
+        )
+        commits = [each for each in archive.commits(last) if each.sequence <= commit.sequence]
+        whole = Counterfactual(config.featuriser, model.detector, state, last_scored, context, -1)
+        return _Window(
+            archive, commits, whole, count_parts(context, config.task, scoring.max_edges)
+        )

@@ -1,0 +1,45 @@
+"""How labels correct and withdraw each other: the one known last holds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ...models.core.snapshot import UNLABELLED
+from ...streams.records import columns
+from ...streams.windowing.spec import NEVER
+from ..state.keys import hash_ids, last_of_each
+from ..state.record_table import Records, RecordTable
+
+# The fields of a record that can be labelled.
+LABEL_FIELDS = {"label": np.int8(UNLABELLED), "known_at": np.int64(NEVER)}
+
+
+@dataclass(frozen=True, slots=True)
+class LabelChanges:
+    """The `labels` that are news, their subjects' `records` with them written in, and `before`."""
+
+    labels: pa.Table
+    records: Records
+    before: NDArray[np.int8]
+
+
+def label_codes(labels: pa.Table) -> NDArray[np.int8]:
+    """1, 0, or UNLABELLED for a withdrawal."""
+    return labels["label"].fill_null(pa.scalar(UNLABELLED, pa.int8())).to_numpy()
+
+
+def revise(table: RecordTable, labels: pa.Table) -> LabelChanges:
+    """Weigh labels, sorted by `known_at`, against those in `table`, which is left as it is."""
+    keys = hash_ids(labels["id"])
+    last = np.sort(last_of_each(keys))
+    labels, records = labels.take(last), table.get(keys[last])
+    label, known_at = label_codes(labels), columns.array(labels, "known_at")
+    news = (known_at > records["known_at"]) | (
+        (known_at == records["known_at"]) & (label != records["label"])
+    )
+    records = records.compress(news)
+    before = records["label"].copy()
+    records["label"], records["known_at"] = label[news], known_at[news]
+    return LabelChanges(labels.filter(news), records, before)

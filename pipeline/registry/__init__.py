@@ -1,0 +1,1 @@
+"""MLflow: the runs that record training, and the registry of model versions."""

@@ -1,0 +1,195 @@
+"""The registered model that bears the stream's name. Its aliases say which versions are served."""
+
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...models.core.errors import ModelError
+from ...streams.errors import ConfigError, without_secrets
+from .tracking import MlflowException, Run, Tracking
+
+if TYPE_CHECKING:
+    from ..scoring.model import Files, Model
+
+CHAMPION, CHALLENGER = "champion", "challenger"
+
+_DIGEST = "sha256"  # a version's tag
+_LINEAGE = "champions"  # the registered model's tag: who has been champion, oldest first
+_LONGEST_LINEAGE = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    version: str
+    champion: bool
+    challenger: bool
+    created: datetime
+    tags: dict[str, str]
+    run_id: str | None
+
+
+class Registry(Tracking):
+    """Methods import `Model` late: it brings torch, which listing the versions does not need."""
+
+    def register(self, run: Run, model: "Model", tags: Mapping[str, str]) -> str:
+        """Store a model with its run, and return its new version."""
+        from ..scoring.model import digest_of
+
+        with self._explaining(), tempfile.TemporaryDirectory() as folder:
+            for name, data in (files := model.files()).items():
+                Path(folder, name).write_bytes(data)
+            run.log_folder(Path(folder), "model")
+            if self._registered() is None:
+                self._client.create_registered_model(self._name)
+            source, tags = run.artifact_uri("model"), {**tags, _DIGEST: digest_of(files)}
+            return str(self._client.create_model_version(self._name, source, run.id, tags).version)
+
+    def versions(self) -> list[Version]:
+        with self._explaining():
+            found = self._client.search_model_versions(f"name = '{self._name}'")
+        aliases = self.aliases()
+        return [
+            Version(
+                str(each.version),
+                *(str(each.version) == aliases.get(alias) for alias in (CHAMPION, CHALLENGER)),
+                created=datetime.fromtimestamp(each.creation_timestamp // 1_000, UTC),
+                tags=dict(each.tags),
+                run_id=each.run_id,
+            )
+            for each in sorted(found, key=lambda each: int(each.version))
+        ]
+
+    def aliases(self) -> dict[str, str]:
+        registered = self._registered()
+        return {k: str(v) for k, v in registered.aliases.items()} if registered else {}
+
+    def tag(self, version: str, tags: Mapping[str, Any]) -> None:
+        with self._explaining():
+            for key, value in tags.items():
+                self._client.set_model_version_tag(self._name, version, key, str(value)[:4_000])
+
+    def untag(self, version: str, key: str) -> None:
+        with self._explaining():
+            self._client.delete_model_version_tag(self._name, version, key)
+
+    def fetch(self, version: str) -> "Files":
+        from ..scoring.model import digest_of
+
+        if version not in (known := {each.version: each for each in self.versions()}):
+            raise ConfigError(
+                f"{self._name} has no model version {version}. "
+                f"It has: {', '.join(known) or 'none'}."
+            )
+        with self._explaining(), tempfile.TemporaryDirectory() as scratch:
+            uri = self._client.get_model_version_download_uri(self._name, version)
+            try:
+                paths = list(filter(Path.is_file, self._download(uri, scratch).iterdir()))
+            except (OSError, MlflowException) as error:
+                self.aliases()  # raises if it is MLflow that has gone, not the files
+                cause = without_secrets(str(error))
+                raise ModelError(f"Model version {version} cannot be fetched: {cause}") from error
+            files = {path.name: path.read_bytes() for path in paths}
+        if known[version].tags.get(_DIGEST, digest_of(files)) != digest_of(files):
+            raise ModelError(
+                f"Model version {version} cannot be loaded: its files are damaged (they are not "
+                "those that were registered)."
+            )
+        return files
+
+    def load(self, version: str) -> "Model":
+        from ..scoring.model import Model
+
+        return Model.load(self.fetch(version), version, self._config)
+
+    def champion(self) -> "Model":
+        if (version := self.aliases().get(CHAMPION)) is None:
+            raise ConfigError(
+                f"The stream {self._name} has no champion model. Train one with `deftstream train "
+                "SOURCE --promote`, or choose one with `deftstream models promote VERSION`."
+            )
+        return self.load(version)
+
+    def serving(self) -> "Model | None":
+        """What workers serve: they pass over a champion that does not load."""
+        for version in reversed(lineage := self.lineage()):
+            with suppress(ConfigError, ModelError):
+                return self.load(version)
+        return self.load(lineage[-1]) if lineage else None  # which says why
+
+    def promote(self, version: str) -> None:
+        """Make a version the champion, provided that it loads and fits this stream."""
+        self.load(version)
+        self._crown([*self.lineage(), version])
+        if self.aliases().get(CHALLENGER) == version:
+            self.challenge(None)
+
+    def roll_back(self) -> tuple[str, str]:
+        """Go back to the last champion before this one that still loads. Return both."""
+        *earlier, current = self.lineage() or [""]
+        refusals = []
+        for n in reversed(range(len(earlier))):
+            try:
+                if earlier[n] != current and self.load(earlier[n]):
+                    self._crown(earlier[: n + 1])
+                    return current, earlier[n]
+            except (ConfigError, ModelError) as error:
+                refusals.append(f" {error}")
+        raise ConfigError(f"There is no earlier champion to go back to.{''.join(refusals[:1])}")
+
+    def challenge(self, version: str | None) -> None:
+        """Have a version score in shadow, or none."""
+        if version is not None:
+            self.load(version)
+            if version == self.aliases().get(CHAMPION):
+                raise ConfigError(
+                    f"Version {version} is the champion, and cannot challenge itself."
+                )
+        with self._explaining():
+            if version is not None:
+                self._client.set_registered_model_alias(self._name, CHALLENGER, version)
+            elif CHALLENGER in self.aliases():
+                self._client.delete_registered_model_alias(self._name, CHALLENGER)
+
+    def lineage(self) -> list[str]:
+        """The champions so far, ending with the present one, however its alias was moved."""
+        if (registered := self._registered()) is None:
+            return []
+        lineage, current = (
+            registered.tags.get(_LINEAGE, "").split(),
+            registered.aliases.get(CHAMPION),
+        )
+        return (
+            lineage
+            if current is None or lineage[-1:] == [str(current)]
+            else [*lineage, str(current)]
+        )
+
+    def note_champion(self) -> None:
+        """Remember an alias that was moved in MLflow itself, for a rollback to return to."""
+        registered = self._registered()
+        if registered and registered.tags.get(_LINEAGE, "").split() != (lineage := self.lineage()):
+            self._write_lineage(lineage)
+
+    def _crown(self, lineage: list[str]) -> None:
+        with self._explaining():
+            self._client.set_registered_model_alias(self._name, CHAMPION, lineage[-1])
+        self._write_lineage(lineage)
+
+    def _write_lineage(self, lineage: list[str]) -> None:
+        with self._explaining():
+            text = " ".join(lineage[-_LONGEST_LINEAGE:])
+            self._client.set_registered_model_tag(self._name, _LINEAGE, text)
+
+    def _registered(self) -> Any:
+        """None if no model has been registered yet."""
+        with self._explaining():
+            try:
+                return self._client.get_registered_model(self._name)
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                    raise
+                return None

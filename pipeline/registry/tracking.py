@@ -1,0 +1,128 @@
+"""MLflow's client, and the runs in which training is recorded."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+# MLflow reads these as it is imported.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # we report its errors ourselves
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.artifacts import download_artifacts
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
+
+from ...streams.errors import RegistryError, without_secrets
+from ..config.config import Config
+from ..config.home import Home
+
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    client: MlflowClient
+    id: str
+
+    def log_parameters(self, parameters: Mapping[str, Any]) -> None:
+        self.client.log_batch(self.id, params=[Param(k, str(v)) for k, v in parameters.items()])
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
+        self._log([(name, value, step) for name, value in metrics.items()])
+
+    def log_series(self, name: str, by_step: Mapping[int, float]) -> None:
+        self._log([(name, value, step) for step, value in by_step.items()])
+
+    def tag(self, tags: Mapping[str, str]) -> None:
+        self.client.log_batch(self.id, tags=[RunTag(k, v[:4_000]) for k, v in tags.items()])
+
+    def artifact_uri(self, name: str) -> str:
+        return f"{self.client.get_run(self.id).info.artifact_uri}/{name}"
+
+    def log_folder(self, folder: Path, name: str) -> None:
+        self.client.log_artifacts(self.id, str(folder), name)
+
+    def _log(self, points: list[tuple[str, float, int]]) -> None:
+        now_ms = time.time_ns() // 1_000_000
+        self.client.log_batch(self.id, [Metric(n, v, now_ms, step) for n, v, step in points])
+
+
+class Tracking:
+    """The experiment that bears the stream's name."""
+
+    def __init__(self, home: Home, config: Config) -> None:
+        self._config, self._name = config, config.stream.name
+        self._uri, self._artifacts = home.mlflow_uri(config), None
+        folder = home.mlflow_folder
+        if self._uri.startswith(_DATABASES):  # else MLflow would use the working directory
+            self._artifacts = (folder / "artifacts").as_uri()
+        if not config.storage.mlflow:
+            folder.mkdir(parents=True, exist_ok=True)
+            # Two processes that both find no database would both make its tables.
+            with FileLock(folder / "mlflow.db.lock"), self._explaining():
+                self._client = MlflowClient(self._uri, self._uri)
+        else:
+            with self._explaining():
+                self._client = MlflowClient(self._uri, self._uri)
+
+    @contextmanager
+    def run(self, name: str, parameters: Mapping[str, Any]) -> Iterator[Run]:
+        """A run that ends as FINISHED, or as FAILED if the block raises."""
+        with self._explaining():
+            client = self._client
+            found = client.get_experiment_by_name(self._name)
+            experiment = (
+                found.experiment_id
+                if found
+                else client.create_experiment(self._name, self._artifacts)
+            )
+            created = client.create_run(experiment, tags=self._parent(), run_name=name)
+            run, status = Run(client, created.info.run_id), "FAILED"
+            try:
+                run.log_parameters(parameters)
+                yield run
+                status = "FINISHED"
+            finally:
+                client.set_terminated(run.id, status)
+
+    def experiment_id(self) -> str | None:
+        with self._explaining():
+            found = self._client.get_experiment_by_name(self._name)
+        return found.experiment_id if found else None
+
+    def abandon(self, run_id: str) -> None:
+        """End a run whose process died."""
+        with self._explaining():
+            if self._client.get_run(run_id).info.status == "RUNNING":
+                self._client.set_terminated(run_id, "KILLED")
+
+    def _parent(self) -> dict[str, str]:
+        """Under `mlflow run` there is a run already, though perhaps in another store."""
+        if parent := os.environ.get("MLFLOW_RUN_ID"):
+            with suppress(MlflowException):
+                return {"mlflow.parentRunId": self._client.get_run(parent).info.run_id}
+        return {}
+
+    def _download(self, uri: str, folder: str) -> Path:
+        return Path(download_artifacts(uri, dst_path=folder, tracking_uri=self._uri))
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (MlflowException, SQLAlchemyError, ImportError) as error:  # a database's driver
+            root: BaseException = error
+            while root.__cause__:
+                root = root.__cause__
+            cause = without_secrets(str(root))  # it may end up in a job's record
+            raise RegistryError(f"MLflow failed ({cause}). Check storage.mlflow.") from error

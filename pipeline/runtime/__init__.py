@@ -1,0 +1,1 @@
+"""Joins the engine to the archive: checkpoints, recovery, backfill, offline scoring, verify."""

@@ -1,0 +1,18 @@
+"""The engine over a source, with no broker."""
+
+from collections.abc import Iterator
+
+from ...streams.datasets.source import Source
+from ..config.config import Config
+from ..scoring.active_models import ServedModel
+from ..scoring.engine import Engine, WindowResult
+from ..scoring.model import Model
+
+
+def score(source: Source, config: Config, model: Model) -> Iterator[WindowResult]:
+    """Score from an empty history, and keep nothing."""
+    engine = Engine(config.featuriser, config.window.max_edges, serving=ServedModel(model))
+    span = source.span(config.spec)
+    for window in source.windows(config.spec):
+        if window.index < span.stop:
+            yield engine.step(window)

@@ -1,0 +1,79 @@
+"""Score records as a file: Parquet, CSV or JSON Lines, by the file's suffix."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import csv
+
+from ...streams.errors import ConfigError
+from ...streams.records import columns
+from ...streams.records.times import TimeAxis
+from ...streams.serde.encoding import Encoder
+from ..archive.tables import SCORES, for_files
+
+SUFFIXES = (".parquet", ".csv", ".jsonl", ".ndjson")
+
+# Where a formula could begin: a spreadsheet may trim a cell's spaces, read full-width signs as
+# plain ones, and, in many locales, begin a new cell at a semicolon or a tab despite our quotes.
+_FORMULA = r'(^|[;\t\r\n])([\pZ\pC"]*[-=+@\x{FF0D}\x{FF1D}\x{FF0B}\x{FF20}])'
+
+
+def check_target(path: Path) -> None:
+    """Refuse a file that cannot be written, before the work is done."""
+    if path.suffix.lower() not in SUFFIXES:
+        raise ConfigError(f"--out {path}: the name must end in one of {', '.join(SUFFIXES)}.")
+    if path.is_dir() or not path.parent.is_dir():
+        raise ConfigError(f"--out {path}: name a file in a folder that exists.")
+
+
+def write_scores(windows: Iterable[pa.Table], path: Path, axis: TimeAxis) -> None:
+    """The file appears whole or not at all."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    write = {".parquet": _parquet, ".csv": _csv}.get(path.suffix.lower(), _json_lines)
+    try:
+        write(windows, draft, axis)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _records(scores: pa.Table) -> pa.Table:
+    """The fields of the `scores` topic."""
+    return scores.drop_columns(["threshold", "amount"]).add_column(
+        0, "v", pa.repeat(1, len(scores))
+    )
+
+
+def _parquet(windows: Iterable[pa.Table], path: Path, axis: TimeAxis) -> None:
+    schema = for_files(_records(SCORES.empty_table()).schema, axis)
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for scores in windows:
+            writer.write_table(_records(scores).cast(schema))
+
+
+def _csv(windows: Iterable[pa.Table], path: Path, axis: TimeAxis) -> None:
+    def as_text(scores: pa.Table) -> pa.Table:
+        rows = _records(scores)
+        times = pa.array(
+            axis.format(columns.array(rows, "time")), pa.int64() if axis.stepped else pa.string()
+        )
+        rows = rows.set_column(rows.column_names.index("time"), "time", times)
+        for name in ("id", "src", "dst"):
+            # A spreadsheet would run such an id as a formula; an apostrophe keeps it text.
+            safe = pc.replace_substring_regex(rows[name], _FORMULA, r"\1'\2")
+            rows = rows.set_column(rows.column_names.index(name), name, safe)
+        return rows
+
+    with csv.CSVWriter(str(path), as_text(SCORES.empty_table()).schema) as writer:
+        for scores in windows:
+            writer.write_table(as_text(scores))
+
+
+def _json_lines(windows: Iterable[pa.Table], path: Path, axis: TimeAxis) -> None:
+    with path.open("wb") as file:
+        for scores in windows:
+            file.writelines(record + b"\n" for record in Encoder(axis).scores(scores))

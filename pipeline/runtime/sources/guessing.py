@@ -1,0 +1,209 @@
+"""The settings for a user's file: those that `init` was given, and a guess at the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ....streams.errors import ConfigError
+from ....streams.files import guessing, vocabulary
+from ....streams.files.file_source import FileSource
+from ....streams.files.guessing import Keys, Sample
+from ....streams.files.table_reader import plain
+from ...config.config import Config
+from ...config.reading import Settings, merge, to_config
+from .reading import open_file_source
+from .window_length import format_duration, window_length
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    """What the user said of a file. `edges` and `labels` are keys of the two `file` sections."""
+
+    edges: Keys = field(default_factory=dict)
+    labels: Keys = field(default_factory=dict)
+    features: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    window: str | None = None
+    task: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Guess:
+    """`ignored` has each file's unused columns, and `notes` what the user should check.
+
+    `export` is the file as it was read before its window and its prefixes were chosen.
+    """
+
+    settings: Settings
+    ignored: dict[str, list[str]]
+    notes: list[str]
+    export: FileSource
+
+
+def guess(path: Path, hints: Hints) -> Guess:
+    settings, ignored = _from_first_rows(path, hints)
+    settings = merge(settings, _chosen(_label_prefix(_config(settings))))
+    whole = _WholeFile(open_file_source(path, _config(settings)), hints)
+    for refine in (whole.times, whole.window, whole.prefixes, _label_prefix, whole.labels):
+        settings = merge(settings, _chosen(refine(_config(settings))))
+    return Guess(settings, ignored, whole.notes, whole.export)
+
+
+def _config(settings: Settings) -> Config:
+    return to_config(settings, "The command line")
+
+
+def _from_first_rows(path: Path, hints: Hints) -> tuple[Settings, dict[str, list[str]]]:
+    encoding = _config({"edges": {"file": hints.edges}}).edges.file.encoding
+    named = [*hints.edges.values(), *hints.labels.values(), *hints.features, *hints.categories]
+    samples = [sample := Sample(path, named, encoding)]
+    labels = dict(hints.labels)
+    if hints.task in ("edge", "node"):
+        labels.setdefault("kind", hints.task)
+
+    if "path" in labels:
+        samples.append(listing := Sample(Path(labels["path"]), named, encoding))
+        edges = guessing.edge_columns(sample, hints.edges)
+        labels = guessing.label_columns(listing, labels)
+        labels |= guessing.label_subjects(listing, sample, edges, labels)
+    else:
+        labels = guessing.label_columns(sample, labels)
+        edges = guessing.edge_columns(sample, hints.edges)
+        if labels.get("id") in (edges["src"], edges["dst"]):
+            labels.setdefault("kind", "node")
+        if labels.get("kind") == "node" and labels["label"]:
+            labels.setdefault("id", edges["src"])
+
+    features = guessing.features(sample, hints.features, hints.categories)
+    verdict = {labels["label"], labels.get("known_at")} if "path" not in labels else set()
+    if leaks := verdict.intersection([*features.numbers, *features.categories]):
+        raise ConfigError(f"{leaks.pop()} gives the label away, so it cannot be a feature.")
+    if "time_unit" not in edges:
+        steps = hints.window is None or hints.window.isdecimal()
+        edges["time_unit"] = guessing.time_unit(sample, edges["time"], steps=steps)
+    settings = {
+        "stream": {"task": hints.task or labels.get("kind", "edge")},
+        "window": {"length": hints.window},
+        "edges": {
+            "features": list(features.numbers),
+            "categories": list(features.categories),
+            "message": {"time_unit": "step" if edges["time_unit"] == "step" else None},
+            "file": edges,
+        },
+        "labels": {"file": labels},
+    }
+    return _chosen(settings), {each.sheet.path.name: each.unused for each in samples}
+
+
+def _label_prefix(config: Config) -> Settings:
+    """Labelled accounts are payers, unless their column is called as the payees' is."""
+    file, labels = config.edges.file, config.labels.file
+    if labels.kind != "node" or not labels.id:
+        return {}
+    kind = vocabulary.kind_of_account(labels.id)
+    paid = plain(labels.id) == plain(file.dst) or kind == vocabulary.kind_of_account(file.dst) != ""
+    return {"labels": {"file": {"id_prefix": file.dst_prefix if paid else file.src_prefix}}}
+
+
+def _chosen(settings: Settings) -> Settings:
+    """Without the keys that say nothing."""
+    values = {k: _chosen(v) if isinstance(v, dict) else v for k, v in settings.items()}
+    return {key: value for key, value in values.items() if value not in (None, "", "auto", [], {})}
+
+
+class _WholeFile:
+    """The guesses that take all of a file's rows. Each adds to the config so far."""
+
+    def __init__(self, export: FileSource, hints: Hints) -> None:
+        self.export, self._hints, self._survey = export, hints, export.survey()
+        self.notes: list[str] = []
+
+    def times(self, config: Config) -> Settings:
+        times, file = self.export.times, config.edges.file
+        if times.unit:
+            self.notes.append(f"{file.time} is read as epoch times in {times.unit} (--time-unit).")
+        if config.axis.stepped:
+            self.notes.append(f"{file.time} is read as step numbers (--time-unit).")
+        if times.zoneless and not file.timezone:
+            self.notes.append(f"{file.time} names no time zone, and is read as UTC (--timezone).")
+        # Kept, since a later export may cover too few days to show it.
+        return {"edges": {"file": {"date_order": times.order}}}
+
+    def window(self, config: Config) -> Settings:
+        axis, (first, last) = config.axis, self.export.bounds
+        length = (
+            config.spec.length
+            if self._hints.window
+            else window_length(last - first, self.export.count("edges"), self._survey.moments, axis)
+        )
+        settings: Settings = {
+            "window": {"length": self._hints.window or format_duration(length, axis)}
+        }
+        # History's defaults suit days and single steps. It must outlast a label's delay.
+        horizon = max(60 * length if axis.stepped else 8 * length, 2 * self._delay(config))
+        if horizon > axis.span(config.history.label_horizon):
+            horizon = -(-horizon // length) * length
+            spans = {"label_horizon": horizon, "evict_after": 3 * horizon}
+            settings["history"] = {
+                key: format_duration(ticks, axis) for key, ticks in spans.items()
+            }
+        return settings
+
+    def _delay(self, config: Config) -> int:
+        """How long nearly all frauds take to be reported, where the file or the user says."""
+        if config.labels.file.known_at:
+            return max(self._survey.reporting_delay, 0)
+        return config.labels.delay_ticks(config.axis) or 0
+
+    def prefixes(self, config: Config) -> Settings:
+        file = config.edges.file
+        prefixes = {"src_prefix": file.src_prefix, "dst_prefix": file.dst_prefix}
+        if self._survey.ids_at_both_ends and prefixes.keys().isdisjoint(self._hints.edges):
+            overlap = f"{self._survey.ids_at_both_ends:,} ids are in both {file.src} and {file.dst}"
+            src, dst = map(vocabulary.kind_of_account, (file.src, file.dst))
+            if vocabulary.is_seller(file.src) != vocabulary.is_seller(file.dst):
+                prefixes = {"src_prefix": f"{src or 'src'}:", "dst_prefix": f"{dst or 'dst'}:"}
+                self.notes.append(
+                    f"{overlap}, which seem to name different things, so each has a prefix. "
+                    "If they are the same accounts, give --src-prefix ''."
+                )
+            else:
+                self.notes.append(
+                    f"{overlap}, and are taken for the same accounts. If they name different "
+                    "things, give --src-prefix and --dst-prefix."
+                )
+        return {"edges": {"file": prefixes}}
+
+    def labels(self, config: Config) -> Settings:
+        file, spec, settings = config.labels.file, config.spec, {}
+        if not self._survey.illicit:
+            if config.stream.task != "link":
+                self.notes.append(
+                    "No label says illicit, and `train` needs some (--label, --labels)."
+                )
+            return {}
+        if not self._survey.licit:
+            settings["unlabelled"] = "licit"
+            self.notes.append(
+                "Only frauds are labelled, so the rest are presumed licit (labels.unlabelled)."
+            )
+        if file.kind == "node" and not file.known_at:
+            self.notes.append(
+                "The labels are on accounts and have no date (--known-at), so they never enter "
+                "history, and models are measured on accounts that they have not learnt from."
+            )
+        elif file.kind == "edge" and not file.known_at and file.delay == "":
+            self.notes.append(
+                "The labels have no date, and count as known one window after their transactions. "
+                "If yours take longer, the figures will flatter: give --label-delay or --known-at."
+            )
+        # Frauds yet to be reported would be missing from the last windows, or pass for licit.
+        if (file.known_at or not self._survey.licit) and (
+            wait := spec.count(self._delay(config))
+        ) > 1:
+            settings["mature_after"] = format_duration(wait * spec.length, config.axis)
+            self.notes.append(
+                f"Frauds take up to about {settings['mature_after']} to be reported, so younger "
+                "windows are not learnt from or measured (labels.mature_after)."
+            )
+        return {"labels": settings}

@@ -1,0 +1,168 @@
+"""Trials of edge and node classification."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import precision_recall_curve
+
+from ....models.core.metrics import Ranking, pr_auc
+from ....models.core.operating_point import OperatingPoint
+from ....models.core.scorer import FitJob, Scorer, score_sequence
+from ....models.core.snapshot import UNLABELLED
+from ....models.deft.layer import filters_in
+from ....models.scorers.blend import blend
+from ....models.scorers.deft import DeftScorer
+from ....models.scorers.trees import TreeScorer
+from ....streams.datasets.source import Source
+from ....streams.errors import ConfigError
+from ...config.config import Config
+from ..accounts import Accounts
+from ..examples import Examples, prepare
+from ..sources import RecordedTrainingSource
+from ..train import job_for
+from .plan import Plan
+from .results import Trial, Trials
+
+MODELS = ("deft", "deft+trees", "trees", "no-graph", "evolvegcn", "constant")
+
+_ACCOUNT_GROUPS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class _Logits:
+    """For every row of the validation windows, and for the labelled rows of the test."""
+
+    validation: NDArray[Any]
+    test: NDArray[Any]
+    filters: NDArray[Any] | None = None
+
+
+def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Trials:
+    examples = prepare(RecordedTrainingSource(source, config.spec), config, folder, test=True)
+    job = job_for(examples, config, plan.on_epoch, source.classes)
+    judge = _Judge(examples, job)
+    binary, by_account = job.classes == 2, examples.accounts is not None
+    trials = Trials(
+        str(examples.split),
+        judge.windows,
+        {"accounts" if by_account else "labelled": len(judge.labels)}
+        | ({"illicit": int(judge.labels.sum())} if binary else {}),
+        leading="pr_auc" if binary else "micro_f1",
+        papers="minority_f1" if binary and job.task == "node" else "micro_f1",
+        account_groups=_ACCOUNT_GROUPS if by_account else None,
+    )
+    for seed in plan.seeds:
+        seeded = replace(job, fit=replace(job.fit, seed=seed))
+        for name, logits in _fit_all(plan, seeded, examples):
+            trials.by_model.setdefault(name, []).append(judge.trial(logits))
+    return trials
+
+
+def _fit_all(plan: Plan, job: FitJob, examples: Examples) -> Iterator[tuple[str, _Logits | None]]:
+    """The blend reuses its parts: fitted on its own with this seed, it would be the same."""
+    fitted: dict[str, _Logits] = {}
+
+    def logits_of(name: str) -> _Logits:
+        if name == "deft+trees":
+            deft, trees = logits_of("deft"), logits_of("trees")
+            return _Logits(
+                blend(deft.validation, trees.validation), blend(deft.test, trees.test), deft.filters
+            )
+        if name not in fitted:
+            plan.on_start(name, job.fit.seed)
+            architecture: Any = name
+            scorer = TreeScorer.fit(job) if name == "trees" else DeftScorer.fit(job, architecture)
+            fitted[name] = _predict(scorer, examples)
+        return fitted[name]
+
+    for name in plan.models:
+        yield name, None if name == "constant" else logits_of(name)
+
+
+def _predict(scorer: Scorer, examples: Examples) -> _Logits:
+    train, validation = len(examples.train), len(examples.validation)
+    kept, filters = [], []
+    for n, (example, logits, state) in enumerate(
+        score_sequence(scorer, chain(examples.train, examples.validation, examples.test))
+    ):
+        filters.append(filters_in(state))
+        if n >= train:
+            kept.append(logits if n < train + validation else logits[example.y != UNLABELLED])
+    parts = np.concatenate(kept[:validation]), np.concatenate(kept[validation:])
+    return _Logits(*parts, np.array(filters) if filters[0] else None)
+
+
+def _as_they_are(values: NDArray[Any]) -> NDArray[Any]:
+    return values
+
+
+class _Judge:
+    """The only reader of the test's labels. `labels` are those of its rows, or of its accounts."""
+
+    def __init__(self, examples: Examples, job: FitJob) -> None:
+        self._settings, self._classes = job.fit, job.classes
+        parts = [each.y[each.y != UNLABELLED] for each in examples.test]
+        self._rows = np.concatenate([np.empty(0, np.int8), *parts])
+        if len(np.unique(self._rows)) < 2:
+            raise ConfigError(
+                f"After the split {examples.split}, the test's labels are not of two classes. "
+                "Choose a smaller --split."
+            )
+        windows = np.repeat(examples.windows[-len(parts) :], list(map(len, parts)))
+        distinct, self._window = np.unique(windows, return_inverse=True)
+        self.windows: list[int] = distinct.tolist()
+
+        self._of_validation = self._of_test = _as_they_are
+        self._group = self._window
+        if examples.accounts is not None:
+            test = zip(examples.accounts["test"], examples.test, strict=True)
+            tested = Accounts([keys[each.y != UNLABELLED] for keys, each in test])
+            self._of_validation = Accounts(examples.accounts["validation"]).highest
+            self._of_test, self._group = tested.highest, tested.groups(_ACCOUNT_GROUPS)
+        self._validation = self._of_validation(np.concatenate([e.y for e in examples.validation]))
+        self.labels = self._of_test(self._rows)
+
+    def trial(self, logits: _Logits | None) -> Trial:
+        """No logits stand for the constant answer: validation's commonest class, or its rate."""
+        known = self._validation[self._validation != UNLABELLED]
+        if self._classes > 2:
+            answers = logits.test.argmax(1) if logits else np.bincount(known).argmax()
+            return self._accuracy(answers == self.labels, logits.filters if logits else None)
+        if logits is None:
+            return self._ranking(np.full(len(self._rows), known.mean()), 0.5, None)
+        point = OperatingPoint.fit(
+            self._validation, self._of_validation(logits.validation), self._settings
+        )
+        return self._ranking(point.probabilities(logits.test), point.threshold, logits.filters)
+
+    def _ranking(
+        self, scores: NDArray[Any], threshold: float, filters: NDArray[Any] | None
+    ) -> Trial:
+        by_window = [
+            pr_auc(labels, part) if labels.any() else np.nan
+            for labels, part in zip(self._split(self._rows), self._split(scores), strict=True)
+        ]
+        scores = self._of_test(scores)
+        ranking = Ranking(self.labels, scores, threshold, self._settings.alert_budget)
+        precision, recall, _ = precision_recall_curve(self.labels, scores, drop_intermediate=True)
+        curve = recall[:-1], precision[:-1]
+        return Trial(
+            lambda weights: ranking.measure(weights[self._group]),
+            np.array(by_window),
+            curve,
+            filters,
+        )
+
+    def _accuracy(self, right: NDArray[np.bool_], filters: NDArray[Any] | None) -> Trial:
+        rows, hits = np.bincount(self._window), np.bincount(self._window, right)
+        return Trial(
+            lambda w: {"micro_f1": float(w @ hits / (w @ rows))}, hits / rows, filters=filters
+        )
+
+    def _split(self, rows: NDArray[Any]) -> Sequence[NDArray[Any]]:
+        return np.split(rows, np.flatnonzero(np.diff(self._window)) + 1)

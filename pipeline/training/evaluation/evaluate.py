@@ -1,0 +1,111 @@
+"""Runs an evaluation, and records it in MLflow."""
+
+import math
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ....models.core.devices import choose_device
+from ....models.core.fit import OnEpoch
+from ....streams.datasets.source import Source
+from ....streams.errors import ConfigError
+from ...config.config import Config
+from ...registry.registry import Registry
+from ...registry.tracking import Run
+from ..train import parameters
+from . import classification, link_prediction
+from .plan import Plan
+from .plots import draw
+from .results import Figure, Trials, summarise
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    source: str
+    task: str
+    split: str
+    features: str
+    scorer: str
+    seeds: list[int]
+    alert_budget: float
+    test: dict[str, int]
+    by_account: bool
+    leading_metric: str
+    papers_metric: str
+    results: dict[str, dict[str, Figure]]
+    run_id: str
+    artifacts: str
+    plots: list[str]
+
+
+def evaluate(
+    source: Source,
+    config: Config,
+    registry: Registry,
+    seeds: int,
+    baselines: Sequence[str] | None,
+    on_start: Callable[[str, int], None],
+    on_epoch: OnEpoch,
+) -> Evaluation:
+    """Test `train.scorer` beside `baselines`, by default all that suit the task."""
+    study = link_prediction if config.stream.task == "link" else classification
+    scorer, known = config.train.scorer, study.MODELS
+    models = list(dict.fromkeys([scorer, *(known if baselines is None else baselines)]))
+    if unknown := [name for name in models if name not in known]:
+        raise ConfigError(
+            f"{unknown[0]!r} is no model for the task {config.stream.task!r}. "
+            f"Choose from: {', '.join(known)}."
+        )
+    plan = Plan(models, range(config.train.seed, config.train.seed + seeds), on_start, on_epoch)
+    about = parameters(config, str(choose_device(config.runtime.device)))
+    about |= {"source": source.name, "seeds": seeds, "models": ",".join(models)}
+
+    with registry.run(f"evaluate {source.name}", about) as run:
+        with tempfile.TemporaryDirectory(prefix="deftstream-") as spool:
+            trials = study.run_trials(source, config, plan, Path(spool))
+        with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+            evaluation = Evaluation(
+                source=source.name,
+                task=config.stream.task,
+                split=trials.split,
+                features=config.history.features,
+                scorer=scorer,
+                seeds=list(plan.seeds),
+                alert_budget=config.train.alert_budget,
+                test={"windows": len(trials.windows), **trials.counts},
+                by_account=trials.account_groups is not None,
+                leading_metric=trials.leading,
+                papers_metric=trials.papers,
+                results=summarise(trials),
+                run_id=run.id,
+                artifacts=run.artifact_uri("evaluation"),
+                plots=draw(trials, f"{source.name}, split {trials.split}", Path(folder)),
+            )
+            Path(folder, "results.json").write_bytes(
+                msgspec.json.format(msgspec.json.encode(evaluation))
+            )
+            run.log_folder(Path(folder), "evaluation")
+        _log_metrics(run, trials, evaluation.results)
+    return evaluation
+
+
+def _log_metrics(run: Run, trials: Trials, results: dict[str, dict[str, Figure]]) -> None:
+    keys = {name: name.replace("+", "_and_") for name in results}  # MLflow allows no plus
+    for name, figures in results.items():
+        metrics = {}
+        for metric, figure in figures.items():
+            bounds = dict(zip(("_low", "_high"), figure.interval or (), strict=False))
+            values = {"": figure.mean, "_std": figure.std, **bounds}
+            metrics |= {f"{keys[name]}/{metric}{suffix}": value for suffix, value in values.items()}
+        run.log_metrics(metrics)
+        means = np.mean([each.by_window for each in trials.by_model[name]], axis=0).tolist()
+        series = {
+            window: mean
+            for window, mean in zip(trials.windows, means, strict=True)
+            if math.isfinite(mean)
+        }
+        run.log_series(f"{keys[name]}/window_{trials.leading}", series)

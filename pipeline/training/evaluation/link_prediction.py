@@ -1,0 +1,123 @@
+"""Trials of link prediction."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ....models.core.devices import choose_device
+from ....models.core.disk_dataset import DiskDataset
+from ....models.core.fit import fit
+from ....models.core.link_metrics import average_precision, mean_reciprocal_rank
+from ....models.core.snapshot import LinkExample
+from ....models.core.state import State
+from ....models.deft.layer import filters_in
+from ....models.deft.link_predictor import LinkPredictor, past_contact
+from ....streams.datasets.source import Source
+from ....streams.errors import ConfigError
+from ...config.config import Config
+from ..examples import cuts, fitted_windows
+from ..sources import RecordedTrainingSource
+from .link_examples import link_examples
+from .plan import Plan
+from .results import Trial, Trials
+
+MODELS = ("deft", "past-contact", "no-graph", "evolvegcn", "constant")
+
+_MOST_NODES = 20_000  # all pairs' scores are held at once: 1.6 GB
+_HALF_LIVES = (0.25, 0.5, 1, 2, 4, 8, 16, 32)
+
+
+def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Trials:
+    """A window belongs to the part of the split in which the window that it predicts lies."""
+    split, fitted = fitted_windows(RecordedTrainingSource(source, config.spec), config, test=True)
+    spool, windows = DiskDataset(LinkExample, folder), []
+    for _, window, example in link_examples(source, config):
+        if example.all_nodes > _MOST_NODES:
+            raise ConfigError(
+                f"{source.name} has {example.all_nodes:,} nodes. Link prediction scores all "
+                f"pairs, and takes at most {_MOST_NODES:,}."
+            )
+        if example.links.size:
+            spool.append(example)
+            windows.append(window)
+    one, two = cuts(windows, split, fitted)
+    if not 0 < one < two < len(windows):
+        raise ConfigError(
+            f"The split {split} leaves a part with no links to predict. Choose another."
+        )
+
+    links = sum(each.links.shape[1] for each in spool[two:])
+    trials = Trials(str(split), windows[two:], {"links": links}, leading="map", papers="map")
+    for name in plan.models:
+        if name == "constant":
+            sizes = (len(each.snapshot.x) for each in spool[two:])
+            trials.by_model[name] = [
+                _trial((np.full((n, n), -np.inf, np.float32) for n in sizes), spool[two:])
+            ]
+        elif name == "past-contact":
+            trials.by_model[name] = [_past_contact(spool, one, two)]
+        else:
+            trials.by_model[name] = [
+                _network(name, seed, spool, one, two, config, plan) for seed in plan.seeds
+            ]
+    return trials
+
+
+def _network(
+    name: Any,
+    seed: int,
+    spool: DiskDataset[LinkExample],
+    one: int,
+    two: int,
+    config: Config,
+    plan: Plan,
+) -> Trial:
+    plan.on_start(name, seed)
+    torch.manual_seed(seed)
+    network = LinkPredictor(spool[one - 1], config.model, name).to(
+        choose_device(config.runtime.device)
+    )
+    fit(network, spool[:one], spool[one:two], config.train, plan.on_epoch)
+    filters = []
+
+    def scores() -> Iterator[NDArray[Any]]:
+        state: State = {}
+        for n, example in enumerate(spool):
+            with torch.no_grad():
+                out, state = (
+                    network(example, state) if n >= two else network.embed(example.snapshot, state)
+                )
+            filters.append(filters_in(state))
+            if n >= two:
+                yield out.cpu().numpy()
+
+    trial = _trial(scores(), spool[two:])
+    return replace(trial, filters=np.array(filters) if filters[0] else None)
+
+
+def _past_contact(spool: DiskDataset[LinkExample], one: int, two: int) -> Trial:
+    """With the half-life that does best on the validation windows."""
+
+    def validation(half_life: float) -> float:
+        scores = past_contact(spool[:two], half_life, start=one)
+        return float(
+            np.mean([average_precision(*each) for each in zip(scores, spool[one:two], strict=True)])
+        )
+
+    return _trial(past_contact(spool, max(_HALF_LIVES, key=validation), start=two), spool[two:])
+
+
+def _trial(scores: Iterable[NDArray[Any]], test: DiskDataset[LinkExample]) -> Trial:
+    pairs = zip(scores, test, strict=True)
+    precision, rank = np.array(
+        [(average_precision(*each), mean_reciprocal_rank(*each)) for each in pairs]
+    ).T
+    return Trial(
+        lambda w: {"map": float(w @ precision / w.sum()), "mrr": float(w @ rank / w.sum())},
+        precision,
+    )

@@ -1,0 +1,80 @@
+"""Any source as PyTorch Geometric snapshots, for people's own models."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ...models.core.pyg import Data
+from ...models.core.scaling import squash
+from ...models.core.snapshot import GraphSnapshot
+from ...streams.datasets.catalog import open_source, users_file
+from ..config.reading import merge, to_config
+from ..features.featuriser import FeatureSet
+from ..labels.ground_truth import GroundTruth
+from ..labels.maturity import Maturity
+from ..runtime.sources.guessing import Hints, guess
+from ..runtime.sources.reading import open_file_source
+from ..state.subjects import subjects
+from .evaluation.link_examples import link_examples, node_names
+from .examples import observed_snapshots
+from .sources import RecordedTrainingSource
+
+
+def snapshots(source: str, *, features: FeatureSet = "history") -> Iterator[Data]:
+    """The windows of `source` that hold anything, in order, under a dataset's preset or what
+    `init` would guess of a file.
+
+    Each `Data` has:
+
+    * `x`, `edge_index` and `edge_attr`, over the window's own nodes. The features are those that
+      deftstream's models get, as `sign(v)·log(1 + |v|)`, with 0 for a missing one.
+    * `y`: the final label of each edge or node, or −1 if it has none or was given away.
+    * `node_id`, a list of strings; `window`; and `gap`, the windows since the last snapshot.
+
+    A source for link prediction has every node seen so far, and instead of `y` the next window's
+    `links` [2, L], in which nodes that are yet to be seen are numbered from `num_nodes` on.
+    """
+    chosen = {"history": {"features": features}}
+    if path := users_file(source):
+        config = to_config(merge(guess(path, Hints()).settings, chosen), source)
+        recording = open_file_source(path, config)
+    else:
+        recording = open_source(source)
+        config = to_config(merge(recording.preset, chosen), source)
+
+    def for_links() -> Iterator[Data]:
+        names = node_names(recording).to_pylist()
+        for window, _, example in link_examples(recording, config):
+            yield _data(
+                example.snapshot, window, names[: len(example.snapshot.x)], links=example.links
+            )
+
+    def for_labels() -> Iterator[Data]:
+        past = RecordedTrainingSource(recording, config.spec)
+        truth = GroundTruth(config.task, past.labels(), Maturity.of(config), past.span.stop)
+        for context, snapshot in observed_snapshots(past, config.featuriser, past.span.stop):
+            names = subjects(context, "node")["id"].to_pylist()
+            yield _data(snapshot, context.window.index, names, y=truth.about(context))
+
+    return for_links() if config.stream.task == "link" else for_labels()
+
+
+def _data(
+    snapshot: GraphSnapshot, window: int, names: list[str | None], **targets: NDArray[np.integer]
+) -> Data:
+    x, edge_attr = (
+        squash(torch.from_numpy(each)).nan_to_num(0) for each in (snapshot.x, snapshot.edge_attr)
+    )
+    data = Data(
+        x,
+        torch.from_numpy(snapshot.edge_index),
+        edge_attr,
+        window=window,
+        gap=snapshot.gap,
+        node_id=names,
+    )
+    for name, values in targets.items():
+        data[name] = torch.from_numpy(values).long()
+    return data

@@ -1,0 +1,33 @@
+"""Gets a model ready for a shard, while the shard goes on scoring with the one that it has."""
+
+import asyncio
+from collections.abc import Sequence
+
+from ..scoring.active_models import ServedModel, WarmupSample
+from ..scoring.model import Model
+
+
+class ModelWarmer:
+    def __init__(self, *, alerts: bool) -> None:
+        self._alerts = alerts
+        self._model: Model | None = None
+        self._warming: asyncio.Task[ServedModel] | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._warming is not None
+
+    def choose(
+        self, current: ServedModel | None, wanted: Model | None, recent: Sequence[WarmupSample]
+    ) -> ServedModel | None:
+        """What is to score the next window: `current`, until `wanted` is warm."""
+        if wanted is None or (current and current.model is wanted):
+            self._warming = None
+            return current if wanted else None
+        if self._warming is None or wanted is not self._model:
+            warming = asyncio.to_thread(ServedModel(wanted, self._alerts).warm, list(recent))
+            self._model, self._warming = wanted, asyncio.create_task(warming)
+        if not self._warming.done():
+            return current
+        warm, self._warming = self._warming.result(), None
+        return warm.warm(recent)  # through any window that has closed meanwhile

@@ -1,0 +1,35 @@
+"""Bitcoin-OTC and Bitcoin-Alpha: traders' ratings of each other (Kumar et al., 2016), from SNAP."""
+
+from typing import Literal
+
+import numpy as np
+
+from ..records.times import SECOND
+from .delimited import Delimited
+from .files import SNAP, locate
+from .recording import Recording, edge_labels, numbered_edges, windows_from_first
+
+_WINDOW_S = 1_200_000
+
+
+def read_bitcoin(market: Literal["otc", "alpha"]) -> Recording:
+    """Each rating is an edge, illicit if negative.
+
+    The rating is the label, so it does not travel in the edge: it is known one window later.
+    """
+    dataset, name = f"bitcoin-{market}", f"soc-sign-bitcoin{market}.csv"
+    [path] = locate(dataset, {name: f"{SNAP}/{name}.gz"}, f"{SNAP}/soc-sign-{dataset}.html")
+    file = Delimited(path, ["source", "target", "rating", "time"])
+    time = np.rint(file.numbers("time") * SECOND).astype(np.int64)
+    edges = numbered_edges(src=file.ids("source"), dst=file.ids("target"), time=time)
+    return Recording(
+        dataset,
+        edges,
+        edge_labels(edges, file.integers("rating") < 0, _WINDOW_S * SECOND),
+        preset={
+            "window": windows_from_first(edges, f"{_WINDOW_S}s"),
+            # Longer than the whole dataset: traders come back after years.
+            "history": {"label_horizon": "2000d", "evict_after": "2000d"},
+            "train": {"split": "70/10"},
+        },
+    )

@@ -1,0 +1,79 @@
+"""A finite stream, whether it is held in memory or read from disk."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from ..records import columns
+from ..records.columns import INPUTS, TIME_COLUMN, Input
+from ..windowing.spec import WindowSpec
+from ..windowing.windower import Window, Windower
+
+
+class Source(ABC):
+    """With more than two `classes`, a label is a class's number and its date means nothing; that
+    is for `evaluate` only. `own_ids` is false if the edges had none, so that a topic knows them
+    by others."""
+
+    name: str
+    classes: int = 2
+    own_ids: bool = True
+
+    @property
+    @abstractmethod
+    def bounds(self) -> tuple[int, int]:
+        """The times of the first edge or node, and of the last."""
+
+    @abstractmethod
+    def count(self, kind: Input) -> int: ...
+
+    @abstractmethod
+    def rows(self, kind: Input) -> Iterator[pa.Table]:
+        """The stream's records of one kind, a part at a time, in the order of their times."""
+
+    def undated_labels(self) -> Iterator[pa.Table]:
+        """Labels on accounts, with a null `known_at`. They are no part of the stream."""
+        return iter(())
+
+    def span(self, spec: WindowSpec) -> range:
+        """The windows from the first edge or node to the last, empty ones included."""
+        first, last = self.bounds
+        return range(spec.index(first), spec.index(last) + 1)
+
+    def windows(self, spec: WindowSpec) -> Iterator[Window]:
+        """The windows that a worker would close on this stream, then those of its last labels."""
+        windower, cursors = Windower(spec), [Cursor(kind, self.rows(kind)) for kind in INPUTS]
+        while times := [time for each in cursors if (time := each.next_time()) is not None]:
+            following = spec.index(min(times)) + 1
+            for cursor in cursors:
+                for rows in cursor.before(spec.start(following)):
+                    windower.add(cursor.kind, windower.place(cursor.kind, rows))
+            yield from windower.close(following)
+
+
+class Cursor:
+    """A place in records that come in the order of their times."""
+
+    def __init__(self, kind: Input, parts: Iterator[pa.Table]) -> None:
+        self.kind: Input = kind
+        self._parts = parts
+        self._rows, self._times = columns.SCHEMAS[kind].empty_table(), np.empty(0, np.int64)
+
+    def next_time(self, after: int = 0) -> int | None:
+        """The time of the next record, or None at the end.
+
+        With `after`, that of the record so many further on, if it is in the part at hand.
+        """
+        while not len(self._times) and (rows := next(self._parts, None)) is not None:
+            self._rows, self._times = rows, columns.array(rows, TIME_COLUMN[self.kind])
+        return int(self._times[: after + 1][-1]) if len(self._times) else None
+
+    def before(self, ticks: int) -> Iterator[pa.Table]:
+        """Take the records that are dated before `ticks`."""
+        while (time := self.next_time()) is not None and time < ticks:
+            count = int(np.searchsorted(self._times, ticks))
+            taken = self._rows.slice(0, count)
+            self._rows, self._times = self._rows.slice(count), self._times[count:]
+            yield taken

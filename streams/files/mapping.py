@@ -1,0 +1,106 @@
+"""Which columns of a user's files mean what. A field's docstring is its comment in the config."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from ..records.columns import FeatureNames
+from ..records.times import TimeAxis
+from ..records.types import Kind
+
+DateOrder = Literal["auto", "dmy", "mdy", "ymd"]
+DecimalMark = Literal["auto", ".", ","]
+FileTimeUnit = Literal["auto", "s", "ms", "us", "ns", "excel", "step"]
+
+
+@dataclass(frozen=True, slots=True)
+class EdgeFile:
+    id: str = ""
+    """The column of a transaction's id. Empty: a hash of the data, then the row's number."""
+    src: str = ""
+    """The column of the account that pays. Dotted paths reach into nested objects."""
+    dst: str = ""
+    """The column of the account that is paid."""
+    src_prefix: str = ""
+    """Goes before each src, so that customer 42 is not terminal 42."""
+    dst_prefix: str = ""
+    """Goes before each dst."""
+    time: str = ""
+    """The column of the time."""
+    time_of_day: str = ""
+    """The column of the time of day, where `time` holds only the date."""
+    time_unit: FileTimeUnit = "auto"
+    """Of times that are numbers: "s", "ms", "us", "ns", "excel" days, "step"; "auto": by size."""
+    timezone: str = ""
+    """The zone of times that name none. Empty: edges.message.timezone, or else UTC."""
+    date_order: DateOrder = "auto"
+    """How to read 03/04/24: "dmy", "mdy" or "ymd". With "auto", the column has to show it."""
+    amount: str = ""
+    """The column of the amount, if there is one."""
+    amount_scale: float = 1
+    """What one unit of that column is worth: 0.01 for cents."""
+    decimal: DecimalMark = "auto"
+    """The decimal mark, "." or ",". With "auto", each column has to show it."""
+    features: dict[str, str] = field(default_factory=dict)
+    """The column of each of edges.features and edges.categories that has another name here."""
+    encoding: str = ""
+    """Of a text file, such as "cp1251". Empty: UTF-8, UTF-16 or Windows-1252."""
+
+    def __post_init__(self) -> None:
+        if not 1e-30 <= abs(self.amount_scale) <= 1e30:
+            raise ValueError("amount_scale must be a finite number other than 0")
+        try:
+            ZoneInfo(self.timezone or "UTC")
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(
+                f'timezone {self.timezone!r} is no known zone, such as "Europe/Paris"'
+            ) from None
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"encoding {self.encoding!r} is no known text encoding") from None
+
+
+@dataclass(frozen=True, slots=True)
+class LabelFile:
+    path: str = ""
+    """A file of labels. Empty: they are a column of the edges' own file."""
+    kind: Kind = "edge"
+    """What is labelled: each "edge", or each "node", which is an account."""
+    id: str = ""
+    """The column that names the edge or the account. Empty: the row's own edge."""
+    id_prefix: str = ""
+    """Goes before each of those ids, as edges.file.src_prefix or dst_prefix does."""
+    label: str = ""
+    """The column of the label. Empty: `path` lists frauds only, or there are no labels."""
+    illicit: tuple[str, ...] = ()
+    """The values that mean illicit; others are then licit. Empty: 1, yes, true and the like."""
+    known_at: str = ""
+    """The column of the time at which a label became known."""
+    delay: str | int = ""
+    """From an edge to a label with no time. Empty: a window or, with known_at, mature_after."""
+
+    def __post_init__(self) -> None:
+        if not self.id and (self.path or (self.label and self.kind == "node")):
+            raise ValueError(f"id must be the column that names each label's {self.kind}")
+        if self.kind == "node" and self.delay != "":
+            raise ValueError("delay counts from an edge, so labels on accounts cannot have one")
+
+
+@dataclass(frozen=True, slots=True)
+class FileMapping:
+    """All that it takes to read an export into a stream. `label_delay` is in ticks."""
+
+    edges: EdgeFile
+    labels: LabelFile = field(default_factory=LabelFile)
+    axis: TimeAxis = field(default_factory=TimeAxis)
+    features: FeatureNames = field(default_factory=FeatureNames)
+    label_delay: int = 0
+
+    @property
+    def zone(self) -> ZoneInfo | None:
+        return ZoneInfo(self.edges.timezone) if self.edges.timezone else self.axis.zone
+
+    @property
+    def time_unit(self) -> FileTimeUnit:
+        return "step" if self.axis.stepped else self.edges.time_unit

@@ -1,0 +1,81 @@
+"""What exports usually call their columns."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from .table_reader import plain
+
+Role = Literal["id", "src", "dst", "time", "amount", "label", "known_at", "account"]
+
+_TRANSACTION = "transaction|trans|txn|trx|tx|payment|transfer|order|event|edge"
+_IDENTIFIER = "id|uuid|key|number|num|no|nr|code|reference|ref"
+_ACCOUNT = "account|acct|acc|node|wallet|address|iban"
+_BUYER = "customer|cust|client|cardholder|card|cc|user|buyer"
+_SELLER = "merchant|terminal|seller|store|shop|vendor|atm"
+_OF_ACCOUNT = f"{_IDENTIFIER}|{_ACCOUNT}|{_TRANSACTION}|name"
+_OF_TIME = "at|on|date|time|timestamp|ts|utc|local|epoch|unix|s|ms|us|millis|seconds"
+
+# The words that name a role, likeliest first, and the words that may stand around them.
+_WORDS: dict[Role, tuple[str, str]] = {
+    "id": (f"{_TRANSACTION}|", _IDENTIFIER),
+    "src": (
+        f"src|source|from|sender|payer|originator|origin|orig|debtor|debit|{_BUYER}|{_ACCOUNT}",
+        f"{_OF_ACCOUNT}|{_BUYER}",
+    ),
+    "dst": (
+        "dst|destination|dest|target|to|receiver|recipient|payee|beneficiary|bene|creditor|credit|"
+        f"counterparty|{_SELLER}",
+        f"{_OF_ACCOUNT}|{_BUYER}",
+    ),
+    "time": (
+        "timestamp|datetime|time|created|occurred|ts|date|datum|booked|booking|posted|step|day",
+        f"{_OF_TIME}|{_TRANSACTION}|tran",
+    ),
+    "amount": (
+        "amount|amt|value|betrag|montant|importe|sum|total|price",
+        f"{_TRANSACTION}|base|paid|in|usd|eur|gbp|chf|cad|aud|jpy|inr|cents|minor",
+    ),
+    "label": (
+        "label|fraud|fraudulent|illicit|laundering|sar|chargeback|class",
+        f"is|has|flag|confirmed|fraud|{_TRANSACTION}",
+    ),
+    "known_at": (
+        "known|labelled|labeled|reported|confirmedat|detected|labeldate|labeltime|reportdate|"
+        "chargebackdate|chargebackat",
+        f"{_OF_TIME}|label|fraud|chargeback",
+    ),
+    "account": (f"{_ACCOUNT}|{_BUYER}|{_SELLER}", _OF_ACCOUNT),
+}
+_PATTERNS = {
+    role: [re.compile(f"(?:{around})*{word}(?:{around})*") for word in words.split("|")]
+    for role, (words, around) in _WORDS.items()
+}
+_LONGEST_NAME = 60
+
+
+def candidates(role: Role, names: Iterable[str]) -> list[str]:
+    """The names that suit a role, likeliest first."""
+    keys = {name: key for name in names if 0 < len(key := plain(name)) <= _LONGEST_NAME}
+    found = (name for each in _PATTERNS[role] for name, key in keys.items() if each.fullmatch(key))
+    return list(dict.fromkeys(found))
+
+
+def is_usual(name: str) -> bool:
+    return any(candidates(role, [name]) for role in _WORDS)
+
+
+def kind_of_account(name: str) -> str:
+    """Such as "customer" or "terminal", if a column's name says."""
+    found = re.search(f"{_SELLER}|{_BUYER}", plain(name))
+    return found[0] if found else ""
+
+
+def is_seller(name: str) -> bool:
+    return bool(re.search(_SELLER, plain(name)))
+
+
+def is_code(name: str) -> bool:
+    """Whether a column's numbers stand for things, not for quantities."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name) or [""]
+    return bool(re.fullmatch(r"(?i)id|code|type|category|mcc|zip|postcode|bin", words[-1]))

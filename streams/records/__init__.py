@@ -1,0 +1,1 @@
+"""The record types, their Arrow schemas, event time, topic names and size limits."""

@@ -1,0 +1,95 @@
+"""Event time. Inside deftstream it is an int64 count of *ticks*: microseconds since the
+epoch, or plain steps for a stream whose times are step numbers."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+TimeUnit = Literal["s", "ms", "us", "step"]
+
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+TICKS = {"us": 1, "ms": 1_000, "s": SECOND, "m": 60 * SECOND, "h": 3_600 * SECOND, "d": DAY}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(us|ms|s|m|h|d)")
+# The years 1 to 9999, which RFC 3339 can spell.
+_EARLIEST, _LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1
+
+
+def parse_duration(text: str) -> int:
+    """Return the microseconds in a duration such as "90s" or "1.5d"."""
+    match = _DURATION.fullmatch(text.strip())
+    if match is None:
+        raise ValueError(f'{text!r} is not a duration such as "500ms", "30s", "5m", "12h" or "1d"')
+    ticks = round(float(match[1]) * TICKS[match[2]])
+    if ticks > _LATEST:
+        raise ValueError(f"{text!r} is longer than the calendar")
+    return ticks
+
+
+@dataclass(frozen=True, slots=True)
+class TimeAxis:
+    """How a stream spells its times: the unit of its numbers, and the zone of zoneless text."""
+
+    unit: TimeUnit = "s"
+    zone: ZoneInfo | None = None
+
+    @property
+    def stepped(self) -> bool:
+        return self.unit == "step"
+
+    @property
+    def second(self) -> int:
+        """The ticks in a second or, with steps, in a step."""
+        return 1 if self.stepped else SECOND
+
+    @property
+    def arrow_type(self) -> pa.DataType:
+        """The type of a time column in files that users read."""
+        return pa.int64() if self.stepped else pa.timestamp("us", "UTC")
+
+    def ticks(self, time: datetime | float) -> int:
+        """Convert one input time, or raise ValueError."""
+        if self.stepped:
+            if isinstance(time, datetime) or time != int(time):
+                raise ValueError(f"{time} is not a whole step number")
+            ticks = int(time)
+        elif isinstance(time, datetime):
+            if time.tzinfo is None:
+                if self.zone is None:
+                    raise ValueError(f"{time} names no time zone; set edges.message.timezone")
+                time = time.replace(tzinfo=self.zone)
+            ticks = (time - EPOCH) // _MICROSECOND
+        else:
+            ticks = time * TICKS[self.unit]
+        if not _EARLIEST <= ticks <= _LATEST:
+            raise ValueError(
+                f"{time} is out of range in the unit {self.unit!r}; check edges.message.time_unit"
+            )
+        return round(ticks)
+
+    def span(self, duration: str | int) -> int:
+        """Convert a duration from the config, or raise ValueError."""
+        if not self.stepped:
+            return 0 if duration in (0, "0") else parse_duration(str(duration))
+        if not str(duration).isdecimal():
+            raise ValueError(f"{duration!r} is not a whole number of steps")
+        return int(duration)
+
+    def format_one(self, ticks: int) -> Any:
+        """`format`, for a single time."""
+        return self.format(np.array([ticks]))[0]
+
+    def format(self, ticks: NDArray[np.int64]) -> list[str] | list[int]:
+        """Format times for output records: RFC 3339 in UTC to the microsecond, or steps."""
+        if self.stepped:
+            return ticks.tolist()
+        return np.datetime_as_string(ticks.astype("datetime64[us]"), timezone="UTC").tolist()

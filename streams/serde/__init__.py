@@ -1,0 +1,1 @@
+"""Converts between Kafka messages and Arrow tables, and validates what comes in."""

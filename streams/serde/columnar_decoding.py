@@ -1,0 +1,121 @@
+"""Decodes the ordinary messages of a batch a column at a time, with no Python for each of them.
+
+It checks the fields that it uses, and explains no fault. Whatever it leaves, such as a watermark, a
+bad record or an amount sent as text, `decoding` takes one by one.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import chain, repeat
+from operator import sub
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from ..records.columns import FeatureNames, in_rows
+from ..records.limits import MAX_ID_LENGTH, MAX_MAGNITUDE, Id, Number
+from ..records.times import EPOCH, TICKS, TimeAxis
+from ..records.types import Kind
+from .field_reader import Field, read_fields
+from .mapping import FieldMapping, scale
+
+Columns = dict[str, Any]
+
+_EXACT = 2**53  # ticks, in a float64: the years 1685 to 2254
+_Time = datetime | Annotated[int, Meta(gt=-_EXACT, lt=_EXACT)] | float
+_Optional = Number | None
+_EDGE = {
+    **dict.fromkeys(("id", "src", "dst"), (Id, True)),
+    "time": (_Time, True),
+    "amount": (_Optional, False),
+}
+# Our own form wants these right even where they go unused. The last says: features is an object.
+_OURS = Field(("watermark",), None), Field(("hold",), bool), Field(("features", ""), Any)
+_LABEL = (
+    Field(("kind",), Kind, required=True),
+    Field(("id",), Id, required=True),
+    Field(("label",), Literal[0, 1] | None, required=True),
+    Field(("known_at",), _Time, required=True),
+)
+
+
+def read_edges(
+    values: Sequence[bytes | None],
+    axis: TimeAxis,
+    latest: float,
+    names: FeatureNames,
+    layout: FieldMapping,
+) -> tuple[NDArray[np.int64], Columns]:
+    """The places of the ordinary edges among `values`, and their columns."""
+    paths = {name: tuple(path.split(".")) for name, path in layout.features.items()}
+    features = [(n, _Optional) for n in names.numbers] + [(n, str | None) for n in names.categories]
+    fields = (
+        *(Field(tuple(layout.place(name).split(".")), *rule) for name, rule in _EDGE.items()),
+        *(Field(paths.get(name, ("features", name)), kind) for name, kind in features),
+    )
+    checked = _OURS if layout.native else ()
+    places, (id, src, dst, time, amount, *own) = read_fields(values, fields, checked)
+    ticks, amount = _ticks(time, axis), scale(np.array(amount, np.float64), layout.amount_scale)
+    ends = _ids(id), _ids(src, layout.src_prefix), _ids(dst, layout.dst_prefix)
+    columns: Columns = dict(zip(("id", "src", "dst"), ends, strict=True))
+    columns |= {"time": ticks, "amount": pa.array(amount, from_pandas=True)}
+    count = len(names.numbers)
+    columns["numbers"] = _lists(own[:count], pa.float32(), len(places))
+    columns["categories"] = _lists(own[count:], pa.string(), len(places))
+    return _keep(places, columns, "time", latest, _fit(*ends) & ~(np.abs(amount) > MAX_MAGNITUDE))
+
+
+def read_labels(
+    values: Sequence[bytes | None], axis: TimeAxis, latest: float
+) -> tuple[NDArray[np.int64], Columns]:
+    places, (kind, id, label, known_at) = read_fields(values, _LABEL)
+    columns = {"kind": pa.array(kind, pa.string()), "id": _ids(id)}
+    columns |= {"label": pa.array(label, pa.int8()), "known_at": _ticks(known_at, axis)}
+    return _keep(places, columns, "known_at", latest, _fit(columns["id"]))
+
+
+def _ids(ids: list[str | int], prefix: Any = "") -> Any:
+    try:
+        text = pa.array(ids, pa.string())
+    except pa.ArrowTypeError:
+        text = pa.array(list(map(str, ids)), pa.string())
+    return pc.utf8_replace_slice(text, 0, 0, prefix) if prefix else text
+
+
+def _fit(*ids: Any) -> NDArray[np.bool_]:
+    return np.all([pc.binary_length(each).to_numpy() <= MAX_ID_LENGTH for each in ids], axis=0)
+
+
+def _ticks(times: list[Any], axis: TimeAxis) -> NDArray[np.float64]:
+    """NaN where a time has none."""
+    with suppress(TypeError), np.errstate(over="ignore"):  # unless all are numbers
+        return np.rint(np.fromiter(times, np.float64, len(times)) * TICKS[axis.unit])
+    with suppress(TypeError):  # unless all have zones
+        since = pa.array(list(map(sub, times, repeat(EPOCH))), pa.duration("us"))
+        return since.view(pa.int64()).to_numpy().astype(np.float64)
+    mixed = np.full(len(times), np.nan)
+    for n, time in enumerate(times):
+        with suppress(ValueError, OverflowError):
+            mixed[n] = axis.ticks(time)
+    return mixed
+
+
+def _lists(features: list[list[Any]], kind: pa.DataType, rows: int) -> pa.Array:
+    by_row = pa.array(list(chain.from_iterable(zip(*features, strict=True))), kind)
+    return in_rows(by_row, rows, len(features))
+
+
+def _keep(
+    places: NDArray[np.int64], columns: Columns, time: str, latest: float, valid: NDArray[np.bool_]
+) -> tuple[NDArray[np.int64], Columns]:
+    ticks = columns[time]
+    valid &= (np.abs(ticks) < _EXACT) & (ticks <= latest)
+    columns[time] = pa.array(np.where(valid, ticks, 0).astype(np.int64))
+    if valid.all():
+        return places, columns
+    return places[valid], {name: each.filter(valid) for name, each in columns.items()}

@@ -1,0 +1,270 @@
+"""Raw Kafka messages to Arrow tables. A message that cannot be used becomes a `Rejected`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from msgspec import Meta, Struct
+
+from ..records import columns
+from ..records.columns import FeatureNames, Input
+from ..records.limits import (
+    MAX_FEATURES,
+    MAX_ID_LENGTH,
+    MAX_MAGNITUDE,
+    MAX_NESTING,
+    MAX_RECORD_BYTES,
+    Id,
+    Number,
+    nests_too_deep,
+)
+from ..records.times import TimeAxis
+from ..records.types import Kind, Rejected
+from . import columnar_decoding
+from .mapping import FieldMapping
+
+_Time = datetime | int | float
+_Named = Annotated[dict[str, Any], Meta(max_length=MAX_FEATURES)]
+_Vector = Annotated[list[Number | None], Meta(max_length=MAX_FEATURES)]
+
+
+class _EdgeMessage(Struct, gc=False):
+    """An edge or a watermark: they share a topic, and no tag tells them apart."""
+
+    id: Id | None = None
+    src: Id | None = None
+    dst: Id | None = None
+    time: _Time | None = None
+    amount: Number | None = None
+    features: _Named | None = None
+    watermark: _Time | None = None
+    hold: bool = False
+
+
+class _NodeMessage(Struct, gc=False):
+    id: Id
+    time: _Time
+    features: _Named | _Vector | None = None
+
+
+class _LabelMessage(Struct, gc=False):
+    kind: Kind
+    id: Id
+    label: Literal[0, 1] | None
+    known_at: _Time
+
+
+_parse_edge = msgspec.json.Decoder(_EdgeMessage).decode
+_parse_node = msgspec.json.Decoder(_NodeMessage).decode
+_parse_object = msgspec.json.Decoder(dict[str, Any]).decode
+_parse_label = msgspec.json.Decoder(_LabelMessage).decode
+
+
+class DecodedWatermark(NamedTuple):
+    """A watermark record."""
+
+    time: int
+    hold: bool
+    offset: int = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Consecutive messages of one partition, as fetched."""
+
+    topic: str
+    partition: int
+    offsets: Sequence[int]
+    values: Sequence[bytes | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    """A batch sorted into usable rows, watermarks and rejects: each message is in exactly one."""
+
+    rows: pa.Table
+    marks: list[DecodedWatermark] = field(default_factory=list)
+    rejected: list[Rejected] = field(default_factory=list)
+
+
+class _Refusal(Exception):
+    """Raised with a reason and a detail."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decoder:
+    axis: TimeAxis = field(default_factory=TimeAxis)
+    edge_features: FeatureNames = field(default_factory=FeatureNames)
+    node_features: FeatureNames = field(default_factory=FeatureNames)
+    layout: FieldMapping = field(default_factory=FieldMapping)
+
+    def decode(
+        self, kind: Input, batch: Batch, latest: float = float("inf"), lead: int | None = None
+    ) -> Decoded:
+        """Decode a batch, refusing any record that is dated after the tick `latest`.
+
+        With `lead`, that limit stays so far ahead of every edge and watermark that is accepted.
+        """
+        if kind == "nodes" or self.axis.stepped or lead is not None:
+            return self._decode_each(kind, batch, latest, lead)
+        places, found = (
+            columnar_decoding.read_edges(
+                batch.values, self.axis, latest, self.edge_features, self.layout
+            )
+            if kind == "edges"
+            else columnar_decoding.read_labels(batch.values, self.axis, latest)
+        )
+        offsets, partition = (
+            np.array(batch.offsets, np.int64),
+            np.full(len(places), batch.partition),
+        )
+        rows = columns.build(kind, **found, partition=partition, offset=offsets[places])
+        if len(rows) == len(offsets):
+            return Decoded(rows)
+        others = np.delete(np.arange(len(offsets)), places)
+        values = [batch.values[n] for n in others.tolist()]
+        rest = self._decode_each(
+            kind, replace(batch, offsets=offsets[others].tolist(), values=values), latest
+        )
+        rows = pa.concat_tables([rows, rest.rows]).sort_by("offset") if len(rest.rows) else rows
+        return replace(rest, rows=rows)
+
+    def _decode_each(
+        self, kind: Input, batch: Batch, latest: float, lead: int | None = None
+    ) -> Decoded:
+        parse_edge = _parse_edge if self.layout.native else self._parse_users_edge
+        readers: dict[Input, tuple[Callable[..., Any], Callable[..., tuple[Any, ...]]]] = {
+            "edges": (parse_edge, self._edge),
+            "nodes": (_parse_node, self._node),
+            "labels": (_parse_label, self._label),
+        }
+        parse, read = readers[kind]
+        rows, offsets, marks, rejected = [], [], [], []
+        for offset, value in zip(batch.offsets, batch.values, strict=True):
+            try:
+                if value is None or len(value) > 2 * MAX_NESTING:  # no shorter one breaks a limit
+                    _check_bulk(value)
+                row = read(parse(value), latest)
+            except (_Refusal, msgspec.DecodeError, UnicodeDecodeError) as error:
+                reason, detail = _explain(error)
+                rejected.append(
+                    Rejected.of(reason, detail, batch.topic, batch.partition, offset, value)
+                )
+                continue
+            if isinstance(row, DecodedWatermark):
+                marks.append(row._replace(offset=offset))
+            else:
+                rows.append(row)
+                offsets.append(offset)
+            if lead is not None:
+                latest = max(
+                    latest, (row.time if isinstance(row, DecodedWatermark) else row[3]) + lead
+                )
+
+        names = columns.SCHEMAS[kind].names[:-2]
+        table = columns.build(
+            kind,
+            **{name: [row[i] for row in rows] for i, name in enumerate(names)},
+            partition=np.full(len(rows), batch.partition),
+            offset=offsets,
+        )
+        return Decoded(table, marks, rejected)
+
+    def _parse_users_edge(self, value: bytes) -> _EdgeMessage:
+        gathered = self.layout.gather(_parse_object(value), self.edge_features.numbers)
+        try:
+            return msgspec.convert(gathered, _EdgeMessage)
+        except msgspec.ValidationError as error:
+            cause, _, name = str(error).removesuffix("`").partition(" - at `$.")
+            raise _Refusal("invalid_field", f"{self.layout.place(name)}: {cause}") from None
+
+    def _edge(self, edge: _EdgeMessage, latest: float) -> tuple[Any, ...]:
+        if edge.id is None or edge.src is None or edge.dst is None or edge.time is None:
+            fields = ("id", "src", "dst", "time")
+            missing = [self.layout.place(name) for name in fields if getattr(edge, name) is None]
+            if edge.watermark is not None and len(missing) == len(fields):
+                return DecodedWatermark(self._time(edge.watermark, latest), edge.hold)
+            raise _Refusal("missing_field", f"an edge needs {', '.join(missing)}")
+        time = self._time(edge.time, latest)
+        features = _pick(edge.features, self.edge_features)
+        return _id(edge.id), _id(edge.src), _id(edge.dst), time, edge.amount, *features
+
+    def _node(self, node: _NodeMessage, latest: float) -> tuple[Any, ...]:
+        time, names = self._time(node.time, latest), self.node_features
+        if not isinstance(node.features, list):
+            return _id(node.id), time, *_pick(node.features, names)
+        if len(node.features) != len(names.numbers):
+            raise _Refusal(
+                "feature_width",
+                f"{len(node.features)} features, but nodes.features names {len(names.numbers)}",
+            )
+        return _id(node.id), time, node.features, [None] * len(names.categories)
+
+    def _label(self, label: _LabelMessage, latest: float) -> tuple[Any, ...]:
+        return label.kind, _id(label.id), label.label, self._time(label.known_at, latest)
+
+    def _time(self, time: datetime | float, latest: float) -> int:
+        try:
+            ticks = self.axis.ticks(time)
+        except (ValueError, OverflowError) as error:
+            raise _Refusal("invalid_time", str(error)) from None
+        if ticks > latest:
+            now = "its partition's last step" if self.axis.stepped else "the clock"
+            raise _Refusal(
+                "future_time", f"{time} is ahead of {now} by more than window.future_tolerance"
+            )
+        return ticks
+
+
+def _check_bulk(value: bytes | None) -> None:
+    if value is None:
+        raise _Refusal("tombstone", "the message has no value")
+    if len(value) > MAX_RECORD_BYTES:
+        raise _Refusal("too_large", f"a record may have {MAX_RECORD_BYTES:,} bytes")
+    if nests_too_deep(value):
+        raise _Refusal("too_large", f"a record may be nested {MAX_NESTING} deep")
+
+
+def _id(id: str | int) -> str:
+    if isinstance(id, int) and len(id := str(id)) > MAX_ID_LENGTH:
+        raise _Refusal("invalid_field", f"an id may have {MAX_ID_LENGTH} characters")
+    return id
+
+
+def _pick(
+    features: dict[str, Any] | None, names: FeatureNames
+) -> tuple[Sequence[float | None], Sequence[str | None]]:
+    if not names.numbers and not names.categories:
+        return (), ()
+    features = features or {}
+    return (
+        [_number(name, features.get(name)) for name in names.numbers],
+        [_category(name, features.get(name)) for name in names.categories],
+    )
+
+
+def _number(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, int | float) and abs(value) <= MAX_MAGNITUDE:
+        return float(value)
+    raise _Refusal("invalid_field", f"feature {name!r} must be a number within ±{MAX_MAGNITUDE}")
+
+
+def _category(name: str, value: Any) -> str | None:
+    if isinstance(value, list | dict):
+        raise _Refusal("invalid_field", f"feature {name!r} must be a string or a number")
+    return None if value is None else str(value)
+
+
+def _explain(error: Exception) -> tuple[str, str]:
+    if isinstance(error, _Refusal):
+        return error.args[0], error.args[1]
+    if isinstance(error, msgspec.ValidationError):
+        missing = "missing required field" in str(error)
+        return "missing_field" if missing else "invalid_field", str(error)
+    return "invalid_json", str(error)

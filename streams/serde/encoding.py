@@ -1,0 +1,71 @@
+"""Arrow tables to JSON messages: the inverse of `decoding`, and the score records."""
+
+from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from ..records import columns
+from ..records.columns import FeatureNames, Input
+from ..records.times import TimeAxis
+from ..records.types import Alert, Edge, Label, Node, Score, Watermark
+from .columnar_encoding import as_objects
+from .mapping import FieldMapping
+
+encode = msgspec.json.Encoder().encode
+
+
+@dataclass(frozen=True, slots=True)
+class Encoder:
+    axis: TimeAxis = field(default_factory=TimeAxis)
+    edge_features: FeatureNames = field(default_factory=FeatureNames)
+    node_features: FeatureNames = field(default_factory=FeatureNames)
+    layout: FieldMapping = field(default_factory=FieldMapping)
+
+    def inputs(self, kind: Input, rows: pa.Table) -> list[bytes]:
+        if kind == "edges":
+            fields = self._columns(rows, "id", "src", "dst", "time", "amount")
+            records = map(Edge, *fields, _by_name(rows, self.edge_features))
+            if not self.layout.native:
+                records = map(self.layout.scatter, map(msgspec.to_builtins, records))
+        elif kind == "nodes":
+            names = self.node_features
+            features = _by_name(rows, names) if names.categories else rows["numbers"].to_pylist()
+            records = map(Node, *self._columns(rows, "id", "time"), features)
+        else:
+            records = map(Label, *self._columns(rows, "kind", "id", "label", "known_at"))
+        return list(map(encode, records))
+
+    def watermark(self, ticks: int, *, hold: bool) -> bytes:
+        return encode(Watermark(self.axis.format_one(ticks), hold))
+
+    def scores(self, scores: pa.Table) -> list[bytes]:
+        return self._outputs(scores, Score)
+
+    def alerts(self, alerts: pa.Table) -> list[bytes]:
+        return self._outputs(alerts, Alert)
+
+    def _outputs(self, rows: pa.Table, record: type[Score]) -> list[bytes]:
+        rows = rows.select(record.__struct_fields__)
+        if not self.axis.stepped:
+            time = rows["time"].cast(pa.timestamp("us"))
+            rows = rows.set_column(rows.column_names.index("time"), "time", time)
+        return as_objects(rows, first='"v":1')
+
+    def _columns(self, rows: pa.Table, *names: str) -> list[list[Any]]:
+        return [
+            self.axis.format(columns.array(rows, name))
+            if name in ("time", "known_at")
+            else rows[name].to_pylist()
+            for name in names
+        ]
+
+
+def _by_name(rows: pa.Table, names: FeatureNames) -> Any:
+    keys = names.numbers + names.categories
+    if not keys:
+        return repeat(None)
+    values: Any = zip(rows["numbers"].to_pylist(), rows["categories"].to_pylist(), strict=True)
+    return [dict(zip(keys, numbers + categories, strict=True)) for numbers, categories in values]

@@ -1,0 +1,111 @@
+"""Where the messages of a user's own topic keep the fields of an edge."""
+
+import re
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+_FIELDS = ("id", "src", "dst", "time", "amount")
+_DECIMAL = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FieldMapping:
+    """The default is deftstream's own edge record."""
+
+    id: str = "id"
+    """Where a message has the edge's id. Dots reach into nested JSON: "payment.legs.0.id"."""
+    src: str = "src"
+    """Where it has the account that pays."""
+    dst: str = "dst"
+    """Where it has the account that is paid."""
+    src_prefix: str = ""
+    """Put before each src, such as "customer:", so that customer 42 is not terminal 42."""
+    dst_prefix: str = ""
+    """Put before each dst."""
+    time: str = "time"
+    """Where it has the time: RFC 3339, or a number in time_unit."""
+    amount: str = "amount"
+    """Where it has the amount, if anywhere."""
+    amount_scale: float = 1
+    """What each amount is multiplied by, such as 0.01 for cents."""
+    features: dict[str, str] = field(default_factory=dict)
+    """Where it has features, if not under "features": {channel = "payment.channel"}."""
+
+    def __post_init__(self) -> None:
+        for name, path in [*((n, getattr(self, n)) for n in _FIELDS), *self.features.items()]:
+            if not all(path.split(".")):
+                raise ValueError(f'{name} must be a path such as "payment.id", not {path!r}')
+        if not 1e-30 <= abs(self.amount_scale) <= 1e30:
+            raise ValueError("amount_scale must be between 10⁻³⁰ and 10³⁰ in size")
+
+    @property
+    def native(self) -> bool:
+        return all(getattr(self, f.name) == getattr(_NATIVE, f.name) for f in fields(FieldMapping))
+
+    def place(self, name: str) -> str:
+        """How the user knows a field of ours."""
+        return getattr(self, name) if name in _FIELDS else name
+
+    def gather(self, message: dict[str, Any], numbers: tuple[str, ...]) -> dict[str, Any]:
+        """A message as an edge record, not yet checked. Exact decimals often travel as text."""
+        edge = {name: _get(message, getattr(self, name)) for name in _FIELDS}
+        if "watermark" in message and not any(each is not None for each in edge.values()):
+            return message
+        for end, prefix in (("src", self.src_prefix), ("dst", self.dst_prefix)):
+            if prefix and type(edge[end]) in (str, int) and edge[end] != "":
+                edge[end] = f"{prefix}{edge[end]}"
+        edge["time"], amount = _as_number(edge["time"]), _as_number(edge["amount"])
+        scalable = type(amount) in (int, float) and abs(amount) < 1e300
+        edge["amount"] = scale(amount, self.amount_scale) if scalable else amount
+
+        usual = message.get("features")
+        features = dict(usual) if isinstance(usual, dict) else {}
+        features |= {name: _get(message, path) for name, path in self.features.items()}
+        edge["features"] = features | {name: _as_number(features.get(name)) for name in numbers}
+        return edge
+
+    def scatter(self, edge: dict[str, Any]) -> dict[str, Any]:
+        """The inverse of `gather`, for replays."""
+        for end, prefix in (("src", self.src_prefix), ("dst", self.dst_prefix)):
+            edge[end] = edge[end].removeprefix(prefix)
+        if edge.get("amount") is not None and self.amount_scale != 1:
+            edge["amount"] = float(f"{edge['amount'] / self.amount_scale:.15g}")
+        message: dict[str, Any] = {}
+        for name in _FIELDS:
+            _put(message, getattr(self, name).split("."), edge.get(name))
+        for name, value in edge.get("features", {}).items():
+            path = self.features.get(name)
+            _put(message, path.split(".") if path else ["features", name], value)
+        return message
+
+
+_NATIVE = FieldMapping()
+
+
+def scale(amount: Any, factor: float) -> Any:
+    """1999 cents must be the 19.99 of an export, which 1999 × 0.01 is not, but 1999 / 100 is."""
+    divisor = round(1 / factor)
+    return amount / float(divisor) if divisor and 1 / divisor == factor else amount * factor
+
+
+def _get(value: Any, path: str) -> Any:
+    for key in path.split("."):
+        if isinstance(value, dict):
+            value = value.get(key)
+        elif isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+            value = value[int(key)]
+        else:
+            return None
+    return value
+
+
+def _put(message: dict[str, Any], path: list[str], value: Any) -> None:
+    for key in path[:-1]:
+        message = message.setdefault(key, {})
+    message[path[-1]] = value
+
+
+def _as_number(value: Any) -> Any:
+    if isinstance(value, str) and (match := _DECIMAL.fullmatch(value)):
+        return float(value) if match[1] else int(value)
+    return value

@@ -1,0 +1,138 @@
+"""Files rows under their windows, and hands the windows over in order as they close."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..records import columns
+from ..records.columns import INPUTS, TIME_COLUMN, Input
+from .spec import NEVER, WindowSpec
+
+WINDOWED: dict[Input, pa.Schema] = {
+    kind: schema.append(pa.field("window", pa.int64())).append(pa.field("late", pa.bool_()))
+    for kind, schema in columns.SCHEMAS.items()
+}
+_SMALL = 10_000  # rows
+_MOST_SMALL = 32  # batches, each of which costs kilobytes
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A closed window's inputs, each sorted by (time, id, partition, offset)."""
+
+    index: int
+    edges: pa.Table
+    nodes: pa.Table
+    labels: pa.Table
+
+
+@dataclass(slots=True)
+class _Batches:
+    """One open window's rows of one kind."""
+
+    saved: list[pa.Table] = field(default_factory=list)
+    unsaved: list[pa.Table] = field(default_factory=list)
+
+    @property
+    def every(self) -> list[pa.Table]:
+        return self.saved + self.unsaved
+
+
+class Windower:
+    """The open windows. All windows before `first_open` are closed."""
+
+    def __init__(self, spec: WindowSpec, first_open: int = NEVER) -> None:
+        self.spec = spec
+        self.first_open = first_open
+        self._open: dict[Input, dict[int, _Batches]] = {
+            kind: defaultdict(_Batches) for kind in INPUTS
+        }
+
+    def place(
+        self, kind: Input, rows: pa.Table, watermarks: NDArray[np.int64] | None = None
+    ) -> pa.Table:
+        """Give each row its `window`: its own or, if it is `late`, the oldest one still open.
+
+        An edge is judged by `watermarks`, its own partition's, so that the order in which
+        partitions are fetched cannot change the result.
+        """
+        own = self.spec.index(columns.array(rows, TIME_COLUMN[kind]))
+        window = np.maximum(own, self.first_open)
+        if watermarks is not None:
+            window = np.maximum(window, self.spec.first_open(watermarks))
+        arrays = [*rows.columns, pa.array(window), pa.array(window != own)]
+        return pa.Table.from_arrays(arrays, schema=WINDOWED[kind])
+
+    def add(self, kind: Input, placed: pa.Table) -> None:
+        """Keep placed rows until their windows close. Rows of closed windows are passed over."""
+        for window, rows in split_by_window(placed):
+            if window >= self.first_open:
+                batches = self._open[kind][window]
+                batches.unsaved = _compact([*batches.unsaved, rows])
+
+    def close(self, before: int) -> list[Window]:
+        """Close all windows before `before`, and return those that hold anything."""
+        self.first_open = max(self.first_open, before)
+        windows = self.peek(before)
+        for window, kind in product(windows, INPUTS):
+            self._open[kind].pop(window.index, None)
+        return windows
+
+    def peek(self, before: int = -NEVER) -> list[Window]:
+        """What `close` would return."""
+        due = {window for kind in INPUTS for window in self._open[kind] if window < before}
+        return [Window(n, *(self._sorted(kind, n) for kind in INPUTS)) for n in sorted(due)]
+
+    def oldest(self) -> int | None:
+        """The oldest open window that holds anything."""
+        return min((window for kind in INPUTS for window in self._open[kind]), default=None)
+
+    def holding(self, kind: Input) -> list[int]:
+        """The open windows that hold rows of a kind, in order."""
+        return sorted(self._open[kind])
+
+    def count(self, kind: Input) -> int:
+        return sum(len(rows) for each in self._open[kind].values() for rows in each.every)
+
+    def open_rows(self, kind: Input) -> pa.Table:
+        return _concat(kind, [rows for each in self._open[kind].values() for rows in each.every])
+
+    def unsaved_rows(self, kind: Input) -> pa.Table:
+        """The open rows that have been added since `mark_saved`."""
+        return _concat(kind, [rows for each in self._open[kind].values() for rows in each.unsaved])
+
+    def mark_saved(self) -> None:
+        for batches in (each for kind in INPUTS for each in self._open[kind].values()):
+            batches.saved, batches.unsaved = _compact(batches.every), []
+
+    def _sorted(self, kind: Input, window: int) -> pa.Table:
+        rows = _concat(kind, self._open[kind].get(window, _Batches()).every).combine_chunks()
+        order = (TIME_COLUMN[kind], "id", "partition", "offset")
+        return rows.sort_by([(name, "ascending") for name in order])
+
+
+def split_by_window(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+    """Group rows by their `window` column, keeping their order within each window."""
+    window = columns.array(rows, "window")
+    if np.any(window[1:] < window[:-1]):
+        order = np.argsort(window, kind="stable")
+        rows, window = rows.take(order), window[order]
+    windows, starts, counts = np.unique(window, return_index=True, return_counts=True)
+    for index, start, count in zip(windows.tolist(), starts, counts, strict=True):
+        yield index, rows.slice(start, count)
+
+
+def _compact(batches: list[pa.Table]) -> list[pa.Table]:
+    if len(small := [rows for rows in batches if len(rows) < _SMALL]) <= _MOST_SMALL:
+        return batches
+    large = [rows for rows in batches if len(rows) >= _SMALL]
+    return [*large, pa.concat_tables(small).combine_chunks()]
+
+
+def _concat(kind: Input, tables: list[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables) if tables else WINDOWED[kind].empty_table()

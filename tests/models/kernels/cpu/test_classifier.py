@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from deftstream.models.core.settings import DeftSettings
+from deftstream.models.kernels.cpu.classifier import FusedClassifier
+from deftstream.models.kernels.inference import inference
+from tests.models.networks import assert_agrees, network, windows
+from tests.models.synthetic import SMALL
+
+
+@pytest.mark.parametrize(
+    ("settings", "task"),
+    [
+        (DeftSettings(), "edge"),
+        (SMALL, "edge"),
+        (SMALL, "node"),
+        (replace(SMALL, layers=2, order=1, evolution="input-free"), "edge"),
+        (replace(SMALL, attention_heads=3, order=2, scales=(0.3, 4.0)), "edge"),
+    ],
+)
+def test_kernels_agree_with_the_modules_window_after_window(settings, task):
+    fused = inference(trained := network(settings, task))
+    assert isinstance(fused, FusedClassifier)
+    assert_agrees(fused, trained, windows(), 3e-5)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"aggregator": "gat"}, {"spectral": "static"}, {"spatial": False}, {"hrm": False}],
+    ids=str,
+)
+def test_variants_are_left_to_torch(change):
+    assert not isinstance(inference(network(replace(SMALL, **change))), FusedClassifier)
+
+
+def test_kernels_give_the_same_bits_on_any_number_of_threads(monkeypatch):
+    fused, large = FusedClassifier(trained := network(SMALL)), windows(7_000, 20_000)[:1]
+    assert_agrees(fused, trained, large, 1e-4)
+    alone = fused(*large, {})[0]
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    np.testing.assert_array_equal(fused(*large, {})[0], alone)
+
+
+@pytest.mark.parametrize(
+    ("field", "spoil", "message"),
+    [
+        ("x", lambda x: x[:, :4], "shapes"),
+        ("x", lambda x: x[:9], "not among the 9"),
+        ("edge_index", lambda ends: ends - 1, "not among"),
+        ("edge_attr", lambda each: each[1:], "shapes"),
+        ("edge_attr", lambda each: each[:, 1:], "shapes"),
+    ],
+)
+def test_snapshot_that_would_lead_a_kernel_astray_is_refused(field, spoil, message):
+    snapshot = windows()[0]
+    with pytest.raises(ValueError, match=message):
+        FusedClassifier(network(SMALL))(
+            replace(snapshot, **{field: spoil(getattr(snapshot, field))}), {}
+        )

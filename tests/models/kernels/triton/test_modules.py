@@ -1,0 +1,79 @@
+"""With no GPU, the kernels are interpreted and compiled. Triton reads that choice as it loads."""
+
+import os
+import subprocess
+import sys
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from deftstream.models.core.settings import DeftSettings
+from deftstream.models.kernels.inference import by_torch, by_triton, inference
+from tests.models.networks import assert_agrees, network, windows
+from tests.models.synthetic import SMALL
+
+triton = pytest.importorskip("triton")
+
+SETTINGS = [DeftSettings(), replace(SMALL, attention_heads=3, layers=2)]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("way", [by_torch, by_triton])
+@pytest.mark.parametrize("settings", SETTINGS)
+@pytest.mark.parametrize("task", ["edge", "node"])
+def test_gpu_agrees_with_the_cpu(way, settings, task):
+    on_cpu = network(settings, task)
+    assert_agrees(way(deepcopy(on_cpu).cuda()), on_cpu, windows(5_000, 20_000), 2e-4)
+
+
+@pytest.mark.gpu
+def test_kernels_are_used_only_on_request(monkeypatch):
+    on_gpu = network(SMALL).cuda()
+    assert inference(on_gpu).args == (on_gpu,)
+    monkeypatch.setenv("DEFTSTREAM_TRITON", "1")
+    assert inference(on_gpu).args != (on_gpu,)
+
+
+def test_interpreted_kernels_agree_with_torch():
+    code = f"import runpy, tests.conftest; runpy.run_path({__file__!r}, run_name='__main__')"
+    run = subprocess.run(
+        [sys.executable, "-c", code],
+        cwd=Path(__file__).parents[4],
+        env=os.environ | {"TRITON_INTERPRET": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert (run.returncode, run.stdout) == (0, "agreed\n" * len(SETTINGS)), run.stderr
+
+
+def test_kernels_compile_for_an_h100(monkeypatch):
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource
+
+    from deftstream.models.kernels.triton import modules
+
+    compiled = set()
+
+    def compile_instead(kernel, _, *arguments):
+        named = dict(zip(kernel.arg_names, arguments, strict=True))
+        constants = {name: value for name, value in named.items() if name.isupper()}
+        kinds = {int: "i32", float: "fp32"}
+        signature = {
+            name: kinds.get(type(value)) or ("*fp32" if value.is_floating_point() else "*i64")
+            for name, value in named.items()
+        }
+        source = ASTSource(kernel, signature | dict.fromkeys(constants, "constexpr"), constants)
+        assert triton.compile(source, GPUTarget("cuda", 90, 32)).metadata.shared < 227 * 1_024
+        compiled.add(kernel.__name__)
+
+    monkeypatch.setattr(modules, "_launch", compile_instead)
+    by_triton(network(DeftSettings()))(windows()[1], {})
+    assert compiled == {"scale", "attend", "score_edges"}
+
+
+if __name__ == "__main__":
+    for each in map(network, SETTINGS):
+        assert_agrees(by_triton(each), each, windows(30, 70)[:3], 3e-5)
+        print("agreed")

@@ -1,0 +1,99 @@
+"""The benchmark must run and add up. How fast anything is, no test judges."""
+
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from deftstream.pipeline.benchmarks import run
+from deftstream.pipeline.benchmarks.preview_quality import PreviewQuality, measure_preview_quality
+from deftstream.pipeline.benchmarks.workload import Workload
+from deftstream.streams.errors import BrokerError
+from deftstream.streams.records import columns
+from tests.support import config_for, until
+
+
+@pytest.fixture
+def bench(cli, kafka_jars, monkeypatch, tmp_path):
+    """Runs some parts small, in a home that must not be touched. Gives the JSON and the text."""
+
+    def bench(parts):
+        run_bench, results, children = run.run_bench, [], set(psutil.Process().children())
+        cli.home.mkdir()
+        cli.setenv({"DEFTSTREAM_STORAGE__ARCHIVE": str(cli.home / "theirs")})
+        monkeypatch.setenv("DEFTSTREAM_DATA", str(tmp_path))
+        monkeypatch.setattr("deftstream.streams.datasets.files.cache_folder", lambda: tmp_path)
+        monkeypatch.setattr(
+            run, "run_bench", lambda *a: results.append(run_bench(*a)) or results[0]
+        )
+        found = cli.json("bench", "--only", parts, "--scale", 0.002, "--repeats", 1)
+        assert list(tmp_path.rglob("*")) == [cli.home]
+        left = set(psutil.Process().children()) - children
+        assert all(each.status() == psutil.STATUS_ZOMBIE for each in left)
+        monkeypatch.setattr(run, "run_bench", lambda *_: results[0])
+        return found, cli.run("bench").out
+
+    return bench
+
+
+def test_ratios_are_those_of_the_figures_beside_them(bench):
+    pytest.importorskip("quixstreams")
+    found, text = bench("model,stages,throughput,preview-quality")
+    rates, ratios = found["throughput"], found["ratios"]
+    assert rates["deftstream"]["edges"] == rates["quix"]["edges"] == 8_000
+    for peer in ("faust", "quix"):
+        assert ratios[peer] == rates["deftstream"]["edges_per_s"] / rates[peer]["edges_per_s"]
+    assert ratios["model_cpu"] == found["model_cpu"]["ours"]["ratio"]
+    usual, larger, more, _ = found["stages"].values()
+    assert larger["window_edges"] == 10 * usual["window_edges"]
+    assert more["accounts"] == pytest.approx(10 * usual["accounts"], rel=0.01)
+    assert found["memory"] is found["preview_quality"] is None
+    assert "Not measured: preview-quality" in found["notes"][-1]
+    assert f"{ratios['quix']:.2f}×" in text
+
+
+@pytest.mark.long
+def test_memory_and_latencies_are_measured(bench):
+    found, text = bench("latency,memory,previews")
+    assert 0.1 < found["memory"]["peak_gb"] < 10
+    assert found["latency"]["measured"] == 10
+    assert 0 < found["previews"]["measured"] <= found["previews"]["sent"]
+    assert 0 < found["previews"]["p50_ms"] <= found["previews"]["p99_ms"]
+    assert f"p99 {found['latency']['p99_ms']:.0f} ms" in text
+
+
+def test_part_that_fails_costs_only_its_own_figures(cli, monkeypatch):
+    def fail(*_):
+        raise BrokerError("It broke.")
+
+    monkeypatch.setattr(run, "_model", fail)
+    monkeypatch.setattr(run, "_preview_quality", lambda _: PreviewQuality("a test", 1, 0.25, 0.5))
+    result = cli.run("bench", "--only", "preview-quality,model")
+    assert result.code == 1
+    assert "Not measured: model. It broke." in result.out
+    assert "PR-AUC 0.250" in result.out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"), [(["--only", "speed"], "not one of"), (["--scale", "nan"], "above 0")]
+)
+def test_mistakes_are_named(cli, arguments, message):
+    assert message in cli.refusal("bench", *arguments)
+
+
+def test_payments_among_a_crowd_keep_their_shape():
+    workload = Workload()
+    payments, crowd = workload.payments(2, 400), workload.crowd(5_000)
+    moved = workload.among(payments, 5_000)
+    first, second = (set(columns.array(moved[n : n + 400], "src")) for n in (0, 400))
+    assert len(first) == len(payments[:400]["src"].unique())
+    assert first.isdisjoint(second)
+    assert first | second <= set(columns.array(crowd, "src"))
+
+
+def test_previews_are_judged_on_the_test_windows_only(recording, model):
+    config, end = config_for(recording), model.metadata.windows[1]
+    short = replace(until(recording, config, end + 1), labels=recording.labels)
+    quality = measure_preview_quality(short, config, model)
+    assert quality.edges == 300
+    assert 0 < quality.preview_pr_auc != quality.final_pr_auc

@@ -1,0 +1,61 @@
+"""Taking away what an explanation names must lower a score more than taking away something else.
+
+The random evidence is as many pieces of each kind, drawn from those that could have been named:
+factors that are not typical, and the accounts' own transactions.
+"""
+
+import random
+from collections import defaultdict
+from statistics import mean
+
+from deftstream.pipeline.archive.archive import Archive
+from deftstream.pipeline.explain.explanation import unusual_factors, weigh
+from deftstream.pipeline.explain.reconstruction import ScoreReconstructor
+from deftstream.pipeline.scoring.reasons import Glossary
+from deftstream.streams.datasets.catalog import open_source
+from tests.support import config_of, fit, reloaded, stream_into
+
+DRAWS = 5
+
+
+def beats_chance(case, named, pools, draw):
+    chance = mean(
+        case.logit(*(draw.sample(pool, len(own)) for own, pool in zip(named, pools, strict=True)))
+        for _ in range(DRAWS)
+    )
+    return case.logit(*named) < chance - 1e-4
+
+
+def test_named_evidence_matters_more_than_random_evidence(dataset, tmp_path, request):
+    """`--chaos` takes every alert of the default model. Otherwise a sample, of a quicker one."""
+    dataset("bitcoin-otc")
+    whole, recording = request.config.getoption("chaos"), open_source("bitcoin-otc")
+    config = config_of(recording.preset, {} if whole else {"train": {"epochs": 2}})
+    model = reloaded(fit(recording, config), config)
+    archive = Archive(str(tmp_path), config.axis)
+    alerts = stream_into(archive, recording, config, model, 200)
+    assert len(alerts) > 500
+
+    recall, glossary = (
+        ScoreReconstructor(archive, config, lambda _: model),
+        Glossary(config.featuriser),
+    )
+    by_code, draw, wins = {f.code: f for f in glossary.factors}, random.Random(0), defaultdict(list)
+    for n, alert in enumerate(alerts if whole else alerts[:200]):
+        case = recall.case(alert)
+        pools = unusual_factors(case, glossary), []
+        reasons = [by_code[each["code"]] for each in alert["reasons"]]
+        wins["a record's reasons"].append(beats_chance(case, (reasons, []), pools, draw))
+        if whole or n % 20 == 0:
+            pools = pools[0], recall.suspects(alert, case)
+            evidence = weigh(case, *pools)
+            factors, transactions = list(evidence.factors), list(evidence.transactions)
+            wins["explain"].append(beats_chance(case, (factors, transactions), pools, draw))
+            wins["its features alone"].append(beats_chance(case, (factors, []), pools, draw))
+            wins["its transactions alone"].append(
+                beats_chance(case, ([], transactions), pools, draw)
+            )
+    for name, each in wins.items():
+        print(f"{name}: {sum(each):,} of {len(each):,} ({mean(each):.1%})")
+    assert mean(wins["explain"]) >= 0.9
+    assert mean(wins["a record's reasons"]) >= 0.9

@@ -1,0 +1,137 @@
+import math
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from deftstream.pipeline.features.factors import factors_of
+from deftstream.pipeline.scoring.history import History
+from deftstream.pipeline.scoring.reasons import Glossary
+from deftstream.streams.datasets.recording import Recording
+from deftstream.streams.records import columns
+from deftstream.streams.records.times import DAY
+from tests.support import STEPS, config_of, recording_of
+
+OWN = {
+    "edges": {"features": ["fee", "a.b(", "out_degree"], "categories": ["channel", "fee#"]},
+    "nodes": {"features": 2, "categories": ["country"]},
+}
+
+
+@pytest.mark.parametrize("task", ["edge", "node"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        OWN,
+        STEPS,
+        {"history": {"features": "paper"}},
+        OWN | {"history": {"features": "paper"}},
+        {"history": {"half_lives": [0.5]}},
+        {"history": {"half_lives": [1e-5, 2.5, 1e7]}},
+    ],
+)
+def test_each_feature_is_in_one_factor_and_any_value_can_be_spelt(task, settings):
+    featuriser = config_of(settings, stream={"task": task}).featuriser
+    names, factors = featuriser.names(), factors_of(featuriser)
+    row = names["nodes"] * (2 if task == "edge" else 1) + names["edges"]
+    columns = sorted((n, name) for each in factors for name, n in each.columns.items())
+    assert columns == list(enumerate(row))
+    assert (
+        len({each.code for each in factors}) == len({each.what for each in factors}) == len(factors)
+    )
+    for value in (0, 1, -2.5, 1e-9, 3e38, -3e38, math.nan):
+        for each in factors:
+            assert "nan" not in each.spell([value] * len(row)).lower(), each.code
+
+
+def told(recording, config):
+    """Of the last edge."""
+    history, glossary = History(config.history_config), Glossary(config.featuriser)
+    *_, context = [history.advance(each) for each in recording.windows(config.spec)]
+    last = np.array([len(context.graph.src) - 1])
+    [row] = config.featuriser.snapshot(context, None).rows("edge", last).tolist()
+    [categories] = glossary.categories(context, last)
+    return {each.code: (each.what, each.spell(row, categories)) for each in glossary.factors}
+
+
+def test_values_are_those_of_the_accounts_that_the_words_name():
+    edges = [
+        ("1", "mule", "shop", 0, 100.0),
+        ("2", "ann", "mule", 2 * DAY - 7_200_000_000, 40.0),
+        ("3", "bob", "mule", 2 * DAY, 500.0),
+        ("4", "cy", "mule", 2 * DAY + 1, 700.0),
+        ("5", "mule", "shop", 2 * DAY + 90_000_000, 1_234.5),
+    ]
+    said = told(
+        recording_of(edges, [("edge", "1", 1, DAY)]), config_of(history={"half_lives": [1, 2]})
+    )
+    assert said["src.in_degree"] == (
+        "Payments that the payer received in this window",
+        "2, from 2 accounts",
+    )
+    assert said["dst.past_in_illicit"] == (
+        "Illicit payments that the payee received earlier",
+        "0.5 over time and 0.2 lately; 100% of those labelled",
+    )
+    assert {code: said[code][1] for code in EXPECTED} == EXPECTED
+
+
+EXPECTED = {
+    "src.in_amount": "1,200.00",
+    "src.since_in": "2 hours",
+    "src.age": "2 days",
+    "src.payers_new": "100%",
+    "dst.since_out": "never",
+    "dst.past_out_illicit": "0",
+    "edge.amount": "1,234.50",
+    "edge.amount_over_src_usual": "12.3 times",
+    "edge.past_pair": "0.5, of which 0.5 illicit and 0 licit",
+    "edge.gaps_src_received": "1.5 minutes before, none later in this window",
+    "edge.self_transfer": "no",
+}
+
+
+@pytest.mark.parametrize(
+    ("usual", "amount", "words"),
+    [
+        (0.001, 0.05, "50 times"),
+        (2e6, -5e5, "0.25 times"),
+        (0, 7, "7.00 against 0"),
+        (None, None, "unknown"),
+    ],
+)
+def test_an_amount_against_the_usual_is_their_ratio(usual, amount, words):
+    edges = [("1", "a", "b", 0, usual), ("2", "a", "b", DAY, amount)]
+    assert told(recording_of(edges), config_of())["edge.amount_over_src_usual"][1] == words
+
+
+def test_a_late_edge_is_not_said_to_follow_what_it_came_before():
+    factors = {each.code: each for each in factors_of(config_of().featuriser)}
+    assert factors["edge.gaps_src_sent"].spell([-90] * 999).startswith("one 1.5 minutes after")
+    assert "came late" in factors["edge.position"].spell([-0.5] * 999)
+
+
+def test_what_is_unknown_of_the_neighbours_is_left_unsaid():
+    factor = next(f for f in factors_of(config_of().featuriser) if f.code == "src.payees_illicit")
+    row = [math.nan] * 999
+    assert factor.spell(row) == "unknown"
+    for name, n in factor.columns.items():
+        row[n] = 0.5 if ".in_" in name else row[n]
+    assert factor.spell(row) == "50% of those they received"
+
+
+def test_an_edges_own_features_are_told_as_they_came():
+    edges = columns.build(
+        "edges",
+        **{"id": ["1"], "src": ["a"], "dst": ["b"], "time": [0]},
+        numbers=pa.array([[0.25]], pa.list_(pa.float32())),
+        categories=pa.array([["web\n<b>", None]]),
+    )
+    config = config_of(edges={"features": ["fee"], "categories": ["channel", "card"]})
+    said = told(Recording("one", edges), config)
+    assert [said[f"edge.own.{name}"] for name in ("fee", "channel", "card")] == [
+        ("The payment's feature fee", "0.25"),
+        ("The payment's channel", r"'web\n<b>'"),
+        ("The payment's card", "none"),
+    ]

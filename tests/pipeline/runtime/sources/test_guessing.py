@@ -1,0 +1,159 @@
+import re
+
+import pytest
+
+from deftstream.pipeline.config.reading import to_config
+from deftstream.pipeline.runtime.sources.guessing import Hints, guess
+from deftstream.pipeline.runtime.sources.reading import open_file_source
+from deftstream.pipeline.runtime.sources.window_length import format_duration, window_length
+from deftstream.streams.errors import ConfigError
+from deftstream.streams.records.times import DAY, TimeAxis
+
+
+@pytest.fixture
+def guessed(tmp_path):
+    def guessed(text, listing=None, **hints):
+        (tmp_path / "payments.csv").write_text(text)
+        if listing:
+            (tmp_path / "labels.csv").write_text(listing)
+            hints["labels"] = hints.get("labels", {}) | {"path": str(tmp_path / "labels.csv")}
+        result = guess(tmp_path / "payments.csv", Hints(**hints))
+        return result, to_config(result.settings, "the guess")
+
+    return guessed
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "id,src,dst,time,amount,label,other",
+        "TRANSACTION_ID,CUSTOMER_ID,TERMINAL_ID,TX_DATETIME,TX_AMOUNT,TX_FRAUD,TX_FRAUD_SCENARIO",
+        "txId,nameOrig,nameDest,step,amount,isFraud,isFlaggedFraud",
+        "Reference,From Account,To Account,Booking Date,Amount (EUR),Is Laundering,Account Type",
+        "trans_num,cc_num,merchant,trans_date_trans_time,amt,is_fraud,zip",
+    ],
+)
+def test_usual_names(guessed, header):
+    result, config = guessed(f"{header}\nt,a,b,2024-01-31,5,1,x\n")
+    file, (*used, other) = config.edges.file, header.split(",")
+    assert [file.id, file.src, file.dst, file.time, file.amount, config.labels.file.label] == used
+    assert result.ignored == {"payments.csv": [other]}
+
+
+def test_flags_stand_and_can_name_no_column(guessed):
+    text = "who,whom,id,time,amount\na,b,t,1,5\n"
+    with pytest.raises(ConfigError, match=r"give --src and --dst.*who, whom"):
+        guessed(text)
+    result, _ = guessed(text, edges={"src": "WHO", "dst": "whom", "id": "", "amount": ""})
+    assert result.ignored == {"payments.csv": ["id", "amount"]}
+
+
+def test_column_of_few_values_is_no_account(guessed):
+    rows = "".join(f"web,c{n},m{n},{n},{n % 2}\n" for n in range(9))
+    file = guessed(f"source,customer,merchant,time,target\n{rows}")[1].edges.file
+    assert (file.src, file.dst) == ("customer", "merchant")
+
+
+def test_second_file_with_verdicts_under_another_name_is_not_taken_for_frauds(guessed):
+    with pytest.raises(ConfigError, match="outcome may be the label"):
+        guessed("src,dst,time\na,b,1\n", "account,outcome\na,yes\nb,no\n")
+
+
+def test_licit_labels_with_no_date_wait_as_long_as_frauds_do(guessed, tmp_path):
+    _, config = guessed("src,dst,time,fraud,reported_at\na,b,1,1,11\na,b,2,0,\n")
+    [labels] = open_file_source(tmp_path / "payments.csv", config).rows("labels")
+    assert labels["known_at"].to_pylist() == [11, 12]
+
+
+def test_repeated_values_are_no_id(guessed):
+    assert guessed("id,src,dst,time\n1,a,b,1\n1,a,b,2\n")[1].edges.file.id == ""
+
+
+@pytest.mark.parametrize(
+    ("time", "hints", "ticks"),
+    [
+        ("3", {}, 3),
+        ("3", {"window": "1h"}, 3_000_000),
+        ("1700000000", {}, 1700000000_000000),
+        ("1700000000123", {}, 1700000000_123000),
+        ("19700102", {}, DAY),
+        ("25570.5", {}, DAY * 3 // 2),
+    ],
+)
+def test_steps_are_told_from_epoch_times_and_dates(guessed, time, hints, ticks):
+    result, config = guessed(f"src,dst,time\na,b,{time}\n", **hints)
+    assert (result.export.bounds[0], config.axis.stepped) == (ticks, ticks == 3)
+
+
+def test_date_and_time_of_day_are_joined_and_their_order_kept(guessed):
+    result, config = guessed("Date,Time,Payer,Payee\n13/01/1970,12:00,a,b\n")
+    assert (result.export.bounds[0], config.edges.file.date_order) == (DAY * 25 // 2, "dmy")
+
+
+def test_overlapping_ids_of_different_kinds_get_prefixes(guessed, tmp_path):
+    text = "customer,terminal,time\n42,7,1\n7,42,2\n"
+    _, config = guessed(text, "terminal_id\n7\n")
+    assert (config.edges.file.src_prefix, config.labels.file.id_prefix) == (
+        "customer:",
+        "terminal:",
+    )
+    assert open_file_source(tmp_path / "payments.csv", config).stray_labels == 0
+    assert guessed(text, edges={"src_prefix": ""})[1].edges.file.dst_prefix == ""
+    result, config = guessed(text.replace("customer,terminal", "sender,receiver"))
+    assert config.edges.file.src_prefix == ""
+    assert any("2 ids are in both sender and receiver" in note for note in result.notes)
+
+
+def test_features_are_numbers_or_categories_and_never_the_label(guessed):
+    text = "src,dst,time,age,channel,mcc,branch,floor,fraud\na,b,1,31,web,5411,007,2,1\n"
+    _, config = guessed(text, features=["AGE", "channel", "mcc", "branch"], categories=["floor"])
+    assert config.edges.features == ("age",)
+    assert config.edges.categories == ("channel", "mcc", "branch", "floor")
+    with pytest.raises(ConfigError, match="fraud gives the label away"):
+        guessed(text, features=["fraud"])
+
+
+@pytest.mark.parametrize(
+    ("listing", "task", "unlabelled"),
+    [
+        ("txn_id\nt1\n", "edge", "licit"),
+        ("id,fraud\nt1,1\nt2,0\n", "edge", "unknown"),
+        ("id,fraud\na,1\n", "node", "licit"),
+        ("nodeid,isFraud,fraudStep\na,1,3\nb,0,-1\n", "node", "unknown"),
+    ],
+)
+def test_second_file_labels_edges_or_accounts(guessed, listing, task, unlabelled):
+    result, config = guessed("id,src,dst,time\nt1,a,b,1\nt2,a,b,2\n", listing)
+    assert (config.task, config.labels.unlabelled) == (task, unlabelled)
+    assert (result.export.stray_labels, config.labels.file.known_at) == (0, "")
+
+
+def test_labels_on_edges_need_their_ids(guessed):
+    with pytest.raises(ConfigError, match=re.escape("Give --id")):
+        guessed("src,dst,time\na,b,1\n", "txn_id\n1\n")
+
+
+def test_reporting_delay_sets_maturity_and_how_long_edges_are_remembered(guessed):
+    text = "id,src,dst,time\nt1,a,b,2024-01-01\nt2,a,b,2024-01-02\n"
+    _, config = guessed(text, "txn_id,reported_at\nt1,2024-02-15\n")
+    assert (config.labels.mature_after, config.history.label_horizon) == ("45d", "90d")
+
+
+@pytest.mark.parametrize(
+    ("span", "edges", "moments", "unit", "length"),
+    [
+        (183 * DAY, 10**6, 10**6, "s", "1d"),
+        (2 * DAY, 10**5, 10**5, "s", "1h"),
+        (10 * DAY, 10**5, 10, "s", "1d"),
+        (1_900 * DAY, 35_000, 35_000, "s", "7d"),
+        (300 * DAY, 900, 900, "s", "7d"),
+        (0, 1, 1, "s", "1d"),
+        (148, 10**5, 149, "step", 1),
+        (15 * 10**6, 10**6, 10**6, "step", 50_000),
+    ],
+)
+def test_window_suits_the_span(span, edges, moments, unit, length):
+    assert (
+        format_duration(window_length(span, edges, moments, TimeAxis(unit)), TimeAxis(unit))
+        == length
+    )

@@ -1,0 +1,46 @@
+import pyarrow as pa
+import pytest
+
+from deftstream.pipeline.scoring import reasons
+from deftstream.pipeline.scoring.active_models import ServedModel
+from deftstream.pipeline.scoring.engine import Engine
+from deftstream.pipeline.scoring.reasons import Reasoner
+from tests.support import config_for
+
+
+def outcomes(recording, eager_model, max_edges=1_000, **settings):
+    config = config_for(recording, reasons=settings)
+    reasoner = Reasoner(config.featuriser, config.reasons)
+    engine = Engine(config.featuriser, max_edges, 0, ServedModel(eager_model), reasoner)
+    return [engine.step(window) for window in recording.windows(config.spec)]
+
+
+@pytest.mark.parametrize("max_edges", [1_000, 120])
+def test_every_alert_has_reasons_which_change_no_score(recording, eager_model, max_edges):
+    given, without = (outcomes(recording, eager_model, max_edges, per_alert=n) for n in (2, 0))
+    for outcome, plain in zip(given, without, strict=True):
+        assert outcome.scores == plain.scores
+        assert outcome.alerts.drop_columns("reasons") == plain.scores.filter(plain.scores["alert"])
+        assert not any(plain.alerts["reasons"].to_pylist())
+    every = pa.concat_tables(each.alerts for each in given)["reasons"].to_pylist()
+    assert len(every) > 20
+    assert {len({reason["code"] for reason in each}) for each in every} == {2}
+
+
+def test_reasons_that_fail_do_not_stop_the_stream(recording, eager_model, monkeypatch, caplog):
+    monkeypatch.setattr(reasons, "sentence", lambda *_: 1 / 0)
+    alerts = pa.concat_tables(each.alerts for each in outcomes(recording, eager_model))
+    assert len(alerts) > 20 and not any(alerts["reasons"].to_pylist())
+    assert caplog.text.count("go without reasons") == 1
+
+
+def test_a_flood_of_alerts_costs_a_fixed_share_and_the_highest_keep_theirs(
+    recording, eager_model, monkeypatch
+):
+    monkeypatch.setattr(reasons, "ALWAYS_EXPLAINED", 1)
+    busiest = max(
+        outcomes(recording, eager_model, max_share=0.01), key=lambda each: len(each.alerts)
+    )
+    alerts = busiest.alerts.sort_by([("score", "descending")])["reasons"].to_pylist()
+    assert len(alerts) > 3
+    assert [bool(each) for each in alerts] == [True] * 3 + [False] * (len(alerts) - 3)

@@ -1,0 +1,97 @@
+"""The quick way to decode must never disagree with the careful one."""
+
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from deftstream.streams.records.columns import FeatureNames
+from deftstream.streams.records.times import TimeAxis
+from deftstream.streams.serde import columnar_decoding
+from deftstream.streams.serde.decoding import Decoder
+from deftstream.streams.serde.mapping import FieldMapping
+from tests.support import batch, edge
+
+NAMES, LATEST = FeatureNames(("fee", "a.b"), ("channel",)), 2 * 10**15
+NESTED = FieldMapping(
+    id="payment.id",
+    src="payer.id",
+    src_prefix="customer:",
+    amount="payment.minor",
+    amount_scale=100,
+    features={"channel": "payment.via.kind"},
+)
+
+odd = st.sampled_from(
+    [None, True, "", "7.5", "é" * 300, "x" * 505, "x" * 513, 10**600, 1e29, 1e31, [1], {"id": 1}]
+)
+ids = st.sampled_from(["a", 'q"\n', "é", 7, -(2**70)])
+numbers = st.integers(-9, 9) | st.floats(-1e9, 1e9) | st.none()
+times = (
+    st.integers(-(10**11), 3 * 10**9)
+    | st.floats(-1e11, 3e9)
+    | st.sampled_from(["2024-01-01T00:00:00.1234567+01:00", "2024-03-31T02:30:00"])
+    | st.sampled_from(
+        ["0001-01-01T00:00:00.000001Z", "2024-02-30T00:00:00Z", "2999-01-01 00:00:00Z"]
+    )
+)
+
+
+def objects(required, **optional):
+    """Mostly right, so that there are many with a single fault."""
+
+    def mostly(right):
+        return st.integers(0, 11).flatmap(lambda n: right if n else odd)
+
+    return st.fixed_dictionaries(
+        {name: mostly(each) for name, each in required.items()},
+        optional={name: mostly(each) for name, each in optional.items()},
+    )
+
+
+features = objects({}, fee=numbers, channel=ids, **{"a.b": numbers})
+messages = objects(
+    {"id": ids, "src": ids, "dst": ids, "time": times, "kind": st.just("edge"), "known_at": times}
+    | {"payer": objects({"id": ids}), "label": st.sampled_from([0, 1, None])}
+    | {"payment": objects({"id": ids}, minor=numbers, via=objects({}, kind=ids))},
+    amount=numbers,
+    features=features,
+    watermark=st.none(),
+    hold=st.booleans(),
+)
+strays = st.sampled_from([None, b"", b"{} {}", b"\xff", b"[" * 999, {"watermark": 5}])
+
+
+@pytest.mark.parametrize(
+    ("kind", "decoder"),
+    [
+        ("edges", Decoder(TimeAxis(), NAMES)),
+        ("edges", Decoder(TimeAxis("ms", ZoneInfo("Europe/Paris")), NAMES, layout=NESTED)),
+        ("labels", Decoder()),
+    ],
+    ids=["ours", "nested", "labels"],
+)
+@settings(derandomize=True, deadline=None, max_examples=120)
+@given(st.lists(messages, max_size=6), st.lists(strays, max_size=2))
+def test_columns_agree_with_one_by_one(kind, decoder, records, others):
+    mixed = batch(records[:2] + others + records[2:], partition=3, first=10)
+    assert decoder.decode(kind, mixed, LATEST) == decoder._decode_each(kind, mixed, LATEST)
+
+
+@pytest.mark.parametrize(
+    ("layout", "record", "quick"),
+    [
+        (FieldMapping(), edge("1", "2024-01-01T00:00:00Z", amount=2, features={"fee": 1}), True),
+        (FieldMapping(), edge(1, 5.5, note="x" * 900), True),
+        (NESTED, {"payment": {"id": 1}, "payer": {"id": 2}, "dst": "b", "time": 5}, True),
+        (FieldMapping(features={"channel": "dst"}), edge("1", 5), False),
+        (FieldMapping(amount='say "cents"'), edge("1", 5), False),
+        (FieldMapping(dst="to.0"), edge("1", 5, to=["b"]), False),
+    ],
+)
+def test_usual_forms_go_the_quick_way_and_the_others_still_decode(layout, record, quick):
+    three = batch([record, b"junk", record])
+    places, _ = columnar_decoding.read_edges(three.values, TimeAxis(), LATEST, NAMES, layout)
+    assert places.tolist() == ([0, 2] if quick else [])
+    assert len(Decoder(TimeAxis(), NAMES, layout=layout).decode("edges", three).rows) == 2

@@ -1,22 +1,35 @@
 """What the fit loop needs of a network, and the part that all networks share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import Generic, Literal, Protocol, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Generic, Protocol, TypeVar
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from ..deft.encoder import DeftEncoder
-from ..scorers.evolvegcn import EvolveGcn
 from .scaling import Scaler
 from .settings import DeftSettings
 from .snapshot import GraphSnapshot
 from .state import State
 
-# "no-graph" is DEFT on the same features, with no edges to pass messages along.
-Architecture = Literal["deft", "no-graph", "evolvegcn"]
+
+class Encoder(nn.Module, ABC):
+    """A graph network that embeds one window's nodes, with weights that evolve between windows."""
+
+    @abstractmethod
+    def forward(
+        self, x: Tensor, edge_index: Tensor, state: State, gap: int
+    ) -> tuple[Tensor, State]:
+        """Return the embeddings [N, hidden] of `x` [N, F], and the next state."""
+
+    @abstractmethod
+    def evolve(self, x: Tensor, edge_index: Tensor, state: State, gap: int) -> State:
+        """Return the weights that `forward` would evolve, without the cost of the embeddings."""
+
+
+# Builds an encoder for a number of node features.
+EncoderFactory = Callable[[int, DeftSettings], Encoder]
 
 
 class HasSnapshot(Protocol):
@@ -30,13 +43,11 @@ E = TypeVar("E", bound=HasSnapshot)
 class Network(nn.Module, ABC, Generic[E]):
     """A scaler and an evolving encoder, to which a task adds its head. The first state is empty."""
 
-    def __init__(self, features: int, settings: DeftSettings, architecture: Architecture) -> None:
+    def __init__(self, features: int, settings: DeftSettings, encoder: EncoderFactory) -> None:
         super().__init__()
-        self.settings, self.architecture = settings, architecture
+        self.settings = settings
         self.node_scaler = Scaler(features)
-        self.encoder = (EvolveGcn if architecture == "evolvegcn" else DeftEncoder)(
-            features, settings
-        )
+        self.encoder = encoder(features, settings)
 
     @abstractmethod
     def observe(self, example: E) -> int:
@@ -76,4 +87,4 @@ class Network(nn.Module, ABC, Generic[E]):
         edge_index = self.tensor(snapshot.edge_index)
         x = self.node_scaler(self.tensor(snapshot.x))
         x = nn.functional.dropout(x, self.settings.feature_dropout, self.training)
-        return x, edge_index[:, :0] if self.architecture == "no-graph" else edge_index
+        return x, edge_index

@@ -8,9 +8,9 @@ from typing import Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..deft.classifier import Classifier
 from .errors import ModelError
 from .fit import OnEpoch
+from .network import Network
 from .settings import DeftSettings, FitSettings, Task, TreeSettings
 from .snapshot import UNLABELLED, Example, GraphSnapshot, Rows
 from .state import State
@@ -32,7 +32,7 @@ class FitJob:
     device: str = "auto"
     on_epoch: OnEpoch = lambda _: None
     classes: int = 2
-    start: Classifier | None = None
+    start: Network[Example] | None = None
 
     def __post_init__(self) -> None:
         for part, examples in (("training", self.train), ("validation", self.validation)):
@@ -60,6 +60,11 @@ class Scorer(Protocol):
     def load(cls, folder: Path, device: str) -> Self: ...
 
     def save(self, folder: Path) -> None: ...
+
+    @property
+    def network(self) -> Network[Example] | None:
+        """The scorer's neural network, if it has one, from which retraining can continue."""
+        ...
 
     def logits(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
         """Score a window's edges or nodes. `state`, empty at first, is not changed in place."""

@@ -1,10 +1,21 @@
 """What can be chosen about a model and its training. Importing this does not import torch."""
 
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 Task = Literal["edge", "node"]
-ScorerName = Literal["deft", "trees", "deft+trees"]
+
+# Each value of `train.scorer`, and its class in `models/scorers/`. The classes are given as text,
+# so that the config and the command line can list the choices without importing torch.
+SCORERS = {
+    "deft": "deft.DeftScorer",
+    "trees": "trees.TreeScorer",
+    "deft+trees": "blend.Blend",
+}
+if TYPE_CHECKING:
+    ScorerName = str
+else:
+    ScorerName = Literal[tuple(SCORERS)]
 
 
 @dataclass(frozen=True, slots=True)

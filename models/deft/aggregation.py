@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from ..core.pyg import GATConv, TransformerConv
 from ..core.settings import DeftSettings
 from .graph import Graph
+from .mlp import Mlp
 
 
 class Aggregation(nn.Module):
@@ -27,9 +28,7 @@ class Aggregation(nn.Module):
         elif settings.aggregator == "gat":
             self.attention = GATConv(channels, channels // heads, heads, add_self_loops=False)
         self.norm = nn.LayerNorm(channels, elementwise_affine=False)
-        self.mlp = nn.Sequential(
-            nn.Linear(channels, channels), nn.LeakyReLU(), nn.Linear(channels, channels)
-        )
+        self.mlp = Mlp(channels, channels, channels)
         self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, h: Tensor, graph: Graph) -> Tensor:

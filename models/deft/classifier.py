@@ -10,11 +10,12 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ..core.metrics import pr_auc
-from ..core.network import Architecture, Network
+from ..core.network import EncoderFactory, Network
 from ..core.scaling import Scaler
 from ..core.settings import DeftSettings, Task
 from ..core.snapshot import UNLABELLED, Example, GraphSnapshot
 from ..core.state import State
+from .encoder import DeftEncoder
 from .heads import EdgeHead, NodeHead
 
 
@@ -30,9 +31,9 @@ class Shape:
 
 class Classifier(Network[Example]):
     def __init__(
-        self, shape: Shape, settings: DeftSettings, architecture: Architecture = "deft"
+        self, shape: Shape, settings: DeftSettings, encoder: EncoderFactory = DeftEncoder
     ) -> None:
-        super().__init__(shape.node_features, settings, architecture)
+        super().__init__(shape.node_features, settings, encoder)
         self.shape = shape
         self.edge_scaler = Scaler(shape.edge_features)
         self._counts = np.ones(shape.classes)

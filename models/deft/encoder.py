@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
+from ..core.network import Encoder
 from ..core.settings import DeftSettings
 from ..core.state import State
 from .graph import Graph
@@ -15,7 +16,7 @@ def own_state(state: State, layer: int) -> State:
     return {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
 
 
-class DeftEncoder(nn.Module):
+class DeftEncoder(Encoder):
     """Node features [N, F] to embeddings [N, hidden]. The state's keys are "<layer>.<name>"."""
 
     def __init__(self, features: int, settings: DeftSettings) -> None:

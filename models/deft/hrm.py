@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from .mlp import Mlp
+
 
 def fourier_features(v: Tensor) -> Tensor:
     """`sin v ‖ cos v`. The inner product of two of these depends only on `v_i − v_j`."""
@@ -14,12 +16,8 @@ class Hrm(nn.Module):
 
     def __init__(self, inputs: int, channels: int) -> None:
         super().__init__()
-        self.phases = nn.Sequential(
-            nn.Linear(inputs, channels), nn.LeakyReLU(), nn.Linear(channels, channels)
-        )
-        self.out = nn.Sequential(
-            nn.Linear(2 * channels, channels), nn.LeakyReLU(), nn.Linear(channels, channels)
-        )
+        self.phases = Mlp(inputs, channels, channels)
+        self.out = Mlp(2 * channels, channels, channels)
 
     def forward(self, joined: Tensor) -> Tensor:
         """The concatenated views [N, inputs] give [N, C]."""

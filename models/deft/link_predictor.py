@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, softplus
 
 from ..core.link_metrics import average_precision
-from ..core.network import Architecture, Network
+from ..core.network import EncoderFactory, Network
 from ..core.scaling import Scaler
 from ..core.settings import DeftSettings
 from ..core.snapshot import LinkExample
 from ..core.state import State
+from .encoder import DeftEncoder
 from .heads import NodeHead
 
 _PAIRS_IN_A_STEP = 1 << 20
@@ -29,9 +30,9 @@ class LinkPredictor(Network[LinkExample]):
     """
 
     def __init__(
-        self, first: LinkExample, settings: DeftSettings, architecture: Architecture = "deft"
+        self, first: LinkExample, settings: DeftSettings, encoder: EncoderFactory = DeftEncoder
     ) -> None:
-        super().__init__(first.snapshot.x.shape[1], settings, architecture)
+        super().__init__(first.snapshot.x.shape[1], settings, encoder)
         channels, features = settings.hidden, first.pair_attr.shape[1]
         self.pair_scaler = Scaler(features)
         self.factors = NodeHead(channels, 2 * channels + 1, settings.dropout)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from ..core.settings import DeftSettings
 from .graph import Graph
+from .mlp import Mlp
 from .spatial import Spatial
 from .wavelets import apply_filter, rescalings
 
@@ -28,11 +29,7 @@ class Spectral(nn.Module):
         self.gnn = None
         if settings.spectral == "evolving":
             self.gnn = Spatial(channels, reads_input=settings.evolution == "input")
-            self.mlp = nn.Sequential(
-                nn.Linear(channels, channels),
-                nn.LeakyReLU(),
-                nn.Linear(channels, heads * order, bias=False),
-            )
+            self.mlp = Mlp(channels, channels, heads * order, output_bias=False)
 
     def filters(
         self, h: Tensor, graph: Graph, weight: Tensor | None

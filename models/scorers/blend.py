@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..core.scorer import FitJob
 from ..core.snapshot import GraphSnapshot, Rows
 from ..core.state import State
+from ..deft.classifier import Classifier
 from .deft import DeftScorer
 from .trees import TreeScorer
 
@@ -35,6 +36,10 @@ class Blend:
     def save(self, folder: Path) -> None:
         self.deft.save(folder)
         self.trees.save(folder)
+
+    @property
+    def network(self) -> Classifier:
+        return self.deft.network
 
     def logits(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
         logits, state = self.deft.logits(snapshot, state)

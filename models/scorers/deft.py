@@ -14,13 +14,14 @@ from safetensors.torch import load_file, save_file
 
 from ..core.devices import choose_device
 from ..core.fit import fit
-from ..core.network import Architecture
+from ..core.network import EncoderFactory
 from ..core.scorer import FitJob
 from ..core.settings import DeftSettings
 from ..core.snapshot import Example, GraphSnapshot, Rows
 from ..core.state import State
 from ..deft.attribution import integrated_gradients
 from ..deft.classifier import Classifier, Shape
+from ..deft.encoder import DeftEncoder
 from ..kernels.inference import Infer, inference
 
 
@@ -29,12 +30,13 @@ class DeftScorer:
     network: Classifier
 
     @classmethod
-    def fit(cls, job: FitJob, architecture: Architecture = "deft") -> Self:
-        """Another architecture is a baseline, and cannot be saved."""
+    def fit(cls, job: FitJob, encoder: EncoderFactory = DeftEncoder) -> Self:
+        """With another `encoder` the result is a baseline, and cannot be saved."""
         first = job.train[0].snapshot
         shape = Shape(job.task, first.x.shape[1], first.edge_attr.shape[1], job.classes)
         torch.manual_seed(job.fit.seed)
-        network = deepcopy(job.start) or Classifier(shape, job.deft, architecture)
+        network = deepcopy(job.start) or Classifier(shape, job.deft, encoder)
+        assert isinstance(network, Classifier)
         network.to(choose_device(job.device))
         fit(network, job.train, job.validation, job.fit, job.on_epoch, fresh=job.start is None)
         return cls(network)

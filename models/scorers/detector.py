@@ -17,19 +17,9 @@ from ..core.snapshot import GraphSnapshot, Rows
 from ..core.state import State
 from ..deft.attribution import typical_row
 from ..deft.classifier import Classifier
-from .deft import DeftScorer
+from .catalogue import scorer_class
 
 FORMAT_VERSION = 1
-
-
-def _scorer_class(name: str) -> type[Scorer]:
-    if name == "deft":
-        return DeftScorer
-    # Only these load XGBoost, and with it a second OpenMP runtime.
-    from .blend import Blend
-    from .trees import TreeScorer
-
-    return {"trees": TreeScorer, "deft+trees": Blend}[name]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +34,7 @@ class Detector:
     @classmethod
     def fit(cls, job: FitJob) -> "Detector":
         """Fit on the training windows; stop, calibrate and set the threshold on validation."""
-        scorer = _scorer_class(job.fit.scorer).fit(job)
+        scorer = scorer_class(job.fit.scorer).fit(job)
         scored = islice(
             score_sequence(scorer, chain(job.train, job.validation)), len(job.train), None
         )
@@ -60,7 +50,8 @@ class Detector:
     @property
     def network(self) -> Classifier | None:
         """The DEFT in it, if any."""
-        return getattr(getattr(self.scorer, "deft", self.scorer), "network", None)
+        network = self.scorer.network
+        return network if isinstance(network, Classifier) else None
 
     def score(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float64], State]:
         """Return the probability that each edge or node is illicit, and the next state."""
@@ -79,7 +70,7 @@ class Detector:
             saved = json.loads((folder / "detector.json").read_text())
             if saved["v"] != FORMAT_VERSION:
                 raise ModelError(f"its format is version {saved['v']}; upgrade deftstream")
-            scorer = _scorer_class(saved["scorer"]).load(folder, device)
+            scorer = scorer_class(saved["scorer"]).load(folder, device)
             typical = np.array(saved["typical"], np.float32)
             return cls(saved["scorer"], scorer, OperatingPoint(**saved["point"]), typical)
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:

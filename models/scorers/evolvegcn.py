@@ -4,12 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
+from ..core.network import Encoder
 from ..core.settings import DeftSettings
 from ..core.state import State
 from ..deft.graph import Graph
 
 
-class EvolveGcn(nn.Module):
+class EvolveGcn(Encoder):
     """Two graph convolutions `H' = σ(Â H W_t)` with `W_t = GRU(W_{t−1}, W_{t−1})`: its O form.
 
     A convolution blurs a node's own features, which matter most here. So, as its authors' skip

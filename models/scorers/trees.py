@@ -65,6 +65,10 @@ class TreeScorer:
     def save(self, folder: Path) -> None:
         (folder / "trees.json").write_bytes(self.booster.save_raw("json"))
 
+    @property
+    def network(self) -> None:
+        return None
+
     def logits(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
         rows = snapshot.rows("edge" if self.booster.attr("task") == "edge" else "node")
         if not len(rows):

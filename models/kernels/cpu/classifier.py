@@ -22,8 +22,7 @@ def can_fuse(network: Classifier) -> bool:
     return (
         whole
         and settings.aggregator == "transformer"
-        and isinstance(network.encoder, DeftEncoder)
-        and network.architecture != "no-graph"
+        and type(network.encoder) is DeftEncoder
         and network.shape.classes == 2
         and network.device.type == "cpu"
     )

@@ -33,7 +33,8 @@ class FusedLayer:
         weight = layer.embed.weight if moments else layer.embed.weight[:, lanes]
         self._embed = dense(weight[lanes], layer.embed.bias[lanes])
 
-        (views, _, phases), (waves, _, out) = layer.hrm.phases, layer.hrm.out
+        views, phases = layer.hrm.phases.first, layer.hrm.phases.last
+        waves, out = layer.hrm.out.first, layer.hrm.out.last
         spectral, spatial, time = views.weight.split(len(lanes), dim=1)
         sin, cos = waves.weight.split(len(lanes), dim=1)
         self._time = array(time[:, 0])
@@ -46,7 +47,7 @@ class FusedLayer:
             dense(out.weight[lanes], out.bias[lanes]),
         )
 
-        attention, (inner, _, outer) = layer.aggregation.attention, layer.aggregation.mlp
+        attention, mlp = layer.aggregation.attention, layer.aggregation.mlp
         query, key, value = attention.lin_query, attention.lin_key, attention.lin_value
         self._attention = passes.Attention(
             dense(query.weight[lanes][:, lanes], query.bias[lanes]),
@@ -54,8 +55,8 @@ class FusedLayer:
             dense(value.weight[lanes][:, lanes], value.bias[lanes]),
         )
         self._mlp = (
-            dense(inner.weight[:, lanes], inner.bias),
-            dense(outer.weight[lanes], outer.bias[lanes]),
+            dense(mlp.first.weight[:, lanes], mlp.first.bias),
+            dense(mlp.last.weight[lanes], mlp.last.bias[lanes]),
         )
 
     def __call__(self, x: Matrix, graph: Adjacency, state: State, gap: int) -> tuple[Matrix, State]:

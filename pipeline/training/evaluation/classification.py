@@ -13,11 +13,12 @@ from sklearn.metrics import precision_recall_curve
 from ....models.core.metrics import Ranking, pr_auc
 from ....models.core.operating_point import OperatingPoint
 from ....models.core.scorer import FitJob, Scorer, score_sequence
+from ....models.core.settings import SCORERS
 from ....models.core.snapshot import UNLABELLED
 from ....models.deft.layer import filters_in
+from ....models.scorers.baselines import BASELINE_ENCODERS
 from ....models.scorers.blend import blend
-from ....models.scorers.deft import DeftScorer
-from ....models.scorers.trees import TreeScorer
+from ....models.scorers.catalogue import fit_scorer
 from ....streams.datasets.source import Source
 from ....streams.errors import ConfigError
 from ...config.config import Config
@@ -28,7 +29,7 @@ from ..train import job_for
 from .plan import Plan
 from .results import Trial, Trials
 
-MODELS = ("deft", "deft+trees", "trees", "no-graph", "evolvegcn", "constant")
+MODELS = (*sorted(SCORERS), *BASELINE_ENCODERS, "constant")
 
 _ACCOUNT_GROUPS = 200
 
@@ -75,9 +76,7 @@ def _fit_all(plan: Plan, job: FitJob, examples: Examples) -> Iterator[tuple[str,
             )
         if name not in fitted:
             plan.on_start(name, job.fit.seed)
-            architecture: Any = name
-            scorer = TreeScorer.fit(job) if name == "trees" else DeftScorer.fit(job, architecture)
-            fitted[name] = _predict(scorer, examples)
+            fitted[name] = _predict(fit_scorer(name, job), examples)
         return fitted[name]
 
     for name in plan.models:

@@ -15,8 +15,10 @@ from ....models.core.fit import fit
 from ....models.core.link_metrics import average_precision, mean_reciprocal_rank
 from ....models.core.snapshot import LinkExample
 from ....models.core.state import State
+from ....models.deft.encoder import DeftEncoder
 from ....models.deft.layer import filters_in
 from ....models.deft.link_predictor import LinkPredictor, past_contact
+from ....models.scorers.baselines import BASELINE_ENCODERS
 from ....streams.datasets.source import Source
 from ....streams.errors import ConfigError
 from ...config.config import Config
@@ -69,7 +71,7 @@ def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Tria
 
 
 def _network(
-    name: Any,
+    name: str,
     seed: int,
     spool: DiskDataset[LinkExample],
     one: int,
@@ -79,7 +81,8 @@ def _network(
 ) -> Trial:
     plan.on_start(name, seed)
     torch.manual_seed(seed)
-    network = LinkPredictor(spool[one - 1], config.model, name).to(
+    encoder = BASELINE_ENCODERS.get(name, DeftEncoder)
+    network = LinkPredictor(spool[one - 1], config.model, encoder).to(
         choose_device(config.runtime.device)
     )
     fit(network, spool[:one], spool[one:two], config.train, plan.on_epoch)

@@ -13,7 +13,9 @@ from deftstream.models.core.metrics import pr_auc
 from deftstream.models.core.scorer import score_sequence
 from deftstream.models.core.snapshot import Example, GraphSnapshot
 from deftstream.models.deft.classifier import Classifier
+from deftstream.models.deft.encoder import DeftEncoder
 from deftstream.models.deft.graph import Graph
+from deftstream.models.scorers.baselines import NoGraphEncoder
 from deftstream.models.scorers.deft import DeftScorer
 from tests.models import synthetic
 
@@ -144,17 +146,16 @@ class LowPass(torch.nn.Module):
         return state
 
 
-def test_heterophilic_task_is_learnt_by_deft_and_not_by_a_low_pass_network(monkeypatch):
+def test_heterophilic_task_is_learnt_by_deft_and_not_by_a_low_pass_network():
     rng = np.random.default_rng(0)
     *train, validation, test = (heterophilic(rng) for _ in range(14))
 
-    def quality(architecture="deft", **deft):
+    def quality(encoder=DeftEncoder, **deft):
         job = synthetic.job("node", deft=replace(synthetic.SMALL, **deft), epochs=25, patience=25)
-        fitted = DeftScorer.fit(replace(job, train=train, validation=[validation]), architecture)
+        fitted = DeftScorer.fit(replace(job, train=train, validation=[validation]), encoder)
         return pr_auc(test.y, fitted.logits(test.snapshot, {})[0])
 
     assert quality() > 0.95
     assert quality(spatial=False, aggregator="mlp") > 0.95  # by its wavelets alone
-    assert quality("no-graph") < 0.7
-    monkeypatch.setattr("deftstream.models.core.network.DeftEncoder", LowPass)
-    assert quality() < 0.7
+    assert quality(NoGraphEncoder) < 0.7
+    assert quality(LowPass) < 0.7

@@ -26,14 +26,12 @@ def test_rerun_under_a_windows_state_gives_its_embeddings(snapshot, variant):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("task", ["edge", "node"])
-def test_a_rows_contributions_are_its_own_and_none_for_what_is_typical(snapshot, task, device):
+def test_a_typical_row_has_no_contributions(snapshot, task, device):
     made, rows = network(synthetic.SMALL, task).to(device), snapshot.rows(task)
     with torch.no_grad():
         _, state = made(snapshot, {})
-    together = integrated_gradients(made, rows, rows[0], state, 1)
-    alone = integrated_gradients(made, rows[7:8], rows[0], state, 1)
-    np.testing.assert_allclose(alone[0], together[7], atol=1e-4)
-    assert np.isfinite(together).all() and together[7].any() and not together[0].any()
+    found = integrated_gradients(made, rows, rows[0], state, 1)
+    assert np.isfinite(found).all() and found[7].any() and not found[0].any()
     assert all(weight.grad is None for weight in made.parameters())
 
 

@@ -1,6 +1,7 @@
-"""One contract, for every scorer and both tasks."""
+"""The contract that every scorer in `SCORERS` keeps, on both tasks."""
 
-from typing import get_args
+from copy import deepcopy
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -8,14 +9,12 @@ import torch
 
 from deftstream.models.core.errors import ModelError
 from deftstream.models.core.metrics import pr_auc
-from deftstream.models.core.settings import ScorerName
+from deftstream.models.core.settings import SCORERS
 from deftstream.models.scorers.detector import Detector
 from tests.models import synthetic
 
 
-@pytest.fixture(
-    scope="module", params=[(k, t) for k in get_args(ScorerName) for t in ("edge", "node")], ids=str
-)
+@pytest.fixture(scope="module", params=[(k, t) for k in SCORERS for t in ("edge", "node")], ids=str)
 def job(request):
     scorer, task = request.param
     if "trees" in scorer:
@@ -53,9 +52,41 @@ def test_it_learns_and_its_scores_are_about_as_high_as_the_rate(detector, unseen
     assert scores.mean() == pytest.approx(unseen.y.mean(), abs=0.08)
 
 
-def test_same_window_and_state_give_equal_scores(detector, unseen):
+def test_scoring_is_repeatable_and_changes_neither_the_state_nor_the_window(job, detector, unseen):
+    scorer, snapshot = detector.scorer, unseen.snapshot
+    _, state = scorer.logits(snapshot, {})
+    state_before, snapshot_before = deepcopy(state), deepcopy(snapshot)
+    logits, _ = scorer.logits(snapshot, state)
+    scorer.evolve(snapshot, state)
+    scorer.contributions(snapshot.rows(job.task), detector.typical, state, 1)
+    assert (logits.shape, logits.dtype) == (unseen.y.shape, np.float32)
+    np.testing.assert_array_equal(scorer.logits(snapshot, state)[0], logits)
+    torch.testing.assert_close(state, state_before, rtol=0, atol=0)
+    np.testing.assert_equal(astuple(snapshot), astuple(snapshot_before))
+
+
+def test_evolving_through_windows_gives_the_scores_that_scoring_them_does(job, detector, unseen):
+    scorer, scored, evolved = detector.scorer, {}, {}
+    for example in job.validation:
+        _, scored = scorer.logits(example.snapshot, scored)
+        evolved = scorer.evolve(example.snapshot, evolved)
+    expected, _ = scorer.logits(unseen.snapshot, scored)
+    np.testing.assert_allclose(scorer.logits(unseen.snapshot, evolved)[0], expected, atol=1e-4)
+
+
+def test_a_rows_contributions_do_not_depend_on_the_other_rows(job, detector, unseen):
     _, state = detector.score(unseen.snapshot, {})
-    np.testing.assert_array_equal(*(detector.score(unseen.snapshot, state)[0] for _ in range(2)))
+    rows = unseen.snapshot.rows(job.task)
+    together = detector.scorer.contributions(rows, detector.typical, state, 1)
+    alone = detector.scorer.contributions(rows[7:8], detector.typical, state, 1)
+    assert np.isfinite(together).all()
+    np.testing.assert_allclose(alone[0], together[7], atol=1e-4)
+
+
+def test_fitting_from_a_network_leaves_that_network_alone(job, detector, tmp_path):
+    before = files(detector, tmp_path / "before")
+    Detector.fit(replace(job, start=detector.network, fit=replace(job.fit, epochs=1)))
+    assert files(detector, tmp_path / "after") == before
 
 
 def test_same_seed_gives_the_same_files_and_another_does_not(job, detector, tmp_path):

@@ -15,7 +15,7 @@ from ..core.fit import fit
 from ..core.settings import FitSettings
 from ..core.snapshot import Example, GraphSnapshot
 from ..deft.classifier import Classifier
-from ..kernels.inference import by_triton, inference
+from ..kernels.inference import fastest_predictor, triton_predictor
 from .floor import Floor
 from .plain import Plain
 from .timing import median_s
@@ -43,11 +43,11 @@ class Comparison:
 
 
 def compare(network: Classifier, snapshot: GraphSnapshot, repeats: int) -> Comparison:
-    device, ways = network.device, {"plain": Plain(network), "ours": inference(network)}
+    device, ways = network.device, {"plain": Plain(network), "ours": fastest_predictor(network)}
     _, state = ways["plain"](snapshot, {})
     if device.type == "cuda" and find_spec("triton"):
         try:
-            (triton := by_triton(network))(snapshot, state)
+            (triton := triton_predictor(network))(snapshot, state)
             ways["triton"] = triton
         except Exception as error:  # they have never met a GPU, and the other figures still count
             warnings.warn(f"The Triton kernels failed: {error!r}", stacklevel=2)

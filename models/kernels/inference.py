@@ -1,5 +1,6 @@
-"""Chooses the quickest way to score with a trained network."""
+"""Chooses the fastest way to score with a trained network, and falls back to torch by itself."""
 
+import logging
 import os
 from collections.abc import Callable
 from functools import partial
@@ -11,28 +12,59 @@ from numpy.typing import NDArray
 from ..core.snapshot import GraphSnapshot
 from ..core.state import State
 from ..deft.classifier import Classifier
-from .cpu.classifier import FusedClassifier, can_fuse
 
-Infer = Callable[[GraphSnapshot, State], tuple[NDArray[np.float32], State]]
+log = logging.getLogger(__name__)
 
-
-def inference(network: Classifier) -> Infer:
-    """The result may not see later changes to the weights. States stay on the network's device."""
-    if can_fuse(network):
-        return FusedClassifier(network)
-    if network.device.type == "cuda" and os.environ.get("DEFTSTREAM_TRITON") == "1":
-        return by_triton(network)
-    return by_torch(network)
+# Takes a window and the state before it. Returns the logits and the state after it.
+Predictor = Callable[[GraphSnapshot, State], tuple[NDArray[np.float32], State]]
 
 
-def by_torch(network: Classifier) -> Infer:
+def fastest_predictor(network: Classifier) -> Predictor:
+    """The kernels for the network's device or, where those do not apply or fail, its own modules.
+
+    The kernels copy the weights, so they do not see later changes to them. States stay on the
+    network's device.
+    """
+    try:
+        if predictor := _kernel_predictor(network):
+            predictor(_smallest_window(network), {})  # kernels compile on their first call
+            return predictor
+    except Exception as error:  # a missing package, or any of a compiler's many errors
+        log.warning(
+            "The scoring kernels do not run on %s (%s: %s), so torch scores instead, more slowly. "
+            "Check that numba, or for a GPU triton, is installed and suits this machine.",
+            network.device,
+            type(error).__name__,
+            str(error).partition("\n")[0],
+        )
+    return torch_predictor(network)
+
+
+def torch_predictor(network: Classifier) -> Predictor:
+    """The reference, against which every kernel is tested: the modules of `deft/` as they are."""
     return partial(_forward, network)
 
 
-def by_triton(network: Classifier) -> Infer:
+def triton_predictor(network: Classifier) -> Predictor:
     from .triton.modules import with_kernels
 
-    return by_torch(with_kernels(network))
+    return torch_predictor(with_kernels(network))
+
+
+def _kernel_predictor(network: Classifier) -> Predictor | None:
+    if network.device.type == "cuda":
+        return triton_predictor(network) if os.environ.get("DEFTSTREAM_TRITON") == "1" else None
+    from .cpu.classifier import FusedClassifier, can_fuse
+
+    return FusedClassifier(network) if can_fuse(network) else None
+
+
+def _smallest_window(network: Classifier) -> GraphSnapshot:
+    return GraphSnapshot(
+        x=np.zeros((2, network.shape.node_features), np.float32),
+        edge_index=np.array([[0], [1]]),
+        edge_attr=np.zeros((1, network.shape.edge_features), np.float32),
+    )
 
 
 @torch.no_grad()

@@ -22,7 +22,7 @@ from ..core.state import State
 from ..deft.attribution import integrated_gradients
 from ..deft.classifier import Classifier, Shape
 from ..deft.encoder import DeftEncoder
-from ..kernels.inference import Infer, inference
+from ..kernels.inference import Predictor, fastest_predictor
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class DeftScorer:
         save_file(self.network.state_dict(), folder / "deft.safetensors")
 
     def logits(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
-        return self._infer(snapshot, state)
+        return self._predict(snapshot, state)
 
     def evolve(self, snapshot: GraphSnapshot, state: State) -> State:
         with torch.no_grad():
@@ -65,5 +65,5 @@ class DeftScorer:
         return integrated_gradients(self.network, rows, typical, state, gap)
 
     @cached_property
-    def _infer(self) -> Infer:
-        return inference(self.network)
+    def _predict(self) -> Predictor:
+        return fastest_predictor(self.network)

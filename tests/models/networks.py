@@ -7,7 +7,7 @@ import torch
 
 from deftstream.models.core.snapshot import GraphSnapshot
 from deftstream.models.deft.classifier import Classifier, Shape
-from deftstream.models.kernels.inference import by_torch
+from deftstream.models.kernels.inference import torch_predictor
 from tests.models import synthetic
 
 
@@ -34,7 +34,7 @@ def windows(nodes=70, edges=200):
 
 
 def assert_agrees(infer, network, snapshots, tolerance):
-    reference, states = by_torch(network), [{}, {}]
+    reference, states = torch_predictor(network), [{}, {}]
     for snapshot in snapshots:
         (ours, state), (theirs, expected) = (
             infer(snapshot, states[0]),

@@ -1,12 +1,15 @@
+import sys
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 import torch
 
 from deftstream.models.core.settings import DeftSettings
+from deftstream.models.kernels.cpu import passes
 from deftstream.models.kernels.cpu.classifier import FusedClassifier
-from deftstream.models.kernels.inference import inference
+from deftstream.models.kernels.inference import fastest_predictor
 from tests.models.networks import assert_agrees, network, windows
 from tests.models.synthetic import SMALL
 
@@ -22,7 +25,7 @@ from tests.models.synthetic import SMALL
     ],
 )
 def test_kernels_agree_with_the_modules_window_after_window(settings, task):
-    fused = inference(trained := network(settings, task))
+    fused = fastest_predictor(trained := network(settings, task))
     assert isinstance(fused, FusedClassifier)
     assert_agrees(fused, trained, windows(), 3e-5)
 
@@ -33,7 +36,7 @@ def test_kernels_agree_with_the_modules_window_after_window(settings, task):
     ids=str,
 )
 def test_variants_are_left_to_torch(change):
-    assert not isinstance(inference(network(replace(SMALL, **change))), FusedClassifier)
+    assert not isinstance(fastest_predictor(network(replace(SMALL, **change))), FusedClassifier)
 
 
 def test_kernels_give_the_same_bits_on_any_number_of_threads(monkeypatch):
@@ -60,3 +63,15 @@ def test_snapshot_that_would_lead_a_kernel_astray_is_refused(field, spoil, messa
         FusedClassifier(network(SMALL))(
             replace(snapshot, **{field: spoil(getattr(snapshot, field))}), {}
         )
+
+
+def test_torch_scores_where_the_kernels_cannot_be_imported(monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "deftstream.models.kernels.cpu.classifier", None)
+    assert_agrees(fastest_predictor(trained := network(SMALL)), trained, windows(), 0)
+    assert "ModuleNotFoundError" in caplog.text
+
+
+def test_torch_scores_where_a_kernel_does_not_compile(monkeypatch, caplog):
+    monkeypatch.setattr(passes, "aggregate", numba.njit(lambda *_: object()))
+    assert_agrees(fastest_predictor(trained := network(SMALL)), trained, windows(), 0)
+    assert "TypingError" in caplog.text

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from deftstream.models.core.settings import DeftSettings
-from deftstream.models.kernels.inference import by_torch, by_triton, inference
+from deftstream.models.kernels.inference import fastest_predictor, torch_predictor, triton_predictor
 from tests.models.networks import assert_agrees, network, windows
 from tests.models.synthetic import SMALL
 
@@ -20,7 +20,7 @@ SETTINGS = [DeftSettings(), replace(SMALL, attention_heads=3, layers=2)]
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("way", [by_torch, by_triton])
+@pytest.mark.parametrize("way", [torch_predictor, triton_predictor])
 @pytest.mark.parametrize("settings", SETTINGS)
 @pytest.mark.parametrize("task", ["edge", "node"])
 def test_gpu_agrees_with_the_cpu(way, settings, task):
@@ -31,9 +31,9 @@ def test_gpu_agrees_with_the_cpu(way, settings, task):
 @pytest.mark.gpu
 def test_kernels_are_used_only_on_request(monkeypatch):
     on_gpu = network(SMALL).cuda()
-    assert inference(on_gpu).args == (on_gpu,)
+    assert fastest_predictor(on_gpu).args == (on_gpu,)
     monkeypatch.setenv("DEFTSTREAM_TRITON", "1")
-    assert inference(on_gpu).args != (on_gpu,)
+    assert fastest_predictor(on_gpu).args != (on_gpu,)
 
 
 def test_interpreted_kernels_agree_with_torch():
@@ -69,11 +69,11 @@ def test_kernels_compile_for_an_h100(monkeypatch):
         compiled.add(kernel.__name__)
 
     monkeypatch.setattr(modules, "_launch", compile_instead)
-    by_triton(network(DeftSettings()))(windows()[1], {})
+    triton_predictor(network(DeftSettings()))(windows()[1], {})
     assert compiled == {"scale", "attend", "score_edges"}
 
 
 if __name__ == "__main__":
     for each in map(network, SETTINGS):
-        assert_agrees(by_triton(each), each, windows(30, 70)[:3], 3e-5)
+        assert_agrees(triton_predictor(each), each, windows(30, 70)[:3], 3e-5)
         print("agreed")

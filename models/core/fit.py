@@ -1,6 +1,7 @@
 """Trains a network the way it is served: each window meets the state that its past has evolved."""
 
 import copy
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from .errors import ModelError
 from .network import E, Network
 from .settings import FitSettings
-from .state import State
+from .state import ShardStates, State
 
 _MOST_SHUFFLED = 512  # windows, which bounds the memory that their states take
 
@@ -67,7 +68,7 @@ def fit(
 
         with torch.no_grad():
             epoch = Epoch(
-                number, total / labelled, average.quality(validation, average.evolve(train, {}))
+                number, total / labelled, average.quality(validation, average.final_states(train))
             )
         on_epoch(epoch)
         if epoch.validation > best.validation:
@@ -82,18 +83,26 @@ def _losses(network: Network[E], train: Sequence[E], unroll: int) -> Iterator[Te
     """One epoch: each window's loss, in random order.
 
     In the order of time, the weights would lean towards whatever the last few windows held. So a
-    cheap pass first finds the states. A step takes the one from `unroll` windows back and evolves
-    it again, this time with gradients.
+    cheap pass first finds the states. A step takes its shard's state from `unroll` windows back
+    and evolves it again, this time with gradients.
     """
-    states: dict[int, State] = {0: {}}
+    states: ShardStates = {}
+    # Each shard's latest windows: their positions in `train`, and the state before each.
+    recent: dict[int, deque[tuple[int, State]]] = defaultdict(lambda: deque(maxlen=unroll))
     for first in range(0, len(train), _MOST_SHUFFLED):
-        block = range(first, min(first + _MOST_SHUFFLED, len(train)))
-        states = {n: state for n, state in states.items() if n > first - unroll}
+        steps = []
         network.eval()
         with torch.no_grad():
-            for n in block:
-                states[n + 1] = network.evolve([train[n]], states[n])
+            for position in range(first, min(first + _MOST_SHUFFLED, len(train))):
+                example = train[position]
+                state = states.get(example.shard, {})
+                recent[example.shard].append((position, state))
+                steps.append(list(recent[example.shard]))
+                states[example.shard] = network.evolve(example.snapshot, state)
         network.train()
-        for n in (block[place] for place in torch.randperm(len(block)).tolist()):
-            start = max(n + 1 - unroll, 0)
-            yield network.loss(train[n], network.evolve(train[start:n], states[start]))[0]
+        for step in torch.randperm(len(steps)).tolist():
+            *earlier, last = (position for position, _ in steps[step])
+            _, state = steps[step][0]
+            for position in earlier:
+                state = network.evolve(train[position].snapshot, state)
+            yield network.loss(train[last], state)[0]

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from .scaling import Scaler
 from .settings import DeftSettings
 from .snapshot import GraphSnapshot
-from .state import State
+from .state import ShardStates, State
 
 
 class Encoder(nn.Module, ABC):
@@ -32,12 +32,15 @@ class Encoder(nn.Module, ABC):
 EncoderFactory = Callable[[int, DeftSettings], Encoder]
 
 
-class HasSnapshot(Protocol):
+class WindowExample(Protocol):
     @property
     def snapshot(self) -> GraphSnapshot: ...
 
+    @property
+    def shard(self) -> int: ...
 
-E = TypeVar("E", bound=HasSnapshot)
+
+E = TypeVar("E", bound=WindowExample)
 
 
 class Network(nn.Module, ABC, Generic[E]):
@@ -58,19 +61,22 @@ class Network(nn.Module, ABC, Generic[E]):
         """The loss, summed over the window's labels, and the next state."""
 
     @abstractmethod
-    def quality(self, examples: Iterable[E], state: State) -> float:
-        """How well consecutive windows are predicted: the more, the better."""
+    def quality(self, examples: Iterable[E], states: ShardStates) -> float:
+        """How well the windows that follow `states` are predicted. Higher is better."""
 
     def embed(self, snapshot: GraphSnapshot, state: State) -> tuple[Tensor, State]:
         return self.encoder(*self._inputs(snapshot), state, snapshot.gap)
 
-    def evolve(self, examples: Iterable[HasSnapshot], state: State) -> State:
-        """The state after some windows, for a fraction of the cost of scoring them."""
+    def evolve(self, snapshot: GraphSnapshot, state: State) -> State:
+        """The state after a window, for a fraction of the cost of scoring the window."""
+        return self.encoder.evolve(*self._inputs(snapshot), state, snapshot.gap)
+
+    def final_states(self, examples: Iterable[E]) -> ShardStates:
+        """Each shard's state after all of its examples."""
+        states: ShardStates = {}
         for example in examples:
-            state = self.encoder.evolve(
-                *self._inputs(example.snapshot), state, example.snapshot.gap
-            )
-        return state
+            states[example.shard] = self.evolve(example.snapshot, states.get(example.shard, {}))
+        return states
 
     @property
     def device(self) -> torch.device:

@@ -13,7 +13,7 @@ from .fit import OnEpoch
 from .network import Network
 from .settings import DeftSettings, FitSettings, Task, TreeSettings
 from .snapshot import UNLABELLED, Example, GraphSnapshot, Rows
-from .state import State
+from .state import ShardStates, State
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,8 +82,12 @@ class Scorer(Protocol):
 def score_sequence(
     scorer: Scorer, examples: Iterable[Example]
 ) -> Iterator[tuple[Example, NDArray[np.float32], State]]:
-    """Score consecutive windows as they would be served. Yield their logits and next states."""
-    state: State = {}
+    """Score windows as they would be served: in order, and each shard from its own state.
+
+    Yield each example with its logits and the state after it.
+    """
+    states: ShardStates = {}
     for example in examples:
-        logits, state = scorer.logits(example.snapshot, state)
+        logits, state = scorer.logits(example.snapshot, states.get(example.shard, {}))
+        states[example.shard] = state
         yield example, logits, state

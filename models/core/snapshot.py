@@ -35,6 +35,7 @@ class Example:
 
     snapshot: GraphSnapshot
     y: NDArray[np.int8]
+    shard: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,3 +50,4 @@ class LinkExample:
     pair_attr: NDArray[np.float32]  # [P, pair features]
     links: NDArray[np.int64]  # [2, L]
     all_nodes: int  # in the whole dataset; only the metrics may know
+    shard: int = 0

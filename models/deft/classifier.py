@@ -14,7 +14,7 @@ from ..core.network import EncoderFactory, Network
 from ..core.scaling import Scaler
 from ..core.settings import DeftSettings, Task
 from ..core.snapshot import UNLABELLED, Example, GraphSnapshot
-from ..core.state import State
+from ..core.state import ShardStates, State
 from .encoder import DeftEncoder
 from .heads import EdgeHead, NodeHead
 
@@ -70,11 +70,12 @@ class Classifier(Network[Example]):
             return binary_cross_entropy_with_logits(logits, y.float(), reduction="sum"), state
         return cross_entropy(logits, y.long(), reduction="sum"), state
 
-    def quality(self, examples: Iterable[Example], state: State) -> float:
+    def quality(self, examples: Iterable[Example], states: ShardStates) -> float:
         """PR-AUC or, with more than two classes, accuracy."""
-        parts = []
+        parts, states = [], dict(states)
         for example in examples:
-            logits, y, state = self._labelled(example, state)
+            logits, y, state = self._labelled(example, states.get(example.shard, {}))
+            states[example.shard] = state
             parts.append((logits, y))
         logits, y = (torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True))
         return (

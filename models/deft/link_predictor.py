@@ -13,7 +13,7 @@ from ..core.network import EncoderFactory, Network
 from ..core.scaling import Scaler
 from ..core.settings import DeftSettings
 from ..core.snapshot import LinkExample
-from ..core.state import State
+from ..core.state import ShardStates, State
 from .encoder import DeftEncoder
 from .heads import NodeHead
 
@@ -79,11 +79,11 @@ class LinkPredictor(Network[LinkExample]):
         by_row = by_row.index_add(0, linked // nodes, -logits.view(-1).index_select(0, linked))
         return by_row @ weights, state
 
-    def quality(self, examples: Iterable[LinkExample], state: State) -> float:
+    def quality(self, examples: Iterable[LinkExample], states: ShardStates) -> float:
         """Mean average precision."""
-        precisions = []
+        precisions, states = [], dict(states)
         for example in examples:
-            logits, state = self(example, state)
+            logits, states[example.shard] = self(example, states.get(example.shard, {}))
             if example.links.size:
                 precisions.append(average_precision(logits.cpu().numpy(), example))
         return float(np.mean(precisions))

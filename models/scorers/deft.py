@@ -17,7 +17,7 @@ from ..core.fit import fit
 from ..core.network import EncoderFactory
 from ..core.scorer import FitJob
 from ..core.settings import DeftSettings
-from ..core.snapshot import Example, GraphSnapshot, Rows
+from ..core.snapshot import GraphSnapshot, Rows
 from ..core.state import State
 from ..deft.attribution import integrated_gradients
 from ..deft.classifier import Classifier, Shape
@@ -59,7 +59,7 @@ class DeftScorer:
 
     def evolve(self, snapshot: GraphSnapshot, state: State) -> State:
         with torch.no_grad():
-            return self.network.evolve([Example(snapshot, np.empty(0, np.int8))], state)
+            return self.network.evolve(snapshot, state)
 
     def contributions(self, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:
         return integrated_gradients(self.network, rows, typical, state, gap)

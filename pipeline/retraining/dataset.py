@@ -113,7 +113,7 @@ class RetrainingDataset:
                 featuriser.snapshot(context, last_scored),
                 latest.truth.about(context),
             )
-            self._spool.append(Example(snapshot, labels))
+            self._spool.append(Example(snapshot, labels, archive.shard))
             self._places.append((archive.shard, context.window.index))
             self.tally.add(context.window.index, labels)
             for array in (snapshot.x, snapshot.edge_index, snapshot.edge_attr, labels):

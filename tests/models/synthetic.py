@@ -1,5 +1,7 @@
 """Windows with a known answer, made without the pipeline."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from deftstream.models.core.scorer import FitJob
@@ -18,6 +20,25 @@ def window(rng, task="edge", nodes=40, edges=90, classes=2):
     y = np.digitize(x[:, 0], [0.8] if classes == 2 else [-0.5, 0.5]).astype(np.int8)
     snapshot = GraphSnapshot(x, edge_index, rng.normal(size=(edges, 3)).astype(np.float32))
     return Example(snapshot, y[edge_index[1]] if task == "edge" else y)
+
+
+def sharded(examples, shards=2):
+    """The same windows, dealt into shards that follow one another, as retraining lays them out."""
+    return [replace(each, shard=n) for n in range(shards) for each in examples[n::shards]]
+
+
+def served_by_shard(scorer, train, validation):
+    """The validation windows' labels and logits, as one worker for each shard would score them."""
+    labels, logits = [], []
+    for shard in sorted({each.shard for each in validation}):
+        state = {}
+        for example in (each for each in train if each.shard == shard):
+            _, state = scorer.logits(example.snapshot, state)
+        for example in (each for each in validation if each.shard == shard):
+            scored, state = scorer.logits(example.snapshot, state)
+            labels.append(example.y)
+            logits.append(scored)
+    return np.concatenate(labels), np.concatenate(logits)
 
 
 def job(task="edge", classes=2, device="cpu", deft=SMALL, **fit):

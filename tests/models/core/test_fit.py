@@ -1,7 +1,7 @@
 import gc
 import weakref
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ from deftstream.models.deft.encoder import DeftEncoder
 from deftstream.models.deft.graph import Graph
 from deftstream.models.scorers.baselines import NoGraphEncoder
 from deftstream.models.scorers.deft import DeftScorer
-from tests.models import synthetic
+from tests.models import networks, synthetic
 
 
 @pytest.fixture(scope="module")
@@ -42,11 +42,13 @@ def test_training_stops_early_and_keeps_the_best_validation_epoch():
     assert pr_auc(labels, logits) == pytest.approx(best.validation, abs=1e-4)
 
 
+@pytest.mark.parametrize("shards", [[0] * 10, [0] * 5 + [1] * 5, [0, 1, 2, 0, 0] * 2], ids=str)
 @pytest.mark.parametrize("unroll", [1, 2, 5])
-def test_each_training_step_meets_the_state_that_serving_would(scorer, monkeypatch, unroll):
+def test_each_training_step_meets_the_state_that_serving_would(scorer, monkeypatch, unroll, shards):
     monkeypatch.setattr(fitting, "_MOST_SHUFFLED", 4)
     monkeypatch.setattr(scorer.network, "settings", replace(synthetic.SMALL, feature_dropout=0))
-    train, met = windows(0, 10), {}
+    train = [replace(each, shard=n) for each, n in zip(windows(0, 10), shards, strict=True)]
+    met = {}
 
     def note(self, example, state):
         met[id(example)] = state.get("0.spatial")
@@ -55,15 +57,34 @@ def test_each_training_step_meets_the_state_that_serving_would(scorer, monkeypat
     monkeypatch.setattr(Classifier, "loss", note)
     list(fitting._losses(scorer.network, train, unroll))
     scorer.network.eval()
-    assert met[id(train[0])] is None
-    for example, (_, _, state) in zip(train[1:], score_sequence(scorer, train), strict=False):
-        torch.testing.assert_close(met[id(example)], state["0.spatial"])
+    for shard in set(shards):
+        own = [each for each in train if each.shard == shard]
+        assert met[id(own[0])] is None
+        for example, (_, _, state) in zip(own[1:], score_sequence(scorer, own), strict=False):
+            torch.testing.assert_close(met[id(example)], state["0.spatial"])
 
 
-def test_training_holds_only_a_few_windows_of_a_spool(tmp_path):
-    spool, alive, most = DiskDataset(Example, tmp_path), weakref.WeakValueDictionary(), []
+def test_each_shards_validation_follows_its_own_training_windows():
+    job = synthetic.job()
+    network, rng = networks.network(synthetic.SMALL), np.random.default_rng(0)
+    noise = [Example(each.snapshot, rng.permutation(each.y)) for each in job.validation]
+    train, validation, epochs = synthetic.sharded(job.train), synthetic.sharded(noise), []
+    fitting.fit(network, train, validation, replace(job.fit, epochs=1), epochs.append)
+    labels, logits = synthetic.served_by_shard(DeftScorer(network), train, validation)
+    assert epochs[0].validation == pytest.approx(pr_auc(labels, logits), abs=1e-6)
+
+
+def test_disk_dataset_keeps_every_field(tmp_path):
+    dataset, examples = DiskDataset(Example, tmp_path), synthetic.sharded(windows(0, 2))
+    for example in examples:
+        dataset.append(example)
+    np.testing.assert_equal(list(map(astuple, dataset)), list(map(astuple, examples)))
+
+
+def test_training_holds_only_a_few_windows_of_a_disk_dataset(tmp_path):
+    dataset, alive, most = DiskDataset(Example, tmp_path), weakref.WeakValueDictionary(), []
     for example in windows(0, 30):
-        spool.append(example)
+        dataset.append(example)
 
     class Watched(Sequence):
         def __init__(self, examples):
@@ -82,7 +103,9 @@ def test_training_holds_only_a_few_windows_of_a_spool(tmp_path):
 
     gc.collect()
     DeftScorer.fit(
-        replace(synthetic.job(epochs=2), train=Watched(spool[:24]), validation=Watched(spool[24:]))
+        replace(
+            synthetic.job(epochs=2), train=Watched(dataset[:24]), validation=Watched(dataset[24:])
+        )
     )
     assert len(most) > 100
     assert max(most) <= 4

@@ -9,6 +9,7 @@ import torch
 
 from deftstream.models.core.errors import ModelError
 from deftstream.models.core.metrics import pr_auc
+from deftstream.models.core.operating_point import OperatingPoint
 from deftstream.models.core.settings import SCORERS
 from deftstream.models.scorers.detector import Detector
 from tests.models import synthetic
@@ -87,6 +88,15 @@ def test_fitting_from_a_network_leaves_that_network_alone(job, detector, tmp_pat
     before = files(detector, tmp_path / "before")
     Detector.fit(replace(job, start=detector.network, fit=replace(job.fit, epochs=1)))
     assert files(detector, tmp_path / "after") == before
+
+
+def test_calibration_scores_each_shard_from_its_own_state(job):
+    train, validation = synthetic.sharded(job.train), synthetic.sharded(job.validation)
+    brief = replace(job.fit, epochs=3)
+    detector = Detector.fit(replace(job, train=train, validation=validation, fit=brief))
+    labels, logits = synthetic.served_by_shard(detector.scorer, train, validation)
+    expected, found = OperatingPoint.fit(labels, logits, job.fit), detector.point
+    assert (found.slope, found.threshold) == (expected.slope, expected.threshold)
 
 
 def test_same_seed_gives_the_same_files_and_another_does_not(job, detector, tmp_path):

@@ -32,6 +32,7 @@ class Progress(msgspec.Struct, frozen=True):
     # The wall time of the last edge or watermark, so that silence outlasts restarts.
     heard_at: int = NEVER
     boundary: BackfillBoundary | None = msgspec.field(default=None, name="seam")
+    advanced_at: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,8 @@ class Intake:
         self._offsets, self._heard_at = progress.offsets, progress.heard_at
         self._watermarks = Watermarks(
             {p: progress.times.get(p, PartitionTime()) for p in progress.offsets[self._edges]},
+            rules.spec,
+            advanced_at=progress.heard_at if progress.advanced_at is None else progress.advanced_at,
             idle_timeout_s=rules.idle_timeout_s,
             stepped=rules.decoder.axis.stepped,
             now_s=now_s,
@@ -70,9 +73,13 @@ class Intake:
 
     @property
     def progress(self) -> Progress:
-        times = dict(self._watermarks.partitions)
         return Progress(
-            self._offsets, self.windower.first_open, times, self._heard_at, self.boundary
+            offsets=self._offsets,
+            first_open=self.windower.first_open,
+            times=dict(self._watermarks.partitions),
+            heard_at=self._heard_at,
+            boundary=self.boundary,
+            advanced_at=self._watermarks.advanced_at,
         )
 
     def take(self, poll: Poll) -> tuple[list[Window], list[Rejected]]:
@@ -102,9 +109,9 @@ class Intake:
             return set()
         return {
             partition
-            for partition, time in self._watermarks.partitions.items()
-            if spec.index(time.watermark) >= windows[most - 1]
-            and (time.watermark > self.watermark or self._closing)
+            for partition, watermark in self._watermarks.effective.items()
+            if spec.index(watermark) >= windows[most - 1]
+            and (watermark > self.watermark or self._closing)
         }
 
     def settled(self, poll: Poll) -> bool:
@@ -126,19 +133,16 @@ class Intake:
             return decoder.decode(kind, batch, wall_time + tolerance)
         if kind != "edges":  # they move no watermark, so can hold nothing up
             return decoder.decode(kind, batch)
-        watermark = self._watermarks.partitions[batch.partition].watermark
-        reached = max(
-            watermark, self._rules.spec.origin, self.boundary.end if self.boundary else NEVER
-        )
+        time = self._watermarks.partitions[batch.partition]
+        backfill_end = self.boundary.end if self.boundary else NEVER
+        reached = max(time.watermark, time.greatest, self._rules.spec.origin, backfill_end)
         return decoder.decode(kind, batch, reached + tolerance, lead=tolerance)
 
     def _add_edges(self, batch: Batch, decoded: Decoded, poll: Poll) -> list[Rejected]:
         times, offsets = (columns.array(decoded.rows, name) for name in ("time", "offset"))
         if len(times) or decoded.marks:
             self._heard_at = poll.wall_time
-        watermarks = self._watermarks.advance(
-            batch.partition, times, offsets, decoded.marks, poll.now_s
-        )
+        watermarks = self._watermarks.advance(batch.partition, times, offsets, decoded.marks, poll)
         placed, refused = self.windower.place("edges", decoded.rows, watermarks), {}
         if (boundary := self.boundary) and len(times):
             if not boundary.judged:
@@ -158,9 +162,7 @@ class Intake:
         return rejected
 
     def _close(self, poll: Poll, drained: set[int]) -> list[Window]:
-        self.watermark = self._watermarks.joint(
-            poll.now_s, drained, poll.wall_time - self._heard_at
-        )
+        self.watermark = self._watermarks.joint(poll, drained)
         due = self._rules.spec.first_open(self.watermark) if self.watermark != NEVER else NEVER
         side_ends = {topic: ends for topic, ends in poll.ends.items() if topic != self._edges}
 

@@ -30,6 +30,10 @@ class WindowSpec:
         """The oldest window whose end plus grace `watermark` has not reached."""
         return self.index(watermark - self.grace)
 
+    def next_close(self, watermark: int) -> int:
+        """The lowest watermark that closes one more window than `watermark` does."""
+        return self.start(self.first_open(watermark) + 1) + self.grace
+
     def count(self, span: int) -> int:
         """The number of windows that it takes to cover `span` ticks."""
         return -(-span // self.length)

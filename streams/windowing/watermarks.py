@@ -1,4 +1,4 @@
-"""How far event time has come, on each edge partition and over all of them."""
+"""Watermarks: how far event time has advanced, on each edge partition and over all of them."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -6,30 +6,78 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ..records.times import SECOND
 from ..serde.decoding import DecodedWatermark
-from .spec import NEVER
+from .outliers import QUORUM, SAMPLE_SIZE, latest_plausible, pace_of
+from .polls import Poll
+from .spec import NEVER, WindowSpec
+
+# After so long a silence, the last edges are taken for a real jump, however few they are.
+_OUTLIER_TIMEOUT_S = 3_600
 
 
 @dataclass(frozen=True, slots=True)
 class PartitionTime:
-    """The greatest time that a partition has sent, and whether it asked not to be idled."""
+    """One edge partition's place in event time. It is stored in the checkpoint.
+
+    Attributes:
+        watermark: The greatest time of its watermark records and of its edges, outliers apart.
+            It is `NEVER` until the first few edges show where the partition is.
+        hold: Whether its last watermark record forbids taking it for idle.
+        promised: The greatest time of its watermark records.
+        greatest: The greatest time of its edges, outliers included.
+        lags: How far each of its last edges is behind `greatest`, oldest first. They are shorter
+            in JSON than the times would be.
+    """
 
     watermark: int = NEVER
     hold: bool = False
+    promised: int = NEVER
+    greatest: int = NEVER
+    lags: tuple[int, ...] = ()
+
+    @property
+    def recent(self) -> list[int]:
+        """The times of the last `SAMPLE_SIZE` edges, oldest first."""
+        return [self.greatest - lag for lag in self.lags]
+
+    def watermark_at(self, wall_time: int) -> int:
+        """The watermark, but past `wall_time` only as far as a record or many edges confirm.
+
+        On a sparse partition, an edge that is dated well into the future still fits the pace.
+        """
+        if self.watermark <= wall_time or not self.lags:
+            return self.watermark
+        return min(self.watermark, max(wall_time, self.promised, pace_of(self.recent).confirmed))
 
 
 class Watermarks:
-    """The watermarks of a graph's partitions. `now_s` is always the caller's monotonic clock."""
+    """The watermarks of one graph's edge partitions.
+
+    Args:
+        partitions: Each partition's state, as of the last commit.
+        spec: The windows that the watermarks close.
+        idle_timeout_s: How long a silent partition holds the others back.
+        stepped: Whether times are step numbers, which silence does not advance.
+        advanced_at: The wall time at which the stream was last seen at its greatest watermark.
+        now_s: The start of the clock `Poll.now_s`.
+    """
 
     def __init__(
         self,
         partitions: dict[int, PartitionTime],
+        spec: WindowSpec,
         *,
-        idle_timeout_s: float = float("inf"),
-        stepped: bool = False,
-        now_s: float = 0.0,
+        idle_timeout_s: float,
+        stepped: bool,
+        advanced_at: int,
+        now_s: float,
     ) -> None:
         self.partitions = dict(partitions)
+        self.advanced_at = advanced_at
+        # Each partition's part in the last joint watermark.
+        self.effective = {partition: time.watermark for partition, time in partitions.items()}
+        self._spec = spec
         self._idle_timeout_s = idle_timeout_s
         self._stepped = stepped
         self._heard_s = dict.fromkeys(partitions, now_s)
@@ -39,49 +87,133 @@ class Watermarks:
         partition: int,
         times: NDArray[np.int64],
         offsets: NDArray[np.int64],
-        marks: Sequence[DecodedWatermark],
-        now_s: float,
+        records: Sequence[DecodedWatermark],
+        poll: Poll,
     ) -> NDArray[np.int64]:
-        """Take in one batch, and return the partition's watermark as each edge found it."""
-        old = self.partitions[partition]
-        by_edges = np.maximum.accumulate(np.concatenate([[old.watermark], times]))
-        by_marks = np.maximum.accumulate([old.watermark, *(mark.time for mark in marks)])
-        marks_before = np.searchsorted([mark.offset for mark in marks], offsets)
+        """Take in one batch's edges and watermark records.
 
-        watermark = int(max(by_edges[-1], by_marks[-1]))
-        self.partitions[partition] = PartitionTime(watermark, marks[-1].hold if marks else old.hold)
+        Returns:
+            For each edge, a time that closes the same windows as the watermark did before it.
+        """
         # Rejected records do not count as heard, or a stream of junk would stall every window.
-        if len(times) or marks:
-            # A burst after a silence reaches one partition first, and the others a moment later.
-            if self.silent(now_s):
-                self._heard_s = dict.fromkeys(self._heard_s, now_s)
-            self._heard_s[partition] = now_s
-        return np.maximum(by_edges[:-1], by_marks[marks_before])
+        if not len(times) and not records:
+            return times
+        old, leader = (
+            self.partitions[partition],
+            max(each.watermark for each in self.partitions.values()),
+        )
+        by_records = np.maximum.accumulate([old.watermark, *(each.time for each in records)])
+        promised = by_records[np.searchsorted([each.offset for each in records], offsets)]
+        sample = old.recent + times.tolist()
+        by_edges = np.maximum.accumulate(np.append(NEVER, self._closing_times(sample, promised)))
 
-    def joint(self, now_s: float, drained: Collection[int], silence: int) -> int:
+        watermark, recent = int(max(by_edges[-1], by_records[-1])), sample[-SAMPLE_SIZE:]
+        if recent and watermark != NEVER:  # follow the edges between two closes too
+            latest = min(latest_plausible(recent), self._spec.next_close(watermark) - 1)
+            watermark = max(watermark, latest)
+        greatest = int(times.max(initial=old.greatest))
+        self.partitions[partition] = PartitionTime(
+            watermark,
+            hold=records[-1].hold if records else old.hold,
+            promised=max([old.promised, *(each.time for each in records)]),
+            greatest=greatest,
+            lags=tuple(greatest - time for time in recent),
+        )
+
+        if records or leader == NEVER or times.min() <= max(watermark, leader):
+            self.advanced_at = poll.wall_time
+        else:  # outliers alone do not restart the count of silence
+            self.advanced_at = min(self.advanced_at + max(watermark - leader, 0), poll.wall_time)
+        # A burst after a silence reaches one partition first, and the others a moment later.
+        if self.silent(poll.now_s):
+            self._heard_s = dict.fromkeys(self._heard_s, poll.now_s)
+        self._heard_s[partition] = poll.now_s
+        return np.maximum(by_edges[:-1], promised)
+
+    def joint(self, poll: Poll, drained: Collection[int]) -> int:
         """The time that all partitions have reached, leaving out the idle ones.
 
-        `drained` are the partitions that the broker confirms as fully read. If all are idle,
-        `silence`, the ticks since any was heard, counts as event time.
+        Args:
+            poll: The last poll, for its clocks.
+            drained: The partitions that the broker confirms as fully read.
         """
+        now = -NEVER if self._stepped else poll.wall_time
+        self.effective = {n: time.watermark_at(now) for n, time in self.partitions.items()}
         active = [
-            time.watermark
-            for partition, time in self.partitions.items()
-            if time.hold
+            watermark
+            for partition, watermark in self.effective.items()
+            if self.partitions[partition].hold
             or partition not in drained
-            or now_s - self._heard_s[partition] < self._idle_timeout_s
+            or poll.now_s - self._heard_s[partition] < self._idle_timeout_s
         ]
-        if active:
-            return min(active)
-        last = max(time.watermark for time in self.partitions.values())
-        if self._stepped or last == NEVER:
-            return last
-        return last + max(silence, 0)
+        return min(active) if active else self._idle_watermark(poll)
 
     @property
     def held(self) -> bool:
+        """Whether any partition's last watermark record has `hold`."""
         return any(time.hold for time in self.partitions.values())
 
     def silent(self, now_s: float) -> bool:
         """Whether no partition has been heard for the idle timeout."""
         return now_s - max(self._heard_s.values()) >= self._idle_timeout_s
+
+    def _closing_times(self, sample: list[int], promised: NDArray[np.int64]) -> NDArray[np.int64]:
+        """For each new edge, the watermark to which it leads if that closes a window, else `NEVER`.
+
+        Only such edges are tested for being outliers, which is a few in each window.
+
+        Args:
+            sample: The times of the partition's recent edges, and then of the new ones.
+            promised: For each new edge, the watermark that it would find without the others.
+        """
+        spec, first = self._spec, len(sample) - len(promised)
+        closing, watermark, next_close = np.full(len(promised), NEVER), NEVER, NEVER
+        for n, time in enumerate(sample[first:]):
+            if time < next_close:
+                continue
+            watermark = max(watermark, int(promised[n]))
+            recent = sample[max(first + n + 1 - SAMPLE_SIZE, 0) : first + n + 1]
+            reached = self._reached(recent, watermark)
+            if spec.first_open(reached) > spec.first_open(watermark):
+                closing[n] = watermark = reached
+            next_close = spec.next_close(watermark)
+        return closing
+
+    def _reached(self, recent: list[int], watermark: int) -> int:
+        """The time that a partition has reached with the last of its `recent` edges."""
+        spec, time, pace = self._spec, recent[-1], pace_of(recent)
+        if len(recent) >= 2 * QUORUM - 1:
+            return time if time <= pace.fence else pace.confirmed
+        # So few edges say little about the pace, so a move to the next window is believed too.
+        base = pace.confirmed if watermark == NEVER else spec.next_close(watermark) - spec.length
+        windows_ahead = spec.index(time) - spec.index(base)
+        plausible = windows_ahead <= 1 or time - base <= pace.fence - pace.confirmed
+        # Until they move on to another window, a partition's first edges may all be outliers.
+        if plausible and (watermark != NEVER or windows_ahead >= 1):
+            return time
+        return sorted(recent)[-QUORUM] if len(recent) >= QUORUM else NEVER
+
+    def _idle_watermark(self, poll: Poll) -> int:
+        """The watermark while every partition is idle: elapsed time counts as event time."""
+        spec, samples = self._spec, [time.recent for time in self.partitions.values() if time.lags]
+        silence = 0 if self._stepped else max(poll.wall_time - self.advanced_at, 0)
+        now = -NEVER if self._stepped else poll.wall_time
+        last = max(time.watermark_at(now - silence) for time in self.partitions.values())
+        if last == NEVER and not samples:
+            return NEVER
+        if unconfirmed := last == NEVER:
+            last = min(*map(latest_plausible, samples), now - silence)
+        watermark = last + silence
+
+        # No edges are coming that could confirm those that are ahead of the watermark.
+        ahead = sorted(time for sample in samples for time in sample if last < time <= now)
+        overdue_s = poll.now_s - max(self._heard_s.values()) - _OUTLIER_TIMEOUT_S
+        if ahead and overdue_s >= 0:
+            overdue = 0 if self._stepped else int(overdue_s * SECOND)
+            return max(watermark, min(ahead[-1] + overdue, now))
+        for time in ahead:
+            if spec.index(time) == spec.index(last) + 1:
+                watermark, last = max(watermark, time), time
+        if unconfirmed and spec.first_open(watermark) <= spec.index(min(map(min, samples))):
+            return NEVER  # it would close no edge's window, only rule out earlier edges
+        return watermark

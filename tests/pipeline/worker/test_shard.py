@@ -103,6 +103,15 @@ def test_open_windows_survive_a_restart_even_if_kafka_has_deleted_their_edges(ri
     ]
 
 
+def test_edge_dated_59_minutes_ahead_makes_no_other_late(rig):
+    rig.configure(length="60s")
+    rig.send(*at(*range(0, 80, 2), 3_619))
+    rig.send(*at(*range(80, 3_460, 2)), {"watermark": ORIGIN + 3_660})
+    totals = rig.work()
+    assert (totals.scores, totals.late) == (1_731, 0)
+    assert rig.read("windows")[-1]["window"] == 60
+
+
 def test_three_edges_then_silence_are_scored(rig):
     rig.configure(partitions=2, length="1s", idle_timeout="1s")
     rig.send(*at(0.1, 0.2, 0.3))

@@ -177,7 +177,7 @@ class _Parquet(TableReader):
         if pa.types.is_timestamp(kind) and kind.tz:
             values = values.cast(pa.timestamp(kind.unit, "UTC"))
         elif pa.types.is_boolean(kind):
-            values = pc.if_else(values, "True", "False")  # as the decoder spells a category
+            values = pc.if_else(values, "True", "False")  # as in JSON Lines
         elif isinstance(kind, pa.UuidType):
             values = pa.array([each and str(each) for each in values.to_pylist()], pa.string())
         text = values.cast(pa.string())

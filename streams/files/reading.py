@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64
 
 from ..records import columns
+from ..records.categories import canonical_categories
 from ..records.limits import MAX_MAGNITUDE
 from ..serde.mapping import scale
 from .dates import Times
@@ -115,7 +116,8 @@ class EdgeReader:
             numbers = [each.read(part[each.name]).astype(np.float32) for each in self._numbers]
             values["numbers"] = _by_row(list(map(_nullable, numbers)))
         if self._categories:
-            values["categories"] = _by_row([part[name].text for name in self._categories])
+            categories = [part[name].text for name in self._categories]
+            values["categories"] = _by_row(list(map(canonical_categories, categories)))
         return columns.build("edges", offset=first + np.arange(rows), **values)
 
     def _time(self, cells: Cells, clock: Cells | None) -> pa.Array:

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..errors import SourceError
+from ..records.categories import MISSING
 
-# What databases and spreadsheets write for a missing value. Not "NA", which is also Namibia.
-_MISSING = pa.array(["", "NULL", "null", "\\N", "NaN", "nan", "N/A", "n/a", "#N/A"])
+_MISSING = pa.array(sorted(MISSING))
 _CELLS_AT_ONCE = 200_000
 
 

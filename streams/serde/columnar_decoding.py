@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from msgspec import Meta
 from numpy.typing import NDArray
 
+from ..records.categories import canonical_categories
 from ..records.columns import FeatureNames, in_rows
 from ..records.limits import MAX_ID_LENGTH, MAX_MAGNITUDE, Id, Number
 from ..records.times import EPOCH, TICKS, TimeAxis
@@ -29,6 +30,7 @@ Columns = dict[str, Any]
 _EXACT = 2**53  # ticks, in a float64: the years 1685 to 2254
 _Time = datetime | Annotated[int, Meta(gt=-_EXACT, lt=_EXACT)] | float
 _Optional = Number | None
+_Category = str | int | float | bool | None
 _EDGE = {
     **dict.fromkeys(("id", "src", "dst"), (Id, True)),
     "time": (_Time, True),
@@ -53,7 +55,7 @@ def read_edges(
 ) -> tuple[NDArray[np.int64], Columns]:
     """The places of the ordinary edges among `values`, and their columns."""
     paths = {name: tuple(path.split(".")) for name, path in layout.features.items()}
-    features = [(n, _Optional) for n in names.numbers] + [(n, str | None) for n in names.categories]
+    features = [(n, _Optional) for n in names.numbers] + [(n, _Category) for n in names.categories]
     fields = (
         *(Field(tuple(layout.place(name).split(".")), *rule) for name, rule in _EDGE.items()),
         *(Field(paths.get(name, ("features", name)), kind) for name, kind in features),
@@ -65,8 +67,10 @@ def read_edges(
     columns: Columns = dict(zip(("id", "src", "dst"), ends, strict=True))
     columns |= {"time": ticks, "amount": pa.array(amount, from_pandas=True)}
     count = len(names.numbers)
-    columns["numbers"] = _lists(own[:count], pa.float32(), len(places))
-    columns["categories"] = _lists(own[count:], pa.string(), len(places))
+    columns["numbers"] = in_rows(pa.array(_by_row(own[:count]), pa.float32()), len(places), count)
+    columns["categories"] = in_rows(
+        _categories(_by_row(own[count:])), len(places), len(own) - count
+    )
     return _keep(places, columns, "time", latest, _fit(*ends) & ~(np.abs(amount) > MAX_MAGNITUDE))
 
 
@@ -105,9 +109,16 @@ def _ticks(times: list[Any], axis: TimeAxis) -> NDArray[np.float64]:
     return mixed
 
 
-def _lists(features: list[list[Any]], kind: pa.DataType, rows: int) -> pa.Array:
-    by_row = pa.array(list(chain.from_iterable(zip(*features, strict=True))), kind)
-    return in_rows(by_row, rows, len(features))
+def _by_row(features: list[list[Any]]) -> list[Any]:
+    return list(chain.from_iterable(zip(*features, strict=True)))
+
+
+def _categories(values: list[Any]) -> pa.Array:
+    try:
+        text = pa.array(values, pa.string())
+    except pa.ArrowTypeError:  # some are numbers or booleans
+        text = pa.array([None if each is None else str(each) for each in values], pa.string())
+    return canonical_categories(text)
 
 
 def _keep(

@@ -11,6 +11,7 @@ import pyarrow as pa
 from msgspec import Meta, Struct
 
 from ..records import columns
+from ..records.categories import canonical_category
 from ..records.columns import FeatureNames, Input
 from ..records.limits import (
     MAX_FEATURES,
@@ -258,7 +259,7 @@ def _number(name: str, value: Any) -> float | None:
 def _category(name: str, value: Any) -> str | None:
     if isinstance(value, list | dict):
         raise _Refusal("invalid_field", f"feature {name!r} must be a string or a number")
-    return None if value is None else str(value)
+    return canonical_category(value)
 
 
 def _explain(error: Exception) -> tuple[str, str]:

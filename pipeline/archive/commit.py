@@ -48,6 +48,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
 
     # All that a worker needs to go on from here:
     open_rows: dict[str, list[str]]  # the inputs of windows that are still open
+    spilled: dict[str, int] = {}  # those of its files that stay on disk, and their first windows
     model_state: str | None
     sketches: dict[int, str] = {}  # the files of the last windows', on which to warm another model
     last_scored: int | None

@@ -1,6 +1,6 @@
 """The archive as windows and labels again, for recovery and for training."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,8 +67,10 @@ def labelled_long_ago(archive: Archive, last: Commit) -> Keys:
     return columns.array(accounts.filter(pc.field("label") != UNLABELLED), "key")
 
 
-def open_rows(archive: Archive, commit: Commit, kind: Input) -> pa.Table:
-    parts = [archive.read(file, kind) for file in commit.open_rows.get(kind, [])]
+def open_rows(archive: Archive, commit: Commit, kind: Input, skip: Container[str] = ()) -> pa.Table:
+    parts = [
+        archive.read(file, kind) for file in commit.open_rows.get(kind, []) if file not in skip
+    ]
     rows = pa.concat_tables([WINDOWED[kind].empty_table(), *parts])
     return rows.filter(pc.field("window") >= commit.progress.first_open)
 

@@ -93,8 +93,9 @@ class CheckpointedEngine:
             engine.history.advance(window)
             self._backlog.rows += len(window.edges) + len(window.nodes) + len(window.labels)
             self._backlog.steps += 1
+        windower.spilled = dict(commit.spilled)
         for kind in INPUTS:
-            windower.add(kind, open_rows(archive, commit, kind))
+            windower.add(kind, open_rows(archive, commit, kind, skip=commit.spilled))
         windower.mark_saved()
         self._last = commit
 
@@ -107,6 +108,14 @@ class CheckpointedEngine:
         elif self.champion:
             self.champion.state = self._read_tensors(commit.model_state)
         self.serve(self.champion)
+
+    def unspill(self, windower: Windower) -> None:
+        """Read back the spilled file that is needed first. The last commit must be complete."""
+        assert self._last
+        file = windower.next_spilled()
+        for kind in INPUTS:
+            if file in self._last.open_rows[kind]:
+                windower.unspill(file, kind, self._archive.read(file, kind))
 
     def stage(self, work: PendingCommit, progress: Progress, windower: Windower) -> Commit:
         """Draft the next commit and write its files, those of any snapshot included."""
@@ -164,6 +173,7 @@ class CheckpointedEngine:
             unscored_from=self._unscored_from,
             tables={name: archive.table_file(sequence, name) for name in tables},
             open_rows=self._save_open_rows(add_working, windower, closed_any=bool(work.outcomes)),
+            spilled=dict(windower.spilled),
             model_state=state,
             sketches=recent,
             last_scored=engine.last_scored,
@@ -181,16 +191,23 @@ class CheckpointedEngine:
 
         Only new rows are written, unless most of what the old files hold is likely to be closed.
         """
-        saved = {}
+
+        def add_spilled(rows: pa.Table) -> str:
+            return add_working(f"spilled-{len(windower.spilled)}.parquet", rows)
+
+        saved, was_spilled = {}, self._last.spilled if self._last else {}
         for kind in INPUTS:
-            files = self._last.open_rows.get(kind, []) if self._last else []
+            earlier = self._last.open_rows.get(kind, []) if self._last else []
+            files = [file for file in earlier if file not in was_spilled]
+            spilled = [file for file in earlier if file in windower.spilled]
+            newly_spilled = windower.spill(kind, add_spilled)
             rows = windower.unsaved_rows(kind)
             mostly_new = windower.count(kind) <= 2 * len(rows)
-            if len(files) >= _MOST_OPEN_FILES or (closed_any and mostly_new):
+            if newly_spilled or len(files) >= _MOST_OPEN_FILES or (closed_any and mostly_new):
                 files, rows = [], windower.open_rows(kind)
             if len(rows):
                 files = [*files, add_working(f"{kind}.parquet", rows)]
-            saved[kind] = files
+            saved[kind] = spilled + newly_spilled + files
         windower.mark_saved()
         return saved
 

@@ -68,6 +68,10 @@ class Shard:
     async def process(self, poll: Poll) -> None:
         self._committer.busy()  # which raises, if the last commit has failed
         await self._follow_lineup()
+        if self.intake.needs_spilled_rows:
+            await self._committer.wait()
+            async with self._committer.unless_superseded():
+                await to_thread(self._checkpointed.unspill, self.intake.windower)
         if windows := await to_thread(self._take, poll):
             if any(len(window.edges) >= _LARGE_WINDOW for window in windows):
                 await self._committer.wait()
@@ -76,7 +80,13 @@ class Shard:
         work, saving = self._work, self._checkpointed.saving
         waited_s = time.monotonic() - self._drafted_s
         overdue = waited_s >= (_REJECTS_WAIT_S if work.rejected or work.gaps else _OPEN_ROWS_WAIT_S)
-        if work.outcomes or (saving and saving.ready) or (overdue and self._has_news()):
+        must_spill = self.intake.windower.must_spill
+        if (
+            work.outcomes
+            or must_spill
+            or (saving and saving.ready)
+            or (overdue and self._has_news())
+        ):
             await self._begin_commit()
         self._report()
 

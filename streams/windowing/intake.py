@@ -70,6 +70,12 @@ class Intake:
         self._sent_edges: set[int] = set()
         # A close that is due, and the ends to which labels and nodes must be read before it.
         self._closing: tuple[int, Offsets] | None = None
+        self._due = NEVER  # the first window that the last close meant to leave open
+
+    @property
+    def needs_spilled_rows(self) -> bool:
+        """Whether a window that is due cannot close until the owner calls `Windower.unspill`."""
+        return self.windower.first_spilled < self._due
 
     @property
     def progress(self) -> Progress:
@@ -111,11 +117,13 @@ class Intake:
             partition
             for partition, watermark in self._watermarks.effective.items()
             if spec.index(watermark) >= windows[most - 1]
-            and (watermark > self.watermark or self._closing)
+            and (watermark > self.watermark or self._closing or self.needs_spilled_rows)
         }
 
     def settled(self, poll: Poll) -> bool:
         """Whether, after `poll`, all that can be read is read, and no window is about to close."""
+        if self.needs_spilled_rows:
+            return False
         expects_more = self.windower.holding("edges") or self._watermarks.held
         waiting = self.leading() if self._watermarks.held else ()
         edges = {p: end for p, end in poll.ends[self._edges].items() if p not in waiting}
@@ -164,6 +172,7 @@ class Intake:
     def _close(self, poll: Poll, drained: set[int]) -> list[Window]:
         self.watermark = self._watermarks.joint(poll, drained)
         due = self._rules.spec.first_open(self.watermark) if self.watermark != NEVER else NEVER
+        self.windower.keep_through = self._rules.spec.index(self.watermark)
         side_ends = {topic: ends for topic, ends in poll.ends.items() if topic != self._edges}
 
         # Fixing the ends when a close falls due lets it happen under a steady flow of labels.
@@ -172,7 +181,7 @@ class Intake:
         before, ends = self._closing
         if not self._has_read(ends):
             return []
-        self._closing = None
+        self._closing, self._due = None, before
         return self.windower.close(before)
 
     def _has_read(self, ends: Offsets) -> bool:

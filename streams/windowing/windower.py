@@ -1,7 +1,7 @@
 """Files rows under their windows, and hands the windows over in order as they close."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..records import columns
-from ..records.columns import INPUTS, TIME_COLUMN, Input
+from ..records.columns import INPUTS, SIDE_INPUTS, TIME_COLUMN, Input
 from .spec import NEVER, WindowSpec
 
 WINDOWED: dict[Input, pa.Schema] = {
@@ -19,6 +19,9 @@ WINDOWED: dict[Input, pa.Schema] = {
 }
 _SMALL = 10_000  # rows
 _MOST_SMALL = 32  # batches, each of which costs kilobytes
+# Of each side input, about so many rows ahead of the edges stay in memory, or go in one file.
+SPILL_ROWS = 100_000
+_BATCH_ROWS = 50  # an Arrow table's own memory, counted in rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,13 +45,30 @@ class _Batches:
     def every(self) -> list[pa.Table]:
         return self.saved + self.unsaved
 
+    @property
+    def weight(self) -> int:
+        """The memory that the batches take, counted in rows."""
+        return sum(len(rows) + _BATCH_ROWS for rows in self.every)
+
 
 class Windower:
-    """The open windows. All windows before `first_open` are closed."""
+    """The open windows of one graph, with their rows.
+
+    Labels and node records may run far ahead of the edges, or a shard may have no edges at all.
+    Their windows cannot close, since edges for them may still come. So the owner can `spill` such
+    rows to files, and `unspill` them when their windows are due.
+
+    Attributes:
+        first_open: The oldest open window. All earlier ones are closed.
+        keep_through: The last window that is never spilled. By default, none is spilled.
+        spilled: The name of each spilled file, and the oldest window that has rows in it.
+    """
 
     def __init__(self, spec: WindowSpec, first_open: int = NEVER) -> None:
         self.spec = spec
         self.first_open = first_open
+        self.keep_through = -NEVER
+        self.spilled: dict[str, int] = {}
         self._open: dict[Input, dict[int, _Batches]] = {
             kind: defaultdict(_Batches) for kind in INPUTS
         }
@@ -76,7 +96,11 @@ class Windower:
                 batches.unsaved = _compact([*batches.unsaved, rows])
 
     def close(self, before: int) -> list[Window]:
-        """Close all windows before `before`, and return those that hold anything."""
+        """Close all windows before `before`, and return those that hold anything.
+
+        It stops at the first window that has spilled rows.
+        """
+        before = min(before, self.first_spilled)
         self.first_open = max(self.first_open, before)
         windows = self.peek(before)
         for window, kind in product(windows, INPUTS):
@@ -109,6 +133,52 @@ class Windower:
     def mark_saved(self) -> None:
         for batches in (each for kind in INPUTS for each in self._open[kind].values()):
             batches.saved, batches.unsaved = _compact(batches.every), []
+
+    @property
+    def first_spilled(self) -> int:
+        """The oldest window that has spilled rows, or a number above every window."""
+        return min(self.spilled.values(), default=-NEVER)
+
+    @property
+    def must_spill(self) -> bool:
+        return any(map(self._excess, SIDE_INPUTS))
+
+    def spill(self, kind: Input, write: Callable[[pa.Table], str]) -> list[str]:
+        """Move the rows that are furthest ahead out of memory, if there are too many.
+
+        Args:
+            kind: The input. Edges are never spilled: their partitions are paused instead.
+            write: Stores a table, and returns the name of its file.
+
+        Returns:
+            The names of the new files.
+        """
+        files = []
+        for windows in self._excess(kind) if kind in SIDE_INPUTS else []:
+            tables = [rows for window in windows for rows in self._open[kind].pop(window).every]
+            files.append(write(_concat(kind, tables)))
+            self.spilled[files[-1]] = windows[0]
+        return files
+
+    def next_spilled(self) -> str:
+        """The spilled file that is needed first."""
+        return min(self.spilled, key=self.spilled.__getitem__)
+
+    def unspill(self, file: str, kind: Input, rows: pa.Table) -> None:
+        """Take back the rows of a spilled file. They count as unsaved."""
+        self.add(kind, rows)
+        del self.spilled[file]
+
+    def _excess(self, kind: Input) -> list[list[int]]:
+        """The windows to spill, grouped by file. The nearest stay, as they are needed first."""
+        last_kept = max(self.first_open, min(self.keep_through, self.first_spilled))
+        groups: dict[int, list[int]] = defaultdict(list)
+        weight = 0
+        for window in sorted(each for each in self._open[kind] if each > last_kept):
+            weight += self._open[kind][window].weight
+            if weight > SPILL_ROWS:
+                groups[(weight - 1) // SPILL_ROWS].append(window)
+        return list(groups.values()) if weight >= 2 * SPILL_ROWS else []
 
     def _sorted(self, kind: Input, window: int) -> pa.Table:
         rows = _concat(kind, self._open[kind].get(window, _Batches()).every).combine_chunks()

@@ -95,6 +95,7 @@ def init(
 
 def up(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
     """Start a local Apache Kafka, and create the stream's topics."""
+    from ...streams.kafka.sharding import declare_sharding
     from ..runtime.brokers import cluster_for, local_broker
 
     place = open_home(home)
@@ -105,7 +106,9 @@ def up(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
             "Clear it first."
         )
     bootstrap = local_broker(place).start()
-    cluster_for(place, config).create_topics(config.topic_names, config.kafka.partitions)
+    cluster = cluster_for(place, config)
+    cluster.create_topics(config.topic_names, config.kafka.partitions)
+    declare_sharding(cluster, config.topic_names.checkpoints, sharded=config.sharded)
     show({"bootstrap": bootstrap}, as_json, f"Kafka is ready at {bootstrap}.")
 
 

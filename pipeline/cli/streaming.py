@@ -53,6 +53,7 @@ def replay(
     import asyncio
 
     from ...streams.kafka.replay import Replay
+    from ...streams.kafka.sharding import declare_sharding
     from ..runtime.brokers import cluster_for
     from ..runtime.codecs import encoder_for
 
@@ -69,6 +70,7 @@ def replay(
     chosen = _choose_windows(windows, recording.span(config.spec))
     cluster, topics = cluster_for(place, config), config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, config.unused_topics)
+    declare_sharding(cluster, topics.checkpoints, sharded=config.sharded)
     with progress("Replaying records") as advance:
         plan = Replay(
             recording, config.spec, encoder_for(config), chosen, speed, _latest(config), shard

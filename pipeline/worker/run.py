@@ -8,6 +8,7 @@ from contextlib import suppress
 from ...streams.kafka import app
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.driver import Membership
+from ...streams.kafka.sharding import declare_sharding
 from ..archive.archive import Archive
 from ..config.config import Config
 from ..operations.metrics import Metrics
@@ -37,6 +38,7 @@ async def run_worker(
 
     topics = config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, spare=config.spared_topics)
+    declare_sharding(cluster, topics.checkpoints, sharded=config.sharded)
     cluster.partitions(*topics.inputs.values())  # a missing topic is an error, not a silence
     setup = WorkerContext(
         config, cluster, archive_uri, active_models, Totals(), metrics or Metrics()

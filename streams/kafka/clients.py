@@ -3,27 +3,44 @@
 import math
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from functools import cached_property
 from typing import Self
 
 import msgspec
 
-from ..errors import BrokerError
+from ..errors import BrokerError, ConfigError
 from ..records.topics import DEFAULT_STREAM, Topics
 from ..records.types import Alert, Edge, Label, Node, Score, Watermark
 from .cluster import Cluster
 from .reading import drain
 from .security import Security
+from .sharding import is_sharded
 
 _encode = msgspec.json.Encoder().encode
 
 
 class Producer:
-    """Sends edges, nodes and labels to a stream's topics, keyed by id.
+    """Sends edges, node records and labels to a stream's topics, keyed by id.
 
         with Producer("broker:9092") as producer:
             producer.send(Edge("tx-1", "alice", "bob", datetime.now(UTC), amount=12.5))
 
     Sending is asynchronous. `flush` and `close` raise `BrokerError` if any record was lost.
+
+    Under `window.sharding = "partition"`, each edge partition is a graph of its own, and only the
+    caller knows to which graph an edge belongs. Edges and watermarks then need a `shard`, here or
+    in each call. Without one they raise `DeftstreamError`, provided that the ACLs let this client
+    describe the stream's topic `checkpoints`. Labels and node records reach every shard.
+
+    Args:
+        bootstrap: The brokers, as `host:port` with commas between.
+        stream: The config's `stream.name`. The topics are `<stream>.edges` and so on.
+        topics: The names that `[topics]` changes, such as `{"labels": "fraud.labels"}`.
+        security: TLS and SASL settings. The default is neither.
+        shard: The shard of every edge and watermark whose call names none.
+
+    Raises:
+        BrokerError: No broker answers, or the edge topic does not exist.
     """
 
     def __init__(
@@ -33,31 +50,46 @@ class Producer:
         stream: str = DEFAULT_STREAM,
         topics: Mapping[str, str] | None = None,
         security: Security | None = None,
+        shard: int | None = None,
     ) -> None:
         self._cluster = Cluster(bootstrap, security or Security())
-        names = Topics(**topics or {}).of(stream)
+        self._names = names = Topics(**topics or {}).of(stream)
         self._topics = {Edge: names.edges, Node: names.nodes, Label: names.labels}
-        self._partitions = self._cluster.partitions(names.edges)
+        self._partitions = range(len(self._cluster.partitions(names.edges)))
+        self._shard = None if shard is None else self._partition_of(shard)
         self._producer = self._cluster.producer()
         self._failures: list[BaseException] = []
 
-    def send(self, record: Edge | Node | Label) -> None:
+    def send(self, record: Edge | Node | Label, *, shard: int | None = None) -> None:
+        """Queue one record for its topic.
+
+        Args:
+            record: The record. A missing number is None: NaN and infinity raise `ValueError`.
+            shard: An edge's shard, on a sharded stream. Other records ignore it.
+        """
         if type(record) not in self._topics:
             raise TypeError(f"expected an Edge, a Node or a Label, not {type(record).__name__}")
         if not _is_finite(msgspec.structs.astuple(record)):  # JSON would turn it into null
             raise ValueError(
                 f"{record.id}: a number is NaN or infinite; use None for a missing one"
             )
-        self._send(self._topics[type(record)], _encode(record), key=str(record.id).encode())
+        partition = self._partition_for(shard) if type(record) is Edge else None
+        self._send(self._topics[type(record)], _encode(record), str(record.id).encode(), partition)
 
-    def watermark(self, time: datetime | float, *, hold: bool = False) -> None:
+    def watermark(
+        self, time: datetime | float, *, hold: bool = False, shard: int | None = None
+    ) -> None:
         """Promise that every edge before `time` has been sent, so that windows can close.
 
-        With `hold`, silence closes no window until a watermark without it is sent.
+        Args:
+            time: An event time, in any form that an edge's may have.
+            hold: Whether to keep silence from closing windows, until a watermark without it.
+            shard: The shard for which the promise holds, on a sharded stream.
         """
+        partition = self._partition_for(shard)
         self.flush()  # labels and nodes must be there before their window closes
-        for topic, partition in self._partitions:
-            self._send(topic, _encode(Watermark(time, hold)), partition=partition)
+        for each in self._partitions if partition is None else [partition]:
+            self._send(self._names.edges, _encode(Watermark(time, hold)), partition=each)
 
     def flush(self) -> None:
         """Wait until the broker has every record sent so far."""
@@ -78,6 +110,30 @@ class Producer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @cached_property
+    def _sharded(self) -> bool:
+        return len(self._partitions) > 1 and is_sharded(self._cluster, self._names.checkpoints)
+
+    def _partition_for(self, shard: int | None) -> int | None:
+        """The edge partition for a call that names `shard`, or None if any will do."""
+        if shard is not None:
+            return self._partition_of(shard)
+        if self._shard is None and self._sharded:
+            raise ConfigError(
+                f'{self._names.edges} is sharded (window.sharding = "partition"), so edges and '
+                f"watermarks must name their graph. Give shard=0 to {self._partitions[-1]} to "
+                "Producer(), or to each send() and watermark()."
+            )
+        return self._shard
+
+    def _partition_of(self, shard: int) -> int:
+        if shard not in self._partitions:
+            raise ConfigError(
+                f"There is no shard {shard!r}. Shards are the partitions of {self._names.edges}: "
+                f"0 to {self._partitions[-1]}."
+            )
+        return int(shard)
 
     def _send(
         self, topic: str, value: bytes, key: bytes | None = None, partition: int | None = None

@@ -53,10 +53,16 @@ class Cluster:
     def producer(self) -> KafkaProducer:
         return self._connect(KafkaProducer, acks="all", enable_idempotence=True, linger_ms=5)
 
-    def send(self, topic: str, value: bytes, key: bytes | None = None) -> tuple[int, int]:
+    def send(
+        self,
+        topic: str,
+        value: bytes | None,
+        key: bytes | None = None,
+        partition: int | None = None,
+    ) -> tuple[int, int]:
         """One record, which the broker has once this returns its partition and offset."""
         with self.explaining(), closing(self.producer()) as producer:
-            sent = producer.send(topic, value, key).get(timeout=30)
+            sent = producer.send(topic, value, key, partition=partition).get(timeout=30)
         return sent.partition, sent.offset
 
     def consumer(self, **options: Any) -> KafkaConsumer:
@@ -134,6 +140,12 @@ class Cluster:
             if _count_partitions(admin, [topic]).get(topic, partitions) < partitions:
                 with suppress(InvalidPartitionsError):  # another worker was quicker
                     admin.create_partitions({topic: partitions})
+                # The broker answers before its metadata shows the new partitions.
+                deadline_s = time.monotonic() + _CONNECT_TIMEOUT_MS / 1_000
+                while _count_partitions(admin, [topic]).get(topic, 0) < partitions:
+                    if time.monotonic() > deadline_s:
+                        raise Interrupted(f"The new partitions of {topic} have not appeared.")
+                    time.sleep(0.05)
                 admin.wait_for_topics([topic])
 
     @contextmanager

@@ -39,18 +39,25 @@ def _has_reached(consumer: KafkaConsumer, ends: dict[Any, int]) -> bool:
 
 
 def last_value(cluster: Cluster, topic: str, partition: int) -> bytes | None:
-    """The last committed value in a partition, found without reading all of it."""
-    place = TopicPartition(topic, partition)
+    """The last committed value in a partition."""
+    record = last_record(cluster, TopicPartition(topic, partition))
+    return record and record.value
+
+
+def last_record(cluster: Cluster, partition: TopicPartition, *, tombstones: bool = False) -> Any:
+    """The last committed record in a partition or None, found without reading all of it."""
     with cluster.explaining(), closing(cluster.consumer(auto_offset_reset="earliest")) as consumer:
-        consumer.assign([place])
-        first, ends = consumer.beginning_offsets([place])[place], consumer.end_offsets([place])
-        start, step, last = ends[place], 8, None
+        consumer.assign([partition])
+        first = consumer.beginning_offsets([partition])[partition]
+        ends = consumer.end_offsets([partition])
+        start, step, last = ends[partition], 8, None
         # The last offsets may all be transaction markers and aborted records.
         while last is None and start > first:
             start, step = max(first, start - step), step * 8
-            consumer.seek(place, start)
-            for values in drain(consumer, ends):
-                last = values[-1]
+            consumer.seek(partition, start)
+            while not _has_reached(consumer, ends):
+                for record in consumer.poll(_POLL_MS).get(partition, ()):
+                    last = record if record.value or tombstones else last
         return last
 
 

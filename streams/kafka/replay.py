@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from ..datasets.source import Cursor, Source
-from ..errors import BrokerError
+from ..errors import BrokerError, ConfigError
 from ..records import columns
 from ..records.columns import INPUTS, TIME_COLUMN, Input
 from ..records.topics import Topics
@@ -19,6 +19,7 @@ from ..serde.encoding import Encoder
 from ..windowing.spec import NEVER, WindowSpec
 from .cluster import Cluster
 from .publishing import Messages, new_producer, publish
+from .sharding import is_sharded
 
 _ROWS_AT_ONCE = 10_000
 _TICK_S = 0.05
@@ -72,6 +73,11 @@ class Replay:
         partitions = [n for _, n in cluster.partitions(topics.edges) if self.shard in (None, n)]
         if not partitions:
             raise BrokerError(f"{topics.edges} has no partition {self.shard}. Check --shard.")
+        if len(partitions) > 1 and await asyncio.to_thread(is_sharded, cluster, topics.checkpoints):
+            raise ConfigError(
+                f"{topics.edges} is sharded, and a source is one graph. Set window.sharding to "
+                '"partition", as the workers have it, and give --shard.'
+            )
         start, end = self.spec.start(self.windows.start), self.spec.start(self.windows.stop)
 
         def marks(ticks: int, *, hold: bool) -> list[Messages]:

@@ -26,6 +26,7 @@ class Plan:
             "kafka": asdict(Kafka()),
             "topics": asdict(Topics()),
             "storage": asdict(Storage()),
+            "window": {"sharding": "none"},  # it replays one graph
             "train": {"split": self.split},
             "drift": {"alarms": False},
             "retrain": {"windows": self.retrain_at, "start": "scratch", "promote": "auto"},

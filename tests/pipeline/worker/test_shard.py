@@ -8,6 +8,7 @@ from confluent_kafka import Consumer, TopicPartition
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.worker.position import Start
 from deftstream.pipeline.worker.shards import Shards
+from deftstream.streams import Edge, Producer
 from deftstream.streams.errors import BrokerError, ConfigError, Interrupted, StorageError
 from deftstream.streams.kafka.transactions import TransactionalProducer
 from tests import plain_client
@@ -276,6 +277,19 @@ def test_sharding_cannot_be_changed(rig, order):
     rig.configure(partitions=2, sharding=order[1])
     with pytest.raises(ConfigError, match=f"window.sharding was {order[0]}"):
         rig.work()
+
+
+def test_producer_must_name_a_shard_once_a_sharded_worker_has_run(rig):
+    rig.configure(partitions=2, sharding="partition")
+    rig.work()
+    with Producer(rig.cluster.bootstrap, stream=rig.stream) as producer:
+        with pytest.raises(ConfigError, match="is sharded"):
+            producer.send(Edge("0", "a", "b", ORIGIN))
+        for n in range(10):
+            producer.send(Edge(str(n), "a", "b", ORIGIN + n), shard=1)
+        producer.watermark(ORIGIN + DAY, shard=1)
+    rig.work()
+    assert [each["shard"] for each in rig.read("scores")] == [1] * 10
 
 
 def test_edges_that_a_wrong_mapping_rejected_can_be_read_again(rig, caplog):

@@ -1,11 +1,23 @@
 import asyncio
+import math
 from datetime import UTC, datetime
 from itertools import islice
 
 import pytest
 
-from deftstream.streams import BrokerError, Edge, Label, Node, Producer, Score, ScoreConsumer
+from deftstream.streams import (
+    BrokerError,
+    DeftstreamError,
+    Edge,
+    Label,
+    Node,
+    Producer,
+    Score,
+    ScoreConsumer,
+)
 from deftstream.streams.kafka.publishing import Messages, new_producer, publish
+from deftstream.streams.kafka.reading import last_value, offsets_at
+from deftstream.streams.kafka.sharding import declare_sharding, is_sharded
 from deftstream.streams.serde.encoding import encode
 from tests import plain_client
 
@@ -29,6 +41,47 @@ def test_producer_writes_the_documented_json(cluster, stream, topics):
     assert sorted(edges, key=str) == [*[(None, {"watermark": 9, "hold": True})] * 2, (b"1", sent)]
     assert nodes == [(b"a", {"id": "a", "time": 7, "features": [1.5]})]
     assert labels == [(b"1", {"kind": "edge", "id": "1", "label": None, "known_at": 8})]
+
+
+def ends(cluster, topics):
+    return offsets_at(cluster, [topics.edges], math.inf)[topics.edges]
+
+
+def test_sharded_stream_refuses_edges_and_watermarks_that_name_no_shard(cluster, stream, topics):
+    declare_sharding(cluster, topics.checkpoints, sharded=True)
+    with Producer(cluster.bootstrap, stream=stream) as producer:
+        with pytest.raises(DeftstreamError, match=r"is sharded.*Give shard=0 to 1"):
+            producer.send(Edge("1", "a", "b", NOON))
+        with pytest.raises(DeftstreamError, match="is sharded"):
+            producer.watermark(NOON)
+        with pytest.raises(DeftstreamError, match="no shard 2"):
+            producer.send(Edge("1", "a", "b", NOON), shard=2)
+        producer.send(Label("edge", "1", 1, NOON))
+    assert ends(cluster, topics) == {0: 0, 1: 0}
+    assert len(plain_client.values(cluster.bootstrap, topics.labels)) == 1
+
+
+def test_edges_and_watermarks_go_to_their_shard_alone(cluster, stream, topics):
+    declare_sharding(cluster, topics.checkpoints, sharded=True)
+    with Producer(cluster.bootstrap, stream=stream, shard=1) as producer:
+        for n in range(20):
+            producer.send(Edge(str(n), "a", "b", NOON))
+        producer.watermark(NOON)
+        producer.send(Edge("other", "a", "b", NOON), shard=0)
+        producer.watermark(NOON, shard=0)
+    assert ends(cluster, topics) == {0: 2, 1: 21}
+
+
+def test_sharding_follows_the_config_until_there_is_a_checkpoint(cluster, topics):
+    cluster.widen(topics.checkpoints, 3)  # as an administrator may have created it
+    assert not is_sharded(cluster, topics.checkpoints)
+    for sharded in (True, False):
+        declare_sharding(cluster, topics.checkpoints, sharded=sharded)
+        assert is_sharded(cluster, topics.checkpoints) == sharded
+    assert last_value(cluster, topics.checkpoints, 1) is None
+    cluster.send(topics.checkpoints, b"{}", key=b"1", partition=1)
+    declare_sharding(cluster, topics.checkpoints, sharded=False)
+    assert is_sharded(cluster, topics.checkpoints)
 
 
 def test_record_that_the_broker_cannot_take_is_an_error(cluster, stream, topics):

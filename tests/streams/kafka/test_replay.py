@@ -5,9 +5,10 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
-from deftstream.streams.errors import BrokerError
+from deftstream.streams.errors import BrokerError, ConfigError
 from deftstream.streams.kafka.reading import offsets_at
 from deftstream.streams.kafka.replay import Replay
+from deftstream.streams.kafka.sharding import declare_sharding
 from deftstream.streams.records.times import TimeAxis
 from deftstream.streams.serde.encoding import Encoder
 from deftstream.streams.windowing.spec import WindowSpec
@@ -56,6 +57,12 @@ def test_a_shards_replay_leaves_the_other_partitions_and_their_watermarks_alone(
     assert ends[0] == 0 and ends[1] > 4
     with pytest.raises(BrokerError, match="has no partition 2"):
         asyncio.run(replace(replay, shard=2).run(cluster, topics))
+
+
+def test_replay_without_a_shard_is_refused_by_a_sharded_stream(cluster, topics):
+    declare_sharding(cluster, topics.checkpoints, sharded=True)
+    with pytest.raises(ConfigError, match="give --shard"):
+        asyncio.run(Replay(RECORDING, SPEC, ENCODER, range(1, 4)).run(cluster, topics))
 
 
 def test_speed_paces_the_replay(cluster, topics):

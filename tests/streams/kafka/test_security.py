@@ -7,7 +7,12 @@ from datetime import UTC, datetime
 import pytest
 import trustme
 from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
     AdminClient,
+    ResourcePatternType,
+    ResourceType,
     ScramCredentialInfo,
     ScramMechanism,
     UserScramCredentialUpsertion,
@@ -22,7 +27,10 @@ from cryptography.hazmat.primitives.serialization import (
 from deftstream.streams import BrokerError, Edge, Producer, ScoreConsumer, Security
 from deftstream.streams.errors import ConfigError
 from deftstream.streams.kafka.cluster import Cluster
+from deftstream.streams.kafka.sharding import declare_sharding
 from deftstream.streams.local_kafka.local import LocalBroker
+from deftstream.streams.records.topics import Topics
+from tests import plain_client
 from tests.commands import QUICK
 from tests.rig import Rig
 
@@ -56,6 +64,9 @@ def secure(kafka_jars, tmp_path_factory):
         *("ssl.keystore.type=PEM", f"ssl.keystore.location={folder}/broker.pem"),
         *("ssl.truststore.type=PEM", f"ssl.truststore.location={folder}/ca.pem"),
         "listener.name.ssl.ssl.client.auth=required",
+        "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found=true",
+        "super.users=User:ANONYMOUS",
         "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
     ]
     for name in ("sasl_ssl", "sasl_plaintext"):
@@ -66,7 +77,8 @@ def secure(kafka_jars, tmp_path_factory):
             lines.append(f"listener.name.{name}.scram-sha-{bits}.sasl.jaas.config={scram}")
     broker = LocalBroker(folder / "kafka", "\n".join(lines))
     try:
-        admin = AdminClient({"bootstrap.servers": broker.start()})
+        at["PLAINTEXT"] = broker.start()
+        admin = AdminClient({"bootstrap.servers": at["PLAINTEXT"]})
         for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
             user = UserScramCredentialUpsertion(
                 "ana", ScramCredentialInfo(mechanism, 4096), PASSWORD.encode()
@@ -107,6 +119,50 @@ def test_replay_worker_and_users_clients(
     ) as scores:
         ids = [each.id for each in scores]
     assert (len(ids), "mine" in ids) == (601, True)
+
+
+@pytest.mark.parametrize("may_describe", [False, True])
+def test_producer_that_may_only_write_edges(secure, stream, caplog, may_describe):
+    at, folder = secure
+    cluster, topics = Cluster(at["PLAINTEXT"]), Topics().of(stream)
+    cluster.create_topics(topics, partitions=2)
+    declare_sharding(cluster, topics.checkpoints, sharded=may_describe)
+    grants = [
+        (topics.edges, "ana", AclOperation.WRITE),
+        (topics.checkpoints, "ana" if may_describe else "worker", AclOperation.DESCRIBE),
+        (topics.scores, "worker", AclOperation.WRITE),
+    ]
+    acls = [
+        AclBinding(
+            restype=ResourceType.TOPIC,
+            name=topic,
+            resource_pattern_type=ResourcePatternType.LITERAL,
+            principal=f"User:{user}",
+            host="*",
+            operation=operation,
+            permission_type=AclPermissionType.ALLOW,
+        )
+        for topic, user, operation in grants
+    ]
+    admin = AdminClient({"bootstrap.servers": at["PLAINTEXT"]})
+    for created in admin.create_acls(acls).values():
+        created.result()
+
+    security = Security(**settings(folder, "SASL_PLAINTEXT", "PLAIN"))
+    as_ana = Cluster(at["SASL_PLAINTEXT"], security)
+    with pytest.raises(BrokerError, match="TopicAuthorizationFailed"):
+        for _ in range(100):  # until the last ACL is in force
+            as_ana.count_partitions(topics.scores)
+
+    caplog.clear()
+    with Producer(at["SASL_PLAINTEXT"], stream=stream, security=security) as producer:
+        if may_describe:
+            with pytest.raises(ConfigError, match="is sharded"):
+                producer.send(Edge("1", "a", "b", 0))
+        else:
+            producer.send(Edge("1", "a", "b", 0))
+            assert [each for each in caplog.records if "in the clear" not in each.message] == []
+    assert len(plain_client.values(at["PLAINTEXT"], topics.edges)) == (0 if may_describe else 1)
 
 
 def test_commands_log_in_by_scram_and_leave_the_password_nowhere(secure, cli):

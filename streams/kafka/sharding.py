@@ -1,0 +1,61 @@
+"""How a producer, which cannot see the home's config, learns that a stream is sharded.
+
+Shard `n` commits its checkpoints to partition `n` of the topic `checkpoints`, so only a sharded
+stream writes to partition 1. Before there is a checkpoint, `declare_sharding` leaves a marker
+there. The marker has no value, so readers of checkpoints pass over it.
+"""
+
+import logging
+from contextlib import closing
+
+from kafka.errors import TopicAuthorizationFailedError
+from kafka.structs import TopicPartition
+
+from ..errors import BrokerError, Interrupted
+from .cluster import Cluster
+from .reading import last_record
+
+log = logging.getLogger(__name__)
+
+_PARTITION = 1
+_SHARDED, _NOT_SHARDED = b"sharding=partition", b"sharding=none"
+
+
+def is_sharded(cluster: Cluster, checkpoints: str) -> bool:
+    """Whether each edge partition is a graph of its own, as far as this client may know.
+
+    It is false for a client that the ACLs do not allow to describe the topic `checkpoints`.
+    """
+    return _last_key(cluster, checkpoints) not in (None, _NOT_SHARDED)
+
+
+def declare_sharding(cluster: Cluster, checkpoints: str, *, sharded: bool) -> None:
+    """Record the config's `window.sharding` for producers. It never overrules a checkpoint."""
+    try:
+        last = _last_key(cluster, checkpoints)
+        if sharded and last in (None, _NOT_SHARDED):
+            cluster.widen(checkpoints, _PARTITION + 1)
+            cluster.send(checkpoints, None, _SHARDED, _PARTITION)
+        elif not sharded and last == _SHARDED:
+            cluster.send(checkpoints, None, _NOT_SHARDED, _PARTITION)
+    except Interrupted:
+        raise
+    except (BrokerError, ValueError) as error:  # another broker may not know the partition yet
+        log.warning("Producers cannot be told how the stream is sharded: %s", error)
+
+
+def _last_key(cluster: Cluster, checkpoints: str) -> bytes | None:
+    """The key of the partition's last record: None if it has none, and empty if that is secret."""
+    has_records = False
+    try:
+        if cluster.count_partitions(checkpoints).get(checkpoints, 0) <= _PARTITION:
+            return None
+        partition = TopicPartition(checkpoints, _PARTITION)
+        with cluster.explaining(), closing(cluster.consumer()) as consumer:
+            has_records = consumer.end_offsets([partition])[partition] > 0
+        record = last_record(cluster, partition, tombstones=True) if has_records else None
+    except BrokerError as error:
+        if not isinstance(error.__cause__, TopicAuthorizationFailedError):
+            raise
+        return b"" if has_records else None
+    return record and record.key

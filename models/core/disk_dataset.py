@@ -23,7 +23,9 @@ class DiskDataset(Sequence[E]):
     def append(self, example: E) -> None:
         values = _values(example.snapshot) | _values(example)
         arrays = {
-            name: np.asarray(each, order="C") for name, each in values.items() if name != "snapshot"
+            name: np.asarray(each, order="C")
+            for name, each in values.items()
+            if name != "snapshot" and each is not None
         }
         save_file(arrays, self._folder / f"{len(self)}.safetensors")
         self._numbers = range(len(self) + 1)

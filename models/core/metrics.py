@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score, f1_score, precision_recall_curve
 
+_CALIBRATION_BINS = 10
+
 
 def pr_auc(labels: NDArray[Any], scores: NDArray[Any]) -> float:
     """Average precision. Guessing scores the base rate."""
@@ -14,6 +16,23 @@ def pr_auc(labels: NDArray[Any], scores: NDArray[Any]) -> float:
 
 def minority_f1(labels: NDArray[Any], alerts: NDArray[np.bool_]) -> float:
     return float(f1_score(labels, alerts))
+
+
+def calibration_error(labels: NDArray[Any], scores: NDArray[Any]) -> float:
+    """The expected calibration error of probabilities, from 0 to 1.
+
+    In each of ten bins of equal width, it takes the gap between the mean score and the illicit
+    share. The result is the mean gap over all rows.
+    """
+    return _calibration_error(scores - (labels == 1), _bins(scores), len(labels))
+
+
+def _bins(scores: NDArray[Any]) -> NDArray[np.int64]:
+    return np.minimum((scores * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
+
+
+def _calibration_error(residuals: NDArray[Any], bins: NDArray[np.int64], rows: float) -> float:
+    return float(np.abs(np.bincount(bins, residuals)).sum() / rows)
 
 
 def best_f1_threshold(labels: NDArray[Any], scores: NDArray[Any]) -> float:
@@ -43,15 +62,13 @@ def resampled_pr_auc(
 class Ranking:
     """Scored rows, sorted once, so that they can be measured under many resamplings' weights."""
 
-    _BINS = 10
-
     def __init__(
         self, labels: NDArray[Any], scores: NDArray[Any], threshold: float, budget: float
     ) -> None:
         self._order = np.argsort(-scores, kind="stable")
         self._labels, self._scores = labels[self._order] == 1, scores[self._order]
         self._ends = np.flatnonzero(np.diff(self._scores, append=-np.inf))  # of runs of ties
-        self._bins = np.minimum((self._scores * self._BINS).astype(int), self._BINS - 1)
+        self._bins = _bins(self._scores)
         self._threshold, self._budget = threshold, budget
 
     def measure(self, weights: NDArray[Any]) -> dict[str, float]:
@@ -66,12 +83,12 @@ class Ranking:
             np.count_nonzero(self._scores[self._ends] >= t) for t in (self._threshold, 0.5)
         )
         caught = np.interp(self._budget * total, rows, hits)
-        errors = np.bincount(self._bins, weights * (self._scores - self._labels))
+        residuals = weights * (self._scores - self._labels)
         return {
             "pr_auc": float(np.sum(np.diff(hits) * hits[1:] / rows[1:].clip(min=1e-12)) / illicit),
             "minority_f1": float(2 * hits[alerts] / (rows[alerts] + illicit)),
             "precision_at_budget": float(caught / (self._budget * total)),
             "recall_at_budget": float(caught / illicit),
-            "calibration_error": float(np.abs(errors).sum() / total),
+            "calibration_error": _calibration_error(residuals, self._bins, total),
             "micro_f1": float(1 - (rows[likely] + hits[-1] - 2 * hits[likely]) / total),
         }

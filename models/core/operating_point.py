@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
-from .metrics import best_f1_threshold, budget_threshold, minority_f1, pr_auc
+from .metrics import best_f1_threshold, budget_threshold, calibration_error, minority_f1, pr_auc
 from .settings import FitSettings
 from .snapshot import UNLABELLED
 
@@ -45,6 +45,7 @@ class OperatingPoint:
             "minority_f1": minority_f1(labels, scores >= threshold),
             "base_rate": float(labels.mean()),
             "alert_rate": float(np.mean(every >= threshold)),
+            "calibration_error": calibration_error(labels, scores),
         }
         return cls(slope, bias, threshold, validation)
 

@@ -8,11 +8,10 @@ from typing import Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import ModelError
 from .fit import OnEpoch
 from .network import Network
 from .settings import DeftSettings, FitSettings, Task, TreeSettings
-from .snapshot import UNLABELLED, Example, GraphSnapshot, Rows
+from .snapshot import Example, GraphSnapshot, Rows
 from .state import ShardStates, State
 
 
@@ -33,23 +32,6 @@ class FitJob:
     on_epoch: OnEpoch = lambda _: None
     classes: int = 2
     start: Network[Example] | None = None
-
-    def __post_init__(self) -> None:
-        for part, examples in (("training", self.train), ("validation", self.validation)):
-            counts = np.zeros(self.classes, int)
-            for example in examples:
-                counts += np.bincount(example.y[example.y != UNLABELLED], minlength=self.classes)
-            if np.count_nonzero(counts) < 2:
-                held = (
-                    f"{counts[1]} illicit and {counts[0]} licit"
-                    if self.classes == 2
-                    else counts.sum()
-                )
-                raise ModelError(
-                    f"The {part} windows hold {held} labels, and need two classes. "
-                    "Only labels known by the end of the next window after validation count, so if "
-                    "labels come late, give --split more windows to validate on."
-                )
 
 
 class Scorer(Protocol):

@@ -31,11 +31,25 @@ class GraphSnapshot:
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """A snapshot with a class, or `UNLABELLED`, for each edge or for each node."""
+    """One window with its labels, to train or test a classifier on.
+
+    Attributes:
+        y: [rows]. The class of each edge or each node, or `UNLABELLED`.
+        shard: The shard whose graph this is. Each shard's windows evolve a state of their own.
+        withheld: [rows]. The unlabelled rows that must stay so, whatever is presumed of the rest:
+            those of an immature window, or of an account that is held out or already known.
+    """
 
     snapshot: GraphSnapshot
     y: NDArray[np.int8]
     shard: int = 0
+    withheld: NDArray[np.bool_] | None = None
+
+    @property
+    def missing(self) -> NDArray[np.bool_]:
+        """[rows]. The rows that nobody has labelled."""
+        unlabelled = self.y == UNLABELLED
+        return unlabelled if self.withheld is None else unlabelled & ~self.withheld
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,15 +2,18 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from ..core.errors import ModelError
+from ..core.label_bias import correct_labels
 from ..core.operating_point import OperatingPoint
 from ..core.scorer import FitJob, Scorer, score_sequence
 from ..core.snapshot import GraphSnapshot, Rows
@@ -20,6 +23,8 @@ from ..deft.classifier import Classifier
 from .catalogue import scorer_class
 
 FORMAT_VERSION = 1
+
+Pooling = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,15 +37,24 @@ class Detector:
     typical: Rows
 
     @classmethod
-    def fit(cls, job: FitJob) -> "Detector":
-        """Fit on the training windows; stop, calibrate and set the threshold on validation."""
+    def fit(cls, job: FitJob, pool: Pooling | None = None) -> "Detector":
+        """Fit on the training windows; stop, calibrate and set the threshold on validation.
+
+        Args:
+            job: The examples and settings. Biased labels are corrected first: see `label_bias`.
+            pool: Turns the labels or logits of all validation rows into those to calibrate on,
+                such as one for each account.
+        """
+        corrected = correct_labels(job)
+        job = corrected.job
         scorer = scorer_class(job.fit.scorer).fit(job)
-        scored = islice(
-            score_sequence(scorer, chain(job.train, job.validation)), len(job.train), None
-        )
-        parts = [(example.y, logits) for example, logits, _ in scored]
+        scored = score_sequence(scorer, chain(job.train, job.validation))
+        parts = [(each.y, logits) for each, logits, _ in islice(scored, len(job.train), None)]
         labels, logits = map(np.concatenate, zip(*parts, strict=True))
+        if pool:
+            labels, logits = pool(labels), pool(logits)
         point = OperatingPoint.fit(labels, logits, job.fit)
+        point = replace(point, validation=point.validation | corrected.figures)
         return cls(job.fit.scorer, scorer, point, typical_row(job.validation, job.task))
 
     @property

@@ -1,6 +1,8 @@
 """The labels that scores are fitted to and judged by."""
 
 from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -57,6 +59,12 @@ class GroundTruth:
         if self._task == "node":  # history may remember a label that retention has removed
             labels[context.accounts["label"] != UNLABELLED] = UNLABELLED
         return labels
+
+    def withheld(self, context: WindowContext) -> NDArray[np.bool_]:
+        """The rows of a window that stay unlabelled even where missing labels count as licit."""
+        presuming = copy(self)
+        presuming._maturity = replace(self._maturity, presume_licit=True)
+        return presuming.about(context) == UNLABELLED
 
     def of(self, keys: Keys, window: int | NDArray[np.int64]) -> NDArray[np.int8]:
         """The labels of edges or nodes scored in `window`, or UNLABELLED.

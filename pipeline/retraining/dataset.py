@@ -113,7 +113,8 @@ class RetrainingDataset:
                 featuriser.snapshot(context, last_scored),
                 latest.truth.about(context),
             )
-            self._spool.append(Example(snapshot, labels, archive.shard))
+            withheld = latest.truth.withheld(context)
+            self._spool.append(Example(snapshot, labels, archive.shard, withheld))
             self._places.append((archive.shard, context.window.index))
             self.tally.add(context.window.index, labels)
             for array in (snapshot.x, snapshot.edge_index, snapshot.edge_attr, labels):

@@ -1,7 +1,7 @@
 """Runs the past through the engine's history and features, to make examples to learn from."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,9 +31,9 @@ class Examples:
     split: Split
     fitted: range
     windows: list[int]
-    train: DiskDataset[Example]
-    validation: DiskDataset[Example]
-    test: DiskDataset[Example]
+    train: Sequence[Example]
+    validation: Sequence[Example]
+    test: Sequence[Example]
     accounts: dict[Part, list[Keys]] | None = None
 
 
@@ -103,13 +103,15 @@ def prepare(past: TrainingSource, config: Config, folder: Path, *, test: bool = 
         past, config.featuriser, past.span.stop if test else fitted.stop
     ):
         index = context.window.index
-        labels = (timely if index in fitted and past.dated_labels else final).about(context)
+        truth = timely if index in fitted and past.dated_labels else final
+        labels, withheld = truth.about(context), truth.withheld(context)
         if timely.undated:
             part = "train" if index in fitted[: split.train] else "validation"
             part = part if index in fitted else "test"
-            labels[~belong_to(part, context.graph.keys, test=test)] = UNLABELLED
+            withheld |= ~belong_to(part, context.graph.keys, test=test)
+            labels[withheld] = UNLABELLED
             accounts[part].append(context.graph.keys)
-        spool.append(Example(snapshot, labels))
+        spool.append(Example(snapshot, labels, withheld=withheld))
         windows.append(index)
     one, two = cuts(windows, split, fitted)
     parts = spool[:one], spool[one:two], spool[two:]

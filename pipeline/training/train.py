@@ -6,16 +6,12 @@ from dataclasses import asdict, dataclass, replace
 from functools import cache
 from importlib import resources
 from importlib.metadata import version
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ...models.core.devices import choose_device
 from ...models.core.fit import Epoch, OnEpoch
-from ...models.core.operating_point import OperatingPoint
-from ...models.core.scorer import FitJob, score_sequence
+from ...models.core.scorer import FitJob
 from ...models.scorers.detector import Detector
 from ..config.config import Config
 from ..registry.registry import Registry
@@ -42,16 +38,8 @@ def job_for(examples: Examples, config: Config, on_epoch: OnEpoch, classes: int 
 def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: None) -> Model:
     windows = examples.fitted.start, examples.fitted.stop
     card = ModelMetadata(config.fingerprint, windows, config.featuriser.names())
-    detector = Detector.fit(job_for(examples, config, on_epoch))
-    if examples.accounts is not None:
-        accounts = Accounts(examples.accounts["validation"])
-        scored = score_sequence(detector.scorer, chain(examples.train, examples.validation))
-        parts = [(each.y, logits) for each, logits, _ in islice(scored, len(examples.train), None)]
-        labels, logits = (
-            accounts.highest(np.concatenate(each)) for each in zip(*parts, strict=True)
-        )
-        detector = replace(detector, point=OperatingPoint.fit(labels, logits, config.train))
-    return Model(detector, card)
+    pool = Accounts(examples.accounts["validation"]).highest if examples.accounts else None
+    return Model(Detector.fit(job_for(examples, config, on_epoch), pool), card)
 
 
 def train(past: TrainingSource, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:

@@ -6,7 +6,7 @@ import numpy as np
 
 from deftstream.models.core.scorer import FitJob
 from deftstream.models.core.settings import DeftSettings, FitSettings, TreeSettings
-from deftstream.models.core.snapshot import Example, GraphSnapshot
+from deftstream.models.core.snapshot import UNLABELLED, Example, GraphSnapshot
 
 SMALL = DeftSettings(hidden=12, attention_heads=2, filter_heads=3, order=5)
 
@@ -54,4 +54,37 @@ def job(task="edge", classes=2, device="cpu", deft=SMALL, **fit):
         TreeSettings(rounds=30),
         device,
         classes=classes,
+    )
+
+
+def rare_fraud_job(**fit):
+    """A node task in which the 3% of rows with the highest first feature are illicit."""
+    rng, examples = np.random.default_rng(0), []
+    for _ in range(14):
+        x = rng.normal(size=(500, 5)).astype(np.float32)
+        snapshot = replace(window(rng, nodes=500).snapshot, x=x)
+        examples.append(Example(snapshot, (x[:, 0] > 1.88).astype(np.int8)))
+    return replace(job("node", **fit), train=examples[:10], validation=examples[10:])
+
+
+# Which rows have a label, given their features, whether they are illicit, and a random number.
+# The alerts that analysts judge come from a rule on the second feature.
+LABEL_MIXES = {
+    "chargebacks and verdicts": lambda x, y, chance: y | (x[:, 1] > 2),
+    "some chargebacks and many verdicts": lambda x, y, chance: y & (chance < 0.5) | (x[:, 1] > 1.5),
+    "chargebacks and a small random audit": lambda x, y, chance: y | (chance < 0.01),
+    "chargebacks alone": lambda x, y, chance: y,
+    "verdicts alone": lambda x, y, chance: x[:, 0] > 1.6,
+}
+
+
+def partly_labelled(job, is_labelled):
+    rng = np.random.default_rng(1)
+
+    def hide(example):
+        known = is_labelled(example.snapshot.x, example.y == 1, rng.random(len(example.y)))
+        return replace(example, y=np.where(known, example.y, np.int8(UNLABELLED)))
+
+    return replace(
+        job, train=list(map(hide, job.train)), validation=list(map(hide, job.validation))
     )

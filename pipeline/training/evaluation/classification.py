@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_curve
 
+from ....models.core.label_bias import PresumedLicit, correct_labels
 from ....models.core.metrics import Ranking, pr_auc
 from ....models.core.operating_point import OperatingPoint
 from ....models.core.scorer import FitJob, Scorer, score_sequence
@@ -45,7 +46,10 @@ class _Logits:
 
 def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Trials:
     examples = prepare(RecordedTrainingSource(source, config.spec), config, folder, test=True)
-    job = job_for(examples, config, plan.on_epoch, source.classes)
+    corrected = correct_labels(job_for(examples, config, plan.on_epoch, source.classes))
+    job = corrected.job
+    if corrected.presumed_licit:  # the test is judged as validation is
+        examples = replace(examples, validation=job.validation, test=PresumedLicit(examples.test))
     judge = _Judge(examples, job)
     binary, by_account = job.classes == 2, examples.accounts is not None
     trials = Trials(

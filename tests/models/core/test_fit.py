@@ -76,6 +76,7 @@ def test_each_shards_validation_follows_its_own_training_windows():
 
 def test_disk_dataset_keeps_every_field(tmp_path):
     dataset, examples = DiskDataset(Example, tmp_path), synthetic.sharded(windows(0, 2))
+    examples[0] = replace(examples[0], withheld=examples[0].y == 0)
     for example in examples:
         dataset.append(example)
     np.testing.assert_equal(list(map(astuple, dataset)), list(map(astuple, examples)))

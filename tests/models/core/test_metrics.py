@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, average_precision_score, f1_score
 
-from deftstream.models.core.metrics import Ranking, best_f1_threshold, budget_threshold
+from deftstream.models.core.metrics import (
+    Ranking,
+    best_f1_threshold,
+    budget_threshold,
+    calibration_error,
+)
 from deftstream.models.core.operating_point import OperatingPoint
 from deftstream.models.core.settings import FitSettings
 
@@ -26,6 +31,7 @@ def test_budget_shares_out_a_tie_and_calibration_error_sums_over_bins():
     measured = Ranking(labels, scores, threshold=1, budget=0.4).measure(np.ones(5))
     assert (measured["precision_at_budget"], measured["recall_at_budget"]) == (1.5 / 2, 1.5 / 3)
     assert measured["calibration_error"] == pytest.approx((0.05 + 0.1 + 0.7) / 5)
+    assert calibration_error(labels, scores) == pytest.approx((0.05 + 0.1 + 0.7) / 5)
 
 
 def test_best_f1_threshold_beats_every_other():

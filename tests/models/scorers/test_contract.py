@@ -99,6 +99,24 @@ def test_calibration_scores_each_shard_from_its_own_state(job):
     assert (found.slope, found.threshold) == (expected.slope, expected.threshold)
 
 
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_chargebacks_and_verdicts_alone_give_a_sane_alert_rate_and_probabilities(scorer):
+    if "trees" in scorer:
+        pytest.importorskip("xgboost")
+    full = synthetic.rare_fraud_job(scorer=scorer)
+    job = synthetic.partly_labelled(
+        full, synthetic.LABEL_MIXES["chargebacks and a small random audit"]
+    )
+    detector = Detector.fit(job)
+    labels, logits = synthetic.served_by_shard(detector.scorer, full.train, full.validation)
+    scores = detector.point.probabilities(logits)
+    alerts = scores >= detector.threshold
+    assert alerts.mean() == pytest.approx(labels.mean(), rel=0.3)
+    assert alerts[labels == 1].mean() > 0.7
+    assert scores.mean() == pytest.approx(labels.mean(), rel=0.05)
+    assert detector.point.validation["presumed_licit"] == 1
+
+
 def test_same_seed_gives_the_same_files_and_another_does_not(job, detector, tmp_path):
     again, other = (
         Detector.fit(synthetic.job(job.task, scorer=job.fit.scorer, seed=n)) for n in (0, 1)

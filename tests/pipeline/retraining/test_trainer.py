@@ -200,6 +200,15 @@ def test_job_learns_from_every_shard_and_one_that_lags_still_alerts(loop, world,
     ]
 
 
+def test_examples_say_which_shard_they_are_of(loop, world, tmp_path):
+    loop = loop(3)
+    other = Archive(loop.home.archive_uri(loop.config), loop.config.axis, shard=1)
+    past = until(world, loop.config, 2)
+    backfill(other, past, loop.config, loop.registry.champion(), close_all=True)
+    dataset = RetrainingDataset(loop.archive, loop.config, tmp_path)
+    assert [each.shard for each in dataset.examples(dataset.windows)] == [0, 0, 0, 1, 1]
+
+
 def test_retention_must_outlast_maturity(loop):
     loop = loop(0, storage={"retention": "30d"}, labels={"mature_after": "45d"})
     with pytest.raises(ConfigError, match="retention must be longer than"):

@@ -82,6 +82,7 @@ def test_undated_account_labels_are_split_by_account_and_change_no_feature(tmp_p
         return prepare(past, config, folder, test=True)
 
     first, flipped = examples(0), examples(1)
+    assert not any(each.missing.any() for each in (*first.train, *first.validation))
     labelled = [
         {
             key

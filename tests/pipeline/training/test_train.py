@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pyarrow.compute as pc
 import pytest
 
@@ -7,6 +8,7 @@ from deftstream.models.core.errors import ModelError
 from deftstream.models.core.snapshot import UNLABELLED
 from deftstream.pipeline.training.examples import prepare
 from deftstream.pipeline.training.sources import RecordedTrainingSource
+from deftstream.streams.datasets.catalog import DATASETS
 from deftstream.streams.errors import ConfigError
 from tests.support import STEPS, config_for, config_of, fit, recording_of
 
@@ -43,6 +45,38 @@ def test_node_counts_only_until_its_label_has_been_applied(tmp_path):
         UNLABELLED,
         UNLABELLED,
     ]
+    assert not any(each.missing.any() for each in examples.validation)
+
+
+@pytest.fixture(scope="module")
+def reported(recording):
+    """With labels only for the frauds, and for the largest payments, which a rule has flagged."""
+    amounts = recording.edges["amount"].to_numpy()
+    known = (recording.labels["label"].to_numpy() == 1) | (amounts > np.quantile(amounts, 0.95))
+    return replace(recording, labels=recording.labels.filter(known))
+
+
+@pytest.mark.parametrize("mature_after", [0, "2d"])
+def test_chargebacks_and_verdicts_give_the_model_that_presuming_licit_gives(reported, mature_after):
+    def detector(unlabelled):
+        labels = {"unlabelled": unlabelled, "mature_after": mature_after}
+        return fit(reported, config_for(reported, labels=labels, train={"split": "6/5"})).detector
+
+    default, presuming = detector("unknown").point, detector("licit").point
+    assert replace(default, validation={}) == replace(presuming, validation={})
+    assert (default.validation["presumed_licit"], presuming.validation["presumed_licit"]) == (1, 0)
+    assert default.validation["labelled_share"] < 0.1
+    assert default.validation["alert_rate"] < 0.1
+
+
+@pytest.mark.parametrize("command", [["train"], ["evaluate", "--baselines", "constant"]])
+def test_user_is_told_of_biased_labels(cli, monkeypatch, mlflow_uri, stream, reported, command):
+    cli.setenv({"DEFTSTREAM_STORAGE__MLFLOW": mlflow_uri, "DEFTSTREAM_STREAM__NAME": stream})
+    cli.setenv({"DEFTSTREAM_TREES__ROUNDS": "5"})
+    monkeypatch.setitem(DATASETS, "simulated", lambda: reported)
+    result = cli.run(*command, "simulated", "--scorer", "trees")
+    assert result.code == 0, result.err
+    assert result.err.count('Set labels.unlabelled = "licit"') == 1
 
 
 def test_split_that_is_too_long_is_refused(recording):

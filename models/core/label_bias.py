@@ -1,0 +1,247 @@
+"""Detects labels that are a biased sample of the rows, and corrects for them.
+
+Chargebacks and analysts' verdicts label frauds and what looked like fraud. A model that learns
+from those rows alone has never seen an ordinary row, and alerts on most of the stream. No
+calibration can repair that, since the ranking itself is wrong. Fraud is rare, so the correction is
+to presume unlabelled rows licit: that is wrong only for the few frauds that nobody reported.
+"""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, overload
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
+
+from .errors import ModelError
+from .scorer import FitJob
+from .settings import Task
+from .snapshot import UNLABELLED, Example, Rows
+
+log = logging.getLogger(__name__)
+
+# Analysts cannot clear this share of all rows, so more licit labels have some other source.
+_FEW_LICIT = 0.1
+# Illicit shares: the most that a stream plausibly has, and a gap that no fair sample shows.
+_PLAUSIBLE_BASE_RATE, _MAX_RATE_GAP = 0.05, 0.2
+_SAMPLE_PAIRS = 2_000
+# Two samples differ if a classifier's ROC-AUC is this high, and so many standard errors above ½.
+_MIN_AUC, _MIN_Z = 0.6, 4.0
+
+
+@dataclass(frozen=True, slots=True)
+class LabelCounts:
+    """How many rows of some windows have a label of each class, and how many have none."""
+
+    by_class: NDArray[np.int64]
+    missing: int
+
+    @classmethod
+    def of(cls, examples: Iterable[Example], classes: int = 2) -> Self:
+        by_class, missing = np.zeros(classes, np.int64), 0
+        for example in examples:
+            by_class += np.bincount(example.y[example.y != UNLABELLED], minlength=classes)
+            missing += int(example.missing.sum())
+        return cls(by_class, missing)
+
+    @property
+    def labelled(self) -> int:
+        return int(self.by_class.sum())
+
+    @property
+    def labelled_share(self) -> float:
+        return self.labelled / max(self.labelled + self.missing, 1)
+
+    @property
+    def base_rate(self) -> float:
+        """The illicit share of the labels."""
+        return int(self.by_class[1]) / max(self.labelled, 1)
+
+    @property
+    def has_few_licit(self) -> bool:
+        """Whether most rows have no label, and few are known to be licit."""
+        licit_share = int(self.by_class[0]) / max(self.labelled + self.missing, 1)
+        return self.missing > self.labelled and licit_share < _FEW_LICIT
+
+
+@dataclass(frozen=True, slots=True)
+class CorrectedLabels:
+    """The result of `correct_labels`.
+
+    Attributes:
+        job: The job to fit.
+        labelled_share: The share of validation rows that have a label of their own.
+        presumed_licit: Whether the other validation rows count as licit in `job`.
+    """
+
+    job: FitJob
+    labelled_share: float
+    presumed_licit: bool
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """What `OperatingPoint.validation` records of this."""
+        return {"labelled_share": self.labelled_share, "presumed_licit": float(self.presumed_licit)}
+
+
+def correct_labels(job: FitJob) -> CorrectedLabels:
+    """Presume unlabelled rows licit where the labels are biased, and log a warning that says so.
+
+    Training and validation are judged apart, since a fully labelled export may be followed by live
+    windows that have only verdicts. Raises `ModelError` if either is left with one class.
+    """
+    train, validation = (LabelCounts.of(part, job.classes) for part in (job.train, job.validation))
+    biased_train = biased_validation = False
+    if job.classes == 2:
+        biased_train = _is_biased(job.train, train, job.task)
+        if biased_train and validation.has_few_licit:
+            biased_validation = True
+        # Labels that are merely late leave validation few, but with about training's base rate.
+        elif biased_train or validation.base_rate > 2 * train.base_rate:
+            biased_validation = _is_biased(job.validation, validation, job.task)
+
+    _require_two_classes("training", train, presumed=biased_train)
+    _require_two_classes("validation", validation, presumed=biased_validation)
+    if biased_train:
+        job = replace(job, train=PresumedLicit(job.train))
+        _warn("training", train)
+    if biased_validation:
+        job = replace(job, validation=PresumedLicit(job.validation))
+        if not biased_train:
+            _warn("validation", validation)
+    return CorrectedLabels(job, validation.labelled_share, biased_validation)
+
+
+class PresumedLicit(Sequence[Example]):
+    """A view of examples in which each row with a missing label is licit."""
+
+    def __init__(self, examples: Sequence[Example]) -> None:
+        self._examples = examples
+
+    def __len__(self) -> int:
+        return len(self._examples)
+
+    @overload
+    def __getitem__(self, index: int) -> Example: ...
+    @overload
+    def __getitem__(self, index: slice) -> "PresumedLicit": ...
+    def __getitem__(self, index: int | slice) -> "Example | PresumedLicit":
+        if isinstance(index, slice):
+            return PresumedLicit(self._examples[index])
+        example = self._examples[index]
+        return replace(example, y=np.where(example.missing, np.int8(0), example.y))
+
+
+def _is_biased(examples: Sequence[Example], counts: LabelCounts, task: Task) -> bool:
+    """Whether most rows have no label, and the labelled rows give a false picture of fraud in them.
+
+    A small forest is fitted to the labels, and estimates the illicit share of the unlabelled rows.
+    For a fair sample that is about the labels' own share. A wide gap settles the matter. A narrow
+    one counts only if the labelled rows also differ from the rest, as a random sample's do not.
+    """
+    if not 0 < counts.labelled < counts.missing:
+        return False
+    labelled, labels, unlabelled = _matched_sample(examples, task, counts.labelled)
+    if not len(labels):  # each window is labelled wholly or not at all
+        return False
+    observed, implied = labels.mean(), _forest().fit(labelled, labels).predict(unlabelled).mean()
+    if implied > 0.5 or abs(observed - implied) > _MAX_RATE_GAP:
+        return True
+    if not counts.has_few_licit:
+        return False
+    if task == "node":
+        # An account recurs from window to window, and a classifier would learn to recognise it.
+        fullest = max(examples, key=_pairs_in)
+        labelled, _, unlabelled = _matched_sample([fullest], task, _pairs_in(fullest))
+    if not _can_tell_apart(labelled, unlabelled):
+        return False
+    lower, higher = sorted((observed, implied))
+    if higher > min(2 * lower, _PLAUSIBLE_BASE_RATE):
+        return True
+    # They may be all the labels of one segment, and then the other segments' frauds are not licit.
+    log.warning(
+        "Only %.1f%% of the rows have a label, and those rows are unlike the rest, so scores for "
+        "the rest may be wrong. If the labels are chargebacks or verdicts on alerts, set "
+        'labels.unlabelled = "licit", and labels.mature_after to the time that frauds take to be '
+        "reported.",
+        100 * counts.labelled_share,
+    )
+    return False
+
+
+def _pairs_in(example: Example) -> int:
+    return int(min((example.y != UNLABELLED).sum(), example.missing.sum()))
+
+
+def _matched_sample(
+    examples: Iterable[Example], task: Task, total: int
+) -> tuple[Rows, NDArray[np.int8], Rows]:
+    """Some of the `total` labelled rows, their labels, and as many unlabelled rows.
+
+    Each window gives equally many of both, so that drift over time is not taken for bias.
+    """
+    rng, share = np.random.default_rng(0), min(_SAMPLE_PAIRS / total, 1)
+    labelled, labels, unlabelled = [], [], []
+    for example in examples:
+        count = rng.binomial(_pairs_in(example), share)
+        known = rng.choice(np.flatnonzero(example.y != UNLABELLED), count, replace=False)
+        missing = rng.choice(np.flatnonzero(example.missing), count, replace=False)
+        labelled.append(example.snapshot.rows(task, known))
+        labels.append(example.y[known])
+        unlabelled.append(example.snapshot.rows(task, missing))
+    return _finite(labelled), np.concatenate(labels), _finite(unlabelled)
+
+
+def _finite(parts: list[Rows]) -> Rows:
+    """Rows as scikit-learn takes them: with no NaN, and small enough to sum."""
+    return np.nan_to_num(np.concatenate(parts), nan=-1e18).clip(-1e18, 1e18)
+
+
+def _can_tell_apart(one: Rows, other: Rows) -> bool:
+    """A classifier two-sample test of two samples of one size, on out-of-bag predictions."""
+    standard_error = np.sqrt(1 / (6 * len(one)))  # of the ROC-AUC, if they do not differ
+    needed = max(_MIN_AUC, 0.5 + _MIN_Z * standard_error)
+    if needed >= 1:
+        return False
+    sample = np.repeat([1, 0], len(one))
+    forest = _forest(oob_score=True).fit(np.concatenate([one, other]), sample)
+    return bool(roc_auc_score(sample, forest.oob_prediction_) > needed)
+
+
+def _forest(oob_score: bool = False) -> Any:
+    from sklearn.ensemble import RandomForestRegressor  # only training should wait for it
+
+    return RandomForestRegressor(
+        50, max_depth=6, min_samples_leaf=3, max_features=0.2, oob_score=oob_score, random_state=0
+    )
+
+
+def _require_two_classes(part: str, counts: LabelCounts, *, presumed: bool) -> None:
+    by_class = counts.by_class.tolist()
+    if presumed:
+        by_class[0] += counts.missing
+    if np.count_nonzero(by_class) >= 2:
+        return
+    held = sum(by_class)
+    if len(by_class) == 2:
+        held = f"{by_class[1]} illicit and {counts.by_class[0]} licit"
+    raise ModelError(
+        f"The {part} windows hold {held} labels, and need two classes. "
+        "Only labels known by the end of the next window after validation count, so if "
+        "labels come late, give --split more windows to validate on."
+    )
+
+
+def _warn(part: str, counts: LabelCounts) -> None:
+    log.warning(
+        "Only %.1f%% of the %s rows have a label, %.0f%% of those are illicit, and they are no "
+        "fair sample of the rest, as with chargebacks and verdicts on alerts. A model fitted to "
+        "them alone would alert on far too many rows, so unlabelled rows are presumed licit in "
+        'this fit. Set labels.unlabelled = "licit", so that quality figures and alarms presume '
+        "the same, and labels.mature_after to the time that frauds take to be reported.",
+        100 * counts.labelled_share,
+        part,
+        100 * counts.base_rate,
+    )

@@ -10,7 +10,9 @@ from deftstream.pipeline.benchmarks.workload import fit as fit
 from deftstream.pipeline.config.reading import merge, to_config
 from deftstream.pipeline.runtime import offline
 from deftstream.pipeline.runtime.backfill import Backfill
+from deftstream.pipeline.scoring.history import History
 from deftstream.pipeline.scoring.model import Model
+from deftstream.pipeline.state.catalog import STATE_COMPONENTS
 from deftstream.streams.datasets.recording import Recording
 from deftstream.streams.records import columns
 from deftstream.streams.records.times import DAY
@@ -35,6 +37,16 @@ def reloaded(model, config):
 
 def scores_of(recording, config, model):
     return pa.concat_tables(each.scores for each in offline.score(recording, config, model))
+
+
+def history_for(config):
+    """With every kind of state component."""
+    return History(config.history_config, config.task, STATE_COMPONENTS)
+
+
+def last_context(recording, config):
+    *_, last = map(history_for(config).advance, recording.windows(config.spec))
+    return last.context
 
 
 def backfill(archive, recording, config, model, **options):

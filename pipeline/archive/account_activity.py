@@ -1,13 +1,13 @@
 """Accounts' archived transactions, with their labels."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...models.core.snapshot import UNLABELLED
 from ..labels.ground_truth import GroundTruth
+from ..state.component import Transaction
 from ..state.keys import hash_ids
 from .archive import Archive
 from .commit import Commit, files_of
@@ -15,23 +15,12 @@ from .commit import Commit, files_of
 COLUMNS = ["id", "src", "dst", "time", "amount", "window"]
 
 
-@dataclass(frozen=True, slots=True)
-class Transaction:
-    id: str
-    src: str
-    dst: str
-    time: int
-    amount: float | None
-    window: int
-    label: int | None = None
-
-
 def transactions(rows: pa.Table) -> list[Transaction]:
     return [Transaction(**row) for row in rows.to_pylist()]
 
 
 def account_activity(archive: Archive, files: list[str], accounts: Collection[str]) -> pa.Table:
-    """The COLUMNS of those in some files of `edges` that the accounts sent or received."""
+    """The `COLUMNS` of the edges in `files` that any of the accounts sent or received."""
     wanted = pa.array(list(accounts), pa.string())
     theirs = pc.field("src").isin(wanted) | pc.field("dst").isin(wanted)
     return archive.select(files, "edges", theirs, COLUMNS)

@@ -1,13 +1,17 @@
-"""One commit's record. It is both the checkpoint in Kafka and the manifest in the archive."""
+"""The record of one commit. It is both the checkpoint in Kafka and the manifest in the archive.
 
-from collections.abc import Iterable
+These records are stored, so a field keeps its stored name, and a new field needs a default that is
+right for the commits that lack it.
+"""
+
+from collections.abc import Collection, Iterable
 from typing import TypeVar
 
 import msgspec
 
 from ...streams.errors import StorageError
 from ...streams.windowing.intake import Progress
-from ..config.fingerprint import Fingerprint
+from ..config.fingerprint import Fingerprint, feature_set_in
 
 FORMAT_VERSION = 1
 
@@ -15,70 +19,123 @@ _T = TypeVar("_T")
 
 
 class StateSnapshot(msgspec.Struct, frozen=True):
-    """History's tables, as they stood after the commit `sequence`."""
+    """History as it stood after one commit.
+
+    Attributes:
+        sequence: That commit.
+        first_open: The first window that the snapshot does not include.
+        last_scored: The last window before it that had anything to score.
+        files: The Parquet file of each state component, and of the edge index.
+        complete_from: The first window that each component has seen. Left out: all.
+    """
 
     sequence: int
     first_open: int
     last_scored: int | None
     files: dict[str, str]
+    complete_from: dict[str, int] = {}
+
+    def holds(self, components: Iterable[str]) -> bool:
+        return all(name in self.files for name in components)
 
 
 class Scoring(msgspec.Struct, frozen=True):
-    """All that a commit's scores depend on, but for the fingerprint, the inputs and the state."""
+    """What a commit's scores depend on besides its inputs, its fingerprint and the model's state.
+
+    Attributes:
+        model: The champion's version.
+        digest: Of the champion's files, since another registry reuses the same versions.
+        device: "cpu" or "cuda".
+        max_edges: The size above which a window was scored in parts.
+        alerts: False in a backfill, which raises none.
+        feature_set: The champion's. Read it through `Commit.feature_set`.
+        policy: The digest of the policy that decided which rows alert.
+    """
 
     model: str
-    digest: str  # another registry has other models under the same versions
+    digest: str
     device: str
     max_edges: int
-    alerts: bool  # a backfill raises none
+    alerts: bool
+    feature_set: str | None = None
+    policy: str = "threshold"
 
 
 class Commit(msgspec.Struct, frozen=True, kw_only=True):
-    """Paths are relative to the archive. A commit made without a broker has no offsets."""
+    """What one commit adds to a shard's archive, and all that a worker needs to go on from it.
+
+    Paths are relative to the archive.
+
+    Attributes:
+        sequence: Counts the shard's commits from 0, with no gaps.
+        fingerprint: The settings under which the stream is kept.
+        progress: How far the input has been read. A commit made without a broker has no offsets.
+        topic_ids: Kafka's ids of the topics to which the offsets belong.
+        scoring: None until the stream has a model.
+        unscored_from: The first commit whose windows were collected and are yet to be scored.
+        tables: The file that the commit adds to each table.
+        open_rows: The files that hold the open windows' edges, nodes and labels.
+        spilled: Those of them that are not held in memory, each with its first window.
+        model_state: The file of the champion's evolving state.
+        warmup_samples: The file that holds the sample of each of the latest windows.
+        last_scored: The last window that had anything to score.
+        components: The state components that the stream keeps.
+        snapshot: The latest snapshot of history. Recovery replays the windows after it.
+        base: The snapshot that stands for the commits that retention has removed.
+        anchors: Later snapshots, which will each become the `base` in turn.
+        unfinished: The files of a snapshot that is still being written.
+    """
 
     v: int = FORMAT_VERSION
     shard: int
-    sequence: int  # from 0, with no gaps
+    sequence: int
     fingerprint: Fingerprint
     progress: Progress
-    topic_ids: dict[str, str] = {}  # of the topics to which the offsets belong
-    scoring: Scoring | None  # until there is a model
-    unscored_from: int | None  # the first commit whose windows are yet to be scored
-    tables: dict[str, str]  # the file that this commit adds to each table
-
-    # All that a worker needs to go on from here:
-    open_rows: dict[str, list[str]]  # the inputs of windows that are still open
-    spilled: dict[str, int] = {}  # those of its files that stay on disk, and their first windows
+    topic_ids: dict[str, str] = {}
+    scoring: Scoring | None
+    unscored_from: int | None
+    tables: dict[str, str]
+    open_rows: dict[str, list[str]]
+    spilled: dict[str, int] = {}
     model_state: str | None
-    sketches: dict[int, str] = {}  # the files of the last windows', on which to warm another model
+    warmup_samples: dict[int, str] = msgspec.field(default_factory=dict, name="sketches")
     last_scored: int | None
-    snapshot: StateSnapshot | None  # later commits' windows are applied to it again
-
-    base: StateSnapshot | None  # what stands for the commits that retention has removed
-    anchors: list[StateSnapshot]  # the next ones to do so
-    unfinished: list[str] = []  # the files of a snapshot that is still being written
+    components: tuple[str, ...] = ("accounts", "pairs")
+    snapshot: StateSnapshot | None
+    base: StateSnapshot | None
+    anchors: list[StateSnapshot]
+    unfinished: list[str] = []
 
     @property
     def start(self) -> int:
-        """The oldest commit that is retained."""
+        """The sequence number of the oldest commit that is retained."""
         return self.base.sequence + 1 if self.base else 0
 
     @property
     def in_backfill(self) -> bool:
-        """Whether a backfill made it, and was yet to finish."""
+        """Whether it was made by a backfill that had yet to finish."""
         return not self.progress.offsets and self.progress.boundary is None
 
     @property
+    def feature_set(self) -> str:
+        """The feature set of the champion, and so of the warm-up samples."""
+        named = self.scoring.feature_set if self.scoring else None
+        return named or feature_set_in(self.fingerprint)
+
+    @property
     def working_files(self) -> list[str]:
+        """The files, besides the tables', that must be kept for a worker to go on from here."""
         files = [file for each in self.open_rows.values() for file in each]
         for snapshot in filter(None, (self.snapshot, self.base, *self.anchors)):
             files += snapshot.files.values()
-        return [*files, *filter(None, [self.model_state]), *set(self.sketches.values())]
+        return [*files, *filter(None, [self.model_state]), *set(self.warmup_samples.values())]
 
-    def snapshot_before(self, window: int) -> StateSnapshot | None:
-        """The nearest from which history can be brought up to `window`."""
-        saved = [each for each in (*self.anchors, self.snapshot) if each]
-        return next((each for each in reversed(saved) if each.first_open <= window), self.base)
+    def snapshot_before(self, window: int, components: Collection[str]) -> StateSnapshot | None:
+        """The latest snapshot from which `components` can be replayed up to `window`."""
+        for snapshot in filter(None, (self.snapshot, *reversed(self.anchors))):
+            if snapshot.first_open <= window and snapshot.holds(components):
+                return snapshot
+        return self.base
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)
@@ -89,10 +146,12 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def files_of(commits: Iterable[Commit], table: str) -> list[str]:
+    """The files that some commits added to a table."""
     return [commit.tables[table] for commit in commits if table in commit.tables]
 
 
 def decode_versioned(data: bytes, kind: type[_T], place: str) -> _T:
+    """Decode a stored JSON record that has a format version `v`. `place` names it in an error."""
     try:
         if (version := msgspec.json.decode(data, type=_Versioned).v) != FORMAT_VERSION:
             raise StorageError(f"{place} has format version {version}. Upgrade deftstream.")

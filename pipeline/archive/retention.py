@@ -4,22 +4,22 @@ A window can only be recomputed from the history before it. So retention keeps a
 history, an *anchor*, four times in each of its spans, and removes all that precedes an old one.
 """
 
-from .commit import Commit, StateSnapshot
+from .commit import StateSnapshot
 
 _ANCHORS_IN_A_SPAN = 4
 
 
-def anchor_is_due(last: Commit | None, first_open: int, windows: int | None) -> bool:
+def anchor_is_due(newest: StateSnapshot | None, first_open: int, windows: int | None) -> bool:
+    """Whether to take an anchor, given the `newest` one and the `windows` that must be kept."""
     if windows is None:
         return False
-    newest = last and (last.anchors[-1] if last.anchors else last.base)
     return not newest or (first_open - newest.first_open) * _ANCHORS_IN_A_SPAN >= windows
 
 
 def expire(
     base: StateSnapshot | None, anchors: list[StateSnapshot], first_open: int, windows: int | None
 ) -> tuple[StateSnapshot | None, list[StateSnapshot]]:
-    """The newest anchor that leaves `windows` whole becomes the base."""
+    """The new base and anchors: the newest anchor that leaves `windows` whole is the base."""
     if windows is None:
         return base, []
     old = [each for each in anchors if each.first_open <= first_open - windows]

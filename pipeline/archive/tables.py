@@ -1,32 +1,12 @@
-"""The tables that deftstream keeps. In memory their times are ticks; in files, timestamps."""
+"""The columns of the archive's tables. In memory their times are ticks; in files, timestamps."""
 
 import pyarrow as pa
 
 from ...streams.records.times import TimeAxis
 from ...streams.windowing.windower import WINDOWED
+from ..scoring.tables import ALERTS, SCORES
 
 _TEXT, _WHOLE, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
-
-SCORES = pa.schema(
-    {
-        "kind": _TEXT,
-        "id": _TEXT,
-        "src": _TEXT,
-        "dst": _TEXT,
-        "time": _WHOLE,
-        "window": _WHOLE,
-        "shard": _WHOLE,
-        "score": _REAL,
-        "alert": _FLAG,
-        "late": _FLAG,
-        "in_sample": _FLAG,
-        "model": _TEXT,
-        "threshold": _REAL,
-        "amount": _REAL,
-    }
-)
-REASONS = pa.list_(pa.struct([("code", _TEXT), ("text", _TEXT)]))
-ALERTS = SCORES.append(pa.field("reasons", REASONS))
 
 _COUNTS = ("edges", "nodes", "labels", "parts", "late", "duplicates", "conflicts")
 _COUNTS += ("scores", "alerts")
@@ -41,6 +21,7 @@ _SUMMARIES = pa.schema(
     }
 )
 
+# The tables to which a commit adds a Parquet file.
 ARCHIVED: dict[str, pa.Schema] = {
     "edges": WINDOWED["edges"],
     "nodes": WINDOWED["nodes"],
@@ -73,7 +54,7 @@ ARCHIVED: dict[str, pa.Schema] = {
     "model_states": pa.schema({"window": _WHOLE, "model": _TEXT, "state": pa.binary()}),
 }
 
-# The logbook of the trainer and the console.
+# The tables that `query` makes from the `MetadataStore`.
 LOGGED: dict[str, pa.Schema] = {
     "alarms": pa.schema(
         {"shard": _WHOLE, "window": _WHOLE, **dict.fromkeys(("model", "signal", "detail"), _TEXT)}

@@ -9,7 +9,7 @@ from ...models.bench.measure import Comparison, compare, training_edges_per_s
 from ...models.core.snapshot import GraphSnapshot
 from ...models.deft.classifier import Classifier
 from ...streams.datasets.simulated import Simulation
-from ..training.examples import observed_snapshots
+from ..training.examples import replay_snapshots
 from ..training.sources import RecordedTrainingSource
 from .workload import Workload
 
@@ -32,9 +32,9 @@ def _network(workload: Workload) -> Classifier:
 
 def _window(workload: Workload, edges: int) -> GraphSnapshot:
     recording = Simulation(days=3, edges_per_day=workload.sized(edges)).record()
-    past, featuriser = (
+    past, config = (
         RecordedTrainingSource(recording, workload.config.spec),
-        workload.config.featuriser,
+        workload.config,
     )
-    [(_, snapshot)] = deque(observed_snapshots(past, featuriser, 3), maxlen=1)
+    [(_, snapshot)] = deque(replay_snapshots(past, config, 3), maxlen=1)
     return snapshot

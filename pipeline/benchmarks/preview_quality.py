@@ -13,6 +13,7 @@ from ..labels.ground_truth import GroundTruth
 from ..scoring.active_models import ServedModel
 from ..scoring.engine import Engine
 from ..scoring.model import Model
+from ..state.keys import hash_ids
 from ..training.sources import RecordedTrainingSource
 
 
@@ -26,7 +27,7 @@ class PreviewQuality:
 
 def measure_preview_quality(recording: Recording, config: Config, model: Model) -> PreviewQuality:
     """On the test windows. Each edge is previewed as it comes, knowing no later edge or label."""
-    engine = Engine(config.featuriser, config.window.max_edges, serving=ServedModel(model))
+    engine = Engine(config, ServedModel(model))
     truth = GroundTruth(config.task, RecordedTrainingSource(recording, config.spec).labels())
     labels, previews, finals = [], [], []
     for window in recording.windows(config.spec):
@@ -37,7 +38,7 @@ def measure_preview_quality(recording: Recording, config: Config, model: Model) 
                 previews.append(engine.fork().step(so_far).scores["score"][n].as_py())
         outcome = engine.step(window)
         if tested:
-            labels.append(truth.about(outcome.context))
+            labels.append(truth.of(hash_ids(outcome.scores["id"]), window.index))
             finals.append(columns.array(outcome.scores, "score"))
     figures = (pr_auc(np.concatenate(labels), np.hstack(each)) for each in (previews, finals))
     return PreviewQuality(recording.name, len(previews), *figures)

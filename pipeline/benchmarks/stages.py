@@ -88,11 +88,11 @@ def _cost(workload: Workload, archive: Archive, past: pa.Table, payments: pa.Tab
 
     stages_us = {stage: 1_000 * median(each[1:]) / edges for stage, each in laps_ms.items()}
     # A median leaves out the rare window with a snapshot, so that has a share of its own.
-    began_s, files = time.perf_counter(), {name: f"{name}.parquet" for name in history.tables}
+    began_s, files = time.perf_counter(), {name: f"{name}.parquet" for name in history.stores}
     SnapshotWriter(archive.store, history, StateSnapshot(0, 0, None, files), anchor=False).finish()
     between = min(rows_between_snapshots(history), edges * SNAPSHOT_EVERY_STEPS // 2)
     stages_us["snapshots"] = 1e6 * (time.perf_counter() - began_s) / between
-    return Cost(edges, history.tables["accounts"].size, stages_us, sum(stages_us.values()))
+    return Cost(edges, history.stores["accounts"].size, stages_us, sum(stages_us.values()))
 
 
 def _fetches(workload: Workload, payments: pa.Table) -> Iterator[tuple[int, list[Batch]]]:

@@ -118,7 +118,7 @@ def verify(
         with progress(f"Commits of shard {shard.shard}") as advance:
             for done, total in verifier.check(shard, chosen):
                 advance(done, total)
-    verdict = verifier.verdict
+    verdict = verifier.report
     if not verdict.windows and not verdict.differences:
         within = "" if windows == ":" else f" within {windows}"
         raise ConfigError(f"The archive at {archive} holds no scored windows{within}.")

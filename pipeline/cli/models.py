@@ -46,8 +46,7 @@ def train(
 ) -> None:
     """Train a model, and register it in MLflow."""
     from ..archive.archive import Archive
-    from ..archive.reading import ArchiveTrainingSource
-    from ..training.sources import RecordedTrainingSource
+    from ..training.sources import ArchiveTrainingSource, RecordedTrainingSource
 
     overrides = {"train": {"split": split, "seed": seed, "scorer": scorer}} | with_labels(
         source, labels
@@ -55,7 +54,7 @@ def train(
     if source is None:
         place, config = open_initialised(home, overrides)
         archive = _one_shard(Archive(place.archive_uri(config), config.axis), shard)
-        past = ArchiveTrainingSource.open(archive, config.fingerprint)
+        past = ArchiveTrainingSource.open(archive, config)
     elif shard is not None:
         raise ConfigError("--shard picks a part of the archive, so it takes no SOURCE.")
     else:

@@ -11,9 +11,8 @@ from ...streams.records.columns import FeatureNames
 from ...streams.records.times import SECOND, TimeAxis, parse_duration
 from ...streams.records.topics import Topics
 from ...streams.windowing.spec import WindowSpec
-from ..features import featuriser
 from . import retraining, sections
-from .fingerprint import Fingerprint
+from .fingerprint import FEATURE_SET_IDS, Fingerprint
 from .history import HistoryConfig
 from .labels import Labels
 from .split import Split
@@ -135,8 +134,9 @@ class Config:
         return self.stream.task
 
     @property
-    def featuriser(self) -> featuriser.Featuriser:
-        return featuriser.Featuriser(self.history_config, self.task, self.history.features)
+    def feature_set(self) -> str:
+        """The id of the feature set that new models are trained on."""
+        return FEATURE_SET_IDS[self.history.features]
 
     @property
     def topic_names(self) -> Topics:
@@ -193,27 +193,37 @@ class Config:
         return self.spec.count(span)
 
     @property
-    def fingerprint(self) -> Fingerprint:
-        rules = self.history_config
-        length = rules.spec.length
+    def window_fingerprint(self) -> Fingerprint:
+        """The settings by which archived rows were decoded and windowed, once and for all."""
+        axis, spec = self.axis, self.spec
         return {
-            "stream.task": self.stream.task,
-            "window.length": length if rules.axis.stepped else f"{length / SECOND:.15g}s",
-            "window.origin": self.axis.format_one(rules.spec.origin),
-            "edges.features": list(rules.edge_features.numbers),
-            "edges.categories": list(rules.edge_features.categories),
+            "window.length": spec.length if axis.stepped else f"{spec.length / SECOND:.15g}s",
+            "window.origin": axis.format_one(spec.origin),
+            "edges.features": list(self.edges.features),
+            "edges.categories": list(self.edges.categories),
             "nodes.features": _listed(self.nodes.features),
-            "nodes.categories": list(rules.node_features.categories),
-            "history.features": self.history.features,
-            "history.half_lives": list(rules.half_lives),
-            "history.label_horizon": f"{rules.label_horizon} windows",
-            "history.evict_after": f"{rules.evict_after} windows",
-            "the features' version": featuriser.VERSION,
+            "nodes.categories": list(self.nodes.categories),
         }
 
     @property
     def state_fingerprint(self) -> Fingerprint:
-        """A model serves any sharding, but a shard's state is of one."""
+        """The settings by which history is computed from those rows."""
+        history = self.history_config
+        return {
+            "stream.task": self.stream.task,
+            "history.half_lives": list(history.half_lives),
+            "history.label_horizon": f"{history.label_horizon} windows",
+            "history.evict_after": f"{history.evict_after} windows",
+        }
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        """What a model stores. It names its feature set itself, so that is no part of this."""
+        return self.window_fingerprint | self.state_fingerprint
+
+    @property
+    def archive_fingerprint(self) -> Fingerprint:
+        """What a commit stores. A model serves any sharding, but an archive has only one."""
         return self.fingerprint | {"window.sharding": self.window.sharding}
 
 

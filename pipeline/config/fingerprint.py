@@ -1,4 +1,4 @@
-"""The settings that give a model's inputs and a checkpoint's state their meaning."""
+"""Fingerprints: the settings that something stored was made with, and cannot be used without."""
 
 from typing import Any
 
@@ -7,16 +7,24 @@ from ...streams.errors import ConfigError
 # A config key to its value, as JSON has it.
 Fingerprint = dict[str, Any]
 
+# The id of the feature set that each value of `history.features` chooses.
+FEATURE_SET_IDS = {"history": "v1", "paper": "paper"}
+
 
 def require_same(stored: Fingerprint, current: Fingerprint, owner: str, remedy: str) -> None:
-    """Refuse `owner`, which carries `stored`, if it was made with other settings."""
+    """Refuse `owner`, which carries `stored`, if any of the `current` settings was different."""
     differences = [
-        f"{key} was {stored[key]}, and is now {current.get(key)}"
-        for key in stored
-        if stored[key] != current.get(key)
+        f"{key} was {stored[key]}, and is now {value}"
+        for key, value in current.items()
+        if stored.get(key, value) != value
     ]
     if differences:
         raise ConfigError(
             f"{owner} was made with other settings: {'; '.join(differences)}. "
             f"Restore them, or {remedy}."
         )
+
+
+def feature_set_in(stored: Fingerprint) -> str:
+    """The feature set of a model or a commit that names none: set 1, or that of its settings."""
+    return FEATURE_SET_IDS.get(stored.get("history.features", ""), "v1")

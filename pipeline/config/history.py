@@ -1,4 +1,4 @@
-"""The settings that history and features depend on."""
+"""The settings that state and features depend on."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,17 @@ from ...streams.windowing.spec import WindowSpec
 
 @dataclass(frozen=True, slots=True)
 class HistoryConfig:
-    """Half-lives and horizons count windows."""
+    """The `[history]` section with its durations parsed, and the settings that go with it.
+
+    Attributes:
+        spec: Where windows begin and end.
+        half_lives: Of the decayed counters, in windows, the shortest first.
+        label_horizon: The windows for which an edge is remembered.
+        evict_after: The windows for which an idle account or pair is remembered.
+        axis: Whether times are dates or steps.
+        edge_features: The features that edges bring with them.
+        node_features: The features that node records bring.
+    """
 
     spec: WindowSpec
     half_lives: tuple[float, ...]

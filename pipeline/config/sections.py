@@ -114,7 +114,7 @@ class Nodes:
 @dataclass(frozen=True, slots=True)
 class History:
     features: Literal["history", "paper"] = "history"
-    """What the model sees: "history", or only the "paper"'s degrees and own features."""
+    """What new models see: "history" (feature set 1), or the "paper"'s degrees and own features."""
     half_lives: tuple[float, ...] = (1, 7, 30)
     """The half-lives, in windows, of each account's counts of edges, amounts and labels."""
     label_horizon: str | int = "60d"

@@ -6,9 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..archive.account_activity import Transaction
-from ..features.factors import Factor
-from ..scoring.reasons import Glossary, sentence
+from ..features.glossary import Glossary, RowFeature, category_texts
+from ..state.component import Transaction
 from .counterfactual import Counterfactual
 from .lookup import Record
 from .reconstruction import ScoreReconstructor
@@ -73,18 +72,18 @@ class Explanation:
 class Attribution:
     """Each piece with the logit that is left without it, the lowest first."""
 
-    factors: dict[Factor, float]
+    features: dict[RowFeature, float]
     transactions: dict[Transaction, float]
 
 
-def unusual_factors(case: Counterfactual, glossary: Glossary) -> list[Factor]:
+def unusual_features(case: Counterfactual, glossary: Glossary) -> list[RowFeature]:
     subjects = np.array([case.subject])
     [unusual] = glossary.unusual(case.context, subjects, case.row[None], case.detector.typical)
-    return [glossary.factors[n] for n in np.flatnonzero(unusual)]
+    return [glossary.features[n] for n in np.flatnonzero(unusual)]
 
 
 def weigh(
-    case: Counterfactual, factors: Sequence[Factor], suspects: Sequence[Transaction]
+    case: Counterfactual, features: Sequence[RowFeature], suspects: Sequence[Transaction]
 ) -> Attribution:
     """In a large window they are ranked on the nearest edges, and the best weighed on all."""
     near, logit = case.narrowed(_SEARCHED_EDGES), case.logit()
@@ -100,25 +99,27 @@ def weigh(
         return {each: left[each] for each in best if left[each] < logit - _LEAST_FALL}
 
     return Attribution(
-        strongest(factors, lambda it, each: it.logit(factors=[each])),
+        strongest(features, lambda it, each: it.logit(features=[each])),
         strongest(suspects, lambda it, each: it.logit(transactions=[each])),
     )
 
 
 def explain(recall: ScoreReconstructor, record: Record) -> Explanation:
     case = recall.case(record)
-    glossary, row = Glossary(case.featuriser), case.row.tolist()
-    evidence = weigh(case, unusual_factors(case, glossary), recall.suspects(record, case))
-    typical = dict(zip(glossary.factors, glossary.typical(case.detector.typical), strict=True))
-    [categories] = glossary.categories(case.context, np.array([case.subject]))
+    glossary, row = Glossary(case.feature_set), case.row.tolist()
+    evidence = weigh(case, unusual_features(case, glossary), recall.suspects(record, case))
+    typical = dict(
+        zip(glossary.features, glossary.format_typical(case.detector.typical), strict=True)
+    )
+    [categories] = category_texts(case.context, np.array([case.subject]))
 
     def time(ticks: int) -> str | int:
-        return case.featuriser.rules.axis.format(np.array([ticks]))[0]
+        return case.feature_set.config.axis.format_one(ticks)
 
-    def feature(factor: Factor, logit: float) -> Feature:
-        value, usual = factor.spell(row, categories), typical[factor]
+    def feature(factor: RowFeature, logit: float) -> Feature:
+        value, usual = factor.format(row, categories), typical[factor]
         values = {name: row[n] for name, n in factor.columns.items()}
-        words = sentence(factor, value, usual), factor.what, value, usual
+        words = factor.sentence(value, usual), factor.description, value, usual
         return Feature(factor.code, *words, values, case.probability(logit))
 
     def neighbour(it: Transaction, logit: float) -> Neighbour:
@@ -129,7 +130,7 @@ def explain(recall: ScoreReconstructor, record: Record) -> Explanation:
     about["time"] = time(record["time"])
     return Explanation(
         **about,
-        features=[feature(*each) for each in evidence.factors.items()],
+        features=[feature(*each) for each in evidence.features.items()],
         transactions=[neighbour(*each) for each in evidence.transactions.items()],
-        score_without=case.probability(case.logit([*evidence.factors], [*evidence.transactions])),
+        score_without=case.probability(case.logit([*evidence.features], [*evidence.transactions])),
     )

@@ -8,22 +8,17 @@ from itertools import chain
 import pyarrow.compute as pc
 
 from ...streams.errors import ConfigError, StorageError
-from ..archive.account_activity import (
-    COLUMNS,
-    Transaction,
-    account_activity,
-    labelled_as_of,
-    transactions,
-)
+from ..archive.account_activity import COLUMNS, account_activity, labelled_as_of, transactions
 from ..archive.archive import Archive
 from ..archive.commit import Commit, files_of
-from ..archive.reading import observations, require_same_stream
+from ..archive.reading import require_same_stream
 from ..config.config import Config
-from ..runtime.checkpointing import load_model_state
+from ..features.catalog import feature_set_for
+from ..runtime.recovery import ArchiveReplay, load_model_state
 from ..runtime.verify import TOLERANCE_ACROSS_DEVICES
 from ..scoring.model import Model
-from ..state.parts import count_parts, parts
-from ..state.subjects import subjects
+from ..state.component import Transaction
+from ..state.parts import split
 from .counterfactual import Counterfactual
 from .lookup import Record
 
@@ -37,7 +32,7 @@ class _Window:
     archive: Archive
     commits: list[Commit]
     whole: Counterfactual
-    parts: int
+    max_edges: int
 
 
 class ScoreReconstructor:
@@ -49,10 +44,10 @@ class ScoreReconstructor:
 
     def case(self, record: Record) -> Counterfactual:
         window = self._window(record["shard"], record["window"])
-        for part in parts(window.whole.context, window.parts):
-            row = pc.index(subjects(part, self._config.task)["id"], record["id"]).as_py()
+        for part in split(window.whole.context, window.max_edges):
+            row = pc.index(part.context.subjects()["id"], record["id"]).as_py()
             if row >= 0:
-                case = replace(window.whole, context=part, subject=row)
+                case = replace(window.whole, context=part.context, subject=row)
                 if (
                     abs(case.probability(case.logit()) - record["score"])
                     <= TOLERANCE_ACROSS_DEVICES
@@ -95,8 +90,10 @@ class ScoreReconstructor:
             for commit in archive.commits_from(last, index)
         )
         commit, state = next((each for each in states if each[1]["window"] == index), (None, {}))
-        observed = next(observations(archive, last, config, range(index, index + 1)), None)
-        if not (commit and (scoring := commit.scoring) and observed):
+        context = next(
+            ArchiveReplay(archive, config, last, range(index, index + 1)).contexts(), None
+        )
+        if not (commit and (scoring := commit.scoring) and context):
             raise StorageError(
                 f"The archive no longer holds all that window {index} was scored by."
             )
@@ -105,12 +102,8 @@ class ScoreReconstructor:
                 f"The registry's version {scoring.model} is not the one that scored window "
                 f"{index}. Check storage.mlflow."
             )
-        (context, last_scored), state = (
-            observed,
-            load_model_state(state["state"], f"Window {index}'s state"),
-        )
+        state = load_model_state(state["state"], f"Window {index}'s state")
         commits = [each for each in archive.commits(last) if each.sequence <= commit.sequence]
-        whole = Counterfactual(config.featuriser, model.detector, state, last_scored, context, -1)
-        return _Window(
-            archive, commits, whole, count_parts(context, config.task, scoring.max_edges)
-        )
+        feature_set = feature_set_for(config, model.feature_set)
+        whole = Counterfactual(feature_set, model.detector, state, context, subject=-1)
+        return _Window(archive, commits, whole, scoring.max_edges)

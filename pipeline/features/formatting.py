@@ -7,20 +7,21 @@ _UNITS_S = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
 
 
 def number(value: float) -> str:
-    """To three digits or to the unit, whichever says more."""
+    """Three significant digits, or a whole number where that has more."""
     if math.isnan(value):
         return "unknown"
     return f"{value:,.0f}" if 999.5 <= abs(value) < 1e15 else f"{value:.3g}"
 
 
 def count(value: float) -> str:
-    """One that has faded with time may be a fraction."""
+    """A count, which may be a fraction if it has decayed."""
     if 1e-5 < value < 0.05:
         return "under 0.1"
     return number(round(value, 1 if value < 10 else 0) + 0.0)
 
 
 def counted(value: float, noun: str) -> str:
+    """A count with its noun: "1 account", "2 accounts"."""
     return f"{(text := count(value))} {noun}{'' if text == '1' else 's'}"
 
 
@@ -33,17 +34,19 @@ def share(value: float) -> str:
 
 
 def probability(value: float) -> str:
-    """With enough digits to tell apart those next to 0 or to 1."""
+    """A score, with enough digits to tell apart those next to 0 or to 1."""
     return f"{value:.3f}" if 0.002 < value < 0.998 else f"{value:.5f}"
 
 
 def moment(time: datetime | str | int) -> str:
-    """Of a time in UTC, or a step."""
+    """A time in UTC to the second, or a step."""
     return f"step {time}" if isinstance(time, int) else str(time)[:19].replace("T", " ")
 
 
 def duration(value: float, *, stepped: bool) -> str:
-    """Of seconds, or steps."""
+    """Seconds in their largest whole unit, or steps. A missing duration is "never"."""
+    if math.isnan(value):
+        return "never"
     if stepped:
         return counted(value, "step")
     unit, seconds = next((each for each in _UNITS_S if value >= each[1]), _UNITS_S[-1])

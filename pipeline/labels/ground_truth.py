@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from ...models.core.settings import Task
 from ...models.core.snapshot import UNLABELLED
 from ...streams.windowing.spec import NEVER
-from ..scoring.history import WindowContext
 from ..state.keys import Keys, hash_ids
+from ..state.window_context import WindowContext
 from .maturity import Maturity
 from .precedence import label_codes
 

@@ -1,28 +1,14 @@
 """How labels correct and withdraw each other: the one known last holds."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...models.core.snapshot import UNLABELLED
 from ...streams.records import columns
-from ...streams.windowing.spec import NEVER
 from ..state.keys import hash_ids, last_of_each
-from ..state.record_table import Records, RecordTable
-
-# The fields of a record that can be labelled.
-LABEL_FIELDS = {"label": np.int8(UNLABELLED), "known_at": np.int64(NEVER)}
-
-
-@dataclass(frozen=True, slots=True)
-class LabelChanges:
-    """The `labels` that are news, their subjects' `records` with them written in, and `before`."""
-
-    labels: pa.Table
-    records: Records
-    before: NDArray[np.int8]
+from ..state.label_changes import LabelChanges
+from ..state.record_table import RecordTable
 
 
 def label_codes(labels: pa.Table) -> NDArray[np.int8]:

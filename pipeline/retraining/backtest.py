@@ -138,7 +138,7 @@ def _one_seed(
         loop = simulate_stream(source, home, config, registry, Trainer(home, config, registry))
         judged = {
             "frozen": _judge(offline.score(source, config, first), truth),
-            "retrained": _judge((each for work in loop for each in work.outcomes), truth),
+            "retrained": _judge((each for work in loop for each in work.results), truth),
         }
         metadata_store = MetadataStore(Store(home.archive_uri(config)))
         unseen, last = (

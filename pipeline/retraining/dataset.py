@@ -13,9 +13,10 @@ from ...models.core.snapshot import Example
 from ...streams.errors import DeftstreamError
 from ...streams.windowing.spec import NEVER
 from ..archive.archive import Archive
-from ..archive.reading import observations
 from ..config.config import Config
 from ..config.retraining import Gate
+from ..features.catalog import feature_set_for
+from ..runtime.recovery import ArchiveReplay
 from ..scoring.active_models import WARM_UP_WINDOWS
 from ..scoring.model import Model
 from .monitoring.labelled_scores import LabelledScores, MatureWindows
@@ -107,12 +108,12 @@ class RetrainingDataset:
         return LabelledScores.pool(parts)
 
     def _gather(self, archive: Archive, config: Config, latest: MatureWindows) -> None:
-        featuriser = config.featuriser
-        for context, last_scored in observations(archive, latest.last, config, latest.windows):
-            snapshot, labels = (
-                featuriser.snapshot(context, last_scored),
-                latest.truth.about(context),
-            )
+        feature_set = feature_set_for(config)
+        replay = ArchiveReplay(
+            archive, config, latest.last, latest.windows, feature_set.state_names
+        )
+        for context in replay.contexts():
+            snapshot, labels = feature_set.compute(context), latest.truth.about(context)
             withheld = latest.truth.withheld(context)
             self._spool.append(Example(snapshot, labels, archive.shard, withheld))
             self._places.append((archive.shard, context.window.index))

@@ -129,16 +129,17 @@ class Retraining:
             shard: max(min(end, fitted.stop), before.end_for(shard) if before else end)
             for shard, end in evidence.ends.items()
         }
-        return ModelMetadata(
-            self.config.fingerprint,
-            (min(fitted.start, before.windows[0]) if before else fitted.start, fitted.stop),
-            self.config.featuriser.names(),
+        return ModelMetadata.of(
+            self.config,
+            range(min(fitted.start, before.windows[0]) if before else fitted.start, fitted.stop),
             {shard: end for shard, end in ends.items() if end < fitted.stop},
         )
 
     def _starts(self, champion: Model | None) -> dict[str, Model | None]:
         config, network = self.config, champion and champion.detector.network
         if not network or network.settings != config.model or config.train.scorer == "trees":
+            return {"scratch": None}
+        if champion and champion.feature_set != config.feature_set:
             return {"scratch": None}
         both = {"champion": champion, "scratch": None}
         return {name: each for name, each in both.items() if config.retrain.start in (name, "best")}

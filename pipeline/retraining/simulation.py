@@ -27,16 +27,17 @@ def simulate_stream(
     ) -> ServedModel | None:
         if version is None or (current and current.model.version == version):
             return current if version else None
-        return ServedModel(registry.load(version), alerts).warm(engine.recent)
+        checkpointed.prepare_for(model := registry.load(version))
+        return engine.warmed(model, alerts=alerts)
 
     for work in stream.run(source, close_all=True):
         yield work
         # The first model has seen labels up to the end of the window after its own.
         if (
-            work.outcomes
-            and work.outcomes[-1].context.window.index >= first.metadata.windows[1]
+            work.results
+            and work.results[-1].window.index >= first.metadata.windows[1]
             and trainer.step()
         ):
             aliases = registry.aliases()
             checkpointed.serve(serving(checkpointed.champion, aliases[CHAMPION], True))
-            engine.shadow = serving(engine.shadow, aliases.get(CHALLENGER), False)
+            engine.challenger = serving(engine.challenger, aliases.get(CHALLENGER), False)

@@ -20,7 +20,6 @@ from ..labels.precedence import label_codes
 from ..scoring.active_models import ServedModel
 from ..scoring.model import Model
 from ..state.keys import Keys, combine, hash_ids
-from ..worker.outputs import refuse_conflicts
 from .checkpointing import CheckpointedEngine
 from .codecs import encoder_for
 from .pending_commit import PendingCommit
@@ -66,6 +65,7 @@ class Backfill:
                 f"A worker has written to the archive at {archive}, and history cannot be put "
                 "before what it has scored. Backfill a new stream, before its first worker starts."
             )
+        self._encoder = encoder_for(config)
         self._earlier = last.progress if last else Progress({})
         self._windower = Windower(config.spec, self._earlier.first_open)
         self.checkpointed = CheckpointedEngine(archive, config, ServedModel(model, alerts))
@@ -84,7 +84,7 @@ class Backfill:
             rows += self._add(window)
             if len(recent):
                 self._close(spec.first_open(int(recent[-1])), work)
-            if rows >= _COMMIT_EVERY_ROWS or len(work.outcomes) >= self._windows_at_once:
+            if rows >= _COMMIT_EVERY_ROWS or len(work.results) >= self._windows_at_once:
                 yield self._commit(work, None)
                 work, rows = PendingCommit(), 0
         if not len(recent):
@@ -113,10 +113,7 @@ class Backfill:
 
     def _close(self, before: int, work: PendingCommit) -> None:
         for window in self._windower.close(before):
-            work.outcomes.append(outcome := self.checkpointed.engine.step(window))
-            work.rejected += refuse_conflicts(
-                outcome.context.conflicts, "", encoder_for(self._config)
-            )
+            work.add(self.checkpointed.engine.step(window), "", self._encoder)
 
     def _boundary(self, start: int, recent: np.ndarray, *, own_ids: bool) -> BackfillBoundary:
         end, pause = int(recent[-1]), int(np.diff(recent).max(initial=1))

@@ -1,57 +1,72 @@
 """Scores the windows that were collected before the stream had a model."""
 
 from dataclasses import replace
-from typing import Any
 
 import msgspec
 
-from ...streams.records.columns import INPUTS
 from ...streams.windowing.windower import WINDOWED, Window
 from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..archive.reading import closed_windows
+from ..config.config import Config
 from ..scoring.active_models import ServedModel
 from ..scoring.engine import Engine, WindowResult
+from ..scoring.history import History
 
 _ROWS_AT_ONCE = 200_000
 _WINDOWS_AT_ONCE = 50
 
 
 class BacklogScorer:
-    """It needs history as it was, so it has an engine of its own, which starts from nothing."""
+    """A second engine that starts from the stream's beginning, since it needs history as it was.
 
-    def __init__(self, archive: Archive, live: Engine) -> None:
+    Args:
+        live: The shard's own engine, which is given the warm-up samples.
+    """
+
+    def __init__(self, archive: Archive, config: Config, live: Engine) -> None:
         self._archive, self._next = archive, 0
-        self._engine = Engine(live.featuriser, live.max_edges, live.shard, None, live.reasoner)
-        self._engine.recent = live.recent
+        self._engine = Engine(config, shard=live.shard)
+        self._engine.history = History(config.history_config, config.task, live.history.components)
+        self._engine.scorer, self._engine.samples = live.scorer, live.samples
 
     def score(
-        self, last: Commit, first: int, serving: ServedModel
+        self, last: Commit, first: int, champion: ServedModel
     ) -> tuple[list[WindowResult], int | None]:
-        """Score some of the commits from `first` on. Return the next, unless `last` is done."""
-        outcomes: list[WindowResult] = []
+        """Score the windows of some commits, from the commit `first` on.
+
+        Returns:
+            Their results, and the next commit to score, or None once `last` is done.
+        """
+        results: list[WindowResult] = []
         for commit in self._archive.commits(last, self._next):
-            self._engine.serving = serving if commit.sequence >= first else None
-            done, self._next = self._step(commit), commit.sequence + 1
-            outcomes += done if commit.sequence >= first else []
-            rows = sum(len(each.scores) for each in outcomes)
-            # Meanwhile each poll may add a commit, so take several.
-            enough = rows >= _ROWS_AT_ONCE or len(outcomes) >= _WINDOWS_AT_ONCE
+            unscored = commit.sequence >= first
+            self._engine.champion = champion if unscored else None
+            stepped, self._next = self._step(commit), commit.sequence + 1
+            if unscored:
+                results += stepped
+            rows = sum(len(each.scores) for each in results)
+            enough = rows >= _ROWS_AT_ONCE or len(results) >= _WINDOWS_AT_ONCE
+            # Each poll meanwhile may add a commit, so the backlog shrinks only if we take several.
             if enough and first + 2 <= commit.sequence < last.sequence:
-                return outcomes, self._next
-        return outcomes, None
+                return results, self._next
+        return results, None
 
     def _step(self, commit: Commit) -> list[WindowResult]:
+        """Step through a commit's windows, and return the results of those that were collected."""
         windows = {each.index: each for each in closed_windows(self._archive, [commit])}
         collected = {r["window"]: r for r in self._archive.rows(commit, "collected").to_pylist()}
-        nothing, outcomes = [WINDOWED[kind].empty_table() for kind in INPUTS], []
+        nothing, results = [schema.empty_table() for schema in WINDOWED.values()], []
         for index in sorted(windows | collected):
-            window = windows.get(index, Window(index, *nothing))
-            outcome = self._engine.step(window)
-            if row := collected.get(index):
+            window, row = windows.get(index, Window(index, *nothing)), collected.get(index)
+            result = self._engine.step(window, summarise=row is not None)
+            if row and result.summary:
                 # Repeats are not archived, so only the first summary knows of them.
-                then: dict[str, Any] = {name: row[name] for name in ("duplicates", "conflicts")}
-                then["offsets"] = {partition: tuple(ends) for partition, ends in row["offsets"]}
-                summary = self._engine.summarise(window, outcome.context, outcome.scores)
-                outcomes.append(replace(outcome, summary=msgspec.structs.replace(summary, **then)))
-        return outcomes
+                summary = msgspec.structs.replace(
+                    result.summary,
+                    duplicates=row["duplicates"],
+                    conflicts=row["conflicts"],
+                    offsets={partition: tuple(ends) for partition, ends in row["offsets"]},
+                )
+                results.append(replace(result, summary=summary))
+        return results

@@ -1,35 +1,55 @@
-"""An engine whose every step can be written to the archive, and taken up again from there."""
+"""An engine whose progress is written to the archive, and can be resumed from there."""
 
+import logging
+from collections import deque
 from collections.abc import Callable
 
 import pyarrow as pa
 import safetensors.numpy
 import safetensors.torch
-from safetensors import SafetensorError
 
 from ...models.core.devices import choose_device
 from ...models.core.state import State
-from ...streams.errors import ConfigError, StorageError
+from ...streams.errors import ConfigError
 from ...streams.records.columns import INPUTS
 from ...streams.windowing.intake import Progress
+from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import Windower
-from ..archive import retention
 from ..archive.archive import Archive, StagedCommit
-from ..archive.commit import Commit, Scoring, StateSnapshot
-from ..archive.reading import closed_windows, history_at, open_rows, require_same_stream
+from ..archive.commit import Commit, Scoring
+from ..archive.reading import require_same_stream
 from ..config.config import Config
-from ..scoring.active_models import ServedModel, WarmupSample
+from ..scoring.active_models import WARM_UP_WINDOWS, ServedModel, WarmupSample
 from ..scoring.engine import Engine, WindowResult
-from ..scoring.reasons import Reasoner
+from ..scoring.history import History
+from ..scoring.model import Model
+from . import open_windows
 from .backlog import BacklogScorer
 from .pending_commit import PendingCommit
-from .snapshots import SnapshotTrigger, SnapshotWriter
+from .recovery import ArchiveReplay, load_model_state
+from .snapshots import SnapshotKeeper
 
-_MOST_OPEN_FILES = 64
+log = logging.getLogger(__name__)
+
+# Adds a working file to the commit that is being made, and returns the file's path.
+_AddFile = Callable[[str, pa.Table | bytes], str]
 
 
 class CheckpointedEngine:
-    """`champion` goes into service once every window that was collected has been scored."""
+    """One shard's engine, and the commits that record its progress.
+
+    The caller steps `engine`, gathers the results in a `PendingCommit`, and has `next_commit`
+    describe them. A new instance can `resume` from any published commit, and gives the same scores.
+
+    Windows that close while there is no champion are only *collected*. They are the backlog,
+    which a champion scores before any new window.
+
+    Args:
+        archive: The shard's part of the archive.
+        config: The stream's settings.
+        champion: The model to serve, if there is one yet.
+        topic_ids: The input topics to which the commits' offsets belong.
+    """
 
     def __init__(
         self,
@@ -38,193 +58,204 @@ class CheckpointedEngine:
         champion: ServedModel | None,
         topic_ids: dict[str, str] | None = None,
     ) -> None:
-        featuriser, reasoner = config.featuriser, Reasoner(config.featuriser, config.reasons)
-        self.engine = Engine(featuriser, config.window.max_edges, archive.shard, None, reasoner)
+        self.engine = Engine(config, champion, archive.shard, with_reasons=True)
+        self.snapshots = SnapshotKeeper(archive)
         self._archive, self._config, self._topic_ids = archive, config, topic_ids or {}
         self._last: Commit | None = None
-        self._backlog = SnapshotTrigger()
-        self.saving: SnapshotWriter | None = None
         self._unscored_from = None if champion else 0
-        self._arrears: BacklogScorer | None = None
+        self._backlog: BacklogScorer | None = None
         self.serve(champion)
 
     @property
-    def in_arrears(self) -> bool:
+    def has_backlog(self) -> bool:
+        """Whether there is a champion, and collected windows for it to score."""
         return self.champion is not None and self._unscored_from is not None
 
     @property
-    def switched(self) -> bool:
+    def champion_changed(self) -> bool:
         """Whether the last commit names another model than the champion."""
         before = self._last and self._last.scoring
-        model = self.champion and self.champion.model
-        return (before and (before.model, before.digest)) != (
-            model and (model.version, model.digest)
-        )
+        if not (before and self.champion):
+            return bool(before or self.champion)
+        model = self.champion.model
+        return (before.model, before.digest) != (model.version, model.digest)
 
     def serve(self, champion: ServedModel | None) -> None:
-        """Call it only straight after a draft, so that each commit has one model."""
+        """Change the champion. Call it straight after a commit, so that each has one model."""
         self.champion = champion
-        self.engine.serving = champion if self._unscored_from is None else None
+        self.engine.champion = champion if self._unscored_from is None else None
 
-    def score_arrears(self) -> list[WindowResult]:
-        """Some more of the collected windows. Every closed window must have been committed."""
-        assert self._last and self.champion and self._unscored_from is not None
-        arrears = self._arrears or BacklogScorer(self._archive, self.engine)
-        outcomes, self._unscored_from = arrears.score(
-            self._last, self._unscored_from, self.champion
+    def is_prepared_for(self, model: Model) -> bool:
+        """Whether the engine has all that the model's feature set needs."""
+        feature_set = self.engine.scorer.feature_set(model.feature_set)
+        has_state = self.engine.history.components.keys() >= set(feature_set.state_names)
+        return has_state and feature_set.id in self.engine.samples
+
+    def prepare_for(self, model: Model) -> None:
+        """Rebuild from the archive whatever the model's feature set needs and the engine lacks.
+
+        That is its state components, and samples of the latest windows to warm the model on.
+        Every closed window must be in a published commit.
+        """
+        engine, config = self.engine, self._config
+        feature_set = engine.scorer.feature_set(model.feature_set)
+        missing = [
+            name for name in feature_set.state_names if name not in engine.history.components
+        ]
+        # A backlog is scored from its start, so its model must not be warmed on its end.
+        wants_samples = feature_set.id not in engine.samples and self._unscored_from is None
+        rebuilt, latest = History(config.history_config, config.task, missing), []
+        if self._last and (missing or wants_samples):
+            replay = ArchiveReplay(self._archive, config, self._last, components=missing)
+            latest = deque(replay.contexts(), maxlen=WARM_UP_WINDOWS if wants_samples else 0)
+            rebuilt = replay.history
+        engine.samples_of(feature_set.id).extend(
+            WarmupSample.of(each.window.index, feature_set.compute(each)) for each in latest
         )
-        self._arrears = arrears if self.in_arrears else None
+        for name in missing:
+            component = engine.history.components[name] = rebuilt.components[name]
+            self._backlog = None  # its own history lacks the component too
+            if component.complete_from != NEVER:
+                log.warning(
+                    "Model %s reads the state %r, which begins only at window %d: "
+                    "storage.retention has removed the earlier ones.",
+                    model.version,
+                    name,
+                    component.complete_from,
+                )
+
+    def score_backlog(self) -> list[WindowResult]:
+        """Score some more of the backlog. Every closed window must be in a published commit."""
+        assert self._last and self.champion and self._unscored_from is not None
+        backlog = self._backlog or BacklogScorer(self._archive, self._config, self.engine)
+        results, self._unscored_from = backlog.score(self._last, self._unscored_from, self.champion)
+        self._backlog = backlog if self.has_backlog else None
         self.serve(self.champion)
-        return outcomes
+        return results
 
     def resume(self, commit: Commit, windower: Windower) -> None:
         """Bring the engine, and a new windower, to where they stood at a published commit."""
-        archive, engine, snapshot = self._archive, self.engine, commit.snapshot
+        archive, engine, champion = self._archive, self.engine, self.champion
         require_same_stream(commit, self._config)
-        if commit.scoring and not self.champion:
+        if commit.scoring and not champion:
             raise ConfigError(
                 f"The stream was being scored by model version {commit.scoring.model}, but MLflow "
                 "has no champion. Check storage.mlflow, or run `deftstream models promote`."
             )
-        engine.history = history_at(archive, snapshot, self._config.history_config)
-        later = list(archive.commits(commit, snapshot.sequence + 1 if snapshot else 0))
-        self._backlog.steps = len(later)
-        for window in closed_windows(archive, later):
-            engine.history.advance(window)
-            self._backlog.rows += len(window.edges) + len(window.nodes) + len(window.labels)
-            self._backlog.steps += 1
-        windower.spilled = dict(commit.spilled)
-        for kind in INPUTS:
-            windower.add(kind, open_rows(archive, commit, kind, skip=commit.spilled))
-        windower.mark_saved()
-        self._last = commit
+        self._last, self._unscored_from = commit, commit.unscored_from
 
-        engine.last_scored, self._unscored_from = commit.last_scored, commit.unscored_from
-        saved = {file: self._read_tensors(file) for file in set(commit.sketches.values())}
-        for window, file in sorted(commit.sketches.items()):
-            engine.recent.append(WarmupSample(window, saved[file][str(window)].numpy()))
-        if self.champion and self.switched:  # another model's state would mean nothing to it
-            self.champion.warm(engine.recent)
-        elif self.champion:
-            self.champion.state = self._read_tensors(commit.model_state)
-        self.serve(self.champion)
+        replay = ArchiveReplay(archive, self._config, commit)
+        deque(replay.contexts(), maxlen=0)
+        engine.history, self.snapshots = replay.history, SnapshotKeeper(archive, commit)
+        self.snapshots.trigger = replay.replayed
+        open_windows.restore(windower, archive, commit)
+
+        samples = engine.samples_of(commit.feature_set)
+        saved = {file: self._read_tensors(file) for file in set(commit.warmup_samples.values())}
+        for window, file in sorted(commit.warmup_samples.items()):
+            samples.append(WarmupSample(window, saved[file][str(window)].numpy()))
+        if champion:
+            self.prepare_for(champion.model)
+            if self.champion_changed:  # another model's state would mean nothing to it
+                champion.warm(engine.samples_of(champion.model.feature_set))
+            else:
+                champion.state = self._read_tensors(commit.model_state)
+        self.serve(champion)
 
     def unspill(self, windower: Windower) -> None:
-        """Read back the spilled file that is needed first. The last commit must be complete."""
+        """Read back the spilled rows that are needed first. The last commit must be published."""
         assert self._last
-        file = windower.next_spilled()
-        for kind in INPUTS:
-            if file in self._last.open_rows[kind]:
-                windower.unspill(file, kind, self._archive.read(file, kind))
+        open_windows.unspill(windower, self._archive, self._last)
 
-    def stage(self, work: PendingCommit, progress: Progress, windower: Windower) -> Commit:
-        """Draft the next commit and write its files, those of any snapshot included."""
-        self._archive.stage(draft := self.draft(work, progress, windower, patient=True))
-        return draft.commit
+    def stage(self, pending: PendingCommit, progress: Progress, windower: Windower) -> Commit:
+        """Make the next commit and write its files, those of any snapshot included."""
+        staged = self.next_commit(pending, progress, windower, wait_for_snapshot=True)
+        self._archive.stage(staged)
+        return staged.commit
 
-    def draft(
-        self, work: PendingCommit, progress: Progress, windower: Windower, *, patient: bool = False
+    def next_commit(
+        self,
+        pending: PendingCommit,
+        progress: Progress,
+        windower: Windower,
+        *,
+        wait_for_snapshot: bool = False,
     ) -> StagedCommit:
-        """The next commit. The engine and the windower may go on at once, while it is made."""
-        archive, config, engine, last = self._archive, self._config, self.engine, self._last
-        sequence, working = last.sequence + 1 if last else 0, {}
+        """Describe the next commit. The engine and the windower may go on while it is written."""
+        archive, history, snapshots = self._archive, self.engine.history, self.snapshots
+        sequence, working = self._last.sequence + 1 if self._last else 0, {}
 
-        def add_working(name: str, content: pa.Table | bytes) -> str:
+        def add_file(name: str, content: pa.Table | bytes) -> str:
             working[file := archive.working_file(sequence, name)] = content
             return file
 
-        tables, champion = work.tables(config.spec), self.champion
-        self._backlog.rows += sum(len(tables.get(kind, ())) for kind in INPUTS)
-        self._backlog.steps += 1 + len(work.outcomes)
-
-        scoring, (state, recent) = None, (last.model_state, last.sketches) if last else (None, {})
-        if champion:
-            model, device = champion.model, choose_device(config.runtime.device).type
-            scoring = Scoring(
-                model.version, model.digest, device, engine.max_edges, champion.alerts
-            )
-            if "scores" in tables or self.switched:
-                saved = safetensors.torch.save(champion.state)
-                state = add_working("model.safetensors", saved)
-        if new := {str(window): x for window, x in engine.recent if window not in recent}:
-            file = add_working("recent.safetensors", safetensors.numpy.save(new))
-            recent = {window: recent.get(window, file) for window, _ in engine.recent}
-
-        # Retention spares windows that are yet to be scored, and all that they depend on.
-        kept = config.retention if self._unscored_from is None else None
-        snapshot, base, anchors = (
-            (last.snapshot, last.base, last.anchors) if last else (None, None, [])
+        tables = pending.tables(self._config.spec)
+        snapshots.trigger.rows += sum(len(tables.get(kind, ())) for kind in INPUTS)
+        snapshots.trigger.steps += 1 + len(pending.results)
+        snapshots.on_commit(
+            history,
+            sequence=sequence,
+            first_open=progress.first_open,
+            closed_any=bool(pending.results),
+            # Retention spares the backlog, and all that it depends on.
+            retention=self._config.retention if self._unscored_from is None else None,
+            wait=wait_for_snapshot,
         )
-        anchor = bool(work.outcomes) and retention.anchor_is_due(last, progress.first_open, kept)
-        if not self.saving and (anchor or self._backlog.calls_for_snapshot(engine.history)):
-            self._begin_snapshot(sequence, progress, anchor=anchor)
-        if (saving := self.saving) and (patient or saving.ready):
-            snapshot, self.saving = saving.finish(), None
-            anchors = [*anchors, snapshot] if saving.anchor else anchors
-        base, anchors = retention.expire(base, anchors, progress.first_open, kept)
-
         self._last = Commit(
             shard=archive.shard,
             sequence=sequence,
-            fingerprint=config.state_fingerprint,
+            fingerprint=self._config.archive_fingerprint,
             progress=progress,
             topic_ids=self._topic_ids,
-            scoring=scoring,
+            scoring=self._scoring(),
             unscored_from=self._unscored_from,
             tables={name: archive.table_file(sequence, name) for name in tables},
-            open_rows=self._save_open_rows(add_working, windower, closed_any=bool(work.outcomes)),
+            open_rows=open_windows.save(
+                windower, self._last, add_file, closed_any=bool(pending.results)
+            ),
             spilled=dict(windower.spilled),
-            model_state=state,
-            sketches=recent,
-            last_scored=engine.last_scored,
-            snapshot=snapshot,
-            base=base,
-            anchors=anchors,
-            unfinished=list(self.saving.snapshot.files.values()) if self.saving else [],
+            model_state=self._save_model_state(add_file, scored_any="scores" in tables),
+            warmup_samples=self._save_samples(add_file),
+            last_scored=history.last_scored,
+            components=tuple(history.components),
+            snapshot=snapshots.latest,
+            base=snapshots.base,
+            anchors=snapshots.anchors,
+            unfinished=list(snapshots.writer.snapshot.files.values()) if snapshots.writer else [],
         )
         return StagedCommit(self._last, tables, working)
 
-    def _save_open_rows(
-        self, add_working: Callable[[str, pa.Table], str], windower: Windower, *, closed_any: bool
-    ) -> dict[str, list[str]]:
-        """Open windows live here, not in Kafka, whose retention may be shorter than a window.
+    def _scoring(self) -> Scoring | None:
+        if not self.champion:
+            return None
+        model, scorer = self.champion.model, self.engine.scorer
+        return Scoring(
+            model=model.version,
+            digest=model.digest,
+            device=choose_device(self._config.runtime.device).type,
+            max_edges=scorer.max_edges,
+            alerts=self.champion.alerts,
+            feature_set=model.feature_set,
+            policy=scorer.policy.digest,
+        )
 
-        Only new rows are written, unless most of what the old files hold is likely to be closed.
-        """
+    def _save_model_state(self, add_file: _AddFile, *, scored_any: bool) -> str | None:
+        if self.champion and (scored_any or self.champion_changed):
+            return add_file("model.safetensors", safetensors.torch.save(self.champion.state))
+        return self._last.model_state if self._last else None
 
-        def add_spilled(rows: pa.Table) -> str:
-            return add_working(f"spilled-{len(windower.spilled)}.parquet", rows)
-
-        saved, was_spilled = {}, self._last.spilled if self._last else {}
-        for kind in INPUTS:
-            earlier = self._last.open_rows.get(kind, []) if self._last else []
-            files = [file for file in earlier if file not in was_spilled]
-            spilled = [file for file in earlier if file in windower.spilled]
-            newly_spilled = windower.spill(kind, add_spilled)
-            rows = windower.unsaved_rows(kind)
-            mostly_new = windower.count(kind) <= 2 * len(rows)
-            if newly_spilled or len(files) >= _MOST_OPEN_FILES or (closed_any and mostly_new):
-                files, rows = [], windower.open_rows(kind)
-            if len(rows):
-                files = [*files, add_working(f"{kind}.parquet", rows)]
-            saved[kind] = spilled + newly_spilled + files
-        windower.mark_saved()
-        return saved
-
-    def _begin_snapshot(self, sequence: int, progress: Progress, *, anchor: bool) -> None:
-        archive, history = self._archive, self.engine.history
-        files = {name: archive.working_file(sequence, f"{name}.parquet") for name in history.tables}
-        snapshot = StateSnapshot(sequence, progress.first_open, self.engine.last_scored, files)
-        self.saving = SnapshotWriter(archive.store, history, snapshot, anchor=anchor)
-        self._backlog = SnapshotTrigger()
+    def _save_samples(self, add_file: _AddFile) -> dict[int, str]:
+        """The champion's warm-up samples. Only those that are new are written."""
+        if not self.champion:
+            return {}
+        feature_set, last = self.champion.model.feature_set, self._last
+        samples = self.engine.samples_of(feature_set)
+        saved = last.warmup_samples if last and last.feature_set == feature_set else {}
+        if not (new := {str(window): x for window, x in samples if window not in saved}):
+            return saved
+        file = add_file("recent.safetensors", safetensors.numpy.save(new))
+        return {window: saved.get(window, file) for window, _ in samples}
 
     def _read_tensors(self, file: str | None) -> State:
         store = self._archive.store
         return load_model_state(store.read_bytes(file), store.locate(file)) if file else {}
-
-
-def load_model_state(saved: bytes, place: str) -> State:
-    try:
-        return safetensors.torch.load(saved)
-    except SafetensorError as error:
-        raise StorageError(f"{place} is damaged: {error}.") from error

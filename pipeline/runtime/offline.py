@@ -1,4 +1,4 @@
-"""The engine over a source, with no broker."""
+"""Scores a source with the engine alone: no broker, and no archive."""
 
 from collections.abc import Iterator
 
@@ -10,8 +10,8 @@ from ..scoring.model import Model
 
 
 def score(source: Source, config: Config, model: Model) -> Iterator[WindowResult]:
-    """Score from an empty history, and keep nothing."""
-    engine = Engine(config.featuriser, config.window.max_edges, serving=ServedModel(model))
+    """Each window's result, starting from an empty history."""
+    engine = Engine(config, ServedModel(model))
     span = source.span(config.spec)
     for window in source.windows(config.spec):
         if window.index < span.stop:

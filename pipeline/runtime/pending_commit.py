@@ -6,12 +6,15 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 import safetensors.torch
+from msgspec.structs import asdict
 
 from ...streams.records.columns import INPUTS
 from ...streams.records.types import Rejected, WindowSummary
+from ...streams.serde.encoding import Encoder
 from ...streams.windowing.spec import WindowSpec
-from ..archive.tables import ALERTS, ARCHIVED, SCORES
+from ..archive.tables import ARCHIVED
 from ..scoring.engine import WindowResult
+from ..scoring.tables import ALERTS, SCORES
 
 
 class Gap(msgspec.Struct, frozen=True):
@@ -23,40 +26,62 @@ class Gap(msgspec.Struct, frozen=True):
 
 @dataclass(slots=True)
 class PendingCommit:
-    """`outcomes` are of windows that have just closed; `arrears`, of ones collected earlier."""
+    """Everything that the next commit will make durable and publish.
 
-    outcomes: list[WindowResult] = field(default_factory=list)
-    arrears: list[WindowResult] = field(default_factory=list)
+    Attributes:
+        results: Of windows that have just closed.
+        backlog: Of windows that were collected earlier, and have just been scored.
+        rejected: Input that could not be used.
+        gaps: Input that is missing.
+    """
+
+    results: list[WindowResult] = field(default_factory=list)
+    backlog: list[WindowResult] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
 
+    def add(self, result: WindowResult, topic: str, encoder: Encoder) -> None:
+        """Add a window that has just closed, and reject those of its edges that reused an id.
+
+        Their raw messages are gone by now, so `encoder` writes what was decoded from `topic`.
+        """
+        self.results.append(result)
+        origins = result.conflicts.select(["id", "partition", "offset"]).to_pylist()
+        for row, value in zip(origins, encoder.inputs("edges", result.conflicts), strict=True):
+            detail = f"an earlier edge with other content has the id {row['id']!r}"
+            self.rejected.append(
+                Rejected.of("id_conflict", detail, topic, row["partition"], row["offset"], value)
+            )
+
     @property
     def scores(self) -> pa.Table:
-        return pa.concat_tables([SCORES.empty_table(), *(each.scores for each in self._every)])
+        return pa.concat_tables([SCORES.empty_table(), *(each.scores for each in self._all)])
 
     @property
     def alerts(self) -> pa.Table:
-        return pa.concat_tables([ALERTS.empty_table(), *(each.alerts for each in self._every)])
+        return pa.concat_tables([ALERTS.empty_table(), *(each.alerts for each in self._all)])
 
     @property
     def summaries(self) -> list[WindowSummary]:
-        return [s for each in self._every if (s := each.summary) and s.model]
-
-    @property
-    def collected(self) -> list[WindowSummary]:
-        return [each for each in self.closed if not each.model]
+        """Of the windows that have been scored."""
+        return [each.summary for each in self._all if each.summary and each.summary.model]
 
     @property
     def closed(self) -> list[WindowSummary]:
-        return [each.summary for each in self.outcomes if each.summary]
+        """Of the windows that have just closed, whether or not they were scored."""
+        return [each.summary for each in self.results if each.summary]
+
+    @property
+    def collected(self) -> list[WindowSummary]:
+        """Of the windows that have just closed with no model to score them."""
+        return [each for each in self.closed if not each.model]
 
     def tables(self, spec: WindowSpec) -> dict[str, pa.Table]:
-        """The ARCHIVED tables that gain rows."""
-        as_dict, outcomes = msgspec.structs.asdict, self.outcomes
+        """The new rows of each `ARCHIVED` table that gains any."""
 
         def as_row(summary: WindowSummary) -> dict[str, Any]:
             start = spec.start(summary.window)
-            return as_dict(summary) | {"start": start, "end": start + spec.length}
+            return asdict(summary) | {"start": start, "end": start + spec.length}
 
         records = {
             "windows": list(map(as_row, self.summaries)),
@@ -67,21 +92,19 @@ class PendingCommit:
                     "model": each.summary.model,
                     "state": safetensors.torch.save(each.incoming_state),
                 }
-                for each in self._every
+                for each in self._all
                 if each.summary and len(each.scores)
             ],
-            "rejected": list(map(as_dict, self.rejected)),
-            "gaps": list(map(as_dict, self.gaps)),
+            "rejected": list(map(asdict, self.rejected)),
+            "gaps": list(map(asdict, self.gaps)),
         }
         parts = {name: [pa.Table.from_pylist(r, ARCHIVED[name])] for name, r in records.items()}
-        parts |= {
-            kind: [getattr(each.context.window, kind) for each in outcomes] for kind in INPUTS
-        }
-        parts["applied_labels"] = [each.context.applied for each in outcomes]
+        parts |= {kind: [getattr(each.window, kind) for each in self.results] for kind in INPUTS}
+        parts["applied_labels"] = [each.applied_labels for each in self.results]
         parts["scores"], parts["alerts"] = [self.scores], [self.alerts]
-        parts["shadow_scores"] = [each.shadow_scores for each in outcomes]
+        parts["shadow_scores"] = [each.shadow_scores for each in self.results]
         return {name: pa.concat_tables(each) for name, each in parts.items() if any(map(len, each))}
 
     @property
-    def _every(self) -> list[WindowResult]:
-        return self.arrears + self.outcomes
+    def _all(self) -> list[WindowResult]:
+        return self.backlog + self.results

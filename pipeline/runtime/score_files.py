@@ -13,7 +13,8 @@ from ...streams.errors import ConfigError
 from ...streams.records import columns
 from ...streams.records.times import TimeAxis
 from ...streams.serde.encoding import Encoder
-from ..archive.tables import SCORES, for_files
+from ..archive.tables import for_files
+from ..scoring.tables import SCORES
 
 SUFFIXES = (".parquet", ".csv", ".jsonl", ".ndjson")
 

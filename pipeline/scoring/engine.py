@@ -1,45 +1,48 @@
-"""The one engine: closed windows in, scores out. It does no I/O, and no result depends on a clock.
+"""The one engine: closed windows in, scores out.
 
-The worker, `score` and training all go through the same history and features, so what is trained
-on is what is served.
+The worker, `score` and `backfill` all step this engine, and training replays the same history and
+features, so what is trained on is what is served.
 """
 
 from collections import deque
-from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from ...models.core.snapshot import GraphSnapshot
 from ...models.core.state import State
 from ...models.deft.layer import filters_in
 from ...streams.records import columns
 from ...streams.records.types import WindowSummary
 from ...streams.windowing.windower import Window
-from ..archive.tables import ALERTS, REASONS, SCORES
-from ..features.featuriser import Featuriser
-from ..state.parts import count_parts, parts
-from ..state.subjects import subjects
+from ..config.config import Config
+from ..state.parts import count_parts
 from .active_models import WARM_UP_WINDOWS, ServedModel, WarmupSample
-from .history import History, WindowContext
-from .reasons import Reasoner
+from .history import History, HistoryStep
+from .model import Model
 from .stopwatch import Stopwatch
-
-
-class Records(NamedTuple):
-    scores: pa.Table = SCORES.empty_table()
-    alerts: pa.Table = ALERTS.empty_table()
+from .window_scorer import ScoredWindow, WindowScorer
 
 
 @dataclass(frozen=True, slots=True)
 class WindowResult:
-    """What became of a window. One that held only labels has no summary."""
+    """All that came of one closed window.
 
-    context: WindowContext
+    Attributes:
+        window: Its inputs, without repeats.
+        applied_labels: The labels that entered history.
+        conflicts: The edges that reused an id with other content.
+        scores: The champion's scores.
+        alerts: Those of them that alert, with their reasons.
+        shadow_scores: The challenger's scores.
+        summary: The record for the topic `windows`. A window that held only labels has none.
+        incoming_state: The champion's evolving state before the window, which `verify` needs.
+    """
+
+    window: Window
+    applied_labels: pa.Table
+    conflicts: pa.Table
     scores: pa.Table
     alerts: pa.Table
     shadow_scores: pa.Table
@@ -48,143 +51,115 @@ class WindowResult:
 
 
 class Engine:
-    """Its memory is `history`, `last_scored`, the `recent` windows, and its models' states.
+    """Scores one graph's windows in order. It does no I/O, and no result depends on a clock.
 
-    While nothing is `serving`, it keeps history all the same. A `shadow` scores beside it.
-    Without a `reasoner`, alerts have no reasons.
+    Args:
+        config: The stream's settings.
+        champion: The model whose scores are published. Without one, only history moves on.
+        shard: The shard that the records name.
+        with_reasons: Whether alerts get reasons.
+
+    Attributes:
+        challenger: A model that scores beside the champion, in shadow.
+        history: It must hold the state components of both models' feature sets.
+        samples: For each feature set, the latest windows on which to warm a new model.
     """
 
     def __init__(
         self,
-        featuriser: Featuriser,
-        max_edges: int,
+        config: Config,
+        champion: ServedModel | None = None,
         shard: int = 0,
-        serving: ServedModel | None = None,
-        reasoner: Reasoner | None = None,
+        *,
+        with_reasons: bool = False,
     ) -> None:
-        self.featuriser, self.max_edges, self.shard = featuriser, max_edges, shard
-        self.history = History(featuriser.rules)
-        self.last_scored: int | None = None
-        self.recent: deque[WarmupSample] = deque(maxlen=WARM_UP_WINDOWS)
-        self.serving, self.reasoner = serving, reasoner
-        self.shadow: ServedModel | None = None
-        self._watch = Stopwatch()
+        self.champion, self.shard = champion, shard
+        self.challenger: ServedModel | None = None
+        self.scorer = WindowScorer(config, shard, with_reasons=with_reasons)
+        feature_set = champion.model.feature_set if champion else config.feature_set
+        components = self.scorer.feature_set(feature_set).state_names
+        self.history = History(config.history_config, config.task, components)
+        self.samples: dict[str, deque[WarmupSample]] = {}
+        self._spec, self._axis = config.spec, config.axis
 
     def fork(self) -> "Engine":
-        """A copy to try things on, with no shadow or reasons, until this engine next steps."""
-        fork = copy(self)
-        fork.history, fork.recent = self.history.fork(), self.recent.copy()
-        fork.serving, fork.shadow, fork.reasoner = copy(self.serving), None, None
-        return fork
+        """A copy for previews, with no challenger or reasons. It is valid until the next `step`."""
+        forked = copy(self)
+        forked.history, forked.samples = self.history.fork(), {}
+        forked.champion, forked.challenger = copy(self.champion), None
+        forked.scorer = copy(self.scorer)
+        forked.scorer.with_reasons = False
+        return forked
 
-    def step(self, window: Window) -> WindowResult:
-        serving, self._watch = self.serving, Stopwatch()
-        incoming, scored = serving.state if serving else {}, []
-        context = self.history.advance(window)
-        self._watch.lap("history")
-        if self.featuriser.scores_anything(context):
-            if serving:
-                scored = self.score(context, [serving, self.shadow] if self.shadow else [serving])
-            self.last_scored = window.index
-        (scores, alerts), (shadow_scores, _), *_ = *scored, Records(), Records()
-        has_data = len(window.edges) or len(window.nodes)
-        summary = self.summarise(window, context, scores) if has_data else None
-        return WindowResult(context, scores, alerts, shadow_scores, summary, incoming)
+    def step(self, window: Window, *, summarise: bool = False) -> WindowResult:
+        """Move history on by a closed window, and score it.
 
-    def score(self, context: WindowContext, models: Sequence[ServedModel]) -> list[Records]:
-        """Each model's records for a window that holds something to score.
-
-        All its parts start from the same state, and the last one's is kept. A node that is in
-        several is scored in the first.
+        With `summarise`, even a window with no edges or nodes gets a summary.
         """
-        task = self.featuriser.task
-        by_node, count = task == "node", count_parts(context, task, self.max_edges)
-        incoming, tables = [each.state for each in models], [[] for _ in models]
-        unscored = np.ones(len(context.graph.keys), bool)
-        for n, part in enumerate(parts(context, count), 1):
-            snapshot = self.featuriser.snapshot(part, self.last_scored)
-            self._watch.lap("features")
-            nodes = np.searchsorted(context.graph.keys, part.graph.keys) if by_node else []
-            for serving, state, own in zip(models, incoming, tables, strict=True):
-                probabilities, serving.state = serving.model.detector.score(snapshot, state)
-                self._watch.lap("model")
-                scores = self._records(part, serving, probabilities)
-                alerted = columns.array(scores, "alert") & (unscored[nodes] if by_node else True)
-                alerts = self._alerts(part, snapshot, serving, scores, np.flatnonzero(alerted))
-                own.append((scores.filter(unscored[nodes]) if by_node else scores, alerts))
-            unscored[nodes] = False
-            if n == count:
-                self.recent.append(WarmupSample.of(context.window.index, snapshot))
+        watch, champion = Stopwatch(), self.champion
+        incoming = champion.state if champion else {}
+        step = self.history.advance(window)
+        watch.lap("history")
 
-        def joined(pieces: Sequence[pa.Table]) -> pa.Table:
-            order: Any = [("time", "ascending"), ("id", "ascending")]
-            return pa.concat_tables(pieces).sort_by(order) if by_node else pa.concat_tables(pieces)
+        scored = shadow = ScoredWindow()
+        if champion and step.context.subject_count:
+            models = [champion, self.challenger] if self.challenger else [champion]
+            results = self.scorer.score(step.context, models, watch)
+            scored, shadow = results[0], results[1] if self.challenger else shadow
+            samples = {m.model.feature_set: r.sample for m, r in zip(models, results, strict=True)}
+            for feature_set, sample in samples.items():
+                if sample:
+                    self.samples_of(feature_set).append(sample)
 
-        return [Records(*map(joined, zip(*own, strict=True))) for own in tables]
-
-    def summarise(self, window: Window, context: WindowContext, scores: pa.Table) -> WindowSummary:
-        """Its `model` is empty if the window has only been collected."""
-        serving, rules = self.serving, self.featuriser.rules
-        bounds: Any = rules.axis.format(
-            np.array([0, rules.spec.length]) + rules.spec.start(window.index)
+        summary = None
+        if summarise or len(window.edges) or len(window.nodes):
+            summary = self._summarise(window, step, scored.scores, watch)
+        return WindowResult(
+            window=step.context.window,
+            applied_labels=step.applied_labels,
+            conflicts=step.conflicts,
+            scores=scored.scores,
+            alerts=scored.alerts,
+            shadow_scores=shadow.scores,
+            summary=summary,
+            incoming_state=incoming,
         )
+
+    def samples_of(self, feature_set: str) -> deque[WarmupSample]:
+        return self.samples.setdefault(feature_set, deque(maxlen=WARM_UP_WINDOWS))
+
+    def warmed(self, model: Model, *, alerts: bool = True) -> ServedModel:
+        """A model that is ready to take over, with its state evolved through the latest windows."""
+        return ServedModel(model, alerts).warm(self.samples_of(model.feature_set))
+
+    def _summarise(
+        self, window: Window, step: HistoryStep, scores: pa.Table, watch: Stopwatch
+    ) -> WindowSummary:
+        """`window` is as it came, with its repeats. With no champion, `model` is empty."""
+        champion, context, start = self.champion, step.context, self._spec.start(window.index)
         partition, offset = (columns.array(window.edges, name) for name in ("partition", "offset"))
         by_partition = {int(n): offset[partition == n] for n in np.unique(partition)}
         return WindowSummary(
             window=window.index,
             shard=self.shard,
-            start=bounds[0],
-            end=bounds[1],
+            start=self._axis.format_one(start),
+            end=self._axis.format_one(start + self._spec.length),
             edges=len(context.window.edges),
             nodes=len(context.graph.keys),
             labels=len(window.labels),
-            parts=count_parts(context, self.featuriser.task, self.max_edges),
+            parts=count_parts(context, self.scorer.max_edges),
             late=int(columns.array(context.window.edges, "late").sum()),
-            duplicates=context.duplicates,
-            conflicts=len(context.conflicts),
+            duplicates=step.duplicates,
+            conflicts=len(step.conflicts),
             scores=len(scores),
             alerts=int(columns.array(scores, "alert").sum()),
             in_sample=bool(
-                serving and serving.model.metadata.was_fitted_on(window.index, self.shard)
+                champion
+                and champion.model.metadata.was_fitted_on(window.index, self.shard)
+                and columns.array(scores, "in_sample").all()
             ),
-            model=serving.model.version if serving else "",
+            model=champion.model.version if champion else "",
             offsets={n: (int(each.min()), int(each.max())) for n, each in by_partition.items()},
-            filters=filters_in(serving.state) if serving else [],
-            timings_ms=self._watch.laps_ms,
+            filters=filters_in(champion.state) if champion else [],
+            timings_ms=watch.laps_ms,
         )
-
-    def _alerts(
-        self,
-        context: WindowContext,
-        snapshot: GraphSnapshot,
-        serving: ServedModel,
-        scores: pa.Table,
-        rows: NDArray[np.int64],
-    ) -> pa.Table:
-        alerts, reasons = scores.take(rows), [[]] * len(rows)
-        if self.reasoner and len(rows):
-            reasons = self.reasoner(
-                context, snapshot, serving, rows, columns.array(alerts, "score")
-            )
-            self._watch.lap("reasons")
-        return alerts.append_column("reasons", pa.array(reasons, REASONS))
-
-    def _records(
-        self, context: WindowContext, serving: ServedModel, probabilities: NDArray[np.float64]
-    ) -> pa.Table:
-        task, model = self.featuriser.task, serving.model
-        in_sample = model.metadata.was_fitted_on(context.window.index, self.shard)
-        constants = {
-            "kind": task,
-            "window": context.window.index,
-            "shard": self.shard,
-            "in_sample": in_sample,
-            "model": model.version,
-            "threshold": model.detector.threshold,
-        }
-        rows = subjects(context, task)
-        scores: dict[str, Any] = {name: rows[name] for name in rows.column_names}
-        scores |= {name: pa.repeat(value, len(rows)) for name, value in constants.items()}
-        alert = (probabilities >= model.detector.threshold) & (serving.alerts and not in_sample)
-        scores |= {"score": probabilities, "alert": alert}
-        return pa.table(scores).select(SCORES.names).cast(SCORES)

@@ -1,157 +1,139 @@
-"""Moves history on by one window. Nothing here does I/O or reads a clock."""
+"""All that one graph's stream remembers, and how it moves on by a window."""
 
-from copy import deepcopy
+from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...models.core.settings import Task
 from ...streams.records import columns
-from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import Window
 from ..config.history import HistoryConfig
-from ..labels.precedence import LABEL_FIELDS, LabelChanges, revise
-from ..state.categories import NO_BUCKET, buckets
-from ..state.decayed_counters import DecayedCounters
-from ..state.edge_index import EdgeIndex, awaited_labels
-from ..state.keys import combine, hash_ids, last_of_each
-from ..state.record_table import Records, RecordTable, copy_of
+from ..labels.precedence import revise
+from ..state.accounts import AccountState
+from ..state.catalog import STATE_COMPONENTS
+from ..state.component import StateComponent, StateStore
+from ..state.edge_index import EdgeIndex
+from ..state.keys import hash_ids
+from ..state.label_changes import LabelChanges
+from ..state.window_context import WindowContext
 from ..state.window_graph import WindowGraph
-
-PAIR_COUNTERS = ("count", "illicit", "licit")
-ACCOUNT_COUNTERS = tuple(
-    f"{side}_{name}" for side in ("out", "in") for name in ("count", "amount", "illicit", "licit")
-)
 
 
 @dataclass(frozen=True, slots=True)
-class WindowContext:
-    """A window without its repeats, and what was known of its accounts and pairs before it."""
+class HistoryStep:
+    """What history made of a window.
 
-    window: Window
-    graph: WindowGraph
-    accounts: Records
-    pairs: Records
-    reverse_pairs: Records
-    applied: pa.Table  # the labels that entered history, each with its `applied_window`
+    Attributes:
+        context: The window without its repeats, and what was known before it.
+        applied_labels: The labels that entered history, each with its `applied_window`.
+        duplicates: How many edges and node records repeated earlier ones.
+        conflicts: The edges that reused an id with other content.
+    """
+
+    context: WindowContext
+    applied_labels: pa.Table
     duplicates: int
-    conflicts: pa.Table  # edges that reuse an id with other content
+    conflicts: pa.Table
 
 
 class History:
-    def __init__(self, rules: HistoryConfig) -> None:
-        self.rules = rules
-        never, names = np.int64(NEVER), rules.node_features
-        self._ledger = EdgeIndex(rules)
-        self._pairs = DecayedCounters(
-            PAIR_COUNTERS, [max(rules.half_lives)], rules.evict_after, last=never
-        )
-        self._accounts = DecayedCounters(
-            ACCOUNT_COUNTERS,
-            rules.half_lives,
-            rules.evict_after,
-            first_window=never,
-            last_out=never,
-            last_in=never,
-            described_at=never,
-            numbers=np.full(len(names.numbers), np.nan, np.float32),
-            buckets=np.full(len(names.categories), NO_BUCKET, np.int8),
-            **LABEL_FIELDS,
-        )
+    """The index of recent edges, and the state components that features are computed from.
+
+    Args:
+        config: The windows, half-lives and horizons.
+        task: What is scored.
+        components: The names of the components to keep, besides that of accounts.
+
+    Attributes:
+        last_scored: The last window that had anything to score.
+    """
+
+    def __init__(self, config: HistoryConfig, task: Task, components: Iterable[str] = ()) -> None:
+        self.task: Task = task
+        self.last_scored: int | None = None
+        self._edges = EdgeIndex(config)
+        self.components: dict[str, StateComponent[Any]] = {
+            name: STATE_COMPONENTS[name](config) for name in (AccountState.name, *components)
+        }
 
     @property
-    def tables(self) -> dict[str, RecordTable]:
-        """All that history holds."""
-        accounts, pairs = self._accounts.table, self._pairs.table
-        return {"accounts": accounts, "pairs": pairs, "ledger": self._ledger.table}
+    def stores(self) -> dict[str, StateStore]:
+        """Everything that a snapshot must hold, by name."""
+        stores = {name: component.store for name, component in self.components.items()}
+        return stores | {EdgeIndex.name: self._edges.store}
 
     @property
     def size(self) -> int:
-        return sum(table.size for table in self.tables.values())
+        """The number of records held."""
+        return sum(store.size for store in self.stores.values())
 
     def fork(self) -> "History":
-        """A copy to try things on, which is good until this history next advances."""
-        shared = {id(table): table.fork() for table in self.tables.values()}
-        return deepcopy(self, shared | {id(self.rules): self.rules})
+        """A copy to try windows on. It is valid until this history next advances."""
+        forked = copy(self)
+        forked._edges = self._edges.fork()
+        forked.components = {name: each.fork() for name, each in self.components.items()}
+        return forked
 
-    def advance(self, window: Window) -> WindowContext:
-        """Apply the window's labels, look up its accounts, and only then add its own edges."""
+    def advance(self, window: Window) -> HistoryStep:
+        """Apply the window's labels, read the state, and only then add the window's own edges."""
         index = window.index
-        for table in self.tables.values():
-            table.advance(index)
-        on_edges = pc.field("kind") == "edge"
-        applied = [
-            self._label_edges(self._ledger.label(window.labels.filter(on_edges), index), index),
-            self._label_nodes(window.labels.filter(~on_edges), index),
-        ]
+        for store in self.stores.values():
+            store.advance(index)
+        applied = self._apply_labels(window.labels, index)
 
-        admitted, nodes = self._ledger.admit(window.edges, index), self._fresh(window.nodes)
+        new = self._edges.deduplicate(window.edges, index)
+        nodes = self._accounts.drop_repeats(window.nodes)
+        duplicates = new.duplicates + len(window.nodes) - len(nodes)
+        window = Window(index, new.edges, nodes, window.labels)
         graph = WindowGraph.of(
-            admitted.edges, admitted.records["src"], admitted.records["dst"], hash_ids(nodes["id"])
-        )
-        accounts = self._accounts.as_of(graph.keys, index)
-        self._describe(accounts, graph, nodes)
-        pairs = self._pairs.as_of(graph.pair_keys(), index)
-        reverse_pairs = self._pairs.as_of(graph.pair_keys(reverse=True), index)
-
-        self._count(graph, copy_of(accounts), copy_of(pairs), index)
-        # An edge's label never informs its own window.
-        applied.append(self._label_edges(awaited_labels(admitted), index + 1))
-        return WindowContext(
-            Window(index, admitted.edges, nodes, window.labels),
-            graph,
-            accounts,
-            pairs,
-            reverse_pairs,
-            pa.concat_tables(applied),
-            admitted.duplicates + len(window.nodes) - len(nodes),
-            admitted.conflicts,
+            src_keys=new.records["src"],
+            dst_keys=new.records["dst"],
+            time=columns.array(new.edges, "time"),
+            amount=columns.array(new.edges, "amount"),
+            described_keys=hash_ids(nodes["id"]),
         )
 
-    def _label_edges(self, revision: LabelChanges, applied_window: int) -> pa.Table:
-        edges, before = revision.records, revision.before
-        if len(edges):
-            change = {
-                name: (edges["label"] == label).astype(np.float32) - (before == label)
-                for name, label in (("illicit", 1), ("licit", 0))
-            }
-            self._pairs.amend(combine(edges["src"], edges["dst"]), edges["seen"], change)
-            for side, end in (("out", "src"), ("in", "dst")):
-                by_side = {f"{side}_{name}": each for name, each in change.items()}
-                self._accounts.amend(edges[end], edges["seen"], by_side)
-        return _applied(revision.labels, applied_window)
+        views = {name: each.read(window, graph) for name, each in self.components.items()}
+        for name, component in self.components.items():
+            component.update(window, graph, views[name])
+        # An edge's label never informs its own window, so these count from the next.
+        applied.append(self._label_edges(new.early_labels(), index + 1))
 
-    def _label_nodes(self, labels: pa.Table, window: int) -> pa.Table:
-        revision = revise(self._accounts.table, labels)
-        self._accounts.table.put(self._accounts.decay(revision.records, window))
-        return _applied(revision.labels, window)
+        gap = 1 if self.last_scored is None else index - self.last_scored
+        context = WindowContext(window, graph, views, self.task, gap)
+        if context.subject_count:
+            self.last_scored = index
+        return HistoryStep(context, pa.concat_tables(applied), duplicates, new.conflicts)
 
-    def _fresh(self, nodes: pa.Table) -> pa.Table:
-        """The node records that are later than any of their nodes' in earlier windows."""
-        known = self._accounts.table.get(hash_ids(nodes["id"]))
-        return nodes.filter(columns.array(nodes, "time") > known["described_at"])
+    @property
+    def _accounts(self) -> AccountState:
+        accounts = self.components[AccountState.name]
+        assert isinstance(accounts, AccountState)
+        return accounts
 
-    def _describe(self, accounts: Records, graph: WindowGraph, nodes: pa.Table) -> None:
-        last, names = last_of_each(graph.described), self.rules.node_features
-        described = graph.described[last]
-        accounts["described_at"][described] = columns.array(nodes, "time")[last]
-        accounts["numbers"][described] = columns.to_matrix(nodes, len(names.numbers))[last]
-        accounts["buckets"][described] = buckets(nodes, len(names.categories))[last]
+    def _apply_labels(self, labels: pa.Table, window: int) -> list[pa.Table]:
+        on_edges = pc.field("kind") == "edge"
+        of_edges = self._edges.label_edges(
+            revise(self._edges.store, labels.filter(on_edges)), window
+        )
+        applied = self._label_edges(of_edges, window)
+        of_nodes = revise(self._accounts.store, labels.filter(~on_edges))
+        self._accounts.label_accounts(of_nodes, window)
+        return [applied, _applied(of_nodes, window)]
 
-    def _count(self, graph: WindowGraph, accounts: Records, pairs: Records, window: int) -> None:
-        for side, node in (("out", graph.src), ("in", graph.dst)):
-            self._accounts.add(accounts, f"{side}_count", graph.total(node))
-            self._accounts.add(accounts, f"{side}_amount", graph.total(node, graph.size))
-            np.maximum.at(accounts[f"last_{side}"], node, graph.time)
-        accounts["first_window"][accounts["first_window"] == NEVER] = window
-        self._accounts.table.put(accounts)
-
-        self._pairs.add(pairs, "count", np.bincount(graph.pair))
-        np.maximum.at(pairs["last"], graph.pair, graph.time)
-        self._pairs.table.put(pairs)
+    def _label_edges(self, changes: LabelChanges, window: int) -> pa.Table:
+        if len(changes.labels):
+            for component in self.components.values():
+                component.apply_labels(changes)
+        return _applied(changes, window)
 
 
-def _applied(labels: pa.Table, window: int) -> pa.Table:
-    applied = labels.select(["kind", "id", "label", "known_at"])
-    return applied.append_column("applied_window", pa.array(np.full(len(labels), window)))
+def _applied(changes: LabelChanges, window: int) -> pa.Table:
+    """Rows for the table `applied_labels`."""
+    labels = changes.labels.select(["kind", "id", "label", "known_at"])
+    return labels.append_column("applied_window", pa.array(np.full(len(labels), window)))

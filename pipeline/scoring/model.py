@@ -1,34 +1,59 @@
-"""A model as the registry holds it: a detector, and a card that says what it was fitted for."""
+"""A model as the registry holds it: a detector, and metadata that says what it was fitted on."""
 
 import hashlib
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from ...models.core.errors import ModelError
 from ...models.core.snapshot import GraphSnapshot
 from ...models.scorers.detector import Detector
 from ..config.config import Config
-from ..config.fingerprint import Fingerprint, require_same
+from ..config.fingerprint import Fingerprint, feature_set_in, require_same
+from ..features.catalog import feature_set_for
+from ..features.feature_set import FeatureSet
+from ..state.window_context import WindowContext
 
-Files = dict[str, bytes]
+Files = dict[str, bytes]  # a model's files, by name
 
 
 class ModelMetadata(msgspec.Struct, frozen=True):
-    """`windows` are the first that was trained on, and the one after the last validated on.
+    """What a model was fitted on and for. It is stored as `card.json`.
 
-    They end sooner for the shards that were `lagging` then, whose later windows must still alert.
+    Attributes:
+        fingerprint: The window and state settings that give its inputs their meaning.
+        windows: The first window that it was trained on, and the one after the last that it was
+            validated on.
+        features: The names of its input columns, for "nodes" and for "edges".
+        lagging: For each shard that had not reached the end of `windows`, where its windows ended.
+        feature_set: The id of its feature set. Read it through `Model.feature_set`.
     """
 
     fingerprint: Fingerprint
     windows: tuple[int, int]
     features: dict[str, list[str]]
     lagging: dict[int, int] = {}
+    feature_set: str | None = None
+
+    @classmethod
+    def of(cls, config: Config, windows: range, lagging: dict[int, int] | None = None) -> Self:
+        """For a model that has just been fitted on `windows`."""
+        feature_set = feature_set_for(config)
+        return cls(
+            fingerprint=config.fingerprint,
+            windows=(windows.start, windows.stop),
+            features=feature_set.column_names,
+            lagging=lagging or {},
+            feature_set=feature_set.id,
+        )
 
     def end_for(self, shard: int) -> int:
+        """The window after the last that the model has seen of a shard."""
         return self.lagging.get(shard, self.windows[1])
 
     def was_fitted_on(self, window: int, shard: int) -> bool:
@@ -37,12 +62,30 @@ class ModelMetadata(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Model:
+    """A fitted detector with its metadata.
+
+    Attributes:
+        version: Its version in the registry, once it has one.
+        digest: The SHA-256 of the files that it was loaded from.
+    """
+
     detector: Detector
     metadata: ModelMetadata
-    version: str = ""  # given by the registry
-    digest: str = ""  # of the files that it was loaded from
+    version: str = ""
+    digest: str = ""
+
+    @property
+    def feature_set(self) -> str:
+        """The id of the feature set that it must be scored with."""
+        return self.metadata.feature_set or feature_set_in(self.metadata.fingerprint)
+
+    def in_sample(self, context: WindowContext, shard: int) -> NDArray[np.bool_]:
+        """Which of a window's subjects the model was trained or validated on. Those never alert."""
+        fitted = self.metadata.was_fitted_on(context.window.index, shard)
+        return np.full(context.subject_count, fitted)
 
     def files(self) -> Files:
+        """What `load` takes."""
         with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
             self.detector.save(Path(folder))
             files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
@@ -50,41 +93,51 @@ class Model:
 
     @classmethod
     def load(cls, files: Files, version: str, config: Config) -> "Model":
-        """Refuse a model that is damaged, is for other settings, or cannot score."""
+        """Load a model and try it out.
+
+        Raises:
+            ConfigError: If it was made with other window or state settings.
+            ModelError: If it is damaged, or cannot score.
+        """
         try:
-            card = msgspec.json.decode(files.get("card.json", b""), type=ModelMetadata)
+            metadata = msgspec.json.decode(files.get("card.json", b""), type=ModelMetadata)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise ModelError(
                 f"Model version {version} cannot be loaded: its card.json is missing or damaged."
             ) from error
         remedy = "train a model with the new ones"
-        require_same(card.fingerprint, config.fingerprint, f"Model version {version}", remedy)
+        require_same(metadata.fingerprint, config.fingerprint, f"Model version {version}", remedy)
         try:
             with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
                 for name, data in files.items():
                     Path(folder, Path(name).name).write_bytes(data)
                 detector = Detector.load(Path(folder), config.runtime.device)
-            _rehearse(detector, config)
+            model = cls(detector, metadata, version, digest_of(files))
+            model._try_out(feature_set_for(config, model.feature_set))
         except ModelError as error:
             raise ModelError(f"Model version {version} cannot be loaded: {error}") from error
-        return cls(detector, card, version, digest_of(files))
+        return model
+
+    def _try_out(self, feature_set: FeatureSet) -> None:
+        """Score and explain two edges among three nodes, so that no real window is the first."""
+        detector, names = self.detector, feature_set.column_names
+        if self.metadata.features != names:
+            raise ModelError(f"its features are not those of the feature set {feature_set.id!r}")
+        snapshot = GraphSnapshot(
+            x=np.ones((3, len(names["nodes"])), np.float32),
+            edge_index=np.array([[0, 1], [1, 2]]),
+            edge_attr=np.ones((2, len(names["edges"])), np.float32),
+        )
+        try:
+            scores, state = detector.score(snapshot, {})
+            rows = snapshot.rows(feature_set.task)
+            detector.scorer.contributions(rows, detector.typical, state, 1)
+        except (RuntimeError, ValueError, TypeError) as error:
+            cause = str(error).splitlines()[0]
+            raise ModelError(f"it cannot score these features ({cause})") from error
+        if not np.isfinite([*scores, detector.threshold]).all():
+            raise ModelError("its scores are not numbers")
 
 
 def digest_of(files: Files) -> str:
     return hashlib.sha256(b"".join(files[name] for name in sorted(files))).hexdigest()
-
-
-def _rehearse(detector: Detector, config: Config) -> None:
-    """Score and explain two edges among three nodes, so that no real window is the first."""
-    names = config.featuriser.names()
-    x, edges = (np.ones((n, len(names[k])), np.float32) for n, k in ((3, "nodes"), (2, "edges")))
-    snapshot = GraphSnapshot(x, np.array([[0, 1], [1, 2]]), edges)
-    try:
-        scores, state = detector.score(snapshot, {})
-        detector.scorer.contributions(snapshot.rows(config.task), detector.typical, state, 1)
-    except (RuntimeError, ValueError, TypeError) as error:
-        raise ModelError(
-            f"it cannot score these features ({str(error).splitlines()[0]})"
-        ) from error
-    if not np.isfinite([*scores, detector.threshold]).all():
-        raise ModelError("its scores are not numbers")

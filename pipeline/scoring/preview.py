@@ -1,4 +1,4 @@
-"""Early scores, from windows that are still open. The engine that gives them is left as it was."""
+"""Early scores from windows that are still open, given by a fork of the engine."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,26 +9,34 @@ import pyarrow.compute as pc
 
 from ...streams.records import columns
 from ...streams.windowing.windower import Window
-from ..archive.tables import SCORES
 from .engine import Engine
+from .tables import SCORES
 
 
 def preview(engine: Engine, windows: Sequence[Window], offsets: Mapping[int, int]) -> pa.Table:
-    """Score the edges that their partitions hold from `offsets` on, or those edges' nodes, as if
-    the open `windows` closed now. Of one too large for a graph, only the newest edges count."""
-    news = [_from(window.edges, offsets) for window in windows]
-    while news and not len(news[-1]):
-        news.pop()
-    trial, scores = engine.fork(), [SCORES.empty_table()]
-    names = ["id"] if engine.featuriser.task == "edge" else ["src", "dst"]
-    for window, new in zip(windows, news, strict=False):
-        ids = pa.concat_arrays([new[name].combine_chunks() for name in names])
-        scored = trial.step(replace(window, edges=window.edges[-engine.max_edges :])).scores
+    """Score new edges, or their nodes, as if the open windows closed now.
+
+    Of a window that is too large for one graph, only the newest edges count.
+
+    Args:
+        engine: It is left as it was.
+        windows: The open windows, in order.
+        offsets: For each partition, the offset from which its edges are new.
+    """
+    new_edges = [_edges_from(window.edges, offsets) for window in windows]
+    while new_edges and not len(new_edges[-1]):
+        new_edges.pop()
+    fork, scores = engine.fork(), [SCORES.empty_table()]
+    id_columns = ["id"] if engine.history.task == "edge" else ["src", "dst"]
+    for window, new in zip(windows, new_edges, strict=False):
+        ids = pa.concat_arrays([new[name].combine_chunks() for name in id_columns])
+        newest = window.edges[-engine.scorer.max_edges :]
+        scored = fork.step(replace(window, edges=newest)).scores
         scores.append(scored.filter(pc.is_in(scored["id"], ids)))
     return pa.concat_tables(scores)
 
 
-def _from(edges: pa.Table, offsets: Mapping[int, int]) -> pa.Table:
+def _edges_from(edges: pa.Table, offsets: Mapping[int, int]) -> pa.Table:
     partition, offset = (columns.array(edges, name) for name in ("partition", "offset"))
     new = np.zeros(len(edges), bool)
     for number, first in offsets.items():

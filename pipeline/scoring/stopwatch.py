@@ -4,6 +4,8 @@ import time
 
 
 class Stopwatch:
+    """`lap` adds the time since the previous lap to a stage's total in `laps_ms`."""
+
     def __init__(self) -> None:
         self.laps_ms: dict[str, float] = {}
         self._last = time.perf_counter()

@@ -1,1 +1,1 @@
-"""What the stream remembers of accounts, pairs and edges, in NumPy arrays."""
+"""What the stream remembers between windows, and the hash tables that hold it."""

@@ -17,6 +17,7 @@ def category_keys(rows: pa.Table, width: int) -> Keys:
 
 
 def buckets(rows: pa.Table, width: int) -> NDArray[np.int8]:
+    """The hash bucket [rows, width] of each category, or `NO_BUCKET` where it is missing."""
     missing = np.asarray(pc.list_flatten(rows["categories"]).is_null()).reshape(len(rows), width)
     hashed = (category_keys(rows, width) % BUCKETS).astype(np.int8)
     return np.where(missing, np.int8(NO_BUCKET), hashed)

@@ -1,4 +1,4 @@
-"""Rows of 64-bit words, found by the first, a key. The second is when they were last seen."""
+"""An open-addressing hash table of fixed-size rows, with its loops compiled by Numba."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,14 +9,19 @@ from .keys import Keys
 Rows = NDArray[np.int64]  # [rows, words]
 
 _EMPTY = -1
-_LEAST = 1_024
+_MIN_CAPACITY = 1_024
 _MOVED_AT_ONCE = 1 << 18
 
 
 class HashTable:
-    """Rows lie in the order of their arrival, under an index with linear probing.
+    """Rows of 64-bit words, in the order of their arrival, under an index with linear probing.
 
-    The room of expired rows is reclaimed when the shelf fills. Memory is never held twice over.
+    A row's first word is its key, and its second the window in which it was last seen. Rows seen
+    before `oldest` have expired, and their memory is reclaimed when the table fills. Growing never
+    holds two copies of the rows.
+
+    Args:
+        words: The width of a row.
     """
 
     def __init__(self, words: int) -> None:
@@ -26,7 +31,7 @@ class HashTable:
 
     @property
     def rows(self) -> Rows:
-        """A view, which the next `write` may leave dangling."""
+        """A view of all rows, which is invalid after the next `write`."""
         return self._rows[: self.count]
 
     @property
@@ -38,20 +43,21 @@ class HashTable:
         _read(self._rows, _find(self._slots, self._rows, keys.view(np.int64)), oldest, out)
 
     def write(self, rows: Rows, oldest: int) -> None:
+        """Insert rows, or overwrite those that have their keys."""
         if self.count + len(rows) > len(self._rows):
             self._make_room(len(rows), oldest)
         self.count = _write(self._slots, self._rows, self.count, rows)
 
     def _make_room(self, more: int, oldest: int) -> None:
         self.count = _compact(self._rows, self.count, oldest)
-        wanted = max(_LEAST, (self.count + more) * 3 // 2)
+        wanted = max(_MIN_CAPACITY, (self.count + more) * 3 // 2)
         if not 0.9 * wanted <= len(self._rows) <= 2 * wanted:
             self._move(wanted)
         self._slots = np.full(1 << (2 * len(self._rows) - 1).bit_length(), _EMPTY, np.int32)
         _index(self._slots, self._rows, self.count)
 
     def _move(self, capacity: int) -> None:
-        """The old array shrinks as the new one fills, whose pages count only once written."""
+        """Reallocate, shrinking the old array as the new one fills. Untouched pages are free."""
         old, words = self._rows, self._rows.shape[1]
         self._rows = np.empty((capacity, words), np.int64)
         for start in reversed(range(0, self.count, _MOVED_AT_ONCE)):

@@ -14,8 +14,13 @@ from .numbering import number
 Keys = NDArray[np.uint64]
 
 
+def hash_id(id: str) -> np.uint64:
+    """The key of one id."""
+    return np.uint64(xxh3_64_intdigest(id.encode()))
+
+
 def hash_ids(ids: Any) -> Keys:
-    """Hash an Arrow column of strings. A null hashes as the empty string."""
+    """The keys of an Arrow column of strings. A null hashes as the empty string."""
     values = ids.fill_null("").cast("binary").to_pylist()
     return np.fromiter(map(xxh3_64_intdigest, values), np.uint64, len(values))
 
@@ -29,7 +34,7 @@ def combine(first: Keys, *others: NDArray[Any]) -> Keys:
 
 
 def _mix(x: Keys) -> Keys:
-    """The finaliser of SplitMix64: a bijection in which every bit sways every other."""
+    """The finaliser of SplitMix64: a bijection in which every bit affects every other."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> np.uint64(31))

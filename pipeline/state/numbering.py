@@ -7,18 +7,22 @@ from numpy.typing import NDArray
 
 from ...models.core.jit import kernel
 
-Places = NDArray[np.int64]
+Positions = NDArray[np.int64]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # spreads even consecutive values over the top bits
 
 
-def number(values: NDArray[Any]) -> tuple[Places, Places]:
-    """Number the distinct 64-bit values as they come. Return where each came, and all's numbers."""
+def number(values: NDArray[Any]) -> tuple[Positions, Positions]:
+    """Number the distinct 64-bit values from 0, in the order in which they first occur.
+
+    Returns the position of each distinct value's first occurrence, and the number of every value:
+    `[7, 3, 7]` gives `[0, 1]` and `[0, 1, 0]`.
+    """
     return _number(np.require(values, requirements=["C", "W"]).view(np.uint64))
 
 
-def rank(values: NDArray[Any]) -> tuple[NDArray[Any], Places]:
-    """`np.unique`, with the inverse. Only the distinct values are sorted."""
+def rank(values: NDArray[Any]) -> tuple[NDArray[Any], Positions]:
+    """As `np.unique(values, return_inverse=True)`, but sorting only the distinct values."""
     first, numbers = number(values)
     order = np.argsort(distinct := values[first])
     ranks = np.empty_like(order)
@@ -26,18 +30,18 @@ def rank(values: NDArray[Any]) -> tuple[NDArray[Any], Places]:
     return distinct[order], ranks[numbers]
 
 
-def find(distinct: NDArray[Any], wanted: NDArray[Any]) -> Places:
-    """Where each wanted value is among some that all differ, or −1."""
-    places = number(np.concatenate([distinct, wanted]))[1][len(distinct) :]
-    return np.where(places < len(distinct), places, -1)
+def find(distinct: NDArray[Any], wanted: NDArray[Any]) -> Positions:
+    """The position of each `wanted` value in `distinct`, which has no repeats, or −1."""
+    positions = number(np.concatenate([distinct, wanted]))[1][len(distinct) :]
+    return np.where(positions < len(distinct), positions, -1)
 
 
 @kernel
-def _number(values: NDArray[np.uint64]) -> tuple[Places, Places]:
+def _number(values: NDArray[np.uint64]) -> tuple[Positions, Positions]:
     bits = 1
     while 1 << bits < 2 * len(values):
         bits += 1
-    slots = np.zeros(1 << bits, np.int32)  # a place in `values`, counting from 1
+    slots = np.zeros(1 << bits, np.int32)  # a position in `values`, counting from 1
     first, numbers = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
     count = 0
     for n in range(len(values)):

@@ -1,51 +1,44 @@
-"""Cuts a window that is too large for one graph into consecutive slices."""
+"""Cuts a window that is too large for one graph into consecutive parts."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...models.core.settings import Task
-from ..scoring.history import WindowContext
-from .keys import Keys
-from .window_graph import WindowGraph
+from .window_context import WindowContext
 
 
-def parts(context: WindowContext, count: int) -> Iterator[WindowContext]:
-    """Each is a graph of its own edges and node records, with the past that the whole had."""
+@dataclass(frozen=True, slots=True)
+class Part:
+    """A graph of some of a window's edges and node records, with the past that the whole had.
+
+    `subjects` has the position in the whole window of each edge or node that the part scores.
+    """
+
+    context: WindowContext
+    subjects: NDArray[np.int64] | slice
+
+
+def count_parts(context: WindowContext, max_edges: int) -> int:
+    """The fewest parts of at most `max_edges` edges and, in a node task, as many node records."""
+    node_records = len(context.window.nodes) if context.task == "node" else 0
+    return -(-max(len(context.window.edges), node_records) // max_edges)
+
+
+def split(context: WindowContext, max_edges: int) -> Iterator[Part]:
+    """Parts of about equal size, in the order of time. A node may be in several."""
+    window, whole, count = context.window, context.graph, count_parts(context, max_edges)
     if count == 1:
-        yield context
+        yield Part(context, slice(None))
         return
-    window, whole = context.window, context.graph
     for n in range(count):
-        rows, described = _share(window.edges, n, count), _share(window.nodes, n, count)
-        part = subgraph(context, rows, whole.keys[whole.described[described]])
-        yield replace(part, window=replace(part.window, nodes=window.nodes[described]))
+        edges, records = (_share(len(rows), n, count) for rows in (window.edges, window.nodes))
+        graph, selection = whole.subgraph(edges, whole.described[records])
+        part = context.select(graph, selection)
+        part = replace(part, window=replace(part.window, nodes=window.nodes.take(records)))
+        yield Part(part, selection.edges if context.task == "edge" else selection.nodes)
 
 
-def subgraph(context: WindowContext, rows: slice | NDArray[np.int64], nodes: Keys) -> WindowContext:
-    """Some of the edges, in their order, and some `nodes` beside theirs."""
-    whole, edges = context.graph, context.window.edges
-    edges = edges[rows] if isinstance(rows, slice) else edges.take(rows)
-    graph = WindowGraph.of(edges, whole.keys[whole.src[rows]], whole.keys[whole.dst[rows]], nodes)
-    pairs = np.empty(len(graph.pair_src), np.int64)
-    pairs[graph.pair] = whole.pair[rows]
-    return replace(
-        context,
-        window=replace(context.window, edges=edges),
-        graph=graph,
-        accounts=context.accounts.take(np.searchsorted(whole.keys, graph.keys)),
-        pairs=context.pairs.take(pairs),
-        reverse_pairs=context.reverse_pairs.take(pairs),
-    )
-
-
-def count_parts(context: WindowContext, task: Task, max_edges: int) -> int:
-    described = len(context.window.nodes) if task == "node" else 0
-    return -(-max(len(context.window.edges), described) // max_edges)
-
-
-def _share(rows: pa.Table, n: int, count: int) -> slice:
-    return slice(len(rows) * n // count, len(rows) * (n + 1) // count)
+def _share(rows: int, n: int, count: int) -> NDArray[np.int64]:
+    return np.arange(rows * n // count, rows * (n + 1) // count)

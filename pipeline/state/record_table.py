@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +18,14 @@ _EXPORTED_AT_ONCE = 1 << 17
 
 
 class RecordTable:
-    """Records by `key`. One that was last `seen` over `lifetime` windows ago counts as absent.
+    """A copy-on-write stack of hash tables, whose records are found by their `key`.
 
-    Its room is only reclaimed when the table fills, but no result depends on when that is.
-    `blank` gives each further field's value in a new record, and so its type and shape.
+    Writes go to the top layer and reads prefer it, so `fork` and `freeze` only push an empty layer.
 
-    It writes only to the last of its shelves, which hides the others. So a copy costs nothing.
+    Args:
+        lifetime: A record that was last `seen` more than so many windows ago counts as absent. Its
+            memory is reclaimed only when the table fills, and no result depends on when that is.
+        blank: Each further field's value in a new record, which also gives its type and shape.
     """
 
     def __init__(self, lifetime: int, **blank: NDArray[Any] | np.generic) -> None:
@@ -36,54 +38,56 @@ class RecordTable:
             self._blank[name] = value
         self._lifetime = lifetime
         self._oldest = NEVER + 1
-        self._shelves = [self._new_shelf()]
+        self._layers = [self._new_layer()]
 
     def advance(self, window: int) -> None:
+        """Move to `window`, from which the records' ages are counted."""
         self._oldest = window - self._lifetime
 
     def get(self, keys: Keys) -> Records:
         """Copies of the keys' records. An absent one is blank, and `seen` at NEVER."""
         keys, records = np.require(keys, np.uint64, ["C", "W"]), self._blanks(len(keys))
         records["key"] = keys
-        for shelf in self._shelves:
-            shelf.read(keys, self._oldest, _words(records))
+        for layer in self._layers:
+            layer.read(keys, self._oldest, _words(records))
         return records
 
     def put(self, records: Records) -> None:
-        """Store records whose keys differ."""
-        self._shelves[-1].write(_words(records), self._oldest)
+        """Store records. No two may have the same key."""
+        self._layers[-1].write(_words(records), self._oldest)
 
-    def fork(self) -> "RecordTable":
-        """A copy to try things on, which is good until this table is next written to."""
+    def fork(self) -> Self:
+        """A copy whose writes leave this table alone. It is valid until this table is written."""
         forked = copy(self)
-        forked._shelves = [*self._shelves, self._new_shelf()]
+        forked._layers = [*self._layers, self._new_layer()]
         return forked
 
-    def freeze(self) -> "RecordTable":
+    def freeze(self) -> Self:
         """A copy that another thread can export while this table goes on, until `thaw`."""
         frozen = copy(self)
-        self._shelves = [*self._shelves, self._new_shelf()]
+        self._layers = [*self._layers, self._new_layer()]
         return frozen
 
     def thaw(self) -> None:
-        *self._shelves, newer = self._shelves
-        self._shelves[-1].write(newer.rows, self._oldest)
+        """Merge what has been written since `freeze` into the layer below."""
+        *self._layers, newer = self._layers
+        self._layers[-1].write(newer.rows, self._oldest)
 
     @property
     def size(self) -> int:
         """How many records it holds, counting those that it has yet to find expired."""
-        return sum(shelf.count for shelf in self._shelves)
+        return sum(layer.count for layer in self._layers)
 
     @property
     def nbytes(self) -> int:
-        return sum(shelf.nbytes for shelf in self._shelves)
+        return sum(layer.nbytes for layer in self._layers)
 
     def export(self) -> Iterator[pa.Table]:
         """The live records, in one part or more."""
-        [shelf], dtype = self._shelves, self._blank.dtype
+        [layer], dtype = self._layers, self._blank.dtype
         names = [name for name in dtype.names or () if dtype[name].itemsize]
-        for start in range(0, max(shelf.count, 1), _EXPORTED_AT_ONCE):
-            part = shelf.rows[start : start + _EXPORTED_AT_ONCE].reshape(-1).view(dtype)
+        for start in range(0, max(layer.count, 1), _EXPORTED_AT_ONCE):
+            part = layer.rows[start : start + _EXPORTED_AT_ONCE].reshape(-1).view(dtype)
             live = part.compress(part["seen"] >= self._oldest)
             yield pa.table({name: _to_arrow(live[name]) for name in names})
 
@@ -97,7 +101,7 @@ class RecordTable:
                 records[name] = flat.to_numpy(zero_copy_only=False).reshape(records[name].shape)
             self.put(records)
 
-    def _new_shelf(self) -> HashTable:
+    def _new_layer(self) -> HashTable:
         return HashTable(self._blank.itemsize // 8)
 
     def _blanks(self, count: int) -> Records:
@@ -106,6 +110,7 @@ class RecordTable:
 
 
 def copy_of(records: Records) -> Records:
+    """`records.copy()`, but by whole words, which is far faster than field by field."""
     return _words(records).flatten().view(records.dtype)
 
 

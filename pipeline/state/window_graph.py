@@ -5,19 +5,29 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...streams.records import columns
 from .keys import Keys, combine
 from .numbering import find, number, rank
 
 
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """The position in a whole graph of each node, edge and pair of a subgraph."""
+
+    nodes: NDArray[np.int64]
+    edges: NDArray[np.int64]
+    pairs: NDArray[np.int64]
+
+
 @dataclass(frozen=True)
 class WindowGraph:
-    """N nodes, E edges in the order of time, and the P ordered pairs of nodes that they join."""
+    """A directed multigraph: N nodes, E edges, and the P ordered pairs of nodes that they join.
 
-    keys: Keys  # [N]
+    Nodes are in the order of their keys, and edges in the order of time.
+    """
+
+    keys: Keys  # [N]: the hash of each node's id
     described: NDArray[np.int64]  # the node of each node record
     src: NDArray[np.int64]  # [E]
     dst: NDArray[np.int64]  # [E]
@@ -30,26 +40,48 @@ class WindowGraph:
 
     @classmethod
     def of(
-        cls, edges: pa.Table, src_keys: Keys, dst_keys: Keys, described_keys: Keys
+        cls,
+        *,
+        src_keys: Keys,
+        dst_keys: Keys,
+        time: NDArray[np.int64],
+        amount: NDArray[np.float64],
+        described_keys: Keys,
     ) -> "WindowGraph":
-        mentions = np.concatenate([src_keys, dst_keys, described_keys])
-        keys, node = rank(mentions)
-        src, dst, described = np.split(node, [len(edges), 2 * len(edges)])
-        first, pair = number(codes := src * len(keys) + dst)
+        """Number the nodes and the pairs of some edges. `described_keys` are of node records."""
+        keys, node = rank(np.concatenate([src_keys, dst_keys, described_keys]))
+        src, dst, described = np.split(node, [len(time), 2 * len(time)])
+        codes = src * len(keys) + dst
+        first, pair = number(codes)
         pair_src, pair_dst = src[first], dst[first]
         reverse = find(codes[first], pair_dst * len(keys) + pair_src)
-        time, amount = (columns.array(edges, name) for name in ("time", "amount"))
         return cls(keys, described, src, dst, pair, time, amount, pair_src, pair_dst, reverse)
 
+    def subgraph(
+        self, edges: NDArray[np.int64], nodes: NDArray[np.int64]
+    ) -> tuple["WindowGraph", Selection]:
+        """The graph of some `edges` and their ends, with further `nodes` as its `described`."""
+        graph = WindowGraph.of(
+            src_keys=self.keys[self.src[edges]],
+            dst_keys=self.keys[self.dst[edges]],
+            time=self.time[edges],
+            amount=self.amount[edges],
+            described_keys=self.keys[nodes],
+        )
+        pairs = np.empty(len(graph.pair_src), np.int64)
+        pairs[graph.pair] = self.pair[edges]
+        return graph, Selection(np.searchsorted(self.keys, graph.keys), edges, pairs)
+
     @cached_property
-    def size(self) -> NDArray[np.float64]:
-        """Each edge's amount, whatever its sign, or 0."""
+    def magnitude(self) -> NDArray[np.float64]:
+        """Each edge's amount without its sign, or 0 if it has none."""
         return np.nan_to_num(np.abs(self.amount))
 
     def pair_keys(self, *, reverse: bool = False) -> Keys:
+        """The key under which history stores each pair, or its opposite direction."""
         src, dst = self.keys[self.pair_src], self.keys[self.pair_dst]
         return combine(dst, src) if reverse else combine(src, dst)
 
     def total(self, node: NDArray[np.int64], weights: NDArray[Any] | None = None) -> NDArray[Any]:
-        """Sum the weights, or count, by node."""
+        """For each of the N nodes, the sum of the `weights` (or the count) where `node` is it."""
         return np.bincount(node, weights, minlength=len(self.keys))

@@ -10,13 +10,15 @@ import pyarrow.compute as pc
 from ...models.core.disk_dataset import DiskDataset
 from ...models.core.snapshot import UNLABELLED, Example, GraphSnapshot
 from ...streams.errors import ConfigError
+from ...streams.windowing.spec import NEVER
 from ..config.config import Config
 from ..config.split import Split
-from ..features.featuriser import Featuriser
+from ..features.catalog import feature_set_for
 from ..labels.ground_truth import GroundTruth
 from ..labels.maturity import Maturity
-from ..scoring.history import WindowContext
+from ..scoring.replayer import replay
 from ..state.keys import Keys
+from ..state.window_context import WindowContext
 from .accounts import Part, belong_to
 from .sources import TrainingSource
 
@@ -37,17 +39,14 @@ class Examples:
     accounts: dict[Part, list[Keys]] | None = None
 
 
-def observed_snapshots(
-    past: TrainingSource, featuriser: Featuriser, stop: int
+def replay_snapshots(
+    past: TrainingSource, config: Config, stop: int
 ) -> Iterator[tuple[WindowContext, GraphSnapshot]]:
     """The windows before `stop` that hold anything to score, as the engine would see them."""
-    history, last_scored = past.history(featuriser.rules), None
-    for window in past.windows():
-        if window.index >= stop:
-            return
-        if featuriser.scores_anything(context := history.advance(window)):
-            yield context, featuriser.snapshot(context, last_scored)
-            last_scored = window.index
+    feature_set = feature_set_for(config)
+    history = past.history(config, feature_set.state_names)
+    for context in replay(history, past.windows(), range(NEVER, stop)):
+        yield context, feature_set.compute(context)
 
 
 def fitted_windows(past: TrainingSource, config: Config, *, test: bool) -> tuple[Split, range]:
@@ -99,8 +98,8 @@ def prepare(past: TrainingSource, config: Config, folder: Path, *, test: bool = 
     final = GroundTruth(task, past.labels(), maturity, past.span.stop) if test else timely
     spool, windows = DiskDataset(Example, folder), []
     accounts: dict[Part, list[Keys]] = {"train": [], "validation": [], "test": []}
-    for context, snapshot in observed_snapshots(
-        past, config.featuriser, past.span.stop if test else fitted.stop
+    for context, snapshot in replay_snapshots(
+        past, config, past.span.stop if test else fitted.stop
     ):
         index = context.window.index
         truth = timely if index in fitted and past.dated_labels else final

@@ -1,6 +1,7 @@
 """Any source as PyTorch Geometric snapshots, for people's own models."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 import torch
@@ -11,18 +12,16 @@ from ...models.core.scaling import squash
 from ...models.core.snapshot import GraphSnapshot
 from ...streams.datasets.catalog import open_source, users_file
 from ..config.reading import merge, to_config
-from ..features.featuriser import FeatureSet
 from ..labels.ground_truth import GroundTruth
 from ..labels.maturity import Maturity
 from ..runtime.sources.guessing import Hints, guess
 from ..runtime.sources.reading import open_file_source
-from ..state.subjects import subjects
 from .evaluation.link_examples import link_examples, node_names
-from .examples import observed_snapshots
+from .examples import replay_snapshots
 from .sources import RecordedTrainingSource
 
 
-def snapshots(source: str, *, features: FeatureSet = "history") -> Iterator[Data]:
+def snapshots(source: str, *, features: Literal["history", "paper"] = "history") -> Iterator[Data]:
     """The windows of `source` that hold anything, in order, under a dataset's preset or what
     `init` would guess of a file.
 
@@ -54,8 +53,8 @@ def snapshots(source: str, *, features: FeatureSet = "history") -> Iterator[Data
     def for_labels() -> Iterator[Data]:
         past = RecordedTrainingSource(recording, config.spec)
         truth = GroundTruth(config.task, past.labels(), Maturity.of(config), past.span.stop)
-        for context, snapshot in observed_snapshots(past, config.featuriser, past.span.stop):
-            names = subjects(context, "node")["id"].to_pylist()
+        for context, snapshot in replay_snapshots(past, config, past.span.stop):
+            names = context.node_rows()["id"].to_pylist()
             yield _data(snapshot, context.window.index, names, y=truth.about(context))
 
     return for_links() if config.stream.task == "link" else for_labels()

@@ -1,15 +1,23 @@
 """A stream's past as closed windows, whether it comes from a source or from the archive."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from ...streams.datasets.source import Source
+from ...streams.errors import ConfigError
+from ...streams.records import columns
 from ...streams.windowing.spec import WindowSpec
 from ...streams.windowing.windower import Window, Windower
-from ..config.history import HistoryConfig
+from ..archive.archive import Archive
+from ..archive.commit import Commit, StateSnapshot
+from ..archive.reading import closed_windows, settled_view
+from ..config.config import Config
+from ..config.fingerprint import require_same
+from ..runtime.recovery import restore_history
 from ..scoring.history import History
 
 
@@ -27,7 +35,7 @@ class TrainingSource(Protocol):
         """Whether it matters when a label became known."""
         ...
 
-    def history(self, rules: HistoryConfig) -> History:
+    def history(self, config: Config, components: Collection[str]) -> History:
         """What was known before the first window."""
         ...
 
@@ -55,8 +63,8 @@ class RecordedTrainingSource:
     def dated_labels(self) -> bool:
         return self.source.classes == 2
 
-    def history(self, rules: HistoryConfig) -> History:
-        return History(rules)
+    def history(self, config: Config, components: Collection[str]) -> History:
+        return History(config.history_config, config.task, components)
 
     def windows(self) -> Iterator[Window]:
         return self.source.windows(self.spec)
@@ -66,3 +74,43 @@ class RecordedTrainingSource:
             yield Windower(self.spec).place("labels", rows)
         for rows in self.source.undated_labels():
             yield rows.append_column("window", pa.nulls(len(rows), pa.int64()))
+
+
+@dataclass(frozen=True, slots=True)
+class ArchiveTrainingSource:
+    archive: Archive
+    commits: list[Commit]
+    waiting_labels: pa.Table
+    span: range
+    base: StateSnapshot | None
+    name: str = "the archive"
+    dated_labels: bool = True
+
+    @classmethod
+    def open(cls, archive: Archive, config: Config) -> "ArchiveTrainingSource":
+        commits, waiting = settled_view(archive)
+        filled = [commit for commit in commits if commit.tables.keys() & {"edges", "nodes"}]
+        if not filled:
+            raise ConfigError(f"The archive at {archive} holds no windows yet. Name a SOURCE.")
+        # History can be computed anew, but the rows have been windowed and decoded for good.
+        stored = commits[-1].fingerprint
+        require_same(
+            stored, config.window_fingerprint, f"The archive at {archive}", "name a SOURCE"
+        )
+        ends = [archive.rows(filled[n], kind) for n in (0, -1) for kind in ("edges", "nodes")]
+        windows = np.concatenate([columns.array(rows, "window") for rows in ends])
+        first, last = int(windows.min()), int(windows.max())
+        # What retention has removed lives on in a snapshot, but only under the same settings.
+        base = commits[-1].base if config.state_fingerprint.items() <= stored.items() else None
+        return cls(archive, commits, waiting, range(first, last + 1), base)
+
+    def history(self, config: Config, components: Collection[str]) -> History:
+        return restore_history(self.archive, config, self.base, components)
+
+    def windows(self) -> Iterator[Window]:
+        return closed_windows(self.archive, self.commits)
+
+    def labels(self) -> Iterator[pa.Table]:
+        for commit in self.commits:
+            yield self.archive.rows(commit, "labels")
+        yield self.waiting_labels

@@ -36,8 +36,7 @@ def job_for(examples: Examples, config: Config, on_epoch: OnEpoch, classes: int 
 
 
 def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: None) -> Model:
-    windows = examples.fitted.start, examples.fitted.stop
-    card = ModelMetadata(config.fingerprint, windows, config.featuriser.names())
+    card = ModelMetadata.of(config, examples.fitted)
     pool = Accounts(examples.accounts["validation"]).highest if examples.accounts else None
     return Model(Detector.fit(job_for(examples, config, on_epoch), pool), card)
 

@@ -1,9 +1,9 @@
 """Gets a model ready for a shard, while the shard goes on scoring with the one that it has."""
 
 import asyncio
-from collections.abc import Sequence
 
-from ..scoring.active_models import ServedModel, WarmupSample
+from ..scoring.active_models import ServedModel
+from ..scoring.engine import Engine
 from ..scoring.model import Model
 
 
@@ -18,12 +18,13 @@ class ModelWarmer:
         return self._warming is not None
 
     def choose(
-        self, current: ServedModel | None, wanted: Model | None, recent: Sequence[WarmupSample]
+        self, current: ServedModel | None, wanted: Model | None, engine: Engine
     ) -> ServedModel | None:
         """What is to score the next window: `current`, until `wanted` is warm."""
         if wanted is None or (current and current.model is wanted):
             self._warming = None
             return current if wanted else None
+        recent = engine.samples_of(wanted.feature_set)
         if self._warming is None or wanted is not self._model:
             warming = asyncio.to_thread(ServedModel(wanted, self._alerts).warm, list(recent))
             self._model, self._warming = wanted, asyncio.create_task(warming)

@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator
 
-import pyarrow as pa
-
 from ...streams.kafka.publishing import Messages
 from ...streams.records.columns import id_bytes
 from ...streams.records.topics import Topics
-from ...streams.records.types import Rejected
 from ...streams.serde.encoding import Encoder, encode
 from ..runtime.pending_commit import PendingCommit
 
@@ -37,19 +34,3 @@ def outputs(work: PendingCommit, topics: Topics, encoder: Encoder) -> Iterator[l
             Messages(topics.alerts, encoder.alerts(alerts), id_bytes(alerts)),
             *(() if start else rest),
         ]
-
-
-def refuse_conflicts(conflicts: pa.Table, topic: str, encoder: Encoder) -> list[Rejected]:
-    """By the time a window closes its raw messages are gone, so the value is what was decoded."""
-    origins = conflicts.select(["id", "partition", "offset"]).to_pylist()
-    return [
-        Rejected.of(
-            "id_conflict",
-            f"an earlier edge with other content has the id {row['id']!r}",
-            topic,
-            row["partition"],
-            row["offset"],
-            value,
-        )
-        for row, value in zip(origins, encoder.inputs("edges", conflicts), strict=True)
-    ]

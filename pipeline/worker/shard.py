@@ -24,7 +24,6 @@ from ..scoring.preview import preview
 from .committer import Committer
 from .context import WorkerContext
 from .model_warmer import ModelWarmer
-from .outputs import refuse_conflicts
 from .position import Inputs, last_commit, next_offsets
 from .tuning import give_back_memory
 
@@ -62,12 +61,16 @@ class Shard:
 
     def settled(self, poll: Poll) -> bool:
         checkpointed, models = self._checkpointed, (self._champion, self._challenger)
-        busy = checkpointed.in_arrears or checkpointed.saving or any(each.busy for each in models)
+        busy = (
+            checkpointed.has_backlog
+            or checkpointed.snapshots.writer
+            or any(each.busy for each in models)
+        )
         return not busy and not self._committer.busy() and self.intake.settled(poll)
 
     async def process(self, poll: Poll) -> None:
         self._committer.busy()  # which raises, if the last commit has failed
-        await self._follow_lineup()
+        await self._follow_active_models()
         if self.intake.needs_spilled_rows:
             await self._committer.wait()
             async with self._committer.unless_superseded():
@@ -77,13 +80,12 @@ class Shard:
                 await self._committer.wait()
                 give_back_memory()
             await to_thread(self._score, windows)
-        work, saving = self._work, self._checkpointed.saving
+        work, saving = self._work, self._checkpointed.snapshots.writer
         waited_s = time.monotonic() - self._drafted_s
         overdue = waited_s >= (_REJECTS_WAIT_S if work.rejected or work.gaps else _OPEN_ROWS_WAIT_S)
-        must_spill = self.intake.windower.must_spill
         if (
-            work.outcomes
-            or must_spill
+            work.results
+            or self.intake.windower.must_spill
             or (saving and saving.ready)
             or (overdue and self._has_news())
         ):
@@ -97,7 +99,7 @@ class Shard:
             self.intake.progress.offsets[self._topics.edges],
         )
         previous, self._previewed = self._previewed, offsets
-        if previous == offsets or engine.serving is None:
+        if previous == offsets or engine.champion is None:
             return None
         return preview(engine, self.intake.windower.peek(), previous)
 
@@ -107,50 +109,54 @@ class Shard:
         await self._committer.wait()
 
     async def close(self) -> None:
-        if self._checkpointed.saving:
-            self._checkpointed.saving.abandon()
+        if self._checkpointed.snapshots.writer:
+            self._checkpointed.snapshots.writer.abandon()
         await self._committer.close()
 
     def _report(self) -> None:
         engine, watermark = self._checkpointed.engine, self.intake.watermark
-        unit = engine.featuriser.rules.axis.second
+        unit = self._config.axis.second
         self._setup.metrics.note_shard(
             engine.shard,
             watermark=None if watermark == NEVER else watermark / unit,
             open_edges=self.intake.windower.count("edges"),
             history=engine.history.size,
             champion=self._checkpointed.champion and self._checkpointed.champion.model.version,
-            challenger=engine.shadow and engine.shadow.model.version,
+            challenger=engine.challenger and engine.challenger.model.version,
         )
 
     def _has_news(self) -> bool:
         return self._work != PendingCommit() or self.intake.progress.offsets != self._drafted
 
-    async def _follow_lineup(self) -> None:
+    async def _follow_active_models(self) -> None:
         """Every closed window has been drafted by now, so no commit can have two models."""
         checkpointed, engine, active_models = (
             self._checkpointed,
             self._checkpointed.engine,
             self._setup.active_models,
         )
-        checkpointed.serve(
-            self._champion.choose(checkpointed.champion, active_models.champion, engine.recent)
-        )
-        if checkpointed.champion and checkpointed.switched:
+        champion, challenger = active_models.champion, active_models.challenger
+        for model in filter(None, (champion, challenger)):
+            if not checkpointed.is_prepared_for(model):
+                await self._committer.wait()
+                async with self._committer.unless_superseded():
+                    await to_thread(checkpointed.prepare_for, model)
+        checkpointed.serve(self._champion.choose(checkpointed.champion, champion, engine))
+        if checkpointed.champion and checkpointed.champion_changed:
             await self._commit()
             log.info(
                 "Switched shard %d to model %s", engine.shard, checkpointed.champion.model.version
             )
-        if checkpointed.in_arrears:
+        if checkpointed.has_backlog:
             await self._committer.wait()
             async with self._committer.unless_superseded():
-                self._work.arrears = await to_thread(checkpointed.score_arrears)
+                self._work.backlog = await to_thread(checkpointed.score_backlog)
             await self._commit()
 
-        shadow = self._challenger.choose(engine.shadow, active_models.challenger, engine.recent)
-        if shadow and shadow is not engine.shadow:
+        shadow = self._challenger.choose(engine.challenger, challenger, engine)
+        if shadow and shadow is not engine.challenger:
             log.info("Model %s scores shard %d in shadow", shadow.model.version, engine.shard)
-        engine.shadow = shadow
+        engine.challenger = shadow
 
     async def _commit(self) -> None:
         await self._begin_commit()
@@ -160,7 +166,9 @@ class Shard:
         await self._committer.wait()
         work, progress = self._work, self.intake.progress
         async with self._committer.unless_superseded():
-            draft = await to_thread(self._checkpointed.draft, work, progress, self.intake.windower)
+            draft = await to_thread(
+                self._checkpointed.next_commit, work, progress, self.intake.windower
+            )
         self._committer.begin(draft, work)
         self._work, self._drafted, self._drafted_s = (
             PendingCommit(),
@@ -192,8 +200,9 @@ class Shard:
         self._drafted, self._drafted_s = offsets, time.monotonic()
         self._previewed = offsets[self._topics.edges]
         if challenger := self._setup.active_models.challenger:
+            self._checkpointed.prepare_for(challenger)
             engine = self._checkpointed.engine
-            engine.shadow = ServedModel(challenger, alerts=False).warm(engine.recent)
+            engine.challenger = engine.warmed(challenger, alerts=False)
         what = f"shard {archive.shard} of {self._topics.edges}"
         since = f"commit {commit.sequence}" if commit else "the start"
         if model:
@@ -222,8 +231,7 @@ class Shard:
     def _score(self, windows: list[Window]) -> None:
         work, edges = self._work, self._topics.edges
         for window in windows:
-            work.outcomes.append(outcome := self._checkpointed.engine.step(window))
-            work.rejected += refuse_conflicts(outcome.context.conflicts, edges, self._encoder)
+            work.add(self._checkpointed.engine.step(window), edges, self._encoder)
 
     def _gaps_at(self, boundary: BackfillBoundary) -> list[Gap]:
         if boundary.first_live is None or not boundary.leaves_gap:

@@ -98,5 +98,5 @@ class Trial(Stream):
         verifier = Verifier(self.config, lambda _: self.model)
         for shard in self.archive.shards():
             list(verifier.check(shard, range(10**9)))
-        assert (verifier.verdict.scores, verifier.verdict.differences) == (scores, [])
+        assert (verifier.report.scores, verifier.report.differences) == (scores, [])
         return scores

@@ -4,30 +4,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....models.core.jit import kernel
-from ....streams.records import columns
 from ....streams.windowing.spec import NEVER
 from ...config.history import HistoryConfig
-from ...scoring.history import ACCOUNT_COUNTERS, PAIR_COUNTERS, WindowContext
-from ...state.categories import buckets
-from .common import Features, own_features, ratio, tallies
+from ...state.accounts import ACCOUNT_COUNTERS
+from ...state.pairs import PAIR_COUNTERS, PairState
+from ...state.window_context import WindowContext
+from ..spec import Columns
+from .counters import counters, ratio
 
-Whole = NDArray[np.int64]
-
-
-def edge_features(context: WindowContext, rules: HistoryConfig) -> Features:
-    return _amounts(context) | _pairs(context) | _timing(context, rules) | described(context, rules)
+Integers = NDArray[np.int64]
 
 
-def described(context: WindowContext, rules: HistoryConfig) -> Features:
-    edges, names = context.window.edges, rules.edge_features
-    numbers = columns.to_matrix(edges, len(names.numbers))
-    own = own_features(numbers, buckets(edges, len(names.categories)), names)
-    return {"amount": context.graph.amount} | own
+def compute(context: WindowContext, config: HistoryConfig) -> Columns:
+    """The columns that `edge_specs` declares."""
+    return _amounts(context) | _pairs(context) | _timing(context, config)
 
 
-def _amounts(context: WindowContext) -> Features:
-    graph, past = context.graph, tallies(context.accounts, ACCOUNT_COUNTERS)
-    size, log_size = graph.size, np.log1p(np.abs(graph.amount))
+def _amounts(context: WindowContext) -> Columns:
+    graph, past = context.graph, counters(context.accounts, ACCOUNT_COUNTERS)
+    size, log_size = graph.magnitude, np.log1p(np.abs(graph.amount))
     usual = {side: ratio(past[f"{side}_amount"], past[f"{side}_count"]) for side in ("out", "in")}
     today = {
         side: ratio(graph.total(node, size), graph.total(node))
@@ -45,20 +40,21 @@ def _amounts(context: WindowContext) -> Features:
     }
 
 
-def _pairs(context: WindowContext) -> Features:
-    graph = context.graph
+def _pairs(context: WindowContext) -> Columns:
+    graph, past = context.graph, context.view(PairState)
     repeats = np.bincount(graph.pair)
     features = {"pair.edges": repeats, "reverse.edges": np.append(repeats, 0)[graph.reverse]}
-    for name, records in (("pair", context.pairs), ("reverse", context.reverse_pairs)):
-        features |= {f"{name}.past_{k}": v for k, v in tallies(records, PAIR_COUNTERS).items()}
+    for name, records in (("pair", past.forward), ("reverse", past.reverse)):
+        features |= {f"{name}.past_{k}": v for k, v in counters(records, PAIR_COUNTERS).items()}
     per_edge = {name: values[graph.pair] for name, values in features.items()}
     return per_edge | {"self_transfer": graph.src == graph.dst}
 
 
-def _timing(context: WindowContext, rules: HistoryConfig) -> Features:
+def _timing(context: WindowContext, config: HistoryConfig) -> Columns:
     graph, accounts = context.graph, context.accounts
-    # Whose edges are looked at, whose each edge asks about, and their last before this window.
-    questions = {
+    last_reverse = context.view(PairState).reverse["last"]
+    # For each kind of neighbouring payment, the first three arguments of `_gaps`.
+    kinds = {
         "src_sent": (graph.src, graph.src, accounts["last_out"][graph.src]),
         "src_received": (graph.dst, graph.src, accounts["last_in"][graph.src]),
         "dst_sent": (graph.src, graph.dst, accounts["last_out"][graph.dst]),
@@ -66,25 +62,33 @@ def _timing(context: WindowContext, rules: HistoryConfig) -> Features:
         "reverse": (
             graph.pair,
             graph.reverse[graph.pair],
-            context.reverse_pairs["last"][graph.pair],
+            last_reverse[graph.pair],
         ),
     }
     features = {
-        "position": (graph.time - rules.spec.start(context.window.index)) / rules.spec.length
+        "position": (graph.time - config.spec.start(context.window.index)) / config.spec.length
     }
     time, owners = graph.time.copy(), max(len(graph.keys), len(graph.pair_src))
-    for name, question in questions.items():
-        gaps = _gaps(*question, time, owners, rules.axis.second)
+    for name, arguments in kinds.items():
+        gaps = _gaps(*arguments, time, owners, config.axis.second)
         features[f"since_{name}"], features[f"until_{name}"] = gaps
     return features
 
 
 @kernel
 def _gaps(
-    owner: Whole, asked: Whole, in_history: Whole, time: Whole, owners: int, unit: int
+    owner: Integers, asked: Integers, in_history: Integers, time: Integers, owners: int, unit: int
 ) -> NDArray[np.float32]:
-    """For each edge, how long since the last edge of the owner that it asks about, and how long
-    until the next. An owner of −1 has none."""
+    """For each edge, the time since the previous edge of some owner, and until the next.
+
+    Args:
+        owner: The account or the pair that each edge belongs to.
+        asked: The owner whose edges each edge is compared with, or −1 for none.
+        in_history: For each edge, the time of that owner's last edge before this window.
+        time: The edges' times, in order.
+        owners: How many owners there are.
+        unit: The ticks in a unit of the result.
+    """
     gaps, nearest = np.empty((2, len(time)), np.float32), np.full(owners + 1, NEVER)
     for e in range(len(time)):
         previous = max(nearest[asked[e]], in_history[e])

@@ -18,7 +18,8 @@ from ...archive.metadata_store import Alarm
 from ...archive.reading import labelled_long_ago
 from ...config.config import Config
 from ...labels.maturity import Maturity
-from ...labels.precedence import LABEL_FIELDS, revise
+from ...labels.precedence import revise
+from ...state.label_changes import LABEL_FIELDS
 from ...state.record_table import RecordTable
 from .drift import REFERENCE_BLOCKS, ScoreWatch, quality_drop
 from .labelled_scores import LabelledScores, WindowScores, scored_windows

@@ -15,7 +15,7 @@ from ....streams.records import columns
 from ....streams.records.columns import FeatureNames
 from ....streams.windowing.windower import Window, Windower
 from ...config.config import Config
-from ...features.featuriser import Featuriser
+from ...features.catalog import FEATURE_SETS
 from ...scoring.history import History
 from ...state.keys import hash_ids
 
@@ -30,24 +30,29 @@ def node_names(source: Source) -> pa.Array:
 def link_examples(source: Source, config: Config) -> Iterator[tuple[int, int, LinkExample]]:
     """Yield each window with edges, the next such, and the example that predicts the second."""
     names = node_names(source)
-    rules = replace(
+    history_config = replace(
         config.history_config, node_features=FeatureNames()
     )  # links are told from the graph
-    featuriser = Featuriser(rules, "node", config.history.features)
-    history, contacts = History(rules), _Contacts(len(names), rules.half_lives)
+    feature_set = FEATURE_SETS[config.feature_set](history_config, "node")
+    history, contacts = (
+        History(history_config, "node", feature_set.state_names),
+        _Contacts(len(names), history_config.half_lives),
+    )
 
     def numbered(window: Window) -> NDArray[np.int64]:
         return np.stack(
             [pc.index_in(window.edges[end], names).to_numpy() for end in ("src", "dst")]
         ).astype(np.int64)
 
-    seen, last = 0, None
+    seen = 0
     windows = ((each, numbered(each)) for each in source.windows(config.spec) if len(each.edges))
     for (window, edge_index), (following, next_edge_index) in pairwise(windows):
         seen = max(seen, int(edge_index.max()) + 1)
-        observed = history.advance(replace(window, nodes=_mention(names[:seen], window, config)))
-        by_key = featuriser.snapshot(observed, last)
-        x = by_key.x[np.searchsorted(observed.graph.keys, hash_ids(names[:seen]))]
+        context = history.advance(
+            replace(window, nodes=_mention(names[:seen], window, config))
+        ).context
+        by_key = feature_set.compute(context)
+        x = by_key.x[np.searchsorted(context.graph.keys, hash_ids(names[:seen]))]
         snapshot = GraphSnapshot(
             x, edge_index, np.empty((len(window.edges), 0), np.float32), by_key.gap
         )
@@ -55,7 +60,6 @@ def link_examples(source: Source, config: Config) -> Iterator[tuple[int, int, Li
         if config.history.features == "history":
             contacts.add(edge_index, window.index)
         links = contacts.unpack(np.unique(contacts.pack(next_edge_index)))
-        last = window.index
         yield (
             window.index,
             following.index,

@@ -10,18 +10,18 @@ from deftstream.pipeline.explain import explanation
 from deftstream.pipeline.explain.explanation import explain
 from deftstream.pipeline.explain.lookup import find_score
 from deftstream.pipeline.explain.reconstruction import ScoreReconstructor
+from deftstream.pipeline.features.catalog import feature_set_for
+from deftstream.pipeline.features.glossary import Glossary
 from deftstream.pipeline.registry.registry import Registry
 from deftstream.pipeline.runtime.sources.homes import initialise
-from deftstream.pipeline.scoring.history import History
-from deftstream.pipeline.scoring.reasons import Glossary
 from deftstream.streams.errors import ConfigError, StorageError
 from tests.pipeline.runtime.test_verify import edit, file_of
-from tests.support import by_account, config_for, fit, register, stream_into
+from tests.support import by_account, config_for, fit, history_for, register, stream_into
 
 
 @pytest.fixture
 def archived(tmp_path, recording, model):
-    """Returns a Recall, and the alerts, the highest first."""
+    """Returns a ScoreReconstructor, and the alerts, the highest first."""
 
     def archived(recording=recording, model=model, **sections):
         config = config_for(recording, **sections)
@@ -42,7 +42,7 @@ def test_taking_a_transaction_away_is_as_if_the_stream_had_never_held_it(archive
     # Of an earlier one, only the counts are taken back.
     counts = [
         n
-        for each in Glossary(config.featuriser).factors
+        for each in Glossary(feature_set_for(config)).features
         if ".past_" in each.code or "degree" in each.code or "usual" in each.code
         for name, n in each.columns.items()
         if "_age" not in name
@@ -51,10 +51,10 @@ def test_taking_a_transaction_away_is_as_if_the_stream_had_never_held_it(archive
         if (kind := (suspect.window == alert["window"], suspect.label)) in checked:
             continue
         checked.add(kind)
-        history = History(config.history_config)
+        history = history_for(config)
         lacking = replace(recording, edges=recording.edges.filter(pc.field("id") != suspect.id))
         windows = (w for w in lacking.windows(config.spec) if w.index <= alert["window"])
-        *_, context = map(history.advance, windows)
+        *_, context = (history.advance(each).context for each in windows)
         truly = replace(
             case, context=context, subject=context.window.edges["id"].to_pylist().index(alert["id"])
         )
@@ -87,13 +87,15 @@ def test_each_named_piece_lowers_the_score_as_far_as_is_said(archived, recording
     for named in (result.features, result.transactions):
         left = [each.score_without for each in named]
         assert left == sorted(left) and left[-1] < result.score
-    factor = next(f for f in Glossary(case.featuriser).factors if f.code == result.features[0].code)
+    factor = next(
+        f for f in Glossary(case.feature_set).features if f.code == result.features[0].code
+    )
     assert result.features[0].score_without == case.probability(case.logit([factor]))
     nearest = next(s for s in recall.suspects(alert, case) if s.id == result.transactions[0].id)
     assert result.transactions[0].score_without == case.probability(case.logit([], [nearest]))
     # The record's quick estimates point the same way.
     codes = [each["code"] for each in alert["reasons"]]
-    quick = [each for each in Glossary(case.featuriser).factors if each.code in codes]
+    quick = [each for each in Glossary(case.feature_set).features if each.code in codes]
     assert case.logit(quick) < case.logit()
     assert all({each.src, each.dst} & {result.src, result.dst} for each in result.transactions)
     assert max(each.window for each in result.transactions) <= result.window

@@ -1,7 +1,7 @@
 """Taking away what an explanation names must lower a score more than taking away something else.
 
 The random evidence is as many pieces of each kind, drawn from those that could have been named:
-factors that are not typical, and the accounts' own transactions.
+features that are not typical, and the accounts' own transactions.
 """
 
 import random
@@ -9,9 +9,10 @@ from collections import defaultdict
 from statistics import mean
 
 from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.explain.explanation import unusual_factors, weigh
+from deftstream.pipeline.explain.explanation import unusual_features, weigh
 from deftstream.pipeline.explain.reconstruction import ScoreReconstructor
-from deftstream.pipeline.scoring.reasons import Glossary
+from deftstream.pipeline.features.catalog import feature_set_for
+from deftstream.pipeline.features.glossary import Glossary
 from deftstream.streams.datasets.catalog import open_source
 from tests.support import config_of, fit, reloaded, stream_into
 
@@ -38,20 +39,24 @@ def test_named_evidence_matters_more_than_random_evidence(dataset, tmp_path, req
 
     recall, glossary = (
         ScoreReconstructor(archive, config, lambda _: model),
-        Glossary(config.featuriser),
+        Glossary(feature_set_for(config)),
     )
-    by_code, draw, wins = {f.code: f for f in glossary.factors}, random.Random(0), defaultdict(list)
+    by_code, draw, wins = (
+        {f.code: f for f in glossary.features},
+        random.Random(0),
+        defaultdict(list),
+    )
     for n, alert in enumerate(alerts if whole else alerts[:200]):
         case = recall.case(alert)
-        pools = unusual_factors(case, glossary), []
+        pools = unusual_features(case, glossary), []
         reasons = [by_code[each["code"]] for each in alert["reasons"]]
         wins["a record's reasons"].append(beats_chance(case, (reasons, []), pools, draw))
         if whole or n % 20 == 0:
             pools = pools[0], recall.suspects(alert, case)
             evidence = weigh(case, *pools)
-            factors, transactions = list(evidence.factors), list(evidence.transactions)
-            wins["explain"].append(beats_chance(case, (factors, transactions), pools, draw))
-            wins["its features alone"].append(beats_chance(case, (factors, []), pools, draw))
+            features, transactions = list(evidence.features), list(evidence.transactions)
+            wins["explain"].append(beats_chance(case, (features, transactions), pools, draw))
+            wins["its features alone"].append(beats_chance(case, (features, []), pools, draw))
             wins["its transactions alone"].append(
                 beats_chance(case, ([], transactions), pools, draw)
             )

@@ -3,10 +3,10 @@ import pyarrow.compute as pc
 import pytest
 
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.archive.reading import ArchiveTrainingSource
 from deftstream.pipeline.runtime import snapshots
 from deftstream.pipeline.scoring.model import Model
 from deftstream.pipeline.training.examples import prepare
+from deftstream.pipeline.training.sources import ArchiveTrainingSource
 from deftstream.pipeline.training.train import fit_model
 from deftstream.streams.errors import ConfigError, StorageError
 from tests.pipeline.runtime.steps import step
@@ -77,7 +77,7 @@ def test_archive_holds_every_input_and_trains_the_same_model(
     assert [column[0].as_py() for column in counts] == [len(recording.edges), len(recording.labels)]
     assert query(archive, "SELECT time FROM edges").schema.types == [pa.timestamp("us", "UTC")]
     again = fit_model(
-        prepare(ArchiveTrainingSource.open(archive, config.fingerprint), config, tmp_path), config
+        prepare(ArchiveTrainingSource.open(archive, config), config, tmp_path), config
     )
     assert again.detector.threshold == model.detector.threshold
 

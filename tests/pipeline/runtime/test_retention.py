@@ -20,8 +20,8 @@ def test_old_windows_go_and_the_rest_still_resume_and_verify(archive, model, rec
     for chosen in (range(20), range(17, 20)):
         verifier = Verifier(config, lambda _: model)
         commits_read = len(list(verifier.check(archive, chosen)))
-        assert verifier.verdict.differences == []
-        assert verifier.verdict.windows == commits_read == len(set(kept) & set(chosen))
+        assert verifier.report.differences == []
+        assert verifier.report.windows == commits_read == len(set(kept) & set(chosen))
 
     shard = tmp_path / "archive/shard-0"
     assert [

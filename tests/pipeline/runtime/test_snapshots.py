@@ -45,13 +45,15 @@ class Stream:
     def commit(self, times=1):
         for _ in range(times):
             work = PendingCommit([self.checkpointed.engine.step(window := next(self._windows))])
-            draft = self.checkpointed.draft(work, Progress({}, window.index + 1), self._windower)
+            draft = self.checkpointed.next_commit(
+                work, Progress({}, window.index + 1), self._windower
+            )
             self._archive.stage(draft)
             self._archive.publish(draft.commit)
         return draft.commit
 
     def await_snapshot(self):
-        self.checkpointed.saving._writing.exception(60)
+        self.checkpointed.snapshots.writer._writing.exception(60)
 
 
 def assert_resumes(archive, config, model, recording, window):
@@ -78,7 +80,7 @@ def test_snapshot_that_is_never_finished_is_swept_away(
 ):
     stream = Stream(archive, config, model, recording)
     stream.commit(5)
-    stream.checkpointed.saving.abandon()
+    stream.checkpointed.snapshots.writer.abandon()
     slow_disk.set()
     stream.await_snapshot()
     last = assert_resumes(archive, config, model, recording, 5)

@@ -16,7 +16,7 @@ EVERY = range(1_000)
 def verify(archive, config, load, windows=EVERY):
     verifier = Verifier(config, load)
     list(verifier.check(archive, windows))
-    return verifier.verdict
+    return verifier.report
 
 
 def file_of(archive, window, table):

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from deftstream.pipeline.scoring.history import History
-from deftstream.pipeline.state.subjects import subjects
-from tests.support import STEPS, config_of, recording_of
+from deftstream.pipeline.features.catalog import feature_set_for
+from tests.support import STEPS, config_of, history_for, recording_of
 
 CONFIG = config_of(
     STEPS,
@@ -16,20 +15,19 @@ CONFIG = config_of(
 
 
 def observe(edges=(), labels=(), nodes=()):
-    history = History(CONFIG.rules)
+    history = history_for(CONFIG)
     windows = recording_of(edges, labels, nodes).windows(CONFIG.spec)
     return {window.index: history.advance(window) for window in windows}
 
 
-def features_of(context, account):
-    row = CONFIG.featuriser.snapshot(context, None).x[
-        subjects(context, "node")["id"].to_pylist().index(account)
-    ]
-    return dict(zip(CONFIG.featuriser.names()["nodes"], row.tolist(), strict=True))
+def features_of(step, account):
+    feature_set, context = feature_set_for(CONFIG), step.context
+    row = feature_set.compute(context).x[context.node_rows()["id"].to_pylist().index(account)]
+    return dict(zip(feature_set.column_names["nodes"], row.tolist(), strict=True))
 
 
-def applied(observations):
-    rows = [row for each in observations.values() for row in each.applied.to_pylist()]
+def applied(steps):
+    rows = [row for each in steps.values() for row in each.applied_labels.to_pylist()]
     return [(row["id"], row["label"], row["applied_window"]) for row in rows]
 
 
@@ -61,10 +59,10 @@ def test_last_label_known_by_the_windows_end_holds(labels, illicit, licit):
 
 @pytest.mark.parametrize("known_at", [-20, 6])
 def test_label_that_comes_with_or_before_its_edge_waits_for_the_next_window(known_at):
-    context = observe([PAY, LOOK], [("edge", "1", 1, known_at)])
-    assert features_of(context[0], "a")["out_illicit.1w"] == 0
-    assert features_of(context[3], "a")["out_illicit.1w"] == 1 / 8
-    assert applied(context) == [("1", 1, 1)]
+    steps = observe([PAY, LOOK], [("edge", "1", 1, known_at)])
+    assert features_of(steps[0], "a")["out_illicit.1w"] == 0
+    assert features_of(steps[3], "a")["out_illicit.1w"] == 1 / 8
+    assert applied(steps) == [("1", 1, 1)]
 
 
 @pytest.mark.parametrize(("known_at", "expected"), [(59, [("1", 1, 5)]), (60, [])])
@@ -75,8 +73,8 @@ def test_label_past_the_horizon_is_not_applied(known_at, expected):
 
 
 def test_node_label_and_own_features_persist():
-    context = observe([LOOK], [("node", "a", 1, 12)], [("a", 1, [1.0]), ("a", 2, [2.5])])
-    a, c = features_of(context[3], "a"), features_of(context[3], "c")
+    steps = observe([LOOK], [("node", "a", 1, 12)], [("a", 1, [1.0]), ("a", 2, [2.5])])
+    a, c = features_of(steps[3], "a"), features_of(steps[3], "c")
     assert (a["known_illicit"], a["own.0"], c["payers.known_illicit"]) == (1, 2.5, 1)
     assert np.isnan(c["own.0"])
 
@@ -89,10 +87,10 @@ def test_idle_account_is_forgotten(time, new):
 def test_repeated_id_counts_once_and_other_content_under_it_is_a_conflict():
     earlier_but_sent_later = ("1", "a", "b", 4, 8.0)
     same_pair = ("3", *PAY[1:])
-    context = observe([PAY, PAY, earlier_but_sent_later, same_pair, ("1", "a", "b", 15, 8.0)])
-    assert context[0].window.edges.select(["id", "offset"]).to_pydict() == {
+    steps = observe([PAY, PAY, earlier_but_sent_later, same_pair, ("1", "a", "b", 15, 8.0)])
+    assert steps[0].context.window.edges.select(["id", "offset"]).to_pydict() == {
         "id": ["1", "3"],
         "offset": [0, 3],
     }
-    assert (context[0].duplicates, context[0].conflicts["offset"].to_pylist()) == (1, [2])
-    assert (len(context[1].window.edges), len(context[1].conflicts)) == (0, 1)
+    assert (steps[0].duplicates, steps[0].conflicts["offset"].to_pylist()) == (1, [2])
+    assert (len(steps[1].context.window.edges), len(steps[1].conflicts)) == (0, 1)

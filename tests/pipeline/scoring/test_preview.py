@@ -16,7 +16,7 @@ def windows(recording):
 
 
 def engine_after(config, model, windows):
-    engine = Engine(config.featuriser, config.window.max_edges, serving=ServedModel(model))
+    engine = Engine(config, ServedModel(model))
     for window in windows:
         engine.step(window)
     return engine
@@ -27,9 +27,9 @@ def test_preview_of_whole_windows_is_their_final_score_and_changes_nothing(
 ):
     engine = engine_after(config := config_for(recording), model, windows[:10])
     final = scores_of(recording, config, model)
-    recent = [each.window for each in engine.recent]
+    recent = [each.window for each in engine.samples["v1"]]
     assert preview(engine, windows[10:12], {0: 3_100}) == final[3_100:3_600]
-    assert [each.window for each in engine.recent] == recent
+    assert [each.window for each in engine.samples["v1"]] == recent
     assert engine.step(windows[10]).scores == final[3_000:3_300]
 
 

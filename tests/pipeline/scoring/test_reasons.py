@@ -1,17 +1,16 @@
 import pyarrow as pa
 import pytest
 
+from deftstream.pipeline.features.glossary import RowFeature
 from deftstream.pipeline.scoring import reasons
 from deftstream.pipeline.scoring.active_models import ServedModel
 from deftstream.pipeline.scoring.engine import Engine
-from deftstream.pipeline.scoring.reasons import Reasoner
 from tests.support import config_for
 
 
 def outcomes(recording, eager_model, max_edges=1_000, **settings):
-    config = config_for(recording, reasons=settings)
-    reasoner = Reasoner(config.featuriser, config.reasons)
-    engine = Engine(config.featuriser, max_edges, 0, ServedModel(eager_model), reasoner)
+    config = config_for(recording, reasons=settings, window={"max_edges": max_edges})
+    engine = Engine(config, ServedModel(eager_model), with_reasons=True)
     return [engine.step(window) for window in recording.windows(config.spec)]
 
 
@@ -28,7 +27,7 @@ def test_every_alert_has_reasons_which_change_no_score(recording, eager_model, m
 
 
 def test_reasons_that_fail_do_not_stop_the_stream(recording, eager_model, monkeypatch, caplog):
-    monkeypatch.setattr(reasons, "sentence", lambda *_: 1 / 0)
+    monkeypatch.setattr(RowFeature, "sentence", lambda *_: 1 / 0)
     alerts = pa.concat_tables(each.alerts for each in outcomes(recording, eager_model))
     assert len(alerts) > 20 and not any(alerts["reasons"].to_pylist())
     assert caplog.text.count("go without reasons") == 1

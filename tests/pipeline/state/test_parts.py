@@ -18,12 +18,12 @@ def test_each_part_is_scored_as_a_window_of_its_own_from_the_same_past(recording
     *earlier, window = [each for each in recording.windows(config.spec) if each.index <= 5]
 
     def score(edges, max_edges):
-        engine = Engine(config.featuriser, 1_000, serving=ServedModel(model))
+        engine = Engine(config, ServedModel(model))
         for each in earlier:
             engine.step(each)
-        engine.max_edges = max_edges
+        engine.scorer.max_edges = max_edges
         scores = engine.step(Window(5, edges, window.nodes, window.labels)).scores
-        return scores["score"].to_numpy(), engine.serving.state
+        return scores["score"].to_numpy(), engine.champion.state
 
     scores, state = score(window.edges, 120)
     alone = [score(window.edges[start : start + 100], 1_000) for start in (0, 100, 200)]

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 import pytest
 
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.archive.reading import ArchiveTrainingSource
 from deftstream.pipeline.runtime import backlog
 from deftstream.pipeline.runtime.codecs import encoder_for
 from deftstream.pipeline.runtime.verify import Verifier
 from deftstream.pipeline.scoring.active_models import ActiveModels, ServedModel
 from deftstream.pipeline.scoring.engine import Engine
+from deftstream.pipeline.training.sources import ArchiveTrainingSource
 from deftstream.streams.errors import ConfigError
 from deftstream.streams.kafka.transactions import TransactionalProducer
 from tests.rig import ORIGIN
@@ -40,8 +40,8 @@ def models_by_window(rig):
 def verify(rig, *models):
     verifier = Verifier(rig.config, {each.version: each for each in models}.get)
     list(verifier.check(rig.archive, range(100)))
-    assert verifier.verdict.differences == []
-    return verifier.verdict.windows
+    assert verifier.report.differences == []
+    return verifier.report.windows
 
 
 def test_running_worker_switches_and_switches_back(rig, model, second):
@@ -98,10 +98,10 @@ def test_warmed_model_scores_nearly_as_if_it_had_always_served(recording, model,
     )
 
     def error(warm):
-        engine = Engine(config.featuriser, 1_000, serving=ServedModel(model))
+        engine = Engine(config, ServedModel(model))
         for each in earlier:
             engine.step(each)
-        engine.serving = ServedModel(second).warm(engine.recent if warm else [])
+        engine.champion = ServedModel(second).warm(engine.samples["v1"] if warm else [])
         return np.abs(engine.step(window).scores["score"].to_numpy() - always).max()
 
     assert error(warm=True) < error(warm=False) / 3
@@ -140,7 +140,7 @@ def test_collected_windows_are_scored_by_the_first_model_through_a_crash(rig, mo
     rig.send({"watermark": ORIGIN, "hold": True}, *encoder_for(rig.config).inputs("edges", first))
     totals = rig.work_during(collect)
     assert (totals.collected, totals.scores, rig.read("windows")) == (14, 0, [])
-    assert ArchiveTrainingSource.open(rig.archive, rig.config.fingerprint).span == range(14)
+    assert ArchiveTrainingSource.open(rig.archive, rig.config).span == range(14)
 
     rig.active_models = ActiveModels(model)
     monkeypatch.setattr(backlog, "_WINDOWS_AT_ONCE", 1)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deftstream.pipeline.archive.tables import REASONS, SCORES
+from deftstream.pipeline.scoring.tables import REASONS, SCORES
 from deftstream.streams.records.times import TimeAxis
 from deftstream.streams.records.types import Alert, Score
 from deftstream.streams.serde.encoding import Encoder, encode

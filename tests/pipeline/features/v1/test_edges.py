@@ -1,17 +1,14 @@
 import numpy as np
 import pytest
 
-from deftstream.pipeline.features.v1.edges import edge_features
-from deftstream.pipeline.scoring.history import History
-from tests.support import STEPS, config_of, recording_of
+from deftstream.pipeline.features.catalog import feature_set_for
+from tests.support import STEPS, config_of, last_context, recording_of
 
 CONFIG = config_of(STEPS, window={"length": 100})
 
 
 def last_window(edges):
-    history = History(CONFIG.rules)
-    *_, context = map(history.advance, recording_of(edges).windows(CONFIG.spec))
-    return edge_features(context, CONFIG.rules)
+    return feature_set_for(CONFIG).edge_columns(last_context(recording_of(edges), CONFIG))
 
 
 def test_gaps_agree_with_a_search_of_all_edges():

@@ -4,55 +4,22 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from deftstream.pipeline.features.factors import factors_of
-from deftstream.pipeline.scoring.history import History
-from deftstream.pipeline.scoring.reasons import Glossary
+from deftstream.pipeline.features.catalog import feature_set_for
+from deftstream.pipeline.features.glossary import Glossary, category_texts
 from deftstream.streams.datasets.recording import Recording
 from deftstream.streams.records import columns
 from deftstream.streams.records.times import DAY
-from tests.support import STEPS, config_of, recording_of
-
-OWN = {
-    "edges": {"features": ["fee", "a.b(", "out_degree"], "categories": ["channel", "fee#"]},
-    "nodes": {"features": 2, "categories": ["country"]},
-}
-
-
-@pytest.mark.parametrize("task", ["edge", "node"])
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {},
-        OWN,
-        STEPS,
-        {"history": {"features": "paper"}},
-        OWN | {"history": {"features": "paper"}},
-        {"history": {"half_lives": [0.5]}},
-        {"history": {"half_lives": [1e-5, 2.5, 1e7]}},
-    ],
-)
-def test_each_feature_is_in_one_factor_and_any_value_can_be_spelt(task, settings):
-    featuriser = config_of(settings, stream={"task": task}).featuriser
-    names, factors = featuriser.names(), factors_of(featuriser)
-    row = names["nodes"] * (2 if task == "edge" else 1) + names["edges"]
-    columns = sorted((n, name) for each in factors for name, n in each.columns.items())
-    assert columns == list(enumerate(row))
-    assert (
-        len({each.code for each in factors}) == len({each.what for each in factors}) == len(factors)
-    )
-    for value in (0, 1, -2.5, 1e-9, 3e38, -3e38, math.nan):
-        for each in factors:
-            assert "nan" not in each.spell([value] * len(row)).lower(), each.code
+from tests.support import config_of, last_context, recording_of
 
 
 def told(recording, config):
     """Of the last edge."""
-    history, glossary = History(config.history_config), Glossary(config.featuriser)
-    *_, context = [history.advance(each) for each in recording.windows(config.spec)]
+    feature_set, context = feature_set_for(config), last_context(recording, config)
     last = np.array([len(context.graph.src) - 1])
-    [row] = config.featuriser.snapshot(context, None).rows("edge", last).tolist()
-    [categories] = glossary.categories(context, last)
-    return {each.code: (each.what, each.spell(row, categories)) for each in glossary.factors}
+    [row] = feature_set.compute(context).rows("edge", last).tolist()
+    [categories] = category_texts(context, last)
+    features = Glossary(feature_set).features
+    return {each.code: (each.description, each.format(row, categories)) for each in features}
 
 
 def test_values_are_those_of_the_accounts_that_the_words_name():
@@ -107,18 +74,20 @@ def test_an_amount_against_the_usual_is_their_ratio(usual, amount, words):
 
 
 def test_a_late_edge_is_not_said_to_follow_what_it_came_before():
-    factors = {each.code: each for each in factors_of(config_of().featuriser)}
-    assert factors["edge.gaps_src_sent"].spell([-90] * 999).startswith("one 1.5 minutes after")
-    assert "came late" in factors["edge.position"].spell([-0.5] * 999)
+    features = {each.code: each for each in Glossary(feature_set_for(config_of())).features}
+    assert features["edge.gaps_src_sent"].format([-90] * 999).startswith("one 1.5 minutes after")
+    assert "came late" in features["edge.position"].format([-0.5] * 999)
 
 
 def test_what_is_unknown_of_the_neighbours_is_left_unsaid():
-    factor = next(f for f in factors_of(config_of().featuriser) if f.code == "src.payees_illicit")
+    feature = next(
+        f for f in Glossary(feature_set_for(config_of())).features if f.code == "src.payees_illicit"
+    )
     row = [math.nan] * 999
-    assert factor.spell(row) == "unknown"
-    for name, n in factor.columns.items():
+    assert feature.format(row) == "unknown"
+    for name, n in feature.columns.items():
         row[n] = 0.5 if ".in_" in name else row[n]
-    assert factor.spell(row) == "50% of those they received"
+    assert feature.format(row) == "50% of those they received"
 
 
 def test_an_edges_own_features_are_told_as_they_came():

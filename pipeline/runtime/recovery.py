@@ -1,0 +1,95 @@
+"""Rebuilds history from the archive: a snapshot, then the windows that closed after it."""
+
+from collections.abc import Collection, Iterator
+
+import safetensors.torch
+from safetensors import SafetensorError
+
+from ...models.core.state import State
+from ...streams.errors import StorageError
+from ...streams.windowing.spec import NEVER
+from ...streams.windowing.windower import Window
+from ..archive.archive import Archive
+from ..archive.commit import Commit, StateSnapshot
+from ..archive.reading import closed_windows
+from ..config.config import Config
+from ..scoring.history import History
+from ..scoring.replayer import ALL_WINDOWS, replay
+from ..state.catalog import STATE_COMPONENTS
+from ..state.window_context import WindowContext
+from .snapshots import SnapshotTrigger
+
+
+def restore_history(
+    archive: Archive, config: Config, snapshot: StateSnapshot | None, components: Collection[str]
+) -> History:
+    """History as a snapshot holds it. A component that the snapshot lacks starts there, empty."""
+    if unknown := set(components) - STATE_COMPONENTS.keys():
+        raise StorageError(
+            f"The archive at {archive} holds the state {min(unknown)!r}. Upgrade deftstream."
+        )
+    history = History(config.history_config, config.task, components)
+    if snapshot is None:
+        return history
+    history.last_scored = snapshot.last_scored
+    for name, store in history.stores.items():
+        if name in snapshot.files:
+            store.restore(archive.store.read_parts(snapshot.files[name]))
+    for name, component in history.components.items():
+        stored = snapshot.complete_from.get(name, NEVER)
+        component.complete_from = stored if name in snapshot.files else snapshot.first_open
+    return history
+
+
+class ArchiveReplay:
+    """A replay of one shard's archive, from the nearest snapshot before some windows.
+
+    Args:
+        last: The commit up to which the archive is read.
+        windows: The windows whose contexts are wanted. By default, history is brought up to
+            `last` from the latest snapshot.
+        components: State components to build besides those that the stream keeps.
+
+    Attributes:
+        snapshot: Where the replay starts, or None at the stream's beginning.
+        history: It stands at `snapshot` at first, and moves on as `contexts` is consumed.
+        first_commit: The sequence number of the first commit after `snapshot`.
+        replayed: How much has been replayed so far.
+    """
+
+    def __init__(
+        self,
+        archive: Archive,
+        config: Config,
+        last: Commit,
+        windows: range | None = None,
+        components: Collection[str] = (),
+    ) -> None:
+        names = list(dict.fromkeys([*last.components, *components]))
+        first_window = last.progress.first_open if windows is None else windows.start
+        self.snapshot = last.snapshot_before(first_window, names)
+        self.history = restore_history(archive, config, self.snapshot, names)
+        self.first_commit = self.snapshot.sequence + 1 if self.snapshot else 0
+        self.replayed = SnapshotTrigger()
+        self._archive, self._last = archive, last
+        self._windows = ALL_WINDOWS if windows is None else windows
+
+    def contexts(self) -> Iterator[WindowContext]:
+        """The wanted windows that have anything to score, each as the worker saw it."""
+        return replay(self.history, self._closed_windows(), self._windows)
+
+    def _closed_windows(self) -> Iterator[Window]:
+        for commit in self._archive.commits(self._last, self.first_commit):
+            self.replayed.steps += 1
+            for window in closed_windows(self._archive, [commit]):
+                self.replayed.steps += 1
+                self.replayed.rows += len(window.edges) + len(window.nodes) + len(window.labels)
+                yield window
+
+
+def load_model_state(saved: bytes, place: str) -> State:
+    """Read tensors that were saved as safetensors. `place` names them in an error."""
+    try:
+        return safetensors.torch.load(saved)
+    except SafetensorError as error:
+        raise StorageError(f"{place} is damaged: {error}.") from error

@@ -1,0 +1,113 @@
+"""The state component for accounts: their decayed counts, own features and own labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from ...streams.records import columns
+from ...streams.windowing.spec import NEVER
+from ...streams.windowing.windower import Window
+from .categories import NO_BUCKET, buckets
+from .component import StateComponent, Transaction
+from .decayed_counters import DecayedCounters
+from .keys import hash_id, hash_ids, last_of_each
+from .label_changes import LABEL_FIELDS, LabelChanges
+from .record_table import Records, copy_of
+from .window_graph import Selection, WindowGraph
+
+ACCOUNT_COUNTERS = tuple(
+    f"{side}_{name}" for side in ("out", "in") for name in ("count", "amount", "illicit", "licit")
+)
+
+
+@dataclass(frozen=True, slots=True)
+class AccountView:
+    """The record of each node of a window's graph, with its counters decayed to that window."""
+
+    records: Records
+    half_lives: tuple[float, ...]
+
+    def select(self, part: Selection) -> Self:
+        return replace(self, records=self.records.take(part.nodes))
+
+    def without(self, earlier: Sequence[Transaction], graph: WindowGraph, window: int) -> Self:
+        """Only the counters are taken back, not the times at which accounts were last active."""
+        records = copy_of(self.records)
+        for edge in earlier:
+            weights = np.exp2((edge.window - window) / np.array(self.half_lives))[:, None]
+            added = {"count": 1, "amount": abs(edge.amount or 0)}
+            added |= {"illicit": edge.label == 1, "licit": edge.label == 0}
+            for side, account in (("out_", edge.src), ("in_", edge.dst)):
+                counters = [added.get(name.removeprefix(side), 0) for name in ACCOUNT_COUNTERS]
+                # An account that has been evicted since then started again from nothing.
+                node = (graph.keys == hash_id(account)) & (records["first_window"] <= edge.window)
+                records["sums"][node] -= weights * counters
+        records["sums"] = records["sums"].clip(min=0)
+        return replace(self, records=records)
+
+
+class AccountState(StateComponent[AccountView]):
+    """One record for each account that has been active within `history.evict_after`.
+
+    Every stream keeps this component, since it also tells a repeated node record from a new one,
+    and holds the labels on accounts. Besides the `ACCOUNT_COUNTERS` and a label, a record has:
+
+    * `first_window`: the window in which the account was first seen;
+    * `last_out`, `last_in`: the times of the last payment that it made, and received;
+    * `described_at`, `numbers`, `buckets`: the time and the features of its latest node record.
+    """
+
+    name = "accounts"
+    store: DecayedCounters
+
+    def new_store(self) -> DecayedCounters:
+        never, names = np.int64(NEVER), self.config.node_features
+        return DecayedCounters(
+            ACCOUNT_COUNTERS,
+            self.config.half_lives,
+            self.config.evict_after,
+            first_window=never,
+            last_out=never,
+            last_in=never,
+            described_at=never,
+            numbers=np.full(len(names.numbers), np.nan, np.float32),
+            buckets=np.full(len(names.categories), NO_BUCKET, np.int8),
+            **LABEL_FIELDS,
+        )
+
+    def drop_repeats(self, nodes: pa.Table) -> pa.Table:
+        """The node records that are dated after their accounts' records in earlier windows."""
+        known = self.store.get(hash_ids(nodes["id"]))
+        return nodes.filter(columns.array(nodes, "time") > known["described_at"])
+
+    def label_accounts(self, changes: LabelChanges, window: int) -> None:
+        """Store labels on accounts. A label counts as activity, so it delays eviction."""
+        self.store.put(self.store.decay(changes.records, window))
+
+    def apply_labels(self, changes: LabelChanges) -> None:
+        edges, counts = changes.records, changes.count_changes()
+        for side, end in (("out", "src"), ("in", "dst")):
+            by_side = {f"{side}_{name}": change for name, change in counts.items()}
+            self.store.amend(edges[end], edges["seen"], by_side)
+
+    def read(self, window: Window, graph: WindowGraph) -> AccountView:
+        """An account's own features include those that came in this window."""
+        records, nodes = self.store.as_of(graph.keys, window.index), window.nodes
+        latest, names = last_of_each(graph.described), self.config.node_features
+        described = graph.described[latest]
+        records["described_at"][described] = columns.array(nodes, "time")[latest]
+        records["numbers"][described] = columns.to_matrix(nodes, len(names.numbers))[latest]
+        records["buckets"][described] = buckets(nodes, len(names.categories))[latest]
+        return AccountView(records, self.config.half_lives)
+
+    def update(self, window: Window, graph: WindowGraph, view: AccountView) -> None:
+        records = copy_of(view.records)
+        for side, node in (("out", graph.src), ("in", graph.dst)):
+            self.store.add(records, f"{side}_count", graph.total(node))
+            self.store.add(records, f"{side}_amount", graph.total(node, graph.magnitude))
+            np.maximum.at(records[f"last_{side}"], node, graph.time)
+        records["first_window"][records["first_window"] == NEVER] = window.index
+        self.store.put(records)

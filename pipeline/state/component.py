@@ -1,0 +1,118 @@
+"""The interface of a state component: one thing that the stream remembers between windows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import ClassVar, Generic, Protocol, Self, TypeVar
+
+import pyarrow as pa
+
+from ...streams.windowing.spec import NEVER
+from ...streams.windowing.windower import Window
+from ..config.history import HistoryConfig
+from .label_changes import LabelChanges
+from .window_graph import Selection, WindowGraph
+
+
+@dataclass(frozen=True, slots=True)
+class Transaction:
+    """One archived edge, with the label that it had when a later window was scored."""
+
+    id: str
+    src: str
+    dst: str
+    time: int
+    amount: float | None
+    window: int
+    label: int | None = None
+
+
+class StateStore(Protocol):
+    """The storage behind a component, which can be forked and saved without being copied."""
+
+    @property
+    def size(self) -> int:
+        """The number of records held. It decides how often snapshots are taken."""
+        ...
+
+    def advance(self, window: int) -> None:
+        """Move to `window`. Records that have expired by then count as absent."""
+        ...
+
+    def fork(self) -> Self:
+        """A copy whose writes leave this store alone. It is valid until this store is written."""
+        ...
+
+    def freeze(self) -> Self:
+        """A copy for another thread to export while this store is written to, until `thaw`."""
+        ...
+
+    def thaw(self) -> None: ...
+
+    def export(self) -> Iterator[pa.Table]:
+        """The contents, in one part or more with the same schema."""
+        ...
+
+    def restore(self, parts: Iterable[pa.Table]) -> None:
+        """Fill an empty store with what `export` gave."""
+        ...
+
+
+class StateView(Protocol):
+    """What a component knew about one window's graph before that window was added."""
+
+    def select(self, part: Selection) -> Self:
+        """The view of a subgraph."""
+        ...
+
+    def without(self, earlier: Sequence[Transaction], graph: WindowGraph, window: int) -> Self:
+        """The view as if some transactions of earlier windows had never happened, for `explain`."""
+        ...
+
+
+View = TypeVar("View", bound=StateView)
+
+
+class StateComponent(ABC, Generic[View]):
+    """One thing that the stream remembers, such as each account's counts.
+
+    For each window, `History` calls `apply_labels`, then `read`, then `update`. So a window's
+    features never include the window's own update. A component must be a function of the windows
+    alone, because recovery, training and `verify` rebuild it by replaying them.
+
+    Attributes:
+        name: The component's file in a snapshot. It is stored, so it never changes.
+        store: Everything that the component remembers. Snapshots export and restore it.
+        complete_from: The first window that the component has seen: `NEVER`, unless it was added
+            to a stream after retention had removed the stream's beginning.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, config: HistoryConfig) -> None:
+        self.config = config
+        self.store = self.new_store()
+        self.complete_from = NEVER
+
+    @abstractmethod
+    def new_store(self) -> StateStore:
+        """An empty store for this component's config."""
+
+    @abstractmethod
+    def apply_labels(self, changes: LabelChanges) -> None:
+        """Take in new, corrected and withdrawn labels on edges that `update` has already seen."""
+
+    @abstractmethod
+    def read(self, window: Window, graph: WindowGraph) -> View:
+        """What is known about the window's graph. It must not change the store."""
+
+    @abstractmethod
+    def update(self, window: Window, graph: WindowGraph, view: View) -> None:
+        """Remember the window. `view` is what `read` returned, and must not be changed."""
+
+    def fork(self) -> Self:
+        """A copy to try windows on. It is valid until this component next changes."""
+        forked = copy(self)
+        forked.store = self.store.fork()
+        return forked

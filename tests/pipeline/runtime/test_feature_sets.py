@@ -1,0 +1,111 @@
+"""Models of different feature sets on one stream. The paper's set keeps no state for pairs."""
+
+import asyncio
+
+import pyarrow.compute as pc
+import pytest
+
+from deftstream.models.core.errors import ModelError
+from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.features.paper import PaperFeatures
+from deftstream.pipeline.features.v1.feature_set import FeatureSetV1
+from deftstream.pipeline.runtime import snapshots
+from deftstream.pipeline.runtime.verify import Verifier
+from deftstream.pipeline.scoring.active_models import ActiveModels, ServedModel
+from deftstream.pipeline.scoring.engine import Engine
+from deftstream.pipeline.scoring.model import Model
+from tests.pipeline.runtime.steps import fill
+from tests.support import config_for, fit, scores_of
+
+# Trees have no evolving state, so their scores show whether the features are right.
+TREES = {"train": {"scorer": "trees"}, "trees": {"rounds": 10}}
+
+
+@pytest.fixture(scope="module")
+def models(recording):
+    def trained(version, features):
+        config = config_for(recording, history={"features": features}, **TREES)
+        return Model.load(fit(recording, config).files(), version, config_for(recording))
+
+    return {"1": trained("1", "paper"), "2": trained("2", "history")}
+
+
+def differences(archive, config, models, windows=range(20)):
+    verifier = Verifier(config, models.__getitem__)
+    list(verifier.check(archive, windows))
+    assert verifier.report.windows
+    return verifier.report.differences
+
+
+@pytest.mark.parametrize("snapshot_every", [4, 1_000])
+def test_state_that_a_new_champion_needs_is_rebuilt_from_the_archive(
+    archive, config, models, recording, monkeypatch, snapshot_every
+):
+    monkeypatch.setattr(snapshots, "SNAPSHOT_EVERY_STEPS", snapshot_every)
+    assert fill(archive, config, models["1"], recording, range(6)).components == ("accounts",)
+    last = fill(archive, config, models["2"], recording, range(6, 9))
+    assert (last.components, last.feature_set) == (("accounts", "pairs"), "v1")
+    expected = scores_of(recording, config, models["2"]).filter(pc.field("window").isin([6, 7, 8]))
+    stored = query(archive, "SELECT score FROM scores WHERE model = '2' ORDER BY time, id")
+    assert stored["score"] == expected["score"]
+    assert differences(archive, config, models) == []
+
+
+def test_state_that_retention_cut_short_says_so_and_still_verifies(
+    archive, models, recording, caplog
+):
+    config = config_for(recording, storage={"retention": "4d"})
+    base = fill(archive, config, models["1"], recording, range(8)).base
+    for window in range(8, 16):
+        last = fill(archive, config, models["2"], recording, [window])
+        assert differences(archive, config, models) == []
+    assert f"'pairs', which begins only at window {base.first_open}" in caplog.text
+    assert last.base.first_open > 8
+    assert last.base.complete_from["pairs"] == base.first_open > 0
+
+
+def test_each_set_in_use_is_computed_once_a_window(config, models, model, recording, monkeypatch):
+    computed = []
+    for kind in (FeatureSetV1, PaperFeatures):
+        compute = kind.compute
+        monkeypatch.setattr(
+            kind, "compute", lambda s, c, f=compute: computed.append(s.id) or f(s, c)
+        )
+    engine, windows = Engine(config, ServedModel(model)), recording.windows(config.spec)
+    for challenger in models.values():
+        engine.challenger = ServedModel(challenger, alerts=False)
+        engine.step(next(windows))
+    assert computed == ["v1", "paper", "v1"]
+
+
+def test_challenger_of_another_set_joins_a_running_worker(rig, models):
+    rig.active_models = active = ActiveModels(models["1"])
+
+    async def scenario(running):
+        await asyncio.to_thread(rig.replay, range(8))
+        await rig.commits(running, lambda commit: commit.progress.first_open == 8)
+        active.challenger = models["2"]
+        await asyncio.to_thread(rig.replay, range(8, 9))
+        await rig.commits(running, lambda commit: "pairs" in commit.components)
+        await asyncio.to_thread(rig.replay, range(9, 12))
+        await rig.commits(running, lambda commit: commit.progress.first_open == 12)
+
+    rig.work_during(scenario)
+    shadows = query(
+        rig.archive, 'SELECT score FROM shadow_scores WHERE "window" > 9 ORDER BY time, id'
+    )
+    expected = scores_of(rig.recording, rig.config, models["2"])
+    assert shadows["score"] == expected.filter(pc.field("window").isin([10, 11]))["score"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b'"v1"', b'"v9"', "needs the feature set 'v9'; upgrade"),
+        (b'"out_degree"', b'"outdegree"', "not those of the feature set 'v1'"),
+    ],
+)
+def test_model_whose_features_are_unknown_is_refused(config, models, old, new, cause):
+    files = models["2"].files()
+    with pytest.raises(ModelError, match=cause):
+        Model.load(files | {"card.json": files["card.json"].replace(old, new)}, "2", config)

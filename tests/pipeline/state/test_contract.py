@@ -1,0 +1,127 @@
+"""What every state component must do. A new one is tested by being added to `STATE_COMPONENTS`."""
+
+from dataclasses import fields, replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from deftstream.pipeline.scoring.history import History
+from deftstream.pipeline.state.catalog import STATE_COMPONENTS
+from deftstream.pipeline.state.component import Transaction
+from tests.support import STEPS, config_for, config_of, recording_of
+
+pytestmark = pytest.mark.parametrize("name", STATE_COMPONENTS)
+
+
+@pytest.fixture
+def config(recording):
+    return config_for(recording)
+
+
+@pytest.fixture
+def windows(recording, config):
+    return list(recording.windows(config.spec))[:8]
+
+
+def history_after(windows, config, name):
+    history = History(config.history_config, "edge", [name])
+    for window in windows:
+        history.advance(window)
+    return history
+
+
+def contents(view):
+    """A view's arrays, with each field of a record apart, since records have padding."""
+    found = {}
+    for field in fields(view):
+        value = np.asarray(getattr(view, field.name))
+        parts = {key: value[key] for key in value.dtype.names or ()} or {"": value}
+        found |= {(field.name, key): each for key, each in parts.items()}
+    return found
+
+
+def next_view(history, window, name):
+    return contents(history.advance(window).context.views[name])
+
+
+def exported(store):
+    return pa.concat_tables(store.export())
+
+
+def test_it_remembers_earlier_windows(windows, config, name):
+    known = next_view(history_after(windows[:-1], config, name), windows[-1], name)
+    with pytest.raises(AssertionError):
+        np.testing.assert_equal(
+            known, next_view(history_after([], config, name), windows[-1], name)
+        )
+
+
+def test_reading_changes_nothing(windows, config, name):
+    history = history_after(windows[:-1], config, name)
+    context = history.fork().advance(without_labels(windows[-1])).context
+    component = history.components[name]
+    before = repr(exported(component.store).to_pydict())
+    view = component.read(context.window, context.graph)
+    np.testing.assert_equal(contents(view), contents(context.views[name]))
+    assert repr(exported(component.store).to_pydict()) == before
+
+
+def test_a_fork_goes_on_alike_and_leaves_the_original_alone(windows, config, name):
+    history = history_after(windows[:-2], config, name)
+    fork = history.fork()
+    ahead = [next_view(fork, window, name) for window in windows[-2:]]
+    np.testing.assert_equal([next_view(history, window, name) for window in windows[-2:]], ahead)
+
+
+def test_what_was_frozen_is_restored_however_the_original_went_on(windows, config, name):
+    history = history_after(windows[:-3], config, name)
+    frozen = {key: store.freeze() for key, store in history.stores.items()}
+    expected = [next_view(history, window, name) for window in windows[-3:-1]]
+    restored = history_after([], config, name)
+    for key, store in restored.stores.items():
+        store.restore(frozen[key].export())
+        history.stores[key].thaw()
+    expected.append(next_view(history, windows[-1], name))
+    np.testing.assert_equal([next_view(restored, each, name) for each in windows[-3:]], expected)
+
+
+def test_the_view_of_a_subgraph_is_what_reading_that_subgraph_gives(windows, config, name):
+    history = history_after(windows[:-1], config, name)
+    whole = history.fork().advance(without_labels(windows[-1])).context
+    part = whole.select(*whole.graph.subgraph(np.arange(40, 90), np.empty(0, np.int64)))
+    view = history.components[name].read(part.window, part.graph)
+    np.testing.assert_equal(contents(part.views[name]), contents(view))
+
+
+def without_labels(window):
+    return replace(window, labels=window.labels[:0])
+
+
+STEPPED = config_of(STEPS, history={"half_lives": [1], "label_horizon": 5, "evict_after": 5})
+FIRST, SECOND, LOOK = ("1", "a", "b", 0, 8.0), ("2", "a", "b", 1, 4.0), ("3", "a", "b", 4, 1.0)
+
+
+def last_context(name, edges, labels=()):
+    *earlier, last = recording_of(edges, labels).windows(STEPPED.spec)
+    return history_after(earlier, STEPPED, name).advance(last).context
+
+
+def test_a_label_that_is_corrected_then_withdrawn_leaves_no_trace(name):
+    labels = [("edge", "1", 1, 1), ("edge", "1", 0, 2), ("edge", "1", None, 3)]
+    views = [last_context(name, [FIRST, LOOK], each).views[name] for each in (labels, [])]
+    np.testing.assert_equal(*map(contents, views))
+
+
+def test_a_view_without_a_transaction_is_as_if_it_had_never_been(name):
+    middle = ("4", "a", "b", 2, 2.0)
+    context = last_context(name, [FIRST, SECOND, middle, LOOK], [("edge", "2", 1, 2)])
+    taken_away = context.without([Transaction(*SECOND, window=1, label=1)])
+    never = last_context(name, [FIRST, middle, LOOK])
+    np.testing.assert_equal(contents(taken_away.views[name]), contents(never.views[name]))
+
+
+def test_what_has_been_idle_for_long_is_forgotten(name):
+    much_later = ("3", "a", "b", 50, 1.0)
+    views = [last_context(name, edges).views[name] for edges in ([FIRST, much_later], [much_later])]
+    np.testing.assert_equal(*map(contents, views))

@@ -18,7 +18,7 @@ test: lint
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # The fault suite and the other long tests, with their figures. Another seed: make chaos SEED=7
-LONG := tests/chaos tests/docs $(addprefix tests/pipeline/,benchmarks console cli/demo explain)
+LONG := tests/release tests/chaos tests/docs $(addprefix tests/pipeline/,benchmarks console cli/demo explain)
 chaos: $(VENV)/.installed-dev
 	$(BIN)/python -m deftstream.streams.local_kafka.jars
 	$(BIN)/pytest $(LONG) --chaos --chaos-seed $(or $(SEED),0) --capture no --verbose

@@ -3,9 +3,11 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from functools import cached_property, partial
 from typing import Literal
+
+import msgspec
 
 from ...streams.errors import DeftstreamError, without_secrets
 from ...streams.kafka.cluster import Cluster
@@ -28,11 +30,10 @@ _BEHIND_S = 300  # a worker commits whatever it has read within a minute
 _RECENT_S = 3_600
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(msgspec.Struct, frozen=True):
     state: State
     detail: str
-    remedy: str = ""
+    remedy: str = msgspec.field(default="", name="cure")
 
 
 def examine(home: Home, config: Config) -> dict[str, Finding]:

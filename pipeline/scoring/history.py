@@ -127,9 +127,9 @@ class History:
         return [applied, _applied(of_nodes, window)]
 
     def _label_edges(self, changes: LabelChanges, window: int) -> pa.Table:
-        if len(changes.labels):
-            for component in self.components.values():
-                component.apply_labels(changes)
+        for component in self.components.values() if len(changes.labels) else ():
+            known = changes.records["seen"] >= component.complete_from
+            component.apply_labels(changes if known.all() else changes.filter(known))
         return _applied(changes, window)
 
 

@@ -113,6 +113,19 @@ def test_a_label_that_is_corrected_then_withdrawn_leaves_no_trace(name):
     np.testing.assert_equal(*map(contents, views))
 
 
+def test_a_component_that_was_added_later_gets_no_labels_of_earlier_edges(name):
+    def view(labels):
+        first, *later, last = recording_of([FIRST, SECOND, LOOK], labels).windows(STEPPED.spec)
+        history = history_after([first], STEPPED, name)
+        history.components[name] = STATE_COMPONENTS[name](STEPPED.history_config)
+        history.components[name].complete_from = 1
+        for window in later:
+            history.advance(window)
+        return next_view(history, last, name)
+
+    np.testing.assert_equal(view([("edge", "1", 1, 2)]), view([]))
+
+
 def test_a_view_without_a_transaction_is_as_if_it_had_never_been(name):
     middle = ("4", "a", "b", 2, 2.0)
     context = last_context(name, [FIRST, SECOND, middle, LOOK], [("edge", "2", 1, 2)])

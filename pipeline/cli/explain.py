@@ -56,7 +56,7 @@ def _describe(it: "Explanation") -> str:
         subject = f"Transaction {printable(it.id)}, from {printable(it.src)} to {printable(it.dst)}"
         subject += "" if it.amount is None else f", of {money(it.amount)}"
     verdict = "an alert" if it.alert else "no alert"
-    verdict += ", as its model was fitted on this window" if it.in_sample else ""
+    verdict += ", as its model was fitted on it" if it.in_sample else ""
     features = [[probability(each.score_without), each.text] for each in it.features]
     transactions = [
         [

@@ -138,7 +138,7 @@ def score(
                 if summary := outcome.summary:
                     for name in totals:
                         totals[name] += getattr(summary, name, 1)
-                    in_sample += summary.scores * summary.in_sample
+                    in_sample += int(outcome.scores["in_sample"].to_numpy().sum())
                     advance(summary.window - span.start + 1, len(span))
                     yield outcome.scores
 
@@ -148,7 +148,7 @@ def score(
         f"{totals['alerts']:,} are alerts."
     )
     if in_sample:
-        text += f" {in_sample:,} are of windows that the model was fitted on, and never alert."
+        text += f" {in_sample:,} are of rows that the model was fitted on, and never alert."
     if repeats := totals["duplicates"] + totals["conflicts"]:
         text += f" {repeats:,} rows repeat an id."
     show({"out": str(out), "model": model.version, **totals, "in_sample": in_sample}, as_json, text)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import pyarrow.compute as pc
 
 from ...models.core.devices import choose_device
 from ...models.core.metrics import pr_auc
@@ -160,11 +161,10 @@ def _one_seed(
 def _judge(outcomes: Iterable[WindowResult], truth: GroundTruth) -> _ByWindow:
     judged = {}
     for each in outcomes:
-        if len(each.scores) and each.summary and not each.summary.in_sample:
-            window, scores = each.summary.window, columns.array(each.scores, "score")
-            judged[window] = LabelledScores.of(
-                truth.of(hash_ids(each.scores["id"]), window), scores, 1
-            )
+        rows = each.scores.filter(~pc.field("in_sample"))
+        if len(rows):
+            window, scores = each.window.index, columns.array(rows, "score")
+            judged[window] = LabelledScores.of(truth.of(hash_ids(rows["id"]), window), scores, 1)
     return judged
 
 

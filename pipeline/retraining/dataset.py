@@ -19,6 +19,8 @@ from ..features.catalog import feature_set_for
 from ..runtime.recovery import ArchiveReplay
 from ..scoring.active_models import WARM_UP_WINDOWS
 from ..scoring.model import Model
+from ..scoring.training_rows import TrainingRows, row_keys
+from ..state.keys import Keys
 from .monitoring.labelled_scores import LabelledScores, MatureWindows
 
 
@@ -55,17 +57,17 @@ class LabelCounts:
 class RetrainingDataset:
     """Each shard's examples follow one another, in the order of their windows.
 
-    `ends` has the window after each shard's last example, and `now` the furthest that is open.
+    `now` is the furthest window that is open.
     """
 
     def __init__(self, archive: Archive, config: Config, folder: Path) -> None:
         self.tally, self._least = LabelCounts(), config.gate
         self._spool, self._hash = DiskDataset(Example, folder), hashlib.sha256()
         self._places: list[tuple[int, int]] = []  # each example's shard and window
-        self.ends, self.now = {each.shard: NEVER for each in archive.shards()}, NEVER
+        self._row_keys: list[tuple[int, Keys]] = []
+        self.now = NEVER
         for shard in archive.shards():
             if latest := MatureWindows.of(shard, config, config.retrain.windows):
-                self.ends[shard.shard] = latest.windows.stop
                 self.now = max(self.now, latest.last.progress.first_open)
                 self._gather(shard, config, latest)
         windows = [window for _, window in self._places]
@@ -94,6 +96,12 @@ class RetrainingDataset:
     def examples(self, windows: range) -> DiskDataset[Example]:
         return self._spool.pick([n for n, (_, w) in enumerate(self._places) if w in windows])
 
+    def rows(self, windows: range) -> TrainingRows:
+        """The record of what a model that is fitted on `windows` has seen."""
+        return TrainingRows.of(
+            (each for each in self._row_keys if each[0] in windows), windows.start
+        )
+
     def judge(self, model: Model, windows: range) -> LabelledScores:
         """Score `windows` as a worker would that had just taken the model up."""
         detector, parts = model.detector, []
@@ -117,6 +125,7 @@ class RetrainingDataset:
             withheld = latest.truth.withheld(context)
             self._spool.append(Example(snapshot, labels, archive.shard, withheld))
             self._places.append((archive.shard, context.window.index))
+            self._row_keys.append((context.window.index, row_keys(context, by_id=True)))
             self.tally.add(context.window.index, labels)
             for array in (snapshot.x, snapshot.edge_index, snapshot.edge_attr, labels):
                 self._hash.update(array.tobytes())

@@ -86,8 +86,10 @@ class Retraining:
         fitted = {}
         for name, parent in self._starts(champion).items():
             start, on_epoch = parent and parent.detector.network, curves.setdefault(name, []).append
-            card = self._card(range(train.start, validation.stop), evidence, parent)
-            fitted[name] = Model(Detector.fit(replace(job, start=start, on_epoch=on_epoch)), card)
+            detector = Detector.fit(replace(job, start=start, on_epoch=on_epoch))
+            fitted[name] = self._model(
+                detector, range(train.start, validation.stop), evidence, parent
+            )
             run.log_series(f"{name}/loss", {each.number: each.loss for each in curves[name]})
             run.log_series(f"{name}/validation", {e.number: e.validation for e in curves[name]})
         best = max(fitted, key=lambda name: fitted[name].detector.point.validation["pr_auc"])
@@ -120,20 +122,16 @@ class Retraining:
         self.registry.promote(version)
         return Result("promoted", detail, version)
 
-    def _card(
-        self, fitted: range, evidence: RetrainingDataset, parent: Model | None
-    ) -> ModelMetadata:
+    def _model(
+        self, detector: Detector, fitted: range, evidence: RetrainingDataset, parent: Model | None
+    ) -> Model:
         """What a parent has seen, its child has seen too."""
-        before = parent and parent.metadata
-        ends = {
-            shard: max(min(end, fitted.stop), before.end_for(shard) if before else end)
-            for shard, end in evidence.ends.items()
-        }
-        return ModelMetadata.of(
-            self.config,
-            range(min(fitted.start, before.windows[0]) if before else fitted.start, fitted.stop),
-            {shard: end for shard, end in ends.items() if end < fitted.stop},
-        )
+        rows, lagging = evidence.rows(fitted), {}
+        if parent:
+            first, end = parent.metadata.windows
+            rows, lagging = rows.after(parent.training_rows, end), parent.metadata.lagging
+            fitted = range(min(fitted.start, first), max(fitted.stop, end))
+        return Model(detector, ModelMetadata.of(self.config, fitted, lagging), training_rows=rows)
 
     def _starts(self, champion: Model | None) -> dict[str, Model | None]:
         config, network = self.config, champion and champion.detector.network

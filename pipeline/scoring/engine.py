@@ -153,13 +153,17 @@ class Engine:
             conflicts=len(step.conflicts),
             scores=len(scores),
             alerts=int(columns.array(scores, "alert").sum()),
-            in_sample=bool(
-                champion
-                and champion.model.metadata.was_fitted_on(window.index, self.shard)
-                and columns.array(scores, "in_sample").all()
-            ),
+            in_sample=self._is_in_sample(window.index, scores),
             model=champion.model.version if champion else "",
             offsets={n: (int(each.min()), int(each.max())) for n, each in by_partition.items()},
             filters=filters_in(champion.state) if champion else [],
             timings_ms=watch.laps_ms,
+        )
+
+    def _is_in_sample(self, window: int, scores: pa.Table) -> bool:
+        """Whether the champion has seen the whole window."""
+        if len(scores):
+            return bool(columns.array(scores, "in_sample").all())
+        return bool(
+            self.champion and self.champion.model.metadata.was_fitted_on(window, self.shard)
         )

@@ -9,6 +9,7 @@ from typing import Self
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+from safetensors import SafetensorError
 
 from ...models.core.errors import ModelError
 from ...models.core.snapshot import GraphSnapshot
@@ -18,6 +19,9 @@ from ..config.fingerprint import Fingerprint, feature_set_in, require_same
 from ..features.catalog import feature_set_for
 from ..features.feature_set import FeatureSet
 from ..state.window_context import WindowContext
+from .training_rows import TrainingRows
+
+_TRAINING_ROWS = "training_rows.safetensors"
 
 Files = dict[str, bytes]  # a model's files, by name
 
@@ -31,6 +35,7 @@ class ModelMetadata(msgspec.Struct, frozen=True):
             validated on.
         features: The names of its input columns, for "nodes" and for "edges".
         lagging: For each shard that had not reached the end of `windows`, where its windows ended.
+            It matters only where the model has no `training_rows`.
         feature_set: The id of its feature set. Read it through `Model.feature_set`.
     """
 
@@ -52,12 +57,8 @@ class ModelMetadata(msgspec.Struct, frozen=True):
             feature_set=feature_set.id,
         )
 
-    def end_for(self, shard: int) -> int:
-        """The window after the last that the model has seen of a shard."""
-        return self.lagging.get(shard, self.windows[1])
-
     def was_fitted_on(self, window: int, shard: int) -> bool:
-        return self.windows[0] <= window < self.end_for(shard)
+        return self.windows[0] <= window < self.lagging.get(shard, self.windows[1])
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,12 +68,15 @@ class Model:
     Attributes:
         version: Its version in the registry, once it has one.
         digest: The SHA-256 of the files that it was loaded from.
+        training_rows: The rows that it has seen. Where it has no such record, all the rows of its
+            metadata's windows count as seen.
     """
 
     detector: Detector
     metadata: ModelMetadata
     version: str = ""
     digest: str = ""
+    training_rows: TrainingRows | None = None
 
     @property
     def feature_set(self) -> str:
@@ -81,14 +85,18 @@ class Model:
 
     def in_sample(self, context: WindowContext, shard: int) -> NDArray[np.bool_]:
         """Which of a window's subjects the model was trained or validated on. Those never alert."""
-        fitted = self.metadata.was_fitted_on(context.window.index, shard)
-        return np.full(context.subject_count, fitted)
+        window, rows = context.window.index, self.training_rows
+        if rows and rows.recorded_from <= window < self.metadata.windows[1]:
+            return rows.contains(context)
+        return np.full(context.subject_count, self.metadata.was_fitted_on(window, shard))
 
     def files(self) -> Files:
         """What `load` takes."""
         with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
             self.detector.save(Path(folder))
             files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+        if self.training_rows:
+            files[_TRAINING_ROWS] = self.training_rows.encode()
         return files | {"card.json": msgspec.json.format(msgspec.json.encode(self.metadata))}
 
     @classmethod
@@ -112,7 +120,7 @@ class Model:
                 for name, data in files.items():
                     Path(folder, Path(name).name).write_bytes(data)
                 detector = Detector.load(Path(folder), config.runtime.device)
-            model = cls(detector, metadata, version, digest_of(files))
+            model = cls(detector, metadata, version, digest_of(files), _training_rows(files))
             model._try_out(feature_set_for(config, model.feature_set))
         except ModelError as error:
             raise ModelError(f"Model version {version} cannot be loaded: {error}") from error
@@ -137,6 +145,13 @@ class Model:
             raise ModelError(f"it cannot score these features ({cause})") from error
         if not np.isfinite([*scores, detector.threshold]).all():
             raise ModelError("its scores are not numbers")
+
+
+def _training_rows(files: Files) -> TrainingRows | None:
+    try:
+        return TrainingRows.decode(files[_TRAINING_ROWS]) if _TRAINING_ROWS in files else None
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise ModelError(f"its {_TRAINING_ROWS} is damaged") from error
 
 
 def digest_of(files: Files) -> str:

@@ -17,6 +17,7 @@ from ..features.catalog import feature_set_for
 from ..labels.ground_truth import GroundTruth
 from ..labels.maturity import Maturity
 from ..scoring.replayer import replay
+from ..scoring.training_rows import TrainingRows, row_keys
 from ..state.keys import Keys
 from ..state.window_context import WindowContext
 from .accounts import Part, belong_to
@@ -33,6 +34,7 @@ class Examples:
     split: Split
     fitted: range
     windows: list[int]
+    rows: TrainingRows
     train: Sequence[Example]
     validation: Sequence[Example]
     test: Sequence[Example]
@@ -97,6 +99,7 @@ def prepare(past: TrainingSource, config: Config, folder: Path, *, test: bool = 
     timely = GroundTruth(task, (rows.filter(known) for rows in past.labels()), maturity, now)
     final = GroundTruth(task, past.labels(), maturity, past.span.stop) if test else timely
     spool, windows = DiskDataset(Example, folder), []
+    keys: list[tuple[int, Keys]] = []
     accounts: dict[Part, list[Keys]] = {"train": [], "validation": [], "test": []}
     for context, snapshot in replay_snapshots(
         past, config, past.span.stop if test else fitted.stop
@@ -112,6 +115,9 @@ def prepare(past: TrainingSource, config: Config, folder: Path, *, test: bool = 
             accounts[part].append(context.graph.keys)
         spool.append(Example(snapshot, labels, withheld=withheld))
         windows.append(index)
+        if index in fitted:
+            keys.append((index, row_keys(context, by_id=past.own_ids)))
     one, two = cuts(windows, split, fitted)
     parts = spool[:one], spool[one:two], spool[two:]
-    return Examples(split, fitted, windows, *parts, accounts if timely.undated else None)
+    rows = TrainingRows.of(keys, fitted.start)
+    return Examples(split, fitted, windows, rows, *parts, accounts if timely.undated else None)

@@ -35,6 +35,11 @@ class TrainingSource(Protocol):
         """Whether it matters when a label became known."""
         ...
 
+    @property
+    def own_ids(self) -> bool:
+        """Whether the edges' ids are those by which a topic would know them."""
+        ...
+
     def history(self, config: Config, components: Collection[str]) -> History:
         """What was known before the first window."""
         ...
@@ -63,6 +68,10 @@ class RecordedTrainingSource:
     def dated_labels(self) -> bool:
         return self.source.classes == 2
 
+    @property
+    def own_ids(self) -> bool:
+        return self.source.own_ids
+
     def history(self, config: Config, components: Collection[str]) -> History:
         return History(config.history_config, config.task, components)
 
@@ -85,6 +94,7 @@ class ArchiveTrainingSource:
     base: StateSnapshot | None
     name: str = "the archive"
     dated_labels: bool = True
+    own_ids: bool = True
 
     @classmethod
     def open(cls, archive: Archive, config: Config) -> "ArchiveTrainingSource":

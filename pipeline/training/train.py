@@ -38,7 +38,9 @@ def job_for(examples: Examples, config: Config, on_epoch: OnEpoch, classes: int 
 def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: None) -> Model:
     card = ModelMetadata.of(config, examples.fitted)
     pool = Accounts(examples.accounts["validation"]).highest if examples.accounts else None
-    return Model(Detector.fit(job_for(examples, config, on_epoch), pool), card)
+    return Model(
+        Detector.fit(job_for(examples, config, on_epoch), pool), card, training_rows=examples.rows
+    )
 
 
 def train(past: TrainingSource, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:

@@ -77,7 +77,7 @@ class Output(Struct, frozen=True, omit_defaults=True, tag_field="v", tag=1):
 class Score(Output, frozen=True):
     """The calibrated probability that an edge or a node is illicit.
 
-    Its identity is (shard, kind, id, window). An `in_sample` score is for a window that its
+    Its identity is (shard, kind, id, window). An `in_sample` score is for a row that its
     model was fitted or validated on, and never alerts.
     """
 

@@ -21,7 +21,7 @@ def home(tmp_path_factory, recording, model):
         with registry.run("test", {}) as run:
             registry.register(run, model, {})
     registry.promote("1")
-    [weights] = home.folder.glob(f"**/{run.id}/**/*.safetensors")
+    [weights] = home.folder.glob(f"**/{run.id}/**/deft.safetensors")
     weights.write_bytes(weights.read_bytes()[:1_000])
     return home
 

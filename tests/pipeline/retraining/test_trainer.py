@@ -16,8 +16,9 @@ from deftstream.pipeline.retraining.monitoring.quality import measure
 from deftstream.pipeline.retraining.shadow import end_trial, on_trial
 from deftstream.pipeline.retraining.simulation import simulate_stream
 from deftstream.pipeline.retraining.trainer import Trainer
+from deftstream.streams.datasets.simulated import Simulation
 from deftstream.streams.errors import ConfigError, RegistryError
-from tests.support import backfill, config_for, fit, register, until
+from tests.support import backfill, config_for, fit, last_context, register, until
 
 ASKED = [Trigger("request", "A test.")]
 
@@ -194,10 +195,12 @@ def test_job_learns_from_every_shard_and_one_that_lags_still_alerts(loop, world,
     assert (
         MlflowClient(mlflow_uri).get_run(job.run_id).data.params["windows.train"].startswith("0:")
     )
-    card = loop.registry.load(job.version).metadata
-    assert [card.was_fitted_on(w, shard) for shard in (0, 1) for w in (11, 12)] == [True] * 3 + [
-        False
-    ]
+    # The other shard's window 12 would hold payments that the job never saw.
+    later = Simulation(seed=9, days=13, edges_per_day=50).record()
+    for source, window, seen in ((world, 11, True), (world, 12, True), (later, 12, False)):
+        context = last_context(until(source, loop.config, window + 1), loop.config)
+        in_sample = loop.registry.load(job.version).in_sample(context, shard=int(source is later))
+        assert set(in_sample.tolist()) == {seen}
 
 
 def test_examples_say_which_shard_they_are_of(loop, world, tmp_path):

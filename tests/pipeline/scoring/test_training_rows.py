@@ -1,0 +1,113 @@
+"""Only the rows that a model has seen are `in_sample`."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from deftstream.pipeline.archive.archive import Archive
+from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.config.reading import merge
+from deftstream.pipeline.runtime import offline
+from deftstream.pipeline.runtime.codecs import encoder_for
+from deftstream.pipeline.scoring import training_rows
+from deftstream.pipeline.scoring.training_rows import TrainingRows
+from deftstream.streams.datasets.simulated import Simulation
+from tests.rig import DAY, ORIGIN
+from tests.support import backfill, by_account, config_for, fit, reloaded, scores_of
+
+HOUR = 3_600 * 10**6
+
+
+def trained(source, **sections):
+    """On windows 0 to 8. It alerts on every row that it may."""
+    config = config_for(
+        source, **merge({"train": {"scorer": "trees"}, "trees": {"rounds": 3}}, sections)
+    )
+    model = fit(source, config)
+    point = replace(model.detector.point, threshold=0.0)
+    return reloaded(replace(model, detector=replace(model.detector, point=point)), config)
+
+
+@pytest.fixture(scope="module")
+def cut(recording):
+    return config_for(recording).spec.start(8) + 9 * HOUR
+
+
+def export_of(recording, cut):
+    return replace(recording, edges=recording.edges.filter(pc.field("time") < cut))
+
+
+def assert_seen_until(scores, cut):
+    assert scores["in_sample"] == pc.less(scores["time"], cut)
+    assert scores["alert"] == pc.invert(scores["in_sample"])
+
+
+@pytest.mark.parametrize("max_edges", [1_000, 70])
+def test_the_afternoon_after_an_export_alerts(recording, cut, max_edges):
+    model = trained(export_of(recording, cut))
+    config = config_for(recording, window={"max_edges": max_edges})
+    results = list(offline.score(recording, config, model))
+    assert_seen_until(pa.concat_tables(each.scores for each in results), cut)
+    assert [each.summary.in_sample for each in results[7:10]] == [True, False, False]
+
+
+def test_live_edges_alert_in_the_window_that_a_backfill_left_open(rig, recording, cut):
+    rig.model = trained(export := export_of(recording, cut))
+    backfill(rig.archive, export, rig.config, rig.model)
+    live = recording.edges.filter(pc.field("time") >= cut)[:10]
+    rig.send(*encoder_for(rig.config).inputs("edges", live), {"watermark": ORIGIN + 9 * DAY})
+    rig.work()
+    assert {each["id"] for each in rig.read("alerts")} == set(live["id"].to_pylist())
+
+
+def test_an_export_without_ids_is_recognised_under_the_topics_ids(recording, cut):
+    export = replace(export_of(recording, cut), own_ids=False)
+    ids = pc.binary_join_element_wise("live-", recording.edges["id"], "")
+    live = replace(recording, edges=recording.edges.set_column(0, "id", ids))
+    assert_seen_until(scores_of(live, config_for(live), trained(export)), cut)
+
+
+def test_an_account_is_unseen_once_it_does_more_in_the_window(recording):
+    accounts, cut = by_account(recording), config_for(recording).spec.start(9) - 2 * HOUR
+    model = trained(export_of(accounts, cut))
+    later = recording.edges.filter((pc.field("time") >= cut) & (pc.field("time") < cut + 2 * HOUR))
+    active = {*later["src"].to_pylist(), *later["dst"].to_pylist()}
+    scores = scores_of(accounts, config_for(accounts), model).filter(pc.field("window") == 8)
+    alerted = set(scores.filter(scores["alert"])["id"].to_pylist())
+    assert alerted == active and len(alerted) < len(scores)
+
+
+@pytest.mark.parametrize("most_exact", [10**6, 700])
+def test_another_shards_rows_of_the_same_windows_alert(
+    recording, monkeypatch, tmp_path, most_exact
+):
+    monkeypatch.setattr(training_rows, "MOST_EXACT_ROWS", most_exact)
+    config, other = config_for(recording), Simulation(seed=5, days=10, edges_per_day=100).record()
+    model = trained(recording)
+    assert model.training_rows.exact_from == (7 if most_exact == 700 else 0)
+    for shard, source in enumerate((recording, other)):
+        backfill(Archive(str(tmp_path), config.axis, shard), source, config, model)
+    sql = 'SELECT shard, avg(in_sample::INT) FROM scores WHERE "window" < 9 GROUP BY 1 ORDER BY 1'
+    assert query(Archive(str(tmp_path), config.axis), sql).column(1).to_pylist() == [1, 0]
+
+
+def test_a_child_has_seen_its_parents_rows_and_none_between_them(monkeypatch):
+    def keys(*values):
+        return np.array(values, np.uint64)
+
+    parent = TrainingRows.of([(0, keys(1)), (1, keys(2))], recorded_from=0)
+    child = TrainingRows.of([(5, keys(4)), (5, keys(3))], recorded_from=5)
+    both = TrainingRows.decode(child.after(parent, parent_end=2).encode())
+    assert {window: each.tolist() for window, each in both.keys.items()} == {
+        0: [1],
+        1: [2],
+        5: [3, 4],
+    }
+    assert (both.exact_from, both.recorded_from) == (0, 0)
+    # A parent with no record leaves its own windows to the metadata, but not the gap after them.
+    assert child.after(None, parent_end=2).recorded_from == 2
+    monkeypatch.setattr(training_rows, "_MOST_WINDOWS", 2)
+    assert child.after(parent, parent_end=2).recorded_from == 1

@@ -26,7 +26,13 @@ from .tables import ARCHIVED, for_files
 
 @dataclass(frozen=True, slots=True)
 class StagedCommit:
-    """A commit, with the rows for its `tables` and the contents of its new `working` files."""
+    """A commit with the contents of its files, ready to be written.
+
+    Attributes:
+        commit: The record, which names the files.
+        tables: The new rows of each table.
+        working: The contents of each new working file, by path.
+    """
 
     commit: Commit
     tables: dict[str, pa.Table]
@@ -34,6 +40,17 @@ class StagedCommit:
 
 
 class Archive:
+    """One shard's commits and their files.
+
+    A commit is written in two steps: `stage` writes its files, and `publish` writes the manifest
+    that makes them visible. A worker's Kafka transaction comes between the two.
+
+    Args:
+        uri: The archive's folder or object store.
+        axis: Whether the tables' times are timestamps or steps.
+        shard: The shard that this instance reads and writes.
+    """
+
     def __init__(self, uri: str, axis: TimeAxis, shard: int = 0) -> None:
         self.store, self.axis, self.shard = Store(uri), axis, shard
         self._uri, self._writer = uri, uuid.uuid4().hex[:12]
@@ -42,7 +59,7 @@ class Archive:
         return self.store.root
 
     def shards(self) -> list["Archive"]:
-        """This archive's every shard that has been written to."""
+        """An `Archive` for every shard that has been written to, in order."""
         found = (re.fullmatch(r"shard-(\d+)", name) for name in self.store.names(""))
         return [self.for_shard(n) for n in sorted(int(m[1]) for m in found if m)]
 
@@ -50,20 +67,22 @@ class Archive:
         return Archive(self._uri, self.axis, shard)
 
     def table_file(self, sequence: int, table: str) -> str:
+        """The path at which this writer stores a commit's rows of a table."""
         return f"{self._folder(sequence)}/{table}-{self._writer}.parquet"
 
     def working_file(self, sequence: int, name: str) -> str:
+        """The path at which this writer stores a commit's working file."""
         return f"{self._working}/{sequence:012}-{self._writer}-{name}"
 
-    def stage(self, draft: StagedCommit) -> None:
+    def stage(self, staged: StagedCommit) -> None:
         """Write a commit's files. No reader sees them until it is published."""
-        commit = draft.commit
+        commit = staged.commit
         tables = {
-            file: draft.tables[table].cast(for_files(ARCHIVED[table], self.axis))
+            file: staged.tables[table].cast(for_files(ARCHIVED[table], self.axis))
             for table, file in commit.tables.items()
         }
         try:
-            self.store.write_all(tables | draft.working)
+            self.store.write_all(tables | staged.working)
         except StorageError:
             with suppress(StorageError):  # on a full disk, each attempt would leave it fuller
                 for file in self._files(commit.sequence):
@@ -72,20 +91,20 @@ class Archive:
             raise
 
     def publish(self, commit: Commit) -> None:
-        """Write a commit's manifest, and delete what it makes needless.
+        """Write a commit's manifest, and delete the files that are no longer needed.
 
-        Doing so again, however much later, does no harm: no later commit names those files.
+        Doing so again, however much later, does no harm: no later commit names the deleted files.
         """
         manifest, sequence = self._manifest(commit.sequence), commit.sequence
         if not self.store.exists(manifest):
-            draft = self.working_file(sequence, "manifest.json")
-            self.store.write_whole(manifest, commit.encode(), draft)
+            temporary = self.working_file(sequence, "manifest.json")
+            self.store.write_whole(manifest, commit.encode(), temporary)
         elif self.commit(sequence) != commit:
             raise StorageError(
                 f"{self.store.locate(manifest)} was written by somebody else. Each stream needs a "
                 "storage.archive of its own, and a backfill must run alone."
             )
-        # What it replaces, and what was staged by writers that died or were fenced.
+        # The working files that it replaces, and those of writers that died or were fenced.
         named = {*commit.tables.values(), *commit.working_files, *commit.unfinished}
         for file in set(self._files(sequence)) - named:
             self.store.delete(file)
@@ -116,18 +135,19 @@ class Archive:
         return self.store.read_table(file, ARCHIVED[table])
 
     def commit(self, sequence: int) -> Commit | None:
+        """The published commit with a sequence number, if there is one."""
         manifest = self._manifest(sequence)
         if not self.store.exists(manifest):
             return None
         return Commit.decode(self.store.read_bytes(manifest), self.store.locate(manifest))
 
     def last(self) -> Commit | None:
-        """This lists every manifest, so recovery goes by the checkpoint instead."""
+        """The latest published commit. It lists every manifest, so it is not for hot paths."""
         sequences = self._sequences()
         return self.commit(sequences[-1]) if sequences else None
 
     def commits(self, last: Commit, start: int | None = None) -> Iterator[Commit]:
-        """Those up to `last`, from `start` or else from the oldest that is retained."""
+        """The commits up to `last`, from `start` or else from the oldest that is retained."""
         for sequence in range(last.start if start is None else start, last.sequence + 1):
             if (commit := self.commit(sequence)) is None:
                 lost = self.store.locate(self._manifest(sequence))
@@ -135,7 +155,7 @@ class Archive:
             yield commit
 
     def commits_from(self, last: Commit, window: int) -> Iterator[Commit]:
-        """Those that can hold `window` or later ones."""
+        """The commits up to `last` that can hold `window` or later windows."""
 
         def first_open(sequence: int) -> int:
             return next(self.commits(last, sequence)).progress.first_open
@@ -148,7 +168,7 @@ class Archive:
         return sorted(int(name[:12]) for name in names if re.fullmatch(r"\d{12}\.json", name))
 
     def _files(self, sequence: int) -> list[str]:
-        """Those of a commit, whoever wrote them, and the working files up to it."""
+        """The files of a commit, whoever wrote them, and the working files up to it."""
         folder, working = self._folder(sequence), self.store.names(self._working)
         return [
             *(f"{folder}/{name}" for name in self.store.names(folder)),

@@ -161,4 +161,6 @@ def decode_versioned(data: bytes, kind: type[_T], place: str) -> _T:
 
 
 class _Versioned(msgspec.Struct):
+    """Just the format version of a stored record."""
+
     v: int

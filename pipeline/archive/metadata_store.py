@@ -1,4 +1,4 @@
-"""What the trainer and the console keep in the archive.
+"""The small JSON records that the trainer and the console keep in the archive.
 
 trainer/alarms/<shard>-<window>-<signal>.json
 trainer/jobs/<id>.json
@@ -25,7 +25,7 @@ _READERS = 8  # each mostly waits for an object store
 
 
 class Alarm(msgspec.Struct, frozen=True):
-    """`window` is the one whose close raised it."""
+    """A change in a model's scores or quality, found when `window` closed."""
 
     shard: int
     window: int
@@ -55,7 +55,14 @@ _HEADLINES: dict[JobOutcome, str] = {
 
 
 class JobRecord(msgspec.Struct, frozen=True):
-    """`window` was the oldest one open. Ids sort in the order of time."""
+    """How a retraining job ended.
+
+    Attributes:
+        id: From `new_id`.
+        window: The oldest window that was open then.
+        version: The model version that it registered, if any.
+        run_id: Its MLflow run.
+    """
 
     id: str
     ended: datetime
@@ -75,7 +82,7 @@ ActionName = Literal["fraud", "not_fraud", "withdraw", "retrain", "promote", "ro
 
 
 class Published(msgspec.Struct, frozen=True):
-    """A verdict's label: its date, in ticks, and its place on the topic."""
+    """The label that a verdict became: its date, in ticks, and where it is on the topic."""
 
     known_at: int
     partition: int
@@ -83,9 +90,13 @@ class Published(msgspec.Struct, frozen=True):
 
 
 class Action(msgspec.Struct, frozen=True):
-    """Something that was asked of the console. It is written down before it is done.
+    """The audit record of something that was asked of the console. It is written before the act.
 
-    Ids sort in the order of time.
+    Attributes:
+        id: From `new_id`.
+        who: The name that the analyst gave.
+        address: The address that the request came from.
+        subject: The alert's id, or the model's version.
     """
 
     id: str
@@ -101,10 +112,13 @@ class Action(msgspec.Struct, frozen=True):
 
 
 def new_id() -> str:
+    """A unique id that sorts in the order of time."""
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:6]}"
 
 
 class MetadataStore:
+    """Reads and writes those records, one file each."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -121,6 +135,7 @@ class MetadataStore:
         return sorted(self._each("trainer/alarms", Alarm), key=lambda alarm: alarm.window)
 
     def jobs(self, but: Container[str] = (), last: int = 0) -> list[JobRecord]:
+        """The jobs in the order of time: all, or the `last` so many, less the ids in `but`."""
         return self._each("trainer/jobs", JobRecord, but, last)
 
     def job(self, id: str) -> JobRecord | None:
@@ -130,22 +145,23 @@ class MetadataStore:
         return self._each("console/actions", Action, (), last)
 
     def read(self, file: str, kind: type[_T]) -> _T | None:
+        """The record in a file, or None if there is no such file."""
         if not self._store.exists(file):
             return None
         return decode_versioned(self._store.read_bytes(file), kind, self._store.locate(file))
 
     def write(self, file: str, record: msgspec.Struct) -> None:
-        draft = f"{file.partition('/')[0]}/{uuid.uuid4().hex}.draft"
-        self._store.write_whole(file, msgspec.json.encode(record), draft)
+        temporary = f"{file.partition('/')[0]}/{uuid.uuid4().hex}.draft"
+        self._store.write_whole(file, msgspec.json.encode(record), temporary)
 
     def _each(
         self, folder: str, kind: type[_T], but: Container[str] = (), last: int = 0
     ) -> list[_T]:
-        """All of them, or the `last` so many."""
+        """A folder's records: all, or the `last` so many, less the ids in `but`."""
         files = [
             f"{folder}/{name}"
             for name in sorted(self._store.names(folder))[-last:]
             if name.endswith(".json") and name.removesuffix(".json") not in but
         ]
-        with ThreadPoolExecutor(_READERS, "logbook") as readers:
+        with ThreadPoolExecutor(_READERS, "metadata") as readers:
             return [each for each in readers.map(partial(self.read, kind=kind), files) if each]

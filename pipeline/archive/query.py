@@ -53,6 +53,7 @@ def _connect(archive: Archive, sql: str) -> duckdb.DuckDBPyConnection:
 
 
 def query(archive: Archive, sql: str) -> pa.Table:
+    """Run one SQL statement, or several, over every shard's tables as they stand now."""
     with _connect(archive, sql) as database:
         try:
             result = database.sql(sql)

@@ -1,4 +1,4 @@
-"""The archive as windows and labels again, for recovery and for training."""
+"""Reads the archive's rows back as windows and labels."""
 
 from collections.abc import Container, Iterable, Iterator
 

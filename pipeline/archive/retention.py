@@ -1,7 +1,8 @@
-"""Which commits the archive keeps.
+"""Which commits the archive keeps under `storage.retention`.
 
-A window can only be recomputed from the history before it. So retention keeps a snapshot of
-history, an *anchor*, four times in each of its spans, and removes all that precedes an old one.
+A window can be recomputed only from the history before it. So four times in each span of the
+retention, a snapshot of history is kept as an *anchor*. Once an anchor is a whole span old it
+becomes the *base*, and the commits before it are deleted.
 """
 
 from .commit import StateSnapshot

@@ -18,11 +18,23 @@ from ...streams.errors import ConfigError, StorageError
 
 _WRITERS = 8
 # Trying a dictionary on any other column takes longer than all the rest of its writing.
-_FEW_VALUES = {"kind", "model", "shard", "threshold", "window", "applied_window", "partition"}
+_DICTIONARY_COLUMNS = {
+    "kind",
+    "model",
+    "shard",
+    "threshold",
+    "window",
+    "applied_window",
+    "partition",
+}
 
 
 class Store:
-    """Paths are relative to the root."""
+    """A thin layer over a `pyarrow.fs` file system. Paths are relative to its root.
+
+    Args:
+        uri: A local folder, or a URI such as `s3://bucket/prefix`.
+    """
 
     def __init__(self, uri: str) -> None:
         try:
@@ -36,24 +48,27 @@ class Store:
         self._local = isinstance(self.filesystem, fs.LocalFileSystem)
 
     def locate(self, path: str) -> str:
+        """The full path of a file or a folder."""
         return f"{self.root}/{path}".removesuffix("/")
 
     def exists(self, file: str) -> bool:
-        with self._explaining("read", file):
+        with self._naming_errors("read", file):
             return self.filesystem.get_file_info(self.locate(file)).is_file
 
     def names(self, folder: str) -> list[str]:
-        with self._explaining("read", folder):
+        """The names in a folder. A missing folder has none."""
+        with self._naming_errors("read", folder):
             selector = fs.FileSelector(self.locate(folder), allow_not_found=True)
             return [each.base_name for each in self.filesystem.get_file_info(selector)]
 
     def read_bytes(self, file: str) -> bytes:
         path = self.locate(file)
-        with self._explaining("read", file), self.filesystem.open_input_file(path) as source:
+        with self._naming_errors("read", file), self.filesystem.open_input_file(path) as source:
             return source.read()
 
     def read_table(self, file: str, schema: pa.Schema | None = None) -> pa.Table:
-        with self._explaining("read", file):
+        """A Parquet file, with its checksums verified, cast to `schema` if there is one."""
+        with self._naming_errors("read", file):
             with self.filesystem.open_input_file(self.locate(file)) as source:
                 rows = pq.ParquetFile(source, page_checksum_verification=True).read()
             return rows if schema is None else rows.cast(schema)
@@ -65,16 +80,17 @@ class Store:
         where: pc.Expression | None,
         columns: list[str] | None,
     ) -> pa.Table:
+        """Some columns of the rows of several Parquet files that match `where`."""
         import pyarrow.dataset as ds  # which is slow to import, and of no use to a worker
 
-        with self._explaining("read", ""):
+        with self._naming_errors("read", ""):
             dataset = ds.dataset(list(map(self.locate, files)), schema, "parquet", self.filesystem)
             return dataset.to_table(columns, where)
 
     def read_parts(self, file: str) -> Iterator[pa.Table]:
-        """What `write_parts` wrote."""
+        """The parts of a file that `write_parts` wrote, one at a time."""
         path = self.locate(file)
-        with self._explaining("read", file), self.filesystem.open_input_file(path) as source:
+        with self._naming_errors("read", file), self.filesystem.open_input_file(path) as source:
             parquet = pq.ParquetFile(source, page_checksum_verification=True)
             yield from map(parquet.read_row_group, range(parquet.num_row_groups))
 
@@ -83,13 +99,13 @@ class Store:
         self._sync_folders(file)
 
     def write_all(self, contents: Mapping[str, pa.Table | bytes]) -> None:
-        """Side by side, since each mostly waits: for a disk to sync, or for an object store."""
+        """Write files in parallel, since each write mostly waits for a disk or a store."""
         with ThreadPoolExecutor(_WRITERS, "archive") as writers:
             list(writers.map(self._put, contents, contents.values()))
         self._sync_folders(*contents)
 
     def write_parts(self, file: str, parts: Iterator[pa.Table]) -> None:
-        """One Parquet file, of which only a part is in memory at a time."""
+        """Write one Parquet file, of which only one part is in memory at a time."""
         if (first := next(parts, None)) is None:
             return
         # A snapshot is soon replaced, and zstd would take twice as long to save a tenth of it.
@@ -101,23 +117,26 @@ class Store:
                 self._sync(self.locate(file))
         self._sync_folders(file)
 
-    def write_whole(self, file: str, data: bytes, draft: str) -> None:
-        """No reader sees half of it. An object store promises that for every write."""
+    def write_whole(self, file: str, data: bytes, temporary: str) -> None:
+        """Write a file so that no reader sees half of it.
+
+        On a local disk it is written to `temporary` and renamed. Object stores write atomically.
+        """
         if not self._local:
             self.write(file, data)
             return
-        self.write(draft, data)
-        with self._explaining("written", file):
-            self._make_room(file)
-            self.filesystem.move(self.locate(draft), self.locate(file))
+        self.write(temporary, data)
+        with self._naming_errors("written", file):
+            self._make_folders(file)
+            self.filesystem.move(self.locate(temporary), self.locate(file))
         self._sync_folders(file)
 
     def delete(self, file: str) -> None:
-        with self._explaining("tidied", file), suppress(FileNotFoundError):
+        with self._naming_errors("tidied", file), suppress(FileNotFoundError):
             self.filesystem.delete_file(self.locate(file))
 
     def delete_folder(self, folder: str) -> None:
-        with self._explaining("tidied", folder), suppress(FileNotFoundError):
+        with self._naming_errors("tidied", folder), suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.locate(folder))
 
     def _put(self, file: str, content: pa.Table | bytes) -> None:
@@ -129,18 +148,18 @@ class Store:
 
     @contextmanager
     def _writing(self, file: str) -> Iterator[pa.NativeFile]:
-        with self._explaining("written", file):
-            self._make_room(file)
+        with self._naming_errors("written", file):
+            self._make_folders(file)
             with self.filesystem.open_output_stream(self.locate(file)) as sink:
                 yield sink
             self._sync(self.locate(file))
 
     def _sync_folders(self, *files: str) -> None:
         for folder in set(map(posixpath.dirname, files)):
-            with self._explaining("written", folder):
+            with self._naming_errors("written", folder):
                 self._sync(self.locate(folder))
 
-    def _make_room(self, file: str) -> None:
+    def _make_folders(self, file: str) -> None:
         if self._local:
             folder = Path(self.locate(file)).parent
             missing = [each for each in (folder, *folder.parents) if not each.exists()]
@@ -148,7 +167,7 @@ class Store:
             self._sync(*(str(each.parent) for each in missing))
 
     def _sync(self, *paths: str) -> None:
-        """A checkpoint must never name a file that a power cut can take back."""
+        """Flush files or folders to disk: a checkpoint must not name what a power cut can undo."""
         for path in paths if self._local and os.name == "posix" else ():
             descriptor = os.open(path, os.O_RDONLY)
             try:
@@ -157,7 +176,7 @@ class Store:
                 os.close(descriptor)
 
     @contextmanager
-    def _explaining(self, verb: str, file: str) -> Iterator[None]:
+    def _naming_errors(self, verb: str, file: str) -> Iterator[None]:
         try:
             yield
         except (OSError, ValueError, pa.ArrowException) as error:
@@ -170,5 +189,5 @@ def _parquet_options(schema: pa.Schema, compression: str = "zstd") -> dict[str, 
     return {
         "compression": compression,
         "write_page_checksum": True,
-        "use_dictionary": [name for name in schema.names if name in _FEW_VALUES],
+        "use_dictionary": [name for name in schema.names if name in _DICTIONARY_COLUMNS],
     }

@@ -11,6 +11,11 @@ from .writing import render
 
 @dataclass(frozen=True, slots=True)
 class Home:
+    """The paths within a home, and its config file.
+
+    A home holds one stream. Settings may move the archive and MLflow elsewhere.
+    """
+
     folder: Path
 
     @property
@@ -18,7 +23,7 @@ class Home:
         return self.folder / "deftstream.toml"
 
     def config(self, overrides: Settings | None = None) -> Config:
-        """The file's settings, under the environment's, under a command's `overrides`."""
+        """The config: a command's `overrides`, then the environment, then the file."""
         saved = read_file(self.config_file) if self.config_file.exists() else {}
         config = to_config(saved, str(self.config_file))
         if environment := read_environment():
@@ -27,6 +32,7 @@ class Home:
         return to_config(merge(saved, overrides), "The command line") if overrides else config
 
     def write_config(self, chosen: Settings, *, replace: bool = False) -> None:
+        """Write the file with the `chosen` settings. Another is replaced only if asked."""
         text = render(to_config(chosen, "The command line"), chosen).encode()
         if not replace and self.config_file.exists() and self.config_file.read_bytes() != text:
             raise ConfigError(
@@ -41,14 +47,16 @@ class Home:
         return (self.folder / "mlflow").resolve()
 
     def mlflow_uri(self, config: Config) -> str:
+        """`storage.mlflow`, or else a SQLite file in the home."""
         return config.storage.mlflow or f"sqlite:///{self.mlflow_folder / 'mlflow.db'}"
 
     def has_registry(self, config: Config) -> bool:
-        """False for a SQLite file that is not there. MLflow would make it, even if mistyped."""
+        """Whether MLflow's store exists. MLflow would create a SQLite file, even a mistyped one."""
         scheme, _, path = self.mlflow_uri(config).partition(":///")
         return scheme != "sqlite" or Path(path.partition("?")[0]).exists()
 
     def archive_uri(self, config: Config) -> str:
+        """`storage.archive` as a URI or an absolute path. A relative one is within the home."""
         archive = config.storage.archive or "archive"
         return (
             archive

@@ -1,4 +1,4 @@
-"""The sections of the config file that say how users' own files and labels are read."""
+"""The `[labels]` section of the config file."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,6 +12,8 @@ __all__ = ["EdgeFile", "Labels"]
 
 @dataclass(frozen=True, slots=True)
 class Labels:
+    """When labels can be trusted to be complete, and how a user's file gives them."""
+
     mature_after: str | int = 0
     """How long frauds take to be reported. Younger windows are not learnt from or measured."""
     unlabelled: Literal["unknown", "licit"] = "unknown"
@@ -19,9 +21,11 @@ class Labels:
     file: LabelFile = field(default_factory=LabelFile)
 
     def maturity_ticks(self, axis: TimeAxis) -> int:
+        """`mature_after`, parsed."""
         return _ticks("labels.mature_after", self.mature_after, axis)
 
     def delay_ticks(self, axis: TimeAxis) -> int | None:
+        """`file.delay`, parsed, or None if it is not set."""
         return None if self.file.delay == "" else _ticks("labels.file.delay", self.file.delay, axis)
 
 

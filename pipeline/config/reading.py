@@ -28,6 +28,7 @@ _STEP_DEFAULTS = {
 
 
 def read_file(path: Path) -> Settings:
+    """The settings in a TOML file. One that holds a secret is refused."""
     try:
         data = path.read_bytes()
         # Notepad and PowerShell mark their files, and may write UTF-16.
@@ -49,6 +50,7 @@ def read_file(path: Path) -> Settings:
 
 
 def is_setting(variable: str) -> bool:
+    """Whether an environment variable sets a key of the config."""
     return variable.startswith(_PREFIX) and "__" in variable
 
 
@@ -77,7 +79,7 @@ def as_environment(settings: Settings) -> dict[str, str]:
 
 
 def merge(*layers: Mapping[str, Any]) -> Settings:
-    """Later layers win, key by key. None sets nothing."""
+    """Merge layers of settings. Later layers win, key by key, and None sets nothing."""
     merged: Settings = {}
     for layer in layers:
         for key, value in layer.items():
@@ -115,6 +117,7 @@ def _check_keys(settings: Settings, section: Any, path: list[str], place: str) -
 
 
 def _type_of(section: Any, path: list[str], place: str) -> Any:
+    """The type of the key `path[-1]` of a section. An unknown key gets a suggestion."""
     known = {field.name: field.type for field in fields(section)} if is_dataclass(section) else {}
     if path[-1] in known:
         return known[path[-1]]

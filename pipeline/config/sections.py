@@ -16,6 +16,8 @@ from .labels import EdgeFile
 
 @dataclass(frozen=True, slots=True)
 class Stream:
+    """The stream's name, and what it scores."""
+
     name: str = DEFAULT_STREAM
     """Names the topics, the consumer group and the registered model."""
     task: Literal["edge", "node", "link"] = "edge"
@@ -30,6 +32,8 @@ class Stream:
 
 @dataclass(frozen=True, slots=True)
 class Windows:
+    """How event time is cut into windows, and when they close."""
+
     length: str | int = "1d"
     """A duration (us, ms, s, m, h, d), or steps. Fixed once the home holds data."""
     origin: datetime | int | float = datetime(1970, 1, 1, tzinfo=UTC)
@@ -58,6 +62,8 @@ class Windows:
 
 @dataclass(frozen=True, slots=True)
 class Kafka(Security):
+    """Where the cluster is, and how to sign in to it."""
+
     bootstrap: str = ""
     """Brokers as host:port, with commas between. Empty: the one that `deftstream up` starts."""
     partitions: int = 4
@@ -76,6 +82,8 @@ class Kafka(Security):
 
 @dataclass(frozen=True, slots=True)
 class Message(FieldMapping):
+    """Where a message on the edge topic has each field, and how it gives times."""
+
     time_unit: TimeUnit = "s"
     """The unit of times that are numbers: "s", "ms", "us", or "step" for step numbers."""
     timezone: str = ""
@@ -84,6 +92,8 @@ class Message(FieldMapping):
 
 @dataclass(frozen=True, slots=True)
 class Edges:
+    """An edge's own features, and how edges are read from a topic and from a file."""
+
     features: tuple[str, ...] = ()
     """The numbers in an edge's `features` that the model sees."""
     categories: tuple[str, ...] = ()
@@ -101,6 +111,8 @@ class Edges:
 
 @dataclass(frozen=True, slots=True)
 class Nodes:
+    """An account's own features."""
+
     features: tuple[str, ...] | int = ()
     """The numbers in a node's `features` that the model sees: their names, or how many."""
     categories: tuple[str, ...] = ()
@@ -113,6 +125,8 @@ class Nodes:
 
 @dataclass(frozen=True, slots=True)
 class History:
+    """What is remembered between windows, and which features new models get."""
+
     features: Literal["history", "paper"] = "history"
     """What new models see: "history" (feature set 1), or the "paper"'s degrees and own features."""
     half_lives: tuple[float, ...] = (1, 7, 30)
@@ -129,12 +143,16 @@ class History:
 
 @dataclass(frozen=True, slots=True)
 class Train(FitSettings):
+    """How `train` and retraining jobs fit a model."""
+
     split: str = ""
     """As "A/B": A windows to train on, then B to validate on. Empty: a fifth to validate on."""
 
 
 @dataclass(frozen=True, slots=True)
 class Reasons:
+    """How many reasons alerts carry."""
+
     per_alert: int = 3
     """The most reasons that an alert's record carries. 0: none, at no cost."""
     max_share: float = 0.01
@@ -147,6 +165,8 @@ class Reasons:
 
 @dataclass(frozen=True, slots=True)
 class Runtime:
+    """Where models run, and how a worker follows the registry."""
+
     device: str = "auto"
     """With "auto", CUDA where there is one. Or "cpu", "cuda" or "cuda:N"."""
     follow_every: str = "2s"
@@ -159,6 +179,8 @@ class Runtime:
 
 @dataclass(frozen=True, slots=True)
 class Metrics:
+    """Where a worker serves its metrics and probes."""
+
     listen: str = ""
     """host:port for a worker's metrics and probes, or "off". Empty: 127.0.0.1:9464 if free."""
 
@@ -177,6 +199,8 @@ class Metrics:
 
 @dataclass(frozen=True, slots=True)
 class Console:
+    """Where the console listens, and who may use it."""
+
     host: str = "127.0.0.1"
     """The address that the console listens on. Any but loopback needs a token."""
     port: int = 8710
@@ -199,6 +223,8 @@ class Console:
 
 @dataclass(frozen=True, slots=True)
 class Storage:
+    """Where the archive and MLflow are, and how long windows are kept."""
+
     archive: str = ""
     """A folder, or a URI that pyarrow.fs understands. Empty: archive/ in the home."""
     retention: str | int = ""

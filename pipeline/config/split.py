@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Split:
-    """The first `train` windows, the next `validation`, and the rest. Empty windows count."""
+    """A split in time: the first `train` windows, the next `validation`, and the rest to test.
+
+    Empty windows count.
+    """
 
     train: int
     validation: int
@@ -20,7 +23,7 @@ class Split:
 
     @classmethod
     def of_all(cls, windows: int, *, test: bool) -> "Split":
-        """A fifth to validate on, a fifth for the test if there is one, and the rest."""
+        """The default for so many windows: a fifth each for validation and any test."""
         fifth = max(windows // 5, 1)
         return cls(max(windows - fifth - test * fifth, 1), fifth)
 

@@ -1,1 +1,1 @@
-"""Why a score is high: the reasons in an alert's record, and the fuller answer of `explain`."""
+"""`explain`: which features and transactions raised an archived score."""

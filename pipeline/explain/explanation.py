@@ -21,7 +21,17 @@ _LEAST_FALL = 1e-3  # in logits; less is within rounding
 
 @dataclass(frozen=True, slots=True)
 class Feature:
-    """`values` are those of the model's own features that make it up."""
+    """A feature that raised a score.
+
+    Attributes:
+        code: As in an alert's reasons.
+        text: A sentence that joins `what`, `value` and `typical`.
+        what: The feature's description.
+        value: Its value, in words.
+        typical: Its value in a typical row, in words.
+        values: The values of the model's input columns that carry it.
+        score_without: The score with the feature at its typical value.
+    """
 
     code: str
     text: str
@@ -34,7 +44,12 @@ class Feature:
 
 @dataclass(frozen=True, slots=True)
 class Neighbour:
-    """`label` is what was known when the score was given."""
+    """A transaction of the same accounts that raised a score.
+
+    Attributes:
+        label: What was known of it when the score was given.
+        score_without: The score if it had never happened.
+    """
 
     id: str
     src: str
@@ -48,7 +63,11 @@ class Neighbour:
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
-    """`score_without` is what is left with all the `features` and `transactions` taken away."""
+    """A score record, with the evidence that raised it, the strongest first.
+
+    Attributes:
+        score_without: The score with all the `features` and `transactions` taken away at once.
+    """
 
     kind: str
     id: str
@@ -70,67 +89,91 @@ class Explanation:
 
 @dataclass(frozen=True, slots=True)
 class Attribution:
-    """Each piece with the logit that is left without it, the lowest first."""
+    """The strongest evidence, each piece with the logit that is left without it, lowest first."""
 
     features: dict[RowFeature, float]
     transactions: dict[Transaction, float]
 
 
-def unusual_features(case: Counterfactual, glossary: Glossary) -> list[RowFeature]:
-    subjects = np.array([case.subject])
-    [unusual] = glossary.unusual(case.context, subjects, case.row[None], case.detector.typical)
+def unusual_features(counterfactual: Counterfactual, glossary: Glossary) -> list[RowFeature]:
+    """The subject's features that differ from their typical values."""
+    subjects = np.array([counterfactual.subject])
+    [unusual] = glossary.unusual(
+        counterfactual.context, subjects, counterfactual.row[None], counterfactual.detector.typical
+    )
     return [glossary.features[n] for n in np.flatnonzero(unusual)]
 
 
 def weigh(
-    case: Counterfactual, features: Sequence[RowFeature], suspects: Sequence[Transaction]
+    counterfactual: Counterfactual,
+    features: Sequence[RowFeature],
+    candidates: Sequence[Transaction],
 ) -> Attribution:
-    """In a large window they are ranked on the nearest edges, and the best weighed on all."""
-    near, logit = case.narrowed(_SEARCHED_EDGES), case.logit()
+    """Find the features and the transactions whose removal lowers the score most.
+
+    In a large window the candidates are ranked on the nearest edges, and the best weighed on all.
+    """
+    near, logit = counterfactual.narrowed(_SEARCHED_EDGES), counterfactual.logit()
 
     def strongest(
         pieces: Sequence[_T], without: Callable[[Counterfactual, _T], float]
     ) -> dict[_T, float]:
         left = {each: without(near, each) for each in pieces}
         best = sorted(left, key=left.__getitem__)[:_NAMED]
-        if near is not case:
-            left = {each: without(case, each) for each in best}
+        if near is not counterfactual:
+            left = {each: without(counterfactual, each) for each in best}
         best.sort(key=left.__getitem__)
         return {each: left[each] for each in best if left[each] < logit - _LEAST_FALL}
 
     return Attribution(
-        strongest(features, lambda it, each: it.logit(features=[each])),
-        strongest(suspects, lambda it, each: it.logit(transactions=[each])),
+        strongest(features, lambda scored, each: scored.logit(features=[each])),
+        strongest(candidates, lambda scored, each: scored.logit(transactions=[each])),
     )
 
 
-def explain(recall: ScoreReconstructor, record: Record) -> Explanation:
-    case = recall.case(record)
-    glossary, row = Glossary(case.feature_set), case.row.tolist()
-    evidence = weigh(case, unusual_features(case, glossary), recall.suspects(record, case))
+def explain(reconstructor: ScoreReconstructor, record: Record) -> Explanation:
+    """Explain one archived score record."""
+    counterfactual = reconstructor.counterfactual(record)
+    glossary, row = Glossary(counterfactual.feature_set), counterfactual.row.tolist()
+    attribution = weigh(
+        counterfactual,
+        unusual_features(counterfactual, glossary),
+        reconstructor.candidates(record, counterfactual),
+    )
     typical = dict(
-        zip(glossary.features, glossary.format_typical(case.detector.typical), strict=True)
+        zip(
+            glossary.features, glossary.format_typical(counterfactual.detector.typical), strict=True
+        )
     )
-    [categories] = category_texts(case.context, np.array([case.subject]))
+    [categories] = category_texts(counterfactual.context, np.array([counterfactual.subject]))
 
     def time(ticks: int) -> str | int:
-        return case.feature_set.config.axis.format_one(ticks)
+        return counterfactual.feature_set.config.axis.format_one(ticks)
 
-    def feature(factor: RowFeature, logit: float) -> Feature:
-        value, usual = factor.format(row, categories), typical[factor]
-        values = {name: row[n] for name, n in factor.columns.items()}
-        words = factor.sentence(value, usual), factor.description, value, usual
-        return Feature(factor.code, *words, values, case.probability(logit))
+    def describe_feature(feature: RowFeature, logit: float) -> Feature:
+        value, usual = feature.format(row, categories), typical[feature]
+        values = {name: row[n] for name, n in feature.columns.items()}
+        return Feature(
+            code=feature.code,
+            text=feature.sentence(value, usual),
+            what=feature.description,
+            value=value,
+            typical=usual,
+            values=values,
+            score_without=counterfactual.probability(logit),
+        )
 
-    def neighbour(it: Transaction, logit: float) -> Neighbour:
-        about: Record = asdict(it) | {"time": time(it.time)}
-        return Neighbour(**about, score_without=case.probability(logit))
+    def describe_edge(edge: Transaction, logit: float) -> Neighbour:
+        known: Record = asdict(edge) | {"time": time(edge.time)}
+        return Neighbour(**known, score_without=counterfactual.probability(logit))
 
-    about = {each.name: record[each.name] for each in fields(Explanation) if each.name in record}
-    about["time"] = time(record["time"])
+    known = {each.name: record[each.name] for each in fields(Explanation) if each.name in record}
+    known["time"] = time(record["time"])
     return Explanation(
-        **about,
-        features=[feature(*each) for each in evidence.features.items()],
-        transactions=[neighbour(*each) for each in evidence.transactions.items()],
-        score_without=case.probability(case.logit([*evidence.features], [*evidence.transactions])),
+        **known,
+        features=[describe_feature(*each) for each in attribution.features.items()],
+        transactions=[describe_edge(*each) for each in attribution.transactions.items()],
+        score_without=counterfactual.probability(
+            counterfactual.logit([*attribution.features], [*attribution.transactions])
+        ),
     )

@@ -15,7 +15,7 @@ Record = dict[str, Any]  # a row of the table `scores`
 def find_score(
     archive: Archive, task: Task, id: str, window: int | None = None, shard: int | None = None
 ) -> Record:
-    """Of several scores, as an account has, the latest alert, or else the latest."""
+    """The score record of an id. Of several, as an account has, the latest alert or score."""
     wanted = pc.field("id") == id
     wanted = wanted if window is None else wanted & (pc.field("window") == window)
     shards = [each for each in archive.shards() if shard in (None, each.shard)]

@@ -1,4 +1,4 @@
-"""Brings back all that an archived score was computed from."""
+"""Rebuilds from the archive all that a score was computed from."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -22,12 +22,12 @@ from ..state.parts import split
 from .counterfactual import Counterfactual
 from .lookup import Record
 
-_SUSPECTS_OF_A_KIND = 24
+_CANDIDATES_OF_A_KIND = 24
 
 
 @dataclass(frozen=True, slots=True)
 class _Window:
-    """`whole` has no subject yet."""
+    """A scored window, with the commits up to it. The `subject` of `whole` is not set yet."""
 
     archive: Archive
     commits: list[Commit]
@@ -36,47 +36,57 @@ class _Window:
 
 
 class ScoreReconstructor:
-    """`load` gets a model by its version. The last window is kept, for its other scores."""
+    """Replays history up to a score's window. The last window is kept for its other scores.
+
+    Args:
+        archive: Any shard of the stream's archive.
+        config: The stream's settings.
+        load: Gets a model by its version.
+    """
 
     def __init__(self, archive: Archive, config: Config, load: Callable[[str], Model]) -> None:
         self._archive, self._config = archive, config
         self._load, self._window = lru_cache(2)(load), lru_cache(1)(self._rebuild)
 
-    def case(self, record: Record) -> Counterfactual:
+    def counterfactual(self, record: Record) -> Counterfactual:
+        """The inputs of a score, once they are seen to give that score again."""
         window = self._window(record["shard"], record["window"])
         for part in split(window.whole.context, window.max_edges):
             row = pc.index(part.context.subjects()["id"], record["id"]).as_py()
             if row >= 0:
-                case = replace(window.whole, context=part.context, subject=row)
+                counterfactual = replace(window.whole, context=part.context, subject=row)
                 if (
-                    abs(case.probability(case.logit()) - record["score"])
+                    abs(counterfactual.probability(counterfactual.logit()) - record["score"])
                     <= TOLERANCE_ACROSS_DEVICES
                 ):
-                    return case
+                    return counterfactual
                 break
         raise StorageError(
             f"The score of {record['id']!r} does not come out as it was archived, so it cannot be "
             f"explained. See why: deftstream verify --windows {record['window']}:"
         )
 
-    def suspects(self, record: Record, case: Counterfactual) -> list[Transaction]:
-        """Its accounts' nearest transactions in its window; and of each, the latest earlier ones
-        that were known to be illicit, and the latest others."""
-        index, own = record["window"], record["kind"] == "edge"
-        order, hops = case.nearest_edges()
-        beside = order[hops == 0][own : own + 2 * _SUSPECTS_OF_A_KIND]
-        found = transactions(case.context.window.edges.select(COLUMNS).take(beside))
+    def candidates(self, record: Record, counterfactual: Counterfactual) -> list[Transaction]:
+        """The transactions that might have raised a score.
+
+        They are its accounts' nearest ones in its window and, for each account, the latest earlier
+        ones that were known to be illicit, and the latest others.
+        """
+        index, is_edge = record["window"], record["kind"] == "edge"
+        order, hops = counterfactual.nearest_edges()
+        beside = order[hops == 0][is_edge : is_edge + 2 * _CANDIDATES_OF_A_KIND]
+        found = transactions(counterfactual.context.window.edges.select(COLUMNS).take(beside))
 
         window = self._window(record["shard"], index)
-        accounts = [record["src"], record["dst"]] if own else [record["id"]]
+        accounts = [record["src"], record["dst"]] if is_edge else [record["id"]]
         past = account_activity(window.archive, files_of(window.commits, "edges"), accounts)
         past = past.filter(pc.field("window") < index).sort_by([("time", "descending")])
         past = labelled_as_of(window.archive, window.commits, past, index)
         illicit = pc.field("label").isin([1])
         for account in accounts:
-            its = past.filter((pc.field("src") == account) | (pc.field("dst") == account))
+            own = past.filter((pc.field("src") == account) | (pc.field("dst") == account))
             for kind in (illicit, ~illicit):
-                found += transactions(its.filter(kind)[:_SUSPECTS_OF_A_KIND])
+                found += transactions(own.filter(kind)[:_CANDIDATES_OF_A_KIND])
         return list(dict.fromkeys(found))
 
     def _rebuild(self, shard: int, index: int) -> _Window:

@@ -26,10 +26,12 @@ def counted(value: float, noun: str) -> str:
 
 
 def money(value: float) -> str:
+    """An amount, with cents unless it is very large or very small."""
     return f"{value:,.2f}" if 0.01 <= abs(value) < 1e5 else number(value)
 
 
 def share(value: float) -> str:
+    """A share of 1, as a percentage."""
     return "unknown" if math.isnan(value) else f"{value:.0%}"
 
 

@@ -20,6 +20,7 @@ def node_columns(context: WindowContext, names: FeatureNames) -> Columns:
 
 
 def edge_columns(context: WindowContext, names: FeatureNames) -> Columns:
+    """From each edge's record: the amount, then the numbers, then the categories' buckets."""
     edges = context.window.edges
     numbers = columns.to_matrix(edges, len(names.numbers))
     own = _columns(numbers, buckets(edges, len(names.categories)), names)

@@ -33,7 +33,12 @@ _PAUSES_AMONG_EDGES = 1_000
 
 @dataclass(slots=True)
 class Loaded:
-    """`waiting` edges are in windows still open; earlier backfills had or passed the `skipped`."""
+    """What a backfill has done.
+
+    Attributes:
+        waiting: The edges in windows that are still open.
+        skipped: The rows that an earlier backfill had loaded, or had gone past.
+    """
 
     windows: int = 0
     scores: int = 0
@@ -44,9 +49,17 @@ class Loaded:
 
 
 class Backfill:
-    """It goes on from earlier backfills, so one that was cut short can simply be run again.
+    """Steps a checkpointed engine through a source, and commits to the archive with no broker.
 
-    The window of the last edge stays open, as it would in a worker, for the live topic to finish.
+    It goes on from earlier backfills, so one that was cut short can simply be run again. The
+    window of the last edge stays open, as it would in a worker, for the live topic to finish.
+
+    Args:
+        archive: The shard to fill. No worker may have written to it.
+        config: The stream's settings.
+        model: The model that scores the windows.
+        alerts: Whether scores alert, as they do when a stream is simulated.
+        windows_at_once: The most windows in a commit.
     """
 
     def __init__(
@@ -74,8 +87,8 @@ class Backfill:
         self._waiting = {kind: _identities(kind, self._windower.open_rows(kind)) for kind in INPUTS}
 
     def run(self, source: Source, *, close_all: bool = False) -> Iterator[PendingCommit]:
-        """Yield the work of each commit."""
-        spec, work, rows = self._config.spec, PendingCommit(), 0
+        """Load a source, and yield each commit's contents. `close_all` leaves no window open."""
+        spec, pending, rows = self._config.spec, PendingCommit(), 0
         span, start, recent = source.span(spec), -NEVER, np.empty(0, np.int64)
         for window in source.windows(spec):
             times = columns.array(window.edges, "time")
@@ -83,17 +96,18 @@ class Backfill:
             start = min(start, int(times.min(initial=-NEVER)))
             rows += self._add(window)
             if len(recent):
-                self._close(spec.first_open(int(recent[-1])), work)
-            if rows >= _COMMIT_EVERY_ROWS or len(work.results) >= self._windows_at_once:
-                yield self._commit(work, None)
-                work, rows = PendingCommit(), 0
+                self._close(spec.first_open(int(recent[-1])), pending)
+            if rows >= _COMMIT_EVERY_ROWS or len(pending.results) >= self._windows_at_once:
+                yield self._commit(pending, None)
+                pending, rows = PendingCommit(), 0
         if not len(recent):
             raise ConfigError(f"{source.name} holds no edges to backfill.")
         if close_all:
-            self._close(span.stop, work)
-        yield self._commit(work, self._boundary(start, recent, own_ids=source.own_ids))
+            self._close(span.stop, pending)
+        yield self._commit(pending, self._boundary(start, recent, own_ids=source.own_ids))
 
     def _add(self, window: Window) -> int:
+        """Add a window's rows that no earlier backfill had. Return how many rows it has."""
         rows = sum(len(getattr(window, kind)) for kind in INPUTS)
         if window.index < self._earlier.first_open:
             self.loaded.skipped += rows
@@ -107,15 +121,16 @@ class Backfill:
                     self.loaded.skipped + int(again.sum()),
                 )
             origin = pa.array(np.full(len(table), PARTITION, np.int32))
-            place = table.column_names.index("partition")
-            self._windower.add(kind, table.set_column(place, "partition", origin))
+            position = table.column_names.index("partition")
+            self._windower.add(kind, table.set_column(position, "partition", origin))
         return rows
 
-    def _close(self, before: int, work: PendingCommit) -> None:
+    def _close(self, before: int, pending: PendingCommit) -> None:
         for window in self._windower.close(before):
-            work.add(self.checkpointed.engine.step(window), "", self._encoder)
+            pending.add(self.checkpointed.engine.step(window), "", self._encoder)
 
     def _boundary(self, start: int, recent: np.ndarray, *, own_ids: bool) -> BackfillBoundary:
+        """Where all backfills so far end. `recent` are the times of this one's last edges."""
         end, pause = int(recent[-1]), int(np.diff(recent).max(initial=1))
         remembered = self._windower.first_open - self._config.history_config.label_horizon
         checkable_from = self._config.spec.start(remembered) if own_ids else end + 1
@@ -128,19 +143,20 @@ class Backfill:
             )
         return boundary
 
-    def _commit(self, work: PendingCommit, boundary: BackfillBoundary | None) -> PendingCommit:
-        """A worker refuses to go on from a commit with no seam: its backfill is unfinished."""
+    def _commit(self, pending: PendingCommit, boundary: BackfillBoundary | None) -> PendingCommit:
+        """Only the last commit has a `boundary`. A worker refuses to go on from any other."""
         progress = Progress({}, self._windower.first_open, boundary=boundary)
-        self._archive.publish(self.checkpointed.stage(work, progress, self._windower))
-        loaded, summaries = self.loaded, work.summaries
+        self._archive.publish(self.checkpointed.stage(pending, progress, self._windower))
+        loaded, summaries = self.loaded, pending.summaries
         loaded.windows += len(summaries)
         loaded.scores += sum(each.scores for each in summaries)
         loaded.duplicates += sum(each.duplicates for each in summaries)
-        loaded.rejected += len(work.rejected)
+        loaded.rejected += len(pending.rejected)
         loaded.waiting = self._windower.count("edges")
-        return work
+        return pending
 
 
 def _identities(kind: Input, rows: pa.Table) -> Keys:
-    verdicts = [label_codes(rows).astype(np.int64)] if kind == "labels" else []
-    return combine(hash_ids(rows["id"]), columns.array(rows, TIME_COLUMN[kind]), *verdicts)
+    """A key for each row, by which a repeated backfill knows the rows that it has added."""
+    labels = [label_codes(rows).astype(np.int64)] if kind == "labels" else []
+    return combine(hash_ids(rows["id"]), columns.array(rows, TIME_COLUMN[kind]), *labels)

@@ -1,4 +1,4 @@
-"""Score records as a file: Parquet, CSV or JSON Lines, by the file's suffix."""
+"""Writes score records to a Parquet, CSV or JSON Lines file, by the file's suffix."""
 
 import os
 from collections.abc import Iterable
@@ -32,18 +32,18 @@ def check_target(path: Path) -> None:
 
 
 def write_scores(windows: Iterable[pa.Table], path: Path, axis: TimeAxis) -> None:
-    """The file appears whole or not at all."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    """Write each window's scores to `path`, which appears whole or not at all."""
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.draft")
     write = {".parquet": _parquet, ".csv": _csv}.get(path.suffix.lower(), _json_lines)
     try:
-        write(windows, draft, axis)
-        draft.replace(path)
+        write(windows, temporary, axis)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def _records(scores: pa.Table) -> pa.Table:
-    """The fields of the `scores` topic."""
+    """The scores with the fields of the `scores` topic."""
     return scores.drop_columns(["threshold", "amount"]).add_column(
         0, "v", pa.repeat(1, len(scores))
     )

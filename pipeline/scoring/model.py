@@ -155,4 +155,5 @@ def _training_rows(files: Files) -> TrainingRows | None:
 
 
 def digest_of(files: Files) -> str:
+    """The SHA-256 of a model's files, which tells it from any other under the same version."""
     return hashlib.sha256(b"".join(files[name] for name in sorted(files))).hexdigest()

@@ -4,7 +4,7 @@ import time
 
 
 class Stopwatch:
-    """`lap` adds the time since the previous lap to a stage's total in `laps_ms`."""
+    """A timer whose `lap` adds the time since the last lap to a stage's total in `laps_ms`."""
 
     def __init__(self) -> None:
         self.laps_ms: dict[str, float] = {}

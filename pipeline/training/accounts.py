@@ -1,5 +1,8 @@
-"""An account's label with no date holds in every window, so a split by time alone would test a
-model on answers that it has learnt. Such labels are split by account too, and measured by it."""
+"""Splits labels by account, and measures by account, where the labels have no dates.
+
+An account's undated label holds in every window, so a split by time alone would test a model on
+answers that it has learnt.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -13,13 +16,13 @@ Part = Literal["train", "validation", "test"]
 
 
 def belong_to(part: Part, keys: Keys, *, test: bool) -> NDArray[np.bool_]:
-    """A fifth of the accounts are for validation, a fifth for any test, the rest for training."""
+    """Which accounts are in a part: a fifth each for validation and any test, the rest to train."""
     fifths = {"validation": [0], "test": [1], "train": [2, 3, 4] if test else [1, 2, 3, 4]}
     return np.isin(keys % np.uint64(5), fifths[part])
 
 
 class Accounts:
-    """The distinct accounts among the rows of several windows."""
+    """Pools the rows of several windows by account. `keys` has each window's accounts."""
 
     def __init__(self, keys: Sequence[Keys]) -> None:
         every = np.concatenate(keys)

@@ -1,4 +1,4 @@
-"""Runs the past through the engine's history and features, to make examples to learn from."""
+"""Replays a source through the engine's history and features, to make training examples."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -26,9 +26,13 @@ from .sources import TrainingSource
 
 @dataclass(frozen=True, slots=True)
 class Examples:
-    """`train` and `validation` are from the `fitted` windows. `windows` has each example's.
+    """A source's windows as examples on disk, split in time.
 
-    Where labels are split by account, `accounts` has the keys of each example's nodes, by part.
+    Attributes:
+        fitted: The windows of `train` and `validation`.
+        windows: The window of each example, in all three parts.
+        rows: The record of the rows in the `fitted` windows.
+        accounts: Where labels are split by account, the keys of each example's nodes, by part.
     """
 
     split: Split
@@ -42,70 +46,74 @@ class Examples:
 
 
 def replay_snapshots(
-    past: TrainingSource, config: Config, stop: int
+    source: TrainingSource, config: Config, stop: int
 ) -> Iterator[tuple[WindowContext, GraphSnapshot]]:
     """The windows before `stop` that hold anything to score, as the engine would see them."""
     feature_set = feature_set_for(config)
-    history = past.history(config, feature_set.state_names)
-    for context in replay(history, past.windows(), range(NEVER, stop)):
+    history = source.history(config, feature_set.state_names)
+    for context in replay(history, source.windows(), range(NEVER, stop)):
         yield context, feature_set.compute(context)
 
 
-def fitted_windows(past: TrainingSource, config: Config, *, test: bool) -> tuple[Split, range]:
+def fitted_windows(source: TrainingSource, config: Config, *, test: bool) -> tuple[Split, range]:
     """The split, and the windows that it gives to training and validation."""
-    span, waiting = past.span, Maturity.of(config).windows
+    span, immature = source.span, Maturity.of(config).windows
     if config.train.split:
         split = Split.parse(config.train.split)
     else:
         # The last validation windows are too young to count, and so are the test's last.
-        mature = Split.of_all(len(span) - waiting * (1 + test), test=test)
-        split = Split(mature.train, mature.validation + waiting)
+        mature = Split.of_all(len(span) - immature * (1 + test), test=test)
+        split = Split(mature.train, mature.validation + immature)
     fitted = range(span.start, span.start + split.train + split.validation)
-    if (needed := len(fitted) + test * (1 + waiting)) > len(span):
+    if (needed := len(fitted) + test * (1 + immature)) > len(span):
         remedy = "smaller --split" if config.train.split else "shorter window.length"
-        if waiting:
-            remedy = f"shorter labels.mature_after, which takes {waiting} windows, or a longer past"
+        if immature:
+            remedy = (
+                f"shorter labels.mature_after, which takes {immature} windows, or a longer past"
+            )
         raise ConfigError(
-            f"The split {split} needs {needed} windows, but {past.name} spans {len(span)}. "
+            f"The split {split} needs {needed} windows, but {source.name} spans {len(span)}. "
             f"Choose a {remedy}."
         )
     return split, fitted
 
 
 def cuts(windows: list[int], split: Split, fitted: range) -> tuple[int, int]:
-    """Where validation and the test begin, among the examples of these windows."""
+    """The positions at which validation and the test begin, among examples of these windows."""
     return bisect_left(windows, fitted.start + split.train), bisect_left(windows, fitted.stop)
 
 
-def prepare(past: TrainingSource, config: Config, folder: Path, *, test: bool = False) -> Examples:
-    """Spool the training and validation windows to `folder`, and with `test` the others too.
+def prepare(
+    source: TrainingSource, config: Config, folder: Path, *, test: bool = False
+) -> Examples:
+    """Write the training and validation windows to `folder`, and with `test` the others too.
 
     The first two get only the labels known by the end of the first test window, and only if they
     are mature by then.
     """
-    task, (split, fitted) = config.task, fitted_windows(past, config, test=test)
-    if not any(len(rows.filter(pc.field("kind") == task)) for rows in past.labels()):
+    task, (split, fitted) = config.task, fitted_windows(source, config, test=test)
+    if not any(len(rows.filter(pc.field("kind") == task)) for rows in source.labels()):
         raise ConfigError(
-            f"There are no labels on {task}s in {past.name} to learn from. Check stream.task and, "
-            "for a file, [labels.file] (init --label or --labels)."
+            f"There are no labels on {task}s in {source.name} to learn from. Check stream.task "
+            "and, for a file, [labels.file] (init --label or --labels)."
         )
-    maturity, now = Maturity.of(config), min(fitted.stop + 1, past.span.stop)
+    maturity, now = Maturity.of(config), min(fitted.stop + 1, source.span.stop)
     if not maturity.is_mature(fitted.start + split.train, now):
         raise ConfigError(
             f"Under the split {split}, no validation window is as old as labels.mature_after. "
             f"Give --split more than {maturity.windows} windows to validate on."
         )
     known = pc.field("window").is_null() | (pc.field("window") <= fitted.stop)
-    timely = GroundTruth(task, (rows.filter(known) for rows in past.labels()), maturity, now)
-    final = GroundTruth(task, past.labels(), maturity, past.span.stop) if test else timely
-    spool, windows = DiskDataset(Example, folder), []
+    timely = GroundTruth(task, (rows.filter(known) for rows in source.labels()), maturity, now)
+    final = GroundTruth(task, source.labels(), maturity, source.span.stop) if test else timely
+    dataset, windows = DiskDataset(Example, folder), []
     keys: list[tuple[int, Keys]] = []
     accounts: dict[Part, list[Keys]] = {"train": [], "validation": [], "test": []}
     for context, snapshot in replay_snapshots(
-        past, config, past.span.stop if test else fitted.stop
+        source, config, source.span.stop if test else fitted.stop
     ):
         index = context.window.index
-        truth = timely if index in fitted and past.dated_labels else final
+        truth = timely if index in fitted and source.dated_labels else final
         labels, withheld = truth.about(context), truth.withheld(context)
         if timely.undated:
             part = "train" if index in fitted[: split.train] else "validation"
@@ -113,11 +121,11 @@ def prepare(past: TrainingSource, config: Config, folder: Path, *, test: bool = 
             withheld |= ~belong_to(part, context.graph.keys, test=test)
             labels[withheld] = UNLABELLED
             accounts[part].append(context.graph.keys)
-        spool.append(Example(snapshot, labels, withheld=withheld))
+        dataset.append(Example(snapshot, labels, withheld=withheld))
         windows.append(index)
         if index in fitted:
-            keys.append((index, row_keys(context, by_id=past.own_ids)))
-    one, two = cuts(windows, split, fitted)
-    parts = spool[:one], spool[one:two], spool[two:]
+            keys.append((index, row_keys(context, by_id=source.own_ids)))
+    first_validation, first_test = cuts(windows, split, fitted)
+    parts = dataset[:first_validation], dataset[first_validation:first_test], dataset[first_test:]
     rows = TrainingRows.of(keys, fitted.start)
     return Examples(split, fitted, windows, rows, *parts, accounts if timely.undated else None)

@@ -51,9 +51,9 @@ def snapshots(source: str, *, features: Literal["history", "paper"] = "history")
             )
 
     def for_labels() -> Iterator[Data]:
-        past = RecordedTrainingSource(recording, config.spec)
-        truth = GroundTruth(config.task, past.labels(), Maturity.of(config), past.span.stop)
-        for context, snapshot in replay_snapshots(past, config, past.span.stop):
+        windows = RecordedTrainingSource(recording, config.spec)
+        truth = GroundTruth(config.task, windows.labels(), Maturity.of(config), windows.span.stop)
+        for context, snapshot in replay_snapshots(windows, config, windows.span.stop):
             names = context.node_rows()["id"].to_pylist()
             yield _data(snapshot, context.window.index, names, y=truth.about(context))
 

@@ -1,4 +1,4 @@
-"""A stream's past as closed windows, whether it comes from a source or from the archive."""
+"""What a model is trained from: a dataset, a user's file, or the stream's own archive."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ from ..scoring.history import History
 
 
 class TrainingSource(Protocol):
+    """A stream's past, as closed windows and labels."""
+
     @property
     def name(self) -> str: ...
 
@@ -44,7 +46,9 @@ class TrainingSource(Protocol):
         """What was known before the first window."""
         ...
 
-    def windows(self) -> Iterator[Window]: ...
+    def windows(self) -> Iterator[Window]:
+        """The closed windows, in order."""
+        ...
 
     def labels(self) -> Iterator[pa.Table]:
         """Every label, with the `window` in which it was delivered: null if it has no date."""
@@ -53,6 +57,8 @@ class TrainingSource(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class RecordedTrainingSource:
+    """A dataset or a user's file, cut into windows as a worker would cut it."""
+
     source: Source
     spec: WindowSpec
 
@@ -87,6 +93,13 @@ class RecordedTrainingSource:
 
 @dataclass(frozen=True, slots=True)
 class ArchiveTrainingSource:
+    """The windows that one shard has archived.
+
+    Attributes:
+        waiting_labels: The labels in its open windows.
+        base: The snapshot that stands for the windows that retention has removed.
+    """
+
     archive: Archive
     commits: list[Commit]
     waiting_labels: pa.Table
@@ -98,6 +111,7 @@ class ArchiveTrainingSource:
 
     @classmethod
     def open(cls, archive: Archive, config: Config) -> "ArchiveTrainingSource":
+        """The archive as it stands. It must have the config's window settings."""
         commits, waiting = settled_view(archive)
         filled = [commit for commit in commits if commit.tables.keys() & {"edges", "nodes"}]
         if not filled:

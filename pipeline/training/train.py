@@ -23,6 +23,8 @@ from .sources import TrainingSource
 
 @dataclass(frozen=True, slots=True)
 class Trained:
+    """A registered model, with the run that records it. `by_account` is how it was validated."""
+
     model: Model
     run_id: str
     split: str
@@ -31,24 +33,38 @@ class Trained:
 
 
 def job_for(examples: Examples, config: Config, on_epoch: OnEpoch, classes: int = 2) -> FitJob:
-    settings = config.model, config.train, config.trees, config.runtime.device
-    return FitJob(config.task, examples.train, examples.validation, *settings, on_epoch, classes)
-
-
-def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: None) -> Model:
-    card = ModelMetadata.of(config, examples.fitted)
-    pool = Accounts(examples.accounts["validation"]).highest if examples.accounts else None
-    return Model(
-        Detector.fit(job_for(examples, config, on_epoch), pool), card, training_rows=examples.rows
+    """What a scorer is to be fitted on, under the config's settings."""
+    return FitJob(
+        task=config.task,
+        train=examples.train,
+        validation=examples.validation,
+        deft=config.model,
+        fit=config.train,
+        trees=config.trees,
+        device=config.runtime.device,
+        on_epoch=on_epoch,
+        classes=classes,
     )
 
 
-def train(past: TrainingSource, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:
+def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: None) -> Model:
+    """Fit and calibrate a model. It is not registered."""
+    metadata = ModelMetadata.of(config, examples.fitted)
+    pool = Accounts(examples.accounts["validation"]).highest if examples.accounts else None
+    return Model(
+        Detector.fit(job_for(examples, config, on_epoch), pool),
+        metadata,
+        training_rows=examples.rows,
+    )
+
+
+def train(source: TrainingSource, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:
+    """Fit a model on a source, record that in an MLflow run, and register it."""
     device = str(choose_device(config.runtime.device))
     with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
-        examples = prepare(past, config, Path(folder))
-        about = {"source": past.name, "split": str(examples.split), "scorer": config.train.scorer}
-        with registry.run(f"train {past.name}", about | parameters(config, device)) as run:
+        examples = prepare(source, config, Path(folder))
+        about = {"source": source.name, "split": str(examples.split), "scorer": config.train.scorer}
+        with registry.run(f"train {source.name}", about | parameters(config, device)) as run:
 
             def report(epoch: Epoch) -> None:
                 run.log_metrics(
@@ -65,6 +81,7 @@ def train(past: TrainingSource, config: Config, registry: Registry, on_epoch: On
 
 
 def validation_figures(model: Model) -> dict[str, float]:
+    """The model's validation figures, under their names as metrics and tags."""
     return {f"validation_{k}": v for k, v in model.detector.point.validation.items()}
 
 
@@ -88,7 +105,7 @@ def parameters(config: Config, device: str) -> dict[str, Any]:
 
 @cache
 def _code_digest() -> str:
-    """Tells apart two checkouts that have one version number."""
+    """A hash of the source, which tells apart two checkouts with one version number."""
     digest = hashlib.sha256()
     for folder in ("streams", "models", "pipeline"):
         root = Path(str(resources.files(f"deftstream.{folder}")))

@@ -10,6 +10,7 @@ from ..spec import FeatureSpec, Values
 
 
 def declare(config: HistoryConfig) -> Iterator[FeatureSpec]:
+    """The features of an edge, apart from those that came with it."""
     yield _amount_against("src_usual", "what the payer usually pays")
     yield _amount_against("dst_usual", "what the payee usually gets")
     yield _amount_against("src_received", "the mean that the payer got in this window")

@@ -12,6 +12,7 @@ _SIDES = ("out", "in")
 
 
 def declare(config: HistoryConfig) -> Iterator[FeatureSpec]:
+    """The features of a node, apart from those that came with it."""
     yield from _payments(config, side="out", verb="made", partners="payees")
     yield from _payments(config, side="in", verb="received", partners="payers")
     yield from _neighbours(config, "payers", "the accounts that paid {account} in this window")

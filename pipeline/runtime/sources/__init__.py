@@ -1,1 +1,1 @@
-"""Users' own files: reading one under a config, and guessing that config."""
+"""Opens a dataset or a user's file under a home's config, and guesses that config for a file."""

@@ -1,4 +1,4 @@
-"""A length of window that suits a file."""
+"""Chooses a window length that suits a file."""
 
 from ....streams.records.times import DAY, TimeAxis, parse_duration
 
@@ -10,9 +10,13 @@ _SPARSE = 10  # edges a window, below which a window is hardly a graph
 
 
 def window_length(span: int, edges: int, moments: int, axis: TimeAxis) -> int:
-    """A day or a step, unless that gives too few windows, too many, or nearly empty ones.
+    """The length in ticks: a day or a step, unless that gives too few, too many or sparse windows.
 
-    `span` is in ticks, and `moments` counts distinct times: dates alone cannot be cut into hours.
+    Args:
+        span: The ticks from the first edge to the last.
+        edges: How many edges there are.
+        moments: How many distinct times they have, since plain dates cannot be cut into hours.
+        axis: Whether the times are dates or steps.
     """
     lengths = _STEPS if axis.stepped else list(map(parse_duration, _DURATIONS))
     windows = [span // length + 1 for length in lengths]

@@ -1,4 +1,4 @@
-"""Trials of edge and node classification."""
+"""Fits and tests each model of an evaluation of edge or node classification."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ _ACCOUNT_GROUPS = 200
 
 @dataclass(frozen=True, slots=True)
 class _Logits:
-    """For every row of the validation windows, and for the labelled rows of the test."""
+    """A model's logits for all validation rows and the labelled test rows, and its filters."""
 
     validation: NDArray[Any]
     test: NDArray[Any]
@@ -45,18 +45,19 @@ class _Logits:
 
 
 def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Trials:
+    """Fit each of the plan's models with each seed, and measure it on the test windows."""
     examples = prepare(RecordedTrainingSource(source, config.spec), config, folder, test=True)
     corrected = correct_labels(job_for(examples, config, plan.on_epoch, source.classes))
     job = corrected.job
     if corrected.presumed_licit:  # the test is judged as validation is
         examples = replace(examples, validation=job.validation, test=PresumedLicit(examples.test))
-    judge = _Judge(examples, job)
+    test_set = _TestSet(examples, job)
     binary, by_account = job.classes == 2, examples.accounts is not None
     trials = Trials(
         str(examples.split),
-        judge.windows,
-        {"accounts" if by_account else "labelled": len(judge.labels)}
-        | ({"illicit": int(judge.labels.sum())} if binary else {}),
+        test_set.windows,
+        {"accounts" if by_account else "labelled": len(test_set.labels)}
+        | ({"illicit": int(test_set.labels.sum())} if binary else {}),
         leading="pr_auc" if binary else "micro_f1",
         papers="minority_f1" if binary and job.task == "node" else "micro_f1",
         account_groups=_ACCOUNT_GROUPS if by_account else None,
@@ -64,12 +65,12 @@ def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Tria
     for seed in plan.seeds:
         seeded = replace(job, fit=replace(job.fit, seed=seed))
         for name, logits in _fit_all(plan, seeded, examples):
-            trials.by_model.setdefault(name, []).append(judge.trial(logits))
+            trials.by_model.setdefault(name, []).append(test_set.trial(logits))
     return trials
 
 
 def _fit_all(plan: Plan, job: FitJob, examples: Examples) -> Iterator[tuple[str, _Logits | None]]:
-    """The blend reuses its parts: fitted on its own with this seed, it would be the same."""
+    """Each model's name and logits. The blend reuses its parts, which would come out the same."""
     fitted: dict[str, _Logits] = {}
 
     def logits_of(name: str) -> _Logits:
@@ -100,12 +101,17 @@ def _predict(scorer: Scorer, examples: Examples) -> _Logits:
     return _Logits(*parts, np.array(filters) if filters[0] else None)
 
 
-def _as_they_are(values: NDArray[Any]) -> NDArray[Any]:
+def _identity(values: NDArray[Any]) -> NDArray[Any]:
     return values
 
 
-class _Judge:
-    """The only reader of the test's labels. `labels` are those of its rows, or of its accounts."""
+class _TestSet:
+    """Measures logits against the test's labels, which nothing else reads.
+
+    Attributes:
+        labels: Those of the test's rows or, where labels are split by account, of its accounts.
+        windows: The test windows that hold any labels.
+    """
 
     def __init__(self, examples: Examples, job: FitJob) -> None:
         self._settings, self._classes = job.fit, job.classes
@@ -120,7 +126,7 @@ class _Judge:
         distinct, self._window = np.unique(windows, return_inverse=True)
         self.windows: list[int] = distinct.tolist()
 
-        self._of_validation = self._of_test = _as_they_are
+        self._of_validation = self._of_test = _identity
         self._group = self._window
         if examples.accounts is not None:
             test = zip(examples.accounts["test"], examples.test, strict=True)
@@ -131,7 +137,7 @@ class _Judge:
         self.labels = self._of_test(self._rows)
 
     def trial(self, logits: _Logits | None) -> Trial:
-        """No logits stand for the constant answer: validation's commonest class, or its rate."""
+        """Measure a model. None is the constant one: validation's commonest class, or rate."""
         known = self._validation[self._validation != UNLABELLED]
         if self._classes > 2:
             answers = logits.test.argmax(1) if logits else np.bincount(known).argmax()

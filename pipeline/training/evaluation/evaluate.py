@@ -25,6 +25,16 @@ from .results import Figure, Trials, summarise
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
+    """The report of `deftstream evaluate`.
+
+    Attributes:
+        test: How many windows, and labels or links, the test had.
+        leading_metric: The metric that models are ranked by.
+        papers_metric: The metric that the DEFT paper reports for this task.
+        results: Each model's figures, by metric.
+        artifacts: Where MLflow keeps this report and the `plots`.
+    """
+
     source: str
     task: str
     split: str
@@ -52,8 +62,8 @@ def evaluate(
     on_epoch: OnEpoch,
 ) -> Evaluation:
     """Test `train.scorer` beside `baselines`, by default all that suit the task."""
-    study = link_prediction if config.stream.task == "link" else classification
-    scorer, known = config.train.scorer, study.MODELS
+    task = link_prediction if config.stream.task == "link" else classification
+    scorer, known = config.train.scorer, task.MODELS
     models = list(dict.fromkeys([scorer, *(known if baselines is None else baselines)]))
     if unknown := [name for name in models if name not in known]:
         raise ConfigError(
@@ -65,8 +75,8 @@ def evaluate(
     about |= {"source": source.name, "seeds": seeds, "models": ",".join(models)}
 
     with registry.run(f"evaluate {source.name}", about) as run:
-        with tempfile.TemporaryDirectory(prefix="deftstream-") as spool:
-            trials = study.run_trials(source, config, plan, Path(spool))
+        with tempfile.TemporaryDirectory(prefix="deftstream-") as scratch:
+            trials = task.run_trials(source, config, plan, Path(scratch))
         with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
             evaluation = Evaluation(
                 source=source.name,

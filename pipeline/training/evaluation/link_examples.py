@@ -28,7 +28,7 @@ def node_names(source: Source) -> pa.Array:
 
 
 def link_examples(source: Source, config: Config) -> Iterator[tuple[int, int, LinkExample]]:
-    """Yield each window with edges, the next such, and the example that predicts the second."""
+    """For each window with edges: its index, the next one's, and the example for that next one."""
     names = node_names(source)
     history_config = replace(
         config.history_config, node_features=FeatureNames()

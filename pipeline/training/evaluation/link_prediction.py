@@ -1,4 +1,4 @@
-"""Trials of link prediction."""
+"""Fits and tests each model of an evaluation of link prediction."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -35,9 +35,12 @@ _HALF_LIVES = (0.25, 0.5, 1, 2, 4, 8, 16, 32)
 
 
 def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Trials:
-    """A window belongs to the part of the split in which the window that it predicts lies."""
+    """Fit each of the plan's models with each seed, and measure it on the test windows.
+
+    An example belongs to the part of the split that holds the window that it predicts.
+    """
     split, fitted = fitted_windows(RecordedTrainingSource(source, config.spec), config, test=True)
-    spool, windows = DiskDataset(LinkExample, folder), []
+    examples, windows = DiskDataset(LinkExample, folder), []
     for _, window, example in link_examples(source, config):
         if example.all_nodes > _MOST_NODES:
             raise ConfigError(
@@ -45,27 +48,28 @@ def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Tria
                 f"pairs, and takes at most {_MOST_NODES:,}."
             )
         if example.links.size:
-            spool.append(example)
+            examples.append(example)
             windows.append(window)
-    one, two = cuts(windows, split, fitted)
-    if not 0 < one < two < len(windows):
+    first_validation, first_test = cuts(windows, split, fitted)
+    if not 0 < first_validation < first_test < len(windows):
         raise ConfigError(
             f"The split {split} leaves a part with no links to predict. Choose another."
         )
 
-    links = sum(each.links.shape[1] for each in spool[two:])
-    trials = Trials(str(split), windows[two:], {"links": links}, leading="map", papers="map")
+    links = sum(each.links.shape[1] for each in examples[first_test:])
+    trials = Trials(str(split), windows[first_test:], {"links": links}, leading="map", papers="map")
     for name in plan.models:
         if name == "constant":
-            sizes = (len(each.snapshot.x) for each in spool[two:])
+            sizes = (len(each.snapshot.x) for each in examples[first_test:])
             trials.by_model[name] = [
-                _trial((np.full((n, n), -np.inf, np.float32) for n in sizes), spool[two:])
+                _trial((np.full((n, n), -np.inf, np.float32) for n in sizes), examples[first_test:])
             ]
         elif name == "past-contact":
-            trials.by_model[name] = [_past_contact(spool, one, two)]
+            trials.by_model[name] = [_past_contact(examples, first_validation, first_test)]
         else:
             trials.by_model[name] = [
-                _network(name, seed, spool, one, two, config, plan) for seed in plan.seeds
+                _network(name, seed, examples, first_validation, first_test, config, plan)
+                for seed in plan.seeds
             ]
     return trials
 
@@ -73,46 +77,64 @@ def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Tria
 def _network(
     name: str,
     seed: int,
-    spool: DiskDataset[LinkExample],
-    one: int,
-    two: int,
+    examples: DiskDataset[LinkExample],
+    first_validation: int,
+    first_test: int,
     config: Config,
     plan: Plan,
 ) -> Trial:
     plan.on_start(name, seed)
     torch.manual_seed(seed)
     encoder = BASELINE_ENCODERS.get(name, DeftEncoder)
-    network = LinkPredictor(spool[one - 1], config.model, encoder).to(
+    network = LinkPredictor(examples[first_validation - 1], config.model, encoder).to(
         choose_device(config.runtime.device)
     )
-    fit(network, spool[:one], spool[one:two], config.train, plan.on_epoch)
+    fit(
+        network,
+        examples[:first_validation],
+        examples[first_validation:first_test],
+        config.train,
+        plan.on_epoch,
+    )
     filters = []
 
     def scores() -> Iterator[NDArray[Any]]:
         state: State = {}
-        for n, example in enumerate(spool):
+        for n, example in enumerate(examples):
             with torch.no_grad():
                 out, state = (
-                    network(example, state) if n >= two else network.embed(example.snapshot, state)
+                    network(example, state)
+                    if n >= first_test
+                    else network.embed(example.snapshot, state)
                 )
             filters.append(filters_in(state))
-            if n >= two:
+            if n >= first_test:
                 yield out.cpu().numpy()
 
-    trial = _trial(scores(), spool[two:])
+    trial = _trial(scores(), examples[first_test:])
     return replace(trial, filters=np.array(filters) if filters[0] else None)
 
 
-def _past_contact(spool: DiskDataset[LinkExample], one: int, two: int) -> Trial:
-    """With the half-life that does best on the validation windows."""
+def _past_contact(
+    examples: DiskDataset[LinkExample], first_validation: int, first_test: int
+) -> Trial:
+    """The baseline that ranks pairs by past contacts, at the half-life that validates best."""
 
     def validation(half_life: float) -> float:
-        scores = past_contact(spool[:two], half_life, start=one)
+        scores = past_contact(examples[:first_test], half_life, start=first_validation)
         return float(
-            np.mean([average_precision(*each) for each in zip(scores, spool[one:two], strict=True)])
+            np.mean(
+                [
+                    average_precision(*each)
+                    for each in zip(scores, examples[first_validation:first_test], strict=True)
+                ]
+            )
         )
 
-    return _trial(past_contact(spool, max(_HALF_LIVES, key=validation), start=two), spool[two:])
+    return _trial(
+        past_contact(examples, max(_HALF_LIVES, key=validation), start=first_test),
+        examples[first_test:],
+    )
 
 
 def _trial(scores: Iterable[NDArray[Any]], test: DiskDataset[LinkExample]) -> Trial:

@@ -8,7 +8,12 @@ from ....models.core.fit import OnEpoch
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """The first of `models` is the one under test. `on_start` gets each fit's model and seed."""
+    """The models and the seeds of an evaluation.
+
+    Attributes:
+        models: The one under test, then its baselines.
+        on_start: Called with each fit's model and seed.
+    """
 
     models: Sequence[str]
     seeds: range

@@ -26,9 +26,14 @@ class Trial:
 
 @dataclass(frozen=True, slots=True)
 class Trials:
-    """`leading` is the metric to rank by, and `papers` the one that the paper reports.
+    """Every model's trials in one evaluation.
 
-    Metrics that are by account are resampled over so many `account_groups`, not over windows.
+    Attributes:
+        counts: How many labels or links the test had.
+        leading: The metric to rank by.
+        papers: The metric that the paper reports.
+        account_groups: Where metrics are by account, they are resampled over so many groups of
+            accounts, rather than over windows.
     """
 
     split: str
@@ -42,7 +47,13 @@ class Trials:
 
 @dataclass(frozen=True, slots=True)
 class Figure:
-    """`std` is over `seeds`. `interval` holds 95% of the means under resampled test windows."""
+    """One metric of one model.
+
+    Attributes:
+        std: The standard deviation over the seeds.
+        interval: Holds 95% of the means when the test windows are resampled.
+        seeds: Each seed's value.
+    """
 
     mean: float
     std: float

@@ -35,10 +35,14 @@ def archived(tmp_path, recording, model):
 
 
 def test_taking_a_transaction_away_is_as_if_the_stream_had_never_held_it(archived, recording):
-    recall, alerts = archived()
+    reconstructor, alerts = archived()
     config, checked = config_for(recording), set()
-    alert = next(a for a in alerts if any(s.label for s in recall.suspects(a, recall.case(a))))
-    case = recall.case(alert)
+    alert = next(
+        a
+        for a in alerts
+        if any(s.label for s in reconstructor.candidates(a, reconstructor.counterfactual(a)))
+    )
+    counterfactual = reconstructor.counterfactual(alert)
     # Of an earlier one, only the counts are taken back.
     counts = [
         n
@@ -47,22 +51,24 @@ def test_taking_a_transaction_away_is_as_if_the_stream_had_never_held_it(archive
         for name, n in each.columns.items()
         if "_age" not in name
     ]
-    for suspect in recall.suspects(alert, case):
-        if (kind := (suspect.window == alert["window"], suspect.label)) in checked:
+    for candidate in reconstructor.candidates(alert, counterfactual):
+        if (kind := (candidate.window == alert["window"], candidate.label)) in checked:
             continue
         checked.add(kind)
         history = history_for(config)
-        lacking = replace(recording, edges=recording.edges.filter(pc.field("id") != suspect.id))
+        lacking = replace(recording, edges=recording.edges.filter(pc.field("id") != candidate.id))
         windows = (w for w in lacking.windows(config.spec) if w.index <= alert["window"])
         *_, context = (history.advance(each).context for each in windows)
         truly = replace(
-            case, context=context, subject=context.window.edges["id"].to_pylist().index(alert["id"])
+            counterfactual,
+            context=context,
+            subject=context.window.edges["id"].to_pylist().index(alert["id"]),
         )
-        ours = case._without([suspect]).row
-        assert not np.allclose(ours, case.row, equal_nan=True)
+        ours = counterfactual._without([candidate]).row
+        assert not np.allclose(ours, counterfactual.row, equal_nan=True)
         np.testing.assert_allclose(ours[counts], truly.row[counts], rtol=1e-3, atol=1e-3)
         if kind[0]:
-            assert case.logit(transactions=[suspect]) == truly.logit()
+            assert counterfactual.logit(transactions=[candidate]) == truly.logit()
     assert checked >= {(True, None), (False, 1)}
 
 
@@ -77,47 +83,57 @@ def test_each_named_piece_lowers_the_score_as_far_as_is_said(archived, recording
     if how == "by trees":
         trees = config_for(recording, train={"scorer": "deft+trees"}, trees={"rounds": 20})
         settings = {"model": fit(recording, trees)}
-    recall, alerts = archived(**settings)
+    reconstructor, alerts = archived(**settings)
     alert = next(each for each in alerts if each["window"] >= 15)
-    result, case = (
-        explain(recall, find_score(recall._archive, "edge", alert["id"])),
-        recall.case(alert),
+    result, counterfactual = (
+        explain(reconstructor, find_score(reconstructor._archive, "edge", alert["id"])),
+        reconstructor.counterfactual(alert),
     )
     assert (result.score, result.threshold) == (alert["score"], alert["threshold"])
     for named in (result.features, result.transactions):
         left = [each.score_without for each in named]
         assert left == sorted(left) and left[-1] < result.score
-    factor = next(
-        f for f in Glossary(case.feature_set).features if f.code == result.features[0].code
+    feature = next(
+        f
+        for f in Glossary(counterfactual.feature_set).features
+        if f.code == result.features[0].code
     )
-    assert result.features[0].score_without == case.probability(case.logit([factor]))
-    nearest = next(s for s in recall.suspects(alert, case) if s.id == result.transactions[0].id)
-    assert result.transactions[0].score_without == case.probability(case.logit([], [nearest]))
+    assert result.features[0].score_without == counterfactual.probability(
+        counterfactual.logit([feature])
+    )
+    nearest = next(
+        s
+        for s in reconstructor.candidates(alert, counterfactual)
+        if s.id == result.transactions[0].id
+    )
+    assert result.transactions[0].score_without == counterfactual.probability(
+        counterfactual.logit([], [nearest])
+    )
     # The record's quick estimates point the same way.
     codes = [each["code"] for each in alert["reasons"]]
-    quick = [each for each in Glossary(case.feature_set).features if each.code in codes]
-    assert case.logit(quick) < case.logit()
+    quick = [each for each in Glossary(counterfactual.feature_set).features if each.code in codes]
+    assert counterfactual.logit(quick) < counterfactual.logit()
     assert all({each.src, each.dst} & {result.src, result.dst} for each in result.transactions)
     assert max(each.window for each in result.transactions) <= result.window
 
 
 def test_an_account_that_pays_itself_is_told_of_once(archived, recording, eager_model):
     edges = recording.edges
-    recall, alerts = archived(
+    reconstructor, alerts = archived(
         replace(recording, edges=edges.set_column(2, "dst", edges["src"])), eager_model
     )
-    codes = [each.code for each in explain(recall, alerts[0]).features]
+    codes = [each.code for each in explain(reconstructor, alerts[0]).features]
     codes += [reason["code"] for each in alerts for reason in each["reasons"]]
     assert {code.partition(".")[0] for code in codes} == {"src", "edge"}
 
 
 def test_an_account_is_explained_at_its_latest_alert(archived, recording):
     accounts = by_account(recording)
-    recall, alerts = archived(
+    reconstructor, alerts = archived(
         accounts, fit(accounts, config_for(accounts)), window={"max_edges": 200}
     )
     id = alerts[0]["id"]
-    result = explain(recall, find_score(recall._archive, "node", id))
+    result = explain(reconstructor, find_score(reconstructor._archive, "node", id))
     assert result.window == max(each["window"] for each in alerts if each["id"] == id)
     assert {each.code[:5] for each in result.features} == {"node."}
     assert all(id in (each.src, each.dst) for each in result.transactions)
@@ -125,21 +141,21 @@ def test_an_account_is_explained_at_its_latest_alert(archived, recording):
 
 
 def test_a_score_that_cannot_be_reproduced_is_not_explained(archived, model):
-    recall, [alert, *_] = archived()
+    reconstructor, [alert, *_] = archived()
     other = ScoreReconstructor(
-        recall._archive, recall._config, lambda _: replace(model, digest="another")
+        reconstructor._archive, reconstructor._config, lambda _: replace(model, digest="another")
     )
     with pytest.raises(ConfigError, match="not the one that scored"):
-        other.case(alert)
-    last = recall._archive.last()
-    commit = next(recall._archive.commits_from(last, alert["window"]))
+        other.counterfactual(alert)
+    last = reconstructor._archive.last()
+    commit = next(reconstructor._archive.commits_from(last, alert["window"]))
     edit(
-        file_of(recall._archive, commit.sequence, "edges"),
+        file_of(reconstructor._archive, commit.sequence, "edges"),
         "amount",
         lambda a: pa.repeat(1.0, len(a)),
     )
     with pytest.raises(StorageError, match="deftstream verify"):
-        recall.case(alert)
+        reconstructor.counterfactual(alert)
 
 
 def test_command(cli, recording, model, mlflow_uri, stream):

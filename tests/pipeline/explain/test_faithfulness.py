@@ -19,12 +19,14 @@ from tests.support import config_of, fit, reloaded, stream_into
 DRAWS = 5
 
 
-def beats_chance(case, named, pools, draw):
+def beats_chance(counterfactual, named, pools, draw):
     chance = mean(
-        case.logit(*(draw.sample(pool, len(own)) for own, pool in zip(named, pools, strict=True)))
+        counterfactual.logit(
+            *(draw.sample(pool, len(own)) for own, pool in zip(named, pools, strict=True))
+        )
         for _ in range(DRAWS)
     )
-    return case.logit(*named) < chance - 1e-4
+    return counterfactual.logit(*named) < chance - 1e-4
 
 
 def test_named_evidence_matters_more_than_random_evidence(dataset, tmp_path, request):
@@ -37,7 +39,7 @@ def test_named_evidence_matters_more_than_random_evidence(dataset, tmp_path, req
     alerts = stream_into(archive, recording, config, model, 200)
     assert len(alerts) > 500
 
-    recall, glossary = (
+    reconstructor, glossary = (
         ScoreReconstructor(archive, config, lambda _: model),
         Glossary(feature_set_for(config)),
     )
@@ -47,18 +49,22 @@ def test_named_evidence_matters_more_than_random_evidence(dataset, tmp_path, req
         defaultdict(list),
     )
     for n, alert in enumerate(alerts if whole else alerts[:200]):
-        case = recall.case(alert)
-        pools = unusual_features(case, glossary), []
+        counterfactual = reconstructor.counterfactual(alert)
+        pools = unusual_features(counterfactual, glossary), []
         reasons = [by_code[each["code"]] for each in alert["reasons"]]
-        wins["a record's reasons"].append(beats_chance(case, (reasons, []), pools, draw))
+        wins["a record's reasons"].append(beats_chance(counterfactual, (reasons, []), pools, draw))
         if whole or n % 20 == 0:
-            pools = pools[0], recall.suspects(alert, case)
-            evidence = weigh(case, *pools)
-            features, transactions = list(evidence.features), list(evidence.transactions)
-            wins["explain"].append(beats_chance(case, (features, transactions), pools, draw))
-            wins["its features alone"].append(beats_chance(case, (features, []), pools, draw))
+            pools = pools[0], reconstructor.candidates(alert, counterfactual)
+            attribution = weigh(counterfactual, *pools)
+            features, transactions = list(attribution.features), list(attribution.transactions)
+            wins["explain"].append(
+                beats_chance(counterfactual, (features, transactions), pools, draw)
+            )
+            wins["its features alone"].append(
+                beats_chance(counterfactual, (features, []), pools, draw)
+            )
             wins["its transactions alone"].append(
-                beats_chance(case, ([], transactions), pools, draw)
+                beats_chance(counterfactual, ([], transactions), pools, draw)
             )
     for name, each in wins.items():
         print(f"{name}: {sum(each):,} of {len(each):,} ({mean(each):.1%})")

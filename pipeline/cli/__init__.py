@@ -8,17 +8,28 @@ import typer
 from ...models.core.errors import ModelError
 from ...streams.errors import DeftstreamError
 from . import (
-    archive,
+    backfill,
+    backtest,
     bench,
     console,
+    down,
     evaluate,
     explain,
-    loop,
+    init,
     models,
-    registry,
-    setup,
+    quality,
+    query,
+    replay,
+    retrain,
+    sample,
+    score,
     status,
-    streaming,
+    tail,
+    train,
+    trainer,
+    up,
+    verify,
+    worker,
 )
 from .demo.command import demo
 from .logs import show_error, show_logs
@@ -33,30 +44,30 @@ app = typer.Typer(
 )
 for command in (
     demo,
-    setup.init,
-    setup.up,
-    setup.down,
-    models.train,
+    init.init,
+    up.up,
+    down.down,
+    train.train,
     evaluate.evaluate,
-    models.score,
-    archive.backfill,
-    streaming.replay,
-    streaming.sample,
-    streaming.worker,
-    streaming.tail,
+    score.score,
+    backfill.backfill,
+    replay.replay,
+    sample.sample,
+    worker.worker,
+    tail.tail,
     status.status,
     console.console,
-    loop.quality,
-    loop.retrain,
-    loop.trainer,
-    loop.backtest,
-    archive.query,
+    quality.quality,
+    retrain.retrain,
+    trainer.trainer,
+    backtest.backtest,
+    query.query,
     explain.explain,
-    archive.verify,
+    verify.verify,
     bench.bench,
 ):
     app.command()(command)
-app.add_typer(registry.models, name="models")
+app.add_typer(models.models, name="models")
 
 
 def main() -> None:

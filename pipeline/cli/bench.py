@@ -1,4 +1,4 @@
-"""`bench`."""
+"""The `bench` command."""
 
 import tempfile
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def bench(
     ] = ",".join(PARTS),
     repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Runs to a median.")] = 3,
     scale: Annotated[float, typer.Option(metavar="X", help="Shrink every size, for a trial.")] = 1,
-    home: HomeOption = DEFAULT_HOME,
+    home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
     """Measure speed, latency and memory beside the peers, on a broker of its own."""
@@ -34,8 +34,8 @@ def bench(
     if not 0 < scale <= 1:
         raise ConfigError("--scale must be above 0, and at most 1.")
     interrupt_on_signals()
-    place = open_home(home)
-    device, disk = place.config().runtime.device, place.folder if place.folder.is_dir() else None
+    home = open_home(home_dir)
+    device, disk = home.config().runtime.device, home.folder if home.folder.is_dir() else None
 
     from ..benchmarks.run import run_bench
     from ..benchmarks.workload import Workload

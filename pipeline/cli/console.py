@@ -1,4 +1,4 @@
-"""`console`."""
+"""The `console` command."""
 
 import sys
 from collections.abc import Callable
@@ -23,16 +23,16 @@ def console(
     port: Annotated[
         int | None, typer.Option(metavar="N", help="8710, or 0 for a free one.")
     ] = None,
-    home: HomeOption = DEFAULT_HOME,
+    home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
     """Serve the web console: alerts to judge, the stream's health, and the models."""
     from ..console.server import open_door
 
     interrupt_on_signals()
-    place, config = open_initialised(home, {"console": {"host": host, "port": port}})
+    home, config = open_initialised(home_dir, {"console": {"host": host, "port": port}})
     with open_door(config.console) as door:
-        serve(place, config, door, lambda: show({"url": door.url}, as_json, invitation(door)))
+        serve(home, config, door, lambda: show({"url": door.url}, as_json, invitation(door)))
 
 
 def invitation(door: "Listener") -> str:

@@ -1,4 +1,4 @@
-"""`evaluate`."""
+"""The `evaluate` command."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -40,7 +40,7 @@ def evaluate(
         ),
     ] = None,
     labels: LabelsOption = None,
-    home: HomeOption = DEFAULT_HOME,
+    home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
     """Train, then report on the remaining windows beside the baselines.
@@ -49,8 +49,8 @@ def evaluate(
     past-contact takes the place of the trees.
     """
     overrides = {"train": {"split": split, "scorer": scorer}, "history": {"features": features}}
-    place, recording, config = open_with_source(
-        home, source, overrides | with_labels(source, labels)
+    home, recording, config = open_with_source(
+        home_dir, source, overrides | with_labels(source, labels)
     )
     chosen = (
         None
@@ -64,9 +64,7 @@ def evaluate(
     def announce(model: str, seed: int) -> None:
         log.info("Training %s with seed %d", model, seed)
 
-    evaluation = run(
-        recording, config, Registry(place, config), seeds, chosen, announce, show_epoch
-    )
+    evaluation = run(recording, config, Registry(home, config), seeds, chosen, announce, show_epoch)
     show(evaluation, as_json, _describe(evaluation))
 
 

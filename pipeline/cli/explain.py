@@ -1,4 +1,4 @@
-"""`explain`."""
+"""The `explain` command."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,16 +26,16 @@ def explain(
         ),
     ] = None,
     shard: Annotated[int | None, typer.Option(metavar="N", min=0, help="Left out: any.")] = None,
-    home: HomeOption = DEFAULT_HOME,
+    home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
     """Say which features and neighbouring transactions raised an archived score."""
-    place, config = open_initialised(home)
+    home, config = open_initialised(home_dir)
 
     from ..archive.archive import Archive
     from ..explain.lookup import find_score
 
-    archive = Archive(place.archive_uri(config), config.axis)
+    archive = Archive(home.archive_uri(config), config.axis)
     id = id.encode(errors="replace").decode()  # argv is any bytes
     record = find_score(archive, config.task, id, window, shard)
 
@@ -44,7 +44,7 @@ def explain(
     from ..registry.registry import Registry
 
     recall = ScoreReconstructor(
-        archive, config, lambda version: Registry(place, config).load(version)
+        archive, config, lambda version: Registry(home, config).load(version)
     )
     result = explanation.explain(recall, record)
     show(result, as_json, _describe(result))

@@ -1,154 +1,99 @@
-"""`train` and `score`."""
+"""The `models` group of commands."""
 
-from collections.abc import Iterator
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...streams.errors import ConfigError
-from .options import (
-    DEFAULT_HOME,
-    SOURCES,
-    HomeOption,
-    JsonOption,
-    LabelsOption,
-    ScorerOption,
-    Source,
-    SplitOption,
-    open_initialised,
-    open_with_source,
-    require_two_classes,
-    with_labels,
-)
-from .terminal import progress, show, show_epoch
+from .logs import log
+from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
+from .terminal import show, table
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from ..archive.archive import Archive
-
-
-def train(
-    source: Annotated[
-        str | None, typer.Argument(metavar="[SOURCE]", help=f"{SOURCES} Left out: the archive.")
-    ] = None,
-    split: SplitOption = None,
-    scorer: ScorerOption = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="The random seed.")] = None,
-    promote: Annotated[bool, typer.Option("--promote", help="Make it the champion.")] = False,
-    labels: LabelsOption = None,
-    shard: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Whose archive to read, if several.")
-    ] = None,
-    home: HomeOption = DEFAULT_HOME,
-    as_json: JsonOption = False,
-) -> None:
-    """Train a model, and register it in MLflow."""
-    from ..archive.archive import Archive
-    from ..training.sources import ArchiveTrainingSource, RecordedTrainingSource
-
-    overrides = {"train": {"split": split, "seed": seed, "scorer": scorer}} | with_labels(
-        source, labels
-    )
-    if source is None:
-        place, config = open_initialised(home, overrides)
-        archive = _one_shard(Archive(place.archive_uri(config), config.axis), shard)
-        past = ArchiveTrainingSource.open(archive, config)
-    elif shard is not None:
-        raise ConfigError("--shard picks a part of the archive, so it takes no SOURCE.")
-    else:
-        place, recording, config = open_with_source(home, source, overrides)
-        past = RecordedTrainingSource(recording, config.spec)
-        require_two_classes(recording)
-
     from ..registry.registry import Registry
-    from ..training.train import train as train_model
 
-    models = Registry(place, config)
-    trained = train_model(past, config, models, show_epoch)
-    version, detector = trained.model.version, trained.model.detector
-    if promote:
-        models.promote(version)
-    quality = detector.point.validation
-    show(
-        {
-            "version": version,
-            "scorer": detector.kind,
-            "promoted": promote,
-            "run_id": trained.run_id,
-            "split": trained.split,
-            "device": trained.device,
-            "threshold": detector.threshold,
-            "validation": quality,
-            "by_account": trained.by_account,
-        },
-        as_json,
-        f"Registered model version {version}: {detector.kind}, split {trained.split}.\n"
-        f"Validation{', by account' * trained.by_account}: "
-        f"PR-AUC {quality['pr_auc']:.3f} (base rate {quality['base_rate']:.3f}), "
-        f"minority F1 {quality['minority_f1']:.3f} at threshold {detector.threshold:.3f}.\n"
-        + (
-            "It is the champion."
-            if promote
-            else f"To serve it: deftstream models promote {version}"
-        ),
-    )
+models = typer.Typer(help="The registered models.", no_args_is_help=True)
+
+VersionArgument = Annotated[str, typer.Argument(metavar="VERSION")]
 
 
-def _one_shard(archive: "Archive", wanted: int | None) -> "Archive":
-    held = [each.shard for each in archive.shards()]
-    chosen = [each for each in held if wanted in (None, each)]
-    if held and len(chosen) != 1:
-        raise ConfigError(
-            f"`train` reads one shard, and the archive has: {', '.join(map(str, held))}. Name one "
-            "with --shard, or learn from them all with `deftstream retrain`."
-        )
-    return archive.for_shard(chosen[0]) if chosen else archive
+@models.command("list")
+def list_models(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
+    """List the versions."""
+    versions = _open(home_dir).versions()
+    tags = ("scorer", "source", "split", "validation_pr_auc", "gate", "shadow")
+    rows = [
+        [
+            each.version,
+            "champion" if each.champion else "challenger" * each.challenger,
+            each.created,
+            *map(each.tags.get, tags),
+        ]
+        for each in versions
+    ]
+    show(versions, as_json, table(["version", "alias", "created", *tags], rows))
 
 
-def score(
-    source: Source,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
-    labels: LabelsOption = None,
-    home: HomeOption = DEFAULT_HOME,
+@models.command()
+def promote(
+    version: VersionArgument, home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False
+) -> None:
+    """Make a version the champion, whatever the gate said. Running workers take it up."""
+    (registry := _open(home_dir)).promote(version)
+    if any(it.champion and it.tags.get("gate") == "refused" for it in registry.versions()):
+        log.warning("The gate had refused this version. `models rollback` undoes this")
+    show({"champion": version}, as_json, f"Model version {version} is the champion.")
+
+
+@models.command()
+def rollback(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
+    """Go back to the champion before this one."""
+    old, new = _open(home_dir).roll_back()
+    text = f"Model version {new} is the champion again, in place of {old}."
+    show({"champion": new, "replaced": old}, as_json, text)
+
+
+@models.command()
+def shadow(
+    version: Annotated[str, typer.Argument(metavar="VERSION|none")],
+    home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
-    """Score a source with the champion, from an empty history and with no broker."""
-    from ..runtime.score_files import check_target, write_scores
+    """Make a version the challenger: its scores are archived, and never alert."""
+    _open(home_dir).challenge(chosen := None if version == "none" else version)
+    text = f"Model version {chosen} is the challenger." if chosen else "There is no challenger."
+    show({"challenger": chosen}, as_json, text)
 
-    check_target(out)
-    place, recording, config = open_with_source(home, source, with_labels(source, labels))
-    if out.resolve() in (Path(source).resolve(), Path(config.labels.file.path).resolve()):
-        raise ConfigError(f"--out {out} would overwrite the input. Name another file.")
+
+@models.command()
+def gate(
+    version: VersionArgument, home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False
+) -> None:
+    """Judge a version against the champion, and record the verdict. If refused, exit with 1."""
+    home, config = open_initialised(home_dir)
+
+    from ..archive.archive import Archive
+    from ..registry.registry import Registry
+    from ..retraining.dataset import RetrainingDataset
+    from ..retraining.gate import compare
+
+    registry = Registry(home, config)
+    candidate, champion = registry.load(version), registry.serving()
+    archive = Archive(home.archive_uri(config), config.axis)
+    with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+        evidence = RetrainingDataset(archive, config, Path(folder))
+        rival = champion if champion and champion.version != version else None
+        verdict, _ = compare(evidence, candidate, rival, config.gate)
+    registry.tag(version, verdict.tags("gate"))
+    word = "passes" if verdict.passed else "is refused by"
+    show(verdict, as_json, f"Version {version} {word} the gate. {verdict}")
+    raise typer.Exit(0 if verdict.passed else 1)
+
+
+def _open(home_dir: Path) -> "Registry":
+    home, config = open_initialised(home_dir)
 
     from ..registry.registry import Registry
 
-    model, span = Registry(place, config).champion(), recording.span(config.spec)
-
-    from ..runtime import offline
-
-    totals = {"windows": 0, "scores": 0, "alerts": 0, "duplicates": 0, "conflicts": 0}
-    in_sample = 0
-
-    def scored() -> "Iterator[pa.Table]":
-        nonlocal in_sample
-        with progress("Scoring windows") as advance:
-            for outcome in offline.score(recording, config, model):
-                if summary := outcome.summary:
-                    for name in totals:
-                        totals[name] += getattr(summary, name, 1)
-                    in_sample += int(outcome.scores["in_sample"].to_numpy().sum())
-                    advance(summary.window - span.start + 1, len(span))
-                    yield outcome.scores
-
-    write_scores(scored(), out, config.axis)
-    text = (
-        f"Wrote {totals['scores']:,} scores of model {model.version} to {out}; "
-        f"{totals['alerts']:,} are alerts."
-    )
-    if in_sample:
-        text += f" {in_sample:,} are of rows that the model was fitted on, and never alert."
-    if repeats := totals["duplicates"] + totals["conflicts"]:
-        text += f" {repeats:,} rows repeat an id."
-    show({"out": str(out), "model": model.version, **totals, "in_sample": in_sample}, as_json, text)
+    return Registry(home, config)

@@ -1,5 +1,6 @@
 """The arguments that several commands share."""
 
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -115,3 +116,12 @@ def require_fitting_shard(shard: int | None, config: "Config") -> None:
             f"No worker would read shard {shard}: shards are the partitions of edges, from 0, and "
             f"kafka.partitions is {config.kafka.partitions}."
         )
+
+
+def latest_accepted_time(config: "Config") -> int:
+    """The last time that a worker would now accept."""
+    from ...streams.records.times import SECOND
+    from ...streams.windowing.spec import NEVER
+
+    now = int(time.time() * SECOND)
+    return -NEVER if config.axis.stepped else now + config.future_tolerance

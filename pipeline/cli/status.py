@@ -1,4 +1,4 @@
-"""`status`."""
+"""The `status` command."""
 
 import textwrap
 
@@ -10,13 +10,13 @@ from .terminal import printable, show
 _INDENT = 19
 
 
-def status(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
+def status(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
     """Say whether the broker, topics, worker, archive, champion and trainer are well."""
-    place, config = open_initialised(home)
+    home, config = open_initialised(home_dir)
 
     from ..operations.status import examine
 
-    findings, lines = examine(place, config), []
+    findings, lines = examine(home, config), []
     for name, finding in findings.items():
         head = f"{name:10}{finding.state}".ljust(_INDENT)
         for text in filter(None, (finding.detail, finding.remedy)):

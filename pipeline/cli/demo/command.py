@@ -31,7 +31,7 @@ def demo(
     with_console: Annotated[
         bool, typer.Option("--console", help="Then serve the console on the results, until Ctrl-C.")
     ] = False,
-    home: HomeOption = DEFAULT_HOME,
+    home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
     """Train on Bitcoin-OTC, stream it through Kafka, retrain on the way, and report."""
@@ -40,26 +40,26 @@ def demo(
     from .scratch import claim
 
     with ExitStack() as stack:
-        hand_over = stack.enter_context(claim(place := open_home(home)))
+        hand_over = stack.enter_context(claim(home := open_home(home_dir)))
         door = None
         if with_console:  # first, so that a mistake in its settings does not cost a whole demo
-            door = stack.enter_context(open_door(place.config().console, or_any_port=True))
+            door = stack.enter_context(open_door(home.config().console, or_any_port=True))
         log.info("Loading torch and MLflow")
         from .plan import PLANS
         from .run import run_demo
         from .services import running
 
-        report = run_demo(place, kafka=not no_kafka, open_alerts=with_console, on_epoch=show_epoch)
+        report = run_demo(home, kafka=not no_kafka, open_alerts=with_console, on_epoch=show_epoch)
         if door is None:
             show(report, as_json, _describe(report))
             return
         hand_over()
         plan = PLANS[report.data]
         if report.transport == "kafka":
-            stack.enter_context(running(place, plan))
+            stack.enter_context(running(home, plan))
         result = asdict(report) | {"console": door.url}
         text = f"{_describe(report)}\n\n{_OPEN_ALERTS}\n{invitation(door)}"
-        serve(place, place.config(plan.settings), door, lambda: show(result, as_json, text))
+        serve(home, home.config(plan.settings), door, lambda: show(result, as_json, text))
 
 
 def _describe(report: "Report") -> str:

@@ -1,4 +1,4 @@
-"""`init`, `up` and `down`."""
+"""The `init` command."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -62,7 +62,7 @@ def init(
     amount_scale: Annotated[float | None, _option("X", "0.01 for amounts in cents.")] = None,
     encoding: Annotated[str | None, _option("NAME", "If not Unicode or Windows-1252.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the config file.")] = False,
-    home: HomeOption = DEFAULT_HOME,
+    home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
     """Write a commented deftstream.toml for a source.
@@ -84,43 +84,16 @@ def init(
         window,
         task,
     )
-    place = open_home(home)
+    home = open_home(home_dir)
     if path := users_file(source):
-        report = _for_file(place, path, hints, force)
+        report = _for_file(home, path, hints, force)
     else:
-        report = _for_dataset(place, source, hints, force)
-    report = {"config": str(place.config_file), "source": source, **report}
+        report = _for_dataset(home, source, hints, force)
+    report = {"config": str(home.config_file), "source": source, **report}
     show(report, as_json, _describe(report))
 
 
-def up(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
-    """Start a local Apache Kafka, and create the stream's topics."""
-    from ...streams.kafka.sharding import declare_sharding
-    from ..runtime.brokers import cluster_for, local_broker
-
-    place = open_home(home)
-    config = place.config()
-    if config.kafka.bootstrap:
-        raise ConfigError(
-            f"kafka.bootstrap is {config.kafka.bootstrap}, so no command would use a local broker. "
-            "Clear it first."
-        )
-    bootstrap = local_broker(place).start()
-    cluster = cluster_for(place, config)
-    cluster.create_topics(config.topic_names, config.kafka.partitions)
-    declare_sharding(cluster, config.topic_names.checkpoints, sharded=config.sharded)
-    show({"bootstrap": bootstrap}, as_json, f"Kafka is ready at {bootstrap}.")
-
-
-def down(home: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
-    """Stop the local Kafka. Its topics are kept."""
-    from ..runtime.brokers import local_broker
-
-    stopped = local_broker(open_home(home)).stop()
-    show({"stopped": stopped}, as_json, "Stopped Kafka." if stopped else "Kafka was not running.")
-
-
-def _for_dataset(place: "Home", name: str, hints: "Hints", force: bool) -> dict[str, Any]:
+def _for_dataset(home: "Home", name: str, hints: "Hints", force: bool) -> dict[str, Any]:
     from ...streams.datasets.catalog import open_source
     from ..runtime.sources.homes import initialise
 
@@ -128,20 +101,20 @@ def _for_dataset(place: "Home", name: str, hints: "Hints", force: bool) -> dict[
     if hints.edges or hints.labels or hints.features or hints.categories:
         raise ConfigError(f"{name} is a dataset, and takes only --window and --task.")
     overrides = {"window": {"length": hints.window}, "stream": {"task": hints.task}}
-    chosen = initialise(place, recording, overrides, replace=force)
-    config = place.config()
+    chosen = initialise(home, recording, overrides, replace=force)
+    config = home.config()
     if config.stream.task not in ["link", *recording.labels["kind"].unique().to_pylist()]:
         log.warning("%s has no labels on %ss to train on", name, config.stream.task)
     counts = {kind: recording.count(kind) for kind in ("edges", "nodes", "labels")}
     return counts | {"windows": len(recording.span(config.spec)), "settings": chosen}
 
 
-def _for_file(place: "Home", path: Path, hints: "Hints", force: bool) -> dict[str, Any]:
+def _for_file(home: "Home", path: Path, hints: "Hints", force: bool) -> dict[str, Any]:
     from ..runtime.sources.guessing import guess
 
     guessed = guess(path, hints)
-    place.write_config(guessed.settings, replace=force)
-    config, export = place.config(), guessed.export
+    home.write_config(guessed.settings, replace=force)
+    config, export = home.config(), guessed.export
     return {kind: export.count(kind) for kind in ("edges", "nodes", "labels")} | {
         "windows": len(export.span(config.spec)),
         "times": list(map(config.axis.format_one, export.bounds)),

@@ -1,0 +1,41 @@
+"""The `trainer` command."""
+
+import signal
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .options import (
+    DEFAULT_HOME,
+    HomeOption,
+    JsonOption,
+    open_initialised,
+)
+from .terminal import show
+
+if TYPE_CHECKING:
+    from ..archive.metadata_store import JobRecord
+
+
+def trainer(
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="Exit once no job is due.")
+    ] = False,
+    home_dir: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Watch for drift, and run retraining jobs, one at a time."""
+    from ..runtime.brokers import cluster_for
+
+    home, config = open_initialised(home_dir)
+    cluster = cluster_for(home, config)
+
+    from ..retraining.service import serve
+
+    jobs: list[JobRecord] = []
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        serve(home, config, cluster, jobs.append, until_idle=until_idle)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    show({"jobs": jobs}, as_json, "\n".join(map(str, jobs)) or "No job was due.")

@@ -1,0 +1,89 @@
+"""The `worker` command."""
+
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import typer
+
+from ...streams.errors import ConfigError
+from .options import (
+    DEFAULT_HOME,
+    HomeOption,
+    JsonOption,
+    open_initialised,
+)
+from .terminal import show
+
+
+def worker(
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="Exit once all input is read and committed.")
+    ] = False,
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="earliest|latest|TIME",
+            help="Where to start if there is no offset to go on from. "
+            "TIME is that of Kafka's record timestamps.",
+        ),
+    ] = None,
+    reread: Annotated[
+        bool, typer.Option("--reread", help="Go back to --from for edges, as after a bad mapping.")
+    ] = False,
+    home_dir: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Score the stream with the champion: the Faust app."""
+    import asyncio
+
+    from ..runtime.brokers import cluster_for
+
+    if reread and start is None:
+        raise ConfigError("--reread needs --from, to say how far back.")
+    start_ms = None if start is None else _parse_start(start)
+    home, config = open_initialised(home_dir)
+    cluster = cluster_for(home, config)
+
+    from ..operations.metrics import Metrics
+    from ..operations.server import serving
+
+    # Probes are answered from here on, through the slow imports and the loading of the model.
+    with serving(metrics := Metrics(), config.metrics):
+        from ..worker.position import Start
+        from ..worker.registry_watcher import watch_registry
+        from ..worker.run import run_worker, stop_on_signals
+        from ..worker.tuning import tuned_interpreter
+
+        async def serve(active_models: Any) -> Any:
+            stream = config, cluster, home.archive_uri(config), active_models, stop_on_signals()
+            begin = None if start_ms is None else Start(start_ms, reread)
+            return await run_worker(*stream, until_idle=until_idle, start=begin, metrics=metrics)
+
+        with watch_registry(home, config) as active_models, tuned_interpreter():
+            totals = asyncio.run(serve(active_models))
+    counts = asdict(totals)
+    waiting, gaps = counts.pop("waiting"), counts.pop("gaps")
+    collected = counts.pop("collected")
+    text = f"Committed: {', '.join(f'{name} {count:,}' for name, count in counts.items())}."
+    if collected and not active_models.champion:
+        text += (
+            f"\nWindows collected: {collected:,}. Make a first model: deftstream train --promote"
+        )
+    if waiting:
+        text += f"\nEdges that wait for their window to close: {waiting:,}."
+    show(totals, as_json, "\nGap: ".join([text, *gaps]))
+
+
+def _parse_start(text: str) -> float:
+    """Milliseconds since the epoch."""
+    if text in ("earliest", "latest"):
+        return float("-inf" if text == "earliest" else "inf")
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ConfigError(
+            f"--from {text} must be earliest, latest or a time such as 2025-01-31T08:00:00Z."
+        ) from None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1_000

@@ -8,18 +8,23 @@ import os
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from deftstream.pipeline.config.fingerprint import FEATURE_SET_IDS
 from deftstream.pipeline.config.home import Home
+from deftstream.pipeline.features.catalog import FEATURE_SETS
 from deftstream.pipeline.runtime.brokers import local_broker
+from deftstream.pipeline.scoring.active_models import ServedModel
+from deftstream.pipeline.scoring.engine import Engine
 from tests import plain_client, probes
 from tests.commands import QUICK
 from tests.docs.pages import PAGES, blocks
 from tests.mentions import ROOT, commands_in
-from tests.support import config_for
+from tests.support import config_for, fit, reloaded
 
 SMALL = QUICK | {"DEFTSTREAM_TREES__ROUNDS": "3", "DEFTSTREAM_TRAIN__THRESHOLD": "budget"}
 RUN_HERE = ["README", "explanations", "console", "consuming", "files", "kafka", "retraining"]
@@ -60,8 +65,32 @@ def test_no_page_is_left_out():
     running = [
         p.stem for p in PAGES if commands_in("\n".join(blocks(p, "sh"))) or blocks(p, "python")
     ]
-    # By tests/deploy, tests/pipeline/bench and tests/pipeline/test_pyg_snapshots.py.
-    assert set(running) == {*RUN_HERE, "deployment", "performance", "model"}
+    # The last three by tests/deploy, test_bench.py and test_pyg_snapshots.py.
+    assert set(running) == {*RUN_HERE, "architecture", "deployment", "performance", "model"}
+
+
+def test_the_feature_that_the_architecture_adds_is_learnt_and_named(recording, monkeypatch):
+    [code], defined = blocks("docs/architecture.md", "python"), {}
+    exec(code, defined)
+    monkeypatch.setitem(FEATURE_SETS, "round-amounts", defined["RoundAmounts"])
+    monkeypatch.setitem(FEATURE_SET_IDS, "history", "round-amounts")
+    # Here frauds, and nothing else, have round amounts.
+    fraud = np.random.default_rng(0).random(len(recording.edges)) < 0.05
+    amounts = np.ceil(recording.edges["amount"].to_numpy() / 100) * 100 + ~fraud
+    source = replace(
+        recording,
+        edges=recording.edges.set_column(4, "amount", [amounts]),
+        labels=recording.labels.set_column(2, "label", [fraud.astype(np.int8)]),
+    )
+    config = config_for(source, train={"scorer": "trees"}, trees={"rounds": 20})
+    engine = Engine(config, ServedModel(reloaded(fit(source, config), config)), with_reasons=True)
+    alerts = [
+        a for each in source.windows(config.spec) for a in engine.step(each).alerts.to_pylist()
+    ]
+    text = "The amount is a multiple of 100: yes (typical: no)"
+    assert alerts and all(
+        each["reasons"][0] == {"code": "edge.round", "text": text} for each in alerts
+    )
 
 
 def test_the_readme_and_the_pages_that_go_on_from_it(cli, kafka_jars, dataset, tmp_path, request):

@@ -1,4 +1,4 @@
-"""The registered model that bears the stream's name. Its aliases say which versions are served."""
+"""The stream's model versions in MLflow's registry, and the aliases that say which are served."""
 
 import tempfile
 from collections.abc import Mapping
@@ -17,13 +17,15 @@ if TYPE_CHECKING:
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 
-_DIGEST = "sha256"  # a version's tag
-_LINEAGE = "champions"  # the registered model's tag: who has been champion, oldest first
-_LONGEST_LINEAGE = 100
+_DIGEST_TAG = "sha256"  # on a version: the hash of its files as they were registered
+_LINEAGE_TAG = "champions"  # on the registered model: the champions so far, oldest first
+_MAX_LINEAGE = 100
 
 
 @dataclass(frozen=True, slots=True)
 class Version:
+    """A registered model version. `champion` and `challenger` say whether it has that alias."""
+
     version: str
     champion: bool
     challenger: bool
@@ -33,29 +35,34 @@ class Version:
 
 
 class Registry(Tracking):
-    """Methods import `Model` late: it brings torch, which listing the versions does not need."""
+    """The MLflow registered model that has the stream's name.
+
+    Methods import `Model` late, because it imports torch, which listing versions does not need.
+    """
 
     def register(self, run: Run, model: "Model", tags: Mapping[str, str]) -> str:
         """Store a model with its run, and return its new version."""
         from ..scoring.model import digest_of
 
-        with self._explaining(), tempfile.TemporaryDirectory() as folder:
+        with self._translating_errors(), tempfile.TemporaryDirectory() as folder:
             for name, data in (files := model.files()).items():
                 Path(folder, name).write_bytes(data)
             run.log_folder(Path(folder), "model")
-            if self._registered() is None:
+            if self._registered_model() is None:
                 self._client.create_registered_model(self._name)
-            source, tags = run.artifact_uri("model"), {**tags, _DIGEST: digest_of(files)}
+            source, tags = run.artifact_uri("model"), {**tags, _DIGEST_TAG: digest_of(files)}
             return str(self._client.create_model_version(self._name, source, run.id, tags).version)
 
     def versions(self) -> list[Version]:
-        with self._explaining():
+        """Every version, oldest first."""
+        with self._translating_errors():
             found = self._client.search_model_versions(f"name = '{self._name}'")
         aliases = self.aliases()
         return [
             Version(
-                str(each.version),
-                *(str(each.version) == aliases.get(alias) for alias in (CHAMPION, CHALLENGER)),
+                version=str(each.version),
+                champion=str(each.version) == aliases.get(CHAMPION),
+                challenger=str(each.version) == aliases.get(CHALLENGER),
                 created=datetime.fromtimestamp(each.creation_timestamp // 1_000, UTC),
                 tags=dict(each.tags),
                 run_id=each.run_id,
@@ -64,16 +71,17 @@ class Registry(Tracking):
         ]
 
     def aliases(self) -> dict[str, str]:
-        registered = self._registered()
+        """The version that each alias points to."""
+        registered = self._registered_model()
         return {k: str(v) for k, v in registered.aliases.items()} if registered else {}
 
     def tag(self, version: str, tags: Mapping[str, Any]) -> None:
-        with self._explaining():
+        with self._translating_errors():
             for key, value in tags.items():
                 self._client.set_model_version_tag(self._name, version, key, str(value)[:4_000])
 
     def untag(self, version: str, key: str) -> None:
-        with self._explaining():
+        with self._translating_errors():
             self._client.delete_model_version_tag(self._name, version, key)
 
     def fetch(self, version: str) -> "Files":
@@ -84,7 +92,7 @@ class Registry(Tracking):
                 f"{self._name} has no model version {version}. "
                 f"It has: {', '.join(known) or 'none'}."
             )
-        with self._explaining(), tempfile.TemporaryDirectory() as scratch:
+        with self._translating_errors(), tempfile.TemporaryDirectory() as scratch:
             uri = self._client.get_model_version_download_uri(self._name, version)
             try:
                 paths = list(filter(Path.is_file, self._download(uri, scratch).iterdir()))
@@ -93,7 +101,7 @@ class Registry(Tracking):
                 cause = without_secrets(str(error))
                 raise ModelError(f"Model version {version} cannot be fetched: {cause}") from error
             files = {path.name: path.read_bytes() for path in paths}
-        if known[version].tags.get(_DIGEST, digest_of(files)) != digest_of(files):
+        if known[version].tags.get(_DIGEST_TAG, digest_of(files)) != digest_of(files):
             raise ModelError(
                 f"Model version {version} cannot be loaded: its files are damaged (they are not "
                 "those that were registered)."
@@ -106,6 +114,7 @@ class Registry(Tracking):
         return Model.load(self.fetch(version), version, self._config)
 
     def champion(self) -> "Model":
+        """Load the version that has the alias `champion`."""
         if (version := self.aliases().get(CHAMPION)) is None:
             raise ConfigError(
                 f"The stream {self._name} has no champion model. Train one with `deftstream train "
@@ -123,7 +132,7 @@ class Registry(Tracking):
     def promote(self, version: str) -> None:
         """Make a version the champion, provided that it loads and fits this stream."""
         self.load(version)
-        self._crown([*self.lineage(), version])
+        self._set_champion([*self.lineage(), version])
         if self.aliases().get(CHALLENGER) == version:
             self.challenge(None)
 
@@ -134,21 +143,21 @@ class Registry(Tracking):
         for n in reversed(range(len(earlier))):
             try:
                 if earlier[n] != current and self.load(earlier[n]):
-                    self._crown(earlier[: n + 1])
+                    self._set_champion(earlier[: n + 1])
                     return current, earlier[n]
             except (ConfigError, ModelError) as error:
                 refusals.append(f" {error}")
         raise ConfigError(f"There is no earlier champion to go back to.{''.join(refusals[:1])}")
 
     def challenge(self, version: str | None) -> None:
-        """Have a version score in shadow, or none."""
+        """Make a version the challenger, which scores in shadow. None removes the challenger."""
         if version is not None:
             self.load(version)
             if version == self.aliases().get(CHAMPION):
                 raise ConfigError(
                     f"Version {version} is the champion, and cannot challenge itself."
                 )
-        with self._explaining():
+        with self._translating_errors():
             if version is not None:
                 self._client.set_registered_model_alias(self._name, CHALLENGER, version)
             elif CHALLENGER in self.aliases():
@@ -156,37 +165,35 @@ class Registry(Tracking):
 
     def lineage(self) -> list[str]:
         """The champions so far, ending with the present one, however its alias was moved."""
-        if (registered := self._registered()) is None:
+        if (registered := self._registered_model()) is None:
             return []
-        lineage, current = (
-            registered.tags.get(_LINEAGE, "").split(),
-            registered.aliases.get(CHAMPION),
-        )
-        return (
-            lineage
-            if current is None or lineage[-1:] == [str(current)]
-            else [*lineage, str(current)]
-        )
+        lineage = registered.tags.get(_LINEAGE_TAG, "").split()
+        current = registered.aliases.get(CHAMPION)
+        if current is not None and lineage[-1:] != [str(current)]:
+            lineage.append(str(current))
+        return lineage
 
     def note_champion(self) -> None:
-        """Remember an alias that was moved in MLflow itself, for a rollback to return to."""
-        registered = self._registered()
-        if registered and registered.tags.get(_LINEAGE, "").split() != (lineage := self.lineage()):
+        """Add to the lineage a champion whose alias was set in MLflow's own UI or API."""
+        registered = self._registered_model()
+        if registered and registered.tags.get(_LINEAGE_TAG, "").split() != (
+            lineage := self.lineage()
+        ):
             self._write_lineage(lineage)
 
-    def _crown(self, lineage: list[str]) -> None:
-        with self._explaining():
+    def _set_champion(self, lineage: list[str]) -> None:
+        with self._translating_errors():
             self._client.set_registered_model_alias(self._name, CHAMPION, lineage[-1])
         self._write_lineage(lineage)
 
     def _write_lineage(self, lineage: list[str]) -> None:
-        with self._explaining():
-            text = " ".join(lineage[-_LONGEST_LINEAGE:])
-            self._client.set_registered_model_tag(self._name, _LINEAGE, text)
+        with self._translating_errors():
+            text = " ".join(lineage[-_MAX_LINEAGE:])
+            self._client.set_registered_model_tag(self._name, _LINEAGE_TAG, text)
 
-    def _registered(self) -> Any:
-        """None if no model has been registered yet."""
-        with self._explaining():
+    def _registered_model(self) -> Any:
+        """MLflow's `RegisteredModel`, or None if no version has been registered yet."""
+        with self._translating_errors():
             try:
                 return self._client.get_registered_model(self._name)
             except MlflowException as error:

@@ -31,6 +31,8 @@ _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """An open MLflow run, to which parameters, metrics, tags and files are logged."""
+
     client: MlflowClient
     id: str
 
@@ -41,6 +43,7 @@ class Run:
         self._log([(name, value, step) for name, value in metrics.items()])
 
     def log_series(self, name: str, by_step: Mapping[int, float]) -> None:
+        """Log one metric at many steps, in one request."""
         self._log([(name, value, step) for step, value in by_step.items()])
 
     def tag(self, tags: Mapping[str, str]) -> None:
@@ -58,7 +61,10 @@ class Run:
 
 
 class Tracking:
-    """The experiment that bears the stream's name."""
+    """The stream's MLflow experiment, which has the stream's name.
+
+    Methods raise `RegistryError` if MLflow cannot be reached or refuses a request.
+    """
 
     def __init__(self, home: Home, config: Config) -> None:
         self._config, self._name = config, config.stream.name
@@ -69,16 +75,16 @@ class Tracking:
         if not config.storage.mlflow:
             folder.mkdir(parents=True, exist_ok=True)
             # Two processes that both find no database would both make its tables.
-            with FileLock(folder / "mlflow.db.lock"), self._explaining():
+            with FileLock(folder / "mlflow.db.lock"), self._translating_errors():
                 self._client = MlflowClient(self._uri, self._uri)
         else:
-            with self._explaining():
+            with self._translating_errors():
                 self._client = MlflowClient(self._uri, self._uri)
 
     @contextmanager
     def run(self, name: str, parameters: Mapping[str, Any]) -> Iterator[Run]:
-        """A run that ends as FINISHED, or as FAILED if the block raises."""
-        with self._explaining():
+        """Start a run. It ends as FINISHED, or as FAILED if the block raises."""
+        with self._translating_errors():
             client = self._client
             found = client.get_experiment_by_name(self._name)
             experiment = (
@@ -86,7 +92,7 @@ class Tracking:
                 if found
                 else client.create_experiment(self._name, self._artifacts)
             )
-            created = client.create_run(experiment, tags=self._parent(), run_name=name)
+            created = client.create_run(experiment, tags=self._parent_run_tag(), run_name=name)
             run, status = Run(client, created.info.run_id), "FAILED"
             try:
                 run.log_parameters(parameters)
@@ -96,18 +102,19 @@ class Tracking:
                 client.set_terminated(run.id, status)
 
     def experiment_id(self) -> str | None:
-        with self._explaining():
+        """None until the stream's first run."""
+        with self._translating_errors():
             found = self._client.get_experiment_by_name(self._name)
         return found.experiment_id if found else None
 
-    def abandon(self, run_id: str) -> None:
-        """End a run whose process died."""
-        with self._explaining():
+    def mark_killed(self, run_id: str) -> None:
+        """End a run as KILLED, if the process that started it has left it running."""
+        with self._translating_errors():
             if self._client.get_run(run_id).info.status == "RUNNING":
                 self._client.set_terminated(run_id, "KILLED")
 
-    def _parent(self) -> dict[str, str]:
-        """Under `mlflow run` there is a run already, though perhaps in another store."""
+    def _parent_run_tag(self) -> dict[str, str]:
+        """The tag that nests a run under the run of `mlflow run`, if both are in one store."""
         if parent := os.environ.get("MLFLOW_RUN_ID"):
             with suppress(MlflowException):
                 return {"mlflow.parentRunId": self._client.get_run(parent).info.run_id}
@@ -117,7 +124,8 @@ class Tracking:
         return Path(download_artifacts(uri, dst_path=folder, tracking_uri=self._uri))
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
+        """Turn the errors of MLflow and of its database into a `RegistryError`."""
         try:
             yield
         except (MlflowException, SQLAlchemyError, ImportError) as error:  # a database's driver

@@ -111,7 +111,7 @@ class Trainer:
         if record := self._metadata_store.job(attempt.id):
             return record
         if attempt.run_id:
-            self._registry.abandon(attempt.run_id)
+            self._registry.mark_killed(attempt.run_id)
         if self._after_death:
             attempt.deaths, self._after_death = attempt.deaths + 1, False
             self._save()

@@ -1,25 +1,31 @@
 """The stream's model versions in MLflow's registry, and the aliases that say which are served."""
 
+import logging
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...models.core.errors import ModelError
-from ...streams.errors import ConfigError, without_secrets
+from ...streams.errors import ConfigError, RegistryError, without_secrets
 from .tracking import MlflowException, Run, Tracking
 
 if TYPE_CHECKING:
     from ..scoring.model import Files, Model
+
+log = logging.getLogger(__name__)
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 
 _DIGEST_TAG = "sha256"  # on a version: the hash of its files as they were registered
 _LINEAGE_TAG = "champions"  # on the registered model: the champions so far, oldest first
 _MAX_LINEAGE = 100
+
+
+class ModelUnavailableError(RegistryError):
+    """A model version cannot be fetched just now. Nothing shows that it is damaged."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +91,13 @@ class Registry(Tracking):
             self._client.delete_model_version_tag(self._name, version, key)
 
     def fetch(self, version: str) -> "Files":
+        """Download a version's files, and check them against the hash that was registered.
+
+        Raises:
+            ConfigError: If there is no such version.
+            ModelError: If the stored files are damaged.
+            ModelUnavailableError: If the download fails.
+        """
         from ..scoring.model import digest_of
 
         if version not in (known := {each.version: each for each in self.versions()}):
@@ -92,26 +105,36 @@ class Registry(Tracking):
                 f"{self._name} has no model version {version}. "
                 f"It has: {', '.join(known) or 'none'}."
             )
-        with self._translating_errors(), tempfile.TemporaryDirectory() as scratch:
-            uri = self._client.get_model_version_download_uri(self._name, version)
-            try:
-                paths = list(filter(Path.is_file, self._download(uri, scratch).iterdir()))
-            except (OSError, MlflowException) as error:
-                self.aliases()  # raises if it is MLflow that has gone, not the files
-                cause = without_secrets(str(error))
-                raise ModelError(f"Model version {version} cannot be fetched: {cause}") from error
-            files = {path.name: path.read_bytes() for path in paths}
-        if known[version].tags.get(_DIGEST_TAG, digest_of(files)) != digest_of(files):
-            raise ModelError(
-                f"Model version {version} cannot be loaded: its files are damaged (they are not "
-                "those that were registered)."
-            )
-        return files
+        # A transfer can go wrong too, so only the same wrong bytes twice count as damage.
+        wrong_digests = set()
+        for _ in range(2):
+            digest = digest_of(files := self._download_files(version))
+            if digest == known[version].tags.get(_DIGEST_TAG, digest):
+                return files
+            wrong_digests.add(digest)
+        if len(wrong_digests) > 1:
+            raise _unavailable(version, "two downloads gave different files")
+        raise ModelError(
+            f"Model version {version} cannot be loaded: its files are damaged (they are not "
+            "those that were registered)."
+        )
 
     def load(self, version: str) -> "Model":
+        """Fetch a version and try it out.
+
+        Raises:
+            ConfigError: If there is no such version, or it was made with other settings.
+            ModelError: If it is damaged, or cannot score.
+            ModelUnavailableError: If the download fails, or this machine lacks memory or disk.
+        """
         from ..scoring.model import Model
 
-        return Model.load(self.fetch(version), version, self._config)
+        try:
+            return Model.load(self.fetch(version), version, self._config)
+        except (ModelError, OSError) as error:
+            if cause := _machine_fault(error):
+                raise _unavailable(version, cause) from error
+            raise
 
     def champion(self) -> "Model":
         """Load the version that has the alias `champion`."""
@@ -123,11 +146,20 @@ class Registry(Tracking):
         return self.load(version)
 
     def serving(self) -> "Model | None":
-        """What workers serve: they pass over a champion that does not load."""
-        for version in reversed(lineage := self.lineage()):
-            with suppress(ConfigError, ModelError):
+        """Load the model that workers serve: the latest champion that is not unusable for good.
+
+        Returns:
+            None if there has been no champion, or if all are damaged or incompatible.
+
+        Raises:
+            ModelUnavailableError: Rather than pass over a champion that may be sound.
+        """
+        for version in dict.fromkeys(reversed(self.lineage())):
+            try:
                 return self.load(version)
-        return self.load(lineage[-1]) if lineage else None  # which says why
+            except (ConfigError, ModelError) as error:
+                log.warning("Passing over a champion that no worker can load. %s", error)
+        return None
 
     def promote(self, version: str) -> None:
         """Make a version the champion, provided that it loads and fits this stream."""
@@ -137,7 +169,11 @@ class Registry(Tracking):
             self.challenge(None)
 
     def roll_back(self) -> tuple[str, str]:
-        """Go back to the last champion before this one that still loads. Return both."""
+        """Go back to the last champion before this one that is neither damaged nor incompatible.
+
+        Returns:
+            The version that was replaced, and the version that replaced it.
+        """
         *earlier, current = self.lineage() or [""]
         refusals = []
         for n in reversed(range(len(earlier))):
@@ -181,6 +217,19 @@ class Registry(Tracking):
         ):
             self._write_lineage(lineage)
 
+    def _download_files(self, version: str) -> "Files":
+        with self._translating_errors():
+            uri = self._client.get_model_version_download_uri(self._name, version)
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                paths = filter(Path.is_file, self._download(uri, scratch).iterdir())
+                files = {path.name: path.read_bytes() for path in paths}
+        except Exception as error:  # the client of each kind of artifact store has its own errors
+            raise _unavailable(version, error) from error
+        if not files:  # a volume that is not mounted looks like this
+            raise _unavailable(version, "its folder is empty")
+        return files
+
     def _set_champion(self, lineage: list[str]) -> None:
         with self._translating_errors():
             self._client.set_registered_model_alias(self._name, CHAMPION, lineage[-1])
@@ -200,3 +249,25 @@ class Registry(Tracking):
                 if error.error_code != "RESOURCE_DOES_NOT_EXIST":
                     raise
                 return None
+
+
+def _unavailable(version: str, cause: BaseException | str) -> ModelUnavailableError:
+    cause = " ".join(without_secrets(str(cause)).split())
+    return ModelUnavailableError(
+        f"Model version {version} cannot be fetched just now ({cause}). Check MLflow's artifact "
+        "store. If the files are lost for good, choose another champion with `deftstream models "
+        "rollback`, `models promote VERSION` or `train --promote`."
+    )
+
+
+def _machine_fault(error: BaseException | None) -> BaseException | None:
+    """The cause of `error` that lies with this machine and not with a model's files, if any."""
+    from torch import OutOfMemoryError
+
+    while error:
+        if isinstance(error, OSError | OutOfMemoryError) and not isinstance(
+            error, FileNotFoundError
+        ):
+            return error
+        error = error.__cause__
+    return None

@@ -58,17 +58,16 @@ class Retraining:
         ):
             on_start(run.id)
             try:
-                result = self._attempt(
-                    run, RetrainingDataset(self.archive, config, Path(folder)), about
-                )
+                result = self._attempt(run, Path(folder), about)
             except TooFewLabels as error:
                 result = Result("skipped", str(error))
             run.tag({"outcome": result.outcome, "detail": result.detail})
         return result
 
-    def _attempt(self, run: Run, evidence: RetrainingDataset, about: dict[str, str]) -> Result:
+    def _attempt(self, run: Run, scratch: Path, about: dict[str, str]) -> Result:
         config, registry = self.config, self.registry
         alias, champion = registry.aliases().get(CHAMPION), registry.serving()
+        evidence = RetrainingDataset(self.archive, config, scratch)
         gate = evidence.unseen_by([champion] if champion else [])
         train, validation = evidence.before(gate)
         used = {"train": train, "validation": validation, "gate": gate}

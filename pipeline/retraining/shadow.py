@@ -1,5 +1,6 @@
 """The challenger's trial: the gate again, on scores that it and the champion gave side by side."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -7,13 +8,15 @@ import numpy as np
 from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError
 from ..labels.maturity import Maturity
-from ..registry.registry import CHAMPION, Registry, Version
+from ..registry.registry import CHAMPION, ModelUnavailableError, Registry, Version
 from ..scoring.model import Model
 from .dataset import LabelCounts, TooFewLabels
 from .gate import GateResult, decide
 from .job import TRIAL, TRIAL_SINCE, Result, Retraining
 from .monitoring.labelled_scores import LabelledScores
 from .monitoring.quality import judge_latest
+
+log = logging.getLogger(__name__)
 
 
 def on_trial(registry: Registry) -> Version | None:
@@ -29,9 +32,11 @@ def end_trial(retraining: Retraining, challenger: Version, now: int) -> Result |
     alias = registry.aliases().get(CHAMPION)
     try:
         verdict = _compare(retraining, registry.load(version), registry.serving(), longest)
-    except (TooFewLabels, ConfigError, ModelError) as error:
+    except (TooFewLabels, ModelUnavailableError, ConfigError, ModelError) as error:
         deadline = int(challenger.tags[TRIAL_SINCE]) + Maturity.of(config).windows + longest
-        if isinstance(error, TooFewLabels) and now < deadline:
+        if isinstance(error, ModelUnavailableError):
+            log.warning("The shadow trial of version %s waits. %s", version, error)
+        if isinstance(error, TooFewLabels | ModelUnavailableError) and now < deadline:
             return None
         registry.tag(version, {TRIAL: "failed"})
         registry.challenge(None)

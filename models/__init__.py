@@ -1,6 +1,7 @@
-"""DEFT and its training: arrays in, arrays out.
+"""The models that score a window's graph, and their training: arrays in, arrays out.
 
-The names below are the public interface. Other modules may change between releases.
+Each package imports only those before it: `core`, `deft`, `kernels`, `scorers`, `bench`.
+The names in `__all__` are the public interface. Other modules may change between releases.
 """
 
 from typing import TYPE_CHECKING, Any

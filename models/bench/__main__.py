@@ -1,4 +1,4 @@
-"""The model benchmark alone, on a stand-in for a `simulated` window. It prints JSON."""
+"""Runs the model benchmark alone, on a synthetic window, and prints JSON."""
 
 import argparse
 import json
@@ -10,20 +10,20 @@ import torch
 from ..core.devices import choose_device
 from ..core.settings import DeftSettings
 from ..core.snapshot import Example, GraphSnapshot
-from ..deft.classifier import Classifier, Shape
+from ..deft.classifier import Classifier, ClassifierSpec
 from .measure import compare, training_edges_per_s
 
-_SHAPE = Shape("edge", node_features=79, edge_features=25)  # of the default features
+_SPEC = ClassifierSpec("edge", node_features=79, edge_features=25)  # of the default features
 
 
 def window(edges: int) -> GraphSnapshot:
-    """Four edges to a node. Two in five go to hubs, the k-th of which gets 1/k of the first's."""
+    """A synthetic window with four edges to a node. Two in five go to hubs, by Zipf's law."""
     rng, nodes = np.random.default_rng(0), max(edges // 4, 1)
     popularity = 1 / np.arange(1, nodes // 50 + 2)
     hub = rng.choice(len(popularity), edges, p=popularity / popularity.sum())
     src, anyone = rng.integers(nodes, size=(2, edges))
     ends = rng.permutation(nodes)[np.stack([src, np.where(rng.random(edges) < 0.4, hub, anyone)])]
-    sizes = (nodes, _SHAPE.node_features), (edges, _SHAPE.edge_features)
+    sizes = (nodes, _SPEC.node_features), (edges, _SPEC.edge_features)
     x, edge_attr = (rng.lognormal(size=size).astype(np.float32) for size in sizes)
     return GraphSnapshot(x, ends, edge_attr)
 
@@ -37,7 +37,7 @@ def main() -> None:
     device = choose_device(options.device)
     snapshot = window(options.edges or (1_000_000 if device.type == "cuda" else 100_000))
     torch.manual_seed(0)
-    network = Classifier(_SHAPE, DeftSettings()).to(device).eval()
+    network = Classifier(_SPEC, DeftSettings()).to(device).eval()
     network.observe(Example(snapshot, np.zeros(len(snapshot.edge_attr), np.int8)))
     result = asdict(compare(network, snapshot, options.repeats))
     result["training_edges_per_s"] = training_edges_per_s(network, snapshot, epochs=3)

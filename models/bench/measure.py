@@ -1,4 +1,4 @@
-"""One window through the model, tuned and plain; and the speed of training."""
+"""Measures the speed of scoring one window against a plain PyG version, and of training."""
 
 import time
 import warnings
@@ -16,13 +16,15 @@ from ..core.settings import FitSettings
 from ..core.snapshot import Example, GraphSnapshot
 from ..deft.classifier import Classifier
 from ..kernels.inference import fastest_predictor, triton_predictor
-from .floor import Floor
-from .plain import Plain
-from .timing import median_s
+from .plain_pyg import PlainPygPredictor
+from .roofline import Roofline
+from .timing import median_seconds
 
 
 @dataclass(frozen=True, slots=True)
-class Baseline:
+class Speedup:
+    """One implementation's time for a window, beside the plain PyG version's."""
+
     ms: float
     ratio: float  # the plain version's time over this one's
     largest_difference: float  # of any logit from the plain version's
@@ -30,49 +32,58 @@ class Baseline:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """From arrays in the host's memory to logits there, the building of the graph included."""
+    """The times for one window: from arrays in the host's memory to logits there.
+
+    Building the graph is included. `triton` is None without a GPU, or if its kernels failed.
+    """
 
     device: str
     threads: int
     edges: int
     nodes: int
     plain_ms: float
-    ours: Baseline
-    triton: Baseline | None
-    floor: Floor
+    ours: Speedup
+    triton: Speedup | None
+    floor: Roofline
 
 
 def compare(network: Classifier, snapshot: GraphSnapshot, repeats: int) -> Comparison:
-    device, ways = network.device, {"plain": Plain(network), "ours": fastest_predictor(network)}
-    _, state = ways["plain"](snapshot, {})
+    """Time each implementation on the window, and check its logits against the plain one's."""
+    device, predictors = (
+        network.device,
+        {"plain": PlainPygPredictor(network), "ours": fastest_predictor(network)},
+    )
+    _, state = predictors["plain"](snapshot, {})
     if device.type == "cuda" and find_spec("triton"):
         try:
             (triton := triton_predictor(network))(snapshot, state)
-            ways["triton"] = triton
+            predictors["triton"] = triton
         except Exception as error:  # they have never met a GPU, and the other figures still count
             warnings.warn(f"The Triton kernels failed: {error!r}", stacklevel=2)
-    runs = {name: partial(way, snapshot, state) for name, way in ways.items()}
-    seconds, logits = median_s(runs, repeats), {name: run()[0] for name, run in runs.items()}
+    runs = {name: partial(predictor, snapshot, state) for name, predictor in predictors.items()}
+    seconds, logits = median_seconds(runs, repeats), {name: run()[0] for name, run in runs.items()}
 
-    def rival(name: str) -> Baseline:
-        apart = float(np.abs(logits[name] - logits["plain"]).max())
-        return Baseline(1_000 * seconds[name], seconds["plain"] / seconds[name], apart)
+    def speedup(name: str) -> Speedup:
+        difference = float(np.abs(logits[name] - logits["plain"]).max())
+        return Speedup(1_000 * seconds[name], seconds["plain"] / seconds[name], difference)
 
     return Comparison(
-        torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
-        torch.get_num_threads(),
-        len(snapshot.edge_attr),
-        len(snapshot.x),
-        1_000 * seconds["plain"],
-        rival("ours"),
-        rival("triton") if "triton" in ways else None,
-        Floor.of(network, snapshot),
+        device=torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        threads=torch.get_num_threads(),
+        edges=len(snapshot.edge_attr),
+        nodes=len(snapshot.x),
+        plain_ms=1_000 * seconds["plain"],
+        ours=speedup("ours"),
+        triton=speedup("triton") if "triton" in predictors else None,
+        floor=Roofline.of(network, snapshot),
     )
 
 
 def training_edges_per_s(network: Classifier, snapshot: GraphSnapshot, epochs: int) -> float:
-    """In epochs of four such windows. Each ends by validating on a fifth, which is not counted
-    among the edges. The labels are random, which costs the same."""
+    """The speed of training, in epochs of four copies of the window with random labels.
+
+    Each epoch's time includes validating on a fifth copy, whose edges are not counted.
+    """
     edges, ends = len(snapshot.edge_attr), []
     example = Example(snapshot, (np.random.default_rng(0).random(edges) < 0.04).astype(np.int8))
     settings = FitSettings(epochs=1 + epochs, patience=1 + epochs)
@@ -82,6 +93,6 @@ def training_edges_per_s(network: Classifier, snapshot: GraphSnapshot, epochs: i
         [example],
         settings,
         lambda _: ends.append(time.perf_counter()),
-        fresh=False,
+        fit_scalers=False,
     )
     return 4 * edges / median(np.diff(ends).tolist())

@@ -6,7 +6,7 @@ from .errors import ModelError
 
 
 def choose_device(name: str) -> torch.device:
-    """Resolve "auto", "cpu", "cuda" or "cuda:N"."""
+    """The torch device for "auto", "cpu", "cuda" or "cuda:N". "auto" prefers a GPU."""
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     device = torch.device(name)

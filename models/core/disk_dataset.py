@@ -14,7 +14,15 @@ E = TypeVar("E", Example, LinkExample)
 
 
 class DiskDataset(Sequence[E]):
-    """A list of examples, one file each. A slice shares its files."""
+    """A list of examples that is kept on disk, in one safetensors file each.
+
+    A slice or a subset is a view of the same files, and must not be appended to.
+
+    Args:
+        kind: The examples' class.
+        folder: Where the files are. The caller creates and removes it.
+        numbers: The files of a view. A new dataset has none.
+    """
 
     def __init__(self, kind: type[E], folder: Path, numbers: Sequence[int] = range(0)) -> None:
         self._kind: type[E] = kind
@@ -31,6 +39,7 @@ class DiskDataset(Sequence[E]):
         self._numbers = range(len(self) + 1)
 
     def pick(self, places: Sequence[int]) -> "DiskDataset[E]":
+        """A view of the examples at these positions."""
         return DiskDataset(self._kind, self._folder, [self._numbers[n] for n in places])
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""Trains a network the way it is served: each window meets the state that its past has evolved."""
+"""The training loop. Each window is trained on from the state that it would be served with."""
 
 import copy
 from collections import defaultdict, deque
@@ -15,11 +15,19 @@ from .network import E, Network
 from .settings import FitSettings
 from .state import ShardStates, State
 
-_MOST_SHUFFLED = 512  # windows, which bounds the memory that their states take
+_SHUFFLE_BLOCK = 512  # windows, which bounds the memory that their states take
 
 
 @dataclass(frozen=True, slots=True)
 class Epoch:
+    """The result of one pass over the training windows.
+
+    Attributes:
+        number: Counted from 1.
+        loss: The mean training loss for each label.
+        validation: The network's `validation_score`.
+    """
+
     number: int
     loss: float
     validation: float
@@ -35,14 +43,20 @@ def fit(
     settings: FitSettings,
     on_epoch: OnEpoch,
     *,
-    fresh: bool = True,
+    fit_scalers: bool = True,
 ) -> None:
-    """Leave `network` with the weights of its best epoch on the validation windows.
+    """Train `network` with early stopping, and leave it with the weights of its best epoch.
 
-    What is validated and kept is a running average of the weights, over about two epochs,
-    which is steadier than the last step's. A network that is not `fresh` keeps its scalers.
+    The weights that are validated and kept are an exponential moving average over about two
+    epochs, which is steadier than the last step's.
+
+    Args:
+        train: The windows to learn from. Each shard's must be in the order of time.
+        validation: The windows that follow them.
+        on_epoch: Called after each epoch.
+        fit_scalers: False keeps the scalers of a network that has been trained before.
     """
-    labelled = sum(map((network if fresh else copy.deepcopy(network)).observe, train))
+    labelled = sum(map((network if fit_scalers else copy.deepcopy(network)).observe, train))
     steps = len(train)
     average = copy.deepcopy(network).eval()
     update_average = get_ema_multi_avg_fn(1 - 1 / (2 * steps))
@@ -68,7 +82,9 @@ def fit(
 
         with torch.no_grad():
             epoch = Epoch(
-                number, total / labelled, average.quality(validation, average.final_states(train))
+                number,
+                total / labelled,
+                average.validation_score(validation, average.final_states(train)),
             )
         on_epoch(epoch)
         if epoch.validation > best.validation:
@@ -89,11 +105,11 @@ def _losses(network: Network[E], train: Sequence[E], unroll: int) -> Iterator[Te
     states: ShardStates = {}
     # Each shard's latest windows: their positions in `train`, and the state before each.
     recent: dict[int, deque[tuple[int, State]]] = defaultdict(lambda: deque(maxlen=unroll))
-    for first in range(0, len(train), _MOST_SHUFFLED):
+    for first in range(0, len(train), _SHUFFLE_BLOCK):
         steps = []
         network.eval()
         with torch.no_grad():
-            for position in range(first, min(first + _MOST_SHUFFLED, len(train))):
+            for position in range(first, min(first + _SHUFFLE_BLOCK, len(train))):
                 example = train[position]
                 state = states.get(example.shard, {})
                 recent[example.shard].append((position, state))

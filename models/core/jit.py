@@ -1,4 +1,4 @@
-"""The one way in which loops are compiled: by Numba, free of the GIL, and cached on disk."""
+"""Decorators that compile loops with Numba: free of the GIL, and cached on disk."""
 
 import zlib
 from collections.abc import Callable
@@ -16,7 +16,7 @@ _INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 
 
 def kernel(function: _F) -> _F:
-    """Compile on the first call. No index is checked, so the caller must vouch for all."""
+    """Compile a function on its first call. No index is checked, so the caller must check all."""
     # Numba's cache misses changes to what a kernel inlines from the files beside it.
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent):08x}"
     compiled: Any = numba.njit(**_OPTIONS)(function)
@@ -26,7 +26,7 @@ def kernel(function: _F) -> _F:
 
 
 def inline(function: _F) -> _F:
-    """A part of kernels, which cannot be called from Python."""
+    """Compile a helper that is inlined into kernels, and cannot be called from Python."""
     compiled: Any = numba.njit(**_OPTIONS | _INLINED)(function)
     return compiled
 

@@ -1,6 +1,6 @@
-"""One window's link prediction, judged against all pairs of the dataset's nodes.
+"""Metrics of link prediction for one window, over all pairs of the dataset's nodes.
 
-`scores` [N, N] is symmetric, over the nodes seen so far. Every pair with another node ranks last.
+`scores` [N, N] is symmetric, over the N nodes seen so far. A pair with an unseen node ranks last.
 """
 
 from typing import Any
@@ -12,6 +12,7 @@ from .snapshot import LinkExample
 
 
 def average_precision(scores: NDArray[Any], example: LinkExample) -> float:
+    """The average precision of the next window's links, in one ranking of all pairs."""
     seen, everyone = len(scores), example.all_nodes
     ranked = np.sort(scores[np.tri(seen, k=-1, dtype=bool)])
     true = np.sort(_link_scores(scores, example.links.max(0), example.links.min(0)))

@@ -15,6 +15,7 @@ def pr_auc(labels: NDArray[Any], scores: NDArray[Any]) -> float:
 
 
 def minority_f1(labels: NDArray[Any], alerts: NDArray[np.bool_]) -> float:
+    """The F1 score of the illicit class."""
     return float(f1_score(labels, alerts))
 
 
@@ -60,7 +61,14 @@ def resampled_pr_auc(
 
 
 class Ranking:
-    """Scored rows, sorted once, so that they can be measured under many resamplings' weights."""
+    """Scored rows that are sorted once, and can then be measured under many bootstrap weights.
+
+    Args:
+        labels: [rows].
+        scores: [rows]. Probabilities, where `calibration_error` or `micro_f1` is to be read.
+        threshold: The score from which a row alerts, for `minority_f1`.
+        budget: The share of rows that analysts can look at, for the figures `…_at_budget`.
+    """
 
     def __init__(
         self, labels: NDArray[Any], scores: NDArray[Any], threshold: float, budget: float
@@ -72,7 +80,7 @@ class Ranking:
         self._threshold, self._budget = threshold, budget
 
     def measure(self, weights: NDArray[Any]) -> dict[str, float]:
-        """Each row counts `weights` times. With no illicit row, some results are NaN."""
+        """All metrics, with each row counted `weights` times. With no illicit row, some are NaN."""
         weights = weights[self._order].astype(np.float64)
         # The rows, and the illicit rows, down to each distinct score.
         rows, hits = (

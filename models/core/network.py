@@ -1,4 +1,4 @@
-"""What the fit loop needs of a network, and the part that all networks share."""
+"""The base classes of networks: what the training loop needs, and what all tasks share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -33,6 +33,8 @@ EncoderFactory = Callable[[int, DeftSettings], Encoder]
 
 
 class WindowExample(Protocol):
+    """Any example that holds one window of one shard."""
+
     @property
     def snapshot(self) -> GraphSnapshot: ...
 
@@ -44,7 +46,13 @@ E = TypeVar("E", bound=WindowExample)
 
 
 class Network(nn.Module, ABC, Generic[E]):
-    """A scaler and an evolving encoder, to which a task adds its head. The first state is empty."""
+    """A node scaler and an evolving encoder, to which a subclass adds the head for its task.
+
+    Args:
+        features: The number of node features.
+        settings: The network's sizes and variant.
+        encoder: Builds DEFT's encoder, or a baseline's.
+    """
 
     def __init__(self, features: int, settings: DeftSettings, encoder: EncoderFactory) -> None:
         super().__init__()
@@ -61,10 +69,11 @@ class Network(nn.Module, ABC, Generic[E]):
         """The loss, summed over the window's labels, and the next state."""
 
     @abstractmethod
-    def quality(self, examples: Iterable[E], states: ShardStates) -> float:
+    def validation_score(self, examples: Iterable[E], states: ShardStates) -> float:
         """How well the windows that follow `states` are predicted. Higher is better."""
 
     def embed(self, snapshot: GraphSnapshot, state: State) -> tuple[Tensor, State]:
+        """The window's node embeddings [N, hidden], and the next state."""
         return self.encoder(*self._inputs(snapshot), state, snapshot.gap)
 
     def evolve(self, snapshot: GraphSnapshot, state: State) -> State:
@@ -83,7 +92,7 @@ class Network(nn.Module, ABC, Generic[E]):
         return self.node_scaler.mean.device
 
     def tensor(self, array: ArrayLike) -> Tensor:
-        """An array on this network's device. From pinned memory, a GPU takes it as it works."""
+        """Move an array to the network's device. A GPU gets it pinned, without blocking."""
         values, device = torch.as_tensor(array), self.device
         if values.is_cpu and device.type == "cuda":
             return values.pin_memory().to(device, non_blocking=True)

@@ -1,4 +1,4 @@
-"""Turns a scorer's logits into probabilities that mean what they say, and those into alerts."""
+"""Calibrates a scorer's logits into probabilities, and chooses the threshold for alerts."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,14 +11,18 @@ from .metrics import best_f1_threshold, budget_threshold, calibration_error, min
 from .settings import FitSettings
 from .snapshot import UNLABELLED
 
-_LEAST_SLOPE = 0.05
+_MIN_SLOPE = 0.05
 
 
 @dataclass(frozen=True, slots=True)
 class OperatingPoint:
-    """Platt scaling, `σ(slope·logit + bias)`, and the probability from which to alert.
+    """A calibration, `p = σ(slope·logit + bias)` (Platt scaling), and a threshold on `p`.
 
-    The slope is positive, so the ranking is kept. `validation` is the quality that they gave.
+    Attributes:
+        slope: Positive, so that calibration keeps the ranking.
+        threshold: A row alerts if its probability is at least this.
+        validation: Figures on the validation windows, which docs/model.md lists. A stored model
+            may lack `calibration_error`, `labelled_share` and `presumed_licit`.
     """
 
     slope: float
@@ -30,7 +34,10 @@ class OperatingPoint:
     def fit(
         cls, labels: NDArray[np.int8], logits: NDArray[Any], settings: FitSettings
     ) -> "OperatingPoint":
-        """From the validation windows' rows. The unlabelled ones count against the budget too."""
+        """Fit to the validation rows. Unlabelled rows count only in the alert rate and budget.
+
+        The labelled rows are taken as a fair sample, which `label_bias.correct_labels` sees to.
+        """
         known = labels != UNLABELLED
         slope, bias = _platt(labels[known], logits[known].astype(np.float64))
         every = _sigmoid(slope * logits.astype(np.float64) + bias)
@@ -56,11 +63,11 @@ class OperatingPoint:
 def _platt(labels: NDArray[np.int8], logits: NDArray[np.float64]) -> tuple[float, float]:
     regression = LogisticRegression().fit(logits[:, None], labels)
     slope, bias = np.asarray(regression.coef_).item(), np.asarray(regression.intercept_).item()
-    if slope >= _LEAST_SLOPE:
+    if slope >= _MIN_SLOPE:
         return slope, bias
     # The scorer has learnt nothing that holds on these windows: answer about the base rate.
     rate = labels.mean()
-    return _LEAST_SLOPE, float(np.log(rate / (1 - rate)) - _LEAST_SLOPE * logits.mean())
+    return _MIN_SLOPE, float(np.log(rate / (1 - rate)) - _MIN_SLOPE * logits.mean())
 
 
 def _sigmoid(x: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,13 +1,13 @@
 """The one place that imports PyTorch Geometric.
 
 PyG 2.8 calls `torch.jit.script` on two pooling classes as it is imported, and torch 2.16 has
-dropped that function. Left as plain Python those classes work the same, so a stand-in is lent
-for the length of the import.
+dropped that function. Those classes work the same as plain Python, so a stub takes the function's
+place during the import.
 """
 
 import torch
 
-if _lent := not hasattr(torch.jit, "script"):
+if _stubbed := not hasattr(torch.jit, "script"):
     torch.jit.__dict__["script"] = lambda definition: definition
 try:
     from torch_geometric.data import Data
@@ -15,7 +15,7 @@ try:
     from torch_geometric.nn.conv.gcn_conv import gcn_norm
     from torch_geometric.utils import add_self_loops, remove_self_loops, to_undirected
 finally:
-    if _lent:
+    if _stubbed:
         del torch.jit.__dict__["script"]
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Brings raw counts, amounts and gaps to the range in which a network learns."""
+"""Feature scaling, which brings raw counts, amounts and gaps to a range that suits a network."""
 
 import torch
 from torch import Tensor, nn
@@ -8,9 +8,13 @@ SOFT, LIMIT = 3.0, 4.0
 
 
 class Scaler(nn.Module):
-    """`(sign(x)·log(1 + |x|) − mean) / std`, softly bounded. A missing value becomes the mean.
+    """Standardises features [rows, F] on a log scale, and bounds them softly.
 
-    The moments are those of the training windows, never those of the window at hand.
+        z = (sign(x)·log(1 + |x|) − mean) / std
+        y = SOFT · clamp(asinh(z / SOFT), −LIMIT, LIMIT)
+
+    A missing value gives 0. The mean and std are those of the training windows, never those of
+    the window being scored.
     """
 
     count: Tensor
@@ -32,6 +36,7 @@ class Scaler(nn.Module):
 
     @property
     def gain(self) -> Tensor:
+        """[F]. `1 / std`."""
         std = (self.squares / self.count.clamp(min=1)).sqrt()
         # A feature that never varied in training has untrained weights, so it is silenced.
         return torch.where(std > 1e-6, 1 / std, 0)
@@ -42,4 +47,5 @@ class Scaler(nn.Module):
 
 
 def squash(x: Tensor) -> Tensor:
+    """`sign(x)·log(1 + |x|)`."""
     return x.abs().log1p().copysign(x)

@@ -1,4 +1,4 @@
-"""What every scorer offers."""
+"""The interface of a scorer, and the job from which one is fitted."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,9 +17,14 @@ from .state import ShardStates, State
 
 @dataclass(frozen=True, slots=True)
 class FitJob:
-    """What to learn from, and how. The validation windows follow the training windows.
+    """The examples and settings from which to fit a scorer.
 
-    With `start`, DEFT goes on from a copy of that network, whose scalers stay as they are.
+    Attributes:
+        task: Whether edges or nodes are scored.
+        train: The windows to learn from. Each shard's are in the order of time.
+        validation: The windows that follow, for early stopping, calibration and the threshold.
+        classes: More than two are for `evaluate` only.
+        start: A trained network to continue from. It is copied, and its scalers are kept.
     """
 
     task: Task
@@ -35,13 +40,25 @@ class FitJob:
 
 
 class Scorer(Protocol):
-    @classmethod
-    def fit(cls, job: FitJob) -> Self: ...
+    """A trainable model that gives each edge or node of a window a logit of being illicit.
+
+    A scorer holds nothing of the stream: what it carries between windows is a `State`, which the
+    caller keeps. `tests/models/scorers/test_contract.py` checks every scorer in `SCORERS`.
+    """
 
     @classmethod
-    def load(cls, folder: Path, device: str) -> Self: ...
+    def fit(cls, job: FitJob) -> Self:
+        """Train on the job. On a CPU, the same seed must give the same saved files."""
+        ...
 
-    def save(self, folder: Path) -> None: ...
+    @classmethod
+    def load(cls, folder: Path, device: str) -> Self:
+        """Read the files that `save` wrote."""
+        ...
+
+    def save(self, folder: Path) -> None:
+        """Write JSON or safetensors files, under names that no other scorer uses."""
+        ...
 
     @property
     def network(self) -> Network[Example] | None:
@@ -49,15 +66,22 @@ class Scorer(Protocol):
         ...
 
     def logits(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
-        """Score a window's edges or nodes. `state`, empty at first, is not changed in place."""
+        """Return a logit for each row, and the next state. `state` is not changed in place."""
         ...
 
     def evolve(self, snapshot: GraphSnapshot, state: State) -> State:
-        """The weights that `logits` would evolve, for far less."""
+        """Return a state that serves as well as the one from `logits`, at far less cost."""
         ...
 
     def contributions(self, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:
-        """Estimate what each feature of `rows` adds to its logit, given the window's next state."""
+        """Estimate what each feature adds to each row's logit, as [rows, features].
+
+        Args:
+            rows: [rows, features], from `GraphSnapshot.rows`.
+            typical: [features]. The row to compare with.
+            state: The state after the rows' window.
+            gap: That window's `GraphSnapshot.gap`.
+        """
         ...
 
 

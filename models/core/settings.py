@@ -1,4 +1,4 @@
-"""What can be chosen about a model and its training. Importing this does not import torch."""
+"""The settings of the models and their training. Importing this does not import torch."""
 
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Literal
@@ -10,7 +10,7 @@ Task = Literal["edge", "node"]
 SCORERS = {
     "deft": "deft.DeftScorer",
     "trees": "trees.TreeScorer",
-    "deft+trees": "blend.Blend",
+    "deft+trees": "blend.BlendScorer",
 }
 if TYPE_CHECKING:
     ScorerName = str
@@ -20,7 +20,15 @@ else:
 
 @dataclass(frozen=True, slots=True)
 class DeftSettings:
-    """The shape of a DEFT network. The defaults are DEFT-T."""
+    """The sizes and the variant of a DEFT network. The defaults are the paper's DEFT-T.
+
+    `hidden` must be a multiple of both `attention_heads` and `filter_heads`. Each field is
+    described below, and is also a key under `[model]` in deftstream.toml.
+
+    Example:
+        >>> settings = DeftSettings(hidden=32, aggregator="gat", order=8)  # DEFT-GAT, 7 hops
+        >>> ablation = DeftSettings(spectral="off")  # no wavelets
+    """
 
     hidden: int = 64
     """The width of the node embeddings."""

@@ -1,4 +1,4 @@
-"""One window as a model sees it."""
+"""A model's input: one window's graph as arrays, with or without labels."""
 
 from dataclasses import dataclass
 
@@ -9,20 +9,28 @@ from .settings import Task
 
 UNLABELLED = -1
 
+# A table of features, [rows, features], where a row is an edge or a node.
 Rows = NDArray[np.float32]
 
 
 @dataclass(frozen=True, slots=True)
 class GraphSnapshot:
-    """A directed multigraph of N nodes and E edges. A missing feature is NaN."""
+    """One window's directed multigraph, of N nodes and E edges. A missing feature is NaN.
 
-    x: NDArray[np.float32]  # [N, node features]
-    edge_index: NDArray[np.int64]  # [2, E]
-    edge_attr: NDArray[np.float32]  # [E, edge features]
-    gap: int = 1  # windows since the last one that held anything
+    Attributes:
+        x: [N, node features].
+        edge_index: [2, E]. Each edge's source and target, as rows of `x`.
+        edge_attr: [E, edge features].
+        gap: The number of windows since the last one that held anything.
+    """
+
+    x: NDArray[np.float32]
+    edge_index: NDArray[np.int64]
+    edge_attr: NDArray[np.float32]
+    gap: int = 1
 
     def rows(self, task: Task, which: NDArray[np.int64] | slice = slice(None)) -> Rows:
-        """The features of some nodes; or of some edges' sources, then targets, then their own."""
+        """A table of the chosen nodes or edges. An edge's row is source ‖ target ‖ own features."""
         if task == "node":
             return self.x[which]
         src, dst = self.edge_index[:, which]
@@ -54,14 +62,21 @@ class Example:
 
 @dataclass(frozen=True, slots=True)
 class LinkExample:
-    """A snapshot of every node seen so far, and the next window's undirected links.
+    """One window for link prediction: all N nodes seen so far, and the next window's links.
 
-    Each pair is listed once. In `links`, nodes that are yet to be seen are numbered from N on.
+    Pairs are undirected, and each is listed once.
+
+    Attributes:
+        pairs: [2, P]. The pairs that have been in contact.
+        pair_attr: [P, pair features].
+        links: [2, L]. The pairs to predict. Nodes not yet seen are numbered from N on.
+        all_nodes: The number of nodes in the whole dataset. Only the metrics may read it.
+        shard: As in `Example`.
     """
 
     snapshot: GraphSnapshot
-    pairs: NDArray[np.int64]  # [2, P]: those that have been in contact
-    pair_attr: NDArray[np.float32]  # [P, pair features]
-    links: NDArray[np.int64]  # [2, L]
-    all_nodes: int  # in the whole dataset; only the metrics may know
+    pairs: NDArray[np.int64]
+    pair_attr: NDArray[np.float32]
+    links: NDArray[np.int64]
+    all_nodes: int
     shard: int = 0

@@ -9,10 +9,13 @@ from .mlp import Mlp
 
 
 class Aggregation(nn.Module):
-    """A pre-norm transformer block: `H += Attention(H)`, then `H += MLP(H)`.
+    """Attention over neighbours and an MLP, as one pre-norm transformer block.
+
+        H ← H + Attention(LayerNorm(H))
+        H ← H + MLP(LayerNorm(H))
 
     A node attends to itself and its neighbours, by `softmax_j(q_i·k_j / √d)` in DEFT-T and by
-    GAT's static scores in DEFT-GAT. DEFT-MLP has no attention.
+    GAT's scores in DEFT-GAT. DEFT-MLP skips the first line.
     """
 
     def __init__(self, settings: DeftSettings) -> None:
@@ -32,7 +35,7 @@ class Aggregation(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, h: Tensor, graph: Graph) -> Tensor:
-        """[N, C] to [N, C]."""
+        """Map embeddings [N, C] to [N, C]."""
         if self.attention is not None:
-            h = h + self.dropout(self.attention(self.norm(h), graph.looped))
+            h = h + self.dropout(self.attention(self.norm(h), graph.edge_index_with_loops))
         return h + self.dropout(self.mlp(self.norm(h)))

@@ -20,8 +20,8 @@ from .heads import EdgeHead, NodeHead
 
 
 @dataclass(frozen=True, slots=True)
-class Shape:
-    """What a classifier takes in, and what it tells apart."""
+class ClassifierSpec:
+    """A classifier's task, and the sizes of its input and output."""
 
     task: Task
     node_features: int
@@ -30,25 +30,33 @@ class Shape:
 
 
 class Classifier(Network[Example]):
+    """An encoder with an MLP head, which classifies each edge or each node of a window.
+
+    Args:
+        spec: The task and the numbers of features and classes.
+        settings: The network's sizes and variant.
+        encoder: Builds DEFT's encoder, or a baseline's.
+    """
+
     def __init__(
-        self, shape: Shape, settings: DeftSettings, encoder: EncoderFactory = DeftEncoder
+        self, spec: ClassifierSpec, settings: DeftSettings, encoder: EncoderFactory = DeftEncoder
     ) -> None:
-        super().__init__(shape.node_features, settings, encoder)
-        self.shape = shape
-        self.edge_scaler = Scaler(shape.edge_features)
-        self._counts = np.ones(shape.classes)
-        outputs = 1 if shape.classes == 2 else shape.classes
+        super().__init__(spec.node_features, settings, encoder)
+        self.spec = spec
+        self.edge_scaler = Scaler(spec.edge_features)
+        self._counts = np.ones(spec.classes)
+        outputs = 1 if spec.classes == 2 else spec.classes
         self.head = (
-            EdgeHead(settings.hidden, shape.edge_features, outputs, settings.dropout)
-            if shape.task == "edge"
+            EdgeHead(settings.hidden, spec.edge_features, outputs, settings.dropout)
+            if spec.task == "edge"
             else NodeHead(settings.hidden, outputs, settings.dropout)
         )
 
     def forward(self, snapshot: GraphSnapshot, state: State) -> tuple[Tensor, State]:
-        """Each edge's or node's logit or, with more than two classes, row of logits."""
+        """Return logits, [rows] or with more than two classes [rows, classes], and the state."""
         edge_index: Any = self.tensor(snapshot.edge_index)  # sent to the device only once
         h, state = self.embed(replace(snapshot, edge_index=edge_index), state)
-        if self.shape.task == "node":
+        if self.spec.task == "node":
             return self.head(h).squeeze(1), state
         edge_attr = self.edge_scaler(self.tensor(snapshot.edge_attr))
         return self.head(h, edge_index, edge_attr).squeeze(1), state
@@ -58,7 +66,7 @@ class Classifier(Network[Example]):
         self.edge_scaler.observe(self.tensor(example.snapshot.edge_attr))
         labels = example.y[example.y != UNLABELLED]
         # Start from the classes' shares, or the first epochs would go on learning only those.
-        self._counts += np.bincount(labels, minlength=self.shape.classes)
+        self._counts += np.bincount(labels, minlength=self.spec.classes)
         prior = np.log(self._counts / self._counts[0])
         with torch.no_grad():
             self.head.bias.copy_(self.tensor(prior[-len(self.head.bias) :]))
@@ -66,11 +74,11 @@ class Classifier(Network[Example]):
 
     def loss(self, example: Example, state: State) -> tuple[Tensor, State]:
         logits, y, state = self._labelled(example, state)
-        if self.shape.classes == 2:
+        if self.spec.classes == 2:
             return binary_cross_entropy_with_logits(logits, y.float(), reduction="sum"), state
         return cross_entropy(logits, y.long(), reduction="sum"), state
 
-    def quality(self, examples: Iterable[Example], states: ShardStates) -> float:
+    def validation_score(self, examples: Iterable[Example], states: ShardStates) -> float:
         """PR-AUC or, with more than two classes, accuracy."""
         parts, states = [], dict(states)
         for example in examples:
@@ -79,7 +87,7 @@ class Classifier(Network[Example]):
             parts.append((logits, y))
         logits, y = (torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True))
         return (
-            pr_auc(y, logits) if self.shape.classes == 2 else float(np.mean(logits.argmax(1) == y))
+            pr_auc(y, logits) if self.spec.classes == 2 else float(np.mean(logits.argmax(1) == y))
         )
 
     def _labelled(self, example: Example, state: State) -> tuple[Tensor, Tensor, State]:

@@ -11,13 +11,17 @@ from .graph import Graph
 from .layer import DeftLayer
 
 
-def own_state(state: State, layer: int) -> State:
+def layer_state(state: State, layer: int) -> State:
+    """One layer's part of an encoder's state, without the layer's prefix."""
     prefix = f"{layer}."
     return {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
 
 
 class DeftEncoder(Encoder):
-    """Node features [N, F] to embeddings [N, hidden]. The state's keys are "<layer>.<name>"."""
+    """A stack of `settings.layers` DEFT layers, from features [N, F] to embeddings [N, hidden].
+
+    The state's keys are "<layer>.<name>", such as "0.spatial".
+    """
 
     def __init__(self, features: int, settings: DeftSettings) -> None:
         super().__init__()
@@ -32,24 +36,24 @@ class DeftEncoder(Encoder):
         return self._run(x, edge_index, state, gap, len(self.layers))
 
     def evolve(self, x: Tensor, edge_index: Tensor, state: State, gap: int) -> State:
-        """The next state alone, which needs next to nothing of the last layer."""
+        """Return the next state alone. The last layer's embeddings are not computed."""
         return self._run(x, edge_index, state, gap, len(self.layers) - 1)[1]
 
-    def rerun(self, x: Tensor, edge_index: Tensor, state: State, gap: int) -> Tensor:
-        """Embed another graph as a window was embedded, given the state after that window."""
+    def embed_frozen(self, x: Tensor, edge_index: Tensor, state: State, gap: int) -> Tensor:
+        """Embed any graph under the weights and filters in `state`, without evolving them."""
         graph = Graph(edge_index, len(x), x.dtype)
         for n, layer in enumerate(self.layers):
             assert isinstance(layer, DeftLayer)
-            x = layer._rerun(x, graph, own_state(state, n), gap)
+            x = layer._embed_frozen(x, graph, layer_state(state, n), gap)
         return x
 
     def _run(
-        self, x: Tensor, edge_index: Tensor, state: State, gap: int, whole: int
+        self, x: Tensor, edge_index: Tensor, state: State, gap: int, full_layers: int
     ) -> tuple[Tensor, State]:
         graph, evolved = Graph(edge_index, len(x), x.dtype), {}
         for n, layer in enumerate(self.layers):
             assert isinstance(layer, DeftLayer)
-            own = own_state(state, n)
-            x, own = layer(x, graph, own, gap) if n < whole else (x, layer._evolve(x, own))
+            own = layer_state(state, n)
+            x, own = layer(x, graph, own, gap) if n < full_layers else (x, layer._evolve(x, own))
             evolved |= {f"{n}.{name}": value for name, value in own.items()}
         return x, evolved

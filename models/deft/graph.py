@@ -1,4 +1,4 @@
-"""The operators of one window's graph."""
+"""The sparse operators of one window's graph: its Laplacian and its GCN propagation."""
 
 import warnings
 from functools import cached_property
@@ -11,9 +11,15 @@ from ..core.pyg import add_self_loops, to_undirected
 
 
 class Graph:
-    """The simple undirected graph, with adjacency `A` and degrees `D`, under a set of edges.
+    """A window's edges as a simple undirected graph, with adjacency `A` and degrees `D`.
 
-    Direction and repeats reach the network as features, since the Laplacian must be symmetric.
+    The Laplacian must be symmetric, so direction and repeated edges reach the network only as
+    features. Each operator is built on first use.
+
+    Args:
+        edge_index: [2, E]. It may hold repeats and self-loops.
+        nodes: N.
+        dtype: That of the signals [N, C] to which the operators are applied.
     """
 
     def __init__(self, edge_index: Tensor, nodes: int, dtype: torch.dtype = torch.float32) -> None:
@@ -23,29 +29,31 @@ class Graph:
     @cached_property
     def edge_index(self) -> Tensor:
         """The edges of `A`, sorted."""
-        return self.looped[:, self.looped[0] != self.looped[1]]
+        return self.edge_index_with_loops[
+            :, self.edge_index_with_loops[0] != self.edge_index_with_loops[1]
+        ]
 
     @cached_property
-    def looped(self) -> Tensor:
+    def edge_index_with_loops(self) -> Tensor:
         """The edges of `A + I`, sorted."""
         looped, _ = add_self_loops(self._edges, num_nodes=self.nodes)
         return to_undirected(looped, num_nodes=self.nodes)
 
-    def shift(self, x: Tensor) -> Tensor:
+    def apply_shifted_laplacian(self, x: Tensor) -> Tensor:
         """`(L − I) x`, for `L = I − D^-½ A D^-½`. The operator's spectrum lies in [−1, 1]."""
         return _product(self._shifted_laplacian, x)
 
-    def smooth(self, x: Tensor) -> Tensor:
+    def propagate(self, x: Tensor) -> Tensor:
         """`(D + I)^-½ (A + I) (D + I)^-½ x`: a GCN's propagation."""
-        return _product(self._smoother, x)
+        return _product(self._gcn_adjacency, x)
 
     @cached_property
     def _shifted_laplacian(self) -> Tensor:
         return self._normalised(self.edge_index, sign=-1)
 
     @cached_property
-    def _smoother(self) -> Tensor:
-        return self._normalised(self.looped, sign=1)
+    def _gcn_adjacency(self) -> Tensor:
+        return self._normalised(self.edge_index_with_loops, sign=1)
 
     def _normalised(self, edge_index: Tensor, sign: int) -> Tensor:
         row, column = edge_index

@@ -1,4 +1,4 @@
-"""From node embeddings to logits."""
+"""Classification heads: MLPs from node embeddings to logits."""
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,7 @@ KNOTS = (-1.0, 0.0, 1.0, 2.0, 3.0)  # in standard deviations, one apart
 
 
 class Head(nn.Module):
-    """The last two layers of an MLP."""
+    """The last two layers of a three-layer MLP. A subclass adds the first."""
 
     def __init__(self, channels: int, outputs: int, dropout: float) -> None:
         super().__init__()
@@ -20,26 +20,27 @@ class Head(nn.Module):
     def bias(self) -> Tensor:
         return self.last.bias
 
-    def finish(self, hidden: Tensor) -> Tensor:
+    def output_layers(self, hidden: Tensor) -> Tensor:
+        """Map the first layer's output [rows, C] to logits [rows, outputs]."""
         return self.last(leaky_relu(self.middle(self.dropout(leaky_relu(hidden)))))
 
 
 class NodeHead(Head):
-    """`MLP(h_i)`."""
+    """`MLP(h_i)`, from embeddings [N, C] to logits [N, outputs]."""
 
     def __init__(self, channels: int, outputs: int, dropout: float) -> None:
         super().__init__(channels, outputs, dropout)
         self.first = nn.Linear(channels, channels)
 
     def forward(self, h: Tensor) -> Tensor:
-        return self.finish(self.first(h))
+        return self.output_layers(self.first(h))
 
 
 class EdgeHead(Head):
-    """`MLP(h_src ‖ h_dst ‖ e)`. The first layer runs once a node, not once an edge.
+    """`MLP(h_src ‖ h_dst ‖ e ‖ relu(e − knot) for each knot)`, for an edge with features `e`.
 
-    Each edge feature also comes with hinges at fixed knots. Fraud often starts at a sharp limit,
-    which a plain MLP takes many epochs to carve out.
+    The hinges are there because fraud often starts at a sharp limit, which a plain MLP takes many
+    epochs to learn. The embeddings' part of the first layer runs once a node, not once an edge.
     """
 
     def __init__(self, channels: int, edge_features: int, outputs: int, dropout: float) -> None:
@@ -49,9 +50,9 @@ class EdgeHead(Head):
         self.edge = nn.Linear(edge_features * (1 + len(KNOTS)), channels, bias=False)
 
     def forward(self, h: Tensor, edge_index: Tensor, edge_attr: Tensor) -> Tensor:
-        """`h` [N, C], `edge_index` [2, E] and `edge_attr` [E, F] give [E, outputs]."""
+        """Return logits [E, outputs] of `h` [N, C], `edge_index` [2, E] and `edge_attr` [E, F]."""
         h, (src, dst) = layer_norm(h, h.shape[1:]), edge_index
         # Unlike indexing with brackets, index_select has a repeatable gradient on the CPU.
         ends = self.src(h).index_select(0, src) + self.dst(h).index_select(0, dst)
         hinged = torch.cat([edge_attr, *((edge_attr - knot).relu() for knot in KNOTS)], dim=1)
-        return self.finish(ends + self.edge(hinged))
+        return self.output_layers(ends + self.edge(hinged))

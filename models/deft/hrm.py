@@ -1,4 +1,4 @@
-"""The homogeneous representation module."""
+"""The homogeneous representation module (HRM), which merges a layer's views of each node."""
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,15 @@ def fourier_features(v: Tensor) -> Tensor:
 
 
 class Hrm(nn.Module):
-    """`v = MLP(v_g ‖ v_l ‖ t)`, then `W_2 σ(W_1 (sin v ‖ cos v))`."""
+    """Merges the spectral view `v_g`, the spatial view `v_l` and the time `t` by Fourier features.
+
+        v = MLP(v_g ‖ v_l ‖ t)
+        out = MLP(sin v ‖ cos v)
+
+    Args:
+        inputs: The width of the concatenated views.
+        channels: C, the width of `v` and of the output.
+    """
 
     def __init__(self, inputs: int, channels: int) -> None:
         super().__init__()
@@ -20,5 +28,5 @@ class Hrm(nn.Module):
         self.out = Mlp(2 * channels, channels, channels)
 
     def forward(self, joined: Tensor) -> Tensor:
-        """The concatenated views [N, inputs] give [N, C]."""
+        """Map the concatenated views [N, inputs] to [N, C]."""
         return self.out(fourier_features(self.phases(joined)))

@@ -21,20 +21,44 @@ def filters_in(state: State) -> list[list[float]]:
     ]
 
 
-def time_input(gap: float) -> float:
+def encode_gap(gap: float) -> float:
+    """The HRM's time input: a gap of 1 or more windows, mapped to [0, 1)."""
     return math.tanh(math.log(gap) / 2)
 
 
 class DeftLayer(nn.Module):
-    """Embeds the nodes of one snapshot of a dynamic graph, and evolves for the next.
+    """One layer of DEFT, from "Learnable Spectral Wavelets on Dynamic Graphs to Capture Global
+    Interactions" (Bastos et al.). It embeds the nodes of one snapshot of a dynamic graph.
 
-        layer, state = DeftLayer(in_channels=8), None
-        for data in snapshots:
-            h, state = layer(data.x, data.edge_index, state)
+        H   = Linear(X)
+        H_g = Σ_j a_j ⊙ g_t(s_j L) H      spectral: wavelets, for long-range structure
+        H_l = σ(Â H W_tᵀ)                 spatial: a graph convolution
+        H'  = Aggregation(H + HRM(H_g ‖ H_l ‖ t))
 
-    Nodes need not be the same from one snapshot to the next. The state is a dict of tensors:
-    the evolving weights under "spectral" and "spatial", and the Chebyshev coefficients that were
-    just used under "filters". Detach its values to end backpropagation through time.
+    `L` is the normalised Laplacian, `Â` the normalised adjacency with self-loops, `s_j` are the
+    scales and `t` encodes the time gap. GRUs evolve `W_t`, and the weights that generate the
+    Chebyshev filter `g_t`, from snapshot to snapshot. Nothing is kept for any node, so the nodes
+    may differ between snapshots.
+
+    The state is a dict of tensors: the evolving weights under "spectral" and "spatial", and the
+    Chebyshev coefficients that were just used under "filters". Detach its values to end
+    backpropagation through time.
+
+    Args:
+        in_channels: The number of node features.
+        settings: Sizes and variant; by default DEFT-T with 64 channels. `layers` must be 1.
+
+    Shapes:
+        Input: `x` [N, in_channels], `edge_index` [2, E], and the last state or None.
+        Output: embeddings [N, hidden], and the next state.
+
+    Example:
+        >>> layer, state = DeftLayer(8, DeftSettings(hidden=32)), None
+        >>> for nodes in (5, 7):
+        ...     x, edge_index = torch.randn(nodes, 8), torch.randint(nodes, (2, 20))
+        ...     h, state = layer(x, edge_index, state)
+        >>> h.shape, sorted(state)
+        (torch.Size([7, 32]), ['filters', 'spatial', 'spectral'])
     """
 
     def __init__(self, in_channels: int, settings: DeftSettings | None = None) -> None:
@@ -53,10 +77,14 @@ class DeftLayer(nn.Module):
     def forward(
         self, x: Tensor, edge_index: Tensor | Graph, state: State | None = None, gap: float = 1
     ) -> tuple[Tensor, State]:
-        """Return embeddings [N, hidden] of `x` [N, in_channels], and the next state.
+        """Return the embeddings [N, hidden] and the next state.
 
-        `edge_index` [2, E] is taken as undirected. `gap` is the number of time steps since the
-        last snapshot: an ever-growing timestamp would leave the range seen in training.
+        Args:
+            x: [N, in_channels].
+            edge_index: [2, E]. It is taken as undirected, and repeats count once.
+            state: What the last call returned, or None at first. It is not changed in place.
+            gap: The number of time steps since the last snapshot. An ever-growing timestamp would
+                leave the range seen in training.
         """
         h, state = self.embed(x), dict(state or {})
         if not len(x):
@@ -74,7 +102,7 @@ class DeftLayer(nn.Module):
             views.append(local)
         return self._join(h, views, graph, gap), state
 
-    def _rerun(self, x: Tensor, graph: Graph, state: State, gap: float) -> Tensor:
+    def _embed_frozen(self, x: Tensor, graph: Graph, state: State, gap: float) -> Tensor:
         """Embed under the weights and filters that `forward` has returned, evolving nothing."""
         h, views = self.embed(x), []
         if self.spectral is not None:
@@ -84,7 +112,7 @@ class DeftLayer(nn.Module):
         return self._join(h, views, graph, gap)
 
     def _join(self, h: Tensor, views: list[Tensor], graph: Graph, gap: float) -> Tensor:
-        time = h.new_full((len(h), 1), time_input(gap))
+        time = h.new_full((len(h), 1), encode_gap(gap))
         return self.aggregation(h + self.hrm(torch.cat([*views, time], dim=1)), graph)
 
     def _evolve(self, x: Tensor, state: State) -> State:

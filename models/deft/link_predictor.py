@@ -17,16 +17,23 @@ from ..core.state import ShardStates, State
 from .encoder import DeftEncoder
 from .heads import NodeHead
 
-_PAIRS_IN_A_STEP = 1 << 20
+_PAIRS_PER_STEP = 1 << 20
 # Where the logits start: one pair in 1,000 is linked, and 100 times more among those with a past.
-_STRANGERS, _ACQUAINTED = -np.log(1_000), np.log(100)
+_BASE_LOGIT, _PAST_CONTACT_LOGIT = -np.log(1_000), np.log(100)
 
 
 class LinkPredictor(Network[LinkExample]):
-    """`s_ij = p_i·q_j + p_j·q_i + b_i + b_j`, where `p`, `q` and `b` are an MLP of the embeddings.
+    """An encoder with a head that scores every pair of nodes.
 
-    So all pairs cost one matrix product. A pair with a past gets a further term, from an MLP of
-    its own features and its nodes' embeddings.
+        s_ij = p_i·q_j + p_j·q_i + b_i + b_j,  where (p, q, b) = MLP(h)
+
+    So all pairs cost one matrix product. A pair that has been in contact gets a further term, from
+    an MLP of its own features and its nodes' embeddings.
+
+    Args:
+        first: Any example, from which the numbers of features are read.
+        settings: The network's sizes and variant.
+        encoder: Builds DEFT's encoder, or a baseline's.
     """
 
     def __init__(
@@ -47,7 +54,7 @@ class LinkPredictor(Network[LinkExample]):
         h = layer_norm(h, h.shape[1:])
         rows = torch.arange(len(h), device=h.device) if rows is None else rows
         p, q, b = self.factors(h).split(h.shape[1], dim=1)
-        b, ones = b + _STRANGERS / 2, torch.ones_like(b)
+        b, ones = b + _BASE_LOGIT / 2, torch.ones_like(b)
         logits = (
             torch.cat([p, q, b, ones], 1).index_select(0, rows) @ torch.cat([q, p, ones, b], 1).T
         )
@@ -59,9 +66,8 @@ class LinkPredictor(Network[LinkExample]):
         own = self.pair_scaler(self.tensor(example.pair_attr))
         extra = self.past(self.past_input(torch.cat([own, one + other, one * other], 1))).squeeze(1)
         cells, kept = _cells(pairs, rows, len(h))
-        return logits.view(-1).index_add(0, cells, (extra + _ACQUAINTED).repeat(2)[kept]).view_as(
-            logits
-        ), state
+        extra = (extra + _PAST_CONTACT_LOGIT).repeat(2)[kept]
+        return logits.view(-1).index_add(0, cells, extra).view_as(logits), state
 
     def observe(self, example: LinkExample) -> int:
         self.node_scaler.observe(self.tensor(example.snapshot.x))
@@ -79,7 +85,7 @@ class LinkPredictor(Network[LinkExample]):
         by_row = by_row.index_add(0, linked // nodes, -logits.view(-1).index_select(0, linked))
         return by_row @ weights, state
 
-    def quality(self, examples: Iterable[LinkExample], states: ShardStates) -> float:
+    def validation_score(self, examples: Iterable[LinkExample], states: ShardStates) -> float:
         """Mean average precision."""
         precisions, states = [], dict(states)
         for example in examples:
@@ -110,7 +116,7 @@ def past_contact(
 
 def _sample_rows(links: Tensor, nodes: int) -> tuple[Tensor, Tensor]:
     """Many nodes that have links and a few that have none, each with how many it stands for."""
-    linked, most = links.ravel().bincount(minlength=nodes) > 0, _PAIRS_IN_A_STEP // nodes + 1
+    linked, most = links.ravel().bincount(minlength=nodes) > 0, _PAIRS_PER_STEP // nodes + 1
     rows, weights = [], []
     for members, count in ((linked, most), (~linked, most // 8 + 1)):
         every = members.nonzero().squeeze(1)

@@ -8,7 +8,10 @@ from .graph import Graph
 
 
 class Spatial(nn.Module):
-    """`H' = σ(Â H W_tᵀ)`, where `Â` is the normalised adjacency with self-loops."""
+    """A graph convolution `H' = σ(Â H W_tᵀ)`, whose weights `W_t` evolve between windows.
+
+    `Â` is the normalised adjacency with self-loops. The arguments are those of `Evolution`.
+    """
 
     def __init__(self, channels: int, *, reads_input: bool) -> None:
         super().__init__()
@@ -17,10 +20,10 @@ class Spatial(nn.Module):
         self.gain = 2 / channels**0.5
 
     def forward(self, h: Tensor, graph: Graph, weight: Tensor | None) -> tuple[Tensor, Tensor]:
-        """`h` [N, C] and `W_{t−1}` [C, C] give `H'` [N, C] and `W_t`."""
+        """Return `H'` [N, C] and `W_t`, from `h` [N, C] and `W_{t−1}` [C, C] or None."""
         evolved: Tensor = self.evolution(h, weight)
         return self.convolve(h, graph, evolved), evolved
 
     def convolve(self, h: Tensor, graph: Graph, weight: Tensor) -> Tensor:
-        """`h` [N, C] and `W_t` give `H'`."""
-        return leaky_relu(linear(graph.smooth(h), self.gain * weight))
+        """Return `H'` [N, C] under a given `W_t`."""
+        return leaky_relu(linear(graph.propagate(h), self.gain * weight))

@@ -1,4 +1,4 @@
-"""The spectral module, ESpectral: wavelets whose filters are drawn from each window."""
+"""The spectral module, ESpectral: graph wavelets whose filters are generated for each window."""
 
 import torch
 from torch import Tensor, nn
@@ -11,10 +11,17 @@ from .wavelets import apply_filter, rescalings
 
 
 class Spectral(nn.Module):
-    """`H' = Σ_j a_j ⊙ g_t(s_j L) H`, with one filter `g_t` for each head's share of the channels.
+    """Multi-scale wavelet filtering, with one Chebyshev filter for each head's channels.
 
-    The filters' coefficients are equation 3, `c_t = c + W_2 σ(W_1 Pool(GNN_t(H)))`, where the
-    GNN's weights evolve. The static ablation keeps only `c`, which starts as the all-pass filter.
+        c_t = c + MLP(mean(GNN_t(H)))     the filters' coefficients: the paper's equation 3
+        H'  = Σ_j a_j ⊙ g_t(s_j L) H      `g_t` has the coefficients `c_t`; `s_j` are the scales
+
+    The GNN's weights evolve. The static ablation keeps only `c`, which starts as the all-pass
+    filter. M is `settings.order`.
+
+    Attributes:
+        base: `c` [heads, M].
+        mix: `a` [scales, C].
     """
 
     rescalings: Tensor
@@ -34,22 +41,22 @@ class Spectral(nn.Module):
     def filters(
         self, h: Tensor, graph: Graph, weight: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
-        """`h` [N, C] and `W_{t−1}` give the coefficients `c_t` [heads, M] and `W_t`."""
+        """Return `c_t` [heads, M] and the GNN's `W_t`, from `h` [N, C] and `W_{t−1}`."""
         if self.gnn is None:
             return self.base, None
         convolved, weight = self.gnn(h, graph, weight)
-        return self.draw(convolved.mean(0)), weight
+        return self.generate_filters(convolved.mean(0)), weight
 
-    def draw(self, pooled: Tensor) -> Tensor:
-        """The GNN's mean output [C] gives `c_t`."""
+    def generate_filters(self, pooled: Tensor) -> Tensor:
+        """Return `c_t` [heads, M], from the GNN's mean output [C]."""
         return self.base + self.mlp(pooled).view_as(self.base)
 
     def coefficients(self, filters: Tensor) -> Tensor:
-        """Each channel's own [M, C]. Filtering is linear, so the scales share one recurrence."""
+        """Each channel's coefficients [M, C], with the scales summed, as filtering is linear."""
         by_scale = self.rescalings.to(filters.dtype) @ filters.T  # [scales, M, heads]
         by_channel = by_scale.repeat_interleave(self.mix.shape[1] // len(filters), dim=2)
         return (by_channel * self.mix[:, None]).sum(0)
 
     def forward(self, h: Tensor, graph: Graph, filters: Tensor) -> Tensor:
-        """`h` [N, C] and `c_t` [heads, M] give `H'` [N, C]."""
+        """Return `H'` [N, C], from `h` [N, C] and `c_t` [heads, M]."""
         return apply_filter(h, graph, self.coefficients(filters))

@@ -33,7 +33,7 @@ def apply_filter(x: Tensor, graph: Graph, coefficients: Tensor) -> Tensor:
     previous, current = x, x
     out = coefficients[0] * x
     for k in range(1, len(coefficients)):
-        shifted = graph.shift(current)
+        shifted = graph.apply_shifted_laplacian(current)
         previous, current = current, shifted if k == 1 else 2 * shifted - previous
         out = out.addcmul(coefficients[k], current)
     return out

@@ -46,6 +46,7 @@ def torch_predictor(network: Classifier) -> Predictor:
 
 
 def triton_predictor(network: Classifier) -> Predictor:
+    """The torch modules, with Triton's kernels in place of those that have one."""
     from .triton.modules import with_kernels
 
     return torch_predictor(with_kernels(network))
@@ -54,16 +55,16 @@ def triton_predictor(network: Classifier) -> Predictor:
 def _kernel_predictor(network: Classifier) -> Predictor | None:
     if network.device.type == "cuda":
         return triton_predictor(network) if os.environ.get("DEFTSTREAM_TRITON") == "1" else None
-    from .cpu.classifier import FusedClassifier, can_fuse
+    from .cpu.classifier import KernelClassifier, has_kernels
 
-    return FusedClassifier(network) if can_fuse(network) else None
+    return KernelClassifier(network) if has_kernels(network) else None
 
 
 def _smallest_window(network: Classifier) -> GraphSnapshot:
     return GraphSnapshot(
-        x=np.zeros((2, network.shape.node_features), np.float32),
+        x=np.zeros((2, network.spec.node_features), np.float32),
         edge_index=np.array([[0], [1]]),
-        edge_attr=np.zeros((1, network.shape.edge_features), np.float32),
+        edge_attr=np.zeros((1, network.spec.edge_features), np.float32),
     )
 
 

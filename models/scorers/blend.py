@@ -1,4 +1,4 @@
-"""The scorer `deft+trees`."""
+"""The scorer `deft+trees`: an ensemble of the other two."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +16,10 @@ from .trees import TreeScorer
 
 
 @dataclass(frozen=True, slots=True)
-class Blend:
-    """The mean of both scorers' logits.
+class BlendScorer:
+    """The mean of DEFT's and the trees' logits. Each is fitted on its own.
 
-    The trees do not get DEFT's embeddings: fitted on the same labels, those would mislead them.
+    The trees do not get DEFT's embeddings, which are fitted to the same labels and would leak them.
     """
 
     deft: DeftScorer
@@ -54,4 +54,5 @@ class Blend:
 
 
 def blend(deft: NDArray[np.float32], trees: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Combine the two scorers' logits, or their contributions."""
     return (deft + trees) / np.float32(2)

@@ -1,4 +1,4 @@
-"""The scorer `deft`."""
+"""The scorer `deft`: the graph network."""
 
 from copy import deepcopy
 from dataclasses import asdict, dataclass
@@ -20,37 +20,41 @@ from ..core.settings import DeftSettings
 from ..core.snapshot import GraphSnapshot, Rows
 from ..core.state import State
 from ..deft.attribution import integrated_gradients
-from ..deft.classifier import Classifier, Shape
+from ..deft.classifier import Classifier, ClassifierSpec
 from ..deft.encoder import DeftEncoder
 from ..kernels.inference import Predictor, fastest_predictor
 
 
 @dataclass(frozen=True)
 class DeftScorer:
+    """A DEFT classifier as a `Scorer`. It scores through the fastest kernels that apply."""
+
     network: Classifier
 
     @classmethod
     def fit(cls, job: FitJob, encoder: EncoderFactory = DeftEncoder) -> Self:
-        """With another `encoder` the result is a baseline, and cannot be saved."""
+        """Train a network. With another `encoder`, the result is a baseline and cannot be saved."""
         first = job.train[0].snapshot
-        shape = Shape(job.task, first.x.shape[1], first.edge_attr.shape[1], job.classes)
+        spec = ClassifierSpec(job.task, first.x.shape[1], first.edge_attr.shape[1], job.classes)
         torch.manual_seed(job.fit.seed)
-        network = deepcopy(job.start) or Classifier(shape, job.deft, encoder)
+        network = deepcopy(job.start) or Classifier(spec, job.deft, encoder)
         assert isinstance(network, Classifier)
         network.to(choose_device(job.device))
-        fit(network, job.train, job.validation, job.fit, job.on_epoch, fresh=job.start is None)
+        fit(
+            network, job.train, job.validation, job.fit, job.on_epoch, fit_scalers=job.start is None
+        )
         return cls(network)
 
     @classmethod
     def load(cls, folder: Path, device: str) -> Self:
         saved = loads((folder / "deft.json").read_text())
         settings = saved["settings"] | {"scales": tuple(saved["settings"]["scales"])}
-        network = Classifier(Shape(**saved["shape"]), DeftSettings(**settings))
+        network = Classifier(ClassifierSpec(**saved["shape"]), DeftSettings(**settings))
         network.load_state_dict(load_file(folder / "deft.safetensors"))
         return cls(network.to(choose_device(device)).eval())
 
     def save(self, folder: Path) -> None:
-        saved = {"shape": asdict(self.network.shape), "settings": asdict(self.network.settings)}
+        saved = {"shape": asdict(self.network.spec), "settings": asdict(self.network.settings)}
         (folder / "deft.json").write_text(dumps(saved, indent=2))
         save_file(self.network.state_dict(), folder / "deft.safetensors")
 

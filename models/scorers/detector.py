@@ -29,7 +29,12 @@ Pooling = Callable[[NDArray[Any]], NDArray[Any]]
 
 @dataclass(frozen=True, slots=True)
 class Detector:
-    """`typical` is the row of the validation windows against which a score is explained."""
+    """A fitted scorer, its calibration and its threshold, as they are stored and served.
+
+    Attributes:
+        kind: The scorer's name in `SCORERS`.
+        typical: [features]. The median validation row, against which a score is explained.
+    """
 
     kind: str
     scorer: Scorer
@@ -63,7 +68,7 @@ class Detector:
 
     @property
     def network(self) -> Classifier | None:
-        """The DEFT in it, if any."""
+        """The scorer's DEFT classifier, if it has one."""
         network = self.scorer.network
         return network if isinstance(network, Classifier) else None
 
@@ -80,6 +85,7 @@ class Detector:
 
     @classmethod
     def load(cls, folder: Path, device: str = "auto") -> "Detector":
+        """Read a saved detector. Raises `ModelError` if its files are damaged or too new."""
         try:
             saved = json.loads((folder / "detector.json").read_text())
             if saved["v"] != FORMAT_VERSION:

@@ -11,10 +11,13 @@ from ..deft.graph import Graph
 
 
 class EvolveGcn(Encoder):
-    """Two graph convolutions `H' = σ(Â H W_t)` with `W_t = GRU(W_{t−1}, W_{t−1})`: its O form.
+    """EvolveGCN-O: two graph convolutions whose weights evolve without reading the input.
 
-    A convolution blurs a node's own features, which matter most here. So, as its authors' skip
-    option does, the output also gets them directly.
+        W_t = GRU(W_{t−1}, W_{t−1})
+        H'  = σ(Â H W_t)
+
+    A convolution blurs a node's own features, which matter most here. So the output also gets them
+    through a skip connection, as its authors' code allows.
     """
 
     def __init__(self, features: int, settings: DeftSettings) -> None:
@@ -29,7 +32,7 @@ class EvolveGcn(Encoder):
     ) -> tuple[Tensor, State]:
         h, graph, state = x, Graph(edge_index, len(x)), self.evolve(x, edge_index, state, gap)
         for n in range(len(self.layers)):
-            h = leaky_relu(graph.smooth(h @ state[str(n)]))
+            h = leaky_relu(graph.propagate(h @ state[str(n)]))
         return h + self.skip(x), state
 
     def evolve(self, x: Tensor, edge_index: Tensor, state: State, gap: int) -> State:

@@ -15,12 +15,12 @@ from ..core.settings import Task
 from ..core.snapshot import UNLABELLED, Example, GraphSnapshot, Rows
 from ..core.state import State
 
-_CELLS_IN_A_BATCH = 1 << 24
+_CELLS_PER_BATCH = 1 << 24
 
 
 @dataclass(frozen=True, slots=True)
 class TreeScorer:
-    """An edge's row holds its own features and those of both its ends."""
+    """XGBoost as a `Scorer`. An edge's row holds its own features and those of both its ends."""
 
     booster: xgboost.Booster
 
@@ -79,13 +79,13 @@ class TreeScorer:
         return state
 
     def contributions(self, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:
-        """Each split's step in the expected margin, which is far quicker than Shapley values."""
+        """XGBoost's approximate contributions, which are far quicker than Shapley values."""
         matrix = xgboost.DMatrix(rows)
         return self.booster.predict(matrix, pred_contribs=True, approx_contribs=True)[:, :-1]
 
 
 class _Batches(xgboost.DataIter):
-    """The labelled rows, a few windows at a time. XGBoost keeps its own copy on disk."""
+    """Feeds XGBoost the labelled rows, a few windows at a time. It keeps its own copy on disk."""
 
     def __init__(self, examples: Sequence[Example], task: Task, cache: str) -> None:
         super().__init__(cache_prefix=cache)
@@ -111,7 +111,7 @@ def _batches(
         if (known := example.y != UNLABELLED).any():
             batch.append((example.snapshot.rows(task)[known], example.y[known]))
             cells += batch[-1][0].size
-        if cells >= _CELLS_IN_A_BATCH:
+        if cells >= _CELLS_PER_BATCH:
             yield batch
             batch, cells = [], 0
     yield batch

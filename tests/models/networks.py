@@ -6,14 +6,14 @@ import numpy as np
 import torch
 
 from deftstream.models.core.snapshot import GraphSnapshot
-from deftstream.models.deft.classifier import Classifier, Shape
+from deftstream.models.deft.classifier import Classifier, ClassifierSpec
 from deftstream.models.kernels.inference import torch_predictor
 from tests.models import synthetic
 
 
 def network(settings, task="edge"):
     torch.manual_seed(0)
-    made = Classifier(Shape(task, 5, 3), settings).eval()
+    made = Classifier(ClassifierSpec(task, 5, 3), settings).eval()
     made.observe(synthetic.window(np.random.default_rng(0), task))
     with torch.no_grad():  # or the filters would be all-pass, and attention nearly even
         for weight in made.parameters():

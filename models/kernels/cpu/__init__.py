@@ -1,1 +1,1 @@
-"""DEFT-T for scoring on a CPU: the arithmetic of `deft/`, in a few passes over memory."""
+"""Numba kernels that score with DEFT-T on a CPU: `deft/` in a few passes over memory."""

@@ -1,4 +1,4 @@
-"""A window's simple undirected graph, as compressed rows."""
+"""A window's simple undirected graph, in compressed sparse row (CSR) form."""
 
 from typing import NamedTuple
 
@@ -10,14 +10,17 @@ from .functions import Matrix
 from .simd import Vector, full, load, prefetch
 
 # How many neighbours ahead their rows are asked for. A large window's are not in any cache.
-AHEAD = 8
+PREFETCH_DISTANCE = 8
 
 
 class Adjacency(NamedTuple):
-    """Node `i`'s neighbours are `neighbours[starts[i]:starts[i + 1]]`, once each and never `i`."""
+    """The kernels' counterpart of `deft.graph.Graph`.
+
+    Node `i`'s neighbours are `neighbours[starts[i]:starts[i + 1]]`, once each and never `i`.
+    """
 
     starts: NDArray[np.int64]
-    neighbours: NDArray[np.uint32]  # with AHEAD more at the end
+    neighbours: NDArray[np.uint32]  # with PREFETCH_DISTANCE more at the end
     scale: NDArray[np.float32]  # D^-½
     looped_scale: NDArray[np.float32]  # (D + I)^-½
 
@@ -41,7 +44,7 @@ def _compress(
             starts[edge_index[side, e] + 2] += 1
     for i in range(nodes):
         starts[i + 2] += starts[i + 1]
-    neighbours = np.zeros(2 * edges + AHEAD, np.uint32)
+    neighbours = np.zeros(2 * edges + PREFETCH_DISTANCE, np.uint32)
     for side in range(2):
         for e in range(edges):
             place = edge_index[side, e] + 1
@@ -65,7 +68,7 @@ def neighbour_sum(graph: Adjacency, scale: Matrix, x: Matrix, i: int, width: int
     """`Σ_j scale_j x_j`, over the neighbours of `i`."""
     total = full(0.0, width)
     for n in range(graph.starts[i], graph.starts[i + 1]):
-        prefetch(x, graph.neighbours[n + AHEAD], width)
+        prefetch(x, graph.neighbours[n + PREFETCH_DISTANCE], width)
         j = graph.neighbours[n]
         total += scale[j] * load(x, j, width)
     return total

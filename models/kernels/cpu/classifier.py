@@ -1,4 +1,4 @@
-"""A trained `Classifier`, for scoring only."""
+"""Scores a window with the CPU kernels, from a trained `Classifier`'s weights."""
 
 import numpy as np
 import torch
@@ -7,42 +7,42 @@ from numpy.typing import NDArray
 from ...core.snapshot import GraphSnapshot
 from ...core.state import State
 from ...deft.classifier import Classifier
-from ...deft.encoder import DeftEncoder, own_state
+from ...deft.encoder import DeftEncoder, layer_state
 from ...deft.heads import EdgeHead
 from .adjacency import Adjacency
-from .head import FusedEdgeHead
-from .layer import FusedLayer, lanes_of
+from .head import KernelEdgeHead
+from .layer import KernelLayer, lane_order
 from .scaling import Moments
 
 
-def can_fuse(network: Classifier) -> bool:
-    """Whether it is a binary DEFT-T, of any size, on the CPU. Variants and ablations are not."""
+def has_kernels(network: Classifier) -> bool:
+    """Whether the kernels can run this network: a binary DEFT-T of any size, on the CPU."""
     settings = network.settings
-    whole = settings.spectral == "evolving" and settings.spatial and settings.hrm
+    complete = settings.spectral == "evolving" and settings.spatial and settings.hrm
     return (
-        whole
+        complete
         and settings.aggregator == "transformer"
         and type(network.encoder) is DeftEncoder
-        and network.shape.classes == 2
+        and network.spec.classes == 2
         and network.device.type == "cpu"
     )
 
 
-class FusedClassifier:
-    """It copies the weights as they are."""
+class KernelClassifier:
+    """The kernels' counterpart of `Classifier.forward`. It copies the weights when it is built."""
 
     @torch.no_grad()
     def __init__(self, network: Classifier) -> None:
         assert isinstance(network.encoder, DeftEncoder)
         self._network, heads = network, network.settings.attention_heads
-        self._lanes = lanes = lanes_of(network.settings.hidden, heads)
+        self._lanes = lanes = lane_order(network.settings.hidden, heads)
         self._layers = [
-            FusedLayer(layer, lanes, heads, None if n else Moments.of(network.node_scaler))
+            KernelLayer(layer, lanes, heads, None if n else Moments.of(network.node_scaler))
             for n, layer in enumerate(network.encoder.layers)
         ]
         self._edge_head = None
         if isinstance(network.head, EdgeHead):
-            self._edge_head = FusedEdgeHead(network.head, network.edge_scaler, lanes)
+            self._edge_head = KernelEdgeHead(network.head, network.edge_scaler, lanes)
 
     @torch.no_grad()
     def __call__(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
@@ -51,7 +51,7 @@ class FusedClassifier:
             return np.empty(0, np.float32), state
         graph, evolved = Adjacency.of(edge_index, len(h)), {}
         for n, layer in enumerate(self._layers):
-            h, own = layer(h, graph, own_state(state, n), snapshot.gap)
+            h, own = layer(h, graph, layer_state(state, n), snapshot.gap)
             evolved |= {f"{n}.{name}": value for name, value in own.items()}
         if self._edge_head:
             return self._edge_head(h, edge_index, edge_attr), evolved
@@ -59,17 +59,15 @@ class FusedClassifier:
         return self._network.head(embeddings).squeeze(1).numpy(), evolved
 
     def _checked(self, snapshot: GraphSnapshot) -> tuple[NDArray, NDArray, NDArray]:
-        """Kernels trust their indices, and are compiled anew for an array of any other kind."""
+        """Validate the arrays: kernels check no index, and recompile for another array type."""
         x, edge_attr = (
             np.require(a, np.float32, ["C", "W"]) for a in (snapshot.x, snapshot.edge_attr)
         )
-        edge_index, shape = (
-            np.require(snapshot.edge_index, np.int64, ["C", "W"]),
-            self._network.shape,
-        )
+        edge_index = np.require(snapshot.edge_index, np.int64, ["C", "W"])
+        spec = self._network.spec
         found = [x.shape[1:], edge_index.shape, edge_attr.shape]
         edges = edge_index.shape[-1]
-        wanted = [(shape.node_features,), (2, edges), (edges, shape.edge_features)]
+        wanted = [(spec.node_features,), (2, edges), (edges, spec.edge_features)]
         if any(a != b for a, b in zip(found, wanted[: 3 if self._edge_head else 2], strict=False)):
             raise ValueError(f"the snapshot's shapes are {found}, and should be {wanted}")
         if edges and not 0 <= edge_index.min() <= edge_index.max() < len(x):

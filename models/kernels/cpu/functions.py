@@ -1,4 +1,4 @@
-"""Functions of vectors. The elementary ones are Taylor series, good to float32's last few bits.
+"""Functions of SIMD vectors. The elementary ones are Taylor series, good to float32's last bits.
 
 The C library's take one number at a time, and would cost more than all the matrix products.
 """
@@ -45,7 +45,7 @@ def _series(x: Vector, coefficients: tuple[float, ...]) -> Vector:
 
 @inline
 def exp(x: Vector) -> Vector:
-    """For `x ≤ 0`."""
+    """`eˣ`, for `x ≤ 0`."""
     x = maximum(x, -87.0)
     n = rint(x * (1 / math.log(2)))
     return _series(x - n * _LN2 - n * _LN2_REST, _EXP) * power_of_two(n)
@@ -53,7 +53,7 @@ def exp(x: Vector) -> Vector:
 
 @inline
 def log1p(x: Vector) -> Vector:
-    """For `x ≥ 0`. With `1 + x = m·2ⁿ`, it is `n·ln 2 + 2·atanh((m − 1) / (m + 1))`."""
+    """`ln(1 + x)` for `x ≥ 0`: with `1 + x = m·2ⁿ`, `n·ln 2 + 2·atanh((m − 1) / (m + 1))`."""
     n = minimum(exponent((x + 1.0) * math.sqrt(2)), 126.0)
     unit = power_of_two(0.0 - n)
     s = (x * unit + (unit - 1.0)) / (x * unit + (unit + 1.0))  # in this order, a tiny x survives
@@ -62,7 +62,7 @@ def log1p(x: Vector) -> Vector:
 
 @inline
 def asinh(x: Vector) -> Vector:
-    """For `x ≥ 0`."""
+    """`asinh x`, for `x ≥ 0`."""
     return log1p(x + (sqrt(x * x + 1.0) - 1.0))
 
 

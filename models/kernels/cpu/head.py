@@ -1,4 +1,4 @@
-"""`heads.EdgeHead`, as two passes: one over the nodes, and one over the edges."""
+"""The edge head as two kernels: one pass over the nodes, and one over the edges."""
 
 from typing import NamedTuple
 
@@ -11,21 +11,22 @@ from ...core.jit import kernel
 from ...core.scaling import Scaler
 from ...deft.heads import KNOTS, EdgeHead
 from .functions import Matrix, layer_norm, leaky_relu, linear
-from .layer import NODES_AT_ONCE
+from .layer import NODES_PER_CHUNK
 from .passes import BLOCK
 from .scaling import Moments, scale
 from .simd import Width, fold, load, prefetch, store
-from .threads import over_rows
+from .threads import map_chunks
 from .weights import array, dense, empty
 
-_EDGES_AT_ONCE = 4_096
+_EDGES_PER_CHUNK = 4_096
 _PIECES = len(KNOTS) + 1
 
 
 class _Weights(NamedTuple):
-    """Between two knots, a feature and all its hinges are one straight line.
+    """The head's weights for edges, with each feature's hinges as a piecewise linear table.
 
-    So each feature costs one row of `slopes` and one of `intercepts`, and not a row for each hinge.
+    Between two knots, a feature and all its hinges are one straight line. So each feature costs one
+    row of `slopes` and one of `intercepts`, and not a row for each hinge.
     """
 
     slopes: Matrix  # [features · pieces, C]
@@ -34,7 +35,12 @@ class _Weights(NamedTuple):
     last: Matrix
 
 
-class FusedEdgeHead:
+class KernelEdgeHead:
+    """The kernels' counterpart of `EdgeHead`, with the scaler of the edge features.
+
+    `lanes` [C] is the order of the embeddings' channels, from `lane_order`.
+    """
+
     def __init__(self, head: EdgeHead, scaler: Scaler, lanes: Tensor) -> None:
         self._width, self._moments = Width(len(lanes)), Moments.of(scaler)
         self._ends = (
@@ -53,11 +59,11 @@ class FusedEdgeHead:
         self._bias = head.last.bias.item()
 
     def __call__(self, h: Matrix, edge_index: NDArray[np.int64], edge_attr: Matrix) -> Matrix:
-        """`h` is used up."""
+        """Return the edges' logits [E]. `h` [N, C] is overwritten."""
         as_src, logits = empty(*h.shape), empty(len(edge_attr), 1)
-        over_rows(_project, len(h), NODES_AT_ONCE, h, *self._ends, as_src, self._width)
+        map_chunks(_project, len(h), NODES_PER_CHUNK, h, *self._ends, as_src, self._width)
         edges = edge_index, edge_attr, self._moments, as_src, h, self._weights
-        over_rows(_score, len(logits), _EDGES_AT_ONCE, *edges, logits, self._width)
+        map_chunks(_score, len(logits), _EDGES_PER_CHUNK, *edges, logits, self._width)
         return logits[:, 0] + np.float32(self._bias)
 
 
@@ -65,7 +71,7 @@ class FusedEdgeHead:
 def _project(
     start: int, stop: int, h: Matrix, src: Matrix, dst: Matrix, as_src: Matrix, width: int
 ) -> None:
-    """What each node adds to the edges that it sends and, in the place of `h`, receives."""
+    """Each node's term in the first layer: as a source into `as_src`, as a target into `h`."""
     for first in range(start, stop, BLOCK):
         block = range(first, min(first + BLOCK, stop))
         for i in block:
@@ -89,6 +95,7 @@ def _score(
     logits: Matrix,
     width: int,
 ) -> None:
+    """Write the `logits` of the edges from `start` to `stop`, without the last bias."""
     scaled, block = scale(edge_attr[start:stop], moments), np.empty((BLOCK, width), np.float32)
     for first in range(start, stop, BLOCK):
         size = min(BLOCK, stop - first)

@@ -1,4 +1,4 @@
-"""A `DeftLayer`, as a series of passes. What is done once a window stays with its torch modules."""
+"""A DEFT layer as a series of kernels. What runs once a window stays with the torch modules."""
 
 from typing import Any
 
@@ -7,25 +7,32 @@ import torch
 from torch import Tensor
 
 from ...core.state import State
-from ...deft.layer import time_input
+from ...deft.layer import encode_gap
 from . import passes
 from .adjacency import Adjacency
 from .functions import Matrix
 from .scaling import Moments
 from .simd import Width
-from .threads import over_rows
+from .threads import map_chunks
 from .weights import array, dense, empty
 
-NODES_AT_ONCE = 2_048
+NODES_PER_CHUNK = 2_048
 
 
-def lanes_of(channels: int, heads: int) -> Tensor:
-    """The channel in each lane of an embedding. The heads of attention take turns."""
+def lane_order(channels: int, heads: int) -> Tensor:
+    """The channel in each SIMD lane [C]. Heads are interleaved, so that `fold` sums by head."""
     return torch.arange(channels).view(heads, -1).T.flatten()
 
 
-class FusedLayer:
-    """Embeddings have their channels in the order `lanes`. Only the first layer has `moments`."""
+class KernelLayer:
+    """The kernels' counterpart of `DeftLayer`.
+
+    Args:
+        layer: The trained `DeftLayer`.
+        lanes: [C]. The order of the channels in embeddings, from `lane_order`.
+        heads: The number of attention heads.
+        moments: The node scaler's, for the first layer. Later layers take embeddings, and None.
+    """
 
     def __init__(self, layer: Any, lanes: Tensor, heads: int, moments: Moments | None) -> None:
         self._layer, self._lanes, self._moments = layer, lanes, moments
@@ -64,7 +71,7 @@ class FusedLayer:
         h, local, filtered, spare = (empty(len(x), len(lanes)) for _ in range(4))
 
         def run(kernel: Any, *arguments: Any) -> list[Any]:
-            return over_rows(kernel, len(x), NODES_AT_ONCE, *arguments, self._width)
+            return map_chunks(kernel, len(x), NODES_PER_CHUNK, *arguments, self._width)
 
         def mean(sums: list[Matrix]) -> Tensor:
             return torch.from_numpy(np.sum(sums, axis=0) / np.float32(len(x)))
@@ -73,15 +80,17 @@ class FusedLayer:
         gnns = {"spatial": spatial, "spectral": spectral.gnn}
         state = {name: gnn.evolution(summary, state.get(name)) for name, gnn in gnns.items()}
         evolved = [dense(gnn.gain * state[name][:, lanes]) for name, gnn in gnns.items()]
-        state["filters"] = spectral.draw(mean(run(passes.convolve, graph, h, *evolved, local))[0])
+        state["filters"] = spectral.generate_filters(
+            mean(run(passes.convolve, graph, h, *evolved, local))[0]
+        )
 
         coefficients = array(spectral.coefficients(state["filters"])[:, lanes])
         for k in reversed(range(len(coefficients))):
             filtered, spare = spare, filtered
-            run(passes.recur, graph, h, coefficients, k, spare, filtered)
+            run(passes.clenshaw_step, graph, h, coefficients, k, spare, filtered)
 
         timed = array(torch.from_numpy(self._hrm.spectral))
-        timed[-1] += time_input(gap) * self._time
+        timed[-1] += encode_gap(gap) * self._time
         hrm, products = self._hrm._replace(spectral=timed), passes.Attention(filtered, local, spare)
         run(passes.join, filtered, local, hrm, self._attention, h, products)
         run(passes.aggregate, graph, products, *self._mlp, h, self._heads)

@@ -1,7 +1,9 @@
-"""The passes of one DEFT-T layer over a run of nodes. Each needs all of the one before it.
+"""The kernels of one DEFT-T layer, in the order in which they run.
 
-Within a pass, a block of nodes goes through one dense layer after another. The block and one
-layer's weights fit the first-level cache together, and nothing in between goes out to memory.
+Each handles the nodes from `start` to `stop`, and needs the kernel before it to have finished all
+nodes. `width` is the number of channels. Within a kernel, a block of nodes goes through one dense
+layer after another. The block and one layer's weights fit the first-level cache together, so
+nothing in between goes out to memory.
 """
 
 from typing import NamedTuple
@@ -9,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.jit import inline, kernel
-from .adjacency import AHEAD, Adjacency, neighbour_sum
+from .adjacency import PREFETCH_DISTANCE, Adjacency, neighbour_sum
 from .functions import Matrix, exp, layer_norm, leaky_relu, linear, sin_cos
 from .scaling import Moments, scale
 from .simd import Vector, fold, full, load, maximum, prefetch, store, tile
@@ -18,7 +20,7 @@ BLOCK = 32
 
 
 class Hrm(NamedTuple):
-    """A layer with two views as its input is split in two, each of which fits the cache."""
+    """The HRM's weights. A layer with two inputs is split in two, so that each fits the cache."""
 
     spectral: Matrix  # its bias includes the time gap's term
     spatial: Matrix
@@ -29,7 +31,7 @@ class Hrm(NamedTuple):
 
 
 class Attention(NamedTuple):
-    """Weights, or their products. Lane `n` belongs to head `n % heads`."""
+    """Attention's three weights, or the three projections. Lane `n` is of head `n % heads`."""
 
     query: Matrix
     key: Matrix
@@ -67,7 +69,7 @@ def convolve(
     local: Matrix,
     width: int,
 ) -> Matrix:
-    """Both graph convolutions, from one `Â h`. The spatial one is `local`; the other is summed."""
+    """Both graph convolutions, from one `Â h`. Write the spatial to `local`; sum the spectral."""
     smooth, total = np.empty((BLOCK, width), np.float32), np.zeros((1, width), np.float32)
     for first in range(start, stop, BLOCK):
         size = min(BLOCK, stop - first)
@@ -83,7 +85,7 @@ def convolve(
 
 
 @kernel
-def recur(
+def clenshaw_step(
     start: int,
     stop: int,
     graph: Adjacency,
@@ -121,9 +123,9 @@ def join(
     out: Attention,
     width: int,
 ) -> None:
-    """`h += HRM(filtered ‖ local ‖ t)`, then its queries, keys and values.
+    """`h += HRM(filtered ‖ local ‖ t)`, and write its queries, keys and values to `out`.
 
-    Those may take the place of `filtered` and `local`.
+    `out` may share memory with `filtered` and `local`.
     """
     one, two = np.empty((BLOCK, width), np.float32), np.empty((BLOCK, width), np.float32)
     for first in range(start, stop, BLOCK):
@@ -189,14 +191,14 @@ def _attend(
     query = load(products.query, i, width)
     top = own = fold(query * load(products.key, i, width), heads)
     for n in range(count):
-        prefetch(products.key, graph.neighbours[first + n + AHEAD], width)
+        prefetch(products.key, graph.neighbours[first + n + PREFETCH_DISTANCE], width)
         score = fold(query * load(products.key, graph.neighbours[first + n], width), heads)
         store(scores, n, score)
         top = maximum(top, score)
 
     total, mixed = full(0.0, heads), full(0.0, width)
     for n in range(count):
-        prefetch(products.value, graph.neighbours[first + n + AHEAD], width)
+        prefetch(products.value, graph.neighbours[first + n + PREFETCH_DISTANCE], width)
         weight = exp(load(scores, n, heads) - top)
         total += weight
         mixed += tile(weight, width) * load(products.value, graph.neighbours[first + n], width)

@@ -1,4 +1,4 @@
-"""`scaling.Scaler`, as a kernel."""
+"""The feature scaler as a kernel."""
 
 import math
 from typing import NamedTuple
@@ -16,7 +16,7 @@ _SATURATED = math.sinh(LIMIT)
 
 
 class Moments(NamedTuple):
-    """Those of `_LANES` rows of F features, which fill F vectors whatever F is."""
+    """A scaler's mean and gain, repeated for `_LANES` rows, so that they fill whole vectors."""
 
     mean: Matrix
     gain: Matrix
@@ -29,6 +29,7 @@ class Moments(NamedTuple):
 
 @kernel
 def scale(x: Matrix, moments: Moments) -> Matrix:
+    """The kernels' counterpart of `Scaler.forward`, for `x` [rows, F]."""
     rows, features = x.shape
     groups = -(-rows // _LANES)
     scaled = np.empty((groups * features, _LANES), np.float32)

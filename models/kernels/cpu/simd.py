@@ -23,7 +23,7 @@ _FLOATS_IN_A_CACHE_LINE = 16
 
 
 class Width:
-    """A number that a kernel is compiled for."""
+    """An integer argument that Numba treats as a constant, compiling a kernel for each value."""
 
     def __init__(self, lanes: int) -> None:
         self._lanes, self._numba_type_ = lanes, types.IntegerLiteral(lanes)
@@ -33,6 +33,8 @@ class Width:
 
 
 class _VectorType(types.Type):
+    """Numba's type for a vector of `lanes` floats."""
+
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         super().__init__(f"Vector({lanes})")
@@ -40,6 +42,8 @@ class _VectorType(types.Type):
 
 @register_model(_VectorType)
 class _Model(models.PrimitiveModel):
+    """Tells Numba that a vector is an LLVM vector."""
+
     def __init__(self, manager: Any, kind: _VectorType) -> None:
         super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.lanes))
 
@@ -67,6 +71,8 @@ def _operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any
 
 
 class _Matrix:
+    """A C-ordered float32 matrix, as an operation's code generator sees it."""
+
     def __init__(self, builder: Any, array: Any) -> None:
         self._builder, self._array = builder, array
 
@@ -96,12 +102,14 @@ _for_effect = _operation(lambda *_: types.none)
 
 @_as_wide_as_last
 def load(builder: Any, matrix: _Matrix, row: Any, width: int) -> Any:
+    """A matrix's row as a vector."""
     pointer = builder.bitcast(matrix.row(row), ir.VectorType(_FLOAT, width).as_pointer())
     return builder.load(pointer, align=4)
 
 
 @_for_effect
 def store(builder: Any, matrix: _Matrix, row: Any, v: Any) -> None:
+    """Write a vector to a matrix's row."""
     builder.store(v, builder.bitcast(matrix.row(row), v.type.as_pointer()), align=4)
 
 
@@ -115,6 +123,7 @@ def prefetch(builder: Any, matrix: _Matrix, row: Any, width: int) -> None:
 
 @_as_wide_as_last
 def full(builder: Any, number: Any, width: int) -> Any:
+    """A vector with `number` in every lane."""
     return _splat(builder, number, width)
 
 
@@ -138,14 +147,14 @@ def tile(builder: Any, v: Any, width: int) -> Any:
 
 @_as_first
 def maximum(builder: Any, v: Any, other: Any) -> Any:
-    """Where `v` is NaN, `other`."""
+    """The greater of two in each lane. Where `v` is NaN, it is `other`."""
     other = _splat(builder, other, v.type.count)
     return builder.select(builder.fcmp_ordered(">", v, other), v, other)
 
 
 @_as_first
 def minimum(builder: Any, v: Any, other: Any) -> Any:
-    """Where `v` is NaN, `other`."""
+    """The lesser of two in each lane. Where `v` is NaN, it is `other`."""
     other = _splat(builder, other, v.type.count)
     return builder.select(builder.fcmp_ordered("<", v, other), v, other)
 

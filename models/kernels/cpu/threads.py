@@ -1,4 +1,4 @@
-"""Shares a kernel's rows out among as many threads as torch has."""
+"""Runs a kernel over chunks of rows, on as many threads as torch has."""
 
 import os
 from collections.abc import Callable
@@ -11,12 +11,12 @@ import torch
 _T = TypeVar("_T")
 
 
-def over_rows(kernel: Callable[..., _T], rows: int, most: int, *arguments: Any) -> list[_T]:
-    """Call `kernel(start, stop, *arguments)` for runs of at `most` so many rows.
+def map_chunks(kernel: Callable[..., _T], rows: int, chunk_size: int, *arguments: Any) -> list[_T]:
+    """Call `kernel(start, stop, *arguments)` for chunks of at most `chunk_size` rows.
 
-    The runs do not depend on the number of threads, so neither does any sum over them.
+    The chunks do not depend on the number of threads, so neither does a sum of their results.
     """
-    count, threads = -(-rows // most), torch.get_num_threads()
+    count, threads = -(-rows // chunk_size), torch.get_num_threads()
 
     def run(n: int) -> _T:
         return kernel(rows * n // count, rows * (n + 1) // count, *arguments)

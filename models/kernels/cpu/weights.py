@@ -1,4 +1,4 @@
-"""Torch's parameters as the arrays that kernels take."""
+"""Converts torch's parameters to the arrays that the kernels take."""
 
 import torch
 from torch import Tensor
@@ -7,11 +7,12 @@ from .functions import Matrix
 
 
 def empty(*shape: int) -> Matrix:
-    """Unlike NumPy, torch starts an array on a cache line, so that no load straddles two."""
+    """An uninitialised array. Torch aligns it to a cache line, which NumPy does not."""
     return torch.empty(shape, dtype=torch.float32).numpy()
 
 
 def array(values: Tensor) -> Matrix:
+    """An aligned float32 copy of a tensor."""
     copy = empty(*values.shape)
     copy[...] = values.detach().numpy()
     return copy

@@ -1,4 +1,4 @@
-"""The three steps that torch would take through memory many times over, each in one pass.
+"""Triton kernels for the three steps in which torch makes the most passes over memory.
 
 Triton's blocks are powers of two, so rows are padded with zeros to `WIDE` lanes.
 """
@@ -13,7 +13,7 @@ import triton.language as tl
 
 @triton.jit
 def scale(x, mean, gain, out, size, features, soft, limit, BLOCK: tl.constexpr):
-    """`Scaler.forward`."""
+    """`Scaler.forward`, for one block of the flattened features."""
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     raw = tl.load(x + at, at < size, 0.0)
     squashed = tl.where(raw < 0, -1.0, 1.0) * _log1p(tl.abs(raw))

@@ -1,4 +1,4 @@
-"""Stand-ins for a trained network's modules, which launch the kernels. They have no gradients."""
+"""Replacements for a trained network's modules that launch the kernels, with no gradients."""
 
 from copy import deepcopy
 from typing import Any
@@ -18,16 +18,17 @@ _WIDEST_HEAD = 128  # whose weights fit a block's shared memory
 
 
 def with_kernels(network: Classifier) -> Classifier:
-    """A copy, in which each module that has a kernel uses it."""
-    fused: Any = deepcopy(network)
-    fused.node_scaler, fused.edge_scaler = _Scaler(fused.node_scaler), _Scaler(fused.edge_scaler)
+    """A copy of the network, in which each module that has a kernel uses it."""
+    replaced: Any = deepcopy(network)
+    replaced.node_scaler = _Scaler(replaced.node_scaler)
+    replaced.edge_scaler = _Scaler(replaced.edge_scaler)
     if network.settings.aggregator == "transformer":
-        for module in [each for each in fused.modules() if isinstance(each, Aggregation)]:
+        for module in [each for each in replaced.modules() if isinstance(each, Aggregation)]:
             module.attention = _Attention(module.attention)
-    shape, narrow = network.shape, network.settings.hidden <= _WIDEST_HEAD
-    if shape.task == "edge" and shape.classes == 2 and narrow:
-        fused.head = _EdgeHead(fused.head)
-    return fused
+    spec, narrow = network.spec, network.settings.hidden <= _WIDEST_HEAD
+    if spec.task == "edge" and spec.classes == 2 and narrow:
+        replaced.head = _EdgeHead(replaced.head)
+    return replaced
 
 
 def _launch(kernel: Any, programs: int, *arguments: Any) -> None:
@@ -37,6 +38,8 @@ def _launch(kernel: Any, programs: int, *arguments: Any) -> None:
 
 
 class _Scaler(nn.Module):
+    """Replaces `Scaler`."""
+
     def __init__(self, scaler: Scaler) -> None:
         super().__init__()
         self.mean, self.gain = scaler.mean.float(), scaler.gain.float()
@@ -49,13 +52,15 @@ class _Scaler(nn.Module):
 
 
 class _Attention(nn.Module):
+    """Replaces PyG's `TransformerConv`."""
+
     def __init__(self, conv: Any) -> None:
         super().__init__()
         self.conv = conv
 
-    def forward(self, h: Tensor, looped: Tensor) -> Tensor:
-        """`looped` is sorted and symmetric."""
-        conv, (node, neighbour), out = self.conv, looped.contiguous(), torch.empty_like(h)
+    def forward(self, h: Tensor, edge_index: Tensor) -> Tensor:
+        """Attend over `edge_index` [2, E], which is sorted, symmetric and has self-loops."""
+        conv, (node, neighbour), out = self.conv, edge_index.contiguous(), torch.empty_like(h)
         sizes = conv.heads, conv.out_channels
         starts = torch.searchsorted(node, torch.arange(len(h) + 1, device=h.device))
         products = conv.lin_query(h) / sizes[1] ** 0.5, conv.lin_key(h), conv.lin_value(h)
@@ -65,6 +70,8 @@ class _Attention(nn.Module):
 
 
 class _EdgeHead(nn.Module):
+    """Replaces a binary `EdgeHead`."""
+
     def __init__(self, head: EdgeHead) -> None:
         super().__init__()
         self.head = head

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from deftstream.models.bench.plain import Plain
+from deftstream.models.bench.plain_pyg import PlainPygPredictor
 from tests.models.networks import assert_agrees, network, windows
 from tests.models.synthetic import SMALL
 
@@ -22,7 +22,7 @@ runpy.run_module("models.bench", run_name="__main__")
 
 
 def test_plain_version_is_the_same_model():
-    assert_agrees(Plain(trained := network(SMALL)), trained, windows(), 3e-5)
+    assert_agrees(PlainPygPredictor(trained := network(SMALL)), trained, windows(), 3e-5)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

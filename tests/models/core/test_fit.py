@@ -45,7 +45,7 @@ def test_training_stops_early_and_keeps_the_best_validation_epoch():
 @pytest.mark.parametrize("shards", [[0] * 10, [0] * 5 + [1] * 5, [0, 1, 2, 0, 0] * 2], ids=str)
 @pytest.mark.parametrize("unroll", [1, 2, 5])
 def test_each_training_step_meets_the_state_that_serving_would(scorer, monkeypatch, unroll, shards):
-    monkeypatch.setattr(fitting, "_MOST_SHUFFLED", 4)
+    monkeypatch.setattr(fitting, "_SHUFFLE_BLOCK", 4)
     monkeypatch.setattr(scorer.network, "settings", replace(synthetic.SMALL, feature_dropout=0))
     train = [replace(each, shard=n) for each, n in zip(windows(0, 10), shards, strict=True)]
     met = {}
@@ -163,7 +163,7 @@ class LowPass(torch.nn.Module):
 
     def forward(self, x, edge_index, state, gap):
         for layer in self.layers:
-            x = layer(Graph(edge_index, len(x)).smooth(x)).relu()
+            x = layer(Graph(edge_index, len(x)).propagate(x)).relu()
         return x, state
 
     def evolve(self, x, edge_index, state, gap):

@@ -18,10 +18,10 @@ def snapshot():
 
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
-def test_rerun_under_a_windows_state_gives_its_embeddings(snapshot, variant):
+def test_embed_frozen_under_a_windows_state_gives_its_embeddings(snapshot, variant):
     made = network(replace(synthetic.SMALL, **variant))
     h, state = made.embed(replace(snapshot, gap=3), made.embed(snapshot, {})[1])
-    torch.testing.assert_close(made.encoder.rerun(*made._inputs(snapshot), state, 3), h)
+    torch.testing.assert_close(made.encoder.embed_frozen(*made._inputs(snapshot), state, 3), h)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

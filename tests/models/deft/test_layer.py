@@ -1,3 +1,5 @@
+import doctest
+
 import pytest
 import torch
 
@@ -76,6 +78,13 @@ def test_only_evolving_filters_follow_the_window(edges, spectral, varies):
     layer = DeftLayer(3, DeftSettings(spectral=spectral))
     one, other = (layer(x, edges)[1]["filters"] for x in torch.randn(2, 7, 3))
     assert torch.equal(one, other) != varies
+
+
+@pytest.mark.parametrize("public", [DeftLayer, DeftSettings])
+def test_docstrings_example_runs(public):
+    example = doctest.DocTestFinder(recurse=False).find(public)[0]
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted and not failed
 
 
 def test_layer_refuses_to_stand_for_two():

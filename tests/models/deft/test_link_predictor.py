@@ -60,7 +60,7 @@ def test_sampled_loss_is_on_average_the_cross_entropy_of_all_pairs(example, monk
     pairs = ~np.eye(5, dtype=bool)
     truth = torch.tensor(TRUTH[:5, :5][pairs]).float()
     expected = binary_cross_entropy_with_logits(logits[pairs], truth, reduction="sum").item()
-    monkeypatch.setattr(link_predictor, "_PAIRS_IN_A_STEP", 5)
+    monkeypatch.setattr(link_predictor, "_PAIRS_PER_STEP", 5)
     losses = [network.loss(example, {})[0].item() for _ in range(300)]
     assert len(set(losses)) > 1
     assert np.mean(losses) == pytest.approx(expected, rel=0.03)

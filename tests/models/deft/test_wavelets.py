@@ -78,4 +78,4 @@ def test_gradient_of_the_sparse_product_is_right(edges):
         torch.randn(4, 3).double().requires_grad_(),
     )
     graph = Graph(edges, 7, torch.float64)
-    assert torch.autograd.gradcheck(lambda x, c: graph.smooth(apply_filter(x, graph, c)), inputs)
+    assert torch.autograd.gradcheck(lambda x, c: graph.propagate(apply_filter(x, graph, c)), inputs)

@@ -8,7 +8,7 @@ import torch
 
 from deftstream.models.core.settings import DeftSettings
 from deftstream.models.kernels.cpu import passes
-from deftstream.models.kernels.cpu.classifier import FusedClassifier
+from deftstream.models.kernels.cpu.classifier import KernelClassifier
 from deftstream.models.kernels.inference import fastest_predictor
 from tests.models.networks import assert_agrees, network, windows
 from tests.models.synthetic import SMALL
@@ -25,9 +25,9 @@ from tests.models.synthetic import SMALL
     ],
 )
 def test_kernels_agree_with_the_modules_window_after_window(settings, task):
-    fused = fastest_predictor(trained := network(settings, task))
-    assert isinstance(fused, FusedClassifier)
-    assert_agrees(fused, trained, windows(), 3e-5)
+    predictor = fastest_predictor(trained := network(settings, task))
+    assert isinstance(predictor, KernelClassifier)
+    assert_agrees(predictor, trained, windows(), 3e-5)
 
 
 @pytest.mark.parametrize(
@@ -36,15 +36,15 @@ def test_kernels_agree_with_the_modules_window_after_window(settings, task):
     ids=str,
 )
 def test_variants_are_left_to_torch(change):
-    assert not isinstance(fastest_predictor(network(replace(SMALL, **change))), FusedClassifier)
+    assert not isinstance(fastest_predictor(network(replace(SMALL, **change))), KernelClassifier)
 
 
 def test_kernels_give_the_same_bits_on_any_number_of_threads(monkeypatch):
-    fused, large = FusedClassifier(trained := network(SMALL)), windows(7_000, 20_000)[:1]
-    assert_agrees(fused, trained, large, 1e-4)
-    alone = fused(*large, {})[0]
+    predictor, large = KernelClassifier(trained := network(SMALL)), windows(7_000, 20_000)[:1]
+    assert_agrees(predictor, trained, large, 1e-4)
+    alone = predictor(*large, {})[0]
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
-    np.testing.assert_array_equal(fused(*large, {})[0], alone)
+    np.testing.assert_array_equal(predictor(*large, {})[0], alone)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_kernels_give_the_same_bits_on_any_number_of_threads(monkeypatch):
 def test_snapshot_that_would_lead_a_kernel_astray_is_refused(field, spoil, message):
     snapshot = windows()[0]
     with pytest.raises(ValueError, match=message):
-        FusedClassifier(network(SMALL))(
+        KernelClassifier(network(SMALL))(
             replace(snapshot, **{field: spoil(getattr(snapshot, field))}), {}
         )
 

@@ -20,12 +20,12 @@ SETTINGS = [DeftSettings(), replace(SMALL, attention_heads=3, layers=2)]
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("way", [torch_predictor, triton_predictor])
+@pytest.mark.parametrize("predictor", [torch_predictor, triton_predictor])
 @pytest.mark.parametrize("settings", SETTINGS)
 @pytest.mark.parametrize("task", ["edge", "node"])
-def test_gpu_agrees_with_the_cpu(way, settings, task):
+def test_gpu_agrees_with_the_cpu(predictor, settings, task):
     on_cpu = network(settings, task)
-    assert_agrees(way(deepcopy(on_cpu).cuda()), on_cpu, windows(5_000, 20_000), 2e-4)
+    assert_agrees(predictor(deepcopy(on_cpu).cuda()), on_cpu, windows(5_000, 20_000), 2e-4)
 
 
 @pytest.mark.gpu

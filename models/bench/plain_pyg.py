@@ -16,10 +16,12 @@ from ..core.pyg import MessagePassing, add_self_loops, gcn_norm, remove_self_loo
 from ..core.snapshot import GraphSnapshot
 from ..core.state import State
 from ..deft.heads import KNOTS
-from ..deft.layer import time_input
+from ..deft.layer import encode_gap
 
 
 class _WeightedSum(MessagePassing):
+    """`Σ_j w_ij x_j`, by PyG's message passing."""
+
     def forward(self, x: Tensor, edge_index: Tensor, weight: Any) -> Tensor:
         return self.propagate(edge_index, x=x, weight=weight)
 
@@ -27,8 +29,8 @@ class _WeightedSum(MessagePassing):
         return weight[:, None] * x_j
 
 
-class Plain:
-    """For an edge classifier of one layer."""
+class PlainPygPredictor:
+    """A plain PyG `Predictor` for a trained edge classifier of one layer."""
 
     def __init__(self, network: Any) -> None:
         self._network, self._sum = network, _WeightedSum()
@@ -43,7 +45,7 @@ class Plain:
         h, e = layer_norm(h, h.shape[1:]), network.edge_scaler(edge_attr)
         joined = [h[edge_index[0]], h[edge_index[1]], e, *((e - knot).relu() for knot in KNOTS)]
         first = torch.cat([head.src.weight, head.dst.weight, head.edge.weight], dim=1)
-        logits = head.finish(linear(torch.cat(joined, dim=1), first, head.src.bias))
+        logits = head.output_layers(linear(torch.cat(joined, dim=1), first, head.src.bias))
         return logits.squeeze(1).cpu().numpy(), state
 
     def _layer(self, x: Tensor, edges: Tensor, state: State, gap: int) -> tuple[Tensor, State]:
@@ -51,21 +53,23 @@ class Plain:
         simple = to_undirected(remove_self_loops(edges)[0], num_nodes=nodes)
         looped, _ = add_self_loops(simple, num_nodes=nodes)
         adjacency = gcn_norm(simple, num_nodes=nodes, add_self_loops=False)
-        smoother = gcn_norm(looped, num_nodes=nodes, add_self_loops=False)
+        gcn_adjacency = gcn_norm(looped, num_nodes=nodes, add_self_loops=False)
         h, evolved = layer.embed(x), {}
 
         def convolve(name: str, gnn: Any) -> Tensor:
             weight = evolved[name] = gnn.evolution(h, state.get(name))
-            return leaky_relu(self._sum(linear(h, gnn.gain * weight), *smoother))
+            return leaky_relu(self._sum(linear(h, gnn.gain * weight), *gcn_adjacency))
 
-        filters = layer.spectral.draw(convolve("0.spectral", layer.spectral.gnn).mean(0))
+        filters = layer.spectral.generate_filters(
+            convolve("0.spectral", layer.spectral.gnn).mean(0)
+        )
         coefficients, terms = layer.spectral.coefficients(filters), [h]
         for k in range(1, len(coefficients)):
             shifted = -self._sum(terms[-1], *adjacency)
             terms.append(shifted if k == 1 else 2 * shifted - terms[-2])
         filtered: Any = sum(c * term for c, term in zip(coefficients, terms, strict=True))
 
-        local, time = convolve("0.spatial", layer.spatial), h.new_full((nodes, 1), time_input(gap))
+        local, time = convolve("0.spatial", layer.spatial), h.new_full((nodes, 1), encode_gap(gap))
         h, block = h + layer.hrm(torch.cat([filtered, local, time], dim=1)), layer.aggregation
         h = h + block.attention(block.norm(h), looped)
         return h + block.mlp(block.norm(h)), evolved | {"0.filters": filters}

@@ -113,8 +113,8 @@ def eager_model(recording, model):
     from tests.support import config_for, scores_of
 
     scores = sorted(scores_of(recording, config_for(recording), model)["score"].to_pylist())
-    point = replace(model.detector.point, threshold=scores[len(scores) * 19 // 20])
-    return replace(model, detector=replace(model.detector, point=point))
+    point = replace(model.detector.operating_point, threshold=scores[len(scores) * 19 // 20])
+    return replace(model, detector=replace(model.detector, operating_point=point))
 
 
 @pytest.fixture(scope="session")

@@ -38,7 +38,7 @@ class DiskDataset(Sequence[E]):
         save_file(arrays, self._folder / f"{len(self)}.safetensors")
         self._numbers = range(len(self) + 1)
 
-    def pick(self, places: Sequence[int]) -> "DiskDataset[E]":
+    def subset(self, places: Sequence[int]) -> "DiskDataset[E]":
         """A view of the examples at these positions."""
         return DiskDataset(self._kind, self._folder, [self._numbers[n] for n in places])
 

@@ -28,7 +28,7 @@ class Scaler(nn.Module):
 
     def observe(self, x: Tensor) -> None:
         """Add rows to the moments, by Welford's update."""
-        x = squash(x).double()
+        x = signed_log1p(x).double()
         self.count += x.isfinite().sum(0)
         before = x - self.mean
         self.mean += before.nansum(0) / self.count.clamp(min=1)
@@ -42,10 +42,10 @@ class Scaler(nn.Module):
         return torch.where(std > 1e-6, 1 / std, 0)
 
     def forward(self, x: Tensor) -> Tensor:
-        scaled = (squash(x) - self.mean.to(x.dtype)) * self.gain.to(x.dtype)
+        scaled = (signed_log1p(x) - self.mean.to(x.dtype)) * self.gain.to(x.dtype)
         return SOFT * (scaled.nan_to_num(0) / SOFT).asinh().clamp(max=LIMIT, min=-LIMIT)
 
 
-def squash(x: Tensor) -> Tensor:
+def signed_log1p(x: Tensor) -> Tensor:
     """`sign(x)·log(1 + |x|)`."""
     return x.abs().log1p().copysign(x)

@@ -38,7 +38,7 @@ class Detector:
 
     kind: str
     scorer: Scorer
-    point: OperatingPoint
+    operating_point: OperatingPoint
     typical: Rows
 
     @classmethod
@@ -64,7 +64,7 @@ class Detector:
 
     @property
     def threshold(self) -> float:
-        return self.point.threshold
+        return self.operating_point.threshold
 
     @property
     def network(self) -> Classifier | None:
@@ -75,11 +75,11 @@ class Detector:
     def score(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float64], State]:
         """Return the probability that each edge or node is illicit, and the next state."""
         logits, state = self.scorer.logits(snapshot, state)
-        return self.point.probabilities(logits), state
+        return self.operating_point.probabilities(logits), state
 
     def save(self, folder: Path) -> None:
         self.scorer.save(folder)
-        saved = {"v": FORMAT_VERSION, "scorer": self.kind, "point": asdict(self.point)}
+        saved = {"v": FORMAT_VERSION, "scorer": self.kind, "point": asdict(self.operating_point)}
         saved["typical"] = [None if math.isnan(each) else each for each in self.typical.tolist()]
         (folder / "detector.json").write_text(json.dumps(saved, indent=2))
 

@@ -65,7 +65,7 @@ def train(
     version, detector = trained.model.version, trained.model.detector
     if promote:
         models.promote(version)
-    quality = detector.point.validation
+    quality = detector.operating_point.validation
     show(
         {
             "version": version,

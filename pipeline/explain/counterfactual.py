@@ -61,7 +61,7 @@ class Counterfactual:
         return float(logits[self.subject])
 
     def probability(self, logit: float) -> float:
-        return float(self.detector.point.probabilities(np.array([logit]))[0])
+        return float(self.detector.operating_point.probabilities(np.array([logit]))[0])
 
     def nearest_edges(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The window's edges, by their hops from the subject and then by time; and those hops."""

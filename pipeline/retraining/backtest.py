@@ -146,7 +146,7 @@ def _one_seed(
             Pair(**{name: _pooled(each, windows) for name, each in judged.items()})
             for windows in (range(-(2**62), 2**62), range(quarter, 2**62))
         )
-        validation = first.detector.point.validation["pr_auc"]
+        validation = first.detector.operating_point.validation["pr_auc"]
         result = SeedResult(
             config.train.seed,
             validation,

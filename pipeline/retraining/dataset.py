@@ -94,7 +94,7 @@ class RetrainingDataset:
         return train, validation
 
     def examples(self, windows: range) -> DiskDataset[Example]:
-        return self._spool.pick([n for n, (_, w) in enumerate(self._places) if w in windows])
+        return self._spool.subset([n for n, (_, w) in enumerate(self._places) if w in windows])
 
     def rows(self, windows: range) -> TrainingRows:
         """The record of what a model that is fitted on `windows` has seen."""

@@ -100,5 +100,5 @@ def compare(
         rows["champion"] = evidence.judge(champion, windows)
     rival = (champion.version, rows["champion"]) if champion else None
     return decide(
-        rows["candidate"], candidate.detector.point.validation, rival, windows, settings
+        rows["candidate"], candidate.detector.operating_point.validation, rival, windows, settings
     ), rows

@@ -91,7 +91,9 @@ class Retraining:
             )
             run.log_series(f"{name}/loss", {each.number: each.loss for each in curves[name]})
             run.log_series(f"{name}/validation", {e.number: e.validation for e in curves[name]})
-        best = max(fitted, key=lambda name: fitted[name].detector.point.validation["pr_auc"])
+        best = max(
+            fitted, key=lambda name: fitted[name].detector.operating_point.validation["pr_auc"]
+        )
 
         verdict, judged = compare(evidence, fitted[best], champion, config.gate)
         figures = validation_figures(fitted[best])

@@ -68,4 +68,6 @@ def _compare(
     least = replace(config.gate, windows=max(config.retrain.shadow_windows, 1))
     tally.latest(windows, least, "in shadow")
     candidate, other = (LabelledScores.pool([each[w] for w in shared]) for each in (ours, theirs))
-    return decide(candidate, model.detector.point.validation, (rival, other), windows, config.gate)
+    return decide(
+        candidate, model.detector.operating_point.validation, (rival, other), windows, config.gate
+    )

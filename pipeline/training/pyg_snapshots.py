@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from ...models.core.pyg import Data
-from ...models.core.scaling import squash
+from ...models.core.scaling import signed_log1p
 from ...models.core.snapshot import GraphSnapshot
 from ...streams.datasets.catalog import open_source, users_file
 from ..config.reading import merge, to_config
@@ -64,7 +64,8 @@ def _data(
     snapshot: GraphSnapshot, window: int, names: list[str | None], **targets: NDArray[np.integer]
 ) -> Data:
     x, edge_attr = (
-        squash(torch.from_numpy(each)).nan_to_num(0) for each in (snapshot.x, snapshot.edge_attr)
+        signed_log1p(torch.from_numpy(each)).nan_to_num(0)
+        for each in (snapshot.x, snapshot.edge_attr)
     )
     data = Data(
         x,

@@ -82,7 +82,7 @@ def train(source: TrainingSource, config: Config, registry: Registry, on_epoch: 
 
 def validation_figures(model: Model) -> dict[str, float]:
     """The model's validation figures, under their names as metrics and tags."""
-    return {f"validation_{k}": v for k, v in model.detector.point.validation.items()}
+    return {f"validation_{k}": v for k, v in model.detector.operating_point.validation.items()}
 
 
 def parameters(config: Config, device: str) -> dict[str, Any]:

@@ -131,7 +131,10 @@ def test_false_alarms_on_stationary_streams(tmp_path, seed):
                 until(world, config, 400), close_all=True
             )
         )
-        expected, agenda = {"1": model.detector.point.validation["pr_auc"]}, SchedulerState()
+        expected, agenda = (
+            {"1": model.detector.operating_point.validation["pr_auc"]},
+            SchedulerState(),
+        )
         for tick in Monitor(archive, config, expected.get, NEVER).catch_up():
             alarms += agenda.note(tick, config)
             windows += tick.window >= 32

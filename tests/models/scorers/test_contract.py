@@ -95,7 +95,7 @@ def test_calibration_scores_each_shard_from_its_own_state(job):
     brief = replace(job.fit, epochs=3)
     detector = Detector.fit(replace(job, train=train, validation=validation, fit=brief))
     labels, logits = synthetic.served_by_shard(detector.scorer, train, validation)
-    expected, found = OperatingPoint.fit(labels, logits, job.fit), detector.point
+    expected, found = OperatingPoint.fit(labels, logits, job.fit), detector.operating_point
     assert (found.slope, found.threshold) == (expected.slope, expected.threshold)
 
 
@@ -109,12 +109,12 @@ def test_chargebacks_and_verdicts_alone_give_a_sane_alert_rate_and_probabilities
     )
     detector = Detector.fit(job)
     labels, logits = synthetic.served_by_shard(detector.scorer, full.train, full.validation)
-    scores = detector.point.probabilities(logits)
+    scores = detector.operating_point.probabilities(logits)
     alerts = scores >= detector.threshold
     assert alerts.mean() == pytest.approx(labels.mean(), rel=0.3)
     assert alerts[labels == 1].mean() > 0.7
     assert scores.mean() == pytest.approx(labels.mean(), rel=0.05)
-    assert detector.point.validation["presumed_licit"] == 1
+    assert detector.operating_point.validation["presumed_licit"] == 1
 
 
 def test_same_seed_gives_the_same_files_and_another_does_not(job, detector, tmp_path):
@@ -132,7 +132,7 @@ def test_saved_as_text_and_safetensors_it_scores_the_same(detector, unseen, tmp_
     names = files(detector, tmp_path / "model")
     loaded = Detector.load(tmp_path / "model", "cpu")
     assert all(name.endswith((".json", ".safetensors")) for name in names)
-    assert loaded.point == detector.point
+    assert loaded.operating_point == detector.operating_point
     np.testing.assert_array_equal(
         *(each.score(unseen.snapshot, {})[0] for each in (loaded, detector))
     )
@@ -174,4 +174,4 @@ def test_gpu_scores_as_the_cpu_does(detector, unseen, tmp_path):
 def test_gpu_trains():
     detector = Detector.fit(synthetic.job(device="cuda"))
     assert next(detector.scorer.network.parameters()).device == torch.device("cuda:0")
-    assert detector.point.validation["pr_auc"] > 0.8
+    assert detector.operating_point.validation["pr_auc"] > 0.8

@@ -91,8 +91,8 @@ def test_shards_that_are_apart_and_a_label_of_the_same_date_as_a_verdict(
         with console.desk.index.reading() as reader:
             return {each["id"]: each["label"] for each in reader.rows("FROM judged")}
 
-    point = replace(eager_model.detector.point, threshold=0.0)
-    rig.model = replace(eager_model, detector=replace(eager_model.detector, point=point))
+    point = replace(eager_model.detector.operating_point, threshold=0.0)
+    rig.model = replace(eager_model, detector=replace(eager_model.detector, operating_point=point))
     rig.configure(partitions=2, sharding="partition")
     console = open_console(
         rig.recording,

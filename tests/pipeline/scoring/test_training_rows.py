@@ -27,8 +27,8 @@ def trained(source, **sections):
         source, **merge({"train": {"scorer": "trees"}, "trees": {"rounds": 3}}, sections)
     )
     model = fit(source, config)
-    point = replace(model.detector.point, threshold=0.0)
-    return reloaded(replace(model, detector=replace(model.detector, point=point)), config)
+    point = replace(model.detector.operating_point, threshold=0.0)
+    return reloaded(replace(model, detector=replace(model.detector, operating_point=point)), config)
 
 
 @pytest.fixture(scope="module")

@@ -62,7 +62,7 @@ def test_chargebacks_and_verdicts_give_the_model_that_presuming_licit_gives(repo
         labels = {"unlabelled": unlabelled, "mature_after": mature_after}
         return fit(reported, config_for(reported, labels=labels, train={"split": "6/5"})).detector
 
-    default, presuming = detector("unknown").point, detector("licit").point
+    default, presuming = detector("unknown").operating_point, detector("licit").operating_point
     assert replace(default, validation={}) == replace(presuming, validation={})
     assert (default.validation["presumed_licit"], presuming.validation["presumed_licit"]) == (1, 0)
     assert default.validation["labelled_share"] < 0.1

@@ -68,8 +68,8 @@ def unknown_settings(text):
 def series():
     """The name of each, with its labels."""
     metrics = Metrics()
-    metrics.note_assignment([0])
-    metrics.note_shard(0, watermark=0, open_edges=0, history=0, champion="1", challenger=None)
-    metrics.note_previews(0, 0)
+    metrics.record_assignment([0])
+    metrics.record_shard(0, watermark=0, open_edges=0, history=0, champion="1", challenger=None)
+    metrics.record_previews(0, 0)
     metrics._lag.labels("edges", 0)
     return {s.name: set(s.labels) for family in metrics.registry.collect() for s in family.samples}

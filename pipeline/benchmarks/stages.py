@@ -23,7 +23,7 @@ from ..runtime.pending_commit import PendingCommit
 from ..runtime.snapshots import SNAPSHOT_EVERY_STEPS, SnapshotWriter, rows_between_snapshots
 from ..scoring.active_models import ServedModel
 from ..scoring.stopwatch import Stopwatch
-from ..worker.outputs import outputs
+from ..worker.outputs import output_messages
 from .workload import Workload
 
 _EDGES = 50_000
@@ -77,7 +77,7 @@ def _cost(workload: Workload, archive: Archive, past: pa.Table, payments: pa.Tab
         watch.lap("engine")
         archive.publish(checkpointed.stage(work, Progress({}, index + 1), windower))
         watch.lap("archive")
-        deque(outputs(work, config.topic_names, encoder_for(config)), maxlen=0)
+        deque(output_messages(work, config.topic_names, encoder_for(config)), maxlen=0)
         watch.lap("encode")
 
         assert outcome.summary

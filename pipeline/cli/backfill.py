@@ -29,9 +29,9 @@ def backfill(
     require_fitting_shard(shard, config)
 
     from ..archive.archive import Archive
+    from ..operations.mapping_checks import prefix_warnings
     from ..registry.registry import Registry
     from ..runtime.backfill import Backfill
-    from ..worker.mapping_checks import prefix_warnings
 
     for doubt in prefix_warnings(config):
         log.warning("%s", doubt)

@@ -21,9 +21,9 @@ def sample(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> 
     """Show how the edge topic's newest messages decode. It changes nothing."""
     from ...streams.kafka.reading import read
     from ...streams.serde.decoding import Batch
+    from ..operations.mapping_checks import mapping_warnings
     from ..runtime.brokers import cluster_for
     from ..runtime.codecs import decoder_for, encoder_for
-    from ..worker.mapping_checks import mapping_warnings
 
     home, config = open_initialised(home_dir)
     topic, decoder = config.topic_names.edges, decoder_for(config)

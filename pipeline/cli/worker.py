@@ -47,18 +47,18 @@ def worker(
     cluster = cluster_for(home, config)
 
     from ..operations.metrics import Metrics
-    from ..operations.server import serving
+    from ..operations.server import serve_metrics
 
     # Probes are answered from here on, through the slow imports and the loading of the model.
-    with serving(metrics := Metrics(), config.metrics):
-        from ..worker.position import Start
+    with serve_metrics(metrics := Metrics(), config.metrics):
         from ..worker.registry_watcher import watch_registry
+        from ..worker.resume_point import StartPosition
         from ..worker.run import run_worker, stop_on_signals
         from ..worker.tuning import tuned_interpreter
 
         async def serve(active_models: Any) -> Any:
             stream = config, cluster, home.archive_uri(config), active_models, stop_on_signals()
-            begin = None if start_ms is None else Start(start_ms, reread)
+            begin = None if start_ms is None else StartPosition(start_ms, reread)
             return await run_worker(*stream, until_idle=until_idle, start=begin, metrics=metrics)
 
         with watch_registry(home, config) as active_models, tuned_interpreter():

@@ -1,1 +1,1 @@
-"""What an operator sees: metrics, probes, and `status`."""
+"""What an operator sees of a stream: metrics, probes, mapping checks and `status`."""

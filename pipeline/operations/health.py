@@ -1,4 +1,4 @@
-"""Whether a worker is alive, and whether it is ready. The worker writes, and probes read."""
+"""A worker's liveness and readiness, which the worker updates and the probes read."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,30 +12,44 @@ _STUCK_S = 15 * 60
 
 
 class Health:
+    """The phase that a worker is in, and when it last made progress.
+
+    Args:
+        clock: Monotonic time, in seconds.
+    """
+
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.phase: Phase = "starting"
-        self._clock, self._moved_s, self._busy = clock, clock(), False
+        self._clock = clock
+        self._progressed_at_s = clock()
+        self._busy = False
 
     @contextmanager
     def step(self, phase: Phase) -> Iterator[None]:
-        """A recovery, or the work on one fetch."""
-        self.phase, self._moved_s, self._busy = phase, self._clock(), True
+        """Mark one unit of progress: a recovery, or the processing of one poll."""
+        self.phase = phase
+        self._progressed_at_s = self._clock()
+        self._busy = True
         try:
             yield
         finally:
-            self._moved_s, self._busy = self._clock(), False
+            self._progressed_at_s = self._clock()
+            self._busy = False
 
     def why_dead(self) -> str | None:
-        """Only for what a restart may cure. A broker that is away for a while is not that."""
-        if self.phase != "standby" and (still_s := self._clock() - self._moved_s) > _STUCK_S:
-            return f"It has made no progress for {still_s / 60:.0f} minutes, while {self.phase}."
+        """Why the worker needs a restart, or None. A short outage of Kafka is no such reason."""
+        if (
+            self.phase != "standby"
+            and (stuck_s := self._clock() - self._progressed_at_s) > _STUCK_S
+        ):
+            return f"It has made no progress for {stuck_s / 60:.0f} minutes, while {self.phase}."
         return None
 
     def why_not_ready(self) -> str | None:
-        """A standby is ready: it does its job, and a rolling update must not wait for it."""
+        """Why the worker is not ready, or None. A standby is ready, so rolling updates go on."""
         if self.phase in ("starting", "recovering"):
             return f"It is {self.phase}."
-        silent_s = self._clock() - self._moved_s
+        silent_s = self._clock() - self._progressed_at_s
         if self.phase != "standby" and not self._busy and silent_s > _SILENT_S:
             return f"Kafka has not answered for {silent_s:.0f} s."
         return self.why_dead()

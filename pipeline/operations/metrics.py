@@ -1,17 +1,18 @@
 """A worker's Prometheus metrics. Counters count only what has been committed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from ...streams.records.types import Refusal, Rejected, WindowSummary
+from ...streams.records.types import Refusal
 from ...streams.windowing.polls import Poll
+from ..runtime.pending_commit import PendingCommit
 from .health import Health, Phase
 
 _BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
-_IN_A_SUMMARY = {
+_SUMMARY_COUNTERS = {
     "edges": "Edges in closed windows, less repeats.",
     "labels": "Labels delivered in windows that also held edges or nodes.",
     "late": "Edges that came after their own window had closed.",
@@ -22,15 +23,23 @@ _IN_A_SUMMARY = {
 
 
 class Metrics:
+    """The Prometheus series of one worker process. docs/operations.md lists them.
+
+    Attributes:
+        health: The state behind `/healthz` and `/readyz`.
+        registry: Holds every series, for `/metrics`.
+    """
+
     def __init__(self) -> None:
-        self.health, self.registry = Health(), CollectorRegistry()
+        self.health = Health()
+        self.registry = CollectorRegistry()
         self._shards: set[int] = set()
         ProcessCollector(registry=self.registry)
 
         def make(kind: Any, name: str, text: str, *labels: str, **options: Any) -> Any:
             return kind(f"deftstream_{name}", text, labels, registry=self.registry, **options)
 
-        self._counts = {name: make(Counter, name, text) for name, text in _IN_A_SUMMARY.items()}
+        self._counts = {name: make(Counter, name, text) for name, text in _SUMMARY_COUNTERS.items()}
         self._windows = make(Counter, "windows", "Closed windows that held edges or nodes.")
         self._rejected = make(Counter, "rejected", "Records that could not be used.", "reason")
         self._gaps = make(Counter, "gaps", "Stretches of input that are known to be missing.")
@@ -57,16 +66,18 @@ class Metrics:
             phases.labels(phase).set_function(lambda phase=phase: self.health.phase == phase)
 
     def timing(self, stage: str) -> AbstractContextManager[object]:
+        """A context manager that times one run of a stage."""
         return self._stages.labels(stage).time()
 
-    def note_poll(self, poll: Poll) -> None:
+    def record_poll(self, poll: Poll) -> None:
+        """Set each partition's lag."""
         for topic, ends in poll.ends.items():
             for partition, end in ends.items():
                 self._lag.labels(topic, partition).set(
                     max(end - poll.positions[topic][partition], 0)
                 )
 
-    def note_shard(
+    def record_shard(
         self,
         shard: int,
         *,
@@ -76,6 +87,7 @@ class Metrics:
         champion: str | None,
         challenger: str | None,
     ) -> None:
+        """Set a shard's gauges. `watermark` is in epoch seconds or steps, `history` in records."""
         if watermark is not None:
             self._watermark.labels(shard).set(watermark)
         self._open.labels(shard).set(open_edges)
@@ -83,34 +95,31 @@ class Metrics:
         for role, version in (("champion", champion), ("challenger", challenger)):
             self._model.labels(shard, role).set(int(version or 0))
 
-    def note_commit(
-        self,
-        shard: int,
-        closed: Sequence[WindowSummary],
-        scored: Sequence[WindowSummary],
-        rejected: Sequence[Rejected],
-        gaps: int,
-    ) -> None:
-        """A window that closed before there was a model is among the `scored` only later."""
+    def record_commit(self, shard: int, pending: PendingCommit) -> None:
+        """Count a commit. A collected window's input counts when it closes, its scores later."""
+        closed = pending.closed
+        scored = pending.summaries
         for name, counter in self._counts.items():
             windows = scored if name in ("scores", "alerts") else closed
             counter.inc(sum(getattr(each, name) for each in windows))
         for summary in scored:
             for stage, ms in summary.timings_ms.items():
                 self._stages.labels(stage).observe(ms / 1_000)
-        for record in rejected:
+        for record in pending.rejected:
             self._rejected.labels(record.reason).inc()
         self._windows.inc(len(closed))
-        self._gaps.inc(gaps)
+        self._gaps.inc(len(pending.gaps))
         self._committed.labels(shard).set_to_current_time()
 
-    def note_previews(self, count: int, seconds: float) -> None:
+    def record_previews(self, count: int, seconds: float) -> None:
         self._previews.inc(count)
         self._stages.labels("preview").observe(seconds)
 
-    def note_assignment(self, shards: Collection[int]) -> None:
-        """Others may have the rest now, and a stale figure would raise a false alarm. A shard that
-        stays keeps its last commit's time, which is what shows recovery after recovery."""
+    def record_assignment(self, shards: Collection[int]) -> None:
+        """Clear the gauges after a rebalance, since a stale figure would raise a false alarm.
+
+        A shard that stays keeps the time of its last commit, so that repeated recoveries show.
+        """
         for gauge in (self._lag, self._watermark, self._open, self._history, self._model):
             gauge.clear()
         for shard in self._shards - set(shards):

@@ -18,11 +18,12 @@ from .metrics import Metrics
 
 log = logging.getLogger(__name__)
 
-_USUAL = "127.0.0.1", 9464
+_DEFAULT_ADDRESS = "127.0.0.1", 9464
 
 
 @contextmanager
-def serving(metrics: Metrics, settings: Settings) -> Iterator[None]:
+def serve_metrics(metrics: Metrics, settings: Settings) -> Iterator[None]:
+    """Serve the metrics and the probes at `metrics.listen`, for as long as the block runs."""
     if settings.listen == "off":
         yield
         return
@@ -38,10 +39,10 @@ def serving(metrics: Metrics, settings: Settings) -> Iterator[None]:
 
 def _bind(settings: Settings, handler: Any) -> "_Server":
     try:
-        return _Server(settings.address or _USUAL, handler)
+        return _Server(settings.address or _DEFAULT_ADDRESS, handler)
     except OSError as error:
         if settings.address is None:  # a second worker on this machine must start all the same
-            return _Server((_USUAL[0], 0), handler)
+            return _Server((_DEFAULT_ADDRESS[0], 0), handler)
         raise ConfigError(
             f"metrics.listen: {settings.listen} cannot be listened on ({error.strerror}). "
             'Choose another address, or "off".'
@@ -49,6 +50,8 @@ def _bind(settings: Settings, handler: Any) -> "_Server":
 
 
 class _Server(ThreadingHTTPServer):
+    """An HTTP server for IPv4 or IPv6 that does not print failed requests."""
+
     def __init__(self, address: tuple[str, int], handler: Any) -> None:
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         super().__init__(address, handler)
@@ -58,6 +61,8 @@ class _Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers one request for /metrics, /healthz or /readyz."""
+
     timeout = 10
 
     def __init__(self, metrics: Metrics, *arguments: Any) -> None:
@@ -65,7 +70,8 @@ class _Handler(BaseHTTPRequestHandler):
         super().__init__(*arguments)
 
     def do_GET(self) -> None:
-        health, path = self._metrics.health, self.path.partition("?")[0]
+        health = self._metrics.health
+        path = self.path.partition("?")[0]
         probes = {"/healthz": health.why_dead, "/readyz": health.why_not_ready}
         if path == "/metrics":
             self._answer(
@@ -73,17 +79,17 @@ class _Handler(BaseHTTPRequestHandler):
             )
         elif path not in probes:
             self._answer(HTTPStatus.NOT_FOUND, b"Try /metrics, /healthz or /readyz.\n")
-        elif trouble := probes[path]():
-            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, f"{trouble}\n".encode())
+        elif reason := probes[path]():
+            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, f"{reason}\n".encode())
         else:
             self._answer(HTTPStatus.OK, f"{health.phase}\n".encode())
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Probes come every few seconds."""
+        """Log nothing, since probes come every few seconds."""
 
-    def _answer(self, status: HTTPStatus, body: bytes, kind: str = "text/plain") -> None:
+    def _answer(self, status: HTTPStatus, body: bytes, content_type: str = "text/plain") -> None:
         self.send_response(status)
-        self.send_header("Content-Type", kind)
+        self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

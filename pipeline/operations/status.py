@@ -1,4 +1,4 @@
-"""Whether each part of a stream is well, and what to do if it is not. It mends nothing."""
+"""The checks behind `status`: the state of each part of a stream, and the remedy. All only read."""
 
 import math
 import time
@@ -31,14 +31,17 @@ _RECENT_S = 3_600
 
 
 class Finding(msgspec.Struct, frozen=True):
+    """The result of checking one part: its state, what was found, and what to do about it."""
+
     state: State
     detail: str
     remedy: str = msgspec.field(default="", name="cure")
 
 
 def examine(home: Home, config: Config) -> dict[str, Finding]:
-    """A part is `unknown` if one that it depends on is down."""
-    stream, findings = _Stream(home, config), {}
+    """Check every part of a stream. A part is `unknown` if one that it depends on is down."""
+    stream = _Checks(home, config)
+    findings: dict[str, Finding] = {}
     checks: dict[str, tuple[Callable[[], Finding], str | None]] = {
         "broker": (stream.broker, None),
         "topics": (stream.topics, "broker"),
@@ -53,36 +56,42 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
             continue
         try:
             findings[name] = check()
-        except (DeftstreamError, OSError) as error:  # ours have their cure in the message
+        except (DeftstreamError, OSError) as error:  # our errors name their own remedy
             findings[name] = Finding("down", without_secrets(str(error)))
     return findings
 
 
 def lag(cluster: Cluster, config: Config, older_than_s: float = -math.inf) -> dict[int, int]:
-    """How many offsets of each partition of edges are past the last commit."""
+    """Count the uncommitted offsets of each edge partition, or only those `older_than_s`."""
     edges = config.topic_names.edges
     done = _offsets(cluster, edges, math.inf) | cluster.group(config.stream.name)[1].get(edges, {})
     return {p: max(end - done[p], 0) for p, end in _offsets(cluster, edges, older_than_s).items()}
 
 
-class _Stream:
+class _Checks:
+    """One method for each part. `examine` runs them in order, as later ones use earlier results."""
+
     def __init__(self, home: Home, config: Config) -> None:
-        self._home, self._config, self._topics = home, config, config.topic_names
+        self._home = home
+        self._config = config
+        self._topics = config.topic_names
         self._wanted = [each for each in astuple(self._topics) if each not in config.unused_topics]
         # What earlier checks have found, for later ones.
         self._commits: list[Commit] = []
-        self._has_checkpoint, self._partitions = False, math.inf
+        self._has_checkpoint = False
+        self._partitions = math.inf
 
     def broker(self) -> Finding:
         _ = self._existing
         return Finding("ok", f"Kafka answers at {self._cluster.bootstrap}.")
 
     def topics(self) -> Finding:
-        config, existing = self._config, self._existing
-        if theirs := [each for each in config.users_topics if each not in existing]:
-            return Finding("down", f"There is no {', '.join(theirs)}.", "Check [topics].")
-        if ours := [each for each in self._wanted if each not in existing]:
-            return Finding("down", f"There is no {', '.join(ours)}.", "A worker creates them.")
+        config = self._config
+        existing = self._existing
+        if missing := [each for each in config.users_topics if each not in existing]:
+            return Finding("down", f"There is no {', '.join(missing)}.", "Check [topics].")
+        if missing := [each for each in self._wanted if each not in existing]:
+            return Finding("down", f"There is no {', '.join(missing)}.", "A worker creates them.")
         checkpoint = partial(last_value, self._cluster, self._topics.checkpoints)
         self._has_checkpoint = any(map(checkpoint, range(existing[self._topics.checkpoints])))
         self._partitions = partitions = existing[self._topics.edges]
@@ -151,22 +160,28 @@ class _Stream:
 
     def trainer(self) -> Finding:
         metadata_store = MetadataStore(self._archive.store)
-        if not ((beat := Heartbeat.last(metadata_store)) and beat.alive):
-            last = f" One was last heard of at {beat.at:%Y-%m-%d %H:%M} UTC." if beat else ""
+        if not ((heartbeat := Heartbeat.last(metadata_store)) and heartbeat.alive):
+            last = (
+                f" One was last heard of at {heartbeat.at:%Y-%m-%d %H:%M} UTC." if heartbeat else ""
+            )
             detail = f"None is running, so drift goes unnoticed.{last}"
             return Finding("warning", detail, "Start one: deftstream trainer")
-        if beat.trouble:
+        if heartbeat.trouble:
             return Finding(
-                "warning", f"It keeps failing. {beat.trouble}", "It goes on once that is mended."
+                "warning",
+                f"It keeps failing. {heartbeat.trouble}",
+                "It goes on once that is mended.",
             )
         if SchedulerState.load(metadata_store).attempt:
-            return Finding("ok", f"It runs on {beat.host}, and is in the middle of a job.")
+            return Finding("ok", f"It runs on {heartbeat.host}, and is in the middle of a job.")
         if not (jobs := metadata_store.jobs(last=1)):
-            return Finding("ok", f"It runs on {beat.host}, and has had no job yet.")
+            return Finding("ok", f"It runs on {heartbeat.host}, and has had no job yet.")
         if jobs[-1].outcome == "failed":
             detail = f"Its last job failed. {jobs[-1].detail}"
             return Finding("warning", detail, "Mend the cause, then: deftstream retrain")
-        return Finding("ok", f"It runs on {beat.host}. Its last job's outcome: {jobs[-1].outcome}.")
+        return Finding(
+            "ok", f"It runs on {heartbeat.host}. Its last job's outcome: {jobs[-1].outcome}."
+        )
 
     @cached_property
     def _cluster(self) -> Cluster:
@@ -182,11 +197,12 @@ class _Stream:
 
 
 def _offsets(cluster: Cluster, topic: str, ago_s: float) -> dict[int, int]:
-    """Where the topic ended so long ago."""
+    """The end offsets that a topic had `ago_s` seconds ago."""
     return offsets_at(cluster, [topic], (time.time() - ago_s) * 1_000)[topic]
 
 
 def _is_held(commit: Commit) -> bool:
+    """Whether open edges have long been waiting behind a watermark with `hold`."""
     progress = commit.progress
     held = commit.open_rows.get("edges") and any(each.hold for each in progress.times.values())
     return bool(held) and time.time() - progress.heard_at / SECOND > _BEHIND_S

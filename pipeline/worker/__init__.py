@@ -1,1 +1,1 @@
-"""The worker: the engine between Kafka's topics, with a commit that loses and repeats nothing."""
+"""The worker: it scores Kafka's input topics, and commits the results exactly once."""

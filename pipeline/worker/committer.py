@@ -1,4 +1,4 @@
-"""A shard's commits, each of which is made while the next window is being scored."""
+"""The exactly-once commit of a shard, which runs while the next window is being scored."""
 
 import asyncio
 import logging
@@ -12,52 +12,82 @@ from ..archive.archive import Archive, StagedCommit
 from ..runtime.codecs import encoder_for
 from ..runtime.pending_commit import PendingCommit
 from .context import WorkerContext
-from .outputs import outputs
+from .outputs import output_messages
 
 log = logging.getLogger(__name__)
 
 
 class Committer:
-    """One commit is under way at a time. Its error is raised by the next call that looks at it."""
+    """The writer of one shard's commits, to the archive and to Kafka.
 
-    def __init__(self, setup: WorkerContext, archive: Archive) -> None:
-        config = setup.config
-        self._archive, self._totals, self._metrics = archive, setup.totals, setup.metrics
-        self._topics, self._encoder = config.topic_names, encoder_for(config)
-        self._transactor = TransactionalProducer(
-            setup.cluster, config.stream.name, self._topics.checkpoints, archive.shard
-        )
+    One commit is in flight at a time. Its error is raised by `wait` or by `raise_if_failed`.
+
+    Attributes:
+        archive: The shard's part of the archive.
+        checkpoint: The shard's last checkpoint in Kafka, if any. It is known after `fence`.
+    """
+
+    def __init__(self, context: WorkerContext, shard: int) -> None:
+        config = context.config
+        self.archive = Archive(context.archive_uri, config.axis, shard)
         self.checkpoint: bytes | None = None
-        self._under_way: asyncio.Task[None] | None = None
+        self._totals = context.totals
+        self._metrics = context.metrics
+        self._topics = config.topic_names
+        self._encoder = encoder_for(config)
+        self._producer = TransactionalProducer(
+            context.cluster, config.stream.name, self._topics.checkpoints, shard
+        )
+        self._in_flight: asyncio.Task[None] | None = None
+
+    @property
+    def busy(self) -> bool:
+        """Whether a commit has begun and is not yet known to have succeeded."""
+        return self._in_flight is not None
 
     async def fence(self) -> None:
-        self.checkpoint = await self._transactor.take_over()
+        """Shut out the shard's previous owner, and read the checkpoint that it left."""
+        self.checkpoint = await self._producer.take_over()
 
-    def busy(self) -> bool:
-        if (task := self._under_way) and task.done():
-            self._under_way = None
-            task.result()
-        return self._under_way is not None
-
-    def begin(self, draft: StagedCommit, work: PendingCommit) -> None:
-        assert not self.busy(), "wait comes first"
-        self._under_way = asyncio.create_task(self._commit(draft, work))
+    def begin(self, staged: StagedCommit, pending: PendingCommit) -> None:
+        """Start a commit in the background. The previous commit must have been waited for."""
+        assert not self.busy
+        self._in_flight = asyncio.create_task(self._commit(staged, pending))
 
     async def wait(self) -> None:
-        if task := self._under_way:
-            self._under_way = None
+        """Wait for the commit in flight, if there is one, and raise its error."""
+        if task := self._in_flight:
+            self._in_flight = None
             await task
+
+    async def raise_if_failed(self) -> None:
+        """Take the result of a commit that has ended, without waiting for one that has not."""
+        if self._in_flight and self._in_flight.done():
+            await self.wait()
 
     async def close(self) -> None:
         try:
             await self.wait()
-        except DeftstreamError as error:  # whoever goes on starts from the last that was made
+        except DeftstreamError as error:  # the next owner starts from the last successful commit
             log.warning("%s", error)
         finally:
-            await self._transactor.close()
+            await self._producer.close()
 
-    async def _commit(self, draft: StagedCommit, work: PendingCommit) -> None:
-        """Make some work count, exactly once.
+    @asynccontextmanager
+    async def detecting_takeover(self) -> AsyncIterator[None]:
+        """Turn a storage error into `Interrupted` if another worker has committed meanwhile.
+
+        A worker that wakes from a freeze may find that the new owner has deleted its files.
+        """
+        try:
+            yield
+        except StorageError as error:
+            if await self._producer.checkpoint() != self.checkpoint:
+                raise Interrupted("Another worker has taken over.") from error
+            raise
+
+    async def _commit(self, staged: StagedCommit, pending: PendingCommit) -> None:
+        """Make the pending results durable and visible, exactly once.
 
         1. Write the files, under names that no reader knows and no other writer uses.
         2. In one Kafka transaction, send the outputs, the offsets and the checkpoint that names
@@ -65,28 +95,17 @@ class Committer:
         3. Write the manifest that shows the files to readers. If this is cut short, recovery
            does it from the checkpoint.
         """
-        commit, checkpoint = draft.commit, draft.commit.encode()
-        async with self.unless_superseded():
+        commit = staged.commit
+        checkpoint = commit.encode()
+        async with self.detecting_takeover():
             with self._metrics.timing("archive"):
-                await to_thread(self._archive.stage, draft)
+                await to_thread(self.archive.stage, staged)
 
             with self._metrics.timing("transaction"):
-                parts = outputs(work, self._topics, self._encoder)
-                await self._transactor.commit(parts, commit.progress.offsets, checkpoint)
+                messages = output_messages(pending, self._topics, self._encoder)
+                await self._producer.commit(messages, commit.progress.offsets, checkpoint)
             self.checkpoint = checkpoint
 
-            await to_thread(self._archive.publish, commit)
-        self._totals.add(work)
-        self._metrics.note_commit(
-            commit.shard, work.closed, work.summaries, work.rejected, len(work.gaps)
-        )
-
-    @asynccontextmanager
-    async def unless_superseded(self) -> AsyncIterator[None]:
-        """A worker that wakes from a freeze finds its files gone, and nothing is wrong."""
-        try:
-            yield
-        except StorageError as error:
-            if await self._transactor.checkpoint() != self.checkpoint:
-                raise Interrupted("Another worker has taken over.") from error
-            raise
+            await to_thread(self.archive.publish, commit)
+        self._totals.add(pending)
+        self._metrics.record_commit(commit.shard, pending)

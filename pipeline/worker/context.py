@@ -1,4 +1,4 @@
-"""What the parts of a worker share."""
+"""The settings and services that the parts of a worker share."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,13 @@ from .totals import Totals
 
 @dataclass(frozen=True, slots=True)
 class WorkerContext:
+    """What all the shards of one worker process share.
+
+    Attributes:
+        active_models: The models that every shard should serve. Another thread keeps them current.
+        totals: What the worker has committed, for its log and the command's output.
+    """
+
     config: Config
     cluster: Cluster
     archive_uri: str

@@ -1,4 +1,4 @@
-"""Gets a model ready for a shard, while the shard goes on scoring with the one that it has."""
+"""Warms a new model up in a thread, while the shard goes on scoring with its current model."""
 
 import asyncio
 
@@ -8,27 +8,36 @@ from ..scoring.model import Model
 
 
 class ModelWarmer:
+    """The background warm-up of one role, champion or challenger, on one shard.
+
+    Args:
+        alerts: Whether the scores of a model in this role may alert.
+    """
+
     def __init__(self, *, alerts: bool) -> None:
         self._alerts = alerts
         self._model: Model | None = None
-        self._warming: asyncio.Task[ServedModel] | None = None
+        self._task: asyncio.Task[ServedModel] | None = None
 
     @property
     def busy(self) -> bool:
-        return self._warming is not None
+        """Whether a model is being warmed, or is warm and has not been handed out yet."""
+        return self._task is not None
 
     def choose(
         self, current: ServedModel | None, wanted: Model | None, engine: Engine
     ) -> ServedModel | None:
-        """What is to score the next window: `current`, until `wanted` is warm."""
+        """Return the model that is to score the next window: `current`, until `wanted` is warm."""
         if wanted is None or (current and current.model is wanted):
-            self._warming = None
+            self._task = None
             return current if wanted else None
-        recent = engine.samples_of(wanted.feature_set)
-        if self._warming is None or wanted is not self._model:
-            warming = asyncio.to_thread(ServedModel(wanted, self._alerts).warm, list(recent))
-            self._model, self._warming = wanted, asyncio.create_task(warming)
-        if not self._warming.done():
+        samples = engine.samples_of(wanted.feature_set)
+        if self._task is None or wanted is not self._model:
+            warming = asyncio.to_thread(ServedModel(wanted, self._alerts).warm, list(samples))
+            self._model = wanted
+            self._task = asyncio.create_task(warming)
+        if not self._task.done():
             return current
-        warm, self._warming = self._warming.result(), None
-        return warm.warm(recent)  # through any window that has closed meanwhile
+        task = self._task
+        self._task = None
+        return task.result().warm(samples)  # through any window that has closed meanwhile

@@ -1,4 +1,4 @@
-"""The messages that a commit sends."""
+"""The Kafka messages that a commit sends."""
 
 from collections.abc import Iterator
 
@@ -11,26 +11,29 @@ from ..runtime.pending_commit import PendingCommit
 _SCORES_AT_ONCE = 1 << 16
 
 
-def outputs(work: PendingCommit, topics: Topics, encoder: Encoder) -> Iterator[list[Messages]]:
-    """In one part or more, since a large window's text would take more memory than its scoring."""
-    scores, all_alerts, summaries, rejected = (
-        work.scores,
-        work.alerts,
-        work.summaries,
-        work.rejected,
-    )
-    rest = [
-        Messages(
-            topics.windows, list(map(encode, summaries)), [b"%d" % s.shard for s in summaries]
-        ),
-        Messages(
-            topics.rejected, list(map(encode, rejected)), [b"%d" % r.partition for r in rejected]
-        ),
-    ]
+def output_messages(
+    pending: PendingCommit, topics: Topics, encoder: Encoder
+) -> Iterator[list[Messages]]:
+    """Encode a commit's scores, alerts, window summaries and rejected records.
+
+    Yields:
+        One chunk or more, since a large window's JSON would take more memory than its scoring.
+    """
+    scores = pending.scores
+    alerts = pending.alerts
+    summaries = pending.summaries
+    summary_keys = [b"%d" % each.shard for each in summaries]
+    rejected_keys = [b"%d" % each.partition for each in pending.rejected]
     for start in range(0, max(len(scores), 1), _SCORES_AT_ONCE):
-        part, alerts = (each.slice(start, _SCORES_AT_ONCE) for each in (scores, all_alerts))
-        yield [
-            Messages(topics.scores, encoder.scores(part), id_bytes(part)),
-            Messages(topics.alerts, encoder.alerts(alerts), id_bytes(alerts)),
-            *(() if start else rest),
+        some_scores = scores.slice(start, _SCORES_AT_ONCE)
+        some_alerts = alerts.slice(start, _SCORES_AT_ONCE)
+        chunk = [
+            Messages(topics.scores, encoder.scores(some_scores), id_bytes(some_scores)),
+            Messages(topics.alerts, encoder.alerts(some_alerts), id_bytes(some_alerts)),
         ]
+        if start == 0:
+            chunk += [
+                Messages(topics.windows, list(map(encode, summaries)), summary_keys),
+                Messages(topics.rejected, list(map(encode, pending.rejected)), rejected_keys),
+            ]
+        yield chunk

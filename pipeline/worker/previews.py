@@ -1,4 +1,4 @@
-"""Sends previews: outside the transaction, so they may be lost or repeated."""
+"""Publishes previews. They are sent outside the transaction, so they may be lost or repeated."""
 
 import asyncio
 import logging
@@ -15,38 +15,49 @@ from .shard import Shard
 
 log = logging.getLogger(__name__)
 
-MOST_SHARE = 1 / 2  # of the time in which the worker could be scoring
-_BEHIND = 10_000  # unread edges, at which final scores get all of the time
-_REST_S = 60
+MAX_TIME_SHARE = 1 / 2  # of the time in which the worker could be scoring
+_MAX_LAG = 10_000  # unread edges, at which final scores get all of the time
+_PAUSE_S = 60
 
 
-class Previews:
-    def __init__(self, setup: WorkerContext, every_s: float) -> None:
-        self._topics, self._encoder = setup.config.topic_names, encoder_for(setup.config)
-        self._sender, self._metrics = BestEffortProducer(setup.cluster), setup.metrics
-        self._every_s, self._due_s = every_s, 0.0
+class PreviewPublisher:
+    """The sender of early scores for the open windows of all of a worker's shards.
 
-    async def offer(self, shards: Collection[Shard], poll: Poll) -> None:
-        edges, began_s = self._topics.edges, time.monotonic()
+    Args:
+        every_s: The shortest time between two rounds of previews.
+    """
+
+    def __init__(self, context: WorkerContext, every_s: float) -> None:
+        self._topics = context.config.topic_names
+        self._encoder = encoder_for(context.config)
+        self._producer = BestEffortProducer(context.cluster)
+        self._metrics = context.metrics
+        self._every_s = every_s
+        self._due_s = 0.0
+
+    async def publish_if_due(self, shards: Collection[Shard], poll: Poll) -> None:
+        """Preview the new edges, unless it is too soon, the worker lags, or a send is in flight."""
+        edges = self._topics.edges
+        began_s = time.monotonic()
         unread = sum(end - poll.positions[edges][p] for p, end in poll.ends[edges].items())
-        if began_s < self._due_s or unread >= _BEHIND or self._sender.busy:
+        if began_s < self._due_s or unread >= _MAX_LAG or self._producer.busy:
             return
         try:
-            messages = await asyncio.to_thread(self._compose, shards)
+            messages = await asyncio.to_thread(self._encode_previews, shards)
         except (MemoryError, RuntimeError) as error:  # as torch reports a GPU that is full
-            log.warning("Previews pause for %d s: %r", _REST_S, error)
-            self._due_s = began_s + _REST_S
+            log.warning("Previews pause for %d s: %r", _PAUSE_S, error)
+            self._due_s = began_s + _PAUSE_S
             return
         if messages:
-            self._sender.send(messages)
+            self._producer.send(messages)
             took_s = time.monotonic() - began_s
-            self._due_s = began_s + max(self._every_s, took_s / MOST_SHARE)
-            self._metrics.note_previews(sum(len(each.values) for each in messages), took_s)
+            self._due_s = began_s + max(self._every_s, took_s / MAX_TIME_SHARE)
+            self._metrics.record_previews(sum(len(each.values) for each in messages), took_s)
 
     async def close(self) -> None:
-        await self._sender.close()
+        await self._producer.close()
 
-    def _compose(self, shards: Collection[Shard]) -> list[Messages]:
+    def _encode_previews(self, shards: Collection[Shard]) -> list[Messages]:
         return [
             Messages(self._topics.previews, self._encoder.scores(scores), id_bytes(scores))
             for scores in (shard.preview() for shard in shards)

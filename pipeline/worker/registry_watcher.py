@@ -1,4 +1,4 @@
-"""Keeps a worker's lineup in step with MLflow's aliases, in a thread of its own."""
+"""Keeps a worker's active models in step with MLflow's aliases, from a thread of its own."""
 
 import logging
 import threading
@@ -22,85 +22,102 @@ from ..scoring.model import Files, Model
 log = logging.getLogger(__name__)
 
 _RETRY_REFUSED_S = 60
-_PATIENCE_S = 10  # with MLflow, at a start for which there is a cached champion
+_REGISTRY_TIMEOUT_S = 10  # how long a worker with a cached champion waits for MLflow
 
 
 @contextmanager
 def watch_registry(home: Home, config: Config) -> Iterator[ActiveModels]:
-    """The lineup has a champion unless the stream has never had one."""
+    """Yield the active models, and keep them current. Only a new stream has no champion."""
     choose_device(config.runtime.device)  # or the champion would be refused for the lack of one
-    follower, stop = RegistryWatcher(home, config), threading.Event()
-    threading.Thread(target=follower.run, args=(stop,), name="follower", daemon=True).start()
+    watcher = RegistryWatcher(home, config)
+    stop = threading.Event()
+    threading.Thread(target=watcher.run, args=(stop,), name="registry", daemon=True).start()
     try:
-        follower.start()
-        yield follower.active_models
+        watcher.wait_for_champion()
+        yield watcher.active_models
     finally:
         stop.set()
 
 
 class RegistryWatcher:
+    """The poller of the aliases `champion` and `challenger`, which loads the versions they name.
+
+    A version that does not load is refused: it is logged and tagged, and the champion stays.
+    """
+
     def __init__(self, home: Home, config: Config) -> None:
         self.active_models = ActiveModels()
-        self._home, self._config = home, config
-        self._cache = _Cache(home.folder / "champions" / f"{config.stream.name}.zip")
+        self._home = home
+        self._config = config
+        self._cache = _ChampionCache(home.folder / "champions" / f"{config.stream.name}.zip")
         self._registry: Registry | None = None
         self._refused: dict[str, Exception] = {}
         self._retry_at_s: dict[str, float] = {}
-        self._trouble: Exception | None = None
-        self._looked, self._choosing = threading.Event(), threading.Lock()
+        self._last_error: Exception | None = None
+        self._polled = threading.Event()
+        self._champion_lock = threading.Lock()
 
-    def start(self) -> None:
-        answered = self._looked.wait(_PATIENCE_S if self._cache.path.exists() else None)
-        if answered and not self._trouble and not self._refused:
+    def wait_for_champion(self) -> None:
+        """Wait for the first poll. If it is slow or fails, use the cached champion.
+
+        Raises:
+            Exception: The poll's error, if there is no champion to start with because of it.
+        """
+        answered = self._polled.wait(_REGISTRY_TIMEOUT_S if self._cache.path.exists() else None)
+        if answered and not self._last_error and not self._refused:
             return
-        with self._choosing:
+        with self._champion_lock:
             if not self.active_models.champion and (cached := self._cache.read(self._config)):
                 log.warning("Starting with the cached model version %s", cached.version)
                 self.active_models.champion = cached
         if not self.active_models.champion:
-            self._looked.wait()
+            self._polled.wait()
         if not self.active_models.champion:
-            for cause in filter(None, [self._trouble, *self._refused.values()]):
+            for cause in filter(None, [self._last_error, *self._refused.values()]):
                 raise cause
 
     def run(self, stop: threading.Event) -> None:
+        """Poll until `stop` is set."""
         while not stop.is_set():
             try:
-                self._look()
+                self._poll()
             except Exception as error:  # whatever it is, the stream must go on
-                if not self._trouble:
+                if not self._last_error:
                     log.warning("The models stay as they are for now. %s", error)
-                self._trouble = error
+                self._last_error = error
             else:
-                if self._trouble:
+                if self._last_error:
                     log.info("The registry answers again")
-                self._trouble = None
-            self._looked.set()
+                self._last_error = None
+            self._polled.set()
             stop.wait(self._config.follow_every_s)
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         registry = self._registry = self._registry or Registry(self._home, self._config)
-        active_models, aliases = self.active_models, registry.aliases()
+        active_models = self.active_models
+        aliases = registry.aliases()
         if (wanted := aliases.get(CHAMPION)) and wanted != _version(active_models.champion):
             # With nothing in service, an earlier champion is better than none.
             for version in [wanted] if active_models.champion else reversed(registry.lineage()):
                 if loaded := self._load(registry, version):
-                    self._cache.write(version, loaded[1])
+                    model, files = loaded
+                    self._cache.write(version, files)
                     with suppress(RegistryError):  # a worker may have no right to write there
                         registry.note_champion()
                         registry.untag(version, "refused")
-                    with self._choosing:
-                        active_models.champion = loaded[0]
+                    with self._champion_lock:
+                        active_models.champion = model
                     break
 
         wanted = aliases.get(CHALLENGER)
         if not active_models.champion or wanted in (None, active_models.champion.version):
             active_models.challenger = None
         elif wanted != _version(active_models.challenger):
-            active_models.challenger, _ = self._load(registry, wanted) or (None, None)
+            loaded = self._load(registry, wanted)
+            active_models.challenger = loaded[0] if loaded else None
 
     def _load(self, registry: Registry, version: str) -> tuple[Model, Files] | None:
-        # Its files may only have been out of reach.
+        """Load a version, or refuse it. It is retried later, as the download may be at fault."""
         if time.monotonic() < self._retry_at_s.get(version, 0):
             return None
         try:
@@ -121,24 +138,24 @@ def _version(model: Model | None) -> str | None:
 
 
 @dataclass(frozen=True, slots=True)
-class _Cache:
-    """The last champion's files, from which a worker can start while MLflow is away."""
+class _ChampionCache:
+    """A zip of the last champion's files, from which a worker can start while MLflow is down."""
 
     path: Path
 
     def write(self, version: str, files: Files) -> None:
-        draft = self.path.with_suffix(f".{uuid.uuid4().hex}.draft")
+        temporary = self.path.with_suffix(f".{uuid.uuid4().hex}.draft")
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with zipfile.ZipFile(draft, "w") as bundle:
+            with zipfile.ZipFile(temporary, "w") as bundle:
                 bundle.comment = version.encode()
                 for name, data in files.items():
                     bundle.writestr(name, data)
-            draft.replace(self.path)
+            temporary.replace(self.path)
         except OSError as error:
             log.warning("The champion cannot be cached, so a restart will need MLflow: %s", error)
             with suppress(OSError):
-                draft.unlink()
+                temporary.unlink()
 
     def read(self, config: Config) -> Model | None:
         if not self.path.exists():

@@ -14,8 +14,8 @@ from ..config.config import Config
 from ..operations.metrics import Metrics
 from ..scoring.active_models import ActiveModels
 from .context import WorkerContext
-from .position import Start
-from .shards import Shards
+from .processor import ShardProcessor
+from .resume_point import StartPosition
 from .totals import Totals
 
 log = logging.getLogger(__name__)
@@ -29,34 +29,42 @@ async def run_worker(
     stop: asyncio.Event,
     *,
     until_idle: bool = False,
-    start: Start | None = None,
+    start: StartPosition | None = None,
     metrics: Metrics | None = None,
 ) -> Totals:
-    """Score until `stop` is set or, with `until_idle`, until there is nothing left to do."""
-    # Now, or a standby would pass for ready, and find out only when it is needed.
+    """Score until `stop` is set, and return what was committed.
+
+    Args:
+        active_models: The models to serve, as `watch_registry` yields them.
+        until_idle: Also stop once all input has been read and committed.
+        start: Where to start reading if there is no committed offset.
+    """
+    # Read the archive first: a standby that cannot read it must not report itself ready.
     Archive(archive_uri, config.axis).shards()
 
     topics = config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, spare=config.spared_topics)
     declare_sharding(cluster, topics.checkpoints, sharded=config.sharded)
     cluster.partitions(*topics.inputs.values())  # a missing topic is an error, not a silence
-    setup = WorkerContext(
+    context = WorkerContext(
         config, cluster, archive_uri, active_models, Totals(), metrics or Metrics()
     )
-    shards = Shards(setup, start, stop.set if until_idle else lambda: None)
-    group, sharded = config.stream.name, topics.edges if config.sharded else None
+    processor = ShardProcessor(context, start, stop.set if until_idle else lambda: None)
+    group = config.stream.name
+    sharded = topics.edges if config.sharded else None
     log.info("Joining the group %s at %s", group, cluster.bootstrap)
     try:
         membership = Membership(cluster, group, topics.inputs.values(), sharded, config.session_s)
-        await app.run(membership, shards, stop)
+        await app.run(membership, processor, stop)
     finally:
-        await shards.close()
-    return setup.totals
+        await processor.close()
+    return context.totals
 
 
 def stop_on_signals() -> asyncio.Event:
     """An event that Ctrl-C and SIGTERM set. A second signal has its usual effect."""
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    stop = asyncio.Event()
+    loop = asyncio.get_running_loop()
 
     def ask_to_stop(number: signal.Signals) -> None:
         log.info("Committing, then stopping")

@@ -1,4 +1,4 @@
-"""What a worker tells its operator of each commit."""
+"""A worker's running totals, and the log lines of each commit."""
 
 import logging
 from dataclasses import dataclass, field
@@ -10,10 +10,17 @@ log = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class Totals:
-    """What this worker has committed, and how many edges were `waiting` in open windows."""
+    """What one run of the worker has committed. It is the output of `worker --json`.
+
+    Attributes:
+        windows: Windows that were scored.
+        collected: Windows that closed while there was no model to score them.
+        waiting: Edges in windows that were still open at the last poll.
+        gaps: A description of each stretch of input that is known to be missing.
+    """
 
     windows: int = 0
-    collected: int = 0  # windows that closed while there was no model to score them
+    collected: int = 0
     scores: int = 0
     alerts: int = 0
     late: int = 0
@@ -22,30 +29,31 @@ class Totals:
     waiting: int = 0
     gaps: list[str] = field(default_factory=list)
 
-    def add(self, work: PendingCommit) -> None:
-        summaries, rejected = work.summaries, work.rejected
+    def add(self, pending: PendingCommit) -> None:
+        """Count a commit that has succeeded, and log it."""
+        summaries = pending.summaries
         self.windows += len(summaries)
-        self.rejected += len(rejected)
-        for name in ("scores", "alerts", "late", "duplicates"):
-            setattr(self, name, getattr(self, name) + sum(getattr(s, name) for s in summaries))
-        if summaries:
-            log.info(
-                "Committed up to window %d of shard %d: %s scores and %s alerts so far",
-                *(summaries[-1].window, summaries[-1].shard),
-                *(f"{self.scores:,}", f"{self.alerts:,}"),
-            )
+        self.collected += len(pending.collected)
+        self.scores += sum(each.scores for each in summaries)
+        self.alerts += sum(each.alerts for each in summaries)
+        self.late += sum(each.late for each in summaries)
+        self.duplicates += sum(each.duplicates for each in summaries)
+        self.rejected += len(pending.rejected)
+        self.gaps += [gap.detail for gap in pending.gaps]
+        self._log(pending)
+
+    def _log(self, pending: PendingCommit) -> None:
+        if summaries := pending.summaries:
+            last = summaries[-1]
+            counts = f"{self.scores:,} scores and {self.alerts:,} alerts so far"
+            log.info("Committed up to window %d of shard %d: %s", last.window, last.shard, counts)
         if late := sum(each.late for each in summaries):
             log.warning("Edges that came after their window had closed: %d. See window.grace", late)
-        if collected := work.collected:
-            self.collected += len(collected)
-            log.info(
-                "Collected up to window %d of shard %d", collected[-1].window, collected[-1].shard
-            )
-        if rejected:
-            log.warning(
-                "Records rejected: %d, the first from %s as %s: %r",
-                *(len(rejected), rejected[0].topic, rejected[0].reason, rejected[0].detail),
-            )
-        for gap in work.gaps:
-            self.gaps.append(gap.detail)
+        if collected := pending.collected:
+            last = collected[-1]
+            log.info("Collected up to window %d of shard %d", last.window, last.shard)
+        if rejected := pending.rejected:
+            first = f"{rejected[0].topic} as {rejected[0].reason}: {rejected[0].detail!r}"
+            log.warning("Records rejected: %d, the first from %s", len(rejected), first)
+        for gap in pending.gaps:
             log.warning("Going on after a gap. %s", gap.detail)

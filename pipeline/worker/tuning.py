@@ -1,4 +1,4 @@
-"""What a worker asks of the interpreter and of the allocators."""
+"""Settings of the interpreter and the allocators that make a worker faster and smaller."""
 
 import ctypes
 import gc
@@ -13,8 +13,9 @@ import torch
 
 @contextmanager
 def tuned_interpreter() -> Iterator[None]:
-    """For a process that does nothing but run a worker."""
-    thresholds, interval_s = gc.get_threshold(), sys.getswitchinterval()
+    """Tune garbage collection and threading for a process that only runs a worker."""
+    thresholds = gc.get_threshold()
+    interval_s = sys.getswitchinterval()
     threads = torch.get_num_threads()
     # A fetch makes objects by the 100,000, none in a cycle. By default the garbage collector
     # would look through them many times, and now and then through all of torch and MLflow.
@@ -34,8 +35,8 @@ def tuned_interpreter() -> Iterator[None]:
         gc.unfreeze()
 
 
-def give_back_memory() -> None:
-    """Each thread keeps what it has freed for itself, so all their peaks would add up."""
+def release_free_memory() -> None:
+    """Return freed memory to the system. Otherwise each thread's allocator keeps its own peak."""
     pa.default_memory_pool().release_unused()
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

@@ -100,6 +100,8 @@ class Worker:
 def _work(command, environment, output, step, begun, trap, file_limit):
     from deftstream.pipeline.archive.archive import Archive
     from deftstream.pipeline.cli import main
+    from deftstream.pipeline.worker import shard
+    from deftstream.pipeline.worker.committer import Committer
     from deftstream.pipeline.worker.shard import Shard
     from deftstream.streams.kafka import transactions
 
@@ -131,13 +133,18 @@ def _work(command, environment, output, step, begun, trap, file_limit):
 
         setattr(owner, method, awaited if inspect.iscoroutinefunction(original) else plain)
 
-    watch(Shard, "fence", "fencing")
-    watch(Shard, "_restore", "recovering")
+    watch(Committer, "fence", "fencing")
+    watch(shard, "restore_shard", "recovering")
     watch(Shard, "_take", "scoring")
     watch(Shard, "_score", "scoring")
-    watch(Archive, "stage", "files", lambda _, draft: "windows" in draft.tables)
+    watch(Archive, "stage", "files", lambda _, staged: "windows" in staged.tables)
     watch(transactions, "publish", "sending", lambda _, messages: messages[0].values)
-    watch(transactions.Transactor, "commit", "transaction", lambda *each: b'"scores":' in each[-1])
+    watch(
+        transactions.TransactionalProducer,
+        "commit",
+        "transaction",
+        lambda *each: b'"scores":' in each[-1],
+    )
     watch(Archive, "publish", "manifest", lambda _, commit: "scores" in commit.tables)
 
     for descriptor in (1, 2):

@@ -29,10 +29,10 @@ def test_last_commits_time_outlasts_a_recovery_but_not_the_loss_of_its_shard():
         value = metrics.registry.get_sample_value
         return [value("deftstream_last_commit_seconds", {"shard": n}) for n in "01"]
 
-    (metrics := Metrics()).note_assignment([0, 1])
+    (metrics := Metrics()).record_assignment([0, 1])
     first, second = times()
     assert first and second
-    metrics.note_assignment([0])
+    metrics.record_assignment([0])
     assert times() == [first, None]
 
 

@@ -18,7 +18,7 @@ def address(caplog):
 
 
 def test_probes_say_why_they_fail(address):
-    with server.serving(metrics := Metrics(), Settings("127.0.0.1:0")):
+    with server.serve_metrics(metrics := Metrics(), Settings("127.0.0.1:0")):
         assert get(address(), "/healthz") == (200, "starting\n")
         assert get(address(), "/readyz") == (503, "It is starting.\n")
         assert samples(address())["deftstream_ready"] == 0
@@ -30,14 +30,14 @@ def test_probes_say_why_they_fail(address):
 
 def test_usual_port_that_is_taken_is_passed_over_but_a_chosen_one_is_not(address, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        monkeypatch.setattr(server, "_USUAL", taken.getsockname())
-        with server.serving(Metrics(), Settings()):
+        monkeypatch.setattr(server, "_DEFAULT_ADDRESS", taken.getsockname())
+        with server.serve_metrics(Metrics(), Settings()):
             assert address().startswith("http://127.0.0.1:")
             assert get(address(), "/healthz")[0] == 200
         chosen = Settings("{}:{}".format(*taken.getsockname()))
         with (
             pytest.raises(ConfigError, match=r"metrics\.listen: .* cannot be listened on"),
-            server.serving(Metrics(), chosen),
+            server.serve_metrics(Metrics(), chosen),
         ):
             pass
 
@@ -45,7 +45,7 @@ def test_usual_port_that_is_taken_is_passed_over_but_a_chosen_one_is_not(address
 def test_off_listens_nowhere(monkeypatch):
     bound = []
     monkeypatch.setattr(server, "_bind", lambda *each: bound.append(each))
-    with server.serving(Metrics(), Settings("off")):
+    with server.serve_metrics(Metrics(), Settings("off")):
         assert not bound
 
 

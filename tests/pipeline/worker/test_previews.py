@@ -63,7 +63,7 @@ def test_slow_previews_keep_to_their_share_of_the_time(rig, monkeypatch):
     monkeypatch.setattr(Shard, "preview", slowly)
     rig.configure(preview_every="1ms", idle_timeout="1h")
     rig.work_during(scenario)
-    assert began_s[2] - began_s[1] >= 0.3 / previews.MOST_SHARE - 0.15
+    assert began_s[2] - began_s[1] >= 0.3 / previews.MAX_TIME_SHARE - 0.15
 
 
 def test_previews_that_cannot_be_sent_hold_up_no_score(rig, monkeypatch, caplog):

@@ -6,8 +6,8 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.worker.position import Start
-from deftstream.pipeline.worker.shards import Shards
+from deftstream.pipeline.worker.processor import ShardProcessor
+from deftstream.pipeline.worker.resume_point import StartPosition
 from deftstream.streams import Edge, Producer
 from deftstream.streams.errors import BrokerError, ConfigError, Interrupted, StorageError
 from deftstream.streams.kafka.transactions import TransactionalProducer
@@ -15,7 +15,7 @@ from tests import plain_client
 from tests.rig import DAY, ORIGIN, at
 from tests.support import config_for, edge, fit, has_scores
 
-EARLIEST = Start(float("-inf"))
+EARLIEST = StartPosition(float("-inf"))
 
 
 def test_stream_in_two_halves_gives_the_offline_scores_and_the_documented_records(rig):
@@ -144,9 +144,9 @@ def test_unread_records_lost_to_retention_stop_the_worker_until_that_is_accepted
 
 def test_from_latest_counts_only_at_the_first_start(rig):
     rig.send(*at(1))
-    rig.work(start=Start(float("inf")))
+    rig.work(start=StartPosition(float("inf")))
     rig.send(*at(2), {"watermark": ORIGIN + DAY})
-    rig.work(start=Start(float("inf")))
+    rig.work(start=StartPosition(float("inf")))
     assert [each["id"] for each in rig.read("scores")] == ["2"]
 
 
@@ -210,7 +210,7 @@ def test_edges_read_before_a_crash_are_neither_scored_again_nor_counted_late(rig
     rig.configure(length="60s", grace="10s")
     rig.send(*at(5, 65, 59, 71))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Shards, "flush", die)  # after the commit of window 0
+        patch.setattr(ShardProcessor, "flush", die)  # after the commit of window 0
         rig.work()
     rig.send({"watermark": ORIGIN + 130})
     assert rig.work().late == 0
@@ -297,5 +297,5 @@ def test_edges_that_a_wrong_mapping_rejected_can_be_read_again(rig, caplog):
     rig.configure(sections={"edges": {"message": {"time": "when"}}}, grace="1h")
     assert rig.work().rejected == 100
     rig.configure(sections={"edges": {"message": {"amount": "cents"}}})
-    assert rig.work(start=Start(float("-inf"), reread=True)).scores == 100
+    assert rig.work(start=StartPosition(float("-inf"), reread=True)).scores == 100
     assert "has cents. Check edges.message.amount." in caplog.text

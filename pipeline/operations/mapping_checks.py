@@ -1,4 +1,4 @@
-"""Signs of a mapping that is wrong, although every message decodes under it."""
+"""Checks for a field mapping that is wrong although every message decodes under it."""
 
 from collections.abc import Iterator
 
@@ -26,11 +26,12 @@ def prefix_warnings(config: Config) -> Iterator[str]:
 
 
 def mapping_warnings(edges: pa.Table, config: Config) -> Iterator[str]:
-    """About some decoded edges of the topic."""
+    """Warnings about the mapping, from a sample of the topic's decoded edges."""
     yield from prefix_warnings(config)
     if not (count := len(edges)):
         return
-    message, settings = config.edges.message, config.edges
+    message = config.edges.message
+    settings = config.edges
     expects_amount = message.amount != "amount" or settings.file.amount
     if expects_amount and edges["amount"].null_count == count:
         yield f"None of {count} edges has {message.amount}. Check edges.message.amount."

@@ -1,4 +1,4 @@
-"""Decides where a shard goes on from, given what Kafka and the archive each remember."""
+"""The commit and the offsets from which a shard resumes, given what Kafka and the archive hold."""
 
 import logging
 import math
@@ -17,41 +17,59 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Start:
-    """The worker's `--from`: −∞ for the earliest record, +∞ for the latest, or a timestamp."""
+class StartPosition:
+    """The worker's `--from` and `--reread`.
+
+    Attributes:
+        time_ms: A Kafka timestamp, or −∞ for the earliest record, or +∞ for the latest.
+        reread: Whether edges are read from there even though there are committed offsets.
+    """
 
     time_ms: float
-    reread: bool = False  # edges, even though there are offsets to go on from
+    reread: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Inputs:
-    """The input topics as they stand, and where the worker's `--from`, if any, falls in them."""
+class InputTopics:
+    """The input topics as they stand at a recovery.
+
+    Attributes:
+        ids: Kafka's id of each topic, which changes if the topic is deleted and created again.
+        earliest: The first offset that Kafka still holds, for each partition.
+        latest: The end offset of each partition.
+        start: The offsets that `--from` names, if it was given.
+        reread_topic: The topic that `--reread` applies to, if it was given.
+    """
 
     ids: dict[str, str]
     earliest: Offsets
     latest: Offsets
     start: Offsets | None
-    reread: str | None  # a topic
+    reread_topic: str | None
 
     @classmethod
-    def find(cls, cluster: Cluster, topics: Topics, start: Start | None) -> "Inputs":
+    def find(cls, cluster: Cluster, topics: Topics, start: StartPosition | None) -> "InputTopics":
+        """Ask the broker."""
         names = list(topics.inputs.values())
         return cls(
             cluster.topic_ids(*names),
             earliest=offsets_at(cluster, names, -math.inf),
             latest=offsets_at(cluster, names, math.inf),
             start=start and offsets_at(cluster, names, start.time_ms),
-            reread=topics.edges if start and start.reread else None,
+            reread_topic=topics.edges if start and start.reread else None,
         )
 
 
 def last_commit(
     checkpoint: Commit | None, archive: Archive, *, trust_archive: bool
 ) -> Commit | None:
-    """The commit to go on from: the checkpoint, or what a backfill has left."""
+    """Find the commit to resume from: the checkpoint, or the last commit of a backfill.
+
+    Args:
+        trust_archive: Whether to accept an archive that is ahead of the checkpoint.
+    """
     if checkpoint is not None:
-        _finish(checkpoint, archive)
+        _publish_checkpoint(checkpoint, archive)
         if archive.commit(checkpoint.sequence + 1) is None:
             return checkpoint
     commit = archive.last()
@@ -70,10 +88,14 @@ def last_commit(
 
 
 def next_offsets(
-    commit: Commit | None, inputs: Inputs, partitions: dict[str, list[int]]
+    commit: Commit | None, inputs: InputTopics, partitions: dict[str, list[int]]
 ) -> tuple[Offsets, list[Gap]]:
-    """Where to read `partitions` from. `--from` counts only where no offset can be used."""
-    start, gaps = inputs.start or inputs.earliest, []
+    """Find the offsets from which to read `partitions`, and any input that has been lost.
+
+    `--from` applies only where no committed offset can be used. Without it, lost input is an error.
+    """
+    start = inputs.start or inputs.earliest
+    gaps = []
     offsets = {topic: {p: start[topic][p] for p in each} for topic, each in partitions.items()}
     for topic in partitions:
         if commit is None or topic not in commit.progress.offsets:
@@ -83,12 +105,13 @@ def next_offsets(
             gaps.append(Gap(topic, detail))
             continue
         for partition in partitions[topic]:
-            first, end = inputs.earliest[topic][partition], inputs.latest[topic][partition]
+            first = inputs.earliest[topic][partition]
+            end = inputs.latest[topic][partition]
             # A partition that was added to a known topic is read whole.
             offset = commit.progress.offsets[topic].get(partition, 0)
             if first <= offset <= end:
-                again = offsets[topic][partition] if topic == inputs.reread else offset
-                offsets[topic][partition] = min(offset, again)
+                reread_from = offsets[topic][partition] if topic == inputs.reread_topic else offset
+                offsets[topic][partition] = min(offset, reread_from)
             else:
                 detail = (
                     f"{topic}, partition {partition}: the next offset to read is {offset}, but "
@@ -99,13 +122,13 @@ def next_offsets(
         raise BrokerError(
             f"{gaps[0].detail} To go on all the same, run `worker --from earliest` once."
         )
-    if commit and commit.progress.offsets and inputs.start and not (gaps or inputs.reread):
+    if commit and commit.progress.offsets and inputs.start and not (gaps or inputs.reread_topic):
         log.info("Going on from the last commit. --from does not go back without --reread")
     return offsets, gaps
 
 
-def _finish(checkpoint: Commit, archive: Archive) -> None:
-    """Do step 3 of the last commit, in case its worker died first."""
+def _publish_checkpoint(checkpoint: Commit, archive: Archive) -> None:
+    """Write the manifest of the checkpoint's commit, in case its worker died before doing so."""
     published = archive.commit(checkpoint.sequence)
     if published is None:
         follows = checkpoint.sequence == 0 or archive.commit(checkpoint.sequence - 1) is not None

@@ -1,0 +1,151 @@
+"""Feeds a worker's one Kafka consumer to the shards that the group has assigned to it."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection
+
+from ...streams.errors import Interrupted
+from ...streams.kafka.driver import TopicPartition
+from ...streams.serde.decoding import Batch
+from ...streams.windowing.polls import Offsets, Poll, earliest_of
+from ..operations.mapping_checks import mapping_warnings
+from ..runtime.codecs import decoder_for
+from .committer import Committer
+from .context import WorkerContext
+from .previews import PreviewPublisher
+from .resume_point import InputTopics, StartPosition
+from .shard import Shard
+
+log = logging.getLogger(__name__)
+
+_CHECKED_MESSAGES = 100
+
+
+class ShardProcessor:
+    """The Faust app's `Processor`: it recovers the assigned shards, and gives each its polls.
+
+    Args:
+        start: Where to start reading if there is no committed offset.
+        on_idle: Called after each poll that leaves nothing to do.
+    """
+
+    def __init__(
+        self, context: WorkerContext, start: StartPosition | None, on_idle: Callable[[], None]
+    ) -> None:
+        self._context = context
+        self._start = start
+        self._on_idle = on_idle
+        self._topics = context.config.topic_names
+        self._metrics = context.metrics
+        self._shards: list[Shard] = []
+        self._committers: list[Committer] = []
+        every_s = context.config.preview_every_s
+        self._previews = None if every_s is None else PreviewPublisher(context, every_s)
+        self._warned_of_hold = False
+        self._first_messages: list[bytes | None] = []
+
+    async def recover(self, assigned: Collection[TopicPartition]) -> Offsets:
+        self._metrics.recoveries.inc()
+        with self._metrics.health.step("recovering"):
+            return await self._recover(assigned)
+
+    async def process(self, poll: Poll) -> list[TopicPartition]:
+        self._metrics.record_poll(poll)
+        phase = "scoring" if self._context.active_models.champion else "collecting"
+        with self._metrics.health.step(phase):
+            return await self._process(poll)
+
+    async def flush(self) -> None:
+        for shard in self._shards:
+            await shard.flush()
+
+    async def stand_by(self) -> None:
+        log.info("Standing by: other workers hold all of %s", self._topics.edges)
+        with self._metrics.health.step("standby"):
+            await self.close()
+        self._metrics.record_assignment(())
+
+    async def close(self) -> None:
+        """Drop every shard, once its commit in flight has ended."""
+        for shard in self._shards:
+            shard.close()
+        producers = [*self._committers, self._previews]
+        self._shards = []
+        self._committers = []
+        await asyncio.gather(*(each.close() for each in producers if each))
+
+    async def _recover(self, assigned: Collection[TopicPartition]) -> Offsets:
+        await self.close()
+        cluster = self._context.cluster
+        by_shard = self._partitions_by_shard(assigned)
+        self._metrics.record_assignment(by_shard)
+        await asyncio.to_thread(cluster.widen, self._topics.checkpoints, max(by_shard) + 1)
+        self._committers = [Committer(self._context, shard) for shard in by_shard]
+        # Fence first: only then can the topics' ends be compared with the committed offsets.
+        for committer in self._committers:
+            await committer.fence()
+
+        inputs = await asyncio.to_thread(InputTopics.find, cluster, self._topics, self._start)
+        for topic, existing in inputs.earliest.items():
+            assigned_here = {p for t, p in assigned if t == topic}
+            sharded = self._context.config.sharded and topic == self._topics.edges
+            if not (assigned_here <= set(existing) if sharded else assigned_here == set(existing)):
+                raise Interrupted(f"The partitions of {topic} have changed.")
+        for committer, partitions in zip(self._committers, by_shard.values(), strict=True):
+            self._shards.append(await Shard.recover(self._context, committer, inputs, partitions))
+        self._start = None  # `--from` accepts one gap, not every later one
+        return earliest_of(*(shard.intake.progress.offsets for shard in self._shards))
+
+    async def _process(self, poll: Poll) -> list[TopicPartition]:
+        self._check_mapping(poll)
+        paused = []
+        idle = True
+        for shard in self._shards:
+            own_poll = poll.after(shard.intake.progress.offsets)
+            await shard.process(own_poll)
+            paused += [(self._topics.edges, partition) for partition in shard.intake.leading()]
+            idle &= shard.is_idle(own_poll)
+            if shard.intake.stalled(own_poll) and not self._warned_of_hold:
+                self._warned_of_hold = True
+                log.warning(
+                    "Edges wait behind a watermark with `hold`, such as a replay leaves if it is "
+                    "cut short. Finish the replay, or send a watermark without `hold` to every "
+                    "partition."
+                )
+        self._context.totals.waiting = sum(
+            shard.intake.windower.count("edges") for shard in self._shards
+        )
+        if self._previews:
+            await self._previews.publish_if_due(self._shards, poll)
+        if idle:
+            self._on_idle()
+        return paused
+
+    def _check_mapping(self, poll: Poll) -> None:
+        """Warn, once, of what the first messages suggest about the mapping."""
+        if len(first := self._first_messages) >= _CHECKED_MESSAGES:
+            return
+        for batch in poll.batches:
+            first += batch.values[:_CHECKED_MESSAGES] if batch.topic == self._topics.edges else []
+        if len(first) >= _CHECKED_MESSAGES:
+            config = self._context.config
+            batch = Batch("", 0, range(len(first)), first)
+            for warning in mapping_warnings(
+                decoder_for(config).decode("edges", batch).rows, config
+            ):
+                log.warning("%s", warning)
+
+    def _partitions_by_shard(
+        self, assigned: Collection[TopicPartition]
+    ) -> dict[int, dict[str, list[int]]]:
+        """The partitions that each shard reads, by topic."""
+        edges = self._topics.edges
+        inputs = self._topics.inputs.values()
+        assigned_here = {topic: sorted(p for t, p in assigned if t == topic) for topic in inputs}
+        if not assigned_here[edges]:
+            raise Interrupted(f"The group has assigned no partition of {edges}.")
+        if not self._context.config.sharded:
+            return {0: assigned_here}
+        return {
+            partition: assigned_here | {edges: [partition]} for partition in assigned_here[edges]
+        }

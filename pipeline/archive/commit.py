@@ -11,6 +11,7 @@ import msgspec
 
 from ...streams.errors import StorageError
 from ...streams.windowing.intake import Progress
+from ...streams.windowing.spec import NEVER
 from ..config.fingerprint import Fingerprint, feature_set_in
 
 FORMAT_VERSION = 1
@@ -80,6 +81,9 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         warmup_samples: The file that holds the sample of each of the latest windows.
         last_scored: The last window that had anything to score.
         components: The state components that the stream keeps.
+        label_dates_checked_from: The first window whose edges refuse labels that are dated well
+            before them. Earlier edges took any label with their id, and a replay must do the same.
+            Left out: no window so far.
         snapshot: The latest snapshot of history. Recovery replays the windows after it.
         base: The snapshot that stands for the commits that retention has removed.
         anchors: Later snapshots, which will each become the `base` in turn.
@@ -101,6 +105,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     warmup_samples: dict[int, str] = msgspec.field(default_factory=dict, name="sketches")
     last_scored: int | None
     components: tuple[str, ...] = ("accounts", "pairs")
+    label_dates_checked_from: int = -NEVER
     snapshot: StateSnapshot | None
     base: StateSnapshot | None
     anchors: list[StateSnapshot]

@@ -6,14 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...models.core.settings import Task
 from ...models.core.snapshot import UNLABELLED
 from ...streams.errors import StorageError
 from ...streams.records import columns
 from ...streams.records.columns import INPUTS, Input
+from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import WINDOWED, Window, split_by_window
 from ..config.config import Config
 from ..config.fingerprint import require_same
-from ..state.keys import Keys
+from ..labels.precedence import LABEL
+from ..state.record_table import Records
 from .archive import Archive
 from .commit import Commit
 
@@ -29,12 +32,17 @@ def closed_windows(archive: Archive, commits: Iterable[Commit]) -> Iterator[Wind
             )
 
 
-def labelled_long_ago(archive: Archive, last: Commit) -> Keys:
-    """The accounts whose labels were applied in commits that retention has removed."""
-    if last.base is None:
-        return np.empty(0, np.uint64)
+def expired_labels(archive: Archive, last: Commit, task: Task) -> Records:
+    """The accounts' labels that history held when retention removed the commits that had them."""
+    if last.base is None or task == "edge":
+        return np.empty(0, LABEL)
     accounts = archive.store.read_table(last.base.files["accounts"])
-    return columns.array(accounts.filter(pc.field("label") != UNLABELLED), "key")
+    accounts = accounts.filter(pc.field("label") != UNLABELLED)
+    labels = np.empty(len(accounts), LABEL)
+    for name in ("key", "known_at", "label"):
+        labels[name] = columns.array(accounts, name)
+    labels["window"] = NEVER
+    return labels
 
 
 def open_rows(archive: Archive, commit: Commit, kind: Input, skip: Container[str] = ()) -> pa.Table:
@@ -46,20 +54,20 @@ def open_rows(archive: Archive, commit: Commit, kind: Input, skip: Container[str
     return rows.filter(pc.field("window") >= commit.progress.first_open)
 
 
-def last_with_labels(archive: Archive) -> tuple[Commit | None, pa.Table]:
-    """The last commit, and the labels that wait in its open windows."""
+def last_with_open_rows(archive: Archive, kind: Input) -> tuple[Commit | None, pa.Table]:
+    """The last commit, and the edges, nodes or labels that wait in its open windows."""
     while last := archive.last():
         try:
-            return last, open_rows(archive, last, "labels")
+            return last, open_rows(archive, last, kind)
         except StorageError:
             if archive.last() == last:  # else a running worker has replaced those files
                 raise
-    return None, WINDOWED["labels"].empty_table()
+    return None, WINDOWED[kind].empty_table()
 
 
 def settled_view(archive: Archive) -> tuple[list[Commit], pa.Table]:
     """The commits so far, and the labels that wait in their open windows."""
-    last, waiting = last_with_labels(archive)
+    last, waiting = last_with_open_rows(archive, "labels")
     return list(archive.commits(last)) if last else [], waiting
 
 

@@ -9,12 +9,11 @@ from ...models.core.metrics import pr_auc
 from ...streams.datasets.recording import Recording
 from ...streams.records import columns
 from ..config.config import Config
-from ..labels.ground_truth import GroundTruth
+from ..labels.subjects import Subjects
 from ..scoring.active_models import ServedModel
 from ..scoring.engine import Engine
 from ..scoring.model import Model
-from ..state.keys import hash_ids
-from ..training.sources import RecordedTrainingSource
+from ..training.sources import RecordedTrainingSource, ground_truth
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +27,7 @@ class PreviewQuality:
 def measure_preview_quality(recording: Recording, config: Config, model: Model) -> PreviewQuality:
     """On the test windows. Each edge is previewed as it comes, knowing no later edge or label."""
     engine = Engine(config, ServedModel(model))
-    truth = GroundTruth(config.task, RecordedTrainingSource(recording, config.spec).labels())
+    truth = ground_truth(RecordedTrainingSource(recording, config.spec), config)
     labels, previews, finals = [], [], []
     for window in recording.windows(config.spec):
         if tested := window.index >= model.metadata.windows[1]:
@@ -38,7 +37,7 @@ def measure_preview_quality(recording: Recording, config: Config, model: Model) 
                 previews.append(engine.fork().step(so_far).scores["score"][n].as_py())
         outcome = engine.step(window)
         if tested:
-            labels.append(truth.of(hash_ids(outcome.scores["id"]), window.index))
+            labels.append(truth.targets(Subjects.of(outcome.scores)))
             finals.append(columns.array(outcome.scores, "score"))
     figures = (pr_auc(np.concatenate(labels), np.hstack(each)) for each in (previews, finals))
     return PreviewQuality(recording.name, len(previews), *figures)

@@ -81,7 +81,8 @@ class ScoreReconstructor:
         accounts = [record["src"], record["dst"]] if is_edge else [record["id"]]
         past = account_activity(window.archive, files_of(window.commits, "edges"), accounts)
         past = past.filter(pc.field("window") < index).sort_by([("time", "descending")])
-        past = labelled_as_of(window.archive, window.commits, past, index)
+        horizon = self._config.history_config.label_horizon
+        past = labelled_as_of(window.archive, window.commits, past, index, horizon=horizon)
         illicit = pc.field("label").isin([1])
         for account in accounts:
             own = past.filter((pc.field("src") == account) | (pc.field("dst") == account))

@@ -1,1 +1,1 @@
-"""The rules for labels: which one holds, when a window is mature, and what is ground truth."""
+"""The rules for labels: what a label is about, which one holds, and when a window is mature."""

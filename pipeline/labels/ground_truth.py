@@ -1,81 +1,92 @@
-"""The labels that scores are fitted to and judged by."""
+"""The labels that models are fitted to and measured by. Whatever needs a row's label asks here."""
 
 from collections.abc import Iterable
-from copy import copy
-from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ...models.core.settings import Task
 from ...models.core.snapshot import UNLABELLED
+from ...streams.records import columns
 from ...streams.windowing.spec import NEVER
-from ..state.keys import Keys, hash_ids
+from ..config.config import Config
+from ..state.keys import hash_ids
+from ..state.record_table import Records
 from ..state.window_context import WindowContext
+from .account_labels import account_labels
+from .edge_labels import EdgeFinder, edge_labels, max_lead_windows
 from .maturity import Maturity
-from .precedence import label_codes
-
-_LABEL = np.dtype([("key", "u8"), ("known_at", "i8"), ("window", "i8"), ("label", "i1")])
+from .precedence import LabelLog
+from .subjects import HeldLabels, Subjects
 
 
 class GroundTruth:
-    """The last word on each id, among label tables that have a `window` column.
+    """What a stream's labels say about its edges or its accounts.
 
-    `maturity` says which windows count as of the start of the window `now`, and what a missing
-    label means in them. `undated` is whether any label has no date.
+    Args:
+        config: The stream's settings.
+        labels: The labels of the stream's task, from `label_records`, in the order that they came.
+        find_edges: Searches the stream's edges, to tell apart those that share an id.
+        maturity: Which windows count, and what a missing label means. By default all count, and a
+            missing label stays missing.
+        now: The first window that has not ended. A caller that follows a stream moves it on.
+
+    Attributes:
+        log: The labels. A caller that follows a stream adds to them.
+        undated: Whether any of the initial labels has no date.
     """
 
     def __init__(
         self,
-        task: Task,
-        labels: Iterable[pa.Table],
+        config: Config,
+        labels: Iterable[Records],
+        find_edges: EdgeFinder,
         maturity: Maturity | None = None,
         now: int = -NEVER,
     ) -> None:
-        self._task, self._maturity, self._now = task, maturity or Maturity(), now
-        self.undated = False
-        # A last record above all others spares lookups a check of their bounds.
-        parts = [np.array([(2**64 - 1, 0, -NEVER, UNLABELLED)], _LABEL)]
-        for rows in labels:
-            rows = rows.filter(pc.field("kind") == task)
-            parts.append(part := np.empty(len(rows), _LABEL))
-            part["key"], part["label"] = hash_ids(rows["id"]), label_codes(rows)
-            # With no date, it yields to any label that has one, and is never applied.
-            for name, undated in (("known_at", NEVER), ("window", -NEVER)):
-                part[name] = rows[name].fill_null(pa.scalar(undated)).to_numpy()
-            self.undated |= rows["known_at"].null_count > 0
-        every = np.concatenate(parts)
-        every = every[np.lexsort([every["known_at"], every["key"]])]
-        self._keys, starts, counts = np.unique(every["key"], return_index=True, return_counts=True)
-        self._labels = every["label"][starts + counts - 1]
-        self._applied = np.minimum.reduceat(every["window"], starts) if task == "node" else None
+        parts = list(labels)
+        self.log, self.now = LabelLog(parts), now
+        self.undated = any((part["known_at"] == NEVER).any() for part in parts)
+        self._task, self._history = config.task, config.history_config
+        self._find_edges, self._maturity = find_edges, maturity or Maturity()
 
-    def about(self, context: WindowContext) -> NDArray[np.int8]:
-        """The labels of a window's edges or nodes, in the order of its snapshot."""
-        keys = hash_ids(context.window.edges["id"]) if self._task == "edge" else context.graph.keys
-        labels = self.of(keys, context.window.index)
-        if self._task == "node":  # history may remember a label that retention has removed
-            labels[context.accounts["label"] != UNLABELLED] = UNLABELLED
-        return labels
+    def held_for(self, subjects: Subjects) -> HeldLabels:
+        """The label that holds for each row, as an analyst would be shown it."""
+        if self._task == "node":
+            return account_labels(self.log, subjects, self._history.spec)
+        return edge_labels(self.log, subjects, self._history, self._find_edges, self.now)
 
-    def withheld(self, context: WindowContext) -> NDArray[np.bool_]:
-        """The rows of a window that stay unlabelled even where missing labels count as licit."""
-        presuming = copy(self)
-        presuming._maturity = replace(self._maturity, presume_licit=True)
-        return presuming.about(context) == UNLABELLED
+    def targets(self, subjects: Subjects) -> NDArray[np.int8]:
+        """The label by which to fit or to measure each row, or UNLABELLED if it does not count."""
+        return self._targets(subjects, known_illicit=False)[0]
 
-    def of(self, keys: Keys, window: int | NDArray[np.int64]) -> NDArray[np.int8]:
-        """The labels of edges or nodes scored in `window`, or UNLABELLED.
+    def for_training(self, context: WindowContext) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
+        """The `targets` of a window's rows, in the order of its snapshot, and the withheld rows.
 
-        A node whose label had been applied by then counts as unlabelled: it was given away.
+        A withheld row stays unlabelled even in a fit that presumes missing labels licit.
         """
-        place = np.searchsorted(self._keys, keys)
-        found, none = self._keys[place] == keys, np.int8(UNLABELLED)
-        labels = self._maturity.settle(
-            np.where(found, self._labels[place], none), window, self._now
-        )
-        if self._applied is None:
-            return labels
-        return np.where(found & (self._applied[place] <= window), none, labels)
+        window = np.full(context.subject_count, context.window.index)
+        if self._task == "node":
+            # History may remember a conviction that retention has removed from the labels.
+            accounts = Subjects(context.graph.keys, window, np.zeros_like(window))
+            return self._targets(accounts, known_illicit=context.accounts["label"] == 1)
+        edges = context.window.edges
+        subjects = Subjects(hash_ids(edges["id"]), window, columns.array(edges, "time"))
+        return self._targets(subjects, known_illicit=False)
+
+    def forget_before(self, window: int) -> None:
+        """Drop the labels that only rows before `window` need. Those on accounts always stay."""
+        if self._task == "edge":
+            self.log.forget_before(window - max_lead_windows(self._history))
+
+    def _targets(
+        self, subjects: Subjects, known_illicit: bool | NDArray[np.bool_]
+    ) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
+        held = self.held_for(subjects)
+        # A label that is among a row's features would teach a model only to repeat that feature.
+        labels = np.where(held.in_features, np.int8(UNLABELLED), held.labels)
+        if self._maturity.presume_licit:
+            labels[labels == UNLABELLED] = 0
+        immature = ~self._maturity.is_mature(subjects.window, self.now)
+        withheld = immature | held.known_illicit | known_illicit
+        labels[withheld] = UNLABELLED
+        return labels, withheld

@@ -1,4 +1,7 @@
-"""Frauds are reported sooner than the rest can be presumed licit, so young windows mislead."""
+"""When a window is old enough for its labels to be complete.
+
+Frauds take time to be reported, so a young window looks cleaner than it is.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,13 +9,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ...models.core.snapshot import UNLABELLED
 from ..config.config import Config
 
 
 @dataclass(frozen=True, slots=True)
 class Maturity:
-    """A window is mature once `windows` more have ended. `now` is the first that has not."""
+    """The settings `labels.mature_after` and `labels.unlabelled`.
+
+    Attributes:
+        windows: A window is mature once so many more have ended.
+        presume_licit: Whether a row of a mature window that has no label counts as licit.
+    """
 
     windows: int = 0
     presume_licit: bool = False
@@ -23,12 +30,5 @@ class Maturity:
         return cls(windows, config.labels.unlabelled == "licit")
 
     def is_mature(self, window: int | NDArray[np.int64], now: int) -> Any:
+        """Whether a window, or each of an array, is mature. `now` is the first yet to end."""
         return window + self.windows < now
-
-    def settle(
-        self, labels: NDArray[np.int8], window: int | NDArray[np.int64], now: int
-    ) -> NDArray[np.int8]:
-        """The labels by which to fit or judge rows that were scored in `window`."""
-        if self.presume_licit:
-            labels = np.where(labels == UNLABELLED, np.int8(0), labels)
-        return np.where(self.is_mature(window, now), labels, np.int8(UNLABELLED))

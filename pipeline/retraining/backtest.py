@@ -22,12 +22,12 @@ from ..config.home import Home
 from ..config.sections import Storage
 from ..labels.ground_truth import GroundTruth
 from ..labels.maturity import Maturity
+from ..labels.subjects import Subjects
 from ..registry.registry import Registry
 from ..runtime import offline
 from ..scoring.engine import WindowResult
-from ..state.keys import hash_ids
 from ..training.examples import fitted_windows
-from ..training.sources import RecordedTrainingSource
+from ..training.sources import RecordedTrainingSource, ground_truth
 from ..training.train import parameters, train
 from .monitoring.labelled_scores import LabelledScores
 from .plots import draw_backtest
@@ -80,7 +80,7 @@ def backtest(source: Source, config: Config, registry: Registry, seeds: int) -> 
     """Only the result goes to `registry`: each seed's models and archive are in a scratch home."""
     past = RecordedTrainingSource(source, config.spec)
     split, fitted = fitted_windows(past, config, test=True)
-    truth = GroundTruth(config.task, past.labels(), Maturity.of(config), past.span.stop)
+    truth = ground_truth(past, config, Maturity.of(config))
     quarter = max(past.span.stop - len(past.span) // 4, fitted.stop)
     about = parameters(config, str(choose_device(config.runtime.device)))
     with registry.run(f"backtest {source.name}", about | {"split": split, "seeds": seeds}) as run:
@@ -164,7 +164,7 @@ def _judge(outcomes: Iterable[WindowResult], truth: GroundTruth) -> _ByWindow:
         rows = each.scores.filter(~pc.field("in_sample"))
         if len(rows):
             window, scores = each.window.index, columns.array(rows, "score")
-            judged[window] = LabelledScores.of(truth.of(hash_ids(rows["id"]), window), scores, 1)
+            judged[window] = LabelledScores.of(truth.targets(Subjects.of(rows)), scores, 1)
     return judged
 
 

@@ -121,8 +121,8 @@ class RetrainingDataset:
             archive, config, latest.last, latest.windows, feature_set.state_names
         )
         for context in replay.contexts():
-            snapshot, labels = feature_set.compute(context), latest.truth.about(context)
-            withheld = latest.truth.withheld(context)
+            snapshot = feature_set.compute(context)
+            labels, withheld = latest.truth.for_training(context)
             self._spool.append(Example(snapshot, labels, archive.shard, withheld))
             self._places.append((archive.shard, context.window.index))
             self._row_keys.append((context.window.index, row_keys(context, by_id=True)))

@@ -28,6 +28,7 @@ class BacklogScorer:
         self._archive, self._next = archive, 0
         self._engine = Engine(config, shard=live.shard)
         self._engine.history = History(config.history_config, config.task, live.history.components)
+        self._engine.history.label_dates_checked_from = live.history.label_dates_checked_from
         self._engine.scorer, self._engine.samples = live.scorer, live.samples
 
     def score(

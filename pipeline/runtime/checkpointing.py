@@ -218,6 +218,7 @@ class CheckpointedEngine:
             warmup_samples=self._save_samples(add_file),
             last_scored=history.last_scored,
             components=tuple(history.components),
+            label_dates_checked_from=history.label_dates_checked_from,
             snapshot=snapshots.latest,
             base=snapshots.base,
             anchors=snapshots.anchors,

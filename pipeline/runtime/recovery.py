@@ -21,14 +21,22 @@ from .snapshots import SnapshotTrigger
 
 
 def restore_history(
-    archive: Archive, config: Config, snapshot: StateSnapshot | None, components: Collection[str]
+    archive: Archive,
+    config: Config,
+    last: Commit,
+    snapshot: StateSnapshot | None,
+    components: Collection[str],
 ) -> History:
-    """History as a snapshot holds it. A component that the snapshot lacks starts there, empty."""
+    """History as a snapshot holds it, ready to replay the windows up to the commit `last`.
+
+    A component that the snapshot lacks starts there, empty.
+    """
     if unknown := set(components) - STATE_COMPONENTS.keys():
         raise StorageError(
             f"The archive at {archive} holds the state {min(unknown)!r}. Upgrade deftstream."
         )
     history = History(config.history_config, config.task, components)
+    history.label_dates_checked_from = min(last.label_dates_checked_from, last.progress.first_open)
     if snapshot is None:
         return history
     history.last_scored = snapshot.last_scored
@@ -68,7 +76,7 @@ class ArchiveReplay:
         names = list(dict.fromkeys([*last.components, *components]))
         first_window = last.progress.first_open if windows is None else windows.start
         self.snapshot = last.snapshot_before(first_window, names)
-        self.history = restore_history(archive, config, self.snapshot, names)
+        self.history = restore_history(archive, config, last, self.snapshot, names)
         self.first_commit = self.snapshot.sequence + 1 if self.snapshot else 0
         self.replayed = SnapshotTrigger()
         self._archive, self._last = archive, last

@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 
 from ...models.core.settings import Task
 from ...streams.records import columns
+from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import Window
 from ..config.history import HistoryConfig
+from ..labels.edge_labels import earliest_known_at
 from ..labels.precedence import revise
 from ..state.accounts import AccountState
 from ..state.catalog import STATE_COMPONENTS
@@ -51,12 +53,15 @@ class History:
 
     Attributes:
         last_scored: The last window that had anything to score.
+        label_dates_checked_from: The first window whose edges refuse labels that are dated well
+            before them. See the field of `Commit` with this name.
     """
 
     def __init__(self, config: HistoryConfig, task: Task, components: Iterable[str] = ()) -> None:
         self.task: Task = task
         self.last_scored: int | None = None
-        self._edges = EdgeIndex(config)
+        self.label_dates_checked_from = NEVER
+        self._config, self._edges = config, EdgeIndex(config)
         self.components: dict[str, StateComponent[Any]] = {
             name: STATE_COMPONENTS[name](config) for name in (AccountState.name, *components)
         }
@@ -86,7 +91,10 @@ class History:
             store.advance(index)
         applied = self._apply_labels(window.labels, index)
 
-        new = self._edges.deduplicate(window.edges, index)
+        earliest = NEVER
+        if index >= self.label_dates_checked_from:
+            earliest = earliest_known_at(columns.array(window.edges, "time"), self._config)
+        new = self._edges.deduplicate(window.edges, index, earliest)
         nodes = self._accounts.drop_repeats(window.nodes)
         duplicates = new.duplicates + len(window.nodes) - len(nodes)
         window = Window(index, new.edges, nodes, window.labels)
@@ -117,6 +125,7 @@ class History:
         return accounts
 
     def _apply_labels(self, labels: pa.Table, window: int) -> list[pa.Table]:
+        """Store a window's labels, and return the rows for `applied_labels`."""
         on_edges = pc.field("kind") == "edge"
         of_edges = self._edges.label_edges(
             revise(self._edges.store, labels.filter(on_edges)), window
@@ -127,6 +136,7 @@ class History:
         return [applied, _applied(of_nodes, window)]
 
     def _label_edges(self, changes: LabelChanges, window: int) -> pa.Table:
+        """Tell each component of the label changes on the edges that it has seen."""
         for component in self.components.values() if len(changes.labels) else ():
             known = changes.records["seen"] >= component.complete_from
             component.apply_labels(changes if known.all() else changes.filter(known))

@@ -1,4 +1,4 @@
-"""Recent edges by id, to tell a repeat from a new edge and to lead a label to its accounts."""
+"""The index of recent edges by id. It detects repeats, and finds a labelled edge's accounts."""
 
 from copy import copy
 from dataclasses import dataclass
@@ -51,7 +51,8 @@ class EdgeIndex:
     """One record for each edge id of the last `history.label_horizon`.
 
     A record has the keys of the edge's `src` and `dst`, a `digest` of its content, and its label.
-    A record whose edge has not `arrived` holds a label that is waiting for that edge.
+    A record whose edge has not `arrived` holds a label that is waiting for that edge. While an
+    edge has no label, its `known_at` is the earliest date that one may have.
     """
 
     name = "ledger"  # its file in a snapshot
@@ -76,8 +77,14 @@ class EdgeIndex:
         self.store.put(changes.records)
         return changes.filter(arrived)
 
-    def deduplicate(self, edges: pa.Table, window: int) -> DedupResult:
-        """Record the edges whose ids are new. The lowest (window, partition, offset) wins an id."""
+    def deduplicate(
+        self, edges: pa.Table, window: int, earliest_known_at: NDArray[np.int64] | int
+    ) -> DedupResult:
+        """Record the edges whose ids are new. The lowest (window, partition, offset) wins an id.
+
+        A label that is dated before an edge's `earliest_known_at` is about an earlier edge with
+        that id. The new edge does not take it, whether it is waiting or comes later.
+        """
         keys, src, dst = (hash_ids(edges[name]) for name in ("id", "src", "dst"))
         records, digest = self.store.get(keys), self._digest(edges, src, dst)
         winner = _winners(edges, keys)
@@ -85,6 +92,8 @@ class EdgeIndex:
         same = digest == np.where(records["arrived"], records["digest"], digest[winner])
         records["digest"], records["src"], records["dst"] = digest, src, dst
         records["arrived"], records["seen"] = True, window
+        records["label"][records["known_at"] < earliest_known_at] = UNLABELLED
+        records["known_at"] = np.maximum(records["known_at"], earliest_known_at)
         conflicts = edges.take(np.flatnonzero(~same))
         if not new.all():
             edges, records = edges.filter(new), records.compress(new)

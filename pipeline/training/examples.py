@@ -14,14 +14,13 @@ from ...streams.windowing.spec import NEVER
 from ..config.config import Config
 from ..config.split import Split
 from ..features.catalog import feature_set_for
-from ..labels.ground_truth import GroundTruth
 from ..labels.maturity import Maturity
 from ..scoring.replayer import replay
 from ..scoring.training_rows import TrainingRows, row_keys
 from ..state.keys import Keys
 from ..state.window_context import WindowContext
 from .accounts import Part, belong_to
-from .sources import TrainingSource
+from .sources import TrainingSource, ground_truth
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,9 +102,8 @@ def prepare(
             f"Under the split {split}, no validation window is as old as labels.mature_after. "
             f"Give --split more than {maturity.windows} windows to validate on."
         )
-    known = pc.field("window").is_null() | (pc.field("window") <= fitted.stop)
-    timely = GroundTruth(task, (rows.filter(known) for rows in source.labels()), maturity, now)
-    final = GroundTruth(task, source.labels(), maturity, source.span.stop) if test else timely
+    timely = ground_truth(source, config, maturity, now=now, known_by=fitted.stop)
+    final = ground_truth(source, config, maturity) if test else timely
     dataset, windows = DiskDataset(Example, folder), []
     keys: list[tuple[int, Keys]] = []
     accounts: dict[Part, list[Keys]] = {"train": [], "validation": [], "test": []}
@@ -114,7 +112,7 @@ def prepare(
     ):
         index = context.window.index
         truth = timely if index in fitted and source.dated_labels else final
-        labels, withheld = truth.about(context), truth.withheld(context)
+        labels, withheld = truth.for_training(context)
         if timely.undated:
             part = "train" if index in fitted[: split.train] else "validation"
             part = part if index in fitted else "test"

@@ -12,13 +12,12 @@ from ...models.core.scaling import signed_log1p
 from ...models.core.snapshot import GraphSnapshot
 from ...streams.datasets.catalog import open_source, users_file
 from ..config.reading import merge, to_config
-from ..labels.ground_truth import GroundTruth
 from ..labels.maturity import Maturity
 from ..runtime.sources.guessing import Hints, guess
 from ..runtime.sources.reading import open_file_source
 from .evaluation.link_examples import link_examples, node_names
 from .examples import replay_snapshots
-from .sources import RecordedTrainingSource
+from .sources import RecordedTrainingSource, ground_truth
 
 
 def snapshots(source: str, *, features: Literal["history", "paper"] = "history") -> Iterator[Data]:
@@ -29,7 +28,7 @@ def snapshots(source: str, *, features: Literal["history", "paper"] = "history")
 
     * `x`, `edge_index` and `edge_attr`, over the window's own nodes. The features are those that
       deftstream's models get, as `sign(v)·log(1 + |v|)`, with 0 for a missing one.
-    * `y`: the final label of each edge or node, or −1 if it has none or was given away.
+    * `y`: the label of each edge or node, or −1 if it has none or it is among the features.
     * `node_id`, a list of strings; `window`; and `gap`, the windows since the last snapshot.
 
     A source for link prediction has every node seen so far, and instead of `y` the next window's
@@ -52,10 +51,11 @@ def snapshots(source: str, *, features: Literal["history", "paper"] = "history")
 
     def for_labels() -> Iterator[Data]:
         windows = RecordedTrainingSource(recording, config.spec)
-        truth = GroundTruth(config.task, windows.labels(), Maturity.of(config), windows.span.stop)
+        truth = ground_truth(windows, config, Maturity.of(config))
         for context, snapshot in replay_snapshots(windows, config, windows.span.stop):
             names = context.node_rows()["id"].to_pylist()
-            yield _data(snapshot, context.window.index, names, y=truth.about(context))
+            labels, _ = truth.for_training(context)
+            yield _data(snapshot, context.window.index, names, y=labels)
 
     return for_links() if config.stream.task == "link" else for_labels()
 

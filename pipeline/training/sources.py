@@ -6,17 +6,22 @@ from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...streams.datasets.source import Source
 from ...streams.errors import ConfigError
 from ...streams.records import columns
-from ...streams.windowing.spec import WindowSpec
+from ...streams.windowing.spec import NEVER, WindowSpec
 from ...streams.windowing.windower import Window, Windower
 from ..archive.archive import Archive
 from ..archive.commit import Commit, StateSnapshot
 from ..archive.reading import closed_windows, settled_view
 from ..config.config import Config
 from ..config.fingerprint import require_same
+from ..labels.edge_labels import edges_in
+from ..labels.ground_truth import GroundTruth
+from ..labels.maturity import Maturity
+from ..labels.precedence import label_records
 from ..runtime.recovery import restore_history
 from ..scoring.history import History
 
@@ -53,6 +58,29 @@ class TrainingSource(Protocol):
     def labels(self) -> Iterator[pa.Table]:
         """Every label, with the `window` in which it was delivered: null if it has no date."""
         ...
+
+
+def ground_truth(
+    source: TrainingSource,
+    config: Config,
+    maturity: Maturity | None = None,
+    *,
+    now: int | None = None,
+    known_by: int = -NEVER,
+) -> GroundTruth:
+    """A source's labels.
+
+    Args:
+        maturity: By default every window counts, and a missing label stays missing.
+        now: The window at whose start maturity is judged. By default, the source's end.
+        known_by: The last window whose labels count.
+    """
+    known = pc.field("window").is_null() | (pc.field("window") <= known_by)
+    labels = (label_records(rows.filter(known), config.task) for rows in source.labels())
+    find_edges = edges_in(source.windows, config.history_config)
+    return GroundTruth(
+        config, labels, find_edges, maturity, source.span.stop if now is None else now
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +157,7 @@ class ArchiveTrainingSource:
         return cls(archive, commits, waiting, range(first, last + 1), base)
 
     def history(self, config: Config, components: Collection[str]) -> History:
-        return restore_history(self.archive, config, self.base, components)
+        return restore_history(self.archive, config, self.commits[-1], self.base, components)
 
     def windows(self) -> Iterator[Window]:
         return closed_windows(self.archive, self.commits)

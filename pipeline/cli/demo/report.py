@@ -7,8 +7,10 @@ import pyarrow as pa
 
 from ....models.core.metrics import minority_f1, pr_auc
 from ....models.core.snapshot import UNLABELLED
+from ....streams.records.times import TimeAxis
 from ....streams.records.types import Score
 from ...labels.ground_truth import GroundTruth
+from ...labels.subjects import Subjects
 from ...state.keys import hash_ids
 
 _TOP = 10
@@ -64,10 +66,13 @@ class Report:
     seconds: float
 
 
-def judge(scores: list[Score], truth: GroundTruth) -> tuple[Quality, list[TopAlert]]:
+def judge(
+    scores: list[Score], truth: GroundTruth, axis: TimeAxis
+) -> tuple[Quality, list[TopAlert]]:
     unseen = sorted((each for each in scores if not each.in_sample), key=lambda s: (-s.score, s.id))
     window = np.array([each.window for each in unseen])
-    labels = truth.of(hash_ids(pa.array([each.id for each in unseen])), window)
+    time = np.array([axis.ticks(each.time) for each in unseen])
+    labels = truth.targets(Subjects(hash_ids(pa.array([each.id for each in unseen])), window, time))
     known = labels != UNLABELLED
     quality = Quality(
         first_window=int(window.min()),

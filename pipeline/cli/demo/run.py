@@ -18,14 +18,13 @@ from ...archive.metadata_store import JobRecord, MetadataStore, Trigger
 from ...archive.store import Store
 from ...config.config import Config
 from ...config.home import Home
-from ...labels.ground_truth import GroundTruth
 from ...registry.registry import Registry
 from ...retraining.simulation import simulate_stream
 from ...retraining.trainer import Trainer
 from ...runtime.brokers import cluster_for, local_broker
 from ...runtime.codecs import encoder_for
 from ...runtime.sources.homes import config_for_dataset
-from ...training.sources import RecordedTrainingSource
+from ...training.sources import RecordedTrainingSource, ground_truth
 from ...training.train import train
 from ...worker.registry_watcher import watch_registry
 from .live import stream_live
@@ -79,8 +78,10 @@ def _run(home: Home, kafka: bool, open_alerts: bool, on_epoch: OnEpoch) -> Repor
         recording = replace(recording, labels=recording.labels.filter(known))
     stream = _through_kafka if kafka else _in_process
     scores, rejected, job = stream(home, config, recording, plan)
-    truth, judged_from = GroundTruth(config.task, past.labels()), past.span[plan.judged_from]
-    unseen, top_alerts = judge([each for each in scores if each.window >= judged_from], truth)
+    truth, judged_from = ground_truth(past, config), past.span[plan.judged_from]
+    unseen, top_alerts = judge(
+        [each for each in scores if each.window >= judged_from], truth, config.axis
+    )
     switches = [each.window for each in scores if each.model == job.version]
     return Report(
         data=recording.name,

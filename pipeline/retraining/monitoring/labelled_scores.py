@@ -15,11 +15,13 @@ from ....streams.windowing.spec import NEVER
 from ....streams.windowing.windower import split_by_window
 from ...archive.archive import Archive
 from ...archive.commit import Commit
-from ...archive.reading import labelled_long_ago, last_with_labels, require_same_stream
+from ...archive.edge_finder import ArchiveEdgeFinder
+from ...archive.reading import expired_labels, last_with_open_rows, require_same_stream
 from ...config.config import Config
 from ...labels.ground_truth import GroundTruth
 from ...labels.maturity import Maturity
-from ...state.keys import Keys, hash_ids
+from ...labels.precedence import label_records
+from ...labels.subjects import Subjects
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +31,7 @@ class WindowScores:
     shard: int
     window: int
     model: str
-    keys: Keys
+    subjects: Subjects
     scores: NDArray[np.float64]
     threshold: float
 
@@ -68,8 +70,8 @@ def scored_windows(
 ) -> Iterator[WindowScores]:
     for window, rows in split_by_window(archive.rows(commit, table).filter(~pc.field("in_sample"))):
         model, threshold = (rows[name][0].as_py() for name in ("model", "threshold"))
-        keys, scores = hash_ids(rows["id"]), columns.array(rows, "score")
-        yield WindowScores(archive.shard, window, model, keys, scores, threshold)
+        subjects, scores = Subjects.of(rows), columns.array(rows, "score")
+        yield WindowScores(archive.shard, window, model, subjects, scores, threshold)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,16 +81,14 @@ class MatureWindows:
     last: Commit
     windows: range
     truth: GroundTruth
-    given_away: Keys
 
     def judge(self, scored: WindowScores) -> LabelledScores:
-        labels = self.truth.of(scored.keys, scored.window)
-        labels[np.isin(scored.keys, self.given_away)] = UNLABELLED
+        labels = self.truth.targets(scored.subjects)
         return LabelledScores.of(labels, scored.scores, scored.threshold)
 
     @classmethod
     def of(cls, archive: Archive, config: Config, count: int) -> "MatureWindows | None":
-        last, waiting = last_with_labels(archive)
+        last, waiting = last_with_open_rows(archive, "labels")
         if last is None or last.last_scored is None:
             return None
         require_same_stream(last, config)
@@ -99,7 +99,8 @@ class MatureWindows:
             end - count - config.history_config.label_horizon if config.task == "edge" else NEVER
         )
         delivered = (archive.rows(commit, "labels") for commit in archive.commits_from(last, since))
-        labels = chain(delivered, [waiting.filter(pc.field("window") <= now)])
-        truth = GroundTruth(config.task, labels, maturity, now)
-        old = labelled_long_ago(archive, last) if config.task == "node" else np.empty(0, np.uint64)
-        return cls(last, range(end - count, end), truth, old)
+        tables = chain(delivered, [waiting.filter(pc.field("window") <= now)])
+        labels = [expired_labels(archive, last, config.task)]
+        labels += (label_records(rows, config.task) for rows in tables)
+        truth = GroundTruth(config, labels, ArchiveEdgeFinder(archive, last), maturity, now)
+        return cls(last, range(end - count, end), truth)

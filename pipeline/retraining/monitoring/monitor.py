@@ -6,21 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ....models.core.snapshot import UNLABELLED
 from ....streams.records import columns
 from ....streams.windowing.spec import NEVER
 from ....streams.windowing.windower import split_by_window
 from ...archive.archive import Archive
 from ...archive.commit import Commit
+from ...archive.edge_finder import ArchiveEdgeFinder
 from ...archive.metadata_store import Alarm
-from ...archive.reading import labelled_long_ago
+from ...archive.reading import expired_labels
 from ...config.config import Config
+from ...labels.edge_labels import max_lead_windows
+from ...labels.ground_truth import GroundTruth
 from ...labels.maturity import Maturity
-from ...labels.precedence import revise
-from ...state.label_changes import LABEL_FIELDS
-from ...state.record_table import RecordTable
+from ...labels.precedence import LABEL, label_records
 from .drift import REFERENCE_BLOCKS, ScoreWatch, quality_drop
 from .labelled_scores import LabelledScores, WindowScores, scored_windows
 
@@ -51,9 +50,8 @@ class Monitor:
         self._archive, self._config, self._expected, self._since = archive, config, expected, since
         self._maturity, self._watch = Maturity.of(config), ScoreWatch(config.drift)
         self._span = self._maturity.windows + _MATURE_WINDOWS
-        # A node's label holds however old it is.
-        lifetime = self._span + 1 if config.task == "edge" else -NEVER // 2
-        self._labels = RecordTable(lifetime, applied=np.int64(-NEVER), **LABEL_FIELDS)
+        self._edges = ArchiveEdgeFinder(archive)
+        self._truth = GroundTruth(config, [], self._edges, self._maturity)
         self._young: deque[Commit] = deque()  # their scores are read again once they are mature
         self._ripening: deque[WindowScores] = deque()
         self._mature: deque[WindowScores] = deque(maxlen=_MATURE_WINDOWS)
@@ -61,6 +59,7 @@ class Monitor:
     def catch_up(self) -> Iterator[Tick]:
         archive = self._archive
         for commit in self._new_commits():
+            self._edges.last = commit
             scored = {each.window: each for each in scored_windows(archive, commit)}
             labels = dict(split_by_window(archive.rows(commit, "labels")))
             summaries = (archive.rows(commit, table) for table in ("windows", "collected"))
@@ -82,21 +81,18 @@ class Monitor:
             while commit := archive.commit(self.last.sequence + 1):
                 yield commit
         elif last := archive.last():
-            back = self._span + REFERENCE_BLOCKS if self._config.task == "edge" else -NEVER // 2
+            back = self._span + REFERENCE_BLOCKS + max_lead_windows(self._config.history_config)
+            if self._config.task == "node":  # an account's label holds however old it is
+                back = -NEVER // 2
             self._young.clear()
-            if self._config.task == "node":
-                records = self._labels.get(labelled_long_ago(archive, last))
-                records["seen"], records["applied"] = last.progress.first_open, NEVER
-                self._labels.put(records)
+            self._truth.log.add(expired_labels(archive, last, self._config.task))
             yield from archive.commits_from(last, self._since - back)
 
     def _step(self, window: int, scored: WindowScores | None, labels: pa.Table | None) -> Tick:
-        self._labels.advance(window)
-        if labels is not None:
-            labels = labels.filter(pc.field("kind") == self._config.task)
-            records = revise(self._labels, labels).records
-            records["seen"], records["applied"] = window, np.minimum(records["applied"], window)
-            self._labels.put(records)
+        self._truth.now = window + 1
+        self._truth.forget_before(window - self._span - 1)
+        records = label_records(labels, self._config.task) if labels else np.empty(0, LABEL)
+        self._truth.log.add(records)
         while self._ripening or self._young:
             self._ripening = self._ripening or deque(
                 scored_windows(self._archive, self._young.popleft())
@@ -112,7 +108,7 @@ class Monitor:
             ]
             if window >= self._since and (drop := self._drop(scored.model, window + 1)):
                 alarms.append(Alarm(shard, window, scored.model, "pr_auc", drop))
-        return Tick(shard, window, 0 if labels is None else len(labels), alarms)
+        return Tick(shard, window, len(records), alarms)
 
     def _drop(self, model: str, now: int) -> str | None:
         """Judge the fewest of the model's latest mature windows that hold enough labels."""
@@ -120,7 +116,7 @@ class Monitor:
         for each in reversed(self._mature):
             if each.model != model or each.window < now - self._span - 1:
                 break
-            parts.append(rows := self.judge(each, now))
+            parts.append(rows := self.judge(each))
             illicit, licit = illicit + rows.illicit, licit + rows.licit
             if min(illicit, licit) >= _LEAST_OF_A_CLASS:
                 expected = self._expected(model)
@@ -131,9 +127,6 @@ class Monitor:
                 )
         return None
 
-    def judge(self, scored: WindowScores, now: int) -> LabelledScores:
-        records = self._labels.get(scored.keys)
-        labels = self._maturity.settle(records["label"], scored.window, now)
-        if self._config.task == "node":  # once its label is applied, a node gives it away
-            labels[records["applied"] <= scored.window] = UNLABELLED
+    def judge(self, scored: WindowScores) -> LabelledScores:
+        labels = self._truth.targets(scored.subjects)
         return LabelledScores.of(labels, scored.scores, scored.threshold)

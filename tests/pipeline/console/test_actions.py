@@ -12,8 +12,8 @@ import pytest
 
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.console import context as desk_module
+from deftstream.pipeline.labels.subjects import Subjects
 from deftstream.pipeline.retraining.monitoring.labelled_scores import MatureWindows
-from deftstream.pipeline.state.keys import hash_ids
 from deftstream.streams.errors import StorageError
 from deftstream.streams.records.times import DAY
 from tests import plain_client
@@ -35,14 +35,16 @@ def test_verdicts_on_a_replay_become_the_truth_that_retraining_uses(rig, open_co
     places = {"kafka": {"bootstrap": rig.cluster.bootstrap}, "stream": {"name": rig.stream}}
     console = open_console(rig.recording, storage={"archive": str(rig.folder)}, **places)
     [alert] = query(
-        rig.archive, "FROM alerts JOIN applied_labels USING (id) WHERE label = 1 LIMIT 1"
+        rig.archive,
+        """SELECT * REPLACE (epoch_us(time) AS time) FROM alerts JOIN applied_labels USING (id)
+        WHERE label = 1 LIMIT 1""",
     ).to_pylist()
 
     def truth():
         rig.work()
         console.desk.index.refresh()
         latest = MatureWindows.of(rig.archive, rig.config, 20)
-        return latest.truth.of(hash_ids(pa.array([alert["id"]])), alert["window"]).item()
+        return latest.truth.targets(Subjects.of(pa.Table.from_pylist([alert]))).item()
 
     def judge(verdict):
         page = console.post(f"/alert/verdict?id={alert['id']}", verdict=verdict).text

@@ -15,6 +15,7 @@ from deftstream.pipeline.retraining.monitoring import monitor
 from deftstream.pipeline.retraining.monitoring.monitor import Monitor
 from deftstream.pipeline.retraining.monitoring.quality import measure
 from deftstream.pipeline.runtime.backfill import Backfill
+from deftstream.pipeline.state.keys import hash_ids
 from deftstream.streams.datasets.recording import edge_labels
 from deftstream.streams.datasets.simulated import Simulation
 from deftstream.streams.records.times import DAY
@@ -82,8 +83,12 @@ def test_monitor_forgets_labels_and_scores_that_it_has_done_with(issuer, monkeyp
     monkeypatch.setattr(monitor, "_MATURE_WINDOWS", 2)
     impatient = replace(config, labels=replace(config.labels, mature_after="3d"))
     watcher = Monitor(archive, impatient, lambda _: None, NEVER)
-    recent = sum(tick.labels for tick in list(watcher.catch_up())[-7:])
-    assert 0 < sum(map(len, watcher._labels.export())) <= recent
+    ticks = list(watcher.catch_up())
+    # The last 3 + 2 + 2 windows, and the two by which a label may precede its edge.
+    recent = sum(tick.labels for tick in ticks[-9:])
+    keys = np.unique(hash_ids(query(archive, "SELECT id FROM labels")["id"]))
+    assert 0 < len(watcher._truth.log.find(keys)[1]) <= recent
+    assert len(watcher._truth.log) < sum(tick.labels for tick in ticks)
     assert len(watcher._mature) + len(watcher._ripening) + len(watcher._young) <= 2 + 3 + 1
 
 
@@ -108,4 +113,4 @@ def test_account_known_for_a_fraud_is_not_presumed_licit_once_its_label_has_expi
     assert measure(archive, config, 1).models[0].labelled == others
     assert RetrainingDataset(archive, config, tmp_path).tally.licit[19] == others
     list((watcher := Monitor(archive, config, lambda _: None, NEVER)).catch_up())
-    assert watcher.judge(watcher._mature[-1], 20).licit == others
+    assert watcher.judge(watcher._mature[-1]).licit == others

@@ -1,0 +1,37 @@
+"""The label of an account in one window, given that an account can be cleared and then go bad.
+
+A clearance (the label 0) vouches for every window that began before its date. In later windows the
+account's last label holds. So a conviction (the label 1) reaches back to the last clearance, and a
+clearance overturns the convictions before it.
+
+A withdrawal cancels every label before it. A label that is dated in the same window as the one
+before it is a correction, and cancels that one.
+"""
+
+import numpy as np
+
+from ...models.core.snapshot import UNLABELLED
+from ...streams.windowing.spec import WindowSpec
+from .precedence import LabelLog, codes_at, last_where
+from .subjects import HeldLabels, Subjects
+
+
+def account_labels(log: LabelLog, accounts: Subjects, spec: WindowSpec) -> HeldLabels:
+    """The label that holds for each account in its window."""
+    row, labels = log.find(accounts.keys)
+    count, code, window = len(accounts), labels["label"], accounts.window[row]
+
+    dated_in = spec.index(labels["known_at"])
+    cancelled = np.arange(len(row)) < last_where(row, code == UNLABELLED, count)[row]
+    cancelled[:-1] |= (row[:-1] == row[1:]) & (dated_in[:-1] == dated_in[1:])
+    vouches = (code == 0) & ~cancelled & (window <= spec.index(labels["known_at"] - 1))
+
+    clearance = last_where(row, vouches, count)
+    holding = np.where(clearance >= 0, clearance, last_where(row, np.ones_like(vouches), count))
+    held, applied = codes_at(labels, holding), labels["window"] <= window
+    return HeldLabels(
+        labels=held,
+        in_features=np.append(applied, False)[holding],
+        known_illicit=codes_at(labels, last_where(row, applied, count)) == 1,
+        after_clearance=(held == 0) & (clearance < 0),
+    )

@@ -11,10 +11,12 @@ from .errors import UnavailableError
 
 
 def cache_folder() -> Path:
+    """The folder for downloads: `$DEFTSTREAM_CACHE`, or else the platform's user cache."""
     return Path(os.environ.get("DEFTSTREAM_CACHE") or platformdirs.user_cache_dir("deftstream"))
 
 
 def offline() -> bool:
+    """Whether `$DEFTSTREAM_OFFLINE` forbids downloads."""
     return os.environ.get("DEFTSTREAM_OFFLINE", "").lower() not in ("", "0", "false")
 
 

@@ -1,10 +1,10 @@
-"""Failures that a user can mend. Each message names the place, the cause and the cure."""
+"""The errors that a user can act on. Each message names the place, the cause and the remedy."""
 
 import re
 
 
 def without_secrets(text: str) -> str:
-    """Libraries quote the URIs of MLflow and of the archive in their errors."""
+    """Mask the passwords and tokens in any URIs, which libraries quote in their errors."""
     text = re.sub(r"://(?:[^\s/@]+|[^\s/@:]+:\S+)@", "://***@", text)
     return re.sub(
         r"(?i)([?&][\w.-]*(?:password|pwd|token|secret|key|sig)[\w.-]*=)[^\s&]+", r"\1***", text
@@ -12,7 +12,7 @@ def without_secrets(text: str) -> str:
 
 
 class DeftstreamError(Exception):
-    """The base of every error that is reported without a traceback."""
+    """The base class of deftstream's errors. The commands report these without a traceback."""
 
 
 class ConfigError(DeftstreamError):
@@ -28,7 +28,7 @@ class UnavailableError(DeftstreamError):
 
 
 class BrokerError(DeftstreamError):
-    """Kafka cannot be started or reached, or refused a request."""
+    """Kafka cannot be started or reached, or it refused a request or a record."""
 
 
 class Interrupted(BrokerError):

@@ -71,7 +71,7 @@ def kafka_jars():
     from deftstream.streams.local_kafka import jars
 
     try:
-        return jars.gather(jars.pinned())
+        return jars.ensure_cached(jars.pinned())
     except UnavailableError as error:
         lacking(str(error))
 

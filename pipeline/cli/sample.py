@@ -33,7 +33,7 @@ def sample(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> 
     decoded = decoder.decode(
         "edges", Batch(topic, 0, range(len(values)), values), latest_accepted_time(config)
     )
-    native = replace(encoder_for(config), layout=FieldMapping())
+    native = replace(encoder_for(config), mapping=FieldMapping())
     edges = [msgspec.json.decode(each) for each in native.inputs("edges", decoded.rows[-5:])]
     refusals = Counter((each.reason, each.detail) for each in decoded.rejected).most_common(5)
     notes = [f"Rejected {count} as {reason}: {detail!r}" for (reason, detail), count in refusals]

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from ...streams.records.types import Refusal
+from ...streams.records.types import RejectionReason
 from ...streams.windowing.polls import Poll
 from ..runtime.pending_commit import PendingCommit
 from .health import Health, Phase
@@ -56,7 +56,7 @@ class Metrics:
         self._committed = make(Gauge, "last_commit_seconds", "Its time, since the epoch.", "shard")
 
         # A series that begins at 1 shows no increase.
-        for reason in get_args(Refusal):
+        for reason in get_args(RejectionReason):
             self._rejected.labels(reason)
         make(Gauge, "ready", "1 if /readyz passes.").set_function(
             lambda: self.health.why_not_ready() is None

@@ -1,10 +1,11 @@
 """Loads a source into the archive as a worker would have, so that a worker can go on from it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from ...streams.datasets.source import Source
 from ...streams.errors import ConfigError

@@ -103,7 +103,9 @@ class ShardProcessor:
         for shard in self._shards:
             own_poll = poll.after(shard.intake.progress.offsets)
             await shard.process(own_poll)
-            paused += [(self._topics.edges, partition) for partition in shard.intake.leading()]
+            paused += [
+                (self._topics.edges, partition) for partition in shard.intake.partitions_to_pause()
+            ]
             idle &= shard.is_idle(own_poll)
             if shard.intake.stalled(own_poll) and not self._warned_of_hold:
                 self._warned_of_hold = True

@@ -148,7 +148,7 @@ class Shard:
             each for each in rejected if each.topic == self._edge_topic or self._engine.shard == 0
         ]
         after = self.intake.boundary
-        if before and after and after.judged and not before.judged:
+        if before and after and after.checked and not before.checked:
             self._pending.gaps += self._gaps_at(after)
         return windows
 

@@ -1,1 +1,1 @@
-"""Recorded streams: the datasets and files that can be trained on, scored and replayed."""
+"""The `Source` interface of finite streams, the published datasets, and the simulator."""

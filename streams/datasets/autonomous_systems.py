@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from .delimited import Delimited
-from .files import SNAP, find, locate, read_members
+from .delimited import DelimitedFile
+from .original_files import SNAP, find, locate, read_members
 from .recording import Recording, numbered_edges
 
 _ARCHIVE = "as-733.tar.gz"
@@ -13,7 +13,7 @@ _DAYS = 100  # of 733, as in the paper
 
 
 def read_as_733() -> Recording:
-    """From the archive or its unpacked files. One file is one step, whatever dates are missing."""
+    """Read the first 100 daily files, packed or not. Each is a step, whatever dates are missing."""
     days = [(path, None) for path in find("as-733", _DAILY)]
     if not days:
         [archive] = locate("as-733", {_ARCHIVE: f"{SNAP}/{_ARCHIVE}"}, f"{SNAP}/as-733.html")
@@ -21,7 +21,8 @@ def read_as_733() -> Recording:
             (archive / name, data) for name, data in sorted(read_members(archive, _DAILY).items())
         ]
     files = [
-        Delimited(path, ["FromNodeId", "ToNodeId"], " ", data=data) for path, data in days[:_DAYS]
+        DelimitedFile(path, ["FromNodeId", "ToNodeId"], " ", data=data)
+        for path, data in days[:_DAYS]
     ]
     return Recording(
         "as-733",

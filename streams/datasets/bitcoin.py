@@ -5,21 +5,21 @@ from typing import Literal
 import numpy as np
 
 from ..records.times import SECOND
-from .delimited import Delimited
-from .files import SNAP, locate
+from .delimited import DelimitedFile
+from .original_files import SNAP, locate
 from .recording import Recording, edge_labels, numbered_edges, windows_from_first
 
 _WINDOW_S = 1_200_000
 
 
 def read_bitcoin(market: Literal["otc", "alpha"]) -> Recording:
-    """Each rating is an edge, illicit if negative.
+    """Read one market. Each rating is an edge, which is illicit if the rating is negative.
 
     The rating is the label, so it does not travel in the edge: it is known one window later.
     """
     dataset, name = f"bitcoin-{market}", f"soc-sign-bitcoin{market}.csv"
     [path] = locate(dataset, {name: f"{SNAP}/{name}.gz"}, f"{SNAP}/soc-sign-{dataset}.html")
-    file = Delimited(path, ["source", "target", "rating", "time"])
+    file = DelimitedFile(path, ["source", "target", "rating", "time"])
     time = np.rint(file.numbers("time") * SECOND).astype(np.int64)
     edges = numbered_edges(src=file.ids("source"), dst=file.ids("target"), time=time)
     return Recording(

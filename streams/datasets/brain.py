@@ -8,14 +8,18 @@ import pyarrow as pa
 
 from ..errors import SourceError
 from ..records import columns
-from .files import locate
+from .original_files import locate
 from .recording import Recording, numbered_edges
 
 _PUBLISHER = "the authors of STAR (Xu et al., 2019)"
 
 
 def read_brain() -> Recording:
-    """`adjs` is [steps, N, N], `attmats` [N, steps, features], `labels` one-hot [N, classes]."""
+    """Read Brain.npz.
+
+    Its `adjs` is [steps, N, N], `attmats` is [N, steps, features], and `labels` is one-hot [N,
+    classes].
+    """
     [path] = locate("brain", {"Brain.npz": None}, _PUBLISHER)
     try:
         with np.load(path, allow_pickle=False) as arrays:

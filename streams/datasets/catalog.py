@@ -31,12 +31,13 @@ DATASETS: dict[str, Callable[[], Recording]] = {
 
 
 def users_file(name: str) -> Path | None:
-    """The file that a SOURCE names, if it names one. A dataset's name comes first."""
+    """The path that a command's SOURCE names, if it is an existing file and no dataset's name."""
     path = Path(name)
     return path if name not in DATASETS and path.exists() else None
 
 
 def open_source(name: str) -> Recording:
+    """Load a dataset by its name."""
     if name not in DATASETS:
         raise ConfigError(
             f"{name!r} is not a known source, and there is no such file. Name a CSV, JSON Lines "

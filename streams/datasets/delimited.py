@@ -1,4 +1,4 @@
-"""Reads a publisher's text file of rows, with errors that name the row."""
+"""Reads the delimited text files of published datasets, with errors that name the row."""
 
 import io
 import re
@@ -14,18 +14,22 @@ from pyarrow import csv
 
 from ..errors import SourceError
 from ..records.limits import MAX_MAGNITUDE
-from .files import read_bytes
+from .original_files import read_bytes
 
 _PREAMBLE = re.compile(rb"(?:[ \t]*(?:[#%].*)?\n)*")
 _BLANK_ROW = re.compile(rb"\n[ \t,;]+(?=\n)")
 _ROW_END = re.compile(rb"\n(?<!\n\n)")
 
 
-class Delimited:
-    """Its cells are text until a reader asks for numbers.
+class DelimitedFile:
+    """A published dataset's table, held in memory as text until a column is requested.
 
-    Comment lines and the header, `names`, may come first or not. The delimiter " " stands for any
-    spaces and tabs. With `wide`, further columns are numbers. `data` is for a file in an archive.
+    Args:
+        path: The file. Comment lines and a header may come first.
+        names: The names of the columns.
+        delimiter: The publisher's delimiter. " " stands for any run of spaces and tabs.
+        wide: Whether unnamed columns of numbers follow the named ones.
+        data: The file's content, if it is a member of an archive.
     """
 
     def __init__(
@@ -38,7 +42,7 @@ class Delimited:
         data: bytes | None = None,
     ) -> None:
         self.path = path
-        data = _tidy(read_bytes(path) if data is None else data, spaced=delimiter == " ")
+        data = _normalise_lines(read_bytes(path) if data is None else data, spaced=delimiter == " ")
         start = preamble.end() if (preamble := _PREAMBLE.match(data)) else 0
         self._lines_before, data = data.count(b"\n", 0, start), data[start:]
 
@@ -91,7 +95,7 @@ class Delimited:
         return numbers
 
     def times(self, name: str) -> NDArray[np.int64]:
-        """Ticks, from times in UTC such as 2014-01-31 16:39:58."""
+        """A column of UTC times such as 2014-01-31 16:39:58, as ticks."""
         expected = "a time such as 2014-01-31 16:39:58"
         cells = self.text(name, r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", expected)
         times = pc.strptime(cells, "%Y-%m-%d %H:%M:%S", "s", error_is_null=True)
@@ -99,7 +103,7 @@ class Delimited:
         self.require(pc.equal(times.cast(pa.string()), cells).fill_null(False), name, expected)
         return times.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy()
 
-    def further_numbers(self) -> NDArray[np.float32]:
+    def extra_columns(self) -> NDArray[np.float32]:
         """The columns after the named ones, with NaN for an empty cell."""
         matrix = np.empty((len(self), len(self._extra)), np.float32)
         for n, name in enumerate(self._extra):
@@ -108,7 +112,7 @@ class Delimited:
         return matrix
 
     def require(self, holds: Any, name: str, expected: str) -> None:
-        """Refuse the file at the first row for which `holds` is false."""
+        """Raise `SourceError` at the first row for which `holds` is false."""
         if len(bad := np.flatnonzero(~np.asarray(holds))):
             row = int(bad[0])
             raise SourceError(
@@ -120,7 +124,7 @@ class Delimited:
         return SourceError(f"{self.path} is not in its publisher's format: {cause}.")
 
 
-def _tidy(data: bytes, *, spaced: bool) -> bytes:
+def _normalise_lines(data: bytes, *, spaced: bool) -> bytes:
     """UTF-8 in which every line ends with a newline alone, and a row with no content is empty."""
     if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
         data = data.decode("utf-16", "replace").encode()

@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..records import columns
-from .delimited import Delimited
-from .files import locate
+from .delimited import DelimitedFile
+from .original_files import locate
 from .recording import Recording, numbered_edges
 
 _FILES = ("elliptic_txs_features.csv", "elliptic_txs_edgelist.csv", "elliptic_txs_classes.csv")
@@ -16,24 +16,24 @@ _PUBLISHER = "https://www.kaggle.com/datasets/ellipticco/elliptic-data-set"
 
 
 def read_elliptic() -> Recording:
-    """One window is one step. Class 1 is illicit and 2 licit, known one step later."""
+    """Read Elliptic, with a window for each step. A node's label is known one step later."""
     node_path, edge_path, class_path = locate("elliptic", dict.fromkeys(_FILES), _PUBLISHER)
-    nodes = Delimited(node_path, ["txId", "step"], wide=True)
-    edges = Delimited(edge_path, ["txId1", "txId2"])
-    classes = Delimited(class_path, ["txId", "class"])
-    ids, steps, features = nodes.ids("txId"), nodes.integers("step"), nodes.further_numbers()
+    nodes = DelimitedFile(node_path, ["txId", "step"], wide=True)
+    edges = DelimitedFile(edge_path, ["txId1", "txId2"])
+    classes = DelimitedFile(class_path, ["txId", "class"])
+    ids, steps, features = nodes.ids("txId"), nodes.integers("step"), nodes.extra_columns()
 
-    def step_of(file: Delimited, name: str) -> NDArray[np.int64]:
+    def step_of(file: DelimitedFile, name: str) -> NDArray[np.int64]:
         rows = pc.index_in(file.ids(name), ids)
         file.require(rows.is_valid(), name, f"a transaction of {node_path.name}")
         return steps[rows.to_numpy()]
 
-    verdicts = np.asarray(classes.text("class", "1|2|unknown", "1, 2 or unknown"))
+    class_names = np.asarray(classes.text("class", "1|2|unknown", "1, 2 or unknown"))
     labels = columns.build(
         "labels",
         kind=pa.repeat("node", len(classes)),
         id=classes.ids("txId"),
-        label=verdicts == "1",
+        label=class_names == "1",
         known_at=step_of(classes, "txId") + 1,
     )
     return Recording(
@@ -44,7 +44,7 @@ def read_elliptic() -> Recording:
             dst=edges.ids("txId2"),
             time=np.maximum(step_of(edges, "txId1"), step_of(edges, "txId2")),
         ),
-        labels=labels.filter(verdicts != "unknown"),
+        labels=labels.filter(class_names != "unknown"),
         preset={
             "stream": {"task": "node"},
             "window": {"length": 1, "origin": 1},

@@ -11,7 +11,7 @@ from ..errors import SourceError
 from ..records import columns
 from ..records.limits import MAX_MAGNITUDE
 from ..records.times import DAY
-from .files import locate
+from .original_files import locate
 from .recording import Recording, edge_labels, numbered_edges
 
 # Its daily files are pickles, which deftstream never opens: they can run code.
@@ -28,7 +28,7 @@ _COLUMNS = {
 
 
 def read_handbook() -> Recording:
-    """A payment runs from its customer to its terminal, and its label is known 7 days later."""
+    """Read the payments, as edges from customers to terminals with labels known 7 days later."""
     [path] = locate("fraud-handbook", {"transactions.parquet": None}, _PUBLISHER)
     rows = _read(path)
     # The two kinds of id overlap, and name different things.

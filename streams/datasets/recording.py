@@ -17,9 +17,10 @@ from .source import Source
 
 @dataclass(frozen=True)
 class Recording(Source):
-    """A source's records, in the tables of `columns`.
+    """A source that is held in memory, as tables with the schemas of `records.columns`.
 
-    `preset` holds the settings that suit it, shaped like the config file.
+    Attributes:
+        preset: The settings that suit the data, by the config file's sections.
     """
 
     name: str

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from ..records.times import DAY
-from .delimited import Delimited
-from .files import SNAP, locate
+from .delimited import DelimitedFile
+from .original_files import SNAP, locate
 from .recording import Recording, edge_labels, numbered_edges, windows_from_first
 
 _FILES = ("soc-redditHyperlinks-title.tsv", "soc-redditHyperlinks-body.tsv")
@@ -20,14 +20,14 @@ _COLUMNS = (
 
 
 def read_reddit() -> Recording:
-    """A link of sentiment −1 is the minority class, known one window later.
+    """Read the links. One of sentiment −1 is the minority class, and is known one window later.
 
     The rows are numbered through the titles' file, then the bodies'. PROPERTIES is left out: it
     measures the sentiment of the very text from which the label was made.
     """
     addresses = {name: f"{SNAP}/{name}" for name in _FILES}
     paths = locate("reddit", addresses, f"{SNAP}/soc-RedditHyperlinks.html")
-    files = [Delimited(path, _COLUMNS, "\t") for path in paths]
+    files = [DelimitedFile(path, _COLUMNS, "\t") for path in paths]
     src, dst = (
         pa.concat_arrays([file.text(name, r"\S{1,512}", "a subreddit") for file in files])
         for name in _COLUMNS[:2]

@@ -9,7 +9,7 @@ _DRIFT = 0.01  # the share of nodes that change community in a step
 
 
 def generate_sbm(nodes: int = 1_000, steps: int = 50, seed: int = 0) -> Recording:
-    """Two communities. Each step draws its links anew, and lists each in both directions."""
+    """Generate a graph of two communities. Each step draws its links anew, in both directions."""
     rng = np.random.default_rng(seed)
     community, links = np.arange(nodes) % 2, []
     for _ in range(steps):

@@ -30,6 +30,8 @@ _CONTACTS = 5
 
 
 class _Payments(NamedTuple):
+    """Payments as parallel arrays, with accounts by number."""
+
     src: NDArray[np.int64]
     dst: NDArray[np.int64]
     time_of_day: NDArray[np.float64]
@@ -39,7 +41,7 @@ class _Payments(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Simulation:
-    """`days` windows of about `edges_per_day` edges each."""
+    """The settings of a simulated stream: `days` daily windows of about `edges_per_day` edges."""
 
     seed: int = 0
     days: int = 80
@@ -47,9 +49,11 @@ class Simulation:
 
     @property
     def change_day(self) -> int:
+        """The first day on which the launderers use their new patterns."""
         return self.days // 2
 
     def record(self) -> Recording:
+        """Run the simulation."""
         rng = np.random.default_rng(self.seed)
         world = _World(rng, self.edges_per_day)
         days = [world.day(changed=day >= self.change_day) for day in range(self.days)]
@@ -74,6 +78,8 @@ class Simulation:
 
 
 class _World:
+    """The accounts and their habits, from which each day's payments are drawn."""
+
     def __init__(self, rng: np.random.Generator, edges_per_day: int) -> None:
         self._rng = rng
         self._edges = edges_per_day

@@ -1,4 +1,4 @@
-"""A finite stream, whether it is held in memory or read from disk."""
+"""The interface of a finite stream, which commands train on, score and replay."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -13,9 +13,14 @@ from ..windowing.windower import Window, Windower
 
 
 class Source(ABC):
-    """With more than two `classes`, a label is a class's number and its date means nothing; that
-    is for `evaluate` only. `own_ids` is false if the edges had none, so that a topic knows them
-    by others."""
+    """A finite stream of edges, node records and labels: a dataset, or a user's file.
+
+    Attributes:
+        name: Its name in messages.
+        classes: The number of classes. With more than two, a label is a class's number and its date
+            means nothing, and only `evaluate` accepts the source.
+        own_ids: False if the edges' ids were made up, so that a topic would know them by others.
+    """
 
     name: str
     classes: int = 2
@@ -24,14 +29,14 @@ class Source(ABC):
     @property
     @abstractmethod
     def bounds(self) -> tuple[int, int]:
-        """The times of the first edge or node, and of the last."""
+        """The times of the first and the last edge or node record, in ticks."""
 
     @abstractmethod
     def count(self, kind: Input) -> int: ...
 
     @abstractmethod
     def rows(self, kind: Input) -> Iterator[pa.Table]:
-        """The stream's records of one kind, a part at a time, in the order of their times."""
+        """The records of one input, a table at a time, in time order."""
 
     def undated_labels(self) -> Iterator[pa.Table]:
         """Labels on accounts, with a null `known_at`. They are no part of the stream."""
@@ -54,7 +59,7 @@ class Source(ABC):
 
 
 class Cursor:
-    """A place in records that come in the order of their times."""
+    """A read position in one input of a source, whose tables come in time order."""
 
     def __init__(self, kind: Input, parts: Iterator[pa.Table]) -> None:
         self.kind: Input = kind
@@ -64,7 +69,7 @@ class Cursor:
     def next_time(self, after: int = 0) -> int | None:
         """The time of the next record, or None at the end.
 
-        With `after`, that of the record so many further on, if it is in the part at hand.
+        With `after`, it looks so many records further on, but not past the current table.
         """
         while not len(self._times) and (rows := next(self._parts, None)) is not None:
             self._rows, self._times = rows, columns.array(rows, TIME_COLUMN[self.kind])

@@ -1,8 +1,8 @@
 """UCI: messages among students (Opsahl and Panzarasa, 2009), from KONECT."""
 
 from ..records.times import SECOND
-from .delimited import Delimited
-from .files import find, locate, read_members
+from .delimited import DelimitedFile
+from .original_files import find, locate, read_members
 from .recording import Recording, numbered_edges, windows_from_first
 
 _FILE = "out.opsahl-ucsocial"
@@ -11,14 +11,14 @@ _KONECT = "http://konect.cc"
 
 
 def read_uci() -> Recording:
-    """From the archive, or from the one file in it that matters."""
+    """Read the messages, from KONECT's archive or from its unpacked edge list."""
     if loose := find("uci", _FILE) or find("uci", f"{_FILE}.gz"):
         path, data = loose[0], None
     else:
         publisher = f"{_KONECT}/networks/opsahl-ucsocial"
         [archive] = locate("uci", {_ARCHIVE: f"{_KONECT}/files/{_ARCHIVE}"}, publisher)
         path, data = archive / _FILE, read_members(archive, _FILE)[_FILE]
-    file = Delimited(path, ["sender", "receiver", "weight", "time"], " ", data=data)
+    file = DelimitedFile(path, ["sender", "receiver", "weight", "time"], " ", data=data)
     time = file.integers("time", digits=11) * SECOND
     edges = numbered_edges(src=file.ids("sender"), dst=file.ids("receiver"), time=time)
     return Recording(

@@ -1,4 +1,4 @@
-"""CSV and its kin, as spreadsheets save them and people type them."""
+"""Reads CSV and similar files, as spreadsheets save them and people type them."""
 
 import csv
 import re
@@ -18,9 +18,15 @@ _LETTER, _DIGIT = re.compile(r"[^\W\d_]"), re.compile(r"\d")
 
 
 class CsvReader(TableReader):
-    """The header is the early row that, under some separator, has the most known names.
+    """A `TableReader` of delimited text, which detects the separator and the header.
 
-    A row's number is its line's. Without a header, the columns are column1, column2 and so on.
+    The header is the early row that has the most known names under some separator. Without a
+    header, the columns are column1, column2 and so on. A row's number is that of its line.
+
+    Args:
+        path: The file, for error messages.
+        lines: Opens the file anew, and yields its decoded lines.
+        is_name: Whether a cell is a known column name.
     """
 
     def __init__(
@@ -30,13 +36,13 @@ class CsvReader(TableReader):
         head = list(islice(lines(), _HEAD_LINES))
         heads = {separator: _leading_rows(head, separator) for separator in _SEPARATORS}
 
-        def likeness(row: list[str]) -> tuple[int, int, int]:
+        def header_score(row: list[str]) -> tuple[int, int, int]:
             words = sum(bool(_LETTER.search(cell)) for cell in row)
             return sum(map(is_name, row)), words, _filled(row)
 
         self._separator, header = max(
             ((separator, row) for separator, rows in heads.items() for row in rows),
-            key=lambda each: likeness(each[1]),
+            key=lambda each: header_score(each[1]),
             default=(",", []),
         )
         if not any(header):
@@ -54,12 +60,12 @@ class CsvReader(TableReader):
         self.names = [name or f"column{n}" for n, name in enumerate(header, 1)]
 
     def _parts(self, names: Sequence[str], size: int) -> Iterator[list[Cells]]:
-        places, records = [self.names.index(name) for name in names], self._records()
+        positions, records = [self.names.index(name) for name in names], self._records()
         while part := list(islice(records, size)):
             rows, cells = zip(*part, strict=True)
             yield [
                 Cells.of(self.path, name, pa.array([row[n] for row in cells], pa.string()), rows)
-                for name, n in zip(names, places, strict=True)
+                for name, n in zip(names, positions, strict=True)
             ]
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:

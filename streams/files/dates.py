@@ -1,4 +1,4 @@
-"""Times as people write them: dates in any usual order, epoch numbers and steps."""
+"""Parses times as people write them: dates in any usual order, epoch numbers and steps."""
 
 import re
 from contextlib import suppress
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ..records.times import DAY, SECOND
 from .mapping import FileMapping, FileTimeUnit
-from .numbers import Numbers
+from .numbers import NumberParser
 from .table_reader import Cells, TableReader, matches, normalised
 
 CLOCK = (
@@ -40,35 +40,41 @@ _EARLIEST, _LATEST = (int(np.datetime64(year, "us").astype(np.int64)) for year i
 
 _ORDER_SETTING = "edges.file.date_order (init --date-order)"
 _UNIT_SETTING = "edges.file.time_unit (init --time-unit)"
-_NOT_A_TIME = "is not a time such as 2024-01-31 16:39:58. Mend it, or remove the row."
+_NOT_A_TIME = "is not a time such as 2024-01-31 16:39:58. Correct it, or remove the row."
 
 
-class Times:
-    """Reads one column, as ticks. Its order of day and month is set, or else the one it shows."""
+class TimeParser:
+    """Parses one column of times to ticks.
 
-    def __init__(self, sheet: TableReader, name: str, layout: FileMapping) -> None:
-        self._sheet, self.name, self._layout = sheet, name, layout
-        self._numbers = Numbers(sheet, name, layout.edges.decimal)
+    The order of day and month is the one that is set, or else the one that the column shows.
+    """
+
+    def __init__(self, reader: TableReader, name: str, mapping: FileMapping) -> None:
+        self._reader, self.name, self._mapping = reader, name, mapping
+        self._numbers = NumberParser(reader, name, mapping.edges.decimal)
         self.order: str | None = None  # once a date has needed one
         self.unit: FileTimeUnit | None = None  # once a number has
         self.zoneless = False  # whether any time has named no zone
 
     def read(self, cells: Cells) -> pa.Array:
         cells = cells.where(~matches(cells.text, _NO_TIME))
-        unit = self._layout.time_unit
+        unit = self._mapping.time_unit
         numeric = are_counts(cells) if unit == "auto" else _are_numeric(cells)
         if unit == "step":
             cells.require(numeric, "is not a step number, as edges.message.time_unit says it is.")
         ticks = np.zeros(len(cells), np.int64)
-        for kind, read in ((numeric, self._counted), (cells.present & ~numeric, self._written)):
+        for kind, read in (
+            (numeric, self._parse_numbers),
+            (cells.present & ~numeric, self._parse_dates),
+        ):
             if kind.any():
                 ticks[kind] = read(
                     replace(cells, text=cells.text.filter(kind), rows=cells.rows[kind])
                 )
         return pa.array(ticks, mask=~cells.present)
 
-    def _counted(self, cells: Cells) -> NDArray[np.int64]:
-        numbers, unit = self._numbers.read(cells), self._layout.time_unit
+    def _parse_numbers(self, cells: Cells) -> NDArray[np.int64]:
+        numbers, unit = self._numbers.read(cells), self._mapping.time_unit
         if unit == "auto":
             self.unit = unit = self.unit or epoch_unit(numbers[0])
             least = _EPOCH_UNITS.get(unit, np.inf)
@@ -78,7 +84,7 @@ class Times:
             )
         if unit == "step":
             cells.require(numbers % 1 == 0, f"is not a whole step. Set {_UNIT_SETTING}.")
-        ticks = numbers * _TICKS[unit] + _EXCEL_EPOCH * (unit == "excel")
+        ticks = numbers * _TICKS[unit] + (_EXCEL_EPOCH if unit == "excel" else 0)
         cells.require(
             (ticks >= _EARLIEST) & (ticks < _LATEST),
             f"is out of range in the unit {unit!r}. Set {_UNIT_SETTING}.",
@@ -87,7 +93,7 @@ class Times:
             return self._in_zone(np.rint(ticks / 1_000).astype(np.int64) * 1_000)
         return np.rint(ticks).astype(np.int64)
 
-    def _written(self, cells: Cells) -> NDArray[np.int64]:
+    def _parse_dates(self, cells: Cells) -> NDArray[np.int64]:
         parts = _split(cells)
         cells.require(parts.is_valid(), _NOT_A_TIME)
 
@@ -118,48 +124,50 @@ class Times:
         codes = distinct.indices.to_numpy()
         days = np.empty(len(distinct.dictionary), np.int64)
         for code, day in enumerate(distinct.dictionary.to_pylist()):
-            readings = _readings(day)
-            if readings and "" not in readings:
-                readings = {k: v for k, v in readings.items() if k in self._orders}
+            interpretations = _interpretations(day)
+            if interpretations and "" not in interpretations:
+                interpretations = {k: v for k, v in interpretations.items() if k in self._orders}
                 if len(self._orders) == 1:
                     [self.order] = self._orders
-            if len(dates := set(readings.values())) != 1:
-                raise cells.refusal(int(np.argmax(codes == code)), self._problem(day, readings))
+            if len(dates := set(interpretations.values())) != 1:
+                raise cells.error_at(
+                    int(np.argmax(codes == code)), self._problem(day, interpretations)
+                )
             days[code] = (dates.pop() - _EPOCH.date()).days
         return days[codes]
 
-    def _problem(self, day: str, readings: dict[str, date]) -> str:
-        if readings:
-            dates = " or ".join(f"{each.day} {each:%B %Y}" for each in readings.values())
-            orders = " or ".join(f'"{order}"' for order in readings)
+    def _problem(self, day: str, interpretations: dict[str, date]) -> str:
+        if interpretations:
+            dates = " or ".join(f"{each.day} {each:%B %Y}" for each in interpretations.values())
+            orders = " or ".join(f'"{order}"' for order in interpretations)
             return f"could be {dates}. Set {_ORDER_SETTING} to {orders}."
-        if not _readings(day):
+        if not _interpretations(day):
             return _NOT_A_TIME
         orders = " or ".join(sorted(self._orders))
-        return f"is not a date in the order {orders}. Mend it, or set {_ORDER_SETTING}."
+        return f"is not a date in the order {orders}. Correct it, or set {_ORDER_SETTING}."
 
     @cached_property
     def _orders(self) -> set[str]:
-        """The orders that remain once the column has been read as far as it takes."""
-        if self._layout.edges.date_order != "auto":
-            return {self._layout.edges.date_order}
+        """The date orders that fit the column, which is read until only one remains."""
+        if self._mapping.edges.date_order != "auto":
+            return {self._mapping.edges.date_order}
         orders = {"dmy", "mdy", "ymd"}
-        for part in self._sheet.read(self.name):
+        for part in self._reader.read(self.name):
             for day in _split(part[self.name]).flatten()[0].drop_null().unique().to_pylist():
                 # With slashes or dots, a short year comes first too seldom to ask about it.
-                possible = _readings(day).keys() - (set() if "-" in day else {"ymd"})
+                possible = _interpretations(day).keys() - (set() if "-" in day else {"ymd"})
                 if len(orders := orders & possible or orders) == 1:
                     return orders
         return orders
 
     def _in_zone(self, wall: NDArray[np.int64]) -> NDArray[np.int64]:
-        """An hour that a clock change skips or repeats has the earlier offset, as in `TimeAxis`."""
+        """Convert local times to UTC. A skipped or repeated hour has the earlier offset."""
         self.zoneless = True
-        if (zone := self._layout.zone) is None:
+        if (zone := self._mapping.zone) is None:
             return wall
-        minutes, place = np.unique(wall // _MINUTE, return_inverse=True)
+        minutes, position = np.unique(wall // _MINUTE, return_inverse=True)
         offsets = [zone.utcoffset(_EPOCH + timedelta(minutes=each)) for each in minutes.tolist()]
-        return wall - np.array(offsets, "timedelta64[us]").astype(np.int64)[place]
+        return wall - np.array(offsets, "timedelta64[us]").astype(np.int64)[position]
 
 
 def epoch_unit(number: float) -> FileTimeUnit:
@@ -169,7 +177,7 @@ def epoch_unit(number: float) -> FileTimeUnit:
 
 
 def are_counts(cells: Cells) -> NDArray[np.bool_]:
-    """Which times are numbers, unlike 20240131."""
+    """Which cells are plain numbers, and not compact dates such as 20240131."""
     return _are_numeric(cells) & ~matches(cells.text, _COMPACT)
 
 
@@ -196,12 +204,12 @@ _FORMATS = {
 
 
 @lru_cache(maxsize=16_384)
-def _readings(day: str) -> dict[str, date]:
-    """The date under each order that can read it, or under "" if it needs none."""
+def _interpretations(day: str) -> dict[str, date]:
+    """The date that a text means under each order that fits it, or under "" if it needs none."""
     pieces = " ".join(map("".join, _PIECE.findall(_WEEKDAY.sub("", day.lower()))))
-    readings = {}
+    interpretations = {}
     for order, formats in _FORMATS.items():
         for each in formats:
             with suppress(ValueError):
-                readings.setdefault(order, datetime.strptime(pieces, each).date())  # noqa: DTZ007
-    return readings
+                interpretations.setdefault(order, datetime.strptime(pieces, each).date())  # noqa: DTZ007
+    return interpretations

@@ -40,13 +40,19 @@ codecs.register_error("deftstream.cp1252", _as_windows_1252)
 
 
 def open_table(path: Path, is_name: Callable[[str], bool], encoding: str = "") -> TableReader:
-    """`is_name` knows some of the columns' names, which tells a header from a title."""
+    """Open a CSV, JSON Lines or Parquet file, which may be gzipped.
+
+    Args:
+        path: The file.
+        is_name: Whether a cell is a known column name. It tells a CSV header from a title.
+        encoding: The encoding of a text file. By default it is detected.
+    """
     if not path.is_file():
         raise SourceError(f"{path} is not a regular file. {_FORMATS}")
     with _opened(path) as file:
         head = file.read(4096)
     if head.startswith(b"PAR1"):
-        return _Parquet(path)
+        return _ParquetReader(path)
     for magic, what in _OTHER_FORMATS.items():
         if head.startswith(magic):
             raise SourceError(f"{path} is {what}. {_FORMATS}")
@@ -58,7 +64,7 @@ def open_table(path: Path, is_name: Callable[[str], bool], encoding: str = "") -
     if start.startswith("[{"):
         raise SourceError(f"{path} is one JSON array. Write one object a line: jq -c '.[]' does.")
     if start.startswith("{") or path.suffix.lower() in (".jsonl", ".ndjson"):
-        return _JsonLines(path, lines)
+        return _JsonLinesReader(path, lines)
     return CsvReader(path, lines, is_name)
 
 
@@ -81,8 +87,8 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
         yield from text
 
 
-class _JsonLines(TableReader):
-    """A key may first appear in any record, so finding the names takes a pass of its own."""
+class _JsonLinesReader(TableReader):
+    """A `TableReader` of JSON Lines. Any record may add a key, so the names take a full pass."""
 
     def __init__(self, path: Path, lines: Callable[[], Iterator[str]]) -> None:
         self.path, self._lines = path, lines
@@ -108,7 +114,7 @@ class _JsonLines(TableReader):
             yield [self._cells(name, [each.get(name) for _, each in part], rows) for name in names]
 
     def _cells(self, name: str, values: list[Any], rows: list[int]) -> Cells:
-        text = pa.array(list(map(_spelt, values)), pa.string())
+        text = pa.array(list(map(_as_text, values)), pa.string())
         kinds = set(map(type, values))
         cells = Cells.of(self.path, name, text, rows, typed=str not in kinds)
         if list in kinds:
@@ -127,7 +133,7 @@ def _parse_object(line: str) -> dict[str, Any]:
         return _decode(msgspec.json.encode(record))
 
 
-def _spelt(value: Any) -> str | None:
+def _as_text(value: Any) -> str | None:
     whole = type(value) is float and value.is_integer() and abs(value) <= 2**53
     return None if value is None else str(int(value) if whole else value)
 
@@ -142,7 +148,9 @@ def _flattened(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-class _Parquet(TableReader):
+class _ParquetReader(TableReader):
+    """A `TableReader` of Parquet, which turns every column type into text."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._unzipped: IO[bytes] | None = None

@@ -1,4 +1,4 @@
-"""Guesses a file's columns from their names and its first rows. What the user gave stands."""
+"""Guesses a file's mapping from its column names and first rows. A user's setting always wins."""
 
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -13,7 +13,7 @@ from .dates import CLOCK, are_counts, epoch_unit
 from .formats import open_table
 from .ids_and_labels import are_both_labels
 from .mapping import FileTimeUnit
-from .numbers import Numbers, are_numbers
+from .numbers import NumberParser, are_numbers
 from .table_reader import Cells, listed, matches, plain
 from .vocabulary import Role
 
@@ -25,30 +25,38 @@ _SPREADSHEET_DAYS = 20_000, 80_000  # the years 1954 to 2119
 
 
 class Sample:
-    """A file's first rows, and the columns that have been given a use so far."""
+    """A file's first rows, and the columns that have been given a role so far.
+
+    Args:
+        path: The file.
+        given: The user's settings, whose column names help to find the header.
+        encoding: The encoding of a text file. By default it is detected.
+    """
 
     def __init__(self, path: Path, given: Iterable[Any], encoding: str = "") -> None:
         names = {plain(each) for each in given if isinstance(each, str)} - {""}
-        self.sheet = open_table(
+        self.reader = open_table(
             path, lambda name: plain(name) in names or vocabulary.is_usual(name), encoding
         )
         self._used: set[str] = set()
 
     @property
     def unused(self) -> list[str]:
-        return [name for name in self.sheet.names if name not in self._used]
+        return [name for name in self.reader.names if name not in self._used]
 
     def cells(self, name: str) -> Cells:
-        for part in self.sheet.read(name):
+        """A column's first batch of cells."""
+        for part in self.reader.read(name):
             return part[name]
-        raise SourceError(f"{self.sheet.path} has the names of its columns, but no rows.")
+        raise SourceError(f"{self.reader.path} has the names of its columns, but no rows.")
 
     def use(self, name: str, flag: str) -> str:
-        """The file's own spelling of a column that the user named. "" names none."""
-        self._used.add(found := name and self.sheet.column(name, flag))
+        """Mark the column that the user named with `flag` as used, and return its exact name."""
+        self._used.add(found := name and self.reader.column(name, flag))
         return found
 
     def guess(self, role: Role) -> str:
+        """Mark the likeliest unused column for a role as used, and return its name or ""."""
         names = vocabulary.candidates(role, self.unused)
         if role in ("src", "dst"):  # a `source` may be a channel, and a `target` a label
             names.sort(key=lambda name: len(self.cells(name).text.unique()) <= _FEW_VALUES)
@@ -58,7 +66,7 @@ class Sample:
 
 
 def edge_columns(sample: Sample, given: Keys) -> Keys:
-    """The keys of `EdgeFile`. `given` may hold "" for a column that is not to be guessed."""
+    """Guess the keys of `EdgeFile` that are not `given`. A given "" stops a guess."""
     keys = given | {
         key: sample.use(given[key], f"--{key.replace('_', '-')}")
         for key in ("id", "src", "dst", "time", "time_of_day", "amount")
@@ -70,8 +78,8 @@ def edge_columns(sample: Sample, given: Keys) -> Keys:
             keys[role] = sample.guess(role)
     if missing := [f"--{role}" for role in ("src", "dst", "time") if not keys[role]]:
         raise ConfigError(
-            f"{sample.sheet.path}: give {' and '.join(missing)}, since the names of its columns do "
-            f"not tell. They are: {listed(sample.sheet.names)}."
+            f"{sample.reader.path}: give {' and '.join(missing)}, since the names of its columns "
+            f"do not tell. They are: {listed(sample.reader.names)}."
         )
     if "time_of_day" not in keys:
         keys |= _date_and_clock(sample, keys["time"])
@@ -81,7 +89,7 @@ def edge_columns(sample: Sample, given: Keys) -> Keys:
 
 
 def _date_and_clock(sample: Sample, time: str) -> Keys:
-    """Banks give the date and the time of day a column each."""
+    """Find a date and a time of day that have a column each, as in banks' exports."""
 
     def is_clock(name: str) -> bool:
         return bool(matches(sample.cells(name).text, f"(?i){CLOCK}").any())
@@ -95,7 +103,7 @@ def _date_and_clock(sample: Sample, time: str) -> Keys:
 
 
 def _id_column(sample: Sample) -> str:
-    """Its values are nearly all distinct: an export may repeat a row, but not many."""
+    """Find a column of ids. Its values must be nearly all distinct: an export repeats few rows."""
     for name in vocabulary.candidates("id", sample.unused):
         cells = sample.cells(name)
         if cells.present.all() and len(cells.text.unique()) >= 0.9 * len(cells):
@@ -104,11 +112,11 @@ def _id_column(sample: Sample) -> str:
 
 
 def time_unit(sample: Sample, time: str, *, steps: bool = True) -> FileTimeUnit:
-    """Only numbers that are too small to be epoch times need a unit."""
+    """Guess a time column's unit: "auto", unless its numbers are too small for epochs."""
     cells = sample.cells(time)
     if not (counts := are_counts(cells) & are_numbers(cells))[0]:
         return "auto"
-    numbers = Numbers(sample.sheet, time).read(cells.where(counts))[counts]
+    numbers = NumberParser(sample.reader, time).read(cells.where(counts))[counts]
     if epoch_unit(numbers.max()) != "auto":
         return "auto"
     whole, (earliest, latest) = np.all(numbers % 1 == 0), _SPREADSHEET_DAYS
@@ -118,7 +126,10 @@ def time_unit(sample: Sample, time: str, *, steps: bool = True) -> FileTimeUnit:
 
 
 def features(sample: Sample, names: Collection[str], categories: Collection[str]) -> FeatureNames:
-    """A column is of numbers if nearly all its cells are: one that is not is then a mistake."""
+    """Split the chosen features into numbers and categories.
+
+    A column holds numbers if nearly all its cells do, so that a stray word is reported as an error.
+    """
 
     def is_quantity(name: str) -> bool:
         cells = sample.cells(name)
@@ -133,7 +144,7 @@ def features(sample: Sample, names: Collection[str], categories: Collection[str]
 
 
 def label_columns(sample: Sample, given: Keys) -> Keys:
-    """The keys of `LabelFile` that name the columns of the verdict."""
+    """Guess the keys of `LabelFile` that name the columns of the label and of its time."""
     keys = given | {
         key: sample.use(given[key], flag)
         for key, flag in (("id", "--label-id"), ("label", "--label"), ("known_at", "--known-at"))
@@ -152,13 +163,13 @@ def _require_frauds_only(sample: Sample) -> None:
     for name in sample.unused:
         if are_both_labels(sample.cells(name)):
             raise ConfigError(
-                f"{sample.sheet.path}: {name} may be the label. Give --label {name!r} if it is, "
+                f"{sample.reader.path}: {name} may be the label. Give --label {name!r} if it is, "
                 "or --label '' if every row is a fraud."
             )
 
 
 def label_subjects(labels: Sample, edges: Sample, columns: Keys, given: Keys) -> Keys:
-    """The `id` and `kind` of a second file's labels, given the edges' own `columns`."""
+    """Guess the `id` and `kind` of a separate label file, given the edge file's `columns`."""
     names = [given["id"]] if given.get("id") else labels.unused
 
     def called_as(*keys: str) -> list[str]:
@@ -172,8 +183,8 @@ def label_subjects(labels: Sample, edges: Sample, columns: Keys, given: Keys) ->
     found = [*by_kind.get(kind or "edge", []), *by_kind["node"], *by_kind["edge"]]
     if not found and len(names) != 1:
         raise ConfigError(
-            f"{labels.sheet.path}: give --label-id, the column that names the transaction or the "
-            f"account. Its columns are: {listed(labels.sheet.names)}."
+            f"{labels.reader.path}: give --label-id, the column that names the transaction or the "
+            f"account. Its columns are: {listed(labels.reader.names)}."
         )
     name = labels.use((found or names)[0], "--label-id")
     if kind is None and name in by_kind["node"]:
@@ -190,7 +201,7 @@ def label_subjects(labels: Sample, edges: Sample, columns: Keys, given: Keys) ->
         kind = "edge" if max(shared, key=shared.__getitem__) == "id" else "node"
     if kind == "edge" and not columns["id"]:
         raise ConfigError(
-            f"{labels.sheet.path} labels transactions by {name}, but {edges.sheet.path} has no "
+            f"{labels.reader.path} labels transactions by {name}, but {edges.reader.path} has no "
             "column that is known for their id. Give --id, or --task node if these are accounts."
         )
     return {"id": name, "kind": kind}

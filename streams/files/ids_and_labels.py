@@ -1,4 +1,4 @@
-"""The cells that are words: ids, which stay text, and labels."""
+"""Parses a file's columns of ids and of labels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +20,7 @@ _UNKNOWN = r"[-?]|na|none|null|unknown|unlabell?ed|pending"
 
 
 def read_ids(cells: Cells, prefix: str = "") -> Any:
+    """Validate a column of ids, which stay text, and put `prefix` before each."""
     cells.require_all("Fill it in, or remove the row if it is not a record.")
     cells.require(
         ~matches(cells.text, r"\d[.,]\d+[eE]\+\d\d"),
@@ -34,7 +35,10 @@ def read_ids(cells: Cells, prefix: str = "") -> Any:
 
 
 def read_labels(cells: Cells, illicit_values: Sequence[str] = ()) -> pa.Array:
-    """1 for illicit, 0 for licit, and null where there is no verdict."""
+    """Parse a column of labels: 1 for illicit, 0 for licit, and null for unknown.
+
+    With `illicit_values`, those mean illicit, and any other known value means licit.
+    """
     text = pc.utf8_lower(normalised(cells.text))
     unknown = ~cells.present | matches(text, _UNKNOWN)
     if illicit_values:
@@ -51,7 +55,7 @@ def read_labels(cells: Cells, illicit_values: Sequence[str] = ()) -> pa.Array:
 
 
 def are_both_labels(cells: Cells) -> bool:
-    """Whether they all read as labels, some illicit and some licit."""
+    """Whether every cell parses as a label, and both classes occur."""
     try:
         return len(read_labels(cells).drop_null().unique()) == 2
     except SourceError:

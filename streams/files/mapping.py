@@ -1,4 +1,7 @@
-"""Which columns of a user's files mean what. A field's docstring is its comment in the config."""
+"""The mapping from a user's files to edges and labels.
+
+A field's docstring is its comment in the config file.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -15,6 +18,8 @@ FileTimeUnit = Literal["auto", "s", "ms", "us", "ns", "excel", "step"]
 
 @dataclass(frozen=True, slots=True)
 class EdgeFile:
+    """The columns and the conventions of a file of edges."""
+
     id: str = ""
     """The column of a transaction's id. Empty: a hash of the data, then the row's number."""
     src: str = ""
@@ -63,6 +68,8 @@ class EdgeFile:
 
 @dataclass(frozen=True, slots=True)
 class LabelFile:
+    """Where a file's labels are, and how to read them."""
+
     path: str = ""
     """A file of labels. Empty: they are a column of the edges' own file."""
     kind: Kind = "edge"
@@ -89,7 +96,15 @@ class LabelFile:
 
 @dataclass(frozen=True, slots=True)
 class FileMapping:
-    """All that it takes to read an export into a stream. `label_delay` is in ticks."""
+    """All the settings that reading an export takes.
+
+    Attributes:
+        edges: The columns of the edges.
+        labels: The file and the columns of the labels.
+        axis: The stream's time axis.
+        features: The edge features to read.
+        label_delay: The ticks from an edge to a label that has no time of its own.
+    """
 
     edges: EdgeFile
     labels: LabelFile = field(default_factory=LabelFile)

@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.50 and 1.234,50 €, ($12) and 12-."""
+"""Parses numbers as people write them: 1,234.50 and 1.234,50 €, ($12) and 12-."""
 
 from functools import cached_property
 from typing import Any
@@ -28,42 +28,51 @@ _NOTHING = r"(?i)-|na|nan|null|none|n/a"
 _SETTING = "edges.file.decimal (init --decimal)"
 
 
-class Numbers:
-    """Reads one column. Its decimal mark is the one that is set, or else the first it shows."""
+class NumberParser:
+    """Parses one column of numbers.
 
-    def __init__(self, sheet: TableReader, name: str, mark: DecimalMark = "auto") -> None:
-        self._sheet, self.name, self._set_mark = sheet, name, mark
+    Args:
+        reader: The file, which is scanned if the decimal mark has to be found.
+        name: The column.
+        mark: The decimal mark, or "auto".
+    """
+
+    def __init__(self, reader: TableReader, name: str, mark: DecimalMark = "auto") -> None:
+        self._reader, self.name, self._set_mark = reader, name, mark
 
     def read(self, cells: Cells) -> NDArray[np.float64]:
-        """NaN stands for a missing number."""
+        """Parse some of the column's cells, with NaN for a missing number."""
         cells = cells.where(~matches(cells.text, _NOTHING))
         signs, digits, exponent = _split(cells)
-        cells.require(matches(signs, _SIGNS), "is not a number. Mend it, or leave it empty.")
+        cells.require(matches(signs, _SIGNS), "is not a number. Correct it, or leave it empty.")
         marked = matches(digits, r".*[.,].*")
         mark = "." if cells.typed or not marked.any() else self.mark
         if mark is None:
-            cells.require(_fits(digits).any(axis=0), "is not a number. Mend it, or leave it empty.")
-            raise cells.refusal(
+            cells.require(
+                _fits(digits).any(axis=0), "is not a number. Correct it, or leave it empty."
+            )
+            raise cells.error_at(
                 int(marked.argmax()),
                 f'could have a decimal mark or a thousands mark. Set {_SETTING} to "." or ",".',
             )
         cells.require(
             matches(digits, _DIGITS[mark]),
-            f"is not a number with the decimal mark {mark!r}. Mend it, or set {_SETTING}.",
+            f"is not a number with the decimal mark {mark!r}. Correct it, or set {_SETTING}.",
         )
         digits = pc.replace_substring(_without(digits, rf"[^\d{mark}]"), ",", ".")
         sizes = _joined(digits, exponent).cast(pa.float64()).to_numpy(zero_copy_only=False)
-        cells.require(sizes <= MAX_MAGNITUDE, f"is beyond ±{MAX_MAGNITUDE:g}. Mend it.")
+        cells.require(sizes <= MAX_MAGNITUDE, f"is beyond ±{MAX_MAGNITUDE:g}. Correct it.")
         return np.where(matches(signs, r"\+?\|"), sizes, 0 - sizes)
 
     @cached_property
     def mark(self) -> str | None:
+        """The decimal mark: the one that is set, or that of the first unambiguous cell, or None."""
         if self._set_mark != "auto":
             return self._set_mark
-        for part in self._sheet.read(self.name):
+        for part in self._reader.read(self.name):
             point, comma = _fits(_split(part[self.name])[1])
-            if len(telling := np.flatnonzero(point != comma)):
-                return "." if point[telling[0]] else ","
+            if len(decisive := np.flatnonzero(point != comma)):
+                return "." if point[decisive[0]] else ","
         return None
 
 
@@ -83,7 +92,7 @@ def _split(cells: Cells) -> tuple[Any, Any, Any]:
 
 
 def _fits(digits: Any) -> NDArray[np.bool_]:
-    """[2, cells]: whether they can be read with a decimal point, and with a decimal comma."""
+    """Whether each cell can be read with a decimal point, and with a comma. Shape [2, cells]."""
     return np.stack([matches(digits, pattern) for pattern in _DIGITS.values()])
 
 

@@ -1,4 +1,4 @@
-"""A file as named columns of text, whatever its format."""
+"""The interface that presents a file of any format as named columns of text."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ from ..errors import SourceError
 from ..records.categories import MISSING
 
 _MISSING = pa.array(sorted(MISSING))
-_CELLS_AT_ONCE = 200_000
+_BATCH_CELLS = 200_000
 
 
 def plain(name: str) -> str:
@@ -26,16 +26,22 @@ def plain(name: str) -> str:
 
 
 def listed(names: Sequence[str], most: int = 30) -> str:
+    """The first `most` column names, joined for a message."""
     shown = (name if name.isprintable() else repr(name) for name in names[:most])
-    return ", ".join(name[:60] for name in shown) + ", …" * (len(names) > most)
+    text = ", ".join(name[:60] for name in shown)
+    return f"{text}, …" if len(names) > most else text
 
 
 @dataclass(frozen=True, slots=True)
 class Cells:
-    """Consecutive cells of one column, trimmed, and null where a value is missing.
+    """Consecutive cells of one column.
 
-    `rows` are their numbers in the file. They are `typed` if the format itself knew them for
-    numbers, so that a point is a decimal point.
+    Attributes:
+        path: The file, for error messages.
+        name: The column's name.
+        text: An Arrow array of trimmed strings, with null for a missing value.
+        rows: The cells' row numbers in the file.
+        typed: Whether the format stored numbers, so that a point is certainly a decimal point.
     """
 
     path: Path
@@ -46,6 +52,7 @@ class Cells:
 
     @classmethod
     def of(cls, path: Path, name: str, text: Any, rows: Any, *, typed: bool = False) -> Self:
+        """Make cells from raw text: trim it, and turn the words for a missing value into null."""
         text = pc.utf8_trim_whitespace(text)
         cells = cls(path, name, text, np.asarray(rows, np.int64), typed)
         return cells.where(~np.asarray(pc.is_in(text, _MISSING)))
@@ -58,38 +65,48 @@ class Cells:
         return np.asarray(self.text.is_valid())
 
     def where(self, kept: NDArray[np.bool_]) -> Self:
-        """The same cells, with all others missing."""
+        """A copy in which the cells that are not `kept` are missing."""
         return replace(self, text=pc.if_else(pa.array(kept), self.text, None))
 
     def require(self, holds: Any, problem: str) -> None:
-        """Refuse the file at the first cell that has a value, and for which `holds` is false."""
+        """Raise `SourceError` at the first cell that has a value for which `holds` is false."""
         if len(bad := np.flatnonzero(self.present & ~np.asarray(holds, bool))):
-            raise self.refusal(int(bad[0]), problem)
+            raise self.error_at(int(bad[0]), problem)
 
     def require_all(self, remedy: str) -> None:
+        """Raise `SourceError` at the first missing value."""
         if len(missing := np.flatnonzero(~self.present)):
             row = self.rows[missing[0]]
             raise SourceError(f"{self.path}, row {row}: {self.name} has no value. {remedy}")
 
-    def refusal(self, cell: int, problem: str) -> SourceError:
+    def error_at(self, cell: int, problem: str) -> SourceError:
+        """An error that names a cell's row, column and value, and then the `problem`."""
         value = self.text[cell].as_py()
-        value = value[:60] + "…" * (len(value) > 60)
+        if len(value) > 60:
+            value = f"{value[:60]}…"
         return SourceError(f"{self.path}, row {self.rows[cell]}: {self.name} {value!r} {problem}")
 
 
 def matches(text: Any, pattern: str) -> NDArray[np.bool_]:
+    """Whether each whole string matches a regular expression. A null does not."""
     return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
 
 
 def normalised(text: Any) -> Any:
-    """With full-width characters and no-break spaces made plain."""
+    """Strings in Unicode's NFKC form: full-width characters and no-break spaces become plain."""
     if pc.all(pc.string_is_ascii(text)).as_py():
         return text
     return pc.call_function("utf8_normalize", [text], pc.Utf8NormalizeOptions("NFKC"))
 
 
 class TableReader(ABC):
-    """`title_rows` counts the rows with any content above the columns' names."""
+    """A file as named columns of text. Each format has a subclass.
+
+    Attributes:
+        path: The file.
+        names: The names of its columns, with dots in those of nested fields.
+        title_rows: The number of non-empty rows above the header.
+    """
 
     path: Path
     names: list[str]
@@ -100,7 +117,7 @@ class TableReader(ABC):
         """The cells of some of `self.names`, about `size` rows at a time."""
 
     def find(self, name: str) -> str | None:
-        """The file's own spelling of a column's name."""
+        """The file's own name for a column, matched without case or punctuation, or None."""
         alike = [each for each in self.names if each == name] or [
             each for each in self.names if plain(each) == plain(name) != ""
         ]
@@ -109,6 +126,7 @@ class TableReader(ABC):
         return alike[0] if alike else None
 
     def column(self, name: str, setting: str) -> str:
+        """As `find`, but a missing column is an error that names the `setting` to correct."""
         if (found := self.find(name)) is None:
             raise SourceError(
                 f"{self.path} has no column {name!r}. Set {setting} to one of: "
@@ -117,7 +135,7 @@ class TableReader(ABC):
         return found
 
     def read(self, *names: str) -> Iterator[dict[str, Cells]]:
-        """Every row's cells, a part at a time, by the file's own names for their columns."""
+        """Yield the cells of some columns, a batch of rows at a time."""
         distinct = list(dict.fromkeys(names))
-        for part in self._parts(distinct, _CELLS_AT_ONCE // len(self.names) + 1):
+        for part in self._parts(distinct, _BATCH_CELLS // len(self.names) + 1):
             yield dict(zip(distinct, part, strict=True))

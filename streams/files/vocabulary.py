@@ -1,4 +1,4 @@
-"""What exports usually call their columns."""
+"""The names that exports usually give their columns."""
 
 import re
 from collections.abc import Iterable
@@ -62,11 +62,12 @@ def candidates(role: Role, names: Iterable[str]) -> list[str]:
 
 
 def is_usual(name: str) -> bool:
+    """Whether a column's name suits any role."""
     return any(candidates(role, [name]) for role in _WORDS)
 
 
 def kind_of_account(name: str) -> str:
-    """Such as "customer" or "terminal", if a column's name says."""
+    """The kind of account that a column's name mentions, such as "customer", or else ""."""
     found = re.search(f"{_SELLER}|{_BUYER}", plain(name))
     return found[0] if found else ""
 
@@ -76,6 +77,6 @@ def is_seller(name: str) -> bool:
 
 
 def is_code(name: str) -> bool:
-    """Whether a column's numbers stand for things, not for quantities."""
+    """Whether a column's name suggests that its numbers are codes and not quantities."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name) or [""]
     return bool(re.fullmatch(r"(?i)id|code|type|category|mcc|zip|postcode|bin", words[-1]))

@@ -1,2 +1,5 @@
-"""All that talks to Kafka: kafka-python for administration and users' clients, and aiokafka,
-whose batches are far cheaper to produce, for the worker and for replays."""
+"""Everything that talks to Kafka.
+
+Administration and the users' clients use kafka-python. The worker and replays use aiokafka, whose
+batches are far cheaper to produce.
+"""

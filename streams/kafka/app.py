@@ -23,18 +23,21 @@ _START_S = 30  # joining may have to outwait a dead member's session
 
 
 class Processor(Protocol):
-    """Any method may raise `Interrupted`. Then `recover` is the next one to be called."""
+    """The consumer of the app's polls.
+
+    Any method may raise `Interrupted`, and `recover` is then the next to be called.
+    """
 
     async def recover(self, assigned: Collection[TopicPartition]) -> Offsets:
-        """Forget all that is in memory, go back to the last commit, and say where to read on."""
+        """Drop all state in memory, go back to the last commit, and return the offsets to read."""
         ...
 
     async def process(self, poll: Poll) -> Collection[TopicPartition]:
-        """Return the partitions that are not to be fetched for now."""
+        """Process one poll, and return the partitions to pause."""
         ...
 
     async def stand_by(self) -> None:
-        """Forget all that is in memory: the partitions belong to others."""
+        """Drop all state in memory, because other workers have the partitions."""
         ...
 
     async def flush(self) -> None:
@@ -43,9 +46,9 @@ class Processor(Protocol):
 
 
 async def run(membership: Membership, processor: Processor, stop: asyncio.Event) -> None:
-    """Feed `processor` until `stop` is set or it fails. It is flushed if it may commit."""
+    """Feed `processor` until it fails or `stop` is set. After a stop, it is flushed."""
     app = _App(membership)
-    feed = _Feed(app, processor, stop)
+    feed = _FetchLoop(app, processor, stop)
     channel = app.topic(*membership.topics, schema=_AsFetched(), acks=False)
     app.agent(channel, name="score", supervisor_strategy=mode.CrashingSupervisor)(feed.agent)
     assigned: Any = app.on_partitions_assigned
@@ -77,13 +80,13 @@ async def _run_until_crash(app: faust.App, starting: asyncio.Task[None]) -> None
     raise BrokerError(f"The Faust app stopped: {app.crash_reason!r}")
 
 
-class _Feed:
-    """Keeps the processor in step with the driver's numbering."""
+class _FetchLoop:
+    """Passes fetches to the processor, and has it recover after any break in their numbers."""
 
     def __init__(self, app: "_App", processor: Processor, stop: asyncio.Event) -> None:
         self._app, self._processor, self._stop = app, processor, stop
         self._expected = 0
-        self._in_step = False
+        self._synchronised = False
         self._busy = asyncio.Lock()
         self._failure: Exception | None = None
 
@@ -105,14 +108,14 @@ class _Feed:
     async def _stand_by(self) -> None:
         async with self._busy:
             if not self._app.consumer.assignment():
-                self._in_step = False
+                self._synchronised = False
                 await self._processor.stand_by()
 
     async def finish(self) -> None:
         async with self._busy:
             if self._failure is not None:
                 raise self._failure
-            if self._in_step and self._app.consumer.assignment():
+            if self._synchronised and self._app.consumer.assignment():
                 try:
                     await self._processor.flush()
                 except Interrupted as error:
@@ -123,34 +126,40 @@ class _Feed:
         if isinstance(fetch.result, Exception):
             raise BrokerError(f"The input topics cannot be read: {fetch.result!r}")
         try:
-            if self._in_step and fetch.number == self._expected and fetch.result is not None:
+            if self._synchronised and fetch.number == self._expected and fetch.result is not None:
                 self._expected += 1
                 consumer.paused = await self._processor.process(fetch.result)
             else:
-                self._in_step = False
+                self._synchronised = False
                 consumer.lose_position()
                 if assigned := consumer.assignment():
                     offsets = await self._processor.recover(assigned)
                     self._expected = await consumer.seek_to(offsets)
-                    self._in_step = True
+                    self._synchronised = True
         except Interrupted as error:
             log.warning("%s Going back to the last commit.", error)
-            self._in_step = False
+            self._synchronised = False
             # If another worker has taken over, a heartbeat says so before we fence it in turn.
             await asyncio.sleep(2 * self._app.membership.heartbeat_s)
             self._expected = consumer.lose_position()
 
 
 class _AsFetched(faust.Schema):
+    """A Faust schema that leaves each `Fetch` event as it is."""
+
     def loads_value(self, app: Any, message: Any, **_: Any) -> Any:
         return message.value
 
 
 class _App(faust.App):
+    """A Faust app with our transport, and without tables, producer or web server."""
+
     logger = logging.getLogger("faust")
 
     class BootStrategy(faust.App.BootStrategy):
-        enable_kafka_producer = False  # its sends bypass our transaction
+        """Starts Faust without its producer, whose sends would bypass our transaction."""
+
+        enable_kafka_producer = False
 
     def __init__(self, membership: Membership) -> None:
         self.membership = membership
@@ -167,7 +176,7 @@ class _App(faust.App):
         )
 
     def _create_directories(self) -> None:
-        """They are for Faust's tables."""
+        """Create nothing: Faust needs its directories only for tables."""
 
     def _new_transport(self) -> driver.Transport:
         transport = driver.Transport(self.conf.broker_consumer, self)

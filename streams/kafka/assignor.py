@@ -1,4 +1,4 @@
-"""Shares graphs out among the workers. DEFT needs all of a window, so a graph has one owner."""
+"""Assigns graphs to workers. DEFT needs all of a window, so each graph has one owner."""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -9,10 +9,11 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberMetadata as Subs
 
 
 class GraphAssignor:
-    """Deals out the partitions of `sharded` or, without it, gives everything to one member.
+    """A partition assignor that deals out the partitions of the topic `sharded`.
 
-    Whoever owns a graph reads all partitions of the other topics. The broker does not mind that
-    they then have several readers. Older members come first, so a standby takes nothing away.
+    Without such a topic, one member gets everything. Each owner of a graph is also assigned all
+    partitions of the other topics, which the broker allows. Older members come first, so a standby
+    takes nothing from a running worker.
     """
 
     def __init__(self, sharded: str | None = None) -> None:

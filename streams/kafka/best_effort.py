@@ -1,4 +1,4 @@
-"""Sends records that may be lost, so that their trouble never holds up any others."""
+"""A producer for records that may be lost, such as previews."""
 
 import asyncio
 import logging
@@ -13,10 +13,12 @@ from .publishing import Messages, close_producer, new_producer, publish
 log = logging.getLogger(__name__)
 
 _TIMEOUT_S = 10
-_REST_S = 5  # after a failure
+_BACKOFF_S = 5  # after a failure
 
 
 class BestEffortProducer:
+    """Sends in the background and drops what fails, so that it never holds up a commit."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._producer: AIOKafkaProducer | None = None
@@ -25,10 +27,11 @@ class BestEffortProducer:
 
     @property
     def busy(self) -> bool:
+        """Whether a send, or the pause after a failed one, is under way."""
         return self._sending is not None and not self._sending.done()
 
     def send(self, messages: Sequence[Messages]) -> None:
-        """Return at once. It must not be `busy`."""
+        """Start a send, and return at once. The producer must not be `busy`."""
         self._sending = asyncio.create_task(self._send(messages))
 
     async def close(self) -> None:
@@ -50,7 +53,7 @@ class BestEffortProducer:
                 log.warning("Records for %s are being dropped: %r", messages[0].topic, error)
             self._failing = True
             await self._disconnect()
-            await asyncio.sleep(_REST_S)
+            await asyncio.sleep(_BACKOFF_S)
 
     async def _disconnect(self) -> None:
         producer, self._producer = self._producer, None

@@ -93,13 +93,14 @@ class Producer:
 
     def flush(self) -> None:
         """Wait until the broker has every record sent so far."""
-        with self._cluster.explaining():
+        with self._cluster.translating_errors():
             self._producer.flush()
         failures, self._failures = self._failures, []
         if failures:
             raise BrokerError(f"{len(failures)} records were not delivered: {failures[0]}")
 
     def close(self) -> None:
+        """Flush, and disconnect."""
         try:
             self.flush()
         finally:
@@ -138,7 +139,7 @@ class Producer:
     def _send(
         self, topic: str, value: bytes, key: bytes | None = None, partition: int | None = None
     ) -> None:
-        with self._cluster.explaining():
+        with self._cluster.translating_errors():
             sent = self._producer.send(topic, value, key, partition=partition)
         sent.add_errback(lambda error: self._failures.append(error))
 
@@ -150,15 +151,28 @@ def _is_finite(value: object) -> bool:
 
 
 class ScoreConsumer:
-    """Iterates over a stream's committed scores or, with `alerts`, over its `Alert` records.
+    """Iterates over a stream's committed `Score` records, or over its `Alert` records.
 
         with ScoreConsumer("broker:9092", group="case-manager", alerts=True) as consumer:
             for alert in consumer:
                 print(alert.id, alert.score)
 
-    It starts at the oldest record. In a `group` it resumes instead, and commits a batch once the
-    loop has been through all of it, so a crash repeats records and never skips them. Without
-    `follow`, the loop ends where the topic ended when the loop began.
+    It reads as `read_committed`, so it never sees the scores of an aborted commit.
+
+    Args:
+        bootstrap: The brokers, as `host:port` with commas between.
+        stream: The config's `stream.name`. The topics are `<stream>.scores` and so on.
+        topics: The names that `[topics]` changes, such as `{"scores": "fraud.scores"}`.
+        security: TLS and SASL settings. The default is neither.
+        group: A consumer group, which must not be the stream's name. In a group the consumer
+            resumes where it stopped, and commits a batch once the loop has been through all of it,
+            so a crash repeats records and never skips them. Without one it starts at the oldest.
+        alerts: Whether to read the alerts, with their reasons, and not every score.
+        follow: Whether to wait for new records. If not, the loop ends where the topic ended when
+            the loop began.
+
+    Raises:
+        BrokerError: No broker answers, or the topic does not exist.
     """
 
     def __init__(
@@ -186,7 +200,7 @@ class ScoreConsumer:
             self._consumer.assign(self._partitions)
 
     def __iter__(self) -> Iterator[Score]:
-        with self._cluster.explaining():
+        with self._cluster.translating_errors():
             ends = None if self._follow else self._consumer.end_offsets(self._partitions)
             yield from self._finish_batch()
             for values in drain(self._consumer, ends):
@@ -208,6 +222,7 @@ class ScoreConsumer:
             self._consumer.commit()
 
     def close(self) -> None:
+        """Disconnect. A batch that the loop has not finished is not committed."""
         self._consumer.close()
 
     def __enter__(self) -> Self:

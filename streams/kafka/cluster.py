@@ -1,4 +1,4 @@
-"""How to reach a Kafka cluster, and its topics' upkeep."""
+"""Connections to a Kafka cluster, and the administration of its topics."""
 
 import time
 from collections.abc import Collection, Iterator
@@ -37,6 +37,13 @@ _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(16 << 20)}
 
 @dataclass(frozen=True, slots=True)
 class Cluster:
+    """A Kafka cluster's address and credentials. Each method opens a connection of its own.
+
+    Attributes:
+        bootstrap: The brokers, as `host:port` with commas between.
+        security: TLS and SASL settings.
+    """
+
     bootstrap: str
     security: Security = field(default_factory=Security)
 
@@ -46,7 +53,7 @@ class Cluster:
 
     @property
     def options(self) -> dict[str, Any]:
-        """What every client, of either library, needs to connect."""
+        """The connection options, which both client libraries accept."""
         options = {"bootstrap_servers": self.servers, "client_id": "deftstream"}
         return options | self.security.client_options()
 
@@ -60,8 +67,8 @@ class Cluster:
         key: bytes | None = None,
         partition: int | None = None,
     ) -> tuple[int, int]:
-        """One record, which the broker has once this returns its partition and offset."""
-        with self.explaining(), closing(self.producer()) as producer:
+        """Send one record, wait until the broker has it, and return its partition and offset."""
+        with self.translating_errors(), closing(self.producer()) as producer:
             sent = producer.send(topic, value, key, partition=partition).get(timeout=30)
         return sent.partition, sent.offset
 
@@ -78,7 +85,7 @@ class Cluster:
         )
 
     def partitions(self, *topics: str) -> list[TopicPartition]:
-        """The partitions of topics that must exist."""
+        """The partitions of some topics. A missing topic raises `BrokerError`."""
         counts = self.count_partitions(*topics)
         if missing := [topic for topic in topics if topic not in counts]:
             raise BrokerError(
@@ -88,13 +95,13 @@ class Cluster:
         return [TopicPartition(topic, n) for topic in topics for n in range(counts[topic])]
 
     def count_partitions(self, *topics: str) -> dict[str, int]:
-        """Of those that exist."""
-        with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
+        """The number of partitions of each topic that exists."""
+        with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
             return _count_partitions(admin, topics)
 
     def group(self, name: str) -> tuple[int, dict[str, dict[int, int]]]:
         """How many members a consumer group has, and its committed offsets."""
-        with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
+        with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
             deadline_s = time.monotonic() + _CONNECT_TIMEOUT_MS / 1_000
             while time.monotonic() < deadline_s:
                 with suppress(*_NO_COORDINATOR_YET):
@@ -103,15 +110,15 @@ class Cluster:
             return _describe_group(admin, name)
 
     def topic_ids(self, *topics: str) -> dict[str, str]:
-        """What tells a topic from a namesake that was deleted, or is in another cluster."""
-        with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
+        """Each topic's id, which differs if the topic is made anew or is in another cluster."""
+        with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
             described = admin.describe_topics(list(topics))
         return {each["name"]: str(each.get("topic_id") or "") for each in described}
 
     def create_topics(self, topics: Topics, partitions: int, spare: Collection[str] = ()) -> None:
-        """Create the topics that are missing, but for those in `spare`, such as the user's own."""
+        """Create the missing topics, except those in `spare`, such as the user's own."""
         counts = {topics.windows: 1, topics.retrain: 1, topics.checkpoints: 1}
-        with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
+        with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
             wanted = [topic for topic in astuple(topics) if topic not in spare]
             existing = _count_partitions(admin, wanted)
             missing = {
@@ -135,8 +142,8 @@ class Cluster:
             admin.wait_for_topics(list(missing))
 
     def widen(self, topic: str, partitions: int) -> None:
-        """Give one of our topics at least so many partitions."""
-        with self.explaining(), closing(self._connect(KafkaAdminClient)) as admin:
+        """Add partitions to a topic until it has at least `partitions`."""
+        with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
             if _count_partitions(admin, [topic]).get(topic, partitions) < partitions:
                 with suppress(InvalidPartitionsError):  # another worker was quicker
                     admin.create_partitions({topic: partitions})
@@ -149,8 +156,8 @@ class Cluster:
                 admin.wait_for_topics([topic])
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
-        """Turn the client library's errors into ours."""
+    def translating_errors(self) -> Iterator[None]:
+        """Raise the library's errors as `BrokerError`, or as `Interrupted` if they may pass."""
         try:
             yield
         except KafkaError as error:

@@ -31,22 +31,30 @@ log = logging.getLogger(__name__)
 
 _FETCH_S = 0.2
 # Each poll has a cost of its own, so a steady flow is not taken a few records at a time.
-_FEW_RECORDS, _GATHER_S = 10_000, 0.04
+_FEW_RECORDS, _LINGER_S = 10_000, 0.04
 _SILENT_BROKER_S = 5
 # An outage or a frozen process says nothing about whether a partition is idle.
-_MOST_LISTENED_S = 1.0
+_MAX_LISTENED_S = 1.0
 
 TopicPartition = tuple[str, int]
 
 
 @dataclass(frozen=True, slots=True)
 class Membership:
-    """Where a worker belongs. One that is silent for `session_s` loses its partitions."""
+    """A worker's place in the consumer group.
+
+    Attributes:
+        cluster: The Kafka cluster.
+        group: The consumer group.
+        topics: The input topics.
+        sharded: The topic whose partitions are graphs of their own, if any.
+        session_s: A member that is silent for so long loses its partitions.
+    """
 
     cluster: Cluster
     group: str
     topics: Collection[str]
-    sharded: str | None = None  # the topic whose partitions are graphs of their own
+    sharded: str | None = None
     session_s: float = 10
 
     @property
@@ -55,26 +63,28 @@ class Membership:
 
 
 class Fetch(NamedTuple):
-    """A poll; or None, while the driver waits for `seek_to`; or an error that will not pass."""
+    """One numbered event: a poll, a fatal error, or None while the driver waits for `seek_to`."""
 
     number: int
     result: Poll | KafkaError | None
 
 
 def _as_parsed(value: bytes) -> bytes:
-    """As its `value_deserializer`, marks a consumer that needs only offsets and values."""
+    """The `value_deserializer` that marks a consumer as needing only offsets and values."""
     return value
 
 
-def _hand_over(self: Any, tp: TopicPartition, record: Any) -> Any:
-    """Copying each parsed record into a `ConsumerRecord` would take a tenth of a worker's time."""
+def _skip_copy(self: Any, tp: TopicPartition, record: Any) -> Any:
+    """Return a record as parsed: copying it to a `ConsumerRecord` costs a tenth of the time."""
     return record if self._value_deserializer is _as_parsed else _copy(self, tp, record)
 
 
-_copy, PartitionRecords._consumer_record = PartitionRecords._consumer_record, _hand_over
+_copy, PartitionRecords._consumer_record = PartitionRecords._consumer_record, _skip_copy
 
 
 class _Thread(stock.AIOKafkaConsumerThread):
+    """Faust's consumer thread, with our own aiokafka consumer and a poll of whole batches."""
+
     logger = logging.getLogger("faust")
 
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
@@ -100,7 +110,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
         )
 
     async def on_thread_stop(self) -> None:
-        """With no broker, aiokafka's `stop` waits, or lets out its own tasks' cancellation."""
+        """Stop within a time limit: without a broker, aiokafka's `stop` hangs or is cancelled."""
         with suppress(asyncio.CancelledError, TimeoutError):
             await asyncio.wait_for(super().on_thread_stop(), _SILENT_BROKER_S)
         if self._consumer is not None:
@@ -109,25 +119,28 @@ class _Thread(stock.AIOKafkaConsumerThread):
     async def poll(self, paused: Collection[TopicPartition]) -> Poll:
         consumer = self._ensure_consumer()
         await asyncio.sleep(self._next_poll_s - time.monotonic())
-        consumer.resume(*(place for place in consumer.paused() if place not in paused))
-        consumer.pause(*(place for place in consumer.assignment() if place in paused))
+        consumer.resume(*(tp for tp in consumer.paused() if tp not in paused))
+        consumer.pause(*(tp for tp in consumer.assignment() if tp in paused))
         fetched = await consumer.getmany(timeout_ms=int(_FETCH_S * 1000))
         partitions = list(consumer.assignment())
-        positions = {place: await consumer.position(place) for place in partitions}
+        positions = {tp: await consumer.position(tp) for tp in partitions}
         # Asked after the fetch, these ends include every label sent before the edges just read.
         ends = await consumer.end_offsets(partitions)
         batches = [
-            Batch(
-                *place, [record.offset for record in records], [record.value for record in records]
-            )
-            for place, records in fetched.items()
+            Batch(*tp, [record.offset for record in records], [record.value for record in records])
+            for tp, records in fetched.items()
         ]
         last_s, self._polled_s = self._polled_s, time.monotonic()
         few = sum(map(len, fetched.values())) < _FEW_RECORDS
-        self._next_poll_s = self._polled_s + (_GATHER_S if few else 0)
-        self._listened_s += min(self._polled_s - last_s, _MOST_LISTENED_S)
-        now = self._listened_s, time.time_ns() // 1000
-        return Poll(batches, _nest(positions), _nest(ends), *now)
+        self._next_poll_s = self._polled_s + (_LINGER_S if few else 0)
+        self._listened_s += min(self._polled_s - last_s, _MAX_LISTENED_S)
+        return Poll(
+            batches,
+            positions=_nest(positions),
+            ends=_nest(ends),
+            now_s=self._listened_s,
+            wall_time=time.time_ns() // 1000,
+        )
 
     async def seek_all(self, offsets: Offsets) -> None:
         consumer = self._ensure_consumer()
@@ -138,6 +151,8 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
 
 class Consumer(stock.Consumer):
+    """Faust's consumer, which delivers each fetch as one `Fetch` event."""
+
     logger = logging.getLogger("faust")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -187,7 +202,7 @@ class Consumer(stock.Consumer):
         try:
             poll = await thread.call_thread(thread.poll, self.paused)
         except KafkaError as error:
-            if not error.retriable and not isinstance(error, _MENDED_BY_RECOVERY):
+            if not error.retriable and not isinstance(error, _RECOVERABLE):
                 return error
             log.warning("A fetch failed (%s); going back to the last commit", type(error).__name__)
             self.lose_position()
@@ -199,9 +214,21 @@ class Consumer(stock.Consumer):
         return poll if self._positioned else None
 
     def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:
-        generation = self.app.consumer_generation_id
-        fields = (tp.topic, tp.partition, record.number, 0.0, 0, None, None, record, None, 0, 0, tp)
-        return ConsumerMessage(*fields, generation_id=generation)
+        return ConsumerMessage(
+            topic=tp.topic,
+            partition=tp.partition,
+            offset=record.number,
+            timestamp=0.0,
+            timestamp_type=0,
+            headers=None,
+            key=None,
+            value=record,
+            checksum=None,
+            serialized_key_size=0,
+            serialized_value_size=0,
+            tp=tp,
+            generation_id=self.app.consumer_generation_id,
+        )
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
@@ -214,11 +241,13 @@ class Consumer(stock.Consumer):
 
 
 class Transport(stock.Transport):
+    """Faust's aiokafka transport, with our `Consumer`."""
+
     Consumer = Consumer
     membership: Membership
 
 
-_MENDED_BY_RECOVERY = (
+_RECOVERABLE = (
     OffsetOutOfRangeError,  # which names what was lost
     IllegalStateError,
     aiokafka.errors.NoOffsetForPartitionError,

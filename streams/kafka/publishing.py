@@ -19,7 +19,7 @@ _TRANSACTION_MS = 600_000  # room for a window of millions; brokers allow 15 min
 
 @dataclass(frozen=True, slots=True)
 class Messages:
-    """Values for one topic: spread over its partitions by their keys, or all for `partition`."""
+    """Messages for one topic. They all go to `partition`, or else are spread by their keys."""
 
     topic: str
     values: Sequence[bytes]
@@ -28,6 +28,7 @@ class Messages:
 
 
 def new_producer(cluster: Cluster, transactional_id: str | None = None) -> AIOKafkaProducer:
+    """An idempotent aiokafka producer, which the caller must start."""
     return AIOKafkaProducer(
         **cluster.options,
         transactional_id=transactional_id,
@@ -39,14 +40,14 @@ def new_producer(cluster: Cluster, transactional_id: str | None = None) -> AIOKa
 
 
 async def close_producer(producer: AIOKafkaProducer) -> None:
-    """Whatever state it is in. With no broker, `stop` alone would wait for ever."""
+    """Close a producer in any state. Without a broker, `stop` alone would wait for ever."""
     with suppress(KafkaError, TimeoutError):
         await asyncio.wait_for(producer.stop(), 5)
     await producer.client.close()
 
 
 async def publish(producer: AIOKafkaProducer, messages: Iterable[Messages]) -> None:
-    """Return once the broker has them all. Each partition gets its records in the order given."""
+    """Send messages, and wait until the broker has them all. Each partition keeps their order."""
     records: dict[tuple[str, int], list[tuple[bytes | None, bytes]]] = {}
     for each in messages:
         if not each.values:
@@ -60,7 +61,7 @@ async def publish(producer: AIOKafkaProducer, messages: Iterable[Messages]) -> N
         for record in keyed:
             queues[crc32(record[0] or b"") % count].append(record)
 
-    sends = [_send(producer, *place, queue) for place, queue in records.items() if queue]
+    sends = [_send(producer, *tp, queue) for tp, queue in records.items() if queue]
     for result in await asyncio.gather(*sends, return_exceptions=True):
         if isinstance(result, BaseException):
             raise result
@@ -72,11 +73,11 @@ async def _send(
     partition: int,
     records: list[tuple[bytes | None, bytes]],
 ) -> None:
-    batch, receipts = producer.create_batch(), []
+    batch, acknowledgements = producer.create_batch(), []
     now_ms = time.time_ns() // 10**6  # by its own time, retention would delete replayed history
     for key, value in records:
         while batch.append(timestamp=now_ms, key=key, value=value) is None:
-            receipts.append(await producer.send_batch(batch, topic, partition=partition))
+            acknowledgements.append(await producer.send_batch(batch, topic, partition=partition))
             batch = producer.create_batch()
-    receipts.append(await producer.send_batch(batch, topic, partition=partition))
-    await asyncio.gather(*receipts)
+    acknowledgements.append(await producer.send_batch(batch, topic, partition=partition))
+    await asyncio.gather(*acknowledgements)

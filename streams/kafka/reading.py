@@ -14,14 +14,19 @@ _POLL_MS = 200
 
 
 def read(cluster: Cluster, topic: str, *, back: int, follow: bool) -> Iterator[list[bytes]]:
-    """Yield values in batches, from `back` offsets before each partition's end: for ever, or up
-    to where the topic ends now."""
+    """Yield a topic's values in batches, from `back` offsets before each partition's end.
+
+    Without `follow`, it stops where the topic ended when it began.
+    """
     partitions = cluster.partitions(topic)
-    with cluster.explaining(), closing(cluster.consumer(auto_offset_reset="earliest")) as consumer:
+    with (
+        cluster.translating_errors(),
+        closing(cluster.consumer(auto_offset_reset="earliest")) as consumer,
+    ):
         consumer.assign(partitions)
         firsts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
-        for place in partitions:
-            consumer.seek(place, max(firsts[place], ends[place] - back))
+        for tp in partitions:
+            consumer.seek(tp, max(firsts[tp], ends[tp] - back))
         yield from drain(consumer, None if follow else ends)
 
 
@@ -46,7 +51,10 @@ def last_value(cluster: Cluster, topic: str, partition: int) -> bytes | None:
 
 def last_record(cluster: Cluster, partition: TopicPartition, *, tombstones: bool = False) -> Any:
     """The last committed record in a partition or None, found without reading all of it."""
-    with cluster.explaining(), closing(cluster.consumer(auto_offset_reset="earliest")) as consumer:
+    with (
+        cluster.translating_errors(),
+        closing(cluster.consumer(auto_offset_reset="earliest")) as consumer,
+    ):
         consumer.assign([partition])
         first = consumer.beginning_offsets([partition])[partition]
         ends = consumer.end_offsets([partition])
@@ -62,11 +70,11 @@ def last_record(cluster: Cluster, partition: TopicPartition, *, tombstones: bool
 
 
 def offsets_at(cluster: Cluster, topics: list[str], time_ms: float) -> Offsets:
-    """The first offsets written at or after a time: −∞ for the earliest, +∞ for the latest."""
+    """The first offsets written at or after a time. −∞ gives the earliest, and +∞ the latest."""
     partitions = cluster.partitions(*topics)
-    with cluster.explaining(), closing(cluster.consumer()) as consumer:
+    with cluster.translating_errors(), closing(cluster.consumer()) as consumer:
         found = (consumer.end_offsets if time_ms > 0 else consumer.beginning_offsets)(partitions)
         if 0 < time_ms < float("inf"):
             records = consumer.offsets_for_times(dict.fromkeys(partitions, int(time_ms)))
-            found |= {place: record.offset for place, record in records.items() if record}
+            found |= {tp: record.offset for tp, record in records.items() if record}
     return {t: {p.partition: found[p] for p in partitions if p.topic == t} for t in topics}

@@ -1,4 +1,4 @@
-"""Publishes a source as a stream."""
+"""Publishes a source to a stream's input topics."""
 
 import asyncio
 import time
@@ -21,17 +21,22 @@ from .cluster import Cluster
 from .publishing import Messages, new_producer, publish
 from .sharding import is_sharded
 
-_ROWS_AT_ONCE = 10_000
+_BATCH_ROWS = 10_000
 _TICK_S = 0.05
 
 
 @dataclass(frozen=True, slots=True)
 class Replay:
-    """The records of some `windows` of a source, to be sent in the order of their times.
+    """A plan to send part of a source to Kafka, in time order and with watermarks.
 
-    `speed` is event seconds, or steps, to one second of the clock. None is as fast as possible.
-    Labels that become known after `known_by` are kept back. Edges are spread over the
-    partitions, unless they all belong to one `shard`.
+    Attributes:
+        source: The records.
+        spec: The stream's windows.
+        encoder: The encoder of its input topics.
+        windows: The windows to send.
+        speed: The event seconds, or steps, for each second of the clock. None is full speed.
+        known_by: Labels that become known after this tick are kept back.
+        shard: The partition for all edges and watermarks. None spreads the edges by id.
     """
 
     source: Source
@@ -43,17 +48,19 @@ class Replay:
     shard: int | None = None
 
     def rows(self, kind: Input) -> Iterator[pa.Table]:
+        """The records of one input that the replay sends."""
         for rows in self._in_windows(kind):
             yield rows.slice(0, self._known(rows)) if kind == "labels" else rows
 
     def count_kept_back(self) -> int:
+        """The number of labels that `known_by` keeps back."""
         return sum(len(rows) - self._known(rows) for rows in self._in_windows("labels"))
 
     def _known(self, labels: pa.Table) -> int:
         return int(np.searchsorted(columns.array(labels, "known_at"), self.known_by, "right"))
 
     def _in_windows(self, kind: Input) -> Iterator[pa.Table]:
-        """Labels from before the first window go with it, and those after the last go with that."""
+        """The records of `windows`. Labels outside the source's span go with its first or last."""
         span = self.source.span(self.spec)
         for rows in self.source.rows(kind):
             window = self.spec.index(columns.array(rows, TIME_COLUMN[kind])).clip(span[0], span[-1])
@@ -66,7 +73,10 @@ class Replay:
         topics: Topics,
         on_sent: Callable[[int, int], None] = lambda *_: None,
     ) -> dict[Input, int]:
-        """Return how many records of each kind were sent. `on_sent` gets (so far, in all)."""
+        """Send the records, and return how many of each input were sent.
+
+        `on_sent` is called with the number sent so far, and the total.
+        """
         total = sum(len(rows) for kind in INPUTS for rows in self.rows(kind))
         cursors = {kind: Cursor(kind, self.rows(kind)) for kind in INPUTS}
         sent: dict[Input, int] = dict.fromkeys(INPUTS, 0)
@@ -80,15 +90,15 @@ class Replay:
             )
         start, end = self.spec.start(self.windows.start), self.spec.start(self.windows.stop)
 
-        def marks(ticks: int, *, hold: bool) -> list[Messages]:
-            mark = [self.encoder.watermark(ticks, hold=hold)]
-            return [Messages(topics.edges, mark, partition=n) for n in partitions]
+        def watermarks(ticks: int, *, hold: bool) -> list[Messages]:
+            record = [self.encoder.watermark(ticks, hold=hold)]
+            return [Messages(topics.edges, record, partition=n) for n in partitions]
 
         async def send(producer: AIOKafkaProducer, kind: Input, before: int) -> None:
             topic, partition = topics.inputs[kind], self.shard if kind == "edges" else None
             for rows in cursors[kind].before(before):
-                for first in range(0, len(rows), _ROWS_AT_ONCE):
-                    part = rows.slice(first, _ROWS_AT_ONCE)
+                for first in range(0, len(rows), _BATCH_ROWS):
+                    part = rows.slice(first, _BATCH_ROWS)
                     values, keys = self.encoder.inputs(kind, part), columns.id_bytes(part)
                     await publish(producer, [Messages(topic, values, keys, partition)])
                     sent[kind] += len(part)
@@ -97,14 +107,14 @@ class Replay:
         try:
             async with new_producer(cluster) as producer:
                 # Held, so that a pause in the replay is not taken for the passing of event time.
-                await publish(producer, marks(start, hold=True))
-                async for cut in self._cuts(cursors.values(), start, end):
+                await publish(producer, watermarks(start, hold=True))
+                async for until in self._send_times(cursors.values(), start, end):
                     # Labels and nodes land first: these edges may close their windows.
                     for kind in ("labels", "nodes", "edges"):
-                        await send(producer, kind, cut)
-                    await publish(producer, marks(cut, hold=True))
+                        await send(producer, kind, until)
+                    await publish(producer, watermarks(until, hold=True))
                 await send(producer, "labels", -NEVER)
-                await publish(producer, marks(end + self.spec.grace, hold=False))
+                await publish(producer, watermarks(end + self.spec.grace, hold=False))
         except KafkaError as error:
             raise BrokerError(
                 f"The replay was cut short: {error!r}. Run it again: an edge that was sent counts "
@@ -112,23 +122,25 @@ class Replay:
             ) from error
         return sent
 
-    async def _cuts(self, cursors: Collection[Cursor], start: int, end: int) -> AsyncIterator[int]:
-        """Rising times, ending with `end`, up to each of which the records are to be sent."""
+    async def _send_times(
+        self, cursors: Collection[Cursor], start: int, end: int
+    ) -> AsyncIterator[int]:
+        """Yield, at the replay's speed, rising times up to which to send. The last is `end`."""
 
         def next_time(after: int = 0) -> int:
             times = (cursor.next_time(after) for cursor in cursors)
             return min((time for time in times if time is not None), default=end)
 
         if self.speed is None:
-            while (cut := max(next_time(_ROWS_AT_ONCE), start) + 1) < end:
-                yield cut
+            while (until := max(next_time(_BATCH_ROWS), start) + 1) < end:
+                yield until
         else:
             ticks_per_s = self.speed * self.encoder.axis.second
             began_s, last = time.monotonic(), start
-            while (cut := start + (time.monotonic() - began_s) * ticks_per_s) < end:
+            while (until := start + (time.monotonic() - began_s) * ticks_per_s) < end:
                 # Between records there is nothing to say, unless a window can be closed.
-                due = next_time() < int(cut)
-                if due or self.spec.first_open(int(cut)) > self.spec.first_open(last):
-                    yield (last := int(cut))
+                due = next_time() < int(until)
+                if due or self.spec.first_open(int(until)) > self.spec.first_open(last):
+                    yield (last := int(until))
                 await asyncio.sleep(_TICK_S)
         yield end

@@ -1,4 +1,4 @@
-"""The topic `retrain`."""
+"""Sends and reads requests for retraining, on the topic `retrain`."""
 
 import logging
 
@@ -17,22 +17,22 @@ def send_request(cluster: Cluster, topic: str, request: RetrainRequest) -> None:
 
 
 class RetrainRequestReader:
-    """Reads on from `offsets`, and from the start of partitions that have none."""
+    """A consumer of retraining requests. It starts at `offsets`, or else at the earliest."""
 
     def __init__(self, cluster: Cluster, topic: str, offsets: dict[int, int]) -> None:
         self._cluster, self._topic, self._partitions = cluster, topic, cluster.partitions(topic)
         self._consumer = cluster.consumer(auto_offset_reset="earliest")
         self._consumer.assign(self._partitions)
-        for place in self._partitions:
-            if place.partition in offsets:
-                self._consumer.seek(place, offsets[place.partition])
-        with cluster.explaining():
+        for tp in self._partitions:
+            if tp.partition in offsets:
+                self._consumer.seek(tp, offsets[tp.partition])
+        with cluster.translating_errors():
             self._backlog = self._consumer.end_offsets(self._partitions)
 
     def take(self) -> tuple[list[RetrainRequest], dict[int, int]]:
-        """Those that have come, and the next offsets of the partitions that had any."""
+        """Return the new requests, and the next offsets of the partitions that had any."""
         requests, offsets = [], {}
-        with self._cluster.explaining():
+        with self._cluster.translating_errors():
             while (polled := self._consumer.poll(200)) or self._has_backlog():
                 for record in (record for records in polled.values() for record in records):
                     offsets[record.partition] = record.offset + 1
@@ -50,7 +50,7 @@ class RetrainRequestReader:
         self._consumer.close()
 
     def _has_backlog(self) -> bool:
-        """Whether some of what was there at the start is yet to be read."""
+        """Whether any record that existed when the reader was made is still unread."""
         position = self._consumer.position
         self._backlog = {p: end for p, end in self._backlog.items() if (position(p) or 0) < end}
         return bool(self._backlog)

@@ -1,4 +1,4 @@
-"""TLS and SASL, as both Kafka libraries take them."""
+"""TLS and SASL settings, for both Kafka client libraries."""
 
 import socket
 import ssl
@@ -11,7 +11,22 @@ from ..errors import ConfigError
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Security:
-    """How to prove who we are to the brokers, and they to us. The default is neither."""
+    """The TLS and SASL settings of a Kafka client. The default uses neither.
+
+        Security(tls=True, sasl="SCRAM-SHA-512", username="fraud", password_file="/run/secret")
+
+    The arguments are keywords, with the names of the settings in the config's `[kafka]`.
+
+    Args:
+        tls: Whether to encrypt, and to check the brokers' certificates and names.
+        ca_file: The PEM certificates to trust. By default, the system's.
+        cert_file: The client's PEM certificate, for brokers that ask for one.
+        key_file: Its unencrypted private key, unless that is in `cert_file`.
+        sasl: "PLAIN", "SCRAM-SHA-256" or "SCRAM-SHA-512".
+        username: The SASL user.
+        password_file: A file that holds the SASL password.
+        password: The SASL password itself. It is left out of the `repr`.
+    """
 
     tls: bool = False
     """Encrypt, and check the brokers' certificates and names."""
@@ -39,7 +54,7 @@ class Security:
             raise ValueError("sasl and username need each other")
 
     def client_options(self) -> dict[str, Any]:
-        """The files are read each time, so a new connection gets a rotated secret."""
+        """The client libraries' options. Each call reads the files, so secrets can be rotated."""
         transport = "SSL" if self.tls else "PLAINTEXT"
         options: dict[str, Any] = {"security_protocol": transport}
         if self.tls:
@@ -54,7 +69,10 @@ class Security:
         return options
 
     def diagnose(self, host: str, port: int) -> str | None:
-        """Why a broker turns us away, which the libraries only log. None if nothing listens."""
+        """Explain why a broker refuses this client, which the libraries only log.
+
+        It returns None if nothing listens at the address.
+        """
         try:
             connection = socket.create_connection((host, port), timeout=3)
         except (OSError, OverflowError):

@@ -51,7 +51,7 @@ def _last_key(cluster: Cluster, checkpoints: str) -> bytes | None:
         if cluster.count_partitions(checkpoints).get(checkpoints, 0) <= _PARTITION:
             return None
         partition = TopicPartition(checkpoints, _PARTITION)
-        with cluster.explaining(), closing(cluster.consumer()) as consumer:
+        with cluster.translating_errors(), closing(cluster.consumer()) as consumer:
             has_records = consumer.end_offsets([partition])[partition] > 0
         record = last_record(cluster, partition, tombstones=True) if has_records else None
     except BrokerError as error:

@@ -24,7 +24,14 @@ _RECORDS_PER_S = 5_000
 
 
 class TransactionalProducer:
-    """The one writer of a shard's outputs."""
+    """The single writer of a shard's outputs and checkpoints.
+
+    Args:
+        cluster: The Kafka cluster.
+        group: The workers' consumer group, whose offsets each transaction commits.
+        checkpoints: The topic of checkpoints.
+        shard: The shard, which is also its partition of that topic.
+    """
 
     def __init__(self, cluster: Cluster, group: str, checkpoints: str, shard: int) -> None:
         self._cluster, self._group = cluster, group
@@ -32,23 +39,27 @@ class TransactionalProducer:
         self._producer: AIOKafkaProducer | None = None
 
     async def take_over(self) -> bytes | None:
-        """Shut out every earlier writer, and return the last checkpoint that one committed."""
+        """Fence every earlier writer, and return the last committed checkpoint."""
         await self.close()
         # Fence first: a zombie may still hold an open transaction.
         self._producer = new_producer(self._cluster, f"{self._group}.shard-{self._shard}")
         try:
             await asyncio.wait_for(self._producer.start(), _TIMEOUT_S)
         except (KafkaError, TimeoutError) as error:
-            raise self._explain(error) from error
+            raise self._translate(error) from error
         return await self.checkpoint()
 
     async def checkpoint(self) -> bytes | None:
+        """The shard's last committed checkpoint, if it has one."""
         return await asyncio.to_thread(last_value, self._cluster, self._checkpoints, self._shard)
 
     async def commit(
         self, outputs: Iterator[list[Messages]], offsets: Offsets, checkpoint: bytes
     ) -> None:
-        """Each part of `outputs` is made in a thread, while the one before it is sent."""
+        """Send the outputs, the input offsets and the checkpoint in one transaction.
+
+        Each item of `outputs` is computed in a thread, while the one before it is sent.
+        """
         producer = self._producer
         assert producer is not None, "take_over comes first"
         key = str(self._shard).encode()
@@ -63,26 +74,26 @@ class TransactionalProducer:
             await producer.begin_transaction()
             part = [*await asyncio.to_thread(next, outputs, []), saved]
             while part:
-                async with asyncio.timeout(_patience_s(part)):
+                async with asyncio.timeout(_send_timeout_s(part)):
                     making = asyncio.to_thread(next, outputs, [])
                     part, _ = await asyncio.gather(making, publish(producer, part))
             async with asyncio.timeout(_TIMEOUT_S):
                 await producer.send_offsets_to_transaction(positions, self._group)
                 await producer.commit_transaction()
         except (KafkaError, TimeoutError) as error:
-            raise self._explain(error) from error
+            raise self._translate(error) from error
 
     async def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer is not None:
             await close_producer(producer)
 
-    def _explain(self, error: Exception) -> BrokerError:
+    def _translate(self, error: Exception) -> BrokerError:
         fenced = isinstance(error, ProducerFenced | InvalidProducerEpoch | InvalidTxnState)
         if isinstance(error, BrokerResponseError) and not error.retriable and not fenced:
             return BrokerError(f"Kafka at {self._cluster.bootstrap} refused a transaction: {error}")
         return Interrupted(f"A transaction was cut short ({type(error).__name__}).")
 
 
-def _patience_s(messages: list[Messages]) -> float:
+def _send_timeout_s(messages: list[Messages]) -> float:
     return _TIMEOUT_S + sum(len(each.values) for each in messages) / _RECORDS_PER_S

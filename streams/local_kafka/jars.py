@@ -1,4 +1,4 @@
-"""Gathers the jars that `jars.txt` lists, each checked against its SHA-256 sum."""
+"""Downloads and caches the jars that `jars.txt` lists, each checked against its SHA-256 sum."""
 
 import hashlib
 import logging
@@ -17,25 +17,29 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Jar:
+    """A jar's Maven coordinates, as `group:artifact:version`, and its checksum."""
+
     coordinates: str
     sha256: str
 
     @property
     def path(self) -> str:
-        """Where a Maven repository keeps it."""
+        """Its path in a Maven repository."""
         group, artifact, version = self.coordinates.split(":")
         return f"{group.replace('.', '/')}/{artifact}/{version}/{artifact}-{version}.jar"
 
     def is_at(self, file: Path) -> bool:
+        """Whether `file` exists and has the jar's checksum."""
         return file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == self.sha256
 
 
 def pinned() -> list[Jar]:
+    """The jars that `jars.txt` lists."""
     lines = Path(__file__).with_name("jars.txt").read_text().splitlines()
     return [Jar(*line.split()) for line in lines if not line.startswith("#")]
 
 
-def gather(jars: list[Jar]) -> list[Path]:
+def ensure_cached(jars: list[Jar]) -> list[Path]:
     """Return the jars' paths in the user's cache, after fetching those that it lacks."""
     files = {jar: cache_folder() / "jars" / Path(jar.path).name for jar in jars}
     missing = {jar: file for jar, file in files.items() if not jar.is_at(file)}
@@ -64,7 +68,7 @@ def _fetch(jar: Jar, file: Path) -> None:
 
 
 def _fetch_with_maven(jar: Jar, file: Path) -> bool:
-    """Maven, where it is installed, knows the mirror and the proxy in the user's settings."""
+    """Try an installed Maven, which knows the user's mirror and proxy. Return whether it worked."""
     if not (maven := shutil.which("mvn")):
         return False
     with tempfile.TemporaryDirectory() as folder:
@@ -84,6 +88,6 @@ def _fetch_with_maven(jar: Jar, file: Path) -> bool:
 
 if __name__ == "__main__":  # `make test` fetches ahead, since tests never download
     try:
-        gather(pinned())
+        ensure_cached(pinned())
     except UnavailableError as error:
         raise SystemExit(str(error)) from None

@@ -43,7 +43,9 @@ share.coordinator.state.topic.min.isr=1
 """
 
 
-class _Run(msgspec.Struct):
+class _RunFile(msgspec.Struct):
+    """The content of run.json: the process and the ports of the last broker that was started."""
+
     pid: int
     port: int
     controller_port: int
@@ -51,9 +53,11 @@ class _Run(msgspec.Struct):
 
 @dataclass(frozen=True, slots=True)
 class LocalBroker:
-    """A broker that outlives the command that starts it. Its topics survive a restart.
+    """A single-node Kafka that outlives the command that starts it. Its topics survive a restart.
 
-    `more` is further lines of server.properties, in which {port} and {controller_port} are filled.
+    Attributes:
+        folder: Where it keeps its settings, data and log.
+        more: Further lines of server.properties, in which {port} and {controller_port} are filled.
     """
 
     folder: Path
@@ -83,7 +87,7 @@ class LocalBroker:
         return True
 
     def _launch(self) -> str:
-        classpath = os.pathsep.join(str(jar.resolve()) for jar in jars.gather(jars.pinned()))
+        classpath = os.pathsep.join(str(jar.resolve()) for jar in jars.ensure_cached(jars.pinned()))
         java = [find_java(), "-Xmx1g", "-Dorg.slf4j.simpleLogger.showDateTime=true"]
         java += ["-cp", classpath]
         last = self._last_run()
@@ -108,7 +112,7 @@ class LocalBroker:
                 start_new_session=True,
             )
         try:
-            run = _Run(process.pid, port, controller_port)
+            run = _RunFile(process.pid, port, controller_port)
             (self.folder / "run.json").write_bytes(msgspec.json.encode(run))
             self._await_ready(process)
         except BaseException:
@@ -133,9 +137,9 @@ class LocalBroker:
         )
         return BrokerError(f"The local Kafka {what}: see {self._log}. {cause}".strip())
 
-    def _last_run(self) -> _Run | None:
+    def _last_run(self) -> _RunFile | None:
         try:
-            return msgspec.json.decode((self.folder / "run.json").read_bytes(), type=_Run)
+            return msgspec.json.decode((self.folder / "run.json").read_bytes(), type=_RunFile)
         except (OSError, msgspec.DecodeError):
             return None
 

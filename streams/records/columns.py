@@ -1,4 +1,4 @@
-"""The input records as Arrow tables, which is how they travel once decoded. Times are ticks."""
+"""The Arrow schemas of decoded input records, and helpers for such tables. Times are ticks."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, cast
@@ -44,15 +44,18 @@ TIME_COLUMN: dict[Input, str] = {"edges": "time", "nodes": "time", "labels": "kn
 
 @dataclass(frozen=True, slots=True)
 class FeatureNames:
-    """What the `numbers` and `categories` columns hold, in order. Other features are ignored."""
+    """The names of the items in the list columns `numbers` and `categories`, in order."""
 
     numbers: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
 
 
 def build(kind: Input, /, **columns: Any) -> pa.Table:
-    """Make a table of inputs. Left out, the origin is the row's number, features are empty
-    and anything else is null."""
+    """Build a table with an input's schema from some of its columns.
+
+    By default `partition` is 0, `offset` is the row's number, the feature lists are empty, and any
+    other column is null.
+    """
     rows = len(columns["id"])
     no_features = in_rows(pa.nulls(0), rows, 0)
     columns = {
@@ -85,7 +88,7 @@ def id_bytes(table: pa.Table) -> list[bytes]:
 
 
 def in_rows(flat: pa.Array, rows: int, width: int) -> pa.Array:
-    """Turn values, row after row, into a column of lists."""
+    """Turn a flat array of `rows × width` values, in row-major order, into a column of lists."""
     starts: Any = np.arange(rows + 1, dtype=np.int32) * width
     return pa.ListArray.from_arrays(starts, flat)
 

@@ -23,6 +23,7 @@ _TYPES: dict[str, list[type]] = {
 
 
 def json_schemas() -> dict[str, Any]:
+    """The JSON Schema of each topic's records, by the topic's short name."""
     schemas = {}
     for topic, kinds in _TYPES.items():
         _, parts = msgspec.json.schema_components(kinds)

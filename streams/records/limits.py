@@ -1,4 +1,4 @@
-"""What one record may hold. Each limit is far above what real records need."""
+"""The size limits of one input record. Each is far above what real records need."""
 
 import re
 from typing import Annotated
@@ -20,10 +20,10 @@ _ESCAPE = re.compile(rb"\\.", re.S)
 
 
 def nests_too_deep(json: bytes) -> bool:
-    """Told in linear time and without parsing, which recurses."""
+    """Whether JSON nests beyond `MAX_NESTING`. It counts brackets, as a parser would recurse."""
     if json.count(b"[") + json.count(b"{") <= MAX_NESTING:
         return False
     outside_strings = b"".join(_ESCAPE.sub(b"", json).split(b'"')[::2])
-    marks = np.frombuffer(outside_strings, np.uint8)
-    steps = np.isin(marks, list(b"[{")).astype(np.int32) - np.isin(marks, list(b"]}"))
+    characters = np.frombuffer(outside_strings, np.uint8)
+    steps = np.isin(characters, list(b"[{")).astype(np.int32) - np.isin(characters, list(b"]}"))
     return bool(steps.cumsum().max(initial=0) > MAX_NESTING)

@@ -1,5 +1,8 @@
-"""Event time. Inside deftstream it is an int64 count of *ticks*: microseconds since the
-epoch, or plain steps for a stream whose times are step numbers."""
+"""Event time, and its conversion to and from *ticks*.
+
+A tick count is an int64: microseconds since the epoch or, on a stream whose times are step numbers,
+plain steps.
+"""
 
 import re
 from dataclasses import dataclass
@@ -20,7 +23,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 TICKS = {"us": 1, "ms": 1_000, "s": SECOND, "m": 60 * SECOND, "h": 3_600 * SECOND, "d": DAY}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(us|ms|s|m|h|d)")
-# The years 1 to 9999, which RFC 3339 can spell.
+# The years 1 to 9999, which RFC 3339 can express.
 _EARLIEST, _LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1
 
 
@@ -37,13 +40,19 @@ def parse_duration(text: str) -> int:
 
 @dataclass(frozen=True, slots=True)
 class TimeAxis:
-    """How a stream spells its times: the unit of its numbers, and the zone of zoneless text."""
+    """How a stream writes its times.
+
+    Attributes:
+        unit: The unit of times that are numbers. With "step", times are not dates at all.
+        zone: The time zone of text that names none. Without one, such text is an error.
+    """
 
     unit: TimeUnit = "s"
     zone: ZoneInfo | None = None
 
     @property
     def stepped(self) -> bool:
+        """Whether times are step numbers."""
         return self.unit == "step"
 
     @property
@@ -57,7 +66,7 @@ class TimeAxis:
         return pa.int64() if self.stepped else pa.timestamp("us", "UTC")
 
     def ticks(self, time: datetime | float) -> int:
-        """Convert one input time, or raise ValueError."""
+        """Convert one input time to ticks, or raise ValueError."""
         if self.stepped:
             if isinstance(time, datetime) or time != int(time):
                 raise ValueError(f"{time} is not a whole step number")
@@ -77,7 +86,7 @@ class TimeAxis:
         return round(ticks)
 
     def span(self, duration: str | int) -> int:
-        """Convert a duration from the config, or raise ValueError."""
+        """Convert a duration from the config to ticks, or raise ValueError."""
         if not self.stepped:
             return 0 if duration in (0, "0") else parse_duration(str(duration))
         if not str(duration).isdecimal():
@@ -85,7 +94,7 @@ class TimeAxis:
         return int(duration)
 
     def format_one(self, ticks: int) -> Any:
-        """`format`, for a single time."""
+        """Format a single time as `format` does."""
         return self.format(np.array([ticks]))[0]
 
     def format(self, ticks: NDArray[np.int64]) -> list[str] | list[int]:

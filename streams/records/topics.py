@@ -9,7 +9,7 @@ DEFAULT_STREAM = "deftstream"
 
 @dataclass(frozen=True, slots=True)
 class Topics:
-    """Each topic is called `<stream>.<name>` unless it is named here."""
+    """The names of a stream's topics. Each is called `<stream>.<name>` unless it is named here."""
 
     edges: str = ""
     """Transactions. A topic that is named here is yours: deftstream only reads it."""
@@ -33,7 +33,7 @@ class Topics:
     """The worker's own record of its progress. It must be compacted."""
 
     def of(self, stream: str) -> "Topics":
-        """These topics, with the default for each name that is left out."""
+        """A copy in which each empty name has its default for `stream`."""
         return Topics(*(getattr(self, f.name) or f"{stream}.{f.name}" for f in fields(self)))
 
     @property

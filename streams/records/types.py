@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 Kind = Literal["edge", "node"]
 # Why a record is rejected. A later version may add to them, so `Rejected` takes any text.
-Refusal = Literal[
+RejectionReason = Literal[
     "invalid_json",
     "tombstone",
     "too_large",
@@ -26,7 +26,16 @@ Refusal = Literal[
 
 
 class Edge(Struct, frozen=True, omit_defaults=True):
-    """A transaction from account `src` to account `dst`."""
+    """A transaction: an edge of the graph, from the account `src` to the account `dst`.
+
+    Attributes:
+        id: The transaction's id. An edge that is sent again with the same id counts once.
+        src: The id of the account that pays.
+        dst: The id of the account that is paid.
+        time: When it happened. An aware `datetime`, or a number in the stream's `time_unit`.
+        amount: The sum that was paid, in one currency for the whole stream.
+        features: Numbers and categories by name. Only those that `[edges]` lists are used.
+    """
 
     id: str
     src: str
@@ -37,9 +46,11 @@ class Edge(Struct, frozen=True, omit_defaults=True):
 
 
 class Watermark(Struct, frozen=True, omit_defaults=True):
-    """A promise that this partition has sent every edge before `watermark`.
+    """A promise that an edge partition has sent every edge before a time.
 
-    With `hold`, the partition is not taken for idle until a watermark without it.
+    Attributes:
+        watermark: That time, in any form that an edge's may have.
+        hold: Whether to keep the partition from being taken for idle, until a watermark without it.
     """
 
     watermark: datetime | float
@@ -47,7 +58,14 @@ class Watermark(Struct, frozen=True, omit_defaults=True):
 
 
 class Node(Struct, frozen=True, omit_defaults=True):
-    """An account's own features, by name or by position."""
+    """An account's own features, which hold from `time` until its next record.
+
+    Attributes:
+        id: The account's id, as in an edge's `src` or `dst`.
+        time: When the features became true. An aware `datetime`, or a number in the stream's
+            `time_unit`.
+        features: Numbers and categories by name, or numbers in the order of `nodes.features`.
+    """
 
     id: str
     time: datetime | float
@@ -55,7 +73,15 @@ class Node(Struct, frozen=True, omit_defaults=True):
 
 
 class Label(Struct, frozen=True):
-    """A verdict on an edge or a node: 1 is illicit, 0 licit, and None withdraws an earlier one."""
+    """The ground truth about an edge or an account, such as a chargeback.
+
+    Attributes:
+        kind: "edge" for a transaction, or "node" for an account.
+        id: The id of that transaction or account.
+        label: 1 for illicit, 0 for licit, or None to withdraw an earlier label.
+        known_at: When the label became known. It informs no score of an earlier window. An aware
+            `datetime`, or a number in the stream's `time_unit`.
+    """
 
     kind: Kind
     id: str
@@ -64,7 +90,7 @@ class Label(Struct, frozen=True):
 
 
 class RetrainRequest(Struct, frozen=True, omit_defaults=True):
-    """The job that answers it lists it among its triggers, with its `id`."""
+    """A request for a retraining job, which lists its `reason` and `id` among its triggers."""
 
     reason: Annotated[str, Meta(max_length=1_000)] | None = None
     id: Annotated[str, Meta(max_length=100)] | None = None
@@ -75,10 +101,21 @@ class Output(Struct, frozen=True, omit_defaults=True, tag_field="v", tag=1):
 
 
 class Score(Output, frozen=True):
-    """The calibrated probability that an edge or a node is illicit.
+    """A model's score for an edge or an account. Its identity is (shard, kind, id, window).
 
-    Its identity is (shard, kind, id, window). An `in_sample` score is for a row that its
-    model was fitted or validated on, and never alerts.
+    Attributes:
+        kind: "edge" for a transaction, or "node" for an account.
+        id: The id of that transaction or account.
+        time: The edge's time, or that of the account's first record in the window.
+        window: The number of the window in which it was scored.
+        shard: The graph to which it belongs. It is 0 unless the stream is sharded.
+        score: The calibrated probability that it is illicit.
+        alert: Whether the score raised an alert.
+        late: Whether it came after its own window had closed, and was scored in a later one.
+        in_sample: Whether the model was fitted or validated on it. Such a score never alerts.
+        model: The model's version in the registry.
+        src: An edge's payer.
+        dst: An edge's payee.
     """
 
     kind: Kind
@@ -96,14 +133,25 @@ class Score(Output, frozen=True):
 
 
 class Reason(Struct, frozen=True):
-    """Something that raised a score: a `code` for programs, and a `text` with its values."""
+    """One thing that raised a score.
+
+    Attributes:
+        code: A stable name, for programs.
+        text: A sentence with the values in question, for analysts.
+    """
 
     code: str
     text: str
 
 
 class Alert(Score, frozen=True, kw_only=True):
-    """A score that reached its model's threshold, with its `reasons`, the strongest first."""
+    """A `Score` that reached its model's threshold.
+
+    Attributes:
+        threshold: The model's alert threshold.
+        reasons: What raised the score, the strongest first.
+        amount: An edge's amount, if it has one.
+    """
 
     threshold: float
     reasons: list[Reason]
@@ -111,10 +159,13 @@ class Alert(Score, frozen=True, kw_only=True):
 
 
 class WindowSummary(Output, frozen=True):
-    """What one window held, and what became of it.
+    """The counts of what one closed window held, and of what became of it.
 
-    It was scored in `parts` slices. `offsets` gives the first and last offset of its edges on
-    each partition, and `filters` the Chebyshev coefficients of each filter head.
+    Attributes:
+        parts: The number of slices in which it was scored, under `window.max_edges`.
+        conflicts: The number of edges that reused an id with other content.
+        offsets: The first and last offset of its edges on each partition.
+        filters: The Chebyshev coefficients of each of the model's filter heads.
     """
 
     window: int
@@ -152,5 +203,6 @@ class Rejected(Output, frozen=True):
     def of(
         cls, reason: str, detail: str, topic: str, partition: int, offset: int, value: bytes | None
     ) -> "Rejected":
+        """Describe a message, with its `detail` and `value` cut to their limits."""
         value = value or b""
         return cls(reason, detail[:1_000], topic, partition, offset, value[:65_536], len(value))

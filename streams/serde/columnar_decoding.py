@@ -1,7 +1,7 @@
-"""Decodes the ordinary messages of a batch a column at a time, with no Python for each of them.
+"""The fast decoder: it reads a batch's ordinary messages a column at a time.
 
-It checks the fields that it uses, and explains no fault. Whatever it leaves, such as a watermark, a
-bad record or an amount sent as text, `decoding` takes one by one.
+It checks the fields that it uses, and reports no errors. `decoding` takes whatever it leaves one
+message at a time, such as a watermark, a bad record or an amount sent as text.
 """
 
 from collections.abc import Sequence
@@ -27,8 +27,8 @@ from .mapping import FieldMapping, scale
 
 Columns = dict[str, Any]
 
-_EXACT = 2**53  # ticks, in a float64: the years 1685 to 2254
-_Time = datetime | Annotated[int, Meta(gt=-_EXACT, lt=_EXACT)] | float
+_MAX_EXACT_TICKS = 2**53  # ticks, in a float64: the years 1685 to 2254
+_Time = datetime | Annotated[int, Meta(gt=-_MAX_EXACT_TICKS, lt=_MAX_EXACT_TICKS)] | float
 _Optional = Number | None
 _Category = str | int | float | bool | None
 _EDGE = {
@@ -36,8 +36,8 @@ _EDGE = {
     "time": (_Time, True),
     "amount": (_Optional, False),
 }
-# Our own form wants these right even where they go unused. The last says: features is an object.
-_OURS = Field(("watermark",), None), Field(("hold",), bool), Field(("features", ""), Any)
+# Our own edge record must have these right even if they go unused. `features` must be an object.
+_NATIVE_FIELDS = Field(("watermark",), None), Field(("hold",), bool), Field(("features", ""), Any)
 _LABEL = (
     Field(("kind",), Kind, required=True),
     Field(("id",), Id, required=True),
@@ -51,36 +51,48 @@ def read_edges(
     axis: TimeAxis,
     latest: float,
     names: FeatureNames,
-    layout: FieldMapping,
+    mapping: FieldMapping,
 ) -> tuple[NDArray[np.int64], Columns]:
-    """The places of the ordinary edges among `values`, and their columns."""
-    paths = {name: tuple(path.split(".")) for name, path in layout.features.items()}
+    """Return the positions in `values` of the ordinary edges, and those edges' columns.
+
+    An edge that is dated after the tick `latest` is left out.
+    """
+    paths = {name: tuple(path.split(".")) for name, path in mapping.features.items()}
     features = [(n, _Optional) for n in names.numbers] + [(n, _Category) for n in names.categories]
     fields = (
-        *(Field(tuple(layout.place(name).split(".")), *rule) for name, rule in _EDGE.items()),
+        *(Field(tuple(mapping.path_of(name).split(".")), *rule) for name, rule in _EDGE.items()),
         *(Field(paths.get(name, ("features", name)), kind) for name, kind in features),
     )
-    checked = _OURS if layout.native else ()
-    places, (id, src, dst, time, amount, *own) = read_fields(values, fields, checked)
-    ticks, amount = _ticks(time, axis), scale(np.array(amount, np.float64), layout.amount_scale)
-    ends = _ids(id), _ids(src, layout.src_prefix), _ids(dst, layout.dst_prefix)
+    checked = _NATIVE_FIELDS if mapping.native else ()
+    positions, (id, src, dst, time, amount, *feature_values) = read_fields(values, fields, checked)
+    ticks, amount = _ticks(time, axis), scale(np.array(amount, np.float64), mapping.amount_scale)
+    ends = _ids(id), _ids(src, mapping.src_prefix), _ids(dst, mapping.dst_prefix)
     columns: Columns = dict(zip(("id", "src", "dst"), ends, strict=True))
     columns |= {"time": ticks, "amount": pa.array(amount, from_pandas=True)}
     count = len(names.numbers)
-    columns["numbers"] = in_rows(pa.array(_by_row(own[:count]), pa.float32()), len(places), count)
-    columns["categories"] = in_rows(
-        _categories(_by_row(own[count:])), len(places), len(own) - count
+    columns["numbers"] = in_rows(
+        pa.array(_by_row(feature_values[:count]), pa.float32()), len(positions), count
     )
-    return _keep(places, columns, "time", latest, _fit(*ends) & ~(np.abs(amount) > MAX_MAGNITUDE))
+    columns["categories"] = in_rows(
+        _categories(_by_row(feature_values[count:])), len(positions), len(feature_values) - count
+    )
+    return _keep_valid(
+        positions,
+        columns,
+        "time",
+        latest,
+        _within_length(*ends) & ~(np.abs(amount) > MAX_MAGNITUDE),
+    )
 
 
 def read_labels(
     values: Sequence[bytes | None], axis: TimeAxis, latest: float
 ) -> tuple[NDArray[np.int64], Columns]:
-    places, (kind, id, label, known_at) = read_fields(values, _LABEL)
+    """Return the positions in `values` of the ordinary labels, and those labels' columns."""
+    positions, (kind, id, label, known_at) = read_fields(values, _LABEL)
     columns = {"kind": pa.array(kind, pa.string()), "id": _ids(id)}
     columns |= {"label": pa.array(label, pa.int8()), "known_at": _ticks(known_at, axis)}
-    return _keep(places, columns, "known_at", latest, _fit(columns["id"]))
+    return _keep_valid(positions, columns, "known_at", latest, _within_length(columns["id"]))
 
 
 def _ids(ids: list[str | int], prefix: Any = "") -> Any:
@@ -91,12 +103,12 @@ def _ids(ids: list[str | int], prefix: Any = "") -> Any:
     return pc.utf8_replace_slice(text, 0, 0, prefix) if prefix else text
 
 
-def _fit(*ids: Any) -> NDArray[np.bool_]:
+def _within_length(*ids: Any) -> NDArray[np.bool_]:
     return np.all([pc.binary_length(each).to_numpy() <= MAX_ID_LENGTH for each in ids], axis=0)
 
 
 def _ticks(times: list[Any], axis: TimeAxis) -> NDArray[np.float64]:
-    """NaN where a time has none."""
+    """Convert times to ticks, with NaN for an invalid one."""
     with suppress(TypeError), np.errstate(over="ignore"):  # unless all are numbers
         return np.rint(np.fromiter(times, np.float64, len(times)) * TICKS[axis.unit])
     with suppress(TypeError):  # unless all have zones
@@ -121,12 +133,16 @@ def _categories(values: list[Any]) -> pa.Array:
     return canonical_categories(text)
 
 
-def _keep(
-    places: NDArray[np.int64], columns: Columns, time: str, latest: float, valid: NDArray[np.bool_]
+def _keep_valid(
+    positions: NDArray[np.int64],
+    columns: Columns,
+    time: str,
+    latest: float,
+    valid: NDArray[np.bool_],
 ) -> tuple[NDArray[np.int64], Columns]:
     ticks = columns[time]
-    valid &= (np.abs(ticks) < _EXACT) & (ticks <= latest)
+    valid &= (np.abs(ticks) < _MAX_EXACT_TICKS) & (ticks <= latest)
     columns[time] = pa.array(np.where(valid, ticks, 0).astype(np.int64))
     if valid.all():
-        return places, columns
-    return places[valid], {name: each.filter(valid) for name, each in columns.items()}
+        return positions, columns
+    return positions[valid], {name: each.filter(valid) for name, each in columns.items()}

@@ -1,4 +1,4 @@
-"""Writes a table's rows as JSON objects a column at a time, in the bytes that msgspec would."""
+"""Encodes a table's rows as JSON a column at a time, in the same bytes as msgspec would."""
 
 from itertools import groupby
 from typing import Any
@@ -8,15 +8,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_ROWS_AT_ONCE = 1 << 15  # whose text, even with the longest ids, fits one Arrow array
+_BATCH_ROWS = 1 << 15  # whose text, even with the longest ids, fits one Arrow array
 
 _encode = msgspec.json.Encoder().encode
 
 
 def as_objects(rows: pa.Table, first: str) -> list[bytes]:
-    """Each starts with the member `first`, and leaves out its nulls. Timestamps are in UTC."""
+    """Encode each row as a JSON object, without its nulls and with timestamps in UTC.
+
+    Args:
+        rows: The table.
+        first: The JSON text of a member that starts every object, such as `"v":1`.
+    """
     objects: list[bytes] = []
-    for batch in filter(len, rows.combine_chunks().to_batches(_ROWS_AT_ONCE)):
+    for batch in filter(len, rows.combine_chunks().to_batches(_BATCH_ROWS)):
         pieces = ["{", first, *(p for n in rows.column_names for p in _member(n, batch[n])), "}"]
         # A piece costs the same for each row whether it varies or not, so constants are joined.
         fewer = [

@@ -1,4 +1,4 @@
-"""Raw Kafka messages to Arrow tables. A message that cannot be used becomes a `Rejected`."""
+"""Decodes raw Kafka messages to Arrow tables. A message that is invalid becomes a `Rejected`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -47,12 +47,16 @@ class _EdgeMessage(Struct, gc=False):
 
 
 class _NodeMessage(Struct, gc=False):
+    """A node record, as it is parsed."""
+
     id: Id
     time: _Time
     features: _Named | _Vector | None = None
 
 
 class _LabelMessage(Struct, gc=False):
+    """A label, as it is parsed."""
+
     kind: Kind
     id: Id
     label: Literal[0, 1] | None
@@ -66,7 +70,7 @@ _parse_label = msgspec.json.Decoder(_LabelMessage).decode
 
 
 class DecodedWatermark(NamedTuple):
-    """A watermark record."""
+    """A watermark record, with its time in ticks and its offset in the partition."""
 
     time: int
     hold: bool
@@ -85,48 +89,59 @@ class Batch:
 
 @dataclass(frozen=True, slots=True)
 class Decoded:
-    """A batch sorted into usable rows, watermarks and rejects: each message is in exactly one."""
+    """A decoded batch. Each message is in exactly one of `rows`, `watermarks` and `rejected`."""
 
     rows: pa.Table
-    marks: list[DecodedWatermark] = field(default_factory=list)
+    watermarks: list[DecodedWatermark] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
 
 
-class _Refusal(Exception):
-    """Raised with a reason and a detail."""
+class _InvalidRecord(Exception):
+    """Raised with a `RejectionReason` and a detail for the user."""
 
 
 @dataclass(frozen=True, slots=True)
 class Decoder:
+    """Decodes and validates the messages of a stream's input topics.
+
+    Attributes:
+        axis: How the stream writes its times.
+        edge_features: The features to keep of each edge.
+        node_features: The features to keep of each node record.
+        mapping: Where an edge's message has its fields.
+    """
+
     axis: TimeAxis = field(default_factory=TimeAxis)
     edge_features: FeatureNames = field(default_factory=FeatureNames)
     node_features: FeatureNames = field(default_factory=FeatureNames)
-    layout: FieldMapping = field(default_factory=FieldMapping)
+    mapping: FieldMapping = field(default_factory=FieldMapping)
 
     def decode(
-        self, kind: Input, batch: Batch, latest: float = float("inf"), lead: int | None = None
+        self, kind: Input, batch: Batch, latest: float = float("inf"), max_step: int | None = None
     ) -> Decoded:
-        """Decode a batch, refusing any record that is dated after the tick `latest`.
+        """Decode one batch.
 
-        With `lead`, that limit stays so far ahead of every edge and watermark that is accepted.
+        Args:
+            kind: The input that the batch's topic holds.
+            batch: The messages.
+            latest: A record that is dated after this tick is rejected as `future_time`.
+            max_step: If given, `latest` stays this many ticks ahead of each accepted record.
         """
-        if kind == "nodes" or self.axis.stepped or lead is not None:
-            return self._decode_each(kind, batch, latest, lead)
-        places, found = (
+        if kind == "nodes" or self.axis.stepped or max_step is not None:
+            return self._decode_each(kind, batch, latest, max_step)
+        positions, found = (
             columnar_decoding.read_edges(
-                batch.values, self.axis, latest, self.edge_features, self.layout
+                batch.values, self.axis, latest, self.edge_features, self.mapping
             )
             if kind == "edges"
             else columnar_decoding.read_labels(batch.values, self.axis, latest)
         )
-        offsets, partition = (
-            np.array(batch.offsets, np.int64),
-            np.full(len(places), batch.partition),
-        )
-        rows = columns.build(kind, **found, partition=partition, offset=offsets[places])
+        offsets = np.array(batch.offsets, np.int64)
+        partition = np.full(len(positions), batch.partition)
+        rows = columns.build(kind, **found, partition=partition, offset=offsets[positions])
         if len(rows) == len(offsets):
             return Decoded(rows)
-        others = np.delete(np.arange(len(offsets)), places)
+        others = np.delete(np.arange(len(offsets)), positions)
         values = [batch.values[n] for n in others.tolist()]
         rest = self._decode_each(
             kind, replace(batch, offsets=offsets[others].tolist(), values=values), latest
@@ -135,35 +150,36 @@ class Decoder:
         return replace(rest, rows=rows)
 
     def _decode_each(
-        self, kind: Input, batch: Batch, latest: float, lead: int | None = None
+        self, kind: Input, batch: Batch, latest: float, max_step: int | None = None
     ) -> Decoded:
-        parse_edge = _parse_edge if self.layout.native else self._parse_users_edge
+        """The reference decoder, which takes one message at a time and explains each rejection."""
+        parse_edge = _parse_edge if self.mapping.native else self._parse_users_edge
         readers: dict[Input, tuple[Callable[..., Any], Callable[..., tuple[Any, ...]]]] = {
             "edges": (parse_edge, self._edge),
             "nodes": (_parse_node, self._node),
             "labels": (_parse_label, self._label),
         }
         parse, read = readers[kind]
-        rows, offsets, marks, rejected = [], [], [], []
+        rows, offsets, watermarks, rejected = [], [], [], []
         for offset, value in zip(batch.offsets, batch.values, strict=True):
             try:
                 if value is None or len(value) > 2 * MAX_NESTING:  # no shorter one breaks a limit
-                    _check_bulk(value)
+                    _check_size(value)
                 row = read(parse(value), latest)
-            except (_Refusal, msgspec.DecodeError, UnicodeDecodeError) as error:
-                reason, detail = _explain(error)
+            except (_InvalidRecord, msgspec.DecodeError, UnicodeDecodeError) as error:
+                reason, detail = _rejection(error)
                 rejected.append(
                     Rejected.of(reason, detail, batch.topic, batch.partition, offset, value)
                 )
                 continue
             if isinstance(row, DecodedWatermark):
-                marks.append(row._replace(offset=offset))
+                watermarks.append(row._replace(offset=offset))
             else:
                 rows.append(row)
                 offsets.append(offset)
-            if lead is not None:
+            if max_step is not None:
                 latest = max(
-                    latest, (row.time if isinstance(row, DecodedWatermark) else row[3]) + lead
+                    latest, (row.time if isinstance(row, DecodedWatermark) else row[3]) + max_step
                 )
 
         names = columns.SCHEMAS[kind].names[:-2]
@@ -173,33 +189,35 @@ class Decoder:
             partition=np.full(len(rows), batch.partition),
             offset=offsets,
         )
-        return Decoded(table, marks, rejected)
+        return Decoded(table, watermarks, rejected)
 
     def _parse_users_edge(self, value: bytes) -> _EdgeMessage:
-        gathered = self.layout.gather(_parse_object(value), self.edge_features.numbers)
+        extracted = self.mapping.extract(_parse_object(value), self.edge_features.numbers)
         try:
-            return msgspec.convert(gathered, _EdgeMessage)
+            return msgspec.convert(extracted, _EdgeMessage)
         except msgspec.ValidationError as error:
             cause, _, name = str(error).removesuffix("`").partition(" - at `$.")
-            raise _Refusal("invalid_field", f"{self.layout.place(name)}: {cause}") from None
+            raise _InvalidRecord(
+                "invalid_field", f"{self.mapping.path_of(name)}: {cause}"
+            ) from None
 
     def _edge(self, edge: _EdgeMessage, latest: float) -> tuple[Any, ...]:
         if edge.id is None or edge.src is None or edge.dst is None or edge.time is None:
             fields = ("id", "src", "dst", "time")
-            missing = [self.layout.place(name) for name in fields if getattr(edge, name) is None]
+            missing = [self.mapping.path_of(name) for name in fields if getattr(edge, name) is None]
             if edge.watermark is not None and len(missing) == len(fields):
                 return DecodedWatermark(self._time(edge.watermark, latest), edge.hold)
-            raise _Refusal("missing_field", f"an edge needs {', '.join(missing)}")
+            raise _InvalidRecord("missing_field", f"an edge needs {', '.join(missing)}")
         time = self._time(edge.time, latest)
-        features = _pick(edge.features, self.edge_features)
+        features = _select_features(edge.features, self.edge_features)
         return _id(edge.id), _id(edge.src), _id(edge.dst), time, edge.amount, *features
 
     def _node(self, node: _NodeMessage, latest: float) -> tuple[Any, ...]:
         time, names = self._time(node.time, latest), self.node_features
         if not isinstance(node.features, list):
-            return _id(node.id), time, *_pick(node.features, names)
+            return _id(node.id), time, *_select_features(node.features, names)
         if len(node.features) != len(names.numbers):
-            raise _Refusal(
+            raise _InvalidRecord(
                 "feature_width",
                 f"{len(node.features)} features, but nodes.features names {len(names.numbers)}",
             )
@@ -212,31 +230,31 @@ class Decoder:
         try:
             ticks = self.axis.ticks(time)
         except (ValueError, OverflowError) as error:
-            raise _Refusal("invalid_time", str(error)) from None
+            raise _InvalidRecord("invalid_time", str(error)) from None
         if ticks > latest:
             now = "its partition's last step" if self.axis.stepped else "the clock"
-            raise _Refusal(
+            raise _InvalidRecord(
                 "future_time", f"{time} is ahead of {now} by more than window.future_tolerance"
             )
         return ticks
 
 
-def _check_bulk(value: bytes | None) -> None:
+def _check_size(value: bytes | None) -> None:
     if value is None:
-        raise _Refusal("tombstone", "the message has no value")
+        raise _InvalidRecord("tombstone", "the message has no value")
     if len(value) > MAX_RECORD_BYTES:
-        raise _Refusal("too_large", f"a record may have {MAX_RECORD_BYTES:,} bytes")
+        raise _InvalidRecord("too_large", f"a record may have {MAX_RECORD_BYTES:,} bytes")
     if nests_too_deep(value):
-        raise _Refusal("too_large", f"a record may be nested {MAX_NESTING} deep")
+        raise _InvalidRecord("too_large", f"a record may be nested {MAX_NESTING} deep")
 
 
 def _id(id: str | int) -> str:
     if isinstance(id, int) and len(id := str(id)) > MAX_ID_LENGTH:
-        raise _Refusal("invalid_field", f"an id may have {MAX_ID_LENGTH} characters")
+        raise _InvalidRecord("invalid_field", f"an id may have {MAX_ID_LENGTH} characters")
     return id
 
 
-def _pick(
+def _select_features(
     features: dict[str, Any] | None, names: FeatureNames
 ) -> tuple[Sequence[float | None], Sequence[str | None]]:
     if not names.numbers and not names.categories:
@@ -253,17 +271,19 @@ def _number(name: str, value: Any) -> float | None:
         return None
     if isinstance(value, int | float) and abs(value) <= MAX_MAGNITUDE:
         return float(value)
-    raise _Refusal("invalid_field", f"feature {name!r} must be a number within ±{MAX_MAGNITUDE}")
+    raise _InvalidRecord(
+        "invalid_field", f"feature {name!r} must be a number within ±{MAX_MAGNITUDE}"
+    )
 
 
 def _category(name: str, value: Any) -> str | None:
     if isinstance(value, list | dict):
-        raise _Refusal("invalid_field", f"feature {name!r} must be a string or a number")
+        raise _InvalidRecord("invalid_field", f"feature {name!r} must be a string or a number")
     return canonical_category(value)
 
 
-def _explain(error: Exception) -> tuple[str, str]:
-    if isinstance(error, _Refusal):
+def _rejection(error: Exception) -> tuple[str, str]:
+    if isinstance(error, _InvalidRecord):
         return error.args[0], error.args[1]
     if isinstance(error, msgspec.ValidationError):
         missing = "missing required field" in str(error)

@@ -1,4 +1,4 @@
-"""Arrow tables to JSON messages: the inverse of `decoding`, and the score records."""
+"""Encodes Arrow tables as JSON messages: scores and alerts, and input records for a replay."""
 
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -19,17 +19,20 @@ encode = msgspec.json.Encoder().encode
 
 @dataclass(frozen=True, slots=True)
 class Encoder:
+    """Encodes a stream's records. Its attributes are those of the `Decoder` that it inverts."""
+
     axis: TimeAxis = field(default_factory=TimeAxis)
     edge_features: FeatureNames = field(default_factory=FeatureNames)
     node_features: FeatureNames = field(default_factory=FeatureNames)
-    layout: FieldMapping = field(default_factory=FieldMapping)
+    mapping: FieldMapping = field(default_factory=FieldMapping)
 
     def inputs(self, kind: Input, rows: pa.Table) -> list[bytes]:
+        """One message for each row of a table of edges, node records or labels."""
         if kind == "edges":
             fields = self._columns(rows, "id", "src", "dst", "time", "amount")
             records = map(Edge, *fields, _by_name(rows, self.edge_features))
-            if not self.layout.native:
-                records = map(self.layout.scatter, map(msgspec.to_builtins, records))
+            if not self.mapping.native:
+                records = map(self.mapping.embed, map(msgspec.to_builtins, records))
         elif kind == "nodes":
             names = self.node_features
             features = _by_name(rows, names) if names.categories else rows["numbers"].to_pylist()

@@ -1,4 +1,4 @@
-"""Picks fields out of many JSON messages at once, by a msgspec type made for their paths."""
+"""Reads chosen fields from many JSON messages, with a msgspec type built for their paths."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -14,10 +14,12 @@ from ..records.limits import MAX_FEATURES, MAX_NESTING, nests_too_deep
 
 Path = tuple[str, ...]
 
-_LONGEST = 4 * MAX_FEATURES  # bytes, too few to break a limit of size
+_MAX_FAST_BYTES = 4 * MAX_FEATURES  # bytes, too few to break a limit of size
 
 
 class Field(NamedTuple):
+    """A field to read: the keys that lead to it, its type, and whether a message must have it."""
+
     path: Path
     kind: Any
     required: bool = False
@@ -26,15 +28,25 @@ class Field(NamedTuple):
 def read_fields(
     values: Sequence[bytes | None], fields: tuple[Field, ...], checked: tuple[Field, ...] = ()
 ) -> tuple[NDArray[np.int64], list[list[Any]]]:
-    """The places of the messages that have the fields' kinds, and each field's values in those.
+    """Parse messages, passing over those that are invalid or unusually large.
 
-    The `checked` fields must be of their kinds too. No message has two fields in one place.
+    If one field's path lies within another's, every message is passed over.
+
+    Args:
+        values: The messages.
+        fields: The fields to return.
+        checked: Further fields, whose types are only checked.
+
+    Returns:
+        The positions of the valid messages, and a list of values for each of `fields`.
     """
-    if (form := _form(fields, checked)) is None:
+    if (parser := _parser(fields, checked)) is None:
         return np.empty(0, np.int64), [[] for _ in fields]
-    parse, getters = form
+    parse, getters = parser
     if not all(values) or max(map(len, filter(None, values)), default=0) > 2 * MAX_NESTING:
-        values = [v if v and len(v) <= _LONGEST and not nests_too_deep(v) else b"" for v in values]
+        values = [
+            v if v and len(v) <= _MAX_FAST_BYTES and not nests_too_deep(v) else b"" for v in values
+        ]
 
     messages, parsing = [], map(parse, values)
     while len(messages) < len(values):
@@ -44,12 +56,12 @@ def read_fields(
             messages.append(None)
     parsed = bytes(map(is_not, messages, repeat(None)))
     messages = list(compress(messages, parsed))
-    places = np.flatnonzero(np.frombuffer(parsed, np.bool_))
-    return places, [list(map(getter, messages)) for getter in getters]
+    positions = np.flatnonzero(np.frombuffer(parsed, np.bool_))
+    return positions, [list(map(getter, messages)) for getter in getters]
 
 
 @lru_cache(maxsize=8)
-def _form(
+def _parser(
     fields: tuple[Field, ...], checked: tuple[Field, ...]
 ) -> tuple[Callable[[Any], Any], list[Callable[[Any], Any]]] | None:
     paths = sorted(each.path for each in fields + checked)

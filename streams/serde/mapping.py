@@ -1,4 +1,4 @@
-"""Where the messages of a user's own topic keep the fields of an edge."""
+"""The mapping from the messages of a user's own topic to the fields of an edge."""
 
 import re
 from dataclasses import dataclass, field, fields
@@ -10,7 +10,7 @@ _DECIMAL = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FieldMapping:
-    """The default is deftstream's own edge record."""
+    """Where a message has each field of an edge. The default is deftstream's own edge record."""
 
     id: str = "id"
     """Where a message has the edge's id. Dots reach into nested JSON: "payment.legs.0.id"."""
@@ -40,14 +40,19 @@ class FieldMapping:
 
     @property
     def native(self) -> bool:
+        """Whether messages are deftstream's own edge records."""
         return all(getattr(self, f.name) == getattr(_NATIVE, f.name) for f in fields(FieldMapping))
 
-    def place(self, name: str) -> str:
-        """How the user knows a field of ours."""
+    def path_of(self, name: str) -> str:
+        """The path in the user's messages of one of an edge's fields."""
         return getattr(self, name) if name in _FIELDS else name
 
-    def gather(self, message: dict[str, Any], numbers: tuple[str, ...]) -> dict[str, Any]:
-        """A message as an edge record, not yet checked. Exact decimals often travel as text."""
+    def extract(self, message: dict[str, Any], numbers: tuple[str, ...]) -> dict[str, Any]:
+        """Turn a user's message into an edge record, which is not yet validated.
+
+        The time, the amount and the features in `numbers` may be decimal text, as exact decimals
+        often are.
+        """
         edge = {name: _get(message, getattr(self, name)) for name in _FIELDS}
         if "watermark" in message and not any(each is not None for each in edge.values()):
             return message
@@ -64,8 +69,8 @@ class FieldMapping:
         edge["features"] = features | {name: _as_number(features.get(name)) for name in numbers}
         return edge
 
-    def scatter(self, edge: dict[str, Any]) -> dict[str, Any]:
-        """The inverse of `gather`, for replays."""
+    def embed(self, edge: dict[str, Any]) -> dict[str, Any]:
+        """Turn an edge record into a user's message, for a replay. It inverts `extract`."""
         for end, prefix in (("src", self.src_prefix), ("dst", self.dst_prefix)):
             edge[end] = edge[end].removeprefix(prefix)
         if edge.get("amount") is not None and self.amount_scale != 1:
@@ -83,7 +88,10 @@ _NATIVE = FieldMapping()
 
 
 def scale(amount: Any, factor: float) -> Any:
-    """1999 cents must be the 19.99 of an export, which 1999 × 0.01 is not, but 1999 / 100 is."""
+    """Multiply amounts by `factor`, dividing instead where that is exact.
+
+    1999 cents must equal an export's 19.99, which 1999 / 100 does and 1999 × 0.01 does not.
+    """
     divisor = round(1 / factor)
     return amount / float(divisor) if divisor and 1 / divisor == factor else amount * factor
 

@@ -1,23 +1,30 @@
-"""Where a backfill ends and the live topic takes over."""
+"""The boundary between a backfill and the live topic that follows it."""
 
-from dataclasses import dataclass
+import msgspec
 
 
-@dataclass(frozen=True, slots=True)
-class BackfillBoundary:
-    """A backfill's edges run from `start` to `end`, towards which none came `pause` after another.
+class BackfillBoundary(msgspec.Struct, frozen=True):
+    """The time range that a backfill covered, in ticks. It is stored in the checkpoint.
 
-    History knows a live edge for one of them by its id, but not if it is dated before
-    `checkable_from`: the export had no ids, or they have been forgotten.
+    Attributes:
+        start: The time of the backfill's first edge.
+        end: The time of its last edge.
+        pause: The longest gap among its last edges. A longer one before the first live edge is
+            reported as missing data.
+        checkable_from: From this time on, history recognises a backfilled edge by its id. Before
+            it, the export had no ids, or they have been forgotten.
+        first_live: The earliest time among the first edges read from the topic.
+        checked: Whether `first_live` is final: each partition has sent an edge or is fully read.
     """
 
     start: int
     end: int
     pause: int
     checkable_from: int
-    first_live: int | None = None  # the earliest time that the topic has sent
-    judged: bool = False  # whether every partition has had its say in `first_live`
+    first_live: int | None = None
+    checked: bool = msgspec.field(default=False, name="judged")
 
     @property
     def leaves_gap(self) -> bool:
+        """Whether edges seem to be missing between the backfill and the topic."""
         return self.first_live is not None and self.first_live - self.end > self.pause

@@ -1,4 +1,4 @@
-"""What a fetch from Kafka brings."""
+"""The result of one fetch from Kafka."""
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
@@ -11,16 +11,24 @@ Offsets = dict[str, dict[int, int]]
 
 @dataclass(frozen=True, slots=True)
 class Poll:
-    """One fetch, where it left the reader, and where the partitions ended *after* it."""
+    """One fetch from the input topics.
+
+    Attributes:
+        batches: The messages, by partition.
+        positions: The consumer's next offsets.
+        ends: The partitions' end offsets, as requested *after* the fetch.
+        now_s: The seconds for which the consumer has been listening. An outage does not count.
+        wall_time: The wall clock, in microseconds since the epoch.
+    """
 
     batches: list[Batch]
     positions: Offsets
     ends: Offsets
-    now_s: float  # how long the reader has been listening; an outage does not count
-    wall_time: int  # ticks
+    now_s: float
+    wall_time: int
 
     def after(self, offsets: Offsets) -> "Poll":
-        """What is in it for one of several readers, which follows `offsets` and no others."""
+        """The part of the poll that is new to one shard: its partitions, from its `offsets` on."""
         batches = []
         for batch in self.batches:
             if (offset := offsets[batch.topic].get(batch.partition)) is not None:
@@ -39,7 +47,7 @@ class Poll:
 
 
 def earliest_of(*readers: Offsets) -> Offsets:
-    """From where one consumer must fetch to serve them all."""
+    """The offsets from which one consumer must fetch to serve several shards."""
     merged: Offsets = {}
     for reader in readers:
         for topic, partitions in reader.items():

@@ -1,4 +1,4 @@
-"""Where windows begin and end."""
+"""The boundaries of the windows."""
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -14,13 +14,17 @@ NEVER = -(2**62)
 
 @dataclass(frozen=True, slots=True)
 class WindowSpec:
-    """Tumbling windows, in ticks: window `k` is `[origin + k·length, origin + (k+1)·length)`."""
+    """Tumbling windows, in ticks: window `k` is `[origin + k·length, origin + (k+1)·length)`.
+
+    A window stays open until the watermark is `grace` past its end.
+    """
 
     length: int
     origin: int = 0
     grace: int = 0
 
     def index(self, time: _Ticks) -> _Ticks:
+        """The window that contains a time."""
         return (time - self.origin) // self.length
 
     def start(self, window: int) -> int:

@@ -1,4 +1,4 @@
-"""Files rows under their windows, and hands the windows over in order as they close."""
+"""Holds the rows of open windows, and hands the windows over in order as they close."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -17,8 +17,8 @@ WINDOWED: dict[Input, pa.Schema] = {
     kind: schema.append(pa.field("window", pa.int64())).append(pa.field("late", pa.bool_()))
     for kind, schema in columns.SCHEMAS.items()
 }
-_SMALL = 10_000  # rows
-_MOST_SMALL = 32  # batches, each of which costs kilobytes
+_SMALL_BATCH_ROWS = 10_000  # rows
+_MAX_SMALL_BATCHES = 32  # batches, each of which costs kilobytes
 # Of each side input, about so many rows ahead of the edges stay in memory, or go in one file.
 SPILL_ROWS = 100_000
 _BATCH_ROWS = 50  # an Arrow table's own memory, counted in rows
@@ -36,19 +36,19 @@ class Window:
 
 @dataclass(slots=True)
 class _Batches:
-    """One open window's rows of one kind."""
+    """One open window's rows of one input, split by whether a commit has saved them."""
 
     saved: list[pa.Table] = field(default_factory=list)
     unsaved: list[pa.Table] = field(default_factory=list)
 
     @property
-    def every(self) -> list[pa.Table]:
+    def tables(self) -> list[pa.Table]:
         return self.saved + self.unsaved
 
     @property
     def weight(self) -> int:
         """The memory that the batches take, counted in rows."""
-        return sum(len(rows) + _BATCH_ROWS for rows in self.every)
+        return sum(len(rows) + _BATCH_ROWS for rows in self.tables)
 
 
 class Windower:
@@ -76,10 +76,13 @@ class Windower:
     def place(
         self, kind: Input, rows: pa.Table, watermarks: NDArray[np.int64] | None = None
     ) -> pa.Table:
-        """Give each row its `window`: its own or, if it is `late`, the oldest one still open.
+        """Add the columns `window` and `late`. A late row goes to the oldest open window.
 
-        An edge is judged by `watermarks`, its own partition's, so that the order in which
-        partitions are fetched cannot change the result.
+        Args:
+            kind: The input.
+            rows: The decoded records.
+            watermarks: For each edge, its own partition's watermark before it. Lateness depends on
+                these, so that the order in which partitions are fetched cannot change it.
         """
         own = self.spec.index(columns.array(rows, TIME_COLUMN[kind]))
         window = np.maximum(own, self.first_open)
@@ -89,7 +92,7 @@ class Windower:
         return pa.Table.from_arrays(arrays, schema=WINDOWED[kind])
 
     def add(self, kind: Input, placed: pa.Table) -> None:
-        """Keep placed rows until their windows close. Rows of closed windows are passed over."""
+        """Keep rows from `place` until their windows close. Rows of closed windows are dropped."""
         for window, rows in split_by_window(placed):
             if window >= self.first_open:
                 batches = self._open[kind][window]
@@ -108,7 +111,7 @@ class Windower:
         return windows
 
     def peek(self, before: int = -NEVER) -> list[Window]:
-        """What `close` would return."""
+        """The windows that `close` would return, which stay open."""
         due = {window for kind in INPUTS for window in self._open[kind] if window < before}
         return [Window(n, *(self._sorted(kind, n) for kind in INPUTS)) for n in sorted(due)]
 
@@ -116,15 +119,16 @@ class Windower:
         """The oldest open window that holds anything."""
         return min((window for kind in INPUTS for window in self._open[kind]), default=None)
 
-    def holding(self, kind: Input) -> list[int]:
-        """The open windows that hold rows of a kind, in order."""
+    def windows_with(self, kind: Input) -> list[int]:
+        """The open windows that hold rows of an input, in order."""
         return sorted(self._open[kind])
 
     def count(self, kind: Input) -> int:
-        return sum(len(rows) for each in self._open[kind].values() for rows in each.every)
+        """The number of an input's rows that are in memory."""
+        return sum(len(rows) for each in self._open[kind].values() for rows in each.tables)
 
     def open_rows(self, kind: Input) -> pa.Table:
-        return _concat(kind, [rows for each in self._open[kind].values() for rows in each.every])
+        return _concat(kind, [rows for each in self._open[kind].values() for rows in each.tables])
 
     def unsaved_rows(self, kind: Input) -> pa.Table:
         """The open rows that have been added since `mark_saved`."""
@@ -132,7 +136,7 @@ class Windower:
 
     def mark_saved(self) -> None:
         for batches in (each for kind in INPUTS for each in self._open[kind].values()):
-            batches.saved, batches.unsaved = _compact(batches.every), []
+            batches.saved, batches.unsaved = _compact(batches.tables), []
 
     @property
     def first_spilled(self) -> int:
@@ -141,6 +145,7 @@ class Windower:
 
     @property
     def must_spill(self) -> bool:
+        """Whether `spill` has anything to move."""
         return any(map(self._excess, SIDE_INPUTS))
 
     def spill(self, kind: Input, write: Callable[[pa.Table], str]) -> list[str]:
@@ -155,7 +160,7 @@ class Windower:
         """
         files = []
         for windows in self._excess(kind) if kind in SIDE_INPUTS else []:
-            tables = [rows for window in windows for rows in self._open[kind].pop(window).every]
+            tables = [rows for window in windows for rows in self._open[kind].pop(window).tables]
             files.append(write(_concat(kind, tables)))
             self.spilled[files[-1]] = windows[0]
         return files
@@ -181,7 +186,7 @@ class Windower:
         return list(groups.values()) if weight >= 2 * SPILL_ROWS else []
 
     def _sorted(self, kind: Input, window: int) -> pa.Table:
-        rows = _concat(kind, self._open[kind].get(window, _Batches()).every).combine_chunks()
+        rows = _concat(kind, self._open[kind].get(window, _Batches()).tables).combine_chunks()
         order = (TIME_COLUMN[kind], "id", "partition", "offset")
         return rows.sort_by([(name, "ascending") for name in order])
 
@@ -198,9 +203,12 @@ def split_by_window(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
 
 
 def _compact(batches: list[pa.Table]) -> list[pa.Table]:
-    if len(small := [rows for rows in batches if len(rows) < _SMALL]) <= _MOST_SMALL:
+    if (
+        len(small := [rows for rows in batches if len(rows) < _SMALL_BATCH_ROWS])
+        <= _MAX_SMALL_BATCHES
+    ):
         return batches
-    large = [rows for rows in batches if len(rows) >= _SMALL]
+    large = [rows for rows in batches if len(rows) >= _SMALL_BATCH_ROWS]
     return [*large, pa.concat_tables(small).combine_chunks()]
 
 

@@ -92,7 +92,7 @@ def _from_first_rows(path: Path, hints: Hints) -> tuple[Settings, dict[str, list
         },
         "labels": {"file": labels},
     }
-    return _chosen(settings), {each.sheet.path.name: each.unused for each in samples}
+    return _chosen(settings), {each.reader.path.name: each.unused for each in samples}
 
 
 def _label_prefix(config: Config) -> Settings:

@@ -22,7 +22,9 @@ def bench(cli, kafka_jars, monkeypatch, tmp_path):
         cli.home.mkdir()
         cli.setenv({"DEFTSTREAM_STORAGE__ARCHIVE": str(cli.home / "theirs")})
         monkeypatch.setenv("DEFTSTREAM_DATA", str(tmp_path))
-        monkeypatch.setattr("deftstream.streams.datasets.files.cache_folder", lambda: tmp_path)
+        monkeypatch.setattr(
+            "deftstream.streams.datasets.original_files.cache_folder", lambda: tmp_path
+        )
         monkeypatch.setattr(
             run, "run_bench", lambda *a: results.append(run_bench(*a)) or results[0]
         )

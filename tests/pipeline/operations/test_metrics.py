@@ -4,7 +4,7 @@ from typing import get_args
 
 from deftstream.pipeline.operations.metrics import Metrics
 from deftstream.pipeline.scoring.active_models import ActiveModels
-from deftstream.streams.records.types import Refusal
+from deftstream.streams.records.types import RejectionReason
 from tests.rig import DAY, ORIGIN, at
 
 DOCS = Path(__file__).parents[3] / "docs"
@@ -50,6 +50,6 @@ def test_every_documented_reason_has_a_series_from_the_start():
     documented = re.findall(
         r"`(\w+)`", " ".join(row.split("|")[1] for row in table.splitlines()[2:])
     )
-    assert documented == list(get_args(Refusal))
+    assert documented == list(get_args(RejectionReason))
     value = Metrics().registry.get_sample_value
     assert {value("deftstream_rejected_total", {"reason": each}) for each in documented} == {0}

@@ -19,12 +19,12 @@ def write(tmp_path):
 
 @pytest.fixture
 def column(write):
-    """Makes a file of one column, x, and returns its sheet and its cells."""
+    """Makes a file of one column, x, and returns its reader and its cells."""
 
     def column(*values):
         text = "".join(f'{n};"{value}"\n' for n, value in enumerate(values))
-        sheet = open_table(write(f"n;x\n{text}"), {"x"}.__contains__)
-        return sheet, next(sheet.read("x"))["x"]
+        reader = open_table(write(f"n;x\n{text}"), {"x"}.__contains__)
+        return reader, next(reader.read("x"))["x"]
 
     return column
 
@@ -36,8 +36,8 @@ def export(write):
     def export(content, labels=None, *, unit="step", names=None, **edges):
         file = EdgeFile(**{"src": "src", "dst": "dst", "time": "time"} | edges)
         names = names or FeatureNames()
-        layout = FileMapping(file, LabelFile(**labels or {}), TimeAxis(unit), names, label_delay=2)
-        return FileSource(write(content), layout)
+        mapping = FileMapping(file, LabelFile(**labels or {}), TimeAxis(unit), names, label_delay=2)
+        return FileSource(write(content), mapping)
 
     return export
 

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from deftstream.streams.errors import SourceError
-from deftstream.streams.files.dates import Times
+from deftstream.streams.files.dates import TimeParser
 from deftstream.streams.files.mapping import EdgeFile, FileMapping
 from deftstream.streams.records.times import TimeAxis
 
@@ -17,8 +17,8 @@ def at(text):
 @pytest.fixture
 def read(column):
     def read(*values, **settings):
-        sheet, cells = column(*values)
-        return Times(sheet, "x", FileMapping(EdgeFile(**settings))).read(cells).to_pylist()
+        reader, cells = column(*values)
+        return TimeParser(reader, "x", FileMapping(EdgeFile(**settings))).read(cells).to_pylist()
 
     return read
 
@@ -79,6 +79,6 @@ def test_zoneless_times_are_those_of_the_decoder_even_as_clocks_change(read, wal
         *(([each], {}, "is not a time") for each in ("2024-03-25 16:05 EST", "0001-01-01")),
     ],
 )
-def test_refusal_names_row_value_cause_and_setting(read, values, settings, message):
+def test_error_names_row_value_cause_and_setting(read, values, settings, message):
     with pytest.raises(SourceError, match=re.escape(message)):
         read(*values, **settings)

@@ -26,16 +26,16 @@ def test_windows_of_an_unsorted_file_are_the_windowers_however_it_is_cut(export,
         for rows in whole.rows(kind):
             windower.add(kind, windower.place(kind, rows))
 
-    monkeypatch.setattr("deftstream.streams.files.table_reader._CELLS_AT_ONCE", 200)
-    monkeypatch.setattr("deftstream.streams.files.scratch._ROWS_AT_ONCE", 11)
+    monkeypatch.setattr("deftstream.streams.files.table_reader._BATCH_CELLS", 200)
+    monkeypatch.setattr("deftstream.streams.files.temp_tables._BATCH_ROWS", 11)
     cut = export(text, {"label": "y"})
     assert list(cut.windows(spec)) == windower.close(1_000)
     assert sum(len(each.edges) for each in cut.windows(spec)) == 300
     assert cut.span(spec) == range(times.min() // 7, times.max() // 7 + 1)
 
 
-def test_mark_and_order_are_found_beyond_the_first_part(export, rows, monkeypatch):
-    monkeypatch.setattr("deftstream.streams.files.table_reader._CELLS_AT_ONCE", 1)
+def test_decimal_mark_and_date_order_are_found_beyond_the_first_part(export, rows, monkeypatch):
+    monkeypatch.setattr("deftstream.streams.files.table_reader._BATCH_CELLS", 1)
     text = "src;dst;time;x\na;b;02/01/1970;1.234\na;b;13/01/1970;0,5\n"
     source = export(text, unit="s", amount="x")
     assert rows(source, "edges", "time", "amount")[0] == (86_400_000_000, 1234)

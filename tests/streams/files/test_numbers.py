@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from deftstream.streams.errors import SourceError
-from deftstream.streams.files.numbers import Numbers
+from deftstream.streams.files.numbers import NumberParser
 
 
 @pytest.fixture
 def read(column):
     def read(*values, mark="auto"):
-        sheet, cells = column(*values)
-        return Numbers(sheet, "x", mark).read(cells).tolist()
+        reader, cells = column(*values)
+        return NumberParser(reader, "x", mark).read(cells).tolist()
 
     return read
 
@@ -37,7 +37,7 @@ def test_missing_numbers(read):
     assert np.isnan(read("", "n/a", "NA", "NULL", "-", "NaN")).all()
 
 
-def test_another_row_or_the_setting_settles_the_mark(read):
+def test_another_row_or_the_setting_settles_the_decimal_mark(read):
     assert read("1.234", "5,5") == [1234, 5.5]
     assert read("1.234", "5.5") == [1.234, 5.5]
     assert read("1.234", mark=",") == [1234]
@@ -53,6 +53,6 @@ def test_another_row_or_the_setting_settles_the_mark(read):
         *(([each], f"{each!r} is not a number") for each in ("(12", "--1", "1.2.3", "12 CR")),
     ],
 )
-def test_refusal_names_row_value_and_cause(read, values, message):
+def test_error_names_row_value_and_cause(read, values, message):
     with pytest.raises(SourceError, match=re.escape(message)):
         read(*values)

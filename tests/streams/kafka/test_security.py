@@ -193,7 +193,7 @@ def test_commands_log_in_by_scram_and_leave_the_password_nowhere(secure, cli):
         ("SASL_PLAINTEXT", {"tls": True}, "TLS handshake failed"),
     ],
 )
-def test_refusal_names_its_cause(secure, monkeypatch, listener, change, message):
+def test_error_names_its_cause(secure, monkeypatch, listener, change, message):
     at, folder = secure
     monkeypatch.setattr("deftstream.streams.kafka.cluster._CONNECT_TIMEOUT_MS", 700)
     monkeypatch.chdir(folder)

@@ -6,7 +6,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from deftstream.streams.errors import UnavailableError
-from deftstream.streams.local_kafka.jars import Jar, gather
+from deftstream.streams.local_kafka.jars import Jar, ensure_cached
 
 JAR = Jar("org.example:thing:1.0", hashlib.sha256(b"a jar").hexdigest())
 
@@ -28,20 +28,20 @@ def served(tmp_path, monkeypatch):
 
 def test_jar_is_fetched_once_and_again_if_it_is_damaged(served):
     served.write_bytes(b"a jar")
-    [cached] = gather([JAR])
+    [cached] = ensure_cached([JAR])
     cached.write_bytes(b"a ja")
-    assert gather([JAR])[0].read_bytes() == b"a jar"
+    assert ensure_cached([JAR])[0].read_bytes() == b"a jar"
     served.unlink()
-    assert gather([JAR]) == [cached]
+    assert ensure_cached([JAR]) == [cached]
 
 
 def test_jar_with_another_checksum_is_refused_and_not_kept(served, tmp_path):
     served.write_bytes(b"another jar")
     with pytest.raises(UnavailableError, match="wrong checksum"):
-        gather([JAR])
+        ensure_cached([JAR])
     assert not list((tmp_path / "cache").rglob("*.jar"))
 
 
-def test_missing_jar_is_reported_with_the_cause_and_the_cure(served):
+def test_missing_jar_is_reported_with_the_cause_and_the_remedy(served):
     with pytest.raises(UnavailableError, match=r"HTTP 404.*DEFTSTREAM_MAVEN_URL"):
-        gather([JAR])
+        ensure_cached([JAR])

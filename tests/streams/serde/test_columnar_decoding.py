@@ -1,4 +1,4 @@
-"""The quick way to decode must never disagree with the careful one."""
+"""The columnar decoder must never disagree with the per-record one."""
 
 from zoneinfo import ZoneInfo
 
@@ -67,7 +67,7 @@ strays = st.sampled_from([None, b"", b"{} {}", b"\xff", b"[" * 999, {"watermark"
     ("kind", "decoder"),
     [
         ("edges", Decoder(TimeAxis(), NAMES)),
-        ("edges", Decoder(TimeAxis("ms", ZoneInfo("Europe/Paris")), NAMES, layout=NESTED)),
+        ("edges", Decoder(TimeAxis("ms", ZoneInfo("Europe/Paris")), NAMES, mapping=NESTED)),
         ("labels", Decoder()),
     ],
     ids=["ours", "nested", "labels"],
@@ -80,7 +80,7 @@ def test_columns_agree_with_one_by_one(kind, decoder, records, others):
 
 
 @pytest.mark.parametrize(
-    ("layout", "record", "quick"),
+    ("mapping", "record", "columnar"),
     [
         (FieldMapping(), edge("1", "2024-01-01T00:00:00Z", amount=2, features={"fee": 1}), True),
         (FieldMapping(), edge(1, 5.5, note="x" * 900), True),
@@ -90,8 +90,8 @@ def test_columns_agree_with_one_by_one(kind, decoder, records, others):
         (FieldMapping(dst="to.0"), edge("1", 5, to=["b"]), False),
     ],
 )
-def test_usual_forms_go_the_quick_way_and_the_others_still_decode(layout, record, quick):
+def test_usual_forms_are_decoded_by_column_and_the_others_still_decode(mapping, record, columnar):
     three = batch([record, b"junk", record])
-    places, _ = columnar_decoding.read_edges(three.values, TimeAxis(), LATEST, NAMES, layout)
-    assert places.tolist() == ([0, 2] if quick else [])
-    assert len(Decoder(TimeAxis(), NAMES, layout=layout).decode("edges", three).rows) == 2
+    positions, _ = columnar_decoding.read_edges(three.values, TimeAxis(), LATEST, NAMES, mapping)
+    assert positions.tolist() == ([0, 2] if columnar else [])
+    assert len(Decoder(TimeAxis(), NAMES, mapping=mapping).decode("edges", three).rows) == 2

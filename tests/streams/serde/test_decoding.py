@@ -79,13 +79,13 @@ def test_bad_record_is_rejected_with_its_reason_and_origin(kind, value, reason):
         3,
         9,
     )
-    assert len(decoded.rows) == len(decoded.marks) == 0
+    assert len(decoded.rows) == len(decoded.watermarks) == 0
 
 
 def test_bad_record_spares_its_neighbours():
     decoded = Decoder().decode("edges", batch([edge("1", 1), b"?", {"watermark": 2}, edge("2", 3)]))
     assert decoded.rows["offset"].to_pylist() == [0, 3]
-    assert decoded.marks == [DecodedWatermark(2 * SECOND, False, 2)]
+    assert decoded.watermarks == [DecodedWatermark(2 * SECOND, False, 2)]
 
 
 def test_rejected_record_holds_the_first_64_kib_as_base64():
@@ -127,7 +127,7 @@ records = st.fixed_dictionaries(
 @given(st.sampled_from(INPUTS), st.lists(records | st.binary(max_size=8), max_size=6))
 def test_every_message_ends_in_exactly_one_place(kind, messages):
     decoded = Decoder(TimeAxis(), NAMES, NAMES).decode(kind, batch(messages))
-    others = [each.offset for each in (*decoded.marks, *decoded.rejected)]
+    others = [each.offset for each in (*decoded.watermarks, *decoded.rejected)]
     assert sorted(decoded.rows["offset"].to_pylist() + others) == list(range(len(messages)))
 
 
@@ -136,13 +136,13 @@ def test_every_message_ends_in_exactly_one_place(kind, messages):
 def test_batching_changes_nothing(messages, data):
     """Not even the steps' limit, which moves on with each record that is accepted."""
     decoder, cut = Decoder(TimeAxis("step"), NAMES), data.draw(st.integers(0, len(messages)))
-    whole = decoder.decode("edges", batch(messages), 10, lead=10)
-    first = decoder.decode("edges", batch(messages[:cut]), 10, lead=10)
-    reached = max([0, *first.rows["time"].to_pylist(), *(mark.time for mark in first.marks)])
-    second = decoder.decode("edges", batch(messages[cut:], first=cut), reached + 10, lead=10)
+    whole = decoder.decode("edges", batch(messages), 10, max_step=10)
+    first = decoder.decode("edges", batch(messages[:cut]), 10, max_step=10)
+    reached = max([0, *first.rows["time"].to_pylist(), *(mark.time for mark in first.watermarks)])
+    second = decoder.decode("edges", batch(messages[cut:], first=cut), reached + 10, max_step=10)
     assert whole.rows.to_pylist() == first.rows.to_pylist() + second.rows.to_pylist()
-    assert (whole.marks, whole.rejected) == (
-        first.marks + second.marks,
+    assert (whole.watermarks, whole.rejected) == (
+        first.watermarks + second.watermarks,
         first.rejected + second.rejected,
     )
 

@@ -25,7 +25,7 @@ LAYOUT = FieldMapping(
     features={"fee": "payment.fee", "channel": "channel"},
 )
 NAMES = FeatureNames(("fee",), ("channel",))
-DECODER = Decoder(TimeAxis("ms"), NAMES, layout=LAYOUT)
+DECODER = Decoder(TimeAxis("ms"), NAMES, mapping=LAYOUT)
 PAYMENT = {
     "payment": {"id": "007", "minor": 1999, "fee": "0.5"},
     "customer": {"id": 42},
@@ -67,23 +67,25 @@ def test_other_spellings_give_the_same_edge(created):
         ({"created": "yesterday"}, "invalid_field", "created: Invalid RFC3339"),
     ],
 )
-def test_refusal_names_the_field_as_the_user_knows_it(change, reason, detail):
+def test_error_names_the_field_as_the_user_knows_it(change, reason, detail):
     [rejected] = decode(PAYMENT | change).rejected
     assert (rejected.reason, rejected.detail[: len(detail)]) == (reason, detail)
 
 
 def test_watermarks_are_still_understood():
-    assert decode({"watermark": 2, "hold": True}).marks == [DecodedWatermark(2_000, True, 0)]
+    assert decode({"watermark": 2, "hold": True}).watermarks == [DecodedWatermark(2_000, True, 0)]
 
 
 @pytest.mark.parametrize("amount", [19.99, 0.07, 1234.567, None])
-def test_replay_writes_what_the_layout_reads(amount):
+def test_replay_writes_what_the_mapping_reads(amount):
     rows = decode(PAYMENT | {"payment": {"id": 1, "minor": amount and round(amount * 100, 6)}}).rows
-    assert decode(*Encoder(TimeAxis("ms"), NAMES, layout=LAYOUT).inputs("edges", rows)).rows == rows
+    assert (
+        decode(*Encoder(TimeAxis("ms"), NAMES, mapping=LAYOUT).inputs("edges", rows)).rows == rows
+    )
 
 
 @pytest.mark.parametrize("change", [{"src": "a..b"}, {"id": ""}, {"amount_scale": 0}])
-def test_senseless_layout_is_refused(change):
+def test_invalid_mapping_is_refused(change):
     with pytest.raises(ValueError, match=next(iter(change))):
         replace(LAYOUT, **change)
 
@@ -98,5 +100,5 @@ changes = st.dictionaries(st.sampled_from([*PAYMENT, "watermark", "features"]), 
 @given(st.lists(changes, max_size=5))
 def test_every_message_ends_in_exactly_one_place(each):
     decoded = decode(*(PAYMENT | change for change in each))
-    others = [record.offset for record in (*decoded.marks, *decoded.rejected)]
+    others = [record.offset for record in (*decoded.watermarks, *decoded.rejected)]
     assert sorted(decoded.rows["offset"].to_pylist() + others) == list(range(len(each)))

@@ -108,26 +108,26 @@ def test_leading_partition_waits_at_the_limit_of_open_windows_and_the_slowest_ne
     feed = Feed(partitions=3, max_open=3)
     behind = [("edges", 1), ("edges", 2)]
     feed.poll(0, 60, unread=behind)
-    assert feed.intake.leading() == set()
+    assert feed.intake.partitions_to_pause() == set()
     feed.poll(60_000_000, {"watermark": 60_000_000}, unread=behind)  # empty windows do not count
     feed.poll(61, partition=1, unread=behind)
-    assert feed.intake.leading() == {0}
+    assert feed.intake.partitions_to_pause() == {0}
     feed.poll({"watermark": 60_000_001}, partition=1, unread=behind)
-    assert feed.intake.leading() == {0, 1}
+    assert feed.intake.partitions_to_pause() == {0, 1}
     feed.poll(5, 75, partition=2, unread=behind)
-    assert feed.intake.leading() == set()
+    assert feed.intake.partitions_to_pause() == set()
 
 
 def test_grace_of_more_windows_than_the_limit_stops_nothing():
     feed = Feed(spec=WindowSpec(SECOND, grace=10 * SECOND), max_open=2)
     feed.poll(1, 2, 3, 4)
-    assert feed.intake.leading() == set()
+    assert feed.intake.partitions_to_pause() == set()
 
 
 def test_edges_wait_while_labels_catch_up():
     feed = Feed(max_open=2)
     feed.poll(0, 60, 120, unread=[("labels", 0)])
-    assert feed.intake.leading() == {0}
+    assert feed.intake.partitions_to_pause() == {0}
 
 
 @pytest.mark.parametrize(("first", "gap"), [(90, False), (105, False), (106, True)])
@@ -135,9 +135,9 @@ def test_backfill_boundary_is_checked_once_every_partition_has_been_read(first, 
     feed = Feed(partitions=3, boundary=BackfillBoundary(0, 100 * SECOND, 5 * SECOND, 0))
     feed.poll()
     feed.poll(200, unread=[("edges", 1)])
-    assert not feed.intake.boundary.judged
+    assert not feed.intake.boundary.checked
     feed.poll(first, partition=1, unread=[("edges", 1)])
-    assert (feed.intake.boundary.judged, feed.intake.boundary.leaves_gap) == (True, gap)
+    assert (feed.intake.boundary.checked, feed.intake.boundary.leaves_gap) == (True, gap)
 
 
 def test_late_edge_is_rejected_if_the_config_says_so():
@@ -186,7 +186,7 @@ def test_windows_do_not_depend_on_batching_or_interleaving(moves, random):
     }
     while queues := {n: queue for n, queue in queues.items() if queue}:
         n, size = (
-            random.choice(sorted(queues.keys() - feed.intake.leading())),
+            random.choice(sorted(queues.keys() - feed.intake.partitions_to_pause())),
             random.randint(1, 4),
         )
         feed.poll(*queues[n][:size], partition=n)

@@ -87,7 +87,7 @@ def test_future_edge_that_fits_a_sparse_partitions_pace_closes_nothing_for_the_o
 def test_outlier_pauses_no_partition():
     feed = feed_of(partitions=2, max_open=2)
     feed.poll(*range(50), AHEAD, unread=[("edges", 1)])
-    assert feed.intake.leading() == set()
+    assert feed.intake.partitions_to_pause() == set()
 
 
 def test_eighth_edge_after_a_gap_closes_the_window_before_it():

@@ -1,4 +1,4 @@
-"""A sheet's rows as edges and as labels, a part at a time and in the file's own order."""
+"""Parses a file's rows into edges and labels, a batch at a time and in the file's order."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,28 +14,29 @@ from ..records import columns
 from ..records.categories import canonical_categories
 from ..records.limits import MAX_MAGNITUDE
 from ..serde.mapping import scale
-from .dates import Times
+from .dates import TimeParser
 from .ids_and_labels import read_ids, read_labels
 from .mapping import FileMapping
-from .numbers import Numbers
+from .numbers import NumberParser
 from .table_reader import Cells, TableReader
 
 _Part = dict[str, Cells]
-_VERDICT = ("label", "known_at")
+_LABEL_COLUMNS = ("label", "known_at")
 
 
 class LabelReader:
-    """Reads the `label` and `known_at` of a sheet's rows."""
+    """Parses the `label` and `known_at` columns of a file."""
 
-    def __init__(self, sheet: TableReader, layout: FileMapping) -> None:
-        self._sheet, self._layout, file = sheet, layout, layout.labels
-        self._label = file.label and sheet.column(file.label, "labels.file.label")
-        known_at = file.known_at and sheet.column(file.known_at, "labels.file.known_at")
-        self._times = Times(sheet, known_at, layout) if known_at else None
+    def __init__(self, reader: TableReader, mapping: FileMapping) -> None:
+        self._reader, self._mapping, file = reader, mapping, mapping.labels
+        self._label = file.label and reader.column(file.label, "labels.file.label")
+        known_at = file.known_at and reader.column(file.known_at, "labels.file.known_at")
+        self._times = TimeParser(reader, known_at, mapping) if known_at else None
         self.names = [name for name in (self._label, known_at) if name]
 
     def of(self, part: _Part, rows: int) -> dict[str, Any]:
-        times, illicit = self._times, self._layout.labels.illicit
+        """A batch's `label` and `known_at` arrays. Without a label column, all are illicit."""
+        times, illicit = self._times, self._mapping.labels.illicit
         return {
             "label": read_labels(part[self._label], illicit)
             if self._label
@@ -44,10 +45,10 @@ class LabelReader:
         }
 
     def labels(self) -> Iterator[pa.Table]:
-        """For a sheet in which a column names what each row's label is about."""
-        file, done = self._layout.labels, 0
-        subject = self._sheet.column(file.id, "labels.file.id")
-        for part in self._sheet.read(subject, *self.names):
+        """Yield whole label records, from a file in which a column names each label's subject."""
+        file, done = self._mapping.labels, 0
+        subject = self._reader.column(file.id, "labels.file.id")
+        for part in self._reader.read(subject, *self.names):
             ids = read_ids(part[subject], file.id_prefix)
             offset, done = done + np.arange(len(ids)), done + len(ids)
             kind = pa.repeat(file.kind, len(ids))
@@ -57,44 +58,50 @@ class LabelReader:
 
 
 class EdgeReader:
-    """Reads a sheet's rows as edges, each with the `label` and `known_at` of its own row."""
+    """Iterates over a file's edges. With `labels`, each has its row's `label` and `known_at`."""
 
-    SCHEMA = pa.schema([*columns.SCHEMAS["edges"], *map(columns.SCHEMAS["labels"].field, _VERDICT)])
+    SCHEMA = pa.schema(
+        [*columns.SCHEMAS["edges"], *map(columns.SCHEMAS["labels"].field, _LABEL_COLUMNS)]
+    )
 
     def __init__(
-        self, sheet: TableReader, layout: FileMapping, verdicts: LabelReader | None = None
+        self, reader: TableReader, mapping: FileMapping, labels: LabelReader | None = None
     ) -> None:
-        self._sheet, self._file, self._verdicts = sheet, layout.edges, verdicts
-        file, features = layout.edges, layout.features
+        self._reader, self._file, self._labels = reader, mapping.edges, labels
+        file, features = mapping.edges, mapping.features
         self._names = {
-            key: sheet.column(name, f"edges.file.{key}")
+            key: reader.column(name, f"edges.file.{key}")
             for key in ("id", "src", "dst", "time", "time_of_day", "amount")
             if (name := getattr(file, key))
         }
 
         def feature(name: str) -> str:
-            return sheet.column(file.features.get(name, name), f"edges.file.features.{name}")
+            return reader.column(file.features.get(name, name), f"edges.file.features.{name}")
 
-        self.times = Times(sheet, self._names["time"], layout)
-        self._amounts = Numbers(sheet, self._names["amount"], file.decimal) if file.amount else None
-        self._numbers = [Numbers(sheet, feature(name), file.decimal) for name in features.numbers]
+        self.times = TimeParser(reader, self._names["time"], mapping)
+        self._amounts = (
+            NumberParser(reader, self._names["amount"], file.decimal) if file.amount else None
+        )
+        self._numbers = [
+            NumberParser(reader, feature(name), file.decimal) for name in features.numbers
+        ]
         self._categories = list(map(feature, features.categories))
         self._hashes = {name: xxh3_64() for name in ("src", "dst", "time", "amount")}
 
     @property
     def digest(self) -> str:
-        """A hash of the edges so far: of their values, however the file spells them."""
+        """A hash of the values of the edges read so far, which does not depend on their format."""
         return xxh3_64(b"".join(each.digest() for each in self._hashes.values())).hexdigest()
 
     def __iter__(self) -> Iterator[pa.Table]:
         names = [*self._names.values(), *(each.name for each in self._numbers), *self._categories]
         done = 0
-        for part in self._sheet.read(*names, *(self._verdicts.names if self._verdicts else ())):
+        for part in self._reader.read(*names, *(self._labels.names if self._labels else ())):
             edges = self._edges(part, done)
             done += len(edges)
             self._hash(edges)
-            verdicts = self._verdicts.of(part, len(edges)) if self._verdicts else {}
-            extra = [verdicts.get(name, pa.nulls(len(edges))) for name in _VERDICT]
+            labels = self._labels.of(part, len(edges)) if self._labels else {}
+            extra = [labels.get(name, pa.nulls(len(edges))) for name in _LABEL_COLUMNS]
             yield pa.table([*edges.columns, *extra], schema=self.SCHEMA)
 
     def _edges(self, part: _Part, first: int) -> pa.Table:

@@ -1,4 +1,4 @@
-"""Finds and opens a dataset's original files."""
+"""Finds, downloads and unpacks the files of a published dataset."""
 
 import gzip
 import os
@@ -27,11 +27,17 @@ def find(dataset: str, pattern: str) -> list[Path]:
 
 
 def locate(dataset: str, files: Mapping[str, str | None], publisher: str) -> list[Path]:
-    """Find each file, plain or gzipped, or else download it where `files` gives its address."""
-    places = folders(dataset)
+    """Find a dataset's files, plain or gzipped, and download any that is missing.
+
+    Args:
+        dataset: The name of its folder.
+        files: Each file's name, and its URL if it can be downloaded.
+        publisher: Where a user can get the files, for the error message.
+    """
+    search_path = folders(dataset)
     found, missing, causes = [], [], []
     for name, url in files.items():
-        paths = [folder / each for folder in places for each in (name, f"{name}.gz")]
+        paths = [folder / each for folder in search_path for each in (name, f"{name}.gz")]
         if url and not any(path.is_file() for path in paths):
             try:
                 download(url, paths[-1] if url.endswith(f"{name}.gz") else paths[-2])
@@ -44,19 +50,21 @@ def locate(dataset: str, files: Mapping[str, str | None], publisher: str) -> lis
     if missing:
         raise UnavailableError(
             f"{dataset}: {', '.join(missing)} not found{''.join(causes)}. Get it from {publisher} "
-            f"and put it in {places[0]}, or set DEFTSTREAM_DATA to a folder that holds {dataset}/."
+            f"and put it in {search_path[0]}, or set DEFTSTREAM_DATA to a folder that holds "
+            f"{dataset}/."
         )
     return found
 
 
 def read_bytes(path: Path) -> bytes:
-    with _explaining(path):
+    """A file's content, decompressed if its name ends with `.gz`."""
+    with _translating_errors(path):
         return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
 
 def read_members(archive: Path, pattern: str) -> dict[str, bytes]:
     """The files in a tar archive whose names match. Nothing is extracted to disk."""
-    with _explaining(archive), tarfile.open(archive) as tar:
+    with _translating_errors(archive), tarfile.open(archive) as tar:
         matching = (each for each in tar if PurePosixPath(each.name).match(pattern))
         members = {
             PurePosixPath(each.name).name: file.read()
@@ -69,7 +77,7 @@ def read_members(archive: Path, pattern: str) -> dict[str, bytes]:
 
 
 @contextmanager
-def _explaining(path: Path) -> Iterator[None]:
+def _translating_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, zlib.error, tarfile.TarError) as error:

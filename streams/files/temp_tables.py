@@ -1,4 +1,4 @@
-"""Tables on disk, which DuckDB sorts and joins in bounded memory."""
+"""Temporary tables on disk, which DuckDB sorts and joins in bounded memory."""
 
 import shutil
 import tempfile
@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from ..errors import StorageError
 
-_ROWS_AT_ONCE = 32_768
+_BATCH_ROWS = 32_768
 _SETTINGS: dict[str, Any] = {
     "memory_limit": "512MB",
     "threads": 2,  # each needs its share of that memory
@@ -23,27 +23,27 @@ _SETTINGS: dict[str, Any] = {
 }
 
 
-class Scratch:
-    """Each table is a Parquet file in a temporary folder, which goes when this object does."""
+class TempTables:
+    """Named tables, as Parquet files in a temporary folder that is deleted with this object."""
 
     def __init__(self) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="deftstream-"))
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
 
     def write(self, table: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
-        with self._explaining(), pq.ParquetWriter(self._file(table), schema) as writer:
+        with self._translating_errors(), pq.ParquetWriter(self._file(table), schema) as writer:
             for rows in parts:
                 writer.write_table(rows)
 
-    def derive(self, table: str, sql: str, **parameters: Any) -> None:
-        """Keep a query's result, in its order."""
+    def create_as(self, table: str, sql: str, **parameters: Any) -> None:
+        """Store a query's result as a table, in its order."""
         file = str(self._file(table)).replace("'", "''")
-        self.ask(f"COPY ({sql}) TO '{file}' (ROW_GROUP_SIZE {_ROWS_AT_ONCE})", **parameters)
+        self.query_row(f"COPY ({sql}) TO '{file}' (ROW_GROUP_SIZE {_BATCH_ROWS})", **parameters)
 
-    def ask(self, sql: str, **parameters: Any) -> tuple[Any, ...]:
-        """The one row of a query's result."""
+    def query_row(self, sql: str, **parameters: Any) -> tuple[Any, ...]:
+        """Run a query over the tables, and return its single row."""
         settings = _SETTINGS | {"temp_directory": str(self._folder / "spill")}
-        with self._explaining(), duckdb.connect(config=settings) as database:
+        with self._translating_errors(), duckdb.connect(config=settings) as database:
             database.execute("SET enable_progress_bar = false")
             for file in self._folder.glob("*.parquet"):
                 database.read_parquet(str(file)).create_view(file.stem)
@@ -54,8 +54,11 @@ class Scratch:
         return pq.read_metadata(self._file(table)).num_rows
 
     def read(self, table: str, schema: pa.Schema) -> Iterator[pa.Table]:
-        with self._explaining(), pq.ParquetFile(self._file(table), pre_buffer=False) as file:
-            for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+        with (
+            self._translating_errors(),
+            pq.ParquetFile(self._file(table), pre_buffer=False) as file,
+        ):
+            for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
                 yield pa.Table.from_batches([batch]).select(schema.names).cast(schema)
 
     def drop(self, table: str) -> None:
@@ -65,7 +68,7 @@ class Scratch:
         return self._folder / f"{table}.parquet"
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:

@@ -58,7 +58,7 @@ class Rig:
         )
         return asyncio.run(asyncio.wait_for(run_worker(*arguments, until_idle=True, **options), 90))
 
-    def work_during(self, scenario):
+    def work_during(self, scenario, **options):
         """Run the worker for as long as a coroutine, which is given the worker's task."""
 
         async def both():
@@ -70,7 +70,7 @@ class Rig:
                 self.active_models or ActiveModels(self.model),
                 stop,
             )
-            running = asyncio.create_task(run_worker(*arguments))
+            running = asyncio.create_task(run_worker(*arguments, **options))
             try:
                 await asyncio.wait_for(scenario(running), 180)
             finally:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -10,6 +10,8 @@ from ...streams.records.types import RejectionReason
 from ...streams.windowing.polls import Poll
 from ..runtime.pending_commit import PendingCommit
 from .health import Health, Phase
+
+Role = Literal["champion", "challenger"]
 
 _BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 _SUMMARY_COUNTERS = {
@@ -45,6 +47,7 @@ class Metrics:
         self._gaps = make(Counter, "gaps", "Stretches of input that are known to be missing.")
         self._previews = make(Counter, "previews", "Previews that were handed to the producer.")
         self.recoveries = make(Counter, "recoveries", "Attempts to go back to the last commit.")
+        self._model_failures = make(Counter, "model_failures", "Models that were dropped.", "role")
         self._stages = make(
             Histogram, "stage_seconds", "The time of each stage.", "stage", buckets=_BUCKETS_S
         )
@@ -58,6 +61,8 @@ class Metrics:
         # A series that begins at 1 shows no increase.
         for reason in get_args(RejectionReason):
             self._rejected.labels(reason)
+        for role in get_args(Role):
+            self._model_failures.labels(role)
         make(Gauge, "ready", "1 if /readyz passes.").set_function(
             lambda: self.health.why_not_ready() is None
         )
@@ -110,6 +115,9 @@ class Metrics:
         self._windows.inc(len(closed))
         self._gaps.inc(len(pending.gaps))
         self._committed.labels(shard).set_to_current_time()
+
+    def record_model_failure(self, role: Role) -> None:
+        self._model_failures.labels(role).inc()
 
     def record_previews(self, count: int, seconds: float) -> None:
         self._previews.inc(count)

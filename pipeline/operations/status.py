@@ -19,7 +19,7 @@ from ..archive.metadata_store import MetadataStore
 from ..archive.reading import require_same_stream
 from ..config.config import Config
 from ..config.home import Home
-from ..registry.registry import CHALLENGER, CHAMPION, Registry
+from ..registry.registry import CHALLENGER, CHAMPION, REFUSED, Registry
 from ..retraining.heartbeat import Heartbeat
 from ..retraining.scheduler import SchedulerState
 from ..runtime.brokers import cluster_for
@@ -148,14 +148,20 @@ class _Checks:
         if (version := aliases.get(CHAMPION)) is None:
             return Finding("down", "There is none, so nothing is scored.", remedy)
         served = {each.scoring.model for each in self._commits if each.scoring}
-        tags = next((each.tags for each in registry.versions() if each.version == version), {})
-        if version not in served and "refused" in tags:
-            detail = f"A worker refused version {version}. {tags['refused']}"
+        refused = {v.version: v.tags[REFUSED] for v in registry.versions() if REFUSED in v.tags}
+        if served != {version} and version in refused:
+            detail = f"A worker refused version {version}. {refused[version]}"
             return Finding("down", detail, "Go back: deftstream models rollback")
+        if (challenger := aliases.get(CHALLENGER)) in refused:
+            detail = (
+                f"It is version {version}. A worker refused the challenger, version {challenger}. "
+                f"{refused[challenger]}"
+            )
+            return Finding("warning", detail, "Withdraw it: deftstream models shadow none")
         if others := sorted(served - {version}):
             detail = f"It is version {version}, but the last commit was by {', '.join(others)}."
             return Finding("warning", detail, "A running worker switches within seconds.")
-        shadow = f" Version {aliases[CHALLENGER]} is in shadow." if CHALLENGER in aliases else ""
+        shadow = f" Version {challenger} is in shadow." if challenger else ""
         return Finding("ok", f"It is version {version}.{shadow}")
 
     def trainer(self) -> Finding:

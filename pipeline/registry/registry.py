@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 CHAMPION, CHALLENGER = "champion", "challenger"
+REFUSED = "refused"  # a version's tag: why a worker could not load it, or has dropped it
 
 _DIGEST_TAG = "sha256"  # on a version: the hash of its files as they were registered
 _LINEAGE_TAG = "champions"  # on the registered model: the champions so far, oldest first

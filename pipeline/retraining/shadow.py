@@ -8,7 +8,7 @@ import numpy as np
 from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError
 from ..labels.maturity import Maturity
-from ..registry.registry import CHAMPION, ModelUnavailableError, Registry, Version
+from ..registry.registry import CHAMPION, REFUSED, ModelUnavailableError, Registry, Version
 from ..scoring.model import Model
 from .dataset import LabelCounts, TooFewLabels
 from .gate import GateResult, decide
@@ -31,6 +31,8 @@ def end_trial(retraining: Retraining, challenger: Version, now: int) -> Result |
     longest = max(config.retrain.windows, 3 * config.retrain.shadow_windows)
     alias = registry.aliases().get(CHAMPION)
     try:
+        if REFUSED in challenger.tags:
+            raise ModelError(f"A worker refused it. {challenger.tags[REFUSED]}")
         verdict = _compare(retraining, registry.load(version), registry.serving(), longest)
     except (TooFewLabels, ModelUnavailableError, ConfigError, ModelError) as error:
         deadline = int(challenger.tags[TRIAL_SINCE]) + Maturity.of(config).windows + longest

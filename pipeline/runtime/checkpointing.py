@@ -23,6 +23,7 @@ from ..scoring.active_models import WARM_UP_WINDOWS, ServedModel, WarmupSample
 from ..scoring.engine import Engine, WindowResult
 from ..scoring.history import History
 from ..scoring.model import Model
+from ..scoring.model_failure import attributed_to
 from . import open_windows
 from .backlog import BacklogScorer
 from .pending_commit import PendingCommit
@@ -96,7 +97,14 @@ class CheckpointedEngine:
 
         That is its state components, and samples of the latest windows to warm the model on.
         Every closed window must be in a published commit.
+
+        Raises:
+            ModelFailure: If the features or the state fail. The engine is then as it was.
         """
+        with attributed_to(model.version, "rebuilding its features from the archive"):
+            self._rebuild_for(model)
+
+    def _rebuild_for(self, model: Model) -> None:
         engine, config = self.engine, self._config
         feature_set = engine.scorer.feature_set(model.feature_set)
         missing = [
@@ -109,9 +117,8 @@ class CheckpointedEngine:
             replay = ArchiveReplay(self._archive, config, self._last, components=missing)
             latest = deque(replay.contexts(), maxlen=WARM_UP_WINDOWS if wants_samples else 0)
             rebuilt = replay.history
-        engine.samples_of(feature_set.id).extend(
-            WarmupSample.of(each.window.index, feature_set.compute(each)) for each in latest
-        )
+        samples = [WarmupSample.of(each.window.index, feature_set.compute(each)) for each in latest]
+        engine.samples_of(feature_set.id).extend(samples)
         for name in missing:
             component = engine.history.components[name] = rebuilt.components[name]
             self._backlog = None  # its own history lacks the component too
@@ -145,6 +152,7 @@ class CheckpointedEngine:
         self._last, self._unscored_from = commit, commit.unscored_from
 
         replay = ArchiveReplay(archive, self._config, commit)
+        replay.history.required = ()  # a component that fails is left to `prepare_for`
         deque(replay.contexts(), maxlen=0)
         engine.history, self.snapshots = replay.history, SnapshotKeeper(archive, commit)
         self.snapshots.trigger = replay.replayed
@@ -157,7 +165,7 @@ class CheckpointedEngine:
         if champion:
             self.prepare_for(champion.model)
             if self.champion_changed:  # another model's state would mean nothing to it
-                champion.warm(engine.samples_of(champion.model.feature_set))
+                champion.warm_and_try(engine.samples_of(champion.model.feature_set))
             else:
                 champion.state = self._read_tensors(commit.model_state)
         self.serve(champion)

@@ -1,6 +1,6 @@
 """The models in service, and how a new one gets its evolving state."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -11,6 +11,7 @@ from ...models.core.snapshot import GraphSnapshot
 from ...models.core.state import State
 from ...streams.windowing.spec import NEVER
 from .model import Model
+from .model_failure import attributed_to, require_numbers
 
 WARM_UP_WINDOWS = 8
 _SAMPLED_NODES = 512
@@ -50,17 +51,45 @@ class ServedModel:
     def warm(self, samples: Sequence[WarmupSample]) -> Self:
         """Evolve the state through those of the samples that it has not been warmed on yet."""
         no_edges, no_features = np.empty((2, 0), np.int64), np.empty((0, 0), np.float32)
-        for window, x in samples:
-            if window > self._warmed_to:
-                snapshot = GraphSnapshot(x, no_edges, no_features)
-                self.state = self.model.detector.scorer.evolve(snapshot, self.state)
-                self._warmed_to = window
+        with attributed_to(self.model.version, "warming up"):
+            for window, x in samples:
+                if window > self._warmed_to:
+                    snapshot = GraphSnapshot(x, no_edges, no_features)
+                    self.state = self.model.detector.scorer.evolve(snapshot, self.state)
+                    self._warmed_to = window
+        return self
+
+    def warm_and_try(self, samples: Sequence[WarmupSample]) -> Self:
+        """Warm the state, and then score one made-up edge among the last sample's nodes.
+
+        Raises:
+            ModelFailure: If the model raises anything, or its state or scores are not numbers.
+        """
+        self.warm(samples)
+        if samples:
+            x = samples[-1].x
+            edge_attr = np.ones((1, len(self.model.metadata.features["edges"])), np.float32)
+            snapshot = GraphSnapshot(x, np.array([[0], [len(x) - 1]]), edge_attr)
+            with attributed_to(self.model.version, "warming up"):
+                require_numbers(*self.model.detector.score(snapshot, self.state))
         return self
 
 
 @dataclass(slots=True)
 class ActiveModels:
-    """The models that every shard ought to serve. Another thread may replace them at any time."""
+    """The models that every shard ought to serve. Another thread may replace them at any time.
+
+    Attributes:
+        failures: Why each version that a shard has dropped failed. No shard takes one up again.
+        in_service: The champion that a shard last took up.
+        load: Fetches another version, for a shard whose new champion fails at a recovery.
+    """
 
     champion: Model | None = None
     challenger: Model | None = None
+    failures: dict[str, str] = field(default_factory=dict)
+    in_service: Model | None = None
+    load: Callable[[str], Model] | None = None
+
+    def unless_failed(self, model: Model | None) -> Model | None:
+        return None if model and model.version in self.failures else model

@@ -5,6 +5,7 @@ features, so what is trained on is what is served.
 """
 
 from collections import deque
+from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass
 
@@ -21,6 +22,7 @@ from ..state.parts import count_parts
 from .active_models import WARM_UP_WINDOWS, ServedModel, WarmupSample
 from .history import History, HistoryStep
 from .model import Model
+from .model_failure import ModelFailure
 from .stopwatch import Stopwatch
 from .window_scorer import ScoredWindow, WindowScorer
 
@@ -38,6 +40,7 @@ class WindowResult:
         shadow_scores: The challenger's scores.
         summary: The record for the topic `windows`. A window that held only labels has none.
         incoming_state: The champion's evolving state before the window, which `verify` needs.
+        challenger_failure: Why the challenger was dropped in this window, if it was.
     """
 
     window: Window
@@ -48,6 +51,7 @@ class WindowResult:
     shadow_scores: pa.Table
     summary: WindowSummary | None
     incoming_state: State
+    challenger_failure: ModelFailure | None = None
 
 
 class Engine:
@@ -60,7 +64,8 @@ class Engine:
         with_reasons: Whether alerts get reasons.
 
     Attributes:
-        challenger: A model that scores beside the champion, in shadow.
+        challenger: A model that scores beside the champion, in shadow. If it fails, or its
+            features or their state do, it is dropped, and the champion's scores are unaffected.
         history: It must hold the state components of both models' feature sets.
         samples: For each feature set, the latest windows on which to warm a new model.
     """
@@ -98,7 +103,9 @@ class Engine:
         """
         watch, champion = Stopwatch(), self.champion
         incoming = champion.state if champion else {}
+        self.history.required = self._state_names(champion) if champion else None
         step = self.history.advance(window)
+        failure = self._drop_challenger_without_state()
         watch.lap("history")
 
         scored = shadow = ScoredWindow()
@@ -106,10 +113,16 @@ class Engine:
             models = [champion, self.challenger] if self.challenger else [champion]
             results = self.scorer.score(step.context, models, watch)
             scored, shadow = results[0], results[1] if self.challenger else shadow
-            samples = {m.model.feature_set: r.sample for m, r in zip(models, results, strict=True)}
+            samples = {
+                served.model.feature_set: result.sample
+                for served, result in zip(models, results, strict=True)
+                if result.sample
+            }
             for feature_set, sample in samples.items():
-                if sample:
-                    self.samples_of(feature_set).append(sample)
+                self.samples_of(feature_set).append(sample)
+            if shadow.failure:
+                failure = shadow.failure
+                self.challenger = None
 
         summary = None
         if summarise or len(window.edges) or len(window.nodes):
@@ -123,6 +136,7 @@ class Engine:
             shadow_scores=shadow.scores,
             summary=summary,
             incoming_state=incoming,
+            challenger_failure=failure,
         )
 
     def samples_of(self, feature_set: str) -> deque[WarmupSample]:
@@ -130,7 +144,19 @@ class Engine:
 
     def warmed(self, model: Model, *, alerts: bool = True) -> ServedModel:
         """A model that is ready to take over, with its state evolved through the latest windows."""
-        return ServedModel(model, alerts).warm(self.samples_of(model.feature_set))
+        return ServedModel(model, alerts).warm_and_try(self.samples_of(model.feature_set))
+
+    def _state_names(self, served: ServedModel) -> Collection[str]:
+        return self.scorer.feature_set(served.model.feature_set).state_names
+
+    def _drop_challenger_without_state(self) -> ModelFailure | None:
+        """Drop the challenger if history has just dropped a component that it reads."""
+        challenger = self.challenger
+        for name, error in self.history.dropped.items():
+            if challenger and name in self._state_names(challenger):
+                self.challenger = None
+                return ModelFailure(challenger.model.version, f"updating the state {name!r}", error)
+        return None
 
     def _summarise(
         self, window: Window, step: HistoryStep, scores: pa.Table, watch: Stopwatch

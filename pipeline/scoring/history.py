@@ -1,6 +1,6 @@
 """All that one graph's stream remembers, and how it moves on by a window."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -55,11 +55,16 @@ class History:
         last_scored: The last window that had anything to score.
         label_dates_checked_from: The first window whose edges refuse labels that are dated well
             before them. See the field of `Commit` with this name.
+        required: The components whose errors `advance` raises, or None for all. Any other
+            component that raises is dropped.
+        dropped: The error of each component that the last `advance` dropped.
     """
 
     def __init__(self, config: HistoryConfig, task: Task, components: Iterable[str] = ()) -> None:
         self.task: Task = task
         self.last_scored: int | None = None
+        self.required: Collection[str] | None = None
+        self.dropped: dict[str, Exception] = {}
         self.label_dates_checked_from = NEVER
         self._config, self._edges = config, EdgeIndex(config)
         self.components: dict[str, StateComponent[Any]] = {
@@ -87,8 +92,9 @@ class History:
     def advance(self, window: Window) -> HistoryStep:
         """Apply the window's labels, read the state, and only then add the window's own edges."""
         index = window.index
-        for store in self.stores.values():
-            store.advance(index)
+        self.dropped = {}
+        self._edges.store.advance(index)
+        self._map(lambda component: component.store.advance(index))
         applied = self._apply_labels(window.labels, index)
 
         earliest = NEVER
@@ -106,9 +112,8 @@ class History:
             described_keys=hash_ids(nodes["id"]),
         )
 
-        views = {name: each.read(window, graph) for name, each in self.components.items()}
-        for name, component in self.components.items():
-            component.update(window, graph, views[name])
+        views = self._map(lambda component: component.read(window, graph))
+        self._map(lambda component: component.update(window, graph, views[component.name]))
         # An edge's label never informs its own window, so these count from the next.
         applied.append(self._label_edges(new.early_labels(), index + 1))
 
@@ -117,6 +122,19 @@ class History:
         if context.subject_count:
             self.last_scored = index
         return HistoryStep(context, pa.concat_tables(applied), duplicates, new.conflicts)
+
+    def _map(self, action: Callable[[StateComponent[Any]], Any]) -> dict[str, Any]:
+        """The results of `action` on each component, by name."""
+        results = {}
+        for name, component in list(self.components.items()):
+            try:
+                results[name] = action(component)
+            except Exception as error:
+                if self.required is None or name in (AccountState.name, *self.required):
+                    raise
+                del self.components[name]
+                self.dropped[name] = error
+        return results
 
     @property
     def _accounts(self) -> AccountState:
@@ -137,9 +155,13 @@ class History:
 
     def _label_edges(self, changes: LabelChanges, window: int) -> pa.Table:
         """Tell each component of the label changes on the edges that it has seen."""
-        for component in self.components.values() if len(changes.labels) else ():
+
+        def apply(component: StateComponent[Any]) -> None:
             known = changes.records["seen"] >= component.complete_from
             component.apply_labels(changes if known.all() else changes.filter(known))
+
+        if len(changes.labels):
+            self._map(apply)
         return _applied(changes, window)
 
 

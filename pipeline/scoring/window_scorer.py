@@ -1,6 +1,7 @@
 """Scores one window with one model or more: features, the model, the policy, then reasons."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..features.feature_set import FeatureSet
 from ..state.parts import Part, split
 from ..state.window_context import WindowContext
 from .active_models import ServedModel, WarmupSample
+from .model_failure import ModelFailure, require_numbers
 from .policy import Policy, ThresholdPolicy
 from .reasons import ReasonWriter
 from .stopwatch import Stopwatch
@@ -25,11 +27,17 @@ from .tables import ALERTS, REASONS, SCORES
 
 @dataclass(frozen=True, slots=True)
 class ScoredWindow:
-    """One model's scores and alerts for a window, and a sample of the input that it was given."""
+    """One model's scores and alerts for a window.
+
+    Attributes:
+        sample: Some of the input that the model was given.
+        failure: Why a challenger gave no scores.
+    """
 
     scores: pa.Table = field(default_factory=SCORES.empty_table)
     alerts: pa.Table = field(default_factory=ALERTS.empty_table)
     sample: WarmupSample | None = None
+    failure: ModelFailure | None = None
 
 
 @dataclass(slots=True)
@@ -38,10 +46,12 @@ class _ModelRun:
 
     served: ServedModel
     incoming: State
-    in_sample: NDArray[np.bool_]  # for each subject of the whole window
+    is_challenger: bool
+    in_sample: NDArray[np.bool_] | None = None  # for each subject of the whole window
     scores: list[pa.Table] = field(default_factory=list)
     alerts: list[pa.Table] = field(default_factory=list)
     sample: WarmupSample | None = None
+    failure: ModelFailure | None = None
 
 
 class WindowScorer:
@@ -77,23 +87,31 @@ class WindowScorer:
         Each feature set is computed once, however many models use it. Every part of the window
         starts from the same state, and the state after the last part is kept. A node that is in
         several parts is scored in the first.
+
+        The first model's errors are raised. The others are challengers: one that fails in any
+        part, or whose scores are not numbers, gives no scores at all, and a `failure`.
         """
         watch = watch or Stopwatch()
-        runs = [
-            _ModelRun(each, each.state, each.model.in_sample(context, self._shard))
-            for each in models
-        ]
+        runs = [_ModelRun(each, each.state, is_challenger=n > 0) for n, each in enumerate(models)]
+        for run in runs:
+            with _isolating(run):
+                run.in_sample = run.served.model.in_sample(context, self._shard)
         unscored = np.ones(context.subject_count, bool)
         for part in split(context, self.max_edges):
             snapshots: dict[str, GraphSnapshot] = {}
-            for run in runs:
-                if (id := run.served.model.feature_set) not in snapshots:
-                    snapshots[id] = self.feature_set(id).compute(part.context)
-                    watch.lap("features")
-                self._score_part(run, part, snapshots[id], unscored[part.subjects], watch)
+            for run in (each for each in runs if not each.failure):
+                with _isolating(run):
+                    if (id := run.served.model.feature_set) not in snapshots:
+                        snapshots[id] = self.feature_set(id).compute(part.context)
+                        watch.lap("features")
+                    self._score_part(run, part, snapshots[id], unscored[part.subjects], watch)
             unscored[part.subjects] = False
         return [
-            ScoredWindow(_joined(run.scores, context), _joined(run.alerts, context), run.sample)
+            ScoredWindow(failure=run.failure)
+            if run.failure
+            else ScoredWindow(
+                _joined(run.scores, context), _joined(run.alerts, context), run.sample
+            )
             for run in runs
         ]
 
@@ -107,9 +125,12 @@ class WindowScorer:
     ) -> None:
         served, context = run.served, part.context
         probabilities, served.state = served.model.detector.score(snapshot, run.incoming)
+        if run.is_challenger:
+            require_numbers(probabilities, served.state)
         run.sample = WarmupSample.of(context.window.index, snapshot)
         watch.lap("model")
 
+        assert run.in_sample is not None
         in_sample = run.in_sample[part.subjects]
         rows = self._rows(context, served, probabilities, in_sample)
         alerted = self.policy.decide(rows, snapshot).alerts & ~in_sample & served.alerts
@@ -146,6 +167,17 @@ class WindowScorer:
         rows: dict[str, Any] = {name: subjects[name] for name in subjects.column_names}
         rows |= {name: pa.repeat(value, len(subjects)) for name, value in constants.items()}
         return pa.table(rows | {"score": probabilities, "in_sample": in_sample})
+
+
+@contextmanager
+def _isolating(run: _ModelRun) -> Iterator[None]:
+    """Keep a challenger's error in its run. The champion's is raised."""
+    try:
+        yield
+    except Exception as error:
+        if not run.is_challenger:
+            raise
+        run.failure = ModelFailure(run.served.model.version, "scoring in shadow", error)
 
 
 def _joined(parts: list[pa.Table], context: WindowContext) -> pa.Table:

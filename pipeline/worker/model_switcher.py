@@ -1,9 +1,13 @@
 """Makes one shard serve the worker's active champion and challenger."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from ..operations.metrics import Role
 from ..runtime.checkpointing import CheckpointedEngine
 from ..scoring.model import Model
+from ..scoring.model_failure import ModelFailure
 from .context import WorkerContext
 from .model_warmer import ModelWarmer
 
@@ -15,9 +19,12 @@ class ModelSwitcher:
 
     Before each poll the shard calls `refresh`, then `prepare` if that asks for it, then
     `switch_champion` and `switch_challenger`. The shard makes the commit that a switch needs.
+
+    A model that fails on the way is dropped, and the current champion goes on.
     """
 
     def __init__(self, context: WorkerContext, checkpointed: CheckpointedEngine) -> None:
+        self._context = context
         self._active_models = context.active_models
         self._checkpointed = checkpointed
         self._engine = checkpointed.engine
@@ -35,37 +42,77 @@ class ModelSwitcher:
         """Warm the challenger at once, so that it misses no window after a recovery."""
         self.refresh()
         if challenger := self._wanted_challenger:
-            self._checkpointed.prepare_for(challenger)
-            self._engine.challenger = self._engine.warmed(challenger, alerts=False)
+            with self._dropping_on_failure("challenger"):
+                self._checkpointed.prepare_for(challenger)
+                self._engine.challenger = self._engine.warmed(challenger, alerts=False)
 
     def refresh(self) -> bool:
         """Read the active models. Return whether `prepare` must be called before a switch."""
-        self._wanted_champion = self._active_models.champion
-        self._wanted_challenger = self._active_models.challenger
+        active_models = self._active_models
+        self._wanted_champion = active_models.unless_failed(active_models.champion)
+        self._wanted_challenger = None
+        if self._engine.champion:  # not while windows are collected, or the backlog is scored
+            self._wanted_challenger = active_models.unless_failed(active_models.challenger)
         return bool(self._unprepared())
 
     def prepare(self) -> None:
         """Rebuild the state that new models need. Every closed window must have been published."""
         for model in self._unprepared():
-            self._checkpointed.prepare_for(model)
+            role = "champion" if model is self._wanted_champion else "challenger"
+            with self._dropping_on_failure(role):
+                self._checkpointed.prepare_for(model)
 
     def switch_champion(self) -> Model | None:
         """Serve the wanted champion once it is warm. Return it if no commit names it yet."""
         checkpointed = self._checkpointed
         current = checkpointed.champion
-        champion = self._champion_warmer.choose(current, self._wanted_champion, self._engine)
-        checkpointed.serve(champion)
-        return champion.model if champion and checkpointed.champion_changed else None
+        wanted = self._wanted_champion or (current and current.model)
+        with self._dropping_on_failure("champion"):
+            checkpointed.serve(self._champion_warmer.choose(current, wanted, self._engine))
+        if not (checkpointed.champion and checkpointed.champion_changed):
+            return None
+        self._active_models.in_service = checkpointed.champion.model
+        return checkpointed.champion.model
 
     def switch_challenger(self) -> None:
         """Score in shadow with the wanted challenger once it is warm, or with none."""
         engine = self._engine
         current = engine.challenger
-        challenger = self._challenger_warmer.choose(current, self._wanted_challenger, engine)
+        challenger = None
+        with self._dropping_on_failure("challenger"):
+            challenger = self._challenger_warmer.choose(current, self._wanted_challenger, engine)
         if challenger and challenger is not current:
             log.info("Model %s scores shard %d in shadow", challenger.model.version, engine.shard)
         engine.challenger = challenger
 
+    def drop(self, failure: ModelFailure, role: Role) -> None:
+        """Report a model that has failed on this shard, and stop wanting it."""
+        report_failure(self._context, failure, role)
+        if role == "champion":
+            self._wanted_champion = None
+        else:
+            self._wanted_challenger = None
+
+    @contextmanager
+    def _dropping_on_failure(self, role: Role) -> Iterator[None]:
+        try:
+            yield
+        except ModelFailure as failure:
+            self.drop(failure, role)
+
     def _unprepared(self) -> list[Model]:
         wanted = filter(None, (self._wanted_champion, self._wanted_challenger))
         return [model for model in wanted if not self._checkpointed.is_prepared_for(model)]
+
+
+def report_failure(context: WorkerContext, failure: ModelFailure, role: Role) -> None:
+    """Log and count a model's failure, and record it for the other shards and for MLflow."""
+    context.active_models.failures[failure.version] = str(failure)
+    context.metrics.record_model_failure(role)
+    log.error(
+        "Dropped model version %s as the %s, and going on without it. %s",
+        failure.version,
+        role,
+        failure,
+        exc_info=failure.__cause__,
+    )

@@ -51,7 +51,7 @@ class ShardProcessor:
 
     async def process(self, poll: Poll) -> list[TopicPartition]:
         self._metrics.record_poll(poll)
-        phase = "scoring" if self._context.active_models.champion else "collecting"
+        phase = "scoring" if all(shard.has_champion for shard in self._shards) else "collecting"
         with self._metrics.health.step(phase):
             return await self._process(poll)
 

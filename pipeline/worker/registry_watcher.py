@@ -15,14 +15,15 @@ from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError, RegistryError
 from ..config.config import Config
 from ..config.home import Home
-from ..registry.registry import CHALLENGER, CHAMPION, Registry
+from ..registry.registry import CHALLENGER, CHAMPION, REFUSED, Registry
 from ..scoring.active_models import ActiveModels
 from ..scoring.model import Files, Model
+from ..scoring.model_failure import ModelFailure
 
 log = logging.getLogger(__name__)
 
 _RETRY_REFUSED_S = 60
-_REGISTRY_TIMEOUT_S = 10  # how long a worker with a cached champion waits for MLflow
+_REGISTRY_TIMEOUT_S = 10  # how long a start with a cached champion, or an exit, waits for MLflow
 
 
 @contextmanager
@@ -31,25 +32,30 @@ def watch_registry(home: Home, config: Config) -> Iterator[ActiveModels]:
     choose_device(config.runtime.device)  # or the champion would be refused for the lack of one
     watcher = RegistryWatcher(home, config)
     stop = threading.Event()
-    threading.Thread(target=watcher.run, args=(stop,), name="registry", daemon=True).start()
+    thread = threading.Thread(target=watcher.run, args=(stop,), name="registry", daemon=True)
+    thread.start()
     try:
         watcher.wait_for_champion()
         yield watcher.active_models
     finally:
         stop.set()
+        if watcher.active_models.failures:
+            thread.join(_REGISTRY_TIMEOUT_S)  # while it reports them
 
 
 class RegistryWatcher:
     """The poller of the aliases `champion` and `challenger`, which loads the versions they name.
 
-    A version that does not load is refused: it is logged and tagged, and the champion stays.
+    A version that does not load is refused: it is logged and tagged, and the champion stays. A
+    version that a shard has dropped is tagged too, and is not tried again while an alias names it.
     """
 
     def __init__(self, home: Home, config: Config) -> None:
-        self.active_models = ActiveModels()
+        self.active_models = ActiveModels(load=self._load_previous)
         self._home = home
         self._config = config
         self._cache = _ChampionCache(home.folder / "champions" / f"{config.stream.name}.zip")
+        self._cached_version: str | None = None
         self._registry: Registry | None = None
         self._refused: dict[str, Exception] = {}
         self._retry_at_s: dict[str, float] = {}
@@ -91,20 +97,24 @@ class RegistryWatcher:
                 self._last_error = None
             self._polled.set()
             stop.wait(self._config.follow_every_s)
+        if self._registry and self.active_models.failures:
+            with suppress(RegistryError, ConfigError, ModelError):
+                self._report_failures(self._registry, self._registry.aliases())
 
     def _poll(self) -> None:
         registry = self._registry = self._registry or Registry(self._home, self._config)
         active_models = self.active_models
         aliases = registry.aliases()
+        if active_models.failures:
+            self._report_failures(registry, aliases)
         if (wanted := aliases.get(CHAMPION)) and wanted != _version(active_models.champion):
             # With nothing in service, an earlier champion is better than none.
             for version in [wanted] if active_models.champion else reversed(registry.lineage()):
                 if loaded := self._load(registry, version):
                     model, files = loaded
-                    self._cache.write(version, files)
+                    self._write_cache(version, files)
                     with suppress(RegistryError):  # a worker may have no right to write there
                         registry.note_champion()
-                        registry.untag(version, "refused")
                     with self._champion_lock:
                         active_models.champion = model
                     break
@@ -122,15 +132,51 @@ class RegistryWatcher:
             return None
         try:
             files = registry.fetch(version)
-            return Model.load(files, version, self._config), files
+            model = self._model_from(files, version)
         except (ConfigError, ModelError) as error:
             if version not in self._refused:
                 log.error("Refused model version %s. %s", version, error)
                 with suppress(RegistryError):
-                    registry.tag(version, {"refused": error})
+                    registry.tag(version, {REFUSED: error})
             self._refused[version] = error
             self._retry_at_s[version] = time.monotonic() + _RETRY_REFUSED_S
             return None
+        if version not in self.active_models.failures:
+            with suppress(RegistryError):
+                registry.untag(version, REFUSED)
+        return model, files
+
+    def _model_from(self, files: Files, version: str) -> Model:
+        try:
+            return Model.load(files, version, self._config)
+        except (ConfigError, ModelError):
+            raise
+        except Exception as error:
+            raise ModelFailure(version, "loading", error) from error
+
+    def _load_previous(self, version: str) -> Model:
+        """`ActiveModels.load`. It runs in a shard's thread, so it has a client of its own."""
+        return Registry(self._home, self._config).load(version)
+
+    def _report_failures(self, registry: Registry, aliases: dict[str, str]) -> None:
+        """Tag the versions that shards have dropped, and forget those that no alias names."""
+        failures = self.active_models.failures
+        # A worker that starts removes the tag, so it is checked on every poll.
+        tags = {each.version: each.tags for each in registry.versions()}
+        for version, cause in list(failures.items()):
+            if REFUSED not in tags.get(version, {}):
+                with suppress(RegistryError):
+                    registry.tag(version, {REFUSED: cause})
+            held = map(_version, (self.active_models.champion, self.active_models.challenger))
+            if version not in (*aliases.values(), *held):
+                del failures[version]
+        in_service = self.active_models.in_service
+        if in_service and self._cached_version in failures.keys() - {in_service.version}:
+            self._write_cache(in_service.version, registry.fetch(in_service.version))
+
+    def _write_cache(self, version: str, files: Files) -> None:
+        self._cache.write(version, files)
+        self._cached_version = version
 
 
 def _version(model: Model | None) -> str | None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from ...models.core.errors import ModelError
+from ...streams.errors import ConfigError
 from ...streams.windowing.intake import Intake, Progress
 from ..archive.archive import Archive
 from ..archive.commit import Commit
@@ -12,10 +14,11 @@ from ..archive.reading import require_same_stream
 from ..runtime.checkpointing import CheckpointedEngine
 from ..runtime.codecs import intake_config
 from ..runtime.pending_commit import Gap
-from ..scoring.active_models import ServedModel
+from ..scoring.active_models import ActiveModels, ServedModel
 from ..scoring.model import Model
+from ..scoring.model_failure import ModelFailure
 from .context import WorkerContext
-from .model_switcher import ModelSwitcher
+from .model_switcher import ModelSwitcher, report_failure
 from .resume_point import InputTopics, last_commit, next_offsets
 
 log = logging.getLogger(__name__)
@@ -73,8 +76,19 @@ def restore_shard(
             checkpointed.resume(commit, intake.windower)
         return intake, checkpointed
 
-    champion = context.active_models.champion
-    intake, checkpointed = resume_with(champion)
+    active_models = context.active_models
+    champion = active_models.champion
+    if champion and champion.version in active_models.failures:
+        champion = _previous_champion(active_models, commit, champion.version)
+    try:
+        intake, checkpointed = resume_with(champion)
+    except ModelFailure as failure:
+        if commit and commit.scoring and commit.scoring.model == failure.version:
+            raise  # it is the model in service, so there is none to fall back on
+        report_failure(context, failure, "champion")
+        champion = _previous_champion(active_models, commit, failure.version)
+        intake, checkpointed = resume_with(champion)
+    active_models.in_service = champion or active_models.in_service
     switcher = ModelSwitcher(context, checkpointed)
     switcher.start_challenger()
 
@@ -91,3 +105,25 @@ def restore_shard(
         or inputs.ids != commit.topic_ids
     )
     return RestoredShard(intake, checkpointed, switcher, gaps, checkpoint_is_stale=is_stale)
+
+
+def _previous_champion(
+    active_models: ActiveModels, commit: Commit | None, failed_version: str
+) -> Model | None:
+    """The model that made a shard's last commit. A shard with no such model follows the others."""
+    if not (commit and commit.scoring):
+        return active_models.unless_failed(active_models.in_service)
+    version = commit.scoring.model
+    for model in filter(None, (active_models.in_service, active_models.champion)):
+        if model.version == version:
+            return model
+    cause = "No registry is being followed."
+    if active_models.load:
+        try:
+            return active_models.load(version)
+        except (ConfigError, ModelError) as error:
+            cause = str(error)
+    raise ModelError(
+        f"{active_models.failures[failed_version]} Version {version}, which it was to replace, "
+        f"cannot be served either. {cause} Choose another with `deftstream models promote`."
+    )

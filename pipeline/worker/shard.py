@@ -82,6 +82,11 @@ class Shard:
                 raise
         return shard
 
+    @property
+    def has_champion(self) -> bool:
+        """Whether the shard scores its windows. If not, it only collects them."""
+        return self._checkpointed.champion is not None
+
     def is_idle(self, poll: Poll) -> bool:
         """Whether, after `poll`, there is nothing left to read, score, warm or write."""
         busy = (
@@ -164,7 +169,10 @@ class Shard:
 
     def _score(self, windows: list[Window]) -> None:
         for window in windows:
-            self._pending.add(self._engine.step(window), self._edge_topic, self._encoder)
+            result = self._engine.step(window)
+            self._pending.add(result, self._edge_topic, self._encoder)
+            if result.challenger_failure:
+                self._switcher.drop(result.challenger_failure, "challenger")
 
     def _commit_is_due(self) -> bool:
         pending = self._pending

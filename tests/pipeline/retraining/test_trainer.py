@@ -185,6 +185,16 @@ def test_trial_that_gathers_no_evidence_ends(loop, model):
     assert loop.registry.aliases() == {"champion": "1"}
 
 
+def test_trial_of_a_challenger_that_a_worker_dropped_ends_at_once(loop, model):
+    loop = loop(0, retrain={"shadow_windows": 3})
+    loop.registry.challenge(version := register(loop.registry, model))
+    loop.registry.tag(version, {"shadow": "pending", "shadow.since": 10, "refused": "It broke."})
+    retraining = Retraining(loop.archive, loop.config, loop.registry)
+    result = end_trial(retraining, on_trial(loop.registry), 11)
+    assert (result.outcome, result.detail[-9:]) == ("failed", "It broke.")
+    assert loop.registry.aliases() == {"champion": "1"}
+
+
 def test_job_learns_from_every_shard_and_one_that_lags_still_alerts(loop, world, mlflow_uri):
     loop = loop(34, train={"epochs": 1}, retrain={"start": "champion"})
     behind = Archive(loop.home.archive_uri(loop.config), loop.config.axis, shard=1)

@@ -1,5 +1,9 @@
 """The `backfill` command."""
 
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ...streams.errors import DeftstreamError
 from .logs import log
 from .options import (
     DEFAULT_HOME,
@@ -15,6 +19,10 @@ from .options import (
 )
 from .terminal import progress, show
 
+if TYPE_CHECKING:
+    from ..config.config import Config
+    from ..config.home import Home
+
 
 def backfill(
     source: Source,
@@ -29,12 +37,10 @@ def backfill(
     require_fitting_shard(shard, config)
 
     from ..archive.archive import Archive
-    from ..operations.mapping_checks import prefix_warnings
     from ..registry.registry import Registry
     from ..runtime.backfill import Backfill
 
-    for doubt in prefix_warnings(config):
-        log.warning("%s", doubt)
+    _check_prefixes(home, config)
     archive = Archive(home.archive_uri(config), config.axis, shard or 0)
     job, span = (
         Backfill(archive, config, Registry(home, config).champion()),
@@ -54,3 +60,21 @@ def backfill(
     lines = [f"{note}: {count:,}." for note, count in notes.items() if count]
     head = f"Archived {loaded.scores:,} scores in {loaded.windows:,} windows."
     show(loaded, as_json, "\n".join([head, *lines]))
+
+
+def _check_prefixes(home: "Home", config: "Config") -> None:
+    """Warn if live ids would miss the history that is being loaded. No broker is needed."""
+    from ..operations import mapping_checks
+    from ..runtime.brokers import cluster_for
+
+    messages = []
+    if mapping_checks.file_prefixes(config):
+        with suppress(DeftstreamError):
+            messages = mapping_checks.newest_messages(cluster_for(home, config), config)
+    edges = mapping_checks.decode_edges(messages, config).rows
+    for warning in mapping_checks.mapping_warnings(edges, config):
+        log.warning("%s", warning)
+    if (mismatch := mapping_checks.find_prefix_mismatch(edges, config)) and mismatch.ongoing:
+        log.warning("%s", mismatch)
+    elif not len(edges) and (reminder := mapping_checks.prefix_reminder(config)):
+        log.info("%s", reminder)

@@ -110,6 +110,7 @@ def _for_dataset(home: "Home", name: str, hints: "Hints", force: bool) -> dict[s
 
 
 def _for_file(home: "Home", path: Path, hints: "Hints", force: bool) -> dict[str, Any]:
+    from ..operations.mapping_checks import prefix_reminder
     from ..runtime.sources.guessing import guess
 
     guessed = guess(path, hints)
@@ -120,7 +121,7 @@ def _for_file(home: "Home", path: Path, hints: "Hints", force: bool) -> dict[str
         "times": list(map(config.axis.format_one, export.bounds)),
         "settings": guessed.settings,
         "ignored": guessed.ignored,
-        "notes": guessed.notes,
+        "notes": [*guessed.notes, *filter(None, [prefix_reminder(config)])],
     }
 
 

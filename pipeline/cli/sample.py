@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from itertools import chain
 
 import msgspec
 
@@ -19,25 +18,21 @@ from .terminal import show, table
 
 def sample(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
     """Show how the edge topic's newest messages decode. It changes nothing."""
-    from ...streams.kafka.reading import read
-    from ...streams.serde.decoding import Batch
-    from ..operations.mapping_checks import mapping_warnings
+    from ..operations import mapping_checks
     from ..runtime.brokers import cluster_for
-    from ..runtime.codecs import decoder_for, encoder_for
+    from ..runtime.codecs import encoder_for
 
     home, config = open_initialised(home_dir)
-    topic, decoder = config.topic_names.edges, decoder_for(config)
-    values = list(
-        chain.from_iterable(read(cluster_for(home, config), topic, back=100, follow=False))
-    )
-    decoded = decoder.decode(
-        "edges", Batch(topic, 0, range(len(values)), values), latest_accepted_time(config)
-    )
+    topic = config.topic_names.edges
+    values = mapping_checks.newest_messages(cluster_for(home, config), config)
+    decoded = mapping_checks.decode_edges(values, config, latest_accepted_time(config))
     native = replace(encoder_for(config), mapping=FieldMapping())
     edges = [msgspec.json.decode(each) for each in native.inputs("edges", decoded.rows[-5:])]
     refusals = Counter((each.reason, each.detail) for each in decoded.rejected).most_common(5)
     notes = [f"Rejected {count} as {reason}: {detail!r}" for (reason, detail), count in refusals]
-    notes += mapping_warnings(decoded.rows, config)
+    notes += mapping_checks.mapping_warnings(decoded.rows, config)
+    if (mismatch := mapping_checks.find_prefix_mismatch(decoded.rows, config)) and mismatch.ongoing:
+        notes.append(str(mismatch))
 
     counts = {
         "messages": len(values),

@@ -1,37 +1,137 @@
 """Checks for a field mapping that is wrong although every message decodes under it."""
 
-from collections.abc import Iterator
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...streams.kafka.cluster import Cluster
+from ...streams.kafka.reading import read
 from ...streams.records import columns
 from ...streams.records.times import DAY
+from ...streams.serde.decoding import Batch, Decoded
 from ..config.config import Config
+from ..runtime.codecs import decoder_for
 
 # Times in a unit a thousand times too small fall in the first weeks of 1970.
 _IMPLAUSIBLE_BEFORE = 365 * DAY
+_SAMPLED_OFFSETS = 100  # of each partition
 
 
-def prefix_warnings(config: Config) -> Iterator[str]:
-    in_file, in_topic = (
-        (it.src_prefix, it.dst_prefix) for it in (config.edges.file, config.edges.message)
+@dataclass(frozen=True, slots=True)
+class PrefixMismatch:
+    """Evidence that live account ids do not have the prefixes that the file's ids were given.
+
+    Attributes:
+        ongoing: False if the newest edges show that the producer has been mended.
+    """
+
+    detail: str
+    remedy: str
+    ongoing: bool
+
+    def __str__(self) -> str:
+        return f"{self.detail} {self.remedy}"
+
+
+def decode_edges(
+    values: Sequence[bytes | None], config: Config, latest: float = math.inf
+) -> Decoded:
+    """Decode messages of the edge topic as a worker would, refusing any dated after `latest`."""
+    batch = Batch(config.topic_names.edges, 0, range(len(values)), values)
+    return decoder_for(config).decode("edges", batch, latest)
+
+
+def newest_messages(cluster: Cluster, config: Config) -> list[bytes]:
+    """The last messages of each partition of the edge topic."""
+    batches = read(cluster, config.topic_names.edges, back=_SAMPLED_OFFSETS, follow=False)
+    return list(chain.from_iterable(batches))
+
+
+def file_prefixes(config: Config) -> dict[str, str]:
+    """The prefixes that the ids of the stream's file are given, for "src" and "dst" if any."""
+    file = config.edges.file
+    prefixes = {"src": file.src_prefix, "dst": file.dst_prefix}
+    return {end: prefix for end, prefix in prefixes.items() if prefix}
+
+
+def prefix_reminder(config: Config) -> str | None:
+    """A note for when there is no live edge to judge by. None if the mapping adds the prefixes."""
+    message = config.edges.message
+    added = {"src": message.src_prefix, "dst": message.dst_prefix}
+    if file_prefixes(config).items() <= added.items():
+        return None
+    return (
+        "Live account ids need the file's prefixes too, or they will not find their history. "
+        f"Unless your producer adds them, set {_prefix_settings(config)}."
     )
-    if config.topics.edges and config.edges.file.src and in_file != in_topic:
-        yield (
-            f"The prefixes under [edges.file], {in_file}, are not those under [edges.message], "
-            f"{in_topic}. Unless the ids make up for that, accounts will not find their history."
+
+
+def find_prefix_mismatch(edges: pa.Table, config: Config) -> PrefixMismatch | None:
+    """Look for decoded edges whose ids lack the file's prefixes, or have them twice."""
+    if not (prefixes := file_prefixes(config)):
+        return None
+    edges = edges.sort_by("time")
+    message = config.edges.message
+    # A producer that adds the prefixes may send a refund, in which the two kinds change places.
+    may_swap = not (message.src_prefix or message.dst_prefix)
+    lacking = np.zeros(len(edges), bool)
+    doubled = np.zeros(len(edges), bool)
+    for end, prefix in prefixes.items():
+        accepted = tuple(prefixes.values()) if may_swap else prefix
+        ids = columns.array(edges, end)
+        lacking |= np.array([not id.startswith(accepted) for id in ids], bool)
+        if not may_swap:
+            doubled |= np.array([id.startswith(prefix * 2) for id in ids], bool)
+    wrong = lacking if lacking.any() else doubled
+    if not wrong.any():
+        return None
+
+    example = edges.filter(wrong).to_pylist()[-1]
+    fault = "lack the prefixes of the file's ids"
+    remedy = (
+        f"Have the producer add them, or set {_prefix_settings(config)} and restart the worker."
+    )
+    if wrong is doubled:
+        fault = "get the file's prefixes twice"
+        remedy = (
+            "The producer adds them, so clear them under [edges.message] and restart the worker."
         )
+    detail = (
+        f"The account ids of {wrong.sum()} of {len(edges)} recent edges {fault}, as in the edge "
+        f"from {example['src']!r} to {example['dst']!r}. Those accounts do not find their history."
+    )
+    # Several separate runs of wrong edges mean that one producer of several is still wrong.
+    runs = np.count_nonzero(np.diff(wrong.astype(int), prepend=0) == 1)
+    return PrefixMismatch(detail, remedy, ongoing=bool(wrong[-1] or runs > 1))
+
+
+def _prefix_settings(config: Config) -> str:
+    settings = (
+        f"{end}_prefix = {json.dumps(prefix, ensure_ascii=False)}"
+        for end, prefix in file_prefixes(config).items()
+    )
+    return f"{' and '.join(settings)} under [edges.message]"
 
 
 def mapping_warnings(edges: pa.Table, config: Config) -> Iterator[str]:
-    """Warnings about the mapping, from a sample of the topic's decoded edges."""
-    yield from prefix_warnings(config)
-    if not (count := len(edges)):
-        return
+    """Warnings about the mapping of fields, from a sample of the topic's decoded edges."""
     message = config.edges.message
     settings = config.edges
+    for end, prefix in (("src", message.src_prefix), ("dst", message.dst_prefix)):
+        # No edge can show this, since the file's own ids may begin with the prefix.
+        if prefix and settings.file.src and end not in file_prefixes(config):
+            yield (
+                f"edges.message.{end}_prefix is {prefix!r}, but edges.file.{end}_prefix is empty. "
+                "Unless the file's ids begin with it, accounts will not find their history."
+            )
+    if not (count := len(edges)):
+        return
     expects_amount = message.amount != "amount" or settings.file.amount
     if expects_amount and edges["amount"].null_count == count:
         yield f"None of {count} edges has {message.amount}. Check edges.message.amount."

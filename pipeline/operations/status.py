@@ -9,7 +9,7 @@ from typing import Literal
 
 import msgspec
 
-from ...streams.errors import DeftstreamError, without_secrets
+from ...streams.errors import BrokerError, DeftstreamError, without_secrets
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.reading import last_value, offsets_at
 from ...streams.records.times import SECOND
@@ -23,6 +23,13 @@ from ..registry.registry import CHALLENGER, CHAMPION, REFUSED, Registry
 from ..retraining.heartbeat import Heartbeat
 from ..retraining.scheduler import SchedulerState
 from ..runtime.brokers import cluster_for
+from .mapping_checks import (
+    PrefixMismatch,
+    decode_edges,
+    file_prefixes,
+    find_prefix_mismatch,
+    newest_messages,
+)
 
 State = Literal["ok", "warning", "down", "unknown"]
 
@@ -96,7 +103,11 @@ class _Checks:
         self._has_checkpoint = any(map(checkpoint, range(existing[self._topics.checkpoints])))
         self._partitions = partitions = existing[self._topics.edges]
         rejected = partial(_offsets, self._cluster, self._topics.rejected)
-        if rejected(_RECENT_S) != rejected(-math.inf):
+        has_rejected = rejected(_RECENT_S) != rejected(-math.inf)
+        if (mismatch := self._prefix_mismatch()) and mismatch.ongoing:
+            also = " Records were also rejected in the last hour." if has_rejected else ""
+            return Finding("warning", mismatch.detail + also, mismatch.remedy)
+        if has_rejected:
             remedy = "See why: deftstream tail rejected"
             return Finding("warning", "Records were rejected in the last hour.", remedy)
         return Finding("ok", f"All {len(self._wanted)} exist. Partitions of edges: {partitions}.")
@@ -188,6 +199,16 @@ class _Checks:
         return Finding(
             "ok", f"It runs on {heartbeat.host}. Its last job's outcome: {jobs[-1].outcome}."
         )
+
+    def _prefix_mismatch(self) -> PrefixMismatch | None:
+        """Judged on the topic itself, so that the finding needs no worker and no memory."""
+        if not file_prefixes(self._config):
+            return None
+        try:
+            messages = newest_messages(self._cluster, self._config)
+        except BrokerError:  # an operator may be allowed to describe the topic, but not to read it
+            return None
+        return find_prefix_mismatch(decode_edges(messages, self._config).rows, self._config)
 
     @cached_property
     def _cluster(self) -> Cluster:

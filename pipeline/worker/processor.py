@@ -6,19 +6,15 @@ from collections.abc import Callable, Collection
 
 from ...streams.errors import Interrupted
 from ...streams.kafka.driver import TopicPartition
-from ...streams.serde.decoding import Batch
 from ...streams.windowing.polls import Offsets, Poll, earliest_of
-from ..operations.mapping_checks import mapping_warnings
-from ..runtime.codecs import decoder_for
 from .committer import Committer
 from .context import WorkerContext
+from .mapping_monitor import MappingMonitor
 from .previews import PreviewPublisher
 from .resume_point import InputTopics, StartPosition
 from .shard import Shard
 
 log = logging.getLogger(__name__)
-
-_CHECKED_MESSAGES = 100
 
 
 class ShardProcessor:
@@ -42,7 +38,7 @@ class ShardProcessor:
         every_s = context.config.preview_every_s
         self._previews = None if every_s is None else PreviewPublisher(context, every_s)
         self._warned_of_hold = False
-        self._first_messages: list[bytes | None] = []
+        self._mapping_monitor = MappingMonitor(context.config)
 
     async def recover(self, assigned: Collection[TopicPartition]) -> Offsets:
         self._metrics.recoveries.inc()
@@ -56,6 +52,7 @@ class ShardProcessor:
             return await self._process(poll)
 
     async def flush(self) -> None:
+        self._mapping_monitor.check_prefixes()
         for shard in self._shards:
             await shard.flush()
 
@@ -97,7 +94,7 @@ class ShardProcessor:
         return earliest_of(*(shard.intake.progress.offsets for shard in self._shards))
 
     async def _process(self, poll: Poll) -> list[TopicPartition]:
-        self._check_mapping(poll)
+        self._mapping_monitor.observe(poll)
         paused = []
         idle = True
         for shard in self._shards:
@@ -122,20 +119,6 @@ class ShardProcessor:
         if idle:
             self._on_idle()
         return paused
-
-    def _check_mapping(self, poll: Poll) -> None:
-        """Warn, once, of what the first messages suggest about the mapping."""
-        if len(first := self._first_messages) >= _CHECKED_MESSAGES:
-            return
-        for batch in poll.batches:
-            first += batch.values[:_CHECKED_MESSAGES] if batch.topic == self._topics.edges else []
-        if len(first) >= _CHECKED_MESSAGES:
-            config = self._context.config
-            batch = Batch("", 0, range(len(first)), first)
-            for warning in mapping_warnings(
-                decoder_for(config).decode("edges", batch).rows, config
-            ):
-                log.warning("%s", warning)
 
     def _partitions_by_shard(
         self, assigned: Collection[TopicPartition]

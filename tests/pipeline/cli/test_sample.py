@@ -26,8 +26,18 @@ def test_sample_shows_what_a_mapping_makes_of_the_topic(cli, cluster, stream):
     }
 
     mistakes = {"MESSAGE__AMOUNT": "cents", "MESSAGE__TIME_UNIT": "ms", "CATEGORIES": '["channel"]'}
-    mistakes |= {"FILE__SRC": "customer", "FILE__SRC_PREFIX": "customer:"}
+    mistakes |= {
+        "FILE__SRC": "customer",
+        "FILE__SRC_PREFIX": "customer:",
+        "MESSAGE__DST_PREFIX": "t:",
+    }
     cli.setenv({f"DEFTSTREAM_EDGES__{key}": value for key, value in mistakes.items()})
     said = cli.run("sample").out
-    for doubt in ("has cents", "has features.channel", "around 1970", "The prefixes under"):
-        assert doubt in said
+    for warning in (
+        "has cents",
+        "has features.channel",
+        "around 1970",
+        "lack the prefixes",
+        "dst_prefix is empty",
+    ):
+        assert warning in said

@@ -41,3 +41,7 @@ class StorageError(DeftstreamError):
 
 class RegistryError(StorageError):
     """MLflow cannot be reached, or refused a request."""
+
+
+class ModelUnavailableError(RegistryError):
+    """A model version cannot be fetched just now. Nothing shows that it is damaged."""

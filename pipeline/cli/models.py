@@ -70,25 +70,26 @@ def shadow(
 def gate(
     version: VersionArgument, home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False
 ) -> None:
-    """Judge a version against the champion, and record the verdict. If refused, exit with 1."""
+    """Judge a version against the champion, and record the result. If refused, exit with 1."""
     home, config = open_initialised(home_dir)
 
     from ..archive.archive import Archive
     from ..registry.registry import Registry
     from ..retraining.dataset import RetrainingDataset
-    from ..retraining.gate import compare
+    from ..retraining.gate import run_gate
 
     registry = Registry(home, config)
     candidate, champion = registry.load(version), registry.serving()
     archive = Archive(home.archive_uri(config), config.axis)
     with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
-        evidence = RetrainingDataset(archive, config, Path(folder))
-        rival = champion if champion and champion.version != version else None
-        verdict, _ = compare(evidence, candidate, rival, config.gate)
-    registry.tag(version, verdict.tags("gate"))
-    word = "passes" if verdict.passed else "is refused by"
-    show(verdict, as_json, f"Version {version} {word} the gate. {verdict}")
-    raise typer.Exit(0 if verdict.passed else 1)
+        dataset = RetrainingDataset(archive, config, Path(folder))
+        if champion and champion.version == version:
+            champion = None
+        result, _ = run_gate(dataset, candidate, champion, config)
+    registry.tag(version, result.tags("gate"))
+    word = "passes" if result.passed else "is refused by"
+    show(result, as_json, f"Version {version} {word} the gate. {result}")
+    raise typer.Exit(0 if result.passed else 1)
 
 
 def _open(home_dir: Path) -> "Registry":

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...streams.errors import ConfigError
 from .options import (
     DEFAULT_HOME,
     HomeOption,
@@ -15,9 +16,14 @@ from .terminal import show, table
 if TYPE_CHECKING:
     from ..retraining.monitoring.quality import Quality
 
+_LAST = (
+    "How many mature windows, or a duration such as 12h. With auto: 30 days, and 30 windows or "
+    "more, with a line for each day."
+)
+
 
 def quality(
-    last: Annotated[int, typer.Option(metavar="N", min=1, help="How many mature windows.")] = 30,
+    last: Annotated[str, typer.Option(metavar="N", help=_LAST)] = "auto",
     home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
@@ -25,7 +31,16 @@ def quality(
     home, config = open_initialised(home_dir)
 
     from ..archive.archive import Archive
+    from ..config.retraining import AUTO, count_windows
     from ..retraining.monitoring.quality import measure
+
+    count = None
+    if last != AUTO:
+        value = int(last) if last.isdecimal() else last
+        try:
+            count = count_windows("--last", value, config.axis, config.spec, least=1)
+        except ValueError as error:
+            raise ConfigError(f"{error}.") from None
 
     def row(each: "Quality") -> list[object]:
         figures = (each.pr_auc, each.precision, each.recall)
@@ -36,7 +51,7 @@ def quality(
             *(None if figure is None else f"{figure:.3f}" for figure in figures),
         ]
 
-    report = measure(Archive(home.archive_uri(config), config.axis), config, last)
+    report = measure(Archive(home.archive_uri(config), config.axis), config, count)
     header = ["window", "model", "labelled", "illicit", "PR-AUC", "precision", "recall"]
     text = "No window that its model had not been fitted on is mature yet."
     if report.windows:

@@ -25,6 +25,7 @@ _PARSED = (
     "idle_timeout_s",
     "future_tolerance",
     "retention",
+    "periods",
     "session_s",
     "follow_every_s",
     "preview_every_s",
@@ -191,6 +192,11 @@ class Config:
         if not (span := _at("storage.retention", self.axis.span, self.storage.retention)):
             raise ValueError('storage.retention must be more than 0, or "" to keep everything')
         return self.spec.count(span)
+
+    @property
+    def periods(self) -> retraining.Periods:
+        """The lengths of time of drift alarms, retraining and the gate, in windows."""
+        return retraining.Periods.of(self.drift, self.retrain, self.gate, self.axis, self.spec)
 
     @property
     def window_fingerprint(self) -> Fingerprint:

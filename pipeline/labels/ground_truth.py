@@ -57,7 +57,13 @@ class GroundTruth:
 
     def targets(self, subjects: Subjects) -> NDArray[np.int8]:
         """The label by which to fit or to measure each row, or UNLABELLED if it does not count."""
-        return self._targets(subjects, known_illicit=False)[0]
+        return self.targets_and_withheld(subjects)[0]
+
+    def targets_and_withheld(
+        self, subjects: Subjects
+    ) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
+        """The `targets`, and the rows that may not be presumed licit: see `for_training`."""
+        return self._targets(subjects, known_illicit=False)
 
     def for_training(self, context: WindowContext) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
         """The `targets` of a window's rows, in the order of its snapshot, and the withheld rows.

@@ -183,10 +183,10 @@ class _Checks:
             )
             detail = f"None is running, so drift goes unnoticed.{last}"
             return Finding("warning", detail, "Start one: deftstream trainer")
-        if heartbeat.trouble:
+        if heartbeat.error:
             return Finding(
                 "warning",
-                f"It keeps failing. {heartbeat.trouble}",
+                f"It keeps failing. {heartbeat.error}",
                 "It goes on once that is mended.",
             )
         if SchedulerState.load(metadata_store).attempt:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...models.core.errors import ModelError
-from ...streams.errors import ConfigError, RegistryError, without_secrets
+from ...streams.errors import ConfigError, ModelUnavailableError, without_secrets
 from .tracking import MlflowException, Run, Tracking
 
 if TYPE_CHECKING:
@@ -23,10 +23,6 @@ REFUSED = "refused"  # a version's tag: why a worker could not load it, or has d
 _DIGEST_TAG = "sha256"  # on a version: the hash of its files as they were registered
 _LINEAGE_TAG = "champions"  # on the registered model: the champions so far, oldest first
 _MAX_LINEAGE = 100
-
-
-class ModelUnavailableError(RegistryError):
-    """A model version cannot be fetched just now. Nothing shows that it is damaged."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,6 +222,7 @@ class Registry(Tracking):
                 paths = filter(Path.is_file, self._download(uri, scratch).iterdir())
                 files = {path.name: path.read_bytes() for path in paths}
         except Exception as error:  # the client of each kind of artifact store has its own errors
+            self.aliases()  # raises if it is MLflow itself that cannot be reached
             raise _unavailable(version, error) from error
         if not files:  # a volume that is not mounted looks like this
             raise _unavailable(version, "its folder is empty")

@@ -1,1 +1,1 @@
-"""From a reason to retrain to a new champion: the agenda, the job, the gate, the backtest."""
+"""Retraining: the scheduler, the job, the gate, the shadow test, and backtests of them all."""

@@ -1,4 +1,4 @@
-"""What retraining would have been worth: the loop over history, beside a model left frozen."""
+"""Backtests retraining: runs the trainer over a source, and compares with a frozen first model."""
 
 import logging
 import tempfile
@@ -26,6 +26,7 @@ from ..labels.subjects import Subjects
 from ..registry.registry import Registry
 from ..runtime import offline
 from ..scoring.engine import WindowResult
+from ..scoring.replayer import ALL_WINDOWS
 from ..training.examples import fitted_windows
 from ..training.sources import RecordedTrainingSource, ground_truth
 from ..training.train import parameters, train
@@ -36,14 +37,14 @@ from .trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_LEAST_LOSS = 0.05  # of PR-AUC: a share of less would be mostly noise
+_MIN_LOSS = 0.05  # of PR-AUC: a share of less would be mostly noise
 
 _ByWindow = dict[int, LabelledScores]
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
-    """Pooled PR-AUC."""
+class PrAucs:
+    """The PR-AUC of the frozen model and of the retrained ones, pooled over the same windows."""
 
     frozen: float
     retrained: float
@@ -51,25 +52,39 @@ class Pair:
 
 @dataclass(frozen=True, slots=True)
 class SeedResult:
-    """`validation` is the first model's PR-AUC before it was frozen."""
+    """The backtest with one seed.
+
+    Attributes:
+        validation: The first model's PR-AUC in validation.
+        unseen: Over all windows that the first model was not fitted on.
+        last_quarter: Over the last quarter of the source.
+    """
 
     seed: int
     validation: float
-    unseen: Pair
-    last_quarter: Pair
+    unseen: PrAucs
+    last_quarter: PrAucs
     alarms: list[Alarm]
     jobs: list[JobRecord]
 
 
 @dataclass(frozen=True, slots=True)
 class Backtest:
-    """Means over the seeds. `won_back` is of what the frozen model has lost by the last quarter."""
+    """A backtest's report. Its figures are the means of the `SeedResult`s.
+
+    Attributes:
+        split: The first model's split.
+        won_back: The share that retraining recovers of the PR-AUC which the frozen model has lost
+            by the last quarter. None if it has lost too little to tell.
+        run_id: The MLflow run that holds the report.
+        plot: The URI of the plot.
+    """
 
     source: str
     split: str
     validation: float
-    unseen: Pair
-    last_quarter: Pair
+    unseen: PrAucs
+    last_quarter: PrAucs
     won_back: float | None
     seeds: list[SeedResult]
     run_id: str
@@ -77,7 +92,10 @@ class Backtest:
 
 
 def backtest(source: Source, config: Config, registry: Registry, seeds: int) -> Backtest:
-    """Only the result goes to `registry`: each seed's models and archive are in a scratch home."""
+    """Run the backtest with so many seeds, and log its report to `registry`.
+
+    Each seed's models and archive are in a scratch home, which is deleted.
+    """
     past = RecordedTrainingSource(source, config.spec)
     split, fitted = fitted_windows(past, config, test=True)
     truth = ground_truth(past, config, Maturity.of(config))
@@ -91,11 +109,11 @@ def backtest(source: Source, config: Config, registry: Registry, seeds: int) -> 
             seeded = replace(
                 config, train=settings, storage=Storage(retention=config.storage.retention)
             )
-            result, judged = _one_seed(source, seeded, truth, quarter)
+            result, labelled = _one_seed(source, seeded, truth, quarter)
             results.append(result)
-            windows = [w for w, rows in judged["frozen"].items() if rows.illicit and rows.licit]
+            windows = [w for w, rows in labelled["frozen"].items() if rows.illicit and rows.licit]
             for name, each in curves.items():
-                each.append([_pooled(judged[name], range(w, w + 1)) for w in windows])
+                each.append([_pooled_pr_auc(labelled[name], range(w, w + 1)) for w in windows])
 
         validation = float(np.mean([each.validation for each in results]))
         unseen, last = (
@@ -103,8 +121,12 @@ def backtest(source: Source, config: Config, registry: Registry, seeds: int) -> 
         )
         lost = validation - last.frozen
         report = Backtest(
-            *(source.name, str(split), validation, unseen, last),
-            won_back=(last.retrained - last.frozen) / lost if lost > _LEAST_LOSS else None,
+            source=source.name,
+            split=str(split),
+            validation=validation,
+            unseen=unseen,
+            last_quarter=last,
+            won_back=(last.retrained - last.frozen) / lost if lost > _MIN_LOSS else None,
             seeds=results,
             run_id=run.id,
             plot=run.artifact_uri("backtest/backtest.png"),
@@ -127,6 +149,7 @@ def backtest(source: Source, config: Config, registry: Registry, seeds: int) -> 
 def _one_seed(
     source: Source, config: Config, truth: GroundTruth, quarter: int
 ) -> tuple[SeedResult, dict[str, _ByWindow]]:
+    """Return the result, and the "frozen" and "retrained" scores. `quarter` starts the last one."""
     with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
         home = Home(Path(folder))
         registry = Registry(home, config)
@@ -136,40 +159,43 @@ def _one_seed(
         registry.promote(first.version)
         # Nobody is there to promote by hand.
         config = replace(config, retrain=replace(config.retrain, promote="auto"))
-        loop = simulate_stream(source, home, config, registry, Trainer(home, config, registry))
-        judged = {
-            "frozen": _judge(offline.score(source, config, first), truth),
-            "retrained": _judge((each for work in loop for each in work.results), truth),
+        commits = simulate_stream(source, home, config, registry, Trainer(home, config, registry))
+        labelled = {
+            "frozen": _with_labels(offline.score(source, config, first), truth),
+            "retrained": _with_labels(
+                (each for commit in commits for each in commit.results), truth
+            ),
         }
         metadata_store = MetadataStore(Store(home.archive_uri(config)))
         unseen, last = (
-            Pair(**{name: _pooled(each, windows) for name, each in judged.items()})
-            for windows in (range(-(2**62), 2**62), range(quarter, 2**62))
+            PrAucs(**{name: _pooled_pr_auc(each, windows) for name, each in labelled.items()})
+            for windows in (ALL_WINDOWS, range(quarter, ALL_WINDOWS.stop))
         )
         validation = first.detector.operating_point.validation["pr_auc"]
         result = SeedResult(
-            config.train.seed,
-            validation,
-            unseen,
-            last,
-            metadata_store.alarms(),
-            metadata_store.jobs(),
+            seed=config.train.seed,
+            validation=validation,
+            unseen=unseen,
+            last_quarter=last,
+            alarms=metadata_store.alarms(),
+            jobs=metadata_store.jobs(),
         )
-    return result, judged
+    return result, labelled
 
 
-def _judge(outcomes: Iterable[WindowResult], truth: GroundTruth) -> _ByWindow:
-    judged = {}
-    for each in outcomes:
+def _with_labels(results: Iterable[WindowResult], truth: GroundTruth) -> _ByWindow:
+    labelled = {}
+    for each in results:
         rows = each.scores.filter(~pc.field("in_sample"))
         if len(rows):
-            window, scores = each.window.index, columns.array(rows, "score")
-            judged[window] = LabelledScores.of(truth.targets(Subjects.of(rows)), scores, 1)
-    return judged
+            scores, alerts = columns.array(rows, "score"), columns.array(rows, "alert")
+            labels = truth.targets(Subjects.of(rows))
+            labelled[each.window.index] = LabelledScores.of(labels, scores, alerts)
+    return labelled
 
 
-def _pooled(judged: _ByWindow, windows: range) -> float:
-    parts = [rows for window, rows in judged.items() if window in windows]
+def _pooled_pr_auc(labelled: _ByWindow, windows: range) -> float:
+    parts = [rows for window, rows in labelled.items() if window in windows]
     if not parts or not (rows := LabelledScores.pool(parts)).illicit or not rows.licit:
         raise ConfigError(
             "The source's last quarter has no mature labels of both classes to judge by."
@@ -177,5 +203,5 @@ def _pooled(judged: _ByWindow, windows: range) -> float:
     return pr_auc(rows.labels, rows.scores)
 
 
-def _mean(pairs: list[Pair]) -> Pair:
-    return Pair(*np.mean([(each.frozen, each.retrained) for each in pairs], axis=0).tolist())
+def _mean(pairs: list[PrAucs]) -> PrAucs:
+    return PrAucs(*np.mean([(each.frozen, each.retrained) for each in pairs], axis=0).tolist())

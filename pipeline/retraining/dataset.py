@@ -1,12 +1,14 @@
-"""The archive's latest mature windows as examples, and which of them a job may use for what."""
+"""The archive's latest mature windows as examples, split for training, validation and the gate."""
 
 import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...models.core.disk_dataset import DiskDataset
 from ...models.core.snapshot import Example
@@ -14,118 +16,209 @@ from ...streams.errors import DeftstreamError
 from ...streams.windowing.spec import NEVER
 from ..archive.archive import Archive
 from ..config.config import Config
-from ..config.retraining import Gate
+from ..config.retraining import AUTO, Periods
 from ..features.catalog import feature_set_for
 from ..runtime.recovery import ArchiveReplay
 from ..scoring.active_models import WARM_UP_WINDOWS
 from ..scoring.model import Model
+from ..scoring.policy import reaches_threshold
 from ..scoring.training_rows import TrainingRows, row_keys
 from ..state.keys import Keys
 from .monitoring.labelled_scores import LabelledScores, MatureWindows
 
 
 class TooFewLabels(DeftstreamError):
-    """There is not enough to train or to judge on yet."""
+    """There are not enough labels yet to train, validate or run the gate on."""
+
+
+@dataclass(frozen=True, slots=True)
+class LabelRequirement:
+    """What a range of windows must hold to be trained, validated or gated on.
+
+    Attributes:
+        illicit: The least illicit labels.
+        licit: The least licit labels.
+        labelled_windows: The least windows that have a label.
+        span: The least length of the range, in windows, whether they have labels or not.
+    """
+
+    illicit: int
+    licit: int
+    labelled_windows: int
+    span: int
+
+    @classmethod
+    def of(cls, config: Config, setting: int | str, span: int) -> Self:
+        """`setting` is `gate.windows` or `retrain.shadow_windows`, and `span` its length."""
+        gate = config.gate
+        return cls(gate.min_illicit, gate.min_licit, Periods.labelled_windows(setting), span)
 
 
 @dataclass(slots=True)
-class LabelCounts:
-    """Labels by window."""
+class LabelsByWindow:
+    """How many labels of each class each window holds."""
 
     illicit: Counter[int] = field(default_factory=Counter)
     licit: Counter[int] = field(default_factory=Counter)
 
-    def add(self, window: int, labels: np.ndarray) -> None:
-        self.illicit += Counter({window: int((labels == 1).sum())})
-        self.licit += Counter({window: int((labels == 0).sum())})
+    def add(self, window: int, labels: NDArray[np.int8]) -> None:
+        self.illicit[window] += int((labels == 1).sum())
+        self.licit[window] += int((labels == 0).sum())
 
-    def latest(self, among: range, least: Gate, purpose: str) -> range:
-        """The fewest windows at the end of `among` that hold enough."""
-        labelled = sorted((w for w in self.illicit | self.licit if w in among), reverse=True)
+    def latest(self, among: range, required: LabelRequirement, purpose: str) -> range:
+        """The fewest windows at the end of `among` that meet the requirement.
+
+        Raises:
+            TooFewLabels: With `purpose` in its message, if all of `among` does not meet it.
+        """
+        labelled = sorted((w for w in self.illicit + self.licit if w in among), reverse=True)
         illicit = licit = 0
         for count, window in enumerate(labelled, 1):
             illicit, licit = illicit + self.illicit[window], licit + self.licit[window]
-            if count >= least.windows and illicit >= least.min_illicit and licit >= least.min_licit:
-                return range(window, among.stop)
+            enough = illicit >= required.illicit and licit >= required.licit
+            if enough and count >= required.labelled_windows and len(among) >= required.span:
+                return range(min(window, among.stop - required.span), among.stop)
+        span = ""
+        if required.span > max(required.labelled_windows, len(among)):
+            span = f" They must span {required.span:,} windows, and span {len(among):,}."
         raise TooFewLabels(
             f"Too few labels {purpose}: {illicit:,} illicit and {licit:,} licit, in "
-            f"{len(labelled)} mature windows. [gate] asks for {least.min_illicit} and "
-            f"{least.min_licit}, in {least.windows}."
+            f"{len(labelled)} mature windows. [gate] asks for {required.illicit} and "
+            f"{required.licit}, in {required.labelled_windows}.{span}"
         )
 
 
-class RetrainingDataset:
-    """Each shard's examples follow one another, in the order of their windows.
+class _Entry(NamedTuple):
+    """What is kept in memory of an example on disk."""
 
-    `now` is the furthest window that is open.
+    position: int
+    shard: int
+    window: int
+    has_illicit: bool
+    row_keys: Keys
+
+
+class RetrainingDataset:
+    """The last `retrain.windows` mature windows of every shard, as examples on disk.
+
+    Each shard's examples follow one another, in the order of their windows.
+
+    Args:
+        archive: Any shard of the stream's archive.
+        config: The stream's settings.
+        folder: An empty folder for the examples.
+
+    Attributes:
+        windows: From the first window that has an example to the last.
+        label_counts: The labels in them.
+        now: The first open window of the shard that is furthest on.
     """
 
     def __init__(self, archive: Archive, config: Config, folder: Path) -> None:
-        self.tally, self._least = LabelCounts(), config.gate
-        self._spool, self._hash = DiskDataset(Example, folder), hashlib.sha256()
-        self._places: list[tuple[int, int]] = []  # each example's shard and window
-        self._row_keys: list[tuple[int, Keys]] = []
-        self.now = NEVER
+        self.label_counts, self.now, self._config = LabelsByWindow(), NEVER, config
+        self._examples, self._hash = DiskDataset(Example, folder), hashlib.sha256()
+        self._entries: list[_Entry] = []
         for shard in archive.shards():
-            if latest := MatureWindows.of(shard, config, config.retrain.windows):
-                self.now = max(self.now, latest.last.progress.first_open)
-                self._gather(shard, config, latest)
-        windows = [window for _, window in self._places]
+            if mature := MatureWindows.of(shard, config, config.periods.job):
+                self.now = max(self.now, mature.last.progress.first_open)
+                self._add_shard(shard, mature)
+        windows = [each.window for each in self._entries]
         self.windows = range(min(windows, default=0), max(windows, default=-1) + 1)
+
+        span = config.periods.gate
+        if config.gate.windows == AUTO:  # a young stream, or a short job, has no days to spare
+            span = min(span, len(self.windows) // 5)
+        self._required = LabelRequirement.of(config, config.gate.windows, span)
 
     @property
     def digest(self) -> str:
-        """Of every feature and label."""
+        """The SHA-256 of every feature and label."""
         return self._hash.hexdigest()
 
-    def unseen_by(self, models: Iterable[Model]) -> range:
-        """The windows for the gate: the latest, and after all that the models were fitted on."""
+    def gate_windows(self, models: Iterable[Model]) -> range:
+        """The latest windows that hold enough labels, after all that `models` were fitted on."""
         fitted = max((model.metadata.windows[1] for model in models), default=self.windows.start)
         purpose = "to judge on"
         if fitted > self.windows.start:
             purpose += f" from window {fitted} on, where the models' own windows end"
-        return self.tally.latest(range(fitted, self.windows.stop), self._least, purpose)
+        unseen = range(max(fitted, self.windows.start), self.windows.stop)
+        return self.label_counts.latest(unseen, self._required, purpose)
 
-    def before(self, gate: range) -> tuple[range, range]:
-        """The windows to train on and to validate on."""
-        first, least = self.windows.start, self._least
-        validation = self.tally.latest(range(first, gate.start), least, "left to validate on")
-        self.tally.latest(train := range(first, validation.start), least, "left to train on")
+    def split_before(self, gate: range) -> tuple[range, range]:
+        """Split the windows before the gate's into those to train on and those to validate on."""
+        first, counts = self.windows.start, self.label_counts
+        validation = counts.latest(range(first, gate.start), self._required, "left to validate on")
+        train = range(first, validation.start)
+        counts.latest(train, self._required, "left to train on")  # raises if they are too few
         return train, validation
 
     def examples(self, windows: range) -> DiskDataset[Example]:
-        return self._spool.subset([n for n, (_, w) in enumerate(self._places) if w in windows])
+        return self._examples.subset([each.position for each in self._within(windows)])
 
-    def rows(self, windows: range) -> TrainingRows:
-        """The record of what a model that is fitted on `windows` has seen."""
-        return TrainingRows.of(
-            (each for each in self._row_keys if each[0] in windows), windows.start
-        )
+    def training_examples(self, windows: range) -> DiskDataset[Example]:
+        """The examples of `windows`, or a sample if they exceed `retrain.max_train_windows`."""
+        return self._examples.subset([each.position for each in self._sample(windows)])
 
-    def judge(self, model: Model, windows: range) -> LabelledScores:
+    def training_rows(self, train: range, validation: range) -> TrainingRows:
+        """The record of the rows that a model sees in training and validation."""
+        seen = self._sample(train) + self._within(validation)
+        return TrainingRows.of(((each.window, each.row_keys) for each in seen), train.start)
+
+    def score(self, model: Model, windows: range) -> LabelledScores:
         """Score `windows` as a worker would that had just taken the model up."""
         detector, parts = model.detector, []
-        for shard in sorted({shard for shard, _ in self._places}):
-            own = [(n, w) for n, (s, w) in enumerate(self._places) if s == shard]
+        for entries in self._by_shard(self.windows):
             state = {}
-            for n in [n for n, w in own if w < windows.start][-WARM_UP_WINDOWS:]:
-                state = detector.scorer.evolve(self._spool[n].snapshot, state)
-            for example in (self._spool[n] for n, w in own if w in windows):
+            for entry in [e for e in entries if e.window < windows.start][-WARM_UP_WINDOWS:]:
+                state = detector.scorer.evolve(self._examples[entry.position].snapshot, state)
+            for example in (self._examples[e.position] for e in entries if e.window in windows):
                 scores, state = detector.score(example.snapshot, state)
-                parts.append(LabelledScores.of(example.y, scores, detector.threshold))
+                alerts = reaches_threshold(scores, detector.threshold)
+                parts.append(LabelledScores.of(example.y, scores, alerts, example.withheld))
         return LabelledScores.pool(parts)
 
-    def _gather(self, archive: Archive, config: Config, latest: MatureWindows) -> None:
-        feature_set = feature_set_for(config)
+    def _within(self, windows: range) -> list[_Entry]:
+        return [each for each in self._entries if each.window in windows]
+
+    def _by_shard(self, windows: range) -> list[list[_Entry]]:
+        shards: dict[int, list[_Entry]] = {}
+        for each in self._within(windows):
+            shards.setdefault(each.shard, []).append(each)
+        return list(shards.values())
+
+    def _sample(self, windows: range) -> list[_Entry]:
+        """A seeded sample of each shard's windows, in their order.
+
+        A window is one optimiser step, so their number bounds a job's time. Short windows seldom
+        hold a fraud, so up to half of the sample is kept for those that do.
+        """
+        size, chosen = self._config.retrain.max_train_windows, []
+        rng = np.random.default_rng(self._config.train.seed)
+        for entries in self._by_shard(windows):
+            shuffled = [entries[n] for n in rng.permutation(len(entries))]
+            reserved = [each for each in shuffled if each.has_illicit][: size // 2]
+            positions = {each.position for each in reserved}
+            others = [each for each in shuffled if each.position not in positions]
+            chosen += (reserved + others)[:size]
+        return sorted(chosen, key=lambda each: each.position)
+
+    def _add_shard(self, archive: Archive, mature: MatureWindows) -> None:
+        feature_set = feature_set_for(self._config)
         replay = ArchiveReplay(
-            archive, config, latest.last, latest.windows, feature_set.state_names
+            archive, self._config, mature.last, mature.windows, feature_set.state_names
         )
         for context in replay.contexts():
-            snapshot = feature_set.compute(context)
-            labels, withheld = latest.truth.for_training(context)
-            self._spool.append(Example(snapshot, labels, archive.shard, withheld))
-            self._places.append((archive.shard, context.window.index))
-            self._row_keys.append((context.window.index, row_keys(context, by_id=True)))
-            self.tally.add(context.window.index, labels)
+            snapshot, window = feature_set.compute(context), context.window.index
+            labels, withheld = mature.truth.for_training(context)
+            entry = _Entry(
+                position=len(self._examples),
+                shard=archive.shard,
+                window=window,
+                has_illicit=bool((labels == 1).any()),
+                row_keys=row_keys(context, by_id=True),
+            )
+            self._entries.append(entry)
+            self._examples.append(Example(snapshot, labels, archive.shard, withheld))
+            self.label_counts.add(window, labels)
             for array in (snapshot.x, snapshot.edge_index, snapshot.edge_attr, labels):
                 self._hash.update(array.tobytes())

@@ -1,23 +1,47 @@
-"""Whether a candidate is to replace the champion."""
+"""The gate: the tests that a candidate model must pass to replace the champion."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...models.core.metrics import pr_auc, resampled_pr_auc
-from ..config.retraining import Gate
+from ...models.core.metrics import calibration_error, pr_auc, resampled_pr_auc
+from ..config.config import Config
 from ..scoring.model import Model
 from .dataset import RetrainingDataset
+from .monitoring.alert_rate import has_biased_labels, max_alert_rate
 from .monitoring.labelled_scores import LabelledScores
+
+_MIN_ALERT_FACTOR = 0.1  # of the lowest of the illicit share, the budget and the champion's rate
+
+
+class ChampionScores(NamedTuple):
+    """The champion's version, and its scores of the same rows as the candidate's."""
+
+    version: str
+    rows: LabelledScores
 
 
 @dataclass(frozen=True, slots=True)
 class GateResult:
-    """`confidence` is the share of resamplings in which it beat the champion and the `floor`.
+    """The gate's decision and its figures. Those of the champion are None if there is none.
 
-    It has `learnt` something if it was above the floor in its own validation.
+    Attributes:
+        windows: The windows that were scored, as "first:end".
+        illicit: The illicit labels in them.
+        licit: The licit labels in them.
+        champion: The champion's version.
+        base_rate: The illicit share of the labels, which is the PR-AUC of guessing.
+        floor: The PR-AUC that is `gate.min_lift` times guessing, as odds.
+        confidence: The share of resamplings in which PR-AUC beat the champion's and the floor.
+        needed: `gate.confidence`.
+        learnt: Whether the candidate was above the floor in its own validation too.
+        alert_rate: The share of all rows, labelled or not, on which the candidate would alert.
+        calibration_error: The mean gap between scores and the illicit share, in ten bins of score.
+        presumed_licit: Whether the labels are biased, so that the limits on the alert rate and
+            the calibration take unlabelled rows for licit.
+        refusal: The causes for which the candidate was refused, or "".
     """
 
     passed: bool
@@ -32,73 +56,169 @@ class GateResult:
     confidence: float
     needed: float
     learnt: bool
+    alert_rate: float = 0
+    champion_alert_rate: float | None = None
+    min_alert_rate: float = 0
+    max_alert_rate: float = 1
+    calibration_error: float = 0
+    champion_calibration_error: float | None = None
+    max_calibration_error: float = 1
+    presumed_licit: bool = False
+    refusal: str = ""
 
     def tags(self, stage: str) -> dict[str, Any]:
+        """The model version's tags, such as `gate` and `gate.pr_auc`, for "gate" or "shadow"."""
         figures = {
-            f"{stage}.{k}": v for k, v in asdict(self).items() if k != "passed" and v is not None
+            f"{stage}.{name}": f"{value:.4f}" if isinstance(value, float) else value
+            for name, value in asdict(self).items()
+            if name != "passed" and value is not None
         }
-        rounded = {k: f"{v:.4f}" if isinstance(v, float) else v for k, v in figures.items()}
-        return rounded | {stage: "passed" if self.passed else "refused"}
+        return figures | {stage: "passed" if self.passed else "refused"}
 
     def __str__(self) -> str:
-        rival = (
-            f"{self.champion_pr_auc:.3f} for version {self.champion} and " if self.champion else ""
-        )
+        champion = ""
+        if self.champion:
+            champion = f"{self.champion_pr_auc:.3f} for version {self.champion} and "
         return (
             f"PR-AUC {self.pr_auc:.3f} on windows {self.windows} ({self.illicit:,} illicit), "
-            f"against {rival}a floor of {self.floor:.3f}. It leads in "
-            f"{self.confidence:.1%} of resamplings, and needs {self.needed:.0%}."
-        ) + ("" if self.learnt else " In its own validation it was little better than guessing.")
+            f"against {champion}a floor of {self.floor:.3f}. It leads in "
+            f"{self.confidence:.1%} of resamplings, and needs {self.needed:.0%}. {self.refusal}"
+        ).rstrip()
+
+
+def run_gate(
+    dataset: RetrainingDataset, candidate: Model, champion: Model | None, config: Config
+) -> tuple[GateResult, dict[str, LabelledScores]]:
+    """Score the latest windows that neither model has seen, and decide.
+
+    Returns:
+        The result, and the scores of the "candidate" and of any "champion".
+    """
+    windows = dataset.gate_windows(filter(None, (candidate, champion)))
+    scores, baseline = {"candidate": dataset.score(candidate, windows)}, None
+    if champion:
+        scores["champion"] = dataset.score(champion, windows)
+        baseline = ChampionScores(champion.version, scores["champion"])
+    validation = candidate.detector.operating_point.validation
+    return decide(scores["candidate"], validation, baseline, windows, config), scores
 
 
 def decide(
     candidate: LabelledScores,
     validation: Mapping[str, float],
-    champion: tuple[str, LabelledScores] | None,
+    champion: ChampionScores | None,
     windows: range,
-    settings: Gate,
+    config: Config,
 ) -> GateResult:
-    """A champion that has stopped working is no bar to clear, so there is a `floor` too.
+    """Test a candidate's PR-AUC, its alert rate and its calibration.
 
-    It is well above guessing, and holds in `validation` as well: fraud is so unlike the rest that
-    a model which has learnt nothing may still rank it high by accident.
+    Args:
+        candidate: The candidate's scores of `windows`.
+        validation: The figures of the candidate's own validation.
+        champion: The champion's scores of the same rows, if there is a champion.
+        windows: The windows that were scored.
+        config: The stream's settings.
     """
+    result = _with_pr_auc(candidate, validation, champion, windows, config)
+
+    rows, champion_rows = candidate, champion.rows if champion else None
+    # Verdicts follow the champion's alerts, so its scores show such a bias best.
+    biased = bool(validation.get("presumed_licit")) or has_biased_labels(
+        champion_rows or rows, config
+    )
+    if biased:
+        rows, champion_rows = (
+            rows.presumed_licit(),
+            champion_rows and champion_rows.presumed_licit(),
+        )
+    champion_rate = champion_error = None
+    if champion_rows:
+        champion_rate = champion_rows.alert_rate
+        champion_error = calibration_error(champion_rows.labels, champion_rows.scores)
+    budget = config.train.alert_budget
+    expected_rate = min(rows.base_rate, budget, 1 if champion_rate is None else champion_rate)
+    # Biased labels leave out the frauds that nobody reported, which a score may rightly count.
+    base_rate = max(rows.base_rate, budget) if biased else rows.base_rate
+    result = replace(
+        result,
+        alert_rate=rows.alert_rate,
+        champion_alert_rate=champion_rate,
+        min_alert_rate=_MIN_ALERT_FACTOR * expected_rate,
+        max_alert_rate=max_alert_rate(rows, champion_rate or 0, config),
+        calibration_error=calibration_error(rows.labels, rows.scores),
+        champion_calibration_error=champion_error,
+        max_calibration_error=max(
+            config.gate.max_calibration_error * base_rate, champion_error or 0
+        ),
+        presumed_licit=biased,
+    )
+    refusal = " ".join(_refusals(result, rows.illicit_share))
+    return replace(result, passed=not refusal, refusal=refusal)
+
+
+def _with_pr_auc(
+    candidate: LabelledScores,
+    validation: Mapping[str, float],
+    champion: ChampionScores | None,
+    windows: range,
+    config: Config,
+) -> GateResult:
+    """A result that has only the figures of PR-AUC so far.
+
+    A champion that has stopped working is no bar to clear, so there is a floor too. The floor must
+    also hold in validation: fraud is so unlike the rest that a model which has learnt nothing may
+    rank it high by accident.
+    """
+    lift, labels = config.gate.min_lift, candidate.labels
 
     def floor(base_rate: Any) -> Any:
-        return settings.min_lift * base_rate / (1 + (settings.min_lift - 1) * base_rate)
+        return lift * base_rate / (1 + (lift - 1) * base_rate)
 
-    labels, (version, rival) = candidate.labels, champion or (None, None)
-    guess = np.zeros(len(labels))  # all tied, which scores the base rate
-    ours, base_rates, *theirs = resampled_pr_auc(
-        labels, candidate.scores, guess, *([rival.scores] if rival else [])
-    )
-    confidence = float(np.mean(ours > np.max([floor(base_rates), *theirs], axis=0)))
-    learnt = validation["pr_auc"] > floor(validation["base_rate"])
+    guesses = np.zeros(len(labels))  # all tied, which scores the base rate
+    rankings = [candidate.scores, guesses] + ([champion.rows.scores] if champion else [])
+    resampled = resampled_pr_auc(labels, *rankings)
+    to_beat = np.max([floor(resampled[1]), *resampled[2:]], axis=0)
     return GateResult(
-        passed=learnt and confidence >= settings.confidence,
+        passed=False,
         windows=f"{windows.start}:{windows.stop}",
         illicit=candidate.illicit,
         licit=candidate.licit,
         pr_auc=pr_auc(labels, candidate.scores),
-        champion=version,
-        champion_pr_auc=pr_auc(labels, rival.scores) if rival else None,
-        base_rate=float(labels.mean()),
-        floor=floor(float(labels.mean())),
-        confidence=confidence,
-        needed=settings.confidence,
-        learnt=learnt,
+        champion=champion.version if champion else None,
+        champion_pr_auc=pr_auc(labels, champion.rows.scores) if champion else None,
+        base_rate=candidate.base_rate,
+        floor=floor(candidate.base_rate),
+        confidence=float(np.mean(resampled[0] > to_beat)),
+        needed=config.gate.confidence,
+        learnt=validation["pr_auc"] > floor(validation["base_rate"]),
     )
 
 
-def compare(
-    evidence: RetrainingDataset, candidate: Model, champion: Model | None, settings: Gate
-) -> tuple[GateResult, dict[str, LabelledScores]]:
-    """Score the latest windows with both. Return what each made of them, too."""
-    windows = evidence.unseen_by(filter(None, (candidate, champion)))
-    rows = {"candidate": evidence.judge(candidate, windows)}
-    if champion:
-        rows["champion"] = evidence.judge(champion, windows)
-    rival = (champion.version, rows["champion"]) if champion else None
-    return decide(
-        rows["candidate"], candidate.detector.operating_point.validation, rival, windows, settings
-    ), rows
+def _refusals(result: GateResult, illicit_share: float) -> list[str]:
+    """A sentence or two for each test that the candidate fails."""
+    causes = []
+    if result.confidence < result.needed:
+        causes.append("Its lead in PR-AUC is not certain enough.")
+    if not result.learnt:
+        causes.append("In its own validation it was little better than guessing.")
+    rates = f"It would alert on {result.alert_rate:.2%} of all rows, of which {illicit_share:.2%} "
+    rates += "are illicit by the labels"
+    if result.champion_alert_rate is not None:
+        rates += f", against {result.champion_alert_rate:.2%} for version {result.champion}"
+    if result.alert_rate > result.max_alert_rate:
+        causes.append(f"{rates}. gate.max_alert_factor allows {result.max_alert_rate:.2%}.")
+    if result.alert_rate < result.min_alert_rate:
+        causes.append(f"{rates}. That is too few: check train.threshold.")
+    miscalibrated = result.calibration_error > result.max_calibration_error
+    if miscalibrated:
+        causes.append(
+            f"Its scores are not calibrated: they are off by {result.calibration_error:.3f} on "
+            f"average, and gate.max_calibration_error allows {result.max_calibration_error:.3f}."
+        )
+    if result.presumed_licit and (miscalibrated or result.alert_rate > result.max_alert_rate):
+        causes.append(
+            "Most rows have no label, and the labelled ones are no fair sample. If they are "
+            'chargebacks or verdicts, set labels.unlabelled = "licit" and retrain; if they are '
+            "fair after all, raise gate.max_base_rate."
+        )
+    return causes

@@ -1,4 +1,4 @@
-"""The trainer's sign of life. It lies in the archive, where `status` finds it from any machine."""
+"""The trainer's heartbeat. It is kept in the archive, where `status` finds it from any machine."""
 
 import socket
 from collections.abc import Callable, Iterator
@@ -13,48 +13,60 @@ from ..archive.commit import FORMAT_VERSION
 from ..archive.metadata_store import MetadataStore
 
 _FILE = "trainer/heartbeat.json"
-_EVERY_S = 15
+_INTERVAL_S = 15
 
 
 class Heartbeat(msgspec.Struct, frozen=True):
+    """What a trainer last reported of itself.
+
+    Attributes:
+        stopped: Whether it shut down cleanly.
+        error: The error that keeps it from working, or "".
+    """
+
     at: datetime
     host: str
     stopped: bool
-    trouble: str = ""
+    error: str = msgspec.field(default="", name="trouble")
     v: int = FORMAT_VERSION
 
     @property
     def alive(self) -> bool:
-        return not self.stopped and datetime.now(UTC) - self.at < timedelta(seconds=4 * _EVERY_S)
+        return not self.stopped and datetime.now(UTC) - self.at < timedelta(seconds=4 * _INTERVAL_S)
 
     @classmethod
     def last(cls, metadata_store: MetadataStore) -> "Heartbeat | None":
         return metadata_store.read(_FILE, cls)
 
     @classmethod
-    def is_heard(cls, metadata_store: MetadataStore) -> bool:
-        return bool((beat := cls.last(metadata_store)) and beat.alive)
+    def is_trainer_alive(cls, metadata_store: MetadataStore) -> bool:
+        return bool((heartbeat := cls.last(metadata_store)) and heartbeat.alive)
 
 
 @contextmanager
-def beating(metadata_store: MetadataStore, trouble: Callable[[], str]) -> Iterator[None]:
-    """In a thread, so that it goes on through a long job."""
+def send_heartbeats(metadata_store: MetadataStore, error: Callable[[], str]) -> Iterator[None]:
+    """Write heartbeats from a thread, so that they go on through a long job.
 
-    def beat(*, stopped: bool) -> None:
-        with suppress(StorageError):  # the trainer itself reports an archive that is away
+    Args:
+        metadata_store: Where they go.
+        error: Gives the trainer's present error, or "".
+    """
+
+    def write(*, stopped: bool) -> None:
+        with suppress(StorageError):  # the trainer itself reports an unreachable archive
             now, host = datetime.now(UTC), socket.gethostname()
-            metadata_store.write(_FILE, Heartbeat(now, host, stopped, without_secrets(trouble())))
+            metadata_store.write(_FILE, Heartbeat(now, host, stopped, without_secrets(error())))
 
-    def keep_on() -> None:
-        while not stop.wait(_EVERY_S):
-            beat(stopped=False)
+    def write_until_stopped() -> None:
+        while not stop.wait(_INTERVAL_S):
+            write(stopped=False)
 
-    beat(stopped=False)
-    stop, thread = Event(), Thread(target=keep_on, name="heartbeat", daemon=True)
+    write(stopped=False)
+    stop, thread = Event(), Thread(target=write_until_stopped, name="heartbeat", daemon=True)
     thread.start()
     try:
         yield
     finally:
         stop.set()
         thread.join()
-        beat(stopped=True)
+        write(stopped=True)

@@ -1,4 +1,4 @@
-"""One retraining: from the archive to a registered version with its verdict, in an MLflow run."""
+"""One retraining job, in one MLflow run: build the dataset, fit, run the gate, and promote."""
 
 import logging
 import tempfile
@@ -16,125 +16,142 @@ from ..config.config import Config
 from ..registry.registry import CHAMPION, Registry
 from ..registry.tracking import Run
 from ..scoring.model import Model, ModelMetadata
+from ..scoring.training_rows import TrainingRows
 from ..training.train import parameters, validation_figures
 from . import plots
 from .dataset import RetrainingDataset, TooFewLabels
-from .gate import compare
+from .gate import run_gate
 
 log = logging.getLogger(__name__)
 
-# A version's tags: the state of its trial as the challenger, and the window in which that began.
-TRIAL, TRIAL_SINCE = "shadow", "shadow.since"
+# A version's tags: the state of its shadow test, and the window in which that began.
+SHADOW_TAG, SHADOW_SINCE_TAG = "shadow", "shadow.since"
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class JobResult:
+    """How a job or a shadow test ended. `version` is the candidate's, if one was registered."""
+
     outcome: JobOutcome
     detail: str
     version: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Retraining:
+class JobRunner:
+    """Runs retraining jobs on one stream's archive and registry."""
+
     archive: Archive
     config: Config
     registry: Registry
 
-    def run(self, triggers: list[Trigger], on_start: Callable[[str], None]) -> Result:
-        """`on_start` is given the run's id."""
+    def run(self, triggers: list[Trigger], on_start: Callable[[str], None]) -> JobResult:
+        """Run one job. `on_start` is called with the id of its MLflow run."""
         config = self.config
-        about = {"source": "the archive", "scorer": config.train.scorer}
-        about["trigger"] = ", ".join(dict.fromkeys(each.kind for each in triggers))
+        tags = {"source": "the archive", "scorer": config.train.scorer}
+        tags["trigger"] = ", ".join(dict.fromkeys(each.kind for each in triggers))
         settings = parameters(config, str(choose_device(config.runtime.device)))
-        settings |= {
-            f"{s}.{k}": v
-            for s in ("retrain", "gate")
-            for k, v in asdict(getattr(config, s)).items()
-        }
+        for section in ("retrain", "gate"):
+            settings |= {f"{section}.{k}": v for k, v in asdict(getattr(config, section)).items()}
         settings["reasons"] = " ".join(each.reason for each in triggers)[:5_000]
         with (
-            self.registry.run("retrain", about | settings) as run,
-            tempfile.TemporaryDirectory(prefix="deftstream-") as folder,
+            self.registry.run("retrain", tags | settings) as run,
+            tempfile.TemporaryDirectory(prefix="deftstream-") as scratch,
         ):
             on_start(run.id)
             try:
-                result = self._attempt(run, Path(folder), about)
+                result = self._retrain(run, Path(scratch), tags)
             except TooFewLabels as error:
-                result = Result("skipped", str(error))
+                result = JobResult("skipped", str(error))
             run.tag({"outcome": result.outcome, "detail": result.detail})
         return result
 
-    def _attempt(self, run: Run, scratch: Path, about: dict[str, str]) -> Result:
+    def promote(self, version: str, compared_alias: str | None, detail: str) -> JobResult:
+        """Promote a version that has passed, unless that is left to a person.
+
+        Args:
+            version: The version that has passed.
+            compared_alias: Where the alias `champion` pointed when the comparison began. If it has
+                moved since, the version is not promoted.
+            detail: The gate's figures, for the result.
+        """
+        if self.config.retrain.promote == "manual":
+            return JobResult("passed", detail, version)
+        if (champion := self.registry.aliases().get(CHAMPION)) != compared_alias:
+            return JobResult("passed", f"{detail} But version {champion} is champion now.", version)
+        self.registry.promote(version)
+        return JobResult("promoted", detail, version)
+
+    def _retrain(self, run: Run, scratch: Path, tags: dict[str, str]) -> JobResult:
         config, registry = self.config, self.registry
         alias, champion = registry.aliases().get(CHAMPION), registry.serving()
-        evidence = RetrainingDataset(self.archive, config, scratch)
-        gate = evidence.unseen_by([champion] if champion else [])
-        train, validation = evidence.before(gate)
-        used = {"train": train, "validation": validation, "gate": gate}
+        dataset = RetrainingDataset(self.archive, config, scratch)
+        gate_windows = dataset.gate_windows([champion] if champion else [])
+        train, validation = dataset.split_before(gate_windows)
+        parts = {"train": train, "validation": validation, "gate": gate_windows}
         run.log_parameters(
-            {f"windows.{name}": f"{each.start}:{each.stop}" for name, each in used.items()}
-            | {"data_sha256": evidence.digest, "champion": champion and champion.version}
+            {f"windows.{name}": f"{each.start}:{each.stop}" for name, each in parts.items()}
+            | {"data_sha256": dataset.digest, "champion": champion and champion.version}
         )
         log.info("Training on windows %d to %d", train.start, train.stop - 1)
-
-        curves: dict[str, list[Epoch]] = {}
-        job = FitJob(
-            *(config.task, evidence.examples(train), evidence.examples(validation)),
-            *(config.model, config.train, config.trees, config.runtime.device),
+        models, curves = self._fit(run, dataset, train, validation, champion)
+        start = max(
+            models, key=lambda name: models[name].detector.operating_point.validation["pr_auc"]
         )
-        fitted = {}
-        for name, parent in self._starts(champion).items():
-            start, on_epoch = parent and parent.detector.network, curves.setdefault(name, []).append
-            detector = Detector.fit(replace(job, start=start, on_epoch=on_epoch))
-            fitted[name] = self._model(
-                detector, range(train.start, validation.stop), evidence, parent
-            )
-            run.log_series(f"{name}/loss", {each.number: each.loss for each in curves[name]})
-            run.log_series(f"{name}/validation", {e.number: e.validation for e in curves[name]})
-        best = max(
-            fitted, key=lambda name: fitted[name].detector.operating_point.validation["pr_auc"]
-        )
+        candidate = models[start]
 
-        verdict, judged = compare(evidence, fitted[best], champion, config.gate)
-        figures = validation_figures(fitted[best])
-        gated = {f"gate_{k}": v for k, v in asdict(verdict).items() if isinstance(v, int | float)}
-        run.log_metrics(figures | gated | {"threshold": fitted[best].detector.threshold})
+        gate, scores = run_gate(dataset, candidate, champion, config)
+        figures = validation_figures(candidate)
+        gate_figures = {
+            f"gate_{k}": v for k, v in asdict(gate).items() if isinstance(v, int | float)
+        }
+        run.log_metrics(figures | gate_figures | {"threshold": candidate.detector.threshold})
         with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
-            plots.draw_job(curves, judged, Path(folder))
+            plots.draw_job(curves, scores, Path(folder))
             run.log_folder(Path(folder), "plots")
-        tags = about | {"start": best, "split": f"{len(train)}/{len(validation)}"}
-        tags |= {name: f"{value:.4f}" for name, value in figures.items()} | verdict.tags("gate")
-        version = registry.register(run, fitted[best], {k: str(v) for k, v in tags.items()})
+        tags = tags | {"start": start, "split": f"{len(train)}/{len(validation)}"}
+        tags |= {name: f"{value:.4f}" for name, value in figures.items()} | gate.tags("gate")
+        version = registry.register(run, candidate, {k: str(v) for k, v in tags.items()})
 
-        if not verdict.passed:
-            return Result("refused", str(verdict), version)
-        if champion and config.retrain.shadow_windows:
-            registry.tag(version, {TRIAL: "pending", TRIAL_SINCE: evidence.now})
+        if not gate.passed:
+            return JobResult("refused", str(gate), version)
+        if champion and config.periods.shadow:
+            registry.tag(version, {SHADOW_TAG: "pending", SHADOW_SINCE_TAG: dataset.now})
             registry.challenge(version)
-            return Result("shadow", str(verdict), version)
-        return self.promote(version, alias, str(verdict))
+            return JobResult("shadow", str(gate), version)
+        return self.promote(version, alias, str(gate))
 
-    def promote(self, version: str, alias: str | None, detail: str) -> Result:
-        """`alias` is where `champion` pointed when the comparison began."""
-        if self.config.retrain.promote == "manual":
-            return Result("passed", detail, version)
-        if (champion := self.registry.aliases().get(CHAMPION)) != alias:
-            return Result("passed", f"{detail} But version {champion} is champion now.", version)
-        self.registry.promote(version)
-        return Result("promoted", detail, version)
+    def _fit(
+        self,
+        run: Run,
+        dataset: RetrainingDataset,
+        train: range,
+        validation: range,
+        champion: Model | None,
+    ) -> tuple[dict[str, Model], dict[str, list[Epoch]]]:
+        """Fit a model from each starting point. Return the models and their epochs, by its name."""
+        config, rows = self.config, dataset.training_rows(train, validation)
+        job = FitJob(
+            task=config.task,
+            train=dataset.training_examples(train),
+            validation=dataset.examples(validation),
+            deft=config.model,
+            fit=config.train,
+            trees=config.trees,
+            device=config.runtime.device,
+        )
+        models, curves = {}, {}
+        for name, parent in self._starting_points(champion).items():
+            epochs = curves[name] = []
+            network = parent.detector.network if parent else None
+            detector = Detector.fit(replace(job, start=network, on_epoch=epochs.append))
+            models[name] = self._model(detector, range(train.start, validation.stop), rows, parent)
+            run.log_series(f"{name}/loss", {each.number: each.loss for each in epochs})
+            run.log_series(f"{name}/validation", {each.number: each.validation for each in epochs})
+        return models, curves
 
-    def _model(
-        self, detector: Detector, fitted: range, evidence: RetrainingDataset, parent: Model | None
-    ) -> Model:
-        """What a parent has seen, its child has seen too."""
-        rows, lagging = evidence.rows(fitted), {}
-        if parent:
-            first, end = parent.metadata.windows
-            rows, lagging = rows.after(parent.training_rows, end), parent.metadata.lagging
-            fitted = range(min(fitted.start, first), max(fitted.stop, end))
-        return Model(detector, ModelMetadata.of(self.config, fitted, lagging), training_rows=rows)
-
-    def _starts(self, champion: Model | None) -> dict[str, Model | None]:
+    def _starting_points(self, champion: Model | None) -> dict[str, Model | None]:
+        """Those that `retrain.start` asks for. A champion of another shape cannot be one."""
         config, network = self.config, champion and champion.detector.network
         if not network or network.settings != config.model or config.train.scorer == "trees":
             return {"scratch": None}
@@ -142,3 +159,14 @@ class Retraining:
             return {"scratch": None}
         both = {"champion": champion, "scratch": None}
         return {name: each for name, each in both.items() if config.retrain.start in (name, "best")}
+
+    def _model(
+        self, detector: Detector, fitted: range, rows: TrainingRows, parent: Model | None
+    ) -> Model:
+        """Add the metadata. A model that began with a parent's weights has seen its rows too."""
+        lagging = {}
+        if parent:
+            first, end = parent.metadata.windows
+            rows, lagging = rows.after(parent.training_rows, end), parent.metadata.lagging
+            fitted = range(min(fitted.start, first), max(fitted.stop, end))
+        return Model(detector, ModelMetadata.of(self.config, fitted, lagging), training_rows=rows)

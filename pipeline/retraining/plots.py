@@ -1,4 +1,4 @@
-"""The pictures of a job and of a backtest."""
+"""The plots that a retraining job and a backtest log to MLflow."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,8 +13,9 @@ from .monitoring.labelled_scores import LabelledScores
 
 
 def draw_job(
-    curves: Mapping[str, list[Epoch]], judged: Mapping[str, LabelledScores], folder: Path
+    curves: Mapping[str, list[Epoch]], scores: Mapping[str, LabelledScores], folder: Path
 ) -> None:
+    """Write `training.png`, of each starting point's epochs, and `gate.png`, of the gate."""
     if any(curves.values()):  # trees have no epochs
         figure = Figure((9, 4), layout="constrained")
         loss, quality = figure.subplots(1, 2)
@@ -29,12 +30,12 @@ def draw_job(
 
     figure = Figure((6, 4.5), layout="constrained")
     axes = figure.subplots()
-    for name, rows in judged.items():
+    for name, rows in scores.items():
         precision, recall, _ = precision_recall_curve(
             rows.labels, rows.scores, drop_intermediate=True
         )
         axes.step(recall[:-1], precision[:-1], where="post", label=name)
-    axes.axhline(judged["candidate"].labels.mean(), color="grey", linestyle=":", label="guessing")
+    axes.axhline(scores["candidate"].labels.mean(), color="grey", linestyle=":", label="guessing")
     axes.set(xlabel="recall", ylabel="precision", title="The gate's windows", ylim=(0, 1.02))
     axes.legend()
     figure.savefig(folder / "gate.png", dpi=120)
@@ -47,7 +48,15 @@ def draw_backtest(
     events: Mapping[str, Sequence[int]],
     path: Path,
 ) -> None:
-    """`quality` is [seeds, windows]; `events` are the first seed's."""
+    """Plot PR-AUC over the windows, with marks where alarms and promotions came.
+
+    Args:
+        title: The plot's title.
+        windows: The windows' numbers.
+        quality: Each curve's PR-AUC, as [seeds, windows].
+        events: The windows of the first seed's alarms, and those of its promotions.
+        path: The PNG file to write.
+    """
     figure = Figure((10, 4.5), layout="constrained")
     axes = figure.subplots()
     for name, values in quality.items():

@@ -1,4 +1,4 @@
-"""When to retrain. The agenda is all that a trainer must remember, and has no clock."""
+"""Decides when to retrain. It counts windows of event time, and never reads a clock."""
 
 import msgspec
 
@@ -6,14 +6,20 @@ from ..archive.commit import FORMAT_VERSION
 from ..archive.metadata_store import Alarm, MetadataStore, Trigger
 from ..config.config import Config
 from ..labels.maturity import Maturity
-from .monitoring.monitor import Tick
+from .monitoring.monitor import WindowReport
 
 _FILE = "trainer/agenda.json"
-_MOST_PENDING = 1_000
+_MAX_PENDING = 1_000
 
 
 class Attempt(msgspec.Struct):
-    """A job that has begun. If the trainer finds one as it starts, the last trainer died in it."""
+    """A job that has begun. If a trainer finds one as it starts, the last trainer died in it.
+
+    Attributes:
+        deaths: How many trainers have died in it.
+        errors: How often a `StorageError` has ended it while MLflow and the archive answered.
+        run_id: The MLflow run of its latest try.
+    """
 
     id: str
     triggers: list[Trigger]
@@ -23,12 +29,31 @@ class Attempt(msgspec.Struct):
 
 
 class SchedulerState(msgspec.Struct):
+    """All that a trainer must remember across a restart. It is stored in the archive.
+
+    Attributes:
+        offsets: The offset of the next request, for each partition of the topic `retrain`.
+        next_windows: Each shard's first window that has not been monitored.
+        alarm_windows: The window of the last alarm, for each shard and signal.
+        alarm_models: The model that each of those alarms was about.
+        last_job_window: `now` when the last job began or, before any job, the first window.
+        new_labels: How many labels have come since the last job began.
+        last_label_window: The last window in which a label came.
+        follow_up_from: Follow-ups count from this window, when labels from after an alarm mature.
+        follow_up_until: The first job at or after this window is the last follow-up.
+        pending: The triggers that wait for a job.
+        attempt: The job that is running.
+    """
+
     v: int = FORMAT_VERSION
-    offsets: dict[int, int] = {}  # of the next requests, by partition
-    watched: dict[int, int] = {}  # each shard's first window that has not been seen
-    alarmed: dict[str, int] = {}  # the window of each shard's and signal's last alarm
-    counted_from: int | None = None  # the window of the last job, or the first of all
+    offsets: dict[int, int] = {}
+    next_windows: dict[int, int] = msgspec.field(default_factory=dict, name="watched")
+    alarm_windows: dict[str, int] = msgspec.field(default_factory=dict, name="alarmed")
+    alarm_models: dict[str, str] = {}
+    last_job_window: int | None = msgspec.field(default=None, name="counted_from")
     new_labels: int = 0
+    last_label_window: int | None = None
+    follow_up_from: int | None = None
     follow_up_until: int | None = None
     pending: list[Trigger] = []
     attempt: Attempt | None = None
@@ -42,53 +67,95 @@ class SchedulerState(msgspec.Struct):
 
     @property
     def now(self) -> int | None:
-        return max(self.watched.values(), default=None)
+        """The first window that no shard has closed, or None before any has closed one."""
+        return max(self.next_windows.values(), default=None)
 
-    def ask(self, trigger: Trigger) -> None:
-        """Requests that pile up make one job, and those that nobody waits for need no list."""
-        if trigger not in self.pending and (trigger.id or len(self.pending) < _MOST_PENDING):
+    def enqueue(self, trigger: Trigger) -> None:
+        """Add a reason for the next job. One with an id is always kept: somebody waits for it."""
+        if trigger not in self.pending and (trigger.id or len(self.pending) < _MAX_PENDING):
             self.pending.append(trigger)
 
-    def note(self, tick: Tick, config: Config) -> list[Alarm]:
-        """Return the alarms that are news."""
-        self.watched[tick.shard] = tick.window + 1
-        if self.counted_from is None:
-            self.counted_from = tick.window
-        if tick.shard == min(self.watched):  # every shard reads all labels
-            self.new_labels += tick.labels
-        news = []
-        for alarm in tick.alarms:
+    def observe(self, report: WindowReport, config: Config) -> list[Alarm]:
+        """Take in a closed window. Return its alarms, but for those that `drift.quiet` silences."""
+        self.next_windows[report.shard] = report.window + 1
+        if self.last_job_window is None:
+            self.last_job_window = report.window
+        if report.labels and report.shard == min(self.next_windows):  # every shard reads all labels
+            self.new_labels += report.labels
+            self.last_label_window = report.window
+        raised = []
+        for alarm in report.alarms:
             key = f"{alarm.shard} {alarm.signal}"
-            if key not in self.alarmed or alarm.window - self.alarmed[key] > config.drift.quiet:
-                self.alarmed[key] = alarm.window
-                news.append(alarm)
-                if config.retrain.on_alarm:
-                    self.ask(Trigger("alarm", f"Window {alarm.window}: {alarm.detail}"))
-                    self.follow_up(alarm.window, config)
-        return news
+            if self._is_silenced(key, alarm, config):
+                continue
+            self.alarm_windows[key], self.alarm_models[key] = alarm.window, alarm.model
+            raised.append(alarm)
+            if config.retrain.on_alarm:
+                self.enqueue(Trigger("alarm", f"Window {alarm.window}: {alarm.detail}"))
+                self.plan_follow_ups(alarm.window + Maturity.of(config).windows, config)
+        return raised
 
-    def follow_up(self, window: int, config: Config) -> None:
-        """A job straight after a change has no labels from it yet, so more must come."""
-        self.follow_up_until = window + Maturity.of(config).windows + config.retrain.follow_up_for
+    def plan_follow_ups(self, start: int, config: Config) -> None:
+        """Plan jobs from the window `start` on, when the labels that they are for begin to mature.
+
+        Follow-ups that are planned already are extended, and not put off.
+        """
+        if self.follow_up_from is None or not self._is_following_up():
+            self.follow_up_from = start
+        end = start + config.periods.follow_up_for
+        self.follow_up_until = (
+            end if self.follow_up_until is None else max(end, self.follow_up_until)
+        )
 
     def due(self, config: Config, *, has_champion: bool) -> list[Trigger]:
         """All the reasons to run a job now."""
-        triggers, settings = list(self.pending), config.retrain
-        if (now := self.now) is None or self.counted_from is None:
+        triggers, periods = list(self.pending), config.periods
+        if (now := self.now) is None or self.last_job_window is None:
             return triggers
-        windows = now - self.counted_from
-        if 0 < settings.every_windows <= windows:
-            triggers.append(Trigger("schedule", f"{windows:,} windows have passed."))
-        if 0 < settings.every_labels <= self.new_labels:
+        elapsed = now - self.last_job_window
+        if 0 < periods.schedule <= elapsed:
+            triggers.append(Trigger("schedule", f"{elapsed:,} windows have passed."))
+        if 0 < config.retrain.every_labels <= self.new_labels:
             triggers.append(Trigger("schedule", f"{self.new_labels:,} labels have come."))
-        if not triggers and 0 < settings.follow_up_every <= windows:
-            if not has_champion:
-                triggers.append(Trigger("first_model", "The stream has no champion."))
-            elif self.follow_up_until is not None and self.counted_from < self.follow_up_until:
-                triggers.append(Trigger("follow_up", "More labels have matured."))
-        return triggers
+        if triggers:
+            # On short windows, one change sets off each signal of each shard at another time.
+            too_soon = periods.day > 1 and elapsed < periods.day
+            return [] if too_soon and all(each.kind == "alarm" for each in triggers) else triggers
+        if not 0 < periods.follow_up_every <= elapsed:
+            return []
+        if not has_champion:
+            return [Trigger("first_model", "The stream has no champion.")]
+        if self._is_following_up() and self._has_new_mature_labels(now, config):
+            return [Trigger("follow_up", "More labels have matured.")]
+        return []
 
     def begin(self, id: str, triggers: list[Trigger]) -> Attempt:
+        """Record that a job begins, for all the triggers so far."""
         self.attempt, self.pending = Attempt(id, triggers), []
-        self.counted_from, self.new_labels = self.now, 0
+        self.last_job_window, self.new_labels = self.now, 0
         return self.attempt
+
+    def _is_silenced(self, key: str, alarm: Alarm, config: Config) -> bool:
+        if key not in self.alarm_windows:
+            return False
+        # An alarm leads to a promotion, and must not hide the new model's flood of alerts.
+        if alarm.signal == "alert_rate" and alarm.model != self.alarm_models.get(key, alarm.model):
+            return False
+        return alarm.window - self.alarm_windows[key] <= config.periods.quiet
+
+    def _is_following_up(self) -> bool:
+        last, until = self.last_job_window, self.follow_up_until
+        return until is not None and (last is None or last < until)
+
+    def _has_new_mature_labels(self, now: int, config: Config) -> bool:
+        """Whether windows from after the alarm are mature, with labels that the last job lacked."""
+        start = self.follow_up_from
+        if start is not None and now - start < config.periods.follow_up_every:
+            return False
+        if self.new_labels:
+            return True
+        # Labels that came before the last job are new to the next if they were not mature then.
+        last_label, last_job = self.last_label_window, self.last_job_window
+        if last_label is None or last_job is None:
+            return False
+        return not Maturity.of(config).is_mature(last_label, last_job)

@@ -1,4 +1,4 @@
-"""The trainer as a service: requests from Kafka, and patience with whatever is away."""
+"""The trainer as a service: it reads requests from Kafka, and outlasts outages by retrying."""
 
 import logging
 import time
@@ -16,13 +16,13 @@ from ..archive.store import Store
 from ..config.config import Config
 from ..config.home import Home
 from ..registry.registry import Registry
-from .heartbeat import beating
+from .heartbeat import send_heartbeats
 from .trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_PAUSE_S = 0.5
-_PAUSE_AFTER_TROUBLE_S = 5
+_POLL_S = 0.5
+_RETRY_S = 5
 
 
 def serve(
@@ -33,46 +33,56 @@ def serve(
     *,
     until_idle: bool = False,
 ) -> None:
-    """Run until a KeyboardInterrupt, which leaves its job for the next trainer."""
+    """Run the trainer until a KeyboardInterrupt, which leaves a running job for the next trainer.
+
+    Args:
+        home: The stream's home. Only one trainer can run in it.
+        config: The stream's settings.
+        cluster: The Kafka cluster that has the topic `retrain`.
+        on_job: Called with each job's record.
+        until_idle: Return once no job is due, and raise errors instead of retrying.
+    """
     choose_device(config.runtime.device)  # or only its first job would find that there is none
     home.folder.mkdir(parents=True, exist_ok=True)
     try:
-        alone = FileLock(home.folder / "trainer.lock").acquire(blocking=False)
+        lock = FileLock(home.folder / "trainer.lock").acquire(blocking=False)
     except Timeout:
         raise ConfigError(f"A trainer is running in {home.folder}, and one is enough.") from None
     if config.labels.unlabelled == "licit" and not config.labels.maturity_ticks(config.axis):
         log.warning("With no labels.mature_after, frauds yet to be reported will count as licit")
-    trouble = ""
-    with alone, beating(MetadataStore(Store(home.archive_uri(config))), lambda: trouble):
+    last_error = ""
+    with lock, send_heartbeats(MetadataStore(Store(home.archive_uri(config))), lambda: last_error):
         cluster.create_topics(config.topic_names, config.kafka.partitions, config.spared_topics)
         trainer = Trainer(home, config, Registry(home, config))
         with closing(
-            RetrainRequestReader(cluster, config.topic_names.retrain, trainer.agenda.offsets)
-        ) as inbox:
+            RetrainRequestReader(cluster, config.topic_names.retrain, trainer.state.offsets)
+        ) as reader:
             log.info("Watching the archive, and %s", config.topic_names.retrain)
             try:
                 while True:
                     try:
-                        jobs, trouble = _step(trainer, inbox), ""
+                        jobs, last_error = _step(trainer, reader), ""
                     except (StorageError, Interrupted) as error:
                         if until_idle:
                             raise
-                        if not trouble:
+                        if not last_error:
                             log.warning("%s Trying again.", error)
-                        jobs, trouble = [], str(error)
+                        jobs, last_error = [], str(error)
                     for job in jobs:
                         on_job(job)
                     if not jobs and until_idle:
                         return
-                    time.sleep(0 if jobs else _PAUSE_AFTER_TROUBLE_S if trouble else _PAUSE_S)
+                    if not jobs:
+                        time.sleep(_RETRY_S if last_error else _POLL_S)
             except KeyboardInterrupt:
-                trainer.abandon()
+                trainer.shut_down()
 
 
-def _step(trainer: Trainer, inbox: RetrainRequestReader) -> list[JobRecord]:
-    requests, offsets = inbox.take()
+def _step(trainer: Trainer, reader: RetrainRequestReader) -> list[JobRecord]:
+    """Pass new requests to the trainer, and let it do what is due."""
+    requests, offsets = reader.take()
     if offsets:
-        trainer.ask(
+        trainer.enqueue(
             (Trigger("request", each.reason or "", each.id or "") for each in requests), offsets
         )
     return trainer.step()

@@ -1,75 +1,86 @@
-"""The challenger's trial: the gate again, on scores that it and the champion gave side by side."""
+"""The shadow test: the gate again, on scores that the challenger and the champion gave live."""
 
 import logging
-from dataclasses import replace
 
 import numpy as np
 
 from ...models.core.errors import ModelError
-from ...streams.errors import ConfigError
+from ...streams.errors import ConfigError, ModelUnavailableError
 from ..labels.maturity import Maturity
-from ..registry.registry import CHAMPION, REFUSED, ModelUnavailableError, Registry, Version
-from ..scoring.model import Model
-from .dataset import LabelCounts, TooFewLabels
-from .gate import GateResult, decide
-from .job import TRIAL, TRIAL_SINCE, Result, Retraining
+from ..registry.registry import CHAMPION, REFUSED, Registry, Version
+from .dataset import LabelRequirement, LabelsByWindow, TooFewLabels
+from .gate import ChampionScores, GateResult, decide
+from .job import SHADOW_SINCE_TAG, SHADOW_TAG, JobResult, JobRunner
 from .monitoring.labelled_scores import LabelledScores
-from .monitoring.quality import judge_latest
+from .monitoring.quality import read_mature_scores
 
 log = logging.getLogger(__name__)
 
 
-def on_trial(registry: Registry) -> Version | None:
-    """The challenger, if a job made it so. One that a person chose is theirs to judge."""
+def challenger_under_test(registry: Registry) -> Version | None:
+    """The challenger, if a job made it so. One that a person chose is left to that person."""
     challengers = (each for each in registry.versions() if each.challenger and not each.champion)
-    return next((each for each in challengers if each.tags.get(TRIAL) == "pending"), None)
+    return next((each for each in challengers if each.tags.get(SHADOW_TAG) == "pending"), None)
 
 
-def end_trial(retraining: Retraining, challenger: Version, now: int) -> Result | None:
-    """None while it is too soon. A trial holds up other jobs, so it cannot last for ever."""
-    config, registry, version = retraining.config, retraining.registry, challenger.version
-    longest = max(config.retrain.windows, 3 * config.retrain.shadow_windows)
+def conclude_shadow_test(runner: JobRunner, challenger: Version, now: int) -> JobResult | None:
+    """Promote or dismiss the challenger, or return None if the test has to go on.
+
+    It goes on while labels are too few or a model cannot be fetched. It holds up other jobs, so
+    it fails at a deadline. `now` is the first window that has not closed.
+    """
+    config, registry, version = runner.config, runner.registry, challenger.version
+    max_windows = max(config.periods.job, 3 * config.periods.shadow)
     alias = registry.aliases().get(CHAMPION)
     try:
         if REFUSED in challenger.tags:
             raise ModelError(f"A worker refused it. {challenger.tags[REFUSED]}")
-        verdict = _compare(retraining, registry.load(version), registry.serving(), longest)
+        gate = _run_gate(runner, version, max_windows)
     except (TooFewLabels, ModelUnavailableError, ConfigError, ModelError) as error:
-        deadline = int(challenger.tags[TRIAL_SINCE]) + Maturity.of(config).windows + longest
         if isinstance(error, ModelUnavailableError):
-            log.warning("The shadow trial of version %s waits. %s", version, error)
+            log.warning("The shadow test of version %s cannot be decided. %s", version, error)
+        since = int(challenger.tags[SHADOW_SINCE_TAG])
+        deadline = since + Maturity.of(config).windows + max_windows
         if isinstance(error, TooFewLabels | ModelUnavailableError) and now < deadline:
             return None
-        registry.tag(version, {TRIAL: "failed"})
+        registry.tag(version, {SHADOW_TAG: "failed"})
         registry.challenge(None)
-        return Result("failed", f"Version {version} could not be judged. {error}", version)
+        return JobResult("failed", f"Version {version} could not be judged. {error}", version)
 
-    result = Result("refused", f"In shadow: {verdict}", version)
-    if verdict.passed:
-        result = retraining.promote(version, alias, result.detail)
+    result = JobResult("refused", f"In shadow: {gate}", version)
+    if gate.passed:
+        result = runner.promote(version, alias, result.detail)
     else:
         registry.challenge(None)
-    registry.tag(version, verdict.tags(TRIAL))
+    registry.tag(version, gate.tags(SHADOW_TAG))
     return result
 
 
-def _compare(
-    retraining: Retraining, model: Model, champion: Model | None, longest: int
-) -> GateResult:
-    config, rival = retraining.config, champion.version if champion else ""
-    judged, tally = judge_latest(retraining.archive, config, longest), LabelCounts()
-    ours, theirs = (
-        {window: LabelledScores.pool(shards) for window, shards in judged[who].items()}
-        for who in ((model.version, True), (rival, False))
-    )
-    # Shards take a model up at different windows, and only equal rows can be compared.
-    shared = [w for w in ours if w in theirs and np.array_equal(ours[w].labels, theirs[w].labels)]
+def _run_gate(runner: JobRunner, version: str, max_windows: int) -> GateResult:
+    """Decide on the mature windows that both the challenger and the champion have scored."""
+    config = runner.config
+    challenger, champion = runner.registry.load(version), runner.registry.serving()
+    champion_version = champion.version if champion else ""
+    scores = read_mature_scores(runner.archive, config, max_windows)
+    shadow, live = scores.get((version, True), {}), scores.get((champion_version, False), {})
+    # Shards take a model up at different windows, and only the same rows can be compared.
+    shared = [
+        window
+        for window, rows in shadow.items()
+        if window in live and np.array_equal(rows.labels, live[window].labels)
+    ]
+    counts = LabelsByWindow()
     for window in shared:
-        tally.add(window, ours[window].labels)
+        counts.add(window, shadow[window].labels)
     windows = range(min(shared, default=0), max(shared, default=-1) + 1)
-    least = replace(config.gate, windows=max(config.retrain.shadow_windows, 1))
-    tally.latest(windows, least, "in shadow")
-    candidate, other = (LabelledScores.pool([each[w] for w in shared]) for each in (ours, theirs))
+    required = LabelRequirement.of(config, config.retrain.shadow_windows, config.periods.shadow)
+    counts.latest(windows, required, "in shadow")  # raises if they are too few
     return decide(
-        candidate, model.detector.operating_point.validation, (rival, other), windows, config.gate
+        candidate=LabelledScores.pool([shadow[window] for window in shared]),
+        validation=challenger.detector.operating_point.validation,
+        champion=ChampionScores(
+            champion_version, LabelledScores.pool([live[window] for window in shared])
+        ),
+        windows=windows,
+        config=config,
     )

@@ -1,4 +1,4 @@
-"""The whole loop with no broker: the engine and the trainer take turns, a window at a time."""
+"""Simulates a worker and a trainer with no broker: they take turns, a window at a time."""
 
 from collections.abc import Iterator
 
@@ -16,28 +16,35 @@ from .trainer import Trainer
 def simulate_stream(
     source: Source, home: Home, config: Config, registry: Registry, trainer: Trainer
 ) -> Iterator[PendingCommit]:
-    """Yield each commit's work. A job takes no event time: its model scores the next window."""
+    """Stream a source into the home's archive, starting with the registry's champion.
+
+    A job takes no event time: a model that it promotes scores the very next window.
+
+    Yields:
+        The contents of each commit.
+    """
     first = registry.champion()
     archive = Archive(home.archive_uri(config), config.axis)
     stream = Backfill(archive, config, first, alerts=True, windows_at_once=1)
     checkpointed, engine = stream.checkpointed, stream.checkpointed.engine
 
-    def serving(
-        current: ServedModel | None, version: str | None, alerts: bool
+    def served(
+        current: ServedModel | None, version: str | None, *, alerts: bool
     ) -> ServedModel | None:
+        """`current` if it is that version already, or else that version, loaded and warmed."""
         if version is None or (current and current.model.version == version):
             return current if version else None
         checkpointed.prepare_for(model := registry.load(version))
         return engine.warmed(model, alerts=alerts)
 
-    for work in stream.run(source, close_all=True):
-        yield work
+    for pending in stream.run(source, close_all=True):
+        yield pending
         # The first model has seen labels up to the end of the window after its own.
         if (
-            work.results
-            and work.results[-1].window.index >= first.metadata.windows[1]
+            pending.results
+            and pending.results[-1].window.index >= first.metadata.windows[1]
             and trainer.step()
         ):
             aliases = registry.aliases()
-            checkpointed.serve(serving(checkpointed.champion, aliases[CHAMPION], True))
-            engine.challenger = serving(engine.challenger, aliases.get(CHALLENGER), False)
+            checkpointed.serve(served(checkpointed.champion, aliases[CHAMPION], alerts=True))
+            engine.challenger = served(engine.challenger, aliases.get(CHALLENGER), alerts=False)

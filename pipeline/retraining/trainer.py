@@ -1,4 +1,4 @@
-"""Watches the archive, and runs the jobs that fall due, one at a time."""
+"""The trainer's logic: it monitors the archive, and runs the jobs that fall due, one at a time."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -14,19 +14,25 @@ from ..archive.metadata_store import JobRecord, MetadataStore, Trigger, new_id
 from ..config.config import Config
 from ..config.home import Home
 from ..labels.maturity import Maturity
-from ..registry.registry import CHALLENGER, CHAMPION, Registry
-from .job import Result, Retraining
+from ..registry.registry import CHALLENGER, CHAMPION, Registry, Version
+from .job import JobResult, JobRunner
 from .monitoring.monitor import Monitor
 from .scheduler import Attempt, SchedulerState
-from .shadow import end_trial, on_trial
+from .shadow import challenger_under_test, conclude_shadow_test
 
 log = logging.getLogger(__name__)
 
-_MOST_TRIES = 3  # a job that runs out of memory would otherwise kill every trainer in turn
+_MAX_TRIES = 3  # a job that runs out of memory would otherwise kill every trainer in turn
 
 
 class Trainer:
-    """It can be killed at any moment: the next one takes up its agenda, and its job."""
+    """Raises alarms, runs retraining jobs and decides shadow tests, a `step` at a time.
+
+    It can be killed at any moment: the next one loads its state, and runs its job again.
+
+    Attributes:
+        state: What it stores in the archive.
+    """
 
     def __init__(self, home: Home, config: Config, registry: Registry) -> None:
         if config.retention is not None and config.retention <= Maturity.of(config).windows:
@@ -37,120 +43,136 @@ class Trainer:
         self._config, self._registry = config, registry
         self._archive = Archive(home.archive_uri(config), config.axis)
         self._metadata_store = MetadataStore(self._archive.store)
-        self._retraining = Retraining(self._archive, config, registry)
-        self._one_at_a_time = FileLock(home.folder / "job.lock")
+        self._runner = JobRunner(self._archive, config, registry)
+        self._job_lock = FileLock(home.folder / "job.lock")
         self._monitors: dict[int, Monitor] = {}
-        self._expected: dict[str, float] = {}
-        self._trial_checked_at: int | None = None
-        self.agenda = SchedulerState.load(self._metadata_store)
-        self._after_death = self.agenda.attempt is not None
+        self._validation_pr_auc: dict[str, float] = {}  # by model version
+        self._next_shadow_check = NEVER
+        self.state = SchedulerState.load(self._metadata_store)
+        self._predecessor_died = self.state.attempt is not None
 
-    def ask(self, requests: Iterable[Trigger], offsets: dict[int, int]) -> None:
+    def enqueue(self, requests: Iterable[Trigger], offsets: dict[int, int]) -> None:
+        """Store requests for a job, together with the offsets that follow them on their topic."""
         for each in requests:
-            self.agenda.ask(each)
-        self.agenda.offsets |= offsets
+            self.state.enqueue(each)
+        self.state.offsets |= offsets
         self._save()
 
     def step(self) -> list[JobRecord]:
         """Catch up with the archive, and do what is due. After a StorageError, call it again."""
-        agenda, aliases, done = self.agenda, self._registry.aliases(), []
-        self._learn_expectations(aliases.get(CHAMPION))
-        self._watch()
-        trial = on_trial(self._registry) if CHALLENGER in aliases else None
-        if trial and agenda.now is not None and agenda.now != self._trial_checked_at:
-            if result := end_trial(self._retraining, trial, agenda.now):
-                done.append(self._record(Attempt(new_id(), []), result))
-            self._trial_checked_at = agenda.now
+        state, aliases = self.state, self._registry.aliases()
+        self._load_validation_figures(aliases.get(CHAMPION))
+        self._monitor_shards()
+        challenger = challenger_under_test(self._registry) if CHALLENGER in aliases else None
+        done = self._check_shadow_test(challenger) if challenger else []
 
-        due = agenda.due(self._config, has_champion=CHAMPION in aliases)
-        # A trial takes a while, and only a person may cut it short with a newer candidate.
-        if not agenda.attempt and any(not trial or each.kind == "request" for each in due):
-            agenda.begin(new_id(), due)
+        due = state.due(self._config, has_champion=CHAMPION in aliases)
+        # A shadow test takes a while, and only a person may cut it short with a newer candidate.
+        if not state.attempt and any(not challenger or each.kind == "request" for each in due):
+            state.begin(new_id(), due)
             self._save()
-        if agenda.attempt:
-            done.append(self._finish(agenda.attempt))
-            if CHAMPION not in aliases and done[-1].version and agenda.now is not None:
+        if state.attempt:
+            done.append(self._finish(state.attempt))
+            if CHAMPION not in aliases and done[-1].version and state.now is not None:
                 # A first model has had little to learn from.
-                agenda.follow_up(agenda.now, self._config)
-            agenda.attempt = None
+                state.plan_follow_ups(state.now, self._config)
+            state.attempt = None
             self._save()
         return done
 
     def retrain(self, triggers: list[Trigger]) -> JobRecord:
-        """Run a job now, outside the agenda."""
+        """Run a job now. The scheduler's state is left as it is."""
         return self._run(Attempt(new_id(), triggers), lambda: None)
 
-    def abandon(self) -> None:
-        """The trainer is being stopped, which is not its job's fault."""
-        if self.agenda.attempt:
-            self.agenda.attempt.deaths -= 1
+    def shut_down(self) -> None:
+        """Record a clean stop, so that the next trainer does not count it against a running job."""
+        if self.state.attempt:
+            self.state.attempt.deaths -= 1
             self._save()
 
-    def _watch(self) -> None:
-        agenda, before = self.agenda, dict(self.agenda.watched)
+    def _monitor_shards(self) -> None:
+        state, before = self.state, dict(self.state.next_windows)
         for shard in self._archive.shards():
-            # One that an error cuts short is half way through a commit, and is not kept.
+            # A monitor that an error cuts short is half way through a commit, and is not kept.
             monitor = self._monitors.pop(shard.shard, None) or Monitor(
-                shard, self._config, self._expected.get, agenda.watched.get(shard.shard, NEVER)
+                archive=shard,
+                config=self._config,
+                validation_pr_auc=self._validation_pr_auc.get,
+                since=state.next_windows.get(shard.shard, NEVER),
             )
-            for tick in monitor.catch_up():
-                for alarm in agenda.note(tick, self._config):
+            for report in monitor.catch_up():
+                for alarm in state.observe(report, self._config):
                     place = f"window {alarm.window} of shard {alarm.shard}"
                     log.warning("Alarm at %s. %s", place, alarm.detail)
                     self._metadata_store.add_alarm(alarm)
             self._monitors[shard.shard] = monitor
-        if agenda.watched != before:
+        if state.next_windows != before:
             self._save()
 
-    def _learn_expectations(self, champion: str | None) -> None:
-        if champion and champion not in self._expected:
+    def _check_shadow_test(self, challenger: Version) -> list[JobRecord]:
+        now, periods = self.state.now, self._config.periods
+        if now is None or now < self._next_shadow_check:
+            return []
+        result = conclude_shadow_test(self._runner, challenger, now)
+        self._next_shadow_check = now + max(min(periods.recheck, periods.shadow), 1)
+        return [self._record(Attempt(new_id(), []), result)] if result else []
+
+    def _load_validation_figures(self, champion: str | None) -> None:
+        if champion and champion not in self._validation_pr_auc:
             for each in self._registry.versions():
-                self._expected[each.version] = float(each.tags.get("validation_pr_auc", 0))
+                self._validation_pr_auc[each.version] = float(each.tags.get("validation_pr_auc", 0))
 
     def _finish(self, attempt: Attempt) -> JobRecord:
+        """Run a job that has begun, unless it has ended already or has failed too often."""
         if record := self._metadata_store.job(attempt.id):
             return record
         if attempt.run_id:
             self._registry.mark_killed(attempt.run_id)
-        if self._after_death:
-            attempt.deaths, self._after_death = attempt.deaths + 1, False
+        if self._predecessor_died:
+            attempt.deaths, self._predecessor_died = attempt.deaths + 1, False
             self._save()
-        if attempt.deaths >= _MOST_TRIES:
+        if attempt.deaths >= _MAX_TRIES:
             detail = f"{attempt.deaths} trainers died in it. Add memory, or lower retrain.windows."
-            return self._record(attempt, Result("failed", detail))
+            return self._record(attempt, JobResult("failed", detail))
         try:
             return self._run(attempt, self._save)
         except StorageError as error:
-            # If MLflow or the archive is simply away, these raise, and no try is counted.
+            # If MLflow or the archive is simply unreachable, these raise, and no try is counted.
             self._registry.aliases()
             self._save()
             attempt.errors += 1
-            if attempt.errors < _MOST_TRIES:
+            if attempt.errors < _MAX_TRIES:
                 raise
-            return self._record(attempt, Result("failed", str(error)))
+            return self._record(attempt, JobResult("failed", str(error)))
 
     def _run(self, attempt: Attempt, save: Callable[[], None]) -> JobRecord:
-        def started(run_id: str) -> None:
+        def on_start(run_id: str) -> None:
             attempt.run_id = run_id
             save()
 
         reasons = "; ".join(f"{each.kind} {each.reason!r}" for each in attempt.triggers[:5])
-        with self._one_at_a_time:
+        with self._job_lock:
             log.info("Job %s begins, for: %s", attempt.id, reasons)
             try:
-                result = self._retraining.run(attempt.triggers, started)
+                result = self._runner.run(attempt.triggers, on_start)
             except (ConfigError, ModelError) as error:
-                result = Result("failed", str(error))
+                result = JobResult("failed", str(error))
         return self._record(attempt, result)
 
-    def _record(self, attempt: Attempt, result: Result) -> JobRecord:
+    def _record(self, attempt: Attempt, result: JobResult) -> JobRecord:
         record = JobRecord(
-            *(attempt.id, datetime.now(UTC), self.agenda.now, attempt.triggers),
-            *(result.outcome, result.detail, result.version, attempt.run_id),
+            id=attempt.id,
+            ended=datetime.now(UTC),
+            window=self.state.now,
+            triggers=attempt.triggers,
+            outcome=result.outcome,
+            detail=result.detail,
+            version=result.version,
+            run_id=attempt.run_id,
         )
         self._metadata_store.add_job(record)
         log.info("%s", record)
         return record
 
     def _save(self) -> None:
-        self.agenda.save(self._metadata_store)
+        self.state.save(self._metadata_store)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ...models.core.devices import choose_device
 from ...models.core.errors import ModelError
-from ...streams.errors import ConfigError, RegistryError, StorageError
+from ...streams.errors import ConfigError, ModelUnavailableError, RegistryError, StorageError
 from ...streams.records import columns
 from ...streams.windowing.windower import split_by_window
 from ..archive.archive import Archive
@@ -113,9 +113,12 @@ class Verifier:
             stored = next((each for each in sides if isinstance(each, _CommitOutputs)), None)
             try:
                 self._check(scorer, context, stored)
-            except RegistryError:
-                raise
             except (_MismatchError, ConfigError, ModelError, StorageError) as error:
+                # One model's lost files concern its own windows, and an outage of MLflow all.
+                if isinstance(error, RegistryError) and not isinstance(
+                    error, ModelUnavailableError
+                ):
+                    raise
                 self.report.differences.append(Difference(archive.shard, window, str(error)))
             if stored:
                 yield stored.commit.sequence - last.start, last.sequence - last.start + 1

@@ -44,12 +44,12 @@ def test_drift_alarm_job_gate_and_promotion_into_the_running_stream(
         worker.says(f"up to window {stop - 1} ")
 
     def jobs(count):
-        wait_for(lambda: len(logbook.jobs()) >= count, lambda: trainer.log, 180)
-        return logbook.jobs()
+        wait_for(lambda: len(metadata_store.jobs()) >= count, lambda: trainer.log, 180)
+        return metadata_store.jobs()
 
     cli.json("init", "simulated")
     stream = Stream(Home(cli.home), cluster, tmp_path / "archive", QUICK)
-    logbook = MetadataStore(stream.archive.store)
+    metadata_store = MetadataStore(stream.archive.store)
     cli.setenv(stream.environment)
     worker = start("worker")
     worker.says("Collecting shard 0")
@@ -61,7 +61,7 @@ def test_drift_alarm_job_gate_and_promotion_into_the_running_stream(
     trainer = start("trainer")
     replay(33, 43)
     trainer.says("Training on windows")
-    [alarm, *_] = logbook.alarms()
+    [alarm, *_] = metadata_store.alarms()
     assert 40 <= alarm.window <= 42
 
     trainer.kill()
@@ -131,13 +131,13 @@ def test_false_alarms_on_stationary_streams(tmp_path, seed):
                 until(world, config, 400), close_all=True
             )
         )
-        expected, agenda = (
+        expected, state = (
             {"1": model.detector.operating_point.validation["pr_auc"]},
             SchedulerState(),
         )
-        for tick in Monitor(archive, config, expected.get, NEVER).catch_up():
-            alarms += agenda.note(tick, config)
-            windows += tick.window >= 32
+        for report in Monitor(archive, config, expected.get, NEVER).catch_up():
+            alarms += state.observe(report, config)
+            windows += report.window >= 32
     print(
         f"\n{len(alarms)} alarms in {windows:,} unseen windows: {[each.signal for each in alarms]}"
     )

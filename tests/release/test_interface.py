@@ -10,8 +10,28 @@ import pytest
 from tests.release import interface
 from tests.release.interface import lost
 from tests.release.stream import RELEASES, Stream, read_json
+from tests.support import STEPS, config_of
 
 SCHEMAS = Path(__file__).parents[2] / "docs" / "schemas"  # another test keeps them current
+
+# The first release counted these in windows, so a stream of five-minute windows retrained on five
+# hours. "auto" is the same number on windows of a day or more and on steps, and else as many days.
+CHANGED_DEFAULTS = {
+    "v1": {
+        "commands": ["/deftstream quality/--last/default: was '30', is 'auto'"],
+        "settings": [
+            "/drift/quiet: was 10, is 'auto'",
+            "/retrain/follow_up_every: was 4, is 'auto'",
+            "/retrain/follow_up_for: was 30, is 'auto'",
+            "/retrain/windows: was 60, is 'auto'",
+            "/gate/windows: was 3, is 'auto'",
+        ],
+    }
+}
+
+
+def changed_defaults(release, kind):
+    return CHANGED_DEFAULTS.get(release.name, {}).get(kind, [])
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -28,7 +48,8 @@ def test_exports_keep_their_signatures_fields_and_methods(release):
 
 
 def test_commands_keep_their_flags_and_defaults(release):
-    assert lost(read_json(release / "interface" / "commands.json"), interface.commands()) == []
+    pinned = read_json(release / "interface" / "commands.json")
+    assert lost(pinned, interface.commands()) == changed_defaults(release, "commands")
 
 
 def test_topics_keep_their_schemas(release):
@@ -46,7 +67,15 @@ def test_settings_keep_their_names_and_defaults(release, tmp_path):
         for folder in (release, tmp_path)
     )
     del pinned["version"]  # a new file may have a newer format
-    assert lost(pinned, today) == []
+    assert lost(pinned, today) == changed_defaults(release, "settings")
+
+
+@pytest.mark.parametrize("stream", [{}, {"window": {"length": "14d"}}, STEPS])
+def test_auto_is_the_releases_default_on_windows_of_a_day_or_more_and_on_steps(release, stream):
+    pinned = interface.settings((release / "deftstream.toml").read_text(encoding="utf-8"))
+    then = config_of(stream, {name: pinned[name] for name in ("drift", "retrain", "gate")})
+    assert config_of(stream).periods == then.periods
+    assert then.periods.recent == 30
 
 
 def test_a_config_that_sets_every_setting_opens(release, tmp_path):

@@ -128,5 +128,5 @@ def _in_process(
         rejected += len(work.rejected)
         if not asked and any(each.window + 1 >= retrain_at for each in work.summaries):
             asked = True
-            trainer.ask([Trigger("request", "The demo.")], {})
+            trainer.enqueue([Trigger("request", "The demo.")], {})
     return scores, rejected, MetadataStore(Store(home.archive_uri(config))).jobs()[0]

@@ -49,7 +49,7 @@ def running(home: Home, plan: Plan) -> Iterator[None]:
 
 
 def _are_up(home: Home, config: Config) -> bool:
-    has_trainer = Heartbeat.is_heard(MetadataStore(Store(home.archive_uri(config))))
+    has_trainer = Heartbeat.is_trainer_alive(MetadataStore(Store(home.archive_uri(config))))
     return has_trainer and cluster_for(home, config).group(config.stream.name)[0] > 0
 
 

@@ -43,7 +43,7 @@ def blueprint(desk: AppContext, actions: Actions) -> Blueprint:
             trouble=trouble,
             mlflow=served or _MLFLOW_UI,
             mlflow_store=None if served else without_secrets(desk.home.mlflow_uri(desk.config)),
-            has_trainer=Heartbeat.is_heard(desk.logbook),
+            has_trainer=Heartbeat.is_trainer_alive(desk.logbook),
             actions=desk.logbook.actions(last=_LATEST)[::-1],
         )
 
@@ -53,7 +53,7 @@ def blueprint(desk: AppContext, actions: Actions) -> Blueprint:
             "parts/jobs.html",
             agenda=SchedulerState.load(desk.logbook),  # first, or an ending job could be missed
             jobs=desk.logbook.jobs(last=_LATEST)[::-1],
-            has_trainer=Heartbeat.is_heard(desk.logbook),
+            has_trainer=Heartbeat.is_trainer_alive(desk.logbook),
         )
 
     @pages.post("/models/retrain")

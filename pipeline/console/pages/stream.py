@@ -11,8 +11,6 @@ from .. import trends
 from ..bulkhead import Bulkhead
 from ..context import AppContext
 
-_MATURE_WINDOWS = 30
-
 
 def blueprint(desk: AppContext) -> Blueprint:
     pages = Blueprint("stream", __name__)
@@ -56,7 +54,7 @@ def blueprint(desk: AppContext) -> Blueprint:
     def quality_at(_: tuple[int, ...]) -> str:
         from ...retraining.monitoring.quality import measure
 
-        report = measure(desk.archive, desk.config, _MATURE_WINDOWS)
+        report = measure(desk.archive, desk.config)
         chart = trends.quality(report, desk.config)
         return render_template("parts/quality.html", report=report, chart=chart)
 

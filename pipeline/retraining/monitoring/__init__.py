@@ -1,1 +1,1 @@
-"""How well the stream is being scored, and whether that is changing."""
+"""Monitoring of a running stream: live quality, and alarms on drift."""

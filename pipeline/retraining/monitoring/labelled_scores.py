@@ -1,9 +1,9 @@
-"""Archived scores beside their labels."""
+"""Reads scores from the archive, and joins them to their labels."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow.compute as pc
@@ -22,39 +22,72 @@ from ...labels.ground_truth import GroundTruth
 from ...labels.maturity import Maturity
 from ...labels.precedence import label_records
 from ...labels.subjects import Subjects
+from ...scoring.policy import reaches_threshold
 
 
 @dataclass(frozen=True, slots=True)
 class WindowScores:
-    """One model's scores for a window that it was not fitted on."""
+    """One model's archived scores of a window, without the rows that it was fitted on."""
 
-    shard: int
     window: int
     model: str
     subjects: Subjects
     scores: NDArray[np.float64]
-    threshold: float
+    alerts: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, slots=True)
 class LabelledScores:
-    """The labelled rows of one or more windows."""
+    """The scored rows of one or more windows, sorted by what is known of them.
+
+    Attributes:
+        labels: 1 or 0, for each row that has a label.
+        scores: Of those rows.
+        alerts: Of those rows.
+        missing_scores: Of the rows that nobody has labelled.
+        missing_alerts: Of those rows.
+        withheld_alerts: Of the rest, whose labels do not count. In mature windows these are the
+            accounts that were known to be illicit when they were scored.
+    """
 
     labels: NDArray[np.int8]
     scores: NDArray[np.float64]
     alerts: NDArray[np.bool_]
+    missing_scores: NDArray[np.float64]
+    missing_alerts: NDArray[np.bool_]
+    withheld_alerts: NDArray[np.bool_]
 
     @classmethod
     def of(
-        cls, labels: NDArray[np.int8], scores: NDArray[Any], threshold: float
-    ) -> "LabelledScores":
+        cls,
+        labels: NDArray[np.int8],
+        scores: NDArray[Any],
+        alerts: NDArray[np.bool_],
+        withheld: NDArray[np.bool_] | None = None,
+    ) -> Self:
+        """From arrays with one value for each row, where a label may be UNLABELLED."""
         known = labels != UNLABELLED
-        return cls(labels[known], scores[known], scores[known] >= threshold)
+        missing = ~known if withheld is None else ~known & ~withheld
+        return cls(
+            labels=labels[known],
+            scores=scores[known],
+            alerts=alerts[known],
+            missing_scores=scores[missing],
+            missing_alerts=alerts[missing],
+            withheld_alerts=alerts[~known & ~missing],
+        )
 
     @classmethod
-    def pool(cls, parts: Sequence["LabelledScores"]) -> "LabelledScores":
-        names = ("labels", "scores", "alerts")
-        return cls(*(np.concatenate([getattr(each, name) for each in parts]) for name in names))
+    def look_up(cls, windows: Sequence[WindowScores], truth: GroundTruth) -> Self:
+        """Find the labels of some windows' rows."""
+        labels, withheld = truth.targets_and_withheld(Subjects.concat(w.subjects for w in windows))
+        scores = np.concatenate([each.scores for each in windows])
+        return cls.of(labels, scores, np.concatenate([each.alerts for each in windows]), withheld)
+
+    @classmethod
+    def pool(cls, parts: Sequence["LabelledScores"]) -> Self:
+        names = [each.name for each in fields(cls)]
+        return cls(**{n: np.concatenate([getattr(part, n) for part in parts]) for n in names})
 
     @property
     def illicit(self) -> int:
@@ -64,30 +97,72 @@ class LabelledScores:
     def licit(self) -> int:
         return len(self.labels) - self.illicit
 
+    @property
+    def base_rate(self) -> float:
+        """The illicit share of the labels."""
+        return self.illicit / max(len(self.labels), 1)
+
+    @property
+    def illicit_share(self) -> float:
+        """The illicit share of all rows, if the labelled rows are a fair sample of the missing."""
+        sampled, known = len(self.labels) + len(self.missing_scores), len(self.withheld_alerts)
+        return (self.base_rate * sampled + known) / max(sampled + known, 1)
+
+    @property
+    def alert_rate(self) -> float:
+        """The share of all rows, labelled or not, that alert."""
+        return float(
+            np.concatenate([self.alerts, self.missing_alerts, self.withheld_alerts]).mean()
+        )
+
+    def presumed_licit(self) -> Self:
+        """The same rows, with each missing label taken for licit."""
+        return replace(
+            self,
+            labels=np.concatenate([self.labels, np.zeros(len(self.missing_scores), np.int8)]),
+            scores=np.concatenate([self.scores, self.missing_scores]),
+            alerts=np.concatenate([self.alerts, self.missing_alerts]),
+            missing_scores=self.missing_scores[:0],
+            missing_alerts=self.missing_alerts[:0],
+        )
+
 
 def scored_windows(
-    archive: Archive, commit: Commit, table: str = "scores"
+    archive: Archive, commit: Commit, *, shadow: bool = False
 ) -> Iterator[WindowScores]:
-    for window, rows in split_by_window(archive.rows(commit, table).filter(~pc.field("in_sample"))):
-        model, threshold = (rows[name][0].as_py() for name in ("model", "threshold"))
-        subjects, scores = Subjects.of(rows), columns.array(rows, "score")
-        yield WindowScores(archive.shard, window, model, subjects, scores, threshold)
+    """The windows that a commit's champion, or with `shadow` its challenger, scored.
+
+    Their alerts are those that were raised. A challenger and a backfill raise none, so theirs are
+    those that the model's threshold would have raised.
+    """
+    table = archive.rows(commit, "shadow_scores" if shadow else "scores")
+    alerts_were_raised = not shadow and commit.scoring and commit.scoring.alerts
+    for window, rows in split_by_window(table.filter(~pc.field("in_sample"))):
+        scores = columns.array(rows, "score")
+        if alerts_were_raised:
+            alerts = columns.array(rows, "alert")
+        else:
+            alerts = reaches_threshold(scores, columns.array(rows, "threshold"))
+        yield WindowScores(window, rows["model"][0].as_py(), Subjects.of(rows), scores, alerts)
 
 
 @dataclass(frozen=True, slots=True)
 class MatureWindows:
-    """A shard's latest mature `windows`, and the `truth` about them, as of its `last` commit."""
+    """A shard's latest mature windows, with their labels.
+
+    Attributes:
+        last: The commit as of which they were read.
+        windows: Their numbers.
+        truth: Their labels.
+    """
 
     last: Commit
     windows: range
     truth: GroundTruth
 
-    def judge(self, scored: WindowScores) -> LabelledScores:
-        labels = self.truth.targets(scored.subjects)
-        return LabelledScores.of(labels, scored.scores, scored.threshold)
-
     @classmethod
     def of(cls, archive: Archive, config: Config, count: int) -> "MatureWindows | None":
+        """The last `count` of them, or None if the shard has had nothing to score."""
         last, waiting = last_with_open_rows(archive, "labels")
         if last is None or last.last_scored is None:
             return None

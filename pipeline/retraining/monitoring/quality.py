@@ -1,17 +1,28 @@
-"""Live quality: mature windows' scores against their labels as they stand now."""
+"""Live quality: the scores of mature windows, measured against their labels as they stand now."""
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Self
 
 from ....models.core.metrics import pr_auc
 from ...archive.archive import Archive
 from ...config.config import Config
 from .labelled_scores import LabelledScores, MatureWindows, scored_windows
 
+# By model version and whether it scored in shadow, and then by window.
+ScoresByModel = dict[tuple[str, bool], dict[int, LabelledScores]]
+
 
 @dataclass(frozen=True, slots=True)
 class Quality:
-    """A figure is None where the labels cannot give it. `window` is None for all pooled."""
+    """One model's quality over some windows. A figure is None where the labels cannot give it.
+
+    Attributes:
+        shadow: Whether the model scored as the challenger.
+        window: The window, or the first of a day's windows. None for all windows pooled.
+        labelled: The rows that have a label.
+        illicit: Those of them that are illicit.
+    """
 
     model: str
     shadow: bool
@@ -23,45 +34,63 @@ class Quality:
     recall: float | None
 
     @classmethod
-    def of(cls, model: str, shadow: bool, window: int | None, rows: LabelledScores) -> "Quality":
-        both, hits = rows.illicit and rows.licit, int(rows.labels[rows.alerts].sum())
+    def of(cls, model: str, shadow: bool, window: int | None, rows: LabelledScores) -> Self:
+        two_classes, hits = rows.illicit and rows.licit, int(rows.labels[rows.alerts].sum())
         return cls(
-            *(model, shadow, window, len(rows.labels), rows.illicit),
-            pr_auc=pr_auc(rows.labels, rows.scores) if both else None,
-            precision=hits / int(rows.alerts.sum()) if both and rows.alerts.any() else None,
+            model=model,
+            shadow=shadow,
+            window=window,
+            labelled=len(rows.labels),
+            illicit=rows.illicit,
+            pr_auc=pr_auc(rows.labels, rows.scores) if two_classes else None,
+            precision=hits / int(rows.alerts.sum()) if two_classes and rows.alerts.any() else None,
             recall=hits / rows.illicit if rows.illicit else None,
         )
 
 
 @dataclass(frozen=True, slots=True)
 class QualityReport:
+    """Each model's quality over all its windows, and window by window."""
+
     models: list[Quality]
     windows: list[Quality]
 
 
-# (model, whether in shadow), then window, to each shard's rows.
-ByModel = dict[tuple[str, bool], dict[int, list[LabelledScores]]]
+def read_mature_scores(
+    archive: Archive, config: Config, count: int, pool_every: int = 1
+) -> ScoresByModel:
+    """The live and shadow scores of each shard's last `count` mature windows, with their labels.
 
-
-def judge_latest(archive: Archive, config: Config, windows: int) -> ByModel:
-    """The last so many mature windows of every shard."""
-    found: ByModel = defaultdict(lambda: defaultdict(list))
+    The shards are pooled, and so is each run of `pool_every` windows.
+    """
+    parts = defaultdict(lambda: defaultdict(list))
     for shard in archive.shards():
-        if (latest := MatureWindows.of(shard, config, windows)) is None:
+        if (mature := MatureWindows.of(shard, config, count)) is None:
             continue
-        for commit in shard.commits_from(latest.last, latest.windows.start):
-            for table in ("scores", "shadow_scores"):
-                for each in scored_windows(shard, commit, table):
-                    if each.window in latest.windows:
-                        found[each.model, table != "scores"][each.window].append(latest.judge(each))
-    return found
+        for commit in shard.commits_from(mature.last, mature.windows.start):
+            for shadow in (False, True):
+                for each in scored_windows(shard, commit, shadow=shadow):
+                    if each.window in mature.windows:
+                        rows = LabelledScores.look_up([each], mature.truth)
+                        parts[each.model, shadow][each.window // pool_every * pool_every] += [rows]
+    return {
+        model: {window: LabelledScores.pool(rows) for window, rows in by_window.items()}
+        for model, by_window in parts.items()
+    }
 
 
-def measure(archive: Archive, config: Config, windows: int) -> QualityReport:
-    report = QualityReport([], [])
-    for who, by_window in judge_latest(archive, config, windows).items():
-        pooled = {window: LabelledScores.pool(shards) for window, shards in by_window.items()}
-        report.windows.extend(Quality.of(*who, window, rows) for window, rows in pooled.items())
-        report.models.append(Quality.of(*who, None, LabelledScores.pool(list(pooled.values()))))
+def measure(archive: Archive, config: Config, count: int | None = None) -> QualityReport:
+    """Measure the last `count` mature windows, each by itself.
+
+    By default it measures the recent ones, and pools windows that are shorter than a day by day.
+    """
+    periods, report = config.periods, QualityReport([], [])
+    scores = read_mature_scores(
+        archive, config, count or periods.recent, pool_every=1 if count else periods.day
+    )
+    for (model, shadow), by_window in scores.items():
+        report.windows.extend(Quality.of(model, shadow, w, rows) for w, rows in by_window.items())
+        pooled = LabelledScores.pool(list(by_window.values()))
+        report.models.append(Quality.of(model, shadow, None, pooled))
     report.windows.sort(key=lambda each: (each.window, each.shadow))
     return report

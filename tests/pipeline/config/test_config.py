@@ -38,6 +38,13 @@ def test_written_file_reads_back_as_it_is_and_with_every_default_uncommented(cho
         ({"storage": {"retention": "0d"}}, "storage.retention must be more than 0"),
         ({"edges": {"message": {"features": {"fee": "a.b"}}}}, "'fee', which is in neither"),
         ({"gate": {"min_lift": float("nan")}}, "min_lift must be at least 1"),
+        (
+            {"retrain": {"windows": "2d"}},
+            "retrain.windows must be at least 3, in windows, and is 2",
+        ),
+        ({"retrain": {"shadow_windows": "auto"}}, "retrain.shadow_windows: 'auto' is not a dur"),
+        ({"drift": {"quiet": -1}}, "drift.quiet must be at least 0"),
+        (STEPS | {"gate": {"windows": "3d"}}, "gate.windows: '3d' is not a whole number of steps"),
         ({"labels": {"mature_after": "soon"}}, "labels.mature_after: 'soon' is not a duration"),
         ({"window": {"late": "drop"}}, 'cannot be \'drop\'. The choices are: "score", "reject"'),
         ({"window": 3}, "window: Expected `object`"),
@@ -68,6 +75,15 @@ def test_environment_overrides_the_file(tmp_path, monkeypatch, encoding):
     config = home.config()
     assert (config.spec.length, config.spec.grace) == (30 * SECOND, SECOND)
     assert (config.stream.name, config.model.scales, config.axis.unit) == ("007", (1, 2.5), "ms")
+
+
+def test_periods_are_windows_if_whole_numbers_and_otherwise_lengths_of_time():
+    retrain = {"windows": 60, "every_windows": "7d", "shadow_windows": "90m"}
+    periods = config_of(window={"length": "1h"}, retrain=retrain).periods
+    assert (periods.job, periods.schedule, periods.shadow) == (60, 7 * 24, 2)
+    assert (periods.quiet, periods.follow_up_every, periods.gate) == (10 * 24, 4 * 24, 3 * 24)
+    assert config_of(window={"length": "5m"}).periods.job == 60 * 288
+    assert config_of(window={"length": "1s"}).periods.job == 60 * 1_440
 
 
 def test_misspelt_variable_is_refused(tmp_path, monkeypatch):

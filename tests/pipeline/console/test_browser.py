@@ -12,7 +12,7 @@ from werkzeug.serving import make_server
 
 from deftstream.pipeline.archive.metadata_store import Alarm, JobRecord, Trigger
 from deftstream.pipeline.retraining.gate import GateResult
-from deftstream.pipeline.retraining.heartbeat import beating
+from deftstream.pipeline.retraining.heartbeat import send_heartbeats
 from deftstream.pipeline.retraining.scheduler import Attempt, SchedulerState
 from tests import plain_client
 from tests.support import config_for, register, until
@@ -172,7 +172,7 @@ def test_a_job_is_followed_to_its_end_without_a_reload(open_console, recording, 
     page.goto("/models")
     outcomes = page.locator("[data-load] .tag")
     expect(outcomes).to_have_text(["waiting", "interrupted"])
-    with beating(logbook, str):
+    with send_heartbeats(logbook, str):
         expect(outcomes).to_have_text(["waiting", "running"])
         assert "A new scam." in look(page, "models")
         logbook.add_job(JobRecord("1", datetime.now(UTC), 3, triggers, "passed", "", "2"))

@@ -12,7 +12,7 @@ from deftstream.pipeline.archive.metadata_store import JobRecord, MetadataStore
 from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.operations import status
 from deftstream.pipeline.registry.registry import Registry
-from deftstream.pipeline.retraining.heartbeat import Heartbeat, beating
+from deftstream.pipeline.retraining.heartbeat import Heartbeat, send_heartbeats
 from deftstream.pipeline.retraining.scheduler import Attempt, SchedulerState
 from deftstream.pipeline.runtime.sources.homes import initialise
 from tests.rig import DAY, ORIGIN, at
@@ -90,9 +90,9 @@ def test_a_shard_that_no_worker_will_read_is_named(cli, home, archive, cluster, 
 
 def test_trainer_is_known_by_its_heartbeat_and_its_last_job(cli, archive):
     logbook, now = MetadataStore(archive.store), datetime.now(UTC)
-    with beating(logbook, lambda: "MLflow is away."):
+    with send_heartbeats(logbook, lambda: "MLflow is away."):
         assert finding(cli, "trainer")["detail"] == "It keeps failing. MLflow is away."
-    with beating(logbook, str):
+    with send_heartbeats(logbook, str):
         assert finding(cli, "trainer")["state"] == "ok"
         logbook.add_job(JobRecord("1", now, 0, [], "failed", "No room.\x1b[2J"))
         assert finding(cli, "trainer")["detail"].startswith("Its last job failed. No room.")

@@ -21,6 +21,8 @@ def world():
 
 @dataclass
 class Loop:
+    """A stream with all that a trainer needs."""
+
     home: Home
     config: Config
     registry: Registry

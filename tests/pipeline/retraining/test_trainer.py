@@ -10,17 +10,17 @@ from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.metadata_store import Trigger
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.retraining.dataset import RetrainingDataset, TooFewLabels
-from deftstream.pipeline.retraining.gate import compare
-from deftstream.pipeline.retraining.job import Retraining
+from deftstream.pipeline.retraining.gate import run_gate
+from deftstream.pipeline.retraining.job import JobRunner
 from deftstream.pipeline.retraining.monitoring.quality import measure
-from deftstream.pipeline.retraining.shadow import end_trial, on_trial
+from deftstream.pipeline.retraining.shadow import challenger_under_test, conclude_shadow_test
 from deftstream.pipeline.retraining.simulation import simulate_stream
 from deftstream.pipeline.retraining.trainer import Trainer
 from deftstream.streams.datasets.simulated import Simulation
 from deftstream.streams.errors import ConfigError, RegistryError
 from tests.support import backfill, config_for, fit, last_context, register, until
 
-ASKED = [Trigger("request", "A test.")]
+REQUEST = [Trigger("request", "A test.")]
 
 
 def trainer_of(loop):
@@ -33,7 +33,7 @@ def windows_of(text):
 
 def test_job_records_all_that_it_did_and_promotes_a_better_model(loop, mlflow_uri):
     loop = loop(34)
-    job = trainer_of(loop).retrain(ASKED)
+    job = trainer_of(loop).retrain(REQUEST)
     assert (job.outcome, job.version, loop.registry.aliases()) == (
         "promoted",
         "2",
@@ -45,11 +45,15 @@ def test_job_records_all_that_it_did_and_promotes_a_better_model(loop, mlflow_ur
 
     client = MlflowClient(mlflow_uri)
     run = client.get_run(job.run_id)
-    said, tags = run.data.params, loop.registry.versions()[1].tags
-    assert (run.info.status, said["trigger"], said["model.hidden"]) == ("FINISHED", "request", "12")
-    assert len(said["data_sha256"]) == len(said["code_sha256"]) == 64
+    params, tags = run.data.params, loop.registry.versions()[1].tags
+    assert (run.info.status, params["trigger"], params["model.hidden"]) == (
+        "FINISHED",
+        "request",
+        "12",
+    )
+    assert len(params["data_sha256"]) == len(params["code_sha256"]) == 64
     train, validation, gate = (
-        windows_of(said[f"windows.{n}"]) for n in ("train", "validation", "gate")
+        windows_of(params[f"windows.{n}"]) for n in ("train", "validation", "gate")
     )
     assert [*train, *validation, *gate] == list(range(14, 34))
     assert loop.registry.champion().metadata.windows[1] == gate.start
@@ -67,7 +71,7 @@ def test_job_records_all_that_it_did_and_promotes_a_better_model(loop, mlflow_ur
 
 def test_start_from_the_champion_begins_further_on_and_leaves_the_champion_alone(loop, mlflow_uri):
     loop = loop(34, train={"epochs": 1}, retrain={"promote": "manual"})
-    before, job = loop.registry.champion().digest, trainer_of(loop).retrain(ASKED)
+    before, job = loop.registry.champion().digest, trainer_of(loop).retrain(REQUEST)
     metrics = MlflowClient(mlflow_uri).get_run(job.run_id).data.metrics
     assert metrics["champion/loss"] < metrics["scratch/loss"]
     assert (job.outcome, loop.registry.champion().digest) == ("passed", before)
@@ -85,7 +89,7 @@ def test_start_from_the_champion_begins_further_on_and_leaves_the_champion_alone
 )
 def test_too_few_labels_end_a_job_with_the_reason(loop, days, sections, reason):
     loop = loop(days, **sections)
-    job = trainer_of(loop).retrain(ASKED)
+    job = trainer_of(loop).retrain(REQUEST)
     assert (job.outcome, len(loop.registry.versions())) == ("skipped", 1)
     assert reason in job.detail
 
@@ -94,20 +98,20 @@ def test_gate_refuses_shuffled_labels_even_against_a_champion_that_has_failed(
     loop, world, model, tmp_path
 ):
     loop = loop(50)
-    (folder := tmp_path / "evidence").mkdir()
-    evidence = RetrainingDataset(loop.archive, loop.config, folder)
+    (folder := tmp_path / "dataset").mkdir()
+    dataset = RetrainingDataset(loop.archive, loop.config, folder)
     for seed in range(4):
         labels = np.random.default_rng(seed).permutation(world.labels["label"].to_numpy())
         shuffled = replace(world, labels=world.labels.set_column(2, "label", [labels]))
         candidate = fit(shuffled, config_for(world, train={"split": "12/4", "seed": seed}))
         for champion in (model, None):
-            verdict, _ = compare(evidence, candidate, champion, loop.config.gate)
-            assert not verdict.passed
-            assert (verdict.champion_pr_auc or 0) < 0.2
+            result, _ = run_gate(dataset, candidate, champion, loop.config)
+            assert not result.passed
+            assert (result.champion_pr_auc or 0) < 0.2
 
-    knows_it_all = replace(model, metadata=type(model.metadata)({}, (0, 49), {}))
+    fitted_on_all = replace(model, metadata=type(model.metadata)({}, (0, 49), {}))
     with pytest.raises(TooFewLabels, match="from window 49 on"):
-        compare(evidence, knows_it_all, model, loop.config.gate)
+        run_gate(dataset, fitted_on_all, model, loop.config)
 
 
 def test_job_that_kills_its_trainers_is_given_up(loop, monkeypatch):
@@ -115,8 +119,8 @@ def test_job_that_kills_its_trainers_is_given_up(loop, monkeypatch):
         raise SystemExit
 
     loop = loop(0)
-    monkeypatch.setattr(Retraining, "run", die)
-    trainer_of(loop).ask(ASKED, {})
+    monkeypatch.setattr(JobRunner, "run", die)
+    trainer_of(loop).enqueue(REQUEST, {})
     for _ in range(3):
         with pytest.raises(SystemExit):
             trainer_of(loop).step()
@@ -124,7 +128,7 @@ def test_job_that_kills_its_trainers_is_given_up(loop, monkeypatch):
     assert (job.outcome, job.detail[:21], job.triggers) == (
         "failed",
         "3 trainers died in it",
-        ASKED,
+        REQUEST,
     )
     assert trainer_of(loop).step() == []
 
@@ -143,13 +147,13 @@ def test_candidate_is_promoted_only_once_it_has_won_in_shadow(loop, world):
         ("shadow", "2"),
         ("promoted", "2"),
     ]
-    on_trial = range(first["window"], second["window"])
+    in_shadow = range(first["window"], second["window"])
     sql = """SELECT model, min("window") AS a, max("window") + 1 AS b, bool_or(alert) AS alerts
         FROM {} GROUP BY 1 ORDER BY 1"""
     assert [
         tuple(row.values()) for row in query(loop.archive, sql.format("shadow_scores")).to_pylist()
-    ] == [("2", on_trial.start, on_trial.stop, False)]
-    assert query(loop.archive, sql.format("scores"))["b"].to_pylist() == [on_trial.stop, 39]
+    ] == [("2", in_shadow.start, in_shadow.stop, False)]
+    assert query(loop.archive, sql.format("scores"))["b"].to_pylist() == [in_shadow.stop, 39]
     assert loop.registry.aliases() == {"champion": "2"}
     assert loop.registry.versions()[1].tags["shadow"] == "passed"
     measured = {(each.model, each.shadow) for each in measure(loop.archive, loop.config, 30).models}
@@ -158,15 +162,15 @@ def test_candidate_is_promoted_only_once_it_has_won_in_shadow(loop, world):
 
 def test_champion_that_a_person_chose_meanwhile_is_not_replaced(loop, model):
     loop = loop(0)
-    retraining = Retraining(loop.archive, loop.config, loop.registry)
-    assert retraining.promote(register(loop.registry, model), None, "").outcome == "passed"
+    runner = JobRunner(loop.archive, loop.config, loop.registry)
+    assert runner.promote(register(loop.registry, model), None, "").outcome == "passed"
     assert loop.registry.aliases() == {"champion": "1"}
 
 
 def test_error_that_lasts_fails_the_job_and_not_the_trainer(loop, mlflow_uri):
     loop, client = loop(0), MlflowClient(mlflow_uri)
     client.delete_experiment(client.get_experiment_by_name(loop.config.stream.name).experiment_id)
-    (trainer := trainer_of(loop)).ask(ASKED, {})
+    (trainer := trainer_of(loop)).enqueue(REQUEST, {})
     for _ in range(2):
         with pytest.raises(RegistryError):
             trainer.step()
@@ -174,23 +178,26 @@ def test_error_that_lasts_fails_the_job_and_not_the_trainer(loop, mlflow_uri):
     assert (job.outcome, "deleted" in job.detail) == ("failed", True)
 
 
-def test_trial_that_gathers_no_evidence_ends(loop, model):
+def test_shadow_test_that_gathers_no_labels_ends(loop, model):
     loop = loop(30, retrain={"shadow_windows": 3})
     loop.registry.challenge(version := register(loop.registry, model))
-    retraining = Retraining(loop.archive, loop.config, loop.registry)
-    assert on_trial(loop.registry) is None
+    runner = JobRunner(loop.archive, loop.config, loop.registry)
+    assert challenger_under_test(loop.registry) is None
     loop.registry.tag(version, {"shadow": "pending", "shadow.since": 10})
-    assert end_trial(retraining, on_trial(loop.registry), 29) is None
-    assert "Too few labels in shadow" in end_trial(retraining, on_trial(loop.registry), 30).detail
+    assert conclude_shadow_test(runner, challenger_under_test(loop.registry), 29) is None
+    assert (
+        "Too few labels in shadow"
+        in conclude_shadow_test(runner, challenger_under_test(loop.registry), 30).detail
+    )
     assert loop.registry.aliases() == {"champion": "1"}
 
 
-def test_trial_of_a_challenger_that_a_worker_dropped_ends_at_once(loop, model):
+def test_shadow_test_of_a_challenger_that_a_worker_dropped_ends_at_once(loop, model):
     loop = loop(0, retrain={"shadow_windows": 3})
     loop.registry.challenge(version := register(loop.registry, model))
     loop.registry.tag(version, {"shadow": "pending", "shadow.since": 10, "refused": "It broke."})
-    retraining = Retraining(loop.archive, loop.config, loop.registry)
-    result = end_trial(retraining, on_trial(loop.registry), 11)
+    runner = JobRunner(loop.archive, loop.config, loop.registry)
+    result = conclude_shadow_test(runner, challenger_under_test(loop.registry), 11)
     assert (result.outcome, result.detail[-9:]) == ("failed", "It broke.")
     assert loop.registry.aliases() == {"champion": "1"}
 
@@ -201,13 +208,19 @@ def test_job_learns_from_every_shard_and_one_that_lags_still_alerts(loop, world,
     backfill(
         behind, until(world, loop.config, 12), loop.config, loop.registry.champion(), close_all=True
     )
-    job = trainer_of(loop).retrain(ASKED)
+    job = trainer_of(loop).retrain(REQUEST)
     assert (
         MlflowClient(mlflow_uri).get_run(job.run_id).data.params["windows.train"].startswith("0:")
     )
-    # The other shard's window 12 would hold payments that the job never saw.
-    later = Simulation(seed=9, days=13, edges_per_day=50).record()
-    for source, window, seen in ((world, 11, True), (world, 12, True), (later, 12, False)):
+    # The job saw windows 0 to 11 of the shard that lags, and 14 onwards of the other. The lagging
+    # shard's window 14 would hold other payments.
+    later = Simulation(seed=9, days=15, edges_per_day=50).record()
+    for source, window, seen in (
+        (world, 11, True),
+        (world, 12, False),
+        (world, 14, True),
+        (later, 14, False),
+    ):
         context = last_context(until(source, loop.config, window + 1), loop.config)
         in_sample = loop.registry.load(job.version).in_sample(context, shard=int(source is later))
         assert set(in_sample.tolist()) == {seen}

@@ -7,8 +7,8 @@ import pytest
 
 from deftstream.pipeline.archive.metadata_store import Trigger
 from deftstream.pipeline.registry.registry import Registry
-from deftstream.pipeline.retraining.job import Retraining
-from deftstream.pipeline.retraining.shadow import end_trial, on_trial
+from deftstream.pipeline.retraining.job import JobRunner
+from deftstream.pipeline.retraining.shadow import challenger_under_test, conclude_shadow_test
 from deftstream.pipeline.retraining.trainer import Trainer
 from deftstream.pipeline.runtime.sources.homes import initialise
 from deftstream.pipeline.worker.registry_watcher import watch_registry
@@ -53,7 +53,7 @@ def two_champions(loop, model):
 
 def test_job_waits_for_the_champion_and_then_compares_with_it(two_champions):
     loop = two_champions(34, retrain={"start": "champion"}, drift={"alarms": False})
-    (trainer := Trainer(loop.home, loop.config, loop.registry)).ask(REQUEST, {})
+    (trainer := Trainer(loop.home, loop.config, loop.registry)).enqueue(REQUEST, {})
     with out_of_reach(loop, "2"), pytest.raises(RegistryError, match=UNAVAILABLE):
         trainer.step()
     assert loop.registry.aliases() == {"champion": "2"}
@@ -63,7 +63,7 @@ def test_job_waits_for_the_champion_and_then_compares_with_it(two_champions):
 
 def test_job_fails_with_the_remedy_if_the_champion_stays_out_of_reach(two_champions):
     loop = two_champions(0)
-    (trainer := Trainer(loop.home, loop.config, loop.registry)).ask(REQUEST, {})
+    (trainer := Trainer(loop.home, loop.config, loop.registry)).enqueue(REQUEST, {})
     with out_of_reach(loop, "2"):
         for _ in range(2):
             with pytest.raises(RegistryError, match=UNAVAILABLE):
@@ -85,15 +85,15 @@ def test_damaged_champion_is_replaced_by_retraining(two_champions, damaged, comp
 
 
 @pytest.mark.parametrize("unavailable", ["2", "3"])
-def test_shadow_trial_waits_for_either_model_until_its_deadline(two_champions, model, unavailable):
+def test_shadow_test_waits_for_either_model_until_its_deadline(two_champions, model, unavailable):
     loop = two_champions(0, retrain={"shadow_windows": 3})
     loop.registry.challenge(version := register(loop.registry, model))
     loop.registry.tag(version, {"shadow": "pending", "shadow.since": 10})
-    retraining = Retraining(loop.archive, loop.config, loop.registry)
+    runner = JobRunner(loop.archive, loop.config, loop.registry)
     with out_of_reach(loop, unavailable):
-        assert end_trial(retraining, on_trial(loop.registry), 29) is None
+        assert conclude_shadow_test(runner, challenger_under_test(loop.registry), 29) is None
         assert loop.registry.aliases() == {"champion": "2", "challenger": "3"}
-        result = end_trial(retraining, on_trial(loop.registry), 30)
+        result = conclude_shadow_test(runner, challenger_under_test(loop.registry), 30)
     assert f"version {unavailable} cannot be fetched" in result.detail
     assert (result.outcome, loop.registry.aliases()) == ("failed", {"champion": "2"})
 

@@ -10,8 +10,9 @@ from sklearn.metrics import average_precision_score
 
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.config import retraining
 from deftstream.pipeline.retraining.dataset import RetrainingDataset
-from deftstream.pipeline.retraining.monitoring import monitor
+from deftstream.pipeline.retraining.monitoring.labelled_scores import LabelledScores
 from deftstream.pipeline.retraining.monitoring.monitor import Monitor
 from deftstream.pipeline.retraining.monitoring.quality import measure
 from deftstream.pipeline.runtime.backfill import Backfill
@@ -36,12 +37,12 @@ def issuer(model, tmp_path_factory):
     # On day 62, one report is withdrawn and another is corrected.
     wrong = np.flatnonzero(fraud & (np.arange(len(fraud)) >= 300 * 12))[:2]
     fraud[wrong] = False
-    second_thoughts = [
+    corrections = [
         ("edge", str(row + 1), label, config.spec.start(62))
         for row, label in zip(wrong, (None, 0), strict=True)
     ]
     labels = pa.concat_tables(
-        [reports, table("labels", ["kind", "id", "label", "known_at"], second_thoughts)]
+        [reports, table("labels", ["kind", "id", "label", "known_at"], corrections)]
     )
     archive = Archive(str(tmp_path_factory.mktemp("archive")), config.axis)
     stream = Backfill(archive, config, model, alerts=True, windows_at_once=5)
@@ -66,30 +67,34 @@ def test_only_mature_unseen_windows_count_and_their_figures_are_the_true_ones(is
     assert [each.window for each in measure(archive, config, 2).windows] == [17, 18]
 
 
-def test_monitor_judges_a_window_as_it_matures_and_no_sooner(issuer):
+def test_monitor_measures_a_window_as_it_matures_and_no_sooner(issuer):
     archive, config, fraud = issuer
-    ticks = list(Monitor(archive, config, lambda _: 100.0, NEVER).catch_up())
-    assert [tick.window for tick in ticks] == list(range(DAYS))
-    drops = {tick.window: a.detail for tick in ticks for a in tick.alarms if a.signal == "pr_auc"}
+    reports = list(Monitor(archive, config, lambda _: 100.0, NEVER).catch_up())
+    assert [report.window for report in reports] == list(range(DAYS))
+    drops = {
+        report.window: a.detail for report in reports for a in report.alarms if a.signal == "pr_auc"
+    }
     enough = next(n for n in range(9, DAYS) if fraud[300 * 9 : 300 * (n + 1)].sum() >= 20)
     assert min(drops) == enough + 45
 
     again = list(Monitor(archive, config, lambda _: 100.0, since=60).catch_up())
-    assert again == ticks[60:]
+    assert again == reports[60:]
 
 
 def test_monitor_forgets_labels_and_scores_that_it_has_done_with(issuer, monkeypatch):
     archive, config, _ = issuer
-    monkeypatch.setattr(monitor, "_MATURE_WINDOWS", 2)
+    monkeypatch.setattr(retraining, "_RECENT_DAYS", 2)
     impatient = replace(config, labels=replace(config.labels, mature_after="3d"))
-    watcher = Monitor(archive, impatient, lambda _: None, NEVER)
-    ticks = list(watcher.catch_up())
+    monitor = Monitor(archive, impatient, lambda _: None, NEVER)
+    reports = list(monitor.catch_up())
     # The last 3 + 2 + 2 windows, and the two by which a label may precede its edge.
-    recent = sum(tick.labels for tick in ticks[-9:])
+    recent = sum(report.labels for report in reports[-9:])
     keys = np.unique(hash_ids(query(archive, "SELECT id FROM labels")["id"]))
-    assert 0 < len(watcher._truth.log.find(keys)[1]) <= recent
-    assert len(watcher._truth.log) < sum(tick.labels for tick in ticks)
-    assert len(watcher._mature) + len(watcher._ripening) + len(watcher._young) <= 2 + 3 + 1
+    assert 0 < len(monitor._truth.log.find(keys)[1]) <= recent
+    assert len(monitor._truth.log) < sum(report.labels for report in reports)
+    assert (
+        len(monitor._mature) + len(monitor._immature) + len(monitor._immature_commits) <= 2 + 3 + 1
+    )
 
 
 def test_account_known_for_a_fraud_is_not_presumed_licit_once_its_label_has_expired(
@@ -111,6 +116,6 @@ def test_account_known_for_a_fraud_is_not_presumed_licit_once_its_label_has_expi
 
     others = len(query(archive, 'FROM scores WHERE "window" = 19')) - 2
     assert measure(archive, config, 1).models[0].labelled == others
-    assert RetrainingDataset(archive, config, tmp_path).tally.licit[19] == others
-    list((watcher := Monitor(archive, config, lambda _: None, NEVER)).catch_up())
-    assert watcher.judge(watcher._mature[-1]).licit == others
+    assert RetrainingDataset(archive, config, tmp_path).label_counts.licit[19] == others
+    list((monitor := Monitor(archive, config, lambda _: None, NEVER)).catch_up())
+    assert LabelledScores.look_up([monitor._mature[-1]], monitor._truth).licit == others

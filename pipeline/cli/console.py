@@ -27,27 +27,34 @@ def console(
     as_json: JsonOption = False,
 ) -> None:
     """Serve the web console: alerts to judge, the stream's health, and the models."""
-    from ..console.server import open_door
+    from ..console.server import open_listener
 
     interrupt_on_signals()
     home, config = open_initialised(home_dir, {"console": {"host": host, "port": port}})
-    with open_door(config.console) as door:
-        serve(home, config, door, lambda: show({"url": door.url}, as_json, invitation(door)))
+    with open_listener(config.console) as listener:
+        serve(
+            home,
+            config,
+            listener,
+            lambda: show({"url": listener.url}, as_json, invitation(listener)),
+        )
 
 
-def invitation(door: "Listener") -> str:
-    return f"The console is at {door.url} until Ctrl-C."
+def invitation(listener: "Listener") -> str:
+    return f"The console is at {listener.url} until Ctrl-C."
 
 
-def serve(home: "Home", config: "Config", door: "Listener", announce: Callable[[], None]) -> None:
+def serve(
+    home: "Home", config: "Config", listener: "Listener", announce: Callable[[], None]
+) -> None:
     """Until a signal."""
     from ..console.app import create_app
-    from ..console.context import open_desk
+    from ..console.context import open_context
 
     with ExitStack() as stack:
         with progress("Reading commits") as advance:
-            desk = stack.enter_context(open_desk(home, config, advance))
-        server = door.server(create_app(desk, door.token))
+            context = stack.enter_context(open_context(home, config, advance))
+        server = listener.server(create_app(context, listener.token))
         announce()
         sys.stdout.flush()
         server.run()

@@ -7,14 +7,15 @@ import pyarrow.compute as pc
 from ...streams.records.columns import FeatureNames
 from ..archive.account_activity import account_activity
 from ..archive.archive import Archive
-from .reader import Reader, Row
+from .sql import Row, SqlCursor
 
 # How far a page reads, to stay quick whatever the archive's size: (edges, windows).
-_BACK, _AHEAD = (5_000_000, 1_000), (1_000_000, 200)
+_MAX_BACK, _MAX_AHEAD = (5_000_000, 1_000), (1_000_000, 200)
 _ROWS_BEFORE, _ROWS_AFTER = 10, 4
 _PARTNERS = 12
 
-_REACH = """
+# The furthest window in the direction `$way` that those limits allow.
+_FURTHEST_WINDOW = """
 SELECT "window" FROM (
     SELECT "window", sum(edges) OVER nearer - edges AS passed, count(*) OVER nearer AS place
     FROM windows WHERE shard = $shard AND ("window" - $window) * $way >= 0
@@ -23,8 +24,8 @@ SELECT "window" FROM (
 """
 
 # A row for each of our accounts in each transaction. Labels are on `subject`.
-_THEIRS = """
-CREATE TEMP TABLE theirs AS
+_ACTIVITY = """
+CREATE TEMP TABLE activity AS
 WITH ends AS (
     SELECT *, src AS account, dst AS partner, true AS paid FROM found WHERE src IN $accounts
     UNION ALL
@@ -43,7 +44,12 @@ LEFT JOIN alerts ON (alerts.id, alerts."window", shard) = (subject, named."windo
 
 @dataclass(frozen=True, slots=True)
 class Account:
-    """`totals` are by whether it `paid`; `latest` lie around the alert, the newest first."""
+    """One of an alert's accounts.
+
+    Attributes:
+        totals: Of its payments made (True) and received (False).
+        latest: Its transactions around the time of the alert, the newest first.
+    """
 
     id: str
     totals: dict[bool, Row]
@@ -52,9 +58,15 @@ class Account:
 
 @dataclass(frozen=True, slots=True)
 class AccountActivity:
-    """`links` sum up what passed between an `account` and its most telling `partner`s, by way,
-    up to the alert's window. `partners` is how many there are in all, and `features` are the
-    alerted payment's own, by name."""
+    """The history of an alert's accounts.
+
+    Attributes:
+        windows: The first and the last window that were read.
+        links: Totals for each account, partner and direction, up to the alert's window. Only the
+            partners that matter most are included.
+        partners: How many partners there are in all.
+        features: The alerted payment's own features, by name.
+    """
 
     windows: tuple[int, int]
     accounts: list[Account]
@@ -63,33 +75,34 @@ class AccountActivity:
     features: Row
 
 
-def read_dossier(
-    reader: Reader, archive: Archive, alert: Row, names: FeatureNames
+def read_activity(
+    cursor: SqlCursor, archive: Archive, alert: Row, names: FeatureNames
 ) -> AccountActivity:
+    """Read the transactions of the alert's accounts from the archive, and sum them up."""
     ids = list(dict.fromkeys(alert[k] for k in (("src", "dst") if alert["src"] else ("id",))))
-    here = {name: alert[name] for name in ("kind", "id", "time", "window", "shard")}
+    parameters = {name: alert[name] for name in ("kind", "id", "time", "window", "shard")}
     first, last = (
-        reader.row(_REACH, way=way, edges=edges, windows=windows, **here)["window"]
-        for way, (edges, windows) in ((-1, _BACK), (1, _AHEAD))
+        cursor.row(_FURTHEST_WINDOW, way=way, edges=edges, windows=windows, **parameters)["window"]
+        for way, (edges, windows) in ((-1, _MAX_BACK), (1, _MAX_AHEAD))
     )
-    here |= {"first": first, "last": last, "accounts": ids}
-    commits = reader.rows(
+    parameters |= {"first": first, "last": last, "accounts": ids}
+    commits = cursor.rows(
         """SELECT edges FROM commits WHERE shard = $shard
         QUALIFY first_open > $first
             AND coalesce(lag(first_open) OVER (ORDER BY sequence), $last) <= $last
         """,
-        **here,
+        **parameters,
     )
     files = [each["edges"] for each in commits if each["edges"]]
-    reader.rows(_THEIRS, found=account_activity(archive, files, ids), **here)
+    cursor.rows(_ACTIVITY, found=account_activity(archive, files, ids), **parameters)
 
-    links = reader.rows(
+    links = cursor.rows(
         f"""
         WITH links AS (
             SELECT account, partner, paid, count(*) AS count, sum(amount) AS amount,
                 count(*) FILTER (label = 1) AS illicit, count(score) AS alerts,
                 max("window") = $window AS now, max(time) AS latest
-            FROM theirs WHERE "window" <= $window GROUP BY account, partner, paid
+            FROM activity WHERE "window" <= $window GROUP BY account, partner, paid
         ), ranked AS (
             SELECT account, partner, row_number() OVER (
                 PARTITION BY account ORDER BY partner IN $accounts DESC,
@@ -101,9 +114,9 @@ def read_dossier(
         FROM links WHERE partner IN (SELECT partner FROM ranked WHERE place <= {_PARTNERS})
         ORDER BY latest DESC, partner, account, paid
         """,
-        **here,
+        **parameters,
     )
-    accounts = [_account(reader, id, here) for id in ids]
+    accounts = [_account(cursor, id, parameters) for id in ids]
     partners = links[0]["partners"] if links else 0
     features = _features(archive, files, alert, names)
     return AccountActivity((first, last), accounts, links, partners, features)
@@ -119,19 +132,19 @@ def _features(archive: Archive, files: list[str], alert: Row, names: FeatureName
     return {}
 
 
-def _account(reader: Reader, account: str, here: Row) -> Account:
-    totals = reader.rows(
+def _account(cursor: SqlCursor, account: str, parameters: Row) -> Account:
+    totals = cursor.rows(
         """SELECT paid, count(*) AS count, sum(amount) AS amount, count(score) AS alerts,
             count(DISTINCT partner) AS partners, count(*) FILTER (label = 1) AS illicit
-        FROM theirs WHERE account = $account GROUP BY paid""",
+        FROM activity WHERE account = $account GROUP BY paid""",
         account=account,
     )
-    latest = reader.rows(
-        f"""WITH own AS (FROM theirs WHERE account = $account)
+    latest = cursor.rows(
+        f"""WITH own AS (FROM activity WHERE account = $account)
         (FROM own WHERE time > $time ORDER BY time, id LIMIT {_ROWS_AFTER}) UNION ALL
         (FROM own WHERE time <= $time ORDER BY time DESC, id = $id DESC, id LIMIT {_ROWS_BEFORE})
         ORDER BY time DESC, id""",
         account=account,
-        **here,
+        **parameters,
     )
     return Account(account, {each["paid"]: each for each in totals}, latest)

@@ -1,4 +1,4 @@
-"""All that the console can change. Nothing is done that could not first be written down."""
+"""The actions that users can take. Each is written to the archive's audit log before it is done."""
 
 import logging
 import time
@@ -18,24 +18,27 @@ from ...streams.windowing.spec import NEVER
 from ..archive.metadata_store import Action, ActionName, Published, new_id
 from .context import AppContext
 from .index import VERDICTS
-from .reader import Row
+from .sql import Row
 
 log = logging.getLogger(__name__)
 
 
 class Actor(NamedTuple):
+    """The name and the IP address of the user who takes an action."""
+
     who: str
     address: str
 
 
 class Actions:
-    """Each returns what to tell its `actor`."""
+    """One method for each action. It returns a message for the user, or raises our own errors."""
 
-    def __init__(self, desk: AppContext) -> None:
-        self._desk, self._config = desk, desk.config
-        self._judging, self._crowning = Lock(), Lock()
+    def __init__(self, context: AppContext) -> None:
+        self._context, self._config = context, context.config
+        self._verdict_lock, self._champion_lock = Lock(), Lock()
 
     def judge(self, actor: Actor, alert: Row, verdict: ActionName) -> str:
+        """Send a label on the alert's edge or account to Kafka, and show it at once."""
         config, topic, id = self._config, self._config.topic_names.labels, alert["id"]
 
         def publish(action: Action) -> Action:
@@ -46,71 +49,80 @@ class Actions:
                 )
             known_at = self._known_at(alert)
             label = Label(config.task, id, VERDICTS[verdict], config.axis.format_one(known_at))
-            (cluster := self._desk.cluster()).partitions(topic)
+            (cluster := self._context.cluster()).partitions(topic)
             place = cluster.send(topic, msgspec.json.encode(label), id.encode())
             detail = f"The verdict has been published to {topic}."
             return replace(action, detail=detail, label=Published(known_at, *place))
 
-        with self._judging:
-            done = self._do(actor, verdict, id, publish)
+        with self._verdict_lock:
+            done = self._audited(actor, verdict, id, publish)
             try:
-                self._desk.index.note([done])
+                self._context.index.add_verdicts([done])
             except StorageError as error:
                 return f"{done.detail} It cannot be shown here yet. {error}"
         return done.detail
 
     def retrain(self, actor: Actor, reason: str) -> str:
+        """Ask the trainer for a job."""
         config, reason = self._config, reason[:1_000]
 
         def ask(action: Action) -> Action:
-            cluster, topics = self._desk.cluster(), config.topic_names
+            cluster, topics = self._context.cluster(), config.topic_names
             cluster.create_topics(topics, config.kafka.partitions, config.spared_topics)
             send_request(cluster, topics.retrain, RetrainRequest(reason or None, action.id))
             return replace(action, detail="A retraining job has been asked for.")
 
-        return self._do(actor, "retrain", reason, ask).detail
+        return self._audited(actor, "retrain", reason, ask).detail
 
     def promote(self, actor: Actor, version: str, champion: str) -> str:
+        """Make `version` the champion, if that is still the `champion` that the page showed."""
+
         def promote(action: Action) -> Action:
             self._require_champion(champion)
-            self._desk.registry().promote(version)
+            self._context.registry().promote(version)
             return replace(action, detail=f"Version {version} is the champion.")
 
-        with self._crowning:
-            return self._do(actor, "promote", version, promote).detail
+        with self._champion_lock:
+            return self._audited(actor, "promote", version, promote).detail
 
     def roll_back(self, actor: Actor, champion: str) -> str:
+        """Restore the previous champion, if the present one is still `champion`."""
+
         def roll_back(action: Action) -> Action:
             self._require_champion(champion)
-            old, new = self._desk.registry().roll_back()
+            old, new = self._context.registry().roll_back()
             detail = f"Version {new} is the champion again, in place of {old}."
             return replace(action, detail=detail)
 
-        with self._crowning:
-            return self._do(actor, "roll_back", champion, roll_back).detail
+        with self._champion_lock:
+            return self._audited(actor, "roll_back", champion, roll_back).detail
 
     def _require_champion(self, seen: str) -> None:
-        """Or a second click, or a stale page, would undo more than was meant."""
-        if (now := self._desk.registry().aliases().get("champion", "")) != seen:
+        """Refuse a second click or a stale page, which would undo more than was meant."""
+        if (now := self._context.registry().aliases().get("champion", "")) != seen:
             raise ConfigError(f"Nothing was changed: the champion is now version {now or 'none'}.")
 
     def _known_at(self, alert: Row) -> int:
-        """The clock's time, on a stream that keeps up with it. A replay would never get there, so
-        otherwise it is the stream's own. Either way it follows the labels that it corrects."""
+        """The date of a verdict, which is never before the labels that it corrects.
+
+        On a stream that keeps up with the clock it is the clock's time. A replay would never reach
+        that, so there it is the start of the oldest open window.
+        """
         spec, stepped = self._config.spec, self._config.axis.stepped
-        first_open = self._desk.index.last[alert["shard"]].progress.first_open
+        first_open = self._context.index.last[alert["shard"]].progress.first_open
         clock = time.time_ns() // 1_000
         live = not stepped and spec.first_open(clock) <= first_open + 1
-        with self._desk.index.reading() as reader:
-            latest = reader.row("SELECT max(known_at) AS known FROM labels WHERE id = $id", **alert)
+        with self._context.index.reading() as cursor:
+            latest = cursor.row("SELECT max(known_at) AS known FROM labels WHERE id = $id", **alert)
         corrected = NEVER if latest["known"] is None else latest["known"] + (not stepped)
         return max(clock if live else spec.start(first_open), corrected)
 
-    def _do(
+    def _audited(
         self, actor: Actor, name: ActionName, subject: str, work: Callable[[Action], Action]
     ) -> Action:
+        """Log the action, do its `work`, and log the outcome."""
         action = Action(new_id(), datetime.now(UTC), *actor, name, subject)
-        self._desk.logbook.add_action(action)
+        self._context.metadata_store.add_action(action)
         try:
             action = replace(work(action), outcome="done")
         except (DeftstreamError, ModelError) as error:
@@ -119,7 +131,7 @@ class Actions:
         finally:
             log.info("%r at %s: %s %r %s. %r", *actor, name, subject, action.outcome, action.detail)
             try:
-                self._desk.logbook.add_action(action)
+                self._context.metadata_store.add_action(action)
             except DeftstreamError as error:  # it must not be reported as undone
                 log.error("The outcome of action %s is not in the archive. %s", action.id, error)
         return action

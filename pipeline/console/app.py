@@ -1,4 +1,4 @@
-"""The Flask app: its pages, the words that templates use, and its errors."""
+"""The Flask app: its pages, its template filters and its error handlers."""
 
 from typing import Any
 
@@ -13,24 +13,25 @@ from ..features import formatting
 from . import charts, neighbourhood
 from .actions import Actions
 from .context import AppContext
-from .guard import protect
 from .pages import alerts, models, stream
+from .security import protect
 
 
-def create_app(desk: AppContext, token: str = "") -> Flask:
-    app, config, actions = Flask(__name__), desk.config, Actions(desk)
+def create_app(context: AppContext, token: str = "") -> Flask:
+    """The console as a WSGI app. With a `token`, users must sign in."""
+    app, config, actions = Flask(__name__), context.config, Actions(context)
     protect(app, token)
     for blueprint in (
-        alerts.blueprint(desk, actions),
-        stream.blueprint(desk),
-        models.blueprint(desk, actions),
+        alerts.blueprint(context, actions),
+        stream.blueprint(context),
+        models.blueprint(context, actions),
     ):
         app.register_blueprint(blueprint)
 
     templates = app.jinja_env
     templates.undefined = StrictUndefined
     templates.trim_blocks = templates.lstrip_blocks = True
-    templates.globals.update(desk=desk, geometry=charts, drawing_width=neighbourhood.WIDTH)
+    templates.globals.update(context=context, geometry=charts, layout_width=neighbourhood.WIDTH)
     templates.filters.update(
         when=lambda ticks: formatting.moment(config.axis.format_one(ticks)),
         moment=formatting.moment,
@@ -46,7 +47,7 @@ def create_app(desk: AppContext, token: str = "") -> Flask:
     def healthz() -> ResponseReturnValue:
         return "ok\n", {"Content-Type": "text/plain"}
 
-    def refuse(error: Any) -> ResponseReturnValue:
+    def render_error(error: Any) -> ResponseReturnValue:
         status, message, headers = 400 if isinstance(error, ConfigError) else 503, str(error), []
         if isinstance(error, HTTPException):
             status, message, headers = error.code or 500, error.description, error.get_headers()
@@ -54,5 +55,5 @@ def create_app(desk: AppContext, token: str = "") -> Flask:
         return render_template(page, message=without_secrets(message or "")), status, headers
 
     for kind in (HTTPException, DeftstreamError, ModelError):
-        app.register_error_handler(kind, refuse)
+        app.register_error_handler(kind, render_error)
     return app

@@ -8,16 +8,16 @@ from werkzeug.exceptions import ServiceUnavailable
 
 
 class Bulkhead:
-    """Lets `width` requests wait for `what`, and tells any others to come back."""
+    """Lets at most `limit` requests wait for one `resource`, and answers the others with a 503."""
 
-    def __init__(self, what: str, width: int = 1) -> None:
-        self._what, self._free = what, BoundedSemaphore(width)
+    def __init__(self, resource: str, limit: int = 1) -> None:
+        self._resource, self._free = resource, BoundedSemaphore(limit)
 
     @contextmanager
-    def taken(self) -> Iterator[None]:
-        """Also a decorator."""
+    def slot(self) -> Iterator[None]:
+        """Hold one of the slots, for a `with` block or a decorated function."""
         if not self._free.acquire(blocking=False):
-            message = f"Earlier requests are still waiting for {self._what}. Try again."
+            message = f"Earlier requests are still waiting for {self._resource}. Try again."
             raise ServiceUnavailable(message, retry_after=1)
         try:
             yield

@@ -13,13 +13,15 @@ LEFT, RIGHT, TOP, BOTTOM = 62, WIDTH - 34, 10, HEIGHT - 24
 
 
 class Series(NamedTuple):
-    """A point with no value breaks the line."""
+    """A named line of (x, y) points. A point whose y is None leaves a gap."""
 
     name: str
     points: Sequence[tuple[float, float | None]]
 
 
-class Mark(NamedTuple):
+class Annotation(NamedTuple):
+    """A vertical line with a tooltip. Its `kind` is a CSS class."""
+
     x: float
     kind: str
     text: str
@@ -27,6 +29,8 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Line:
+    """A series as an SVG `path`, and a dot (x, y, tooltip) for each point."""
+
     name: str
     path: str
     dots: list[tuple[float, float, str]]
@@ -34,52 +38,52 @@ class Line:
 
 @dataclass(frozen=True, slots=True)
 class Chart:
-    """All places are in the SVG's own units."""
+    """A chart that is ready to draw. Positions are in SVG units, and a tick is (position, text)."""
 
     lines: list[Line] = field(default_factory=list)
     x_ticks: list[tuple[float, str]] = field(default_factory=list)
     y_ticks: list[tuple[float, str]] = field(default_factory=list)
-    marks: list[Mark] = field(default_factory=list)
+    annotations: list[Annotation] = field(default_factory=list)
 
 
 def chart(
     series: Sequence[Series],
-    marks: Sequence[Mark] = (),
+    annotations: Sequence[Annotation] = (),
     *,
-    spell_x: Callable[[float], str] = number,
-    spell_y: Callable[[float], str] = number,
-    whole_x: bool = True,
-    holding: Sequence[float] = (0,),
+    format_x: Callable[[float], str] = number,
+    format_y: Callable[[float], str] = number,
+    integer_x: bool = True,
+    y_includes: Sequence[float] = (0,),
 ) -> Chart:
-    """Its vertical axis reaches the values in `holding`, as well as those of the series."""
+    """Lay out a chart. Its y axis spans the series, and also the values in `y_includes`."""
     known = [(x, y) for each in series for x, y in each.points if y is not None]
     if not known:
         return Chart()
     xs, ys = zip(*known, strict=True)
     first, last = (min(xs), max(xs)) if min(xs) < max(xs) else (xs[0] - 1, xs[0] + 1)
-    least, most = min(*ys, *holding), max(*ys, *holding)
+    least, most = min(*ys, *y_includes), max(*ys, *y_includes)
     levels = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(least, most + (least == most))
     low, high = levels[0], levels[-1]
 
-    def across(x: float) -> float:
+    def to_x(x: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * (x - first) / (last - first), 1)
 
-    def up(y: float) -> float:
+    def to_y(y: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * (y - low) / (high - low), 1)
 
     def line(name: str, points: Sequence[tuple[float, float | None]]) -> Line:
         path, dots, pen = [], [], "M"
         for x, y in points:
             if y is not None:
-                path.append(f"{pen}{across(x)},{up(y)}")
-                dots.append((across(x), up(y), f"{name}: {spell_y(y)}, at {spell_x(x)}"))
+                path.append(f"{pen}{to_x(x)},{to_y(y)}")
+                dots.append((to_x(x), to_y(y), f"{name}: {format_y(y)}, at {format_x(x)}"))
             pen = "M" if y is None else "L"
         return Line(name, "".join(path), dots)
 
-    stops = MaxNLocator(4, integer=whole_x).tick_values(first, last)
+    stops = MaxNLocator(4, integer=integer_x).tick_values(first, last)
     return Chart(
         [line(*each) for each in series],
-        [(across(x), spell_x(x)) for x in stops if first <= x <= last],
-        [(up(y), spell_y(y)) for y in levels],
-        [mark._replace(x=across(mark.x)) for mark in marks if first <= mark.x <= last],
+        [(to_x(x), format_x(x)) for x in stops if first <= x <= last],
+        [(to_y(y), format_y(y)) for y in levels],
+        [mark._replace(x=to_x(mark.x)) for mark in annotations if first <= mark.x <= last],
     )

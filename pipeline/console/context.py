@@ -27,11 +27,15 @@ _ACTIONS_AT_START = 1_000  # older verdicts are among the archive's labels
 
 
 class AppContext:
-    """`trouble` says why the index has fallen behind, if it has."""
+    """The stream's settings and stores, as every page and template gets them.
+
+    Attributes:
+        refresh_error: Why the index has fallen behind the archive, or "" if it has not.
+    """
 
     def __init__(self, home: Home, config: Config, archive: Archive, index: Index) -> None:
         self.home, self.config, self.archive, self.index = home, config, archive, index
-        self.logbook, self.trouble = MetadataStore(archive.store), ""
+        self.metadata_store, self.refresh_error = MetadataStore(archive.store), ""
         self._registry: Registry | None = None
         self._lock = Lock()
 
@@ -39,7 +43,7 @@ class AppContext:
         return cluster_for(self.home, self.config)
 
     def registry(self) -> "Registry":
-        """Not opened until a page needs it, so that alerts can be worked while MLflow is away."""
+        """The registry. It is opened on first use, so that the alerts' pages need no MLflow."""
         if self.config.storage.mlflow and not self.home.has_registry(self.config):
             uri = without_secrets(self.config.storage.mlflow)
             raise RegistryError(f"There is no registry at {uri}. Check storage.mlflow.")
@@ -50,32 +54,36 @@ class AppContext:
             return self._registry
 
     def follow(self, stop: Event) -> None:
+        """Refresh the index every second, until `stop` is set."""
         while not stop.wait(_REFRESH_EVERY_S):
             try:
                 self.index.refresh()
-                self.trouble = ""
+                self.refresh_error = ""
             except Exception as error:  # whatever it is, the pages must say that they are stale
-                if not self.trouble:
+                if not self.refresh_error:
                     log.warning("The console cannot follow the archive for now. %s", error)
-                self.trouble = without_secrets(str(error))
+                self.refresh_error = without_secrets(str(error))
 
 
 @contextmanager
-def open_desk(
-    home: Home, config: Config, advance: Callable[[int, int], None] = lambda *_: None
+def open_context(
+    home: Home, config: Config, on_progress: Callable[[int, int], None] = lambda *_: None
 ) -> Iterator[AppContext]:
-    """Read the archive as it stands, and then follow it."""
+    """Index the archive, and keep the index fresh from a thread.
+
+    `on_progress` is called with the commits read so far, and their total.
+    """
     archive, stop = Archive(home.archive_uri(config), config.axis), Event()
     with (
         tempfile.TemporaryDirectory(prefix="deftstream-console-") as folder,
         closing(Index(archive, config, Path(folder))) as index,
     ):
-        desk = AppContext(home, config, archive, index)
-        index.note(desk.logbook.actions(last=_ACTIONS_AT_START))
-        index.refresh(advance)
-        (follower := Thread(target=desk.follow, args=(stop,), name="index", daemon=True)).start()
+        context = AppContext(home, config, archive, index)
+        index.add_verdicts(context.metadata_store.actions(last=_ACTIONS_AT_START))
+        index.refresh(on_progress)
+        (follower := Thread(target=context.follow, args=(stop,), name="index", daemon=True)).start()
         try:
-            yield desk
+            yield context
         finally:
             stop.set()
             follower.join()

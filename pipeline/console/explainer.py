@@ -4,33 +4,35 @@ from typing import TYPE_CHECKING
 
 from .bulkhead import Bulkhead
 from .context import AppContext
-from .reader import Row
+from .sql import Row
 
 if TYPE_CHECKING:
     from ..explain.explanation import Explanation
     from ..explain.reconstruction import ScoreReconstructor
 
-_REMEMBERED = 1_000
+_CACHE_SIZE = 1_000
 
 
 class Explainer:
-    def __init__(self, desk: AppContext) -> None:
-        self._desk, self._lane = desk, Bulkhead("an explanation")
-        self._recall: ScoreReconstructor | None = None
-        self._done: dict[int, Explanation] = {}
+    """Explains alerts, and caches the latest explanations."""
+
+    def __init__(self, context: AppContext) -> None:
+        self._context, self._bulkhead = context, Bulkhead("an explanation")
+        self._reconstructor: ScoreReconstructor | None = None
+        self._cache: dict[int, Explanation] = {}
 
     def explain(self, alert: Row) -> "Explanation":
-        if done := self._done.get(alert["n"]):
+        if done := self._cache.get(alert["n"]):
             return done
-        with self._lane.taken():
+        with self._bulkhead.slot():
             from ..explain.explanation import explain
             from ..explain.reconstruction import ScoreReconstructor
 
-            desk = self._desk
-            self._recall = self._recall or ScoreReconstructor(
-                desk.archive, desk.config, lambda version: desk.registry().load(version)
+            context = self._context
+            self._reconstructor = self._reconstructor or ScoreReconstructor(
+                context.archive, context.config, lambda version: context.registry().load(version)
             )
-            if len(self._done) >= _REMEMBERED:
-                del self._done[next(iter(self._done))]
-            self._done[alert["n"]] = done = explain(self._recall, alert)
+            if len(self._cache) >= _CACHE_SIZE:
+                del self._cache[next(iter(self._cache))]
+            self._cache[alert["n"]] = done = explain(self._reconstructor, alert)
             return done

@@ -1,7 +1,7 @@
-"""What the pages need of the archive, in a DuckDB file that follows the commits.
+"""The console's index: a DuckDB file with what the pages need of the archive.
 
 It holds the alerts and the labels but not the other scores, so a page's cost does not grow with
-those. It is made anew at each start, and nothing is kept only here.
+those. It is rebuilt at each start, and nothing is kept only here.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -23,7 +23,7 @@ from ..archive.metadata_store import Action
 from ..archive.reading import open_rows, require_same_stream
 from ..archive.tables import ARCHIVED
 from ..config.config import Config
-from .reader import Reader
+from .sql import SqlCursor
 
 VERDICTS: dict[str, Literal[0, 1] | None] = {"fraud": 1, "not_fraud": 0, "withdraw": None}
 
@@ -40,7 +40,7 @@ CREATE TABLE windows AS FROM no_windows;
 CREATE TABLE archived_labels AS FROM no_labels;
 CREATE TABLE waiting_labels AS SELECT *, 0::BIGINT AS shard FROM no_labels;
 CREATE TABLE own_labels AS
-    SELECT *, '' AS who, NULL::TIMESTAMP AS time, false AS returned FROM no_labels;
+    SELECT *, '' AS who, NULL::TIMESTAMP AS time, false AS archived FROM no_labels;
 CREATE TABLE verdicts AS SELECT id, label, known_at FROM no_labels;
 CREATE TABLE commits (
     shard BIGINT, sequence BIGINT, first_open BIGINT, heard_at BIGINT, offsets BIGINT,
@@ -55,10 +55,10 @@ CREATE VIEW labels AS
         (coalesce(known_at, {never}), "window", partition, "offset") AS rank
     FROM (
         FROM archived_labels UNION ALL BY NAME FROM waiting_labels
-        UNION ALL BY NAME FROM own_labels WHERE NOT returned
+        UNION ALL BY NAME FROM own_labels WHERE NOT archived
     );
 -- An account that has been cleared may yet go bad.
-CREATE VIEW judged AS
+CREATE VIEW labelled_alerts AS
     SELECT alerts.*, if({by_node} AND label = 0 AND time >= known_at, NULL, label) AS label
     FROM alerts LEFT JOIN verdicts USING (id);
 """
@@ -70,22 +70,26 @@ SELECT id, arg_max_null(label, rank) AS label, max(known_at) AS known_at
 FROM labels SEMI JOIN alerts USING (id) GROUP BY id
 """
 
-_RETURNED = """
-UPDATE own_labels AS own SET returned = true FROM new
+_MARK_ARCHIVED = """
+UPDATE own_labels AS own SET archived = true FROM new
 WHERE own.id = new.id AND own.partition = new.partition AND own."offset" = new."offset"
 """
 
 
 class Index:
-    """`last` has each shard's latest commit that is in it."""
+    """Copies each commit's alerts, labels and summaries into a database in `folder`.
+
+    Attributes:
+        last: Each shard's latest commit that has been copied.
+    """
 
     def __init__(self, archive: Archive, config: Config, folder: Path) -> None:
         self.last: dict[int, Commit] = {}
         self._archive, self._config, self._lock = archive, config, Lock()
         settings: Any = {"memory_limit": "1GB", "autoinstall_known_extensions": False}
         self._database = duckdb.connect(folder / "index.duckdb", config=settings)
-        with self._writing() as writer:
-            writer.rows(
+        with self._writing() as cursor:
+            cursor.rows(
                 _TABLES.format(never=NEVER, by_node=config.task == "node"),
                 no_alerts=ARCHIVED["alerts"].empty_table(),
                 no_windows=ARCHIVED["windows"].empty_table().select(_SUMMARY),
@@ -93,30 +97,31 @@ class Index:
             )
 
     @contextmanager
-    def reading(self) -> Iterator[Reader]:
+    def reading(self) -> Iterator[SqlCursor]:
+        """A transaction, which sees one consistent state of the index."""
         with self._database.cursor() as cursor:  # closing it rolls back what has not committed
-            yield Reader(cursor.begin())
+            yield SqlCursor(cursor.begin())
             cursor.commit()
 
-    def refresh(self, advance: Callable[[int, int], None] = lambda *_: None) -> None:
-        """Take in the commits since the last call. Only one thread may do so."""
+    def refresh(self, on_progress: Callable[[int, int], None] = lambda *_: None) -> None:
+        """Copy the commits made since the last call. Only one thread may call it."""
         if any(_is_undone(self._archive.for_shard(n), known) for n, known in self.last.items()):
-            self._forget()
+            self._clear()
         for shard in self._archive.shards():
             known = self.last.get(shard.shard)
             if last := _newer(shard, known):
                 require_same_stream(last, self._config)
-                with self._writing() as writer:
-                    self._take(writer, shard, known, last, advance)
-                    writer.rows(_SETTLE)
+                with self._writing() as cursor:
+                    self._add_commits(cursor, shard, known, last, on_progress)
+                    cursor.rows(_SETTLE)
                 self.last = self.last | {shard.shard: last}
 
-    def note(self, actions: Iterable[Action]) -> None:
+    def add_verdicts(self, actions: Iterable[Action]) -> None:
         """Show verdicts at once, though the worker has yet to archive their labels."""
-        with self._writing() as writer:
+        with self._writing() as cursor:
             for it in actions:
                 if it.outcome == "done" and it.label:
-                    writer.rows(
+                    cursor.rows(
                         """INSERT INTO own_labels VALUES ($id, $label, $known_at,
                             $window, $partition, $offset, $who, $time, false)""",
                         id=it.subject,
@@ -126,56 +131,56 @@ class Index:
                         time=it.time.replace(tzinfo=None),
                         **asdict(it.label),
                     )
-            writer.rows(_SETTLE)
+            cursor.rows(_SETTLE)
 
     def close(self) -> None:
         with self._lock:
             self._database.close()
 
     @contextmanager
-    def _writing(self) -> Iterator[Reader]:
+    def _writing(self) -> Iterator[SqlCursor]:
         try:
-            with self._lock, self.reading() as writer:
-                yield writer
+            with self._lock, self.reading() as cursor:
+                yield cursor
         except (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.FatalException) as error:
             raise StorageError(f"The console's index, under $TMPDIR, failed: {error}") from error
 
-    def _forget(self) -> None:
-        with self._writing() as writer:
+    def _clear(self) -> None:
+        with self._writing() as cursor:
             for table in _COPIED:
-                writer.rows(f"DELETE FROM {table}")
-            writer.rows("UPDATE own_labels SET returned = false")
+                cursor.rows(f"DELETE FROM {table}")
+            cursor.rows("UPDATE own_labels SET archived = false")
         self.last = {}
 
-    def _take(
+    def _add_commits(
         self,
-        writer: Reader,
+        cursor: SqlCursor,
         shard: Archive,
         known: Commit | None,
         last: Commit,
-        advance: Callable[[int, int], None],
+        on_progress: Callable[[int, int], None],
     ) -> None:
         first = max(known.sequence + 1 if known else 0, last.start)
         commits, batch = shard.commits(last, first), []
         for commit in commits:
             batch.append(commit)
             if len(batch) == _COMMITS_AT_ONCE or commit.sequence == last.sequence:
-                self._add(writer, shard, batch)
-                self._add_labels(writer, shard, batch)
-                advance(commit.sequence - first + 1, last.sequence - first + 1)
+                self._add(cursor, shard, batch)
+                self._add_labels(cursor, shard, batch)
+                on_progress(commit.sequence - first + 1, last.sequence - first + 1)
                 batch = []
-        self._replace_waiting_labels(writer, shard, last)
+        self._replace_waiting_labels(cursor, shard, last)
         if last.base and known and last.start > known.start:
-            _expire(writer, last)
+            _expire(cursor, last)
 
-    def _add_labels(self, writer: Reader, shard: Archive, commits: list[Commit]) -> None:
+    def _add_labels(self, cursor: SqlCursor, shard: Archive, commits: list[Commit]) -> None:
         ours = pc.field("kind") == self._config.task
         new = shard.select(files_of(commits, "labels"), "labels", ours, _LABEL)
         # Every shard reads all labels, and any may be the first to archive one.
         unseen = 'ANTI JOIN archived_labels USING (id, partition, "offset")' * self._config.sharded
-        writer.rows(f"INSERT INTO archived_labels FROM new {unseen}; {_RETURNED}", new=new)
+        cursor.rows(f"INSERT INTO archived_labels FROM new {unseen}; {_MARK_ARCHIVED}", new=new)
 
-    def _replace_waiting_labels(self, writer: Reader, shard: Archive, last: Commit) -> None:
+    def _replace_waiting_labels(self, cursor: SqlCursor, shard: Archive, last: Commit) -> None:
         try:
             waiting = open_rows(shard, last, "labels")
         except StorageError:
@@ -185,19 +190,19 @@ class Index:
         # Those of a replay come long before their time.
         due = pc.field("window") <= last.progress.first_open
         new = waiting.filter(due & (pc.field("kind") == self._config.task)).select(_LABEL)
-        writer.rows("DELETE FROM waiting_labels WHERE shard = $shard", shard=last.shard)
-        writer.rows(
+        cursor.rows("DELETE FROM waiting_labels WHERE shard = $shard", shard=last.shard)
+        cursor.rows(
             "INSERT INTO waiting_labels SELECT *, $shard FROM new", new=new, shard=last.shard
         )
-        writer.rows(_RETURNED)
+        cursor.rows(_MARK_ARCHIVED)
 
-    def _add(self, writer: Reader, shard: Archive, commits: list[Commit]) -> None:
+    def _add(self, cursor: SqlCursor, shard: Archive, commits: list[Commit]) -> None:
         def new(table: str, columns: list[str] | None = None) -> pa.Table:
             return shard.select(files_of(commits, table), table, columns=columns)
 
-        writer.rows("INSERT INTO alerts SELECT *, nextval('numbers') FROM new", new=new("alerts"))
+        cursor.rows("INSERT INTO alerts SELECT *, nextval('numbers') FROM new", new=new("alerts"))
         for table in ("collected", "windows"):  # a window is scored once there is a model
-            writer.rows(
+            cursor.rows(
                 """DELETE FROM windows WHERE (shard, "window") IN (SELECT shard, "window" FROM new);
                 INSERT INTO windows FROM new""",
                 new=new(table, _SUMMARY),
@@ -214,9 +219,9 @@ class Index:
             }
             for commit in commits
         ]
-        writer.rows("INSERT INTO commits BY NAME FROM new", new=pa.Table.from_pylist(described))
+        cursor.rows("INSERT INTO commits BY NAME FROM new", new=pa.Table.from_pylist(described))
         for commit in (each for each in commits if "rejected" in each.tables):
-            writer.rows(
+            cursor.rows(
                 """INSERT INTO rejected SELECT $shard, $sequence, reason, count,
                     detail, topic, partition, "offset"
                 FROM (SELECT *, count(*) OVER (PARTITION BY reason) AS count FROM new)
@@ -228,7 +233,7 @@ class Index:
 
 
 def _is_undone(shard: Archive, known: Commit) -> bool:
-    """As when an older archive has been restored."""
+    """Whether a commit that was copied is gone, as when an older archive has been restored."""
     if shard.commit(known.sequence) == known:
         return False
     return (last := shard.last()) is None or last.start <= known.sequence
@@ -244,11 +249,12 @@ def _newer(shard: Archive, known: Commit | None) -> Commit | None:
     return None if last is known else last
 
 
-def _expire(writer: Reader, last: Commit) -> None:
+def _expire(cursor: SqlCursor, last: Commit) -> None:
+    """Delete what retention has removed from the archive."""
     assert last.base
     old = {"shard": last.shard, "window": last.base.first_open, "sequence": last.start}
     for table in ("alerts", "windows"):
-        writer.rows(f'DELETE FROM {table} WHERE shard = $shard AND "window" < $window', **old)
+        cursor.rows(f'DELETE FROM {table} WHERE shard = $shard AND "window" < $window', **old)
     for table in ("commits", "rejected"):
-        writer.rows(f"DELETE FROM {table} WHERE shard = $shard AND sequence < $sequence", **old)
-    writer.rows('DELETE FROM archived_labels WHERE "window" < (SELECT min("window") FROM windows)')
+        cursor.rows(f"DELETE FROM {table} WHERE shard = $shard AND sequence < $sequence", **old)
+    cursor.rows('DELETE FROM archived_labels WHERE "window" < (SELECT min("window") FROM windows)')

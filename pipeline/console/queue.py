@@ -10,7 +10,7 @@ import msgspec
 
 from ...streams.errors import ConfigError
 from ...streams.records.times import DAY, TimeAxis
-from .reader import Reader, Row
+from .sql import Row, SqlCursor
 
 ACCOUNTS_ON_A_PAGE = 20
 _ALERTS_OF_AN_ACCOUNT = 3
@@ -41,7 +41,7 @@ _TOTALS = """
     count(*) FILTER (label = 1) AS fraud, max(score) AS top,
     max(score) FILTER (label IS NULL) AS top_open, sum(abs(amount)) AS amount, max(time) AS latest
 """
-_FILED = {
+_GROUPINGS = {
     "src": "SELECT *, coalesce(src, id) AS account FROM matching",
     "dst": "SELECT *, coalesce(dst, id) AS account FROM matching",
     # Under whichever end has more alerts, so that each shows once and a ring shows as a whole.
@@ -61,7 +61,14 @@ _FILED = {
 
 @dataclass(frozen=True, slots=True)
 class Filters:
-    """`since` and `until` are days or steps, and both count."""
+    """The queue's query string.
+
+    Attributes:
+        q: Text to find in the ids of alerts and accounts.
+        since: The first day or step to show.
+        until: The last, inclusive.
+        by: Which of an edge's accounts it is grouped under.
+    """
 
     q: str | None = None
     account: str | None = None
@@ -89,21 +96,28 @@ class Filters:
 
     @property
     def arguments(self) -> dict[str, object]:
-        """Those that are not the default."""
+        """The filters that differ from their defaults, for links."""
         usual = asdict(Filters())
         return {name: value for name, value in asdict(self).items() if value != usual[name]}
 
 
 @dataclass(frozen=True, slots=True)
 class Queue:
-    """`counts` are by status. Each of the `accounts` has its first alerts as `shown`."""
+    """One page of the queue.
+
+    Attributes:
+        counts: The number of matching alerts of each status.
+        accounts: Each account's totals, with its first alerts as `shown`.
+        pages: How many pages there are in all.
+    """
 
     counts: Row
     accounts: list[Row]
     pages: int
 
 
-def read_queue(reader: Reader, filters: Filters, axis: TimeAxis) -> Queue:
+def read_queue(cursor: SqlCursor, filters: Filters, axis: TimeAxis) -> Queue:
+    """The page of the queue that `filters` select."""
     values = asdict(filters)
     values["since"] = _ticks(filters.since, 0, axis)
     values["until"] = _ticks(filters.until, 1, axis)
@@ -111,18 +125,20 @@ def read_queue(reader: Reader, filters: Filters, axis: TimeAxis) -> Queue:
         ["true", *(sql for k, sql in _CONDITIONS.items() if values[k] is not None)]
     )
     by_status = ", ".join(f'count(*) FILTER ({sql}) AS "{k}"' for k, sql in _STATUSES.items())
-    counts = reader.row(f"SELECT {by_status} FROM judged WHERE {where}", **values)
+    counts = cursor.row(f"SELECT {by_status} FROM labelled_alerts WHERE {where}", **values)
 
     matching = f"""WITH matching AS MATERIALIZED (
-        SELECT n, id, src, dst, time, score, amount, label FROM judged
+        SELECT n, id, src, dst, time, score, amount, label FROM labelled_alerts
         WHERE {where} AND {_STATUSES[filters.status]}
     )"""
     page = _page_of_accounts if filters.account is None else _page_of_alerts
-    accounts = reader.rows(f"{matching} {page(filters)}", **values)
+    accounts = cursor.rows(f"{matching} {page(filters)}", **values)
     wanted = [n for each in accounts for n in each["shown"]]
     alerts = {
         row["n"]: row
-        for row in reader.rows("FROM judged WHERE n IN (SELECT unnest($wanted))", wanted=wanted)
+        for row in cursor.rows(
+            "FROM labelled_alerts WHERE n IN (SELECT unnest($wanted))", wanted=wanted
+        )
     }
     for each in accounts:
         each["shown"] = [alerts[n] for n in each["shown"]]
@@ -130,15 +146,16 @@ def read_queue(reader: Reader, filters: Filters, axis: TimeAxis) -> Queue:
 
 
 def _page_of_accounts(filters: Filters) -> str:
+    """The SQL for a page of accounts, each with its first few alerts."""
     accounts_order, alerts_order = _ORDERS[filters.order]
     return f"""SELECT account, {_TOTALS}, count(*) OVER () / {ACCOUNTS_ON_A_PAGE} AS pages,
         max_by(n, ({alerts_order}, -n), {_ALERTS_OF_AN_ACCOUNT}) AS shown
-    FROM ({_FILED[filters.by]}) GROUP BY account ORDER BY {accounts_order}, account
+    FROM ({_GROUPINGS[filters.by]}) GROUP BY account ORDER BY {accounts_order}, account
     LIMIT {ACCOUNTS_ON_A_PAGE} OFFSET {(filters.page - 1) * ACCOUNTS_ON_A_PAGE}"""
 
 
 def _page_of_alerts(filters: Filters) -> str:
-    """Of one account."""
+    """The SQL for a page of one account's alerts."""
     (_, order), last = _ORDERS[filters.order], filters.page * _ALERTS_ON_A_PAGE
     return f"""SELECT $account AS account, {_TOTALS}, count(*) / {_ALERTS_ON_A_PAGE} AS pages,
         list(n ORDER BY ({order}, -n) DESC)[{last - _ALERTS_ON_A_PAGE + 1}:{last}] AS shown
@@ -146,7 +163,7 @@ def _page_of_alerts(filters: Filters) -> str:
 
 
 def _ticks(bound: date | int | None, after: int, axis: TimeAxis) -> int | None:
-    """Where a day or a step begins, or the one so many `after` it."""
+    """The start of a day or a step, moved on by `after` days or steps."""
     if bound is None:
         return None
     if isinstance(bound, int) != axis.stepped:

@@ -12,13 +12,13 @@ from typing import Any
 from ...streams.errors import ConfigError
 from ..config.sections import Console
 
-_SHORTEST_TOKEN = 16
-_THREADS = 32  # more than all lanes together
+_MIN_TOKEN_LENGTH = 16
+_THREADS = 32  # more than all bulkheads together
 
 
 @dataclass(frozen=True, slots=True)
 class Listener:
-    """An address that is ours, and the token that it asks for, if any."""
+    """A bound socket, and the token that users must give, or "" for none."""
 
     socket: socket.socket
     token: str
@@ -29,7 +29,7 @@ class Listener:
         return f"http://{f'[{host}]' if ':' in host else host}:{port}/"
 
     def server(self, app: Any) -> Any:
-        """It serves from `run()` until a KeyboardInterrupt."""
+        """A Waitress server for `app`. Its `run()` serves until a KeyboardInterrupt."""
         from waitress.server import create_server
 
         return create_server(
@@ -38,7 +38,8 @@ class Listener:
 
 
 @contextmanager
-def open_door(settings: Console, *, or_any_port: bool = False) -> Iterator[Listener]:
+def open_listener(settings: Console, *, or_any_port: bool = False) -> Iterator[Listener]:
+    """Bind the console's address. With `or_any_port`, a free port replaces one that is taken."""
     host, token = settings.host.strip("[]"), _token(settings)
     try:
         family, *_, address = socket.getaddrinfo(host, settings.port, type=socket.SOCK_STREAM)[0]
@@ -71,10 +72,10 @@ def _token(settings: Console) -> str:
             cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
             raise ConfigError(f"console.token_file cannot be read: {cause}.") from None
     if (settings.token or settings.token_file) and not (
-        len(token) >= _SHORTEST_TOKEN and token.isprintable()
+        len(token) >= _MIN_TOKEN_LENGTH and token.isprintable()
     ):
         raise ConfigError(
-            f"The console's token must be one line of {_SHORTEST_TOKEN} characters or more. "
+            f"The console's token must be one line of {_MIN_TOKEN_LENGTH} characters or more. "
             "`openssl rand -hex 24` makes one."
         )
     return token

@@ -16,17 +16,17 @@ from ..archive.archive import Archive
 from ..archive.metadata_store import Alarm
 from ..config.config import Config
 from ..features.formatting import moment
-from .charts import Chart, Mark, Series, chart
-from .reader import Reader, Row
+from .charts import Annotation, Chart, Series, chart
+from .sql import Row, SqlCursor
 
 if TYPE_CHECKING:
     from ..retraining.monitoring.quality import QualityReport
 
 _WINDOWS = 120
 _FILTER_WINDOWS = 60
-_MOST_SCORES = 2_000_000  # that are read for their percentiles, but for the last window's
+_MAX_SCORES = 2_000_000  # to read for percentiles; the last window is read in any case
 _PERCENTILES = (50, 90, 99)
-_LATELY = 300 * SECOND
+_THROUGHPUT_PERIOD = 300 * SECOND
 _SPECTRUM = np.linspace(0, 2, 33)
 
 _LATEST = f"""
@@ -40,15 +40,15 @@ FROM windows GROUP BY "window" ORDER BY "window" DESC LIMIT {_WINDOWS}
 
 @dataclass(frozen=True, slots=True)
 class Wavelets:
-    """Each head's chart has a line for each of the `windows`."""
+    """The model's spectral filters: a chart for each head, with a line for each of `windows`."""
 
     windows: list[str]
     heads: list[Chart]
 
 
-def pulse(reader: Reader) -> Row:
-    """The last window's figures, and `rate`: offsets of edges read a second, of late."""
-    rates = reader.rows(
+def summary(cursor: SqlCursor) -> Row:
+    """The last window's figures, and `rate`: the edges read a second in the last five minutes."""
+    rates = cursor.rows(
         f"""WITH steps AS (
             SELECT shard, heard_at, heard_at - lag(heard_at) OVER own AS waited,
                 offsets - lag(offsets) OVER own AS read
@@ -56,22 +56,25 @@ def pulse(reader: Reader) -> Row:
         )
         SELECT {SECOND} * sum(read) / nullif(sum(waited), 0) AS rate FROM steps
         WHERE heard_at - waited > $since AND read >= 0 GROUP BY shard""",
-        since=time.time_ns() // 1_000 - _LATELY,
+        since=time.time_ns() // 1_000 - _THROUGHPUT_PERIOD,
     )
-    rejected = reader.row("SELECT coalesce(sum(count), 0) AS rejected FROM rejected")
-    last = reader.row(_LATEST) or dict.fromkeys(("window", "edges", "alert_rate"))
+    rejected = cursor.row("SELECT coalesce(sum(count), 0) AS rejected FROM rejected")
+    last = cursor.row(_LATEST) or dict.fromkeys(("window", "edges", "alert_rate"))
     return last | rejected | {"rate": sum(each["rate"] or 0 for each in rates)}
 
 
-def flow(reader: Reader, archive: Archive, config: Config, alarms: list[Alarm]) -> dict[str, Chart]:
-    windows, dated = reader.rows(_LATEST)[::-1], partial(_date, config)
+def flow(
+    cursor: SqlCursor, archive: Archive, config: Config, alarms: list[Alarm]
+) -> dict[str, Chart]:
+    """The charts of edge counts, the alert rate and score percentiles, by window."""
+    windows, dated = cursor.rows(_LATEST)[::-1], partial(_date, config)
 
     def series(name: str, column: str) -> Series:
         return Series(name, [(each["window"], each[column]) for each in windows])
 
-    marks = [Mark(each.window, "alarm", each.detail) for each in alarms]
-    marks += [
-        Mark(now["window"], "model", f"Version {now['model']} took over.")
+    annotations = [Annotation(each.window, "alarm", each.detail) for each in alarms]
+    annotations += [
+        Annotation(now["window"], "model", f"Version {now['model']} took over.")
         for before, now in pairwise(windows)
         if now["model"] != before["model"]
     ]
@@ -81,39 +84,42 @@ def flow(reader: Reader, archive: Archive, config: Config, alarms: list[Alarm]) 
         if column == "edges" or any(each[column] for each in windows)
     ]
     return {
-        "edges": chart(counts, spell_x=dated),
+        "edges": chart(counts, format_x=dated),
         "alerts": chart(
             [series("alert rate", "alert_rate")],
-            marks,
-            spell_x=dated,
-            spell_y=lambda rate: f"{100 * rate:.3g}%",
+            annotations,
+            format_x=dated,
+            format_y=lambda rate: f"{100 * rate:.3g}%",
         ),
-        "scores": chart(_percentiles(reader, archive, windows), marks, spell_x=dated),
+        "scores": chart(_percentiles(cursor, archive, windows), annotations, format_x=dated),
     }
 
 
-def rejected(reader: Reader) -> list[Row]:
-    """By reason, each with its latest record."""
-    return reader.rows(
+def rejected(cursor: SqlCursor) -> list[Row]:
+    """The count of rejected records for each reason, with the latest such record."""
+    return cursor.rows(
         """SELECT reason, sum(count) AS count, arg_max(rejected, (sequence, shard)) AS latest
         FROM rejected GROUP BY reason ORDER BY 2 DESC"""
     )
 
 
 def quality(report: "QualityReport", config: Config) -> Chart:
+    """The chart of PR-AUC, precision and recall, by window."""
     points = defaultdict(list)
     for each in report.windows:
         figures = {"PR-AUC": each.pr_auc, "precision": each.precision, "recall": each.recall}
         for name, value in ({"PR-AUC in shadow": each.pr_auc} if each.shadow else figures).items():
             points[name].append((each.window, value))
     return chart(
-        [Series(*each) for each in points.items()], spell_x=partial(_date, config), holding=(0, 1)
+        [Series(*each) for each in points.items()],
+        format_x=partial(_date, config),
+        y_includes=(0, 1),
     )
 
 
-def wavelets(reader: Reader, config: Config) -> Wavelets:
+def wavelets(cursor: SqlCursor, config: Config) -> Wavelets:
     """The first shard's `g(λ)`, as far back as the filters have the shape of the latest."""
-    rows = reader.rows(
+    rows = cursor.rows(
         f"""SELECT "window", model, filters FROM windows
         WHERE len(filters) > 0 AND shard = (SELECT min(shard) FROM windows)
         ORDER BY "window" DESC LIMIT {_FILTER_WINDOWS}"""
@@ -130,25 +136,25 @@ def wavelets(reader: Reader, config: Config) -> Wavelets:
             for it in rows
         ],
         [
-            chart([curve(row, head) for row in rows], whole_x=False, holding=(1,))
+            chart([curve(row, head) for row in rows], integer_x=False, y_includes=(1,))
             for head in range(len(rows[0]["filters"]) if rows else 0)
         ],
     )
 
 
-def _percentiles(reader: Reader, archive: Archive, windows: list[Row]) -> list[Series]:
+def _percentiles(cursor: SqlCursor, archive: Archive, windows: list[Row]) -> list[Series]:
     if not windows:
         return []
-    fitting = np.cumsum([each["scores"] for each in reversed(windows)]) <= _MOST_SCORES
+    fitting = np.cumsum([each["scores"] for each in reversed(windows)]) <= _MAX_SCORES
     first = windows[-max(int(fitting.sum()), 1)]["window"]
-    files = reader.rows(
+    files = cursor.rows(
         "SELECT scores FROM commits WHERE first_open > $first AND scores IS NOT NULL", first=first
     )
     wanted = pc.field("window") >= first
     scores = archive.select(
         [each["scores"] for each in files], "scores", wanted, ["window", "score"]
     )
-    rows = reader.rows(
+    rows = cursor.rows(
         """SELECT "window", quantile_disc(score, $shares) AS scores FROM found
         GROUP BY 1 ORDER BY 1""",
         found=scores,

@@ -36,30 +36,30 @@ def demo(
 ) -> None:
     """Train on Bitcoin-OTC, stream it through Kafka, retrain on the way, and report."""
     interrupt_on_signals()
-    from ...console.server import open_door
+    from ...console.server import open_listener
     from .scratch import claim
 
     with ExitStack() as stack:
         hand_over = stack.enter_context(claim(home := open_home(home_dir)))
-        door = None
+        listener = None
         if with_console:  # first, so that a mistake in its settings does not cost a whole demo
-            door = stack.enter_context(open_door(home.config().console, or_any_port=True))
+            listener = stack.enter_context(open_listener(home.config().console, or_any_port=True))
         log.info("Loading torch and MLflow")
         from .plan import PLANS
         from .run import run_demo
         from .services import running
 
         report = run_demo(home, kafka=not no_kafka, open_alerts=with_console, on_epoch=show_epoch)
-        if door is None:
+        if listener is None:
             show(report, as_json, _describe(report))
             return
         hand_over()
         plan = PLANS[report.data]
         if report.transport == "kafka":
             stack.enter_context(running(home, plan))
-        result = asdict(report) | {"console": door.url}
-        text = f"{_describe(report)}\n\n{_OPEN_ALERTS}\n{invitation(door)}"
-        serve(home, home.config(plan.settings), door, lambda: show(result, as_json, text))
+        result = asdict(report) | {"console": listener.url}
+        text = f"{_describe(report)}\n\n{_OPEN_ALERTS}\n{invitation(listener)}"
+        serve(home, home.config(plan.settings), listener, lambda: show(result, as_json, text))
 
 
 def _describe(report: "Report") -> str:

@@ -1,1 +1,1 @@
-"""The console's routes, one blueprint to a page."""
+"""The console's routes, with one Flask blueprint for each page."""

@@ -1,4 +1,4 @@
-"""The registry's versions, the trainer's jobs, and what has been asked of the console."""
+"""The page of model versions, the trainer's jobs, and the latest actions of the console's users."""
 
 from urllib.parse import urlsplit
 
@@ -12,76 +12,82 @@ from ...retraining.scheduler import SchedulerState
 from ..actions import Actions
 from ..bulkhead import Bulkhead
 from ..context import AppContext
-from ..guard import actor
-from .outcomes import reporting
+from ..security import current_actor
+from .flashes import flash_errors
 
 _LATEST = 20
-_MLFLOW_UI = "http://127.0.0.1:5000"
+_DEFAULT_MLFLOW_URL = "http://127.0.0.1:5000"
 
 
-def blueprint(desk: AppContext, actions: Actions) -> Blueprint:
-    pages, lane = Blueprint("models", __name__), Bulkhead("MLflow or Kafka", 6)
+def blueprint(context: AppContext, actions: Actions) -> Blueprint:
+    """The routes under `/models`."""
+    pages, bulkhead = Blueprint("models", __name__), Bulkhead("MLflow or Kafka", 6)
 
     @pages.get("/models")
-    @lane.taken()
+    @bulkhead.slot()
     def models() -> ResponseReturnValue:
-        versions, lineage, experiment, trouble = [], [], None, ""
+        versions, lineage, experiment, registry_error = [], [], None, ""
         try:
-            registry = desk.registry()
+            registry = context.registry()
             versions, lineage = registry.versions()[::-1], registry.lineage()
             experiment = registry.experiment_id()
         except DeftstreamError as error:
-            trouble = without_secrets(str(error))
-        served = _mlflow_url(desk.config)
+            registry_error = without_secrets(str(error))
+        mlflow_url = _mlflow_url(context.config)
         return render_template(
             "models.html",
             versions=versions,
             champion=next((each.version for each in versions if each.champion), ""),
             can_roll_back=len(set(lineage)) > 1,
-            serving={each.scoring.model for each in desk.index.last.values() if each.scoring},
+            serving={each.scoring.model for each in context.index.last.values() if each.scoring},
             experiment=experiment,
-            trouble=trouble,
-            mlflow=served or _MLFLOW_UI,
-            mlflow_store=None if served else without_secrets(desk.home.mlflow_uri(desk.config)),
-            has_trainer=Heartbeat.is_trainer_alive(desk.logbook),
-            actions=desk.logbook.actions(last=_LATEST)[::-1],
+            registry_error=registry_error,
+            mlflow=mlflow_url or _DEFAULT_MLFLOW_URL,
+            mlflow_store=None
+            if mlflow_url
+            else without_secrets(context.home.mlflow_uri(context.config)),
+            has_trainer=Heartbeat.is_trainer_alive(context.metadata_store),
+            actions=context.metadata_store.actions(last=_LATEST)[::-1],
         )
 
     @pages.get("/models/jobs")
     def jobs() -> ResponseReturnValue:
         return render_template(
             "parts/jobs.html",
-            agenda=SchedulerState.load(desk.logbook),  # first, or an ending job could be missed
-            jobs=desk.logbook.jobs(last=_LATEST)[::-1],
-            has_trainer=Heartbeat.is_trainer_alive(desk.logbook),
+            # Read before the jobs, or one that is just ending could be missed.
+            scheduler=SchedulerState.load(context.metadata_store),
+            jobs=context.metadata_store.jobs(last=_LATEST)[::-1],
+            has_trainer=Heartbeat.is_trainer_alive(context.metadata_store),
         )
 
     @pages.post("/models/retrain")
-    @lane.taken()
+    @bulkhead.slot()
     def retrain() -> ResponseReturnValue:
-        with reporting():
-            flash(actions.retrain(actor(), request.form.get("reason", "")))
+        with flash_errors():
+            flash(actions.retrain(current_actor(), request.form.get("reason", "")))
         return redirect(url_for(".models"), 303)
 
     @pages.post("/models/promote")
-    @lane.taken()
+    @bulkhead.slot()
     def promote() -> ResponseReturnValue:
-        with reporting():
-            flash(actions.promote(actor(), request.form["version"], request.form["champion"]))
+        with flash_errors():
+            flash(
+                actions.promote(current_actor(), request.form["version"], request.form["champion"])
+            )
         return redirect(url_for(".models"), 303)
 
     @pages.post("/models/rollback")
-    @lane.taken()
+    @bulkhead.slot()
     def roll_back() -> ResponseReturnValue:
-        with reporting():
-            flash(actions.roll_back(actor(), request.form["champion"]))
+        with flash_errors():
+            flash(actions.roll_back(current_actor(), request.form["champion"]))
         return redirect(url_for(".models"), 303)
 
     return pages
 
 
 def _mlflow_url(config: Config) -> str | None:
-    """Without any password that the tracking URI holds."""
+    """The address of MLflow's web pages, without credentials, or None if it has no server."""
     url = urlsplit(config.console.mlflow_url or config.storage.mlflow)
     if url.scheme not in ("http", "https"):
         return None

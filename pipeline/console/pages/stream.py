@@ -1,4 +1,4 @@
-"""How the stream is doing. Each part that may be slow is a request of its own."""
+"""The page on the stream's health. Each part that may be slow is a request of its own."""
 
 from contextlib import suppress
 from functools import lru_cache
@@ -12,7 +12,8 @@ from ..bulkhead import Bulkhead
 from ..context import AppContext
 
 
-def blueprint(desk: AppContext) -> Blueprint:
+def blueprint(context: AppContext) -> Blueprint:
+    """The routes under `/stream`."""
     pages = Blueprint("stream", __name__)
 
     @pages.get("/stream")
@@ -21,46 +22,47 @@ def blueprint(desk: AppContext) -> Blueprint:
 
     @pages.get("/stream/wavelets")
     def wavelets() -> ResponseReturnValue:
-        with desk.index.reading() as reader:
-            found = trends.wavelets(reader, desk.config)
+        with context.index.reading() as cursor:
+            found = trends.wavelets(cursor, context.config)
         return render_template("parts/wavelets.html", wavelets=found)
 
     @pages.get("/stream/health")
-    @Bulkhead("Kafka and MLflow").taken()
+    @Bulkhead("Kafka and MLflow").slot()
     def health() -> ResponseReturnValue:
-        from ...operations.status import examine, lag  # which bring MLflow
+        from ...operations.status import examine, lag  # slow: they import MLflow
 
-        findings, behind = examine(desk.home, desk.config), None
+        findings, behind = examine(context.home, context.config), None
         if findings["worker"].state != "unknown":
             with suppress(DeftstreamError):  # the next findings will say why
-                behind = lag(desk.cluster(), desk.config)
-        with desk.index.reading() as reader:
-            pulse = trends.pulse(reader)
-        return render_template("parts/health.html", findings=findings, lag=behind, pulse=pulse)
+                behind = lag(context.cluster(), context.config)
+        with context.index.reading() as cursor:
+            summary = trends.summary(cursor)
+        return render_template("parts/health.html", findings=findings, lag=behind, summary=summary)
 
     @pages.get("/stream/flow")
-    @Bulkhead("the archive", 2).taken()
+    @Bulkhead("the archive", 2).slot()
     def flow() -> ResponseReturnValue:
-        alarms = desk.logbook.alarms()
-        with desk.index.reading() as reader:
+        alarms = context.metadata_store.alarms()
+        with context.index.reading() as cursor:
             return render_template(
                 "parts/flow.html",
-                charts=trends.flow(reader, desk.archive, desk.config, alarms),
+                charts=trends.flow(cursor, context.archive, context.config, alarms),
                 alarms=alarms[::-1][:10],
-                rejected=trends.rejected(reader),
+                rejected=trends.rejected(cursor),
             )
 
     @lru_cache(1)
-    def quality_at(_: tuple[int, ...]) -> str:
+    def quality_at(_sequences: tuple[int, ...]) -> str:
+        """The shards' last commits are only the cache's key."""
         from ...retraining.monitoring.quality import measure
 
-        report = measure(desk.archive, desk.config)
-        chart = trends.quality(report, desk.config)
+        report = measure(context.archive, context.config)
+        chart = trends.quality(report, context.config)
         return render_template("parts/quality.html", report=report, chart=chart)
 
     @pages.get("/stream/quality")
-    @Bulkhead("live quality").taken()
+    @Bulkhead("live quality").slot()
     def quality() -> ResponseReturnValue:
-        return quality_at(tuple(each.sequence for each in desk.index.last.values()))
+        return quality_at(tuple(each.sequence for each in context.index.last.values()))
 
     return pages

@@ -8,7 +8,7 @@ from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.config.reading import merge
 from deftstream.pipeline.console.app import create_app
-from deftstream.pipeline.console.context import AppContext, open_desk
+from deftstream.pipeline.console.context import AppContext, open_context
 from deftstream.pipeline.registry.registry import Registry
 from deftstream.pipeline.runtime.sources.homes import initialise
 from tests.support import SMALL, register, stream_into
@@ -16,14 +16,14 @@ from tests.support import SMALL, register, stream_into
 
 @dataclass
 class Console:
-    """A desk, and Flask's own client."""
+    """A console's `AppContext`, the stream's alerts, and Flask's test client."""
 
-    desk: AppContext
+    context: AppContext
     alerts: list
     token: str = ""
 
     def __post_init__(self):
-        self.app = create_app(self.desk, self.token)
+        self.app = create_app(self.context, self.token)
         self.app.testing = True  # so that a crash is raised, and is not just a 500
         self.client = self.app.test_client()
 
@@ -41,9 +41,9 @@ class Console:
 
 
 @pytest.fixture(scope="session")
-def opening(mlflow_uri, tmp_path_factory):
+def console_factory(mlflow_uri, tmp_path_factory):
     @contextmanager
-    def opening(recording, model=None, **sections):
+    def console_factory(recording, model=None, **sections):
         """With a `model`, it is the champion, and has scored the recording."""
         home, alerts = Home(tmp_path_factory.mktemp("home")), []
         places = {"stream": {"name": f"test-{uuid4().hex[:8]}"}, "storage": {"mlflow": mlflow_uri}}
@@ -58,13 +58,15 @@ def opening(mlflow_uri, tmp_path_factory):
             )
             registry.promote(register(registry, model))
             alerts = stream_into(archive, recording, config, registry.champion())
-        with open_desk(home, config) as desk:
-            yield Console(desk, alerts)
+        with open_context(home, config) as context:
+            yield Console(context, alerts)
 
-    return opening
+    return console_factory
 
 
 @pytest.fixture
-def open_console(opening):
+def open_console(console_factory):
     with ExitStack() as stack:
-        yield lambda *arguments, **sections: stack.enter_context(opening(*arguments, **sections))
+        yield lambda *arguments, **sections: stack.enter_context(
+            console_factory(*arguments, **sections)
+        )

@@ -1,3 +1,5 @@
+"""Verdicts, retraining requests, promotions and rollbacks made from the console."""
+
 import logging
 import re
 import time
@@ -11,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.console import context as desk_module
+from deftstream.pipeline.console import context as context_module
 from deftstream.pipeline.labels.subjects import Subjects
 from deftstream.pipeline.retraining.monitoring.labelled_scores import MatureWindows
 from deftstream.streams.errors import StorageError
@@ -24,7 +26,7 @@ from tests.support import config_for, edge, register, until
 
 @pytest.fixture(autouse=True)
 def refreshed_by_hand(monkeypatch):
-    monkeypatch.setattr(desk_module, "_REFRESH_EVERY_S", 3_600)
+    monkeypatch.setattr(context_module, "_REFRESH_EVERY_S", 3_600)
 
 
 def test_verdicts_on_a_replay_become_the_truth_that_retraining_uses(rig, open_console, caplog):
@@ -42,7 +44,7 @@ def test_verdicts_on_a_replay_become_the_truth_that_retraining_uses(rig, open_co
 
     def truth():
         rig.work()
-        console.desk.index.refresh()
+        console.context.index.refresh()
         latest = MatureWindows.of(rig.archive, rig.config, 20)
         return latest.truth.targets(Subjects.of(pa.Table.from_pylist([alert]))).item()
 
@@ -89,9 +91,9 @@ def test_shards_that_are_apart_and_a_label_of_the_same_date_as_a_verdict(
 
     def verdicts():
         rig.work()
-        console.desk.index.refresh()
-        with console.desk.index.reading() as reader:
-            return {each["id"]: each["label"] for each in reader.rows("FROM judged")}
+        console.context.index.refresh()
+        with console.context.index.reading() as cursor:
+            return {each["id"]: each["label"] for each in cursor.rows("FROM labelled_alerts")}
 
     point = replace(eager_model.detector.operating_point, threshold=0.0)
     rig.model = replace(eager_model, detector=replace(eager_model.detector, operating_point=point))
@@ -127,7 +129,10 @@ def test_on_a_live_stream_a_verdict_is_dated_by_the_clock(
     )
     live = replace(recording, edges=edges, labels=recording.labels[:0])
     console = open_console(live, eager_model, kafka={"bootstrap": cluster.bootstrap})
-    topics, path = console.desk.config.topic_names, f"/alert/verdict?id={console.alerts[0]['id']}"
+    topics, path = (
+        console.context.config.topic_names,
+        f"/alert/verdict?id={console.alerts[0]['id']}",
+    )
     assert "has no topic" in console.post(path, verdict="fraud").text
     cluster.create_topics(topics, 1)
     console.post(path, verdict="fraud")
@@ -136,8 +141,8 @@ def test_on_a_live_stream_a_verdict_is_dated_by_the_clock(
     assert label == {"kind": "edge", "id": key.decode(), "label": 1}
 
     # With no worker to archive it, another start of the console still shows it.
-    with desk_module.open_desk(console.desk.home, console.desk.config) as desk:
-        assert "said fraud" in replace(console, desk=desk).get("/alert", id=key.decode())
+    with context_module.open_context(console.context.home, console.context.config) as context:
+        assert "said fraud" in replace(console, context=context).get("/alert", id=key.decode())
 
 
 @pytest.mark.parametrize(
@@ -153,14 +158,14 @@ def test_a_verdict_that_is_not_published_is_not_shown_as_given(
     assert cause in page and ">open<" in page and "said fraud" not in page
     assert console.post(path, verdict="retrain").status_code == 400
     assert console.post("/alert/verdict?id=none", verdict="fraud").status_code == 404
-    assert [each.outcome for each in console.desk.logbook.actions()] == ["failed"]
+    assert [each.outcome for each in console.context.metadata_store.actions()] == ["failed"]
 
 
 def test_promotion_and_rollback_happen_once_and_only_if_they_can_be_logged(
     open_console, recording, eager_model, monkeypatch
 ):
     console = open_console(recording)
-    registry = console.desk.registry()
+    registry = console.context.registry()
     for champion in ("", "1", "2"):
         console.post("/models/promote", version=register(registry, eager_model), champion=champion)
     assert "no model version 9" in console.post("/models/promote", version="9", champion="3").text
@@ -170,7 +175,7 @@ def test_promotion_and_rollback_happen_once_and_only_if_they_can_be_logged(
     def refuse(_):
         raise StorageError("The archive is full.")
 
-    monkeypatch.setattr(console.desk.logbook, "add_action", refuse)
+    monkeypatch.setattr(console.context.metadata_store, "add_action", refuse)
     assert "The archive is full" in console.post("/models/rollback", champion="2").text
     assert registry.lineage() == ["1", "2"]
 
@@ -199,7 +204,7 @@ def test_an_mlflow_that_hangs_holds_only_a_few_threads(open_console, recording, 
         release.wait(30)
         raise StorageError("MLflow failed.")
 
-    monkeypatch.setattr(console.desk, "registry", hang)
+    monkeypatch.setattr(console.context, "registry", hang)
     with ThreadPoolExecutor(6) as pool:
         held = [pool.submit(console.app.test_client().get, "/models") for _ in range(6)]
         assert all(waiting.acquire(timeout=30) for _ in held)

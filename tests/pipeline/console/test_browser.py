@@ -102,7 +102,7 @@ def test_an_analysts_day_among_hostile_ids(
         labels=disguised(known, "id"),
     )
     console = open_console(hostile, eager_model, kafka={"bootstrap": cluster.bootstrap})
-    desk, topics = console.desk, console.desk.config.topic_names
+    context, topics = console.context, console.context.config.topic_names
     cluster.create_topics(topics, 1)
     page = visit(replace(console, token="sixteen-letters!").app)
     look(page, "sign-in")
@@ -133,7 +133,7 @@ def test_an_analysts_day_among_hostile_ids(
     page.get_by_role("link", name="Next open alert").click()
     expect(page.locator("h1 .tag")).to_have_text("open")
 
-    desk.logbook.add_alarm(Alarm(0, 12, "1", "alert_rate", HOSTILE))
+    context.metadata_store.add_alarm(Alarm(0, 12, "1", "alert_rate", HOSTILE))
     page.goto("/stream")
     assert "PR-AUC" in look(page, "stream")
     expect(page.locator("line.alarm title").first).to_have_text(HOSTILE)
@@ -145,11 +145,13 @@ def test_an_analysts_day_among_hostile_ids(
     page.get_by_role("button", name="Play").click()
     expect(shown).to_contain_text("window 19")
 
-    registry = desk.registry()
+    registry = context.registry()
     verdict = GateResult(False, "9:12", 30, 900, 0.1234, "1", 0.5, 0.03, 0.06, 0.2, 0.9, True)
     registry.tag(register(registry, eager_model), verdict.tags("gate"))
     triggers = [Trigger("request", HOSTILE)]
-    desk.logbook.add_job(JobRecord("1", datetime.now(UTC), 3, triggers, "refused", HOSTILE, "2"))
+    context.metadata_store.add_job(
+        JobRecord("1", datetime.now(UTC), 3, triggers, "refused", HOSTILE, "2")
+    )
     page.goto("/models")
     for button, champion in (("Promote", "2"), ("Roll back", "1")):
         page.get_by_role("button", name=button).click()
@@ -162,21 +164,21 @@ def test_an_analysts_day_among_hostile_ids(
     assert link.endswith(
         f"/experiments/{registry.experiment_id()}/runs/{registry.versions()[0].run_id}"
     )
-    assert {each.who for each in desk.logbook.actions()} == {HOSTILE}
+    assert {each.who for each in context.metadata_store.actions()} == {HOSTILE}
 
 
 def test_a_job_is_followed_to_its_end_without_a_reload(open_console, recording, visit, look):
     console, triggers = open_console(recording), [Trigger("request", "A new scam.")]
-    logbook, page = console.desk.logbook, visit(console.app)
-    SchedulerState(attempt=Attempt("1", triggers), pending=[Trigger("alarm")]).save(logbook)
+    metadata_store, page = console.context.metadata_store, visit(console.app)
+    SchedulerState(attempt=Attempt("1", triggers), pending=[Trigger("alarm")]).save(metadata_store)
     page.goto("/models")
     outcomes = page.locator("[data-load] .tag")
     expect(outcomes).to_have_text(["waiting", "interrupted"])
-    with send_heartbeats(logbook, str):
+    with send_heartbeats(metadata_store, str):
         expect(outcomes).to_have_text(["waiting", "running"])
         assert "A new scam." in look(page, "models")
-        logbook.add_job(JobRecord("1", datetime.now(UTC), 3, triggers, "passed", "", "2"))
-        SchedulerState().save(logbook)
+        metadata_store.add_job(JobRecord("1", datetime.now(UTC), 3, triggers, "passed", "", "2"))
+        SchedulerState().save(metadata_store)
         expect(outcomes).to_have_text(["passed"])
 
 
@@ -194,4 +196,4 @@ def test_a_page_of_another_site_cannot_press_a_button(open_console, recording, b
         page.goto(other)
         page.get_by_role("button").click()
         expect(page.get_by_role("alert")).to_contain_text("came from another site")
-    assert console.desk.logbook.actions() == []
+    assert console.context.metadata_store.actions() == []

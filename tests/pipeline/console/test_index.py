@@ -14,7 +14,7 @@ import pytest
 from deftstream.pipeline.archive.metadata_store import Action, Published
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.console import account_activity, trends
-from deftstream.pipeline.console import context as desk_module
+from deftstream.pipeline.console import context as context_module
 from deftstream.pipeline.features.formatting import number
 from deftstream.streams.records.columns import FeatureNames
 from tests.pipeline.runtime.steps import fill
@@ -22,8 +22,8 @@ from tests.support import by_account, config_for, fit
 
 
 def indexed(console, sql):
-    with console.desk.index.reading() as reader:
-        return reader.rows(sql)
+    with console.context.index.reading() as cursor:
+        return cursor.rows(sql)
 
 
 def wait_for(condition):
@@ -35,26 +35,29 @@ def wait_for(condition):
 
 @pytest.fixture(autouse=True)
 def quickly(monkeypatch):
-    monkeypatch.setattr(desk_module, "_REFRESH_EVERY_S", 0.05)
+    monkeypatch.setattr(context_module, "_REFRESH_EVERY_S", 0.05)
 
 
 def test_it_holds_what_the_archive_holds_as_commits_come_and_expire(
     open_console, recording, eager_model
 ):
     console = open_console(recording, storage={"retention": "4d"})
-    desk, verdicts = console.desk, "SELECT id, label FROM {} WHERE label IS NOT NULL ORDER BY id"
+    context, verdicts = (
+        console.context,
+        "SELECT id, label FROM {} WHERE label IS NOT NULL ORDER BY id",
+    )
     for windows in (range(11), range(11, 20)):
-        last = fill(desk.archive, desk.config, eager_model, recording, windows)
-        wait_for(lambda last=last: desk.index.last.get(0) == last)
+        last = fill(context.archive, context.config, eager_model, recording, windows)
+        wait_for(lambda last=last: context.index.last.get(0) == last)
         for sql in (
             "SELECT id, reasons FROM alerts ORDER BY id",
             'SELECT "window" FROM windows ORDER BY 1',
         ):
-            assert indexed(console, sql) == query(desk.archive, sql).to_pylist() != []
+            assert indexed(console, sql) == query(context.archive, sql).to_pylist() != []
     labelled = verdicts.format("alerts JOIN labels USING (id)")
     assert (
-        indexed(console, verdicts.format("judged"))
-        == query(desk.archive, labelled).to_pylist()
+        indexed(console, verdicts.format("labelled_alerts"))
+        == query(context.archive, labelled).to_pylist()
         != []
     )
     assert last.start > 10
@@ -67,12 +70,12 @@ def test_it_says_when_it_is_stale_and_goes_on_once_that_is_mended(
     open_console, recording, eager_model
 ):
     console = open_console(recording)
-    desk = console.desk
-    fill(desk.archive, desk.config, None, recording, range(2))
+    context = console.context
+    fill(context.archive, context.config, None, recording, range(2))
     wait_for(lambda: "2 windows wait for a first model" in console.get("/"))
-    (manifest := Path(desk.archive.store.locate("shard-0/manifests/000000000002.json"))).write_text(
-        "{"
-    )
+    (
+        manifest := Path(context.archive.store.locate("shard-0/manifests/000000000002.json"))
+    ).write_text("{")
     wait_for(lambda: "may be out of date" in console.get("/") and "is damaged" in console.get("/"))
     manifest.unlink()
     wait_for(lambda: "out of date" not in console.get("/"))
@@ -81,14 +84,14 @@ def test_it_says_when_it_is_stale_and_goes_on_once_that_is_mended(
 def test_it_goes_back_with_an_archive_that_is_restored(
     open_console, recording, eager_model, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(desk_module, "_REFRESH_EVERY_S", 3_600)
+    monkeypatch.setattr(context_module, "_REFRESH_EVERY_S", 3_600)
     console, sql = open_console(recording), "SELECT id FROM alerts ORDER BY id"
-    desk, folder = console.desk, console.desk.archive.store.root
+    context, folder = console.context, console.context.archive.store.root
 
     def go_on(windows):
-        fill(desk.archive, desk.config, eager_model, recording, windows)
-        desk.index.refresh()
-        assert indexed(console, sql) == query(desk.archive, sql).to_pylist() != []
+        fill(context.archive, context.config, eager_model, recording, windows)
+        context.index.refresh()
+        assert indexed(console, sql) == query(context.archive, sql).to_pylist() != []
 
     go_on(range(12))
     shutil.copytree(folder, tmp_path / "backup")
@@ -102,7 +105,7 @@ def test_it_goes_back_with_an_archive_that_is_restored(
 def test_the_streams_figures_are_the_archives(open_console, recording, eager_model):
     console = open_console(recording, eager_model)
     [last] = query(
-        console.desk.archive,
+        console.context.archive,
         """SELECT count(*) AS edges, avg(alert::INT) AS rate, quantile_disc(score, 0.9) AS high
         FROM scores WHERE "window" = 19""",
     ).to_pylist()
@@ -113,15 +116,15 @@ def test_the_streams_figures_are_the_archives(open_console, recording, eager_mod
 
 def test_throughput_leaves_out_the_pause_before_it(open_console, recording):
     now = time.time_ns() // 1_000
-    with open_console(recording).desk.index.reading() as reader:
+    with open_console(recording).context.index.reading() as cursor:
         for sequence, (ago_s, offsets) in enumerate([(9_000, 0), (30, 50), (20, 550), (10, 2_050)]):
-            reader.rows(
+            cursor.rows(
                 "INSERT INTO commits VALUES (0, $sequence, 0, $heard_at, $offsets, NULL, NULL)",
                 sequence=sequence,
                 heard_at=now - ago_s * 1_000_000,
                 offsets=offsets,
             )
-        assert trends.pulse(reader)["rate"] == 100
+        assert trends.summary(cursor)["rate"] == 100
 
 
 def test_an_account_that_was_cleared_can_alert_again(open_console, recording):
@@ -135,8 +138,10 @@ def test_an_account_that_was_cleared_can_alert_again(open_console, recording):
     def labels_after(verdict, offset):
         label = Published(first["time"] + 1, 0, offset)
         done = Action("1", datetime.now(UTC), "Ann", "", verdict, id, "done", label=label)
-        console.desk.index.note([done])
-        rows = indexed(console, f"SELECT label FROM judged WHERE id = '{id}' ORDER BY time")
+        console.context.index.add_verdicts([done])
+        rows = indexed(
+            console, f"SELECT label FROM labelled_alerts WHERE id = '{id}' ORDER BY time"
+        )
         return [each["label"] for each in rows]
 
     assert labels_after("not_fraud", 0)[:2] == [0, None]
@@ -144,18 +149,20 @@ def test_an_account_that_was_cleared_can_alert_again(open_console, recording):
 
 
 def test_an_accounts_history_reaches_only_so_far(open_console, recording, eager_model, monkeypatch):
-    monkeypatch.setattr(account_activity, "_BACK", (700, 1_000))
-    monkeypatch.setattr(account_activity, "_AHEAD", (10**6, 2))
+    monkeypatch.setattr(account_activity, "_MAX_BACK", (700, 1_000))
+    monkeypatch.setattr(account_activity, "_MAX_AHEAD", (10**6, 2))
     console = open_console(recording, eager_model)
     alert = next(each for each in console.alerts if each["window"] == 15)
-    with console.desk.index.reading() as reader:
-        found = account_activity.read_dossier(reader, console.desk.archive, alert, FeatureNames())
+    with console.context.index.reading() as cursor:
+        found = account_activity.read_activity(
+            cursor, console.context.archive, alert, FeatureNames()
+        )
     assert found.windows == (13, 16)
     payer = found.accounts[0]
     sql = f"""SELECT count(*) AS count, round(sum(amount), 2) AS amount FROM edges
         WHERE src = '{payer.id}' AND "window" BETWEEN 13 AND 16"""
     made = {"count": payer.totals[True]["count"], "amount": round(payer.totals[True]["amount"], 2)}
-    assert [made] == query(console.desk.archive, sql).to_pylist()
+    assert [made] == query(console.context.archive, sql).to_pylist()
     assert [row["score"] for row in payer.latest if row["id"] == alert["id"]] == [alert["score"]]
 
 

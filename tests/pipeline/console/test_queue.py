@@ -1,3 +1,5 @@
+"""The alert queue's filters, grouping, order and pages."""
+
 import re
 from collections import Counter
 from dataclasses import replace
@@ -13,20 +15,20 @@ LAST_LABELLED = 4_500
 
 
 @pytest.fixture(scope="module")
-def console(opening, recording, eager_model):
+def console(console_factory, recording, eager_model):
     partly = replace(
         recording, labels=recording.labels.filter(pc.field("id").cast("int64") <= LAST_LABELLED)
     )
     truth = dict(zip(*partly.labels.select(["id", "label"]).to_pydict().values(), strict=True))
-    with opening(partly, eager_model) as console:
+    with console_factory(partly, eager_model) as console:
         for alert in console.alerts:
             alert["label"] = truth.get(alert["id"])
         yield console
 
 
 def read(console, **filters):
-    with console.desk.index.reading() as reader:
-        return read_queue(reader, Filters(**filters), console.desk.config.axis)
+    with console.context.index.reading() as cursor:
+        return read_queue(cursor, Filters(**filters), console.context.config.axis)
 
 
 def every_page(console, **filters):

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from deftstream.pipeline.benchmarks.workload import Workload
-from deftstream.pipeline.console.context import open_desk
+from deftstream.pipeline.console.context import open_context
 from deftstream.streams.datasets.simulated import Simulation
 
 
@@ -16,11 +16,11 @@ def test_the_queue_stays_quick(open_console):
     recording = Simulation(days=200, edges_per_day=50_000).record()
     console = open_console(recording, Workload().model)
     del recording
-    with console.desk.index.reading() as reader:
-        totals = reader.row("SELECT sum(scores) AS scores, sum(alerts) AS alerts FROM windows")
+    with console.context.index.reading() as cursor:
+        totals = cursor.row("SELECT sum(scores) AS scores, sum(alerts) AS alerts FROM windows")
     assert totals["scores"] == 10_000_000
     began_s, before = time.monotonic(), psutil.Process().memory_info().rss
-    with open_desk(console.desk.home, console.desk.config):
+    with open_context(console.context.home, console.context.config):
         grown_mb = (psutil.Process().memory_info().rss - before) / 1e6
         print(f"\n{totals}: read in {time.monotonic() - began_s:.1f} s, and {grown_mb:.0f} MB")
 
@@ -49,6 +49,6 @@ def test_the_queue_stays_quick(open_console):
         assert seconds(path, 1) < most_s
     assert seconds("/alert/explanation", 1, id=alert["id"]) < 30
     began_s = time.monotonic()
-    console.desk.index.note([])
+    console.context.index.add_verdicts([])
     print(f"Showing a verdict: {(noting_s := time.monotonic() - began_s):.2f} s")
     assert noting_s < 3

@@ -1,3 +1,5 @@
+"""Who can reach the console, sign in to it, and press its buttons."""
+
 import socket
 import subprocess
 import time
@@ -7,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from deftstream.pipeline.config.sections import Console as Settings
-from deftstream.pipeline.console import guard
-from deftstream.pipeline.console.server import open_door
+from deftstream.pipeline.console import security
+from deftstream.pipeline.console.server import open_listener
 from deftstream.streams.errors import ConfigError
 from tests import probes
 
@@ -16,8 +18,8 @@ TOKEN = "sixteen-letters!"
 
 
 @pytest.fixture(scope="module")
-def shared(opening, recording):
-    with opening(recording) as console:
+def shared(console_factory, recording):
+    with console_factory(recording) as console:
         yield console
 
 
@@ -50,7 +52,7 @@ def routes(console, method):
 def test_no_route_changes_anything_for_another_site(console, headers, form):
     assert len(posts := routes(console, "POST")) >= 6
     assert {console.post(path, headers, **form).status_code for path in posts} == {403}
-    assert console.desk.logbook.actions() == []
+    assert console.context.metadata_store.actions() == []
 
 
 @pytest.mark.parametrize(
@@ -66,14 +68,14 @@ def test_no_route_changes_anything_for_another_site(console, headers, form):
 def test_without_a_token_it_answers_only_to_names_of_loopback(console, host, status):
     response = console.client.get("/", headers={"Host": host})
     assert response.status_code == status
-    assert (console.desk.config.stream.name in response.text) == (status == 200)
+    assert (console.context.config.stream.name in response.text) == (status == 200)
 
 
 def test_a_sign_in_ends_however_often_it_is_used(locked, monkeypatch):
     locked.post("/sign-in", who="Ann", token=TOKEN)
     now = time.time()
     for hours, status in ((6, 200), (11.9, 200), (12.1, 302)):
-        monkeypatch.setattr(guard, "time", SimpleNamespace(time=lambda h=hours: now + h * 3_600))
+        monkeypatch.setattr(security, "time", SimpleNamespace(time=lambda h=hours: now + h * 3_600))
         assert locked.client.get("/").status_code == status
 
 
@@ -83,7 +85,8 @@ def test_with_a_token_nothing_is_shown_or_done_before_signing_in(locked):
     for path in set(routes(locked, "POST")):
         assert locked.post(path, who="Ann", token=TOKEN[:-1]).status_code == 401
     assert (
-        locked.desk.config.stream.name not in locked.get("/sign-in") + locked.client.get("/no").text
+        locked.context.config.stream.name
+        not in locked.get("/sign-in") + locked.client.get("/no").text
     )
 
     assert "That is not the console" in locked.post("/sign-in", who="Ann", token="x").text
@@ -126,19 +129,19 @@ def test_behind_tls_the_cookie_is_never_sent_in_the_clear(locked):
 )
 def test_it_does_not_listen_where_it_should_not(settings, message, monkeypatch):
     monkeypatch.setattr(socket, "create_server", None)
-    with pytest.raises(ConfigError, match=message), open_door(Settings(**settings)):
+    with pytest.raises(ConfigError, match=message), open_listener(Settings(**settings)):
         pass
 
 
 def test_a_port_that_is_taken_and_a_token_in_a_file(tmp_path):
     (tmp_path / "token").write_text(f"\ufeff{TOKEN}\r\n")
-    with open_door(Settings(port=0, token_file=str(tmp_path / "token"))) as door:
-        assert door.token == TOKEN
-        taken = Settings(port=door.socket.getsockname()[1])
-        with pytest.raises(ConfigError, match="already in use"), open_door(taken):
+    with open_listener(Settings(port=0, token_file=str(tmp_path / "token"))) as listener:
+        assert listener.token == TOKEN
+        taken = Settings(port=listener.socket.getsockname()[1])
+        with pytest.raises(ConfigError, match="already in use"), open_listener(taken):
             pass
-        with open_door(taken, or_any_port=True) as other:
-            assert other.url != door.url
+        with open_listener(taken, or_any_port=True) as other:
+            assert other.url != listener.url
 
 
 def test_command_serves_on_loopback_until_it_is_told_to_stop(cli):

@@ -1,4 +1,4 @@
-"""Who may see the console, and which requests may change anything."""
+"""Signing in, protection against CSRF and DNS rebinding, and security headers."""
 
 import hmac
 import logging
@@ -18,7 +18,7 @@ from .actions import Actor
 log = logging.getLogger(__name__)
 
 _SIGNED_IN_FOR_S = 12 * 3_600
-_OPEN_TO_ALL = ("static", "healthz", "sign_in")
+_PUBLIC_ENDPOINTS = ("static", "healthz", "sign_in")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; "
     "frame-ancestors 'none'; object-src 'none'",
@@ -30,6 +30,8 @@ _HEADERS = {
 
 
 class _Sessions(SecureCookieSessionInterface):
+    """Flask's cookie sessions, with one cookie for each port, marked secure behind TLS."""
+
     def get_cookie_name(self, app: Flask) -> str:
         # Browsers share a host's cookies among its ports, on each of which may be a console.
         return f"deftstream-{request.environ['SERVER_PORT']}"
@@ -39,10 +41,10 @@ class _Sessions(SecureCookieSessionInterface):
 
 
 def protect(app: Flask, token: str) -> None:
-    """With no token, the console must be listening on loopback."""
+    """Add the checks, the headers and the sign-in routes. With no token, listen only on loopback."""
     app.secret_key, app.session_interface = secrets.token_bytes(32), _Sessions()
     app.config.update(SESSION_COOKIE_SAMESITE="Lax", MAX_CONTENT_LENGTH=1 << 16)
-    app.jinja_env.globals.update(form_key=_form_key, needs_token=bool(token))
+    app.jinja_env.globals.update(csrf_token=_csrf_token, needs_token=bool(token))
 
     @app.before_request
     def check() -> ResponseReturnValue | None:
@@ -53,7 +55,7 @@ def protect(app: Flask, token: str) -> None:
             return text, 403, {"Content-Type": "text/plain"}
         if time.time() > session.get("until", math.inf):
             session.clear()
-        if token and request.endpoint not in _OPEN_TO_ALL and "who" not in session:
+        if token and request.endpoint not in _PUBLIC_ENDPOINTS and "who" not in session:
             if request.method != "GET" or request.headers.get("X-Requested-With"):
                 abort(401, "You are not signed in. Reload the page.")
             return redirect(url_for("sign_in", next=request.full_path))
@@ -61,7 +63,7 @@ def protect(app: Flask, token: str) -> None:
             if _is_cross_site():
                 log.warning("Refused a request from %r for %r", request.origin, request.path)
                 abort(403, "That request came from another site, and was refused.")
-            if not _same(request.form.get("key", ""), _form_key()):
+            if not _equal_secrets(request.form.get("key", ""), _csrf_token()):
                 abort(403, "That page is out of date, so nothing was changed. Reload it.")
         return None
 
@@ -77,7 +79,7 @@ def protect(app: Flask, token: str) -> None:
         if request.method != "POST":
             return render_template("sign_in.html")
         who = request.form.get("who", "").strip()[:100]
-        if not (who and _same(request.form.get("token", "").strip(), token)):
+        if not (who and _equal_secrets(request.form.get("token", "").strip(), token)):
             log.warning("%r at %s failed to sign in", who, request.remote_addr)
             return render_template("sign_in.html", refused=True, who=who), 401
         log.info("%r at %s signed in", who, request.remote_addr)
@@ -95,17 +97,17 @@ def protect(app: Flask, token: str) -> None:
         return redirect("/")
 
 
-def actor() -> Actor:
-    """The name is the one given at signing in, which nothing verifies."""
+def current_actor() -> Actor:
+    """The request's user. The name is the one given at signing in, which nothing verifies."""
     return Actor(session.get("who", "local"), request.remote_addr or "")
 
 
-def _form_key() -> str:
-    """A secret that only our own pages know."""
+def _csrf_token() -> str:
+    """The session's secret, which each of our forms sends back as `key`."""
     return session.setdefault("key", secrets.token_urlsafe(24))
 
 
-def _same(given: str, wanted: str) -> bool:
+def _equal_secrets(given: str, wanted: str) -> bool:
     return hmac.compare_digest(given.encode(), wanted.encode())
 
 

@@ -1,4 +1,4 @@
-"""Tells of an action that failed on the page that it was asked from."""
+"""Shows an action's error as a flash message."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,8 @@ from ....streams.errors import DeftstreamError, without_secrets
 
 
 @contextmanager
-def reporting() -> Iterator[None]:
+def flash_errors() -> Iterator[None]:
+    """Catch our own errors, and show them on the next page."""
     try:
         yield
     except (DeftstreamError, ModelError) as error:

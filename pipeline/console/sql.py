@@ -1,0 +1,36 @@
+"""SQL over the console's index."""
+
+import re
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+Row = dict[str, Any]
+
+
+class SqlCursor:
+    """A transaction on the index.
+
+    Values reach SQL only as keyword arguments: `$name` for a plain value, and `name` for an Arrow
+    table. Arguments that a statement does not use are ignored.
+    """
+
+    def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        self._cursor = cursor
+
+    def table(self, sql: str, **parameters: Any) -> pa.Table:
+        """Run a statement, and return its result, which is empty if it is not a query."""
+        for name in [name for name, value in parameters.items() if isinstance(value, pa.Table)]:
+            self._cursor.register(name, parameters.pop(name))
+        used = {name: parameters[name] for name in re.findall(r"\$(\w+)", sql)}
+        result = self._cursor.sql(sql, params=used or None)
+        return pa.table({}) if result is None else result.to_arrow_table()
+
+    def rows(self, sql: str, **parameters: Any) -> list[Row]:
+        """The same result as a list of rows."""
+        return self.table(sql, **parameters).to_pylist()
+
+    def row(self, sql: str, **parameters: Any) -> Row:
+        """The result's first row, or an empty one if it has none."""
+        return next(iter(self.rows(sql, **parameters)), {})

@@ -1,6 +1,7 @@
 """Searches the archive's edges by id, for the labels that more than one edge could claim."""
 
 from collections.abc import Iterator
+from threading import Lock
 
 from ...streams.errors import StorageError
 from ..labels.precedence import matches
@@ -14,7 +15,7 @@ _CACHED_EDGES = 5_000_000  # of 24 bytes each
 
 
 class ArchiveEdgeFinder:
-    """An `EdgeFinder` over one shard. It caches the files that it has read last.
+    """An `EdgeFinder` over one shard. Threads may share it, and its cache of files.
 
     Attributes:
         last: The commit up to which it reads, that commit's open windows included. A caller that
@@ -24,7 +25,7 @@ class ArchiveEdgeFinder:
     def __init__(self, archive: Archive, last: Commit | None = None) -> None:
         self._archive, self.last = archive, last
         self._cache: dict[str, Subjects] = {}
-        self._cached_edges = 0
+        self._cached_edges, self._lock = 0, Lock()
 
     def __call__(self, keys: Keys, windows: range) -> Subjects:
         parts = self._parts(windows)
@@ -42,7 +43,9 @@ class ArchiveEdgeFinder:
             yield Subjects.of(open_edges).sorted_by_key()
         for commit in self._archive.commits_from(last, windows.start):
             if file := commit.tables.get("edges"):
-                yield self._read(file)
+                with self._lock:
+                    edges = self._read(file)
+                yield edges
             if commit.progress.first_open >= windows.stop:
                 return
 

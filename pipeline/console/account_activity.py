@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from ...streams.records.columns import FeatureNames
 from ..archive.account_activity import account_activity
 from ..archive.archive import Archive
+from .labels import ShardLabels
 from .sql import Row, SqlCursor
 
 # How far a page reads, to stay quick whatever the archive's size: (edges, windows).
@@ -23,21 +24,19 @@ SELECT "window" FROM (
 ) WHERE passed < $edges AND place <= $windows ORDER BY place DESC LIMIT 1
 """
 
-# A row for each of our accounts in each transaction. Labels are on `subject`.
+# A row for each of the alert's accounts in each transaction. Its `label` and its `score` are those
+# of its `subject`: the transaction itself or, under the node task, the partner.
 _ACTIVITY = """
 CREATE TEMP TABLE activity AS
 WITH ends AS (
-    SELECT *, src AS account, dst AS partner, true AS paid FROM found WHERE src IN $accounts
+    SELECT *, src AS account, dst AS partner, true AS paid, dst_label AS label
+    FROM found WHERE src IN $accounts
     UNION ALL
-    SELECT *, dst, src, false FROM found WHERE dst IN $accounts AND src != dst
+    SELECT *, dst, src, false, src_label FROM found WHERE dst IN $accounts AND src != dst
 ), named AS (
     SELECT *, if($kind = 'edge', id, partner) AS subject FROM ends
-    WHERE "window" BETWEEN $first AND $last
-), known AS (
-    SELECT id AS subject, arg_max_null(label, rank) AS label FROM labels
-    WHERE id IN (SELECT subject FROM named) GROUP BY id
 )
-SELECT named.*, label, score FROM named LEFT JOIN known USING (subject)
+SELECT named.*, score FROM named
 LEFT JOIN alerts ON (alerts.id, alerts."window", shard) = (subject, named."window", $shard)
 """
 
@@ -76,7 +75,7 @@ class AccountActivity:
 
 
 def read_activity(
-    cursor: SqlCursor, archive: Archive, alert: Row, names: FeatureNames
+    cursor: SqlCursor, archive: Archive, labels: ShardLabels, alert: Row, names: FeatureNames
 ) -> AccountActivity:
     """Read the transactions of the alert's accounts from the archive, and sum them up."""
     ids = list(dict.fromkeys(alert[k] for k in (("src", "dst") if alert["src"] else ("id",))))
@@ -94,7 +93,12 @@ def read_activity(
         **parameters,
     )
     files = [each["edges"] for each in commits if each["edges"]]
-    cursor.rows(_ACTIVITY, found=account_activity(archive, files, ids), **parameters)
+    found = account_activity(archive, files, ids)
+    found = found.filter((pc.field("window") >= first) & (pc.field("window") <= last))
+    for end in ("src", "dst"):
+        subjects = found.set_column(0, "id", found["id" if alert["kind"] == "edge" else end])
+        found = found.append_column(f"{end}_label", labels.of(cursor, subjects))
+    cursor.rows(_ACTIVITY, found=found, **parameters)
 
     links = cursor.rows(
         f"""

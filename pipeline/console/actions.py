@@ -39,6 +39,9 @@ class Actions:
 
     def judge(self, actor: Actor, alert: Row, verdict: ActionName) -> str:
         """Send a label on the alert's edge or account to Kafka, and show it at once."""
+        # An account's clearance would still vouch for this alert beside a later conviction.
+        if alert["kind"] == "node" and alert["label"] == 0 and verdict == "fraud":
+            self.publish_verdict(actor, alert, "withdraw")
         config, topic, id = self._config, self._config.topic_names.labels, alert["id"]
 
         def publish(action: Action) -> Action:
@@ -46,6 +49,11 @@ class Actions:
                 raise ConfigError(
                     f"{topic} is a topic of your own, which deftstream only reads. To send "
                     "verdicts there, set console.write_named_labels."
+                )
+            if self._context.index.labels[alert["shard"]].is_reused(alert):
+                raise ConfigError(
+                    f"A later transaction has the id {id!r} too, and would take this verdict. "
+                    f"Send a label to {topic} yourself, with this transaction's time as known_at."
                 )
             known_at = self._known_at(alert)
             label = Label(config.task, id, VERDICTS[verdict], config.axis.format_one(known_at))

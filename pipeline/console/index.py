@@ -23,6 +23,7 @@ from ..archive.metadata_store import Action
 from ..archive.reading import open_rows, require_same_stream
 from ..archive.tables import ARCHIVED
 from ..config.config import Config
+from .labels import ShardLabels
 from .sql import SqlCursor
 
 VERDICTS: dict[str, Literal[0, 1] | None] = {"fraud": 1, "not_fraud": 0, "withdraw": None}
@@ -31,8 +32,9 @@ _COMMITS_AT_ONCE = 50
 _LABEL = ["id", "label", "known_at", "window", "partition", "offset"]
 _SUMMARY = [n for n in ARCHIVED["windows"].names if n not in ("offsets", "timings_ms")]
 
-# A label's `rank` is as in history: of those that are equally recent, the last to come holds. Our
-# own verdicts count as the last, until they come back through the archive.
+# `own_labels` are the verdicts given here. They count as the last labels to have come, until they
+# are `archived`. `alert_labels` has the label that holds for the alert number `n`, and `changed`
+# the ids for which that must be decided again.
 _TABLES = """
 CREATE SEQUENCE numbers;
 CREATE TABLE alerts AS SELECT *, nextval('numbers') AS n FROM no_alerts;
@@ -41,7 +43,8 @@ CREATE TABLE archived_labels AS FROM no_labels;
 CREATE TABLE waiting_labels AS SELECT *, 0::BIGINT AS shard FROM no_labels;
 CREATE TABLE own_labels AS
     SELECT *, '' AS who, NULL::TIMESTAMP AS time, false AS archived FROM no_labels;
-CREATE TABLE verdicts AS SELECT id, label, known_at FROM no_labels;
+CREATE TABLE alert_labels (n BIGINT, label TINYINT);
+CREATE TABLE changed (id TEXT);
 CREATE TABLE commits (
     shard BIGINT, sequence BIGINT, first_open BIGINT, heard_at BIGINT, offsets BIGINT,
     edges TEXT, scores TEXT
@@ -51,25 +54,17 @@ CREATE TABLE rejected (
     detail TEXT, topic TEXT, partition INTEGER, "offset" BIGINT
 );
 CREATE VIEW labels AS
-    SELECT id, label, known_at, partition, "offset",
-        (coalesce(known_at, {never}), "window", partition, "offset") AS rank
+    SELECT id, label, known_at, "window", partition, "offset"
     FROM (
         FROM archived_labels UNION ALL BY NAME FROM waiting_labels
         UNION ALL BY NAME FROM own_labels WHERE NOT archived
     );
--- An account that has been cleared may yet go bad.
-CREATE VIEW labelled_alerts AS
-    SELECT alerts.*, if({by_node} AND label = 0 AND time >= known_at, NULL, label) AS label
-    FROM alerts LEFT JOIN verdicts USING (id);
+CREATE VIEW labelled_alerts AS FROM alerts LEFT JOIN alert_labels USING (n);
 """
-_COPIED = ("alerts", "windows", "archived_labels", "waiting_labels", "commits", "rejected")
+_COPIED = ("alerts", "alert_labels", "windows", "archived_labels", "waiting_labels")
+_COPIED += ("commits", "rejected")
 
-_SETTLE = """
-CREATE OR REPLACE TABLE verdicts AS
-SELECT id, arg_max_null(label, rank) AS label, max(known_at) AS known_at
-FROM labels SEMI JOIN alerts USING (id) GROUP BY id
-"""
-
+_MARK_CHANGED = "INSERT INTO changed SELECT id FROM new SEMI JOIN alerts USING (id)"
 _MARK_ARCHIVED = """
 UPDATE own_labels AS own SET archived = true FROM new
 WHERE own.id = new.id AND own.partition = new.partition AND own."offset" = new."offset"
@@ -81,16 +76,18 @@ class Index:
 
     Attributes:
         last: Each shard's latest commit that has been copied.
+        labels: Each shard's label lookups.
     """
 
     def __init__(self, archive: Archive, config: Config, folder: Path) -> None:
         self.last: dict[int, Commit] = {}
+        self.labels: dict[int, ShardLabels] = {}
         self._archive, self._config, self._lock = archive, config, Lock()
         settings: Any = {"memory_limit": "1GB", "autoinstall_known_extensions": False}
         self._database = duckdb.connect(folder / "index.duckdb", config=settings)
         with self._writing() as cursor:
             cursor.rows(
-                _TABLES.format(never=NEVER, by_node=config.task == "node"),
+                _TABLES,
                 no_alerts=ARCHIVED["alerts"].empty_table(),
                 no_windows=ARCHIVED["windows"].empty_table().select(_SUMMARY),
                 no_labels=ARCHIVED["labels"].empty_table().select(_LABEL),
@@ -112,8 +109,11 @@ class Index:
             if last := _newer(shard, known):
                 require_same_stream(last, self._config)
                 with self._writing() as cursor:
+                    self.labels.setdefault(shard.shard, ShardLabels(shard, self._config)).follow(
+                        last
+                    )
                     self._add_commits(cursor, shard, known, last, on_progress)
-                    cursor.rows(_SETTLE)
+                    self._relabel_alerts(cursor)
                 self.last = self.last | {shard.shard: last}
 
     def add_verdicts(self, actions: Iterable[Action]) -> None:
@@ -131,7 +131,8 @@ class Index:
                         time=it.time.replace(tzinfo=None),
                         **asdict(it.label),
                     )
-            cursor.rows(_SETTLE)
+                    cursor.rows("INSERT INTO changed VALUES ($id)", id=it.subject)
+            self._relabel_alerts(cursor)
 
     def close(self) -> None:
         with self._lock:
@@ -144,6 +145,22 @@ class Index:
                 yield cursor
         except (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.FatalException) as error:
             raise StorageError(f"The console's index, under $TMPDIR, failed: {error}") from error
+
+    def _relabel_alerts(self, cursor: SqlCursor) -> None:
+        """Decide the labels of the alerts whose ids have `changed`."""
+        for shard, labels in self.labels.items():
+            alerts = cursor.table(
+                """SELECT n, id, "window", time FROM alerts SEMI JOIN changed USING (id)
+                WHERE shard = $shard""",
+                shard=shard,
+            )
+            if len(alerts):
+                cursor.rows(
+                    """DELETE FROM alert_labels WHERE n IN (SELECT n FROM new);
+                    INSERT INTO alert_labels FROM new WHERE label IS NOT NULL""",
+                    new=pa.table({"n": alerts["n"], "label": labels.of_alerts(cursor, alerts)}),
+                )
+        cursor.rows("DELETE FROM changed")
 
     def _clear(self) -> None:
         with self._writing() as cursor:
@@ -167,6 +184,10 @@ class Index:
             if len(batch) == _COMMITS_AT_ONCE or commit.sequence == last.sequence:
                 self._add(cursor, shard, batch)
                 self._add_labels(cursor, shard, batch)
+                if known and self._config.task == "edge":
+                    # An edge that reuses an id takes over the label that came just before it.
+                    edges = shard.select(files_of(batch, "edges"), "edges", columns=["id"])
+                    cursor.rows(_MARK_CHANGED, new=edges)
                 on_progress(commit.sequence - first + 1, last.sequence - first + 1)
                 batch = []
         self._replace_waiting_labels(cursor, shard, last)
@@ -176,9 +197,11 @@ class Index:
     def _add_labels(self, cursor: SqlCursor, shard: Archive, commits: list[Commit]) -> None:
         ours = pc.field("kind") == self._config.task
         new = shard.select(files_of(commits, "labels"), "labels", ours, _LABEL)
-        # Every shard reads all labels, and any may be the first to archive one.
-        unseen = 'ANTI JOIN archived_labels USING (id, partition, "offset")' * self._config.sharded
-        cursor.rows(f"INSERT INTO archived_labels FROM new {unseen}; {_MARK_ARCHIVED}", new=new)
+        source = "new"
+        if self._config.sharded:  # every shard reads all labels, and any may archive one first
+            source += ' ANTI JOIN archived_labels USING (id, partition, "offset")'
+        cursor.rows(f"INSERT INTO archived_labels FROM {source}; {_MARK_ARCHIVED}", new=new)
+        cursor.rows(_MARK_CHANGED)
 
     def _replace_waiting_labels(self, cursor: SqlCursor, shard: Archive, last: Commit) -> None:
         try:
@@ -190,6 +213,13 @@ class Index:
         # Those of a replay come long before their time.
         due = pc.field("window") <= last.progress.first_open
         new = waiting.filter(due & (pc.field("kind") == self._config.task)).select(_LABEL)
+        cursor.rows(
+            """INSERT INTO changed SELECT id FROM (
+                SELECT *, $shard FROM new EXCEPT FROM waiting_labels
+            )""",
+            new=new,
+            shard=last.shard,
+        )
         cursor.rows("DELETE FROM waiting_labels WHERE shard = $shard", shard=last.shard)
         cursor.rows(
             "INSERT INTO waiting_labels SELECT *, $shard FROM new", new=new, shard=last.shard
@@ -201,6 +231,7 @@ class Index:
             return shard.select(files_of(commits, table), table, columns=columns)
 
         cursor.rows("INSERT INTO alerts SELECT *, nextval('numbers') FROM new", new=new("alerts"))
+        cursor.rows("INSERT INTO changed SELECT id FROM new")
         for table in ("collected", "windows"):  # a window is scored once there is a model
             cursor.rows(
                 """DELETE FROM windows WHERE (shard, "window") IN (SELECT shard, "window" FROM new);
@@ -257,4 +288,5 @@ def _expire(cursor: SqlCursor, last: Commit) -> None:
         cursor.rows(f'DELETE FROM {table} WHERE shard = $shard AND "window" < $window', **old)
     for table in ("commits", "rejected"):
         cursor.rows(f"DELETE FROM {table} WHERE shard = $shard AND sequence < $sequence", **old)
+    cursor.rows("DELETE FROM alert_labels WHERE n NOT IN (SELECT n FROM alerts)")
     cursor.rows('DELETE FROM archived_labels WHERE "window" < (SELECT min("window") FROM windows)')

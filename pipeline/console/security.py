@@ -41,7 +41,7 @@ class _Sessions(SecureCookieSessionInterface):
 
 
 def protect(app: Flask, token: str) -> None:
-    """Add the checks, the headers and the sign-in routes. With no token, listen only on loopback."""
+    """Add the checks, headers and sign-in routes. With no token, listen only on loopback."""
     app.secret_key, app.session_interface = secrets.token_bytes(32), _Sessions()
     app.config.update(SESSION_COOKIE_SAMESITE="Lax", MAX_CONTENT_LENGTH=1 << 16)
     app.jinja_env.globals.update(csrf_token=_csrf_token, needs_token=bool(token))

@@ -12,13 +12,15 @@ import numpy as np
 
 from ...models.core.snapshot import UNLABELLED
 from ...streams.windowing.spec import WindowSpec
-from .precedence import LabelLog, codes_at, last_where
+from ..state.record_table import Records
+from .precedence import Positions, codes_at, last_where
 from .subjects import HeldLabels, Subjects
 
 
-def account_labels(log: LabelLog, accounts: Subjects, spec: WindowSpec) -> HeldLabels:
-    """The label that holds for each account in its window."""
-    row, labels = log.find(accounts.keys)
+def account_labels(
+    row: Positions, labels: Records, accounts: Subjects, spec: WindowSpec
+) -> HeldLabels:
+    """The label that holds for each account in its window, among those of `LabelLog.find`."""
     count, code, window = len(accounts), labels["label"], accounts.window[row]
 
     dated_in = spec.index(labels["known_at"])

@@ -19,8 +19,9 @@ from ...streams.windowing.windower import Window
 from ..config.history import HistoryConfig
 from ..state.edge_index import EdgeIndex
 from ..state.keys import Keys
-from .precedence import LabelLog, codes_at, label_records, last_where, matches
-from .subjects import HeldLabels, Subjects
+from ..state.record_table import Records
+from .precedence import LabelLog, Positions, codes_at, label_records, last_where, matches
+from .subjects import Subjects
 
 # How far a label may be dated before its edge. A day and a half covers a date without a time, even
 # if it is read in the wrong zone.
@@ -44,10 +45,10 @@ def max_lead_windows(config: HistoryConfig) -> int:
     return _MAX_LEAD_WINDOWS if config.axis.stepped else config.spec.count(_MAX_LEAD)
 
 
-def edge_labels(
+def labels_about_edges(
     log: LabelLog, edges: Subjects, config: HistoryConfig, find_edges: EdgeFinder, now: int
-) -> HeldLabels:
-    """The label that holds for each edge, given the other edges up to the window `now`.
+) -> tuple[Positions, Records]:
+    """`log.find`, less the labels that are about other edges of the windows up to `now`.
 
     `find_edges` is called only for labels that were delivered before their edge or past its
     horizon, since no other edge can have a claim to the rest.
@@ -71,9 +72,7 @@ def edge_labels(
     leave_to_others(own, delivered - horizon, window - horizon - 1)
     past_horizon = own & (delivered > window + horizon)
     leave_to_others(past_horizon, window + horizon + 1, np.full(len(row), now))
-
-    never = np.zeros(len(edges), np.bool_)  # an edge's label never informs the edge's own window
-    return HeldLabels(codes_at(labels, last_where(row, own, len(edges))), never, never, never)
+    return row[own], labels.compress(own)
 
 
 def labels_in_history(applied: pa.Table, edges: Subjects, horizon: int) -> NDArray[np.int8]:

@@ -13,9 +13,9 @@ from ..state.keys import hash_ids
 from ..state.record_table import Records
 from ..state.window_context import WindowContext
 from .account_labels import account_labels
-from .edge_labels import EdgeFinder, edge_labels, max_lead_windows
+from .edge_labels import EdgeFinder, labels_about_edges, max_lead_windows
 from .maturity import Maturity
-from .precedence import LabelLog
+from .precedence import LabelLog, Positions, codes_at, last_where
 from .subjects import HeldLabels, Subjects
 
 
@@ -51,9 +51,18 @@ class GroundTruth:
 
     def held_for(self, subjects: Subjects) -> HeldLabels:
         """The label that holds for each row, as an analyst would be shown it."""
+        row, labels = self._find(subjects)
         if self._task == "node":
-            return account_labels(self.log, subjects, self._history.spec)
-        return edge_labels(self.log, subjects, self._history, self._find_edges, self.now)
+            return account_labels(row, labels, subjects, self._history.spec)
+        last = last_where(row, np.ones(len(row), np.bool_), len(subjects))
+        never = np.zeros(len(subjects), np.bool_)  # an edge's label never informs its own window
+        return HeldLabels(
+            codes_at(labels, last), in_features=never, known_illicit=never, after_clearance=never
+        )
+
+    def labels_about(self, subjects: Subjects) -> Records:
+        """Every label about any of the rows, whether it holds or not."""
+        return self._find(subjects)[1]
 
     def targets(self, subjects: Subjects) -> NDArray[np.int8]:
         """The label by which to fit or to measure each row, or UNLABELLED if it does not count."""
@@ -83,6 +92,11 @@ class GroundTruth:
         """Drop the labels that only rows before `window` need. Those on accounts always stay."""
         if self._task == "edge":
             self.log.forget_before(window - max_lead_windows(self._history))
+
+    def _find(self, subjects: Subjects) -> tuple[Positions, Records]:
+        if self._task == "node":
+            return self.log.find(subjects.keys)
+        return labels_about_edges(self.log, subjects, self._history, self._find_edges, self.now)
 
     def _targets(
         self, subjects: Subjects, known_illicit: bool | NDArray[np.bool_]

@@ -32,3 +32,17 @@ class Maturity:
     def is_mature(self, window: int | NDArray[np.int64], now: int) -> Any:
         """Whether a window, or each of an array, is mature. `now` is the first yet to end."""
         return window + self.windows < now
+
+
+def horizon_warning(config: Config) -> str | None:
+    """A warning if edges' labels are waited for longer than history remembers those edges."""
+    if config.stream.task != "edge":  # an account's label enters history however late it is
+        return None
+    if Maturity.of(config).windows <= config.history_config.label_horizon:
+        return None
+    return (
+        f"labels.mature_after ({config.labels.mature_after}) is longer than history.label_horizon "
+        f"({config.history.label_horizon}). A label that comes between the two trains the model, "
+        "but never enters its accounts' history. Shorten the first, or lengthen the second, which "
+        "takes a new stream and a new model."
+    )

@@ -21,6 +21,9 @@ from ..state.keys import Keys, hash_ids, last_of_each
 from ..state.label_changes import LabelChanges
 from ..state.record_table import Records, RecordTable
 
+# The columns of a label table by which its rows are ordered.
+PRECEDENCE = ("known_at", "window", "partition", "offset")
+
 # A label, with the window that delivered it. An undated label is known at NEVER, and is delivered
 # after every window, since it never enters history.
 LABEL = np.dtype([("key", "u8"), ("known_at", "i8"), ("window", "i8"), ("label", "i1")])
@@ -37,7 +40,8 @@ def label_records(labels: pa.Table, kind: Task) -> Records:
     """The labels of one `kind` as `LABEL` records. The table needs a `window` column."""
     labels = labels.filter(pc.field("kind") == kind)
     if "offset" in labels.column_names:
-        labels = labels.sort_by([("partition", "ascending"), ("offset", "ascending")])
+        # The log's own sorts are stable, so it need not keep these columns.
+        labels = labels.sort_by([(name, "ascending") for name in PRECEDENCE[2:]])
     records = np.empty(len(labels), LABEL)
     records["key"], records["label"] = hash_ids(labels["id"]), label_codes(labels)
     for name, if_undated in (("known_at", NEVER), ("window", -NEVER)):

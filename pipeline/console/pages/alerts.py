@@ -17,15 +17,6 @@ from ..security import current_actor
 from ..sql import Row, SqlCursor
 from .flashes import flash_errors
 
-# All that has been said of an alert, the last word first, and by whom if that was here.
-_LABELS = """
-SELECT label, known_at, own.who, own.time FROM (
-    SELECT label, known_at, partition, "offset", max(rank) AS rank FROM labels WHERE id = $id
-    GROUP BY ALL
-) LEFT JOIN (SELECT partition, "offset", who, time FROM own_labels WHERE id = $id) AS own
-    USING (partition, "offset")
-ORDER BY rank DESC LIMIT 20
-"""
 # The open alert with the next lower score or, after the lowest, the one with the highest.
 _NEXT_OPEN = """
 SELECT id, "window", shard FROM labelled_alerts WHERE label IS NULL AND id != $id
@@ -61,7 +52,8 @@ def blueprint(context: AppContext, actions: Actions) -> Blueprint:
     def alert() -> ResponseReturnValue:
         with context.index.reading() as cursor:
             found = _find(cursor)
-            labels, next_open = cursor.rows(_LABELS, **found), cursor.row(_NEXT_OPEN, **found)
+            labels = context.index.labels[found["shard"]].listed(cursor, found)
+            next_open = cursor.row(_NEXT_OPEN, **found)
         return render_template("alert.html", alert=found, labels=labels, next_open=next_open)
 
     @pages.get("/alert/accounts")
@@ -69,7 +61,8 @@ def blueprint(context: AppContext, actions: Actions) -> Blueprint:
     def accounts() -> ResponseReturnValue:
         with context.index.reading() as cursor:
             found, names = _find(cursor), context.config.edge_features
-            activity = read_activity(cursor, context.archive, found, names)
+            labels = context.index.labels[found["shard"]]
+            activity = read_activity(cursor, context.archive, labels, found, names)
         layout = lay_out([each.id for each in activity.accounts], activity.links)
         return render_template("parts/accounts.html", alert=found, activity=activity, layout=layout)
 

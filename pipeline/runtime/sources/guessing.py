@@ -140,7 +140,9 @@ class _WholeFile:
             "window": {"length": self._hints.window or format_duration(length, axis)}
         }
         # History's defaults suit days and single steps. It must outlast a label's delay.
-        horizon = max(60 * length if axis.stepped else 8 * length, 2 * self._delay(config))
+        # So it also outlasts `labels.mature_after`, which is that delay in whole windows.
+        delay = max(self._delay(config), config.labels.delay_ticks(axis) or 0)
+        horizon = max(60 * length if axis.stepped else 8 * length, 2 * delay)
         if horizon > axis.span(config.history.label_horizon):
             horizon = -(-horizon // length) * length
             spans = {"label_horizon": horizon, "evict_after": 3 * horizon}

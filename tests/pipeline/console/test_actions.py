@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
 from threading import Event, Semaphore
+from urllib.parse import urlencode
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +22,11 @@ from deftstream.streams.records.times import DAY
 from tests import plain_client
 from tests.rig import DAY as DAY_S
 from tests.rig import ORIGIN
-from tests.support import config_for, edge, register, until
+from tests.support import by_account, config_for, edge, fit, recording_of, register, until
+
+
+def squeezed(page):
+    return re.sub(r">\s+<", "><", page)
 
 
 @pytest.fixture(autouse=True)
@@ -143,6 +148,43 @@ def test_on_a_live_stream_a_verdict_is_dated_by_the_clock(
     # With no worker to archive it, another start of the console still shows it.
     with context_module.open_context(console.context.home, console.context.config) as context:
         assert "said fraud" in replace(console, context=context).get("/alert", id=key.decode())
+
+
+def test_fraud_on_an_alert_that_was_cleared_overturns_the_clearance(
+    open_console, recording, cluster
+):
+    accounts = by_account(recording)
+    model, config = fit(accounts, config_for(accounts)), config_for(accounts)
+    cleared = accounts.labels.set_column(
+        2, "label", pa.repeat(pa.scalar(0, pa.int8()), len(accounts.labels))
+    )
+    cleared = cleared.set_column(3, "known_at", pa.repeat(config.spec.start(18), len(cleared)))
+    console = open_console(
+        replace(accounts, labels=cleared), model, kafka={"bootstrap": cluster.bootstrap}
+    )
+    cluster.create_topics(topics := console.context.config.topic_names, 1)
+    payers = set(cleared["id"].to_pylist())
+    alert = next(each for each in console.alerts if each["window"] < 18 and each["id"] in payers)
+    place = {name: alert[name] for name in ("id", "window")}
+    assert ">not fraud</span></h1>" in squeezed(console.get("/alert", **place))
+    page = console.post(f"/alert/verdict?{urlencode(place)}", verdict="fraud").text
+    assert ">fraud</span></h1>" in squeezed(page)
+    sent = plain_client.read_all(cluster.bootstrap, topics.labels)
+    assert [label["label"] for _, label in sent] == [None, 1]
+
+
+def test_edges_that_share_an_id_show_their_own_labels(open_console, recording, eager_model):
+    point = replace(eager_model.detector.operating_point, threshold=0.0)
+    model = replace(eager_model, detector=replace(eager_model.detector, operating_point=point))
+    day = config_for(recording).spec.start
+    edges = [("x", "a", "b", day(20), 1.0), ("x", "a", "b", day(100), 2.0)]
+    reused = recording_of(edges, [("edge", "x", 1, day(90))])
+    console = open_console(replace(reused, preset=recording.preset), model)
+    old, new = (console.get("/alert", id="x", window=window) for window in (20, 100))
+    assert "a label said fraud" in old and ">open<" not in old
+    assert "a label said" not in new and ">open<" in new
+    page = console.post("/alert/verdict?id=x&window=20", verdict="not_fraud").text
+    assert "would take this verdict" in page
 
 
 @pytest.mark.parametrize(

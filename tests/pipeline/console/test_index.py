@@ -155,7 +155,7 @@ def test_an_accounts_history_reaches_only_so_far(open_console, recording, eager_
     alert = next(each for each in console.alerts if each["window"] == 15)
     with console.context.index.reading() as cursor:
         found = account_activity.read_activity(
-            cursor, console.context.archive, alert, FeatureNames()
+            cursor, console.context.archive, console.context.index.labels[0], alert, FeatureNames()
         )
     assert found.windows == (13, 16)
     payer = found.accounts[0]

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from deftstream.pipeline.config.reading import to_config
+from deftstream.pipeline.labels.maturity import horizon_warning
 from deftstream.pipeline.runtime.sources.guessing import Hints, guess
 from deftstream.pipeline.runtime.sources.reading import open_file_source
 from deftstream.pipeline.runtime.sources.window_length import format_duration, window_length
@@ -137,6 +138,27 @@ def test_reporting_delay_sets_maturity_and_how_long_edges_are_remembered(guessed
     text = "id,src,dst,time\nt1,a,b,2024-01-01\nt2,a,b,2024-01-02\n"
     _, config = guessed(text, "txn_id,reported_at\nt1,2024-02-15\n")
     assert (config.labels.mature_after, config.history.label_horizon) == ("45d", "90d")
+
+
+@pytest.mark.parametrize("window", [None, "1m", "1h", "7d", "365d"])
+@pytest.mark.parametrize(
+    ("reported", "delay"),
+    [("2024-02-29", ""), ("2025-06-01", ""), ("", "400d"), ("2024-01-05", "400d")],
+)
+def test_history_outlasts_every_label_delay(guessed, window, reported, delay):
+    text = "id,src,dst,time\nt1,a,b,2024-01-01\nt2,a,b,2024-01-02\n"
+    listing = f"txn_id,reported_at\nt1,{reported}\n" if reported else "txn_id\nt1\n"
+    _, config = guessed(text, listing, window=window, labels={"delay": delay} if delay else {})
+    assert horizon_warning(config) is None
+    longest = config.labels.delay_ticks(config.axis) or 0
+    assert config.history_config.label_horizon >= config.spec.count(longest)
+
+
+@pytest.mark.parametrize("window", [None, "1", "7", "1000"])
+def test_history_outlasts_maturity_on_a_stream_of_steps(guessed, window):
+    text = "id,src,dst,step\nt1,a,b,1\nt2,a,b,2\n"
+    _, config = guessed(text, "txn_id,reported_at\nt1,5000\n", window=window)
+    assert config.labels.mature_after and horizon_warning(config) is None
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ class Actions:
         self._context, self._config = context, context.config
         self._verdict_lock, self._champion_lock = Lock(), Lock()
 
-    def judge(self, actor: Actor, alert: Row, verdict: ActionName) -> str:
+    def publish_verdict(self, actor: Actor, alert: Row, verdict: ActionName) -> str:
         """Send a label on the alert's edge or account to Kafka, and show it at once."""
         # An account's clearance would still vouch for this alert beside a later conviction.
         if alert["kind"] == "node" and alert["label"] == 0 and verdict == "fraud":

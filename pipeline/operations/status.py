@@ -19,6 +19,7 @@ from ..archive.metadata_store import MetadataStore
 from ..archive.reading import require_same_stream
 from ..config.config import Config
 from ..config.home import Home
+from ..labels.maturity import horizon_warning
 from ..registry.registry import CHALLENGER, CHAMPION, REFUSED, Registry
 from ..retraining.heartbeat import Heartbeat
 from ..retraining.scheduler import SchedulerState
@@ -65,6 +66,8 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
             findings[name] = check()
         except (DeftstreamError, OSError) as error:  # our errors name their own remedy
             findings[name] = Finding("down", without_secrets(str(error)))
+    if warning := horizon_warning(config):
+        findings["labels"] = Finding("warning", warning)
     return findings
 
 

@@ -15,6 +15,7 @@ from ..archive.metadata_store import JobRecord, MetadataStore, Trigger
 from ..archive.store import Store
 from ..config.config import Config
 from ..config.home import Home
+from ..labels.maturity import horizon_warning
 from ..registry.registry import Registry
 from .heartbeat import send_heartbeats
 from .trainer import Trainer
@@ -48,6 +49,8 @@ def serve(
         lock = FileLock(home.folder / "trainer.lock").acquire(blocking=False)
     except Timeout:
         raise ConfigError(f"A trainer is running in {home.folder}, and one is enough.") from None
+    if warning := horizon_warning(config):
+        log.warning("%s", warning)
     if config.labels.unlabelled == "licit" and not config.labels.maturity_ticks(config.axis):
         log.warning("With no labels.mature_after, frauds yet to be reported will count as licit")
     last_error = ""

@@ -1,6 +1,7 @@
 """Trains a model in an MLflow run, and registers it."""
 
 import hashlib
+import logging
 import tempfile
 from dataclasses import asdict, dataclass, replace
 from functools import cache
@@ -14,11 +15,14 @@ from ...models.core.fit import Epoch, OnEpoch
 from ...models.core.scorer import FitJob
 from ...models.scorers.detector import Detector
 from ..config.config import Config
+from ..labels.maturity import horizon_warning
 from ..registry.registry import Registry
 from ..scoring.model import Model, ModelMetadata
 from .accounts import Accounts
 from .examples import Examples, prepare
 from .sources import TrainingSource
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +65,8 @@ def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: 
 def train(source: TrainingSource, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:
     """Fit a model on a source, record that in an MLflow run, and register it."""
     device = str(choose_device(config.runtime.device))
+    if warning := horizon_warning(config):
+        log.warning("%s", warning)
     with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
         examples = prepare(source, config, Path(folder))
         about = {"source": source.name, "split": str(examples.split), "scorer": config.train.scorer}

@@ -11,6 +11,7 @@ from ...streams.kafka.driver import Membership
 from ...streams.kafka.sharding import declare_sharding
 from ..archive.archive import Archive
 from ..config.config import Config
+from ..labels.maturity import horizon_warning
 from ..operations.metrics import Metrics
 from ..scoring.active_models import ActiveModels
 from .context import WorkerContext
@@ -41,6 +42,8 @@ async def run_worker(
     """
     # Read the archive first: a standby that cannot read it must not report itself ready.
     Archive(archive_uri, config.axis).shards()
+    if warning := horizon_warning(config):
+        log.warning("%s", warning)
 
     topics = config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, spare=config.spared_topics)

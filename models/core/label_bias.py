@@ -9,6 +9,7 @@ to presume unlabelled rows licit: that is wrong only for the few frauds that nob
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self, overload
 
 import numpy as np
@@ -92,6 +93,8 @@ def correct_labels(job: FitJob) -> CorrectedLabels:
     Training and validation are judged apart, since a fully labelled export may be followed by live
     windows that have only verdicts. Raises `ModelError` if either is left with one class.
     """
+    if job.task == "node":
+        job = _presume_cleared_licit(job)
     train, validation = (LabelCounts.of(part, job.classes) for part in (job.train, job.validation))
     biased_train = biased_validation = False
     if job.classes == 2:
@@ -115,10 +118,10 @@ def correct_labels(job: FitJob) -> CorrectedLabels:
 
 
 class PresumedLicit(Sequence[Example]):
-    """A view of examples in which each row with a missing label is licit."""
+    """A view of examples in which rows with missing labels are licit: all, or `only_cleared`."""
 
-    def __init__(self, examples: Sequence[Example]) -> None:
-        self._examples = examples
+    def __init__(self, examples: Sequence[Example], *, only_cleared: bool = False) -> None:
+        self._examples, self._only_cleared = examples, only_cleared
 
     def __len__(self) -> int:
         return len(self._examples)
@@ -129,9 +132,34 @@ class PresumedLicit(Sequence[Example]):
     def __getitem__(self, index: slice) -> "PresumedLicit": ...
     def __getitem__(self, index: int | slice) -> "Example | PresumedLicit":
         if isinstance(index, slice):
-            return PresumedLicit(self._examples[index])
+            return PresumedLicit(self._examples[index], only_cleared=self._only_cleared)
         example = self._examples[index]
-        return replace(example, y=np.where(example.missing, np.int8(0), example.y))
+        presumed = example.missing & _cleared(example) if self._only_cleared else example.missing
+        return replace(example, y=np.where(presumed, np.int8(0), example.y))
+
+
+def _cleared(example: Example) -> NDArray[np.bool_]:
+    return np.zeros(len(example.y), np.bool_) if example.cleared is None else example.cleared
+
+
+def _presume_cleared_licit(job: FitJob) -> FitJob:
+    """If any cleared account has gone bad, presume the other cleared accounts licit.
+
+    A cleared account is seldom labelled again unless it goes bad. From the labelled rows alone, a
+    model would learn that a clearance is a sure sign of fraud.
+    """
+    gone_bad = missing = 0
+    for example in chain(job.train, job.validation):
+        gone_bad += int((example.y[_cleared(example)] == 1).sum())
+        missing += int(example.missing[_cleared(example)].sum())
+    if not (gone_bad and missing):
+        return job
+    log.info("Some cleared accounts went bad, so the others are presumed licit in this fit.")
+    return replace(
+        job,
+        train=PresumedLicit(job.train, only_cleared=True),
+        validation=PresumedLicit(job.validation, only_cleared=True),
+    )
 
 
 def _is_biased(examples: Sequence[Example], counts: LabelCounts, task: Task) -> bool:

@@ -45,13 +45,15 @@ class Example:
         y: [rows]. The class of each edge or each node, or `UNLABELLED`.
         shard: The shard whose graph this is. Each shard's windows evolve a state of their own.
         withheld: [rows]. The unlabelled rows that must stay so, whatever is presumed of the rest:
-            those of an immature window, or of an account that is held out or already known.
+            those of an immature window, or of an account that is held out or known to be illicit.
+        cleared: [rows]. The accounts whose features say that they were found licit before.
     """
 
     snapshot: GraphSnapshot
     y: NDArray[np.int8]
     shard: int = 0
     withheld: NDArray[np.bool_] | None = None
+    cleared: NDArray[np.bool_] | None = None
 
     @property
     def missing(self) -> NDArray[np.bool_]:

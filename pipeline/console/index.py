@@ -157,8 +157,8 @@ class Index:
             if len(alerts):
                 cursor.rows(
                     """DELETE FROM alert_labels WHERE n IN (SELECT n FROM new);
-                    INSERT INTO alert_labels FROM new WHERE label IS NOT NULL""",
-                    new=pa.table({"n": alerts["n"], "label": labels.of_alerts(cursor, alerts)}),
+                    INSERT INTO alert_labels SELECT n, label FROM new WHERE label IS NOT NULL""",
+                    new=alerts.append_column("label", labels.of_alerts(cursor, alerts)),
                 )
         cursor.rows("DELETE FROM changed")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from ...models.core.snapshot import UNLABELLED
+from ...models.core.snapshot import UNLABELLED, Example, GraphSnapshot
 from ...streams.records import columns
 from ...streams.windowing.spec import NEVER
 from ..config.config import Config
@@ -74,19 +74,19 @@ class GroundTruth:
         """The `targets`, and the rows that may not be presumed licit: see `for_training`."""
         return self._targets(subjects, known_illicit=False)
 
-    def for_training(self, context: WindowContext) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
-        """The `targets` of a window's rows, in the order of its snapshot, and the withheld rows.
-
-        A withheld row stays unlabelled even in a fit that presumes missing labels licit.
-        """
+    def example(self, context: WindowContext, snapshot: GraphSnapshot, shard: int = 0) -> Example:
+        """A window's `snapshot` with the `targets` of its rows, to train on."""
         window = np.full(context.subject_count, context.window.index)
         if self._task == "node":
-            # History may remember a conviction that retention has removed from the labels.
-            accounts = Subjects(context.graph.keys, window, np.zeros_like(window))
-            return self._targets(accounts, known_illicit=context.accounts["label"] == 1)
-        edges = context.window.edges
-        subjects = Subjects(hash_ids(edges["id"]), window, columns.array(edges, "time"))
-        return self._targets(subjects, known_illicit=False)
+            accounts = Subjects(context.graph.keys, window, time=np.zeros_like(window))
+            # History may remember a label that retention has removed from the archive.
+            in_history = context.accounts["label"]
+            labels, withheld = self._targets(accounts, known_illicit=in_history == 1)
+            return Example(snapshot, labels, shard, withheld, cleared=in_history == 0)
+        rows = context.window.edges
+        edges = Subjects(hash_ids(rows["id"]), window, columns.array(rows, "time"))
+        labels, withheld = self._targets(edges, known_illicit=False)
+        return Example(snapshot, labels, shard, withheld)
 
     def forget_before(self, window: int) -> None:
         """Drop the labels that only rows before `window` need. Those on accounts always stay."""
@@ -101,6 +101,7 @@ class GroundTruth:
     def _targets(
         self, subjects: Subjects, known_illicit: bool | NDArray[np.bool_]
     ) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
+        """The targets, and the rows that stay unlabelled whatever a fit presumes of the rest."""
         held = self.held_for(subjects)
         # A label that is among a row's features would teach a model only to repeat that feature.
         labels = np.where(held.in_features, np.int8(UNLABELLED), held.labels)

@@ -209,7 +209,8 @@ class RetrainingDataset:
         )
         for context in replay.contexts():
             snapshot, window = feature_set.compute(context), context.window.index
-            labels, withheld = mature.truth.for_training(context)
+            example = mature.truth.example(context, snapshot, archive.shard)
+            labels = example.y
             entry = _Entry(
                 position=len(self._examples),
                 shard=archive.shard,
@@ -218,7 +219,7 @@ class RetrainingDataset:
                 row_keys=row_keys(context, by_id=True),
             )
             self._entries.append(entry)
-            self._examples.append(Example(snapshot, labels, archive.shard, withheld))
+            self._examples.append(example)
             self.label_counts.add(window, labels)
             for array in (snapshot.x, snapshot.edge_index, snapshot.edge_attr, labels):
                 self._hash.update(array.tobytes())

@@ -112,14 +112,16 @@ def prepare(
     ):
         index = context.window.index
         truth = timely if index in fitted and source.dated_labels else final
-        labels, withheld = truth.for_training(context)
+        example = truth.example(context, snapshot)
         if timely.undated:
             part = "train" if index in fitted[: split.train] else "validation"
             part = part if index in fitted else "test"
-            withheld |= ~belong_to(part, context.graph.keys, test=test)
-            labels[withheld] = UNLABELLED
+            own = belong_to(part, context.graph.keys, test=test)
+            example.y[~own] = UNLABELLED
+            assert example.withheld is not None
+            example.withheld[~own] = True
             accounts[part].append(context.graph.keys)
-        dataset.append(Example(snapshot, labels, withheld=withheld))
+        dataset.append(example)
         windows.append(index)
         if index in fitted:
             keys.append((index, row_keys(context, by_id=source.own_ids)))

@@ -54,7 +54,7 @@ def snapshots(source: str, *, features: Literal["history", "paper"] = "history")
         truth = ground_truth(windows, config, Maturity.of(config))
         for context, snapshot in replay_snapshots(windows, config, windows.span.stop):
             names = context.node_rows()["id"].to_pylist()
-            labels, _ = truth.for_training(context)
+            labels = truth.example(context, snapshot).y
             yield _data(snapshot, context.window.index, names, y=labels)
 
     return for_links() if config.stream.task == "link" else for_labels()

@@ -163,7 +163,7 @@ def test_every_reader_of_labels_agrees(task, seed, tmp_path):
         }
         return [found[row["id"], row["window"]] for row in rows]
 
-    assert by_row(lambda context: truth.for_training(context)[0]) == targets
+    assert by_row(lambda context: truth.example(context, None).y) == targets
 
     windows = [each for commit in commits for each in scored_windows(archive, commit)]
     labelled = [each for each in targets if each is not None]

@@ -9,7 +9,7 @@ from deftstream.pipeline.labels.precedence import LABEL, LabelLog
 from deftstream.pipeline.scoring.replayer import replay
 from deftstream.pipeline.training.sources import RecordedTrainingSource, ground_truth
 from deftstream.streams.records.times import DAY
-from tests.support import STEPS, config_of, history_for, recording_of
+from tests.support import STEPS, config_of, fit, history_for, recording_of, scores_of
 
 HOUR = DAY // 24
 
@@ -19,7 +19,7 @@ def targets(recording, config):
     source = RecordedTrainingSource(recording, config.spec)
     truth = ground_truth(source, config, Maturity.of(config))
     contexts = replay(history_for(config), source.windows())
-    found = [truth.for_training(context)[0][0] for context in contexts]
+    found = [truth.example(context, None).y[0] for context in contexts]
     return "".join("." if each == UNLABELLED else str(each) for each in found)
 
 
@@ -46,6 +46,26 @@ def test_an_accounts_labels_hold_over_time(labels, unknown, presumed):
     for unlabelled, expected in {"unknown": unknown, "licit": presumed}.items():
         config = config_of(STEPS, stream={"task": "node"}, labels={"unlabelled": unlabelled})
         assert targets(recording, config) == expected
+
+
+def test_cleared_accounts_that_go_bad_alert_and_the_others_do_not():
+    """Nobody labels a cleared account again unless it goes bad. Frauds move larger sums."""
+    rng, edges, labels = np.random.default_rng(0), [], []
+    for step in range(24):
+        for n in range(60):
+            for account in (f"cleared-{n}", f"new-{step}-{n}", f"other-{step}-{n}"):
+                bad = n < 6 or (n < 12 and step >= 18 and account.startswith("cleared"))
+                amount = rng.uniform(1, 2) * (100 if bad else 1)
+                edges.append((f"{step}-{account}", account, account, step, amount))
+                if not account.startswith("cleared"):
+                    labels.append(("node", account, int(bad), step + 1))
+    labels += [("node", f"cleared-{n}", 0, 0) for n in range(60)]
+    labels += [("node", f"cleared-{n}", 1, 10) for n in range(6)]
+    recording = recording_of(edges, sorted(labels, key=lambda each: each[3]))
+    config = config_of(STEPS, stream={"task": "node"}, train={"scorer": "trees", "split": "12/5"})
+    scores = scores_of(recording, config, fit(recording, config)).to_pylist()
+    last = {each["id"]: each["alert"] for each in scores if each["window"] == 23}
+    assert [last[f"cleared-{n}"] for n in range(6, 60)] == [True] * 6 + [False] * 48
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,12 @@ A clearance (the label 0) vouches for every window that began before its date. I
 account's last label holds. So a conviction (the label 1) reaches back to the last clearance, and a
 clearance overturns the convictions before it.
 
-A withdrawal cancels every label before it. A label that is dated in the same window as the one
-before it is a correction, and cancels that one.
+A withdrawal cancels every label before it. A conviction that is dated at most one window's length
+after a clearance is a correction, and cancels that clearance.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...models.core.snapshot import UNLABELLED
 from ...streams.windowing.spec import WindowSpec
@@ -23,9 +24,8 @@ def account_labels(
     """The label that holds for each account in its window, among those of `LabelLog.find`."""
     count, code, window = len(accounts), labels["label"], accounts.window[row]
 
-    dated_in = spec.index(labels["known_at"])
-    cancelled = np.arange(len(row)) < last_where(row, code == UNLABELLED, count)[row]
-    cancelled[:-1] |= (row[:-1] == row[1:]) & (dated_in[:-1] == dated_in[1:])
+    withdrawn = np.arange(len(row)) < last_where(row, code == UNLABELLED, count)[row]
+    cancelled = withdrawn | _is_corrected(row, labels, spec)
     vouches = (code == 0) & ~cancelled & (window <= spec.index(labels["known_at"] - 1))
 
     clearance = last_where(row, vouches, count)
@@ -37,3 +37,13 @@ def account_labels(
         known_illicit=codes_at(labels, last_where(row, applied, count)) == 1,
         after_clearance=(held == 0) & (clearance < 0),
     )
+
+
+def _is_corrected(row: Positions, labels: Records, spec: WindowSpec) -> NDArray[np.bool_]:
+    """Whether a conviction follows each label within a window's length."""
+    convictions = np.flatnonzero(labels["label"] == 1)
+    following = np.searchsorted(convictions, np.arange(len(row)))
+    exists = following < len(convictions)
+    conviction = np.append(convictions, 0)[following]
+    soon = labels["known_at"][conviction] <= labels["known_at"] + spec.length
+    return exists & (row[conviction] == row) & soon

@@ -69,10 +69,21 @@ class GroundTruth:
         return self.targets_and_withheld(subjects)[0]
 
     def targets_and_withheld(
-        self, subjects: Subjects
+        self, subjects: Subjects, known_illicit: bool | NDArray[np.bool_] = False
     ) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
-        """The `targets`, and the rows that may not be presumed licit: see `for_training`."""
-        return self._targets(subjects, known_illicit=False)
+        """The `targets`, and the rows that stay unlabelled whatever is presumed of the rest.
+
+        `known_illicit` marks further rows to withhold.
+        """
+        held = self.held_for(subjects)
+        # A label that is among a row's features would teach a model only to repeat that feature.
+        labels = np.where(held.in_features, np.int8(UNLABELLED), held.labels)
+        if self._maturity.presume_licit:
+            labels[labels == UNLABELLED] = 0
+        immature = ~self._maturity.is_mature(subjects.window, self.now)
+        withheld = immature | held.known_illicit | known_illicit
+        labels[withheld] = UNLABELLED
+        return labels, withheld
 
     def example(self, context: WindowContext, snapshot: GraphSnapshot, shard: int = 0) -> Example:
         """A window's `snapshot` with the `targets` of its rows, to train on."""
@@ -81,11 +92,11 @@ class GroundTruth:
             accounts = Subjects(context.graph.keys, window, time=np.zeros_like(window))
             # History may remember a label that retention has removed from the archive.
             in_history = context.accounts["label"]
-            labels, withheld = self._targets(accounts, known_illicit=in_history == 1)
+            labels, withheld = self.targets_and_withheld(accounts, known_illicit=in_history == 1)
             return Example(snapshot, labels, shard, withheld, cleared=in_history == 0)
         rows = context.window.edges
         edges = Subjects(hash_ids(rows["id"]), window, columns.array(rows, "time"))
-        labels, withheld = self._targets(edges, known_illicit=False)
+        labels, withheld = self.targets_and_withheld(edges)
         return Example(snapshot, labels, shard, withheld)
 
     def forget_before(self, window: int) -> None:
@@ -97,17 +108,3 @@ class GroundTruth:
         if self._task == "node":
             return self.log.find(subjects.keys)
         return labels_about_edges(self.log, subjects, self._history, self._find_edges, self.now)
-
-    def _targets(
-        self, subjects: Subjects, known_illicit: bool | NDArray[np.bool_]
-    ) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
-        """The targets, and the rows that stay unlabelled whatever a fit presumes of the rest."""
-        held = self.held_for(subjects)
-        # A label that is among a row's features would teach a model only to repeat that feature.
-        labels = np.where(held.in_features, np.int8(UNLABELLED), held.labels)
-        if self._maturity.presume_licit:
-            labels[labels == UNLABELLED] = 0
-        immature = ~self._maturity.is_mature(subjects.window, self.now)
-        withheld = immature | held.known_illicit | known_illicit
-        labels[withheld] = UNLABELLED
-        return labels, withheld

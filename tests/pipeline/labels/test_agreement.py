@@ -16,7 +16,11 @@ from deftstream.pipeline.archive.account_activity import labelled_as_of
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.console.index import Index
 from deftstream.pipeline.labels.maturity import Maturity
-from deftstream.pipeline.retraining.monitoring.labelled_scores import MatureWindows, scored_windows
+from deftstream.pipeline.retraining.monitoring.labelled_scores import (
+    LabelledScores,
+    MatureWindows,
+    scored_windows,
+)
 from deftstream.pipeline.retraining.monitoring.monitor import Monitor
 from deftstream.pipeline.runtime.checkpointing import CheckpointedEngine
 from deftstream.pipeline.runtime.pending_commit import PendingCommit
@@ -93,7 +97,8 @@ def expected_for_account(row, labels):
         for n, each in enumerate(own)
         if each.label == 0
         and each.known_at > window
-        and all(it.label is not None and it.known_at > each.known_at for it in own[n + 1 :])
+        and not any(it.label is None for it in own[n + 1 :])
+        and not any(it.label == 1 and it.known_at <= each.known_at + 1 for it in own[n + 1 :])
     ]
     if not own:
         return None, None
@@ -167,8 +172,8 @@ def test_every_reader_of_labels_agrees(task, seed, tmp_path):
 
     windows = [each for commit in commits for each in scored_windows(archive, commit)]
     labelled = [each for each in targets if each is not None]
-    for judge in (MatureWindows.of(archive, config, STOP).judge, monitor.judge):
-        assert np.concatenate([judge(each).labels for each in windows]).tolist() == labelled
+    for truth in (MatureWindows.of(archive, config, STOP).truth, monitor._truth):
+        assert LabelledScores.look_up(windows, truth).labels.tolist() == labelled
 
     if task == "node":
         assert by_row(lambda context: context.accounts["label"]) == [

@@ -1,1 +1,1 @@
-"""`deftstream bench`: each of our figures, measured beside what it is compared with."""
+"""`deftstream bench`: throughput, latency and memory, each measured beside a baseline."""

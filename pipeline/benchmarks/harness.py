@@ -1,4 +1,4 @@
-"""A broker of the benchmark's own, and the processes that are timed against it."""
+"""The benchmark's own broker, and the processes that are timed against it."""
 
 import asyncio
 import os
@@ -27,32 +27,34 @@ from ..registry.registry import Registry
 from ..runtime.codecs import encoder_for
 from .workload import Workload
 
-_LOOK_EVERY_S = 0.05
-_PATIENCE_S = 1_800
+_POLL_EVERY_S = 0.05
+_TIMEOUT_S = 1_800
 
 
 @dataclass(slots=True)
 class TimedProcess:
+    """A child process under measurement, and the file that its output goes to."""
+
     name: str
     process: psutil.Popen
     log: Path
     _sampled_bytes: int = 0
 
     def wait_for(self, condition: Callable[[], object]) -> float:
-        """Return the moment at which it held."""
-        deadline_s = time.monotonic() + _PATIENCE_S
+        """Wait until `condition` holds, and return that monotonic time in seconds."""
+        deadline_s = time.monotonic() + _TIMEOUT_S
         while not condition():
             if self.process.poll() is not None or time.monotonic() > deadline_s:
                 last = "".join(self.log.read_text(errors="replace").splitlines()[-1:])
                 raise BrokerError(f"The benchmark of {self.name} did not finish: {last}")
             with suppress(psutil.NoSuchProcess):
                 self._sampled_bytes = max(self._sampled_bytes, self.process.memory_info().rss)
-            time.sleep(_LOOK_EVERY_S)
+            time.sleep(_POLL_EVERY_S)
         return time.monotonic()
 
     @property
     def peak_bytes(self) -> int:
-        """Of resident memory. Only Linux keeps the true peak; elsewhere it is the highest seen."""
+        """Peak resident memory. Only Linux records it; elsewhere it is the highest sample."""
         with suppress(OSError):
             status = Path(f"/proc/{self.process.pid}/status").read_text()
             return 1_024 * int(status.partition("VmHWM:")[2].split()[0])
@@ -60,58 +62,75 @@ class TimedProcess:
 
 
 @dataclass(frozen=True, slots=True)
-class Worker:
-    """`deftstream worker`, as an operator would run it."""
+class TimedWorker:
+    """A `deftstream worker` process, run as an operator would run it.
 
-    contender: TimedProcess
+    Attributes:
+        began_s: The monotonic time of its first commit, which comes just before its first fetch.
+    """
+
+    process: TimedProcess
     config: Config
     archive: Archive
-    began_s: float  # at its first commit, which comes just before its first fetch
+    began_s: float
 
     def wait_for_window(self, window: int) -> float:
+        """Wait until a window is committed, and return that monotonic time in seconds."""
+
         def closed(last: Commit | None) -> bool:
             return last is not None and last.progress.first_open > window
 
-        return self.contender.wait_for(lambda: closed(self.archive.last()))
+        return self.process.wait_for(lambda: closed(self.archive.last()))
 
 
 class Harness:
+    """Creates streams on the benchmark's broker, and starts the processes that read them.
+
+    Args:
+        folder: Where homes, archives and logs go.
+    """
+
     def __init__(self, workload: Workload, cluster: Cluster, folder: Path) -> None:
-        self.workload, self.cluster = workload, cluster
-        self._folder, self._numbers = folder, count()
+        self.workload = workload
+        self.cluster = cluster
+        self._folder = folder
+        self._numbers = count()
 
     def new_stream(self, settings: Settings | None = None) -> tuple[Settings, Config]:
-        """With topics and an archive of its own."""
+        """Create a stream with its own topics and archive. Return its settings and its config."""
         name = f"bench-{next(self._numbers)}"
-        places = {"stream": {"name": name}, "storage": {"archive": name}}
-        places["kafka"] = {"bootstrap": self.cluster.bootstrap}
-        config = to_config(chosen := merge(self.workload.settings, places, settings or {}), "")
+        own = {"stream": {"name": name}, "storage": {"archive": name}}
+        own["kafka"] = {"bootstrap": self.cluster.bootstrap}
+        merged = merge(self.workload.settings, own, settings or {})
+        config = to_config(merged, "")
         self.cluster.create_topics(config.topic_names, config.kafka.partitions)
-        return chosen, config
+        return merged, config
 
     def load(self, edges: pa.Table) -> str:
         """Publish edges, and the watermarks that close their windows. Return their topic."""
-        (_, config), source = self.new_stream(), Recording("payments", edges)
+        _, config = self.new_stream()
+        source = Recording("payments", edges)
         replay = Replay(source, config.spec, encoder_for(config), source.span(config.spec))
         asyncio.run(replay.run(self.cluster, config.topic_names))
         return config.topic_names.edges
 
     @contextmanager
-    def worker(self, settings: Settings | None = None) -> Iterator[Worker]:
-        chosen, config = self.new_stream(settings)
+    def worker(self, settings: Settings | None = None) -> Iterator[TimedWorker]:
+        """Run a worker on a new stream, with the workload's model as its champion."""
+        merged, config = self.new_stream(settings)
         home = Home(self._folder.resolve())  # one for all, since MLflow's store is slow to make
-        home.write_config(chosen, replace=True)
+        home.write_config(merged, replace=True)
         registry = Registry(home, config)
         with registry.run("bench", {}) as run:
             registry.promote(registry.register(run, self.workload.model, {}))
         archive = Archive(home.archive_uri(config), config.axis)
         command = ["-m", "deftstream.pipeline.cli", "worker", "--home", str(home.folder)]
-        with self.python("the worker", command) as contender:
-            yield Worker(contender, config, archive, contender.wait_for(archive.last))
+        with self.run_python("the worker", command) as process:
+            yield TimedWorker(process, config, archive, process.wait_for(archive.last))
 
     @contextmanager
-    def python(self, name: str, arguments: Sequence[str]) -> Iterator[TimedProcess]:
-        """No setting of the user's reaches it, or it might find their broker or their archive."""
+    def run_python(self, name: str, arguments: Sequence[str]) -> Iterator[TimedProcess]:
+        """Run Python without the user's settings, which might name their broker or archive."""
         environment = {key: value for key, value in os.environ.items() if not is_setting(key)}
         with (log := self._folder / f"{next(self._numbers)}.log").open("wb") as output:
             process = psutil.Popen(

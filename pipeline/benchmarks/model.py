@@ -15,12 +15,13 @@ from .workload import Workload
 
 
 def measure_model(workload: Workload, device: str, edges: int) -> Comparison:
+    """Time the network's forward pass over a window of `edges`, beside plain PyG."""
     network = _network(workload).to(torch.device(device))
     return compare(network, _window(workload, edges), 3 * workload.repeats)
 
 
 def measure_training(workload: Workload) -> float:
-    """Edges a second, on the workload's device."""
+    """The edges a second that training gets through, on the workload's device."""
     return training_edges_per_s(_network(workload), _window(workload, 50_000), workload.repeats)
 
 
@@ -31,10 +32,8 @@ def _network(workload: Workload) -> Classifier:
 
 
 def _window(workload: Workload, edges: int) -> GraphSnapshot:
-    recording = Simulation(days=3, edges_per_day=workload.sized(edges)).record()
-    past, config = (
-        RecordedTrainingSource(recording, workload.config.spec),
-        workload.config,
-    )
-    [(_, snapshot)] = deque(replay_snapshots(past, config, 3), maxlen=1)
+    recording = Simulation(days=3, edges_per_day=workload.scaled(edges)).record()
+    source = RecordedTrainingSource(recording, workload.config.spec)
+    config = workload.config
+    [(_, snapshot)] = deque(replay_snapshots(source, config, 3), maxlen=1)
     return snapshot

@@ -1,4 +1,4 @@
-"""The benchmarks' names, which `--help` needs without the rest."""
+"""The benchmarks' names, in a module of their own so that `--help` imports nothing heavy."""
 
 from typing import Literal, get_args
 

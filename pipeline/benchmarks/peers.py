@@ -1,4 +1,4 @@
-"""The peers: each reads JSON records, adds a field and sends them on, as its own manual shows.
+"""The throughput baselines: Faust and Quix Streams apps that add a field to each JSON record.
 
 Run as `python peers.py faust|quix BOOTSTRAP SOURCE SINK`, until it is killed. Both keep their
 default settings, and so promise less than the worker does: at least once.
@@ -37,8 +37,8 @@ def pass_through_quix(bootstrap: str, source: str, sink: str) -> None:
 
 
 if __name__ == "__main__":
-    peer, *places = sys.argv[1:]
+    peer, *arguments = sys.argv[1:]
     if peer == "faust":
-        asyncio.run(pass_through_faust(*places))
+        asyncio.run(pass_through_faust(*arguments))
     else:
-        pass_through_quix(*places)
+        pass_through_quix(*arguments)

@@ -1,4 +1,4 @@
-"""What a preview loses by not waiting for the rest of its window."""
+"""How much ranking quality a preview loses by not waiting for the rest of its window."""
 
 from dataclasses import dataclass, replace
 
@@ -18,6 +18,8 @@ from ..training.sources import RecordedTrainingSource, ground_truth
 
 @dataclass(frozen=True, slots=True)
 class PreviewQuality:
+    """The PR-AUC of previews and of final scores, on the same edges."""
+
     source: str
     edges: int
     preview_pr_auc: float
@@ -25,19 +27,21 @@ class PreviewQuality:
 
 
 def measure_preview_quality(recording: Recording, config: Config, model: Model) -> PreviewQuality:
-    """On the test windows. Each edge is previewed as it comes, knowing no later edge or label."""
+    """Score each test edge on arrival, with no later edge or label, and at its window's close."""
     engine = Engine(config, ServedModel(model))
     truth = ground_truth(RecordedTrainingSource(recording, config.spec), config)
-    labels, previews, finals = [], [], []
+    labels = []
+    previews = []
+    finals = []
     for window in recording.windows(config.spec):
-        if tested := window.index >= model.metadata.windows[1]:
+        if is_test := window.index >= model.metadata.windows[1]:
             for n, now in enumerate(columns.array(window.edges, "time").tolist()):
                 known = window.labels.filter(pc.field("known_at") <= now)
                 so_far = replace(window, edges=window.edges[: n + 1], labels=known)
                 previews.append(engine.fork().step(so_far).scores["score"][n].as_py())
-        outcome = engine.step(window)
-        if tested:
-            labels.append(truth.targets(Subjects.of(outcome.scores)))
-            finals.append(columns.array(outcome.scores, "score"))
+        result = engine.step(window)
+        if is_test:
+            labels.append(truth.targets(Subjects.of(result.scores)))
+            finals.append(columns.array(result.scores, "score"))
     figures = (pr_auc(np.concatenate(labels), np.hstack(each)) for each in (previews, finals))
     return PreviewQuality(recording.name, len(previews), *figures)

@@ -20,13 +20,13 @@ from ...streams.kafka.cluster import Cluster
 from ...streams.local_kafka.local import LocalBroker
 from ..config.reading import merge, to_config
 from .harness import Harness
-from .latency import Latency, measure_closing, measure_previews
+from .latency import Latency, measure_commit_latency, measure_previews
 from .memory import Memory, measure_memory
 from .model import measure_model, measure_training
 from .parts import Part
 from .preview_quality import PreviewQuality, measure_preview_quality
-from .stages import Cost, measure_stages
-from .throughput import Rate, measure_throughput
+from .stages import StageCosts, measure_stages
+from .throughput import Throughput, measure_throughput
 from .workload import Workload, fit
 
 log = logging.getLogger(__name__)
@@ -37,16 +37,23 @@ _SIZES = ("larger_windows", "more_accounts", "most_accounts")
 
 @dataclass(slots=True)
 class Results:
-    """What was not measured is None, and `notes` says why if it was asked for."""
+    """The figures of a run, as `bench --json` prints them. What was not measured is None.
+
+    Attributes:
+        ratios: For a baseline, how many times faster deftstream is. For a size, an edge's cost
+            over its cost at the usual size.
+        notes: Why a part that was asked for was not measured.
+        failed: Whether a part failed, rather than lacked something that it needs.
+    """
 
     machine: dict[str, str | int | float]
     scale: float
     ratios: dict[str, float | None] = field(default_factory=lambda: dict.fromkeys(_RATIOS + _SIZES))
-    throughput: dict[str, Rate] | None = None
+    throughput: dict[str, Throughput] | None = None
     model_cpu: Comparison | None = None
     model_gpu: Comparison | None = None
     training_edges_per_s: float | None = None
-    stages: dict[str, Cost] | None = None
+    stages: dict[str, StageCosts] | None = None
     memory: Memory | None = None
     latency: Latency | None = None
     previews: Latency | None = None
@@ -56,13 +63,14 @@ class Results:
 
 
 def run_bench(workload: Workload, parts: Collection[Part], folder: Path) -> Results:
-    """All files go under `folder`, and no process is left running."""
+    """Run some benchmarks. All files go under `folder`, and no process is left running."""
     results = Results(_machine(workload), workload.scale)
     with ExitStack() as stack:
 
         @cache
-        def arena() -> Harness:
-            stack.callback((broker := LocalBroker(folder / "kafka")).stop)
+        def harness() -> Harness:
+            broker = LocalBroker(folder / "kafka")
+            stack.callback(broker.stop)
             return Harness(workload, Cluster(broker.start()), folder)
 
         for part in parts:
@@ -74,13 +82,13 @@ def run_bench(workload: Workload, parts: Collection[Part], folder: Path) -> Resu
                     case "stages":
                         _stages(workload, folder, results)
                     case "throughput":
-                        _throughput(arena(), results)
+                        _throughput(harness(), results)
                     case "latency":
-                        results.latency = measure_closing(arena())
+                        results.latency = measure_commit_latency(harness())
                     case "memory":
-                        results.memory = measure_memory(arena())
+                        results.memory = measure_memory(harness())
                     case "previews":
-                        results.previews = measure_previews(arena())
+                        results.previews = measure_previews(harness())
                     case "preview-quality":
                         results.preview_quality = _preview_quality(workload)
             except DeftstreamError as error:
@@ -105,8 +113,8 @@ def _stages(workload: Workload, folder: Path, results: Results) -> None:
     results.ratios |= {name: costs[name].total_us / costs["usual"].total_us for name in _SIZES}
 
 
-def _throughput(arena: Harness, results: Results) -> None:
-    results.throughput = rates = measure_throughput(arena)
+def _throughput(harness: Harness, results: Results) -> None:
+    results.throughput = rates = measure_throughput(harness)
     for peer in rates.keys() - {"deftstream"}:
         results.ratios[peer] = rates["deftstream"].edges_per_s / rates[peer].edges_per_s
     if "quix" not in rates:

@@ -31,8 +31,8 @@ _PARTITIONS = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Cost:
-    """Microseconds an edge. A stage's is its median over the windows."""
+class StageCosts:
+    """What an edge costs in each stage, in microseconds: the median over the windows."""
 
     window_edges: int
     accounts: int
@@ -40,29 +40,35 @@ class Cost:
     total_us: float
 
 
-def measure_stages(workload: Workload, folder: Path) -> dict[str, Cost]:
-    """The usual size, and three departures from it."""
-    edges, windows = workload.sized(_EDGES), 1 + 5 * workload.repeats
-    usual, none = workload.payments(windows, edges), columns.SCHEMAS["edges"].empty_table()
+def measure_stages(workload: Workload, folder: Path) -> dict[str, StageCosts]:
+    """Measure at the usual size, with larger windows, and with two larger sets of accounts."""
+    edges = workload.scaled(_EDGES)
+    windows = 1 + 5 * workload.repeats
+    usual = workload.payments(windows, edges)
+    no_history = columns.SCHEMAS["edges"].empty_table()
     larger = workload.payments(2 + workload.repeats, 10 * edges)
-    cases = {"usual": (none, usual), "larger_windows": (none, larger)}
+    cases = {"usual": (no_history, usual), "larger_windows": (no_history, larger)}
     for name, accounts in (("more_accounts", 10 * edges // 4), ("most_accounts", 100 * edges)):
-        cases[name] = workload.crowd(accounts), workload.among(usual, accounts)
+        cases[name] = workload.account_history(accounts), workload.spread_over(usual, accounts)
     costs = {}
-    for name, (past, payments) in cases.items():
+    for name, (earlier, payments) in cases.items():
         with tempfile.TemporaryDirectory(dir=folder) as archive:
-            costs[name] = _cost(workload, Archive(archive, workload.config.axis), past, payments)
+            costs[name] = _cost(workload, Archive(archive, workload.config.axis), earlier, payments)
     return costs
 
 
-def _cost(workload: Workload, archive: Archive, past: pa.Table, payments: pa.Table) -> Cost:
-    config, laps_ms, edges = workload.config, defaultdict(list), 0
-    checkpointed, windower = (
-        CheckpointedEngine(archive, config, ServedModel(workload.model)),
-        Windower(config.spec),
-    )
-    history, decoder = checkpointed.engine.history, decoder_for(config)
-    for window in Recording("crowd", past).windows(config.spec) if len(past) else ():
+def _cost(
+    workload: Workload, archive: Archive, earlier: pa.Table, payments: pa.Table
+) -> StageCosts:
+    """Take `payments` through every stage, on top of the history that `earlier` edges leave."""
+    config = workload.config
+    laps_ms = defaultdict(list)
+    edges = 0
+    checkpointed = CheckpointedEngine(archive, config, ServedModel(workload.model))
+    windower = Windower(config.spec)
+    history = checkpointed.engine.history
+    decoder = decoder_for(config)
+    for window in Recording("history", earlier).windows(config.spec) if len(earlier) else ():
         history.advance(window)
 
     for index, batches in _fetches(workload, payments):
@@ -73,26 +79,29 @@ def _cost(workload: Workload, archive: Archive, past: pa.Table, payments: pa.Tab
             windower.add("edges", windower.place("edges", rows))
         [window] = windower.close(index + 1)
         watch.lap("window")
-        work = PendingCommit([outcome := checkpointed.engine.step(window)])
+        result = checkpointed.engine.step(window)
+        pending = PendingCommit(results=[result])
         watch.lap("engine")
-        archive.publish(checkpointed.stage(work, Progress({}, index + 1), windower))
+        archive.publish(checkpointed.stage(pending, Progress({}, index + 1), windower))
         watch.lap("archive")
-        deque(output_messages(work, config.topic_names, encoder_for(config)), maxlen=0)
+        deque(output_messages(pending, config.topic_names, encoder_for(config)), maxlen=0)
         watch.lap("encode")
 
-        assert outcome.summary
-        within, edges = outcome.summary.timings_ms, len(window.edges)
-        watch.laps_ms["encode"] += watch.laps_ms.pop("engine") - sum(within.values())
-        for stage, ms in (watch.laps_ms | within).items():
+        assert result.summary
+        engine_ms = result.summary.timings_ms
+        edges = len(window.edges)
+        watch.laps_ms["encode"] += watch.laps_ms.pop("engine") - sum(engine_ms.values())
+        for stage, ms in (watch.laps_ms | engine_ms).items():
             laps_ms[stage].append(ms)
 
     stages_us = {stage: 1_000 * median(each[1:]) / edges for stage, each in laps_ms.items()}
     # A median leaves out the rare window with a snapshot, so that has a share of its own.
-    began_s, files = time.perf_counter(), {name: f"{name}.parquet" for name in history.stores}
+    began_s = time.perf_counter()
+    files = {name: f"{name}.parquet" for name in history.stores}
     SnapshotWriter(archive.store, history, StateSnapshot(0, 0, None, files), anchor=False).finish()
-    between = min(rows_between_snapshots(history), edges * SNAPSHOT_EVERY_STEPS // 2)
-    stages_us["snapshots"] = 1e6 * (time.perf_counter() - began_s) / between
-    return Cost(edges, history.stores["accounts"].size, stages_us, sum(stages_us.values()))
+    edges_between = min(rows_between_snapshots(history), edges * SNAPSHOT_EVERY_STEPS // 2)
+    stages_us["snapshots"] = 1e6 * (time.perf_counter() - began_s) / edges_between
+    return StageCosts(edges, history.stores["accounts"].size, stages_us, sum(stages_us.values()))
 
 
 def _fetches(workload: Workload, payments: pa.Table) -> Iterator[tuple[int, list[Batch]]]:

@@ -21,19 +21,24 @@ from ..training.examples import prepare
 from ..training.sources import RecordedTrainingSource
 from ..training.train import fit_model
 
-_CROWD_IN_A_WINDOW = 250_000
+_NEW_ACCOUNTS_A_WINDOW = 250_000
 
 
 @dataclass(frozen=True)
 class Workload:
-    """`scale` multiplies every size, and each ratio is of medians, over `repeats` runs or more."""
+    """The data, settings and model of a benchmark run.
+
+    Attributes:
+        scale: Multiplies every size.
+        repeats: Each figure is the median of at least so many runs.
+    """
 
     scale: float = 1
     repeats: int = 3
     device: str = "auto"
 
-    def sized(self, count: int, least: int = 200) -> int:
-        return max(round(count * self.scale), least)
+    def scaled(self, count: int, minimum: int = 200) -> int:
+        return max(round(count * self.scale), minimum)
 
     @property
     def settings(self) -> Settings:
@@ -45,39 +50,43 @@ class Workload:
 
     @cached_property
     def model(self) -> Model:
-        """Trained on another seed, so that about as many edges alert as are illicit."""
-        recording = Simulation(seed=1, days=16, edges_per_day=self.sized(5_000, 1_000)).record()
+        """A model trained on another seed, so that about as many edges alert as are illicit."""
+        recording = Simulation(seed=1, days=16, edges_per_day=self.scaled(5_000, 1_000)).record()
         training = {"train": {"split": "10/5", "epochs": 5}}
         model = fit(recording, to_config(merge(self.settings, training), "The benchmark"))
         return replace(model, metadata=msgspec.structs.replace(model.metadata, windows=(0, 0)))
 
     def payments(self, windows: int, edges: int) -> pa.Table:
-        """Windows from 0 on, each with so many edges and a quarter as many accounts."""
+        """The edges of windows 0 and on, each with `edges` edges and a quarter as many accounts."""
         return Simulation(days=windows, edges_per_day=edges).record().edges
 
-    def crowd(self, accounts: int) -> pa.Table:
-        """Windows before 0, in which so many accounts each pay once and are paid once."""
-        spec, payer = self.config.spec, np.arange(accounts)
-        windows = -(-accounts // _CROWD_IN_A_WINDOW)
+    def account_history(self, accounts: int) -> pa.Table:
+        """Edges in windows before 0, in which `accounts` accounts each pay and are paid once."""
+        spec = self.config.spec
+        payer = np.arange(accounts)
+        windows = -(-accounts // _NEW_ACCOUNTS_A_WINDOW)
         time = np.linspace(spec.start(-windows), spec.start(0) - 1, accounts).astype(np.int64)
-        ids, src, dst = _named("crowd-", payer), _named("acct-", payer), _named("acct-", payer + 1)
+        ids = _named("crowd-", payer)
+        src = _named("acct-", payer)
+        dst = _named("acct-", payer + 1)
         return columns.build("edges", id=ids, src=src, dst=dst, time=time, amount=payer % 100 + 1.0)
 
-    def among(self, payments: pa.Table, accounts: int) -> pa.Table:
-        """The same payments, but in each window between other members of the crowd."""
+    def spread_over(self, payments: pa.Table, accounts: int) -> pa.Table:
+        """The same payments, but in each window between other accounts of `account_history`."""
         window = self.config.spec.index(columns.array(payments, "time"))
         shuffled = np.random.default_rng(0).permutation(accounts)
         for end in ("src", "dst"):
             number = (
                 pc.utf8_slice_codeunits(payments[end], len("acct-")).cast(pa.int64()).to_numpy()
             )
-            member = shuffled[(number + window * len(payments) // (window[-1] + 1)) % accounts]
-            place = payments.column_names.index(end)
-            payments = payments.set_column(place, end, _named("acct-", member))
+            account = shuffled[(number + window * len(payments) // (window[-1] + 1)) % accounts]
+            column = payments.column_names.index(end)
+            payments = payments.set_column(column, end, _named("acct-", account))
         return payments
 
 
 def fit(recording: Recording, config: Config) -> Model:
+    """Fit a model on a recording, without MLflow, as version 1."""
     with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
         examples = prepare(RecordedTrainingSource(recording, config.spec), config, Path(folder))
         return replace(fit_model(examples, config), version="1")

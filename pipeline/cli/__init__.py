@@ -1,4 +1,7 @@
-"""The `deftstream` command. Each command imports what it needs, so that `--help` is quick."""
+"""The `deftstream` command, with one module for each subcommand.
+
+Each imports what it needs inside its function, so that `--help` is quick.
+"""
 
 import os
 import sys
@@ -71,6 +74,7 @@ app.add_typer(models.models, name="models")
 
 
 def main() -> None:
+    """Run the command line. An error that the user can mend is printed, and exits with 2."""
     # OpenMP's threads otherwise spin while they wait, and on a busy machine starve each other.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:

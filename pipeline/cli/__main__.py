@@ -1,3 +1,5 @@
+"""`python -m deftstream.pipeline.cli`."""
+
 from . import main
 
 main()

@@ -42,13 +42,11 @@ def backfill(
 
     _check_prefixes(home, config)
     archive = Archive(home.archive_uri(config), config.axis, shard or 0)
-    job, span = (
-        Backfill(archive, config, Registry(home, config).champion()),
-        recording.span(config.spec),
-    )
+    job = Backfill(archive, config, Registry(home, config).champion())
+    span = recording.span(config.spec)
     with progress("Loading windows") as advance:
-        for work in job.run(recording):
-            for summary in work.summaries[-1:]:
+        for pending in job.run(recording):
+            for summary in pending.summaries[-1:]:
                 advance(summary.window - span.start + 1, len(span))
     loaded = job.loaded
     notes = {

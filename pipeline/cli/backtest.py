@@ -35,7 +35,10 @@ def backtest(
 
     result = run(recording, config, Registry(home, config), seeds)
     periods = {"all unseen windows": result.unseen, "the last quarter": result.last_quarter}
-    figures = [[name, f"{it.frozen:.3f}", f"{it.retrained:.3f}"] for name, it in periods.items()]
+    figures = [
+        [name, f"{period.frozen:.3f}", f"{period.retrained:.3f}"]
+        for name, period in periods.items()
+    ]
     events = [
         [
             each.seed,
@@ -45,15 +48,15 @@ def backtest(
         ]
         for each in result.seeds
     ]
-    verdict = "It has lost little or none of that by the last quarter."
+    conclusion = "It has lost little or none of that by the last quarter."
     if result.won_back is not None:
-        verdict = f"Of its loss by the last quarter, retraining wins back {result.won_back:.0%}."
+        conclusion = f"Of its loss by the last quarter, retraining wins back {result.won_back:.0%}."
     text = f"""\
 {result.source}, first model from the split {result.split}. Seeds averaged: {seeds}.
 
 {table(["PR-AUC over", "frozen", "retrained"], figures)}
 
-In validation the frozen model had {result.validation:.3f}. {verdict}
+In validation the frozen model had {result.validation:.3f}. {conclusion}
 
 {table(["seed", "alarms at", "jobs", "promotions at"], events)}
 

@@ -35,12 +35,13 @@ def bench(
         raise ConfigError("--scale must be above 0, and at most 1.")
     interrupt_on_signals()
     home = open_home(home_dir)
-    device, disk = home.config().runtime.device, home.folder if home.folder.is_dir() else None
+    device = home.config().runtime.device
+    parent = home.folder if home.folder.is_dir() else None
 
     from ..benchmarks.run import run_bench
     from ..benchmarks.workload import Workload
 
-    with tempfile.TemporaryDirectory(prefix="deftstream-bench-", dir=disk) as folder:
+    with tempfile.TemporaryDirectory(prefix="deftstream-bench-", dir=parent) as folder:
         parts: list[Part] = [part for part in PARTS if part in wanted]
         results = run_bench(Workload(scale, repeats, device), parts, Path(folder))
     sections = [table(["Measure", "Figure", "Against", "Ratio"], list(_rows(results)))]
@@ -56,6 +57,7 @@ def bench(
 
 
 def _rows(results: "Results") -> Iterator[list[str]]:
+    """One table row for each figure: what it measures, the figure, its baseline, the ratio."""
     ratios = {name: f"{ratio:.2f}×" for name, ratio in results.ratios.items() if ratio}
     rates = {
         k: f"{v.edges_per_s:,.0f} edges/s over {v.edges:,}"
@@ -69,11 +71,11 @@ def _rows(results: "Results") -> Iterator[list[str]]:
             ratios[peer],
         ]
     for model in filter(None, (results.model_cpu, results.model_gpu)):
-        for name, rival in (("The model", model.ours), ("With Triton", model.triton)):
-            if rival:
+        for name, variant in (("The model", model.ours), ("With Triton", model.triton)):
+            if variant:
                 what = f"{name}, {model.edges:,} edges, on {model.device}"
-                figure = f"{rival.ms:.1f} ms, within {rival.largest_difference:.0e}"
-                yield [what, figure, f"Plain PyG: {model.plain_ms:.1f} ms", f"{rival.ratio:.2f}×"]
+                figure = f"{variant.ms:.1f} ms, within {variant.largest_difference:.0e}"
+                yield [what, figure, f"Plain PyG: {model.plain_ms:.1f} ms", f"{variant.ratio:.2f}×"]
         floor = model.floor.ms
         yield ["", "", f"Its floor: {floor:.1f} ms", f"{floor / model.ours.ms:.2f}×"]
     if results.training_edges_per_s:
@@ -85,11 +87,14 @@ def _rows(results: "Results") -> Iterator[list[str]]:
     if memory := results.memory:
         what = f"Windows of {memory.window_edges:,}, {memory.accounts:,} accounts"
         yield [what, f"{memory.peak_gb:.2f} GB at the peak", "", ""]
-    for what, wait in (("Close to commit", results.latency), ("Edge to preview", results.previews)):
-        if wait:
-            figure = f"p50 {wait.p50_ms:.0f} ms, p99 {wait.p99_ms:.0f} ms"
-            counted = f"Of {wait.measured:,} in {wait.sent:,}"
-            yield [f"{what}, at {wait.edges_per_s:,.0f} edges/s", figure, counted, ""]
+    for what, latency in (
+        ("Close to commit", results.latency),
+        ("Edge to preview", results.previews),
+    ):
+        if latency:
+            figure = f"p50 {latency.p50_ms:.0f} ms, p99 {latency.p99_ms:.0f} ms"
+            counted = f"Of {latency.measured:,} in {latency.sent:,}"
+            yield [f"{what}, at {latency.edges_per_s:,.0f} edges/s", figure, counted, ""]
     if quality := results.preview_quality:
         against = f"Final scores: {quality.final_pr_auc:.3f}"
         yield [f"Previews on {quality.source}", f"PR-AUC {quality.preview_pr_auc:.3f}", against, ""]

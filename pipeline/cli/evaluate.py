@@ -69,7 +69,8 @@ def evaluate(
 
 
 def _describe(evaluation: "Evaluation") -> str:
-    results, leading = evaluation.results, evaluation.leading_metric
+    results = evaluation.results
+    leading = evaluation.leading_metric
     metrics = list(results[evaluation.scorer])
     several = len(evaluation.seeds) > 1
 
@@ -83,7 +84,7 @@ def _describe(evaluation: "Evaluation") -> str:
 
     def label(metric: str) -> str:
         name = METRICS[metric].replace("budget", f"{evaluation.alert_budget * 100:g}%")
-        return name + " (the paper's)" * (metric == evaluation.papers_metric)
+        return f"{name} (the paper's)" if metric == evaluation.papers_metric else name
 
     by_metric = [
         [label(metric), *(cell(each[metric]) for each in results.values())] for metric in metrics

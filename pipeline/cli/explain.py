@@ -43,38 +43,45 @@ def explain(
     from ..explain.reconstruction import ScoreReconstructor
     from ..registry.registry import Registry
 
-    recall = ScoreReconstructor(
+    reconstructor = ScoreReconstructor(
         archive, config, lambda version: Registry(home, config).load(version)
     )
-    result = explanation.explain(recall, record)
+    result = explanation.explain(reconstructor, record)
     show(result, as_json, _describe(result))
 
 
-def _describe(it: "Explanation") -> str:
-    subject = f"Account {printable(it.id)}"
-    if it.kind == "edge":
-        subject = f"Transaction {printable(it.id)}, from {printable(it.src)} to {printable(it.dst)}"
-        subject += "" if it.amount is None else f", of {money(it.amount)}"
-    verdict = "an alert" if it.alert else "no alert"
-    verdict += ", as its model was fitted on it" if it.in_sample else ""
-    features = [[probability(each.score_without), each.text] for each in it.features]
+def _describe(result: "Explanation") -> str:
+    subject = f"Account {printable(result.id)}"
+    if result.kind == "edge":
+        ends = f"from {printable(result.src)} to {printable(result.dst)}"
+        subject = f"Transaction {printable(result.id)}, {ends}"
+        subject += "" if result.amount is None else f", of {money(result.amount)}"
+    verdict = "an alert" if result.alert else "no alert"
+    verdict += ", as its model was fitted on it" if result.in_sample else ""
+    features = [[probability(each.score_without), each.text] for each in result.features]
     transactions = [
         [
-            *(probability(each.score_without), each.id, each.src, each.dst, moment(each.time)),
+            probability(each.score_without),
+            each.id,
+            each.src,
+            each.dst,
+            moment(each.time),
             "" if each.amount is None else money(each.amount),
-            "this" if each.window == it.window else each.window,
+            "this" if each.window == result.window else each.window,
             _LABELS[each.label],
         ]
-        for each in it.transactions
+        for each in result.transactions
     ]
     header = ["without it", "transaction", "from", "to", "time", "amount", "window", "known as"]
     paragraphs = [
-        f"{subject}, at {moment(it.time)}, in window {it.window}.\n"
-        f"Its score of {probability(it.score)} is {verdict}. "
-        f"Model version {it.model} has the threshold {probability(it.threshold)}.",
+        f"{subject}, at {moment(result.time)}, in window {result.window}.\n"
+        f"Its score of {probability(result.score)} is {verdict}. "
+        f"Model version {result.model} has the threshold {probability(result.threshold)}.",
         table(["without it", "feature"], features) if features else "No feature raised it.",
         table(header, transactions) if transactions else "No other transaction raised it.",
     ]
     if features or transactions:
-        paragraphs.append(f"Without all of these, it would score {probability(it.score_without)}.")
+        paragraphs.append(
+            f"Without all of these, it would score {probability(result.score_without)}."
+        )
     return "\n\n".join(paragraphs)

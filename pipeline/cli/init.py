@@ -94,6 +94,7 @@ def init(
 
 
 def _for_dataset(home: "Home", name: str, hints: "Hints", force: bool) -> dict[str, Any]:
+    """Write the config for a dataset, and return what to report."""
     from ...streams.datasets.catalog import open_source
     from ..runtime.sources.homes import initialise
 
@@ -110,12 +111,14 @@ def _for_dataset(home: "Home", name: str, hints: "Hints", force: bool) -> dict[s
 
 
 def _for_file(home: "Home", path: Path, hints: "Hints", force: bool) -> dict[str, Any]:
+    """Guess a file's columns, write its config, and return what to report."""
     from ..operations.mapping_checks import prefix_reminder
     from ..runtime.sources.guessing import guess
 
     guessed = guess(path, hints)
     home.write_config(guessed.settings, replace=force)
-    config, export = home.config(), guessed.export
+    config = home.config()
+    export = guessed.export
     return {kind: export.count(kind) for kind in ("edges", "nodes", "labels")} | {
         "windows": len(export.span(config.spec)),
         "times": list(map(config.axis.format_one, export.bounds)),
@@ -152,6 +155,7 @@ def _given(**values: Any) -> dict[str, Any]:
 
 
 def _items(lists: list[str] | None) -> list[str]:
+    """The values of an option that may be repeated, each time with a comma-separated list."""
     return [item.strip() for each in lists or () for item in each.split(",") if item.strip()]
 
 

@@ -12,12 +12,16 @@ from ...streams.errors import ConfigError, without_secrets
 log = logging.getLogger("deftstream")
 
 
-class _Text(logging.Formatter):
+class _TextFormatter(logging.Formatter):
+    """Formats a record as text, with secrets masked."""
+
     def format(self, record: logging.LogRecord) -> str:
         return without_secrets(super().format(record))
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
+    """Formats a record as one line of JSON, with secrets masked."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -35,10 +39,13 @@ def wants_json() -> bool:
 
 
 def show_logs() -> None:
-    if (chosen := os.environ.get("DEFTSTREAM_LOG_FORMAT") or "text") not in ("text", "json"):
-        raise ConfigError(f'DEFTSTREAM_LOG_FORMAT must be "text" or "json", not {chosen!r}.')
+    """Send the package's logs, and any crash, to stderr in the chosen format."""
+    if (log_format := os.environ.get("DEFTSTREAM_LOG_FORMAT") or "text") not in ("text", "json"):
+        raise ConfigError(f'DEFTSTREAM_LOG_FORMAT must be "text" or "json", not {log_format!r}.')
     handler = logging.StreamHandler()
-    handler.setFormatter(_Json() if wants_json() else _Text("%(asctime)s  %(message)s", "%H:%M:%S"))
+    handler.setFormatter(
+        _JsonFormatter() if wants_json() else _TextFormatter("%(asctime)s  %(message)s", "%H:%M:%S")
+    )
     log.handlers = [handler]
     log.setLevel(logging.INFO)
     log.propagate = False
@@ -55,6 +62,7 @@ def show_logs() -> None:
 
 
 def show_error(message: str) -> None:
+    """Print the error that ends a command."""
     if wants_json():
         log.error("%s", message)
     else:
@@ -62,5 +70,5 @@ def show_error(message: str) -> None:
 
 
 def _is_not_from_aiokafka(record: logging.LogRecord) -> bool:
-    """A producer that fails leaves its error in futures of its own, which nobody awaits."""
+    """Filter out the errors that a failed producer leaves in futures that nobody awaits."""
     return not (record.exc_info and type(record.exc_info[1]).__module__ == "aiokafka.errors")

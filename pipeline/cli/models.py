@@ -26,7 +26,7 @@ def list_models(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False
     rows = [
         [
             each.version,
-            "champion" if each.champion else "challenger" * each.challenger,
+            "champion" if each.champion else "challenger" if each.challenger else "",
             each.created,
             *map(each.tags.get, tags),
         ]
@@ -40,8 +40,9 @@ def promote(
     version: VersionArgument, home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False
 ) -> None:
     """Make a version the champion, whatever the gate said. Running workers take it up."""
-    (registry := _open(home_dir)).promote(version)
-    if any(it.champion and it.tags.get("gate") == "refused" for it in registry.versions()):
+    registry = _open(home_dir)
+    registry.promote(version)
+    if any(each.champion and each.tags.get("gate") == "refused" for each in registry.versions()):
         log.warning("The gate had refused this version. `models rollback` undoes this")
     show({"champion": version}, as_json, f"Model version {version} is the champion.")
 
@@ -61,7 +62,8 @@ def shadow(
     as_json: JsonOption = False,
 ) -> None:
     """Make a version the challenger: its scores are archived, and never alert."""
-    _open(home_dir).challenge(chosen := None if version == "none" else version)
+    chosen = None if version == "none" else version
+    _open(home_dir).challenge(chosen)
     text = f"Model version {chosen} is the challenger." if chosen else "There is no challenger."
     show({"challenger": chosen}, as_json, text)
 
@@ -79,7 +81,8 @@ def gate(
     from ..retraining.gate import run_gate
 
     registry = Registry(home, config)
-    candidate, champion = registry.load(version), registry.serving()
+    candidate = registry.load(version)
+    champion = registry.serving()
     archive = Archive(home.archive_uri(config), config.axis)
     with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
         dataset = RetrainingDataset(archive, config, Path(folder))

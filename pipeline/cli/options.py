@@ -1,4 +1,4 @@
-"""The arguments that several commands share."""
+"""The arguments that several commands share, and the functions that open and check them."""
 
 import time
 from pathlib import Path
@@ -62,6 +62,7 @@ def open_home(folder: Path) -> "Home":
 def open_with_source(
     folder: Path, source: str, overrides: "Settings | None" = None
 ) -> "tuple[Home, OpenSource, Config]":
+    """Open a home and a SOURCE, a dataset or a user's file, with the config for the two."""
     from ...streams.datasets.catalog import open_source, users_file
     from ..runtime.sources.homes import config_for_dataset, config_for_file
 
@@ -76,7 +77,7 @@ def open_with_source(
 
 
 def with_labels(source: str | None, labels: Path | None) -> "Settings":
-    """The overrides for `--labels`."""
+    """The config overrides that `--labels` stands for."""
     from ...streams.datasets.catalog import users_file
 
     if labels is None:
@@ -87,7 +88,7 @@ def with_labels(source: str | None, labels: Path | None) -> "Settings":
 
 
 def open_initialised(folder: Path, overrides: "Settings | None" = None) -> "tuple[Home, Config]":
-    """For commands that have no work to do in a folder that does not exist."""
+    """Open a home that must exist, unless the environment holds the settings."""
     from ..config.reading import read_environment
 
     home = open_home(folder)
@@ -100,6 +101,7 @@ def open_initialised(folder: Path, overrides: "Settings | None" = None) -> "tupl
 
 
 def require_two_classes(recording: "OpenSource") -> None:
+    """Refuse a dataset with more classes than licit and illicit."""
     if recording.classes > 2:
         raise ConfigError(
             f"{recording.name} has {recording.classes} classes, and a stream's labels have two. "
@@ -108,7 +110,7 @@ def require_two_classes(recording: "OpenSource") -> None:
 
 
 def require_fitting_shard(shard: int | None, config: "Config") -> None:
-    """A source is one graph, and so goes to one shard."""
+    """Check `--shard` against the config. A source is one graph, and so goes to one shard."""
     if config.sharded == (shard is None):
         raise ConfigError('--shard is needed with window.sharding = "partition", and only then.')
     if not config.topics.edges and (shard or 0) >= config.kafka.partitions:
@@ -119,7 +121,7 @@ def require_fitting_shard(shard: int | None, config: "Config") -> None:
 
 
 def latest_accepted_time(config: "Config") -> int:
-    """The last time that a worker would now accept."""
+    """The latest event time, in ticks, that a worker would accept at this moment."""
     from ...streams.records.times import SECOND
     from ...streams.windowing.spec import NEVER
 

@@ -46,7 +46,7 @@ def quality(
         figures = (each.pr_auc, each.precision, each.recall)
         return [
             "all" if each.window is None else each.window,
-            each.model + " (shadow)" * each.shadow,
+            f"{each.model} (shadow)" if each.shadow else each.model,
             *(f"{count:,}" for count in (each.labelled, each.illicit)),
             *(None if figure is None else f"{figure:.3f}" for figure in figures),
         ]

@@ -57,11 +57,12 @@ def replay(
             "would mix its records with yours. Use --force if you mean that."
         )
     chosen = _choose_windows(windows, recording.span(config.spec))
-    cluster, topics = cluster_for(home, config), config.topic_names
+    cluster = cluster_for(home, config)
+    topics = config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, config.unused_topics)
     declare_sharding(cluster, topics.checkpoints, sharded=config.sharded)
     with progress("Replaying records") as advance:
-        plan = Replay(
+        job = Replay(
             recording,
             config.spec,
             encoder_for(config),
@@ -70,8 +71,8 @@ def replay(
             latest_accepted_time(config),
             shard,
         )
-        sent = asyncio.run(plan.run(cluster, topics, advance))
-    if kept_back := plan.count_kept_back():
+        sent = asyncio.run(job.run(cluster, topics, advance))
+    if kept_back := job.count_kept_back():
         log.warning(
             "Labels kept back, as they are dated in the future and a worker would reject them: "
             "%s. A replay after their dates will send them.",

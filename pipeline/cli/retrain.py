@@ -45,7 +45,9 @@ def retrain(
 
         job = Trainer(home, config, Registry(home, config)).retrain([Trigger("request", reason)])
     else:
-        cluster, topics, id = cluster_for(home, config), config.topic_names, uuid.uuid4().hex
+        cluster = cluster_for(home, config)
+        topics = config.topic_names
+        id = uuid.uuid4().hex
         cluster.create_topics(topics, config.kafka.partitions, config.spared_topics)
         metadata_store = MetadataStore(Store(home.archive_uri(config)))
         seen = {each.id for each in metadata_store.jobs()} if wait else set()
@@ -59,6 +61,7 @@ def retrain(
 
 
 def _await_job(metadata_store: "MetadataStore", request: str, seen: set[str]) -> "JobRecord":
+    """Wait for the job that a request starts. `seen` holds the ids of jobs that are not it."""
     remind_s = 0.0
     while True:
         for job in metadata_store.jobs(but=seen):

@@ -26,10 +26,12 @@ def sample(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> 
     topic = config.topic_names.edges
     values = mapping_checks.newest_messages(cluster_for(home, config), config)
     decoded = mapping_checks.decode_edges(values, config, latest_accepted_time(config))
-    native = replace(encoder_for(config), mapping=FieldMapping())
-    edges = [msgspec.json.decode(each) for each in native.inputs("edges", decoded.rows[-5:])]
-    refusals = Counter((each.reason, each.detail) for each in decoded.rejected).most_common(5)
-    notes = [f"Rejected {count} as {reason}: {detail!r}" for (reason, detail), count in refusals]
+    native_encoder = replace(encoder_for(config), mapping=FieldMapping())
+    edges = [
+        msgspec.json.decode(each) for each in native_encoder.inputs("edges", decoded.rows[-5:])
+    ]
+    rejections = Counter((each.reason, each.detail) for each in decoded.rejected).most_common(5)
+    notes = [f"Rejected {count} as {reason}: {detail!r}" for (reason, detail), count in rejections]
     notes += mapping_checks.mapping_warnings(decoded.rows, config)
     if (mismatch := mapping_checks.find_prefix_mismatch(decoded.rows, config)) and mismatch.ongoing:
         notes.append(str(mismatch))

@@ -39,7 +39,8 @@ def score(
 
     from ..registry.registry import Registry
 
-    model, span = Registry(home, config).champion(), recording.span(config.spec)
+    model = Registry(home, config).champion()
+    span = recording.span(config.spec)
 
     from ..runtime import offline
 
@@ -49,13 +50,14 @@ def score(
     def scored() -> "Iterator[pa.Table]":
         nonlocal in_sample
         with progress("Scoring windows") as advance:
-            for outcome in offline.score(recording, config, model):
-                if summary := outcome.summary:
-                    for name in totals:
-                        totals[name] += getattr(summary, name, 1)
-                    in_sample += int(outcome.scores["in_sample"].to_numpy().sum())
+            for result in offline.score(recording, config, model):
+                if summary := result.summary:
+                    totals["windows"] += 1
+                    for name in ("scores", "alerts", "duplicates", "conflicts"):
+                        totals[name] += getattr(summary, name)
+                    in_sample += int(result.scores["in_sample"].to_numpy().sum())
                     advance(summary.window - span.start + 1, len(span))
-                    yield outcome.scores
+                    yield result.scores
 
     write_scores(scored(), out, config.axis)
     text = (

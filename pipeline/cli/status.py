@@ -16,7 +16,8 @@ def status(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> 
 
     from ..operations.status import examine
 
-    findings, lines = examine(home, config), []
+    findings = examine(home, config)
+    lines = []
     for name, finding in findings.items():
         head = f"{name:10}{finding.state}".ljust(_INDENT)
         for text in filter(None, (finding.detail, finding.remedy)):
@@ -24,10 +25,11 @@ def status(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> 
                 printable(text),
                 100,
                 initial_indent=head,
-                subsequent_indent=(head := " " * _INDENT),
+                subsequent_indent=" " * _INDENT,
                 break_long_words=False,
                 break_on_hyphens=False,
             )
+            head = " " * _INDENT
     well = all(each.state != "down" for each in findings.values())
     show({"stream": config.stream.name, "well": well, "parts": findings}, as_json, "\n".join(lines))
     if not well:

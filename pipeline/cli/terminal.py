@@ -1,4 +1,4 @@
-"""Results go to stdout; progress to stderr."""
+"""Terminal output and signals. Results go to stdout, and progress to stderr."""
 
 import signal
 import sys
@@ -18,7 +18,7 @@ _PROGRESS_EVERY_S = 5
 
 
 def interrupt_on_signals() -> None:
-    """For a command that must stop its broker however it ends: all now do what Ctrl-C does."""
+    """Make SIGTERM and SIGHUP act as Ctrl-C, for a command that must stop its broker at the end."""
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda *_: signal.raise_signal(signal.SIGINT))
@@ -26,11 +26,12 @@ def interrupt_on_signals() -> None:
 
 
 def show(result: Any, as_json: bool, text: str) -> None:
+    """Print a command's result: `result` as JSON, or else `text`."""
     print(msgspec.json.encode(result).decode() if as_json else text)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    """Aligned columns. Cells are never cut or wrapped, and cannot hold terminal escapes."""
+    """Format aligned columns. Cells are never cut or wrapped, and cannot hold terminal escapes."""
     lines = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
@@ -38,23 +39,24 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 
 
 def printable(cell: Any) -> str:
+    """A cell's text, with any control character escaped."""
     text = "" if cell is None else str(cell)
     return text if text.isprintable() else repr(text)
 
 
 @contextmanager
 def progress(what: str) -> Iterator[Callable[[int, int], None]]:
-    """Yield a function of (done, in all): a bar on a terminal, else an occasional log line."""
+    """Yield a function of (done, total) that draws a bar on a terminal, and elsewhere logs."""
     if wants_json() or not sys.stderr.isatty():
         due_s = time.monotonic() + _PROGRESS_EVERY_S
 
-        def note(done: int, total: int) -> None:
+        def log_progress(done: int, total: int) -> None:
             nonlocal due_s
             if time.monotonic() >= due_s:
                 due_s = time.monotonic() + _PROGRESS_EVERY_S
                 log.info("%s: %s of %s", what, f"{done:,}", f"{total:,}")
 
-        yield note
+        yield log_progress
         return
     from rich.console import Console
     from rich.progress import Progress

@@ -49,22 +49,23 @@ def train(
     if source is None:
         home, config = open_initialised(home_dir, overrides)
         archive = _one_shard(Archive(home.archive_uri(config), config.axis), shard)
-        past = ArchiveTrainingSource.open(archive, config)
+        training_source = ArchiveTrainingSource.open(archive, config)
     elif shard is not None:
         raise ConfigError("--shard picks a part of the archive, so it takes no SOURCE.")
     else:
         home, recording, config = open_with_source(home_dir, source, overrides)
-        past = RecordedTrainingSource(recording, config.spec)
+        training_source = RecordedTrainingSource(recording, config.spec)
         require_two_classes(recording)
 
     from ..registry.registry import Registry
     from ..training.train import train as train_model
 
-    models = Registry(home, config)
-    trained = train_model(past, config, models, show_epoch)
-    version, detector = trained.model.version, trained.model.detector
+    registry = Registry(home, config)
+    trained = train_model(training_source, config, registry, show_epoch)
+    version = trained.model.version
+    detector = trained.model.detector
     if promote:
-        models.promote(version)
+        registry.promote(version)
     quality = detector.operating_point.validation
     show(
         {
@@ -80,7 +81,7 @@ def train(
         },
         as_json,
         f"Registered model version {version}: {detector.kind}, split {trained.split}.\n"
-        f"Validation{', by account' * trained.by_account}: "
+        f"Validation{', by account' if trained.by_account else ''}: "
         f"PR-AUC {quality['pr_auc']:.3f} (base rate {quality['base_rate']:.3f}), "
         f"minority F1 {quality['minority_f1']:.3f} at threshold {detector.threshold:.3f}.\n"
         + (
@@ -92,11 +93,11 @@ def train(
 
 
 def _one_shard(archive: "Archive", wanted: int | None) -> "Archive":
-    held = [each.shard for each in archive.shards()]
-    chosen = [each for each in held if wanted in (None, each)]
-    if held and len(chosen) != 1:
+    shards = [each.shard for each in archive.shards()]
+    chosen = [each for each in shards if wanted in (None, each)]
+    if shards and len(chosen) != 1:
         raise ConfigError(
-            f"`train` reads one shard, and the archive has: {', '.join(map(str, held))}. Name one "
-            "with --shard, or learn from them all with `deftstream retrain`."
+            f"`train` reads one shard, and the archive has: {', '.join(map(str, shards))}. "
+            "Name one with --shard, or learn from them all with `deftstream retrain`."
         )
     return archive.for_shard(chosen[0]) if chosen else archive

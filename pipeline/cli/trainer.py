@@ -33,9 +33,9 @@ def trainer(
     from ..retraining.service import serve
 
     jobs: list[JobRecord] = []
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         serve(home, config, cluster, jobs.append, until_idle=until_idle)
     finally:
-        signal.signal(signal.SIGTERM, usual)
+        signal.signal(signal.SIGTERM, previous_handler)
     show({"jobs": jobs}, as_json, "\n".join(map(str, jobs)) or "No job was due.")

@@ -26,7 +26,7 @@ def verify(
     """Recompute archived windows, and name those that differ. If any does, exit with 1."""
     if not (bounds := re.fullmatch(r"(-?\d{1,18})?:(-?\d{1,18})?", windows)):
         raise ConfigError(f"--windows {windows} must be A:B, A: or :B.")
-    chosen = range(int(bounds[1] or -sys.maxsize), int(bounds[2] or sys.maxsize))
+    wanted = range(int(bounds[1] or -sys.maxsize), int(bounds[2] or sys.maxsize))
     home, config = open_initialised(home_dir)
 
     from ..archive.archive import Archive
@@ -37,18 +37,18 @@ def verify(
     verifier = Verifier(config, Registry(home, config).load)
     for shard in archive.shards():
         with progress(f"Commits of shard {shard.shard}") as advance:
-            for done, total in verifier.check(shard, chosen):
+            for done, total in verifier.check(shard, wanted):
                 advance(done, total)
-    verdict = verifier.report
-    if not verdict.windows and not verdict.differences:
+    report = verifier.report
+    if not report.windows and not report.differences:
         within = "" if windows == ":" else f" within {windows}"
         raise ConfigError(f"The archive at {archive} holds no scored windows{within}.")
     text = (
-        f"Recomputed {verdict.scores:,} scores in {verdict.windows:,} windows; the largest "
-        f"difference is {verdict.largest_difference:.2g}. "
-        f"Windows that differ: {len(verdict.differences) or 'none'}."
+        f"Recomputed {report.scores:,} scores in {report.windows:,} windows; the largest "
+        f"difference is {report.largest_difference:.2g}. "
+        f"Windows that differ: {len(report.differences) or 'none'}."
     )
-    if rows := [(each.shard, each.window, each.cause) for each in verdict.differences]:
+    if rows := [(each.shard, each.window, each.cause) for each in report.differences]:
         text += "\n\n" + table(["shard", "window", "cause"], rows)
-    show(verdict, as_json, text)
+    show(report, as_json, text)
     raise typer.Exit(1 if rows else 0)

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,6 +14,10 @@ from .options import (
     open_initialised,
 )
 from .terminal import show
+
+if TYPE_CHECKING:
+    from ..scoring.active_models import ActiveModels
+    from ..worker.totals import Totals
 
 
 def worker(
@@ -50,21 +54,30 @@ def worker(
     from ..operations.server import serve_metrics
 
     # Probes are answered from here on, through the slow imports and the loading of the model.
-    with serve_metrics(metrics := Metrics(), config.metrics):
+    metrics = Metrics()
+    with serve_metrics(metrics, config.metrics):
         from ..worker.registry_watcher import watch_registry
         from ..worker.resume_point import StartPosition
         from ..worker.run import run_worker, stop_on_signals
         from ..worker.tuning import tuned_interpreter
 
-        async def serve(active_models: Any) -> Any:
-            stream = config, cluster, home.archive_uri(config), active_models, stop_on_signals()
-            begin = None if start_ms is None else StartPosition(start_ms, reread)
-            return await run_worker(*stream, until_idle=until_idle, start=begin, metrics=metrics)
+        async def serve(active_models: "ActiveModels") -> "Totals":
+            return await run_worker(
+                config,
+                cluster,
+                home.archive_uri(config),
+                active_models,
+                stop_on_signals(),
+                until_idle=until_idle,
+                start=None if start_ms is None else StartPosition(start_ms, reread),
+                metrics=metrics,
+            )
 
         with watch_registry(home, config) as active_models, tuned_interpreter():
             totals = asyncio.run(serve(active_models))
     counts = asdict(totals)
-    waiting, gaps = counts.pop("waiting"), counts.pop("gaps")
+    waiting = counts.pop("waiting")
+    gaps = counts.pop("gaps")
     collected = counts.pop("collected")
     text = f"Committed: {', '.join(f'{name} {count:,}' for name, count in counts.items())}."
     if collected and not active_models.champion:
@@ -77,7 +90,7 @@ def worker(
 
 
 def _parse_start(text: str) -> float:
-    """Milliseconds since the epoch."""
+    """Turn `--from` into milliseconds since the epoch: −∞ for earliest, +∞ for latest."""
     if text in ("earliest", "latest"):
         return float("-inf" if text == "earliest" else "inf")
     try:

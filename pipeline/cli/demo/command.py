@@ -1,4 +1,4 @@
-"""`demo`."""
+"""The `demo` command."""
 
 import shutil
 import sys
@@ -63,7 +63,8 @@ def demo(
 
 
 def _describe(report: "Report") -> str:
-    unseen, verdicts = report.unseen, {1: "illicit", 0: "licit", None: ""}
+    unseen = report.unseen
+    verdicts = {1: "illicit", 0: "licit", None: ""}
     top = [
         [f"{each.score:.3f}", each.id, each.src, each.dst, each.time, verdicts[each.label]]
         for each in report.top_alerts

@@ -33,7 +33,10 @@ _WINDOW_EVERY_S = 4  # while the job runs
 async def stream_live(
     home: Home, config: Config, source: Source, plan: Plan, active_models: ActiveModels
 ) -> tuple[Totals, JobRecord]:
-    cluster, span, stop = cluster_for(home, config), source.span(config.spec), asyncio.Event()
+    """Replay `source` into a worker, and retrain on the way. Return its totals and the job."""
+    cluster = cluster_for(home, config)
+    span = source.span(config.spec)
+    stop = asyncio.Event()
     cluster.create_topics(config.topic_names, config.kafka.partitions)
     archive = Archive(home.archive_uri(config), config.axis)
 
@@ -41,9 +44,9 @@ async def stream_live(
         if windows:
             part = Replay(source, config.spec, encoder_for(config), windows)
             await part.run(cluster, config.topic_names)
-            await committed(lambda last: last.progress.first_open >= windows.stop)
+            await wait_for_commit(lambda last: last.progress.first_open >= windows.stop)
 
-    async def committed(condition: Callable[[Commit], bool]) -> None:
+    async def wait_for_commit(condition: Callable[[Commit], bool]) -> None:
         while not ((last := archive.last()) and condition(last)):
             if worker.done():
                 worker.result()
@@ -55,25 +58,31 @@ async def stream_live(
     try:
         await replay(span[: plan.retrain_at])
         log.info("Retraining from the archive, while the stream goes on")
-        job = asyncio.create_task(_retrain(home, plan, has_read := asyncio.Event()))
-        await has_read.wait()  # so that every run of the demo trains on the same windows
-        at = plan.retrain_at
-        while at < plan.judged_from and not (await asyncio.wait([job], timeout=_WINDOW_EVERY_S))[0]:
-            await replay(span[at : at + 1])
-            at += 1
-        log.info("%s", record := await job)
+        training_started = asyncio.Event()
+        job = asyncio.create_task(_retrain(home, plan, training_started))
+        await training_started.wait()  # so that every run of the demo trains on the same windows
+        next_window = plan.retrain_at
+        while next_window < plan.judged_from:
+            await asyncio.wait([job], timeout=_WINDOW_EVERY_S)
+            if job.done():
+                break
+            await replay(span[next_window : next_window + 1])
+            next_window += 1
+        record = await job
+        log.info("%s", record)
         if record.outcome == "promoted":
-            await committed(
+            await wait_for_commit(
                 lambda last: bool(last.scoring and last.scoring.model == record.version)
             )
-        await replay(span[at:])
+        await replay(span[next_window:])
     finally:
         stop.set()
         totals = await worker
     return totals, record
 
 
-async def _retrain(home: Home, plan: Plan, has_read: asyncio.Event) -> JobRecord:
+async def _retrain(home: Home, plan: Plan, training_started: asyncio.Event) -> JobRecord:
+    """Run `retrain --here` in a process. Set `training_started` once it has read the archive."""
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "deftstream.pipeline.cli", "retrain", "--here", "--json"),
         *("--reason", "The demo.", "--home", home.folder),
@@ -86,13 +95,13 @@ async def _retrain(home: Home, plan: Plan, has_read: asyncio.Event) -> JobRecord
     try:
         async for last in process.stderr:
             if b"Training on windows" in last:
-                has_read.set()
-        out = await process.stdout.read()
+                training_started.set()
+        output = await process.stdout.read()
     finally:
-        has_read.set()
+        training_started.set()
         with suppress(ProcessLookupError):
             process.kill()
         await process.wait()
-    if not out:
+    if not output:
         raise StorageError(f"The retraining job died: {last.decode(errors='replace').strip()}")
-    return msgspec.json.decode(out, type=JobRecord)
+    return msgspec.json.decode(output, type=JobRecord)

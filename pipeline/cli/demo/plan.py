@@ -1,4 +1,4 @@
-"""The demo's story: a first model from the stream's early days, and one retraining later on."""
+"""The demo's schedule: a first model from the stream's early days, and one retraining later."""
 
 from dataclasses import asdict, dataclass
 
@@ -9,9 +9,13 @@ from ...config.sections import Kafka, Storage
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """The job begins once the stream is at `retrain_at`, and has ended by `judged_from`.
+    """When the demo does what, in windows from the start of its dataset.
 
-    For the console, the labels stop at `open_from`, which leaves some alerts to be judged.
+    Attributes:
+        split: The first model's training and validation windows.
+        retrain_at: Where the stream is when the retraining job begins.
+        judged_from: The first window of the reported quality. The stream waits here for the job.
+        open_from: With the console, labels stop here, which leaves some alerts to be judged.
     """
 
     split: str
@@ -34,4 +38,7 @@ class Plan:
         }
 
 
-PLANS = {"bitcoin-otc": Plan("30/10", 76, 80, 118), "simulated": Plan("24/8", 56, 60, 78)}
+PLANS = {
+    "bitcoin-otc": Plan("30/10", retrain_at=76, judged_from=80, open_from=118),
+    "simulated": Plan("24/8", retrain_at=56, judged_from=60, open_from=78),
+}

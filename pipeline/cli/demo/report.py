@@ -1,4 +1,4 @@
-"""What the demo found."""
+"""The demo's report, as `demo --json` prints it."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ _TOP = 10
 
 @dataclass(frozen=True, slots=True)
 class Quality:
-    """Over the labelled scores of the windows after the retraining, which no model has seen."""
+    """The quality of the labelled scores after the retraining, in windows that no model saw."""
 
     first_window: int
     scores: int
@@ -30,6 +30,8 @@ class Quality:
 
 @dataclass(frozen=True, slots=True)
 class TopAlert:
+    """One of the highest-scoring alerts, with its true label if there is one."""
+
     id: str
     src: str | None
     dst: str | None
@@ -40,6 +42,8 @@ class TopAlert:
 
 @dataclass(frozen=True, slots=True)
 class Retraining:
+    """How the demo's retraining job ended."""
+
     outcome: str
     version: str | None
     detail: str
@@ -48,6 +52,8 @@ class Retraining:
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """All that the demo reports: its data, its models, its counts and their quality."""
+
     data: str
     transport: str  # "kafka" or "in-process"
     fallbacks: list[str]  # why the data or the transport is not the usual one
@@ -69,6 +75,7 @@ class Report:
 def judge(
     scores: list[Score], truth: GroundTruth, axis: TimeAxis
 ) -> tuple[Quality, list[TopAlert]]:
+    """Measure the scores that are not in sample against their labels, and pick the top alerts."""
     unseen = sorted((each for each in scores if not each.in_sample), key=lambda s: (-s.score, s.id))
     window = np.array([each.window for each in unseen])
     time = np.array([axis.ticks(each.time) for each in unseen])

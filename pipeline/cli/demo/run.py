@@ -1,4 +1,4 @@
-"""The demo's steps, with their fallbacks."""
+"""The demo's steps, with its fallbacks for when Bitcoin-OTC or Kafka cannot be had."""
 
 import asyncio
 import logging
@@ -37,7 +37,12 @@ _SIMULATED = "The demo runs on simulated data instead, whose launderers change t
 
 
 def run_demo(home: Home, *, kafka: bool, open_alerts: bool, on_epoch: OnEpoch) -> Report:
-    """Run in an empty home, and leave no broker running."""
+    """Run the demo in an empty home, and leave no broker running.
+
+    Args:
+        kafka: Whether to stream through Kafka and the worker, or else in this process.
+        open_alerts: Whether to keep back the last labels, for the console's user to judge.
+    """
     try:
         return _run(home, kafka, open_alerts, on_epoch)
     finally:
@@ -46,7 +51,8 @@ def run_demo(home: Home, *, kafka: bool, open_alerts: bool, on_epoch: OnEpoch) -
 
 
 def _run(home: Home, kafka: bool, open_alerts: bool, on_epoch: OnEpoch) -> Report:
-    began_s, fallbacks = time.monotonic(), []
+    began_s = time.monotonic()
+    fallbacks = []
 
     def fall_back(why: UnavailableError, instead: str) -> None:
         fallbacks.append(f"{why} {instead}")
@@ -68,17 +74,19 @@ def _run(home: Home, kafka: bool, open_alerts: bool, on_epoch: OnEpoch) -> Repor
         kafka = False
 
     log.info("Training a first DEFT-T on %s, split %s", recording.name, config.train.split)
-    past, registry = RecordedTrainingSource(recording, config.spec), Registry(home, config)
-    trained = train(past, config, registry, on_epoch)
+    training_source = RecordedTrainingSource(recording, config.spec)
+    registry = Registry(home, config)
+    trained = train(training_source, config, registry, on_epoch)
     registry.promote(trained.model.version)
     log.info("Registered model version %s, and made it the champion", trained.model.version)
 
     if open_alerts:
-        known = pc.field("known_at") < config.spec.start(past.span[plan.open_from])
+        known = pc.field("known_at") < config.spec.start(training_source.span[plan.open_from])
         recording = replace(recording, labels=recording.labels.filter(known))
     stream = _through_kafka if kafka else _in_process
     scores, rejected, job = stream(home, config, recording, plan)
-    truth, judged_from = ground_truth(past, config), past.span[plan.judged_from]
+    truth = ground_truth(training_source, config)
+    judged_from = training_source.span[plan.judged_from]
     unseen, top_alerts = judge(
         [each for each in scores if each.window >= judged_from], truth, config.axis
     )
@@ -106,6 +114,7 @@ def _run(home: Home, kafka: bool, open_alerts: bool, on_epoch: OnEpoch) -> Repor
 def _through_kafka(
     home: Home, config: Config, recording: Recording, plan: Plan
 ) -> tuple[list[Score], int, JobRecord]:
+    """Return the scores as a consumer reads them, the count of rejected records, and the job."""
     log.info("Replaying %s edges and their labels", f"{len(recording.edges):,}")
     with watch_registry(home, config) as active_models:
         totals, job = asyncio.run(stream_live(home, config, recording, plan, active_models))
@@ -118,15 +127,20 @@ def _through_kafka(
 def _in_process(
     home: Home, config: Config, recording: Recording, plan: Plan
 ) -> tuple[list[Score], int, JobRecord]:
+    """The same as `_through_kafka`, with the engine and the trainer in this process."""
     log.info("Scoring %s edges in process", f"{len(recording.edges):,}")
-    registry, retrain_at = Registry(home, config), recording.span(config.spec)[plan.retrain_at]
-    trainer, scores, rejected, asked = Trainer(home, config, registry), [], 0, False
-    for work in simulate_stream(recording, home, config, registry, trainer):
+    registry = Registry(home, config)
+    retrain_at = recording.span(config.spec)[plan.retrain_at]
+    trainer = Trainer(home, config, registry)
+    scores = []
+    rejected = 0
+    asked = False
+    for pending in simulate_stream(recording, home, config, registry, trainer):
         scores += [
-            msgspec.json.decode(r, type=Score) for r in encoder_for(config).scores(work.scores)
+            msgspec.json.decode(r, type=Score) for r in encoder_for(config).scores(pending.scores)
         ]
-        rejected += len(work.rejected)
-        if not asked and any(each.window + 1 >= retrain_at for each in work.summaries):
+        rejected += len(pending.rejected)
+        if not asked and any(each.window + 1 >= retrain_at for each in pending.summaries):
             asked = True
             trainer.enqueue([Trigger("request", "The demo.")], {})
     return scores, rejected, MetadataStore(Store(home.archive_uri(config))).jobs()[0]

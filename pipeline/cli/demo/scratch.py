@@ -28,9 +28,10 @@ _BY_HAND = re.compile(
 
 @contextmanager
 def claim(home: Home) -> Iterator[Callable[[], None]]:
-    """Provide `home` empty, provided that it holds no more than an earlier demo left there.
+    """Empty a home for the demo, provided that it holds only what an earlier demo left there.
 
-    Yields what to call on handing it over to its user, whose work from then on is not the demo's.
+    Yields:
+        A function to call when the user takes the home over. Later changes are the user's work.
     """
     marker = home.folder / _MARKER
     try:
@@ -60,14 +61,17 @@ def claim(home: Home) -> Iterator[Callable[[], None]]:
 
 
 def _by_hand(inventory: dict[str, int]) -> dict[str, int]:
-    return {name: mark for name, mark in inventory.items() if _BY_HAND.fullmatch(name)}
+    """The part of an inventory that changes only when a person works on the stream."""
+    return {name: signature for name, signature in inventory.items() if _BY_HAND.fullmatch(name)}
 
 
 def _inventory(home: Home) -> dict[str, int]:
     """Each file's size or, for the config, which an edit may leave as long, its checksum."""
-    marks = {}
+    signatures = {}
     for top in (home.folder / name for name in _CONTENTS):
         for path in filter(Path.is_file, [top, *top.rglob("*")] if top.is_dir() else [top]):
             if not _VOLATILE.fullmatch(name := path.relative_to(home.folder).as_posix()):
-                marks[name] = zlib.crc32(path.read_bytes()) if path == top else path.stat().st_size
-    return marks
+                signatures[name] = (
+                    zlib.crc32(path.read_bytes()) if path == top else path.stat().st_size
+                )
+    return signatures

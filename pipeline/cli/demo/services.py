@@ -20,12 +20,12 @@ from .plan import Plan
 log = logging.getLogger(__name__)
 
 _START_WITHIN_S = 120
-_PATIENCE_S = 20
+_STOP_WITHIN_S = 20
 
 
 @contextmanager
 def running(home: Home, plan: Plan) -> Iterator[None]:
-    """Kafka, a worker and a trainer. It waits for them, or the pages would ask for others."""
+    """Run Kafka, a worker and a trainer. Wait for them, so the console shows them running."""
     with ExitStack() as stack:
         stack.callback(local_broker(home).stop)
         log.info("Starting Kafka, a worker and a trainer, for the console")
@@ -36,19 +36,20 @@ def running(home: Home, plan: Plan) -> Iterator[None]:
                 [sys.executable, "-m", "deftstream.pipeline.cli", command, "--home", home.folder],
                 env=os.environ | as_environment(plan.settings),
                 stdout=subprocess.DEVNULL,
-                start_new_session=True,  # Ctrl-C is for us, who stop them before their broker
+                start_new_session=True,  # Ctrl-C must not reach them: we stop them in order
             )
             stack.callback(_stop, process)
             processes.append(process)
-        config, deadline_s = home.config(plan.settings), time.monotonic() + _START_WITHIN_S
+        config = home.config(plan.settings)
+        deadline_s = time.monotonic() + _START_WITHIN_S
         while time.monotonic() < deadline_s and all(each.poll() is None for each in processes):
-            if _are_up(home, config):
+            if _are_running(home, config):
                 break
             time.sleep(0.5)
         yield
 
 
-def _are_up(home: Home, config: Config) -> bool:
+def _are_running(home: Home, config: Config) -> bool:
     has_trainer = Heartbeat.is_trainer_alive(MetadataStore(Store(home.archive_uri(config))))
     return has_trainer and cluster_for(home, config).group(config.stream.name)[0] > 0
 
@@ -56,7 +57,7 @@ def _are_up(home: Home, config: Config) -> bool:
 def _stop(process: subprocess.Popen[bytes]) -> None:
     process.terminate()
     try:
-        process.wait(_PATIENCE_S)
+        process.wait(_STOP_WITHIN_S)
     except subprocess.TimeoutExpired:
         pass
     finally:

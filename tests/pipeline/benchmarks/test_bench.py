@@ -83,14 +83,14 @@ def test_mistakes_are_named(cli, arguments, message):
     assert message in cli.refusal("bench", *arguments)
 
 
-def test_payments_among_a_crowd_keep_their_shape():
+def test_payments_spread_over_more_accounts_keep_their_shape():
     workload = Workload()
-    payments, crowd = workload.payments(2, 400), workload.crowd(5_000)
-    moved = workload.among(payments, 5_000)
+    payments, account_history = workload.payments(2, 400), workload.account_history(5_000)
+    moved = workload.spread_over(payments, 5_000)
     first, second = (set(columns.array(moved[n : n + 400], "src")) for n in (0, 400))
     assert len(first) == len(payments[:400]["src"].unique())
     assert first.isdisjoint(second)
-    assert first | second <= set(columns.array(crowd, "src"))
+    assert first | second <= set(columns.array(account_history, "src"))
 
 
 def test_previews_are_judged_on_the_test_windows_only(recording, model):

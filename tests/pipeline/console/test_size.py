@@ -1,11 +1,13 @@
 """The console over ten million scores, each with a label."""
 
 import time
+from datetime import UTC, datetime
 from statistics import median
 
 import psutil
 import pytest
 
+from deftstream.pipeline.archive.metadata_store import Action, Published
 from deftstream.pipeline.benchmarks.workload import Workload
 from deftstream.pipeline.console.context import open_context
 from deftstream.streams.datasets.simulated import Simulation
@@ -48,7 +50,9 @@ def test_the_queue_stays_quick(open_console):
     for path, most_s in {"/stream/wavelets": 1, "/stream/flow": 5, "/stream/quality": 20}.items():
         assert seconds(path, 1) < most_s
     assert seconds("/alert/explanation", 1, id=alert["id"]) < 30
+    label = Published(console.context.config.spec.start(200), 0, 10**8)
+    verdict = Action("1", datetime.now(UTC), "Ann", "", "fraud", alert["id"], "done", label=label)
     began_s = time.monotonic()
-    console.context.index.add_verdicts([])
+    console.context.index.add_verdicts([verdict])
     print(f"Showing a verdict: {(noting_s := time.monotonic() - began_s):.2f} s")
     assert noting_s < 3

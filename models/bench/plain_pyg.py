@@ -20,7 +20,7 @@ from ..deft.layer import encode_gap
 
 
 class _WeightedSum(MessagePassing):
-    """`Σ_j w_ij x_j`, by PyG's message passing."""
+    """The weighted sum of neighbours, `Σ_j w_ij x_j`, by PyG's message passing."""
 
     def forward(self, x: Tensor, edge_index: Tensor, weight: Any) -> Tensor:
         return self.propagate(edge_index, x=x, weight=weight)
@@ -63,7 +63,7 @@ class PlainPygPredictor:
         filters = layer.spectral.generate_filters(
             convolve("0.spectral", layer.spectral.gnn).mean(0)
         )
-        coefficients, terms = layer.spectral.coefficients(filters), [h]
+        coefficients, terms = layer.spectral.channel_coefficients(filters), [h]
         for k in range(1, len(coefficients)):
             shifted = -self._sum(terms[-1], *adjacency)
             terms.append(shifted if k == 1 else 2 * shifted - terms[-2])

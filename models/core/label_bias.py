@@ -188,7 +188,7 @@ def _is_biased(examples: Sequence[Example], counts: LabelCounts, task: Task) -> 
     lower, higher = sorted((observed, implied))
     if higher > min(2 * lower, _PLAUSIBLE_BASE_RATE):
         return True
-    # They may be all the labels of one segment, and then the other segments' frauds are not licit.
+    # Only warn: if the labels cover one segment, presuming the rest licit would hide their frauds.
     log.warning(
         "Only %.1f%% of the rows have a label, and those rows are unlike the rest, so scores for "
         "the rest may be wrong. If the labels are chargebacks or verdicts on alerts, set "

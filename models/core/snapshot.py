@@ -73,7 +73,7 @@ class LinkExample:
         pair_attr: [P, pair features].
         links: [2, L]. The pairs to predict. Nodes not yet seen are numbered from N on.
         all_nodes: The number of nodes in the whole dataset. Only the metrics may read it.
-        shard: As in `Example`.
+        shard: The shard whose graph this is.
     """
 
     snapshot: GraphSnapshot

@@ -33,11 +33,12 @@ class DeftEncoder(Encoder):
     def forward(
         self, x: Tensor, edge_index: Tensor, state: State, gap: int
     ) -> tuple[Tensor, State]:
-        return self._run(x, edge_index, state, gap, len(self.layers))
+        return self._run(x, edge_index, state, gap, full_layers=len(self.layers))
 
     def evolve(self, x: Tensor, edge_index: Tensor, state: State, gap: int) -> State:
         """Return the next state alone. The last layer's embeddings are not computed."""
-        return self._run(x, edge_index, state, gap, len(self.layers) - 1)[1]
+        _, evolved = self._run(x, edge_index, state, gap, full_layers=len(self.layers) - 1)
+        return evolved
 
     def embed_frozen(self, x: Tensor, edge_index: Tensor, state: State, gap: int) -> Tensor:
         """Embed any graph under the weights and filters in `state`, without evolving them."""

@@ -19,7 +19,7 @@ class Graph:
     Args:
         edge_index: [2, E]. It may hold repeats and self-loops.
         nodes: N.
-        dtype: That of the signals [N, C] to which the operators are applied.
+        dtype: The type of the signals [N, C] to which the operators are applied.
     """
 
     def __init__(self, edge_index: Tensor, nodes: int, dtype: torch.dtype = torch.float32) -> None:
@@ -69,7 +69,7 @@ class Graph:
 
 
 class _SymmetricProduct(torch.autograd.Function):
-    """`S x` for a constant symmetric `S`, whose gradient needs no costly sparse transpose."""
+    """The product `S x` for a constant symmetric `S`. Its gradient needs no sparse transpose."""
 
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, x: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ class Head(nn.Module):
 
 
 class NodeHead(Head):
-    """`MLP(h_i)`, from embeddings [N, C] to logits [N, outputs]."""
+    """The node classifier: `MLP(h_i)`, from embeddings [N, C] to logits [N, outputs]."""
 
     def __init__(self, channels: int, outputs: int, dropout: float) -> None:
         super().__init__(channels, outputs, dropout)
@@ -37,7 +37,9 @@ class NodeHead(Head):
 
 
 class EdgeHead(Head):
-    """`MLP(h_src ‖ h_dst ‖ e ‖ relu(e − knot) for each knot)`, for an edge with features `e`.
+    """The edge classifier, which reads both ends' embeddings and the edge's features `e`.
+
+        MLP(h_src ‖ h_dst ‖ e ‖ relu(e − knot) for each knot)
 
     The hinges are there because fraud often starts at a sharp limit, which a plain MLP takes many
     epochs to learn. The embeddings' part of the first layer runs once a node, not once an edge.

@@ -93,7 +93,7 @@ class DeftLayer(nn.Module):
 
         views = []
         if self.spectral is not None:
-            state["filters"], weight = self.spectral.filters(h, graph, state.get("spectral"))
+            state["filters"], weight = self.spectral.evolve_filters(h, graph, state.get("spectral"))
             if weight is not None:
                 state["spectral"] = weight
             views.append(self.spectral(h, graph, state["filters"]))

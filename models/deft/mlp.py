@@ -6,7 +6,7 @@ from torch import nn
 
 
 class Mlp(nn.Sequential):
-    """`last(LeakyReLU(first(x)))`, from [N, inputs] through [N, hidden] to [N, outputs].
+    """A two-layer perceptron, `last(LeakyReLU(first(x)))`: [N, inputs] to [N, outputs].
 
     It is a `Sequential` because stored weights are named by position. Code uses the names.
     """

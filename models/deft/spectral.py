@@ -17,11 +17,14 @@ class Spectral(nn.Module):
         H'  = Σ_j a_j ⊙ g_t(s_j L) H      `g_t` has the coefficients `c_t`; `s_j` are the scales
 
     The GNN's weights evolve. The static ablation keeps only `c`, which starts as the all-pass
-    filter. M is `settings.order`.
+    filter.
+
+    `H` holds the embeddings of N nodes in C = `settings.hidden` channels, and `L` is the graph's
+    normalised Laplacian. A *filter* is one head's M = `settings.order` Chebyshev coefficients.
 
     Attributes:
-        base: `c` [heads, M].
-        mix: `a` [scales, C].
+        base: The learnt filters `c` [heads, M], to which each window adds its own change.
+        mix: The weight `a` [scales, C] of each scale in each channel.
     """
 
     rescalings: Tensor
@@ -30,7 +33,8 @@ class Spectral(nn.Module):
         super().__init__()
         channels, heads, order = settings.hidden, settings.filter_heads, settings.order
         scales = len(settings.scales)
-        self.base = nn.Parameter(torch.eye(1, order).repeat(heads, 1))
+        all_pass = torch.eye(1, order)  # [1, 0, …, 0]: only the constant term
+        self.base = nn.Parameter(all_pass.repeat(heads, 1))
         self.mix = nn.Parameter(torch.full((scales, channels), 1 / scales))
         self.register_buffer("rescalings", rescalings(order, settings.scales), persistent=False)
         self.gnn = None
@@ -38,7 +42,7 @@ class Spectral(nn.Module):
             self.gnn = Spatial(channels, reads_input=settings.evolution == "input")
             self.mlp = Mlp(channels, channels, heads * order, output_bias=False)
 
-    def filters(
+    def evolve_filters(
         self, h: Tensor, graph: Graph, weight: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
         """Return `c_t` [heads, M] and the GNN's `W_t`, from `h` [N, C] and `W_{t−1}`."""
@@ -51,7 +55,7 @@ class Spectral(nn.Module):
         """Return `c_t` [heads, M], from the GNN's mean output [C]."""
         return self.base + self.mlp(pooled).view_as(self.base)
 
-    def coefficients(self, filters: Tensor) -> Tensor:
+    def channel_coefficients(self, filters: Tensor) -> Tensor:
         """Each channel's coefficients [M, C], with the scales summed, as filtering is linear."""
         by_scale = self.rescalings.to(filters.dtype) @ filters.T  # [scales, M, heads]
         by_channel = by_scale.repeat_interleave(self.mix.shape[1] // len(filters), dim=2)
@@ -59,4 +63,4 @@ class Spectral(nn.Module):
 
     def forward(self, h: Tensor, graph: Graph, filters: Tensor) -> Tensor:
         """Return `H'` [N, C], from `h` [N, C] and `c_t` [heads, M]."""
-        return apply_filter(h, graph, self.coefficients(filters))
+        return apply_filter(h, graph, self.channel_coefficients(filters))

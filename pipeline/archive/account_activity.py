@@ -30,7 +30,7 @@ def account_activity(archive: Archive, files: list[str], accounts: Collection[st
 def labelled_as_of(
     archive: Archive, commits: Sequence[Commit], edges: pa.Table, window: int, *, horizon: int
 ) -> pa.Table:
-    """`edges` with the `label` that history held for each when it scored `window`.
+    """Add to `edges` the `label` that history held for each when `window` was scored.
 
     `horizon` is `history.label_horizon`, in windows.
     """

@@ -11,7 +11,7 @@ import msgspec
 
 from ...streams.errors import StorageError
 from ...streams.windowing.intake import Progress
-from ...streams.windowing.spec import NEVER
+from ...streams.windowing.spec import FOREVER
 from ..config.fingerprint import Fingerprint, feature_set_in
 
 FORMAT_VERSION = 1
@@ -23,7 +23,7 @@ class StateSnapshot(msgspec.Struct, frozen=True):
     """History as it stood after one commit.
 
     Attributes:
-        sequence: That commit.
+        sequence: The number of that commit.
         first_open: The first window that the snapshot does not include.
         last_scored: The last window before it that had anything to score.
         files: The Parquet file of each state component, and of the edge index.
@@ -45,7 +45,7 @@ class Scoring(msgspec.Struct, frozen=True):
 
     Attributes:
         model: The champion's version.
-        digest: Of the champion's files, since another registry reuses the same versions.
+        digest: The hash of the champion's files, since another registry reuses the same versions.
         device: "cpu" or "cuda".
         max_edges: The size above which a window was scored in parts.
         alerts: False in a backfill, which raises none.
@@ -73,10 +73,11 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         progress: How far the input has been read. A commit made without a broker has no offsets.
         topic_ids: Kafka's ids of the topics to which the offsets belong.
         scoring: None until the stream has a model.
-        unscored_from: The first commit whose windows were collected and are yet to be scored.
+        unscored_from: The first commit whose windows were *collected*: they closed with no model,
+            and are yet to be scored.
         tables: The file that the commit adds to each table.
         open_rows: The files that hold the open windows' edges, nodes and labels.
-        spilled: Those of them that are not held in memory, each with its first window.
+        spilled: The `open_rows` files that are not held in memory, each with its first window.
         model_state: The file of the champion's evolving state.
         warmup_samples: The file that holds the sample of each of the latest windows.
         last_scored: The last window that had anything to score.
@@ -85,7 +86,8 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
             before them. Earlier edges took any label with their id, and a replay must do the same.
             Left out: no window so far.
         snapshot: The latest snapshot of history. Recovery replays the windows after it.
-        base: The snapshot that stands for the commits that retention has removed.
+        base: The snapshot that stands for the commits that retention has removed. The oldest
+            commit that is retained, `start`, is the one after it.
         anchors: Later snapshots, which will each become the `base` in turn.
         unfinished: The files of a snapshot that is still being written.
     """
@@ -105,7 +107,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     warmup_samples: dict[int, str] = msgspec.field(default_factory=dict, name="sketches")
     last_scored: int | None
     components: tuple[str, ...] = ("accounts", "pairs")
-    label_dates_checked_from: int = -NEVER
+    label_dates_checked_from: int = FOREVER
     snapshot: StateSnapshot | None
     base: StateSnapshot | None
     anchors: list[StateSnapshot]
@@ -118,7 +120,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def in_backfill(self) -> bool:
-        """Whether it was made by a backfill that had yet to finish."""
+        """Whether the commit was made by a backfill that had yet to finish."""
         return not self.progress.offsets and self.progress.boundary is None
 
     @property

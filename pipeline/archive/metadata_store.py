@@ -2,7 +2,7 @@
 
 trainer/alarms/<shard>-<window>-<signal>.json
 trainer/jobs/<id>.json
-trainer/agenda.json
+trainer/agenda.json (the scheduler's state: pending triggers, and how far it has read)
 trainer/heartbeat.json
 console/actions/<id>.json
 """
@@ -58,10 +58,10 @@ class JobRecord(msgspec.Struct, frozen=True):
     """How a retraining job ended.
 
     Attributes:
-        id: From `new_id`.
-        window: The oldest window that was open then.
-        version: The model version that it registered, if any.
-        run_id: Its MLflow run.
+        id: A unique id that sorts by time, from `new_id`.
+        window: The stream's oldest open window when the job ended, as the trainer last saw it.
+        version: The model version that the job registered, if any.
+        run_id: The job's MLflow run.
     """
 
     id: str
@@ -82,7 +82,7 @@ ActionName = Literal["fraud", "not_fraud", "withdraw", "retrain", "promote", "ro
 
 
 class Published(msgspec.Struct, frozen=True):
-    """The label that a verdict became: its date, in ticks, and where it is on the topic."""
+    """The label that a verdict became: its date in ticks (µs or steps), and its place in Kafka."""
 
     known_at: int
     partition: int
@@ -93,7 +93,7 @@ class Action(msgspec.Struct, frozen=True):
     """The audit record of something that was asked of the console. It is written before the act.
 
     Attributes:
-        id: From `new_id`.
+        id: A unique id that sorts by time, from `new_id`.
         who: The name that the analyst gave.
         address: The address that the request came from.
         subject: The alert's id, or the model's version.
@@ -117,7 +117,7 @@ def new_id() -> str:
 
 
 class MetadataStore:
-    """Reads and writes those records, one file each."""
+    """Reads and writes the trainer's and the console's records, one JSON file each."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -128,21 +128,27 @@ class MetadataStore:
     def add_job(self, job: JobRecord) -> None:
         self.write(f"trainer/jobs/{job.id}.json", job)
 
-    def add_action(self, action: Action) -> None:
+    def save_action(self, action: Action) -> None:
+        """Write an action's record, replacing any earlier record with its id."""
         self.write(f"console/actions/{action.id}.json", action)
 
     def alarms(self) -> list[Alarm]:
         return sorted(self._each("trainer/alarms", Alarm), key=lambda alarm: alarm.window)
 
-    def jobs(self, but: Container[str] = (), last: int = 0) -> list[JobRecord]:
-        """The jobs in the order of time: all, or the `last` so many, less the ids in `but`."""
-        return self._each("trainer/jobs", JobRecord, but, last)
+    def jobs(self, exclude: Container[str] = (), last: int | None = None) -> list[JobRecord]:
+        """The finished jobs, oldest first.
+
+        Args:
+            exclude: The ids of jobs to leave out.
+            last: Read only this many of the latest jobs, counted before any is excluded.
+        """
+        return self._each("trainer/jobs", JobRecord, exclude, last)
 
     def job(self, id: str) -> JobRecord | None:
         return self.read(f"trainer/jobs/{id}.json", JobRecord)
 
-    def actions(self, last: int = 0) -> list[Action]:
-        return self._each("console/actions", Action, (), last)
+    def actions(self, last: int | None = None) -> list[Action]:
+        return self._each("console/actions", Action, last=last)
 
     def read(self, file: str, kind: type[_T]) -> _T | None:
         """The record in a file, or None if there is no such file."""
@@ -155,13 +161,16 @@ class MetadataStore:
         self._store.write_whole(file, msgspec.json.encode(record), temporary)
 
     def _each(
-        self, folder: str, kind: type[_T], but: Container[str] = (), last: int = 0
+        self, folder: str, kind: type[_T], exclude: Container[str] = (), last: int | None = None
     ) -> list[_T]:
-        """A folder's records: all, or the `last` so many, less the ids in `but`."""
+        """Read a folder's records in the order of their names. `jobs` describes the arguments."""
+        names = sorted(self._store.names(folder))
+        if last:
+            names = names[-last:]
         files = [
             f"{folder}/{name}"
-            for name in sorted(self._store.names(folder))[-last:]
-            if name.endswith(".json") and name.removesuffix(".json") not in but
+            for name in names
+            if name.endswith(".json") and name.removesuffix(".json") not in exclude
         ]
         with ThreadPoolExecutor(_READERS, "metadata") as readers:
             return [each for each in readers.map(partial(self.read, kind=kind), files) if each]

@@ -168,7 +168,9 @@ class Store:
 
     def _sync(self, *paths: str) -> None:
         """Flush files or folders to disk: a checkpoint must not name what a power cut can undo."""
-        for path in paths if self._local and os.name == "posix" else ():
+        if not self._local or os.name != "posix":
+            return
+        for path in paths:
             descriptor = os.open(path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)

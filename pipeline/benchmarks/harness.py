@@ -102,11 +102,11 @@ class Harness:
         own = {"stream": {"name": name}, "storage": {"archive": name}}
         own["kafka"] = {"bootstrap": self.cluster.bootstrap}
         merged = merge(self.workload.settings, own, settings or {})
-        config = to_config(merged, "")
+        config = to_config(merged, place="The benchmark")
         self.cluster.create_topics(config.topic_names, config.kafka.partitions)
         return merged, config
 
-    def load(self, edges: pa.Table) -> str:
+    def publish(self, edges: pa.Table) -> str:
         """Publish edges, and the watermarks that close their windows. Return their topic."""
         _, config = self.new_stream()
         source = Recording("payments", edges)
@@ -132,7 +132,8 @@ class Harness:
     def run_python(self, name: str, arguments: Sequence[str]) -> Iterator[TimedProcess]:
         """Run Python without the user's settings, which might name their broker or archive."""
         environment = {key: value for key, value in os.environ.items() if not is_setting(key)}
-        with (log := self._folder / f"{next(self._numbers)}.log").open("wb") as output:
+        log = self._folder / f"{next(self._numbers)}.log"
+        with log.open("wb") as output:
             process = psutil.Popen(
                 [sys.executable, "-P", *arguments],
                 cwd=self._folder,

@@ -55,7 +55,7 @@ def measure_commit_latency(harness: Harness) -> Latency:
     edges = workload.scaled(10_000)
     windows = _WARM_UP_WINDOWS + workload.scaled(300, 10) + 1
     payments = workload.payments(windows, edges)
-    rate = measure_drain_rate(harness, harness.load(payments), windows, len(payments)) / 2
+    rate = measure_drain_rate(harness, harness.publish(payments), windows, len(payments)) / 2
     with (
         harness.worker() as worker,
         _receiving(harness.cluster, worker.config.topic_names.windows) as received,

@@ -24,7 +24,7 @@ def measure_memory(harness: Harness) -> Memory:
     edges = workload.scaled(1_000_000)
     accounts = workload.scaled(5_000_000)
     payments = workload.spread_over(workload.payments(_WINDOWS, edges), accounts)
-    topic = harness.load(pa.concat_tables([workload.account_history(accounts), payments]))
+    topic = harness.publish(pa.concat_tables([workload.account_history(accounts), payments]))
     with harness.worker({"topics": {"edges": topic}}) as worker:
         worker.wait_for_window(_WINDOWS - 1)
         worker.process.wait_for(lambda: (last := worker.archive.last()) and not last.unfinished)

@@ -1,4 +1,4 @@
-"""How much ranking quality a preview loses by not waiting for the rest of its window."""
+"""How much ranking quality a preview (an early score, given before its window closes) loses."""
 
 from dataclasses import dataclass, replace
 
@@ -34,7 +34,8 @@ def measure_preview_quality(recording: Recording, config: Config, model: Model) 
     previews = []
     finals = []
     for window in recording.windows(config.spec):
-        if is_test := window.index >= model.metadata.windows[1]:
+        is_test = window.index >= model.metadata.fitted.stop
+        if is_test:
             for n, now in enumerate(columns.array(window.edges, "time").tolist()):
                 known = window.labels.filter(pc.field("known_at") <= now)
                 so_far = replace(window, edges=window.edges[: n + 1], labels=known)
@@ -43,5 +44,9 @@ def measure_preview_quality(recording: Recording, config: Config, model: Model) 
         if is_test:
             labels.append(truth.targets(Subjects.of(result.scores)))
             finals.append(columns.array(result.scores, "score"))
-    figures = (pr_auc(np.concatenate(labels), np.hstack(each)) for each in (previews, finals))
-    return PreviewQuality(recording.name, len(previews), *figures)
+    return PreviewQuality(
+        source=recording.name,
+        edges=len(previews),
+        preview_pr_auc=pr_auc(np.concatenate(labels), np.hstack(previews)),
+        final_pr_auc=pr_auc(np.concatenate(labels), np.hstack(finals)),
+    )

@@ -123,7 +123,8 @@ def _throughput(harness: Harness, results: Results) -> None:
 
 def _preview_quality(workload: Workload) -> PreviewQuality:
     recording = open_source("bitcoin-otc")
-    config = to_config(merge(recording.preset, {"runtime": {"device": workload.device}}), "")
+    settings = merge(recording.preset, {"runtime": {"device": workload.device}})
+    config = to_config(settings, place="The benchmark")
     return measure_preview_quality(recording, config, fit(recording, config))
 
 

@@ -68,8 +68,9 @@ def _cost(
     windower = Windower(config.spec)
     history = checkpointed.engine.history
     decoder = decoder_for(config)
-    for window in Recording("history", earlier).windows(config.spec) if len(earlier) else ():
-        history.advance(window)
+    if len(earlier):
+        for window in Recording("history", earlier).windows(config.spec):
+            history.advance(window)
 
     for index, batches in _fetches(workload, payments):
         watch = Stopwatch()

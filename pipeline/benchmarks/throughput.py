@@ -35,7 +35,7 @@ def measure_throughput(harness: Harness) -> dict[str, Throughput]:
     workload = harness.workload
     runs = defaultdict(list)
     payments = workload.payments(_WINDOWS, workload.scaled(_WINDOW_EDGES))
-    topic = harness.load(payments)
+    topic = harness.publish(payments)
     edges = dict.fromkeys(["deftstream", "quix"], len(payments))
     edges["faust"] = min(max(round(len(payments) * _FAUST_SHARE), 4_000), len(payments))
     if not find_spec("quixstreams"):

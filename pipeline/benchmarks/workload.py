@@ -72,7 +72,10 @@ class Workload:
         return columns.build("edges", id=ids, src=src, dst=dst, time=time, amount=payer % 100 + 1.0)
 
     def spread_over(self, payments: pa.Table, accounts: int) -> pa.Table:
-        """The same payments, but in each window between other accounts of `account_history`."""
+        """Move payments onto the accounts of `account_history`, a different set in each window.
+
+        Each window's graph keeps its shape, but its lookups are spread over the whole history.
+        """
         window = self.config.spec.index(columns.array(payments, "time"))
         shuffled = np.random.default_rng(0).permutation(accounts)
         for end in ("src", "dst"):

@@ -49,7 +49,7 @@ def show_logs() -> None:
     log.handlers = [handler]
     log.setLevel(logging.INFO)
     log.propagate = False
-    # These log every retry, with tracebacks. What matters reaches the user as our own message.
+    # These libraries log every retry, with tracebacks. Our own messages say what matters.
     for library in ("aiokafka", "kafka", "faust", "mode"):
         logging.getLogger(library).setLevel(logging.CRITICAL + 1)
     logging.getLogger("asyncio").addFilter(_is_not_from_aiokafka)

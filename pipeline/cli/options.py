@@ -123,7 +123,7 @@ def require_fitting_shard(shard: int | None, config: "Config") -> None:
 def latest_accepted_time(config: "Config") -> int:
     """The latest event time, in ticks, that a worker would accept at this moment."""
     from ...streams.records.times import SECOND
-    from ...streams.windowing.spec import NEVER
+    from ...streams.windowing.spec import FOREVER
 
     now = int(time.time() * SECOND)
-    return -NEVER if config.axis.stepped else now + config.future_tolerance
+    return FOREVER if config.axis.stepped else now + config.future_tolerance

@@ -64,7 +64,7 @@ def _await_job(metadata_store: "MetadataStore", request: str, seen: set[str]) ->
     """Wait for the job that a request starts. `seen` holds the ids of jobs that are not it."""
     remind_s = 0.0
     while True:
-        for job in metadata_store.jobs(but=seen):
+        for job in metadata_store.jobs(exclude=seen):
             if any(trigger.id == request for trigger in job.triggers):
                 return job
             seen.add(job.id)

@@ -154,7 +154,7 @@ class Config:
 
     @property
     def spared_topics(self) -> list[str]:
-        """Those that are not to be created."""
+        """The topics that deftstream must not create: the user's own, and those it will not use."""
         return self.users_topics + self.unused_topics
 
     @property
@@ -163,7 +163,7 @@ class Config:
 
     @property
     def future_tolerance(self) -> int:
-        """In ticks."""
+        """The setting `window.future_tolerance` in ticks: microseconds, or steps."""
         return _at("window.future_tolerance", self.axis.span, self.window.future_tolerance)
 
     @property

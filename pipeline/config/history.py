@@ -13,7 +13,7 @@ class HistoryConfig:
 
     Attributes:
         spec: Where windows begin and end.
-        half_lives: Of the decayed counters, in windows, the shortest first.
+        half_lives: The decayed counters' half-lives, in windows, the shortest first.
         label_horizon: The windows for which an edge is remembered.
         evict_after: The windows for which an idle account or pair is remembered.
         axis: Whether times are dates or steps.

@@ -47,7 +47,7 @@ class Home:
         return (self.folder / "mlflow").resolve()
 
     def mlflow_uri(self, config: Config) -> str:
-        """`storage.mlflow`, or else a SQLite file in the home."""
+        """MLflow's address: `storage.mlflow`, or else a SQLite file in the home."""
         return config.storage.mlflow or f"sqlite:///{self.mlflow_folder / 'mlflow.db'}"
 
     def has_registry(self, config: Config) -> bool:
@@ -56,7 +56,7 @@ class Home:
         return scheme != "sqlite" or Path(path.partition("?")[0]).exists()
 
     def archive_uri(self, config: Config) -> str:
-        """`storage.archive` as a URI or an absolute path. A relative one is within the home."""
+        """The archive's URI or absolute path. A relative `storage.archive` is within the home."""
         archive = config.storage.archive or "archive"
         return (
             archive

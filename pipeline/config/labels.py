@@ -21,11 +21,11 @@ class Labels:
     file: LabelFile = field(default_factory=LabelFile)
 
     def maturity_ticks(self, axis: TimeAxis) -> int:
-        """`mature_after`, parsed."""
+        """The setting `mature_after` in ticks: microseconds, or steps."""
         return _ticks("labels.mature_after", self.mature_after, axis)
 
     def delay_ticks(self, axis: TimeAxis) -> int | None:
-        """`file.delay`, parsed, or None if it is not set."""
+        """The setting `file.delay` in ticks, or None if it is not set."""
         return None if self.file.delay == "" else _ticks("labels.file.delay", self.file.delay, axis)
 
 

@@ -55,7 +55,10 @@ def is_setting(variable: str) -> bool:
 
 
 def read_environment() -> Settings:
-    """`DEFTSTREAM_EDGES__MESSAGE__TIME_UNIT=ms` sets `edges.message.time_unit`."""
+    """Read the settings in environment variables.
+
+    For example, `DEFTSTREAM_EDGES__MESSAGE__TIME_UNIT=ms` sets `edges.message.time_unit`.
+    """
     settings: Settings = {}
     for variable, text in os.environ.items():
         if is_setting(variable):

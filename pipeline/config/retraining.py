@@ -102,13 +102,13 @@ class Periods:
     Attributes:
         day: The windows in a day. It is 1 for longer windows and for steps.
         recent: The mature windows over which live quality is measured.
-        quiet: `drift.quiet`.
-        schedule: `retrain.every_windows`.
-        follow_up_every: `retrain.follow_up_every`.
-        follow_up_for: `retrain.follow_up_for`.
-        job: `retrain.windows`.
-        shadow: `retrain.shadow_windows`.
-        gate: `gate.windows`.
+        quiet: The setting `drift.quiet`.
+        schedule: The setting `retrain.every_windows`.
+        follow_up_every: The setting `retrain.follow_up_every`.
+        follow_up_for: The setting `retrain.follow_up_for`.
+        job: The setting `retrain.windows`.
+        shadow: The setting `retrain.shadow_windows`.
+        gate: The setting `gate.windows`.
     """
 
     day: int

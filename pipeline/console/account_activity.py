@@ -46,8 +46,8 @@ class Account:
     """One of an alert's accounts.
 
     Attributes:
-        totals: Of its payments made (True) and received (False).
-        latest: Its transactions around the time of the alert, the newest first.
+        totals: The totals of the account's payments made (True) and received (False).
+        latest: The account's transactions around the time of the alert, the newest first.
     """
 
     id: str
@@ -98,7 +98,7 @@ def read_activity(
     for end in ("src", "dst"):
         subjects = found.set_column(0, "id", found["id" if alert["kind"] == "edge" else end])
         found = found.append_column(f"{end}_label", labels.of(cursor, subjects))
-    cursor.rows(_ACTIVITY, found=found, **parameters)
+    cursor.execute(_ACTIVITY, found=found, **parameters)
 
     links = cursor.rows(
         f"""

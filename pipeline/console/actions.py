@@ -58,9 +58,9 @@ class Actions:
             known_at = self._known_at(alert)
             label = Label(config.task, id, VERDICTS[verdict], config.axis.format_one(known_at))
             (cluster := self._context.cluster()).partitions(topic)
-            place = cluster.send(topic, msgspec.json.encode(label), id.encode())
+            partition, offset = cluster.send(topic, msgspec.json.encode(label), id.encode())
             detail = f"The verdict has been published to {topic}."
-            return replace(action, detail=detail, label=Published(known_at, *place))
+            return replace(action, detail=detail, label=Published(known_at, partition, offset))
 
         with self._verdict_lock:
             done = self._audited(actor, verdict, id, publish)
@@ -120,7 +120,7 @@ class Actions:
         first_open = self._context.index.last[alert["shard"]].progress.first_open
         clock = time.time_ns() // 1_000
         live = not stepped and spec.first_open(clock) <= first_open + 1
-        with self._context.index.reading() as cursor:
+        with self._context.index.transaction() as cursor:
             latest = cursor.row("SELECT max(known_at) AS known FROM labels WHERE id = $id", **alert)
         corrected = NEVER if latest["known"] is None else latest["known"] + (not stepped)
         return max(clock if live else spec.start(first_open), corrected)
@@ -130,7 +130,7 @@ class Actions:
     ) -> Action:
         """Log the action, do its `work`, and log the outcome."""
         action = Action(new_id(), datetime.now(UTC), *actor, name, subject)
-        self._context.metadata_store.add_action(action)
+        self._context.metadata_store.save_action(action)
         try:
             action = replace(work(action), outcome="done")
         except (DeftstreamError, ModelError) as error:
@@ -139,7 +139,7 @@ class Actions:
         finally:
             log.info("%r at %s: %s %r %s. %r", *actor, name, subject, action.outcome, action.detail)
             try:
-                self._context.metadata_store.add_action(action)
+                self._context.metadata_store.save_action(action)
             except DeftstreamError as error:  # it must not be reported as undone
                 log.error("The outcome of action %s is not in the archive. %s", action.id, error)
         return action

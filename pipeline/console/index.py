@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from msgspec.structs import asdict
 
 from ...streams.errors import StorageError
-from ...streams.windowing.spec import NEVER
+from ...streams.windowing.spec import FOREVER
 from ..archive.archive import Archive
 from ..archive.commit import Commit, files_of
 from ..archive.metadata_store import Action
@@ -32,9 +32,10 @@ _COMMITS_AT_ONCE = 50
 _LABEL = ["id", "label", "known_at", "window", "partition", "offset"]
 _SUMMARY = [n for n in ARCHIVED["windows"].names if n not in ("offsets", "timings_ms")]
 
-# `own_labels` are the verdicts given here. They count as the last labels to have come, until they
-# are `archived`. `alert_labels` has the label that holds for the alert number `n`, and `changed`
-# the ids for which that must be decided again.
+# waiting_labels: Labels that the worker has read, but whose window has not closed.
+# own_labels: Verdicts given in this console. Until `archived`, they count as the latest labels.
+# alert_labels: The label that holds for the alert number `n`.
+# changed: The ids whose alerts must be relabelled.
 _TABLES = """
 CREATE SEQUENCE numbers;
 CREATE TABLE alerts AS SELECT *, nextval('numbers') AS n FROM no_alerts;
@@ -64,6 +65,7 @@ CREATE VIEW labelled_alerts AS FROM alerts LEFT JOIN alert_labels USING (n);
 _COPIED = ("alerts", "alert_labels", "windows", "archived_labels", "waiting_labels")
 _COPIED += ("commits", "rejected")
 
+# Both statements take an Arrow table, `new`.
 _MARK_CHANGED = "INSERT INTO changed SELECT id FROM new SEMI JOIN alerts USING (id)"
 _MARK_ARCHIVED = """
 UPDATE own_labels AS own SET archived = true FROM new
@@ -85,8 +87,8 @@ class Index:
         self._archive, self._config, self._lock = archive, config, Lock()
         settings: Any = {"memory_limit": "1GB", "autoinstall_known_extensions": False}
         self._database = duckdb.connect(folder / "index.duckdb", config=settings)
-        with self._writing() as cursor:
-            cursor.rows(
+        with self._write_transaction() as cursor:
+            cursor.execute(
                 _TABLES,
                 no_alerts=ARCHIVED["alerts"].empty_table(),
                 no_windows=ARCHIVED["windows"].empty_table().select(_SUMMARY),
@@ -94,8 +96,8 @@ class Index:
             )
 
     @contextmanager
-    def reading(self) -> Iterator[SqlCursor]:
-        """A transaction, which sees one consistent state of the index."""
+    def transaction(self) -> Iterator[SqlCursor]:
+        """Open a transaction, which sees one consistent state of the index."""
         with self._database.cursor() as cursor:  # closing it rolls back what has not committed
             yield SqlCursor(cursor.begin())
             cursor.commit()
@@ -108,30 +110,30 @@ class Index:
             known = self.last.get(shard.shard)
             if last := _newer(shard, known):
                 require_same_stream(last, self._config)
-                with self._writing() as cursor:
-                    self.labels.setdefault(shard.shard, ShardLabels(shard, self._config)).follow(
-                        last
-                    )
+                with self._write_transaction() as cursor:
+                    labels = self.labels.setdefault(shard.shard, ShardLabels(shard, self._config))
+                    labels.follow(last)
                     self._add_commits(cursor, shard, known, last, on_progress)
                     self._relabel_alerts(cursor)
+                # A new dict, since the pages' threads may be iterating over the old one.
                 self.last = self.last | {shard.shard: last}
 
     def add_verdicts(self, actions: Iterable[Action]) -> None:
         """Show verdicts at once, though the worker has yet to archive their labels."""
-        with self._writing() as cursor:
-            for it in actions:
-                if it.outcome == "done" and it.label:
-                    cursor.rows(
+        with self._write_transaction() as cursor:
+            for action in actions:
+                if action.outcome == "done" and action.label:
+                    cursor.execute(
                         """INSERT INTO own_labels VALUES ($id, $label, $known_at,
                             $window, $partition, $offset, $who, $time, false)""",
-                        id=it.subject,
-                        label=VERDICTS[it.action],
-                        window=-NEVER,
-                        who=it.who,
-                        time=it.time.replace(tzinfo=None),
-                        **asdict(it.label),
+                        id=action.subject,
+                        label=VERDICTS[action.action],
+                        window=FOREVER,
+                        who=action.who,
+                        time=action.time.replace(tzinfo=None),
+                        **asdict(action.label),
                     )
-                    cursor.rows("INSERT INTO changed VALUES ($id)", id=it.subject)
+                    cursor.execute("INSERT INTO changed VALUES ($id)", id=action.subject)
             self._relabel_alerts(cursor)
 
     def close(self) -> None:
@@ -139,9 +141,9 @@ class Index:
             self._database.close()
 
     @contextmanager
-    def _writing(self) -> Iterator[SqlCursor]:
+    def _write_transaction(self) -> Iterator[SqlCursor]:
         try:
-            with self._lock, self.reading() as cursor:
+            with self._lock, self.transaction() as cursor:
                 yield cursor
         except (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.FatalException) as error:
             raise StorageError(f"The console's index, under $TMPDIR, failed: {error}") from error
@@ -155,18 +157,18 @@ class Index:
                 shard=shard,
             )
             if len(alerts):
-                cursor.rows(
+                cursor.execute(
                     """DELETE FROM alert_labels WHERE n IN (SELECT n FROM new);
                     INSERT INTO alert_labels SELECT n, label FROM new WHERE label IS NOT NULL""",
                     new=alerts.append_column("label", labels.of_alerts(cursor, alerts)),
                 )
-        cursor.rows("DELETE FROM changed")
+        cursor.execute("DELETE FROM changed")
 
     def _clear(self) -> None:
-        with self._writing() as cursor:
+        with self._write_transaction() as cursor:
             for table in _COPIED:
-                cursor.rows(f"DELETE FROM {table}")
-            cursor.rows("UPDATE own_labels SET archived = false")
+                cursor.execute(f"DELETE FROM {table}")
+            cursor.execute("UPDATE own_labels SET archived = false")
         self.last = {}
 
     def _add_commits(
@@ -185,9 +187,10 @@ class Index:
                 self._add(cursor, shard, batch)
                 self._add_labels(cursor, shard, batch)
                 if known and self._config.task == "edge":
-                    # An edge that reuses an id takes over the label that came just before it.
+                    # A new edge may reuse the id of an older alert. A label that arrived just
+                    # before the new edge then belongs to it, so the alert must be relabelled.
                     edges = shard.select(files_of(batch, "edges"), "edges", columns=["id"])
-                    cursor.rows(_MARK_CHANGED, new=edges)
+                    cursor.execute(_MARK_CHANGED, new=edges)
                 on_progress(commit.sequence - first + 1, last.sequence - first + 1)
                 batch = []
         self._replace_waiting_labels(cursor, shard, last)
@@ -200,8 +203,8 @@ class Index:
         source = "new"
         if self._config.sharded:  # every shard reads all labels, and any may archive one first
             source += ' ANTI JOIN archived_labels USING (id, partition, "offset")'
-        cursor.rows(f"INSERT INTO archived_labels FROM {source}; {_MARK_ARCHIVED}", new=new)
-        cursor.rows(_MARK_CHANGED)
+        cursor.execute(f"INSERT INTO archived_labels FROM {source}; {_MARK_ARCHIVED}", new=new)
+        cursor.execute(_MARK_CHANGED, new=new)
 
     def _replace_waiting_labels(self, cursor: SqlCursor, shard: Archive, last: Commit) -> None:
         try:
@@ -210,30 +213,34 @@ class Index:
             if shard.commit(last.sequence + 1) is None:
                 raise
             return  # the next commit has replaced those files, and is about to be taken in
-        # Those of a replay come long before their time.
+        # A replay publishes labels far ahead of the edges. Hide those of future windows.
         due = pc.field("window") <= last.progress.first_open
         new = waiting.filter(due & (pc.field("kind") == self._config.task)).select(_LABEL)
-        cursor.rows(
+        cursor.execute(
             """INSERT INTO changed SELECT id FROM (
                 SELECT *, $shard FROM new EXCEPT FROM waiting_labels
             )""",
             new=new,
             shard=last.shard,
         )
-        cursor.rows("DELETE FROM waiting_labels WHERE shard = $shard", shard=last.shard)
-        cursor.rows(
+        cursor.execute("DELETE FROM waiting_labels WHERE shard = $shard", shard=last.shard)
+        cursor.execute(
             "INSERT INTO waiting_labels SELECT *, $shard FROM new", new=new, shard=last.shard
         )
-        cursor.rows(_MARK_ARCHIVED)
+        cursor.execute(_MARK_ARCHIVED, new=new)
 
     def _add(self, cursor: SqlCursor, shard: Archive, commits: list[Commit]) -> None:
         def new(table: str, columns: list[str] | None = None) -> pa.Table:
             return shard.select(files_of(commits, table), table, columns=columns)
 
-        cursor.rows("INSERT INTO alerts SELECT *, nextval('numbers') FROM new", new=new("alerts"))
-        cursor.rows("INSERT INTO changed SELECT id FROM new")
-        for table in ("collected", "windows"):  # a window is scored once there is a model
-            cursor.rows(
+        cursor.execute(
+            """INSERT INTO alerts SELECT *, nextval('numbers') FROM new;
+            INSERT INTO changed SELECT id FROM new""",
+            new=new("alerts"),
+        )
+        # A window that closed with no model is "collected". Its scored summary replaces that one.
+        for table in ("collected", "windows"):
+            cursor.execute(
                 """DELETE FROM windows WHERE (shard, "window") IN (SELECT shard, "window" FROM new);
                 INSERT INTO windows FROM new""",
                 new=new(table, _SUMMARY),
@@ -250,9 +257,9 @@ class Index:
             }
             for commit in commits
         ]
-        cursor.rows("INSERT INTO commits BY NAME FROM new", new=pa.Table.from_pylist(described))
+        cursor.execute("INSERT INTO commits BY NAME FROM new", new=pa.Table.from_pylist(described))
         for commit in (each for each in commits if "rejected" in each.tables):
-            cursor.rows(
+            cursor.execute(
                 """INSERT INTO rejected SELECT $shard, $sequence, reason, count,
                     detail, topic, partition, "offset"
                 FROM (SELECT *, count(*) OVER (PARTITION BY reason) AS count FROM new)
@@ -281,12 +288,14 @@ def _newer(shard: Archive, known: Commit | None) -> Commit | None:
 
 
 def _expire(cursor: SqlCursor, last: Commit) -> None:
-    """Delete what retention has removed from the archive."""
+    """Delete what retention has removed from the archive: all before the commit `last.start`."""
     assert last.base
     old = {"shard": last.shard, "window": last.base.first_open, "sequence": last.start}
     for table in ("alerts", "windows"):
-        cursor.rows(f'DELETE FROM {table} WHERE shard = $shard AND "window" < $window', **old)
+        cursor.execute(f'DELETE FROM {table} WHERE shard = $shard AND "window" < $window', **old)
     for table in ("commits", "rejected"):
-        cursor.rows(f"DELETE FROM {table} WHERE shard = $shard AND sequence < $sequence", **old)
-    cursor.rows("DELETE FROM alert_labels WHERE n NOT IN (SELECT n FROM alerts)")
-    cursor.rows('DELETE FROM archived_labels WHERE "window" < (SELECT min("window") FROM windows)')
+        cursor.execute(f"DELETE FROM {table} WHERE shard = $shard AND sequence < $sequence", **old)
+    cursor.execute("DELETE FROM alert_labels WHERE n NOT IN (SELECT n FROM alerts)")
+    cursor.execute(
+        'DELETE FROM archived_labels WHERE "window" < (SELECT min("window") FROM windows)'
+    )

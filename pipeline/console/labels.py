@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...models.core.snapshot import UNLABELLED
-from ...streams.windowing.spec import NEVER
+from ...streams.windowing.spec import FOREVER
 from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..archive.edge_finder import ArchiveEdgeFinder
@@ -52,7 +52,7 @@ class ShardLabels:
         return pa.array(labels, mask=labels == UNLABELLED)
 
     def of_alerts(self, cursor: SqlCursor, alerts: pa.Table) -> pa.Array:
-        """The same for alerts. One that follows its account's clearance is open, and so is null."""
+        """The label that holds for each alert. It is null if the alert follows a clearance."""
         held = self._truth(cursor, alerts).held_for(Subjects.of(alerts))
         return pa.array(held.labels, mask=(held.labels == UNLABELLED) | held.after_clearance)
 
@@ -68,7 +68,7 @@ class ShardLabels:
         """Whether a later edge has the id of an alerted edge."""
         first = alert["window"] + self._config.history_config.label_horizon + 1
         keys = Subjects.of(_as_table(alert)).keys
-        return alert["kind"] == "edge" and len(self._find_edges(keys, range(first, -NEVER))) > 0
+        return alert["kind"] == "edge" and len(self._find_edges(keys, range(first, FOREVER))) > 0
 
     def _truth(self, cursor: SqlCursor, rows: pa.Table) -> GroundTruth:
         task = self._config.task

@@ -50,7 +50,7 @@ def protect(app: Flask, token: str) -> None:
     def check() -> ResponseReturnValue | None:
         # Another site may point a name of its own at 127.0.0.1, and would then be "same-origin".
         if not token and not _names_loopback(request.host):
-            # That site can read the answer, so it is not one of our pages.
+            # The other site can read this answer, so send plain text rather than one of our pages.
             text = "Without a token, the console answers only to localhost and its addresses.\n"
             return text, 403, {"Content-Type": "text/plain"}
         if time.time() > session.get("until", math.inf):

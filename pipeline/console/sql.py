@@ -27,10 +27,14 @@ class SqlCursor:
         result = self._cursor.sql(sql, params=used or None)
         return pa.table({}) if result is None else result.to_arrow_table()
 
+    def execute(self, sql: str, **parameters: Any) -> None:
+        """Run statements that change the database and have no result."""
+        self.table(sql, **parameters)
+
     def rows(self, sql: str, **parameters: Any) -> list[Row]:
-        """The same result as a list of rows."""
+        """Run a query, and return its result as a list of rows."""
         return self.table(sql, **parameters).to_pylist()
 
     def row(self, sql: str, **parameters: Any) -> Row:
-        """The result's first row, or an empty one if it has none."""
+        """Run a query, and return its first row, or an empty row if it has none."""
         return next(iter(self.rows(sql, **parameters)), {})

@@ -111,7 +111,7 @@ def quality(report: "QualityReport", config: Config) -> Chart:
         for name, value in ({"PR-AUC in shadow": each.pr_auc} if each.shadow else figures).items():
             points[name].append((each.window, value))
     return chart(
-        [Series(*each) for each in points.items()],
+        [Series(name, line) for name, line in points.items()],
         format_x=partial(_date, config),
         y_includes=(0, 1),
     )

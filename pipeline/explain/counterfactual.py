@@ -25,7 +25,7 @@ class Counterfactual:
     Attributes:
         feature_set: The model's.
         detector: The model that gave the score.
-        state: Its evolving state before the window.
+        state: The model's evolving state before the window.
         context: The window, or the part of it, that held the subject.
         subject: The position of the scored edge or node in `context`.
     """
@@ -79,10 +79,14 @@ class Counterfactual:
         return order, by_edge[order]
 
     def narrowed(self, edges: int) -> "Counterfactual":
-        """The same with only so many of the nearest edges, which scores much the same, faster."""
+        """A copy whose graph keeps only the given number of edges, those nearest to the subject.
+
+        The copy gives nearly the same score, and is faster to score.
+        """
         if len(self.context.graph.src) <= edges and len(self.context.graph.keys) <= 2 * edges:
             return self
-        return self._among(np.sort(self.nearest_edges()[0][:edges]), np.empty(0, np.int64))
+        nearest_first, _ = self.nearest_edges()
+        return self._among(np.sort(nearest_first[:edges]), np.empty(0, np.int64))
 
     def _made_typical(self, features: Sequence[RowFeature]) -> GraphSnapshot:
         snapshot, columns = self.snapshot, [n for each in features for n in each.columns.values()]
@@ -111,7 +115,7 @@ class Counterfactual:
         return self.context.window.edges["id"].to_numpy()
 
     def _among(self, edges: NDArray[np.int64], nodes: NDArray[np.int64]) -> "Counterfactual":
-        """The same subject, in the subgraph of some edges and some further nodes."""
+        """A copy whose graph keeps only `edges`, their ends, and the further `nodes`."""
         graph, part = self.context.graph.subgraph(edges, np.concatenate([self.ends, nodes]))
         positions = part.edges if self.context.task == "edge" else part.nodes
         subject = int(np.searchsorted(positions, self.subject))

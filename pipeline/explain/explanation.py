@@ -24,7 +24,7 @@ class Feature:
     """A feature that raised a score.
 
     Attributes:
-        code: As in an alert's reasons.
+        code: The feature's reason code, which alerts use too.
         text: A sentence that joins `what`, `value` and `typical`.
         what: The feature's description.
         value: Its value, in words.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...models.core.jit import kernel
 from ...models.core.settings import Task
 from ...models.core.snapshot import GraphSnapshot
-from ...streams.windowing.windower import WINDOWED, Window
+from ...streams.windowing.windower import Window
 from ..config.history import HistoryConfig
 from ..state.component import StateComponent
 from ..state.window_context import WindowContext
@@ -78,7 +78,7 @@ class FeatureSet(ABC):
 
         They are the set's fingerprint: a model stores them, and is refused if they differ.
         """
-        window = Window(0, *(schema.empty_table() for schema in WINDOWED.values()))
+        window = Window.empty(0)
         keys, numbers = np.empty(0, np.uint64), np.empty(0, np.int64)
         graph = WindowGraph.of(
             src_keys=keys, dst_keys=keys, time=numbers, amount=np.empty(0), described_keys=keys

@@ -28,7 +28,7 @@ class RowFeature:
         role: The part: "src", "dst" or "edge" in an edge's row, and "node" in a node's.
         spec: The declaration.
         columns: The position in the row of each of the feature's own columns.
-        inputs: The same, with the other columns that its phrase reads.
+        inputs: The positions of those columns, and of the others that the feature's phrase reads.
     """
 
     role: str

@@ -15,12 +15,12 @@ AMOUNT = FeatureSpec.single("amount", "the amount", "money")
 
 
 def node_columns(context: WindowContext, names: FeatureNames) -> Columns:
-    """From each account's latest node record."""
+    """The columns that come from each account's latest node record."""
     return _columns(context.accounts["numbers"], context.accounts["buckets"], names)
 
 
 def edge_columns(context: WindowContext, names: FeatureNames) -> Columns:
-    """From each edge's record: the amount, then the numbers, then the categories' buckets."""
+    """The columns from each edge's record: the amount, the numbers, the categories' buckets."""
     edges = context.window.edges
     numbers = columns.to_matrix(edges, len(names.numbers))
     own = _columns(numbers, buckets(edges, len(names.categories)), names)
@@ -28,12 +28,15 @@ def edge_columns(context: WindowContext, names: FeatureNames) -> Columns:
 
 
 def node_specs(names: FeatureNames) -> list[FeatureSpec]:
-    """History keeps only the hash bucket of an account's category, so its text is not known."""
+    """Declare the features that `node_columns` computes.
+
+    History keeps only the hash bucket of an account's category, so its text is not known.
+    """
     return _specs("{account}", names, has_text=False)
 
 
 def edge_specs(names: FeatureNames) -> list[FeatureSpec]:
-    """Those of `edge_columns`, apart from `AMOUNT`."""
+    """Declare the features that `edge_columns` computes. The amount has its own spec, `AMOUNT`."""
     return _specs("the payment", names, has_text=True)
 
 

@@ -48,7 +48,7 @@ def max_lead_windows(config: HistoryConfig) -> int:
 def labels_about_edges(
     log: LabelLog, edges: Subjects, config: HistoryConfig, find_edges: EdgeFinder, now: int
 ) -> tuple[Positions, Records]:
-    """`log.find`, less the labels that are about other edges of the windows up to `now`.
+    """Find each edge's labels, leaving out those about other edges with its id, up to `now`.
 
     `find_edges` is called only for labels that were delivered before their edge or past its
     horizon, since no other edge can have a claim to the rest.
@@ -98,4 +98,8 @@ def edges_in(windows: Callable[[], Iterable[Window]], config: HistoryConfig) -> 
             parts.append(Subjects(keys, seen, columns.array(new.edges, "time").copy()))
         return Subjects.concat(parts).sorted_by_key()
 
-    return lambda keys, _: read().take(matches(keys, read().keys)[1])
+    def find(keys: Keys, _windows: range) -> Subjects:
+        _, positions = matches(keys, read().keys)
+        return read().take(positions)
+
+    return find

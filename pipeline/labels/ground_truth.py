@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ...models.core.snapshot import UNLABELLED, Example, GraphSnapshot
 from ...streams.records import columns
-from ...streams.windowing.spec import NEVER
+from ...streams.windowing.spec import FOREVER, NEVER
 from ..config.config import Config
 from ..state.keys import hash_ids
 from ..state.record_table import Records
@@ -41,7 +41,7 @@ class GroundTruth:
         labels: Iterable[Records],
         find_edges: EdgeFinder,
         maturity: Maturity | None = None,
-        now: int = -NEVER,
+        now: int = FOREVER,
     ) -> None:
         parts = list(labels)
         self.log, self.now = LabelLog(parts), now
@@ -62,11 +62,13 @@ class GroundTruth:
 
     def labels_about(self, subjects: Subjects) -> Records:
         """Every label about any of the rows, whether it holds or not."""
-        return self._find(subjects)[1]
+        _, labels = self._find(subjects)
+        return labels
 
     def targets(self, subjects: Subjects) -> NDArray[np.int8]:
         """The label by which to fit or to measure each row, or UNLABELLED if it does not count."""
-        return self.targets_and_withheld(subjects)[0]
+        targets, _ = self.targets_and_withheld(subjects)
+        return targets
 
     def targets_and_withheld(
         self, subjects: Subjects, known_illicit: bool | NDArray[np.bool_] = False

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ...models.core.settings import Task
 from ...models.core.snapshot import UNLABELLED
 from ...streams.records import columns
-from ...streams.windowing.spec import NEVER
+from ...streams.windowing.spec import FOREVER, NEVER
 from ..state.keys import Keys, hash_ids, last_of_each
 from ..state.label_changes import LabelChanges
 from ..state.record_table import Records, RecordTable
@@ -44,13 +44,13 @@ def label_records(labels: pa.Table, kind: Task) -> Records:
         labels = labels.sort_by([(name, "ascending") for name in PRECEDENCE[2:]])
     records = np.empty(len(labels), LABEL)
     records["key"], records["label"] = hash_ids(labels["id"]), label_codes(labels)
-    for name, if_undated in (("known_at", NEVER), ("window", -NEVER)):
+    for name, if_undated in (("known_at", NEVER), ("window", FOREVER)):
         records[name] = labels[name].fill_null(pa.scalar(if_undated)).to_numpy()
     return records
 
 
 class LabelLog:
-    """`LABEL` records that can be looked up by key.
+    """A log of `LABEL` records that can be looked up by key.
 
     They are kept in segments that are sorted by key, and merged as they grow. So adding one
     window's labels does not cost a sort of all the others.
@@ -111,7 +111,11 @@ def codes_at(labels: Records, positions: Positions) -> NDArray[np.int8]:
 
 
 def revise(table: RecordTable, labels: pa.Table) -> LabelChanges:
-    """Those of a closed window's labels that replace the ones in `table`, which is not changed."""
+    """Find which of a closed window's labels replace the labels stored in `table`.
+
+    A label replaces one with an earlier `known_at`, or a different one with the same `known_at`.
+    The table is not changed.
+    """
     keys = hash_ids(labels["id"])
     last = np.sort(last_of_each(keys))
     labels, records = labels.take(last), table.get(keys[last])

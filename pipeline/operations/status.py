@@ -74,7 +74,8 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
 def lag(cluster: Cluster, config: Config, older_than_s: float = -math.inf) -> dict[int, int]:
     """Count the uncommitted offsets of each edge partition, or only those `older_than_s`."""
     edges = config.topic_names.edges
-    done = _offsets(cluster, edges, math.inf) | cluster.group(config.stream.name)[1].get(edges, {})
+    group = cluster.group(config.stream.name)
+    done = _offsets(cluster, edges, math.inf) | group.offsets.get(edges, {})
     return {p: max(end - done[p], 0) for p, end in _offsets(cluster, edges, older_than_s).items()}
 
 
@@ -119,7 +120,7 @@ class _Checks:
         def waiting(older_than_s: float) -> int:
             return sum(lag(self._cluster, self._config, older_than_s).values())
 
-        members, _ = self._cluster.group(self._config.stream.name)
+        members = self._cluster.group(self._config.stream.name).members
         backlog = f"Offsets of edges past the last commit: {waiting(-math.inf):,}."
         if not members:
             return Finding("down", f"None is running. {backlog}", "Start one: deftstream worker")

@@ -13,7 +13,7 @@ from ...streams.records import columns
 from ...streams.records.columns import INPUTS, TIME_COLUMN, Input
 from ...streams.windowing.backfill_boundary import BackfillBoundary
 from ...streams.windowing.intake import Progress
-from ...streams.windowing.spec import NEVER
+from ...streams.windowing.spec import FOREVER
 from ...streams.windowing.windower import Window, Windower
 from ..archive.archive import Archive
 from ..config.config import Config
@@ -90,11 +90,11 @@ class Backfill:
     def run(self, source: Source, *, close_all: bool = False) -> Iterator[PendingCommit]:
         """Load a source, and yield each commit's contents. `close_all` leaves no window open."""
         spec, pending, rows = self._config.spec, PendingCommit(), 0
-        span, start, recent = source.span(spec), -NEVER, np.empty(0, np.int64)
+        span, start, recent = source.span(spec), FOREVER, np.empty(0, np.int64)
         for window in source.windows(spec):
             times = columns.array(window.edges, "time")
             recent = np.concatenate([recent, times])[-_PAUSES_AMONG_EDGES:]
-            start = min(start, int(times.min(initial=-NEVER)))
+            start = min(start, int(times.min(initial=FOREVER)))
             rows += self._add(window)
             if len(recent):
                 self._close(spec.first_open(int(recent[-1])), pending)

@@ -1,10 +1,10 @@
-"""Scores the windows that were collected before the stream had a model."""
+"""Scores the *collected* windows: those that closed unscored, before the stream had a model."""
 
 from dataclasses import replace
 
 import msgspec
 
-from ...streams.windowing.windower import WINDOWED, Window
+from ...streams.windowing.windower import Window
 from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..archive.reading import closed_windows
@@ -57,9 +57,9 @@ class BacklogScorer:
         """Step through a commit's windows, and return the results of those that were collected."""
         windows = {each.index: each for each in closed_windows(self._archive, [commit])}
         collected = {r["window"]: r for r in self._archive.rows(commit, "collected").to_pylist()}
-        nothing, results = [schema.empty_table() for schema in WINDOWED.values()], []
+        results = []
         for index in sorted(windows | collected):
-            window, row = windows.get(index, Window(index, *nothing)), collected.get(index)
+            window, row = windows.get(index) or Window.empty(index), collected.get(index)
             result = self._engine.step(window, summarise=row is not None)
             if row and result.summary:
                 # Repeats are not archived, so only the first summary knows of them.

@@ -191,10 +191,12 @@ class CheckpointedEngine:
     ) -> StagedCommit:
         """Describe the next commit. The engine and the windower may go on while it is written."""
         archive, history, snapshots = self._archive, self.engine.history, self.snapshots
-        sequence, working = self._last.sequence + 1 if self._last else 0, {}
+        sequence = self._last.sequence + 1 if self._last else 0
+        working = {}
 
         def add_file(name: str, content: pa.Table | bytes) -> str:
-            working[file := archive.working_file(sequence, name)] = content
+            file = archive.working_file(sequence, name)
+            working[file] = content
             return file
 
         tables = pending.tables(self._config.spec)

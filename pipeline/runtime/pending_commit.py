@@ -29,8 +29,9 @@ class PendingCommit:
     """Everything that the next commit will make durable and publish.
 
     Attributes:
-        results: Of windows that have just closed.
-        backlog: Of windows that were collected earlier, and have just been scored.
+        results: The results of the windows that have just closed.
+        backlog: The results of earlier windows that were *collected* (archived unscored, for lack
+            of a model), and have just been scored.
         rejected: Input that could not be used.
         gaps: Input that is missing.
     """
@@ -63,17 +64,17 @@ class PendingCommit:
 
     @property
     def summaries(self) -> list[WindowSummary]:
-        """Of the windows that have been scored."""
+        """The summaries of the windows that have been scored."""
         return [each.summary for each in self._all if each.summary and each.summary.model]
 
     @property
     def closed(self) -> list[WindowSummary]:
-        """Of the windows that have just closed, whether or not they were scored."""
+        """The summaries of the windows that have just closed, whether or not they were scored."""
         return [each.summary for each in self.results if each.summary]
 
     @property
     def collected(self) -> list[WindowSummary]:
-        """Of the windows that have just closed with no model to score them."""
+        """The summaries of the windows that have just closed with no model to score them."""
         return [each for each in self.closed if not each.model]
 
     def tables(self, spec: WindowSpec) -> dict[str, pa.Table]:

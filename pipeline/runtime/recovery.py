@@ -60,7 +60,7 @@ class ArchiveReplay:
 
     Attributes:
         snapshot: Where the replay starts, or None at the stream's beginning.
-        history: It stands at `snapshot` at first, and moves on as `contexts` is consumed.
+        history: The history, which starts at `snapshot` and moves on as `contexts` is consumed.
         first_commit: The sequence number of the first commit after `snapshot`.
         replayed: How much has been replayed so far.
     """

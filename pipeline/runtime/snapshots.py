@@ -91,7 +91,8 @@ class SnapshotKeeper:
         base: The snapshot that stands for the commits that retention has removed.
         anchors: Later snapshots, which will each become the `base` in turn.
         writer: The snapshot that is being written, if any.
-        trigger: What has happened since the last snapshot began.
+        trigger: What has happened since the last snapshot began. `CheckpointedEngine` adds to it
+            at each commit and, on recovery, sets it to what was replayed.
     """
 
     def __init__(self, archive: Archive, last: Commit | None = None) -> None:
@@ -115,8 +116,8 @@ class SnapshotKeeper:
 
         Args:
             sequence: The commit that is being made.
-            first_open: Its oldest open window.
-            closed_any: Whether it closes any window.
+            first_open: That commit's oldest open window.
+            closed_any: Whether that commit closes any window.
             retention: The windows that the archive must keep, or None for all.
             wait: Whether to wait for a snapshot that is still being written.
         """

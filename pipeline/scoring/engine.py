@@ -32,11 +32,11 @@ class WindowResult:
     """All that came of one closed window.
 
     Attributes:
-        window: Its inputs, without repeats.
+        window: The window's inputs, without repeats.
         applied_labels: The labels that entered history.
         conflicts: The edges that reused an id with other content.
         scores: The champion's scores.
-        alerts: Those of them that alert, with their reasons.
+        alerts: The champion's scores that alert, with their reasons.
         shadow_scores: The challenger's scores.
         summary: The record for the topic `windows`. A window that held only labels has none.
         incoming_state: The champion's evolving state before the window, which `verify` needs.
@@ -64,10 +64,16 @@ class Engine:
         with_reasons: Whether alerts get reasons.
 
     Attributes:
+        champion: Between steps, `CheckpointedEngine` or `BacklogScorer` may replace it.
         challenger: A model that scores beside the champion, in shadow. If it fails, or its
             features or their state do, it is dropped, and the champion's scores are unaffected.
-        history: It must hold the state components of both models' feature sets.
+            The worker's `ModelSwitcher` sets it, and so does `simulate_stream`.
+        history: The state that features read. It must hold the state components of both models'
+            feature sets. `CheckpointedEngine` replaces it on recovery.
         samples: For each feature set, the latest windows on which to warm a new model.
+            `CheckpointedEngine` refills them on recovery.
+        scorer: Computes features and scores. `BacklogScorer` has an engine and a `history` of its
+            own, but gives that engine the live one's `scorer` and `samples`.
     """
 
     def __init__(
@@ -88,7 +94,10 @@ class Engine:
         self._spec, self._axis = config.spec, config.axis
 
     def fork(self) -> "Engine":
-        """A copy for previews, with no challenger or reasons. It is valid until the next `step`."""
+        """A copy for previews: early scores of windows that are still open.
+
+        The copy has no challenger and gives no reasons. It is valid until the next `step`.
+        """
         forked = copy(self)
         forked.history, forked.samples = self.history.fork(), {}
         forked.champion, forked.challenger = copy(self.champion), None
@@ -161,7 +170,7 @@ class Engine:
     def _summarise(
         self, window: Window, step: HistoryStep, scores: pa.Table, watch: Stopwatch
     ) -> WindowSummary:
-        """`window` is as it came, with its repeats. With no champion, `model` is empty."""
+        """Summarise a window as it came, repeats included. With no champion, `model` is empty."""
         champion, context, start = self.champion, step.context, self._spec.start(window.index)
         partition, offset = (columns.array(window.edges, name) for name in ("partition", "offset"))
         by_partition = {int(n): offset[partition == n] for n in np.unique(partition)}

@@ -32,7 +32,7 @@ class ModelMetadata(msgspec.Struct, frozen=True):
     Attributes:
         fingerprint: The window and state settings that give its inputs their meaning.
         windows: The first window that it was trained on, and the one after the last that it was
-            validated on.
+            validated on. Read it through `fitted`.
         features: The names of its input columns, for "nodes" and for "edges".
         lagging: For each shard that had not reached the end of `windows`, where its windows ended.
             It matters only where the model has no `training_rows`.
@@ -47,7 +47,7 @@ class ModelMetadata(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, config: Config, windows: range, lagging: dict[int, int] | None = None) -> Self:
-        """For a model that has just been fitted on `windows`."""
+        """Make the metadata of a model that has just been fitted on `windows`."""
         feature_set = feature_set_for(config)
         return cls(
             fingerprint=config.fingerprint,
@@ -57,8 +57,13 @@ class ModelMetadata(msgspec.Struct, frozen=True):
             feature_set=feature_set.id,
         )
 
+    @property
+    def fitted(self) -> range:
+        """The windows that the model was trained and validated on."""
+        return range(*self.windows)
+
     def was_fitted_on(self, window: int, shard: int) -> bool:
-        return self.windows[0] <= window < self.lagging.get(shard, self.windows[1])
+        return self.fitted.start <= window < self.lagging.get(shard, self.fitted.stop)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +91,7 @@ class Model:
     def in_sample(self, context: WindowContext, shard: int) -> NDArray[np.bool_]:
         """Which of a window's subjects the model was trained or validated on. Those never alert."""
         window, rows = context.window.index, self.training_rows
-        if rows and rows.recorded_from <= window < self.metadata.windows[1]:
+        if rows and rows.recorded_from <= window < self.metadata.fitted.stop:
             return rows.contains(context)
         return np.full(context.subject_count, self.metadata.was_fitted_on(window, shard))
 

@@ -19,7 +19,7 @@ def preview(engine: Engine, windows: Sequence[Window], offsets: Mapping[int, int
     Of a window that is too large for one graph, only the newest edges count.
 
     Args:
-        engine: It is left as it was.
+        engine: The live engine, which is left as it was.
         windows: The open windows, in order.
         offsets: For each partition, the offset from which its edges are new.
     """

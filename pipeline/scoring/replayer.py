@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from ...streams.windowing.spec import NEVER
+from ...streams.windowing.spec import FOREVER, NEVER
 from ...streams.windowing.windower import Window
 from ..state.window_context import WindowContext
 from .history import History
 
-ALL_WINDOWS = range(NEVER, -NEVER)
+ALL_WINDOWS = range(NEVER, FOREVER)
 
 
 def replay(

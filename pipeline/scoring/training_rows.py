@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ..state.keys import Keys, combine, hash_ids
 from ..state.window_context import WindowContext
 
-# These bound the record at about 17 MB, unless the last window alone is larger.
+# These limits keep a `TrainingRows` within about 17 MB, unless its last window alone is larger.
 MOST_EXACT_ROWS = 2_000_000
 _SAMPLED_ROWS = 16
 _MOST_WINDOWS = 10_000
@@ -101,7 +101,7 @@ class TrainingRows:
         return found if window >= self.exact_from else np.full(len(found), found.any())
 
     def encode(self) -> bytes:
-        """As safetensors."""
+        """Serialise the record as safetensors."""
         bounds = {"bounds": np.array([self.exact_from, self.recorded_from])}
         return safetensors.numpy.save({str(w): keys for w, keys in self.keys.items()} | bounds)
 

@@ -21,9 +21,9 @@ class WindowContext:
 
     Attributes:
         window: The window, without repeated edges and node records.
-        graph: Its edges as arrays over its own nodes.
+        graph: The window's edges as arrays over its own nodes.
         views: Each state component's view, by the component's name.
-        task: Whether its edges or its nodes are scored. Those are its *subjects*.
+        task: Whether edges or nodes are scored. The rows that are scored are the *subjects*.
         gap: The windows since the last one that had any subjects; 1 for the first.
     """
 
@@ -51,7 +51,7 @@ class WindowContext:
         return self.window.edges.select(["id", "src", "dst", "time", "late", "amount"])
 
     def node_rows(self) -> pa.Table:
-        """The same columns for each node. Its time is that of the first record that names it."""
+        """The columns of `edge_rows`, for each node. Its time is that of its first mention."""
         edges, nodes, graph = self.window.edges, self.window.nodes, self.graph
         mentions = pa.concat_tables(
             rows.select([name, "time", "late"]).rename_columns(["id", "time", "late"])

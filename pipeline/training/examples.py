@@ -126,6 +126,13 @@ def prepare(
         if index in fitted:
             keys.append((index, row_keys(context, by_id=source.own_ids)))
     first_validation, first_test = cuts(windows, split, fitted)
-    parts = dataset[:first_validation], dataset[first_validation:first_test], dataset[first_test:]
-    rows = TrainingRows.of(keys, fitted.start)
-    return Examples(split, fitted, windows, rows, *parts, accounts if timely.undated else None)
+    return Examples(
+        split=split,
+        fitted=fitted,
+        windows=windows,
+        rows=TrainingRows.of(keys, fitted.start),
+        train=dataset[:first_validation],
+        validation=dataset[first_validation:first_test],
+        test=dataset[first_test:],
+        accounts=accounts if timely.undated else None,
+    )

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ...streams.datasets.source import Source
 from ...streams.errors import ConfigError
 from ...streams.records import columns
-from ...streams.windowing.spec import NEVER, WindowSpec
+from ...streams.windowing.spec import FOREVER, WindowSpec
 from ...streams.windowing.windower import Window, Windower
 from ..archive.archive import Archive
 from ..archive.commit import Commit, StateSnapshot
@@ -66,7 +66,7 @@ def ground_truth(
     maturity: Maturity | None = None,
     *,
     now: int | None = None,
-    known_by: int = -NEVER,
+    known_by: int = FOREVER,
 ) -> GroundTruth:
     """A source's labels.
 
@@ -124,7 +124,7 @@ class ArchiveTrainingSource:
     """The windows that one shard has archived.
 
     Attributes:
-        waiting_labels: The labels in its open windows.
+        waiting_labels: The labels that have been read, but whose windows have not closed.
         base: The snapshot that stands for the windows that retention has removed.
     """
 

@@ -155,7 +155,7 @@ class RegistryWatcher:
             raise ModelFailure(version, "loading", error) from error
 
     def _load_previous(self, version: str) -> Model:
-        """`ActiveModels.load`. It runs in a shard's thread, so it has a client of its own."""
+        """Load a version for `ActiveModels.load`, in a shard's thread and so with a new client."""
         return Registry(self._home, self._config).load(version)
 
     def _report_failures(self, registry: Registry, aliases: dict[str, str]) -> None:

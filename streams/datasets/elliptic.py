@@ -11,7 +11,7 @@ from .original_files import locate
 from .recording import Recording, numbered_edges
 
 _FILES = ("elliptic_txs_features.csv", "elliptic_txs_edgelist.csv", "elliptic_txs_classes.csv")
-# It asks for an account, so there is nothing to download from unattended.
+# The publisher asks for an account, so there is nothing to download from unattended.
 _PUBLISHER = "https://www.kaggle.com/datasets/ellipticco/elliptic-data-set"
 
 

@@ -14,7 +14,7 @@ from ..records.times import DAY
 from .original_files import locate
 from .recording import Recording, edge_labels, numbered_edges
 
-# Its daily files are pickles, which deftstream never opens: they can run code.
+# The dataset's daily files are pickles, which deftstream never opens: they can run code.
 _PUBLISHER = (
     "https://github.com/Fraud-Detection-Handbook/simulated-data-raw (merge its daily files)"
 )

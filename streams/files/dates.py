@@ -156,7 +156,9 @@ class TimeParser:
             for day in _split(part[self.name]).flatten()[0].drop_null().unique().to_pylist():
                 # With slashes or dots, a short year comes first too seldom to ask about it.
                 possible = _interpretations(day).keys() - (set() if "-" in day else {"ymd"})
-                if len(orders := orders & possible or orders) == 1:
+                if orders & possible:  # a date that fits no remaining order is reported later
+                    orders &= possible
+                if len(orders) == 1:
                     return orders
         return orders
 

@@ -114,7 +114,8 @@ def _id_column(sample: Sample) -> str:
 def time_unit(sample: Sample, time: str, *, steps: bool = True) -> FileTimeUnit:
     """Guess a time column's unit: "auto", unless its numbers are too small for epochs."""
     cells = sample.cells(time)
-    if not (counts := are_counts(cells) & are_numbers(cells))[0]:
+    counts = are_counts(cells) & are_numbers(cells)
+    if not counts[0]:  # the first cell decides whether the column holds numbers or dates
         return "auto"
     numbers = NumberParser(sample.reader, time).read(cells.where(counts))[counts]
     if epoch_unit(numbers.max()) != "auto":

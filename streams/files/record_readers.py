@@ -95,8 +95,10 @@ class EdgeReader:
 
     def __iter__(self) -> Iterator[pa.Table]:
         names = [*self._names.values(), *(each.name for each in self._numbers), *self._categories]
+        if self._labels:
+            names += self._labels.names
         done = 0
-        for part in self._reader.read(*names, *(self._labels.names if self._labels else ())):
+        for part in self._reader.read(*names):
             edges = self._edges(part, done)
             done += len(edges)
             self._hash(edges)

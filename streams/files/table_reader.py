@@ -126,7 +126,7 @@ class TableReader(ABC):
         return alike[0] if alike else None
 
     def column(self, name: str, setting: str) -> str:
-        """As `find`, but a missing column is an error that names the `setting` to correct."""
+        """Find a column by name. If it is missing, the error names the `setting` to correct."""
         if (found := self.find(name)) is None:
             raise SourceError(
                 f"{self.path} has no column {name!r}. Set {setting} to one of: "

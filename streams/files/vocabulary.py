@@ -56,9 +56,12 @@ _LONGEST_NAME = 60
 
 def candidates(role: Role, names: Iterable[str]) -> list[str]:
     """The names that suit a role, likeliest first."""
-    keys = {name: key for name in names if 0 < len(key := plain(name)) <= _LONGEST_NAME}
-    found = (name for each in _PATTERNS[role] for name, key in keys.items() if each.fullmatch(key))
-    return list(dict.fromkeys(found))
+    keys = {name: plain(name) for name in names}
+    usable = [name for name, key in keys.items() if 0 < len(key) <= _LONGEST_NAME]
+    found = (
+        name for pattern in _PATTERNS[role] for name in usable if pattern.fullmatch(keys[name])
+    )
+    return list(dict.fromkeys(found))  # without repeats
 
 
 def is_usual(name: str) -> bool:
@@ -73,6 +76,7 @@ def kind_of_account(name: str) -> str:
 
 
 def is_seller(name: str) -> bool:
+    """Whether a column's name mentions a seller, such as a merchant."""
     return bool(re.search(_SELLER, plain(name)))
 
 

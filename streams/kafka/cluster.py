@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
@@ -33,6 +33,13 @@ _NO_COORDINATOR_YET = (
 )
 # Small segments, since only closed ones are compacted.
 _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(16 << 20)}
+
+
+class ConsumerGroup(NamedTuple):
+    """A consumer group's number of members, and its committed offsets by topic and partition."""
+
+    members: int
+    offsets: dict[str, dict[int, int]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,8 +106,8 @@ class Cluster:
         with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
             return _count_partitions(admin, topics)
 
-    def group(self, name: str) -> tuple[int, dict[str, dict[int, int]]]:
-        """How many members a consumer group has, and its committed offsets."""
+    def group(self, name: str) -> ConsumerGroup:
+        """Describe a consumer group, waiting a while for the cluster to have a coordinator."""
         with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
             deadline_s = time.monotonic() + _CONNECT_TIMEOUT_MS / 1_000
             while time.monotonic() < deadline_s:
@@ -177,11 +184,11 @@ class Cluster:
             ) from error
 
 
-def _describe_group(admin: Any, name: str) -> tuple[int, dict[str, dict[int, int]]]:
+def _describe_group(admin: Any, name: str) -> ConsumerGroup:
     members, offsets = admin.describe_groups([name])[name]["members"], {}
     for (topic, partition), committed in admin.list_group_offsets(name)[name].items():
         offsets.setdefault(topic, {})[partition] = committed.offset
-    return len(members), offsets
+    return ConsumerGroup(members=len(members), offsets=offsets)
 
 
 def _count_partitions(admin: KafkaAdminClient, topics: Collection[str]) -> dict[str, int]:

@@ -127,8 +127,8 @@ class _Thread(stock.AIOKafkaConsumerThread):
         # Asked after the fetch, these ends include every label sent before the edges just read.
         ends = await consumer.end_offsets(partitions)
         batches = [
-            Batch(*tp, [record.offset for record in records], [record.value for record in records])
-            for tp, records in fetched.items()
+            Batch(topic, partition, [r.offset for r in records], [r.value for r in records])
+            for (topic, partition), records in fetched.items()
         ]
         last_s, self._polled_s = self._polled_s, time.monotonic()
         few = sum(map(len, fetched.values())) < _FEW_RECORDS

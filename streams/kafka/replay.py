@@ -16,7 +16,7 @@ from ..records import columns
 from ..records.columns import INPUTS, TIME_COLUMN, Input
 from ..records.topics import Topics
 from ..serde.encoding import Encoder
-from ..windowing.spec import NEVER, WindowSpec
+from ..windowing.spec import FOREVER, WindowSpec
 from .cluster import Cluster
 from .publishing import Messages, new_producer, publish
 from .sharding import is_sharded
@@ -44,7 +44,7 @@ class Replay:
     encoder: Encoder
     windows: range
     speed: float | None = None
-    known_by: int = -NEVER
+    known_by: int = FOREVER
     shard: int | None = None
 
     def rows(self, kind: Input) -> Iterator[pa.Table]:
@@ -113,7 +113,7 @@ class Replay:
                     for kind in ("labels", "nodes", "edges"):
                         await send(producer, kind, until)
                     await publish(producer, watermarks(until, hold=True))
-                await send(producer, "labels", -NEVER)
+                await send(producer, "labels", FOREVER)
                 await publish(producer, watermarks(end + self.spec.grace, hold=False))
         except KafkaError as error:
             raise BrokerError(

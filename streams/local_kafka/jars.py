@@ -24,7 +24,7 @@ class Jar:
 
     @property
     def path(self) -> str:
-        """Its path in a Maven repository."""
+        """The jar's path in a Maven repository."""
         group, artifact, version = self.coordinates.split(":")
         return f"{group.replace('.', '/')}/{artifact}/{version}/{artifact}-{version}.jar"
 
@@ -36,7 +36,8 @@ class Jar:
 def pinned() -> list[Jar]:
     """The jars that `jars.txt` lists."""
     lines = Path(__file__).with_name("jars.txt").read_text().splitlines()
-    return [Jar(*line.split()) for line in lines if not line.startswith("#")]
+    rows = (line.split() for line in lines if not line.startswith("#"))
+    return [Jar(coordinates, sha256) for coordinates, sha256 in rows]
 
 
 def ensure_cached(jars: list[Jar]) -> list[Path]:

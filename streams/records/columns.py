@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 Input = Literal["edges", "nodes", "labels"]
 INPUTS: tuple[Input, ...] = ("edges", "nodes", "labels")
-# The inputs that every shard reads whole, and that move no watermark.
+# The side inputs describe the edges and their accounts. Every shard reads them whole, and they move
+# no watermark.
 SIDE_INPUTS: tuple[Input, ...] = ("nodes", "labels")
 
 _FEATURES = [("numbers", pa.list_(pa.float32())), ("categories", pa.list_(pa.string()))]

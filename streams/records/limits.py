@@ -20,10 +20,15 @@ _ESCAPE = re.compile(rb"\\.", re.S)
 
 
 def nests_too_deep(json: bytes) -> bool:
-    """Whether JSON nests beyond `MAX_NESTING`. It counts brackets, as a parser would recurse."""
+    """Whether JSON nests beyond `MAX_NESTING`.
+
+    Brackets are counted without parsing, since deep nesting could overflow a parser's stack.
+    """
     if json.count(b"[") + json.count(b"{") <= MAX_NESTING:
         return False
-    outside_strings = b"".join(_ESCAPE.sub(b"", json).split(b'"')[::2])
+    # With the escapes gone, the pieces between quotes are outside and inside strings in turn.
+    pieces = _ESCAPE.sub(b"", json).split(b'"')
+    outside_strings = b"".join(pieces[::2])
     characters = np.frombuffer(outside_strings, np.uint8)
     steps = np.isin(characters, list(b"[{")).astype(np.int32) - np.isin(characters, list(b"]}"))
     return bool(steps.cumsum().max(initial=0) > MAX_NESTING)

@@ -249,9 +249,11 @@ def _check_size(value: bytes | None) -> None:
 
 
 def _id(id: str | int) -> str:
-    if isinstance(id, int) and len(id := str(id)) > MAX_ID_LENGTH:
+    if not isinstance(id, int):  # msgspec has checked a string's length
+        return id
+    if len(str(id)) > MAX_ID_LENGTH:
         raise _InvalidRecord("invalid_field", f"an id may have {MAX_ID_LENGTH} characters")
-    return id
+    return str(id)
 
 
 def _select_features(

@@ -14,7 +14,7 @@ from ..records.types import Rejected
 from ..serde.decoding import Batch, Decoded, Decoder
 from .backfill_boundary import BackfillBoundary
 from .polls import Offsets, Poll
-from .spec import NEVER, WindowSpec
+from .spec import FOREVER, NEVER, WindowSpec
 from .watermarks import PartitionTime, Watermarks
 from .windower import Window, Windower
 
@@ -190,7 +190,7 @@ class Intake:
         if (boundary := self.boundary) and len(times):
             if not boundary.checked:
                 self._sent_edges.add(batch.partition)
-                earliest = -NEVER if boundary.first_live is None else boundary.first_live
+                earliest = FOREVER if boundary.first_live is None else boundary.first_live
                 self.boundary = replace(boundary, first_live=min(earliest, int(times.min())))
             time = pc.field("time")
             conditions["backfilled"] = (time >= boundary.start) & (time < boundary.checkable_from)

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 _Ticks = TypeVar("_Ticks", int, NDArray[np.int64])
 
-# Below every time and every window, yet far enough from int64's limit to do sums with.
+# NEVER is before every time and every window, and FOREVER is after them all. Both are far enough
+# from int64's limits to do sums with.
 NEVER = -(2**62)
+FOREVER = 2**62
 
 
 @dataclass(frozen=True, slots=True)

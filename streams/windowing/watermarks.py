@@ -10,7 +10,7 @@ from ..records.times import SECOND
 from ..serde.decoding import DecodedWatermark
 from .outliers import QUORUM, SAMPLE_SIZE, latest_plausible, pace_of
 from .polls import Poll
-from .spec import NEVER, WindowSpec
+from .spec import FOREVER, NEVER, WindowSpec
 
 # After so long a silence, the last edges are taken for a real jump, however few they are.
 _OUTLIER_TIMEOUT_S = 3_600
@@ -137,7 +137,7 @@ class Watermarks:
             poll: The last poll, for its clocks.
             drained: The partitions that the broker confirms as fully read.
         """
-        now = -NEVER if self._stepped else poll.wall_time
+        now = FOREVER if self._stepped else poll.wall_time
         self.effective = {n: time.watermark_at(now) for n, time in self.partitions.items()}
         active = [
             watermark
@@ -197,7 +197,7 @@ class Watermarks:
         """The watermark while every partition is idle: elapsed time counts as event time."""
         spec, samples = self._spec, [time.recent for time in self.partitions.values() if time.lags]
         silence = 0 if self._stepped else max(poll.wall_time - self.advanced_at, 0)
-        now = -NEVER if self._stepped else poll.wall_time
+        now = FOREVER if self._stepped else poll.wall_time
         last = max(time.watermark_at(now - silence) for time in self.partitions.values())
         if last == NEVER and not samples:
             return NEVER

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,17 +12,18 @@ from numpy.typing import NDArray
 
 from ..records import columns
 from ..records.columns import INPUTS, SIDE_INPUTS, TIME_COLUMN, Input
-from .spec import NEVER, WindowSpec
+from .spec import FOREVER, NEVER, WindowSpec
 
 WINDOWED: dict[Input, pa.Schema] = {
     kind: schema.append(pa.field("window", pa.int64())).append(pa.field("late", pa.bool_()))
     for kind, schema in columns.SCHEMAS.items()
 }
-_SMALL_BATCH_ROWS = 10_000  # rows
-_MAX_SMALL_BATCHES = 32  # batches, each of which costs kilobytes
-# Of each side input, about so many rows ahead of the edges stay in memory, or go in one file.
+_SMALL_BATCH_ROWS = 10_000
+_MAX_SMALL_BATCHES = 32  # each batch costs kilobytes, however few rows it has
+# Labels and node records (the side inputs) that are ahead of the edges can be spilled to files.
+# About this many rows of each stay in memory after a spill, and about this many go in each file.
 SPILL_ROWS = 100_000
-_BATCH_ROWS = 50  # an Arrow table's own memory, counted in rows
+_BATCH_OVERHEAD_ROWS = 50  # an Arrow table's own memory, counted in rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,10 @@ class Window:
     edges: pa.Table
     nodes: pa.Table
     labels: pa.Table
+
+    @classmethod
+    def empty(cls, index: int) -> Self:
+        return cls(index, **{kind: schema.empty_table() for kind, schema in WINDOWED.items()})
 
 
 @dataclass(slots=True)
@@ -48,7 +54,7 @@ class _Batches:
     @property
     def weight(self) -> int:
         """The memory that the batches take, counted in rows."""
-        return sum(len(rows) + _BATCH_ROWS for rows in self.tables)
+        return sum(len(rows) + _BATCH_OVERHEAD_ROWS for rows in self.tables)
 
 
 class Windower:
@@ -60,14 +66,16 @@ class Windower:
 
     Attributes:
         first_open: The oldest open window. All earlier ones are closed.
-        keep_through: The last window that is never spilled. By default, none is spilled.
-        spilled: The name of each spilled file, and the oldest window that has rows in it.
+        keep_through: The last window that is never spilled. By default, none is spilled. `Intake`
+            sets it to the watermark's window.
+        spilled: The name of each spilled file, and the oldest window that has rows in it. On
+            recovery, `runtime/open_windows.py` sets it from the last commit.
     """
 
     def __init__(self, spec: WindowSpec, first_open: int = NEVER) -> None:
         self.spec = spec
         self.first_open = first_open
-        self.keep_through = -NEVER
+        self.keep_through = FOREVER
         self.spilled: dict[str, int] = {}
         self._open: dict[Input, dict[int, _Batches]] = {
             kind: defaultdict(_Batches) for kind in INPUTS
@@ -110,10 +118,10 @@ class Windower:
             self._open[kind].pop(window.index, None)
         return windows
 
-    def peek(self, before: int = -NEVER) -> list[Window]:
+    def peek(self, before: int = FOREVER) -> list[Window]:
         """The windows that `close` would return, which stay open."""
         due = {window for kind in INPUTS for window in self._open[kind] if window < before}
-        return [Window(n, *(self._sorted(kind, n) for kind in INPUTS)) for n in sorted(due)]
+        return [Window(n, **{kind: self._sorted(kind, n) for kind in INPUTS}) for n in sorted(due)]
 
     def oldest(self) -> int | None:
         """The oldest open window that holds anything."""
@@ -141,7 +149,7 @@ class Windower:
     @property
     def first_spilled(self) -> int:
         """The oldest window that has spilled rows, or a number above every window."""
-        return min(self.spilled.values(), default=-NEVER)
+        return min(self.spilled.values(), default=FOREVER)
 
     @property
     def must_spill(self) -> bool:
@@ -159,7 +167,7 @@ class Windower:
             The names of the new files.
         """
         files = []
-        for windows in self._excess(kind) if kind in SIDE_INPUTS else []:
+        for windows in self._excess(kind):
             tables = [rows for window in windows for rows in self._open[kind].pop(window).tables]
             files.append(write(_concat(kind, tables)))
             self.spilled[files[-1]] = windows[0]
@@ -176,6 +184,8 @@ class Windower:
 
     def _excess(self, kind: Input) -> list[list[int]]:
         """The windows to spill, grouped by file. The nearest stay, as they are needed first."""
+        if kind not in SIDE_INPUTS:
+            return []
         last_kept = max(self.first_open, min(self.keep_through, self.first_spilled))
         groups: dict[int, list[int]] = defaultdict(list)
         weight = 0
@@ -183,6 +193,7 @@ class Windower:
             weight += self._open[kind][window].weight
             if weight > SPILL_ROWS:
                 groups[(weight - 1) // SPILL_ROWS].append(window)
+        # Wait until there is a whole file's worth to spill, beyond the rows that stay.
         return list(groups.values()) if weight >= 2 * SPILL_ROWS else []
 
     def _sorted(self, kind: Input, window: int) -> pa.Table:
@@ -203,10 +214,9 @@ def split_by_window(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
 
 
 def _compact(batches: list[pa.Table]) -> list[pa.Table]:
-    if (
-        len(small := [rows for rows in batches if len(rows) < _SMALL_BATCH_ROWS])
-        <= _MAX_SMALL_BATCHES
-    ):
+    """Merge the small batches into one, if there are too many of them."""
+    small = [rows for rows in batches if len(rows) < _SMALL_BATCH_ROWS]
+    if len(small) <= _MAX_SMALL_BATCHES:
         return batches
     large = [rows for rows in batches if len(rows) >= _SMALL_BATCH_ROWS]
     return [*large, pa.concat_tables(small).combine_chunks()]

@@ -84,7 +84,7 @@ class KernelLayer:
             mean(run(passes.convolve, graph, h, *evolved, local))[0]
         )
 
-        coefficients = array(spectral.coefficients(state["filters"])[:, lanes])
+        coefficients = array(spectral.channel_coefficients(state["filters"])[:, lanes])
         for k in reversed(range(len(coefficients))):
             filtered, spare = spare, filtered
             run(passes.clenshaw_step, graph, h, coefficients, k, spare, filtered)

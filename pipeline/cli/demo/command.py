@@ -49,7 +49,9 @@ def demo(
         from .run import run_demo
         from .services import running
 
-        report = run_demo(home, kafka=not no_kafka, open_alerts=with_console, on_epoch=show_epoch)
+        report = run_demo(
+            home, kafka=not no_kafka, withhold_last_labels=with_console, on_epoch=show_epoch
+        )
         if listener is None:
             show(report, as_json, _describe(report))
             return

@@ -83,18 +83,20 @@ async def stream_live(
 
 async def _retrain(home: Home, plan: Plan, training_started: asyncio.Event) -> JobRecord:
     """Run `retrain --here` in a process. Set `training_started` once it has read the archive."""
+    command = [sys.executable, "-m", "deftstream.pipeline.cli", "retrain", "--here", "--json"]
+    command += ["--reason", "The demo.", "--home", str(home.folder)]
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "deftstream.pipeline.cli", "retrain", "--here", "--json"),
-        *("--reason", "The demo.", "--home", home.folder),
+        *command,
         env=os.environ | as_environment(plan.settings),
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,
     )
     assert process.stdout and process.stderr
-    last = b""
+    last_line = b""  # of its log, which says why if the job dies
     try:
-        async for last in process.stderr:
-            if b"Training on windows" in last:
+        async for line in process.stderr:
+            last_line = line
+            if b"Training on windows" in line:
                 training_started.set()
         output = await process.stdout.read()
     finally:
@@ -103,5 +105,5 @@ async def _retrain(home: Home, plan: Plan, training_started: asyncio.Event) -> J
             process.kill()
         await process.wait()
     if not output:
-        raise StorageError(f"The retraining job died: {last.decode(errors='replace').strip()}")
+        raise StorageError(f"The retraining job died: {last_line.decode(errors='replace').strip()}")
     return msgspec.json.decode(output, type=JobRecord)

@@ -36,21 +36,21 @@ log = logging.getLogger(__name__)
 _SIMULATED = "The demo runs on simulated data instead, whose launderers change their ways halfway."
 
 
-def run_demo(home: Home, *, kafka: bool, open_alerts: bool, on_epoch: OnEpoch) -> Report:
+def run_demo(home: Home, *, kafka: bool, withhold_last_labels: bool, on_epoch: OnEpoch) -> Report:
     """Run the demo in an empty home, and leave no broker running.
 
     Args:
         kafka: Whether to stream through Kafka and the worker, or else in this process.
-        open_alerts: Whether to keep back the last labels, for the console's user to judge.
+        withhold_last_labels: Whether to leave the last alerts unlabelled, for a console user.
     """
     try:
-        return _run(home, kafka, open_alerts, on_epoch)
+        return _run(home, kafka, withhold_last_labels, on_epoch)
     finally:
         if local_broker(home).stop():
             log.info("Stopped Kafka")
 
 
-def _run(home: Home, kafka: bool, open_alerts: bool, on_epoch: OnEpoch) -> Report:
+def _run(home: Home, kafka: bool, withhold_last_labels: bool, on_epoch: OnEpoch) -> Report:
     began_s = time.monotonic()
     fallbacks = []
 
@@ -80,11 +80,11 @@ def _run(home: Home, kafka: bool, open_alerts: bool, on_epoch: OnEpoch) -> Repor
     registry.promote(trained.model.version)
     log.info("Registered model version %s, and made it the champion", trained.model.version)
 
-    if open_alerts:
+    if withhold_last_labels:
         known = pc.field("known_at") < config.spec.start(training_source.span[plan.open_from])
         recording = replace(recording, labels=recording.labels.filter(known))
-    stream = _through_kafka if kafka else _in_process
-    scores, rejected, job = stream(home, config, recording, plan)
+    run_stream = _through_kafka if kafka else _in_process
+    scores, rejected, job = run_stream(home, config, recording, plan)
     truth = ground_truth(training_source, config)
     judged_from = training_source.span[plan.judged_from]
     unseen, top_alerts = judge(
@@ -127,7 +127,7 @@ def _through_kafka(
 def _in_process(
     home: Home, config: Config, recording: Recording, plan: Plan
 ) -> tuple[list[Score], int, JobRecord]:
-    """The same as `_through_kafka`, with the engine and the trainer in this process."""
+    """Score and retrain in this process. Return the scores, the count of rejected, and the job."""
     log.info("Scoring %s edges in process", f"{len(recording.edges):,}")
     registry = Registry(home, config)
     retrain_at = recording.span(config.spec)[plan.retrain_at]
@@ -143,4 +143,5 @@ def _in_process(
         if not asked and any(each.window + 1 >= retrain_at for each in pending.summaries):
             asked = True
             trainer.enqueue([Trigger("request", "The demo.")], {})
-    return scores, rejected, MetadataStore(Store(home.archive_uri(config))).jobs()[0]
+    first_job, *_ = MetadataStore(Store(home.archive_uri(config))).jobs()
+    return scores, rejected, first_job

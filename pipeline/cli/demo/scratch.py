@@ -14,12 +14,13 @@ from ...runtime.brokers import local_broker
 
 _MARKER = "demo.json"
 _CONTENTS = ("deftstream.toml", "archive", "mlflow", "kafka", "champions")
-# These change when a stream is only looked at. Of a topic's files, only the records do not.
+# Files that change even when a stream is only read, so they are no sign of a user's work. They
+# include all of Kafka's data but the `.log` segments that hold the topics' records.
 _VOLATILE = re.compile(
     r"mlflow/mlflow\.db.*|champions/.*\.zip|kafka/(kafka\.log|run\.json|start\.lock)"
     r"|kafka/data/(?![^/_]+/\d+\.log$).*"
 )
-# And these only when somebody works on it, not when a worker and a trainer merely run.
+# Files that change when a person works on the stream, but not when a worker and a trainer just run.
 _BY_HAND = re.compile(
     r"deftstream\.toml|archive/console/.*|mlflow/artifacts/.*"
     r"|kafka/data/[^/]*\.(edges|nodes|labels|retrain)-\d+/.*"

@@ -51,7 +51,7 @@ def running(home: Home, plan: Plan) -> Iterator[None]:
 
 def _are_running(home: Home, config: Config) -> bool:
     has_trainer = Heartbeat.is_trainer_alive(MetadataStore(Store(home.archive_uri(config))))
-    return has_trainer and cluster_for(home, config).group(config.stream.name)[0] > 0
+    return has_trainer and cluster_for(home, config).group(config.stream.name).members > 0
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

@@ -31,7 +31,7 @@ def blueprint(context: AppContext, actions: Actions) -> Blueprint:
     @pages.get("/")
     def queue() -> ResponseReturnValue:
         filters = Filters.parse(request.args)
-        with context.index.reading() as cursor:
+        with context.index.transaction() as cursor:
             models = cursor.rows(
                 "SELECT DISTINCT model FROM windows WHERE alerts > 0 ORDER BY len(model), model"
             )
@@ -50,7 +50,7 @@ def blueprint(context: AppContext, actions: Actions) -> Blueprint:
 
     @pages.get("/alert")
     def alert() -> ResponseReturnValue:
-        with context.index.reading() as cursor:
+        with context.index.transaction() as cursor:
             found = _find(cursor)
             labels = context.index.labels[found["shard"]].listed(cursor, found)
             next_open = cursor.row(_NEXT_OPEN, **found)
@@ -59,7 +59,7 @@ def blueprint(context: AppContext, actions: Actions) -> Blueprint:
     @pages.get("/alert/accounts")
     @Bulkhead("the archive", 6).slot()
     def accounts() -> ResponseReturnValue:
-        with context.index.reading() as cursor:
+        with context.index.transaction() as cursor:
             found, names = _find(cursor), context.config.edge_features
             labels = context.index.labels[found["shard"]]
             activity = read_activity(cursor, context.archive, labels, found, names)
@@ -68,14 +68,14 @@ def blueprint(context: AppContext, actions: Actions) -> Blueprint:
 
     @pages.get("/alert/explanation")
     def explanation() -> ResponseReturnValue:
-        with context.index.reading() as cursor:
+        with context.index.transaction() as cursor:
             found = _find(cursor)
         return render_template("parts/explanation.html", explanation=explainer.explain(found))
 
     @pages.post("/alert/verdict")
     @Bulkhead("Kafka to take a verdict", 8).slot()
     def verdict() -> ResponseReturnValue:
-        with context.index.reading() as cursor:
+        with context.index.transaction() as cursor:
             found = _find(cursor)
         chosen: Any = request.form.get("verdict")
         if chosen not in VERDICTS:

@@ -22,7 +22,7 @@ def blueprint(context: AppContext) -> Blueprint:
 
     @pages.get("/stream/wavelets")
     def wavelets() -> ResponseReturnValue:
-        with context.index.reading() as cursor:
+        with context.index.transaction() as cursor:
             found = trends.wavelets(cursor, context.config)
         return render_template("parts/wavelets.html", wavelets=found)
 
@@ -35,7 +35,7 @@ def blueprint(context: AppContext) -> Blueprint:
         if findings["worker"].state != "unknown":
             with suppress(DeftstreamError):  # the next findings will say why
                 behind = lag(context.cluster(), context.config)
-        with context.index.reading() as cursor:
+        with context.index.transaction() as cursor:
             summary = trends.summary(cursor)
         return render_template("parts/health.html", findings=findings, lag=behind, summary=summary)
 
@@ -43,7 +43,7 @@ def blueprint(context: AppContext) -> Blueprint:
     @Bulkhead("the archive", 2).slot()
     def flow() -> ResponseReturnValue:
         alarms = context.metadata_store.alarms()
-        with context.index.reading() as cursor:
+        with context.index.transaction() as cursor:
             return render_template(
                 "parts/flow.html",
                 charts=trends.flow(cursor, context.archive, context.config, alarms),

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....streams.records import columns
-from ....streams.windowing.spec import NEVER
+from ....streams.windowing.spec import FOREVER, NEVER
 from ....streams.windowing.windower import split_by_window
 from ...archive.archive import Archive
 from ...archive.commit import Commit
@@ -108,7 +108,7 @@ class Monitor:
             back = self._span + HISTORY_DAYS * self._periods.day
             back += max_lead_windows(self._config.history_config)
             if self._config.task == "node":  # an account's label holds however old it is
-                back = -NEVER // 2
+                back = FOREVER // 2
             self._immature_commits.clear()
             self._truth.log.add(expired_labels(archive, last, self._config.task))
             yield from archive.commits_from(last, self._since - back)

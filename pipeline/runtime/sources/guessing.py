@@ -29,9 +29,12 @@ class Hints:
 
 @dataclass(frozen=True, slots=True)
 class Guess:
-    """`ignored` has each file's unused columns, and `notes` what the user should check.
+    """The settings guessed for a user's file, with what to tell the user about them.
 
-    `export` is the file as it was read before its window and its prefixes were chosen.
+    Attributes:
+        ignored: Each file's unused columns.
+        notes: What the user should check.
+        export: The file as it was read before its window and its prefixes were chosen.
     """
 
     settings: Settings
@@ -41,6 +44,7 @@ class Guess:
 
 
 def guess(path: Path, hints: Hints) -> Guess:
+    """Guess the settings that `hints` leave open: from the first rows, then the whole file."""
     settings, ignored = _from_first_rows(path, hints)
     settings = merge(settings, _chosen(_label_prefix(_config(settings))))
     whole = _WholeFile(open_file_source(path, _config(settings)), hints)
@@ -56,13 +60,15 @@ def _config(settings: Settings) -> Config:
 def _from_first_rows(path: Path, hints: Hints) -> tuple[Settings, dict[str, list[str]]]:
     encoding = _config({"edges": {"file": hints.edges}}).edges.file.encoding
     named = [*hints.edges.values(), *hints.labels.values(), *hints.features, *hints.categories]
-    samples = [sample := Sample(path, named, encoding)]
+    sample = Sample(path, named, encoding)
+    samples = [sample]
     labels = dict(hints.labels)
     if hints.task in ("edge", "node"):
         labels.setdefault("kind", hints.task)
 
     if "path" in labels:
-        samples.append(listing := Sample(Path(labels["path"]), named, encoding))
+        listing = Sample(Path(labels["path"]), named, encoding)
+        samples.append(listing)
         edges = guessing.edge_columns(sample, hints.edges)
         labels = guessing.label_columns(listing, labels)
         labels |= guessing.label_subjects(listing, sample, edges, labels)

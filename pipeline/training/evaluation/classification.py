@@ -49,7 +49,8 @@ def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Tria
     examples = prepare(RecordedTrainingSource(source, config.spec), config, folder, test=True)
     corrected = correct_labels(job_for(examples, config, plan.on_epoch, source.classes))
     job = corrected.job
-    if corrected.presumed_licit:  # the test is judged as validation is
+    # Where validation counts unlabelled rows as licit, to undo biased labels, so must the test.
+    if corrected.presumed_licit:
         examples = replace(examples, validation=job.validation, test=PresumedLicit(examples.test))
     test_set = _TestSet(examples, job)
     binary, by_account = job.classes == 2, examples.accounts is not None
@@ -59,7 +60,7 @@ def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Tria
         {"accounts" if by_account else "labelled": len(test_set.labels)}
         | ({"illicit": int(test_set.labels.sum())} if binary else {}),
         leading="pr_auc" if binary else "micro_f1",
-        papers="minority_f1" if binary and job.task == "node" else "micro_f1",
+        paper_metric="minority_f1" if binary and job.task == "node" else "micro_f1",
         account_groups=_ACCOUNT_GROUPS if by_account else None,
     )
     for seed in plan.seeds:
@@ -97,8 +98,11 @@ def _predict(scorer: Scorer, examples: Examples) -> _Logits:
         filters.append(filters_in(state))
         if n >= train:
             kept.append(logits if n < train + validation else logits[example.y != UNLABELLED])
-    parts = np.concatenate(kept[:validation]), np.concatenate(kept[validation:])
-    return _Logits(*parts, np.array(filters) if filters[0] else None)
+    return _Logits(
+        validation=np.concatenate(kept[:validation]),
+        test=np.concatenate(kept[validation:]),
+        filters=np.array(filters) if filters[0] else None,
+    )
 
 
 def _identity(values: NDArray[Any]) -> NDArray[Any]:
@@ -109,15 +113,16 @@ class _TestSet:
     """Measures logits against the test's labels, which nothing else reads.
 
     Attributes:
-        labels: Those of the test's rows or, where labels are split by account, of its accounts.
+        labels: One label for each labelled test row. Where labels are split by account, there is
+            one for each account instead, and an account's score is the highest of its rows'.
         windows: The test windows that hold any labels.
     """
 
     def __init__(self, examples: Examples, job: FitJob) -> None:
         self._settings, self._classes = job.fit, job.classes
         parts = [each.y[each.y != UNLABELLED] for each in examples.test]
-        self._rows = np.concatenate([np.empty(0, np.int8), *parts])
-        if len(np.unique(self._rows)) < 2:
+        self._row_labels = np.concatenate([np.empty(0, np.int8), *parts])
+        if len(np.unique(self._row_labels)) < 2:
             raise ConfigError(
                 f"After the split {examples.split}, the test's labels are not of two classes. "
                 "Choose a smaller --split."
@@ -126,26 +131,33 @@ class _TestSet:
         distinct, self._window = np.unique(windows, return_inverse=True)
         self.windows: list[int] = distinct.tolist()
 
-        self._of_validation = self._of_test = _identity
+        # Pooling turns values by row into values by account. Groups are resampled whole.
+        self._pool_validation = self._pool_test = _identity
         self._group = self._window
         if examples.accounts is not None:
             test = zip(examples.accounts["test"], examples.test, strict=True)
             tested = Accounts([keys[each.y != UNLABELLED] for keys, each in test])
-            self._of_validation = Accounts(examples.accounts["validation"]).highest
-            self._of_test, self._group = tested.highest, tested.groups(_ACCOUNT_GROUPS)
-        self._validation = self._of_validation(np.concatenate([e.y for e in examples.validation]))
-        self.labels = self._of_test(self._rows)
+            self._pool_validation = Accounts(examples.accounts["validation"]).highest
+            self._pool_test, self._group = tested.highest, tested.groups(_ACCOUNT_GROUPS)
+        self._validation_labels = self._pool_validation(
+            np.concatenate([e.y for e in examples.validation])
+        )
+        self.labels = self._pool_test(self._row_labels)
 
     def trial(self, logits: _Logits | None) -> Trial:
-        """Measure a model. None is the constant one: validation's commonest class, or rate."""
-        known = self._validation[self._validation != UNLABELLED]
+        """Measure a model by its logits.
+
+        None stands for the constant baseline. With two classes it gives every row validation's
+        illicit rate as its score, and with more it predicts validation's commonest class.
+        """
+        known = self._validation_labels[self._validation_labels != UNLABELLED]
         if self._classes > 2:
             answers = logits.test.argmax(1) if logits else np.bincount(known).argmax()
             return self._accuracy(answers == self.labels, logits.filters if logits else None)
         if logits is None:
-            return self._ranking(np.full(len(self._rows), known.mean()), 0.5, None)
+            return self._ranking(np.full(len(self._row_labels), known.mean()), 0.5, None)
         point = OperatingPoint.fit(
-            self._validation, self._of_validation(logits.validation), self._settings
+            self._validation_labels, self._pool_validation(logits.validation), self._settings
         )
         return self._ranking(point.probabilities(logits.test), point.threshold, logits.filters)
 
@@ -154,24 +166,27 @@ class _TestSet:
     ) -> Trial:
         by_window = [
             pr_auc(labels, part) if labels.any() else np.nan
-            for labels, part in zip(self._split(self._rows), self._split(scores), strict=True)
+            for labels, part in zip(
+                self._split_by_window(self._row_labels), self._split_by_window(scores), strict=True
+            )
         ]
-        scores = self._of_test(scores)
+        scores = self._pool_test(scores)
         ranking = Ranking(self.labels, scores, threshold, self._settings.alert_budget)
         precision, recall, _ = precision_recall_curve(self.labels, scores, drop_intermediate=True)
-        curve = recall[:-1], precision[:-1]
         return Trial(
-            lambda weights: ranking.measure(weights[self._group]),
-            np.array(by_window),
-            curve,
-            filters,
+            measure=lambda repeats: ranking.measure(repeats[self._group]),
+            by_window=np.array(by_window),
+            curve=(recall[:-1], precision[:-1]),
+            filters=filters,
         )
 
     def _accuracy(self, right: NDArray[np.bool_], filters: NDArray[Any] | None) -> Trial:
         rows, hits = np.bincount(self._window), np.bincount(self._window, right)
         return Trial(
-            lambda w: {"micro_f1": float(w @ hits / (w @ rows))}, hits / rows, filters=filters
+            measure=lambda repeats: {"micro_f1": float(repeats @ hits / (repeats @ rows))},
+            by_window=hits / rows,
+            filters=filters,
         )
 
-    def _split(self, rows: NDArray[Any]) -> Sequence[NDArray[Any]]:
+    def _split_by_window(self, rows: NDArray[Any]) -> Sequence[NDArray[Any]]:
         return np.split(rows, np.flatnonzero(np.diff(self._window)) + 1)

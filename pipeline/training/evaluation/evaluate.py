@@ -89,7 +89,7 @@ def evaluate(
                 test={"windows": len(trials.windows), **trials.counts},
                 by_account=trials.account_groups is not None,
                 leading_metric=trials.leading,
-                papers_metric=trials.papers,
+                papers_metric=trials.paper_metric,
                 results=summarise(trials),
                 run_id=run.id,
                 artifacts=run.artifact_uri("evaluation"),

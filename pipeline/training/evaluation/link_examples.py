@@ -60,11 +60,9 @@ def link_examples(source: Source, config: Config) -> Iterator[tuple[int, int, Li
         if config.history.features == "history":
             contacts.add(edge_index, window.index)
         links = contacts.unpack(np.unique(contacts.pack(next_edge_index)))
-        yield (
-            window.index,
-            following.index,
-            LinkExample(snapshot, *contacts.describe(), links, len(names)),
-        )
+        pairs, pair_attr = contacts.describe()
+        example = LinkExample(snapshot, pairs, pair_attr, links, all_nodes=len(names))
+        yield window.index, following.index, example
 
 
 def _mention(names: pa.Array, window: Window, config: Config) -> pa.Table:

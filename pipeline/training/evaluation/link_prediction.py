@@ -57,7 +57,9 @@ def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Tria
         )
 
     links = sum(each.links.shape[1] for each in examples[first_test:])
-    trials = Trials(str(split), windows[first_test:], {"links": links}, leading="map", papers="map")
+    trials = Trials(
+        str(split), windows[first_test:], {"links": links}, leading="map", paper_metric="map"
+    )
     for name in plan.models:
         if name == "constant":
             sizes = (len(each.snapshot.x) for each in examples[first_test:])

@@ -31,7 +31,7 @@ class Trials:
     Attributes:
         counts: How many labels or links the test had.
         leading: The metric to rank by.
-        papers: The metric that the paper reports.
+        paper_metric: The metric that the paper reports.
         account_groups: Where metrics are by account, they are resampled over so many groups of
             accounts, rather than over windows.
     """
@@ -40,7 +40,7 @@ class Trials:
     windows: list[int]  # those of the test that hold anything to judge
     counts: dict[str, int]
     leading: str
-    papers: str
+    paper_metric: str
     by_model: dict[str, list[Trial]] = field(default_factory=dict)
     account_groups: int | None = None
 
@@ -69,8 +69,8 @@ def summarise(trials: Trials) -> dict[str, dict[str, Figure]]:
     """
     count = trials.account_groups or len(trials.windows)
     resampled = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
-    weights = [np.ones(count), *(resampled if count > 1 else [])]
-    values = {name: _measure(each, weights) for name, each in trials.by_model.items()}
+    repeats = [np.ones(count), *(resampled if count > 1 else [])]
+    values = {name: _measure(each, repeats) for name, each in trials.by_model.items()}
     first, *baselines = values
     for name in baselines:
         values[name]["lead"] = values[first][trials.leading] - values[name][trials.leading]
@@ -80,9 +80,9 @@ def summarise(trials: Trials) -> dict[str, dict[str, Figure]]:
     }
 
 
-def _measure(trials: list[Trial], weights: list[NDArray[Any]]) -> dict[str, NDArray[np.float64]]:
-    """Each metric as [seeds, weightings]."""
-    measured = [[trial.measure(each) for each in weights] for trial in trials]
+def _measure(trials: list[Trial], repeats: list[NDArray[Any]]) -> dict[str, NDArray[np.float64]]:
+    """Each metric as [seeds, resamplings]. The first counts each window or group once."""
+    measured = [[trial.measure(each) for each in repeats] for trial in trials]
     return {
         key: np.array([[each[key] for each in row] for row in measured]) for key in measured[0][0]
     }

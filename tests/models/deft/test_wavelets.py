@@ -68,7 +68,7 @@ def test_module_mixes_every_heads_scales_as_separate_filters_would(edges, adjace
 
 
 def test_filters_start_near_all_pass(edges):
-    filters, _ = Spectral(DeftSettings()).filters(torch.randn(7, 64), Graph(edges, 7), None)
+    filters, _ = Spectral(DeftSettings()).evolve_filters(torch.randn(7, 64), Graph(edges, 7), None)
     torch.testing.assert_close(filters, torch.eye(1, 4).expand(4, 4), atol=0.25, rtol=0)
 
 

@@ -94,7 +94,7 @@ def test_payments_spread_over_more_accounts_keep_their_shape():
 
 
 def test_previews_are_judged_on_the_test_windows_only(recording, model):
-    config, end = config_for(recording), model.metadata.windows[1]
+    config, end = config_for(recording), model.metadata.fitted.stop
     short = replace(until(recording, config, end + 1), labels=recording.labels)
     quality = measure_preview_quality(short, config, model)
     assert quality.edges == 300

@@ -97,7 +97,7 @@ def test_shards_that_are_apart_and_a_label_of_the_same_date_as_a_verdict(
     def verdicts():
         rig.work()
         console.context.index.refresh()
-        with console.context.index.reading() as cursor:
+        with console.context.index.transaction() as cursor:
             return {each["id"]: each["label"] for each in cursor.rows("FROM labelled_alerts")}
 
     point = replace(eager_model.detector.operating_point, threshold=0.0)
@@ -217,7 +217,7 @@ def test_promotion_and_rollback_happen_once_and_only_if_they_can_be_logged(
     def refuse(_):
         raise StorageError("The archive is full.")
 
-    monkeypatch.setattr(console.context.metadata_store, "add_action", refuse)
+    monkeypatch.setattr(console.context.metadata_store, "save_action", refuse)
     assert "The archive is full" in console.post("/models/rollback", champion="2").text
     assert registry.lineage() == ["1", "2"]
 

@@ -22,7 +22,7 @@ from tests.support import by_account, config_for, fit
 
 
 def indexed(console, sql):
-    with console.context.index.reading() as cursor:
+    with console.context.index.transaction() as cursor:
         return cursor.rows(sql)
 
 
@@ -116,7 +116,7 @@ def test_the_streams_figures_are_the_archives(open_console, recording, eager_mod
 
 def test_throughput_leaves_out_the_pause_before_it(open_console, recording):
     now = time.time_ns() // 1_000
-    with open_console(recording).context.index.reading() as cursor:
+    with open_console(recording).context.index.transaction() as cursor:
         for sequence, (ago_s, offsets) in enumerate([(9_000, 0), (30, 50), (20, 550), (10, 2_050)]):
             cursor.rows(
                 "INSERT INTO commits VALUES (0, $sequence, 0, $heard_at, $offsets, NULL, NULL)",
@@ -153,7 +153,7 @@ def test_an_accounts_history_reaches_only_so_far(open_console, recording, eager_
     monkeypatch.setattr(account_activity, "_MAX_AHEAD", (10**6, 2))
     console = open_console(recording, eager_model)
     alert = next(each for each in console.alerts if each["window"] == 15)
-    with console.context.index.reading() as cursor:
+    with console.context.index.transaction() as cursor:
         found = account_activity.read_activity(
             cursor, console.context.archive, console.context.index.labels[0], alert, FeatureNames()
         )

@@ -27,7 +27,7 @@ def console(console_factory, recording, eager_model):
 
 
 def read(console, **filters):
-    with console.context.index.reading() as cursor:
+    with console.context.index.transaction() as cursor:
         return read_queue(cursor, Filters(**filters), console.context.config.axis)
 
 

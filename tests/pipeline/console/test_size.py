@@ -18,7 +18,7 @@ def test_the_queue_stays_quick(open_console):
     recording = Simulation(days=200, edges_per_day=50_000).record()
     console = open_console(recording, Workload().model)
     del recording
-    with console.context.index.reading() as cursor:
+    with console.context.index.transaction() as cursor:
         totals = cursor.row("SELECT sum(scores) AS scores, sum(alerts) AS alerts FROM windows")
     assert totals["scores"] == 10_000_000
     began_s, before = time.monotonic(), psutil.Process().memory_info().rss

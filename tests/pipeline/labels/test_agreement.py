@@ -135,7 +135,7 @@ def test_every_reader_of_labels_agrees(task, seed, tmp_path):
             list(monitor.catch_up())
 
         labels = run_stream(archive, config, np.random.default_rng(seed), follow)
-        with index.reading() as cursor:
+        with index.transaction() as cursor:
             alerts = {
                 (it["id"], it["window"]): it["label"] for it in cursor.rows("FROM labelled_alerts")
             }

@@ -165,11 +165,9 @@ class MetadataStore:
     ) -> list[_T]:
         """Read a folder's records in the order of their names. `jobs` describes the arguments."""
         names = sorted(self._store.names(folder))
-        if last:
-            names = names[-last:]
         files = [
             f"{folder}/{name}"
-            for name in names
+            for name in (names[-last:] if last else names)
             if name.endswith(".json") and name.removesuffix(".json") not in exclude
         ]
         with ThreadPoolExecutor(_READERS, "metadata") as readers:

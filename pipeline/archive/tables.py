@@ -81,5 +81,5 @@ _TIMES = ("time", "known_at", "start", "end")
 
 
 def for_files(schema: pa.Schema, axis: TimeAxis) -> pa.Schema:
-    """`schema` with its times as timestamps, which users' tools understand, or as steps."""
+    """The schema for files: times become timestamps, which users' tools understand, or steps."""
     return pa.schema([f.with_type(axis.arrow_type) if f.name in _TIMES else f for f in schema])

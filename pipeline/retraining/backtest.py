@@ -204,4 +204,5 @@ def _pooled_pr_auc(labelled: _ByWindow, windows: range) -> float:
 
 
 def _mean(pairs: list[PrAucs]) -> PrAucs:
-    return PrAucs(*np.mean([(each.frozen, each.retrained) for each in pairs], axis=0).tolist())
+    frozen, retrained = np.mean([(each.frozen, each.retrained) for each in pairs], axis=0).tolist()
+    return PrAucs(frozen, retrained)

@@ -49,7 +49,7 @@ class LabelRequirement:
 
     @classmethod
     def of(cls, config: Config, setting: int | str, span: int) -> Self:
-        """`setting` is `gate.windows` or `retrain.shadow_windows`, and `span` its length."""
+        """What the gate requires, given a `setting` such as `gate.windows`, and its `span`."""
         gate = config.gate
         return cls(gate.min_illicit, gate.min_licit, Periods.labelled_windows(setting), span)
 
@@ -137,7 +137,7 @@ class RetrainingDataset:
 
     def gate_windows(self, models: Iterable[Model]) -> range:
         """The latest windows that hold enough labels, after all that `models` were fitted on."""
-        fitted = max((model.metadata.windows[1] for model in models), default=self.windows.start)
+        fitted = max((model.metadata.fitted.stop for model in models), default=self.windows.start)
         purpose = "to judge on"
         if fitted > self.windows.start:
             purpose += f" from window {fitted} on, where the models' own windows end"

@@ -35,7 +35,7 @@ class GateResult:
         base_rate: The illicit share of the labels, which is the PR-AUC of guessing.
         floor: The PR-AUC that is `gate.min_lift` times guessing, as odds.
         confidence: The share of resamplings in which PR-AUC beat the champion's and the floor.
-        needed: `gate.confidence`.
+        needed: The least `confidence` that passes, from the setting `gate.confidence`.
         learnt: Whether the candidate was above the floor in its own validation too.
         alert_rate: The share of all rows, labelled or not, on which the candidate would alert.
         calibration_error: The mean gap between scores and the illicit share, in ten bins of score.

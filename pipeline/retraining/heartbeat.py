@@ -20,7 +20,7 @@ class Heartbeat(msgspec.Struct, frozen=True):
     """What a trainer last reported of itself.
 
     Attributes:
-        stopped: Whether it shut down cleanly.
+        stopped: Whether the trainer shut down cleanly.
         error: The error that keeps it from working, or "".
     """
 

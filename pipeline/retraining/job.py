@@ -151,7 +151,7 @@ class JobRunner:
         return models, curves
 
     def _starting_points(self, champion: Model | None) -> dict[str, Model | None]:
-        """Those that `retrain.start` asks for. A champion of another shape cannot be one."""
+        """The models to start from, by `retrain.start`. A champion of another shape is left out."""
         config, network = self.config, champion and champion.detector.network
         if not network or network.settings != config.model or config.train.scorer == "trees":
             return {"scratch": None}
@@ -166,7 +166,7 @@ class JobRunner:
         """Add the metadata. A model that began with a parent's weights has seen its rows too."""
         lagging = {}
         if parent:
-            first, end = parent.metadata.windows
-            rows, lagging = rows.after(parent.training_rows, end), parent.metadata.lagging
-            fitted = range(min(fitted.start, first), max(fitted.stop, end))
+            earlier = parent.metadata.fitted
+            rows, lagging = rows.after(parent.training_rows, earlier.stop), parent.metadata.lagging
+            fitted = range(min(fitted.start, earlier.start), max(fitted.stop, earlier.stop))
         return Model(detector, ModelMetadata.of(self.config, fitted, lagging), training_rows=rows)

@@ -29,14 +29,14 @@ class Attempt(msgspec.Struct):
 
 
 class SchedulerState(msgspec.Struct):
-    """All that a trainer must remember across a restart. It is stored in the archive.
+    """All that a trainer must remember across a restart. The archive keeps it as its *agenda*.
 
     Attributes:
         offsets: The offset of the next request, for each partition of the topic `retrain`.
         next_windows: Each shard's first window that has not been monitored.
         alarm_windows: The window of the last alarm, for each shard and signal.
         alarm_models: The model that each of those alarms was about.
-        last_job_window: `now` when the last job began or, before any job, the first window.
+        last_job_window: The value of `now` when the last job began, or else the first window.
         new_labels: How many labels have come since the last job began.
         last_label_window: The last window in which a label came.
         follow_up_from: Follow-ups count from this window, when labels from after an alarm mature.

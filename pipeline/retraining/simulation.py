@@ -31,7 +31,7 @@ def simulate_stream(
     def served(
         current: ServedModel | None, version: str | None, *, alerts: bool
     ) -> ServedModel | None:
-        """`current` if it is that version already, or else that version, loaded and warmed."""
+        """Load and warm a model version, unless `current` is that version already."""
         if version is None or (current and current.model.version == version):
             return current if version else None
         checkpointed.prepare_for(model := registry.load(version))
@@ -42,7 +42,7 @@ def simulate_stream(
         # The first model has seen labels up to the end of the window after its own.
         if (
             pending.results
-            and pending.results[-1].window.index >= first.metadata.windows[1]
+            and pending.results[-1].window.index >= first.metadata.fitted.stop
             and trainer.step()
         ):
             aliases = registry.aliases()

@@ -150,7 +150,7 @@ def _changes(
 def _p_value(
     before: NDArray[np.float64], now: NDArray[np.float64], min_spread: float = 1e-9
 ) -> float:
-    """Of a two-sided t-test for equal means, with the spread of `before`."""
+    """The p-value of a two-sided t-test for equal means, with the spread of `before`."""
     error = max(before.std(ddof=1), min_spread) * np.sqrt(1 / len(before) + 1 / len(now))
     return float(2 * stdtr(len(before) - 1, -abs(now.mean() - before.mean()) / error))
 

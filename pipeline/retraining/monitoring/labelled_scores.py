@@ -42,12 +42,12 @@ class LabelledScores:
 
     Attributes:
         labels: 1 or 0, for each row that has a label.
-        scores: Of those rows.
-        alerts: Of those rows.
-        missing_scores: Of the rows that nobody has labelled.
-        missing_alerts: Of those rows.
-        withheld_alerts: Of the rest, whose labels do not count. In mature windows these are the
-            accounts that were known to be illicit when they were scored.
+        scores: The scores of the labelled rows.
+        alerts: Whether each labelled row alerted.
+        missing_scores: The scores of the rows that nobody has labelled.
+        missing_alerts: Whether each of those rows alerted.
+        withheld_alerts: Whether each row whose label does not count alerted. In mature windows
+            these are the accounts that were known to be illicit when they were scored.
     """
 
     labels: NDArray[np.int8]
@@ -116,7 +116,7 @@ class LabelledScores:
         )
 
     def presumed_licit(self) -> Self:
-        """The same rows, with each missing label taken for licit."""
+        """A copy in which every row that nobody has labelled counts as licit."""
         return replace(
             self,
             labels=np.concatenate([self.labels, np.zeros(len(self.missing_scores), np.int8)]),

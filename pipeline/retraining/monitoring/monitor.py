@@ -34,7 +34,8 @@ class WindowReport:
 
     Attributes:
         labels: How many labels arrived in the window.
-        alarms: They repeat while their cause lasts. The scheduler applies `drift.quiet`.
+        alarms: The window's alarms, which repeat while their cause lasts. The scheduler applies
+            `drift.quiet`.
     """
 
     shard: int

@@ -21,7 +21,7 @@ class Quality:
         shadow: Whether the model scored as the challenger.
         window: The window, or the first of a day's windows. None for all windows pooled.
         labelled: The rows that have a label.
-        illicit: Those of them that are illicit.
+        illicit: The labelled rows that are illicit.
     """
 
     model: str

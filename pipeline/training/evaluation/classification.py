@@ -1,6 +1,6 @@
 """Fits and tests each model of an evaluation of edge or node classification."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -139,9 +139,8 @@ class _TestSet:
             tested = Accounts([keys[each.y != UNLABELLED] for keys, each in test])
             self._pool_validation = Accounts(examples.accounts["validation"]).highest
             self._pool_test, self._group = tested.highest, tested.groups(_ACCOUNT_GROUPS)
-        self._validation_labels = self._pool_validation(
-            np.concatenate([e.y for e in examples.validation])
-        )
+        validation_labels = np.concatenate([each.y for each in examples.validation])
+        self._validation_labels = self._pool_validation(validation_labels)
         self.labels = self._pool_test(self._row_labels)
 
     def trial(self, logits: _Logits | None) -> Trial:
@@ -164,12 +163,9 @@ class _TestSet:
     def _ranking(
         self, scores: NDArray[Any], threshold: float, filters: NDArray[Any] | None
     ) -> Trial:
-        by_window = [
-            pr_auc(labels, part) if labels.any() else np.nan
-            for labels, part in zip(
-                self._split_by_window(self._row_labels), self._split_by_window(scores), strict=True
-            )
-        ]
+        starts = np.flatnonzero(np.diff(self._window)) + 1
+        parts = zip(np.split(self._row_labels, starts), np.split(scores, starts), strict=True)
+        by_window = [pr_auc(labels, part) if labels.any() else np.nan for labels, part in parts]
         scores = self._pool_test(scores)
         ranking = Ranking(self.labels, scores, threshold, self._settings.alert_budget)
         precision, recall, _ = precision_recall_curve(self.labels, scores, drop_intermediate=True)
@@ -187,6 +183,3 @@ class _TestSet:
             by_window=hits / rows,
             filters=filters,
         )
-
-    def _split_by_window(self, rows: NDArray[Any]) -> Sequence[NDArray[Any]]:
-        return np.split(rows, np.flatnonzero(np.diff(self._window)) + 1)

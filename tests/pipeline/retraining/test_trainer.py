@@ -56,7 +56,7 @@ def test_job_records_all_that_it_did_and_promotes_a_better_model(loop, mlflow_ur
         windows_of(params[f"windows.{n}"]) for n in ("train", "validation", "gate")
     )
     assert [*train, *validation, *gate] == list(range(14, 34))
-    assert loop.registry.champion().metadata.windows[1] == gate.start
+    assert loop.registry.champion().metadata.fitted.stop == gate.start
     for start in ("champion", "scratch"):
         assert len(client.get_metric_history(job.run_id, f"{start}/loss")) == 4
     plots = [each.path for each in client.list_artifacts(job.run_id, "plots")]

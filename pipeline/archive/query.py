@@ -21,14 +21,19 @@ _READ_BY_ALL_SHARDS = ("labels", "nodes")
 
 def _connect(archive: Archive, sql: str) -> duckdb.DuckDBPyConnection:
     """A database with a view of each archived table as it stands now."""
-    shards = [settled_view(shard) for shard in archive.shards() or [archive]]
+    first, *others = archive.shards() or [archive]
+    first_commits, waiting = settled_view(first)
+    shards = [
+        first_commits,
+        *(list(each.commits(last)) for each in others if (last := each.last())),
+    ]
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
     database.execute("SET TimeZone = 'UTC'")
     for table, schema in ARCHIVED.items():
         schema = for_files(schema, archive.axis)
         files = [
             archive.store.locate(file)
-            for commits, _ in (shards[:1] if table in _READ_BY_ALL_SHARDS else shards)
+            for commits in (shards[:1] if table in _READ_BY_ALL_SHARDS else shards)
             for file in files_of(commits, table)
         ]
         try:
@@ -36,7 +41,6 @@ def _connect(archive: Archive, sql: str) -> duckdb.DuckDBPyConnection:
         except (OSError, pa.ArrowException) as error:
             raise StorageError(f"The archive's {table} cannot be read: {error}") from error
         if table == "labels":
-            _, waiting = shards[0]
             rows = ds.dataset([rows, ds.dataset(waiting.cast(schema))])
         database.register(table, rows)
     metadata_store = MetadataStore(archive.store)

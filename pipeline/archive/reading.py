@@ -1,6 +1,7 @@
 """Reads the archive's rows back as windows and labels."""
 
 from collections.abc import Container, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from ...models.core.settings import Task
 from ...models.core.snapshot import UNLABELLED
 from ...streams.errors import StorageError
 from ...streams.records import columns
+from ...streams.records.categories import canonical_categories
 from ...streams.records.columns import INPUTS, Input
 from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import WINDOWED, Window, split_by_window
@@ -45,6 +47,28 @@ def expired_labels(archive: Archive, last: Commit, task: Task) -> Records:
     return labels
 
 
+def with_canonical_categories(window: Window) -> Window:
+    """An archived window with its categories spelt as the stream spells them from now on.
+
+    An archive may hold other spellings. History is recovered and verified from those, but a new
+    model must learn the ones that it will be given.
+    """
+    return replace(window, edges=_canonical(window.edges), nodes=_canonical(window.nodes))
+
+
+def has_other_spellings(rows: pa.Table) -> bool:
+    """Whether any category of some archived edges or nodes is not in its canonical form."""
+    return _canonical(rows)["categories"] != rows["categories"]
+
+
+def _canonical(rows: pa.Table) -> pa.Table:
+    texts = pc.list_flatten(rows["categories"]).combine_chunks()
+    if not len(texts):
+        return rows
+    lists = columns.in_rows(canonical_categories(texts), len(rows), len(texts) // len(rows))
+    return rows.set_column(rows.column_names.index("categories"), "categories", lists)
+
+
 def open_rows(archive: Archive, commit: Commit, kind: Input, skip: Container[str] = ()) -> pa.Table:
     """The edges, nodes or labels that were in open windows at a commit, but for `skip`'s."""
     parts = [
@@ -54,11 +78,21 @@ def open_rows(archive: Archive, commit: Commit, kind: Input, skip: Container[str
     return rows.filter(pc.field("window") >= commit.progress.first_open)
 
 
-def last_with_open_rows(archive: Archive, kind: Input) -> tuple[Commit | None, pa.Table]:
-    """The last commit, and the edges, nodes or labels that wait in its open windows."""
+def not_yet_due(commit: Commit) -> set[str]:
+    """The spilled files that hold nothing for the oldest open window. They may be very many."""
+    return {file for file, first in commit.spilled.items() if first > commit.progress.first_open}
+
+
+def last_with_open_rows(
+    archive: Archive, kind: Input, *, only_due: bool = False
+) -> tuple[Commit | None, pa.Table]:
+    """The last commit, and the edges, nodes or labels that wait in its open windows.
+
+    With `only_due`, rows after the oldest open window may be left out.
+    """
     while last := archive.last():
         try:
-            return last, open_rows(archive, last, kind)
+            return last, open_rows(archive, last, kind, not_yet_due(last) if only_due else ())
         except StorageError:
             if archive.last() == last:  # else a running worker has replaced those files
                 raise

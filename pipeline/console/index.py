@@ -20,7 +20,7 @@ from ...streams.windowing.spec import FOREVER
 from ..archive.archive import Archive
 from ..archive.commit import Commit, files_of
 from ..archive.metadata_store import Action
-from ..archive.reading import open_rows, require_same_stream
+from ..archive.reading import not_yet_due, open_rows, require_same_stream
 from ..archive.tables import ARCHIVED
 from ..config.config import Config
 from .labels import ShardLabels
@@ -208,7 +208,7 @@ class Index:
 
     def _replace_waiting_labels(self, cursor: SqlCursor, shard: Archive, last: Commit) -> None:
         try:
-            waiting = open_rows(shard, last, "labels")
+            waiting = open_rows(shard, last, "labels", skip=not_yet_due(last))
         except StorageError:
             if shard.commit(last.sequence + 1) is None:
                 raise

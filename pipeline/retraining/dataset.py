@@ -2,8 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -11,19 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...models.core.disk_dataset import DiskDataset
-from ...models.core.snapshot import Example
+from ...models.core.snapshot import Example, GraphSnapshot
 from ...streams.errors import DeftstreamError
 from ...streams.windowing.spec import NEVER
 from ..archive.archive import Archive
+from ..archive.commit import Commit
 from ..config.config import Config
 from ..config.retraining import AUTO, Periods
 from ..features.catalog import feature_set_for
 from ..runtime.recovery import ArchiveReplay
 from ..scoring.active_models import WARM_UP_WINDOWS
 from ..scoring.model import Model
+from ..scoring.model_failure import attributed_to
 from ..scoring.policy import reaches_threshold
 from ..scoring.training_rows import TrainingRows, row_keys
 from ..state.keys import Keys
+from ..state.window_context import WindowContext
 from .monitoring.labelled_scores import LabelledScores, MatureWindows
 
 
@@ -78,13 +81,15 @@ class LabelsByWindow:
             enough = illicit >= required.illicit and licit >= required.licit
             if enough and count >= required.labelled_windows and len(among) >= required.span:
                 return range(min(window, among.stop - required.span), among.stop)
-        span = ""
+        hint = ""
         if required.span > max(required.labelled_windows, len(among)):
-            span = f" They must span {required.span:,} windows, and span {len(among):,}."
+            hint = f" They must span {required.span:,} windows, and span {len(among):,}."
+        if illicit >= required.illicit and licit < required.licit:
+            hint += ' If only frauds are reported, set labels.unlabelled = "licit".'
         raise TooFewLabels(
             f"Too few labels {purpose}: {illicit:,} illicit and {licit:,} licit, in "
             f"{len(labelled)} mature windows. [gate] asks for {required.illicit} and "
-            f"{required.licit}, in {required.labelled_windows}.{span}"
+            f"{required.licit}, in {required.labelled_windows}.{hint}"
         )
 
 
@@ -118,6 +123,7 @@ class RetrainingDataset:
         self.label_counts, self.now, self._config = LabelsByWindow(), NEVER, config
         self._examples, self._hash = DiskDataset(Example, folder), hashlib.sha256()
         self._entries: list[_Entry] = []
+        self._archive = archive
         for shard in archive.shards():
             if mature := MatureWindows.of(shard, config, config.periods.job):
                 self.now = max(self.now, mature.last.progress.first_open)
@@ -167,15 +173,40 @@ class RetrainingDataset:
     def score(self, model: Model, windows: range) -> LabelledScores:
         """Score `windows` as a worker would that had just taken the model up."""
         detector, parts = model.detector, []
-        for entries in self._by_shard(self.windows):
-            state = {}
-            for entry in [e for e in entries if e.window < windows.start][-WARM_UP_WINDOWS:]:
-                state = detector.scorer.evolve(self._examples[entry.position].snapshot, state)
-            for example in (self._examples[e.position] for e in entries if e.window in windows):
-                scores, state = detector.score(example.snapshot, state)
+        for entries in self._by_shard(range(self.windows.start, windows.stop)):
+            first = sum(each.window < windows.start for each in entries)
+            entries, state = entries[max(first - WARM_UP_WINDOWS, 0) :], {}
+            for entry, example in zip(entries, self._as_seen_by(model, entries), strict=True):
+                with attributed_to(model.version, "being scored for the gate"):
+                    if entry.window < windows.start:
+                        state = detector.scorer.evolve(example.snapshot, state)
+                        continue
+                    scores, state = detector.score(example.snapshot, state)
                 alerts = reaches_threshold(scores, detector.threshold)
                 parts.append(LabelledScores.of(example.y, scores, alerts, example.withheld))
         return LabelledScores.pool(parts)
+
+    def _as_seen_by(self, model: Model, entries: list[_Entry]) -> Iterator[Example]:
+        """One shard's consecutive examples, with the features of the model's own set."""
+        examples = (self._examples[each.position] for each in entries)
+        if model.feature_set == self._config.feature_set:
+            return examples
+        archive = self._archive.for_shard(entries[0].shard)
+        windows = range(entries[0].window, entries[-1].window + 1)
+        # The last commit anew, since a running worker may have replaced its snapshot by now.
+        replayed = self._replay(archive, archive.last(), windows, model.feature_set)
+        return (
+            replace(each, snapshot=new) for each, (_, new) in zip(examples, replayed, strict=True)
+        )
+
+    def _replay(
+        self, archive: Archive, last: Commit | None, windows: range, feature_set_id: str
+    ) -> Iterator[tuple[WindowContext, GraphSnapshot]]:
+        assert last
+        feature_set = feature_set_for(self._config, feature_set_id)
+        state = feature_set.state_names
+        replay = ArchiveReplay(archive, self._config, last, windows, state, for_training=True)
+        return ((context, feature_set.compute(context)) for context in replay.contexts())
 
     def _within(self, windows: range) -> list[_Entry]:
         return [each for each in self._entries if each.window in windows]
@@ -203,12 +234,9 @@ class RetrainingDataset:
         return sorted(chosen, key=lambda each: each.position)
 
     def _add_shard(self, archive: Archive, mature: MatureWindows) -> None:
-        feature_set = feature_set_for(self._config)
-        replay = ArchiveReplay(
-            archive, self._config, mature.last, mature.windows, feature_set.state_names
-        )
-        for context in replay.contexts():
-            snapshot, window = feature_set.compute(context), context.window.index
+        feature_set = self._config.feature_set
+        for context, snapshot in self._replay(archive, mature.last, mature.windows, feature_set):
+            window = context.window.index
             example = mature.truth.example(context, snapshot, archive.shard)
             labels = example.y
             entry = _Entry(

@@ -39,8 +39,8 @@ class GateResult:
         learnt: Whether the candidate was above the floor in its own validation too.
         alert_rate: The share of all rows, labelled or not, on which the candidate would alert.
         calibration_error: The mean gap between scores and the illicit share, in ten bins of score.
-        presumed_licit: Whether the labels are biased, so that the limits on the alert rate and
-            the calibration take unlabelled rows for licit.
+        presumed_licit: Whether the labels are biased, so that every test takes unlabelled rows for
+            licit.
         refusal: The causes for which the candidate was refused, or "".
     """
 
@@ -119,18 +119,15 @@ def decide(
         windows: The windows that were scored.
         config: The stream's settings.
     """
-    result = _with_pr_auc(candidate, validation, champion, windows, config)
-
-    rows, champion_rows = candidate, champion.rows if champion else None
     # Verdicts follow the champion's alerts, so its scores show such a bias best.
     biased = bool(validation.get("presumed_licit")) or has_biased_labels(
-        champion_rows or rows, config
+        champion.rows if champion else candidate, config
     )
     if biased:
-        rows, champion_rows = (
-            rows.presumed_licit(),
-            champion_rows and champion_rows.presumed_licit(),
-        )
+        candidate = candidate.presumed_licit()
+        champion = champion and champion._replace(rows=champion.rows.presumed_licit())
+    result = _with_pr_auc(candidate, validation, champion, windows, config)
+    rows, champion_rows = candidate, champion.rows if champion else None
     champion_rate = champion_error = None
     if champion_rows:
         champion_rate = champion_rows.alert_rate

@@ -17,7 +17,7 @@ from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import Windower
 from ..archive.archive import Archive, StagedCommit
 from ..archive.commit import Commit, Scoring
-from ..archive.reading import require_same_stream
+from ..archive.reading import has_other_spellings, require_same_stream
 from ..config.config import Config
 from ..scoring.active_models import WARM_UP_WINDOWS, ServedModel, WarmupSample
 from ..scoring.engine import Engine, WindowResult
@@ -157,6 +157,11 @@ class CheckpointedEngine:
         engine.history, self.snapshots = replay.history, SnapshotKeeper(archive, commit)
         self.snapshots.trigger = replay.replayed
         open_windows.restore(windower, archive, commit)
+        if has_other_spellings(windower.open_rows("edges")):
+            log.warning(
+                "Archived edges spell a category otherwise than new ones will, as with 7995.0 and "
+                "7995. A model that learnt that spelling will not know the new one: retrain it."
+            )
 
         samples = engine.samples_of(commit.feature_set)
         saved = {file: self._read_tensors(file) for file in set(commit.warmup_samples.values())}

@@ -11,7 +11,7 @@ from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import Window
 from ..archive.archive import Archive
 from ..archive.commit import Commit, StateSnapshot
-from ..archive.reading import closed_windows
+from ..archive.reading import closed_windows, with_canonical_categories
 from ..config.config import Config
 from ..scoring.history import History
 from ..scoring.replayer import ALL_WINDOWS, replay
@@ -57,6 +57,7 @@ class ArchiveReplay:
         windows: The windows whose contexts are wanted. By default, history is brought up to
             `last` from the latest snapshot.
         components: State components to build besides those that the stream keeps.
+        for_training: Whether categories get their canonical form, instead of the archived one.
 
     Attributes:
         snapshot: Where the replay starts, or None at the stream's beginning.
@@ -72,6 +73,8 @@ class ArchiveReplay:
         last: Commit,
         windows: range | None = None,
         components: Collection[str] = (),
+        *,
+        for_training: bool = False,
     ) -> None:
         names = list(dict.fromkeys([*last.components, *components]))
         first_window = last.progress.first_open if windows is None else windows.start
@@ -79,7 +82,7 @@ class ArchiveReplay:
         self.history = restore_history(archive, config, last, self.snapshot, names)
         self.first_commit = self.snapshot.sequence + 1 if self.snapshot else 0
         self.replayed = SnapshotTrigger()
-        self._archive, self._last = archive, last
+        self._archive, self._last, self._for_training = archive, last, for_training
         self._windows = ALL_WINDOWS if windows is None else windows
 
     def contexts(self) -> Iterator[WindowContext]:
@@ -92,7 +95,7 @@ class ArchiveReplay:
             for window in closed_windows(self._archive, [commit]):
                 self.replayed.steps += 1
                 self.replayed.rows += len(window.edges) + len(window.nodes) + len(window.labels)
-                yield window
+                yield with_canonical_categories(window) if self._for_training else window
 
 
 def load_model_state(saved: bytes, place: str) -> State:

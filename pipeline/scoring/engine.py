@@ -129,6 +129,11 @@ class Engine:
             }
             for feature_set, sample in samples.items():
                 self.samples_of(feature_set).append(sample)
+            for unused in self.samples.keys() - samples.keys():  # they age out, a window at a time
+                if len(self.samples[unused]) > 1:
+                    self.samples[unused].popleft()
+                else:
+                    del self.samples[unused]
             if shadow.failure:
                 failure = shadow.failure
                 self.challenger = None

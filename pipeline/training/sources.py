@@ -15,7 +15,7 @@ from ...streams.windowing.spec import FOREVER, WindowSpec
 from ...streams.windowing.windower import Window, Windower
 from ..archive.archive import Archive
 from ..archive.commit import Commit, StateSnapshot
-from ..archive.reading import closed_windows, settled_view
+from ..archive.reading import closed_windows, settled_view, with_canonical_categories
 from ..config.config import Config
 from ..config.fingerprint import require_same
 from ..labels.edge_labels import edges_in
@@ -160,7 +160,7 @@ class ArchiveTrainingSource:
         return restore_history(self.archive, config, self.commits[-1], self.base, components)
 
     def windows(self) -> Iterator[Window]:
-        return closed_windows(self.archive, self.commits)
+        return map(with_canonical_categories, closed_windows(self.archive, self.commits))
 
     def labels(self) -> Iterator[pa.Table]:
         for commit in self.commits:

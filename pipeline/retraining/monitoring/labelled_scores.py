@@ -163,7 +163,7 @@ class MatureWindows:
     @classmethod
     def of(cls, archive: Archive, config: Config, count: int) -> "MatureWindows | None":
         """The last `count` of them, or None if the shard has had nothing to score."""
-        last, waiting = last_with_open_rows(archive, "labels")
+        last, waiting = last_with_open_rows(archive, "labels", only_due=True)
         if last is None or last.last_scored is None:
             return None
         require_same_stream(last, config)

@@ -5,6 +5,7 @@ import pytest
 from scipy.special import expit, logit
 
 from deftstream.models.core.snapshot import UNLABELLED
+from deftstream.pipeline.retraining.dataset import LabelRequirement, LabelsByWindow, TooFewLabels
 from deftstream.pipeline.retraining.gate import ChampionScores, decide
 from deftstream.pipeline.retraining.monitoring.labelled_scores import LabelledScores
 from tests.support import config_of
@@ -122,3 +123,21 @@ def test_good_ranking_is_refused_for_its_threshold_or_its_calibration_alone():
     assert gate(inflated, champion).refusal.startswith("Its scores are not calibrated")
     assert gate(inflated, champion, gate={"max_calibration_error": 6}).passed
     assert gate(inflated, stream.rows(0.1 + 0.9 * champion.scores, 0.2)).passed
+
+
+def test_a_sane_candidate_replaces_a_champion_that_has_learnt_only_the_verdicts(verdicts):
+    stream, *_ = verdicts
+    # It tells the labelled rows apart perfectly, and takes most of the others for fraud.
+    learnt = np.where(stream.labelled, 0.1 + 0.8 * stream.illicit, stream.rng.random(ROWS) ** 0.3)
+    result = gate(
+        stream.rows(stream.scores(4)), stream.rows(learnt), VALIDATION | {"presumed_licit": 1}
+    )
+    assert result.champion_alert_rate > 0.8
+    assert result.passed, result
+
+
+def test_chargebacks_alone_are_too_few_and_the_message_names_the_setting():
+    counts = LabelsByWindow()
+    counts.add(0, np.array([1] * 50 + [UNLABELLED] * 5_000, np.int8))
+    with pytest.raises(TooFewLabels, match=r'0 licit.*labels.unlabelled = "licit"'):
+        counts.latest(range(1), LabelRequirement(30, 30, 1, 1), "to judge on")

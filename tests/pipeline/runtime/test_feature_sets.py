@@ -1,6 +1,7 @@
 """Models of different feature sets on one stream. The paper's set keeps no state for pairs."""
 
 import asyncio
+from itertools import islice
 
 import pyarrow.compute as pc
 import pytest
@@ -9,6 +10,7 @@ from deftstream.models.core.errors import ModelError
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.features.paper import PaperFeatures
 from deftstream.pipeline.features.v1.feature_set import FeatureSetV1
+from deftstream.pipeline.retraining.dataset import RetrainingDataset
 from deftstream.pipeline.runtime import snapshots
 from deftstream.pipeline.runtime.verify import Verifier
 from deftstream.pipeline.scoring.active_models import ActiveModels, ServedModel
@@ -76,6 +78,23 @@ def test_each_set_in_use_is_computed_once_a_window(config, models, model, record
         engine.challenger = ServedModel(challenger, alerts=False)
         engine.step(next(windows))
     assert computed == ["v1", "paper", "v1"]
+
+
+def test_samples_of_a_set_that_is_out_of_use_age_out(config, models, recording):
+    engine, windows = Engine(config, ServedModel(models["2"])), recording.windows(config.spec)
+    engine.challenger = ServedModel(models["1"], alerts=False)
+    for n, window in enumerate(islice(windows, 6)):
+        engine.step(window)
+        engine.challenger = engine.challenger if n < 2 else None
+        assert ("paper" in engine.samples) == (n < 5)
+
+
+def test_the_gate_scores_each_model_with_its_own_set(archive, config, models, recording, tmp_path):
+    fill(archive, config, models["1"], recording, range(14))
+    dataset = RetrainingDataset(archive, config, tmp_path)
+    for model in models.values():
+        expected = scores_of(recording, config, model).filter(pc.field("window").isin([9, 10]))
+        assert dataset.score(model, range(9, 11)).scores.tolist() == expected["score"].to_pylist()
 
 
 def test_challenger_of_another_set_joins_a_running_worker(rig, models):

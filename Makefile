@@ -4,24 +4,28 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python; do \
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --no-compile --constraint constraints.txt
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 
-.PHONY: demo test chaos lint format schemas constraints
+.PHONY: demo test warm chaos lint format schemas constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/deftstream demo
 
-test: lint
+test: $(VENV)/.installed-dev
+	$(MAKE) --no-print-directory --jobs 2 lint warm
+	@# Three even on two cores, since many tests wait on a broker. The long files come first.
+	$(PYTEST) --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+# Compiles the libraries' bytecode and Numba's kernels once, rather than in each test process.
+warm: $(VENV)/.installed-dev
 	@# Tests never download. Without the jars, the broker's tests skip, or fail under CI=true.
 	-$(BIN)/python -m deftstream.streams.local_kafka.jars
-	@# Three even on two cores, since many tests wait on a broker. The long files come first, and
-	@# the commands that they start must not each compile torch again.
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) --quiet -k test_every_alert_has_reasons
 
-# The fault suite and the other long tests, with their figures. Another seed: make chaos SEED=7
-LONG := tests/release tests/chaos tests/docs $(addprefix tests/pipeline/,benchmarks console cli/demo explain)
+# Every test at full length, the fault suite included, with their figures. Another seed: make chaos SEED=7
 chaos: $(VENV)/.installed-dev
 	$(BIN)/python -m deftstream.streams.local_kafka.jars
-	$(BIN)/pytest $(LONG) --chaos --chaos-seed $(or $(SEED),0) --capture no --verbose
+	$(PYTEST) --chaos --chaos-seed $(or $(SEED),0) --capture no --verbose
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

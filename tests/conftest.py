@@ -1,11 +1,14 @@
 """Fixtures. They import late, so that the model tests run without Kafka's or MLflow's packages."""
 
+import gc
 import logging
 import os
 import shutil
+import sqlite3
 import sys
 import threading
 import uuid
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,9 +35,13 @@ def pytest_addoption(parser):
     parser.addoption("--chaos-seed", type=int, default=0, help="for its streams and its faults")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through all of torch and MLflow
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("long") and not item.config.getoption("chaos"):
-        pytest.skip("it takes minutes; `make chaos` runs it")
+        pytest.skip("it is a long run; `make chaos` runs it")
     if item.get_closest_marker("gpu"):
         import torch
 
@@ -77,14 +84,39 @@ def kafka_jars():
 
 
 @pytest.fixture(scope="session")
-def cluster(kafka_jars, tmp_path_factory):
-    """A real Apache Kafka, which the tests share under stream names of their own."""
+def shared(tmp_path_factory):
+    """Holds a lock on a path that all the test processes share, for the first of them to fill."""
+    from filelock import FileLock
+
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+
+    @contextmanager
+    def locked(name):
+        with FileLock(folder / f"{name}.lock"):
+            yield folder / name
+
+    return locked
+
+
+@pytest.fixture(scope="session")
+def cluster(kafka_jars, shared):
+    """One real Apache Kafka, which all tests share under stream names of their own."""
     from deftstream.streams.kafka.cluster import Cluster
     from deftstream.streams.local_kafka.local import LocalBroker
 
-    broker = LocalBroker(tmp_path_factory.mktemp("kafka"))
-    yield Cluster(broker.start())
-    broker.stop()
+    with shared("shared-kafka") as folder:
+        return Cluster(LocalBroker(folder).start())
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionfinish(session):
+    """Stops the shared broker. Under xdist, this process ends after those that used it."""
+    folder = session.config._tmp_path_factory.getbasetemp() / "shared-kafka"
+    if folder.exists():
+        from deftstream.streams.local_kafka.local import LocalBroker
+
+        LocalBroker(folder).stop()
 
 
 @pytest.fixture
@@ -100,11 +132,20 @@ def recording():
 
 
 @pytest.fixture(scope="session")
-def model(recording):
-    """A small DEFT-T, trained a little on `recording`."""
+def model(recording, shared):
+    """A small DEFT-T, trained a little on `recording` by the first process that needs it."""
+    from deftstream.pipeline.scoring.model import Model
     from tests.support import config_for, fit
 
-    return fit(recording, config_for(recording))
+    config = config_for(recording)
+    with shared("shared-model") as folder:
+        if not folder.exists():
+            files = fit(recording, config).files()
+            folder.mkdir()
+            for name, data in files.items():
+                (folder / name).write_bytes(data)
+    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    return replace(Model.load(files, "1", config), digest="")
 
 
 @pytest.fixture(scope="session")
@@ -117,9 +158,34 @@ def eager_model(recording, model):
     return replace(model, detector=replace(model.detector, operating_point=point))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def mlflow_migrates_once():
+    """MLflow takes seconds to make a database. Each after the first is a copy of its empty one."""
+    if "mlflow.tracking" not in sys.modules:  # no test that was collected uses it
+        yield
+        return
+    from mlflow.store.db import utils
+
+    empty, initialise = (
+        sqlite3.connect(":memory:", check_same_thread=False),
+        utils._initialize_tables,
+    )
+
+    def initialise_or_copy(engine):
+        if not (is_made := empty.execute("SELECT * FROM sqlite_master").fetchone()):
+            initialise(engine)
+        with closing(sqlite3.connect(engine.url.database)) as database:
+            source, target = (empty, database) if is_made else (database, empty)
+            source.backup(target)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(utils, "_initialize_tables", initialise_or_copy)
+        yield
+
+
 @pytest.fixture(scope="session")
 def mlflow_uri(tmp_path_factory):
-    """A SQLite store, which takes seconds to make, so tests share it under their streams' names."""
+    """A SQLite store, which tests share under their streams' names."""
     return f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"
 
 

@@ -10,9 +10,11 @@ from typer.main import get_command
 from deftstream.pipeline.cli import app
 from deftstream.pipeline.config.config import Config
 from deftstream.pipeline.operations.metrics import Metrics
+from deftstream.pipeline.retraining.gate import GateResult
 
 ROOT = Path(__file__).parents[1]
 COMMANDS = get_command(app)
+GATE_TAGS = {f"gate.{each.name}" for each in fields(GateResult)}  # of a model version
 
 
 def unknown_in_command(words):
@@ -60,7 +62,9 @@ def unknown_settings(text):
         *(
             key
             for key in keys
-            if not key.endswith((".py", ".csv", ".log")) and not is_setting(key.split("."))
+            if not key.endswith((".py", ".csv", ".log"))
+            and not is_setting(key.split("."))
+            and key not in GATE_TAGS
         ),
     ]
 

@@ -29,6 +29,7 @@ from tests.support import config_for, edge, fit, register
 FORGETFUL = {"history": {"label_horizon": "10d", "evict_after": "20d"}}
 
 
+@pytest.mark.long
 def test_restart_with_two_windows_open_and_then_a_thousand_more(rig, monkeypatch):
     held, add = {}, Totals.add
 

@@ -28,8 +28,9 @@ def assert_no_stray_files(trial):
     assert {file for file in found if "manifests" not in file} == named | set(last.working_files)
 
 
-def test_sigkill_at_random_moments(trial, seed, pytestconfig):
-    kills = 50 if pytestconfig.getoption("chaos") else 3
+@pytest.mark.long
+def test_sigkill_at_random_moments(trial, seed):
+    kills = 50
     trial, chance, steps = trial(slices=kills * 12), random.Random(seed), Counter()
     for _ in range(kills):
         trial.feed(3)
@@ -71,15 +72,10 @@ def test_sigterm_commits_and_exits_with_0(trial):
     trial.finish()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "moment",
-    [
-        ("sending", "after"),
-        *(
-            pytest.param(each, marks=pytest.mark.long)
-            for each in [("files", "before"), ("files", "after"), ("transaction", "after")]
-        ),
-    ],
+    [("sending", "after"), ("files", "before"), ("files", "after"), ("transaction", "after")],
     ids=" ".join,
 )
 def test_worker_frozen_until_a_standby_takes_over_and_then_woken(trial, moment):

@@ -31,6 +31,7 @@ QUICK = {
 }
 
 
+@pytest.mark.long
 def test_drift_alarm_job_gate_and_promotion_into_the_running_stream(
     cli, cluster, tmp_path, request
 ):
@@ -108,6 +109,7 @@ def test_drift_alarm_job_gate_and_promotion_into_the_running_stream(
     assert (job["outcome"], job["triggers"][0]["reason"]) == ("skipped", "mine")
 
 
+@pytest.mark.long
 def test_mlflow_run(cli, tmp_path):
     cli.json("init", "simulated")
     project = Path(__file__).parents[2] / "mlflow"

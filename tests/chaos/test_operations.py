@@ -21,6 +21,7 @@ def address_of(worker):
     return re.search(r"(http://\S+)/metrics", worker.log)[1]
 
 
+@pytest.mark.long
 def test_metrics_probes_logs_and_status_tell_what_the_topics_do(trial, home, monkeypatch):
     def parts():
         return status.examine(home, trial.config)

@@ -15,6 +15,7 @@ def holds(worker, *shards, times=1):
         worker.says(f"Scoring shard {shard} ", times)
 
 
+@pytest.mark.long
 def test_shards_follow_workers_that_join_leave_and_die(trial):
     trial = trial(slices=30, window=SHARDED)
     first = trial.start()
@@ -57,6 +58,7 @@ def bucket(tmp_path, monkeypatch):
         yield uri, credentials
 
 
+@pytest.mark.long
 def test_standby_goes_on_from_an_archive_in_s3(trial, bucket):
     uri, credentials = bucket
     trial = trial(slices=16, archive=uri)

@@ -119,7 +119,7 @@ def test_compose(run, port_of, gpu):
     kafka = services["kafka"]
     inside = services["worker"]["environment"]["DEFTSTREAM_KAFKA__BOOTSTRAP"]
     assert f"//{inside}," in kafka["environment"]["KAFKA_ADVERTISED_LISTENERS"]
-    tested = re.search(r"kafka_2.13:(\S+)", (ROOT / "streams/broker/jars.txt").read_text())[1]
+    tested = re.search(r"kafka_2.13:(\S+)", (ROOT / "streams/local_kafka/jars.txt").read_text())[1]
     assert kafka["image"] == f"apache/kafka:{tested}"
 
     from mlflow.cli import server

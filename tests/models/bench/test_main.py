@@ -25,7 +25,10 @@ def test_plain_version_is_the_same_model():
     assert_agrees(PlainPygPredictor(trained := network(SMALL)), trained, windows(), 3e-5)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "device",
+    [pytest.param("cpu", marks=pytest.mark.long), pytest.param("cuda", marks=pytest.mark.gpu)],
+)
 def test_benchmark_runs_on_the_models_libraries_alone(device):
     command = [sys.executable, "-c", BARE, "--edges", "2000", "--repeats", "1", "--device", device]
     run = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)

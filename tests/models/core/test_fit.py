@@ -122,6 +122,7 @@ def test_same_window_after_two_histories_has_other_weights_filters_and_scores(sc
         assert (state[name] - other_state[name]).abs().max() > 1e-4
 
 
+@pytest.mark.long
 def test_scores_are_finite_and_stable_after_10_000_windows(scorer):
     cycle, last = windows(3, 20, nodes=12, edges=20), {}
     for n, (_, logits, state) in enumerate(score_sequence(scorer, cycle * 500)):
@@ -170,6 +171,7 @@ class LowPass(torch.nn.Module):
         return state
 
 
+@pytest.mark.long
 def test_heterophilic_task_is_learnt_by_deft_and_not_by_a_low_pass_network():
     rng = np.random.default_rng(0)
     *train, validation, test = (heterophilic(rng) for _ in range(14))

@@ -38,6 +38,7 @@ def bench(cli, kafka_jars, monkeypatch, tmp_path):
     return bench
 
 
+@pytest.mark.long
 def test_ratios_are_those_of_the_figures_beside_them(bench):
     pytest.importorskip("quixstreams")
     found, text = bench("model,stages,throughput,preview-quality")

@@ -24,6 +24,7 @@ def assert_equal_to_score(cli, source, streamed):
     )
 
 
+@pytest.mark.long
 def test_each_step_with_a_worker_killed_and_a_worker_stopped_on_the_way(cli, kafka_jars):
     def start_worker():
         worker = cli.spawn("worker", stderr=subprocess.PIPE)
@@ -78,6 +79,7 @@ def on_shared_broker(cli, cluster, stream):
     )
 
 
+@pytest.mark.long
 def test_elliptic_yields_one_score_for_each_node(dataset, cli, on_shared_broker, cluster, stream):
     dataset("elliptic")
     cli.json("train", "elliptic", "--split", "4/2", "--promote")

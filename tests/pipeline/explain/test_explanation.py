@@ -175,6 +175,6 @@ def test_command(cli, recording, model, mlflow_uri, stream):
     assert f"is an alert. Model version 1 has the threshold {result['threshold']:.3f}." in text
     assert all(each["text"] in text for each in result["features"])
     assert f"  {result['transactions'][0]['id']}  " in text
-    assert "no alert, as its model was fitted on this window" in cli.run("explain", "7").out
+    assert "no alert, as its model was fitted on it" in cli.run("explain", "7").out
     assert "in window 3. Check the id" in cli.refusal("explain", "7", "--window", "3")
     assert "holds no score" in cli.refusal("explain", "' OR 1=1 --\udcff")

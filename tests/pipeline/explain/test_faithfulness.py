@@ -8,6 +8,8 @@ import random
 from collections import defaultdict
 from statistics import mean
 
+import pytest
+
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.explain.explanation import unusual_features, weigh
 from deftstream.pipeline.explain.reconstruction import ScoreReconstructor
@@ -29,11 +31,11 @@ def beats_chance(counterfactual, named, pools, draw):
     return counterfactual.logit(*named) < chance - 1e-4
 
 
-def test_named_evidence_matters_more_than_random_evidence(dataset, tmp_path, request):
-    """`--chaos` takes every alert of the default model. Otherwise a sample, of a quicker one."""
+@pytest.mark.long
+def test_named_evidence_matters_more_than_random_evidence(dataset, tmp_path):
     dataset("bitcoin-otc")
-    whole, recording = request.config.getoption("chaos"), open_source("bitcoin-otc")
-    config = config_of(recording.preset, {} if whole else {"train": {"epochs": 2}})
+    recording = open_source("bitcoin-otc")
+    config = config_of(recording.preset)
     model = reloaded(fit(recording, config), config)
     archive = Archive(str(tmp_path), config.axis)
     alerts = stream_into(archive, recording, config, model, 200)
@@ -48,24 +50,19 @@ def test_named_evidence_matters_more_than_random_evidence(dataset, tmp_path, req
         random.Random(0),
         defaultdict(list),
     )
-    for n, alert in enumerate(alerts if whole else alerts[:200]):
+    for alert in alerts:
         counterfactual = reconstructor.counterfactual(alert)
         pools = unusual_features(counterfactual, glossary), []
         reasons = [by_code[each["code"]] for each in alert["reasons"]]
         wins["a record's reasons"].append(beats_chance(counterfactual, (reasons, []), pools, draw))
-        if whole or n % 20 == 0:
-            pools = pools[0], reconstructor.candidates(alert, counterfactual)
-            attribution = weigh(counterfactual, *pools)
-            features, transactions = list(attribution.features), list(attribution.transactions)
-            wins["explain"].append(
-                beats_chance(counterfactual, (features, transactions), pools, draw)
-            )
-            wins["its features alone"].append(
-                beats_chance(counterfactual, (features, []), pools, draw)
-            )
-            wins["its transactions alone"].append(
-                beats_chance(counterfactual, ([], transactions), pools, draw)
-            )
+        pools = pools[0], reconstructor.candidates(alert, counterfactual)
+        attribution = weigh(counterfactual, *pools)
+        features, transactions = list(attribution.features), list(attribution.transactions)
+        wins["explain"].append(beats_chance(counterfactual, (features, transactions), pools, draw))
+        wins["its features alone"].append(beats_chance(counterfactual, (features, []), pools, draw))
+        wins["its transactions alone"].append(
+            beats_chance(counterfactual, ([], transactions), pools, draw)
+        )
     for name, each in wins.items():
         print(f"{name}: {sum(each):,} of {len(each):,} ({mean(each):.1%})")
     assert mean(wins["explain"]) >= 0.9

@@ -26,6 +26,7 @@ def home(tmp_path_factory, recording, model):
     return home
 
 
+@pytest.mark.long
 def test_model_of_other_sizes_gives_the_same_scores_in_a_new_process(
     home, recording, model, tmp_path
 ):

@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.registry.registry import Registry
 from deftstream.pipeline.retraining.backtest import backtest
@@ -7,6 +9,7 @@ from deftstream.streams.datasets.simulated import Simulation
 from tests.support import config_for
 
 
+@pytest.mark.long
 def test_retraining_beats_the_frozen_model_and_leaves_no_model_behind(tmp_path):
     world = Simulation(days=48, edges_per_day=600).record()
     train = {"epochs": 6, "learning_rate": 0.01}

@@ -68,6 +68,7 @@ def test_rhythms_raise_no_alarm_and_a_change_starts_a_job_within_a_day(streamed)
     assert 1 <= len(jobs) <= 3  # one for each signal at most
 
 
+@pytest.mark.long
 def test_job_spans_days_and_trains_on_a_sample_of_their_windows(streamed, mlflow_uri):
     home, config, _, model = streamed
     registry, day = Registry(home, config), config.periods.day

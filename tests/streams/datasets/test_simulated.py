@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from deftstream.models.core.metrics import pr_auc
 from deftstream.streams.datasets.simulated import Simulation
@@ -18,6 +19,7 @@ def test_labels_are_rare_and_come_days_late(recording):
     assert 0.02 < recording.labels["label"].to_numpy().mean() < 0.08
 
 
+@pytest.mark.long
 def test_change_halfway_costs_a_frozen_model_a_fifth_of_pr_auc():
     simulation = Simulation()
     recording = simulation.record()

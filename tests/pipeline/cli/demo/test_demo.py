@@ -45,6 +45,7 @@ def test_behind_the_demos_console_the_stream_runs_until_it_is_closed(kafka_jars,
         assert not (cli.home / "archive").exists()
 
 
+@pytest.mark.long
 def test_demo_on_bitcoin_otc(dataset, kafka_jars, cli):
     dataset("bitcoin-otc")
     report = cli.json("demo")
@@ -79,6 +80,7 @@ def test_demo_on_bitcoin_otc(dataset, kafka_jars, cli):
         assert not (cli.home / "archive").exists()
 
 
+@pytest.mark.long
 def test_demo_falls_back_says_why_runs_again_and_spares_later_work(cli, tmp_path):
     nothing = str(tmp_path / "nothing")
     cli.setenv(QUICK | {"DEFTSTREAM_DATA": nothing, "DEFTSTREAM_CACHE": nothing})
@@ -128,7 +130,11 @@ def test_demo_never_takes_over_a_users_files(cli, name):
 
 
 @pytest.mark.parametrize(
-    ("number", "during"), [(signal.SIGINT, "Joining the group"), (signal.SIGTERM, "Training")]
+    ("number", "during"),
+    [
+        pytest.param(signal.SIGINT, "Joining the group", marks=pytest.mark.long),
+        (signal.SIGTERM, "Training"),
+    ],
 )
 def test_interrupted_demo_leaves_nothing_running(kafka_jars, cli, number, during):
     cli.setenv(QUICK)

@@ -112,6 +112,7 @@ def cluster(kafka_jars, shared):
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionfinish(session):
     """Stops the shared broker. Under xdist, this process ends after those that used it."""
+    gc.unfreeze()  # or extension modules report leaks at exit
     folder = session.config._tmp_path_factory.getbasetemp() / "shared-kafka"
     if folder.exists():
         from deftstream.streams.local_kafka.local import LocalBroker

@@ -62,7 +62,7 @@ def has_other_spellings(rows: pa.Table) -> bool:
 
 
 def _canonical(rows: pa.Table) -> pa.Table:
-    texts = pc.list_flatten(rows["categories"]).combine_chunks()
+    texts = pc.list_flatten(rows["categories"].combine_chunks())
     if not len(texts):
         return rows
     lists = columns.in_rows(canonical_categories(texts), len(rows), len(texts) // len(rows))

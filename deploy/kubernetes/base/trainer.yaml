@@ -5,7 +5,7 @@ metadata:
 spec:
   # A stream must never have two. A Deployment would start another while one is being evicted.
   replicas: 1
-  podManagementPolicy: Parallel # or a pod that keeps failing would not be replaced by its cure
+  podManagementPolicy: Parallel # or a pod that keeps failing would not be replaced by its fix
   serviceName: deftstream-trainer
   selector:
     matchLabels: {app.kubernetes.io/component: trainer}

@@ -89,18 +89,20 @@ def test_a_shard_that_no_worker_will_read_is_named(cli, home, archive, cluster, 
 
 
 def test_trainer_is_known_by_its_heartbeat_and_its_last_job(cli, archive):
-    logbook, now = MetadataStore(archive.store), datetime.now(UTC)
-    with send_heartbeats(logbook, lambda: "MLflow is away."):
+    metadata_store, now = MetadataStore(archive.store), datetime.now(UTC)
+    with send_heartbeats(metadata_store, lambda: "MLflow is away."):
         assert finding(cli, "trainer")["detail"] == "It keeps failing. MLflow is away."
-    with send_heartbeats(logbook, str):
+    with send_heartbeats(metadata_store, str):
         assert finding(cli, "trainer")["state"] == "ok"
-        logbook.add_job(JobRecord("1", now, 0, [], "failed", "No room.\x1b[2J"))
+        metadata_store.add_job(JobRecord("1", now, 0, [], "failed", "No room.\x1b[2J"))
         assert finding(cli, "trainer")["detail"].startswith("Its last job failed. No room.")
         assert "\x1b" not in cli.run("status").out
-        SchedulerState(attempt=Attempt("2", [])).save(logbook)
+        SchedulerState(attempt=Attempt("2", [])).save(metadata_store)
         assert "in the middle of a job" in finding(cli, "trainer")["detail"]
     assert "None is running" in finding(cli, "trainer")["detail"]
-    logbook.write("trainer/heartbeat.json", Heartbeat(now - timedelta(minutes=2), "killed", False))
+    metadata_store.write(
+        "trainer/heartbeat.json", Heartbeat(now - timedelta(minutes=2), "killed", False)
+    )
     assert "None is running" in finding(cli, "trainer")["detail"]
 
 

@@ -13,8 +13,8 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(MAKE) --no-print-directory --jobs 2 lint warm
-	@# Three even on two cores, since many tests wait on a broker. The long files come first.
-	$(PYTEST) --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	@# Four even on two cores, since many tests wait on a broker. The long files come first.
+	$(PYTEST) --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # Compiles the libraries' bytecode and Numba's kernels once, rather than in each test process.
 warm: $(VENV)/.installed-dev

@@ -104,10 +104,10 @@ class Watermarks:
         )
         by_records = np.maximum.accumulate([old.watermark, *(each.time for each in records)])
         promised = by_records[np.searchsorted([each.offset for each in records], offsets)]
-        sample = old.recent + times.tolist()
+        sample = np.concatenate([np.array(old.recent, np.int64), times])
         by_edges = np.maximum.accumulate(np.append(NEVER, self._closing_times(sample, promised)))
 
-        watermark, recent = int(max(by_edges[-1], by_records[-1])), sample[-SAMPLE_SIZE:]
+        watermark, recent = int(max(by_edges[-1], by_records[-1])), sample[-SAMPLE_SIZE:].tolist()
         if recent and watermark != NEVER:  # follow the edges between two closes too
             latest = min(latest_plausible(recent), self._spec.next_close(watermark) - 1)
             watermark = max(watermark, latest)
@@ -157,7 +157,9 @@ class Watermarks:
         """Whether no partition has been heard for the idle timeout."""
         return now_s - max(self._heard_s.values()) >= self._idle_timeout_s
 
-    def _closing_times(self, sample: list[int], promised: NDArray[np.int64]) -> NDArray[np.int64]:
+    def _closing_times(
+        self, sample: NDArray[np.int64], promised: NDArray[np.int64]
+    ) -> NDArray[np.int64]:
         """For each new edge, the watermark to which it leads if that closes a window, else `NEVER`.
 
         Only such edges are tested for being outliers, which is a few in each window.
@@ -168,11 +170,13 @@ class Watermarks:
         """
         spec, first = self._spec, len(sample) - len(promised)
         closing, watermark, next_close = np.full(len(promised), NEVER), NEVER, NEVER
-        for n, time in enumerate(sample[first:]):
-            if time < next_close:
+        greatest, n = np.maximum.accumulate(sample[first:]), -1
+        # Skip at once all the edges before the first that reaches the next close.
+        while (n := max(n + 1, int(greatest.searchsorted(next_close)))) < len(promised):
+            if sample[first + n] < next_close:  # behind an outlier
                 continue
             watermark = max(watermark, int(promised[n]))
-            recent = sample[max(first + n + 1 - SAMPLE_SIZE, 0) : first + n + 1]
+            recent = sample[max(first + n + 1 - SAMPLE_SIZE, 0) : first + n + 1].tolist()
             reached = self._reached(recent, watermark)
             if spec.first_open(reached) > spec.first_open(watermark):
                 closing[n] = watermark = reached

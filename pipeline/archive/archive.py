@@ -21,7 +21,7 @@ from ...streams.errors import StorageError
 from ...streams.records.times import TimeAxis
 from .commit import Commit
 from .store import Store
-from .tables import ARCHIVED, for_files
+from .tables import ADDED_LISTS, ARCHIVED, for_files
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,14 +125,17 @@ class Archive:
         where: pc.Expression | None = None,
         columns: list[str] | None = None,
     ) -> pa.Table:
-        """Some rows and columns of a table's files, in their order."""
+        """Some rows and columns of a table's files, in their order.
+
+        A column of `ADDED_LISTS` is null in the rows of a file that lacks it.
+        """
         schema = ARCHIVED[table]
         rows = self.store.scan(files, for_files(schema, self.axis), where, columns)
         return rows.cast(pa.schema(map(schema.field, rows.column_names)))
 
     def read(self, file: str, table: str) -> pa.Table:
         """A file of one of the ARCHIVED tables, with its times as ticks again."""
-        return self.store.read_table(file, ARCHIVED[table])
+        return self.store.read_table(file, ARCHIVED[table], ADDED_LISTS.get(table, ()))
 
     def commit(self, sequence: int) -> Commit | None:
         """The published commit with a sequence number, if there is one."""

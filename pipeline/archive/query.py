@@ -14,7 +14,7 @@ from .archive import Archive
 from .commit import files_of
 from .metadata_store import MetadataStore
 from .reading import settled_view
-from .tables import ARCHIVED, LOGGED, for_files
+from .tables import ADDED_LISTS, ARCHIVED, LOGGED, for_files
 
 _READ_BY_ALL_SHARDS = ("labels", "nodes")
 
@@ -42,7 +42,10 @@ def _connect(archive: Archive, sql: str) -> duckdb.DuckDBPyConnection:
             raise StorageError(f"The archive's {table} cannot be read: {error}") from error
         if table == "labels":
             rows = ds.dataset([rows, ds.dataset(waiting.cast(schema))])
-        database.register(table, rows)
+        view = database.from_arrow(rows)
+        for name in ADDED_LISTS.get(table, ()):
+            view = view.project(f"* REPLACE (coalesce({name}, []) AS {name})")
+        view.create_view(table)
     metadata_store = MetadataStore(archive.store)
     logged = {
         "alarms": metadata_store.alarms,

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from ...streams.errors import ConfigError, StorageError
+from ...streams.records.columns import in_rows
 
 _WRITERS = 8
 # Trying a dictionary on any other column takes longer than all the rest of its writing.
@@ -66,12 +67,22 @@ class Store:
         with self._naming_errors("read", file), self.filesystem.open_input_file(path) as source:
             return source.read()
 
-    def read_table(self, file: str, schema: pa.Schema | None = None) -> pa.Table:
-        """A Parquet file, with its checksums verified, cast to `schema` if there is one."""
+    def read_table(
+        self, file: str, schema: pa.Schema | None = None, optional_lists: Collection[str] = ()
+    ) -> pa.Table:
+        """A Parquet file, with its checksums verified, cast to `schema` if there is one.
+
+        Any of the schema's `optional_lists` that the file lacks is filled with empty lists.
+        """
         with self._naming_errors("read", file):
             with self.filesystem.open_input_file(self.locate(file)) as source:
                 rows = pq.ParquetFile(source, page_checksum_verification=True).read()
-            return rows if schema is None else rows.cast(schema)
+            if schema is None:
+                return rows
+            for position, name in enumerate(schema.names):
+                if name in optional_lists and name not in rows.column_names:
+                    rows = rows.add_column(position, name, in_rows(pa.nulls(0), len(rows), 0))
+            return rows.cast(schema)
 
     def scan(
         self,

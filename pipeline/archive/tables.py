@@ -54,6 +54,9 @@ ARCHIVED: dict[str, pa.Schema] = {
     "model_states": pa.schema({"window": _WHOLE, "model": _TEXT, "state": pa.binary()}),
 }
 
+# The list columns that the first release's files lack. Their rows read as empty lists there.
+ADDED_LISTS: dict[str, tuple[str, ...]] = {"edges": ("links",)}
+
 # The tables that `query` makes from the `MetadataStore`.
 LOGGED: dict[str, pa.Schema] = {
     "alarms": pa.schema(

@@ -40,6 +40,9 @@ def init(
     categories: Annotated[
         list[str] | None, _option("A,B", "The same, for numbers that are codes.")
     ] = None,
+    links: Annotated[
+        list[str] | None, _option("A,B", "Columns that tie payments together, such as a device.")
+    ] = None,
     src_prefix: Annotated[str | None, _option("TEXT", "Goes before each payer's id.")] = None,
     dst_prefix: Annotated[str | None, _option("TEXT", "Goes before each payee's id.")] = None,
     label: Annotated[str | None, _column("The label, here or in --labels.")] = None,
@@ -79,10 +82,11 @@ def init(
         | _given(decimal=decimal, encoding=encoding),
         _given(path=labels and str(labels.absolute()), id=label_id, label=label)
         | _given(illicit=_items(illicit) or None, known_at=known_at, delay=label_delay),
-        _items(features),
-        _items(categories),
-        window,
-        task,
+        features=_items(features),
+        categories=_items(categories),
+        links=_items(links),
+        window=window,
+        task=task,
     )
     home = open_home(home_dir)
     if path := users_file(source):
@@ -99,7 +103,7 @@ def _for_dataset(home: "Home", name: str, hints: "Hints", force: bool) -> dict[s
     from ..runtime.sources.homes import initialise
 
     recording = open_source(name)
-    if hints.edges or hints.labels or hints.features or hints.categories:
+    if hints.edges or hints.labels or hints.features or hints.categories or hints.links:
         raise ConfigError(f"{name} is a dataset, and takes only --window and --task.")
     overrides = {"window": {"length": hints.window}, "stream": {"task": hints.task}}
     chosen = initialise(home, recording, overrides, replace=force)

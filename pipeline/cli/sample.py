@@ -44,5 +44,7 @@ def sample(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> 
     lines = [f"{len(decoded.rows)} of the newest {len(values)} messages in {topic} are edges."]
     if edges:
         names = ["id", "src", "dst", "time", "amount", "features"]
+        if config.edges.links:
+            names.append("links")
         lines += ["", table(names, [[each.get(name) for name in names] for each in edges]), ""]
     show(counts | {"examples": edges, "notes": notes}, as_json, "\n".join(lines + notes).rstrip())

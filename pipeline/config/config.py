@@ -99,7 +99,7 @@ class Config:
 
     @property
     def edge_features(self) -> FeatureNames:
-        return FeatureNames(self.edges.features, self.edges.categories)
+        return FeatureNames(self.edges.features, self.edges.categories, self.edges.links)
 
     @property
     def node_features(self) -> FeatureNames:
@@ -207,6 +207,7 @@ class Config:
             "window.origin": axis.format_one(spec.origin),
             "edges.features": list(self.edges.features),
             "edges.categories": list(self.edges.categories),
+            "edges.links": list(self.edges.links),
             "nodes.features": _listed(self.nodes.features),
             "nodes.categories": list(self.nodes.categories),
         }

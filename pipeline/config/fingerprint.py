@@ -10,9 +10,13 @@ Fingerprint = dict[str, Any]
 # The id of the feature set that each value of `history.features` chooses.
 FEATURE_SET_IDS = {"history": "v1", "paper": "paper"}
 
+# What a fingerprint means if it was stored before one of these settings existed.
+_IMPLIED: Fingerprint = {"edges.links": []}
+
 
 def require_same(stored: Fingerprint, current: Fingerprint, owner: str, remedy: str) -> None:
     """Refuse `owner`, which carries `stored`, if any of the `current` settings was different."""
+    stored = _IMPLIED | stored
     differences = [
         f"{key} was {stored[key]}, and is now {value}"
         for key, value in current.items()

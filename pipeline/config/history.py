@@ -17,7 +17,7 @@ class HistoryConfig:
         label_horizon: The windows for which an edge is remembered.
         evict_after: The windows for which an idle account or pair is remembered.
         axis: Whether times are dates or steps.
-        edge_features: The features that edges bring with them.
+        edge_features: The features and links that edges bring with them.
         node_features: The features that node records bring.
     """
 

@@ -24,8 +24,8 @@ class Home:
 
     def config(self, overrides: Settings | None = None) -> Config:
         """The config: a command's `overrides`, then the environment, then the file."""
-        saved = read_file(self.config_file) if self.config_file.exists() else {}
-        config = to_config(saved, str(self.config_file))
+        saved, text = read_file(self.config_file) if self.config_file.exists() else ({}, "")
+        config = to_config(saved, str(self.config_file), text)
         if environment := read_environment():
             saved = merge(saved, environment)
             config = to_config(saved, "The DEFTSTREAM_ variables")

@@ -14,6 +14,7 @@ import msgspec
 
 from ...streams.errors import ConfigError
 from .config import FORMAT_VERSION, Config
+from .locating import KeyPath, SettingError, line_of
 
 # Shaped like the file: sections, then keys.
 Settings = dict[str, Any]
@@ -27,8 +28,8 @@ _STEP_DEFAULTS = {
 }
 
 
-def read_file(path: Path) -> Settings:
-    """The settings in a TOML file. One that holds a secret is refused."""
+def read_file(path: Path) -> tuple[Settings, str]:
+    """The settings in a TOML file, and its text. One that holds a secret is refused."""
     try:
         data = path.read_bytes()
         # Notepad and PowerShell mark their files, and may write UTF-16.
@@ -46,7 +47,7 @@ def read_file(path: Path) -> Settings:
                 f"{path} holds {section}.{key}, and such files get shared. Move it to the file "
                 f"that {section}.{key}_file names, or to {_PREFIX}{section.upper()}__{key.upper()}."
             )
-    return settings
+    return settings, text
 
 
 def is_setting(variable: str) -> bool:
@@ -63,8 +64,11 @@ def read_environment() -> Settings:
     for variable, text in os.environ.items():
         if is_setting(variable):
             path, kind = variable.removeprefix(_PREFIX).lower().split("__"), Config
-            for n in range(len(path)):
-                kind = _type_of(kind, path[: n + 1], variable)
+            try:
+                for n in range(len(path)):
+                    kind = _type_of(kind, tuple(path[: n + 1]))
+            except SettingError as error:
+                raise ConfigError(f"{variable}: {error}") from error
             setting: Any = text if kind is str else _as_toml(text)
             for key in reversed(path):
                 setting = {key: setting}
@@ -94,11 +98,22 @@ def merge(*layers: Mapping[str, Any]) -> Settings:
     return merged
 
 
-def to_config(settings: Settings, place: str) -> Config:
-    """Check `settings`, which came from `place`, and fill in the defaults."""
+def to_config(settings: Settings, place: str, text: str = "") -> Config:
+    """Check `settings`, which came from `place`, and fill in the defaults.
+
+    With the TOML `text` that they were read from, an error in one setting names its line.
+    """
     if (version := settings.get("version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise ConfigError(f"{place} has format version {version!r}. Upgrade deftstream to read it.")
-    _check_keys(settings, Config, [], place)
+    try:
+        return _converted(settings)
+    except SettingError as error:
+        line = line_of(error.path, text) if error.path else None
+        raise ConfigError(f"{place}{f', line {line}' if line else ''}: {error}") from error
+
+
+def _converted(settings: Settings) -> Config:
+    _check_keys(settings, Config, ())
     match settings:
         case {"edges": {"message": {"time_unit": "step"}}}:
             settings = merge(_STEP_DEFAULTS, settings)
@@ -106,29 +121,35 @@ def to_config(settings: Settings, place: str) -> Config:
         return msgspec.convert(settings, Config)
     except msgspec.ValidationError as error:
         cause, key = re.fullmatch(r"(.*?)(?: - at `\$\.(.*)`)?", str(error), re.S).groups()  # type: ignore[union-attr]
-        raise ConfigError(f"{place}: {f'{key}: ' if key else ''}{cause}.") from error
+        path = tuple(int(k) if k.isdecimal() else k for k in re.findall(r"\w+", key or ""))
+        raise SettingError(path, f"{f'{key}: ' if key else ''}{cause}.") from error
 
 
-def _check_keys(settings: Settings, section: Any, path: list[str], place: str) -> None:
+def _check_keys(settings: Settings, section: Any, path: KeyPath) -> None:
     for key, value in settings.items():
-        kind = _type_of(section, [*path, key], place)
+        kind = _type_of(section, (*path, key))
         if is_dataclass(kind) and isinstance(value, dict):
-            _check_keys(value, kind, [*path, key], place)
+            _check_keys(value, kind, (*path, key))
         elif get_origin(kind) is Literal and value not in (choices := get_args(kind)):
-            name, listed = ".".join([*path, key]), ", ".join(map(json.dumps, choices))
-            raise ConfigError(f"{place}: {name} cannot be {value!r}. The choices are: {listed}.")
+            name, listed = _dotted((*path, key)), ", ".join(map(json.dumps, choices))
+            message = f"{name} cannot be {value!r}. The choices are: {listed}."
+            raise SettingError((*path, key), message)
 
 
-def _type_of(section: Any, path: list[str], place: str) -> Any:
+def _type_of(section: Any, path: KeyPath) -> Any:
     """The type of the key `path[-1]` of a section. An unknown key gets a suggestion."""
     known = {field.name: field.type for field in fields(section)} if is_dataclass(section) else {}
-    if path[-1] in known:
-        return known[path[-1]]
-    close = difflib.get_close_matches(path[-1], known, n=1)
+    if (key := str(path[-1])) in known:
+        return known[key]
+    close = difflib.get_close_matches(key, known, n=1)
     hint = (
         f"Did you mean {close[0]}?" if close else f"The choices are: {', '.join(known) or 'none'}."
     )
-    raise ConfigError(f"{place}: there is no setting {'.'.join(path)}. {hint}")
+    raise SettingError(path, f"there is no setting {_dotted(path)}. {hint}")
+
+
+def _dotted(path: KeyPath) -> str:
+    return ".".join(key for key in path if isinstance(key, str))
 
 
 def _as_toml(text: str) -> Any:

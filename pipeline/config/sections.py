@@ -10,8 +10,9 @@ from ...streams.kafka.security import Security
 from ...streams.records.limits import MAX_FEATURES
 from ...streams.records.times import TimeUnit
 from ...streams.records.topics import DEFAULT_STREAM
-from ...streams.serde.mapping import FieldMapping
+from ...streams.serde.mapping import EDGE_FIELDS, FieldMapping
 from .labels import EdgeFile
+from .locating import SettingError
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,12 +93,14 @@ class Message(FieldMapping):
 
 @dataclass(frozen=True, slots=True)
 class Edges:
-    """An edge's own features, and how edges are read from a topic and from a file."""
+    """An edge's own features and links, and how edges are read from a topic and from a file."""
 
     features: tuple[str, ...] = ()
     """The numbers in an edge's `features` that the model sees."""
     categories: tuple[str, ...] = ()
     """The categories in an edge's `features` that the model sees."""
+    links: tuple[str, ...] = ()
+    """The ids in an edge's `links` that tie it to other edges, such as ["device", "ip"]."""
     message: Message = field(default_factory=Message)
     file: EdgeFile = field(default_factory=EdgeFile)
 
@@ -107,6 +110,30 @@ class Edges:
                 f"message.features places {min(unused)!r}, which is in neither features nor "
                 "categories"
             )
+        for n, name in enumerate(self.links):
+            if problem := self._link_problem(name, earlier=self.links[:n]):
+                raise SettingError(("edges", "links", n), f"edges.links: {name!r} {problem}.")
+        for section, placed in (("message", self.message.links), ("file", self.file.links)):
+            if unused := placed.keys() - set(self.links):
+                raise SettingError(
+                    ("edges", section, "links", min(unused)),
+                    f"edges.{section}.links places {min(unused)!r}. Add it to edges.links.",
+                )
+
+    def _link_problem(self, name: str, earlier: tuple[str, ...]) -> str | None:
+        if not name.strip():
+            return 'is empty. Give the link a name, such as "device"'
+        if name in earlier:
+            return "is listed twice. Remove one"
+        if name in EDGE_FIELDS:
+            return (
+                "is a field of every edge. Give the link another name, and place it with "
+                "edges.message.links or edges.file.links"
+            )
+        for key, names in (("features", self.features), ("categories", self.categories)):
+            if name in names:
+                return f"is in edges.{key} too. Remove it from one of them"
+        return None
 
 
 @dataclass(frozen=True, slots=True)

@@ -127,12 +127,15 @@ def read_activity(
 
 
 def _features(archive: Archive, files: list[str], alert: Row, names: FeatureNames) -> Row:
-    if alert["kind"] != "edge" or not (names.numbers or names.categories):
+    shown = names.links + names.categories + names.numbers
+    if alert["kind"] != "edge" or not shown:
         return {}
     wanted = (pc.field("window") == alert["window"]) & (pc.field("id") == alert["id"])
-    for row in archive.select(files, "edges", wanted, ["categories", "numbers"]).to_pylist():
-        values = row["categories"] + row["numbers"]
-        return dict(zip(names.categories + names.numbers, values, strict=True))
+    for row in archive.select(
+        files, "edges", wanted, ["links", "categories", "numbers"]
+    ).to_pylist():
+        values = (row["links"] or []) + row["categories"] + row["numbers"]
+        return dict(zip(shown, values, strict=True))
     return {}
 
 

@@ -15,6 +15,7 @@ from ...streams.kafka.reading import read
 from ...streams.records import columns
 from ...streams.records.times import DAY
 from ...streams.serde.decoding import Batch, Decoded
+from ...streams.serde.mapping import Group
 from ..config.config import Config
 from ..runtime.codecs import decoder_for
 
@@ -135,11 +136,16 @@ def mapping_warnings(edges: pa.Table, config: Config) -> Iterator[str]:
     expects_amount = message.amount != "amount" or settings.file.amount
     if expects_amount and edges["amount"].null_count == count:
         yield f"None of {count} edges has {message.amount}. Check edges.message.amount."
-    for column, names in (("numbers", settings.features), ("categories", settings.categories)):
+    named: list[tuple[str, Group, tuple[str, ...]]] = [
+        ("numbers", "features", settings.features),
+        ("categories", "features", settings.categories),
+        ("links", "links", settings.links),
+    ]
+    for column, group, names in named:
         missing = np.asarray(pc.list_flatten(edges[column]).is_null()).reshape(count, len(names))
         for name in np.array(names)[missing.all(0)].tolist():
-            path = message.features.get(name, f"features.{name}")
-            yield f"None of {count} edges has {path}. Check edges.message.features."
+            path = ".".join(message.keys_to(group, name))
+            yield f"None of {count} edges has {path}. Check edges.message.{group}."
     if (
         not config.axis.stepped
         and (np.abs(columns.array(edges, "time")) < _IMPLAUSIBLE_BEFORE).all()

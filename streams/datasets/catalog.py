@@ -8,6 +8,7 @@ from ..errors import ConfigError
 from .autonomous_systems import read_as_733
 from .bitcoin import read_bitcoin
 from .brain import read_brain
+from .card_rings import CardRings
 from .elliptic import read_elliptic
 from .handbook import read_handbook
 from .recording import Recording
@@ -27,6 +28,7 @@ DATASETS: dict[str, Callable[[], Recording]] = {
     "brain": read_brain,
     "fraud-handbook": read_handbook,
     "simulated": Simulation().record,
+    "card-rings": CardRings().record,
 }
 
 

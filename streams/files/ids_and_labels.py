@@ -1,4 +1,4 @@
-"""Parses a file's columns of ids and of labels."""
+"""Parses a file's columns of ids, of links and of labels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from ..errors import SourceError
 from ..records.limits import MAX_ID_LENGTH
+from ..records.links import canonical_links
 from .table_reader import Cells, matches, normalised
 
 _ILLICIT = r"\+?1(?:[.,]0*)?|t|true|y|yes|ja|oui|s[ií]|wahr|vrai|fraud(?:ulent)?|illicit|chargeback"
@@ -22,13 +23,22 @@ _UNKNOWN = r"[-?]|na|none|null|unknown|unlabell?ed|pending"
 def read_ids(cells: Cells, prefix: str = "") -> Any:
     """Validate a column of ids, which stay text, and put `prefix` before each."""
     cells.require_all("Fill it in, or remove the row if it is not a record.")
+    return _checked_ids(cells, prefix)
+
+
+def read_links(cells: Cells) -> pa.Array:
+    """Validate a column of links, which are ids that may be missing."""
+    return canonical_links(_checked_ids(cells, ""))
+
+
+def _checked_ids(cells: Cells, prefix: str) -> Any:
     cells.require(
         ~matches(cells.text, r"\d[.,]\d+[eE]\+\d\d"),
         "is an id that a spreadsheet has rounded. Export the column as text.",
     )
     ids = pc.utf8_replace_slice(cells.text, 0, 0, prefix)
     cells.require(
-        pc.utf8_length(ids).to_numpy() <= MAX_ID_LENGTH,
+        pc.utf8_length(ids).fill_null(0).to_numpy() <= MAX_ID_LENGTH,
         f"is longer than the {MAX_ID_LENGTH} characters that an id may have.",
     )
     return ids

@@ -48,6 +48,8 @@ class EdgeFile:
     """The decimal mark, "." or ",". With "auto", each column has to show it."""
     features: dict[str, str] = field(default_factory=dict)
     """The column of each of edges.features and edges.categories that has another name here."""
+    links: dict[str, str] = field(default_factory=dict)
+    """The column of each of edges.links that has another name here."""
     encoding: str = ""
     """Of a text file, such as "cp1251". Empty: UTF-8, UTF-16 or Windows-1252."""
 
@@ -102,7 +104,7 @@ class FileMapping:
         edges: The columns of the edges.
         labels: The file and the columns of the labels.
         axis: The stream's time axis.
-        features: The edge features to read.
+        features: The edge features and links to read.
         label_delay: The ticks from an edge to a label that has no time of its own.
     """
 

@@ -15,7 +15,7 @@ from ..records.categories import canonical_categories
 from ..records.limits import MAX_MAGNITUDE
 from ..serde.mapping import scale
 from .dates import TimeParser
-from .ids_and_labels import read_ids, read_labels
+from .ids_and_labels import read_ids, read_labels, read_links
 from .mapping import FileMapping
 from .numbers import NumberParser
 from .table_reader import Cells, TableReader
@@ -86,6 +86,10 @@ class EdgeReader:
             NumberParser(reader, feature(name), file.decimal) for name in features.numbers
         ]
         self._categories = list(map(feature, features.categories))
+        self._links = [
+            reader.column(file.links.get(name, name), f"edges.file.links.{name}")
+            for name in features.links
+        ]
         self._hashes = {name: xxh3_64() for name in ("src", "dst", "time", "amount")}
 
     @property
@@ -94,7 +98,8 @@ class EdgeReader:
         return xxh3_64(b"".join(each.digest() for each in self._hashes.values())).hexdigest()
 
     def __iter__(self) -> Iterator[pa.Table]:
-        names = [*self._names.values(), *(each.name for each in self._numbers), *self._categories]
+        names = [*self._names.values(), *(each.name for each in self._numbers)]
+        names += [*self._categories, *self._links]
         if self._labels:
             names += self._labels.names
         done = 0
@@ -123,10 +128,12 @@ class EdgeReader:
             values["amount"] = _nullable(amounts)
         if self._numbers:
             numbers = [each.read(part[each.name]).astype(np.float32) for each in self._numbers]
-            values["numbers"] = _by_row(list(map(_nullable, numbers)))
+            values["numbers"] = columns.by_row(list(map(_nullable, numbers)))
         if self._categories:
             categories = [part[name].text for name in self._categories]
-            values["categories"] = _by_row(list(map(canonical_categories, categories)))
+            values["categories"] = columns.by_row(list(map(canonical_categories, categories)))
+        if self._links:
+            values["links"] = columns.by_row([read_links(part[name]) for name in self._links])
         return columns.build("edges", offset=first + np.arange(rows), **values)
 
     def _time(self, cells: Cells, clock: Cells | None) -> pa.Array:
@@ -150,10 +157,3 @@ class EdgeReader:
 
 def _nullable(numbers: NDArray[Any]) -> pa.Array:
     return pa.array(numbers, mask=np.isnan(numbers))
-
-
-def _by_row(arrays: list[Any]) -> pa.Array:
-    """Columns of one type, as one column of lists."""
-    order = np.arange(len(arrays) * len(arrays[0])).reshape(len(arrays), -1).T.ravel()
-    starts: Any = np.arange(0, len(order) + 1, len(arrays), dtype=np.int32)
-    return pa.ListArray.from_arrays(starts, pa.concat_arrays(arrays).take(order))

@@ -26,6 +26,7 @@ SCHEMAS: dict[Input, pa.Schema] = {
             ("time", pa.int64()),
             ("amount", pa.float64()),
             *_FEATURES,
+            ("links", pa.list_(pa.string())),
             *_ORIGIN,
         ]
     ),
@@ -45,17 +46,21 @@ TIME_COLUMN: dict[Input, str] = {"edges": "time", "nodes": "time", "labels": "kn
 
 @dataclass(frozen=True, slots=True)
 class FeatureNames:
-    """The names of the items in the list columns `numbers` and `categories`, in order."""
+    """The names of the items in the list columns `numbers`, `categories` and `links`, in order.
+
+    Only edges have links.
+    """
 
     numbers: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    links: tuple[str, ...] = ()
 
 
 def build(kind: Input, /, **columns: Any) -> pa.Table:
     """Build a table with an input's schema from some of its columns.
 
-    By default `partition` is 0, `offset` is the row's number, the feature lists are empty, and any
-    other column is null.
+    By default `partition` is 0, `offset` is the row's number, the lists of features and links are
+    empty, and any other column is null.
     """
     rows = len(columns["id"])
     no_features = in_rows(pa.nulls(0), rows, 0)
@@ -64,6 +69,7 @@ def build(kind: Input, /, **columns: Any) -> pa.Table:
         "offset": np.arange(rows),
         "numbers": no_features,
         "categories": no_features,
+        "links": no_features,
         **columns,
     }
     schema = SCHEMAS[kind]
@@ -92,6 +98,13 @@ def in_rows(flat: pa.Array, rows: int, width: int) -> pa.Array:
     """Turn a flat array of `rows × width` values, in row-major order, into a column of lists."""
     starts: Any = np.arange(rows + 1, dtype=np.int32) * width
     return pa.ListArray.from_arrays(starts, flat)
+
+
+def by_row(arrays: list[Any]) -> pa.Array:
+    """Turn one or more columns of one type into a column of lists."""
+    rows, width = len(arrays[0]), len(arrays)
+    order = np.arange(width * rows).reshape(width, rows).T.ravel()
+    return in_rows(pa.concat_arrays(arrays).take(order), rows, width)
 
 
 def to_lists(matrix: NDArray[Any]) -> pa.Array:

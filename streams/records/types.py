@@ -35,6 +35,8 @@ class Edge(Struct, frozen=True, omit_defaults=True):
         time: When it happened. An aware `datetime`, or a number in the stream's `time_unit`.
         amount: The sum that was paid, in one currency for the whole stream.
         features: Numbers and categories by name. Only those that `[edges]` lists are used.
+        links: The ids of what ties it to other transactions, such as its device, by name. Only
+            those that `edges.links` lists are used.
     """
 
     id: str
@@ -43,6 +45,7 @@ class Edge(Struct, frozen=True, omit_defaults=True):
     time: datetime | float
     amount: float | None = None
     features: dict[str, float | str | None] | None = None
+    links: dict[str, str | int | None] | None = None
 
 
 class Watermark(Struct, frozen=True, omit_defaults=True):

@@ -18,8 +18,9 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from ..records.categories import canonical_categories
-from ..records.columns import FeatureNames, in_rows
+from ..records.columns import FeatureNames, by_row, in_rows
 from ..records.limits import MAX_ID_LENGTH, MAX_MAGNITUDE, Id, Number
+from ..records.links import canonical_links
 from ..records.times import EPOCH, TICKS, TimeAxis
 from ..records.types import Kind
 from .field_reader import Field, read_fields
@@ -31,6 +32,7 @@ _MAX_EXACT_TICKS = 2**53  # ticks, in a float64: the years 1685 to 2254
 _Time = datetime | Annotated[int, Meta(gt=-_MAX_EXACT_TICKS, lt=_MAX_EXACT_TICKS)] | float
 _Optional = Number | None
 _Category = str | int | float | bool | None
+_Link = str | int | None
 _EDGE = {
     **dict.fromkeys(("id", "src", "dst"), (Id, True)),
     "time": (_Time, True),
@@ -57,31 +59,37 @@ def read_edges(
 
     An edge that is dated after the tick `latest` is left out.
     """
-    paths = {name: tuple(path.split(".")) for name, path in mapping.features.items()}
     features = [(n, _Optional) for n in names.numbers] + [(n, _Category) for n in names.categories]
     fields = (
         *(Field(tuple(mapping.path_of(name).split(".")), *rule) for name, rule in _EDGE.items()),
-        *(Field(paths.get(name, ("features", name)), kind) for name, kind in features),
+        *(Field(mapping.keys_to("features", name), kind) for name, kind in features),
+        *(Field(mapping.keys_to("links", name), _Link) for name in names.links),
     )
     checked = _NATIVE_FIELDS if mapping.native else ()
-    positions, (id, src, dst, time, amount, *feature_values) = read_fields(values, fields, checked)
+    positions, (id, src, dst, time, amount, *named) = read_fields(values, fields, checked)
+    feature_values, link_values = named[: len(features)], named[len(features) :]
     ticks, amount = _ticks(time, axis), scale(np.array(amount, np.float64), mapping.amount_scale)
     ends = _ids(id), _ids(src, mapping.src_prefix), _ids(dst, mapping.dst_prefix)
     columns: Columns = dict(zip(("id", "src", "dst"), ends, strict=True))
     columns |= {"time": ticks, "amount": pa.array(amount, from_pandas=True)}
     count = len(names.numbers)
     columns["numbers"] = in_rows(
-        pa.array(_by_row(feature_values[:count]), pa.float32()), len(positions), count
+        pa.array(_row_major(feature_values[:count]), pa.float32()), len(positions), count
     )
     columns["categories"] = in_rows(
-        _categories(_by_row(feature_values[count:])), len(positions), len(feature_values) - count
+        canonical_categories(_texts(_row_major(feature_values[count:]))),
+        len(positions),
+        len(names.categories),
     )
+    links = list(map(_texts, link_values))
+    if links:
+        columns["links"] = by_row(list(map(canonical_links, links)))
     return _keep_valid(
         positions,
         columns,
         "time",
         latest,
-        _within_length(*ends) & ~(np.abs(amount) > MAX_MAGNITUDE),
+        _within_length(*ends, *links) & ~(np.abs(amount) > MAX_MAGNITUDE),
     )
 
 
@@ -96,15 +104,13 @@ def read_labels(
 
 
 def _ids(ids: list[str | int], prefix: Any = "") -> Any:
-    try:
-        text = pa.array(ids, pa.string())
-    except pa.ArrowTypeError:
-        text = pa.array(list(map(str, ids)), pa.string())
+    text = _texts(ids)
     return pc.utf8_replace_slice(text, 0, 0, prefix) if prefix else text
 
 
 def _within_length(*ids: Any) -> NDArray[np.bool_]:
-    return np.all([pc.binary_length(each).to_numpy() <= MAX_ID_LENGTH for each in ids], axis=0)
+    lengths = [pc.binary_length(each).fill_null(0).to_numpy() for each in ids]
+    return np.all(np.array(lengths) <= MAX_ID_LENGTH, axis=0)
 
 
 def _ticks(times: list[Any], axis: TimeAxis) -> NDArray[np.float64]:
@@ -121,16 +127,15 @@ def _ticks(times: list[Any], axis: TimeAxis) -> NDArray[np.float64]:
     return mixed
 
 
-def _by_row(features: list[list[Any]]) -> list[Any]:
+def _row_major(features: list[list[Any]]) -> list[Any]:
     return list(chain.from_iterable(zip(*features, strict=True)))
 
 
-def _categories(values: list[Any]) -> pa.Array:
+def _texts(values: list[Any]) -> Any:
     try:
-        text = pa.array(values, pa.string())
+        return pa.array(values, pa.string())
     except pa.ArrowTypeError:  # some are numbers or booleans
-        text = pa.array([None if each is None else str(each) for each in values], pa.string())
-    return canonical_categories(text)
+        return pa.array([None if each is None else str(each) for each in values], pa.string())
 
 
 def _keep_valid(

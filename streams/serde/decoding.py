@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import chain
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -23,11 +24,13 @@ from ..records.limits import (
     Number,
     nests_too_deep,
 )
+from ..records.links import canonical_links
 from ..records.times import TimeAxis
 from ..records.types import Kind, Rejected
 from . import columnar_decoding
 from .mapping import FieldMapping
 
+_MAX_EXACT_FLOAT = 2**53  # a larger one may be another id, rounded
 _Time = datetime | int | float
 _Named = Annotated[dict[str, Any], Meta(max_length=MAX_FEATURES)]
 _Vector = Annotated[list[Number | None], Meta(max_length=MAX_FEATURES)]
@@ -44,6 +47,12 @@ class _EdgeMessage(Struct, gc=False):
     features: _Named | None = None
     watermark: _Time | None = None
     hold: bool = False
+
+
+class _LinkedEdgeMessage(_EdgeMessage, gc=False):
+    """The same on a stream with links. On any other, `links` is a field of the user's own."""
+
+    links: _Named | None = None
 
 
 class _NodeMessage(Struct, gc=False):
@@ -64,6 +73,7 @@ class _LabelMessage(Struct, gc=False):
 
 
 _parse_edge = msgspec.json.Decoder(_EdgeMessage).decode
+_parse_linked_edge = msgspec.json.Decoder(_LinkedEdgeMessage).decode
 _parse_node = msgspec.json.Decoder(_NodeMessage).decode
 _parse_object = msgspec.json.Decoder(dict[str, Any]).decode
 _parse_label = msgspec.json.Decoder(_LabelMessage).decode
@@ -106,7 +116,7 @@ class Decoder:
 
     Attributes:
         axis: How the stream writes its times.
-        edge_features: The features to keep of each edge.
+        edge_features: The features and links to keep of each edge.
         node_features: The features to keep of each node record.
         mapping: Where an edge's message has its fields.
     """
@@ -153,7 +163,8 @@ class Decoder:
         self, kind: Input, batch: Batch, latest: float, max_step: int | None = None
     ) -> Decoded:
         """The reference decoder, which takes one message at a time and explains each rejection."""
-        parse_edge = _parse_edge if self.mapping.native else self._parse_users_edge
+        parse_ours = _parse_linked_edge if self.edge_features.links else _parse_edge
+        parse_edge = parse_ours if self.mapping.native else self._parse_users_edge
         readers: dict[Input, tuple[Callable[..., Any], Callable[..., tuple[Any, ...]]]] = {
             "edges": (parse_edge, self._edge),
             "nodes": (_parse_node, self._node),
@@ -183,18 +194,19 @@ class Decoder:
                 )
 
         names = columns.SCHEMAS[kind].names[:-2]
-        table = columns.build(
-            kind,
-            **{name: [row[i] for row in rows] for i, name in enumerate(names)},
-            partition=np.full(len(rows), batch.partition),
-            offset=offsets,
-        )
+        found: dict[str, Any] = {name: [row[i] for row in rows] for i, name in enumerate(names)}
+        if kind == "edges" and (width := len(self.edge_features.links)):
+            links = pa.array(chain.from_iterable(found["links"]), pa.string())
+            found["links"] = columns.in_rows(canonical_links(links), len(rows), width)
+        partition = np.full(len(rows), batch.partition)
+        table = columns.build(kind, **found, partition=partition, offset=offsets)
         return Decoded(table, watermarks, rejected)
 
     def _parse_users_edge(self, value: bytes) -> _EdgeMessage:
         extracted = self.mapping.extract(_parse_object(value), self.edge_features.numbers)
         try:
-            return msgspec.convert(extracted, _EdgeMessage)
+            form = _LinkedEdgeMessage if self.edge_features.links else _EdgeMessage
+            return msgspec.convert(extracted, form)
         except msgspec.ValidationError as error:
             cause, _, name = str(error).removesuffix("`").partition(" - at `$.")
             raise _InvalidRecord(
@@ -210,7 +222,9 @@ class Decoder:
             raise _InvalidRecord("missing_field", f"an edge needs {', '.join(missing)}")
         time = self._time(edge.time, latest)
         features = _select_features(edge.features, self.edge_features)
-        return _id(edge.id), _id(edge.src), _id(edge.dst), time, edge.amount, *features
+        given = getattr(edge, "links", None) or {}
+        links = [_link(name, given.get(name)) for name in self.edge_features.links]
+        return _id(edge.id), _id(edge.src), _id(edge.dst), time, edge.amount, *features, links
 
     def _node(self, node: _NodeMessage, latest: float) -> tuple[Any, ...]:
         time, names = self._time(node.time, latest), self.node_features
@@ -282,6 +296,17 @@ def _category(name: str, value: Any) -> str | None:
     if isinstance(value, list | dict):
         raise _InvalidRecord("invalid_field", f"feature {name!r} must be a string or a number")
     return canonical_category(value)
+
+
+def _link(name: str, value: Any) -> str | None:
+    if value is None:
+        return None
+    is_whole = type(value) is float and value.is_integer() and abs(value) < _MAX_EXACT_FLOAT
+    if not (is_whole or type(value) in (str, int)):
+        raise _InvalidRecord("invalid_field", f"link {name!r} must be a string or a whole number")
+    if len(text := str(int(value) if is_whole else value)) > MAX_ID_LENGTH:
+        raise _InvalidRecord("invalid_field", f"link {name!r} may have {MAX_ID_LENGTH} characters")
+    return text
 
 
 def _rejection(error: Exception) -> tuple[str, str]:

@@ -30,7 +30,8 @@ class Encoder:
         """One message for each row of a table of edges, node records or labels."""
         if kind == "edges":
             fields = self._columns(rows, "id", "src", "dst", "time", "amount")
-            records = map(Edge, *fields, _by_name(rows, self.edge_features))
+            names = self.edge_features
+            records = map(Edge, *fields, _by_name(rows, names), _links(rows, names))
             if not self.mapping.native:
                 records = map(self.mapping.embed, map(msgspec.to_builtins, records))
         elif kind == "nodes":
@@ -64,6 +65,13 @@ class Encoder:
             else rows[name].to_pylist()
             for name in names
         ]
+
+
+def _links(rows: pa.Table, names: FeatureNames) -> Any:
+    if not names.links:
+        return repeat(None)
+    values: Any = rows["links"].to_pylist()
+    return [dict(zip(names.links, links, strict=True)) for links in values]
 
 
 def _by_name(rows: pa.Table, names: FeatureNames) -> Any:

@@ -1,10 +1,14 @@
 """The mapping from the messages of a user's own topic to the fields of an edge."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal, get_args
 
-_FIELDS = ("id", "src", "dst", "time", "amount")
+# The two objects of an edge record whose keys the user names.
+Group = Literal["features", "links"]
+
+EDGE_FIELDS = ("id", "src", "dst", "time", "amount")
 _DECIMAL = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
 
 
@@ -30,9 +34,12 @@ class FieldMapping:
     """What each amount is multiplied by, such as 0.01 for cents."""
     features: dict[str, str] = field(default_factory=dict)
     """Where it has features, if not under "features": {channel = "payment.channel"}."""
+    links: dict[str, str] = field(default_factory=dict)
+    """Where it has links, if not under "links": {device = "session.device"}."""
 
     def __post_init__(self) -> None:
-        for name, path in [*((n, getattr(self, n)) for n in _FIELDS), *self.features.items()]:
+        own = [(name, getattr(self, name)) for name in EDGE_FIELDS]
+        for name, path in [*own, *self.features.items(), *self.links.items()]:
             if not all(path.split(".")):
                 raise ValueError(f'{name} must be a path such as "payment.id", not {path!r}')
         if not 1e-30 <= abs(self.amount_scale) <= 1e30:
@@ -45,7 +52,12 @@ class FieldMapping:
 
     def path_of(self, name: str) -> str:
         """The path in the user's messages of one of an edge's fields."""
-        return getattr(self, name) if name in _FIELDS else name
+        return getattr(self, name) if name in EDGE_FIELDS else name
+
+    def keys_to(self, group: Group, name: str) -> tuple[str, ...]:
+        """The keys that lead to one of the "features" or "links" in the user's messages."""
+        path = getattr(self, group).get(name)
+        return tuple(path.split(".")) if path else (group, name)
 
     def extract(self, message: dict[str, Any], numbers: tuple[str, ...]) -> dict[str, Any]:
         """Turn a user's message into an edge record, which is not yet validated.
@@ -53,7 +65,7 @@ class FieldMapping:
         The time, the amount and the features in `numbers` may be decimal text, as exact decimals
         often are.
         """
-        edge = {name: _get(message, getattr(self, name)) for name in _FIELDS}
+        edge = {name: _get(message, getattr(self, name)) for name in EDGE_FIELDS}
         if "watermark" in message and not any(each is not None for each in edge.values()):
             return message
         for end, prefix in (("src", self.src_prefix), ("dst", self.dst_prefix)):
@@ -63,11 +75,15 @@ class FieldMapping:
         scalable = type(amount) in (int, float) and abs(amount) < 1e300
         edge["amount"] = scale(amount, self.amount_scale) if scalable else amount
 
-        usual = message.get("features")
-        features = dict(usual) if isinstance(usual, dict) else {}
-        features |= {name: _get(message, path) for name, path in self.features.items()}
+        features = self._extract_group(message, "features")
         edge["features"] = features | {name: _as_number(features.get(name)) for name in numbers}
+        edge["links"] = self._extract_group(message, "links")
         return edge
+
+    def _extract_group(self, message: dict[str, Any], group: Group) -> dict[str, Any]:
+        usual = message.get(group)
+        placed = {name: _get(message, path) for name, path in getattr(self, group).items()}
+        return usual | placed if isinstance(usual, dict) else placed
 
     def embed(self, edge: dict[str, Any]) -> dict[str, Any]:
         """Turn an edge record into a user's message, for a replay. It inverts `extract`."""
@@ -76,11 +92,11 @@ class FieldMapping:
         if edge.get("amount") is not None and self.amount_scale != 1:
             edge["amount"] = float(f"{edge['amount'] / self.amount_scale:.15g}")
         message: dict[str, Any] = {}
-        for name in _FIELDS:
+        for name in EDGE_FIELDS:
             _put(message, getattr(self, name).split("."), edge.get(name))
-        for name, value in edge.get("features", {}).items():
-            path = self.features.get(name)
-            _put(message, path.split(".") if path else ["features", name], value)
+        for group in get_args(Group):
+            for name, value in edge.get(group, {}).items():
+                _put(message, self.keys_to(group, name), value)
         return message
 
 
@@ -107,7 +123,7 @@ def _get(value: Any, path: str) -> Any:
     return value
 
 
-def _put(message: dict[str, Any], path: list[str], value: Any) -> None:
+def _put(message: dict[str, Any], path: Sequence[str], value: Any) -> None:
     for key in path[:-1]:
         message = message.setdefault(key, {})
     message[path[-1]] = value

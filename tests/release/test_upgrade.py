@@ -175,6 +175,20 @@ def test_verify_passes_across_the_upgrade(upgraded, folder):
     assert report["scores"] > len(upgraded(folder).results["scores"])
 
 
+@each_stream
+def test_edges_of_before_and_after_the_upgrade_have_no_links(upgraded, folder):
+    assert upgraded(folder).stream.run("query", "SELECT DISTINCT links FROM edges") == [
+        {"links": []}
+    ]
+
+
+@each_release
+def test_stream_that_was_stored_without_links_refuses_them(stopped, release, cli):
+    cli.home = stopped(release / "edge").home
+    cli.setenv({"DEFTSTREAM_EDGES__LINKS": '["device"]'})
+    assert "edges.links was [], and is now ['device']" in cli.refusal("verify")
+
+
 @each_release
 def test_worker_starts_from_the_cached_champion(upgraded, release, tmp_path):
     running, home = upgraded(release / "edge").stream, tmp_path / "home"

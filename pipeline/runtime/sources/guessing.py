@@ -25,6 +25,7 @@ class Hints:
     categories: Sequence[str] = ()
     window: str | None = None
     task: str | None = None
+    links: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +61,9 @@ def _config(settings: Settings) -> Config:
 def _from_first_rows(path: Path, hints: Hints) -> tuple[Settings, dict[str, list[str]]]:
     encoding = _config({"edges": {"file": hints.edges}}).edges.file.encoding
     named = [*hints.edges.values(), *hints.labels.values(), *hints.features, *hints.categories]
-    sample = Sample(path, named, encoding)
+    sample = Sample(path, [*named, *hints.links], encoding)
+    # Taken first, so that no other role is guessed for their columns.
+    links = list(dict.fromkeys(sample.use(name, "--links") for name in hints.links))
     samples = [sample]
     labels = dict(hints.labels)
     if hints.task in ("edge", "node"):
@@ -82,8 +85,9 @@ def _from_first_rows(path: Path, hints: Hints) -> tuple[Settings, dict[str, list
 
     features = guessing.features(sample, hints.features, hints.categories)
     verdict = {labels["label"], labels.get("known_at")} if "path" not in labels else set()
-    if leaks := verdict.intersection([*features.numbers, *features.categories]):
-        raise ConfigError(f"{leaks.pop()} gives the label away, so it cannot be a feature.")
+    for role, names in (("feature", features.numbers + features.categories), ("link", links)):
+        if leaks := verdict.intersection(names):
+            raise ConfigError(f"{leaks.pop()} gives the label away, so it cannot be a {role}.")
     if "time_unit" not in edges:
         steps = hints.window is None or hints.window.isdecimal()
         edges["time_unit"] = guessing.time_unit(sample, edges["time"], steps=steps)
@@ -93,6 +97,7 @@ def _from_first_rows(path: Path, hints: Hints) -> tuple[Settings, dict[str, list
         "edges": {
             "features": list(features.numbers),
             "categories": list(features.categories),
+            "links": links,
             "message": {"time_unit": "step" if edges["time_unit"] == "step" else None},
             "file": edges,
         },

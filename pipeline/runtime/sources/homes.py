@@ -37,6 +37,7 @@ def config_for_dataset(
     preset = to_config(merge(recording.preset), recording.name)
     for key, agrees in {
         "edges.message.time_unit": config.axis.stepped == preset.axis.stepped,
+        "edges.links": config.edges.links == preset.edges.links,
         "edges.features": config.edge_features == preset.edge_features,
         "nodes.features": config.node_features == preset.node_features or not len(recording.nodes),
     }.items():

@@ -13,7 +13,7 @@ from deftstream.streams.serde.decoding import Decoder
 from deftstream.streams.serde.mapping import FieldMapping
 from tests.support import batch, edge
 
-NAMES, LATEST = FeatureNames(("fee", "a.b"), ("channel",)), 2 * 10**15
+NAMES, LATEST = FeatureNames(("fee", "a.b"), ("channel",), ("device", "ip")), 2 * 10**15
 NESTED = FieldMapping(
     id="payment.id",
     src="payer.id",
@@ -21,6 +21,7 @@ NESTED = FieldMapping(
     amount="payment.minor",
     amount_scale=100,
     features={"channel": "payment.via.kind"},
+    links={"device": "payer.device"},
 )
 
 odd = st.sampled_from(
@@ -53,10 +54,11 @@ def objects(required, **optional):
 features = objects({}, fee=numbers, channel=ids, **{"a.b": numbers})
 messages = objects(
     {"id": ids, "src": ids, "dst": ids, "time": times, "kind": st.just("edge"), "known_at": times}
-    | {"payer": objects({"id": ids}), "label": st.sampled_from([0, 1, None])}
+    | {"payer": objects({"id": ids}, device=ids), "label": st.sampled_from([0, 1, None])}
     | {"payment": objects({"id": ids}, minor=numbers, via=objects({}, kind=ids))},
     amount=numbers,
     features=features,
+    links=objects({}, device=ids, ip=ids | st.sampled_from([7.0, " 7.0", "N/A"])),
     watermark=st.none(),
     hold=st.booleans(),
 )

@@ -44,7 +44,7 @@ def test_nested_fields_are_found_prefixed_and_scaled():
     assert decode(PAYMENT).rows.drop_columns(["partition", "offset"]).to_pylist() == [
         {
             **{"id": "007", "src": "customer:42", "dst": "terminal:42", "time": 1_500_000},
-            **{"amount": 19.99, "numbers": [0.5], "categories": ["web"]},
+            **{"amount": 19.99, "numbers": [0.5], "categories": ["web"], "links": []},
         }
     ]
 

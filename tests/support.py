@@ -22,6 +22,11 @@ SMALL = {"model": {"hidden": 12, "attention_heads": 2, "filter_heads": 3}, "trai
 STEPS = {"edges": {"message": {"time_unit": "step"}}}
 
 
+def aggregate(name, by, how, of, over):
+    """One table of `[[aggregates]]`."""
+    return {"name": name, "by": by, "how": how, "of": of, "over": over}
+
+
 def config_of(*layers, **sections):
     return to_config(merge(*layers, sections), "the test")
 

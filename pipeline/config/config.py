@@ -12,6 +12,8 @@ from ...streams.records.times import SECOND, TimeAxis, parse_duration
 from ...streams.records.topics import Topics
 from ...streams.windowing.spec import WindowSpec
 from . import retraining, sections
+from .aggregate_definition import AggregateDefinition, feature_set_id
+from .aggregates import Aggregate, define
 from .fingerprint import FEATURE_SET_IDS, Fingerprint
 from .history import HistoryConfig
 from .labels import Labels
@@ -22,6 +24,7 @@ FORMAT_VERSION = 1
 _T = TypeVar("_T")
 _PARSED = (
     "history_config",
+    "aggregate_definitions",
     "idle_timeout_s",
     "future_tolerance",
     "retention",
@@ -61,6 +64,8 @@ class Config:
     metrics: sections.Metrics = field(default_factory=sections.Metrics)
     console: sections.Console = field(default_factory=sections.Console)
     storage: sections.Storage = field(default_factory=sections.Storage)
+    aggregates: tuple[Aggregate, ...] = ()
+    """Your own counts and sums over recent edges, which new models see: one table for each."""
 
     def __post_init__(self) -> None:
         # Reading a derived value parses the times and durations that it is made of.
@@ -135,9 +140,14 @@ class Config:
         return self.stream.task
 
     @property
+    def aggregate_definitions(self) -> dict[str, AggregateDefinition]:
+        """What each of `aggregates` computes, by its name."""
+        return define(self.aggregates, self.edge_features, self.axis, self.stream.task)
+
+    @property
     def feature_set(self) -> str:
-        """The id of the feature set that new models are trained on."""
-        return FEATURE_SET_IDS[self.history.features]
+        """The id of the feature set that new models are trained on, with any aggregates."""
+        return feature_set_id(FEATURE_SET_IDS[self.history.features], self.aggregate_definitions)
 
     @property
     def topic_names(self) -> Topics:

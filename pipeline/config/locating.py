@@ -20,13 +20,15 @@ class SettingError(ConfigError):
 def line_of(path: KeyPath, text: str) -> int | None:
     """The number of the line of a TOML document that sets `path`, or None if no line does.
 
+    A key that is missing from one of an array's tables gets the line of that table.
     `tomllib` keeps no positions, so ever longer beginnings of the document are parsed.
     """
     lines = text.replace("\r\n", "\n").split("\n")
     for count in range(1, len(lines) + 1):
         if _holds(_parsed_beginning("\n".join(lines[:count])), path):
             return count
-    return None
+    in_array = len(path) > 1 and isinstance(path[-2], int)
+    return line_of(path[:-1], text) if in_array else None
 
 
 def _parsed_beginning(text: str) -> dict[str, Any]:

@@ -130,10 +130,21 @@ def _check_keys(settings: Settings, section: Any, path: KeyPath) -> None:
         kind = _type_of(section, (*path, key))
         if is_dataclass(kind) and isinstance(value, dict):
             _check_keys(value, kind, (*path, key))
+        elif get_origin(kind) is tuple and is_dataclass(table := get_args(kind)[0]):
+            _check_tables(value, table, (*path, key))
         elif get_origin(kind) is Literal and value not in (choices := get_args(kind)):
             name, listed = _dotted((*path, key)), ", ".join(map(json.dumps, choices))
             message = f"{name} cannot be {value!r}. The choices are: {listed}."
             raise SettingError((*path, key), message)
+
+
+def _check_tables(tables: Any, section: Any, path: KeyPath) -> None:
+    """Check the keys of each table in an array of tables."""
+    if not (isinstance(tables, list | tuple) and all(isinstance(each, dict) for each in tables)):
+        name = _dotted(path)
+        raise SettingError(path, f"{name} must be a list of tables. Begin each with [[{name}]].")
+    for position, table in enumerate(tables):
+        _check_keys(table, section, (*path, position))
 
 
 def _type_of(section: Any, path: KeyPath) -> Any:

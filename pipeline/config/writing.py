@@ -4,11 +4,12 @@ import ast
 import inspect
 import json
 from collections.abc import Iterator
-from dataclasses import fields, is_dataclass
+from dataclasses import asdict, fields, is_dataclass
 from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
+from .aggregates import Aggregate, example
 from .config import FORMAT_VERSION, Config
 from .reading import Settings
 
@@ -20,7 +21,20 @@ _HEADER = """\
 
 def render(config: Config, chosen: Settings) -> str:
     """The TOML of `config`, with all but the `chosen` keys commented out."""
-    return "\n".join([_HEADER, *_lines(config, chosen | {"version": FORMAT_VERSION}, "")]) + "\n"
+    settings = _lines(config, chosen | {"version": FORMAT_VERSION}, "")
+    return "\n".join([_HEADER, *settings, *_aggregates(config)]) + "\n"
+
+
+def _aggregates(config: Config) -> Iterator[str]:
+    """The tables of `[[aggregates]]` or, if there are none, an example in comments."""
+    yield f"\n## {_comments(Config)['aggregates']}"
+    comments = _comments(Aggregate)
+    for aggregate in config.aggregates or [example(config.axis)]:
+        # One mark stands for a default, which the example is not.
+        mark = "" if config.aggregates else "##   "
+        yield f"{mark}[[aggregates]]"
+        for name, value in asdict(aggregate).items():
+            yield f"{mark}{f'{name} = {_toml(value)}':<20}  # {comments[name]}"
 
 
 def _lines(section: Any, chosen: Settings, prefix: str) -> Iterator[str]:
@@ -30,7 +44,7 @@ def _lines(section: Any, chosen: Settings, prefix: str) -> Iterator[str]:
         if is_dataclass(value):
             yield f"\n[{prefix}{name}]"
             yield from _lines(value, chosen.get(name, {}), f"{prefix}{name}.")
-        else:
+        elif name != "aggregates":
             yield f"## {comments[name]}"
             yield f"{'' if name in chosen else '# '}{name} = {_toml(value)}"
 

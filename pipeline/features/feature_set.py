@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,8 +35,8 @@ class FeatureSet(ABC):
         task: What is scored. A node task has no edge features.
     """
 
-    id: ClassVar[str]
-    state: ClassVar[tuple[type[StateComponent[Any]], ...]]
+    id: str
+    state: tuple[type[StateComponent[Any]], ...]
 
     def __init__(self, config: HistoryConfig, task: Task) -> None:
         self.config = config

@@ -57,7 +57,8 @@ class RowFeature:
 
     def sentence(self, value: str, typical: str) -> str:
         """A reason's text, from the formatted value and the formatted typical value."""
-        return f"{self.description}: {value}" + (f" (typical: {typical})" if typical else "")
+        statement = self.spec.statement(value) or f"{self.description}: {value}"
+        return statement + (f" (typical: {typical})" if typical else "")
 
 
 class Glossary:

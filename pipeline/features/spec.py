@@ -62,3 +62,7 @@ class FeatureSpec:
         if self.phrase:
             return self.phrase(values)
         return _FORMATS[self.unit](values[self.columns[0]])
+
+    def statement(self, value: str) -> str | None:
+        """A reason's text for a formatted value, if not the description followed by that value."""
+        return None

@@ -15,7 +15,7 @@ from ..archive.reading import closed_windows, with_canonical_categories
 from ..config.config import Config
 from ..scoring.history import History
 from ..scoring.replayer import ALL_WINDOWS, replay
-from ..state.catalog import STATE_COMPONENTS
+from ..state.catalog import component_kind
 from ..state.window_context import WindowContext
 from .snapshots import SnapshotTrigger
 
@@ -31,7 +31,7 @@ def restore_history(
 
     A component that the snapshot lacks starts there, empty.
     """
-    if unknown := set(components) - STATE_COMPONENTS.keys():
+    if unknown := [name for name in components if not component_kind(name)]:
         raise StorageError(
             f"The archive at {archive} holds the state {min(unknown)!r}. Upgrade deftstream."
         )

@@ -17,7 +17,7 @@ from ..config.history import HistoryConfig
 from ..labels.edge_labels import earliest_known_at
 from ..labels.precedence import revise
 from ..state.accounts import AccountState
-from ..state.catalog import STATE_COMPONENTS
+from ..state.catalog import new_component
 from ..state.component import StateComponent, StateStore
 from ..state.edge_index import EdgeIndex
 from ..state.keys import hash_ids
@@ -68,7 +68,7 @@ class History:
         self.label_dates_checked_from = NEVER
         self._config, self._edges = config, EdgeIndex(config)
         self.components: dict[str, StateComponent[Any]] = {
-            name: STATE_COMPONENTS[name](config) for name in (AccountState.name, *components)
+            name: new_component(name, config) for name in (AccountState.name, *components)
         }
 
     @property

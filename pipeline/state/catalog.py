@@ -2,10 +2,24 @@
 
 from typing import Any
 
+from ..config.history import HistoryConfig
 from .accounts import AccountState
+from .aggregates.component import component_named
 from .component import StateComponent
 from .pairs import PairState
 
 STATE_COMPONENTS: dict[str, type[StateComponent[Any]]] = {
     kind.name: kind for kind in (AccountState, PairState)
 }
+
+
+def component_kind(name: str) -> type[StateComponent[Any]] | None:
+    """The kind with a stored name: one that is listed, or an aggregate's. None if it is unknown."""
+    return STATE_COMPONENTS.get(name) or component_named(name)
+
+
+def new_component(name: str, config: HistoryConfig) -> StateComponent[Any]:
+    """An empty component of the kind with this name, which must be known."""
+    if not (kind := component_kind(name)):
+        raise KeyError(name)
+    return kind(config)

@@ -9,7 +9,7 @@ from deftstream.pipeline.config.reading import to_config
 from deftstream.pipeline.config.writing import render
 from deftstream.streams.errors import ConfigError
 from deftstream.streams.records.times import SECOND
-from tests.support import STEPS, config_of
+from tests.support import STEPS, aggregate, config_of
 
 
 @pytest.mark.parametrize(
@@ -19,12 +19,19 @@ from tests.support import STEPS, config_of
         STEPS,
         {"topics": {"edges": 'a"b\\é'}, "nodes": {"features": 3}},
         {"edges": {"categories": ["a b"], "message": {"features": {"a b": "x.y"}}}},
+        {"aggregates": [aggregate("n", ["src", "dst"], "count", "", "1h")]},
     ],
 )
 def test_written_file_reads_back_as_it_is_and_with_every_default_uncommented(chosen):
     text = render(config := config_of(chosen), chosen)
     for variant in (text, re.sub(r"^# (\w+ = )", r"\1", text, flags=re.M)):
         assert to_config(tomllib.loads(variant), "file") == config
+
+
+@pytest.mark.parametrize("chosen", [{}, STEPS])
+def test_written_example_of_an_aggregate_is_valid(chosen):
+    text = render(config_of(chosen), chosen).replace("##   ", "")
+    assert len(to_config(tomllib.loads(text), "file").aggregate_definitions) == 1
 
 
 @pytest.mark.parametrize(

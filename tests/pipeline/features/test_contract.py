@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +13,9 @@ from deftstream.pipeline.features.catalog import FEATURE_SETS, feature_set_for
 from deftstream.pipeline.features.glossary import Glossary
 from deftstream.pipeline.scoring.history import History
 from deftstream.pipeline.scoring.replayer import replay
-from deftstream.pipeline.state.catalog import STATE_COMPONENTS
+from deftstream.pipeline.state.catalog import component_kind
 from deftstream.pipeline.state.parts import split
-from tests.support import STEPS, config_for, config_of, until
+from tests.support import STEPS, aggregate, config_for, config_of, until
 
 OWN = {
     "edges": {
@@ -31,10 +32,17 @@ SETTINGS = [
     {"history": {"half_lives": [1e-5, 2.5, 1e7]}},
 ]
 
-pytestmark = [
-    pytest.mark.parametrize("id", FEATURE_SETS),
-    pytest.mark.parametrize("task", ["edge", "node"]),
-]
+WITH_AGGREGATES = config_of(
+    aggregates=[
+        aggregate("payments", ["src", "dst"], "count", "", "3d"),
+        aggregate("received", "dst", "sum", "amount", "1h"),
+        aggregate("payees", "src", "distinct", "dst", "1d"),
+    ]
+).feature_set
+
+pytestmark = pytest.mark.parametrize(
+    ("id", "task"), [*product(FEATURE_SETS, ["edge", "node"]), (WITH_AGGREGATES, "edge")]
+)
 
 
 def contexts(recording, id, task):
@@ -72,7 +80,7 @@ def test_any_value_can_be_put_into_words(id, task, settings):
 
 def test_its_state_can_be_restored_by_name(id, task):
     feature_set = feature_set_for(config_of(stream={"task": task}), id)
-    assert [STATE_COMPONENTS[name] for name in feature_set.state_names] == list(feature_set.state)
+    assert [component_kind(name) for name in feature_set.state_names] == list(feature_set.state)
 
 
 def test_a_window_and_each_of_its_parts_have_the_declared_shape(recording, id, task):

@@ -7,11 +7,15 @@ import pyarrow as pa
 import pytest
 
 from deftstream.pipeline.scoring.history import History
-from deftstream.pipeline.state.catalog import STATE_COMPONENTS
+from deftstream.pipeline.state.catalog import STATE_COMPONENTS, new_component
 from deftstream.pipeline.state.component import Transaction
+from deftstream.streams.records.times import DAY
 from tests.support import STEPS, config_for, config_of, recording_of
 
-pytestmark = pytest.mark.parametrize("name", STATE_COMPONENTS)
+HOWS = ["count", "sum-amount", "mean-amount", "max-amount", "distinct-dst"]
+AGGREGATES = [f"aggregate-{how}-by-src-over-{3 * DAY}" for how in HOWS]
+
+pytestmark = pytest.mark.parametrize("name", [*STATE_COMPONENTS, *AGGREGATES])
 
 
 @pytest.fixture
@@ -34,7 +38,7 @@ def history_after(windows, config, name):
 def contents(view):
     """A view's arrays, with each field of a record apart, since records have padding."""
     found = {}
-    for field in fields(view):
+    for field in [each for each in fields(view) if each.compare]:
         value = np.asarray(getattr(view, field.name))
         parts = {key: value[key] for key in value.dtype.names or ()} or {"": value}
         found |= {(field.name, key): each for key, each in parts.items()}
@@ -89,7 +93,8 @@ def test_what_was_frozen_is_restored_however_the_original_went_on(windows, confi
 def test_the_view_of_a_subgraph_is_what_reading_that_subgraph_gives(windows, config, name):
     history = history_after(windows[:-1], config, name)
     whole = history.fork().advance(without_labels(windows[-1])).context
-    part = whole.select(*whole.graph.subgraph(np.arange(40, 90), np.empty(0, np.int64)))
+    first = 0 if name in AGGREGATES else 40  # an aggregate counts the edges before the subgraph too
+    part = whole.select(*whole.graph.subgraph(np.arange(first, 90), np.empty(0, np.int64)))
     view = history.components[name].read(part.window, part.graph)
     np.testing.assert_equal(contents(part.views[name]), contents(view))
 
@@ -117,7 +122,7 @@ def test_a_component_that_was_added_later_gets_no_labels_of_earlier_edges(name):
     def view(labels):
         first, *later, last = recording_of([FIRST, SECOND, LOOK], labels).windows(STEPPED.spec)
         history = history_after([first], STEPPED, name)
-        history.components[name] = STATE_COMPONENTS[name](STEPPED.history_config)
+        history.components[name] = new_component(name, STEPPED.history_config)
         history.components[name].complete_from = 1
         for window in later:
             history.advance(window)
@@ -127,6 +132,8 @@ def test_a_component_that_was_added_later_gets_no_labels_of_earlier_edges(name):
 
 
 def test_a_view_without_a_transaction_is_as_if_it_had_never_been(name):
+    if name in AGGREGATES[2:]:
+        pytest.skip("of the aggregates, only counts and sums can be taken back")
     middle = ("4", "a", "b", 2, 2.0)
     context = last_context(name, [FIRST, SECOND, middle, LOOK], [("edge", "2", 1, 2)])
     taken_away = context.without([Transaction(*SECOND, window=1, label=1)])
@@ -135,6 +142,6 @@ def test_a_view_without_a_transaction_is_as_if_it_had_never_been(name):
 
 
 def test_what_has_been_idle_for_long_is_forgotten(name):
-    much_later = ("3", "a", "b", 50, 1.0)
+    much_later = ("3", "a", "b", 3 * DAY if name in AGGREGATES else 50, 1.0)
     views = [last_context(name, edges).views[name] for edges in ([FIRST, much_later], [much_later])]
     np.testing.assert_equal(*map(contents, views))

@@ -1,0 +1,1 @@
+"""Users' aggregates as features, which can be added to any feature set."""

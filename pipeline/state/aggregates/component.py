@@ -1,0 +1,106 @@
+"""The state component of one aggregate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....streams.windowing.windower import Window
+from ...config.aggregate_definition import AggregateDefinition, EdgeField
+from ..component import StateComponent, Transaction
+from ..keys import hash_id
+from ..label_changes import LabelChanges
+from ..window_graph import Selection, WindowGraph
+from .exact_sums import DIGITS
+from .inputs import read_inputs
+from .sliding import Slide, Writes
+from .store import QueueStore
+
+_PREFIX = "aggregate-"
+_AMOUNT = EdgeField("amount")
+
+
+@dataclass(frozen=True, slots=True)
+class AggregateView:
+    """An aggregate's value for each edge of a window, or NaN where it has none.
+
+    Attributes:
+        values: Each depends on the edge itself and on those before it, in (time, id) order.
+        definition: The aggregate.
+        writes: What `update` stores. Only the view of a whole window has them.
+    """
+
+    values: NDArray[np.float64]
+    definition: AggregateDefinition = field(compare=False)
+    writes: Writes | None = field(default=None, compare=False)
+
+    def select(self, part: Selection) -> Self:
+        """The edges outside the subgraph still count, so a window may be scored in parts."""
+        return replace(self, values=self.values[part.edges], writes=None)
+
+    def without(self, earlier: Sequence[Transaction], graph: WindowGraph, window: int) -> Self:
+        """Only counts and sums of amounts, by accounts alone, are taken back.
+
+        A `Transaction` has no links or categories, and the other functions need the whole frame.
+        """
+        definition, values = self.definition, self.values.copy()
+        by = [each.kind for each in definition.by]
+        is_total = definition.how in ("count", "sum") and definition.of in (None, _AMOUNT)
+        if not (is_total and set(by) <= {"src", "dst"}):
+            return self
+        for edge in earlier:
+            framed = graph.time - definition.over < edge.time
+            for end in by:
+                framed &= graph.keys[getattr(graph, end)] == hash_id(getattr(edge, end))
+            values[framed] -= (edge.amount or 0) if definition.of else 1
+        return replace(self, values=values, writes=None)
+
+
+class AggregateState(StateComponent[AggregateView]):
+    """The recent edges of each group of an aggregate. `component_for` makes its subclasses.
+
+    A window may also be added in pieces, down to one edge at a time: `read` and `update` each piece
+    in order, under the window's index. The values are the same.
+    """
+
+    definition: ClassVar[AggregateDefinition]
+    store: QueueStore
+
+    def new_store(self) -> QueueStore:
+        digits = DIGITS if self.definition.how in ("sum", "mean") else 0
+        return QueueStore(self.config.spec, self.definition.over, digits)
+
+    def apply_labels(self, changes: LabelChanges) -> None:
+        """No aggregate depends on labels."""
+
+    def read(self, window: Window, graph: WindowGraph) -> AggregateView:
+        values = np.full(len(graph.time), np.nan)
+        inputs = read_inputs(self.definition, window.edges, graph)
+        if not len(inputs.rows):
+            return AggregateView(values, self.definition)
+        start = self.config.spec.start(window.index)
+        slide = Slide(self.definition, self.store, inputs, window.index, start)
+        values[inputs.rows] = slide.values
+        return AggregateView(values, self.definition, slide.writes)
+
+    def update(self, window: Window, graph: WindowGraph, view: AggregateView) -> None:
+        if view.writes:
+            self.store.groups.put(view.writes.groups)
+            for entries in view.writes.entries:
+                self.store.entries.put(entries)
+
+
+@cache
+def component_for(definition: AggregateDefinition) -> type[AggregateState]:
+    """The kind of component that keeps an aggregate. Its name holds the whole definition."""
+    members = {"name": _PREFIX + definition.key, "definition": definition}
+    return type(AggregateState.__name__, (AggregateState,), members)
+
+
+def component_named(name: str) -> type[AggregateState] | None:
+    """The kind that `component_for` gave this name, or None if the name is of no aggregate."""
+    definition = AggregateDefinition.parse(name.removeprefix(_PREFIX))
+    return component_for(definition) if definition and name.startswith(_PREFIX) else None

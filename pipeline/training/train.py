@@ -103,6 +103,7 @@ def parameters(config: Config, device: str) -> dict[str, Any]:
     return (
         flat
         | window
+        | {f"aggregates.{name}": each.key for name, each in config.aggregate_definitions.items()}
         | {f"labels.{key}": getattr(config.labels, key) for key in ("mature_after", "unlabelled")}
         | {"task": config.stream.task, "device": device, "deftstream": version("deftstream")}
         | {"code_sha256": _code_digest()}

@@ -1,12 +1,16 @@
-"""Fills an archive commit by commit, with no broker."""
+"""Fills an archive commit by commit, with no broker, and verifies it."""
 
 import pyarrow.compute as pc
 
 from deftstream.pipeline.runtime.checkpointing import CheckpointedEngine
 from deftstream.pipeline.runtime.pending_commit import PendingCommit
+from deftstream.pipeline.runtime.verify import Verifier
 from deftstream.pipeline.scoring.active_models import ServedModel
 from deftstream.streams.windowing.intake import Progress
 from deftstream.streams.windowing.windower import Windower
+
+# Trees have no evolving state, so their scores show whether the features are right.
+TREES = {"train": {"scorer": "trees"}, "trees": {"rounds": 10}}
 
 
 def step(archive, config, model, recording, start, stop):
@@ -34,3 +38,10 @@ def fill(archive, config, model, recording, windows):
         bounds = map(config.spec.start, (n, n + 1))
         archive.publish(commit := step(archive, config, model, recording, *bounds))
     return commit
+
+
+def differences(archive, config, models, windows=range(20)):
+    verifier = Verifier(config, models.__getitem__)
+    list(verifier.check(archive, windows))
+    assert verifier.report.windows
+    return verifier.report.differences

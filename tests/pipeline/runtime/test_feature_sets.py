@@ -12,15 +12,11 @@ from deftstream.pipeline.features.paper import PaperFeatures
 from deftstream.pipeline.features.v1.feature_set import FeatureSetV1
 from deftstream.pipeline.retraining.dataset import RetrainingDataset
 from deftstream.pipeline.runtime import snapshots
-from deftstream.pipeline.runtime.verify import Verifier
 from deftstream.pipeline.scoring.active_models import ActiveModels, ServedModel
 from deftstream.pipeline.scoring.engine import Engine
 from deftstream.pipeline.scoring.model import Model
-from tests.pipeline.runtime.steps import fill
+from tests.pipeline.runtime.steps import TREES, differences, fill
 from tests.support import config_for, fit, scores_of
-
-# Trees have no evolving state, so their scores show whether the features are right.
-TREES = {"train": {"scorer": "trees"}, "trees": {"rounds": 10}}
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +26,6 @@ def models(recording):
         return Model.load(fit(recording, config).files(), version, config_for(recording))
 
     return {"1": trained("1", "paper"), "2": trained("2", "history")}
-
-
-def differences(archive, config, models, windows=range(20)):
-    verifier = Verifier(config, models.__getitem__)
-    list(verifier.check(archive, windows))
-    assert verifier.report.windows
-    return verifier.report.differences
 
 
 @pytest.mark.parametrize("snapshot_every", [4, 1_000])

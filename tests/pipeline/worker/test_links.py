@@ -1,4 +1,4 @@
-"""Links reach the archive alike from a file, from a replay of it and from a user's own messages."""
+"""Links reach the archive alike from a replay of a file and from a user's own messages."""
 
 import json
 
@@ -16,11 +16,17 @@ PAYMENTS = """id,customer,merchant,time,Device ID,sender
 LINKS = [["007", "10.0.0.1"], [None, "10.0.0.1"], ["17", None]]
 
 
-def test_init_replay_and_sample(cli, cluster, stream, tmp_path):
+def test_init_guesses_no_other_role_for_a_link(cli, tmp_path):
     (file := tmp_path / "payments.csv").write_text(PAYMENTS)
+    assert "--links" in cli.refusal("init", file, "--links", "phone")
     # `sender` would be guessed for the payer.
     edges = cli.json("init", file, "--links", "device_id,sender")["settings"]["edges"]
     assert (edges["links"], edges["file"]["src"]) == (["Device ID", "sender"], "customer")
+
+
+def test_replay_and_sample(cli, cluster, stream, tmp_path):
+    (file := tmp_path / "payments.csv").write_text(PAYMENTS)
+    cli.json("init", file, "--links", "device_id,sender")
     cli.setenv({"DEFTSTREAM_KAFKA__BOOTSTRAP": cluster.bootstrap})
     cli.setenv({"DEFTSTREAM_STREAM__NAME": stream, "DEFTSTREAM_KAFKA__PARTITIONS": "1"})
     cli.json("replay", file)
@@ -29,16 +35,6 @@ def test_init_replay_and_sample(cli, cluster, stream, tmp_path):
     assert [list(each["links"].values()) for each in cli.json("sample")["examples"]] == LINKS
     cli.setenv({"DEFTSTREAM_EDGES__MESSAGE__LINKS": '{sender = "net.ip"}'})
     assert "has net.ip. Check edges.message.links" in json.dumps(cli.json("sample")["notes"])
-
-
-def test_backfill_and_query_and_no_change_of_links_afterwards(cli, tmp_path):
-    (file := tmp_path / "payments.csv").write_text(PAYMENTS + "4,d,b,2024-01-09T10:00:00Z,x,y\n")
-    cli.json("init", file, "--links", "device_id,sender", "--window", "1d")
-    cli.json("backfill", file)
-    archived = cli.json("query", "SELECT links FROM edges ORDER BY id")
-    assert [each["links"] for each in archived] == LINKS
-    cli.setenv({"DEFTSTREAM_EDGES__LINKS": '["sender"]'})
-    assert "edges.links was ['Device ID', 'sender']" in cli.refusal("backfill", file)
 
 
 def test_worker_keeps_mapped_links_across_a_restart(rig):

@@ -182,6 +182,12 @@ def test_edges_of_before_and_after_the_upgrade_have_no_links(upgraded, folder):
     ]
 
 
+@each_stream
+def test_edges_that_were_stored_without_links_have_none(folder, tmp_path):
+    stream = restore_home(folder, tmp_path / "home")
+    assert stream.run("query", "SELECT DISTINCT links FROM edges") == [{"links": []}]
+
+
 @each_release
 def test_stream_that_was_stored_without_links_refuses_them(stopped, release, cli):
     cli.home = stopped(release / "edge").home

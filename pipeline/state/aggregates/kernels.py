@@ -50,7 +50,7 @@ def slide_totals(
                 if rows.counts[oldest]:
                     count[group] -= 1
                     if summed:
-                        exact_sums.add(total, -number[oldest])
+                        exact_sums.add(total, -float(number[oldest]))
                 rows.dropped[oldest] = True
                 oldest += 1
             if rows.counts[row]:

@@ -111,14 +111,18 @@ class QueueStore:
         """The groups, then the entries, each with nulls in the columns of the other."""
         tables = self.groups, self.entries
         schema = pa.unify_schemas([next(table.export()).schema for table in tables])
+        if (digits := schema.get_field_index("digits")) >= 0:
+            # A list of any length, since older Parquet readers refuse a null one of fixed size.
+            schema = schema.set(digits, pa.field("digits", pa.list_(pa.int64())))
         for table in tables:
             for part in table.export():
-                yield pa.concat_tables([schema.empty_table(), part], promote_options="default")
+                own = part.cast(pa.schema(map(schema.field, part.column_names)))
+                yield pa.concat_tables([schema.empty_table(), own], promote_options="default")
 
     def restore(self, parts: Iterable[pa.Table]) -> None:
         for part in parts:
-            is_entry = pc.field("time").is_valid()
-            self.groups.restore([part.filter(~is_entry).drop_columns(["time", "value"])])
+            is_entry = part["time"].is_valid()
+            self.groups.restore([part.filter(pc.invert(is_entry)).drop_columns(["time", "value"])])
             self.entries.restore([part.filter(is_entry).select(["key", "seen", "time", "value"])])
 
     def _with_tables(self, groups: RecordTable, entries: RecordTable) -> Self:

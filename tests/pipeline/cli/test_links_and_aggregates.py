@@ -28,6 +28,7 @@ def test_aggregate_is_added_to_a_stream_and_learnt_from_its_archive(cli, stream,
     pq.write_table(pa.table(export), "payments.parquet")
     cli.setenv({"DEFTSTREAM_STREAM__NAME": stream, "DEFTSTREAM_STORAGE__MLFLOW": mlflow_uri})
     cli.setenv({"DEFTSTREAM_TRAIN__SCORER": "trees", "DEFTSTREAM_TREES__ROUNDS": "10"})
+    cli.setenv({"DEFTSTREAM_HISTORY__FEATURES": "paper"})  # so only the aggregate shows a ring
     cli.json("init", "payments.parquet", "--links", "device,ip", "--label-delay", "1h")
     cli.json("train", "payments.parquet", "--promote")
     cli.json("backfill", "payments.parquet")

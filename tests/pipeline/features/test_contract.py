@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +40,8 @@ WITH_AGGREGATES = config_of(
 ).feature_set
 
 pytestmark = pytest.mark.parametrize(
-    ("id", "task"), [*product(FEATURE_SETS, ["edge", "node"]), (WITH_AGGREGATES, "edge")]
+    ("id", "task"),
+    [(id, task) for id in FEATURE_SETS for task in ("edge", "node")] + [(WITH_AGGREGATES, "edge")],
 )
 
 

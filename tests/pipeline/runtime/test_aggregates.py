@@ -16,7 +16,7 @@ from deftstream.pipeline.scoring.model import Model
 from deftstream.streams.datasets.card_rings import CardRings
 from tests.pipeline.runtime.steps import TREES, differences, fill, step
 from tests.rig import Rig
-from tests.support import aggregate, config_for, fit, scores_of, stream_into
+from tests.support import aggregate, config_for, fit, reloaded, scores_of, stream_into
 
 CARDS = aggregate("cards", "device", "distinct", "src", "2d")
 OTHERS = [
@@ -108,8 +108,10 @@ def test_aggregate_that_retention_cut_short_says_so_and_verifies(
     assert differences(archive, config, models) == []
 
 
-def test_alerts_name_the_aggregate(archive, config, models, recording):
-    alerts = stream_into(archive, recording, config, models["2"])
+def test_alerts_name_the_aggregate(archive, recording):
+    """The paper's features know nothing of links, so only the aggregate shows a ring."""
+    config = config_for(recording, history={"features": "paper"}, aggregates=[CARDS], **TREES)
+    alerts = stream_into(archive, recording, config, reloaded(fit(recording, config), config))
     reasons = [each for alert in alerts for each in alert["reasons"]]
     texts = [each["text"] for each in reasons if each["code"] == "edge.aggregate.cards"]
     sentence = r"\d+ distinct payers used this device in 2 days \(typical: 1\)"

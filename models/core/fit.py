@@ -16,6 +16,7 @@ from .settings import FitSettings
 from .state import ShardStates, State
 
 _SHUFFLE_BLOCK = 512  # windows, which bounds the memory that their states take
+_MANY_LABELS = 2_400  # in a window
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,14 +57,16 @@ def fit(
         on_epoch: Called after each epoch.
         fit_scalers: False keeps the scalers of a network that has been trained before.
     """
-    labelled = sum(map((network if fit_scalers else copy.deepcopy(network)).observe, train))
-    steps = len(train)
+    observer = network if fit_scalers else copy.deepcopy(network)
+    labelled = sum(map(observer.observe, train))
+    steps, rare_labels = len(train), observer.rare_labels
     average = copy.deepcopy(network).eval()
     update_average = get_ema_multi_avg_fn(1 - 1 / (2 * steps))
     weights: list[Tensor] = list(network.parameters())
     averaged: list[Tensor] = list(average.parameters())
     # A step on many labels is less noisy, and there are few such steps to be had.
-    rate = settings.learning_rate * float(np.clip(np.sqrt(labelled / steps / 400), 1, 2))
+    boost = float(np.clip(np.sqrt(labelled / steps / _MANY_LABELS), 1, 2))
+    rate = settings.learning_rate * boost
     optimiser = torch.optim.AdamW(weights, rate, weight_decay=settings.weight_decay, fused=True)
 
     best, best_weights = Epoch(0, np.inf, -np.inf), {}
@@ -72,7 +75,7 @@ def fit(
         for loss in _losses(network, train, settings.unroll):
             optimiser.zero_grad()
             # One divisor for all steps, or a label in a quiet window would weigh more.
-            (loss * steps / labelled).backward()
+            ((loss * steps + network.penalty(rare_labels)) / labelled).backward()
             torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
             optimiser.step()
             update_average(averaged, weights, None)

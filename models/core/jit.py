@@ -17,17 +17,29 @@ _INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 
 def kernel(function: _F) -> _F:
     """Compile a function on its first call. No index is checked, so the caller must check all."""
-    # Numba's cache misses changes to what a kernel inlines from the files beside it.
-    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent):08x}"
-    compiled: Any = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        compiled.enable_caching()
-    return compiled
+    return _cached(function, _OPTIONS)
 
 
 def inline(function: _F) -> _F:
     """Compile a helper that is inlined into kernels, and cannot be called from Python."""
     compiled: Any = numba.njit(**_OPTIONS | _INLINED)(function)
+    return compiled
+
+
+def in_place(function: _F) -> _F:
+    """As `kernel`, for a function that neither allocates nor returns an array.
+
+    It counts no references, which would otherwise cost more than a small helper's own work.
+    """
+    return _cached(function, _OPTIONS | {"_nrt": False})
+
+
+def _cached(function: _F, options: dict[str, Any]) -> _F:
+    # Numba's cache misses changes to what a kernel inlines from the files beside it.
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent):08x}"
+    compiled: Any = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        compiled.enable_caching()
     return compiled
 
 

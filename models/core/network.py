@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Generic, Protocol, TypeVar
+from typing import ClassVar, Generic, Protocol, TypeVar
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from .dropout import dropout
 from .scaling import Scaler
 from .settings import DeftSettings
 from .snapshot import GraphSnapshot
@@ -16,6 +17,13 @@ from .state import ShardStates, State
 
 class Encoder(nn.Module, ABC):
     """A graph network that embeds one window's nodes, with weights that evolve between windows."""
+
+    reads_memory: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def input_layer(self) -> nn.Linear:
+        """The layer that reads the node features."""
 
     @abstractmethod
     def forward(
@@ -72,6 +80,15 @@ class Network(nn.Module, ABC, Generic[E]):
     def validation_score(self, examples: Iterable[E], states: ShardStates) -> float:
         """How well the windows that follow `states` are predicted. Higher is better."""
 
+    @property
+    def rare_labels(self) -> float:
+        """How many labels of the rarest class `observe` has seen, if the task has classes."""
+        return 0.0
+
+    def penalty(self, rare_labels: float) -> Tensor | float:
+        """What regularisation adds to the loss of all the training windows together."""
+        return 0.0
+
     def embed(self, snapshot: GraphSnapshot, state: State) -> tuple[Tensor, State]:
         """The window's node embeddings [N, hidden], and the next state."""
         return self.encoder(*self._inputs(snapshot), state, snapshot.gap)
@@ -101,5 +118,5 @@ class Network(nn.Module, ABC, Generic[E]):
     def _inputs(self, snapshot: GraphSnapshot) -> tuple[Tensor, Tensor]:
         edge_index = self.tensor(snapshot.edge_index)
         x = self.node_scaler(self.tensor(snapshot.x))
-        x = nn.functional.dropout(x, self.settings.feature_dropout, self.training)
+        x = dropout(x, self.settings.feature_dropout, self.training)
         return x, edge_index

@@ -43,7 +43,12 @@ class Scaler(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         scaled = (signed_log1p(x) - self.mean.to(x.dtype)) * self.gain.to(x.dtype)
-        return SOFT * (scaled.nan_to_num(0) / SOFT).asinh().clamp(max=LIMIT, min=-LIMIT)
+        return bound(scaled.nan_to_num(0))
+
+
+def bound(z: Tensor) -> Tensor:
+    """Draw far-out values in: the second line of `Scaler`'s equation."""
+    return SOFT * (z / SOFT).asinh().clamp(max=LIMIT, min=-LIMIT)
 
 
 def signed_log1p(x: Tensor) -> Tensor:

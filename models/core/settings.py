@@ -56,6 +56,12 @@ class DeftSettings:
     """The share of activations dropped in training."""
     feature_dropout: float = 0.15
     """The share of node features that training hides. It is no part of a lone DeftLayer."""
+    context: bool = True
+    """False ablates the messages from each account's remembered edges."""
+    pair_wavelet: bool = True
+    """False ablates the wavelet between an edge's two ends."""
+    sparsity: float = 0.1
+    """How strongly training silences the features that tell little. 0 turns that off."""
 
     def __post_init__(self) -> None:
         _require_positive(self, "hidden", "layers", "attention_heads", "filter_heads", "order")
@@ -68,6 +74,8 @@ class DeftSettings:
             raise ValueError("spectral and spatial cannot both be off")
         if not (0 <= self.dropout < 1 and 0 <= self.feature_dropout < 1):
             raise ValueError("dropout and feature_dropout must be at least 0 and less than 1")
+        if not 0 <= self.sparsity < float("inf"):
+            raise ValueError("sparsity must be 0 or more")
 
 
 @dataclass(frozen=True, slots=True)

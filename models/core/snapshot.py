@@ -1,6 +1,6 @@
 """A model's input: one window's graph as arrays, with or without labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,12 +22,22 @@ class GraphSnapshot:
         edge_index: [2, E]. Each edge's source and target, as rows of `x`.
         edge_attr: [E, edge features].
         gap: The number of windows since the last one that held anything.
+        context_slot: [C], ascending. For each remembered edge of a node, `2·node + direction`,
+            where the direction is 0 if the node paid and 1 if it was paid.
+        context_attr: [C, context features]. Those of the edge, and of the account at its far end.
+        walks: [E, signals, lengths]. `Âᵏ[u, v]` for an edge's ends and k = 1, 2, …, where each
+            signal's `Â` is a normalised adjacency of the remembered graph.
+
+    A feature set with no graph memory leaves the last three empty.
     """
 
     x: NDArray[np.float32]
     edge_index: NDArray[np.int64]
     edge_attr: NDArray[np.float32]
     gap: int = 1
+    context_slot: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    context_attr: NDArray[np.float32] = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    walks: NDArray[np.float32] = field(default_factory=lambda: np.empty((0, 0, 0), np.float32))
 
     def rows(self, task: Task, which: NDArray[np.int64] | slice = slice(None)) -> Rows:
         """A table of the chosen nodes or edges. An edge's row is source ‖ target ‖ own features."""

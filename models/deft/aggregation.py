@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from ..core.dropout import Dropout
 from ..core.pyg import GATConv, TransformerConv
 from ..core.settings import DeftSettings
 from .graph import Graph
@@ -32,7 +33,7 @@ class Aggregation(nn.Module):
             self.attention = GATConv(channels, channels // heads, heads, add_self_loops=False)
         self.norm = nn.LayerNorm(channels, elementwise_affine=False)
         self.mlp = Mlp(channels, channels, channels)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, h: Tensor, graph: Graph) -> Tensor:
         """Map embeddings [N, C] to [N, C]."""

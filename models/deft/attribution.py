@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch.nn.functional import pad
 
 from ..core.settings import Task
 from ..core.snapshot import Example, Rows
@@ -38,7 +39,8 @@ def integrated_gradients(
         (z − z₀) · ∇logit((z + z₀) / 2),  for scaled features z, and z₀ those of `typical`
 
     Each row is taken as a graph of its own, under the weights and filters that its window left in
-    `state`. So the cost does not depend on the window, and neighbours count only through features.
+    `state`. So the cost does not depend on the window, and neighbours, remembered edges and walks
+    count only through features.
     """
     parts = (rows[n : n + _ROWS_PER_BATCH] for n in range(0, len(rows), _ROWS_PER_BATCH))
     state = {name: each.to(network.device) for name, each in state.items()}
@@ -61,6 +63,7 @@ def _integrate(network: Classifier, rows: Rows, typical: Rows, state: State, gap
     *nodes, edges = midway.split(widths, dim=1)
     pairs = torch.arange(2 * len(rows) if by_edge else 0, device=network.device).view(2, -1)
     h = network.encoder.embed_frozen(torch.cat(nodes), pairs, state, gap)
+    edges = pad(edges, (0, network.wavelet_count))
     logits = network.head(h, pairs, edges) if by_edge else network.head(h)
     [gradient] = torch.autograd.grad(logits.sum(), midway)
     return (gradient * change).cpu().numpy()

@@ -11,26 +11,46 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ..core.metrics import pr_auc
 from ..core.network import EncoderFactory, Network
-from ..core.scaling import Scaler
+from ..core.scaling import Scaler, bound, signed_log1p
 from ..core.settings import DeftSettings, Task
 from ..core.snapshot import UNLABELLED, Example, GraphSnapshot
 from ..core.state import ShardStates, State
+from .context import ContextAggregation
 from .encoder import DeftEncoder
 from .heads import EdgeHead, NodeHead
+from .pair_wavelet import pair_wavelets
 
 
 @dataclass(frozen=True, slots=True)
 class ClassifierSpec:
-    """A classifier's task, and the sizes of its input and output."""
+    """A classifier's task, and the sizes of its input and output. See `GraphSnapshot`."""
 
     task: Task
     node_features: int
     edge_features: int
     classes: int = 2
+    context_features: int = 0
+    walk_signals: int = 0
+
+    @classmethod
+    def of(cls, task: Task, snapshot: GraphSnapshot, classes: int = 2) -> "ClassifierSpec":
+        """The spec that takes snapshots like this one."""
+        return cls(
+            task=task,
+            node_features=snapshot.x.shape[1],
+            edge_features=snapshot.edge_attr.shape[1],
+            classes=classes,
+            context_features=snapshot.context_attr.shape[1],
+            walk_signals=snapshot.walks.shape[1],
+        )
 
 
 class Classifier(Network[Example]):
     """An encoder with an MLP head, which classifies each edge or each node of a window.
+
+    Where snapshots come with a graph memory, DEFT reads it in two more ways. Each node's embedding
+    gets messages from its remembered edges (`ContextAggregation`), and each edge gets the window's
+    wavelets between its two ends (`pair_wavelets`). Without one, this is the paper's model.
 
     Args:
         spec: The task and the numbers of features and classes.
@@ -46,24 +66,44 @@ class Classifier(Network[Example]):
         self.edge_scaler = Scaler(spec.edge_features)
         self._counts = np.ones(spec.classes)
         outputs = 1 if spec.classes == 2 else spec.classes
+        reads_memory = self.encoder.reads_memory
+        has_wavelets = reads_memory and settings.pair_wavelet and settings.spectral != "off"
+        self.wavelet_count = spec.walk_signals * settings.filter_heads if has_wavelets else 0
+        edge_inputs = spec.edge_features + self.wavelet_count
         self.head = (
-            EdgeHead(settings.hidden, spec.edge_features, outputs, settings.dropout)
+            EdgeHead(settings.hidden, edge_inputs, outputs, settings.dropout)
             if spec.task == "edge"
             else NodeHead(settings.hidden, outputs, settings.dropout)
         )
+        self.context = None
+        if reads_memory and settings.context and spec.context_features:
+            self.context = ContextAggregation(spec.context_features, settings.hidden)
 
     def forward(self, snapshot: GraphSnapshot, state: State) -> tuple[Tensor, State]:
         """Return logits, [rows] or with more than two classes [rows, classes], and the state."""
         edge_index: Any = self.tensor(snapshot.edge_index)  # sent to the device only once
         h, state = self.embed(replace(snapshot, edge_index=edge_index), state)
+        if self.context is not None and len(snapshot.context_slot):
+            slot, attr = self.tensor(snapshot.context_slot), self.tensor(snapshot.context_attr)
+            h = h + self.context(len(h), slot, attr)
         if self.spec.task == "node":
             return self.head(h).squeeze(1), state
-        edge_attr = self.edge_scaler(self.tensor(snapshot.edge_attr))
-        return self.head(h, edge_index, edge_attr).squeeze(1), state
+        blocks = [self.edge_scaler(self.tensor(snapshot.edge_attr))]
+        if self.wavelet_count:
+            blocks.append(bound(signed_log1p(self.wavelets(snapshot, state))))
+        return self.head(h, edge_index, *blocks).squeeze(1), state
+
+    def wavelets(self, snapshot: GraphSnapshot, state: State) -> Tensor:
+        """[E, wavelet_count], under the first layer's filters in the state after the window."""
+        if not snapshot.walks.size:
+            return self.head.bias.new_zeros(len(snapshot.edge_attr), self.wavelet_count)
+        return pair_wavelets(self.tensor(snapshot.walks), state["0.filters"])
 
     def observe(self, example: Example) -> int:
         self.node_scaler.observe(self.tensor(example.snapshot.x))
         self.edge_scaler.observe(self.tensor(example.snapshot.edge_attr))
+        if self.context is not None:
+            self.context.scaler.observe(self.tensor(example.snapshot.context_attr))
         labels = example.y[example.y != UNLABELLED]
         # Start from the classes' shares, or the first epochs would go on learning only those.
         self._counts += np.bincount(labels, minlength=self.spec.classes)
@@ -77,6 +117,22 @@ class Classifier(Network[Example]):
         if self.spec.classes == 2:
             return binary_cross_entropy_with_logits(logits, y.float(), reduction="sum"), state
         return cross_entropy(logits, y.long(), reduction="sum"), state
+
+    @property
+    def rare_labels(self) -> float:
+        return float(self._counts.min())
+
+    def penalty(self, rare_labels: float) -> Tensor | float:
+        """A group lasso on the weights of each input, which silences those that tell nothing.
+
+        Trees ignore a useless feature by themselves; a network fits its noise. That noise grows
+        with the square root of the rare labels, and so does the penalty.
+        """
+        layers = [self.encoder.input_layer]
+        if isinstance(self.head, EdgeHead):
+            layers.append(self.head.edge)
+        norms = sum(torch.linalg.vector_norm(each.weight, dim=0).sum() for each in layers)
+        return self.settings.sparsity * rare_labels**0.5 * norms
 
     def validation_score(self, examples: Iterable[Example], states: ShardStates) -> float:
         """PR-AUC or, with more than two classes, accuracy."""

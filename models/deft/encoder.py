@@ -1,6 +1,7 @@
 """DEFT's layers, stacked."""
 
 from dataclasses import replace
+from typing import cast
 
 from torch import Tensor, nn
 
@@ -23,12 +24,18 @@ class DeftEncoder(Encoder):
     The state's keys are "<layer>.<name>", such as "0.spatial".
     """
 
+    reads_memory = True
+
     def __init__(self, features: int, settings: DeftSettings) -> None:
         super().__init__()
         widths = [features] + [settings.hidden] * (settings.layers - 1)
         self.layers = nn.ModuleList(
             DeftLayer(width, replace(settings, layers=1)) for width in widths
         )
+
+    @property
+    def input_layer(self) -> nn.Linear:
+        return cast(DeftLayer, self.layers[0]).embed
 
     def forward(
         self, x: Tensor, edge_index: Tensor, state: State, gap: int

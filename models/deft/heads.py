@@ -2,7 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, leaky_relu
+from torch.nn.functional import layer_norm, leaky_relu, linear
+
+from ..core.dropout import Dropout
 
 KNOTS = (-1.0, 0.0, 1.0, 2.0, 3.0)  # in standard deviations, one apart
 
@@ -12,7 +14,7 @@ class Head(nn.Module):
 
     def __init__(self, channels: int, outputs: int, dropout: float) -> None:
         super().__init__()
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.middle = nn.Linear(channels, channels)
         self.last = nn.Linear(channels, outputs)
 
@@ -51,10 +53,17 @@ class EdgeHead(Head):
         self.dst = nn.Linear(channels, channels, bias=False)
         self.edge = nn.Linear(edge_features * (1 + len(KNOTS)), channels, bias=False)
 
-    def forward(self, h: Tensor, edge_index: Tensor, edge_attr: Tensor) -> Tensor:
-        """Return logits [E, outputs] of `h` [N, C], `edge_index` [2, E] and `edge_attr` [E, F]."""
+    def forward(self, h: Tensor, edge_index: Tensor, *edge_attr: Tensor) -> Tensor:
+        """Return logits [E, outputs] of `h` [N, C], `edge_index` [2, E] and `edge_attr` [E, F].
+
+        The features may come in blocks of columns, so that only those that need a gradient get one.
+        """
         h, (src, dst) = layer_norm(h, h.shape[1:]), edge_index
         # Unlike indexing with brackets, index_select has a repeatable gradient on the CPU.
-        ends = self.src(h).index_select(0, src) + self.dst(h).index_select(0, dst)
-        hinged = torch.cat([edge_attr, *((edge_attr - knot).relu() for knot in KNOTS)], dim=1)
-        return self.output_layers(ends + self.edge(hinged))
+        hidden = self.src(h).index_select(0, src) + self.dst(h).index_select(0, dst)
+        by_piece = self.edge.weight.unflatten(1, (1 + len(KNOTS), -1))
+        weights = by_piece.split([each.shape[1] for each in edge_attr], dim=2)
+        for block, weight in zip(edge_attr, weights, strict=True):
+            hinged = torch.cat([block, *((block - knot).relu_() for knot in KNOTS)], dim=1)
+            hidden = hidden + linear(hinged, weight.flatten(1))
+        return self.output_layers(hidden)

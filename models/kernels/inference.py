@@ -65,6 +65,8 @@ def _smallest_window(network: Classifier) -> GraphSnapshot:
         x=np.zeros((2, network.spec.node_features), np.float32),
         edge_index=np.array([[0], [1]]),
         edge_attr=np.zeros((1, network.spec.edge_features), np.float32),
+        context_slot=np.zeros(1, np.int64),
+        context_attr=np.zeros((1, network.spec.context_features), np.float32),
     )
 
 

@@ -11,6 +11,8 @@ from .evolvegcn import EvolveGcn
 class NoGraphEncoder(DeftEncoder):
     """DEFT on the same features, with no edges to pass messages along."""
 
+    reads_memory = False
+
     def forward(
         self, x: Tensor, edge_index: Tensor, state: State, gap: int
     ) -> tuple[Tensor, State]:

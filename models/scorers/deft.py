@@ -23,6 +23,7 @@ from ..deft.attribution import integrated_gradients
 from ..deft.classifier import Classifier, ClassifierSpec
 from ..deft.encoder import DeftEncoder
 from ..kernels.inference import Predictor, fastest_predictor
+from ..kernels.training import kernel_scalers
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,14 @@ class DeftScorer:
     @classmethod
     def fit(cls, job: FitJob, encoder: EncoderFactory = DeftEncoder) -> Self:
         """Train a network. With another `encoder`, the result is a baseline and cannot be saved."""
-        first = job.train[0].snapshot
-        spec = ClassifierSpec(job.task, first.x.shape[1], first.edge_attr.shape[1], job.classes)
+        spec = ClassifierSpec.of(job.task, job.train[0].snapshot, job.classes)
         torch.manual_seed(job.fit.seed)
         network = deepcopy(job.start) or Classifier(spec, job.deft, encoder)
         assert isinstance(network, Classifier)
         network.to(choose_device(job.device))
-        fit(
-            network, job.train, job.validation, job.fit, job.on_epoch, fit_scalers=job.start is None
-        )
+        is_new = job.start is None
+        with kernel_scalers(network):
+            fit(network, job.train, job.validation, job.fit, job.on_epoch, fit_scalers=is_new)
         return cls(network)
 
     @classmethod

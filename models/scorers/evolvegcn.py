@@ -27,6 +27,10 @@ class EvolveGcn(Encoder):
         )
         self.skip = nn.Linear(features, settings.hidden)
 
+    @property
+    def input_layer(self) -> nn.Linear:
+        return self.skip
+
     def forward(
         self, x: Tensor, edge_index: Tensor, state: State, gap: int
     ) -> tuple[Tensor, State]:

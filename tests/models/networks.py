@@ -11,17 +11,20 @@ from deftstream.models.kernels.inference import torch_predictor
 from tests.models import synthetic
 
 
-def network(settings, task="edge"):
+def network(settings, task="edge", memory=False):
     torch.manual_seed(0)
-    made = Classifier(ClassifierSpec(task, 5, 3), settings).eval()
-    made.observe(synthetic.window(np.random.default_rng(0), task))
+    example = synthetic.window(np.random.default_rng(0), task)
+    if memory:
+        example = replace(example, snapshot=synthetic.with_memory(example.snapshot))
+    made = Classifier(ClassifierSpec.of(task, example.snapshot), settings).eval()
+    made.observe(example)
     with torch.no_grad():  # or the filters would be all-pass, and attention nearly even
         for weight in made.parameters():
             weight += torch.randn_like(weight) * 0.8 / weight.shape[-1] ** 0.5
     return made
 
 
-def windows(nodes=70, edges=200):
+def windows(nodes=70, edges=200, memory=False):
     """With a hub, lone nodes, loops, repeats, gaps, and features that are missing or far out."""
     rng = np.random.default_rng(1)
     crowded = synthetic.window(rng, nodes=nodes, edges=edges).snapshot
@@ -30,7 +33,8 @@ def windows(nodes=70, edges=200):
     crowded.edge_attr[:5, 0] = [np.nan, 1e30, -1e30, 1e-30, 0]
     sparse = replace(synthetic.window(rng, nodes=33, edges=5).snapshot, gap=9)
     lone = GraphSnapshot(crowded.x[:1], np.zeros((2, 0), np.int64), crowded.edge_attr[:0])
-    return [crowded, sparse, lone, crowded]
+    every = [crowded, sparse, lone, crowded]
+    return list(map(synthetic.with_memory, every)) if memory else every
 
 
 def assert_agrees(infer, network, snapshots, tolerance):

@@ -22,6 +22,18 @@ def window(rng, task="edge", nodes=40, edges=90, classes=2):
     return Example(snapshot, y[edge_index[1]] if task == "edge" else y)
 
 
+def with_memory(snapshot):
+    """With remembered edges, of which some nodes have none, and with walks."""
+    rng, nodes = np.random.default_rng(2), len(snapshot.x)
+    slot = np.sort(rng.integers(2 * nodes, size=3 * (nodes - 1)))
+    return replace(
+        snapshot,
+        context_slot=slot,
+        context_attr=rng.lognormal(size=(len(slot), 4)).astype(np.float32),
+        walks=rng.normal(0, 0.01, (len(snapshot.edge_attr), 3, 4)).astype(np.float32),
+    )
+
+
 def sharded(examples, shards=2):
     """The same windows, dealt into shards that follow one another, as retraining lays them out."""
     return [replace(each, shard=n) for n in range(shards) for each in examples[n::shards]]

@@ -10,6 +10,7 @@ from ...deft.classifier import Classifier
 from ...deft.encoder import DeftEncoder, layer_state
 from ...deft.heads import EdgeHead
 from .adjacency import Adjacency
+from .context import KernelContext
 from .head import KernelEdgeHead
 from .layer import KernelLayer, lane_order
 from .scaling import Moments
@@ -42,7 +43,9 @@ class KernelClassifier:
         ]
         self._edge_head = None
         if isinstance(network.head, EdgeHead):
-            self._edge_head = KernelEdgeHead(network.head, network.edge_scaler, lanes)
+            moments = Moments.of(network.edge_scaler, network.wavelet_count)
+            self._edge_head = KernelEdgeHead(network.head, moments, lanes)
+        self._context = KernelContext(network.context, lanes) if network.context else None
 
     @torch.no_grad()
     def __call__(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
@@ -53,7 +56,11 @@ class KernelClassifier:
         for n, layer in enumerate(self._layers):
             h, own = layer(h, graph, layer_state(state, n), snapshot.gap)
             evolved |= {f"{n}.{name}": value for name, value in own.items()}
+        if self._context and len(snapshot.context_slot):
+            self._context.add_to(h, snapshot.context_slot, snapshot.context_attr)
         if self._edge_head:
+            if self._network.wavelet_count:
+                edge_attr = np.hstack([edge_attr, self._network.wavelets(snapshot, evolved)])
             return self._edge_head(h, edge_index, edge_attr), evolved
         embeddings = torch.from_numpy(h)[:, self._lanes.argsort()]
         return self._network.head(embeddings).squeeze(1).numpy(), evolved

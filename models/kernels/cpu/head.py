@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...core.jit import kernel
-from ...core.scaling import Scaler
 from ...deft.heads import KNOTS, EdgeHead
 from .functions import Matrix, layer_norm, leaky_relu, linear
 from .layer import NODES_PER_CHUNK
@@ -36,13 +35,13 @@ class _Weights(NamedTuple):
 
 
 class KernelEdgeHead:
-    """The kernels' counterpart of `EdgeHead`, with the scaler of the edge features.
+    """The kernels' counterpart of `EdgeHead`, with the scaler's `moments` of the edge features.
 
     `lanes` [C] is the order of the embeddings' channels, from `lane_order`.
     """
 
-    def __init__(self, head: EdgeHead, scaler: Scaler, lanes: Tensor) -> None:
-        self._width, self._moments = Width(len(lanes)), Moments.of(scaler)
+    def __init__(self, head: EdgeHead, moments: Moments, lanes: Tensor) -> None:
+        self._width, self._moments = Width(len(lanes)), moments
         self._ends = (
             dense(head.src.weight[:, lanes], head.src.bias),
             dense(head.dst.weight[:, lanes]),

@@ -4,6 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch.nn.functional import pad
 
 from ...core.jit import kernel
 from ...core.scaling import LIMIT, SOFT, Scaler
@@ -22,9 +24,21 @@ class Moments(NamedTuple):
     gain: Matrix
 
     @classmethod
-    def of(cls, scaler: Scaler) -> "Moments":
-        both = scaler.mean, scaler.gain / SOFT
+    def of(cls, scaler: Scaler, unscaled: int = 0) -> "Moments":
+        """Those of a scaler, and of further columns that are bounded but not standardised."""
+        both = pad(scaler.mean, (0, unscaled)), pad(scaler.gain, (0, unscaled), value=1) / SOFT
         return cls(*(array(each.repeat(_LANES).view(-1, _LANES)) for each in both))
+
+
+class KernelScaler(Scaler):
+    """A `Scaler` with the same buffers that runs `scale`. No gradient reaches its input."""
+
+    def __init__(self, scaler: Scaler) -> None:
+        super().__init__(len(scaler.mean))
+        self.load_state_dict(scaler.state_dict())
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(scale(np.require(x, np.float32, ["C", "W"]), Moments.of(self)))
 
 
 @kernel

@@ -22,6 +22,8 @@ def with_kernels(network: Classifier) -> Classifier:
     replaced: Any = deepcopy(network)
     replaced.node_scaler = _Scaler(replaced.node_scaler)
     replaced.edge_scaler = _Scaler(replaced.edge_scaler)
+    if replaced.context:
+        replaced.context.scaler = _Scaler(replaced.context.scaler)
     if network.settings.aggregator == "transformer":
         for module in [each for each in replaced.modules() if isinstance(each, Aggregation)]:
             module.attention = _Attention(module.attention)
@@ -74,13 +76,14 @@ class _EdgeHead(nn.Module):
 
     def __init__(self, head: EdgeHead) -> None:
         super().__init__()
-        self.head = head
+        self.head, self.bias = head, head.bias
         edge, middle = (each.weight.detach().T.contiguous() for each in (head.edge, head.middle))
         self.weights = edge, edge.new_tensor(KNOTS), middle, head.middle.bias, head.last.weight
 
-    def forward(self, h: Tensor, edge_index: Tensor, edge_attr: Tensor) -> Tensor:
+    def forward(self, h: Tensor, edge_index: Tensor, *blocks: Tensor) -> Tensor:
+        edge_attr = torch.cat(blocks, dim=1)
         h, out = layer_norm(h, h.shape[1:]), h.new_empty(len(edge_attr), 1)
         edges = self.head.src(h), self.head.dst(h), edge_index.contiguous(), edge_attr
         sizes = *edge_attr.shape, h.shape[1], len(KNOTS), max(next_power_of_2(h.shape[1]), 16), 64
         _launch(kernels.score_edges, cdiv(len(out), 64), *edges, *self.weights, out, *sizes)
-        return out + self.head.bias
+        return out + self.bias

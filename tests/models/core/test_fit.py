@@ -185,3 +185,12 @@ def test_heterophilic_task_is_learnt_by_deft_and_not_by_a_low_pass_network():
     assert quality(spatial=False, aggregator="mlp") > 0.95  # by its wavelets alone
     assert quality(NoGraphEncoder) < 0.7
     assert quality(LowPass) < 0.7
+
+
+def test_sparsity_silences_the_features_that_tell_nothing():
+    def noise_over_signal(sparsity):
+        job = synthetic.job(deft=replace(synthetic.SMALL, sparsity=sparsity), patience=8)
+        norms = DeftScorer.fit(job).network.encoder.input_layer.weight.norm(dim=0)
+        return (norms[1:].mean() / norms[0]).item()
+
+    assert noise_over_signal(1) < noise_over_signal(0) / 2

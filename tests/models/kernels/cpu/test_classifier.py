@@ -30,6 +30,28 @@ def test_kernels_agree_with_the_modules_window_after_window(settings, task):
     assert_agrees(predictor, trained, windows(), 3e-5)
 
 
+@pytest.mark.parametrize("task", ["edge", "node"])
+def test_kernels_read_the_memory_as_the_modules_do(task):
+    predictor = fastest_predictor(trained := network(SMALL, task, memory=True))
+    assert isinstance(predictor, KernelClassifier)
+    assert_agrees(predictor, trained, windows(700, memory=True), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("field", "spoil"),
+    [
+        ("context_slot", lambda slot: slot[::-1]),
+        ("context_slot", lambda slot: slot + 9),
+        ("context_attr", lambda each: each[1:]),
+    ],
+)
+def test_context_that_would_lead_a_kernel_astray_is_refused(field, spoil):
+    snapshot = windows(memory=True)[0]
+    spoilt = replace(snapshot, **{field: spoil(getattr(snapshot, field))})
+    with pytest.raises(ValueError, match="the context's"):
+        KernelClassifier(network(SMALL, memory=True))(spoilt, {})
+
+
 @pytest.mark.parametrize(
     "change",
     [{"aggregator": "gat"}, {"spectral": "static"}, {"spatial": False}, {"hrm": False}],

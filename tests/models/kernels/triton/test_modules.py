@@ -23,9 +23,10 @@ SETTINGS = [DeftSettings(), replace(SMALL, attention_heads=3, layers=2)]
 @pytest.mark.parametrize("predictor", [torch_predictor, triton_predictor])
 @pytest.mark.parametrize("settings", SETTINGS)
 @pytest.mark.parametrize("task", ["edge", "node"])
-def test_gpu_agrees_with_the_cpu(predictor, settings, task):
-    on_cpu = network(settings, task)
-    assert_agrees(predictor(deepcopy(on_cpu).cuda()), on_cpu, windows(5_000, 20_000), 2e-4)
+@pytest.mark.parametrize("memory", [False, True])
+def test_gpu_agrees_with_the_cpu(predictor, settings, task, memory):
+    on_cpu, snapshots = network(settings, task, memory), windows(5_000, 20_000, memory)
+    assert_agrees(predictor(deepcopy(on_cpu).cuda()), on_cpu, snapshots, 2e-4)
 
 
 @pytest.mark.gpu
@@ -74,6 +75,7 @@ def test_kernels_compile_for_an_h100(monkeypatch):
 
 
 if __name__ == "__main__":
-    for each in map(network, SETTINGS):
-        assert_agrees(triton_predictor(each), each, windows(30, 70)[:3], 3e-5)
+    for settings, memory in zip(SETTINGS, (False, True), strict=True):
+        each = network(settings, memory=memory)
+        assert_agrees(triton_predictor(each), each, windows(30, 70, memory)[:3], 3e-5)
         print("agreed")

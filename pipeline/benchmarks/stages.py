@@ -4,11 +4,13 @@ import tempfile
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...streams.datasets.recording import Recording
 from ...streams.records import columns
@@ -27,6 +29,7 @@ from ..worker.outputs import output_messages
 from .workload import Workload
 
 _EDGES = 50_000
+_HUB_PAYERS_PER_EDGE = 20
 _PARTITIONS = 4
 
 
@@ -41,20 +44,34 @@ class StageCosts:
 
 
 def measure_stages(workload: Workload, folder: Path) -> dict[str, StageCosts]:
-    """Measure at the usual size, with larger windows, and with two larger sets of accounts."""
+    """Measure at the usual size, then with larger windows, more accounts, a hub, and set 1."""
     edges = workload.scaled(_EDGES)
     windows = 1 + 5 * workload.repeats
     usual = workload.payments(windows, edges)
     no_history = columns.SCHEMAS["edges"].empty_table()
-    larger = workload.payments(2 + workload.repeats, 10 * edges)
-    cases = {"usual": (no_history, usual), "larger_windows": (no_history, larger)}
-    for name, accounts in (("more_accounts", 10 * edges // 4), ("most_accounts", 100 * edges)):
-        cases[name] = workload.account_history(accounts), workload.spread_over(usual, accounts)
-    costs = {}
-    for name, (earlier, payments) in cases.items():
+
+    def cost(earlier: pa.Table, payments: pa.Table, of: Workload = workload) -> StageCosts:
         with tempfile.TemporaryDirectory(dir=folder) as archive:
-            costs[name] = _cost(workload, Archive(archive, workload.config.axis), earlier, payments)
-    return costs
+            return _cost(of, Archive(archive, of.config.axis), earlier, payments)
+
+    def among(accounts: int) -> tuple[pa.Table, pa.Table]:
+        return workload.account_history(accounts), workload.spread_over(usual, accounts)
+
+    # Every earlier edge, and every other one of the usual windows, pays the same account.
+    earlier, payments = among(_HUB_PAYERS_PER_EDGE * edges)
+    return {
+        "usual": cost(no_history, usual),
+        "feature_set_1": cost(no_history, usual, replace(workload, features="v1")),
+        "larger_windows": cost(no_history, workload.payments(2 + workload.repeats, 10 * edges)),
+        "more_accounts": cost(*among(10 * edges // 4)),
+        "most_accounts": cost(*among(100 * edges)),
+        "hub": cost(_to_hub(earlier, every=1), _to_hub(payments, every=2)),
+    }
+
+
+def _to_hub(edges: pa.Table, every: int) -> pa.Table:
+    dst = pc.if_else(pa.array(np.arange(len(edges)) % every == 0), "hub", edges["dst"])
+    return edges.set_column(edges.column_names.index("dst"), "dst", dst)
 
 
 def _cost(

@@ -31,18 +31,24 @@ class Workload:
     Attributes:
         scale: Multiplies every size.
         repeats: Each figure is the median of at least so many runs.
+        features: The value of `history.features`.
     """
 
     scale: float = 1
     repeats: int = 3
     device: str = "auto"
+    features: str = "history"
 
     def scaled(self, count: int, minimum: int = 200) -> int:
         return max(round(count * self.scale), minimum)
 
     @property
     def settings(self) -> Settings:
-        return {"window": {"origin": "2024-01-01T00:00:00Z"}, "runtime": {"device": self.device}}
+        return {
+            "window": {"origin": "2024-01-01T00:00:00Z"},
+            "history": {"features": self.features},
+            "runtime": {"device": self.device},
+        }
 
     @cached_property
     def config(self) -> Config:

@@ -9,9 +9,10 @@ from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
 from .terminal import printable, show, table
 
 if TYPE_CHECKING:
-    from ..explain.explanation import Explanation
+    from ..explain.explanation import Explanation, Member, Neighbour
 
 _LABELS = {1: "illicit", 0: "licit", None: ""}
+_COLUMNS = ["transaction", "from", "to", "time", "amount", "window"]
 
 
 def explain(
@@ -60,19 +61,10 @@ def _describe(result: "Explanation") -> str:
     verdict += ", as its model was fitted on it" if result.in_sample else ""
     features = [[probability(each.score_without), each.text] for each in result.features]
     transactions = [
-        [
-            probability(each.score_without),
-            each.id,
-            each.src,
-            each.dst,
-            moment(each.time),
-            "" if each.amount is None else money(each.amount),
-            "this" if each.window == result.window else each.window,
-            _LABELS[each.label],
-        ]
+        [probability(each.score_without), *_cells(each, result.window), _LABELS[each.label]]
         for each in result.transactions
     ]
-    header = ["without it", "transaction", "from", "to", "time", "amount", "window", "known as"]
+    header = ["without it", *_COLUMNS, "known as"]
     paragraphs = [
         f"{subject}, at {moment(result.time)}, in window {result.window}.\n"
         f"Its score of {probability(result.score)} is {verdict}. "
@@ -84,4 +76,13 @@ def _describe(result: "Explanation") -> str:
         paragraphs.append(
             f"Without all of these, it would score {probability(result.score_without)}."
         )
+    for pattern in result.patterns:
+        rows = [_cells(each, result.window) for each in pattern.transactions]
+        paragraphs.append(f"It is part of {pattern.title}:\n{table(_COLUMNS, rows)}")
     return "\n\n".join(paragraphs)
+
+
+def _cells(edge: "Member | Neighbour", window: int) -> list[str | int]:
+    amount = "" if edge.amount is None else money(edge.amount)
+    when = "this" if edge.window == window else edge.window
+    return [edge.id, edge.src, edge.dst, moment(edge.time), amount, when]

@@ -48,8 +48,8 @@ LabelsOption = Annotated[
 ]
 ScorerOption = Annotated[ScorerName | None, typer.Option(help="The kind of model.")]
 FeaturesOption = Annotated[
-    Literal["history", "paper"] | None,
-    typer.Option(help="With paper, only degrees or the dataset's own features."),
+    Literal["history", "v1", "paper"] | None,
+    typer.Option(help="Feature set 2, set 1, or the paper's degrees and own features."),
 ]
 
 

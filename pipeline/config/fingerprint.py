@@ -8,7 +8,7 @@ from ...streams.errors import ConfigError
 Fingerprint = dict[str, Any]
 
 # The id of the feature set that each value of `history.features` chooses.
-FEATURE_SET_IDS = {"history": "v1", "paper": "paper"}
+FEATURE_SET_IDS = {"history": "v2", "v1": "v1", "paper": "paper"}
 
 # What a fingerprint means if it was stored before one of these settings existed.
 _IMPLIED: Fingerprint = {"edges.links": []}
@@ -31,4 +31,4 @@ def require_same(stored: Fingerprint, current: Fingerprint, owner: str, remedy: 
 
 def feature_set_in(stored: Fingerprint) -> str:
     """The feature set of a model or a commit that names none: set 1, or that of its settings."""
-    return FEATURE_SET_IDS.get(stored.get("history.features", ""), "v1")
+    return "paper" if stored.get("history.features") == "paper" else "v1"

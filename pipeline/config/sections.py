@@ -154,8 +154,8 @@ class Nodes:
 class History:
     """What is remembered between windows, and which features new models get."""
 
-    features: Literal["history", "paper"] = "history"
-    """What new models see: "history" (feature set 1), or the "paper"'s degrees and own features."""
+    features: Literal["history", "v1", "paper"] = "history"
+    """What new models see: "history" (feature set 2), set 1 as "v1", or the "paper"'s degrees."""
     half_lives: tuple[float, ...] = (1, 7, 30)
     """The half-lives, in windows, of each account's counts of edges, amounts and labels."""
     label_horizon: str | int = "60d"

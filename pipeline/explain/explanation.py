@@ -1,7 +1,7 @@
 """Names the evidence that raised a score, by taking each piece away and scoring again."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from ..features.glossary import Glossary, RowFeature, category_texts
 from ..state.component import Transaction
 from .counterfactual import Counterfactual
 from .lookup import Record
+from .patterns import find_patterns
 from .reconstruction import ScoreReconstructor
 
 _T = TypeVar("_T")
@@ -17,6 +18,12 @@ _T = TypeVar("_T")
 _NAMED = 5  # of each kind
 _SEARCHED_EDGES = 4_000
 _LEAST_FALL = 1e-3  # in logits; less is within rounding
+_PATTERN_TITLES = {
+    "chain": "a flow chain",
+    "cycle": "a cycle",
+    "scatter_gather": "a scatter-gather",
+    "bipartite": "a bipartite pattern",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +69,42 @@ class Neighbour:
 
 
 @dataclass(frozen=True, slots=True)
+class Member:
+    """A transaction of a pattern."""
+
+    id: str
+    src: str
+    dst: str
+    time: str | int
+    amount: float | None
+    window: int
+
+
+@dataclass(frozen=True, slots=True)
+class Pattern:
+    """A laundering pattern that a payment completes.
+
+    Attributes:
+        kind: "chain", "cycle", "scatter_gather" or "bipartite", as in the reason code.
+        transactions: In the order of time, with the payment itself.
+    """
+
+    kind: str
+    transactions: list[Member]
+
+    @property
+    def title(self) -> str:
+        """What an analyst calls it, such as "a flow chain"."""
+        return _PATTERN_TITLES[self.kind]
+
+
+@dataclass(frozen=True, slots=True)
 class Explanation:
     """A score record, with the evidence that raised it, the strongest first.
 
     Attributes:
         score_without: The score with all the `features` and `transactions` taken away at once.
+        patterns: Those that the payment completes, whether or not they raised its score.
     """
 
     kind: str
@@ -85,6 +123,7 @@ class Explanation:
     features: list[Feature]
     transactions: list[Neighbour]
     score_without: float
+    patterns: list[Pattern] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,6 +206,10 @@ def explain(reconstructor: ScoreReconstructor, record: Record) -> Explanation:
         known: Record = asdict(edge) | {"time": time(edge.time)}
         return Neighbour(**known, score_without=counterfactual.probability(logit))
 
+    def member(edge: Transaction) -> Member:
+        return Member(edge.id, edge.src, edge.dst, time(edge.time), edge.amount, edge.window)
+
+    patterns = find_patterns(counterfactual, record["id"], reconstructor.activity(record))
     known = {each.name: record[each.name] for each in fields(Explanation) if each.name in record}
     known["time"] = time(record["time"])
     return Explanation(
@@ -176,4 +219,5 @@ def explain(reconstructor: ScoreReconstructor, record: Record) -> Explanation:
         score_without=counterfactual.probability(
             counterfactual.logit([*attribution.features], [*attribution.transactions])
         ),
+        patterns=[Pattern(kind, list(map(member, edges))) for kind, edges in patterns.items()],
     )

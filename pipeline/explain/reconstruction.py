@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 
+import numpy as np
 import pyarrow.compute as pc
 
 from ...streams.errors import ConfigError, StorageError
@@ -89,6 +90,21 @@ class ScoreReconstructor:
             for kind in (illicit, ~illicit):
                 found += transactions(own.filter(kind)[:_CANDIDATES_OF_A_KIND])
         return list(dict.fromkeys(found))
+
+    def activity(self, record: Record) -> Callable[[str], list[Transaction]]:
+        """A function from an account to its transactions up to a score's window, in order."""
+        index, window = record["window"], self._window(record["shard"], record["window"])
+        files = files_of(window.commits, "edges")
+
+        @cache
+        def of_account(account: str) -> list[Transaction]:
+            rows = account_activity(window.archive, files, [account])
+            rows = rows.filter(pc.field("window") <= index)
+            rows = rows.sort_by([(name, "ascending") for name in ("window", "time", "id")])
+            _, first = np.unique(rows["id"].to_numpy(), return_index=True)  # without repeats
+            return transactions(rows.take(np.sort(first)))
+
+        return of_account
 
     def _rebuild(self, shard: int, index: int) -> _Window:
         config, archive = self._config, self._archive.for_shard(shard)

@@ -7,9 +7,10 @@ from .aggregates.feature_set import WithAggregates
 from .feature_set import FeatureSet
 from .paper import PaperFeatures
 from .v1.feature_set import FeatureSetV1
+from .v2.feature_set import FeatureSetV2
 
 FEATURE_SETS: dict[str, type[FeatureSet]] = {
-    kind.id: kind for kind in (FeatureSetV1, PaperFeatures)
+    kind.id: kind for kind in (FeatureSetV1, FeatureSetV2, PaperFeatures)
 }
 
 

@@ -64,13 +64,7 @@ class FeatureSet(ABC):
 
     def compute(self, context: WindowContext) -> GraphSnapshot:
         """The window as a model takes it."""
-        graph = context.graph
-        return GraphSnapshot(
-            x=_stack(self.node_columns(context), len(graph.keys)),
-            edge_index=np.stack([graph.src, graph.dst]),
-            edge_attr=_stack(self._edge_inputs(context), len(graph.src)),
-            gap=context.gap,
-        )
+        return snapshot_of(context, self.node_columns(context), self._edge_inputs(context))
 
     @cached_property
     def column_names(self) -> dict[str, list[str]]:
@@ -89,6 +83,17 @@ class FeatureSet(ABC):
 
     def _edge_inputs(self, context: WindowContext) -> Columns:
         return self.edge_columns(context) if self.task == "edge" else {}
+
+
+def snapshot_of(context: WindowContext, nodes: Columns, edges: Columns) -> GraphSnapshot:
+    """The window's graph, with these columns as its features."""
+    graph = context.graph
+    return GraphSnapshot(
+        x=_stack(nodes, len(graph.keys)),
+        edge_index=np.stack([graph.src, graph.dst]),
+        edge_attr=_stack(edges, len(graph.src)),
+        gap=context.gap,
+    )
 
 
 def _stack(columns: Columns, rows: int) -> NDArray[np.float32]:

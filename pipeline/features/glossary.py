@@ -101,9 +101,9 @@ class Glossary:
         return unusual
 
     def format_typical(self, typical: Rows) -> list[str]:
-        """Each feature's typical value. A category has none: its buckets' medians say little."""
+        """Each feature's typical value, or "" for one that is not compared with it."""
         row = typical.tolist()
-        return ["" if each.spec.unit == "category" else each.format(row) for each in self.features]
+        return [each.format(row) if each.spec.compared else "" for each in self.features]
 
 
 def category_texts(context: WindowContext, subjects: NDArray[np.int64]) -> list[Any]:

@@ -60,6 +60,7 @@ def _specs(owner: str, names: FeatureNames, *, has_text: bool) -> list[FeatureSp
             columns=_one_hot(name),
             phrase=_bucket,
             category=n if has_text else None,
+            compared=False,  # the medians of its buckets say little
         )
         for n, name in enumerate(names.categories)
     ]

@@ -12,6 +12,7 @@ from . import formatting
 Columns = dict[str, NDArray[Any]]
 # One node's or one edge's value of some columns.
 Values = Mapping[str, float]
+Phrase = Callable[[Values], str]
 Unit = Literal["count", "money", "share", "duration", "number", "flag", "category"]
 
 _FORMATS: dict[Unit, Callable[[float], str]] = {
@@ -42,15 +43,17 @@ class FeatureSpec:
         also_reads: Other features' columns that `phrase` needs.
         category: For one of an edge's own categories, its position in the edge's `categories`.
             The text is then quoted instead of phrased.
+        compared: Whether a reason gives the typical value too. That of a pattern says nothing.
     """
 
     name: str
     description: str
     unit: Unit
     columns: tuple[str, ...]
-    phrase: Callable[[Values], str] | None = None
+    phrase: Phrase | None = None
     also_reads: tuple[str, ...] = ()
     category: int | None = None
+    compared: bool = True
 
     @classmethod
     def single(cls, name: str, description: str, unit: Unit) -> "FeatureSpec":

@@ -119,9 +119,11 @@ class CheckpointedEngine:
             rebuilt = replay.history
         samples = [WarmupSample.of(each.window.index, feature_set.compute(each)) for each in latest]
         engine.samples_of(feature_set.id).extend(samples)
+        if missing:
+            engine.history.adopt(rebuilt, missing)
+            self._backlog = None  # its own history lacks the components too
         for name in missing:
-            component = engine.history.components[name] = rebuilt.components[name]
-            self._backlog = None  # its own history lacks the component too
+            component = rebuilt.components[name]
             if component.complete_from != NEVER:
                 log.warning(
                     "Model %s reads the state %r, which begins only at window %d: "

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ...models.core.settings import Task
 from ...streams.records import columns
@@ -16,6 +17,7 @@ from ...streams.windowing.windower import Window
 from ..config.history import HistoryConfig
 from ..labels.edge_labels import earliest_known_at
 from ..labels.precedence import revise
+from ..labels.timeline import LabelTimeline
 from ..state.accounts import AccountState
 from ..state.catalog import new_component
 from ..state.component import StateComponent, StateStore
@@ -74,7 +76,11 @@ class History:
     @property
     def stores(self) -> dict[str, StateStore]:
         """Everything that a snapshot must hold, by name."""
-        stores = {name: component.store for name, component in self.components.items()}
+        stores = {
+            name: store
+            for component in self.components.values()
+            for name, store in component.stores.items()
+        }
         return stores | {EdgeIndex.name: self._edges.store}
 
     @property
@@ -89,18 +95,26 @@ class History:
         forked.components = {name: each.fork() for name, each in self.components.items()}
         return forked
 
+    def adopt(self, rebuilt: "History", components: Iterable[str]) -> None:
+        """Take components from a history that has been replayed up to the same window.
+
+        Its edge index comes too: one that an earlier release saved lacks the edges' times.
+        """
+        self._edges = rebuilt._edges
+        self.components |= {name: rebuilt.components[name] for name in components}
+
     def advance(self, window: Window) -> HistoryStep:
         """Apply the window's labels, read the state, and only then add the window's own edges."""
         index = window.index
         self.dropped = {}
         self._edges.store.advance(index)
-        self._map(lambda component: component.store.advance(index))
-        applied = self._apply_labels(window.labels, index)
+        self._map(lambda component: [each.advance(index) for each in component.stores.values()])
+        timeline = None
+        if any(each.reads_label_events for each in self.components.values()):
+            timeline = LabelTimeline(self._edges.store, window.labels)
+        applied, of_nodes = self._apply_labels(window.labels, index)
 
-        earliest = NEVER
-        if index >= self.label_dates_checked_from:
-            earliest = earliest_known_at(columns.array(window.edges, "time"), self._config)
-        new = self._edges.deduplicate(window.edges, index, earliest)
+        new = self._edges.deduplicate(window.edges, index, self._earliest(window.edges, index))
         nodes = self._accounts.drop_repeats(window.nodes)
         duplicates = new.duplicates + len(window.nodes) - len(nodes)
         window = Window(index, new.edges, nodes, window.labels)
@@ -111,6 +125,9 @@ class History:
             amount=columns.array(new.edges, "amount"),
             described_keys=hash_ids(nodes["id"]),
         )
+        if timeline:
+            earliest = self._earliest(new.edges, index)
+            graph = replace(graph, labels=timeline.events(new.records, earliest, of_nodes))
 
         views = self._map(lambda component: component.read(window, graph))
         self._map(lambda component: component.update(window, graph, views[component.name]))
@@ -122,6 +139,12 @@ class History:
         if context.subject_count:
             self.last_scored = index
         return HistoryStep(context, pa.concat_tables(applied), duplicates, new.conflicts)
+
+    def _earliest(self, edges: pa.Table, window: int) -> NDArray[np.int64] | int:
+        """The earliest `known_at` that a label on each of a window's edges may have."""
+        if window < self.label_dates_checked_from:
+            return NEVER
+        return earliest_known_at(columns.array(edges, "time"), self._config)
 
     def _map(self, action: Callable[[StateComponent[Any]], Any]) -> dict[str, Any]:
         """The results of `action` on each component, by name."""
@@ -142,8 +165,8 @@ class History:
         assert isinstance(accounts, AccountState)
         return accounts
 
-    def _apply_labels(self, labels: pa.Table, window: int) -> list[pa.Table]:
-        """Store a window's labels, and return the rows for `applied_labels`."""
+    def _apply_labels(self, labels: pa.Table, window: int) -> tuple[list[pa.Table], LabelChanges]:
+        """Store a window's labels. Return the rows for `applied_labels`, and those on accounts."""
         on_edges = pc.field("kind") == "edge"
         of_edges = self._edges.label_edges(
             revise(self._edges.store, labels.filter(on_edges)), window
@@ -151,7 +174,7 @@ class History:
         applied = self._label_edges(of_edges, window)
         of_nodes = revise(self._accounts.store, labels.filter(~on_edges))
         self._accounts.label_accounts(of_nodes, window)
-        return [applied, _applied(of_nodes, window)]
+        return [applied, _applied(of_nodes, window)], of_nodes
 
     def _label_edges(self, changes: LabelChanges, window: int) -> pa.Table:
         """Tell each component of the label changes on the edges that it has seen."""

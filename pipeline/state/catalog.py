@@ -6,10 +6,11 @@ from ..config.history import HistoryConfig
 from .accounts import AccountState
 from .aggregates.component import component_named
 from .component import StateComponent
+from .memory.component import GraphMemory
 from .pairs import PairState
 
 STATE_COMPONENTS: dict[str, type[StateComponent[Any]]] = {
-    kind.name: kind for kind in (AccountState, PairState)
+    kind.name: kind for kind in (AccountState, PairState, GraphMemory)
 }
 
 

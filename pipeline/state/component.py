@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
@@ -83,17 +83,27 @@ class StateComponent(ABC, Generic[View]):
 
     Attributes:
         name: The component's file in a snapshot. It is stored, so it never changes.
-        store: Everything that the component remembers. Snapshots export and restore it.
+        store: What the component remembers. Snapshots export and restore it.
+        more_stores: Any further stores, by names that are unique within the component.
+        reads_label_events: Whether `read` needs the graph's `labels`, which take time to list.
         complete_from: The first window that the component has seen: `NEVER`, unless it was added
             to a stream after retention had removed the stream's beginning.
     """
 
     name: ClassVar[str]
+    reads_label_events: ClassVar[bool] = False
 
     def __init__(self, config: HistoryConfig) -> None:
         self.config = config
         self.store = self.new_store()
+        self.more_stores: dict[str, Any] = {}
         self.complete_from = NEVER
+
+    @property
+    def stores(self) -> dict[str, StateStore]:
+        """Every store, by the name of its file in a snapshot."""
+        more = {f"{self.name}.{name}": store for name, store in self.more_stores.items()}
+        return {self.name: self.store} | more
 
     @abstractmethod
     def new_store(self) -> StateStore:
@@ -115,4 +125,5 @@ class StateComponent(ABC, Generic[View]):
         """A copy to try windows on. It is valid until this component next changes."""
         forked = copy(self)
         forked.store = self.store.fork()
+        forked.more_stores = {name: store.fork() for name, store in self.more_stores.items()}
         return forked

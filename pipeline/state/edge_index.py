@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from ...models.core.snapshot import UNLABELLED
 from ...streams.records import columns
+from ...streams.windowing.spec import NEVER
 from ..config.history import HistoryConfig
 from .categories import category_keys
 from .keys import Keys, combine, hash_ids
 from .label_changes import LABEL_FIELDS, LabelChanges
+from .links import NO_LINK, link_keys
 from .numbering import number
 from .record_table import Records, RecordTable
 
@@ -50,9 +52,9 @@ class DedupResult:
 class EdgeIndex:
     """One record for each edge id of the last `history.label_horizon`.
 
-    A record has the keys of the edge's `src` and `dst`, a `digest` of its content, and its label.
-    A record whose edge has not `arrived` holds a label that is waiting for that edge. While an
-    edge has no label, its `known_at` is the earliest date that one may have.
+    A record has the keys of the edge's `src`, `dst` and `links`, its `time`, a `digest` of its
+    content, and its label. A record whose edge has not `arrived` holds a label that is waiting for
+    that edge. While an edge has no label, its `known_at` is the earliest date that one may have.
     """
 
     name = "ledger"  # its file in a snapshot
@@ -61,7 +63,14 @@ class EdgeIndex:
         self._features = config.edge_features
         none = np.uint64(0)
         self.store = RecordTable(
-            config.label_horizon, digest=none, src=none, dst=none, arrived=np.False_, **LABEL_FIELDS
+            config.label_horizon,
+            digest=none,
+            src=none,
+            dst=none,
+            time=np.int64(NEVER),
+            links=np.full(len(self._features.links), NO_LINK, np.uint64),
+            arrived=np.False_,
+            **LABEL_FIELDS,
         )
 
     def fork(self) -> "EdgeIndex":
@@ -86,11 +95,13 @@ class EdgeIndex:
         that id. The new edge does not take it, whether it is waiting or comes later.
         """
         keys, src, dst = (hash_ids(edges[name]) for name in ("id", "src", "dst"))
-        records, digest = self.store.get(keys), self._digest(edges, src, dst)
+        links = link_keys(edges, self._features.links)
+        records, digest = self.store.get(keys), self._digest(edges, src, dst, links)
         winner = _winners(edges, keys)
         new = ~records["arrived"] & (winner == np.arange(len(edges)))
         same = digest == np.where(records["arrived"], records["digest"], digest[winner])
         records["digest"], records["src"], records["dst"] = digest, src, dst
+        records["time"], records["links"] = columns.array(edges, "time"), links
         records["arrived"], records["seen"] = True, window
         records["label"][records["known_at"] < earliest_known_at] = UNLABELLED
         records["known_at"] = np.maximum(records["known_at"], earliest_known_at)
@@ -100,13 +111,13 @@ class EdgeIndex:
         self.store.put(records)
         return DedupResult(edges, records, int((same & ~new).sum()), conflicts)
 
-    def _digest(self, edges: pa.Table, src: Keys, dst: Keys) -> Keys:
+    def _digest(self, edges: pa.Table, src: Keys, dst: Keys, links: Keys) -> Keys:
         numbers = columns.to_matrix(edges, len(self._features.numbers)).astype(np.float64)
         categories = category_keys(edges, len(self._features.categories))
         time, amount = (columns.array(edges, name) for name in ("time", "amount"))
         # NaN has many bit patterns, and no input can be infinite.
         floats = np.nan_to_num(np.vstack([amount, numbers.T]), nan=np.inf)
-        return combine(src, dst, time, *floats, *categories.T)
+        return combine(src, dst, time, *floats, *categories.T, *links.T)
 
 
 def _winners(edges: pa.Table, keys: Keys) -> NDArray[np.int64]:

@@ -40,6 +40,10 @@ class RecordTable:
         self._oldest = NEVER + 1
         self._layers = [self._new_layer()]
 
+    @property
+    def dtype(self) -> np.dtype:
+        return self._blank.dtype
+
     def advance(self, window: int) -> None:
         """Move to `window`, from which the records' ages are counted."""
         self._oldest = window - self._lifetime
@@ -49,12 +53,12 @@ class RecordTable:
         keys, records = np.require(keys, np.uint64, ["C", "W"]), self._blanks(len(keys))
         records["key"] = keys
         for layer in self._layers:
-            layer.read(keys, self._oldest, _words(records))
+            layer.read(keys, self._oldest, as_words(records))
         return records
 
     def put(self, records: Records) -> None:
         """Store records. No two may have the same key."""
-        self._layers[-1].write(_words(records), self._oldest)
+        self._layers[-1].write(as_words(records), self._oldest)
 
     def fork(self) -> Self:
         """A copy whose writes leave this table alone. It is valid until this table is written."""
@@ -106,15 +110,16 @@ class RecordTable:
 
     def _blanks(self, count: int) -> Records:
         # NumPy copies a structured array field by field, and plain words far faster.
-        return _words(self._blank).repeat(count, axis=0).reshape(-1).view(self._blank.dtype)
+        return as_words(self._blank).repeat(count, axis=0).reshape(-1).view(self._blank.dtype)
 
 
 def copy_of(records: Records) -> Records:
     """`records.copy()`, but by whole words, which is far faster than field by field."""
-    return _words(records).flatten().view(records.dtype)
+    return as_words(records).flatten().view(records.dtype)
 
 
-def _words(records: Records) -> Rows:
+def as_words(records: Records) -> Rows:
+    """A view of records as rows of 64-bit words."""
     return records.view(np.int64).reshape(len(records), records.itemsize // 8)
 
 

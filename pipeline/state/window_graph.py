@@ -1,6 +1,6 @@
 """A window's edges as arrays over its own nodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .keys import Keys, combine
+from .label_changes import LabelEvents
 from .numbering import find, number, rank
 
 
@@ -37,6 +38,7 @@ class WindowGraph:
     pair_src: NDArray[np.int64]  # [P]
     pair_dst: NDArray[np.int64]  # [P]
     reverse: NDArray[np.int64]  # [P]: the pair in the other direction, or −1
+    labels: LabelEvents = field(default_factory=LabelEvents)
 
     @classmethod
     def of(
@@ -70,7 +72,12 @@ class WindowGraph:
         )
         pairs = np.empty(len(graph.pair_src), np.int64)
         pairs[graph.pair] = self.pair[edges]
+        graph = replace(graph, labels=self.labels.among(edges))
         return graph, Selection(np.searchsorted(self.keys, graph.keys), edges, pairs)
+
+    def with_labels_from(self, window: int) -> "WindowGraph":
+        """The graph without the label events on edges from before `window`."""
+        return replace(self, labels=self.labels.filter(self.labels.on_edges["window"] >= window))
 
     @cached_property
     def magnitude(self) -> NDArray[np.float64]:

@@ -26,15 +26,15 @@ def snapshots(source: str, *, features: Literal["history", "paper"] = "history")
 
     Each `Data` has:
 
-    * `x`, `edge_index` and `edge_attr`, over the window's own nodes. The features are those that
-      deftstream's models get, as `sign(v)·log(1 + |v|)`, with 0 for a missing one.
+    * `x`, `edge_index` and `edge_attr`, over the window's own nodes. The features are those of
+      feature set 1, or the paper's, as `sign(v)·log(1 + |v|)`, with 0 for a missing one.
     * `y`: the label of each edge or node, or −1 if it has none or it is among the features.
     * `node_id`, a list of strings; `window`; and `gap`, the windows since the last snapshot.
 
     A source for link prediction has every node seen so far, and instead of `y` the next window's
     `links` [2, L], in which nodes that are yet to be seen are numbered from `num_nodes` on.
     """
-    chosen = {"history": {"features": features}}
+    chosen = {"history": {"features": "v1" if features == "history" else features}}
     if path := users_file(source):
         config = to_config(merge(guess(path, Hints()).settings, chosen), source)
         recording = open_file_source(path, config)

@@ -61,6 +61,11 @@ class TimeAxis:
         return 1 if self.stepped else SECOND
 
     @property
+    def day(self) -> int:
+        """The ticks in a day or, with steps, in a step."""
+        return 1 if self.stepped else DAY
+
+    @property
     def arrow_type(self) -> pa.DataType:
         """The type of a time column in files that users read."""
         return pa.int64() if self.stepped else pa.timestamp("us", "UTC")

@@ -1,16 +1,9 @@
 """Reads history's decayed counters as columns."""
 
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from ...state.record_table import Records
 from ..spec import Columns
-
-# Decayed counts below this are rounding error, or too old to say anything.
-_NEGLIGIBLE = 1e-5
 
 
 def at_half_life(name: str, half_life: float) -> str:
@@ -21,8 +14,3 @@ def at_half_life(name: str, half_life: float) -> str:
 def counters(records: Records, names: Sequence[str], half_life: int = -1) -> Columns:
     """The records' counters at the half-life with that position: by default, the longest."""
     return dict(zip(names, records["sums"][:, half_life].T, strict=True))
-
-
-def ratio(part: NDArray[Any], whole: NDArray[Any]) -> NDArray[Any]:
-    """`part / whole`, or NaN where `whole` is next to nothing."""
-    return part / np.where(whole > _NEGLIGIBLE, whole, np.nan)

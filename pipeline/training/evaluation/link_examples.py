@@ -33,7 +33,9 @@ def link_examples(source: Source, config: Config) -> Iterator[tuple[int, int, Li
     history_config = replace(
         config.history_config, node_features=FeatureNames()
     )  # links are told from the graph
-    feature_set = FEATURE_SETS[config.feature_set](history_config, "node")
+    # Set 2 describes an edge that exists. To rank all pairs, `_Contacts` takes its memory's place.
+    has_history = config.history.features != "paper"
+    feature_set = FEATURE_SETS["v1" if has_history else "paper"](history_config, "node")
     history, contacts = (
         History(history_config, "node", feature_set.state_names),
         _Contacts(len(names), history_config.half_lives),
@@ -57,7 +59,7 @@ def link_examples(source: Source, config: Config) -> Iterator[tuple[int, int, Li
             x, edge_index, np.empty((len(window.edges), 0), np.float32), by_key.gap
         )
 
-        if config.history.features == "history":
+        if has_history:
             contacts.add(edge_index, window.index)
         links = contacts.unpack(np.unique(contacts.pack(next_edge_index)))
         pairs, pair_attr = contacts.describe()

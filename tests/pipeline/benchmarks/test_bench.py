@@ -47,7 +47,9 @@ def test_ratios_are_those_of_the_figures_beside_them(bench):
     for peer in ("faust", "quix"):
         assert ratios[peer] == rates["deftstream"]["edges_per_s"] / rates[peer]["edges_per_s"]
     assert ratios["model_cpu"] == found["model_cpu"]["ours"]["ratio"]
-    usual, larger, more, _ = found["stages"].values()
+    usual, set_1, larger, more, _, hub = found["stages"].values()
+    assert set_1["window_edges"] == hub["window_edges"] == usual["window_edges"]
+    assert hub["accounts"] > 20 * usual["window_edges"]
     assert larger["window_edges"] == 10 * usual["window_edges"]
     assert more["accounts"] == pytest.approx(10 * usual["accounts"], rel=0.01)
     assert found["memory"] is found["preview_quality"] is None

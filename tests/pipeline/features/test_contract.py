@@ -1,7 +1,7 @@
 """What every feature set must do. A new set is tested by being added to `FEATURE_SETS`."""
 
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,7 @@ OWN = {
     "edges": {
         "features": ["fee", "a.b(", "out_degree", "{account}"],
         "categories": ["channel", "fee#"],
+        "links": ["device", "ip.users"],
     },
     "nodes": {"features": 2, "categories": ["country"]},
 }
@@ -54,8 +55,7 @@ def contexts(recording, id, task):
 
 
 def assert_same(ours, theirs):
-    for name in ("x", "edge_index", "edge_attr", "gap"):
-        np.testing.assert_array_equal(getattr(ours, name), getattr(theirs, name), name)
+    np.testing.assert_equal(asdict(ours), asdict(theirs))
 
 
 @pytest.mark.parametrize("settings", SETTINGS)

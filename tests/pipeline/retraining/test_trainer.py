@@ -70,7 +70,7 @@ def test_job_records_all_that_it_did_and_promotes_a_better_model(loop, mlflow_ur
 
 
 def test_start_from_the_champion_begins_further_on_and_leaves_the_champion_alone(loop, mlflow_uri):
-    loop = loop(34, train={"epochs": 1}, retrain={"promote": "manual"})
+    loop = loop(34, train={"epochs": 1, "learning_rate": 0.002}, retrain={"promote": "manual"})
     before, job = loop.registry.champion().digest, trainer_of(loop).retrain(REQUEST)
     metrics = MlflowClient(mlflow_uri).get_run(job.run_id).data.metrics
     assert metrics["champion/loss"] < metrics["scratch/loss"]

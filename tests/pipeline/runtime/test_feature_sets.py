@@ -10,6 +10,7 @@ from deftstream.models.core.errors import ModelError
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.features.paper import PaperFeatures
 from deftstream.pipeline.features.v1.feature_set import FeatureSetV1
+from deftstream.pipeline.features.v2.feature_set import FeatureSetV2
 from deftstream.pipeline.retraining.dataset import RetrainingDataset
 from deftstream.pipeline.runtime import snapshots
 from deftstream.pipeline.scoring.active_models import ActiveModels, ServedModel
@@ -25,39 +26,41 @@ def models(recording):
         config = config_for(recording, history={"features": features}, **TREES)
         return Model.load(fit(recording, config).files(), version, config_for(recording))
 
-    return {"1": trained("1", "paper"), "2": trained("2", "history")}
+    return {"1": trained("1", "paper"), "2": trained("2", "v1"), "3": trained("3", "history")}
 
 
 @pytest.mark.parametrize("snapshot_every", [4, 1_000])
+@pytest.mark.parametrize(("new", "id", "component"), [("2", "v1", "pairs"), ("3", "v2", "memory")])
 def test_state_that_a_new_champion_needs_is_rebuilt_from_the_archive(
-    archive, config, models, recording, monkeypatch, snapshot_every
+    archive, config, models, recording, monkeypatch, snapshot_every, new, id, component
 ):
     monkeypatch.setattr(snapshots, "SNAPSHOT_EVERY_STEPS", snapshot_every)
     assert fill(archive, config, models["1"], recording, range(6)).components == ("accounts",)
-    last = fill(archive, config, models["2"], recording, range(6, 9))
-    assert (last.components, last.feature_set) == (("accounts", "pairs"), "v1")
-    expected = scores_of(recording, config, models["2"]).filter(pc.field("window").isin([6, 7, 8]))
-    stored = query(archive, "SELECT score FROM scores WHERE model = '2' ORDER BY time, id")
+    last = fill(archive, config, models[new], recording, range(6, 9))
+    assert (last.components, last.feature_set) == (("accounts", component), id)
+    expected = scores_of(recording, config, models[new]).filter(pc.field("window").isin([6, 7, 8]))
+    stored = query(archive, f"SELECT score FROM scores WHERE model = '{new}' ORDER BY time, id")
     assert stored["score"] == expected["score"]
     assert differences(archive, config, models) == []
 
 
+@pytest.mark.parametrize(("new", "component"), [("2", "pairs"), ("3", "memory")])
 def test_state_that_retention_cut_short_says_so_and_still_verifies(
-    archive, models, recording, caplog
+    archive, models, recording, caplog, new, component
 ):
     config = config_for(recording, storage={"retention": "4d"})
     base = fill(archive, config, models["1"], recording, range(8)).base
     for window in range(8, 16):
-        last = fill(archive, config, models["2"], recording, [window])
+        last = fill(archive, config, models[new], recording, [window])
         assert differences(archive, config, models) == []
-    assert f"'pairs', which begins only at window {base.first_open}" in caplog.text
+    assert f"'{component}', which begins only at window {base.first_open}" in caplog.text
     assert last.base.first_open > 8
-    assert last.base.complete_from["pairs"] == base.first_open > 0
+    assert last.base.complete_from[component] == base.first_open > 0
 
 
 def test_each_set_in_use_is_computed_once_a_window(config, models, model, recording, monkeypatch):
     computed = []
-    for kind in (FeatureSetV1, PaperFeatures):
+    for kind in (FeatureSetV1, FeatureSetV2, PaperFeatures):
         compute = kind.compute
         monkeypatch.setattr(
             kind, "compute", lambda s, c, f=compute: computed.append(s.id) or f(s, c)
@@ -66,7 +69,7 @@ def test_each_set_in_use_is_computed_once_a_window(config, models, model, record
     for challenger in models.values():
         engine.challenger = ServedModel(challenger, alerts=False)
         engine.step(next(windows))
-    assert computed == ["v1", "paper", "v1"]
+    assert computed == ["v2", "paper", "v2", "v1", "v2"]
 
 
 def test_samples_of_a_set_that_is_out_of_use_age_out(config, models, recording):
@@ -86,24 +89,28 @@ def test_the_gate_scores_each_model_with_its_own_set(archive, config, models, re
         assert dataset.score(model, range(9, 11)).scores.tolist() == expected["score"].to_pylist()
 
 
-def test_challenger_of_another_set_joins_a_running_worker(rig, models):
-    rig.active_models = active = ActiveModels(models["1"])
+def test_a_set_2_challenger_shadows_a_set_1_champion_and_takes_over_with_no_restart(rig, models):
+    rig.active_models = active = ActiveModels(models["2"])
+
+    async def replay(running, windows, until=None):
+        await asyncio.to_thread(rig.replay, windows)
+        await rig.commits(running, until or (lambda c: c.progress.first_open == windows.stop))
 
     async def scenario(running):
-        await asyncio.to_thread(rig.replay, range(8))
-        await rig.commits(running, lambda commit: commit.progress.first_open == 8)
-        active.challenger = models["2"]
-        await asyncio.to_thread(rig.replay, range(8, 9))
-        await rig.commits(running, lambda commit: "pairs" in commit.components)
-        await asyncio.to_thread(rig.replay, range(9, 12))
-        await rig.commits(running, lambda commit: commit.progress.first_open == 12)
+        await replay(running, range(8))
+        active.challenger = models["3"]
+        await replay(running, range(8, 9), lambda commit: "memory" in commit.components)
+        await replay(running, range(9, 12))
+        active.champion, active.challenger = models["3"], None
+        await replay(running, range(12, 15))
 
     rig.work_during(scenario)
-    shadows = query(
-        rig.archive, 'SELECT score FROM shadow_scores WHERE "window" > 9 ORDER BY time, id'
-    )
-    expected = scores_of(rig.recording, rig.config, models["2"])
-    assert shadows["score"] == expected.filter(pc.field("window").isin([10, 11]))["score"]
+    expected = scores_of(rig.recording, rig.config, models["3"])
+    for table, windows in (("shadow_scores", (10, 11)), ("scores", (13, 14))):
+        sql = f'SELECT score FROM {table} WHERE "window" IN {windows} ORDER BY time, id'
+        wanted = expected.filter(pc.field("window").isin(windows))
+        assert query(rig.archive, sql)["score"] == wanted["score"]
+    assert differences(rig.archive, rig.config, models) == []
 
 
 @pytest.mark.parametrize(

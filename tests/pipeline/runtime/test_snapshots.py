@@ -67,7 +67,7 @@ def assert_resumes(archive, config, model, recording, window):
 def test_snapshot_is_of_the_commit_that_began_it(archive, config, model, recording, slow_disk):
     stream = Stream(archive, config, model, recording)
     waiting = stream.commit(5)
-    assert (waiting.snapshot, len(waiting.unfinished)) == (None, 3)
+    assert (waiting.snapshot, len(waiting.unfinished)) == (None, 8)  # one for each store
     slow_disk.set()
     stream.await_snapshot()
     last = stream.commit()

@@ -1,4 +1,4 @@
-"""History, seen through the features that it yields. A window is ten steps."""
+"""History, seen through the features of set 1. A window is ten steps."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from tests.support import STEPS, config_of, history_for, recording_of
 CONFIG = config_of(
     STEPS,
     window={"length": 10},
-    history={"half_lives": [1], "label_horizon": 50, "evict_after": 80},
+    history={"features": "v1", "half_lives": [1], "label_horizon": 50, "evict_after": 80},
     nodes={"features": 1},
 )
 

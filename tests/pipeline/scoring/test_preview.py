@@ -27,9 +27,9 @@ def test_preview_of_whole_windows_is_their_final_score_and_changes_nothing(
 ):
     engine = engine_after(config := config_for(recording), model, windows[:10])
     final = scores_of(recording, config, model)
-    recent = [each.window for each in engine.samples["v1"]]
+    recent = [each.window for each in engine.samples["v2"]]
     assert preview(engine, windows[10:12], {0: 3_100}) == final[3_100:3_600]
-    assert [each.window for each in engine.samples["v1"]] == recent
+    assert [each.window for each in engine.samples["v2"]] == recent
     assert engine.step(windows[10]).scores == final[3_000:3_300]
 
 

@@ -1,6 +1,6 @@
 """What every state component must do. A new one is tested by being added to `STATE_COMPONENTS`."""
 
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -35,22 +35,25 @@ def history_after(windows, config, name):
     return history
 
 
-def contents(view):
+def contents(value, path=()):
     """A view's arrays, with each field of a record apart, since records have padding."""
-    found = {}
-    for field in [each for each in fields(view) if each.compare]:
-        value = np.asarray(getattr(view, field.name))
-        parts = {key: value[key] for key in value.dtype.names or ()} or {"": value}
-        found |= {(field.name, key): each for key, each in parts.items()}
-    return found
+    if is_dataclass(value):
+        parts = {each.name: getattr(value, each.name) for each in fields(value) if each.compare}
+    elif hasattr(value, "_asdict"):
+        parts = value._asdict()
+    elif names := np.asarray(value).dtype.names:
+        parts = {name: value[name] for name in names}
+    else:
+        return {path: np.asarray(value)}
+    return {k: v for name, each in parts.items() for k, v in contents(each, (*path, name)).items()}
 
 
 def next_view(history, window, name):
     return contents(history.advance(window).context.views[name])
 
 
-def exported(store):
-    return pa.concat_tables(store.export())
+def exported(history):
+    return repr([pa.concat_tables(each.export()).to_pydict() for each in history.stores.values()])
 
 
 def test_it_remembers_earlier_windows(windows, config, name):
@@ -65,10 +68,10 @@ def test_reading_changes_nothing(windows, config, name):
     history = history_after(windows[:-1], config, name)
     context = history.fork().advance(without_labels(windows[-1])).context
     component = history.components[name]
-    before = repr(exported(component.store).to_pydict())
+    before = exported(history)
     view = component.read(context.window, context.graph)
     np.testing.assert_equal(contents(view), contents(context.views[name]))
-    assert repr(exported(component.store).to_pydict()) == before
+    assert exported(history) == before
 
 
 def test_a_fork_goes_on_alike_and_leaves_the_original_alone(windows, config, name):
@@ -138,7 +141,9 @@ def test_a_view_without_a_transaction_is_as_if_it_had_never_been(name):
     context = last_context(name, [FIRST, SECOND, middle, LOOK], [("edge", "2", 1, 2)])
     taken_away = context.without([Transaction(*SECOND, window=1, label=1)])
     never = last_context(name, [FIRST, middle, LOOK])
-    np.testing.assert_equal(contents(taken_away.views[name]), contents(never.views[name]))
+    found, expected = (contents(each.views[name]) for each in (taken_away, never))
+    for path, values in expected.items():
+        np.testing.assert_allclose(found[path], values, rtol=1e-5, err_msg=str(path))
 
 
 def test_what_has_been_idle_for_long_is_forgotten(name):

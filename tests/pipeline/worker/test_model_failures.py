@@ -17,7 +17,7 @@ from deftstream.pipeline.runtime.recovery import ArchiveReplay
 from deftstream.pipeline.scoring.active_models import ActiveModels, ServedModel
 from deftstream.pipeline.scoring.engine import Engine
 from deftstream.pipeline.scoring.model import Model
-from deftstream.pipeline.state.pairs import PairState
+from deftstream.pipeline.state.memory.component import GraphMemory
 from deftstream.pipeline.worker.registry_watcher import watch_registry
 from deftstream.streams.errors import StorageError
 from tests.rig import DAY, ORIGIN, at
@@ -116,9 +116,9 @@ def test_challenger_whose_features_fail_is_dropped(recording, model, paper_model
 def test_state_that_only_the_challenger_reads_fails_with_it(
     recording, model, paper_model, monkeypatch, method
 ):
-    monkeypatch.setattr(PairState, method, crash)
+    monkeypatch.setattr(GraphMemory, method, crash)
     engine = Engine(config := config_for(recording), ServedModel(paper_model))
-    engine.history.components["pairs"] = PairState(config.history_config)
+    engine.history.components["memory"] = GraphMemory(config.history_config)
     engine.challenger = ServedModel(model, alerts=False)
     first, *_ = step_beside_a_twin(recording, config, paper_model, engine)
     assert "ZeroDivisionError: A test." in str(first.challenger_failure)

@@ -45,7 +45,7 @@ def labels_of(recording):
     return recording.labels["label"].to_pylist(), set(delay.tolist())
 
 
-@pytest.mark.parametrize("name", sorted(set(DATASETS) - {"sbm", "simulated"}))
+@pytest.mark.parametrize("name", sorted(set(DATASETS) - {"card-rings", "sbm", "simulated"}))
 def test_missing_files_are_named_with_where_to_put_them(files, name):
     with pytest.raises(UnavailableError, match=f"not found.*put it in {files(name, {})}"):
         open_source(name)

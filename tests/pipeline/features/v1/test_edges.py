@@ -4,7 +4,7 @@ import pytest
 from deftstream.pipeline.features.catalog import feature_set_for
 from tests.support import STEPS, config_of, last_context, recording_of
 
-CONFIG = config_of(STEPS, window={"length": 100})
+CONFIG = config_of(STEPS, window={"length": 100}, history={"features": "v1"})
 
 
 def last_window(edges):

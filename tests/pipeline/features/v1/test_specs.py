@@ -14,7 +14,7 @@ from tests.support import config_of, last_context, recording_of
 
 def told(recording, config):
     """Of the last edge."""
-    feature_set, context = feature_set_for(config), last_context(recording, config)
+    feature_set, context = feature_set_for(config, "v1"), last_context(recording, config)
     last = np.array([len(context.graph.src) - 1])
     [row] = feature_set.compute(context).rows("edge", last).tolist()
     [categories] = category_texts(context, last)
@@ -74,14 +74,16 @@ def test_an_amount_against_the_usual_is_their_ratio(usual, amount, words):
 
 
 def test_a_late_edge_is_not_said_to_follow_what_it_came_before():
-    features = {each.code: each for each in Glossary(feature_set_for(config_of())).features}
+    features = {each.code: each for each in Glossary(feature_set_for(config_of(), "v1")).features}
     assert features["edge.gaps_src_sent"].format([-90] * 999).startswith("one 1.5 minutes after")
     assert "came late" in features["edge.position"].format([-0.5] * 999)
 
 
 def test_what_is_unknown_of_the_neighbours_is_left_unsaid():
     feature = next(
-        f for f in Glossary(feature_set_for(config_of())).features if f.code == "src.payees_illicit"
+        f
+        for f in Glossary(feature_set_for(config_of(), "v1")).features
+        if f.code == "src.payees_illicit"
     )
     row = [math.nan] * 999
     assert feature.format(row) == "unknown"

@@ -1,0 +1,106 @@
+"""What is known of a payment's links, such as its device: who else uses each, and its labels.
+
+A link is described by its own counts, and passes nothing on to the accounts that use it. So a hub,
+such as a mobile carrier's IP address, costs and weighs no more than any other link.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...state.memory.records import LINK_USERS
+from ...state.memory.timeline import LINK_HORIZON_HOURS
+from ...state.record_table import Records
+from ...state.window_graph import WindowGraph
+from ..formatting import share
+from ..ratio import ratio
+from ..spec import Columns, FeatureSpec, Phrase, Values
+from .measures import by_field
+from .phrases import Times, about, capped, ordinal
+
+_USERS = tuple(f"users_{hours}h" for hours in LINK_HORIZON_HOURS)
+_AT_CLOSE = (*_USERS[1:], "new_day", "new_month")
+_USE = ("count_day", "count_month", "new_day", "new_month", "age", "payer_uses")
+_LABELS = ("illicit", "licit", "illicit_share")
+
+
+def at_arrival(measures: Records, names: Sequence[str]) -> Columns:
+    """The columns of `LINK_MEASURES` [E, links] that were taken as each payment arrived."""
+    found = {}
+    for n, name in enumerate(names):
+        own = by_field(measures[:, n])
+        own["illicit_share"] = ratio(own["illicit"], own["illicit"] + own["licit"])
+        found |= {_column(name, key): values for key, values in own.items()}
+    return found
+
+
+def at_close(measures: Records, names: Sequence[str]) -> Columns:
+    """The same at the window's end, when a ring's first payment is seen with those that follow."""
+    return {
+        _column(name, f"{key}.close"): measures[key][:, n]
+        for n, name in enumerate(names)
+        for key in _AT_CLOSE
+    }
+
+
+def by_payer(of_edges: Columns, graph: WindowGraph) -> Columns:
+    """For each node, the greatest value of each column among the payments that it made."""
+    found = {name: np.full(len(graph.keys), np.nan, np.float32) for name in of_edges}
+    for name, values in of_edges.items():
+        np.fmax.at(found[name], graph.src, values)
+    return found
+
+
+def specs(names: Sequence[str], times: Times, *, of_nodes: bool) -> Iterator[FeatureSpec]:
+    """Declare the columns of `at_arrival` and `at_close` or, `of_nodes`, those of `by_payer`."""
+    for name in names:
+        link = f"any one of {{account}}'s {name} links" if of_nodes else f"this {name}"
+        yield from _specs(name, link, times)
+
+
+def _specs(name: str, link: str, times: Times) -> Iterator[FeatureSpec]:
+    def users(own: Values) -> str:
+        # The shortest horizon that holds them all says most.
+        counts = {hours: own[f"users_{hours}h"] for hours in LINK_HORIZON_HOURS}
+        hours = max(counts, key=counts.__getitem__)
+        text = f"{capped(counts[hours], LINK_USERS)} in {times.span(hours / 24)}"
+        if (later := own[f"{_USERS[-1]}.close"]) > counts[hours]:
+            text += f", and {capped(later, LINK_USERS)} by the window's end"
+        return text
+
+    def use(own: Values) -> str:
+        first = f"first seen {times.elapsed(own['age'])} ago" if own["age"] else "first seen now"
+        payments = f"{about(own['count_month'])} in {times.span(30)}"
+        return f"{payments}; {first}; the payer's {ordinal(own['payer_uses'])}"
+
+    def labels(own: Values) -> str:
+        if (illicit := about(own["illicit"])) == "none":
+            return "none"
+        return f"{illicit} in {times.span(30)}; {share(own['illicit_share'])} of those labelled"
+
+    for code, description, keys, phrase in (
+        ("users", "payers that used", (*_USERS, *(f"{key}.close" for key in _AT_CLOSE)), users),
+        ("use", "payments with", _USE, use),
+        ("illicit", "illicit payments with", _LABELS, labels),
+    ):
+        columns = {_column(name, key): key for key in keys}
+        yield FeatureSpec(
+            name=_column(name, code),
+            description=f"{description} {link}",
+            unit="count",
+            columns=tuple(columns),
+            phrase=_with_short_names(phrase, columns),
+        )
+
+
+def _with_short_names(phrase: Phrase, keys: dict[str, str]) -> Phrase:
+    def of_columns(values: Values) -> str:
+        own = {key: values[column] for column, key in keys.items()}
+        return "there is no such link" if math.isnan(next(iter(own.values()))) else phrase(own)
+
+    return of_columns
+
+
+def _column(link: str, measure: str) -> str:
+    return f"link.{link}.{measure}"

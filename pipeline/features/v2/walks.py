@@ -1,0 +1,156 @@
+"""The walks between a payment's two ends, by the laundering patterns that they form.
+
+A walk's *shape* has a character for each step from the payer to the payee: ">" where the money went
+the same way, and "<" where it went against it. So "<<" closes a cycle of three accounts.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...state.memory import walks as kernel
+from ...state.memory.records import RECENT_DAYS
+from ..formatting import counted, number
+from ..spec import Columns, FeatureSpec, Phrase, Values
+from .phrases import Times
+
+Walks = NDArray[np.float32]  # [E, ROWS, LANES], from `count_walks`
+
+SHAPES = ["".join(steps) for length in (2, 3, 4) for steps in product("><", repeat=length)]
+# The shapes that a payment completes in each pattern, the shortest first.
+PATTERNS = {
+    "cycle": ("<<", "<<<", "<<<<"),
+    "scatter_gather": (">>", ">><", "<>>", ">>>"),
+    "bipartite": ("><>",),
+}
+_SHARED = {"<>": "payer", "><": "payee"}
+_OTHERS = [
+    shape
+    for shape in SHAPES
+    if shape not in _SHARED and not any(shape in each for each in PATTERNS.values())
+]
+
+_WEIGHTED = {
+    "normalised": kernel.NORMALISED,
+    "recent": kernel.RECENT,
+    "signed": kernel.SIGNED,
+    "illicit": kernel.ILLICIT,
+}
+_ROWS = {2: kernel.TWO_STEPS, 3: kernel.THREE_STEPS, 4: kernel.FOUR_STEPS}
+_LAST_STEPS = "<>"  # by the payee's side: what it paid, and what it received
+# A step of a normalised walk weighs about a tenth. This brings walks into the scaler's log range.
+_GAIN = 10.0
+
+
+def columns(walks: Walks) -> Columns:
+    """The count of each shape among recent pairs, and the weighted sums by length."""
+    by_cell = np.ascontiguousarray(np.moveaxis(walks, 0, -1))
+    found = {f"walks.{shape}": by_cell[_cell(shape)] for shape in SHAPES}
+    for name, lane in _WEIGHTED.items():
+        gain = 1 if lane == kernel.ILLICIT else _GAIN
+        for length, side in product((2, 3), range(2)):
+            sums = by_cell[_ROWS[length] + side, lane]
+            found[f"walks.{name}.{length}{_LAST_STEPS[side]}"] = gain**length * sums
+        found[f"walks.{name}.4"] = gain**4 * by_cell[kernel.FOUR_STEPS :, lane].sum(0)
+    for side, step in enumerate(_LAST_STEPS):
+        sums = by_cell[kernel.TWO_STEPS_LAST_ILLICIT + side, kernel.SIGNED]
+        found[f"walks.signed.2{step}illicit"] = _GAIN**2 * sums
+    return found
+
+
+def powers(walks: Walks) -> Walks:
+    """`GraphSnapshot.walks`, for the normalised, the recent and the signed adjacency.
+
+    The pair's own payments are features already, so the first power is zero.
+    """
+    signals = walks[:, :, kernel.NORMALISED : kernel.SIGNED + 1]
+    found = np.zeros((len(walks), signals.shape[2], 4), np.float32)
+    for length, first in _ROWS.items():
+        for row in range(first, first + (4 if length == 4 else 2)):
+            found[:, :, length - 1] += signals[:, row]
+    return found
+
+
+def _cell(shape: str) -> tuple[int, int]:
+    """The row and the lane in which `count_walks` counts a shape."""
+    from_payer = [int(step == "<") for step in shape[: min(len(shape) - 1, 2)]]
+    from_payee = [int(step == ">") for step in reversed(shape[len(from_payer) :])]
+    row = from_payee[0] if len(from_payee) == 1 else 2 * from_payee[0] + from_payee[1]
+    return _ROWS[len(shape)] + row, 2 * from_payer[0] + sum(from_payer[1:])
+
+
+def specs(times: Times) -> Iterator[FeatureSpec]:
+    """Declare `columns`."""
+    lately = f"in {times.span(RECENT_DAYS)}"
+
+    def total(values: Values, shapes: Sequence[str]) -> float:
+        return sum(values[f"walks.{shape}"] for shape in shapes)
+
+    def cycles(values: Values) -> str:
+        for shape in PATTERNS["cycle"]:
+            if (found := values[f"walks.{shape}"]) > 0:
+                return f"closes {counted(found, 'cycle')} of {len(shape) + 1} accounts {lately}"
+        return "none"
+
+    def routes(values: Values) -> str:
+        found = total(values, PATTERNS["scatter_gather"])
+        return (
+            f"{counted(found, 'other route')} between the same ends {lately}" if found else "none"
+        )
+
+    def bipartite(values: Values) -> str:
+        if not (found := total(values, PATTERNS["bipartite"])):
+            return "none"
+        return f"in {counted(found, 'case')} {lately}, two payers paid the same two new payees"
+
+    def shared(values: Values) -> str:
+        counts = (counted(values[f"walks.{shape}"], noun) for shape, noun in _SHARED.items())
+        return f"{' and '.join(counts)} {lately}"
+
+    def closeness(values: Values) -> str:
+        if (recent := total(values, SHAPES)) > 0:
+            return f"{counted(recent, 'path')} of up to 4 steps {lately}"
+        older = any(values[name] for name in _weighted("normalised"))
+        return f"only paths from over {times.span(RECENT_DAYS)} ago" if older else "none"
+
+    def labels(values: Values) -> str:
+        illicit = sum(values[name] for name in _weighted("illicit"))
+        if illicit > 0:
+            return f"{number(illicit)} made only of payments known to be illicit"
+        balance = sum(values[name] for name in _weighted("signed"))
+        if not balance:
+            return "none"
+        return "their labels speak " + ("against this payment" if balance < 0 else "for it")
+
+    def counts(name: str, description: str, shapes: Sequence[str], phrase: Phrase) -> FeatureSpec:
+        names = tuple(f"walks.{shape}" for shape in shapes)
+        return FeatureSpec(name, description, "count", names, phrase, compared=False)
+
+    yield counts("cycle", "cycle", PATTERNS["cycle"], cycles)
+    yield counts("scatter_gather", "scatter-gather", PATTERNS["scatter_gather"], routes)
+    yield counts("bipartite", "bipartite pattern", PATTERNS["bipartite"], bipartite)
+    yield counts("shared", "new counterparties that both ends share", list(_SHARED), shared)
+    other_counts = tuple(f"walks.{shape}" for shape in _OTHERS)
+    yield FeatureSpec(
+        name="paths",
+        description="other paths between the payer and the payee",
+        unit="count",
+        columns=(*other_counts, *_weighted("normalised"), *_weighted("recent")),
+        phrase=closeness,
+        also_reads=tuple(f"walks.{shape}" for shape in SHAPES if shape not in _OTHERS),
+    )
+    last_illicit = (f"walks.signed.2{step}illicit" for step in _LAST_STEPS)
+    yield FeatureSpec(
+        name="labelled_paths",
+        description="labelled paths between the payer and the payee",
+        unit="count",
+        columns=(*_weighted("signed"), *_weighted("illicit"), *last_illicit),
+        phrase=labels,
+    )
+
+
+def _weighted(name: str) -> list[str]:
+    endings = [f"{length}{step}" for length in (2, 3) for step in _LAST_STEPS]
+    return [f"walks.{name}.{ending}" for ending in (*endings, "4")]

@@ -151,10 +151,11 @@ def model(recording, shared):
 
 @pytest.fixture(scope="session")
 def eager_model(recording, model):
-    """The same, but it alerts on one score in twenty."""
+    """The same, but it alerts on one in twenty of the rows that it has not seen."""
     from tests.support import config_for, scores_of
 
-    scores = sorted(scores_of(recording, config_for(recording), model)["score"].to_pylist())
+    scored = scores_of(recording, config_for(recording), model).to_pylist()
+    scores = sorted(each["score"] for each in scored if not each["in_sample"])
     point = replace(model.detector.operating_point, threshold=scores[len(scores) * 19 // 20])
     return replace(model, detector=replace(model.detector, operating_point=point))
 

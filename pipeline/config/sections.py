@@ -157,7 +157,7 @@ class History:
     features: Literal["history", "v1", "paper"] = "history"
     """What new models see: "history" (feature set 2), set 1 as "v1", or the "paper"'s degrees."""
     half_lives: tuple[float, ...] = (1, 7, 30)
-    """The half-lives, in windows, of each account's counts of edges, amounts and labels."""
+    """Set 1's half-lives, in windows, for an account's counts of edges, amounts and labels."""
     label_horizon: str | int = "60d"
     """How long an edge is remembered, so that its label counts and a repeat of it does not."""
     evict_after: str | int = "180d"

@@ -148,6 +148,7 @@ def specs(times: Times) -> Iterator[FeatureSpec]:
         unit="count",
         columns=(*_weighted("signed"), *_weighted("illicit"), *last_illicit),
         phrase=labels,
+        compared=False,
     )
 
 

@@ -111,7 +111,8 @@ def test_an_analysts_day_among_hostile_ids(
     page.get_by_role("button", name="Sign in").click()
     assert f"All {len(console.alerts)}" in look(page, "alerts")
 
-    alert = max((a for a in console.alerts if a["window"] >= 15), key=lambda a: a["score"])
+    between_two = (a for a in console.alerts if a["window"] >= 15 and a["src"] != a["dst"])
+    alert = max(between_two, key=lambda a: a["score"])
     page.get_by_role("link", name="Open").click()
     page.get_by_label("Search").fill(alert["dst"])
     page.get_by_role("button", name="Apply").click()

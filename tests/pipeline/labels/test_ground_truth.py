@@ -56,12 +56,14 @@ def test_cleared_accounts_that_go_bad_alert_and_the_others_do_not():
     for step in range(24):
         for n in range(60):
             for account in (f"cleared-{n}", f"new-{step}-{n}", f"other-{step}-{n}"):
-                bad = n < 6 or (n < 12 and step >= 18 and account.startswith("cleared"))
+                bad = n < 6
+                if account.startswith("cleared"):
+                    bad = (n < 6 and step >= 5) or (n < 12 and step >= 18)
                 amount = rng.uniform(1, 2) * (100 if bad else 1)
                 edges.append((f"{step}-{account}", account, account, step, amount))
                 if not account.startswith("cleared"):
                     labels.append(("node", account, int(bad), step + 1))
-    labels += [("node", f"cleared-{n}", 0, 0) for n in range(60)]
+    labels += [("node", f"cleared-{n}", 0, 5 if n < 6 else 0) for n in range(60)]
     labels += [("node", f"cleared-{n}", 1, 10) for n in range(6)]
     recording = recording_of(edges, sorted(labels, key=lambda each: each[3]))
     config = config_of(STEPS, stream={"task": "node"}, train={"scorer": "trees", "split": "12/5"})

@@ -39,6 +39,7 @@ def test_replay_and_sample(cli, cluster, stream, tmp_path):
 
 def test_worker_keeps_mapped_links_across_a_restart(rig):
     rig.configure(sections={"edges": {"links": ["ip"], "message": {"links": {"ip": "net.ip"}}}})
+    rig.model = None  # which was trained without links
     rig.send(edge("1", ORIGIN, net={"ip": 17}), {"watermark": ORIGIN, "hold": True})
     rig.work()
     assert not len(query(rig.archive, "FROM edges"))

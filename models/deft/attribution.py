@@ -13,7 +13,9 @@ from .classifier import Classifier
 from .encoder import DeftEncoder
 
 _SAMPLE_ROWS = 20_000
-_ROWS_PER_BATCH = 1_024
+_ROWS_PER_BATCH = 512
+# A logit that rises in one sharp step has no gradient on either side, so one point may miss it.
+_POINTS = 2
 
 
 def typical_row(examples: Sequence[Example], task: Task) -> Rows:
@@ -34,9 +36,9 @@ def typical_row(examples: Sequence[Example], task: Task) -> Rows:
 def integrated_gradients(
     network: Classifier, rows: Rows, typical: Rows, state: State, gap: int
 ) -> Rows:
-    """Integrated gradients [rows, features] from `typical` to each row, in one midpoint step.
+    """Integrated gradients [rows, features] from `typical` to each row, by the midpoint rule.
 
-        (z − z₀) · ∇logit((z + z₀) / 2),  for scaled features z, and z₀ those of `typical`
+        (z − z₀) · mean_α ∇logit(z₀ + α(z − z₀)),  for scaled features z, and z₀ those of `typical`
 
     Each row is taken as a graph of its own, under the weights and filters that its window left in
     `state`. So the cost does not depend on the window, and neighbours, remembered edges and walks
@@ -58,12 +60,13 @@ def _integrate(network: Classifier, rows: Rows, typical: Rows, state: State, gap
     *nodes, edges = both.split(widths, dim=1)
     edges = network.edge_scaler(edges) if by_edge else edges
     scaled = torch.cat([*map(network.node_scaler, nodes), edges], dim=1)
-    change, midway = scaled[1:] - scaled[0], ((scaled[1:] + scaled[0]) / 2).requires_grad_()
+    change = scaled[1:] - scaled[0]
+    path = torch.cat([scaled[0] + (n + 0.5) / _POINTS * change for n in range(_POINTS)])
 
-    *nodes, edges = midway.split(widths, dim=1)
-    pairs = torch.arange(2 * len(rows) if by_edge else 0, device=network.device).view(2, -1)
+    *nodes, edges = path.requires_grad_().split(widths, dim=1)
+    pairs = torch.arange(2 * len(path) if by_edge else 0, device=network.device).view(2, -1)
     h = network.encoder.embed_frozen(torch.cat(nodes), pairs, state, gap)
     edges = pad(edges, (0, network.wavelet_count))
     logits = network.head(h, pairs, edges) if by_edge else network.head(h)
-    [gradient] = torch.autograd.grad(logits.sum(), midway)
-    return (gradient * change).cpu().numpy()
+    [gradient] = torch.autograd.grad(logits.sum(), path)
+    return (gradient.view(_POINTS, *change.shape).mean(0) * change).cpu().numpy()

@@ -41,8 +41,7 @@ def files(detector, folder):
 
 def test_the_feature_that_decides_contributes_most_to_an_alert(job, detector, unseen):
     scores, state = detector.score(unseen.snapshot, {})
-    caught = np.flatnonzero((scores >= detector.threshold) & (unseen.y == 1))
-    rows = unseen.snapshot.rows(job.task, caught)
+    rows = unseen.snapshot.rows(job.task, np.flatnonzero(scores >= detector.threshold))
     contributions = detector.scorer.contributions(rows, detector.typical, state, 1)
     assert contributions.shape == rows.shape
     assert np.mean(contributions.argmax(1) == (5 if job.task == "edge" else 0)) > 0.9

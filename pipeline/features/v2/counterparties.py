@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ....models.core.jit import kernel
 from ...state.memory.records import COUNTERPARTIES, RECENT_DAYS, SIDES
 from ...state.record_table import Records
-from ..formatting import count, share
+from ..formatting import count, counted, share
 from ..spec import Columns, FeatureSpec, Values
 from .phrases import Times, capped
 
@@ -91,7 +91,7 @@ def _group_specs(group: str, whom: str, times: Times) -> Iterator[FeatureSpec]:
         paid, received, accounts = (values[name] for name in labels)
         if not paid + received >= 0:
             return "there are no such accounts"
-        text = f"with {count(paid + received)} accounts each, on average"
+        text = f"with {counted(paid + received, 'account')} each, on average"
         return f"{text}; {share(accounts)} are themselves illicit" if accounts > 0 else text
 
     yield FeatureSpec(f"{group}_fans", f"fans around {those}", "count", degrees, fans)

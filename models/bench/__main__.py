@@ -13,7 +13,9 @@ from ..core.snapshot import Example, GraphSnapshot
 from ..deft.classifier import Classifier, ClassifierSpec
 from .measure import compare, training_edges_per_s
 
-_SPEC = ClassifierSpec("edge", node_features=79, edge_features=25)  # of the default features
+# The sizes of the default feature set.
+_SPEC = ClassifierSpec("edge", 121, edge_features=92, context_features=15, walk_signals=3)
+_REMEMBERED_EDGES_PER_NODE = 12
 
 
 def window(edges: int) -> GraphSnapshot:
@@ -23,9 +25,19 @@ def window(edges: int) -> GraphSnapshot:
     hub = rng.choice(len(popularity), edges, p=popularity / popularity.sum())
     src, anyone = rng.integers(nodes, size=(2, edges))
     ends = rng.permutation(nodes)[np.stack([src, np.where(rng.random(edges) < 0.4, hub, anyone)])]
-    sizes = (nodes, _SPEC.node_features), (edges, _SPEC.edge_features)
-    x, edge_attr = (rng.lognormal(size=size).astype(np.float32) for size in sizes)
-    return GraphSnapshot(x, ends, edge_attr)
+    slot = np.sort(rng.integers(2 * nodes, size=_REMEMBERED_EDGES_PER_NODE * nodes))
+
+    def features(*shape: int) -> np.ndarray:
+        return rng.lognormal(size=shape).astype(np.float32)
+
+    return GraphSnapshot(
+        features(nodes, _SPEC.node_features),
+        ends,
+        features(edges, _SPEC.edge_features),
+        context_slot=slot,
+        context_attr=features(len(slot), _SPEC.context_features),
+        walks=features(edges, _SPEC.walk_signals, 4) / 100,
+    )
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import layer_norm, leaky_relu, linear
 
 from ..core.pyg import MessagePassing, add_self_loops, gcn_norm, remove_self_loops, to_undirected
+from ..core.scaling import bound, signed_log1p
 from ..core.snapshot import GraphSnapshot
 from ..core.state import State
 from ..deft.heads import KNOTS
@@ -41,8 +42,13 @@ class PlainPygPredictor:
         arrays = snapshot.x, snapshot.edge_index, snapshot.edge_attr
         x, edge_index, edge_attr = (torch.from_numpy(each).to(network.device) for each in arrays)
         h, state = self._layer(network.node_scaler(x), edge_index, state, snapshot.gap)
+        if network.context is not None:
+            slot, attr = map(network.tensor, (snapshot.context_slot, snapshot.context_attr))
+            h = h + network.context(len(h), slot, attr)
 
         h, e = layer_norm(h, h.shape[1:]), network.edge_scaler(edge_attr)
+        if network.wavelet_count:
+            e = torch.cat([e, bound(signed_log1p(network.wavelets(snapshot, state)))], dim=1)
         joined = [h[edge_index[0]], h[edge_index[1]], e, *((e - knot).relu() for knot in KNOTS)]
         first = torch.cat([head.src.weight, head.dst.weight, head.edge.weight], dim=1)
         logits = head.output_layers(linear(torch.cat(joined, dim=1), first, head.src.bias))

@@ -6,6 +6,7 @@ import torch
 
 from ..core.snapshot import GraphSnapshot
 from ..deft.classifier import Classifier
+from ..deft.context import MESSAGE_CHANNELS
 from ..kernels.cpu.adjacency import Adjacency
 from .timing import median_seconds
 
@@ -40,11 +41,14 @@ class Roofline:
         products = width * (
             nodes * (inputs + (_SQUARES_IN_A_LAYER + 2) * width)
             + entries * (order + 2)  # the recurrence, one smoothing, the keys and the values
-            + edges * (features + width + 1)
+            + edges * (features + network.wavelet_count + width + 1)
         )
+        if network.context is not None:
+            products += MESSAGE_CHANNELS * (snapshot.context_attr.size + 2 * nodes * width)
         # Each input is read once. Each array that neighbours need is written once, and read once.
         shared = 1 + (order - 1) + 2 + 2
         arrays = snapshot.x, snapshot.edge_index, snapshot.edge_attr
+        arrays += snapshot.context_slot, snapshot.context_attr, snapshot.walks
         traffic = sum(each.nbytes for each in arrays) + 4 * (edges + 2 * shared * nodes * width)
 
         side = 8_192 if network.device.type == "cuda" else 1_536

@@ -38,7 +38,7 @@ def integrated_gradients(
 ) -> Rows:
     """Integrated gradients [rows, features] from `typical` to each row, by the midpoint rule.
 
-        (z − z₀) · mean_α ∇logit(z₀ + α(z − z₀)),  for scaled features z, and z₀ those of `typical`
+        (z − z₀) · mean_t ∇logit(z₀ + t(z − z₀)),  for scaled features z, and z₀ those of `typical`
 
     Each row is taken as a graph of its own, under the weights and filters that its window left in
     `state`. So the cost does not depend on the window, and neighbours, remembered edges and walks

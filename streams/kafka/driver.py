@@ -161,6 +161,24 @@ class Consumer(stock.Consumer):
         self._number = 0
         self._positioned = False
         self._fetching = asyncio.Lock()
+        self._slow_join: asyncio.TimerHandle | None = None
+
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        """Nothing is polled until the next assignment, so say if that is overdue."""
+        transport: Any = self.transport
+        # The group may rightly wait a session's length for a member that has died.
+        self._slow_join = self._slow_join or self.loop.call_later(
+            transport.membership.session_s + _SILENT_BROKER_S,
+            log.warning,
+            "Kafka does not answer the request to join the group; waiting",
+        )
+        await super().on_partitions_revoked(revoked)
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        if self._slow_join:
+            self._slow_join.cancel()
+            self._slow_join = None
+        await super().on_partitions_assigned(assigned, generation_id)
 
     async def seek_to(self, offsets: Offsets) -> int:
         """Fetch from `offsets` on. Return the number of the first `Fetch` that does."""

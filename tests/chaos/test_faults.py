@@ -1,6 +1,7 @@
 """Whatever is killed, and whenever, the result is that of an undisturbed run."""
 
 import random
+import re
 import shutil
 import time
 from collections import Counter
@@ -161,7 +162,9 @@ def test_sigterm_while_the_broker_is_away(trial, tmp_path, request):
     broker.start()
     worker.says("Kafka answers again")
     broker._process().kill()
-    worker.says("Kafka does not answer", times=2)
+    # Its words depend on whether it was fetching, joining the group or recovering.
+    since = worker.log.rindex("Kafka answers again")
+    wait_for(lambda: re.search("does not answer|No Kafka broker", worker.log[since:]), "a warning")
     began = time.monotonic()
     worker.signal(SIGTERM)
     assert worker.wait() == 0, worker.log

@@ -71,7 +71,8 @@ def test_drift_alarm_job_gate_and_promotion_into_the_running_stream(
     trainer = start("trainer")
     again, merged = jobs(2)
     assert {each.kind for each in again.triggers} == {"alarm"}
-    assert [each.reason for each in merged.triggers] == ["one", "two"]
+    # A later window's alarm may have joined them.
+    assert [each.reason for each in merged.triggers if each.kind == "request"] == ["one", "two"]
     assert "is running" in cli.refusal("trainer")
 
     replay(43, 55)

@@ -156,6 +156,9 @@ def heterophilic(rng, pairs=60):
 class LowPass(torch.nn.Module):
     """A two-layer GCN."""
 
+    reads_memory = False
+    input_layer = property(lambda self: self.layers[0])
+
     def __init__(self, features, settings):
         super().__init__()
         self.layers = torch.nn.ModuleList(

@@ -36,7 +36,7 @@ def window(edges: int) -> GraphSnapshot:
         features(edges, _SPEC.edge_features),
         context_slot=slot,
         context_attr=features(len(slot), _SPEC.context_features),
-        walks=features(edges, _SPEC.walk_signals, 4) / 100,
+        walks=np.float32(0.01) * features(edges, _SPEC.walk_signals, 4),
     )
 
 

@@ -14,8 +14,6 @@ from .encoder import DeftEncoder
 
 _SAMPLE_ROWS = 20_000
 _ROWS_PER_BATCH = 512
-# A logit that rises in one sharp step has no gradient on either side, so one point may miss it.
-_POINTS = 2
 
 
 def typical_row(examples: Sequence[Example], task: Task) -> Rows:
@@ -60,8 +58,8 @@ def _integrate(network: Classifier, rows: Rows, typical: Rows, state: State, gap
     *nodes, edges = both.split(widths, dim=1)
     edges = network.edge_scaler(edges) if by_edge else edges
     scaled = torch.cat([*map(network.node_scaler, nodes), edges], dim=1)
-    change = scaled[1:] - scaled[0]
-    path = torch.cat([scaled[0] + (n + 0.5) / _POINTS * change for n in range(_POINTS)])
+    change, points = scaled[1:] - scaled[0], spec.attribution_points
+    path = torch.cat([scaled[0] + (n + 0.5) / points * change for n in range(points)])
 
     *nodes, edges = path.requires_grad_().split(widths, dim=1)
     pairs = torch.arange(2 * len(path) if by_edge else 0, device=network.device).view(2, -1)
@@ -69,4 +67,4 @@ def _integrate(network: Classifier, rows: Rows, typical: Rows, state: State, gap
     edges = pad(edges, (0, network.wavelet_count))
     logits = network.head(h, pairs, edges) if by_edge else network.head(h)
     [gradient] = torch.autograd.grad(logits.sum(), path)
-    return (gradient.view(_POINTS, *change.shape).mean(0) * change).cpu().numpy()
+    return (gradient.view(points, *change.shape).mean(0) * change).cpu().numpy()

@@ -23,7 +23,13 @@ from .pair_wavelet import pair_wavelets
 
 @dataclass(frozen=True, slots=True)
 class ClassifierSpec:
-    """A classifier's task, and the sizes of its input and output. See `GraphSnapshot`."""
+    """A classifier's task, and the sizes of its input and output. See `GraphSnapshot`.
+
+    Attributes:
+        attribution_points: The gradients behind an alert's reasons. A logit that rises in one sharp
+            step has none on either side, so a single point may miss it. A stored model that names
+            no number has one, and so keeps its reasons.
+    """
 
     task: Task
     node_features: int
@@ -31,6 +37,7 @@ class ClassifierSpec:
     classes: int = 2
     context_features: int = 0
     walk_signals: int = 0
+    attribution_points: int = 1
 
     @classmethod
     def of(cls, task: Task, snapshot: GraphSnapshot, classes: int = 2) -> "ClassifierSpec":
@@ -42,6 +49,7 @@ class ClassifierSpec:
             classes=classes,
             context_features=snapshot.context_attr.shape[1],
             walk_signals=snapshot.walks.shape[1],
+            attribution_points=2,
         )
 
 

@@ -34,7 +34,7 @@ def test_metrics_probes_logs_and_status_tell_what_the_topics_do(trial, home, mon
     worker.says("Scoring shard")
     standby, address = trial.start(), address_of(worker)
     standby.says("Standing by")
-    assert get(address_of(standby), "/readyz") == (200, "standby\n")
+    wait_for(lambda: get(address_of(standby), "/readyz") == (200, "standby\n"), "a ready standby")
     assert not any("lag" in key[0] for key in samples(address_of(standby)))
 
     trainer.says("Watching the archive")

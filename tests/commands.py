@@ -7,7 +7,11 @@ from dataclasses import dataclass
 
 from deftstream.pipeline.cli import main
 
-QUICK = {"DEFTSTREAM_TRAIN__EPOCHS": "2", "DEFTSTREAM_MODEL__HIDDEN": "8"}
+QUICK = {
+    "DEFTSTREAM_TRAIN__EPOCHS": "2",
+    "DEFTSTREAM_MODEL__HIDDEN": "8",
+    "DEFTSTREAM_ARRIVAL__ROUNDS": "30",
+}
 
 
 @dataclass

@@ -18,7 +18,11 @@ from deftstream.streams.records import columns
 from deftstream.streams.records.times import DAY
 from deftstream.streams.serde.decoding import Batch
 
-SMALL = {"model": {"hidden": 12, "attention_heads": 2, "filter_heads": 3}, "train": {"epochs": 3}}
+SMALL = {
+    "model": {"hidden": 12, "attention_heads": 2, "filter_heads": 3},
+    "train": {"epochs": 3},
+    "arrival": {"rounds": 30, "learning_rate": 0.3},
+}
 STEPS = {"edges": {"message": {"time_unit": "step"}}}
 
 

@@ -75,11 +75,21 @@ class CorrectedLabels:
         job: The job to fit.
         labelled_share: The share of validation rows that have a label of their own.
         presumed_licit: Whether the other validation rows count as licit in `job`.
+        presumed_in_training: The same for the training rows.
     """
 
     job: FitJob
     labelled_share: float
     presumed_licit: bool
+    presumed_in_training: bool
+
+    def applied_to(self, job: FitJob) -> "CorrectedLabels":
+        """The same correction of another job on the same edges, such as with other features."""
+        if self.presumed_in_training:
+            job = replace(job, train=PresumedLicit(job.train))
+        if self.presumed_licit:
+            job = replace(job, validation=PresumedLicit(job.validation))
+        return replace(self, job=job)
 
     @property
     def figures(self) -> dict[str, float]:
@@ -108,13 +118,11 @@ def correct_labels(job: FitJob) -> CorrectedLabels:
     _require_two_classes("training", train, presumed=biased_train)
     _require_two_classes("validation", validation, presumed=biased_validation)
     if biased_train:
-        job = replace(job, train=PresumedLicit(job.train))
         _warn("training", train)
-    if biased_validation:
-        job = replace(job, validation=PresumedLicit(job.validation))
-        if not biased_train:
-            _warn("validation", validation)
-    return CorrectedLabels(job, validation.labelled_share, biased_validation)
+    elif biased_validation:
+        _warn("validation", validation)
+    corrected = CorrectedLabels(job, validation.labelled_share, biased_validation, biased_train)
+    return corrected.applied_to(job)
 
 
 class PresumedLicit(Sequence[Example]):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import average_precision_score, f1_score, precision_recall_curve
+from sklearn.metrics import average_precision_score, f1_score
 
 _CALIBRATION_BINS = 10
 
@@ -36,20 +36,6 @@ def _calibration_error(residuals: NDArray[Any], bins: NDArray[np.int64], rows: f
     return float(np.abs(np.bincount(bins, residuals)).sum() / rows)
 
 
-def best_f1_threshold(labels: NDArray[Any], scores: NDArray[Any]) -> float:
-    """The threshold at which `scores >= threshold` has the greatest minority F1."""
-    precision, recall, thresholds = precision_recall_curve(labels, scores)
-    f1 = precision * recall / np.maximum(precision + recall, 1e-12)
-    return float(thresholds[f1[:-1].argmax()])
-
-
-def budget_threshold(scores: NDArray[Any], budget: float) -> float:
-    """The lowest threshold at which no more than the share `budget` of the scores alert."""
-    ranked = np.sort(scores)[::-1]
-    allowed = int(budget * len(ranked))
-    return float(np.nextafter(ranked[allowed], np.inf)) if allowed < len(ranked) else 0.0
-
-
 def resampled_pr_auc(
     labels: NDArray[Any], *rankings: NDArray[Any], count: int = 200
 ) -> NDArray[np.float64]:
@@ -68,16 +54,23 @@ class Ranking:
         scores: [rows]. Probabilities, where `calibration_error` or `micro_f1` is to be read.
         threshold: The score from which a row alerts, for `minority_f1`.
         budget: The share of rows that analysts can look at, for the figures `…_at_budget`.
+        amounts: [rows]. With them, there are the figures `money_…` too: sums over illicit rows.
     """
 
     def __init__(
-        self, labels: NDArray[Any], scores: NDArray[Any], threshold: float, budget: float
+        self,
+        labels: NDArray[Any],
+        scores: NDArray[Any],
+        threshold: float,
+        budget: float,
+        amounts: NDArray[Any] | None = None,
     ) -> None:
         self._order = np.argsort(-scores, kind="stable")
         self._labels, self._scores = labels[self._order] == 1, scores[self._order]
         self._ends = np.flatnonzero(np.diff(self._scores, append=-np.inf))  # of runs of ties
         self._bins = _bins(self._scores)
         self._threshold, self._budget = threshold, budget
+        self._money = None if amounts is None else amounts[self._order] * self._labels
 
     def measure(self, weights: NDArray[Any]) -> dict[str, float]:
         """All metrics, with each row counted `weights` times. With no illicit row, some are NaN."""
@@ -92,7 +85,7 @@ class Ranking:
         )
         caught = np.interp(self._budget * total, rows, hits)
         residuals = weights * (self._scores - self._labels)
-        return {
+        figures = {
             "pr_auc": float(np.sum(np.diff(hits) * hits[1:] / rows[1:].clip(min=1e-12)) / illicit),
             "minority_f1": float(2 * hits[alerts] / (rows[alerts] + illicit)),
             "precision_at_budget": float(caught / (self._budget * total)),
@@ -100,3 +93,9 @@ class Ranking:
             "calibration_error": _calibration_error(residuals, self._bins, total),
             "micro_f1": float(1 - (rows[likely] + hits[-1] - 2 * hits[likely]) / total),
         }
+        if self._money is not None:
+            money = np.append(0, np.cumsum(weights * self._money)[self._ends])
+            figures["money_caught"] = float(money[alerts])
+            figures["money_missed"] = float(money[-1] - money[alerts])
+            figures["money_at_budget"] = float(np.interp(self._budget * total, rows, money))
+        return figures

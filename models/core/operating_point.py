@@ -1,60 +1,95 @@
-"""Calibrates a scorer's logits into probabilities, and chooses the threshold for alerts."""
+"""Calibrates a scorer's logits into probabilities, and holds the thresholds on them."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
-from .metrics import best_f1_threshold, budget_threshold, calibration_error, minority_f1, pr_auc
-from .settings import FitSettings
+from .metrics import calibration_error, pr_auc
+from .score_curve import ScoreCurve, Thresholds, UnreachableTarget
 from .snapshot import UNLABELLED
+from .targets import Targets
+
+log = logging.getLogger(__name__)
 
 _MIN_SLOPE = 0.05
 
 
 @dataclass(frozen=True, slots=True)
 class OperatingPoint:
-    """A calibration, `p = σ(slope·logit + bias)` (Platt scaling), and a threshold on `p`.
+    """A calibration, `p = σ(slope·logit + bias)` (Platt scaling), and two thresholds on `p`.
 
     Attributes:
         slope: Positive, so that calibration keeps the ranking.
         threshold: A row alerts if its probability is at least this.
         validation: Figures on the validation windows, which docs/model.md lists. A stored model
-            may lack `calibration_error`, `labelled_share` and `presumed_licit`.
+            may have only `pr_auc`, `minority_f1`, `base_rate` and `alert_rate`.
+        block_threshold: From this probability a row is to be blocked. None: from none.
+        targets: What the thresholds were chosen for, unless the model is too old to say.
+        curve: What other thresholds would have done, unless the model is too old to say.
     """
 
     slope: float
     bias: float
     threshold: float
     validation: dict[str, float]
+    block_threshold: float | None = None
+    targets: Targets | None = None
+    curve: ScoreCurve | None = field(default=None, compare=False)
 
     @classmethod
     def fit(
-        cls, labels: NDArray[np.int8], logits: NDArray[Any], settings: FitSettings
+        cls,
+        labels: NDArray[np.int8],
+        logits: NDArray[Any],
+        targets: Targets,
+        amounts: NDArray[Any] | None = None,
+        days: float = 1,
     ) -> "OperatingPoint":
-        """Fit to the validation rows. Unlabelled rows count only in the alert rate and budget.
+        """Fit to the validation rows, which cover `days`. Unlabelled rows count only as alerts.
 
         The labelled rows are taken as a fair sample, which `label_bias.correct_labels` sees to.
+        A target that cannot be met gives way to the default one, with a warning.
         """
         known = labels != UNLABELLED
         slope, bias = _platt(labels[known], logits[known].astype(np.float64))
-        every = _sigmoid(slope * logits.astype(np.float64) + bias)
-        labels, scores = labels[known], every[known]
-        threshold = (
-            best_f1_threshold(labels, scores)
-            if settings.threshold == "f1"
-            else budget_threshold(every, settings.alert_budget)
-        )
+        scores = _sigmoid(slope * logits.astype(np.float64) + bias)
         validation = {
-            "pr_auc": pr_auc(labels, scores),
-            "minority_f1": minority_f1(labels, scores >= threshold),
-            "base_rate": float(labels.mean()),
-            "alert_rate": float(np.mean(every >= threshold)),
-            "calibration_error": calibration_error(labels, scores),
+            "pr_auc": pr_auc(labels[known], scores[known]),
+            "base_rate": float(labels[known].mean()),
+            "calibration_error": calibration_error(labels[known], scores[known]),
         }
-        return cls(slope, bias, threshold, validation)
+        curve, attainable = ScoreCurve.of(labels, scores, amounts, days), targets
+        while True:
+            try:
+                return cls(slope, bias, 1, validation).aimed_at(attainable, curve)
+            except UnreachableTarget as error:
+                default = getattr(Targets(), error.which)
+                log.warning('%s This model takes "%s" instead.', error, default)
+                attainable = replace(attainable, **{error.which: default})
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return Thresholds(self.threshold, self.block_threshold)
+
+    def aimed_at(self, targets: Targets, curve: ScoreCurve) -> "OperatingPoint":
+        """The same calibration, with the thresholds that meet `targets` on a curve of its scores.
+
+        Raises:
+            UnreachableTarget: If none do.
+        """
+        thresholds = curve.choose(targets)
+        return replace(
+            self,
+            threshold=thresholds.review,
+            block_threshold=thresholds.block,
+            validation=self.validation | curve.figures(thresholds, targets),
+            targets=targets,
+            curve=curve.thinned(thresholds),
+        )
 
     def probabilities(self, logits: NDArray[Any]) -> NDArray[np.float64]:
         return _sigmoid(self.slope * logits.astype(np.float64) + self.bias)

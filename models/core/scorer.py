@@ -25,6 +25,7 @@ class FitJob:
         validation: The windows that follow, for early stopping, calibration and the threshold.
         classes: More than two are for `evaluate` only.
         start: A trained network to continue from. It is copied, and its scalers are kept.
+        validation_days: How long a time `validation` covers. On a stream of steps, in steps.
     """
 
     task: Task
@@ -37,6 +38,7 @@ class FitJob:
     on_epoch: OnEpoch = lambda _: None
     classes: int = 2
     start: Network[Example] | None = None
+    validation_days: float = 1
 
 
 class Scorer(Protocol):

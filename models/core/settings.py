@@ -3,6 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Literal
 
+from .targets import Targets
+
 Task = Literal["edge", "node"]
 
 # Each value of `train.scorer`, and its class in `models/scorers/`. The classes are given as text,
@@ -84,10 +86,18 @@ class FitSettings:
 
     scorer: ScorerName = "deft"
     """The kind of model: "deft", gradient-boosted "trees", or their mean, "deft+trees"."""
-    threshold: Literal["f1", "budget"] = "f1"
-    """Alert from the score that, in validation, has the best "f1" or spends the "budget"."""
+    threshold: str = "f1"
+    """Review from the best "f1", the "budget", "per_day=200", "precision=0.3" or least "loss"."""
+    block: str = "never"
+    """Block from no score, "never", or by any of the same targets, such as "precision=0.95"."""
     alert_budget: float = 0.01
     """The share of scores that analysts can look at."""
+    review_cost: float = 0
+    """What one review costs, in the currency of the amounts."""
+    decline_cost: float = 0
+    """What it costs to block a licit payment."""
+    fraud_cost: float = 0
+    """What a missed fraud costs besides its amount, such as a chargeback's fee."""
     seed: int = 0
     """On the CPU, the same seed, data and machine give the same weights."""
     epochs: int = 30
@@ -103,12 +113,22 @@ class FitSettings:
 
     def __post_init__(self) -> None:
         _require_positive(self, "epochs", "patience", "learning_rate", "unroll")
-        if not 0 < self.alert_budget <= 1:
-            raise ValueError("alert_budget must be a share, above 0 and up to 1")
+        _ = self.targets
         if not 0 <= self.seed < 2**32:
             raise ValueError("seed must be between 0 and 2³² − 1")
         if not 0 <= self.weight_decay < float("inf"):
             raise ValueError("weight_decay must be 0 or more")
+
+    @property
+    def targets(self) -> Targets:
+        return Targets(
+            review=self.threshold,
+            block=self.block,
+            alert_budget=self.alert_budget,
+            review_cost=self.review_cost,
+            decline_cost=self.decline_cost,
+            fraud_cost=self.fraud_cost,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,10 +149,14 @@ class TreeSettings:
     """The share of features that a split chooses from."""
     least_weight: float = 1.0
     """The least sum of second derivatives in a leaf."""
+    tree_feature_share: float = 1.0
+    """The share of features that a whole tree sees. `feature_share` is a share of those."""
+    max_licit: int = 1_000_000_000
+    """Of more licit rows than this, the trees are grown on a sample."""
 
     def __post_init__(self) -> None:
-        _require_positive(self, *(field.name for field in fields(self)))
-        for name in ("learning_rate", "row_share", "feature_share"):
+        _require_positive(self, *(field.name for field in fields(TreeSettings)))
+        for name in ("learning_rate", "row_share", "feature_share", "tree_feature_share"):
             if getattr(self, name) > 1:
                 raise ValueError(f"{name} must be at most 1")
 

@@ -57,6 +57,7 @@ class Example:
         withheld: [rows]. The unlabelled rows that must stay so, whatever is presumed of the rest:
             those of an immature window, or of an account that is held out or known to be illicit.
         cleared: [rows]. The accounts whose features say that they were found licit before.
+        amounts: [rows]. The money at stake on each edge.
     """
 
     snapshot: GraphSnapshot
@@ -64,6 +65,12 @@ class Example:
     shard: int = 0
     withheld: NDArray[np.bool_] | None = None
     cleared: NDArray[np.bool_] | None = None
+    amounts: NDArray[np.float64] | None = None
+
+    @property
+    def at_stake(self) -> NDArray[np.float64]:
+        """[rows]. The `amounts`, or zeros."""
+        return np.zeros(len(self.y)) if self.amounts is None else self.amounts
 
     @property
     def missing(self) -> NDArray[np.bool_]:

@@ -7,13 +7,16 @@ from ..core.settings import SCORERS
 from .baselines import BASELINE_ENCODERS
 from .deft import DeftScorer
 
+ARRIVAL = "arrival"  # the scorer of an arrival model, which is no choice of `train.scorer`
+_CLASSES = SCORERS | {ARRIVAL: "trees.LowLatencyTrees"}
+
 
 def scorer_class(name: str) -> type[Scorer]:
-    """The class that `SCORERS` lists under `name`.
+    """The class that `SCORERS` lists under `name`, or that of `ARRIVAL`.
 
     Its module is imported only here, since XGBoost brings a second OpenMP runtime with it.
     """
-    module, _, class_name = SCORERS[name].partition(".")
+    module, _, class_name = _CLASSES[name].partition(".")
     return getattr(import_module(f".{module}", __package__), class_name)
 
 

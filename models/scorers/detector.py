@@ -1,4 +1,4 @@
-"""A fitted scorer with its calibration and its threshold: all that is needed to raise alerts."""
+"""A fitted scorer with its calibration and its thresholds: all that is needed to raise alerts."""
 
 import json
 import math
@@ -13,16 +13,19 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from ..core.errors import ModelError
-from ..core.label_bias import correct_labels
+from ..core.label_bias import CorrectedLabels, correct_labels
 from ..core.operating_point import OperatingPoint
+from ..core.score_curve import ScoreCurve
 from ..core.scorer import FitJob, Scorer, score_sequence
 from ..core.snapshot import GraphSnapshot, Rows
 from ..core.state import State
+from ..core.targets import Targets
 from ..deft.attribution import typical_row
 from ..deft.classifier import Classifier
 from .catalogue import scorer_class
 
 FORMAT_VERSION = 1
+_CURVE = "curve.safetensors"
 
 Pooling = Callable[[NDArray[Any]], NDArray[Any]]
 
@@ -50,15 +53,22 @@ class Detector:
             pool: Turns the labels or logits of all validation rows into those to calibrate on,
                 such as one for each account.
         """
-        corrected = correct_labels(job)
+        return cls.fit_corrected(correct_labels(job), pool)
+
+    @classmethod
+    def fit_corrected(cls, corrected: CorrectedLabels, pool: Pooling | None = None) -> "Detector":
+        """As `fit`, for a job whose labels have been corrected."""
         job = corrected.job
         scorer = scorer_class(job.fit.scorer).fit(job)
         scored = score_sequence(scorer, chain(job.train, job.validation))
-        parts = [(each.y, logits) for each, logits, _ in islice(scored, len(job.train), None)]
-        labels, logits = map(np.concatenate, zip(*parts, strict=True))
+        parts = [
+            (each.y, logits, each.at_stake)
+            for each, logits, _ in islice(scored, len(job.train), None)
+        ]
+        labels, logits, amounts = map(np.concatenate, zip(*parts, strict=True))
         if pool:
-            labels, logits = pool(labels), pool(logits)
-        point = OperatingPoint.fit(labels, logits, job.fit)
+            labels, logits, amounts = pool(labels), pool(logits), pool(amounts)
+        point = OperatingPoint.fit(labels, logits, job.fit.targets, amounts, job.validation_days)
         point = replace(point, validation=point.validation | corrected.figures)
         return cls(job.fit.scorer, scorer, point, typical_row(job.validation, job.task))
 
@@ -79,7 +89,11 @@ class Detector:
 
     def save(self, folder: Path) -> None:
         self.scorer.save(folder)
-        saved = {"v": FORMAT_VERSION, "scorer": self.kind, "point": asdict(self.operating_point)}
+        point = asdict(replace(self.operating_point, curve=None))
+        del point["curve"]
+        if curve := self.operating_point.curve:
+            (folder / _CURVE).write_bytes(curve.encode())
+        saved = {"v": FORMAT_VERSION, "scorer": self.kind, "point": point}
         saved["typical"] = [None if math.isnan(each) else each for each in self.typical.tolist()]
         (folder / "detector.json").write_text(json.dumps(saved, indent=2))
 
@@ -92,7 +106,12 @@ class Detector:
                 raise ModelError(f"its format is version {saved['v']}; upgrade deftstream")
             scorer = scorer_class(saved["scorer"]).load(folder, device)
             typical = np.array(saved["typical"], np.float32)
-            return cls(saved["scorer"], scorer, OperatingPoint(**saved["point"]), typical)
+            point = saved["point"]
+            if point.get("targets"):
+                point["targets"] = Targets(**point["targets"])
+            if (folder / _CURVE).exists():
+                point["curve"] = ScoreCurve.decode((folder / _CURVE).read_bytes())
+            return cls(saved["scorer"], scorer, OperatingPoint(**point), typical)
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             cause = f"{type(error).__name__}: {error}".splitlines()[0]
             raise ModelError(f"its files are damaged ({cause})") from error

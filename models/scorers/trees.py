@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,14 +12,14 @@ import xgboost
 from numpy.typing import NDArray
 
 from ..core.scorer import FitJob
-from ..core.settings import Task
 from ..core.snapshot import UNLABELLED, Example, GraphSnapshot, Rows
 from ..core.state import State
+from ..kernels.cpu.forest import Forest
 
 _CELLS_PER_BATCH = 1 << 24
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TreeScorer:
     """XGBoost as a `Scorer`. An edge's row holds its own features and those of both its ends."""
 
@@ -38,21 +39,24 @@ class TreeScorer:
             "subsample": settings.row_share,
             "colsample_bynode": settings.feature_share,
             "min_child_weight": settings.least_weight,
+            "colsample_bytree": settings.tree_feature_share,
             "seed": job.fit.seed,
         }
         with tempfile.TemporaryDirectory(prefix="deftstream-") as cache:
-            train = xgboost.ExtMemQuantileDMatrix(_Batches(job.train, job.task, f"{cache}/train"))
-            validation = _Batches(job.validation, job.task, f"{cache}/validation")
+            batches = _Batches(job.train, job, f"{cache}/train")
+            train = xgboost.ExtMemQuantileDMatrix(batches)
+            batches = _Batches(job.validation, job, f"{cache}/validation")
+            validation = xgboost.ExtMemQuantileDMatrix(batches, ref=train)
             booster = xgboost.train(
                 parameters,
                 train,
                 settings.rounds,
-                evals=[(xgboost.ExtMemQuantileDMatrix(validation, ref=train), "validation")],
+                evals=[(validation, "validation")],
                 early_stopping_rounds=settings.patience,
                 verbose_eval=False,
             )
             best = booster[: booster.best_iteration + 1]
-            del booster, train  # which hold the cache's files
+            del booster, train, validation  # which hold the cache's files
         best.set_attr(task=job.task)
         return cls(best)
 
@@ -84,17 +88,36 @@ class TreeScorer:
         return self.booster.predict(matrix, pred_contribs=True, approx_contribs=True)[:, :-1]
 
 
-class _Batches(xgboost.DataIter):
-    """Feeds XGBoost the labelled rows, a few windows at a time. It keeps its own copy on disk."""
+class LowLatencyTrees(TreeScorer):
+    """The same trees, for a caller that scores one row at a time. They must have two classes."""
 
-    def __init__(self, examples: Sequence[Example], task: Task, cache: str) -> None:
+    @cached_property
+    def forest(self) -> Forest:
+        return Forest.of(self.booster.save_raw("json"))
+
+    def logits(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
+        return self.forest.logits(snapshot.rows("edge")), state
+
+    def contributions(self, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:
+        return self.forest.contributions(rows)
+
+
+class _Batches(xgboost.DataIter):
+    """Feeds XGBoost the labelled rows, a few windows at a time. It keeps its own copy on disk.
+
+    Of too many licit rows it feeds a sample. That shifts the logits, which calibration undoes.
+    """
+
+    def __init__(self, examples: Sequence[Example], job: FitJob, cache: str) -> None:
         super().__init__(cache_prefix=cache)
-        self._examples = examples
-        self._task: Task = task
+        self._examples, self._job, self._licit_share = examples, job, 1.0
+        if job.classes == 2:
+            licit = sum(int((each.y == 0).sum()) for each in examples)
+            self._licit_share = job.trees.max_licit / max(licit, 1)
         self.reset()
 
     def reset(self) -> None:
-        self._batches = _batches(self._examples, self._task)
+        self._batches = _batches(self._examples, self._job, self._licit_share)
 
     def next(self, input_data: Callable[..., Any]) -> bool:
         if batch := next(self._batches, None):
@@ -104,12 +127,13 @@ class _Batches(xgboost.DataIter):
 
 
 def _batches(
-    examples: Sequence[Example], task: Task
+    examples: Sequence[Example], job: FitJob, licit_share: float
 ) -> Iterator[list[tuple[NDArray[Any], NDArray[Any]]]]:
-    batch, cells = [], 0
+    batch, cells, rng = [], 0, np.random.default_rng(job.fit.seed)
     for example in examples:
-        if (known := example.y != UNLABELLED).any():
-            batch.append((example.snapshot.rows(task)[known], example.y[known]))
+        sampled = (example.y != 0) | (rng.random(len(example.y)) < licit_share)
+        if len(known := np.flatnonzero((example.y != UNLABELLED) & sampled)):
+            batch.append((example.snapshot.rows(job.task, known), example.y[known]))
             cells += batch[-1][0].size
         if cells >= _CELLS_PER_BATCH:
             yield batch

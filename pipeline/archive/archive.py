@@ -21,7 +21,7 @@ from ...streams.errors import StorageError
 from ...streams.records.times import TimeAxis
 from .commit import Commit
 from .store import Store
-from .tables import ADDED_LISTS, ARCHIVED, for_files
+from .tables import ADDED, ARCHIVED, for_files
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,17 +125,18 @@ class Archive:
         where: pc.Expression | None = None,
         columns: list[str] | None = None,
     ) -> pa.Table:
-        """Some rows and columns of a table's files, in their order.
-
-        A column of `ADDED_LISTS` is null in the rows of a file that lacks it.
-        """
+        """Some rows and columns of a table's files, in their order."""
         schema = ARCHIVED[table]
         rows = self.store.scan(files, for_files(schema, self.axis), where, columns)
+        for name, value in ADDED.get(table, {}).items():
+            if name in rows.column_names and rows[name].null_count:
+                filled = rows[name].fill_null(pa.scalar(value, schema.field(name).type))
+                rows = rows.set_column(rows.column_names.index(name), name, filled)
         return rows.cast(pa.schema(map(schema.field, rows.column_names)))
 
     def read(self, file: str, table: str) -> pa.Table:
         """A file of one of the ARCHIVED tables, with its times as ticks again."""
-        return self.store.read_table(file, ARCHIVED[table], ADDED_LISTS.get(table, ()))
+        return self.store.read_table(file, ARCHIVED[table], ADDED.get(table))
 
     def commit(self, sequence: int) -> Commit | None:
         """The published commit with a sequence number, if there is one."""

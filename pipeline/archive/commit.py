@@ -50,7 +50,6 @@ class Scoring(msgspec.Struct, frozen=True):
         max_edges: The size above which a window was scored in parts.
         alerts: False in a backfill, which raises none.
         feature_set: The champion's. Read it through `Commit.feature_set`.
-        policy: The digest of the policy that decided which rows alert.
     """
 
     model: str
@@ -59,7 +58,6 @@ class Scoring(msgspec.Struct, frozen=True):
     max_edges: int
     alerts: bool
     feature_set: str | None = None
-    policy: str = "threshold"
 
 
 class Commit(msgspec.Struct, frozen=True, kw_only=True):
@@ -73,6 +71,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         progress: How far the input has been read. A commit made without a broker has no offsets.
         topic_ids: Kafka's ids of the topics to which the offsets belong.
         scoring: None until the stream has a model.
+        policy: The digest of the policy that decided which rows alert.
         unscored_from: The first commit whose windows were *collected*: they closed with no model,
             and are yet to be scored.
         tables: The file that the commit adds to each table.
@@ -99,6 +98,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     progress: Progress
     topic_ids: dict[str, str] = {}
     scoring: Scoring | None
+    policy: str = "threshold"
     unscored_from: int | None
     tables: dict[str, str]
     open_rows: dict[str, list[str]]

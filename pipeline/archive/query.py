@@ -12,9 +12,10 @@ import pyarrow.dataset as ds
 from ...streams.errors import ConfigError, StorageError
 from .archive import Archive
 from .commit import files_of
+from .decisions import DecisionFiles
 from .metadata_store import MetadataStore
 from .reading import settled_view
-from .tables import ADDED_LISTS, ARCHIVED, LOGGED, for_files
+from .tables import ADDED, ARCHIVED, LOGGED, for_files
 
 _READ_BY_ALL_SHARDS = ("labels", "nodes")
 
@@ -43,9 +44,11 @@ def _connect(archive: Archive, sql: str) -> duckdb.DuckDBPyConnection:
         if table == "labels":
             rows = ds.dataset([rows, ds.dataset(waiting.cast(schema))])
         view = database.from_arrow(rows)
-        for name in ADDED_LISTS.get(table, ()):
-            view = view.project(f"* REPLACE (coalesce({name}, []) AS {name})")
+        for name, value in ADDED.get(table, {}).items():
+            view = view.project(f"* REPLACE (coalesce({name}, {value!r}) AS {name})")
         view.create_view(table)
+    if re.search("decisions", sql, re.I):  # a listing of its own
+        database.from_arrow(DecisionFiles(archive).dataset()).create_view("decisions")
     metadata_store = MetadataStore(archive.store)
     logged = {
         "alarms": metadata_store.alarms,
@@ -66,7 +69,7 @@ def query(archive: Archive, sql: str) -> pa.Table:
             result = database.sql(sql)
             return pa.table({}) if result is None else result.to_arrow_table()
         except duckdb.Error as error:
-            hints = [f"The tables are: {', '.join([*ARCHIVED, *LOGGED])}."]
+            hints = [f"The tables are: {', '.join([*ARCHIVED, 'decisions', *LOGGED])}."]
             if isinstance(error, duckdb.ParserException):
                 hints = ['Columns that are SQL words need quotes: "window", "offset", "end".']
             raise ConfigError(f"{error}\n{hints[0]}") from error

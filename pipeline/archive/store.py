@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -15,7 +15,6 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from ...streams.errors import ConfigError, StorageError
-from ...streams.records.columns import in_rows
 
 _WRITERS = 8
 # Trying a dictionary on any other column takes longer than all the rest of its writing.
@@ -68,20 +67,21 @@ class Store:
             return source.read()
 
     def read_table(
-        self, file: str, schema: pa.Schema | None = None, optional_lists: Collection[str] = ()
+        self, file: str, schema: pa.Schema | None = None, defaults: Mapping[str, Any] | None = None
     ) -> pa.Table:
         """A Parquet file, with its checksums verified, cast to `schema` if there is one.
 
-        Any of the schema's `optional_lists` that the file lacks is filled with empty lists.
+        A column that the file lacks is filled with its value in `defaults`, if it has one there.
         """
         with self._naming_errors("read", file):
             with self.filesystem.open_input_file(self.locate(file)) as source:
                 rows = pq.ParquetFile(source, page_checksum_verification=True).read()
             if schema is None:
                 return rows
-            for position, name in enumerate(schema.names):
-                if name in optional_lists and name not in rows.column_names:
-                    rows = rows.add_column(position, name, in_rows(pa.nulls(0), len(rows), 0))
+            for position, field in enumerate(schema):
+                if defaults and field.name in defaults and field.name not in rows.column_names:
+                    value = pa.scalar(defaults[field.name], field.type)
+                    rows = rows.add_column(position, field, pa.repeat(value, len(rows)))
             return rows.cast(schema)
 
     def scan(
@@ -92,11 +92,15 @@ class Store:
         columns: list[str] | None,
     ) -> pa.Table:
         """Some columns of the rows of several Parquet files that match `where`."""
+        with self._naming_errors("read", ""):
+            return self.dataset(files, schema).to_table(columns, where)
+
+    def dataset(self, files: list[str], schema: pa.Schema) -> Any:
+        """Several Parquet files as an Arrow dataset, which reads them when it is scanned."""
         import pyarrow.dataset as ds  # which is slow to import, and of no use to a worker
 
         with self._naming_errors("read", ""):
-            dataset = ds.dataset(list(map(self.locate, files)), schema, "parquet", self.filesystem)
-            return dataset.to_table(columns, where)
+            return ds.dataset(list(map(self.locate, files)), schema, "parquet", self.filesystem)
 
     def read_parts(self, file: str) -> Iterator[pa.Table]:
         """The parts of a file that `write_parts` wrote, one at a time."""
@@ -128,7 +132,7 @@ class Store:
                 self._sync(self.locate(file))
         self._sync_folders(file)
 
-    def write_whole(self, file: str, data: bytes, temporary: str) -> None:
+    def write_whole(self, file: str, data: pa.Table | bytes, temporary: str) -> None:
         """Write a file so that no reader sees half of it.
 
         On a local disk it is written to `temporary` and renamed. Object stores write atomically.

@@ -1,10 +1,12 @@
 """The columns of the archive's tables. In memory their times are ticks; in files, timestamps."""
 
+from typing import Any
+
 import pyarrow as pa
 
 from ...streams.records.times import TimeAxis
 from ...streams.windowing.windower import WINDOWED
-from ..scoring.tables import ALERTS, SCORES
+from ..scoring.tables import ALERTS, OUTCOME, REASONS, RULE_HITS, SCORES
 
 _TEXT, _WHOLE, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
@@ -38,6 +40,7 @@ ARCHIVED: dict[str, pa.Schema] = {
     "scores": SCORES,
     "alerts": ALERTS,
     "shadow_scores": SCORES,
+    "rule_hits": RULE_HITS,  # the rows on which any rule fired
     "windows": _SUMMARIES,
     "collected": _SUMMARIES,  # windows as they closed while there was no model
     "rejected": pa.schema(
@@ -54,8 +57,31 @@ ARCHIVED: dict[str, pa.Schema] = {
     "model_states": pa.schema({"window": _WHOLE, "model": _TEXT, "state": pa.binary()}),
 }
 
-# The list columns that the first release's files lack. Their rows read as empty lists there.
-ADDED_LISTS: dict[str, tuple[str, ...]] = {"edges": ("links",)}
+# The columns that the first release's files lack, and the values that their rows read as.
+ADDED: dict[str, dict[str, Any]] = {
+    "edges": {"links": []},
+    "alerts": {"action": "review", "rules": []},
+}
+
+# The table that `serve` writes: the fields of a `Decision`, with those of its edge spread out.
+DECISIONS = pa.schema(
+    [
+        *(each for each in WINDOWED["edges"] if each.name not in ("partition", "offset", "late")),
+        *pa.schema(
+            {
+                "shard": _WHOLE,
+                "decided_at": pa.timestamp("us", "UTC"),
+                **OUTCOME,
+                "reasons": REASONS,
+                **dict.fromkeys(("score", "threshold", "block_threshold"), _REAL),
+                **dict.fromkeys(("model", "policy"), _TEXT),
+                "stale": _FLAG,
+                "aggregates": pa.map_(_TEXT, _REAL),
+                "inputs": pa.list_(pa.float32()),
+            }
+        ),
+    ]
+)
 
 # The tables that `query` makes from the `MetadataStore`.
 LOGGED: dict[str, pa.Schema] = {

@@ -25,6 +25,7 @@ from ..config.home import Home
 from ..config.reading import Settings, is_setting, merge, to_config
 from ..registry.registry import Registry
 from ..runtime.codecs import encoder_for
+from ..scoring.model import Model
 from .workload import Workload
 
 _POLL_EVERY_S = 0.05
@@ -93,7 +94,7 @@ class Harness:
     def __init__(self, workload: Workload, cluster: Cluster, folder: Path) -> None:
         self.workload = workload
         self.cluster = cluster
-        self._folder = folder
+        self.folder = folder
         self._numbers = count()
 
     def new_stream(self, settings: Settings | None = None) -> tuple[Settings, Config]:
@@ -114,15 +115,20 @@ class Harness:
         asyncio.run(replay.run(self.cluster, config.topic_names))
         return config.topic_names.edges
 
+    def home_with(self, settings: Settings, config: Config, champion: Model) -> Home:
+        """The home, set up for a stream. All share one, since MLflow's store is slow to make."""
+        home = Home(self.folder.resolve())
+        home.write_config(settings, replace=True)
+        registry = Registry(home, config)
+        with registry.run("bench", {}) as run:
+            registry.promote(registry.register(run, champion, {}))
+        return home
+
     @contextmanager
     def worker(self, settings: Settings | None = None) -> Iterator[TimedWorker]:
         """Run a worker on a new stream, with the workload's model as its champion."""
         merged, config = self.new_stream(settings)
-        home = Home(self._folder.resolve())  # one for all, since MLflow's store is slow to make
-        home.write_config(merged, replace=True)
-        registry = Registry(home, config)
-        with registry.run("bench", {}) as run:
-            registry.promote(registry.register(run, self.workload.model, {}))
+        home = self.home_with(merged, config, self.workload.model)
         archive = Archive(home.archive_uri(config), config.axis)
         command = ["-m", "deftstream.pipeline.cli", "worker", "--home", str(home.folder)]
         with self.run_python("the worker", command) as process:
@@ -132,11 +138,14 @@ class Harness:
     def run_python(self, name: str, arguments: Sequence[str]) -> Iterator[TimedProcess]:
         """Run Python without the user's settings, which might name their broker or archive."""
         environment = {key: value for key, value in os.environ.items() if not is_setting(key)}
-        log = self._folder / f"{next(self._numbers)}.log"
+        environment["PATH"] = os.pathsep.join(
+            [str(Path(sys.executable).parent), *os.get_exec_path()]
+        )
+        log = self.folder / f"{next(self._numbers)}.log"
         with log.open("wb") as output:
             process = psutil.Popen(
                 [sys.executable, "-P", *arguments],
-                cwd=self._folder,
+                cwd=self.folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -146,5 +155,6 @@ class Harness:
             yield TimedProcess(name, process, log)
         finally:
             with suppress(psutil.NoSuchProcess):
-                process.kill()
+                for each in [*process.children(recursive=True), process]:
+                    each.kill()
             process.wait()

@@ -2,5 +2,7 @@
 
 from typing import Literal, get_args
 
-Part = Literal["model", "stages", "throughput", "latency", "memory", "previews", "preview-quality"]
+Part = Literal[
+    "model", "stages", "throughput", "latency", "serve", "memory", "previews", "preview-quality"
+]
 PARTS: tuple[Part, ...] = get_args(Part)

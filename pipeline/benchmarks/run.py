@@ -25,13 +25,14 @@ from .memory import Memory, measure_memory
 from .model import measure_model, measure_training
 from .parts import Part
 from .preview_quality import PreviewQuality, measure_preview_quality
+from .serving import Serving, measure_serving
 from .stages import StageCosts, measure_stages
 from .throughput import Throughput, measure_throughput
 from .workload import Workload, fit
 
 log = logging.getLogger(__name__)
 
-_RATIOS = ("faust", "quix", "model_cpu", "model_gpu")
+_RATIOS = ("faust", "quix", "model_cpu", "model_gpu", "mlflow_serve")
 _SIZES = ("larger_windows", "more_accounts", "most_accounts")
 
 
@@ -56,6 +57,7 @@ class Results:
     stages: dict[str, StageCosts] | None = None
     memory: Memory | None = None
     latency: Latency | None = None
+    serve: Serving | None = None
     previews: Latency | None = None
     preview_quality: PreviewQuality | None = None
     notes: list[str] = field(default_factory=list)
@@ -85,6 +87,9 @@ def run_bench(workload: Workload, parts: Collection[Part], folder: Path) -> Resu
                         _throughput(harness(), results)
                     case "latency":
                         results.latency = measure_commit_latency(harness())
+                    case "serve":
+                        results.serve = served = measure_serving(harness())
+                        results.ratios["mlflow_serve"] = served.mlflow.p50_ms / served.quiet.p50_ms
                     case "memory":
                         results.memory = measure_memory(harness())
                     case "previews":
@@ -123,7 +128,9 @@ def _throughput(harness: Harness, results: Results) -> None:
 
 def _preview_quality(workload: Workload) -> PreviewQuality:
     recording = open_source("bitcoin-otc")
-    settings = merge(recording.preset, {"runtime": {"device": workload.device}})
+    settings = merge(
+        recording.preset, {"runtime": {"device": workload.device}, "arrival": {"enabled": False}}
+    )
     config = to_config(settings, place="The benchmark")
     return measure_preview_quality(recording, config, fit(recording, config))
 

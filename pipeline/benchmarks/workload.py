@@ -58,7 +58,7 @@ class Workload:
     def model(self) -> Model:
         """A model trained on another seed, so that about as many edges alert as are illicit."""
         recording = Simulation(seed=1, days=16, edges_per_day=self.scaled(5_000, 1_000)).record()
-        training = {"train": {"split": "10/5", "epochs": 5}}
+        training = {"train": {"split": "10/5", "epochs": 5}, "arrival": {"enabled": False}}
         model = fit(recording, to_config(merge(self.settings, training), "The benchmark"))
         return replace(model, metadata=msgspec.structs.replace(model.metadata, windows=(0, 0)))
 

@@ -24,8 +24,10 @@ from . import (
     query,
     replay,
     retrain,
+    rules,
     sample,
     score,
+    serve,
     status,
     tail,
     train,
@@ -57,6 +59,7 @@ for command in (
     replay.replay,
     sample.sample,
     worker.worker,
+    serve.serve,
     tail.tail,
     status.status,
     console.console,
@@ -71,6 +74,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(models.models, name="models")
+app.add_typer(rules.rules, name="rules")
 
 
 def main() -> None:

@@ -95,6 +95,15 @@ def _rows(results: "Results") -> Iterator[list[str]]:
             figure = f"p50 {latency.p50_ms:.0f} ms, p99 {latency.p99_ms:.0f} ms"
             counted = f"Of {latency.measured:,} in {latency.sent:,}"
             yield [f"{what}, at {latency.edges_per_s:,.0f} edges/s", figure, counted, ""]
+    if served := results.serve:
+        delays, what = served.delays, f"{served.rules} rules, {served.accounts:,} accounts"
+        figure = f"p50 {delays.p50_ms:.1f} ms, p99 {delays.p99_ms:.1f} ms"
+        failed = f"{delays.failed:,} of {delays.requests:,} failed"
+        yield [f"A decision, {what}, at {delays.per_s:,}/s", figure, failed, ""]
+        yield ["Decisions with p99 under 50 ms", f"up to {served.highest_per_s:,}/s", "", ""]
+        ours, theirs = (f"p50 {each.p50_ms:.1f} ms" for each in (served.quiet, served.mlflow))
+        what = f"A decision at {served.quiet.per_s}/s"
+        yield [what, ours, f"mlflow models serve: {theirs}", ratios["mlflow_serve"]]
     if quality := results.preview_quality:
         against = f"Final scores: {quality.final_pr_auc:.3f}"
         yield [f"Previews on {quality.source}", f"PR-AUC {quality.preview_pr_auc:.3f}", against, ""]

@@ -13,7 +13,7 @@ from .terminal import interrupt_on_signals, progress, show
 if TYPE_CHECKING:
     from ..config.config import Config
     from ..config.home import Home
-    from ..console.server import Listener
+    from ..operations.listener import Listener
 
 
 def console(
@@ -27,7 +27,7 @@ def console(
     as_json: JsonOption = False,
 ) -> None:
     """Serve the web console: alerts to judge, the stream's health, and the models."""
-    from ..console.server import open_listener
+    from ..operations.listener import open_listener
 
     interrupt_on_signals()
     home, config = open_initialised(home_dir, {"console": {"host": host, "port": port}})
@@ -50,11 +50,12 @@ def serve(
     """Until a signal."""
     from ..console.app import create_app
     from ..console.context import open_context
+    from ..console.server import server_for
 
     with ExitStack() as stack:
         with progress("Reading commits") as advance:
             context = stack.enter_context(open_context(home, config, advance))
-        server = listener.server(create_app(context, listener.token))
+        server = server_for(create_app(context, listener.token), listener)
         announce()
         sys.stdout.flush()
         server.run()

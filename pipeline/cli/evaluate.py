@@ -39,6 +39,10 @@ def evaluate(
             metavar="A,B", help='Train only these beside the scorer, or "none". Left out: all.'
         ),
     ] = None,
+    compare: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Also rank by a column, such as your present score."),
+    ] = None,
     labels: LabelsOption = None,
     home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
@@ -46,7 +50,7 @@ def evaluate(
     """Train, then report on the remaining windows beside the baselines.
 
     They are deft, deft+trees, trees, no-graph, evolvegcn and constant. For link prediction,
-    past-contact takes the place of the trees.
+    past-contact takes the place of the trees. The arrival model is reported as "arrival".
     """
     overrides = {"train": {"split": split, "scorer": scorer}, "history": {"features": features}}
     home, recording, config = open_with_source(
@@ -58,13 +62,17 @@ def evaluate(
         else [n for n in baselines.replace(",", " ").split() if n != "none"]
     )
 
+    from ...streams.datasets.catalog import users_file
     from ..registry.registry import Registry
     from ..training.evaluation.evaluate import evaluate as run
+    from ..training.evaluation.users_column import UsersColumn
 
     def announce(model: str, seed: int) -> None:
         log.info("Training %s with seed %d", model, seed)
 
-    evaluation = run(recording, config, Registry(home, config), seeds, chosen, announce, show_epoch)
+    column = None if compare is None else UsersColumn.read(users_file(source), compare, config)
+    registry = Registry(home, config)
+    evaluation = run(recording, config, registry, seeds, chosen, announce, show_epoch, column)
     show(evaluation, as_json, _describe(evaluation))
 
 
@@ -74,8 +82,9 @@ def _describe(evaluation: "Evaluation") -> str:
     metrics = list(results[evaluation.scorer])
     several = len(evaluation.seeds) > 1
 
-    def cell(figure: "Figure") -> str:
-        return f"{figure.mean:.3f}" + (f" ±{figure.std:.3f}" if several else "")
+    def cell(figure: "Figure", metric: str) -> str:
+        form = ",.0f" if metric.startswith("money") else ".3f"
+        return f"{figure.mean:{form}}" + (f" ±{figure.std:{form}}" if several else "")
 
     def interval(figure: "Figure | None", sign: str = "") -> str:
         return (
@@ -87,7 +96,8 @@ def _describe(evaluation: "Evaluation") -> str:
         return f"{name} (the paper's)" if metric == evaluation.papers_metric else name
 
     by_metric = [
-        [label(metric), *(cell(each[metric]) for each in results.values())] for metric in metrics
+        [label(metric), *(cell(each[metric], metric) for each in results.values())]
+        for metric in metrics
     ]
     by_model = [
         [

@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...streams.errors import ConfigError
+from ..config.moments import MOMENTS, Moment
+from . import operating_points
 from .logs import log
 from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
 from .terminal import show, table
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 models = typer.Typer(help="The registered models.", no_args_is_help=True)
 
 VersionArgument = Annotated[str, typer.Argument(metavar="VERSION")]
+_TARGETS = "f1, budget, loss, never, per_day=N, precision=P or score=S."
 
 
 @models.command("list")
@@ -93,6 +97,60 @@ def gate(
     word = "passes" if result.passed else "is refused by"
     show(result, as_json, f"Version {version} {word} the gate. {result}")
     raise typer.Exit(0 if result.passed else 1)
+
+
+@models.command()
+def threshold(
+    version: VersionArgument,
+    review: Annotated[str | None, typer.Option(metavar="TARGET", help=_TARGETS)] = None,
+    block: Annotated[str | None, typer.Option(metavar="TARGET", help="The same choices.")] = None,
+    review_cost: Annotated[float | None, typer.Option(metavar="X", help="Of one review.")] = None,
+    decline_cost: Annotated[
+        float | None, typer.Option(metavar="X", help="Of blocking a licit payment.")
+    ] = None,
+    fraud_cost: Annotated[
+        float | None, typer.Option(metavar="X", help="Of a missed fraud, besides its amount.")
+    ] = None,
+    at: Annotated[Moment | None, typer.Option(help="Which model's. Left out: both.")] = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Choose on the stream's mature windows, not validation.")
+    ] = False,
+    promote: Annotated[bool, typer.Option("--promote", help="Make it the champion.")] = False,
+    home_dir: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Register a version's weights again, with other thresholds for review and for blocking."""
+    given = {"review": review, "block": block, "review_cost": review_cost}
+    given |= {"decline_cost": decline_cost, "fraud_cost": fraud_cost}
+    changes = {name: value for name, value in given.items() if value is not None}
+    if not (changes or live):
+        raise ConfigError(f"Give --review or --block a target: {_TARGETS}")
+    home, config = open_initialised(home_dir)
+
+    from ..archive.archive import Archive
+    from ..registry.registry import Registry
+    from ..retraining.dataset import RetrainingDataset
+    from ..retraining.thresholds import register_with_targets, with_targets
+
+    registry = Registry(home, config)
+    model = registry.load(version)
+    if at == "arrival":
+        model.require_arrival()
+    with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+        archive = Archive(home.archive_uri(config), config.axis)
+        dataset = RetrainingDataset(archive, config, Path(folder)) if live else None
+        model = with_targets(model, changes, [at] if at else MOMENTS, config, dataset)
+    new = register_with_targets(registry, model)
+    if promote:
+        registry.promote(new)
+    show(
+        {"version": new, "weights_of": version, "promoted": promote}
+        | operating_points.as_fields(model),
+        as_json,
+        f"Registered model version {new}, with the weights of version {version}.\n"
+        f"\n{operating_points.as_table(model)}\n\n"
+        + ("It is the champion." if promote else f"To serve it: deftstream models promote {new}"),
+    )
 
 
 def _open(home_dir: Path) -> "Registry":

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...streams.errors import ConfigError
+from ..config.moments import Moment
 from .options import (
     DEFAULT_HOME,
     HomeOption,
@@ -25,11 +26,14 @@ if TYPE_CHECKING:
 def score(
     source: Source,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
+    at: Annotated[
+        Moment, typer.Option(help="When its window closes, or as `serve` would at its arrival.")
+    ] = "close",
     labels: LabelsOption = None,
     home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
-    """Score a source with the champion, from an empty history and with no broker."""
+    """Score a source with the champion and the rules, from an empty history and with no broker."""
     from ..runtime.score_files import check_target, write_scores
 
     check_target(out)
@@ -38,8 +42,12 @@ def score(
         raise ConfigError(f"--out {out} would overwrite the input. Name another file.")
 
     from ..registry.registry import Registry
+    from ..runtime.rules_watcher import read_policy
 
-    model = Registry(home, config).champion()
+    policy, champion = read_policy(home, config), Registry(home, config).champion()
+    model = champion.require_arrival() if at == "arrival" else champion
+    points = [each.operating_point for each in (champion.detector, champion.arrival) if each]
+    with_actions = bool(policy.rules) or any(each.block_threshold is not None for each in points)
     span = recording.span(config.spec)
 
     from ..runtime import offline
@@ -50,16 +58,16 @@ def score(
     def scored() -> "Iterator[pa.Table]":
         nonlocal in_sample
         with progress("Scoring windows") as advance:
-            for result in offline.score(recording, config, model):
+            for result in offline.score(recording, config, model, policy):
                 if summary := result.summary:
                     totals["windows"] += 1
                     for name in ("scores", "alerts", "duplicates", "conflicts"):
                         totals[name] += getattr(summary, name)
                     in_sample += int(result.scores["in_sample"].to_numpy().sum())
                     advance(summary.window - span.start + 1, len(span))
-                    yield result.scores
+                    yield result.decided if with_actions else result.scores
 
-    write_scores(scored(), out, config.axis)
+    write_scores(scored(), out, config.axis, with_actions=with_actions)
     text = (
         f"Wrote {totals['scores']:,} scores of model {model.version} to {out}; "
         f"{totals['alerts']:,} are alerts."
@@ -68,4 +76,8 @@ def score(
         text += f" {in_sample:,} are of rows that the model was fitted on, and never alert."
     if repeats := totals["duplicates"] + totals["conflicts"]:
         text += f" {repeats:,} rows repeat an id."
-    show({"out": str(out), "model": model.version, **totals, "in_sample": in_sample}, as_json, text)
+    show(
+        {"out": str(out), "model": model.version, "at": at, **totals, "in_sample": in_sample},
+        as_json,
+        text,
+    )

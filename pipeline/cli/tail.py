@@ -17,7 +17,10 @@ from .options import (
 
 def tail(
     topic: Annotated[
-        str, typer.Argument(metavar="TOPIC", help="scores, alerts, previews, windows or rejected.")
+        str,
+        typer.Argument(
+            metavar="TOPIC", help="scores, alerts, decisions, previews, windows or rejected."
+        ),
     ],
     start: Annotated[
         Literal["recent", "earliest", "latest"], typer.Option("--from", help="Where to start.")
@@ -38,7 +41,7 @@ def tail(
     home, config = open_initialised(home_dir)
     outputs = {
         name: getattr(config.topic_names, name)
-        for name in ("scores", "alerts", "previews", "windows", "rejected")
+        for name in ("scores", "alerts", "decisions", "previews", "windows", "rejected")
     }
     if (name := outputs.get(topic, topic)) not in outputs.values():
         raise ConfigError(f"{topic!r} is not an output topic. Choose one of: {', '.join(outputs)}.")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...streams.errors import ConfigError
+from . import operating_points
 from .options import (
     DEFAULT_HOME,
     SOURCES,
@@ -75,8 +76,7 @@ def train(
             "run_id": trained.run_id,
             "split": trained.split,
             "device": trained.device,
-            "threshold": detector.threshold,
-            "validation": quality,
+            **operating_points.as_fields(trained.model),
             "by_account": trained.by_account,
         },
         as_json,
@@ -84,6 +84,7 @@ def train(
         f"Validation{', by account' if trained.by_account else ''}: "
         f"PR-AUC {quality['pr_auc']:.3f} (base rate {quality['base_rate']:.3f}), "
         f"minority F1 {quality['minority_f1']:.3f} at threshold {detector.threshold:.3f}.\n"
+        f"\n{operating_points.as_table(trained.model)}\n\n"
         + (
             "It is the champion."
             if promote

@@ -56,7 +56,8 @@ def worker(
     # Probes are answered from here on, through the slow imports and the loading of the model.
     metrics = Metrics()
     with serve_metrics(metrics, config.metrics):
-        from ..worker.registry_watcher import watch_registry
+        from ..registry.watcher import watch_registry
+        from ..runtime.rules_watcher import watch_rules
         from ..worker.resume_point import StartPosition
         from ..worker.run import run_worker, stop_on_signals
         from ..worker.tuning import tuned_interpreter
@@ -73,7 +74,11 @@ def worker(
                 metrics=metrics,
             )
 
-        with watch_registry(home, config) as active_models, tuned_interpreter():
+        with (
+            watch_registry(home, config) as active_models,
+            watch_rules(home, config, active_models.enforce),
+            tuned_interpreter(),
+        ):
             totals = asyncio.run(serve(active_models))
     counts = asdict(totals)
     waiting = counts.pop("waiting")

@@ -15,6 +15,7 @@ from ...streams.records.columns import FeatureNames
 
 How = Literal["count", "sum", "mean", "max", "distinct"]
 
+_LISTS = {"link": "links", "category": "categories", "number": "numbers"}
 _FIELD = r"(?:src|dst|amount|(?:link|category|number)\d+)"
 _KEY = re.compile(
     rf"({'|'.join(get_args(How))})(?:-({_FIELD}))?-by((?:-{_FIELD})+)-over-([1-9]\d*)", re.A
@@ -41,6 +42,11 @@ class EdgeField:
     def parse(cls, text: str) -> Self:
         kind = text.rstrip("0123456789")
         return cls(kind, None if kind == text else int(text.removeprefix(kind)))
+
+    @property
+    def column(self) -> str:
+        """The column of a table of edges that holds the field, or the list that it is in."""
+        return _LISTS.get(self.kind, self.kind)
 
     @property
     def is_number(self) -> bool:

@@ -32,6 +32,7 @@ _PARSED = (
     "session_s",
     "follow_every_s",
     "preview_every_s",
+    "stale_after_s",
 )
 
 
@@ -55,14 +56,17 @@ class Config:
     history: sections.History = field(default_factory=sections.History)
     model: DeftSettings = field(default_factory=DeftSettings)
     trees: TreeSettings = field(default_factory=TreeSettings)
+    arrival: sections.Arrival = field(default_factory=sections.Arrival)
     train: sections.Train = field(default_factory=sections.Train)
     reasons: sections.Reasons = field(default_factory=sections.Reasons)
+    rules: sections.Rules = field(default_factory=sections.Rules)
     drift: retraining.Drift = field(default_factory=retraining.Drift)
     retrain: retraining.Retrain = field(default_factory=retraining.Retrain)
     gate: retraining.Gate = field(default_factory=retraining.Gate)
     runtime: sections.Runtime = field(default_factory=sections.Runtime)
     metrics: sections.Metrics = field(default_factory=sections.Metrics)
     console: sections.Console = field(default_factory=sections.Console)
+    serve: sections.Serve = field(default_factory=sections.Serve)
     storage: sections.Storage = field(default_factory=sections.Storage)
     aggregates: tuple[Aggregate, ...] = ()
     """Your own counts and sums over recent edges, which new models see: one table for each."""
@@ -149,6 +153,10 @@ class Config:
         """The id of the feature set that new models are trained on, with any aggregates."""
         return feature_set_id(FEATURE_SET_IDS[self.history.features], self.aggregate_definitions)
 
+    def days_in(self, windows: int) -> float:
+        """The length of so many windows, in days or in steps."""
+        return windows * self.spec.length / self.axis.day
+
     @property
     def topic_names(self) -> Topics:
         return self.topics.of(self.stream.name)
@@ -160,7 +168,9 @@ class Config:
 
     @property
     def unused_topics(self) -> list[str]:
-        return [] if self.window.preview_every else [self.topic_names.previews]
+        """The topics that a worker has no use for. `serve` creates `decisions` for itself."""
+        names = self.topic_names
+        return [names.decisions, *([] if self.window.preview_every else [names.previews])]
 
     @property
     def spared_topics(self) -> list[str]:
@@ -193,6 +203,10 @@ class Config:
     def preview_every_s(self) -> float | None:
         every = self.window.preview_every
         return _at("window.preview_every", parse_duration, every) / SECOND if every else None
+
+    @property
+    def stale_after_s(self) -> float:
+        return _at("serve.stale_after", parse_duration, self.serve.stale_after) / SECOND
 
     @property
     def retention(self) -> int | None:

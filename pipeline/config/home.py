@@ -22,6 +22,9 @@ class Home:
     def config_file(self) -> Path:
         return self.folder / "deftstream.toml"
 
+    def rules_file(self, config: Config) -> Path:
+        return self.folder / Path(config.rules.file).expanduser()
+
     def config(self, overrides: Settings | None = None) -> Config:
         """The config: a command's `overrides`, then the environment, then the file."""
         saved, text = read_file(self.config_file) if self.config_file.exists() else ({}, "")

@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
@@ -19,8 +19,10 @@ from .locating import KeyPath, SettingError, line_of
 # Shaped like the file: sections, then keys.
 Settings = dict[str, Any]
 
+_T = TypeVar("_T")
+
 _PREFIX = "DEFTSTREAM_"
-_SECRETS = [("kafka", "password"), ("console", "token")]
+_SECRETS = [("kafka", "password"), ("console", "token"), ("serve", "token")]
 # On a stream of steps, the defaults cannot be durations.
 _STEP_DEFAULTS = {
     "window": {"length": 1, "origin": 0, "grace": 0, "future_tolerance": 100_000_000},
@@ -113,12 +115,17 @@ def to_config(settings: Settings, place: str, text: str = "") -> Config:
 
 
 def _converted(settings: Settings) -> Config:
-    _check_keys(settings, Config, ())
     match settings:
         case {"edges": {"message": {"time_unit": "step"}}}:
             settings = merge(_STEP_DEFAULTS, settings)
+    return convert(settings, Config)
+
+
+def convert(settings: Settings, kind: type[_T]) -> _T:
+    """Make a dataclass of sections from parsed TOML, or raise a `SettingError` for one key."""
+    _check_keys(settings, kind, ())
     try:
-        return msgspec.convert(settings, Config)
+        return msgspec.convert(settings, kind)
     except msgspec.ValidationError as error:
         cause, key = re.fullmatch(r"(.*?)(?: - at `\$\.(.*)`)?", str(error), re.S).groups()  # type: ignore[union-attr]
         path = tuple(int(k) if k.isdecimal() else k for k in re.findall(r"\w+", key or ""))

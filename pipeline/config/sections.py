@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
-from ...models.core.settings import FitSettings
+from ...models.core.settings import FitSettings, TreeSettings
 from ...streams.kafka.security import Security
 from ...streams.records.limits import MAX_FEATURES
 from ...streams.records.times import TimeUnit
@@ -177,6 +177,22 @@ class Train(FitSettings):
 
 
 @dataclass(frozen=True, slots=True)
+class Arrival(TreeSettings):
+    """The trees that score a payment as it arrives, which are fitted beside the window's model."""
+
+    depth: int = 4
+    """The greatest depth of a tree."""
+    feature_share: float = 1.0
+    """The share of features that a split chooses from."""
+    tree_feature_share: float = 0.3
+    """The share of features that a whole tree sees. `feature_share` is a share of those."""
+    max_licit: int = 100_000
+    """Of more licit rows than this, the trees are grown on a sample."""
+    enabled: bool = True
+    """Whether new models get an arrival model. It needs the edge task and feature set 2."""
+
+
+@dataclass(frozen=True, slots=True)
 class Reasons:
     """How many reasons alerts carry."""
 
@@ -188,6 +204,14 @@ class Reasons:
     def __post_init__(self) -> None:
         if self.per_alert < 0 or not 0 <= self.max_share <= 1:
             raise ValueError("per_alert must be 0 or more, and max_share between 0 and 1")
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """Where the rules are."""
+
+    file: str = "rules.toml"
+    """The file of rules, from the home. It is read again when it changes, and may be missing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -246,6 +270,36 @@ class Console:
             raise ValueError("port must be between 0 and 65535")
         if self.mlflow_url and not self.mlflow_url.startswith(("http://", "https://")):
             raise ValueError("mlflow_url must begin with http:// or https://")
+
+
+@dataclass(frozen=True, slots=True)
+class Serve:
+    """Where `serve` listens, who may call it, and what it does with the edges that it decides."""
+
+    host: str = "127.0.0.1"
+    """The address that it listens on. Any but loopback needs a token."""
+    port: int = 8720
+    """Its port, or 0 for a free one."""
+    token_file: str = ""
+    """A file that holds the token that callers give as a bearer token: 16 characters or more."""
+    token: str = field(default="", repr=False)
+    """Refused in this file. Use token_file, or DEFTSTREAM_SERVE__TOKEN."""
+    forward: bool = False
+    """Whether each decided edge is also sent to the edge topic, for want of another producer."""
+    remember: int = 1_000_000
+    """For so many of the latest decisions, a retry gets the first answer."""
+    max_waiting: int = 256
+    """With so many requests waiting, another gets a 503 at once."""
+    stale_after: str = "5s"
+    """Answers say `stale` once the input topics have not been read to their ends for so long."""
+    ready_without_kafka: bool = False
+    """Whether /readyz passes if Kafka is away at the start, so that it has never caught up."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.port < 1 << 16:
+            raise ValueError("port must be between 0 and 65535")
+        if self.remember < 1 or self.max_waiting < 1:
+            raise ValueError("remember and max_waiting must be at least 1")
 
 
 @dataclass(frozen=True, slots=True)

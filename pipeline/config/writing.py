@@ -52,7 +52,7 @@ def _lines(section: Any, chosen: Settings, prefix: str) -> Iterator[str]:
 def _comments(section: type) -> dict[str, str]:
     """The docstring under each field, which Python itself does not keep."""
     comments = {}
-    for base in section.__mro__[:-1]:
+    for base in reversed(section.__mro__[:-1]):
         definition: Any = ast.parse(inspect.getsource(base)).body[0]
         for statements in pairwise(definition.body):
             match statements:

@@ -5,14 +5,13 @@ import logging
 import math
 import secrets
 import time
-from ipaddress import ip_address
-from urllib.parse import urlsplit
 
 from flask import Flask, abort, redirect, render_template, request, session, url_for
 from flask.sessions import SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 from werkzeug import Response
 
+from ..operations.listener import names_loopback
 from .actions import Actor
 
 log = logging.getLogger(__name__)
@@ -48,8 +47,7 @@ def protect(app: Flask, token: str) -> None:
 
     @app.before_request
     def check() -> ResponseReturnValue | None:
-        # Another site may point a name of its own at 127.0.0.1, and would then be "same-origin".
-        if not token and not _names_loopback(request.host):
+        if not token and not names_loopback(request.host):
             # The other site can read this answer, so send plain text rather than one of our pages.
             text = "Without a token, the console answers only to localhost and its addresses.\n"
             return text, 403, {"Content-Type": "text/plain"}
@@ -115,11 +113,3 @@ def _is_cross_site() -> bool:
     if site := request.headers.get("Sec-Fetch-Site"):
         return site != "same-origin"
     return request.origin is not None and request.origin.partition("://")[2] != request.host
-
-
-def _names_loopback(host: str) -> bool:
-    try:
-        name = urlsplit(f"//{host}").hostname or ""
-        return name == "localhost" or ip_address(name).is_loopback
-    except ValueError:
-        return False

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..features.glossary import Glossary, RowFeature, category_texts
+from ..features.glossary import Glossary, RowFeature, category_texts, pays_itself
 from ..state.component import Transaction
 from .counterfactual import Counterfactual
 from .lookup import Record
@@ -136,10 +136,8 @@ class Attribution:
 
 def unusual_features(counterfactual: Counterfactual, glossary: Glossary) -> list[RowFeature]:
     """The subject's features that differ from their typical values."""
-    subjects = np.array([counterfactual.subject])
-    [unusual] = glossary.unusual(
-        counterfactual.context, subjects, counterfactual.row[None], counterfactual.detector.typical
-    )
+    to_self = pays_itself(counterfactual.context, np.array([counterfactual.subject]))
+    [unusual] = glossary.unusual(counterfactual.row[None], counterfactual.detector.typical, to_self)
     return [glossary.features[n] for n in np.flatnonzero(unusual)]
 
 

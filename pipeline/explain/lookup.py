@@ -20,14 +20,21 @@ def find_score(
     wanted = wanted if window is None else wanted & (pc.field("window") == window)
     shards = [each for each in archive.shards() if shard in (None, each.shard)]
     commits = [(each, list(each.commits(last))) for each in shards if (last := each.last())]
+    ruled: list[Record] = []
     for table in ("alerts", "scores"):
         found = [
             row
             for at, own in commits
             for row in at.select(files_of(own, table), table, wanted).to_pylist()
         ]
-        if found:
-            return max(found, key=lambda row: (row["window"], row["score"]))
+        if scored := [row for row in found if row["model"]]:
+            return max(scored, key=lambda row: (row["window"], row["score"]))
+        ruled = ruled or found
+    if ruled:
+        raise ConfigError(
+            f"No model has scored {id!r} yet, so there is no score to explain. Its alert is by the "
+            f"rules alone: {', '.join(ruled[0]['rules'])}."
+        )
     place = "" if window is None else f" in window {window}"
     place += "" if shard is None else f" in shard {shard}"
     also = "" if not place else ", and the flags"

@@ -31,12 +31,14 @@ class FeatureSet(ABC):
     Attributes:
         id: The name that models store.
         state: The state components whose views the set reads.
+        scored_in_parts: Whether a window of over `window.max_edges` may be cut into parts.
         config: The stream's windows, half-lives and own features.
         task: What is scored. A node task has no edge features.
     """
 
     id: str
     state: tuple[type[StateComponent[Any]], ...]
+    scored_in_parts: bool = True
 
     def __init__(self, config: HistoryConfig, task: Task) -> None:
         self.config = config
@@ -89,22 +91,24 @@ def snapshot_of(context: WindowContext, nodes: Columns, edges: Columns) -> Graph
     """The window's graph, with these columns as its features."""
     graph = context.graph
     return GraphSnapshot(
-        x=_stack(nodes, len(graph.keys)),
+        x=stack(nodes, len(graph.keys)),
         edge_index=np.stack([graph.src, graph.dst]),
-        edge_attr=_stack(edges, len(graph.src)),
+        edge_attr=stack(edges, len(graph.src)),
         gap=context.gap,
     )
 
 
-def _stack(columns: Columns, rows: int) -> NDArray[np.float32]:
+def stack(columns: Columns, rows: int) -> NDArray[np.float32]:
     """The columns as one row-major matrix, built a block at a time to bound the memory."""
     by_row = np.empty((rows, len(columns)), np.float32)
-    for start in range(0, rows, _ROWS_AT_ONCE):
+    for start in range(0, rows if columns else 0, _ROWS_AT_ONCE):
         block = by_row[start : start + _ROWS_AT_ONCE]
         by_column = np.empty(block.shape[::-1], np.float32)
+        parts = list(columns.values())
+        if rows > _ROWS_AT_ONCE:
+            parts = [values[start : start + _ROWS_AT_ONCE] for values in parts]
         with np.errstate(over="ignore"):
-            for target, values in zip(by_column, columns.values(), strict=True):
-                target[:] = values[start : start + _ROWS_AT_ONCE]
+            np.concatenate(parts, out=by_column.reshape(-1), casting="unsafe")
         _transpose(by_column, block)
     return by_row
 

@@ -82,22 +82,22 @@ class Glossary:
                 others = {name: positions[name] for name in spec.also_reads}
                 self.features.append(RowFeature(role, spec, own, own | others))
             first += len(names)
-        self._of_payee = [each.role == "dst" for each in self.features]
-        self._order = [n for each in self.features for n in each.columns.values()]
+        self._of_payee = np.array([each.role == "dst" for each in self.features])
+        self._order = np.array([n for each in self.features for n in each.columns.values()])
         self._starts = np.cumsum([0, *(len(each.columns) for each in self.features[:-1])])
 
     def sum_by_feature(self, by_column: NDArray[Any]) -> NDArray[Any]:
         """Sum [rows, columns] to [rows, features]."""
         return np.add.reduceat(by_column[:, self._order], self._starts, axis=1)
 
-    def unusual(
-        self, context: WindowContext, subjects: NDArray[np.int64], rows: Rows, typical: Rows
-    ) -> NDArray[np.bool_]:
-        """Which features [rows, features] of some subjects' `rows` differ from the typical row."""
-        unusual = self.sum_by_feature(~np.isclose(rows, typical, atol=1e-4, equal_nan=True)) > 0
-        if context.task == "edge":  # an account that pays itself is described once, as the payer
-            pays_itself = context.graph.src[subjects] == context.graph.dst[subjects]
-            unusual[np.ix_(pays_itself, self._of_payee)] = False
+    def unusual(self, rows: Rows, typical: Rows, to_self: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Which features [rows, features] of some `rows` differ from the typical row.
+
+        An account that pays itself, which `to_self` marks, is described once, as the payer.
+        """
+        close = np.abs(rows - typical) <= 1e-4 + 1e-5 * np.abs(typical)
+        unusual = self.sum_by_feature(~(close | np.isnan(rows) & np.isnan(typical))) > 0
+        unusual &= ~(to_self[:, None] & self._of_payee)
         return unusual
 
     def format_typical(self, typical: Rows) -> list[str]:
@@ -111,3 +111,10 @@ def category_texts(context: WindowContext, subjects: NDArray[np.int64]) -> list[
     if context.task == "node":
         return [()] * len(subjects)
     return context.window.edges["categories"].take(subjects).to_pylist()
+
+
+def pays_itself(context: WindowContext, subjects: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Which subjects are edges from an account to itself, for `Glossary.unusual`."""
+    if context.task == "node":
+        return np.zeros(len(subjects), bool)
+    return context.graph.src[subjects] == context.graph.dst[subjects]

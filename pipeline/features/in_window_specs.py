@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable, Iterator
 
+from ..state.memory.records import SIDES
 from .formatting import count, counted, duration, money, number, share
 from .spec import FeatureSpec, Unit, Values
 
-_SIDES = ("out", "in")
 VERBS = {"out": "made", "in": "received"}
 _GROUPS = {
     "payers": "the accounts that paid {account} in this window",
     "payees": "the accounts that {account} paid in this window",
 }
-_NEAREST = {
+NEAREST_WORDS = {
     "src_sent": "that the payer made",
     "src_received": "that the payer received",
     "dst_sent": "that the payee made",
@@ -20,6 +20,7 @@ _NEAREST = {
     "reverse": "back from the payee",
 }
 DIRECTIONS = {"pair": "from the payer to the payee", "reverse": "back from the payee"}
+SELF_TRANSFER = FeatureSpec.single("self_transfer", "payer and payee are one account", "flag")
 
 
 def of_nodes(past_count: str, illicit_share: str, *, stepped: bool) -> Iterator[FeatureSpec]:
@@ -28,7 +29,7 @@ def of_nodes(past_count: str, illicit_share: str, *, stepped: bool) -> Iterator[
     `past_count` and `illicit_share` are the set's names, after "out_" or "in_", for the two
     columns of the neighbours' pasts that it averages.
     """
-    for side in _SIDES:
+    for side in SIDES:
         yield from _payments(side, stepped=stepped)
     for group in _GROUPS:
         yield from _neighbours(group, past_count, illicit_share)
@@ -45,9 +46,9 @@ def of_edges(*, stepped: bool) -> Iterator[FeatureSpec]:
     for name, direction in DIRECTIONS.items():
         description = f"payments {direction} in this window"
         yield FeatureSpec(f"{name}_count", description, "count", (f"{name}.edges",))
-    for name in _NEAREST:
+    for name in NEAREST_WORDS:
         yield _gaps(name, stepped=stepped)
-    yield FeatureSpec.single("self_transfer", "payer and payee are one account", "flag")
+    yield SELF_TRANSFER
     yield FeatureSpec(
         "position", "how far into its window it came", "share", ("position",), _position
     )
@@ -109,7 +110,7 @@ def _neighbours(group: str, past_count: str, illicit_share: str) -> Iterator[Fea
     whom = _GROUPS[group]
 
     def both_sides(measure: str) -> tuple[str, ...]:
-        return tuple(f"{group}.{side}_{measure}" for side in _SIDES)
+        return tuple(f"{group}.{side}_{measure}" for side in SIDES)
 
     def listed(values: Values, measure: str, format: Callable[[float], str], *verbs: str) -> str:
         sides = zip((values[column] for column in both_sides(measure)), verbs, strict=True)
@@ -156,7 +157,7 @@ def _gaps(name: str, *, stepped: bool) -> FeatureSpec:
             return f"{before} before, none later in this window"
         return f"{before} before, {duration(until, stepped=stepped)} after"
 
-    description = f"the nearest other payments {_NEAREST[name]}"
+    description = f"the nearest other payments {NEAREST_WORDS[name]}"
     return FeatureSpec(f"gaps_{name}", description, "duration", columns, phrase)
 
 

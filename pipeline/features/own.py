@@ -1,17 +1,48 @@
 """The features that come with the records: an edge's amount, and users' numbers and categories."""
 
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...streams.records import columns
 from ...streams.records.columns import FeatureNames
-from ..state.categories import BUCKETS, buckets
+from ..state.categories import BUCKETS, buckets, one_hot
 from ..state.window_context import WindowContext
 from .spec import Columns, FeatureSpec, Values
 
 AMOUNT = FeatureSpec.single("amount", "the amount", "money")
+
+
+class OwnFields(NamedTuple):
+    """What some edges' records say, as far as features read it.
+
+    Attributes:
+        numbers: [edges, numbers].
+        buckets: [edges, categories]. Each category's hash bucket.
+        to_self: Whether the payer is the payee.
+    """
+
+    time: NDArray[np.int64]
+    amount: NDArray[np.float64]
+    numbers: NDArray[np.float32]
+    buckets: NDArray[np.int8]
+    to_self: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, context: WindowContext, names: FeatureNames) -> "OwnFields":
+        edges, graph = context.window.edges, context.graph
+        return cls(
+            time=graph.time,
+            amount=graph.amount,
+            numbers=columns.to_matrix(edges, len(names.numbers)),
+            buckets=buckets(edges, len(names.categories)),
+            to_self=graph.src == graph.dst,
+        )
+
+    def columns(self, names: FeatureNames) -> Columns:
+        return {"amount": self.amount} | _columns(self.numbers, self.buckets, names)
 
 
 def node_columns(context: WindowContext, names: FeatureNames) -> Columns:
@@ -21,10 +52,7 @@ def node_columns(context: WindowContext, names: FeatureNames) -> Columns:
 
 def edge_columns(context: WindowContext, names: FeatureNames) -> Columns:
     """The columns from each edge's record: the amount, the numbers, the categories' buckets."""
-    edges = context.window.edges
-    numbers = columns.to_matrix(edges, len(names.numbers))
-    own = _columns(numbers, buckets(edges, len(names.categories)), names)
-    return {"amount": context.graph.amount} | own
+    return OwnFields.of(context, names).columns(names)
 
 
 def node_specs(names: FeatureNames) -> list[FeatureSpec]:
@@ -43,7 +71,7 @@ def edge_specs(names: FeatureNames) -> list[FeatureSpec]:
 def _columns(numbers: NDArray[Any], hashed: NDArray[np.int8], names: FeatureNames) -> Columns:
     own = {f"own.{name}": numbers[:, n] for n, name in enumerate(names.numbers)}
     for n, name in enumerate(names.categories):
-        own |= {column: hashed[:, n] == bucket for bucket, column in enumerate(_one_hot(name))}
+        own.update(zip(_one_hot(name), one_hot(hashed[:, n]), strict=True))
     return own
 
 
@@ -67,6 +95,7 @@ def _specs(owner: str, names: FeatureNames, *, has_text: bool) -> list[FeatureSp
     return numbers + categories
 
 
+@cache
 def _one_hot(category: str) -> tuple[str, ...]:
     return tuple(f"own.{category}#{bucket}" for bucket in range(BUCKETS))
 

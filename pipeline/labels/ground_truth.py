@@ -99,7 +99,7 @@ class GroundTruth:
         rows = context.window.edges
         edges = Subjects(hash_ids(rows["id"]), window, columns.array(rows, "time"))
         labels, withheld = self.targets_and_withheld(edges)
-        return Example(snapshot, labels, shard, withheld)
+        return Example(snapshot, labels, shard, withheld, amounts=context.graph.magnitude)
 
     def forget_before(self, window: int) -> None:
         """Drop the labels that only rows before `window` need. Those on accounts always stay."""

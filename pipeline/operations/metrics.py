@@ -105,7 +105,7 @@ class Metrics:
         closed = pending.closed
         scored = pending.summaries
         for name, counter in self._counts.items():
-            windows = scored if name in ("scores", "alerts") else closed
+            windows = {"scores": scored, "alerts": scored + pending.collected}.get(name, closed)
             counter.inc(sum(getattr(each, name) for each in windows))
         for summary in scored:
             for stage, ms in summary.timings_ms.items():

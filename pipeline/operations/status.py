@@ -9,7 +9,7 @@ from typing import Literal
 
 import msgspec
 
-from ...streams.errors import BrokerError, DeftstreamError, without_secrets
+from ...streams.errors import BrokerError, ConfigError, DeftstreamError, without_secrets
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.reading import last_value, offsets_at
 from ...streams.records.times import SECOND
@@ -24,6 +24,7 @@ from ..registry.registry import CHALLENGER, CHAMPION, REFUSED, Registry
 from ..retraining.heartbeat import Heartbeat
 from ..retraining.scheduler import SchedulerState
 from ..runtime.brokers import cluster_for
+from ..runtime.rules_watcher import read_policy
 from .mapping_checks import (
     PrefixMismatch,
     decode_edges,
@@ -66,6 +67,8 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
             findings[name] = check()
         except (DeftstreamError, OSError) as error:  # our errors name their own remedy
             findings[name] = Finding("down", without_secrets(str(error)))
+    if home.rules_file(config).exists():
+        findings["rules"] = _rules(home, config)
     if warning := horizon_warning(config):
         findings["labels"] = Finding("warning", warning)
     return findings
@@ -161,7 +164,9 @@ class _Checks:
         registry = Registry(self._home, self._config)
         aliases = registry.aliases()
         if (version := aliases.get(CHAMPION)) is None:
-            return Finding("down", "There is none, so nothing is scored.", remedy)
+            return Finding(
+                "down", "There is none, so nothing is scored, and only rules alert.", remedy
+            )
         served = {each.scoring.model for each in self._commits if each.scoring}
         refused = {v.version: v.tags[REFUSED] for v in registry.versions() if REFUSED in v.tags}
         if served != {version} and version in refused:
@@ -225,6 +230,16 @@ class _Checks:
     @cached_property
     def _archive(self) -> Archive:
         return Archive(self._home.archive_uri(self._config), self._config.axis)
+
+
+def _rules(home: Home, config: Config) -> Finding:
+    try:
+        policy = read_policy(home, config)
+    except ConfigError as error:
+        detail = f"The file is broken, so the last good rules stay in force. {error}"
+        return Finding("warning", detail, "Mend it, then: deftstream rules check")
+    shadow = sum(rule.shadow for rule in policy.rules)
+    return Finding("ok", f"In force: {len(policy.rules) - shadow}. In shadow: {shadow}.")
 
 
 def _offsets(cluster: Cluster, topic: str, ago_s: float) -> dict[int, int]:

@@ -27,6 +27,7 @@ from ..scoring.policy import reaches_threshold
 from ..scoring.training_rows import TrainingRows, row_keys
 from ..state.keys import Keys
 from ..state.window_context import WindowContext
+from ..training.arrival import ArrivalExamples
 from .monitoring.labelled_scores import LabelledScores, MatureWindows
 
 
@@ -122,6 +123,7 @@ class RetrainingDataset:
     def __init__(self, archive: Archive, config: Config, folder: Path) -> None:
         self.label_counts, self.now, self._config = LabelsByWindow(), NEVER, config
         self._examples, self._hash = DiskDataset(Example, folder), hashlib.sha256()
+        self._arrival = ArrivalExamples(config, folder)
         self._entries: list[_Entry] = []
         self._archive = archive
         for shard in archive.shards():
@@ -165,6 +167,18 @@ class RetrainingDataset:
         """The examples of `windows`, or a sample if they exceed `retrain.max_train_windows`."""
         return self._examples.subset([each.position for each in self._sample(windows)])
 
+    def arrival_examples(
+        self, train: range, validation: range
+    ) -> tuple[DiskDataset[Example], DiskDataset[Example]] | None:
+        """The same two, with the arrival model's features. None if there is to be no such model."""
+        if not self._arrival.feature_set:
+            return None
+        subset = self._arrival.dataset.subset
+        return (
+            subset([each.position for each in self._sample(train)]),
+            subset([each.position for each in self._within(validation)]),
+        )
+
     def training_rows(self, train: range, validation: range) -> TrainingRows:
         """The record of the rows that a model sees in training and validation."""
         seen = self._sample(train) + self._within(validation)
@@ -183,7 +197,9 @@ class RetrainingDataset:
                         continue
                     scores, state = detector.score(example.snapshot, state)
                 alerts = reaches_threshold(scores, detector.threshold)
-                parts.append(LabelledScores.of(example.y, scores, alerts, example.withheld))
+                parts.append(
+                    LabelledScores.of(example.y, scores, alerts, example.withheld, example.amounts)
+                )
         return LabelledScores.pool(parts)
 
     def _as_seen_by(self, model: Model, entries: list[_Entry]) -> Iterator[Example]:
@@ -191,6 +207,8 @@ class RetrainingDataset:
         examples = (self._examples[each.position] for each in entries)
         if model.feature_set == self._config.feature_set:
             return examples
+        if self._arrival.feature_set and model.feature_set == self._arrival.feature_set.id:
+            return (self._arrival.dataset[each.position] for each in entries)
         archive = self._archive.for_shard(entries[0].shard)
         windows = range(entries[0].window, entries[-1].window + 1)
         # The last commit anew, since a running worker may have replaced its snapshot by now.
@@ -248,6 +266,7 @@ class RetrainingDataset:
             )
             self._entries.append(entry)
             self._examples.append(example)
+            self._arrival.add(context, example)
             self.label_counts.add(window, labels)
             for array in (snapshot.x, snapshot.edge_index, snapshot.edge_attr, labels):
                 self._hash.update(array.tobytes())

@@ -14,6 +14,7 @@ from .monitoring.alert_rate import has_biased_labels, max_alert_rate
 from .monitoring.labelled_scores import LabelledScores
 
 _MIN_ALERT_FACTOR = 0.1  # of the lowest of the illicit share, the budget and the champion's rate
+_ARRIVAL_SLACK = 0.9  # the share of the champion's PR-AUC at arrival that a candidate must keep
 
 
 class ChampionScores(NamedTuple):
@@ -41,6 +42,8 @@ class GateResult:
         calibration_error: The mean gap between scores and the illicit share, in ten bins of score.
         presumed_licit: Whether the labels are biased, so that every test takes unlabelled rows for
             licit.
+        arrival_pr_auc: That of the candidate's arrival model, if it has one.
+        arrival_alert_rate: The share of all rows that its arrival model would review or block.
         refusal: The causes for which the candidate was refused, or "".
     """
 
@@ -64,6 +67,9 @@ class GateResult:
     champion_calibration_error: float | None = None
     max_calibration_error: float = 1
     presumed_licit: bool = False
+    arrival_pr_auc: float | None = None
+    champion_arrival_pr_auc: float | None = None
+    arrival_alert_rate: float | None = None
     refusal: str = ""
 
     def tags(self, stage: str) -> dict[str, Any]:
@@ -79,10 +85,16 @@ class GateResult:
         champion = ""
         if self.champion:
             champion = f"{self.champion_pr_auc:.3f} for version {self.champion} and "
+        arrival = ""
+        if self.arrival_pr_auc is not None:
+            before = self.champion_arrival_pr_auc
+            against = "" if before is None else f", against {before:.3f}"
+            arrival = f"At arrival it is {self.arrival_pr_auc:.3f}{against}. "
         return (
             f"PR-AUC {self.pr_auc:.3f} on windows {self.windows} ({self.illicit:,} illicit), "
             f"against {champion}a floor of {self.floor:.3f}. It leads in "
-            f"{self.confidence:.1%} of resamplings, and needs {self.needed:.0%}. {self.refusal}"
+            f"{self.confidence:.1%} of resamplings, and needs {self.needed:.0%}. "
+            f"{arrival}{self.refusal}"
         ).rstrip()
 
 
@@ -100,7 +112,12 @@ def run_gate(
         scores["champion"] = dataset.score(champion, windows)
         baseline = ChampionScores(champion.version, scores["champion"])
     validation = candidate.detector.operating_point.validation
-    return decide(scores["candidate"], validation, baseline, windows, config), scores
+    result = decide(scores["candidate"], validation, baseline, windows, config)
+    if arrival := candidate.at_arrival():
+        before = champion and champion.at_arrival()
+        rows = dataset.score(arrival, windows)
+        result = with_arrival(result, rows, before and dataset.score(before, windows), config)
+    return result, scores
 
 
 def decide(
@@ -151,6 +168,36 @@ def decide(
     )
     refusal = " ".join(_refusals(result, rows.illicit_share))
     return replace(result, passed=not refusal, refusal=refusal)
+
+
+def with_arrival(
+    result: GateResult, candidate: LabelledScores, champion: LabelledScores | None, config: Config
+) -> GateResult:
+    """Add the tests of the arrival models to a result.
+
+    A candidate's need not be better than the champion's. It must not be plainly worse, nor flood.
+    """
+    if result.presumed_licit:
+        candidate, champion = candidate.presumed_licit(), champion and champion.presumed_licit()
+    labels, causes = candidate.labels, [result.refusal] if result.refusal else []
+    if champion:
+        ours, theirs = resampled_pr_auc(labels, candidate.scores, champion.scores)
+        if np.mean(ours < _ARRIVAL_SLACK * theirs) >= config.gate.confidence:
+            causes.append("Its arrival model is plainly worse than the champion's.")
+    most = max_alert_rate(candidate, champion.alert_rate if champion else 0, config)
+    if candidate.alert_rate > most:
+        causes.append(
+            f"Its arrival model would flag {candidate.alert_rate:.2%} of all payments. "
+            f"gate.max_alert_factor allows {most:.2%}."
+        )
+    return replace(
+        result,
+        passed=not causes,
+        refusal=" ".join(causes),
+        arrival_pr_auc=pr_auc(labels, candidate.scores),
+        champion_arrival_pr_auc=pr_auc(labels, champion.scores) if champion else None,
+        arrival_alert_rate=candidate.alert_rate,
+    )
 
 
 def _with_pr_auc(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ...models.core.devices import choose_device
 from ...models.core.fit import Epoch
+from ...models.core.label_bias import correct_labels
 from ...models.core.scorer import FitJob
 from ...models.scorers.detector import Detector
 from ..archive.archive import Archive
@@ -17,10 +18,12 @@ from ..registry.registry import CHAMPION, Registry
 from ..registry.tracking import Run
 from ..scoring.model import Model, ModelMetadata
 from ..scoring.training_rows import TrainingRows
+from ..training.arrival import arrival_job
 from ..training.train import parameters, validation_figures
 from . import plots
 from .dataset import RetrainingDataset, TooFewLabels
 from .gate import run_gate
+from .thresholds import inherit_targets
 
 log = logging.getLogger(__name__)
 
@@ -139,13 +142,19 @@ class JobRunner:
             fit=config.train,
             trees=config.trees,
             device=config.runtime.device,
+            validation_days=config.days_in(len(validation)),
         )
+        corrected, arrival = correct_labels(job), None
+        if examples := dataset.arrival_examples(train, validation):
+            arrival = Detector.fit_corrected(arrival_job(corrected, *examples, config))
         models, curves = {}, {}
         for name, parent in self._starting_points(champion).items():
             epochs = curves[name] = []
             network = parent.detector.network if parent else None
-            detector = Detector.fit(replace(job, start=network, on_epoch=epochs.append))
-            models[name] = self._model(detector, range(train.start, validation.stop), rows, parent)
+            job = replace(corrected.job, start=network, on_epoch=epochs.append)
+            detector = Detector.fit_corrected(replace(corrected, job=job))
+            model = self._model(detector, range(train.start, validation.stop), rows, parent)
+            models[name] = inherit_targets(replace(model, arrival=arrival), champion, config)
             run.log_series(f"{name}/loss", {each.number: each.loss for each in epochs})
             run.log_series(f"{name}/validation", {each.number: each.validation for each in epochs})
         return models, curves

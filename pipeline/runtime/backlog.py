@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 import msgspec
+import pyarrow.compute as pc
 
-from ...streams.windowing.windower import Window
+from ...streams.windowing.windower import Window, split_by_window
 from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..archive.reading import closed_windows
@@ -57,10 +58,14 @@ class BacklogScorer:
         """Step through a commit's windows, and return the results of those that were collected."""
         windows = {each.index: each for each in closed_windows(self._archive, [commit])}
         collected = {r["window"]: r for r in self._archive.rows(commit, "collected").to_pylist()}
+        alerts = self._archive.rows(commit, "alerts").filter(pc.field("model") == "")
+        alerted = {index: rows["id"].combine_chunks() for index, rows in split_by_window(alerts)}
         results = []
         for index in sorted(windows | collected):
             window, row = windows.get(index) or Window.empty(index), collected.get(index)
-            result = self._engine.step(window, summarise=row is not None)
+            result = self._engine.step(
+                window, summarise=row is not None, alerted=alerted.get(index)
+            )
             if row and result.summary:
                 # Repeats are not archived, so only the first summary knows of them.
                 summary = msgspec.structs.replace(

@@ -17,6 +17,7 @@ from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import Windower
 from ..archive.archive import Archive, StagedCommit
 from ..archive.commit import Commit, Scoring
+from ..archive.policies import PolicyStore
 from ..archive.reading import has_other_spellings, require_same_stream
 from ..config.config import Config
 from ..scoring.active_models import WARM_UP_WINDOWS, ServedModel, WarmupSample
@@ -24,6 +25,7 @@ from ..scoring.engine import Engine, WindowResult
 from ..scoring.history import History
 from ..scoring.model import Model
 from ..scoring.model_failure import attributed_to
+from ..scoring.policy import Policy
 from . import open_windows
 from .backlog import BacklogScorer
 from .pending_commit import PendingCommit
@@ -86,6 +88,24 @@ class CheckpointedEngine:
         self.champion = champion
         self.engine.champion = champion if self._unscored_from is None else None
 
+    def enforce(self, policy: Policy) -> None:
+        """Change the rules, and rebuild from the archive any aggregate that they are first to read.
+
+        Every closed window must be in a published commit, so that each commit has one policy.
+        """
+        engine, config = self.engine, self._config
+        PolicyStore(self._archive.store, config).save(policy)
+        if missing := [
+            name for name in policy.state_names if name not in engine.history.components
+        ]:
+            rebuilt = History(config.history_config, config.task, missing)
+            if self._last:
+                replay = ArchiveReplay(self._archive, config, self._last, components=missing)
+                deque(replay.contexts(), maxlen=0)
+                rebuilt = replay.history
+            self._adopt(rebuilt, missing, "A rule")
+        engine.scorer.policy = policy
+
     def is_prepared_for(self, model: Model) -> bool:
         """Whether the engine has all that the model's feature set needs."""
         feature_set = self.engine.scorer.feature_set(model.feature_set)
@@ -120,17 +140,19 @@ class CheckpointedEngine:
         samples = [WarmupSample.of(each.window.index, feature_set.compute(each)) for each in latest]
         engine.samples_of(feature_set.id).extend(samples)
         if missing:
-            engine.history.adopt(rebuilt, missing)
-            self._backlog = None  # its own history lacks the components too
-        for name in missing:
-            component = rebuilt.components[name]
-            if component.complete_from != NEVER:
+            self._adopt(rebuilt, missing, f"Model {model.version}")
+
+    def _adopt(self, rebuilt: History, components: list[str], reader: str) -> None:
+        self.engine.history.adopt(rebuilt, components)
+        self._backlog = None  # its own history lacks the components too
+        for name in components:
+            if (first := rebuilt.components[name].complete_from) != NEVER:
                 log.warning(
-                    "Model %s reads the state %r, which begins only at window %d: "
+                    "%s reads the state %r, which begins only at window %d: "
                     "storage.retention has removed the earlier ones.",
-                    model.version,
+                    reader,
                     name,
-                    component.complete_from,
+                    first,
                 )
 
     def score_backlog(self) -> list[WindowResult]:
@@ -225,6 +247,7 @@ class CheckpointedEngine:
             progress=progress,
             topic_ids=self._topic_ids,
             scoring=self._scoring(),
+            policy=self.engine.scorer.policy.digest,
             unscored_from=self._unscored_from,
             tables={name: archive.table_file(sequence, name) for name in tables},
             open_rows=open_windows.save(
@@ -254,7 +277,6 @@ class CheckpointedEngine:
             max_edges=scorer.max_edges,
             alerts=self.champion.alerts,
             feature_set=model.feature_set,
-            policy=scorer.policy.digest,
         )
 
     def _save_model_state(self, add_file: _AddFile, *, scored_any: bool) -> str | None:

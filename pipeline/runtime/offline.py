@@ -7,11 +7,14 @@ from ..config.config import Config
 from ..scoring.active_models import ServedModel
 from ..scoring.engine import Engine, WindowResult
 from ..scoring.model import Model
+from ..scoring.policy import Policy
 
 
-def score(source: Source, config: Config, model: Model) -> Iterator[WindowResult]:
+def score(
+    source: Source, config: Config, model: Model, policy: Policy | None = None
+) -> Iterator[WindowResult]:
     """Each window's result, starting from an empty history."""
-    engine = Engine(config, ServedModel(model))
+    engine = Engine(config, ServedModel(model), policy=policy)
     span = source.span(config.spec)
     for window in source.windows(config.spec):
         if window.index < span.stop:

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 import safetensors.torch
 from msgspec.structs import asdict
 
@@ -14,7 +15,7 @@ from ...streams.serde.encoding import Encoder
 from ...streams.windowing.spec import WindowSpec
 from ..archive.tables import ARCHIVED
 from ..scoring.engine import WindowResult
-from ..scoring.tables import ALERTS, SCORES
+from ..scoring.tables import ALERTS, RULE_HITS, SCORES
 
 
 class Gap(msgspec.Struct, frozen=True):
@@ -104,8 +105,15 @@ class PendingCommit:
         parts["applied_labels"] = [each.applied_labels for each in self.results]
         parts["scores"], parts["alerts"] = [self.scores], [self.alerts]
         parts["shadow_scores"] = [each.shadow_scores for each in self.results]
+        # A backlog's rows were recorded when they were collected, by the rules of that time.
+        parts["rule_hits"] = [_rule_hits(each.decided) for each in self.results]
         return {name: pa.concat_tables(each) for name, each in parts.items() if any(map(len, each))}
 
     @property
     def _all(self) -> list[WindowResult]:
         return self.backlog + self.results
+
+
+def _rule_hits(decided: pa.Table) -> pa.Table:
+    counts = (pc.list_value_length(decided[name]) for name in ("rules", "shadow_rules"))
+    return decided.select(RULE_HITS.names).filter(pc.greater(pc.add(*counts), pa.scalar(0)))

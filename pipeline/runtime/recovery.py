@@ -57,6 +57,7 @@ class ArchiveReplay:
         windows: The windows whose contexts are wanted. By default, history is brought up to
             `last` from the latest snapshot.
         components: State components to build besides those that the stream keeps.
+        only: Whether to build those alone.
         for_training: Whether categories get their canonical form, instead of the archived one.
 
     Attributes:
@@ -74,9 +75,10 @@ class ArchiveReplay:
         windows: range | None = None,
         components: Collection[str] = (),
         *,
+        only: bool = False,
         for_training: bool = False,
     ) -> None:
-        names = list(dict.fromkeys([*last.components, *components]))
+        names = list(dict.fromkeys(components if only else [*last.components, *components]))
         first_window = last.progress.first_open if windows is None else windows.start
         self.snapshot = last.snapshot_before(first_window, names)
         self.history = restore_history(archive, config, last, self.snapshot, names)

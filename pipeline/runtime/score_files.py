@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +15,7 @@ from ...streams.records import columns
 from ...streams.records.times import TimeAxis
 from ...streams.serde.encoding import Encoder
 from ..archive.tables import for_files
-from ..scoring.tables import SCORES
+from ..scoring.tables import DECIDED, OUTCOME, SCORES
 
 SUFFIXES = (".parquet", ".csv", ".jsonl", ".ndjson")
 
@@ -31,12 +32,17 @@ def check_target(path: Path) -> None:
         raise ConfigError(f"--out {path}: name a file in a folder that exists.")
 
 
-def write_scores(windows: Iterable[pa.Table], path: Path, axis: TimeAxis) -> None:
-    """Write each window's scores to `path`, which appears whole or not at all."""
+def write_scores(
+    windows: Iterable[pa.Table], path: Path, axis: TimeAxis, *, with_actions: bool = False
+) -> None:
+    """Write each window's scores to `path`, which appears whole or not at all.
+
+    `with_actions`, the tables are `DECIDED`, and the file has their last three columns too.
+    """
     temporary = path.with_name(f".{path.name}.{os.getpid()}.draft")
     write = {".parquet": _parquet, ".csv": _csv}.get(path.suffix.lower(), _json_lines)
     try:
-        write(windows, temporary, axis)
+        write(windows, DECIDED if with_actions else SCORES, temporary, axis)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
@@ -49,14 +55,14 @@ def _records(scores: pa.Table) -> pa.Table:
     )
 
 
-def _parquet(windows: Iterable[pa.Table], path: Path, axis: TimeAxis) -> None:
-    schema = for_files(_records(SCORES.empty_table()).schema, axis)
+def _parquet(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAxis) -> None:
+    schema = for_files(_records(given.empty_table()).schema, axis)
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         for scores in windows:
             writer.write_table(_records(scores).cast(schema))
 
 
-def _csv(windows: Iterable[pa.Table], path: Path, axis: TimeAxis) -> None:
+def _csv(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAxis) -> None:
     def as_text(scores: pa.Table) -> pa.Table:
         rows = _records(scores)
         times = pa.array(
@@ -67,14 +73,18 @@ def _csv(windows: Iterable[pa.Table], path: Path, axis: TimeAxis) -> None:
             # A spreadsheet would run such an id as a formula; an apostrophe keeps it text.
             safe = pc.replace_substring_regex(rows[name], _FORMULA, r"\1'\2")
             rows = rows.set_column(rows.column_names.index(name), name, safe)
+        for name in {"rules", "shadow_rules"} & set(given.names):  # no name can begin a formula
+            joined: Any = pc.binary_join(rows[name], ",")
+            rows = rows.set_column(rows.column_names.index(name), name, joined)
         return rows
 
-    with csv.CSVWriter(str(path), as_text(SCORES.empty_table()).schema) as writer:
+    with csv.CSVWriter(str(path), as_text(given.empty_table()).schema) as writer:
         for scores in windows:
             writer.write_table(as_text(scores))
 
 
-def _json_lines(windows: Iterable[pa.Table], path: Path, axis: TimeAxis) -> None:
+def _json_lines(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAxis) -> None:
+    more = [name for name in OUTCOME if name in given.names]
     with path.open("wb") as file:
         for scores in windows:
-            file.writelines(record + b"\n" for record in Encoder(axis).scores(scores))
+            file.writelines(record + b"\n" for record in Encoder(axis).scores(scores, *more))

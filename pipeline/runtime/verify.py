@@ -1,10 +1,11 @@
 """Recomputes archived windows from their inputs and their models, and names those that differ."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from heapq import merge
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +14,17 @@ from ...models.core.devices import choose_device
 from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError, ModelUnavailableError, RegistryError, StorageError
 from ...streams.records import columns
+from ...streams.windowing.spec import FOREVER, NEVER
 from ...streams.windowing.windower import split_by_window
 from ..archive.archive import Archive
 from ..archive.commit import Commit
+from ..archive.policies import PolicyStore
 from ..archive.reading import require_same_stream
 from ..config.config import Config
 from ..scoring.active_models import ServedModel
 from ..scoring.model import Model
-from ..scoring.policy import POLICIES
-from ..scoring.tables import SCORES
+from ..scoring.policy import NO_RULES
+from ..scoring.tables import ALERTS, SCORES
 from ..scoring.window_scorer import WindowScorer
 from ..state.window_context import WindowContext
 from .recovery import ArchiveReplay, load_model_state
@@ -29,6 +32,8 @@ from .recovery import ArchiveReplay, load_model_state
 TOLERANCE = 1e-5
 TOLERANCE_ACROSS_DEVICES = 1e-4
 _EXACT_COLUMNS = [name for name in SCORES.names if name not in ("score", "alert")]
+
+_Sides = Iterator[tuple[int, str, Any]]  # a window, what is known of it, and where that is
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +70,18 @@ class _CommitOutputs:
     def scores(self) -> dict[int, pa.Table]:
         return dict(split_by_window(self.archive.rows(self.commit, "scores")))
 
+    def alerts_in(self, window: int) -> pa.Table:
+        """Without their reasons, which are not recomputed."""
+        return self._alerts.get(window, ALERTS.empty_table()).drop_columns("reasons")
+
     @cached_property
-    def alerts(self) -> dict[int, pa.Table]:
-        return dict(split_by_window(self.archive.rows(self.commit, "alerts").select(SCORES.names)))
+    def _alerts(self) -> dict[int, pa.Table]:
+        return dict(split_by_window(self.archive.rows(self.commit, "alerts")))
+
+    @cached_property
+    def collected(self) -> list[int]:
+        """The windows that closed with no model, and that the rules alone decided."""
+        return columns.array(self.archive.rows(self.commit, "collected"), "window").tolist()
 
     @cached_property
     def states(self) -> dict[int, bytes]:
@@ -94,25 +108,41 @@ class Verifier:
             return
         require_same_stream(last, self._config)
         stop = windows.stop
+        scored_until = FOREVER
         if last.unscored_from is not None:  # the backlog has no scores yet
             scored = archive.commit(last.unscored_from - 1) if last.unscored_from else None
-            stop = min(stop, scored.progress.first_open) if scored else windows.start
+            scored_until = scored.progress.first_open if scored else NEVER
         replay = ArchiveReplay(archive, self._config, last, range(windows.start, stop))
         start = max(windows.start, replay.snapshot.first_open) if replay.snapshot else windows.start
         scorer = WindowScorer(self._config, archive.shard)
 
         # Scores are in the commit of their inputs or, if those were collected, in a later one.
-        commits = (_CommitOutputs(archive, c) for c in archive.commits(last, replay.first_commit))
-        outputs = ((window, each) for each in commits for window in each.states if window >= start)
-        inputs = ((context.window.index, context) for context in replay.contexts())
-        for window, found in groupby(merge(inputs, outputs, key=_first), key=_first):
+        def outputs(windows_of: Callable[[_CommitOutputs], Iterable[int]], side: str) -> _Sides:
+            for commit in archive.commits(last, replay.first_commit):
+                each = _CommitOutputs(archive, commit)
+                yield from ((window, side, each) for window in windows_of(each) if window >= start)
+
+        sides = merge(
+            ((context.window.index, "inputs", context) for context in replay.contexts()),
+            outputs(lambda each: each.collected if each.commit.policy != NO_RULES else (), "ruled"),
+            outputs(lambda each: each.states, "scored"),
+            key=_first,
+        )
+        policies = lru_cache(maxsize=2)(PolicyStore(archive.store, self._config).load)
+        for window, group in groupby(sides, key=_first):
             if window >= stop:
                 return
-            sides = [side for _, side in found]
-            context = next((each for each in sides if isinstance(each, WindowContext)), None)
-            stored = next((each for each in sides if isinstance(each, _CommitOutputs)), None)
+            found: dict[str, Any] = {side: each for _, side, each in group}
+            context, ruled, stored = map(found.get, ("inputs", "ruled", "scored"))
             try:
-                self._check(scorer, context, stored)
+                alerted = None
+                if context and ruled:
+                    scorer.policy = policies(ruled.commit.policy)
+                    alerted = _check_rules(scorer, context, ruled)
+                    self.report.windows += window >= scored_until
+                if window < scored_until and (context or stored):
+                    scorer.policy = policies(stored.commit.policy if stored else NO_RULES)
+                    self._check(scorer, context, stored, alerted)
             except (_MismatchError, ConfigError, ModelError, StorageError) as error:
                 # One model's lost files concern its own windows, and an outage of MLflow all.
                 if isinstance(error, RegistryError) and not isinstance(
@@ -124,7 +154,11 @@ class Verifier:
                 yield stored.commit.sequence - last.start, last.sequence - last.start + 1
 
     def _check(
-        self, scorer: WindowScorer, context: WindowContext | None, stored: _CommitOutputs | None
+        self,
+        scorer: WindowScorer,
+        context: WindowContext | None,
+        stored: _CommitOutputs | None,
+        alerted: pa.Array | None,
     ) -> None:
         if context is None:
             raise _MismatchError("It has scores, but its inputs are gone.")
@@ -136,17 +170,19 @@ class Verifier:
             raise _MismatchError(
                 f"The registry's version {scoring.model} is not the one that scored it."
             )
-        if scoring.policy not in POLICIES:
-            raise _MismatchError(f"Its policy, {scoring.policy}, is unknown. Upgrade deftstream.")
 
-        scorer.max_edges, scorer.policy = scoring.max_edges, POLICIES[scoring.policy]
+        scorer.max_edges = scoring.max_edges
         state = load_model_state(stored.states[window], "Its state")
-        [recomputed] = scorer.score(context, [ServedModel(model, scoring.alerts, state)])
+        served = ServedModel(model, scoring.alerts, state)
+        [recomputed] = scorer.score(context, [served], alerted=alerted)
         archived = stored.scores[window]
         tolerance = TOLERANCE if scoring.device == self._device.type else TOLERANCE_ACROSS_DEVICES
         self._compare(recomputed.scores, archived, tolerance)
-        if stored.alerts.get(window, SCORES.empty_table()) != archived.filter(archived["alert"]):
+        alerts, ours = stored.alerts_in(window), recomputed.alerts
+        if alerts.select(SCORES.names) != archived.filter(archived["alert"]):
             raise _MismatchError("Its alerts are not those of its scores.")
+        if alerts["id"] == ours["id"] and alerts["rules"] != ours["rules"]:
+            raise _MismatchError("Its alerts name other rules than those that fire.")
 
     def _compare(self, ours: pa.Table, archived: pa.Table, tolerance: float) -> None:
         if len(ours) != len(archived):
@@ -170,7 +206,15 @@ class Verifier:
             )
 
 
-def _first(pair: tuple[int, object]) -> int:
+def _check_rules(scorer: WindowScorer, context: WindowContext, stored: _CommitOutputs) -> pa.Array:
+    """Check the alerts that the rules raised while there was no model, and return their ids."""
+    alerts = stored.alerts_in(context.window.index)
+    if alerts != scorer.apply_rules(context).alerts.drop_columns("reasons"):
+        raise _MismatchError("Its alerts from before the first model are not those of its rules.")
+    return alerts["id"].combine_chunks()
+
+
+def _first(pair: tuple[int, str, Any]) -> int:
     return pair[0]
 
 

@@ -1,5 +1,6 @@
 """The models in service, and how a new one gets its evolving state."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -12,6 +13,7 @@ from ...models.core.state import State
 from ...streams.windowing.spec import NEVER
 from .model import Model
 from .model_failure import attributed_to, require_numbers
+from .policy import Policy
 
 WARM_UP_WINDOWS = 8
 _SAMPLED_NODES = 512
@@ -83,6 +85,8 @@ class ActiveModels:
         failures: Why each version that a shard has dropped failed. No shard takes one up again.
         in_service: The champion that a shard last took up.
         load: Fetches another version, for a shard whose new champion fails at a recovery.
+        policy: The rules that go with them.
+        confirmed_s: The monotonic time at which the registry last answered.
     """
 
     champion: Model | None = None
@@ -90,6 +94,11 @@ class ActiveModels:
     failures: dict[str, str] = field(default_factory=dict)
     in_service: Model | None = None
     load: Callable[[str], Model] | None = None
+    policy: Policy = field(default_factory=Policy)
+    confirmed_s: float = -math.inf
+
+    def enforce(self, policy: Policy) -> None:
+        self.policy = policy
 
     def unless_failed(self, model: Model | None) -> Model | None:
         return None if model and model.version in self.failures else model

@@ -23,7 +23,9 @@ from .active_models import WARM_UP_WINDOWS, ServedModel, WarmupSample
 from .history import History, HistoryStep
 from .model import Model
 from .model_failure import ModelFailure
+from .policy import Policy
 from .stopwatch import Stopwatch
+from .tables import SCORES
 from .window_scorer import ScoredWindow, WindowScorer
 
 
@@ -35,8 +37,9 @@ class WindowResult:
         window: The window's inputs, without repeats.
         applied_labels: The labels that entered history.
         conflicts: The edges that reused an id with other content.
+        decided: Each row with the policy's action, and with the champion's score if there is one.
         scores: The champion's scores.
-        alerts: The champion's scores that alert, with their reasons.
+        alerts: The rows that alert, with their reasons.
         shadow_scores: The challenger's scores.
         summary: The record for the topic `windows`. A window that held only labels has none.
         incoming_state: The champion's evolving state before the window, which `verify` needs.
@@ -46,6 +49,7 @@ class WindowResult:
     window: Window
     applied_labels: pa.Table
     conflicts: pa.Table
+    decided: pa.Table
     scores: pa.Table
     alerts: pa.Table
     shadow_scores: pa.Table
@@ -59,9 +63,10 @@ class Engine:
 
     Args:
         config: The stream's settings.
-        champion: The model whose scores are published. Without one, only history moves on.
+        champion: The model whose scores are published. Without one, the rules alone alert.
         shard: The shard that the records name.
         with_reasons: Whether alerts get reasons.
+        policy: The rules. `CheckpointedEngine` may replace those of the `scorer` between steps.
 
     Attributes:
         champion: Between steps, `CheckpointedEngine` or `BacklogScorer` may replace it.
@@ -83,12 +88,14 @@ class Engine:
         shard: int = 0,
         *,
         with_reasons: bool = False,
+        policy: Policy | None = None,
     ) -> None:
         self.champion, self.shard = champion, shard
         self.challenger: ServedModel | None = None
         self.scorer = WindowScorer(config, shard, with_reasons=with_reasons)
         feature_set = champion.model.feature_set if champion else config.feature_set
-        components = self.scorer.feature_set(feature_set).state_names
+        self.scorer.policy = policy = policy or Policy()
+        components = [*self.scorer.feature_set(feature_set).state_names, *policy.state_names]
         self.history = History(config.history_config, config.task, components)
         self.samples: dict[str, deque[WarmupSample]] = {}
         self._spec, self._axis = config.spec, config.axis
@@ -105,14 +112,19 @@ class Engine:
         forked.scorer.with_reasons = False
         return forked
 
-    def step(self, window: Window, *, summarise: bool = False) -> WindowResult:
+    def step(
+        self, window: Window, *, summarise: bool = False, alerted: pa.Array | None = None
+    ) -> WindowResult:
         """Move history on by a closed window, and score it.
 
-        With `summarise`, even a window with no edges or nodes gets a summary.
+        With `summarise`, even a window with no edges or nodes gets a summary. The ids in `alerted`
+        have had an alert already, and get no other.
         """
         watch, champion = Stopwatch(), self.champion
         incoming = champion.state if champion else {}
-        self.history.required = self._state_names(champion) if champion else None
+        self.history.required = None
+        if champion:
+            self.history.required = [*self._state_names(champion), *self.scorer.policy.state_names]
         step = self.history.advance(window)
         failure = self._drop_challenger_without_state()
         watch.lap("history")
@@ -120,7 +132,7 @@ class Engine:
         scored = shadow = ScoredWindow()
         if champion and step.context.subject_count:
             models = [champion, self.challenger] if self.challenger else [champion]
-            results = self.scorer.score(step.context, models, watch)
+            results = self.scorer.score(step.context, models, watch, alerted)
             scored, shadow = results[0], results[1] if self.challenger else shadow
             samples = {
                 served.model.feature_set: result.sample
@@ -137,15 +149,18 @@ class Engine:
             if shadow.failure:
                 failure = shadow.failure
                 self.challenger = None
+        elif self.scorer.policy.rules and step.context.subject_count:
+            scored = self.scorer.apply_rules(step.context)
 
-        summary = None
+        scores, summary = scored.scores if champion else SCORES.empty_table(), None
         if summarise or len(window.edges) or len(window.nodes):
-            summary = self._summarise(window, step, scored.scores, watch)
+            summary = self._summarise(window, step, scores, len(scored.alerts), watch)
         return WindowResult(
             window=step.context.window,
             applied_labels=step.applied_labels,
             conflicts=step.conflicts,
-            scores=scored.scores,
+            decided=scored.decided,
+            scores=scores,
             alerts=scored.alerts,
             shadow_scores=shadow.scores,
             summary=summary,
@@ -173,7 +188,7 @@ class Engine:
         return None
 
     def _summarise(
-        self, window: Window, step: HistoryStep, scores: pa.Table, watch: Stopwatch
+        self, window: Window, step: HistoryStep, scores: pa.Table, alerts: int, watch: Stopwatch
     ) -> WindowSummary:
         """Summarise a window as it came, repeats included. With no champion, `model` is empty."""
         champion, context, start = self.champion, step.context, self._spec.start(window.index)
@@ -192,7 +207,7 @@ class Engine:
             duplicates=step.duplicates,
             conflicts=len(step.conflicts),
             scores=len(scores),
-            alerts=int(columns.array(scores, "alert").sum()),
+            alerts=alerts,
             in_sample=self._is_in_sample(window.index, scores),
             model=champion.model.version if champion else "",
             offsets={n: (int(each.min()), int(each.max())) for n, each in by_partition.items()},

@@ -54,6 +54,7 @@ class History:
         components: The names of the components to keep, besides that of accounts.
 
     Attributes:
+        edges: The index of recent edges.
         last_scored: The last window that had anything to score.
         label_dates_checked_from: The first window whose edges refuse labels that are dated well
             before them. See the field of `Commit` with this name.
@@ -68,7 +69,7 @@ class History:
         self.required: Collection[str] | None = None
         self.dropped: dict[str, Exception] = {}
         self.label_dates_checked_from = NEVER
-        self._config, self._edges = config, EdgeIndex(config)
+        self._config, self.edges = config, EdgeIndex(config)
         self.components: dict[str, StateComponent[Any]] = {
             name: new_component(name, config) for name in (AccountState.name, *components)
         }
@@ -81,7 +82,7 @@ class History:
             for component in self.components.values()
             for name, store in component.stores.items()
         }
-        return stores | {EdgeIndex.name: self._edges.store}
+        return stores | {EdgeIndex.name: self.edges.store}
 
     @property
     def size(self) -> int:
@@ -91,7 +92,7 @@ class History:
     def fork(self) -> "History":
         """A copy to try windows on. It is valid until this history next advances."""
         forked = copy(self)
-        forked._edges = self._edges.fork()
+        forked.edges = self.edges.fork()
         forked.components = {name: each.fork() for name, each in self.components.items()}
         return forked
 
@@ -100,21 +101,25 @@ class History:
 
         Its edge index comes too: one that an earlier release saved lacks the edges' times.
         """
-        self._edges = rebuilt._edges
+        self.edges = rebuilt.edges
         self.components |= {name: rebuilt.components[name] for name in components}
+
+    def move_to(self, window: int) -> None:
+        """Count every record's age from this window."""
+        self.edges.store.advance(window)
+        self._map(lambda component: [each.advance(window) for each in component.stores.values()])
 
     def advance(self, window: Window) -> HistoryStep:
         """Apply the window's labels, read the state, and only then add the window's own edges."""
         index = window.index
         self.dropped = {}
-        self._edges.store.advance(index)
-        self._map(lambda component: [each.advance(index) for each in component.stores.values()])
+        self.move_to(index)
         timeline = None
         if any(each.reads_label_events for each in self.components.values()):
-            timeline = LabelTimeline(self._edges.store, window.labels)
+            timeline = LabelTimeline(self.edges.store, window.labels)
         applied, of_nodes = self._apply_labels(window.labels, index)
 
-        new = self._edges.deduplicate(window.edges, index, self._earliest(window.edges, index))
+        new = self.edges.deduplicate(window.edges, index, self._earliest(window.edges, index))
         nodes = self._accounts.drop_repeats(window.nodes)
         duplicates = new.duplicates + len(window.nodes) - len(nodes)
         window = Window(index, new.edges, nodes, window.labels)
@@ -168,9 +173,7 @@ class History:
     def _apply_labels(self, labels: pa.Table, window: int) -> tuple[list[pa.Table], LabelChanges]:
         """Store a window's labels. Return the rows for `applied_labels`, and those on accounts."""
         on_edges = pc.field("kind") == "edge"
-        of_edges = self._edges.label_edges(
-            revise(self._edges.store, labels.filter(on_edges)), window
-        )
+        of_edges = self.edges.label_edges(revise(self.edges.store, labels.filter(on_edges)), window)
         applied = self._label_edges(of_edges, window)
         of_nodes = revise(self._accounts.store, labels.filter(~on_edges))
         self._accounts.label_accounts(of_nodes, window)

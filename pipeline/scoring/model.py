@@ -2,7 +2,7 @@
 
 import hashlib
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -13,15 +13,17 @@ from safetensors import SafetensorError
 
 from ...models.core.errors import ModelError
 from ...models.core.snapshot import GraphSnapshot
+from ...models.core.targets import Targets
 from ...models.scorers.detector import Detector
 from ..config.config import Config
 from ..config.fingerprint import Fingerprint, feature_set_in, require_same
-from ..features.catalog import feature_set_for
+from ..features.catalog import arrival_set_for, feature_set_for
 from ..features.feature_set import FeatureSet
 from ..state.window_context import WindowContext
 from .training_rows import TrainingRows
 
 _TRAINING_ROWS = "training_rows.safetensors"
+_ARRIVAL = "arrival."  # begins the names of the arrival model's files
 
 Files = dict[str, bytes]  # a model's files, by name
 
@@ -37,6 +39,10 @@ class ModelMetadata(msgspec.Struct, frozen=True):
         lagging: For each shard that had not reached the end of `windows`, where its windows ended.
             It matters only where the model has no `training_rows`.
         feature_set: The id of its feature set. Read it through `Model.feature_set`.
+        arrival_set: The id of the arrival model's feature set, if there is such a model.
+        arrival_features: As `features`, for the arrival model.
+        overrides: If `models threshold` chose the thresholds, the config's targets at that time.
+            Retraining keeps the model's own targets for as long as the config's are these.
     """
 
     fingerprint: Fingerprint
@@ -44,17 +50,22 @@ class ModelMetadata(msgspec.Struct, frozen=True):
     features: dict[str, list[str]]
     lagging: dict[int, int] = {}
     feature_set: str | None = None
+    arrival_set: str | None = None
+    arrival_features: dict[str, list[str]] = {}
+    overrides: Targets | None = None
 
     @classmethod
     def of(cls, config: Config, windows: range, lagging: dict[int, int] | None = None) -> Self:
         """Make the metadata of a model that has just been fitted on `windows`."""
-        feature_set = feature_set_for(config)
+        feature_set, arrival = feature_set_for(config), arrival_set_for(config)
         return cls(
             fingerprint=config.fingerprint,
             windows=(windows.start, windows.stop),
             features=feature_set.column_names,
             lagging=lagging or {},
             feature_set=feature_set.id,
+            arrival_set=arrival.id if arrival else None,
+            arrival_features=arrival.column_names if arrival else {},
         )
 
     @property
@@ -75,6 +86,7 @@ class Model:
         digest: The SHA-256 of the files that it was loaded from.
         training_rows: The rows that it has seen. Where it has no such record, all the rows of its
             metadata's windows count as seen.
+        arrival: The detector that scores a payment as it arrives. Use it through `at_arrival`.
     """
 
     detector: Detector
@@ -82,11 +94,32 @@ class Model:
     version: str = ""
     digest: str = ""
     training_rows: TrainingRows | None = None
+    arrival: Detector | None = None
 
     @property
     def feature_set(self) -> str:
         """The id of the feature set that it must be scored with."""
         return self.metadata.feature_set or feature_set_in(self.metadata.fingerprint)
+
+    def at_arrival(self) -> "Model | None":
+        """The arrival model as a model of its own, with the same version, if there is one."""
+        if self.arrival is None:
+            return None
+        metadata = msgspec.structs.replace(
+            self.metadata,
+            feature_set=self.metadata.arrival_set,
+            features=self.metadata.arrival_features,
+        )
+        return replace(self, detector=self.arrival, metadata=metadata, arrival=None)
+
+    def require_arrival(self) -> "Model":
+        """`at_arrival`, or a `ModelError` that says how to get one."""
+        if model := self.at_arrival():
+            return model
+        raise ModelError(
+            f"Model version {self.version} has no arrival model. Train one that has: it needs the "
+            'edge task, history.features = "history", and arrival.enabled.'
+        )
 
     def in_sample(self, context: WindowContext, shard: int) -> NDArray[np.bool_]:
         """Which of a window's subjects the model was trained or validated on. Those never alert."""
@@ -97,9 +130,9 @@ class Model:
 
     def files(self) -> Files:
         """What `load` takes."""
-        with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
-            self.detector.save(Path(folder))
-            files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+        files = _files_of(self.detector)
+        if self.arrival:
+            files |= {_ARRIVAL + name: data for name, data in _files_of(self.arrival).items()}
         if self.training_rows:
             files[_TRAINING_ROWS] = self.training_rows.encode()
         return files | {"card.json": msgspec.json.format(msgspec.json.encode(self.metadata))}
@@ -121,12 +154,21 @@ class Model:
         remedy = "train a model with the new ones"
         require_same(metadata.fingerprint, config.fingerprint, f"Model version {version}", remedy)
         try:
-            with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
-                for name, data in files.items():
-                    Path(folder, Path(name).name).write_bytes(data)
-                detector = Detector.load(Path(folder), config.runtime.device)
-            model = cls(detector, metadata, version, digest_of(files), _training_rows(files))
-            model._try_out(feature_set_for(config, model.feature_set))
+            of_arrival = {
+                name.removeprefix(_ARRIVAL): data
+                for name, data in files.items()
+                if name.startswith(_ARRIVAL)
+            }
+            model = cls(
+                detector=_detector_in(files, config),
+                metadata=metadata,
+                version=version,
+                digest=digest_of(files),
+                training_rows=_training_rows(files),
+                arrival=_detector_in(of_arrival, config) if of_arrival else None,
+            )
+            for each in filter(None, (model, model.at_arrival())):
+                each._try_out(feature_set_for(config, each.feature_set))
         except ModelError as error:
             raise ModelError(f"Model version {version} cannot be loaded: {error}") from error
         return model
@@ -150,6 +192,19 @@ class Model:
             raise ModelError(f"it cannot score these features ({cause})") from error
         if not np.isfinite([*scores, detector.threshold]).all():
             raise ModelError("its scores are not numbers")
+
+
+def _files_of(detector: Detector) -> Files:
+    with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+        detector.save(Path(folder))
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def _detector_in(files: Files, config: Config) -> Detector:
+    with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+        for name, data in files.items():
+            Path(folder, Path(name).name).write_bytes(data)
+        return Detector.load(Path(folder), config.runtime.device)
 
 
 def _training_rows(files: Files) -> TrainingRows | None:

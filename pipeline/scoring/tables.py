@@ -21,4 +21,13 @@ SCORES = pa.schema(
     }
 )
 REASONS = pa.list_(pa.struct([("code", pa.string()), ("text", pa.string())]))
-ALERTS = SCORES.append(pa.field("reasons", REASONS))
+NAMES = pa.list_(pa.string())
+# What the policy made of a row: its action, and the rules that fired with and without effect.
+OUTCOME = {"action": pa.string(), "rules": NAMES, "shadow_rules": NAMES}
+DECIDED = pa.unify_schemas([SCORES, pa.schema(OUTCOME)])
+ALERTS = pa.unify_schemas(
+    [SCORES, pa.schema({"reasons": REASONS, "action": pa.string(), "rules": NAMES})]
+)
+RULE_HITS = pa.schema(
+    map(DECIDED.field, ["kind", "id", "time", "window", "shard", "amount", *OUTCOME])
+)

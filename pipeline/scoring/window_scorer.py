@@ -1,17 +1,18 @@
 """Scores one window with one model or more: features, the model, the policy, then reasons."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ...models.core.score_curve import Thresholds
 from ...models.core.snapshot import GraphSnapshot
 from ...models.core.state import State
-from ...streams.records import columns
 from ..config.config import Config
 from ..features.catalog import feature_set_for
 from ..features.feature_set import FeatureSet
@@ -19,25 +20,31 @@ from ..state.parts import Part, split
 from ..state.window_context import WindowContext
 from .active_models import ServedModel, WarmupSample
 from .model_failure import ModelFailure, require_numbers
-from .policy import Policy, ThresholdPolicy
-from .reasons import ReasonWriter
+from .policy import NO_MODEL, Action, Policy
+from .reasons import AlertReasons, ReasonWriter
+from .rules.names import values_in
 from .stopwatch import Stopwatch
-from .tables import ALERTS, REASONS, SCORES
+from .tables import ALERTS, DECIDED, REASONS, SCORES
 
 
 @dataclass(frozen=True, slots=True)
 class ScoredWindow:
-    """One model's scores and alerts for a window.
+    """One model's scores and alerts for a window, or those of the rules alone.
 
     Attributes:
+        decided: Each row, with its score and what the policy made of it.
         sample: Some of the input that the model was given.
         failure: Why a challenger gave no scores.
     """
 
-    scores: pa.Table = field(default_factory=SCORES.empty_table)
+    decided: pa.Table = field(default_factory=DECIDED.empty_table)
     alerts: pa.Table = field(default_factory=ALERTS.empty_table)
     sample: WarmupSample | None = None
     failure: ModelFailure | None = None
+
+    @property
+    def scores(self) -> pa.Table:
+        return self.decided.select(SCORES.names)
 
 
 @dataclass(slots=True)
@@ -48,7 +55,7 @@ class _ModelRun:
     incoming: State
     is_challenger: bool
     in_sample: NDArray[np.bool_] | None = None  # for each subject of the whole window
-    scores: list[pa.Table] = field(default_factory=list)
+    decided: list[pa.Table] = field(default_factory=list)
     alerts: list[pa.Table] = field(default_factory=list)
     sample: WarmupSample | None = None
     failure: ModelFailure | None = None
@@ -68,7 +75,7 @@ class WindowScorer:
     """
 
     def __init__(self, config: Config, shard: int = 0, *, with_reasons: bool = False) -> None:
-        self.policy: Policy = ThresholdPolicy()
+        self.policy = Policy()
         self.max_edges, self.with_reasons = config.window.max_edges, with_reasons
         self._config, self._shard = config, shard
         self._feature_sets: dict[str, FeatureSet] = {}
@@ -80,7 +87,11 @@ class WindowScorer:
         return self._feature_sets[id]
 
     def score(
-        self, context: WindowContext, models: Sequence[ServedModel], watch: Stopwatch | None = None
+        self,
+        context: WindowContext,
+        models: Sequence[ServedModel],
+        watch: Stopwatch | None = None,
+        alerted: pa.Array | None = None,
     ) -> list[ScoredWindow]:
         """Score a window that has subjects with each model, and move each model's state on.
 
@@ -90,6 +101,8 @@ class WindowScorer:
 
         The first model's errors are raised. The others are challengers: one that fails in any
         part, or whose scores are not numbers, gives no scores at all, and a `failure`.
+
+        The ids in `alerted` raise no alert: the rules raised theirs before there was a model.
         """
         watch = watch or Stopwatch()
         runs = [_ModelRun(each, each.state, is_challenger=n > 0) for n, each in enumerate(models)]
@@ -97,62 +110,102 @@ class WindowScorer:
             with _isolating(run):
                 run.in_sample = run.served.model.in_sample(context, self._shard)
         unscored = np.ones(context.subject_count, bool)
-        for part in split(context, self.max_edges):
+        silent = np.zeros(context.subject_count, bool)
+        if alerted is not None and len(alerted):
+            silent = np.asarray(pc.is_in(context.subjects()["id"], alerted))
+        in_parts = self.feature_set(models[0].model.feature_set).scored_in_parts
+        for part in split(context, self.max_edges) if in_parts else [Part(context, slice(None))]:
             snapshots: dict[str, GraphSnapshot] = {}
             for run in (each for each in runs if not each.failure):
                 with _isolating(run):
                     if (id := run.served.model.feature_set) not in snapshots:
                         snapshots[id] = self.feature_set(id).compute(part.context)
                         watch.lap("features")
-                    self._score_part(run, part, snapshots[id], unscored[part.subjects], watch)
+                    self._score_part(run, part, snapshots[id], unscored, silent, watch)
             unscored[part.subjects] = False
         return [
             ScoredWindow(failure=run.failure)
             if run.failure
             else ScoredWindow(
-                _joined(run.scores, context), _joined(run.alerts, context), run.sample
+                _joined(run.decided, context), _joined(run.alerts, context), run.sample
             )
             for run in runs
         ]
+
+    def apply_rules(self, context: WindowContext) -> ScoredWindow:
+        """Decide on a window by the rules alone. Its rows have the score 0, and name no model."""
+        none = np.zeros(context.subject_count, bool)
+        rows = self._rows(context, "", NO_MODEL.review, np.zeros(len(none)), in_sample=none)
+        decided, alerts = self._decide(
+            context, rows, np.full(len(none), np.nan), NO_MODEL, may_alert=~none
+        )
+        return ScoredWindow(_joined([decided], context), _joined([alerts], context))
 
     def _score_part(
         self,
         run: _ModelRun,
         part: Part,
         snapshot: GraphSnapshot,
-        wanted: NDArray[np.bool_],
+        unscored: NDArray[np.bool_],
+        silent: NDArray[np.bool_],
         watch: Stopwatch,
     ) -> None:
-        served, context = run.served, part.context
-        probabilities, served.state = served.model.detector.score(snapshot, run.incoming)
+        """Score one part. `unscored` and `silent` are of the whole window's subjects."""
+        served, context, model = run.served, part.context, run.served.model
+        scores, served.state = model.detector.score(snapshot, run.incoming)
         if run.is_challenger:
-            require_numbers(probabilities, served.state)
+            require_numbers(scores, served.state)
         run.sample = WarmupSample.of(context.window.index, snapshot)
         watch.lap("model")
 
-        assert run.in_sample is not None
-        in_sample = run.in_sample[part.subjects]
-        rows = self._rows(context, served, probabilities, in_sample)
-        alerted = self.policy.decide(rows, snapshot).alerts & ~in_sample & served.alerts
-        scores = rows.append_column("alert", pa.array(alerted)).select(SCORES.names).cast(SCORES)
-        run.scores.append(scores if wanted.all() else scores.filter(wanted))
-
-        positions = np.flatnonzero(alerted & wanted)
-        alerts, reasons = scores.take(positions), [[]] * len(positions)
-        if self.with_reasons and len(positions):
-            feature_set = self.feature_set(served.model.feature_set)
-            alert_scores = columns.array(alerts, "score")
+        def explain(alerts: NDArray[np.int64]) -> list[AlertReasons]:
+            features = self.feature_set(model.feature_set)
             reasons = self._reasons.write(
-                feature_set, context, snapshot, served, positions, alert_scores
+                features, context, snapshot, served, alerts, scores[alerts]
             )
             watch.lap("reasons")
-        run.alerts.append(alerts.append_column("reasons", pa.array(reasons, REASONS)))
+            return reasons
+
+        assert run.in_sample is not None
+        wanted, in_sample = unscored[part.subjects], run.in_sample[part.subjects]
+        thresholds = model.detector.operating_point.thresholds
+        rows = self._rows(context, model.version, thresholds.review, scores, in_sample)
+        may_alert = wanted & ~in_sample & ~silent[part.subjects] & served.alerts
+        decided, alerts = self._decide(context, rows, scores, thresholds, may_alert, explain)
+        run.decided.append(decided if wanted.all() else decided.filter(wanted))
+        run.alerts.append(alerts)
+
+    def _decide(
+        self,
+        context: WindowContext,
+        rows: pa.Table,
+        scores: NDArray[np.float64],
+        thresholds: Thresholds,
+        may_alert: NDArray[np.bool_],
+        explain: Callable[[NDArray[np.int64]], list[AlertReasons]] | None = None,
+    ) -> tuple[pa.Table, pa.Table]:
+        """The rows as `DECIDED`, and their alerts. `explain` gives the model's reasons."""
+        values = values_in(context, rows, scores)
+        decisions = self.policy.decide(values, scores, thresholds)
+        alerted = (decisions.actions != Action.ALLOW) & may_alert
+        for name, column in {"alert": pa.array(alerted), **self.policy.columns(decisions)}.items():
+            rows = rows.append_column(name, column)
+        decided, positions = rows.select(DECIDED.names).cast(DECIDED), np.flatnonzero(alerted)
+
+        reasons: list[AlertReasons] = [[]] * len(positions)
+        if self.with_reasons and len(positions):
+            reasons = explain(positions) if explain else reasons
+            for n in np.flatnonzero(decisions.fired[:, positions].any(0)).tolist():
+                reasons[n] = self.policy.reasons(decisions, values, positions[n]) + reasons[n]
+        alerts = decided.take(positions).append_column("reasons", pa.array(reasons, REASONS))
+        return decided, alerts.select(ALERTS.names)
 
     def _rows(
         self,
         context: WindowContext,
-        served: ServedModel,
-        probabilities: NDArray[np.float64],
+        model: str,
+        threshold: float,
+        scores: NDArray[np.float64],
         in_sample: NDArray[np.bool_],
     ) -> pa.Table:
         """Every column of `SCORES` but `alert`."""
@@ -161,12 +214,12 @@ class WindowScorer:
             "kind": context.task,
             "window": context.window.index,
             "shard": self._shard,
-            "model": served.model.version,
-            "threshold": served.model.detector.threshold,
+            "model": model,
+            "threshold": threshold,
         }
         rows: dict[str, Any] = {name: subjects[name] for name in subjects.column_names}
         rows |= {name: pa.repeat(value, len(subjects)) for name, value in constants.items()}
-        return pa.table(rows | {"score": probabilities, "in_sample": in_sample})
+        return pa.table(rows | {"score": scores, "in_sample": in_sample})
 
 
 @contextmanager

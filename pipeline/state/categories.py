@@ -1,5 +1,7 @@
 """Categories by the hashing trick, so that one never seen in training needs no new weights."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +12,8 @@ from .keys import Keys, hash_ids
 BUCKETS = 16
 NO_BUCKET = -1
 
+_EACH_BUCKET = np.arange(BUCKETS, dtype=np.int8)[:, None]
+
 
 def category_keys(rows: pa.Table, width: int) -> Keys:
     """The keys [rows, width] of a table's `categories` column."""
@@ -19,5 +23,14 @@ def category_keys(rows: pa.Table, width: int) -> Keys:
 def buckets(rows: pa.Table, width: int) -> NDArray[np.int8]:
     """The hash bucket [rows, width] of each category, or `NO_BUCKET` where it is missing."""
     missing = np.asarray(pc.list_flatten(rows["categories"]).is_null()).reshape(len(rows), width)
-    hashed = (category_keys(rows, width) % BUCKETS).astype(np.int8)
-    return np.where(missing, np.int8(NO_BUCKET), hashed)
+    return buckets_of(category_keys(rows, width), missing)
+
+
+def buckets_of(keys: Keys, missing: NDArray[np.bool_]) -> NDArray[np.int8]:
+    """`buckets`, from the categories' keys."""
+    return np.where(missing, np.int8(NO_BUCKET), (keys % BUCKETS).astype(np.int8))
+
+
+def one_hot(hashed: NDArray[Any]) -> NDArray[np.bool_]:
+    """[BUCKETS, rows]. Whether each row's category is in each bucket."""
+    return hashed == _EACH_BUCKET

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from ...streams.records import columns
 from ...streams.windowing.spec import NEVER
 from ..config.history import HistoryConfig
 from .categories import category_keys
+from .edge_batch import EdgeBatch
 from .keys import Keys, combine, hash_ids
 from .label_changes import LABEL_FIELDS, LabelChanges
 from .links import NO_LINK, link_keys
@@ -47,6 +49,20 @@ class DedupResult:
             known_at=records["known_at"],
         )
         return LabelChanges(labels, records, np.full(len(records), UNLABELLED, np.int8))
+
+
+class Admission(NamedTuple):
+    """For each edge of a batch: whether its id is `new`, or is that of an edge with other content.
+
+    Attributes:
+        label: The label that waited for a new edge, or `UNLABELLED`.
+        known_at: That label's date.
+    """
+
+    new: NDArray[np.bool_]
+    conflict: NDArray[np.bool_]
+    label: NDArray[np.int8]
+    known_at: NDArray[np.int64]
 
 
 class EdgeIndex:
@@ -96,28 +112,62 @@ class EdgeIndex:
         """
         keys, src, dst = (hash_ids(edges[name]) for name in ("id", "src", "dst"))
         links = link_keys(edges, self._features.links)
-        records, digest = self.store.get(keys), self._digest(edges, src, dst, links)
-        winner = _winners(edges, keys)
-        new = ~records["arrived"] & (winner == np.arange(len(edges)))
-        same = digest == np.where(records["arrived"], records["digest"], digest[winner])
-        records["digest"], records["src"], records["dst"] = digest, src, dst
-        records["time"], records["links"] = columns.array(edges, "time"), links
-        records["arrived"], records["seen"] = True, window
-        records["label"][records["known_at"] < earliest_known_at] = UNLABELLED
-        records["known_at"] = np.maximum(records["known_at"], earliest_known_at)
+        time, amount = (columns.array(edges, name) for name in ("time", "amount"))
+        numbers = columns.to_matrix(edges, len(self._features.numbers))
+        categories = category_keys(edges, len(self._features.categories))
+        content = _Content(src, dst, time, amount, numbers, categories, links)
+        records, new, same = self._admit(keys, content, _winners(edges, keys), earliest_known_at)
         conflicts = edges.take(np.flatnonzero(~same))
         if not new.all():
             edges, records = edges.filter(new), records.compress(new)
+        records["seen"] = window
         self.store.put(records)
         return DedupResult(edges, records, int((same & ~new).sum()), conflicts)
 
-    def _digest(self, edges: pa.Table, src: Keys, dst: Keys, links: Keys) -> Keys:
-        numbers = columns.to_matrix(edges, len(self._features.numbers)).astype(np.float64)
-        categories = category_keys(edges, len(self._features.categories))
-        time, amount = (columns.array(edges, name) for name in ("time", "amount"))
-        # NaN has many bit patterns, and no input can be infinite.
-        floats = np.nan_to_num(np.vstack([amount, numbers.T]), nan=np.inf)
-        return combine(src, dst, time, *floats, *categories.T, *links.T)
+    def admit(
+        self, edges: EdgeBatch, window: int, earliest_known_at: NDArray[np.int64]
+    ) -> Admission:
+        """As `deduplicate`, for edges in the order of their arrival: the first wins an id.
+
+        A label that waited for an edge is taken out of the index, for the caller to apply.
+        """
+        first, group = number(edges.ids)
+        content = _Content(*(getattr(edges, name) for name in _Content._fields))
+        records, new, same = self._admit(edges.ids, content, first[group], earliest_known_at)
+        waited = np.where(new, records["label"], UNLABELLED)
+        records["seen"], records["label"] = window, UNLABELLED
+        self.store.put(records if new.all() else records.compress(new))
+        return Admission(new, ~same, waited, records["known_at"])
+
+    def _admit(
+        self, keys: Keys, content: "_Content", winner: NDArray[np.int64], earliest: NDArray | int
+    ) -> tuple[Records, NDArray[np.bool_], NDArray[np.bool_]]:
+        """Each edge's record, whether it is new, and whether it is like the one that has its id."""
+        records, digest = self.store.get(keys), content.digest()
+        new = ~records["arrived"] & (winner == np.arange(len(keys)))
+        same = digest == np.where(records["arrived"], records["digest"], digest[winner])
+        records["digest"], records["src"], records["dst"] = digest, content.src, content.dst
+        records["time"], records["links"], records["arrived"] = content.time, content.links, True
+        records["label"][records["known_at"] < earliest] = UNLABELLED
+        records["known_at"] = np.maximum(records["known_at"], earliest)
+        return records, new, same
+
+
+class _Content(NamedTuple):
+    """All that two edges with one id must share to be the same edge. See `EdgeBatch`."""
+
+    src: Keys
+    dst: Keys
+    time: NDArray[np.int64]
+    amount: NDArray[np.float64]
+    numbers: NDArray[np.float32]
+    categories: Keys
+    links: Keys
+
+    def digest(self) -> Keys:
+        floats = np.concatenate([self.amount[None], self.numbers.T], dtype=np.float64)
+        floats[np.isnan(floats)] = np.inf  # NaN has many bit patterns, and no input is infinite
+        return combine(self.src, self.dst, self.time, *floats, *self.categories.T, *self.links.T)
 
 
 def _winners(edges: pa.Table, keys: Keys) -> NDArray[np.int64]:

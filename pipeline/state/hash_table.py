@@ -1,5 +1,7 @@
 """An open-addressing hash table of fixed-size rows, with its loops compiled by Numba."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,22 @@ Rows = NDArray[np.int64]  # [rows, words]
 _EMPTY = -1
 _MIN_CAPACITY = 1_024
 _MOVED_AT_ONCE = 1 << 18
+
+
+class Handle(NamedTuple):
+    """A table as a kernel reads and writes it, one row at a time, by `load` and `store`.
+
+    Attributes:
+        used: [1]. The number of rows in use.
+        blank: The row that stands for an absent one.
+        oldest: Rows that were last seen before this window count as absent.
+    """
+
+    slots: NDArray[np.int32]
+    rows: Rows
+    used: NDArray[np.int64]
+    blank: NDArray[np.int64]
+    oldest: int
 
 
 class HashTable:
@@ -25,9 +43,13 @@ class HashTable:
     """
 
     def __init__(self, words: int) -> None:
-        self.count = 0
+        self._count = np.zeros(1, np.int64)
         self._rows: Rows = np.empty((0, words), np.int64)
         self._make_room(0, 0)
+
+    @property
+    def count(self) -> int:
+        return self._count.item()
 
     @property
     def rows(self) -> Rows:
@@ -46,10 +68,16 @@ class HashTable:
         """Insert rows, or overwrite those that have their keys."""
         if self.count + len(rows) > len(self._rows):
             self._make_room(len(rows), oldest)
-        self.count = _write(self._slots, self._rows, self.count, rows)
+        self._count[0] = _write(self._slots, self._rows, self.count, rows)
+
+    def handle(self, room: int, blank: NDArray[np.int64], oldest: int) -> Handle:
+        """A handle through which up to `room` rows may be added, until the table is next used."""
+        if self.count + room > len(self._rows):
+            self._make_room(room, oldest)
+        return Handle(self._slots, self._rows, self._count, blank, oldest)
 
     def _make_room(self, more: int, oldest: int) -> None:
-        self.count = _compact(self._rows, self.count, oldest)
+        self._count[0] = _compact(self._rows, self.count, oldest)
         wanted = max(_MIN_CAPACITY, (self.count + more) * 3 // 2)
         if not 0.9 * wanted <= len(self._rows) <= 2 * wanted:
             self._move(wanted)
@@ -79,6 +107,32 @@ def _slot_of(slots: NDArray[np.int32], rows: Rows, key: int) -> int:
 def _copy(source: Rows, row: int, target: Rows, place: int) -> None:
     for word in range(source.shape[1]):
         target[place, word] = source[row, word]
+
+
+@inline
+def load(table: Handle, key: Any, out: NDArray[np.int64]) -> None:
+    """Copy a key's row to `out`, or a blank one with that key."""
+    row = table.slots[_slot_of(table.slots, table.rows, int(np.int64(key)))]
+    source = (
+        table.rows[row] if row != _EMPTY and table.rows[row, 1] >= table.oldest else table.blank
+    )
+    for word in range(len(source)):
+        out[word] = source[word]
+    out[0] = np.int64(key)
+
+
+@inline
+def store(table: Handle, row: NDArray[np.int64]) -> None:
+    """Insert a row, or overwrite the one with its key. One that has expired is never inserted."""
+    slot = _slot_of(table.slots, table.rows, row[0])
+    if table.slots[slot] == _EMPTY:
+        if row[1] < table.oldest:
+            return
+        table.slots[slot] = table.used[0]
+        table.used[0] += 1
+    target = table.rows[table.slots[slot]]
+    for word in range(len(target)):
+        target[word] = row[word]
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from ...models.core.jit import inline, kernel
 from .numbering import number
 
 Keys = NDArray[np.uint64]
@@ -27,19 +28,43 @@ def hash_ids(ids: Any) -> Keys:
 
 def combine(first: Keys, *others: NDArray[Any]) -> Keys:
     """One key for each tuple of 64-bit values. Their order matters."""
-    key = _mix(first)
+    key = _mixed(first)
     for other in others:
-        key = _mix(key ^ other.view(np.uint64))
+        key = _mixed(key ^ other.view(np.uint64))
     return key
 
 
-def _mix(x: Keys) -> Keys:
+@inline
+def mix(x: Any) -> Any:
     """The finaliser of SplitMix64: a bijection in which every bit affects every other."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> np.uint64(31))
 
 
+@inline
+def combine_two(first: Any, second: Any) -> Any:
+    """`combine` of two single values, within a kernel."""
+    return mix(mix(np.uint64(first)) ^ np.uint64(second))
+
+
+def _mixed(values: Keys) -> Keys:
+    keys = np.array(values, np.uint64, order="C")
+    _mix_each(keys.reshape(-1))
+    return keys
+
+
+@kernel
+def _mix_each(keys: Keys) -> None:
+    for n in range(len(keys)):
+        keys[n] = mix(keys[n])
+
+
 def last_of_each(keys: NDArray[Any]) -> NDArray[np.int64]:
     """The position of each key's last occurrence."""
     return len(keys) - 1 - number(keys[::-1])[0]
+
+
+def number_words(numbers: NDArray[Any]) -> Keys:
+    """The bits of each number as a float64. Adding 0 turns −0 into 0, so equal ones are alike."""
+    return (numbers.astype(np.float64) + 0.0).view(np.uint64)

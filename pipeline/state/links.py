@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from .keys import Keys, combine, hash_id, hash_ids
 
@@ -21,6 +22,11 @@ def link_keys(edges: pa.Table, names: Sequence[str]) -> Keys:
     if not names:
         return np.empty(shape, np.uint64)
     values = pc.list_flatten(edges["links"])
-    keys = combine(hash_ids(values).reshape(shape), np.array(list(map(hash_id, names))))
     missing = np.asarray(values.is_null()).reshape(shape)
+    return link_keys_of(hash_ids(values).reshape(shape), missing, names)
+
+
+def link_keys_of(hashes: Keys, missing: NDArray[np.bool_], names: Sequence[str]) -> Keys:
+    """`link_keys`, from the hashes of the links' values."""
+    keys = combine(hashes, np.array(list(map(hash_id, names)), np.uint64))
     return np.where(missing, NO_LINK, np.maximum(keys, NO_LINK + np.uint64(1)))

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from copy import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...models.core.jit import kernel
+from ...models.core.jit import inline, kernel
 from ...streams.windowing.spec import NEVER
-from .keys import Keys, combine
+from .hash_table import Handle, load, store
+from .keys import Keys, combine, combine_two
 from .record_table import Records, RecordTable, as_words
 
 
@@ -56,6 +57,10 @@ class ListTable:
             pages["key"] = self._page_keys(lists["key"][longer], n)
             _to_pages(as_words(lists), longer, n, as_words(pages))
             self._pages.put(pages)
+
+    def handle(self, room: int) -> Handle:
+        """The table for `load_list`, and for at most `room` calls of `store_list`."""
+        return self._pages.handle(room * self._page_count)
 
     @property
     def size(self) -> int:
@@ -115,3 +120,28 @@ def _to_pages(lists: NDArray, rows: NDArray[np.int64], page: int, pages: NDArray
         source, target = lists[row, _HEADER + page * width :], pages[n, _HEADER:]
         for word in range(width):
             target[word] = source[word]
+
+
+@inline
+def load_list(table: Handle, key: Any, out: NDArray, page: NDArray, entry_words: int) -> None:
+    """`ListTable.get` of one list, as words. `page` is scratch space for a page's words."""
+    width, number = len(table.blank) - _HEADER, 0
+    while number == 0 or number * width < out[2] * entry_words:
+        load(table, combine_two(key, number) if number else np.uint64(key), page)
+        out[0], out[1], out[2] = np.int64(key), page[1], page[2]
+        for word in range(width):
+            out[_HEADER + number * width + word] = page[_HEADER + word]
+        number += 1
+
+
+@inline
+def store_list(table: Handle, words: NDArray, page: NDArray, entry_words: int) -> None:
+    """`ListTable.put` of one list. See `load_list`."""
+    width, number = len(table.blank) - _HEADER, 0
+    while number * width < words[2] * entry_words:
+        page[0] = np.int64(combine_two(words[0], number)) if number else words[0]
+        page[1], page[2] = words[1], words[2]
+        for word in range(width):
+            page[_HEADER + word] = words[_HEADER + number * width + word]
+        store(table, page)
+        number += 1

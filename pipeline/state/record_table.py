@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...streams.windowing.spec import NEVER
-from .hash_table import HashTable, Rows
+from .hash_table import Handle, HashTable, Rows
 from .keys import Keys
 
 Records = NDArray[Any]  # a structured array
@@ -36,6 +36,7 @@ class RecordTable:
         self._blank = np.zeros(1, dtype)
         for name, value in blank.items():
             self._blank[name] = value
+        self._blank_words = as_words(self._blank)[0]
         self._lifetime = lifetime
         self._oldest = NEVER + 1
         self._layers = [self._new_layer()]
@@ -59,6 +60,11 @@ class RecordTable:
     def put(self, records: Records) -> None:
         """Store records. No two may have the same key."""
         self._layers[-1].write(as_words(records), self._oldest)
+
+    def handle(self, room: int) -> Handle:
+        """The table, neither forked nor frozen, for a kernel that adds at most `room` records."""
+        [layer] = self._layers
+        return layer.handle(room, self._blank_words, self._oldest)
 
     def fork(self) -> Self:
         """A copy whose writes leave this table alone. It is valid until this table is written."""

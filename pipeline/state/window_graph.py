@@ -81,8 +81,7 @@ class WindowGraph:
 
     @cached_property
     def magnitude(self) -> NDArray[np.float64]:
-        """Each edge's amount without its sign, or 0 if it has none."""
-        return np.nan_to_num(np.abs(self.amount))
+        return magnitudes(self.amount)
 
     def pair_keys(self, *, reverse: bool = False) -> Keys:
         """The key under which history stores each pair, or its opposite direction."""
@@ -92,3 +91,8 @@ class WindowGraph:
     def total(self, node: NDArray[np.int64], weights: NDArray[Any] | None = None) -> NDArray[Any]:
         """For each of the N nodes, the sum of the `weights` (or the count) where `node` is it."""
         return np.bincount(node, weights, minlength=len(self.keys))
+
+
+def magnitudes(amounts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each amount without its sign, or 0 where there is none."""
+    return np.fmax(np.abs(amounts), 0)

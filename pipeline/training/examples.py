@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow.compute as pc
@@ -20,6 +20,7 @@ from ..scoring.training_rows import TrainingRows, row_keys
 from ..state.keys import Keys
 from ..state.window_context import WindowContext
 from .accounts import Part, belong_to
+from .arrival import ArrivalExamples
 from .sources import TrainingSource, ground_truth
 
 
@@ -32,6 +33,7 @@ class Examples:
         windows: The window of each example, in all three parts.
         rows: The record of the rows in the `fitted` windows.
         accounts: Where labels are split by account, the keys of each example's nodes, by part.
+        arrival: The same rows with the arrival model's features, if the stream has such a model.
     """
 
     split: Split
@@ -42,6 +44,7 @@ class Examples:
     validation: Sequence[Example]
     test: Sequence[Example]
     accounts: dict[Part, list[Keys]] | None = None
+    arrival: "Examples | None" = None
 
 
 def replay_snapshots(
@@ -105,6 +108,7 @@ def prepare(
     timely = ground_truth(source, config, maturity, now=now, known_by=fitted.stop)
     final = ground_truth(source, config, maturity) if test else timely
     dataset, windows = DiskDataset(Example, folder), []
+    arrival = ArrivalExamples(config, folder)
     keys: list[tuple[int, Keys]] = []
     accounts: dict[Part, list[Keys]] = {"train": [], "validation": [], "test": []}
     for context, snapshot in replay_snapshots(
@@ -122,11 +126,12 @@ def prepare(
             example.withheld[~own] = True
             accounts[part].append(context.graph.keys)
         dataset.append(example)
+        arrival.add(context, example)
         windows.append(index)
         if index in fitted:
             keys.append((index, row_keys(context, by_id=source.own_ids)))
     first_validation, first_test = cuts(windows, split, fitted)
-    return Examples(
+    examples = Examples(
         split=split,
         fitted=fitted,
         windows=windows,
@@ -136,3 +141,12 @@ def prepare(
         test=dataset[first_test:],
         accounts=accounts if timely.undated else None,
     )
+    if not arrival.feature_set:
+        return examples
+    at_arrival = replace(
+        examples,
+        train=arrival.dataset[:first_validation],
+        validation=arrival.dataset[first_validation:first_test],
+        test=arrival.dataset[first_test:],
+    )
+    return replace(examples, arrival=at_arrival)

@@ -12,6 +12,7 @@ from typing import Any
 
 from ...models.core.devices import choose_device
 from ...models.core.fit import Epoch, OnEpoch
+from ...models.core.label_bias import correct_labels
 from ...models.core.scorer import FitJob
 from ...models.scorers.detector import Detector
 from ..config.config import Config
@@ -19,6 +20,7 @@ from ..labels.maturity import horizon_warning
 from ..registry.registry import Registry
 from ..scoring.model import Model, ModelMetadata
 from .accounts import Accounts
+from .arrival import arrival_job
 from .examples import Examples, prepare
 from .sources import TrainingSource
 
@@ -48,6 +50,7 @@ def job_for(examples: Examples, config: Config, on_epoch: OnEpoch, classes: int 
         device=config.runtime.device,
         on_epoch=on_epoch,
         classes=classes,
+        validation_days=config.days_in(examples.split.validation),
     )
 
 
@@ -55,11 +58,14 @@ def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: 
     """Fit and calibrate a model. It is not registered."""
     metadata = ModelMetadata.of(config, examples.fitted)
     pool = Accounts(examples.accounts["validation"]).highest if examples.accounts else None
-    return Model(
-        Detector.fit(job_for(examples, config, on_epoch), pool),
-        metadata,
-        training_rows=examples.rows,
-    )
+    corrected = correct_labels(job_for(examples, config, on_epoch))
+    detector, arrival = Detector.fit_corrected(corrected, pool), None
+    if rows := examples.arrival:
+        log.info("Fitting the arrival model")
+        arrival = Detector.fit_corrected(
+            arrival_job(corrected, rows.train, rows.validation, config)
+        )
+    return Model(detector, metadata, training_rows=examples.rows, arrival=arrival)
 
 
 def train(source: TrainingSource, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:
@@ -88,13 +94,20 @@ def train(source: TrainingSource, config: Config, registry: Registry, on_epoch: 
 
 def validation_figures(model: Model) -> dict[str, float]:
     """The model's validation figures, under their names as metrics and tags."""
-    return {f"validation_{k}": v for k, v in model.detector.operating_point.validation.items()}
+    detectors = {"validation": model.detector, "arrival_validation": model.arrival}
+    return {
+        f"{prefix}_{name}": value
+        for prefix, detector in detectors.items()
+        if detector
+        for name, value in detector.operating_point.validation.items()
+    }
 
 
 def parameters(config: Config, device: str) -> dict[str, Any]:
     """What a run records of the settings. No address or path is among them."""
     sections = {
-        name: asdict(getattr(config, name)) for name in ("model", "trees", "train", "history")
+        name: asdict(getattr(config, name))
+        for name in ("model", "trees", "arrival", "train", "history")
     }
     flat = {
         f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()

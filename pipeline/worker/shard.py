@@ -48,6 +48,7 @@ class Shard:
     ) -> None:
         self.intake = restored.intake
         self._config = context.config
+        self._active_models = context.active_models
         self._metrics = context.metrics
         self._edge_topic = context.config.topic_names.edges
         self._encoder = encoder_for(context.config)
@@ -100,6 +101,8 @@ class Shard:
     async def process(self, poll: Poll) -> None:
         """Take in a poll, score the windows that it closes, and begin a commit if one is due."""
         await self._committer.raise_if_failed()
+        if (policy := self._active_models.policy).digest != self._engine.scorer.policy.digest:
+            await self._after_commit(self._checkpointed.enforce, policy)
         await self._switch_models()
         if self.intake.needs_spilled_rows:
             await self._after_commit(self._checkpointed.unspill, self.intake.windower)

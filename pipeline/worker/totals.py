@@ -35,7 +35,7 @@ class Totals:
         self.windows += len(summaries)
         self.collected += len(pending.collected)
         self.scores += sum(each.scores for each in summaries)
-        self.alerts += sum(each.alerts for each in summaries)
+        self.alerts += len(pending.alerts)
         self.late += sum(each.late for each in summaries)
         self.duplicates += sum(each.duplicates for each in summaries)
         self.rejected += len(pending.rejected)

@@ -64,8 +64,9 @@ class Cluster:
         options = {"bootstrap_servers": self.servers, "client_id": "deftstream"}
         return options | self.security.client_options()
 
-    def producer(self) -> KafkaProducer:
-        return self._connect(KafkaProducer, acks="all", enable_idempotence=True, linger_ms=5)
+    def producer(self, **options: Any) -> KafkaProducer:
+        defaults = {"acks": "all", "enable_idempotence": True, "linger_ms": 5}
+        return self._connect(KafkaProducer, **defaults | options)
 
     def send(
         self,

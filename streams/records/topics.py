@@ -31,6 +31,8 @@ class Topics:
     """Requests for a retraining job."""
     checkpoints: str = ""
     """The worker's own record of its progress. It must be compacted."""
+    decisions: str = ""
+    """Each answer of `serve`, with its edge and its inputs."""
 
     def of(self, stream: str) -> "Topics":
         """A copy in which each empty name has its default for `stream`."""

@@ -148,17 +148,72 @@ class Reason(Struct, frozen=True):
 
 
 class Alert(Score, frozen=True, kw_only=True):
-    """A `Score` that reached its model's threshold.
+    """A `Score` that reached its model's threshold, or on which a rule fired.
+
+    While a stream has no model, a rule's alert has the `model` "", `score` 0 and `threshold` 1.
 
     Attributes:
         threshold: The model's alert threshold.
-        reasons: What raised the score, the strongest first.
+        reasons: The rules that fired, then what raised the score, the strongest first.
         amount: An edge's amount, if it has one.
+        action: "block" if a rule or the model's second threshold says so, and otherwise "review".
+        rules: The names of the rules that fired.
     """
 
     threshold: float
     reasons: list[Reason]
     amount: float | None = None
+    action: str = "review"
+    rules: list[str] = []
+
+
+class Answer(Output, frozen=True):
+    """What `serve` answers about one edge.
+
+    Attributes:
+        id: The edge's id.
+        action: What to do with the payment.
+        score: The calibrated probability that it is illicit. None without an arrival model.
+        rules: The names of the rules that fired.
+        reasons: Those rules, then what raised a score that reached a threshold.
+        model: The model's version in the registry. None without an arrival model.
+        stale: Whether it was decided without the latest payments, labels or model.
+        shadow_rules: The names of the rules that fired, but have no effect.
+    """
+
+    id: str
+    action: Literal["allow", "review", "block"]
+    score: float | None
+    rules: list[str]
+    reasons: list[Reason]
+    model: str | None
+    stale: bool
+    shadow_rules: list[str]
+
+
+class Decision(Answer, frozen=True):
+    """An `Answer`, with all that it was made from. Its identity is (shard, id).
+
+    Attributes:
+        edge: The payment, after the mapping.
+        shard: The graph to which it belongs. It is 0 unless the stream is sharded.
+        decided_at: The time by the server's clock.
+        threshold: The score from which the model asks for a review.
+        block_threshold: The score from which it blocks, if any does.
+        policy: The digest of the rules that were in force.
+        aggregates: The value of each aggregate, by name.
+        inputs: The model's input: the payer's columns, the payee's, then the edge's, as the
+            model's `card.json` names them under `arrival_features`.
+    """
+
+    edge: Edge
+    shard: int
+    decided_at: datetime
+    threshold: float | None
+    block_threshold: float | None
+    policy: str
+    aggregates: dict[str, float | None]
+    inputs: list[float | None]
 
 
 class WindowSummary(Output, frozen=True):

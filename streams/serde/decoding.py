@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import chain
+from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -24,7 +24,7 @@ from ..records.limits import (
     Number,
     nests_too_deep,
 )
-from ..records.links import canonical_links
+from ..records.links import canonical_link
 from ..records.times import TimeAxis
 from ..records.types import Kind, Rejected
 from . import columnar_decoding
@@ -79,6 +79,23 @@ _parse_object = msgspec.json.Decoder(dict[str, Any]).decode
 _parse_label = msgspec.json.Decoder(_LabelMessage).decode
 
 
+class DecodedEdge(NamedTuple):
+    """One row of a table of edges, as plain values. Its time is in ticks."""
+
+    id: str
+    src: str
+    dst: str
+    time: int
+    amount: float | None
+    numbers: Sequence[float | None]
+    categories: Sequence[str | None]
+    links: Sequence[str | None]
+
+    @classmethod
+    def rows_of(cls, edges: pa.Table) -> "list[DecodedEdge]":
+        return list(map(cls, *(edges[name].to_pylist() for name in cls._fields)))
+
+
 class DecodedWatermark(NamedTuple):
     """A watermark record, with its time in ticks and its offset in the partition."""
 
@@ -106,11 +123,11 @@ class Decoded:
     rejected: list[Rejected] = field(default_factory=list)
 
 
-class _InvalidRecord(Exception):
+class InvalidRecord(Exception):
     """Raised with a `RejectionReason` and a detail for the user."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Decoder:
     """Decodes and validates the messages of a stream's input topics.
 
@@ -159,14 +176,29 @@ class Decoder:
         rows = pa.concat_tables([rows, rest.rows]).sort_by("offset") if len(rest.rows) else rows
         return replace(rest, rows=rows)
 
+    def decode_edge(self, value: bytes, latest: float) -> DecodedEdge:
+        """Decode one message that must be an edge, or raise `InvalidRecord`. See `decode`."""
+        try:
+            _check_size(value)
+            edge = self._edge(self._edge_parser(value), latest)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InvalidRecord(*_rejection(error)) from None
+        if isinstance(edge, DecodedWatermark):
+            raise InvalidRecord("missing_field", "this is a watermark, and no edge")
+        return edge
+
+    @cached_property
+    def _edge_parser(self) -> Callable[[bytes], _EdgeMessage]:
+        if not self.mapping.native:
+            return self._parse_users_edge
+        return _parse_linked_edge if self.edge_features.links else _parse_edge
+
     def _decode_each(
         self, kind: Input, batch: Batch, latest: float, max_step: int | None = None
     ) -> Decoded:
         """The reference decoder, which takes one message at a time and explains each rejection."""
-        parse_ours = _parse_linked_edge if self.edge_features.links else _parse_edge
-        parse_edge = parse_ours if self.mapping.native else self._parse_users_edge
         readers: dict[Input, tuple[Callable[..., Any], Callable[..., tuple[Any, ...]]]] = {
-            "edges": (parse_edge, self._edge),
+            "edges": (self._edge_parser, self._edge),
             "nodes": (_parse_node, self._node),
             "labels": (_parse_label, self._label),
         }
@@ -177,7 +209,7 @@ class Decoder:
                 if value is None or len(value) > 2 * MAX_NESTING:  # no shorter one breaks a limit
                     _check_size(value)
                 row = read(parse(value), latest)
-            except (_InvalidRecord, msgspec.DecodeError, UnicodeDecodeError) as error:
+            except (InvalidRecord, msgspec.DecodeError, UnicodeDecodeError) as error:
                 reason, detail = _rejection(error)
                 rejected.append(
                     Rejected.of(reason, detail, batch.topic, batch.partition, offset, value)
@@ -195,9 +227,6 @@ class Decoder:
 
         names = columns.SCHEMAS[kind].names[:-2]
         found: dict[str, Any] = {name: [row[i] for row in rows] for i, name in enumerate(names)}
-        if kind == "edges" and (width := len(self.edge_features.links)):
-            links = pa.array(chain.from_iterable(found["links"]), pa.string())
-            found["links"] = columns.in_rows(canonical_links(links), len(rows), width)
         partition = np.full(len(rows), batch.partition)
         table = columns.build(kind, **found, partition=partition, offset=offsets)
         return Decoded(table, watermarks, rejected)
@@ -209,29 +238,28 @@ class Decoder:
             return msgspec.convert(extracted, form)
         except msgspec.ValidationError as error:
             cause, _, name = str(error).removesuffix("`").partition(" - at `$.")
-            raise _InvalidRecord(
-                "invalid_field", f"{self.mapping.path_of(name)}: {cause}"
-            ) from None
+            raise InvalidRecord("invalid_field", f"{self.mapping.path_of(name)}: {cause}") from None
 
-    def _edge(self, edge: _EdgeMessage, latest: float) -> tuple[Any, ...]:
+    def _edge(self, edge: _EdgeMessage, latest: float) -> DecodedEdge | DecodedWatermark:
         if edge.id is None or edge.src is None or edge.dst is None or edge.time is None:
             fields = ("id", "src", "dst", "time")
             missing = [self.mapping.path_of(name) for name in fields if getattr(edge, name) is None]
             if edge.watermark is not None and len(missing) == len(fields):
                 return DecodedWatermark(self._time(edge.watermark, latest), edge.hold)
-            raise _InvalidRecord("missing_field", f"an edge needs {', '.join(missing)}")
+            raise InvalidRecord("missing_field", f"an edge needs {', '.join(missing)}")
         time = self._time(edge.time, latest)
         features = _select_features(edge.features, self.edge_features)
         given = getattr(edge, "links", None) or {}
         links = [_link(name, given.get(name)) for name in self.edge_features.links]
-        return _id(edge.id), _id(edge.src), _id(edge.dst), time, edge.amount, *features, links
+        ids = _id(edge.id), _id(edge.src), _id(edge.dst)
+        return DecodedEdge(*ids, time, edge.amount, *features, links)
 
     def _node(self, node: _NodeMessage, latest: float) -> tuple[Any, ...]:
         time, names = self._time(node.time, latest), self.node_features
         if not isinstance(node.features, list):
             return _id(node.id), time, *_select_features(node.features, names)
         if len(node.features) != len(names.numbers):
-            raise _InvalidRecord(
+            raise InvalidRecord(
                 "feature_width",
                 f"{len(node.features)} features, but nodes.features names {len(names.numbers)}",
             )
@@ -244,10 +272,10 @@ class Decoder:
         try:
             ticks = self.axis.ticks(time)
         except (ValueError, OverflowError) as error:
-            raise _InvalidRecord("invalid_time", str(error)) from None
+            raise InvalidRecord("invalid_time", str(error)) from None
         if ticks > latest:
             now = "its partition's last step" if self.axis.stepped else "the clock"
-            raise _InvalidRecord(
+            raise InvalidRecord(
                 "future_time", f"{time} is ahead of {now} by more than window.future_tolerance"
             )
         return ticks
@@ -255,18 +283,18 @@ class Decoder:
 
 def _check_size(value: bytes | None) -> None:
     if value is None:
-        raise _InvalidRecord("tombstone", "the message has no value")
+        raise InvalidRecord("tombstone", "the message has no value")
     if len(value) > MAX_RECORD_BYTES:
-        raise _InvalidRecord("too_large", f"a record may have {MAX_RECORD_BYTES:,} bytes")
+        raise InvalidRecord("too_large", f"a record may have {MAX_RECORD_BYTES:,} bytes")
     if nests_too_deep(value):
-        raise _InvalidRecord("too_large", f"a record may be nested {MAX_NESTING} deep")
+        raise InvalidRecord("too_large", f"a record may be nested {MAX_NESTING} deep")
 
 
 def _id(id: str | int) -> str:
     if not isinstance(id, int):  # msgspec has checked a string's length
         return id
     if len(str(id)) > MAX_ID_LENGTH:
-        raise _InvalidRecord("invalid_field", f"an id may have {MAX_ID_LENGTH} characters")
+        raise InvalidRecord("invalid_field", f"an id may have {MAX_ID_LENGTH} characters")
     return str(id)
 
 
@@ -287,14 +315,14 @@ def _number(name: str, value: Any) -> float | None:
         return None
     if isinstance(value, int | float) and abs(value) <= MAX_MAGNITUDE:
         return float(value)
-    raise _InvalidRecord(
+    raise InvalidRecord(
         "invalid_field", f"feature {name!r} must be a number within ±{MAX_MAGNITUDE}"
     )
 
 
 def _category(name: str, value: Any) -> str | None:
     if isinstance(value, list | dict):
-        raise _InvalidRecord("invalid_field", f"feature {name!r} must be a string or a number")
+        raise InvalidRecord("invalid_field", f"feature {name!r} must be a string or a number")
     return canonical_category(value)
 
 
@@ -303,14 +331,14 @@ def _link(name: str, value: Any) -> str | None:
         return None
     is_whole = type(value) is float and value.is_integer() and abs(value) < _MAX_EXACT_FLOAT
     if not (is_whole or type(value) in (str, int)):
-        raise _InvalidRecord("invalid_field", f"link {name!r} must be a string or a whole number")
+        raise InvalidRecord("invalid_field", f"link {name!r} must be a string or a whole number")
     if len(text := str(int(value) if is_whole else value)) > MAX_ID_LENGTH:
-        raise _InvalidRecord("invalid_field", f"link {name!r} may have {MAX_ID_LENGTH} characters")
-    return text
+        raise InvalidRecord("invalid_field", f"link {name!r} may have {MAX_ID_LENGTH} characters")
+    return canonical_link(text)
 
 
 def _rejection(error: Exception) -> tuple[str, str]:
-    if isinstance(error, _InvalidRecord):
+    if isinstance(error, InvalidRecord):
         return error.args[0], error.args[1]
     if isinstance(error, msgspec.ValidationError):
         missing = "missing required field" in str(error)

@@ -45,14 +45,15 @@ class Encoder:
     def watermark(self, ticks: int, *, hold: bool) -> bytes:
         return encode(Watermark(self.axis.format_one(ticks), hold))
 
-    def scores(self, scores: pa.Table) -> list[bytes]:
-        return self._outputs(scores, Score)
+    def scores(self, scores: pa.Table, *more: str) -> list[bytes]:
+        """`Score` records, with any `more` columns as further fields."""
+        return self._outputs(scores, [*Score.__struct_fields__, *more])
 
     def alerts(self, alerts: pa.Table) -> list[bytes]:
-        return self._outputs(alerts, Alert)
+        return self._outputs(alerts, list(Alert.__struct_fields__))
 
-    def _outputs(self, rows: pa.Table, record: type[Score]) -> list[bytes]:
-        rows = rows.select(record.__struct_fields__)
+    def _outputs(self, rows: pa.Table, fields: list[str]) -> list[bytes]:
+        rows = rows.select(fields)
         if not self.axis.stepped:
             time = rows["time"].cast(pa.timestamp("us"))
             rows = rows.set_column(rows.column_names.index("time"), "time", time)

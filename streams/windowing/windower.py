@@ -197,9 +197,13 @@ class Windower:
         return list(groups.values()) if weight >= 2 * SPILL_ROWS else []
 
     def _sorted(self, kind: Input, window: int) -> pa.Table:
-        rows = _concat(kind, self._open[kind].get(window, _Batches()).tables).combine_chunks()
-        order = (TIME_COLUMN[kind], "id", "partition", "offset")
-        return rows.sort_by([(name, "ascending") for name in order])
+        return in_window_order(kind, _concat(kind, self._open[kind].get(window, _Batches()).tables))
+
+
+def in_window_order(kind: Input, rows: pa.Table) -> pa.Table:
+    """Sort rows as a window has them: by time, id, partition and offset."""
+    order = (TIME_COLUMN[kind], "id", "partition", "offset")
+    return rows.combine_chunks().sort_by([(name, "ascending") for name in order])
 
 
 def split_by_window(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:

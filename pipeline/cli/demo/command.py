@@ -36,7 +36,7 @@ def demo(
 ) -> None:
     """Train on Bitcoin-OTC, stream it through Kafka, retrain on the way, and report."""
     interrupt_on_signals()
-    from ...console.server import open_listener
+    from ...operations.listener import open_listener
     from .scratch import claim
 
     with ExitStack() as stack:

@@ -19,6 +19,7 @@ from ...archive.store import Store
 from ...config.config import Config
 from ...config.home import Home
 from ...registry.registry import Registry
+from ...registry.watcher import watch_registry
 from ...retraining.simulation import simulate_stream
 from ...retraining.trainer import Trainer
 from ...runtime.brokers import cluster_for, local_broker
@@ -26,7 +27,6 @@ from ...runtime.codecs import encoder_for
 from ...runtime.sources.homes import config_for_dataset
 from ...training.sources import RecordedTrainingSource, ground_truth
 from ...training.train import train
-from ...worker.registry_watcher import watch_registry
 from .live import stream_live
 from .plan import PLANS, Plan
 from .report import Report, Retraining, judge

@@ -33,7 +33,8 @@ def blueprint(context: AppContext, actions: Actions) -> Blueprint:
         filters = Filters.parse(request.args)
         with context.index.transaction() as cursor:
             models = cursor.rows(
-                "SELECT DISTINCT model FROM windows WHERE alerts > 0 ORDER BY len(model), model"
+                """SELECT DISTINCT model FROM windows WHERE alerts > 0 AND model != ''
+                ORDER BY len(model), model"""
             )
             return render_template(
                 "queue.html",

@@ -1,10 +1,12 @@
 """A feature set that adds users' aggregates to another."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ....models.core.snapshot import GraphSnapshot
 from ...config.aggregate_definition import AggregateDefinition, feature_set_id
@@ -20,6 +22,13 @@ def aggregate_values(
 ) -> Columns:
     """Each aggregate's float64 value for each edge, by the aggregate's name."""
     return {name: context.view(component_for(each)).values for name, each in aggregates.items()}
+
+
+def with_columns(snapshot: GraphSnapshot, aggregates: Sequence[NDArray[Any]]) -> GraphSnapshot:
+    """A snapshot with some aggregates' values as its last edge columns."""
+    added = [each[:, None] for each in aggregates]
+    edge_attr = np.concatenate([snapshot.edge_attr, *added], axis=1, dtype=np.float32)
+    return replace(snapshot, edge_attr=edge_attr)
 
 
 class WithAggregates(FeatureSet):
@@ -38,6 +47,7 @@ class WithAggregates(FeatureSet):
         self.base, self.aggregates = base, aggregates
         self.id = feature_set_id(base.id, aggregates)
         self.state = (*base.state, *map(component_for, aggregates.values()))
+        self.scored_in_parts = base.scored_in_parts
 
     def node_specs(self) -> list[FeatureSpec]:
         return self.base.node_specs()
@@ -55,10 +65,8 @@ class WithAggregates(FeatureSet):
         return self.base.edge_columns(context) | added
 
     def compute(self, context: WindowContext) -> GraphSnapshot:
-        snapshot = self.base.compute(context)
-        added = [each[:, None] for each in aggregate_values(context, self.aggregates).values()]
-        edge_attr = np.concatenate([snapshot.edge_attr, *added], axis=1, dtype=np.float32)
-        return replace(snapshot, edge_attr=edge_attr)
+        values = aggregate_values(context, self.aggregates)
+        return with_columns(self.base.compute(context), list(values.values()))
 
     @cached_property
     def column_names(self) -> dict[str, list[str]]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ....streams.records.times import TimeAxis
 from ....streams.windowing.spec import NEVER
-from ...state.memory.records import COUNTERS, HORIZON_DAYS, SIDES
+from ...state.memory.records import HORIZON_DAYS, ILLICIT, LICIT, SIDES
 from ...state.record_table import Records, copy_of
 from ..formatting import money, share
 from ..in_window_specs import VERBS
@@ -20,21 +20,16 @@ _DAY, _WEEK, _MONTH, _YEAR = HORIZON_DAYS
 
 def columns(activity: Records, now: NDArray[np.int64] | int, axis: TimeAxis) -> Columns:
     """The columns of some accounts' activity, whose counters have been decayed to `now`."""
-    unknown = activity["first"] == NEVER
-    found: Columns = {"age": np.where(unknown, 0, now - activity["first"]) / axis.day}
-    by_column = np.ascontiguousarray(np.moveaxis(activity["sums"], 0, -1))
-    for side, name in enumerate(SIDES):
-        sums = dict(zip(COUNTERS, by_column[side], strict=True))
-        illicit, licit = sums["illicit"], sums["licit"]
-        levels = {key: sums[key] for key in ("count", "new", "illicit", "licit")}
-        levels["mean_amount"] = ratio(sums["amount"], sums["count"])
-        levels["illicit_share"] = ratio(illicit, illicit + licit)
-        for key, by_horizon in levels.items():
-            found |= dict(zip(_names(name, key), by_horizon, strict=True))
-        for key in ("illicit", "licit"):
-            found |= {each: _age(sums[key], n) for n, each in enumerate(_ages(name, key))}
-        _, week, _, year = np.log1p(levels["mean_amount"])
-        found[f"{name}_amount_growth"] = week - year
+    first, rows = activity["first"], len(activity)
+    # Each is [sides, horizons, rows], and `labels` is the two of them that count labels.
+    by_counter = np.ascontiguousarray(activity["sums"].transpose(2, 1, 3, 0))
+    count, amount, new, illicit, licit, *_ = by_counter
+    labels, mean_amount = by_counter[ILLICIT : LICIT + 1], ratio(amount, count)
+    growth = np.log1p(mean_amount[:, 1]) - np.log1p(mean_amount[:, -1])
+    levels = (count, new, illicit, licit, mean_amount, ratio(illicit, illicit + licit))
+    by_side = np.concatenate([*levels, *_age(labels), growth[:, None]], axis=1)
+    found: Columns = {"age": np.where(first == NEVER, 0, now - first) / axis.day}
+    found.update(zip(_COLUMNS, by_side.reshape(len(_COLUMNS), rows), strict=True))
     return found
 
 
@@ -123,10 +118,25 @@ def _ages(side: str, label: str) -> tuple[str, ...]:
     return tuple(f"{side}_{label}_age.{days}d" for days in HORIZON_DAYS[:-1])
 
 
-def _age(by_horizon: NDArray[np.float32], n: int) -> NDArray[np.floating]:
+def _age(by_horizon: NDArray[np.float32]) -> NDArray[np.floating]:
     """The age in days that a counter's events would have if they were all of one age.
 
-    It comes from the `n`th horizon and the next, so a lower `n` tells of the latest events.
+    Each age comes from one horizon and the next, so the first tells of the latest events. The
+    horizons are the last axis but one.
     """
-    rate = 1 / HORIZON_DAYS[n] - 1 / HORIZON_DAYS[n + 1]
-    return -np.log(ratio(by_horizon[n], by_horizon[n + 1]).clip(min=1e-12)) / np.float32(rate)
+    shares = ratio(by_horizon[..., :-1, :], by_horizon[..., 1:, :])
+    return -np.log(np.maximum(shares, 1e-12)) / _RATES
+
+
+_RATES = -np.diff(1 / np.array(HORIZON_DAYS))[:, None].astype(np.float32)
+_LEVELS = ("count", "new", "illicit", "licit", "mean_amount", "illicit_share")
+_COLUMNS = [
+    name
+    for side in SIDES
+    for name in (
+        *(name for level in _LEVELS for name in _names(side, level)),
+        *_ages(side, "illicit"),
+        *_ages(side, "licit"),
+        f"{side}_amount_growth",
+    )
+]

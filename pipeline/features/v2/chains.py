@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...state.categories import BUCKETS
+from ...state.categories import BUCKETS, one_hot
 from ...state.memory.chains import LEAST_RATIO, MOST_RATIO
 from ...state.memory.records import CHAIN_DAYS
 from ..formatting import money, share
@@ -13,6 +13,7 @@ from .phrases import Times, ordinal
 
 _MEASURES = ("hop", "gap", "parent_gap", "root_amount", "root_age", "returns")
 _RATIOS = ("ratio", "parent_ratio")
+_ROOT_CATEGORIES = [f"chain.root_category#{bucket}" for bucket in range(BUCKETS)]
 
 
 def columns(measures: Columns, *, has_categories: bool) -> Columns:
@@ -20,10 +21,10 @@ def columns(measures: Columns, *, has_categories: bool) -> Columns:
     found = {f"chain.{key}": measures[key] for key in (*_MEASURES, *_RATIOS)}
     for key in _RATIOS:
         # A network sees little difference between 0.97 and 1, which is what matters here.
-        found[f"chain.{key}.percent_kept"] = 100 * (1 - measures[key].clip(max=2))
+        found[f"chain.{key}.percent_kept"] = 100 * (1 - np.minimum(measures[key], 2))
     if has_categories:
         root = np.where(measures["hop"] > 1, measures["root_category"], -1)
-        found |= {name: root == bucket for bucket, name in enumerate(_root_categories())}
+        found.update(zip(_ROOT_CATEGORIES, one_hot(root), strict=True))
     return found
 
 
@@ -48,7 +49,7 @@ def specs(times: Times, *, has_categories: bool) -> Iterator[FeatureSpec]:
 
     names = [f"chain.{key}" for key in (*_MEASURES, *_RATIOS)]
     names += [f"chain.{key}.percent_kept" for key in _RATIOS]
-    names += _root_categories() if has_categories else []
+    names += _ROOT_CATEGORIES if has_categories else []
     yield FeatureSpec(
         name="chain",
         description="flow chain",
@@ -58,7 +59,3 @@ def specs(times: Times, *, has_categories: bool) -> Iterator[FeatureSpec]:
         also_reads=("amount",),
         compared=False,
     )
-
-
-def _root_categories() -> list[str]:
-    return [f"chain.root_category#{bucket}" for bucket in range(BUCKETS)]

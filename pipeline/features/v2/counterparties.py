@@ -7,25 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....models.core.jit import kernel
+from ...state.memory.fans import DEGREE_DAYS, FANS, add_fans
 from ...state.memory.records import COUNTERPARTIES, RECENT_DAYS, SIDES
 from ...state.record_table import Records
 from ..formatting import count, counted, share
 from ..spec import Columns, FeatureSpec, Values
 from .phrases import Times, capped
 
-DEGREE_DAYS = (3, 10, RECENT_DAYS)
-SUMMARY = (
-    *(
-        f"{side}_{name}"
-        for side in SIDES
-        for name in (*(f"partners.{days}d" for days in DEGREE_DAYS), "partners.illicit")
-    ),
-    "known_illicit",
-)
+SUMMARY = (*FANS, "known_illicit")
 GROUPS = ("recent_payees", "recent_payers")
 CONTEXT = ("age", "amount", "count", "weight", "illicit", "licit", *SUMMARY)
 
-_PER_SIDE = len(DEGREE_DAYS) + 1
+_AT_ARRIVAL = (*FANS, *(f"{group}.{name}" for group in GROUPS for name in FANS))
 _SUMMARY, _CONTEXT = len(SUMMARY), len(CONTEXT)
 
 Matrix = NDArray[np.float32]
@@ -49,11 +42,16 @@ def describe(lists: Records, labels: Records, nodes: int, now: int, day: int) ->
     return Counterparties(columns, slot, attr)
 
 
-def specs(times: Times) -> Iterator[FeatureSpec]:
-    """Declare the `columns` that `describe` gives."""
+def at_arrival(fans: Matrix) -> Columns:
+    """The columns of what `measure_fans` said of some accounts. They lack `known_illicit`."""
+    return dict(zip(_AT_ARRIVAL, fans.reshape(len(fans), len(_AT_ARRIVAL)).T, strict=True))
+
+
+def specs(times: Times, *, at_close: bool = True) -> Iterator[FeatureSpec]:
+    """Declare the `columns` that `describe` gives, or else those of `at_arrival`."""
     for side, whom, group in zip(SIDES, ("payees", "payers"), GROUPS, strict=True):
         yield from _side_specs(side, whom, times)
-        yield from _group_specs(group, whom, times)
+        yield from _group_specs(group, whom, times, at_close=at_close)
 
 
 def _side_specs(side: str, whom: str, times: Times) -> Iterator[FeatureSpec]:
@@ -75,11 +73,15 @@ def _side_specs(side: str, whom: str, times: Times) -> Iterator[FeatureSpec]:
     )
 
 
-def _group_specs(group: str, whom: str, times: Times) -> Iterator[FeatureSpec]:
+def _group_specs(group: str, whom: str, times: Times, *, at_close: bool) -> Iterator[FeatureSpec]:
     """The means over the counterparties that an account has gained lately."""
     those = f"the {whom} that {{account}} gained in {times.span(RECENT_DAYS)}"
     degrees = tuple(f"{group}.{side}_partners.{days}d" for side in SIDES for days in DEGREE_DAYS)
-    labels = (*(f"{group}.{side}_partners.illicit" for side in SIDES), f"{group}.known_illicit")
+    dealings, known = (
+        [f"{group}.{side}_partners.illicit" for side in SIDES],
+        f"{group}.known_illicit",
+    )
+    labels = (*dealings, known) if at_close else tuple(dealings)
 
     def fans(values: Values) -> str:
         payees, payers = (values[f"{group}.{side}_partners.{RECENT_DAYS}d"] for side in SIDES)
@@ -88,7 +90,7 @@ def _group_specs(group: str, whom: str, times: Times) -> Iterator[FeatureSpec]:
         return f"{count(payees)} new payees and {count(payers)} new payers each, on average"
 
     def illicit(values: Values) -> str:
-        paid, received, accounts = (values[name] for name in labels)
+        (paid, received), accounts = (values[name] for name in dealings), values.get(known, 0)
         if not paid + received >= 0:
             return "there are no such accounts"
         text = f"with {counted(paid + received, 'account')} each, on average"
@@ -104,13 +106,7 @@ def _summarise(lists: Records, known_illicit: NDArray[np.bool_], now: int, day: 
     summary = np.zeros((len(known_illicit), _SUMMARY), np.float32)
     for account in range(len(summary)):
         summary[account, -1] = known_illicit[account]
-        for side in range(2):
-            listed, first = lists[2 * account + side], side * _PER_SIDE
-            for n in range(listed["length"]):
-                entry = listed["entries"][n]
-                for k in range(_PER_SIDE - 1):
-                    summary[account, first + k] += now - entry["time"] <= DEGREE_DAYS[k] * day
-                summary[account, first + _PER_SIDE - 1] += entry["sign"] < 0
+        add_fans(lists, account, now, day, summary[account])
     return summary
 
 

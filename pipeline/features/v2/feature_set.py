@@ -9,14 +9,13 @@ from ....streams.windowing.spec import NEVER
 from ...state.accounts import AccountState
 from ...state.memory.component import GraphMemory
 from ...state.memory.records import SIDES
-from ...state.memory.timeline import Measures
 from ...state.window_context import WindowContext
 from .. import in_window, in_window_specs, own
 from ..feature_set import FeatureSet, snapshot_of
 from ..spec import Columns, FeatureSpec
 from . import activity, chains, counterparties, links, payments, walks
 from .counterparties import Counterparties
-from .measures import by_field
+from .past_only import payment_columns
 from .phrases import Times
 
 # The columns of an account's past that are averaged over its neighbours in the window.
@@ -74,19 +73,6 @@ class FeatureSetV2(FeatureSet):
             snapshot = replace(snapshot, walks=walks.powers(between))
         return replace(snapshot, context_slot=known.context_slot, context_attr=known.context_attr)
 
-    def past_only_columns(self, context: WindowContext) -> Columns:
-        """All that each edge could have been told as it arrived, its walks and accounts included.
-
-        The values depend only on the edges before it, in the order of (time, id), and on labels
-        with an earlier `known_at`. They are the same in a window of any length, or of one edge.
-        """
-        measures, graph = context.view(GraphMemory).at_arrival(), context.graph
-        found = self._at_arrival(context, measures) | walks.columns(measures.walks)
-        for n, end in enumerate(("src", "dst")):
-            of_end = activity.columns(measures.ends[:, n], graph.time, self.config.axis)
-            found |= {f"{end}.{name}": values for name, values in of_end.items()}
-        return found
-
     def _end(self, context: WindowContext) -> int:
         return self.config.spec.start(context.window.index + 1)
 
@@ -126,26 +112,16 @@ class FeatureSetV2(FeatureSet):
 
     def _edge_columns(self, context: WindowContext, between: walks.Walks) -> Columns:
         graph, start = context.graph, self.config.spec.start(context.window.index)
+        names, measures = self.config.edge_features, context.view(GraphMemory).at_close.measures
         # Only the gaps to later edges are kept: those that the memory measured replace the rest.
         nothing_earlier: Columns = dict.fromkeys(in_window.NEAREST, np.full(len(graph.src), NEVER))
         return {
             **in_window.timing(graph, start, self.config, nothing_earlier),
-            **self._at_arrival(context, context.view(GraphMemory).at_close.measures),
+            **payment_columns(own.OwnFields.of(context, names), measures, names),
             **in_window.amounts(graph),
             **in_window.repeats(graph),
             **walks.columns(between),
             **self._links_at_close(context),
-        }
-
-    def _at_arrival(self, context: WindowContext, measures: Measures) -> Columns:
-        graph, names = context.graph, self.config.edge_features
-        of_payments = by_field(measures.payments)
-        return {
-            **own.edge_columns(context, names),
-            **payments.columns(of_payments, graph.amount),
-            **chains.columns(of_payments, has_categories=bool(names.categories)),
-            **links.at_arrival(measures.links, self._links),
-            "self_transfer": graph.src == graph.dst,
         }
 
     def _links_at_close(self, context: WindowContext) -> Columns:

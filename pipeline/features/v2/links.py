@@ -52,20 +52,22 @@ def by_payer(of_edges: Columns, graph: WindowGraph) -> Columns:
     return found
 
 
-def specs(names: Sequence[str], times: Times, *, of_nodes: bool) -> Iterator[FeatureSpec]:
+def specs(
+    names: Sequence[str], times: Times, *, of_nodes: bool, at_close: bool = True
+) -> Iterator[FeatureSpec]:
     """Declare the columns of `at_arrival` and `at_close` or, `of_nodes`, those of `by_payer`."""
     for name in names:
         link = f"any one of {{account}}'s {name} links" if of_nodes else f"this {name}"
-        yield from _specs(name, link, times)
+        yield from _specs(name, link, times, _AT_CLOSE if at_close else ())
 
 
-def _specs(name: str, link: str, times: Times) -> Iterator[FeatureSpec]:
+def _specs(name: str, link: str, times: Times, at_close: Sequence[str]) -> Iterator[FeatureSpec]:
     def users(own: Values) -> str:
         # The shortest horizon that holds them all says most.
         counts = {hours: own[f"users_{hours}h"] for hours in LINK_HORIZON_HOURS}
         hours = max(counts, key=counts.__getitem__)
         text = f"{capped(counts[hours], LINK_USERS)} in {times.span(hours / 24)}"
-        if (later := own[f"{_USERS[-1]}.close"]) > counts[hours]:
+        if (later := own.get(f"{_USERS[-1]}.close", 0)) > counts[hours]:
             text += f", and {capped(later, LINK_USERS)} by the window's end"
         return text
 
@@ -80,7 +82,7 @@ def _specs(name: str, link: str, times: Times) -> Iterator[FeatureSpec]:
         return f"{illicit} in {times.span(30)}; {share(own['illicit_share'])} of those labelled"
 
     for code, description, keys, phrase in (
-        ("users", "payers that used", (*_USERS, *(f"{key}.close" for key in _AT_CLOSE)), users),
+        ("users", "payers that used", (*_USERS, *(f"{key}.close" for key in at_close)), users),
         ("use", "payments with", _USE, use),
         ("illicit", "illicit payments with", _LABELS, labels),
     ):

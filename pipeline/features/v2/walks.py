@@ -5,6 +5,7 @@ the same way, and "<" where it went against it. So "<<" closes a cycle of three 
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -46,18 +47,28 @@ _GAIN = 10.0
 
 def columns(walks: Walks) -> Columns:
     """The count of each shape among recent pairs, and the weighted sums by length."""
-    by_cell = np.ascontiguousarray(np.moveaxis(walks, 0, -1))
-    found = {f"walks.{shape}": by_cell[_cell(shape)] for shape in SHAPES}
+    names, rows, lanes, gains = _sources()
+    by_cell = np.ascontiguousarray(walks.transpose(1, 2, 0))
+    of_four_steps = by_cell[kernel.FOUR_STEPS :].sum(0, keepdims=True)
+    values = np.concatenate([by_cell, of_four_steps])[rows, lanes]
+    values *= gains
+    return dict(zip(names, values, strict=True))
+
+
+@cache
+def _sources() -> tuple[list[str], NDArray[np.int64], NDArray[np.int64], NDArray[np.float32]]:
+    """Each column's name, row, lane and gain. The row `ROWS` sums those of four steps."""
+    found = {f"walks.{shape}": (*_cell(shape), 1.0) for shape in SHAPES}
     for name, lane in _WEIGHTED.items():
         gain = 1 if lane == kernel.ILLICIT else _GAIN
-        for length, side in product((2, 3), range(2)):
-            sums = by_cell[_ROWS[length] + side, lane]
-            found[f"walks.{name}.{length}{_LAST_STEPS[side]}"] = gain**length * sums
-        found[f"walks.{name}.4"] = gain**4 * by_cell[kernel.FOUR_STEPS :, lane].sum(0)
+        for length, (side, step) in product((2, 3), enumerate(_LAST_STEPS)):
+            found[f"walks.{name}.{length}{step}"] = _ROWS[length] + side, lane, gain**length
+        found[f"walks.{name}.4"] = kernel.ROWS, lane, gain**4
     for side, step in enumerate(_LAST_STEPS):
-        sums = by_cell[kernel.TWO_STEPS_LAST_ILLICIT + side, kernel.SIGNED]
-        found[f"walks.signed.2{step}illicit"] = _GAIN**2 * sums
-    return found
+        row = kernel.TWO_STEPS_LAST_ILLICIT + side
+        found[f"walks.signed.2{step}illicit"] = row, kernel.SIGNED, _GAIN**2
+    rows, lanes, gains = map(np.array, zip(*found.values(), strict=True))
+    return list(found), rows, lanes, gains[:, None].astype(np.float32)
 
 
 def powers(walks: Walks) -> Walks:

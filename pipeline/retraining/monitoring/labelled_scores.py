@@ -6,9 +6,11 @@ from itertools import chain
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ....models.core.score_curve import ScoreCurve
 from ....models.core.snapshot import UNLABELLED
 from ....streams.records import columns
 from ....streams.windowing.spec import NEVER
@@ -23,6 +25,7 @@ from ...labels.maturity import Maturity
 from ...labels.precedence import label_records
 from ...labels.subjects import Subjects
 from ...scoring.policy import reaches_threshold
+from ...state.window_graph import magnitudes
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +37,14 @@ class WindowScores:
     subjects: Subjects
     scores: NDArray[np.float64]
     alerts: NDArray[np.bool_]
+    amounts: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, window: int, rows: pa.Table, alerts: NDArray[np.bool_]) -> Self:
+        """From one model's rows of `scores` or of `decisions`."""
+        model, scores = rows["model"][0].as_py(), columns.array(rows, "score")
+        amounts = magnitudes(columns.array(rows, "amount"))
+        return cls(window, model, Subjects.of(rows), scores, alerts, amounts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +55,7 @@ class LabelledScores:
         labels: 1 or 0, for each row that has a label.
         scores: The scores of the labelled rows.
         alerts: Whether each labelled row alerted.
+        amounts: The money at stake on each labelled row.
         missing_scores: The scores of the rows that nobody has labelled.
         missing_alerts: Whether each of those rows alerted.
         withheld_alerts: Whether each row whose label does not count alerted. In mature windows
@@ -53,6 +65,7 @@ class LabelledScores:
     labels: NDArray[np.int8]
     scores: NDArray[np.float64]
     alerts: NDArray[np.bool_]
+    amounts: NDArray[np.float64]
     missing_scores: NDArray[np.float64]
     missing_alerts: NDArray[np.bool_]
     withheld_alerts: NDArray[np.bool_]
@@ -64,6 +77,7 @@ class LabelledScores:
         scores: NDArray[Any],
         alerts: NDArray[np.bool_],
         withheld: NDArray[np.bool_] | None = None,
+        amounts: NDArray[np.float64] | None = None,
     ) -> Self:
         """From arrays with one value for each row, where a label may be UNLABELLED."""
         known = labels != UNLABELLED
@@ -72,6 +86,7 @@ class LabelledScores:
             labels=labels[known],
             scores=scores[known],
             alerts=alerts[known],
+            amounts=np.zeros(known.sum()) if amounts is None else amounts[known],
             missing_scores=scores[missing],
             missing_alerts=alerts[missing],
             withheld_alerts=alerts[~known & ~missing],
@@ -82,7 +97,9 @@ class LabelledScores:
         """Find the labels of some windows' rows."""
         labels, withheld = truth.targets_and_withheld(Subjects.concat(w.subjects for w in windows))
         scores = np.concatenate([each.scores for each in windows])
-        return cls.of(labels, scores, np.concatenate([each.alerts for each in windows]), withheld)
+        alerts = np.concatenate([each.alerts for each in windows])
+        amounts = np.concatenate([each.amounts for each in windows])
+        return cls.of(labels, scores, alerts, withheld, amounts)
 
     @classmethod
     def pool(cls, parts: Sequence["LabelledScores"]) -> Self:
@@ -115,6 +132,11 @@ class LabelledScores:
             np.concatenate([self.alerts, self.missing_alerts, self.withheld_alerts]).mean()
         )
 
+    def curve(self, days: float) -> ScoreCurve:
+        """What other thresholds would have done on these rows, which cover so many days."""
+        rows, labels = self.presumed_licit(), np.full(len(self.missing_scores), UNLABELLED, np.int8)
+        return ScoreCurve.of(np.concatenate([self.labels, labels]), rows.scores, rows.amounts, days)
+
     def presumed_licit(self) -> Self:
         """A copy in which every row that nobody has labelled counts as licit."""
         return replace(
@@ -122,6 +144,7 @@ class LabelledScores:
             labels=np.concatenate([self.labels, np.zeros(len(self.missing_scores), np.int8)]),
             scores=np.concatenate([self.scores, self.missing_scores]),
             alerts=np.concatenate([self.alerts, self.missing_alerts]),
+            amounts=np.concatenate([self.amounts, np.zeros(len(self.missing_scores))]),
             missing_scores=self.missing_scores[:0],
             missing_alerts=self.missing_alerts[:0],
         )
@@ -143,7 +166,7 @@ def scored_windows(
             alerts = columns.array(rows, "alert")
         else:
             alerts = reaches_threshold(scores, columns.array(rows, "threshold"))
-        yield WindowScores(window, rows["model"][0].as_py(), Subjects.of(rows), scores, alerts)
+        yield WindowScores.of(window, rows, alerts)
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,8 @@ class Quality:
         window: The window, or the first of a day's windows. None for all windows pooled.
         labelled: The rows that have a label.
         illicit: The labelled rows that are illicit.
+        money_caught: The sum of the illicit rows that alerted, whether by a rule or by the score.
+        money_missed: That of the other illicit rows.
     """
 
     model: str
@@ -32,6 +34,8 @@ class Quality:
     pr_auc: float | None
     precision: float | None
     recall: float | None
+    money_caught: float
+    money_missed: float
 
     @classmethod
     def of(cls, model: str, shadow: bool, window: int | None, rows: LabelledScores) -> Self:
@@ -45,6 +49,8 @@ class Quality:
             pr_auc=pr_auc(rows.labels, rows.scores) if two_classes else None,
             precision=hits / int(rows.alerts.sum()) if two_classes and rows.alerts.any() else None,
             recall=hits / rows.illicit if rows.illicit else None,
+            money_caught=float((rows.amounts * rows.labels)[rows.alerts].sum()),
+            money_missed=float((rows.amounts * rows.labels)[~rows.alerts].sum()),
         )
 
 

@@ -9,10 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...config.aggregate_definition import AggregateDefinition, EdgeField
-from ..keys import Keys, combine, hash_ids
+from ..keys import Keys, combine, hash_ids, number_words
 from ..window_graph import WindowGraph
-
-_LISTS = {"link": "links", "category": "categories", "number": "numbers"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,12 +48,11 @@ def _read(field: EdgeField, edges: pa.Table, graph: WindowGraph) -> tuple[Keys, 
         return _number_words(graph.amount)
     if field.position is None:
         return graph.keys[getattr(graph, field.kind)], np.ones(len(edges), bool)
-    column: Any = pc.list_element(edges[_LISTS[field.kind]], field.position)
+    column: Any = pc.list_element(edges[field.column], field.position)
     if field.is_number:
         return _number_words(column.to_numpy())
     return hash_ids(column), np.asarray(column.is_valid(), bool)
 
 
 def _number_words(numbers: NDArray[Any]) -> tuple[Keys, NDArray[np.bool_]]:
-    # Adding 0 turns −0 into 0, so that equal numbers have equal bits.
-    return (numbers.astype(np.float64) + 0.0).view(np.uint64), ~np.isnan(numbers)
+    return number_words(numbers), ~np.isnan(numbers)

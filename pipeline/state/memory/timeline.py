@@ -15,6 +15,7 @@ from ....streams.windowing.spec import NEVER
 from ..record_table import Records
 from .activity import Record, clock, count_label, count_payment, decay, position_of, push
 from .chains import extend_chain
+from .fans import FANS, measure_fans
 from .records import (
     AMOUNT,
     COUNT,
@@ -28,7 +29,7 @@ from .records import (
     OUT,
     RECENT_DAYS,
 )
-from .walks import Scratch, count_walks
+from .walks import LANES, ROWS, Scratch, count_walks
 
 # A payment, with its accounts' keys, and the rows of its records in a `Neighbourhood`.
 PAYMENT = np.dtype(
@@ -75,6 +76,7 @@ LINK_MEASURES = _floats(
     *(f"users_{hours}h" for hours in LINK_HORIZON_HOURS),
     *("count_day", "count_month", "new_day", "new_month", "illicit", "licit", "age", "payer_uses"),
 )
+_LINK_WIDTH = len(LINK_MEASURES.names or ())
 _DAY, _WEEK, _MONTH, _YEAR = range(len(HORIZON_DAYS))
 
 
@@ -108,19 +110,33 @@ class Events(NamedTuple):
 
 
 class Measures(NamedTuple):
-    """What each payment found. `walks` and `ends` cost most, and are skipped if they have no rows.
+    """What each payment found. The last three cost most, and are skipped if they have no rows.
 
     Attributes:
         payments: [E] `PAYMENT_MEASURES`.
         links: [E, links] `LINK_MEASURES`, with the payment itself counted.
         walks: [E, ROWS, LANES]. See `walks`.
         ends: [E, 2]. The payer's and the payee's activity, decayed to the payment's time.
+        fans: [E, 2, 3, FANS]. What `measure_fans` says of the payer and of the payee.
     """
 
     payments: Records
     links: Records
     walks: NDArray[np.float32]
     ends: Records
+    fans: NDArray[np.float32]
+
+    @classmethod
+    def blank(cls, edges: int, links: int, activity: np.dtype, *, in_full: bool) -> "Measures":
+        """Room for the measures of so many edges, each with so many links."""
+        full = edges * in_full
+        return cls(
+            payments=np.empty(edges, PAYMENT_MEASURES),
+            links=np.full((edges, links * _LINK_WIDTH), np.nan, np.float32).view(LINK_MEASURES),
+            walks=np.zeros((full, ROWS, LANES), np.float32),
+            ends=np.empty((full, 2), activity),
+            fans=np.zeros((full, 2, 3, len(FANS)), np.float32),
+        )
 
 
 @in_place
@@ -151,6 +167,8 @@ def run(
             since = time - RECENT_DAYS * day
             count_walks(memory.counterparties, payer, payee, since, scratch, out.walks[e])
             out.ends[e, 0], out.ends[e, 1] = memory.activity[payer], memory.activity[payee]
+            measure_fans(memory.counterparties, payer, time, day, out.fans[e, 0])
+            measure_fans(memory.counterparties, payee, time, day, out.fans[e, 1])
 
         receipts = memory.receipts
         extend_chain(receipts[payer], receipts[payee], payment, day, second, out.payments[e])

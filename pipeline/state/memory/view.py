@@ -194,13 +194,8 @@ class MemoryView:
         return Neighbourhood._make(map(copy_of, self.before))
 
     def _run(self, events: Events, *, in_full: bool) -> Outcome:
-        memory, edges = self._copy(), len(events.payments)
-        measures = Measures(
-            payments=np.empty(edges, timeline.PAYMENT_MEASURES),
-            links=np.full(events.payment_links.shape, np.nan, timeline.LINK_MEASURES),
-            walks=np.zeros((edges * in_full, walks.ROWS, walks.LANES), np.float32),
-            ends=np.empty((edges * in_full, 2), memory.activity.dtype),
-        )
+        memory, (edges, links) = self._copy(), events.payment_links.shape
+        measures = Measures.blank(edges, links, memory.activity.dtype, in_full=in_full)
         scratch = self._scratch() if in_full else walks.new_scratch(0, 0)
         timeline.run(memory, events, measures, scratch, self.day, self.second)
         return Outcome(memory, measures)

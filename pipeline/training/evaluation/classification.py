@@ -19,16 +19,18 @@ from ....models.core.snapshot import UNLABELLED
 from ....models.deft.layer import filters_in
 from ....models.scorers.baselines import BASELINE_ENCODERS
 from ....models.scorers.blend import blend
-from ....models.scorers.catalogue import fit_scorer
+from ....models.scorers.catalogue import ARRIVAL, fit_scorer
 from ....streams.datasets.source import Source
 from ....streams.errors import ConfigError
 from ...config.config import Config
 from ..accounts import Accounts
+from ..arrival import arrival_job
 from ..examples import Examples, prepare
 from ..sources import RecordedTrainingSource
 from ..train import job_for
 from .plan import Plan
 from .results import Trial, Trials
+from .users_column import UsersColumn
 
 MODELS = (*sorted(SCORERS), *BASELINE_ENCODERS, "constant")
 
@@ -51,7 +53,7 @@ def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Tria
     job = corrected.job
     # Where validation counts unlabelled rows as licit, to undo biased labels, so must the test.
     if corrected.presumed_licit:
-        examples = replace(examples, validation=job.validation, test=PresumedLicit(examples.test))
+        examples = replace(_presumed_licit(examples), validation=job.validation)
     test_set = _TestSet(examples, job)
     binary, by_account = job.classes == 2, examples.accounts is not None
     trials = Trials(
@@ -67,7 +69,34 @@ def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Tria
         seeded = replace(job, fit=replace(job.fit, seed=seed))
         for name, logits in _fit_all(plan, seeded, examples):
             trials.by_model.setdefault(name, []).append(test_set.trial(logits))
+        if binary and (rows := examples.arrival):
+            plan.on_start(ARRIVAL, seed)
+            at_arrival = arrival_job(
+                replace(corrected, job=seeded), rows.train, rows.validation, config
+            )
+            logits = _predict(fit_scorer(ARRIVAL, at_arrival.job), replace(rows, train=[]))
+            trials.by_model.setdefault(ARRIVAL, []).append(test_set.trial(logits))
+    if plan.compare:
+        trial = test_set.trial(_from_column(plan.compare, config, examples))
+        trials.by_model[plan.compare.label] = [trial] * len(plan.seeds)
     return trials
+
+
+def _presumed_licit(examples: Examples) -> Examples:
+    return replace(
+        examples,
+        validation=PresumedLicit(examples.validation),
+        test=PresumedLicit(examples.test),
+        arrival=examples.arrival and _presumed_licit(examples.arrival),
+    )
+
+
+def _from_column(column: UsersColumn, config: Config, examples: Examples) -> _Logits:
+    """A column of the user's own as logits, to be calibrated and measured like a model's."""
+    values = column.logits(config, examples.windows[len(examples.train) :])
+    validation, test = values[: len(examples.validation)], values[len(examples.validation) :]
+    labelled = (rows[each.y != UNLABELLED] for rows, each in zip(test, examples.test, strict=True))
+    return _Logits(np.concatenate(validation), np.concatenate(list(labelled)))
 
 
 def _fit_all(plan: Plan, job: FitJob, examples: Examples) -> Iterator[tuple[str, _Logits | None]]:
@@ -119,7 +148,7 @@ class _TestSet:
     """
 
     def __init__(self, examples: Examples, job: FitJob) -> None:
-        self._settings, self._classes = job.fit, job.classes
+        self._settings, self._classes, self._days = job.fit, job.classes, job.validation_days
         parts = [each.y[each.y != UNLABELLED] for each in examples.test]
         self._row_labels = np.concatenate([np.empty(0, np.int8), *parts])
         if len(np.unique(self._row_labels)) < 2:
@@ -142,6 +171,10 @@ class _TestSet:
         validation_labels = np.concatenate([each.y for each in examples.validation])
         self._validation_labels = self._pool_validation(validation_labels)
         self.labels = self._pool_test(self._row_labels)
+        amounts = np.concatenate([each.at_stake for each in examples.validation])
+        self._validation_amounts = self._pool_validation(amounts)
+        amounts = np.concatenate([each.at_stake[each.y != UNLABELLED] for each in examples.test])
+        self._amounts = amounts if amounts.any() else None
 
     def trial(self, logits: _Logits | None) -> Trial:
         """Measure a model by its logits.
@@ -156,7 +189,11 @@ class _TestSet:
         if logits is None:
             return self._ranking(np.full(len(self._row_labels), known.mean()), 0.5, None)
         point = OperatingPoint.fit(
-            self._validation_labels, self._pool_validation(logits.validation), self._settings
+            self._validation_labels,
+            self._pool_validation(logits.validation),
+            self._settings.targets,
+            self._validation_amounts,
+            self._days,
         )
         return self._ranking(point.probabilities(logits.test), point.threshold, logits.filters)
 
@@ -167,7 +204,9 @@ class _TestSet:
         parts = zip(np.split(self._row_labels, starts), np.split(scores, starts), strict=True)
         by_window = [pr_auc(labels, part) if labels.any() else np.nan for labels, part in parts]
         scores = self._pool_test(scores)
-        ranking = Ranking(self.labels, scores, threshold, self._settings.alert_budget)
+        ranking = Ranking(
+            self.labels, scores, threshold, self._settings.alert_budget, self._amounts
+        )
         precision, recall, _ = precision_recall_curve(self.labels, scores, drop_intermediate=True)
         return Trial(
             measure=lambda repeats: ranking.measure(repeats[self._group]),

@@ -1,6 +1,7 @@
 """Runs an evaluation, and records it in MLflow."""
 
 import math
+import re
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from . import classification, link_prediction
 from .plan import Plan
 from .plots import draw
 from .results import Figure, Trials, summarise
+from .users_column import UsersColumn
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +62,9 @@ def evaluate(
     baselines: Sequence[str] | None,
     on_start: Callable[[str, int], None],
     on_epoch: OnEpoch,
+    compare: UsersColumn | None = None,
 ) -> Evaluation:
-    """Test `train.scorer` beside `baselines`, by default all that suit the task."""
+    """Test `train.scorer` beside `baselines`, by default all that suit the task, and `compare`."""
     task = link_prediction if config.stream.task == "link" else classification
     scorer, known = config.train.scorer, task.MODELS
     models = list(dict.fromkeys([scorer, *(known if baselines is None else baselines)]))
@@ -70,7 +73,9 @@ def evaluate(
             f"{unknown[0]!r} is no model for the task {config.stream.task!r}. "
             f"Choose from: {', '.join(known)}."
         )
-    plan = Plan(models, range(config.train.seed, config.train.seed + seeds), on_start, on_epoch)
+    plan = Plan(
+        models, range(config.train.seed, config.train.seed + seeds), on_start, on_epoch, compare
+    )
     about = parameters(config, str(choose_device(config.runtime.device)))
     about |= {"source": source.name, "seeds": seeds, "models": ",".join(models)}
 
@@ -104,7 +109,8 @@ def evaluate(
 
 
 def _log_metrics(run: Run, trials: Trials, results: dict[str, dict[str, Figure]]) -> None:
-    keys = {name: name.replace("+", "_and_") for name in results}  # MLflow allows no plus
+    # MLflow allows few signs in a metric's name.
+    keys = {name: re.sub(r"[^\w-]", "_", name.replace("+", "_and_"))[:100] for name in results}
     for name, figures in results.items():
         metrics = {}
         for metric, figure in figures.items():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ....models.core.fit import OnEpoch
+from .users_column import UsersColumn
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,9 +14,11 @@ class Plan:
     Attributes:
         models: The one under test, then its baselines.
         on_start: Called with each fit's model and seed.
+        compare: A column of the user's to measure beside the models.
     """
 
     models: Sequence[str]
     seeds: range
     on_start: Callable[[str, int], None] = lambda *_: None
     on_epoch: OnEpoch = lambda _: None
+    compare: UsersColumn | None = None

@@ -7,11 +7,11 @@ import pytest
 
 from deftstream.pipeline.archive.metadata_store import Trigger
 from deftstream.pipeline.registry.registry import Registry
+from deftstream.pipeline.registry.watcher import watch_registry
 from deftstream.pipeline.retraining.job import JobRunner
 from deftstream.pipeline.retraining.shadow import challenger_under_test, conclude_shadow_test
 from deftstream.pipeline.retraining.trainer import Trainer
 from deftstream.pipeline.runtime.sources.homes import initialise
-from deftstream.pipeline.worker.registry_watcher import watch_registry
 from deftstream.streams.errors import RegistryError
 from tests.support import register
 

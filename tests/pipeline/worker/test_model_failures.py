@@ -13,12 +13,12 @@ from deftstream.pipeline.features.paper import PaperFeatures
 from deftstream.pipeline.operations import status
 from deftstream.pipeline.operations.metrics import Metrics
 from deftstream.pipeline.registry.registry import Registry
+from deftstream.pipeline.registry.watcher import watch_registry
 from deftstream.pipeline.runtime.recovery import ArchiveReplay
 from deftstream.pipeline.scoring.active_models import ActiveModels, ServedModel
 from deftstream.pipeline.scoring.engine import Engine
 from deftstream.pipeline.scoring.model import Model
 from deftstream.pipeline.state.memory.component import GraphMemory
-from deftstream.pipeline.worker.registry_watcher import watch_registry
 from deftstream.streams.errors import StorageError
 from tests.rig import DAY, ORIGIN, at
 from tests.support import config_for, fit, register

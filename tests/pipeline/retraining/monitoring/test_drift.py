@@ -17,7 +17,7 @@ def window(rng, number, size=1_000, shift=0.0, schemes=7, model="1"):
     """Fraud comes in `schemes` of six a thousand, so its rate swings more than counting would."""
     logits = rng.normal(-7 + shift + rng.normal(0, 0.1), 1.5, size)
     logits[: 6 * rng.poisson(schemes * size / 1_000)] = 3
-    return WindowScores(number, model, None, expit(logits), logits > 0)
+    return WindowScores(number, model, None, expit(logits), logits > 0, None)
 
 
 def rhythmic_window(rng, number, day, size=50_000, shift=0.0, schemes=1, model="1", late_h=0):

@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 
 from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.registry.registry import Registry
-from deftstream.pipeline.worker.registry_watcher import watch_registry
+from deftstream.pipeline.registry.watcher import watch_registry
 from deftstream.streams.errors import ConfigError, RegistryError
 from tests.chaos.workers import wait_for
 from tests.support import config_for, register

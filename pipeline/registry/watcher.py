@@ -1,4 +1,4 @@
-"""Keeps a worker's active models in step with MLflow's aliases, from a thread of its own."""
+"""Keeps a process's active models in step with MLflow's aliases, from a thread of its own."""
 
 import logging
 import threading
@@ -15,10 +15,10 @@ from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError, RegistryError
 from ..config.config import Config
 from ..config.home import Home
-from ..registry.registry import CHALLENGER, CHAMPION, REFUSED, Registry
 from ..scoring.active_models import ActiveModels
 from ..scoring.model import Files, Model
 from ..scoring.model_failure import ModelFailure
+from .registry import CHALLENGER, CHAMPION, REFUSED, Registry
 
 log = logging.getLogger(__name__)
 
@@ -27,15 +27,18 @@ _REGISTRY_TIMEOUT_S = 10  # how long a start with a cached champion, or an exit,
 
 
 @contextmanager
-def watch_registry(home: Home, config: Config) -> Iterator[ActiveModels]:
-    """Yield the active models, and keep them current. Only a new stream has no champion."""
+def watch_registry(home: Home, config: Config, *, may_lack: bool = False) -> Iterator[ActiveModels]:
+    """Yield the active models, and keep them current. Only a new stream has no champion.
+
+    With `may_lack`, neither has one whose champion can be had from neither MLflow nor the cache.
+    """
     choose_device(config.runtime.device)  # or the champion would be refused for the lack of one
     watcher = RegistryWatcher(home, config)
     stop = threading.Event()
     thread = threading.Thread(target=watcher.run, args=(stop,), name="registry", daemon=True)
     thread.start()
     try:
-        watcher.wait_for_champion()
+        watcher.wait_for_champion(may_lack=may_lack)
         yield watcher.active_models
     finally:
         stop.set()
@@ -63,19 +66,23 @@ class RegistryWatcher:
         self._polled = threading.Event()
         self._champion_lock = threading.Lock()
 
-    def wait_for_champion(self) -> None:
+    def wait_for_champion(self, *, may_lack: bool = False) -> None:
         """Wait for the first poll. If it is slow or fails, use the cached champion.
 
         Raises:
-            Exception: The poll's error, if there is no champion to start with because of it.
+            Exception: The poll's error, if there is no champion to start with because of it,
+                unless the caller `may_lack` one.
         """
-        answered = self._polled.wait(_REGISTRY_TIMEOUT_S if self._cache.path.exists() else None)
+        can_go_on = may_lack or self._cache.path.exists()
+        answered = self._polled.wait(_REGISTRY_TIMEOUT_S if can_go_on else None)
         if answered and not self._last_error and not self._refused:
             return
         with self._champion_lock:
             if not self.active_models.champion and (cached := self._cache.read(self._config)):
                 log.warning("Starting with the cached model version %s", cached.version)
                 self.active_models.champion = cached
+        if may_lack:
+            return
         if not self.active_models.champion:
             self._polled.wait()
         if not self.active_models.champion:
@@ -94,7 +101,7 @@ class RegistryWatcher:
             else:
                 if self._last_error:
                     log.info("The registry answers again")
-                self._last_error = None
+                self._last_error, self.active_models.confirmed_s = None, time.monotonic()
             self._polled.set()
             stop.wait(self._config.follow_every_s)
         if self._registry and self.active_models.failures:

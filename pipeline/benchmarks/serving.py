@@ -1,0 +1,189 @@
+"""The delay of a decision over HTTP, beside that of MLflow's server on the same trees."""
+
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from itertools import islice
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from ...streams.datasets.recording import Recording
+from ...streams.datasets.simulated import Simulation
+from ..archive.archive import Archive
+from ..archive.query import query
+from ..config.config import Config
+from ..config.reading import Settings, merge, to_config
+from ..runtime.backfill import Backfill
+from ..runtime.codecs import encoder_for
+from ..scoring.model import Model
+from .harness import Harness
+from .load import Delays, post_on_schedule
+from .workload import fit
+
+log = logging.getLogger(__name__)
+
+_RATE, _QUIET_RATE = 500, 50  # a second. MLflow's server keeps up with the second.
+_SECONDS, _STEP_SECONDS = 30, 5
+_STEP, _MOST_RATE, _SLOW_MS = 250, 6_000, 50
+_TREES = 400
+_SETTINGS: Settings = {
+    "aggregates": [
+        {"name": "paid_1h", "by": "src", "how": "count", "over": "1h"},
+        {"name": "spent_1d", "by": "src", "how": "sum", "of": "amount", "over": "1d"},
+        {"name": "largest_7d", "by": "src", "how": "max", "of": "amount", "over": "7d"},
+        {"name": "payers_1d", "by": "dst", "how": "distinct", "of": "src", "over": "1d"},
+    ],
+    "train": {"scorer": "trees", "split": "10/5", "threshold": "budget", "alert_budget": 0.05},
+    "trees": {"rounds": 5},  # the window's model has no part in a decision
+    "arrival": {"rounds": _TREES, "patience": _TREES, "learning_rate": 0.01},
+    "serve": {"forward": True},
+}
+_CONDITIONS = (
+    "paid_1h > {n} + 3 AND amount < 2",
+    "spent_1d > 20000 * {n} OR largest_7d / amount > 10000 * {n}",
+    "src IN stolen AND amount > 10 * {n}",
+    "payers_1d BETWEEN 1000 * {n} AND 2000 * {n} AND dst NOT IN stolen AND hour(time) < 6",
+    "score * amount > 500 * {n}",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Serving:
+    """What `serve` takes for a decision, with its features, rules, model and reasons.
+
+    Attributes:
+        flagged: The share of decisions that were not "allow", and so had reasons written.
+        highest_per_s: The highest rate tried at which none failed, and p99 was under 50 ms.
+        quiet: The delays at a rate that MLflow's server can take too.
+        mlflow: That server's, with the same trees and ready-made features.
+    """
+
+    accounts: int
+    rules: int
+    trees: int
+    flagged: float
+    delays: Delays
+    highest_per_s: int
+    quiet: Delays
+    mlflow: Delays
+
+
+def measure_serving(harness: Harness) -> Serving:
+    """Start `serve` on a backfilled archive, as an operator would, and load it."""
+    workload = harness.workload
+    accounts, per_window = workload.scaled(1_000_000), workload.scaled(100_000, 20_000)
+    settings, config = harness.new_stream(_SETTINGS)
+    model = _model(harness)
+    home = harness.home_with(settings, config, model)
+    home.rules_file(config).write_text(_rules(count := 20))
+    payments = workload.payments(6, per_window)
+    archive = Archive(home.archive_uri(config), config.axis)
+    past = pa.concat_tables([workload.account_history(accounts), payments[: 2 * per_window]])
+    for _ in Backfill(archive, config, model).run(Recording("payments", past), close_all=True):
+        pass
+    bodies = _bodies(payments[2 * per_window :], config)
+
+    port = _free_port()
+    command = [
+        "-m",
+        "deftstream.pipeline.cli",
+        "serve",
+        "--port",
+        str(port),
+        "--home",
+        str(home.folder),
+    ]
+    with harness.run_python("the server", command) as server:
+        server.wait_for(lambda: _answers(port, "/readyz"))
+
+        def load(per_s: int, seconds: float) -> Delays:
+            some = list(islice(bodies, workload.scaled(int(per_s * seconds), 50)))
+            log.info("%s", delays := post_on_schedule(port, "/v1/decisions", some, per_s))
+            return delays
+
+        load(_RATE, 2)
+        quiet, delays, highest = load(_QUIET_RATE, 10), load(_RATE, _SECONDS), 0
+        for rate in range(_RATE, workload.scaled(_MOST_RATE, _RATE) + 1, _STEP):
+            tried = delays if rate == _RATE else load(rate, _STEP_SECONDS)
+            if tried.failed or tried.p99_ms >= _SLOW_MS:
+                break
+            highest = rate
+        server.process.terminate()
+        server.process.wait()
+    home.rules_file(config).unlink()
+    decided = query(archive, "SELECT inputs FROM decisions LIMIT 500")["inputs"].to_pylist()
+    flagged = query(archive, "SELECT avg((action != 'allow')::INT) FROM decisions")[0][0].as_py()
+
+    booster: Any = model.require_arrival().detector.scorer
+    rows = [
+        msgspec.json.encode({"inputs": [row]})
+        for row in np.nan_to_num(np.array(decided, float)).tolist()
+    ]
+    with _mlflow_server(harness, booster.booster) as port:
+        post_on_schedule(port, "/invocations", rows[:20], _QUIET_RATE)
+        theirs = post_on_schedule(port, "/invocations", rows[: quiet.requests], _QUIET_RATE)
+    trees = booster.booster.num_boosted_rounds()
+    return Serving(accounts, count, trees, flagged, delays, highest, quiet, theirs)
+
+
+def _model(harness: Harness) -> Model:
+    workload = harness.workload
+    recording = Simulation(seed=1, days=16, edges_per_day=workload.scaled(5_000, 500)).record()
+    return fit(recording, to_config(merge(workload.settings, _SETTINGS), "The benchmark"))
+
+
+def _rules(count: int) -> str:
+    stolen = [f"acct-{n}" for n in range(7, 1_000_000, 100)]
+    lines = ["[lists]", f"stolen = {msgspec.json.encode(stolen).decode()}"]
+    for n in range(count):
+        when = _CONDITIONS[n % len(_CONDITIONS)].format(n=n + 1)
+        action = "block" if n % 2 else "review"
+        lines += ["[[rules]]", f'name = "rule-{n}"', f'when = "{when}"', f'action = "{action}"']
+    return "\n".join(lines)
+
+
+def _bodies(payments: pa.Table, config: Config) -> Iterator[bytes]:
+    for first in range(0, len(payments), 10_000):
+        yield from encoder_for(config).inputs("edges", payments.slice(first, 10_000))
+
+
+@contextmanager
+def _mlflow_server(harness: Harness, booster: Any) -> Iterator[int]:
+    """Run `mlflow models serve` on some trees, and yield its port."""
+    import mlflow.xgboost
+
+    folder, port = harness.folder / "served-by-mlflow", _free_port()
+    mlflow.xgboost.save_model(booster, str(folder), pip_requirements=[])  # type: ignore[attr-defined]
+    command = [
+        "-m",
+        "mlflow",
+        "models",
+        "serve",
+        "--model-uri",
+        str(folder),
+        "--env-manager",
+        "local",
+    ]
+    with harness.run_python(
+        "MLflow's server", [*command, "--host", "127.0.0.1", "--port", str(port)]
+    ) as server:
+        server.wait_for(lambda: _answers(port, "/ping"))
+        yield port
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _answers(port: int, path: str) -> bool:
+    with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().status == 200
+    return False

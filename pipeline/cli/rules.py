@@ -1,0 +1,124 @@
+"""The `rules` group of commands."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...streams.errors import ConfigError
+from .options import (
+    DEFAULT_HOME,
+    SOURCES,
+    HomeOption,
+    JsonOption,
+    LabelsOption,
+    open_initialised,
+    open_with_source,
+    with_labels,
+)
+from .terminal import progress, show, table
+
+if TYPE_CHECKING:
+    from ..config.config import Config
+    from ..config.home import Home
+    from ..scoring.policy import Policy
+    from ..training.rule_test import RuleTest, Tally
+
+rules = typer.Typer(help="The rules and lists in rules.toml.", no_args_is_help=True)
+
+
+@rules.command()
+def check(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
+    """Check the rules and their lists, and name the line of any mistake."""
+    home, config = open_initialised(home_dir)
+    policy = _read(home, config)
+    sizes = {name: len(entries) for name, entries in policy.definition.lists.items()}
+    rows = [
+        [rule.name, _action(rule.action, rule.shadow), " ".join(rule.when.split())]
+        for rule in policy.rules
+    ]
+    lines = [f"{home.rules_file(config)} is good.", "", table(["rule", "action", "when"], rows)]
+    lines += [f"Entries in the list {name}: {size:,}" for name, size in sizes.items()]
+    show(
+        {"policy": policy.digest, "rules": policy.rules, "lists": sizes}, as_json, "\n".join(lines)
+    )
+
+
+@rules.command()
+def test(
+    source: Annotated[
+        str | None, typer.Argument(metavar="[SOURCE]", help=f"{SOURCES} Left out: the archive.")
+    ] = None,
+    labels: LabelsOption = None,
+    home_dir: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what each rule would have stopped, and what it adds to the model."""
+    from ..archive.archive import Archive
+    from ..training.sources import ArchiveTrainingSource, RecordedTrainingSource
+
+    overrides = with_labels(source, labels)
+    if source is None:
+        home, config = open_initialised(home_dir)
+        archive = Archive(home.archive_uri(config), config.axis)
+        shards = [
+            each
+            for each in archive.shards()
+            if (last := each.last()) and last.last_scored is not None
+        ]
+        sources = [ArchiveTrainingSource.open(each, config) for each in shards or [archive]]
+    else:
+        home, recording, config = open_with_source(home_dir, source, overrides)
+        sources = [RecordedTrainingSource(recording, config.spec)]
+    if not (policy := _read(home, config)).rules:
+        raise ConfigError(f"{home.rules_file(config)} has no [[rules]] to test.")
+
+    from ..registry.registry import Registry
+    from ..training.rule_test import run_rule_test
+
+    champion = Registry(home, config).serving() if home.has_registry(config) else None
+    with progress("Testing windows") as advance:
+        report = run_rule_test(sources, config, policy, champion, advance)
+    show(report, as_json, _describe(report))
+
+
+def _read(home: "Home", config: "Config") -> "Policy":
+    if not (path := home.rules_file(config)).exists():
+        raise ConfigError(f"There is no {path}. Write your rules there, as docs/rules.md shows.")
+
+    from ..runtime.rules_watcher import read_policy
+
+    return read_policy(home, config)
+
+
+def _action(action: str, shadow: bool) -> str:
+    return f"{action} (shadow)" if shadow else action
+
+
+def _describe(report: "RuleTest") -> str:
+    header = ["payments", "frauds", "precision", "money", "fraud money"]
+
+    def cells(tally: "Tally") -> list[str]:
+        labelled = tally.frauds + tally.licit
+        precision = f"{tally.frauds / labelled:.3f}" if labelled else ""
+        counts = (f"{count:,}" for count in (tally.payments, tally.frauds))
+        return [*counts, precision, f"{tally.money:,.2f}", f"{tally.fraud_money:,.2f}"]
+
+    def row(name: str, action: str, tally: "Tally") -> list[str]:
+        return [name, action, *cells(tally)]
+
+    named = [(each.name, _action(each.action, each.shadow), each) for each in report.rules]
+    fired = [row(name, action, each.fired) for name, action, each in named]
+    together = row("(flagged in all)", "", report.flagged)
+    if report.model is None:
+        rows = [*fired, together, row("(all payments)", "", report.all)]
+        return f"{table(['rule', 'action', *header], rows)}\n\nThere is no champion to add to."
+    first = table(["rule", "action", *header], [*fired, row("(all payments)", "", report.all)])
+    if not report.unseen.payments:
+        return f"{first}\n\nModel {report.model} was fitted on them all, so cannot be judged here."
+    added = [row(name, action, each.beyond_model) for name, action, each in named]
+    added += [row("(the model alone)", "", report.flagged_by_model), together]
+    return (
+        f"{first}\n\nWhere each rule overrules model {report.model} at {report.at}, among the "
+        f"{report.unseen.payments:,} payments that it has not seen:\n"
+        + table(["rule", "action", *header], added)
+    )

@@ -1,0 +1,105 @@
+"""Gives a model other thresholds without training it, and keeps that choice through retraining."""
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from ...models.core.errors import ModelError
+from ...models.core.score_curve import ScoreCurve, UnreachableTarget
+from ...models.scorers.detector import Detector
+from ...streams.errors import ConfigError
+from ..config.config import Config
+from ..config.moments import MOMENTS, Moment
+from ..registry.registry import Registry
+from ..scoring.model import Model
+from ..training.train import validation_figures
+from .dataset import RetrainingDataset
+from .monitoring.alert_rate import has_biased_labels
+
+log = logging.getLogger(__name__)
+
+_FIELDS: dict[Moment, str] = {"close": "detector", "arrival": "arrival"}  # of a `Model`
+
+
+def detectors_of(model: Model) -> dict[Moment, Detector]:
+    """The model's detectors, by the moment at which each scores."""
+    found: dict[Moment, Detector | None] = {at: getattr(model, _FIELDS[at]) for at in MOMENTS}
+    return {at: detector for at, detector in found.items() if detector}
+
+
+def with_targets(
+    model: Model,
+    changes: Mapping[str, Any],
+    moments: Collection[Moment],
+    config: Config,
+    live: RetrainingDataset | None = None,
+) -> Model:
+    """A copy of a model with the same weights and calibration, and other thresholds.
+
+    Args:
+        changes: New values for some fields of the model's `Targets`.
+        moments: Whose thresholds to change.
+        live: The stream's mature windows, to choose on instead of the model's validation.
+
+    Raises:
+        UnreachableTarget: If no threshold meets a target.
+    """
+    for at, detector in detectors_of(model).items():
+        if at not in moments:
+            continue
+        point = detector.operating_point
+        try:
+            targets = replace(point.targets or config.train.targets, **changes)
+        except ValueError as error:
+            raise ConfigError(f"The thresholds cannot be chosen: {error}.") from None
+        curve = _live_curve(model, at, live, config) if live else point.curve
+        if curve is None:
+            raise ModelError(
+                f"Model version {model.version} has no record of its validation scores. Choose its "
+                "thresholds on the stream's own windows with --live, or train it again."
+            )
+        aimed = replace(detector, operating_point=point.aimed_at(targets, curve))
+        model = replace(model, **{_FIELDS[at]: aimed})
+    metadata = msgspec.structs.replace(model.metadata, overrides=config.train.targets)
+    return replace(model, metadata=metadata)
+
+
+def register_with_targets(registry: Registry, model: Model) -> str:
+    """Register what `with_targets` made of a registered model, and return the new version."""
+    [parent] = [each for each in registry.versions() if each.version == model.version]
+    tags = {key: parent.tags[key] for key in ("source", "scorer", "split") if key in parent.tags}
+    tags["weights_of"] = model.version
+    figures = validation_figures(model)
+    targets = {at: each.operating_point.targets for at, each in detectors_of(model).items()}
+    with registry.run("threshold", tags | {f"targets.{at}": v for at, v in targets.items()}) as run:
+        run.log_metrics(figures | {"threshold": model.detector.threshold})
+        return registry.register(run, model, tags | {k: f"{v:.4f}" for k, v in figures.items()})
+
+
+def inherit_targets(candidate: Model, champion: Model | None, config: Config) -> Model:
+    """Give a candidate the targets that `models threshold` gave the champion, if it did.
+
+    If the config's targets have changed since then, they are the later word, and hold.
+    """
+    if not champion or champion.metadata.overrides != config.train.targets:
+        return candidate
+    for at, detector in detectors_of(champion).items():
+        if targets := detector.operating_point.targets:
+            try:
+                candidate = with_targets(candidate, msgspec.to_builtins(targets), [at], config)
+            except UnreachableTarget as error:
+                log.warning("%s At %s, the new model has the config's targets.", error, at)
+    return candidate
+
+
+def _live_curve(model: Model, at: Moment, dataset: RetrainingDataset, config: Config) -> ScoreCurve:
+    """The curve of all the dataset's windows that the model has not seen."""
+    dataset.gate_windows([model])  # raises if their labels are too few
+    unseen = range(max(model.metadata.fitted.stop, dataset.windows.start), dataset.windows.stop)
+    rows = dataset.score(model.require_arrival() if at == "arrival" else model, unseen)
+    if has_biased_labels(rows, config):
+        rows = rows.presumed_licit()
+    return rows.curve(config.days_in(len(unseen)))

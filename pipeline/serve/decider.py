@@ -1,0 +1,146 @@
+"""Answers requests from the live history, and writes each decision to the journal first."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any
+
+from ...streams.errors import StorageError
+from ...streams.records.types import Answer, Reason
+from ...streams.serde.decoding import DecodedEdge
+from ...streams.serde.encoding import encode
+from ..config.config import Config
+from ..scoring.active_models import ActiveModels
+from ..scoring.arrival import ArrivalModel, Decided, decide
+from ..scoring.live_history import Arrivals, LiveHistory
+from ..scoring.policy import ACTIONS, Policy
+from .journal import Answered, Journal, Unsent
+from .metrics import ServeMetrics
+from .records import Circumstances, DecisionCodec
+from .replies import Reply, Request
+
+log = logging.getLogger(__name__)
+
+
+class Decider:
+    """The state from which a server answers.
+
+    Attributes:
+        lock: Guards `histories` and `model`. Whoever holds it keeps requests waiting.
+        histories: Each shard's history. The `Follower` gives and replaces them.
+        model: The champion's arrival model, if there is one. The `ModelSwitcher` sets it.
+        caught_up_s: The monotonic time as of which the input topics have been read whole.
+    """
+
+    def __init__(
+        self, config: Config, active: ActiveModels, journal: Journal, metrics: ServeMetrics
+    ) -> None:
+        self.lock = threading.Lock()
+        self.histories: dict[int, LiveHistory] = {}
+        self.model: ArrivalModel | None = None
+        self.caught_up_s = -math.inf
+        self._active, self._journal, self._metrics = active, journal, metrics
+        self._codec, self._forward = DecisionCodec(config), config.serve.forward
+        self._aggregates = config.aggregate_definitions
+        self._stale_after_s = config.stale_after_s
+        self._model_stale_after_s = config.stale_after_s + config.follow_every_s
+
+    @property
+    def stale(self) -> bool:
+        """Whether Kafka or MLflow has gone unheard for `serve.stale_after`."""
+        now_s = time.monotonic()
+        return (
+            now_s - self.caught_up_s > self._stale_after_s
+            or now_s - self._active.confirmed_s > self._model_stale_after_s
+        )
+
+    def answer(self, requests: Sequence[Request]) -> list[Reply]:
+        """Decide on requests in their order. Many at once cost little more than one."""
+        try:
+            with self.lock:
+                return self._answer(requests)
+        except StorageError as error:
+            log.error("No decision can be recorded, so none is given. %s", error)
+            detail = "The decision cannot be recorded. See the server's log."
+            return [Reply.refusal(503, "journal", detail)] * len(requests)
+
+    def _answer(self, requests: Sequence[Request]) -> list[Reply]:
+        keys = [(each.shard, each.edge.id) for each in requests]
+        jsons = [self._codec.edge_json(each.edge) for each in requests]
+        known = {key: self._journal.find(*key) for key in keys}
+        firsts = {}
+        for key, request, json in zip(keys, requests, jsons, strict=True):
+            if known[key] is None and request.shard in self.histories:
+                firsts.setdefault(key, (request, json))
+        made = list(self._decide(list(firsts.values())))
+        if made:
+            self._journal.add((each for each, _, _ in made), (each for _, each, _ in made))
+        for answered, _, answer in made:
+            known[answered.shard, answered.id] = answered.edge, answered.answer
+            self._metrics.decisions[ACTIONS.index(answer.action)].inc()
+            for name in answer.rules + answer.shadow_rules:
+                self._metrics.rule_hits.labels(name).inc()
+        return [self._reply(*key, json, known[key]) for key, json in zip(keys, jsons, strict=True)]
+
+    def _reply(self, shard: int, id: str, edge: bytes, first: tuple[bytes, bytes] | None) -> Reply:
+        if first and first[0] == edge:
+            return Reply(200, first[1])
+        if shard not in self.histories:
+            detail = f"There is no shard {shard}. The last is {max(self.histories)}."
+            return Reply.refusal(422, "invalid_field", detail)
+        detail = f"an earlier edge with other content has the id {id!r}"
+        return Reply.refusal(409, "id_conflict", detail)
+
+    def _decide(
+        self, firsts: list[tuple[Request, bytes]]
+    ) -> Iterator[tuple[Answered, Unsent, Answer]]:
+        """Decide on ids that have no answer yet, but for those that Kafka brought otherwise."""
+        policy, stale = self._active.policy, self.stale
+        for shard, run in groupby(firsts, key=lambda first: first[0].shard):
+            own = list(run)
+            remaining = iter(own)
+            for arrivals in self.histories[shard].arrive([request.edge for request, _ in own]):
+                decided = decide(arrivals, self.model, policy)
+                for row, edge in enumerate(arrivals.edges):
+                    request, json = next(remaining)
+                    if arrivals.conflict[row]:
+                        continue
+                    answer = self._answer_of(edge, decided, row, policy, stale=stale)
+                    text, about = encode(answer), self._circumstances(shard, arrivals, row, policy)
+                    body = request.body if self._forward else None
+                    unsent = Unsent(json, text, encode(about), decided.inputs[row].tobytes(), body)
+                    yield Answered(shard, edge.id, json, edge.time, text), unsent, answer
+
+    def _answer_of(
+        self, edge: DecodedEdge, decided: Decided, row: int, policy: Policy, *, stale: bool
+    ) -> Answer:
+        rules, shadow_rules = policy.names(decided.decisions, row)
+        action: Any = ACTIONS[decided.decisions.actions[row]]
+        return Answer(
+            id=edge.id,
+            action=action,
+            score=float(decided.scores[row]) if self.model else None,
+            rules=rules,
+            reasons=[Reason(*each) for each in decided.reasons[row]],
+            model=self.model.model.version if self.model else None,
+            stale=stale,
+            shadow_rules=shadow_rules,
+        )
+
+    def _circumstances(
+        self, shard: int, arrivals: Arrivals, row: int, policy: Policy
+    ) -> Circumstances:
+        review, block = self.model.thresholds if self.model else (None, None)
+        values = arrivals.aggregates
+        return Circumstances(
+            shard=shard,
+            decided_at=datetime.now(UTC),
+            threshold=review,
+            block_threshold=block,
+            policy=policy.digest,
+            aggregates={name: float(values[each][row]) for name, each in self._aggregates.items()},
+        )

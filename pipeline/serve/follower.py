@@ -1,0 +1,221 @@
+"""Keeps a server's history current: from the archive, then from Kafka, and from other servers."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import closing
+
+import msgspec
+import pyarrow as pa
+from kafka.structs import TopicPartition
+
+from ...streams.errors import BrokerError, StorageError
+from ...streams.kafka.following import TopicFollower
+from ...streams.records.times import SECOND
+from ...streams.serde.decoding import Batch, DecodedEdge, InvalidRecord
+from ...streams.windowing.spec import FOREVER, NEVER
+from ..archive.archive import Archive
+from ..runtime.codecs import decoder_for
+from .context import ServeContext
+from .decider import Decider
+from .journal import Answered
+from .records import DecisionCodec
+from .restoring import Restored, restore
+
+log = logging.getLogger(__name__)
+
+_RETRY_S = 1
+_OFFSETS = "offsets of decisions"  # the journal's mark
+_SAVE_OFFSETS_EVERY_S = 5
+# How much is added to a history at a time. While it is in service, requests wait for each part.
+_EDGES_AT_ONCE, _LABELS_AT_ONCE, _ANSWERS_AT_ONCE = 32, 1_000, 50
+_BULK_EDGES = 2_000  # of more at once, what each found is not kept for a request that follows it
+
+
+class Follower:
+    """Restores history, gives it to the decider once it has caught up, and then keeps it current.
+
+    If Kafka cannot be reached, the decider gets history as the archive and the journal have it.
+
+    Args:
+        needed: Gives the state components that are needed. When history lacks one, it is restored
+            anew, while the decider goes on with the old.
+
+    Attributes:
+        components: Those of the history that is in service.
+        has_caught_up: Whether it ever has.
+    """
+
+    def __init__(
+        self, context: ServeContext, decider: Decider, needed: Callable[[], Collection[str]]
+    ) -> None:
+        self.components: frozenset[str] = frozenset()
+        self.has_caught_up = False
+        self._context, self._decider, self._needed = context, decider, needed
+        self._config, self._journal = context.config, context.journal
+        self._topics, self._decoder = self._config.topic_names, decoder_for(self._config)
+        self._codec = DecisionCodec(self._config)
+        self._journal_read = 0
+        self._trouble = ""
+
+    def run(self, stop: threading.Event) -> None:
+        """Follow until `stop` is set. Outages of Kafka and of the archive are waited out."""
+        while not stop.is_set():
+            try:
+                state = self._restore()
+                while not stop.is_set() and state.components >= set(self._needed()):
+                    try:
+                        self._follow(state, stop)
+                    except BrokerError as error:
+                        self._report(f"Deciding without Kafka. {error}")
+                        self._release(state, behind=())
+                        self._hand_over(state)
+                        stop.wait(_RETRY_S)
+            except StorageError as error:
+                self._report(f"History cannot be restored just now. {error}")
+                stop.wait(_RETRY_S)
+
+    def _restore(self) -> Restored:
+        archive = Archive(self._context.archive_uri, self._config.axis)
+        state = restore(archive, self._config, self._needed())
+        self._journal_read = 0
+        self._read_journal(state)
+        saved = self._journal.mark(_OFFSETS) or "{}"
+        state.offsets[self._topics.decisions] = msgspec.json.decode(str(saved), type=dict[int, int])
+        return state
+
+    def _read_journal(self, state: Restored) -> None:
+        """Queue the edges that have been decided, and may never have reached the edge topic."""
+        while rows := self._journal.edges(self._journal_read, 10_000):
+            self._journal_read = rows[-1][0]
+            self._queue_decided(state, [row[1:] for row in rows])
+
+    def _queue_decided(self, state: Restored, decided: list[tuple[int, int, bytes]]) -> None:
+        """Queue (shard, time, edge)s. In closed windows, history is the archive's."""
+        for shard in {shard for shard, _, _ in decided}:
+            since = NEVER if self._in_service(state) else state.closed_until.get(shard, NEVER)
+            edges = [edge for at, time, edge in decided if at == shard and time >= since]
+            state.backlog.add(shard, self._codec.edges(edges))
+
+    def _follow(self, state: Restored, stop: threading.Event) -> None:
+        config, topics, cluster = self._config, self._topics, self._context.connect()
+        read = [topics.edges, topics.labels, topics.decisions]
+        for topic, id in cluster.topic_ids(*read).items():
+            if state.topic_ids.get(topic, id) != id:  # it has been made anew
+                state.offsets.pop(topic, None)
+            state.topic_ids[topic] = id
+        backlog = {topics.decisions: config.serve.remember}
+        with closing(
+            TopicFollower(cluster, read, state.offsets, backlog, self._context.header)
+        ) as kafka:
+            partitions = [TopicPartition(topics.edges, n) for n in state.offsets[topics.edges]]
+            for shard in {self._shard_of(n) for _, n in partitions} - state.histories.keys():
+                with self._decider.lock:
+                    state.add_empty_shard(shard, config)
+            self._report("")
+            saved_s, paused = time.monotonic(), []
+            while not stop.is_set() and state.components >= set(self._needed()):
+                for batch in kafka.poll(paused):
+                    self._take(state, batch)
+                # A label or a decision that is yet to be read may be of any time.
+                behind = kafka.behind
+                self._release(state, behind)
+                paused = state.backlog.too_far_ahead(behind, partitions)
+                if not behind:
+                    self._decider.caught_up_s = kafka.asked_s
+                    self._hand_over(state)
+                    self.has_caught_up = True
+                if time.monotonic() - saved_s > _SAVE_OFFSETS_EVERY_S:
+                    saved_s, offsets = time.monotonic(), state.offsets[topics.decisions]
+                    self._journal.set_mark(_OFFSETS, msgspec.json.encode(offsets).decode())
+                if kafka.has_new_partitions:
+                    return
+
+    def _take(self, state: Restored, batch: Batch) -> None:
+        """Records that cannot be used are passed over. The worker is the one to report them."""
+        if batch.topic == self._topics.decisions:
+            self._take_decisions(state, batch)
+            return
+        config = self._config
+        now = (
+            FOREVER if config.axis.stepped else int(time.time() * SECOND) + config.future_tolerance
+        )
+        if batch.topic == self._topics.edges:
+            edges = self._decoder.decode("edges", batch, now).rows
+            source = TopicPartition(batch.topic, batch.partition)
+            state.backlog.add(self._shard_of(batch.partition), edges, source)
+            return
+        labels = self._decoder.decode("labels", batch, now).rows
+        for history in state.histories.values():
+            for first in range(0, len(labels), _LABELS_AT_ONCE):
+                with self._decider.lock:
+                    history.add_labels(labels.slice(first, _LABELS_AT_ONCE))
+
+    def _take_decisions(self, state: Restored, batch: Batch) -> None:
+        answers: list[Answered] = []
+        for offset, value in zip(batch.offsets, batch.values, strict=True):
+            try:
+                answers.append(self._codec.answered(value or b""))
+            except (
+                InvalidRecord,
+                msgspec.DecodeError,
+                UnicodeDecodeError,
+                RecursionError,
+            ) as error:
+                log.warning("Ignored offset %d of %s: %s", offset, batch.topic, error)
+        answers = [each for each in answers if each.shard in state.histories]
+        for first in range(0, len(answers), _ANSWERS_AT_ONCE):
+            self._journal.add(answers[first : first + _ANSWERS_AT_ONCE])
+        self._queue_decided(state, [(each.shard, each.time, each.edge) for each in answers])
+
+    def _release(self, state: Restored, behind: Collection[TopicPartition]) -> None:
+        for shard, edges in state.backlog.release(behind).items():
+            if shard in state.histories:
+                self._add(state, shard, edges)
+        for history in state.histories.values():
+            more = True
+            while more:
+                with self._decider.lock:
+                    more = history.apply_some_labels(_LABELS_AT_ONCE)
+
+    def _add(self, state: Restored, shard: int, edges: pa.Table) -> None:
+        history, lock, bulk = state.histories[shard], self._decider.lock, len(edges) - _BULK_EDGES
+        if not self._in_service(state):
+            lock = threading.Lock()  # nobody else has it yet
+        step = _BULK_EDGES if self._in_service(state) else self._config.window.max_edges
+        for first in range(0, bulk, step):
+            with lock:
+                history.catch_up(edges[first : min(first + step, bulk)])
+        latest = DecodedEdge.rows_of(edges[max(bulk, 0) :])
+        for first in range(0, len(latest), _EDGES_AT_ONCE):
+            with lock:
+                for _ in history.arrive(latest[first : first + _EDGES_AT_ONCE]):
+                    pass
+            time.sleep(0)  # a waiting request gets the lock
+
+    def _hand_over(self, state: Restored) -> None:
+        """Put a history into service, with what has been decided from the old one meanwhile."""
+        if self._in_service(state):
+            return
+        with self._decider.lock:
+            self._read_journal(state)
+            for shard, edges in state.backlog.release(()).items():
+                if shard in state.histories:
+                    state.histories[shard].catch_up(edges)
+            self._decider.histories, self.components = state.histories, state.components
+        records = sum(each.size for each in state.histories.values())
+        log.info("Deciding from a history of %s records", f"{records:,}")
+
+    def _in_service(self, state: Restored) -> bool:
+        return self._decider.histories is state.histories
+
+    def _shard_of(self, partition: int) -> int:
+        return partition if self._config.sharded else 0
+
+    def _report(self, trouble: str) -> None:
+        if trouble and not self._trouble:
+            log.warning("%s", trouble)
+        elif self._trouble and not trouble:
+            log.info("Following Kafka again")
+        self._trouble = trouble

@@ -1,0 +1,39 @@
+"""What passes between the HTTP routes and the decider."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from ...streams.serde.decoding import DecodedEdge
+from ...streams.serde.encoding import encode
+
+
+class Request(NamedTuple):
+    """A valid request: its edge, the graph that it is for, and its body as it came."""
+
+    edge: DecodedEdge
+    shard: int
+    body: bytes
+
+
+class Problem(msgspec.Struct, frozen=True):
+    """Why there is no decision.
+
+    Attributes:
+        error: A stable name, for programs. For a bad edge it is that of a rejected record.
+        detail: The cause, with the field in question.
+    """
+
+    error: str
+    detail: str
+
+
+class Reply(NamedTuple):
+    """An HTTP status, with an `Answer` or a `Problem` as JSON."""
+
+    status: int
+    body: bytes
+
+    @classmethod
+    def refusal(cls, status: int, error: str, detail: str) -> "Reply":
+        return cls(status, encode(Problem(error, detail[:1_000])))

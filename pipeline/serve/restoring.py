@@ -1,0 +1,63 @@
+"""Restores the history of each shard from the archive, without changing the archive."""
+
+from collections import deque
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from ...streams.windowing.polls import Offsets, earliest_of
+from ...streams.windowing.spec import NEVER
+from ..archive.archive import Archive
+from ..archive.reading import last_with_open_rows, open_rows, require_same_stream
+from ..config.config import Config
+from ..runtime.recovery import ArchiveReplay
+from ..scoring.history import History
+from ..scoring.live_history import LiveHistory
+from .backlog import Backlog
+
+
+@dataclass(slots=True)
+class Restored:
+    """The stream as its last commits have it.
+
+    Attributes:
+        components: The state components that the `histories` keep.
+        backlog: The edges of the open windows, which the histories have yet to be given.
+        closed_until: For each shard, the time at which its closed windows end.
+        offsets: Where to go on reading the input topics.
+        topic_ids: Kafka's ids of the topics to which the offsets belong.
+    """
+
+    components: frozenset[str]
+    histories: dict[int, LiveHistory] = field(default_factory=dict)
+    backlog: Backlog = field(default_factory=Backlog)
+    closed_until: dict[int, int] = field(default_factory=dict)
+    offsets: Offsets = field(default_factory=dict)
+    topic_ids: dict[str, str] = field(default_factory=dict)
+
+    def add_empty_shard(self, shard: int, config: Config) -> None:
+        history = History(config.history_config, "edge", self.components)
+        self.histories[shard] = LiveHistory(history, config.history_config)
+
+
+def restore(archive: Archive, config: Config, components: Collection[str]) -> Restored:
+    """Replay every shard from its latest snapshot that has the `components`."""
+    restored, offsets = Restored(frozenset(components)), []
+    restored.add_empty_shard(0, config)
+    for shard in archive.shards():
+        last, edges = last_with_open_rows(shard, "edges")
+        if last is None:
+            continue
+        require_same_stream(last, config)
+        labels, first_open = open_rows(shard, last, "labels"), last.progress.first_open
+        replay = ArchiveReplay(shard, config, last, components=components, only=True)
+        deque(replay.contexts(), maxlen=0)
+        live = LiveHistory(replay.history, config.history_config, first_open)
+        live.add_labels(labels.drop_columns(["window", "late"]))
+        restored.histories[shard.shard] = live
+        restored.backlog.add(shard.shard, edges)
+        if first_open != NEVER:
+            restored.closed_until[shard.shard] = config.spec.start(first_open)
+        restored.topic_ids |= last.topic_ids
+        offsets.append(last.progress.offsets)
+    restored.offsets = earliest_of(*offsets)
+    return restored

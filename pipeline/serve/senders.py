@@ -1,0 +1,180 @@
+"""Empties the journal's outbox, into Kafka and into the archive. Either may be away for long."""
+
+import logging
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+
+from ...streams.errors import BrokerError, StorageError
+from ..archive.archive import Archive
+from ..archive.decisions import DecisionFiles
+from .context import ServeContext
+from .journal import Unsent
+from .records import DecisionCodec, answer_in, circumstances_in
+
+log = logging.getLogger(__name__)
+
+_ROWS_AT_ONCE = 200
+_RETRY_S = 1
+_SEND_TIMEOUT_MS = 10_000
+_FILE_ROWS, _MOST_FILE_ROWS, _FILE_S = 2_000, 100_000, 60
+_EXPIRE_EVERY_S = 3_600
+
+
+class Sender(ABC):
+    """Takes the outbox's rows to one place, at least once, and marks in the journal how far it is.
+
+    Attributes:
+        place: The name of the place, and of the mark.
+        every_s: The pause between two rounds.
+    """
+
+    place: str
+    every_s: float
+
+    def __init__(self, context: ServeContext) -> None:
+        self._context, self._journal = context, context.journal
+        self._codec = DecisionCodec(context.config)
+        self._sent = int(self._journal.mark(self.place))
+
+    def run(self, stop: threading.Event) -> None:
+        """Send until `stop` is set, and then once more."""
+        failing, last = False, False
+        while not last:
+            last = stop.wait(_RETRY_S if failing else self.every_s)
+            try:
+                self._round(last=last)
+            except (BrokerError, StorageError) as error:
+                if not failing:
+                    log.warning("Decisions wait on disk, to be sent to %s. %s", self.place, error)
+                failing = True
+            else:
+                failing = False
+
+    @abstractmethod
+    def _round(self, *, last: bool) -> None:
+        """Send what there is."""
+
+    def _mark(self, sent: int) -> None:
+        self._journal.set_mark(self.place, sent)
+        self._sent = sent
+
+
+class KafkaSender(Sender):
+    """Sends each decision to `decisions` and, under `serve.forward`, its edge to `edges`."""
+
+    place, every_s = "Kafka", 0.05
+    _producer: Any = None
+
+    def _round(self, *, last: bool) -> None:
+        try:
+            while (found := self._journal.unsent(self._sent, _ROWS_AT_ONCE))[1]:
+                self._send(found[1])
+                self._mark(found[0])
+                if len(found[1]) < _ROWS_AT_ONCE:
+                    break
+        except BrokerError:
+            self._disconnect()
+            raise
+        if last:
+            self._disconnect()
+
+    def _send(self, rows: Sequence[Unsent]) -> None:
+        config, topics = self._context.config, self._context.config.topic_names
+        if self._producer is None:
+            self._cluster = self._context.connect()
+            self._producer = self._cluster.producer(
+                batch_size=1 << 18,
+                max_block_ms=_SEND_TIMEOUT_MS,
+                compression_type="lz4",
+                linger_ms=1_000,
+            )
+        send, headers, sent = self._producer.send, [self._context.header], []
+        with self._cluster.translating_errors():
+            for row, message in zip(rows, self._codec.messages(rows), strict=True):
+                key = answer_in(row.answer).id.encode()
+                sent.append(send(topics.decisions, message, key, headers))
+                if row.request is not None:
+                    shard = circumstances_in(row.circumstances).shard if config.sharded else None
+                    sent.append(send(topics.edges, row.request, key, headers, shard))
+            self._producer.flush(_SEND_TIMEOUT_MS / 1_000)
+            for each in sent:
+                each.get(_SEND_TIMEOUT_MS / 1_000)
+
+    def _disconnect(self) -> None:
+        if self._producer is not None:
+            self._producer.close(timeout=0)
+            self._producer = None
+
+
+class ArchiveSender(Sender):
+    """Writes the table `decisions`, exactly once: a file is named after its first decision.
+
+    A small file is written anew in each round, so that a quiet stream's decisions can be queried
+    at once and still make few files. A larger one is written once more, when it is a minute old.
+    """
+
+    place, every_s = "the archive", 1
+
+    def __init__(self, context: ServeContext) -> None:
+        super().__init__(context)
+        self._files = DecisionFiles(Archive(context.archive_uri, context.config.axis))
+        self._parts: list[pa.Table] = []
+        self._read = self._written = self._sent
+        self._began_s = self._expired_s = time.monotonic()
+
+    def _round(self, *, last: bool) -> None:
+        while self._gather() >= _MOST_FILE_ROWS:
+            self._write(seal=True)
+        is_small = sum(map(len, self._parts)) < _FILE_ROWS
+        seal = last or (not is_small and time.monotonic() - self._began_s >= _FILE_S)
+        if self._parts and (seal or (is_small and self._read > self._written)):
+            self._write(seal=seal)
+        if time.monotonic() - self._expired_s > _EXPIRE_EVERY_S:
+            self._files.expire()
+            self._expired_s = time.monotonic()
+
+    def _gather(self) -> int:
+        """Add new rows to the file in the making, and return its length."""
+        while (count := sum(map(len, self._parts))) < _MOST_FILE_ROWS:
+            self._read, rows = self._journal.unsent(
+                self._read, min(_ROWS_AT_ONCE, _MOST_FILE_ROWS - count)
+            )
+            if not rows:
+                break
+            self._began_s = self._began_s if self._parts else time.monotonic()
+            self._parts.append(self._codec.table(rows))
+        return count
+
+    def _write(self, *, seal: bool) -> None:
+        rows = pa.concat_tables(self._parts).combine_chunks()
+        first: datetime = rows["decided_at"][0].as_py()
+        self._files.write(first, self._journal.name, rows)
+        self._parts, self._written = [rows], self._read
+        if seal:
+            self._mark(self._read)
+            self._parts = []
+
+
+def tidy_journal(context: ServeContext, stop: threading.Event) -> None:
+    """Each second until `stop` is set, sync the journal, and delete what it need not keep."""
+    journal = context.journal
+    while not stop.wait(1):
+        try:
+            sent = {
+                each.place: int(journal.mark(each.place)) for each in (KafkaSender, ArchiveSender)
+            }
+            for place, number in sent.items():
+                context.metrics.unsent.labels(place.split()[-1].lower()).set(
+                    journal.last("outbox") - number
+                )
+            journal.trim("outbox", min(sent.values()))
+            journal.trim("answers", journal.last("answers") - context.config.serve.remember)
+            journal.sync()
+        except StorageError as error:
+            log.warning("%s", error)

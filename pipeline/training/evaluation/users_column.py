@@ -1,0 +1,63 @@
+"""A column of a user's file, such as their present system's score, to rank beside our models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from ....streams.datasets.source import Source
+from ....streams.errors import ConfigError, SourceError
+from ....streams.records import columns
+from ....streams.windowing.spec import NEVER
+from ...config.config import Config
+from ...runtime.sources.reading import open_file_source
+from ...state.edge_index import EdgeIndex
+
+
+@dataclass(frozen=True, slots=True)
+class UsersColumn:
+    """One column of numbers, of which a higher one means a likelier fraud.
+
+    Attributes:
+        edges: The file as a source whose edges have the column's values as their amounts.
+    """
+
+    name: str
+    edges: Source
+
+    @classmethod
+    def read(cls, path: Path | None, name: str, config: Config) -> Self:
+        """Read the column of the file at `path`, which is None for a dataset."""
+        if path is None or config.stream.task != "edge":
+            raise ConfigError("--compare needs a file of your own, and a stream that scores edges.")
+        file = replace(config.edges.file, amount=name, amount_scale=1)
+        try:
+            return cls(
+                name,
+                open_file_source(path, replace(config, edges=replace(config.edges, file=file))),
+            )
+        except (ConfigError, SourceError) as error:
+            cause = str(error).replace("edges.file.amount", "--compare")
+            raise ConfigError(f"--compare {name} cannot be used. {cause}") from error
+
+    @property
+    def label(self) -> str:
+        """Its name among the models."""
+        return f"column {self.name}"
+
+    def logits(self, config: Config, windows: Sequence[int]) -> list[NDArray[np.float64]]:
+        """The values of each of some windows' edges, as normal scores. A missing one ranks last."""
+        index, by_window = EdgeIndex(config.history_config), {}
+        for window in self.edges.windows(config.spec):
+            index.store.advance(window.index)
+            scored = index.deduplicate(window.edges, window.index, NEVER).edges
+            by_window[window.index] = columns.array(scored, "amount")
+        parts = [by_window[window] for window in windows]
+        values = np.nan_to_num(np.concatenate(parts), nan=-np.inf)
+        normal = ndtri(rankdata(values) / (len(values) + 1))
+        return np.split(normal, np.cumsum([len(each) for each in parts[:-1]]))

@@ -11,6 +11,7 @@ from deftstream.pipeline.cli import app
 from deftstream.pipeline.config.config import Config
 from deftstream.pipeline.operations.metrics import Metrics
 from deftstream.pipeline.retraining.gate import GateResult
+from deftstream.pipeline.serve.metrics import ServeMetrics
 
 ROOT = Path(__file__).parents[1]
 COMMANDS = get_command(app)
@@ -62,7 +63,7 @@ def unknown_settings(text):
         *(
             key
             for key in keys
-            if not key.endswith((".py", ".csv", ".log"))
+            if not key.endswith((".py", ".csv", ".log", ".toml"))
             and not is_setting(key.split("."))
             and key not in GATE_TAGS
         ),
@@ -76,4 +77,8 @@ def series():
     metrics.record_shard(0, watermark=0, open_edges=0, history=0, champion="1", challenger=None)
     metrics.record_previews(0, 0)
     metrics._lag.labels("edges", 0)
-    return {s.name: set(s.labels) for family in metrics.registry.collect() for s in family.samples}
+    served = ServeMetrics()
+    served.rule_hits.labels("a rule")
+    served.unsent.labels("kafka")
+    families = [*metrics.registry.collect(), *served.registry.collect()]
+    return {s.name: set(s.labels) for family in families for s in family.samples}

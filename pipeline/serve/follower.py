@@ -92,9 +92,9 @@ class Follower:
             self._queue_decided(state, [row[1:] for row in rows])
 
     def _queue_decided(self, state: Restored, decided: list[tuple[int, int, bytes]]) -> None:
-        """Queue (shard, time, edge)s. In closed windows, history is the archive's."""
+        """Queue (shard, time, edge)s, but none from the windows that the archive had closed."""
         for shard in {shard for shard, _, _ in decided}:
-            since = NEVER if self._in_service(state) else state.closed_until.get(shard, NEVER)
+            since = state.closed_until.get(shard, NEVER)
             edges = [edge for at, time, edge in decided if at == shard and time >= since]
             state.backlog.add(shard, self._codec.edges(edges))
 
@@ -125,7 +125,7 @@ class Follower:
                 if not behind:
                     self._decider.caught_up_s = kafka.asked_s
                     self._hand_over(state)
-                    self.has_caught_up = True
+                    self.has_caught_up, state.closed_until = True, {}
                 if time.monotonic() - saved_s > _SAVE_OFFSETS_EVERY_S:
                     saved_s, offsets = time.monotonic(), state.offsets[topics.decisions]
                     self._journal.set_mark(_OFFSETS, msgspec.json.encode(offsets).decode())
@@ -167,7 +167,10 @@ class Follower:
         answers = [each for each in answers if each.shard in state.histories]
         for first in range(0, len(answers), _ANSWERS_AT_ONCE):
             self._journal.add(answers[first : first + _ANSWERS_AT_ONCE])
-        self._queue_decided(state, [(each.shard, each.time, each.edge) for each in answers])
+        if self._in_service(state):
+            self._queue_decided(state, [(each.shard, each.time, each.edge) for each in answers])
+        else:
+            self._read_journal(state)
 
     def _release(self, state: Restored, behind: Collection[TopicPartition]) -> None:
         for shard, edges in state.backlog.release(behind).items():

@@ -22,7 +22,8 @@ class Restored:
     Attributes:
         components: The state components that the `histories` keep.
         backlog: The edges of the open windows, which the histories have yet to be given.
-        closed_until: For each shard, the time at which its closed windows end.
+        closed_until: For each shard, the time at which its closed windows end. Earlier decisions
+            add nothing to history. It is emptied once all earlier decisions have been read.
         offsets: Where to go on reading the input topics.
         topic_ids: Kafka's ids of the topics to which the offsets belong.
     """

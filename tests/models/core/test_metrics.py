@@ -4,12 +4,10 @@ from sklearn.metrics import accuracy_score, average_precision_score, f1_score
 
 from deftstream.models.core.metrics import (
     Ranking,
-    best_f1_threshold,
-    budget_threshold,
     calibration_error,
 )
 from deftstream.models.core.operating_point import OperatingPoint
-from deftstream.models.core.settings import FitSettings
+from deftstream.models.core.targets import Targets
 
 rng = np.random.default_rng(0)
 SCORES = rng.random(300).round(1)  # many ties
@@ -34,15 +32,11 @@ def test_budget_shares_out_a_tie_and_calibration_error_sums_over_bins():
     assert calibration_error(labels, scores) == pytest.approx((0.05 + 0.1 + 0.7) / 5)
 
 
-def test_best_f1_threshold_beats_every_other():
-    best = max(f1_score(LABELS, each <= SCORES) for each in np.unique(SCORES))
-    assert f1_score(LABELS, best_f1_threshold(LABELS, SCORES) <= SCORES) == best
-
-
-@pytest.mark.parametrize(("budget", "alerts"), [(0.1, 0), (0.2, 1), (0.4, 1), (0.6, 3), (1, 5)])
-def test_budget_threshold_never_overspends(budget, alerts):
-    scores = np.array([0.1, 0.5, 0.9, 0.5, 0.2])
-    assert (scores >= budget_threshold(scores, budget)).sum() == alerts
+def test_money_is_summed_over_the_illicit_rows():
+    labels, scores = np.array([1, 0, 1, 1]), np.array([0.9, 0.8, 0.7, 0.1])
+    ranking = Ranking(labels, scores, 0.7, budget=0.5, amounts=np.array([10, 500, 20, 7]))
+    measured = ranking.measure(np.ones(4))
+    assert [measured[f"money_{each}"] for each in ("caught", "missed", "at_budget")] == [30, 7, 10]
 
 
 def test_calibration_recovers_true_probabilities_and_the_budget_counts_unlabelled_rows():
@@ -50,15 +44,13 @@ def test_calibration_recovers_true_probabilities_and_the_budget_counts_unlabelle
     true = rng.normal(-2, 1.5, 40_000)
     labels = (rng.random(len(true)) < 1 / (1 + np.exp(-true))).astype(np.int8)
     labels[true < -3] = -1
-    point = OperatingPoint.fit(
-        labels, 3 * true + 4, FitSettings(threshold="budget", alert_budget=0.02)
-    )
+    point = OperatingPoint.fit(labels, 3 * true + 4, Targets(review="budget", alert_budget=0.02))
     scores = point.probabilities(3 * true + 4)
     np.testing.assert_allclose(scores, 1 / (1 + np.exp(-true)), atol=0.02)
     assert (scores >= point.threshold).sum() == 800
 
 
 def test_calibration_never_turns_the_ranking_round():
-    point = OperatingPoint.fit(LABELS, -SCORES, FitSettings())
+    point = OperatingPoint.fit(LABELS, -SCORES, Targets())
     assert point.slope > 0
     assert point.probabilities(-SCORES).mean() == pytest.approx(LABELS.mean(), abs=0.01)

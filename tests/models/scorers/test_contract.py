@@ -95,7 +95,7 @@ def test_calibration_scores_each_shard_from_its_own_state(job):
     brief = replace(job.fit, epochs=3)
     detector = Detector.fit(replace(job, train=train, validation=validation, fit=brief))
     labels, logits = synthetic.served_by_shard(detector.scorer, train, validation)
-    expected, found = OperatingPoint.fit(labels, logits, job.fit), detector.operating_point
+    expected, found = OperatingPoint.fit(labels, logits, job.fit.targets), detector.operating_point
     assert (found.slope, found.threshold) == (expected.slope, expected.threshold)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from deftstream.pipeline.config.sections import Console as Settings
 from deftstream.pipeline.console import security
-from deftstream.pipeline.console.server import open_listener
+from deftstream.pipeline.operations.listener import open_listener
 from deftstream.streams.errors import ConfigError
 from tests import probes
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from deftstream.pipeline.archive.query import query
@@ -13,9 +12,8 @@ from deftstream.pipeline.retraining.monitoring.monitor import Monitor
 from deftstream.pipeline.retraining.shadow import challenger_under_test, conclude_shadow_test
 from deftstream.pipeline.runtime.backfill import Backfill
 from deftstream.pipeline.runtime.sources.homes import initialise
-from deftstream.pipeline.scoring.policy import Decisions, ThresholdPolicy
 from deftstream.streams.windowing.spec import NEVER
-from tests.support import config_for, fit, register, scores_of, until
+from tests.support import config_for, fit, policy_of, register, scores_of, until
 
 
 @pytest.fixture(scope="module")
@@ -86,23 +84,15 @@ def test_promotion_by_hand_is_an_alarm_only_if_the_alerts_are_implausible(
     assert found == [(window, "alert_rate") for window in alarms]
 
 
-class LargeAmounts(ThresholdPolicy):
-    """Alerts on large amounts, whatever their score."""
-
-    def decide(self, rows, features):
-        actions = (rows["amount"].to_numpy() > 100).astype(np.int8)
-        return Decisions(actions, pa.nulls(len(rows), pa.list_(pa.string())))
-
-
 @pytest.mark.parametrize("alerts", [True, False])
 def test_monitoring_counts_the_alerts_that_were_raised_or_else_those_of_the_threshold(
     loop, world, better, alerts
 ):
     loop = loop(0)
     stream = Backfill(loop.archive, loop.config, better, alerts=alerts)
-    stream.checkpointed.engine.scorer.policy = LargeAmounts()
+    stream.checkpointed.enforce(policy_of(loop.config, "amount > 100"))
     list(stream.run(until(world, loop.config, 13), close_all=True))
     commits = loop.archive.commits_from(loop.archive.last(), NEVER)
     counted = sum(w.alerts.sum() for each in commits for w in scored_windows(loop.archive, each))
-    rule = "amount > 100" if alerts else "score >= threshold"
+    rule = "(amount > 100 OR score >= threshold)" if alerts else "score >= threshold"
     assert counted == len(query(loop.archive, f"FROM scores WHERE NOT in_sample AND {rule}")) > 0

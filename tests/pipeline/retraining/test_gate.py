@@ -6,7 +6,7 @@ from scipy.special import expit, logit
 
 from deftstream.models.core.snapshot import UNLABELLED
 from deftstream.pipeline.retraining.dataset import LabelRequirement, LabelsByWindow, TooFewLabels
-from deftstream.pipeline.retraining.gate import ChampionScores, decide
+from deftstream.pipeline.retraining.gate import ChampionScores, decide, with_arrival
 from deftstream.pipeline.retraining.monitoring.labelled_scores import LabelledScores
 from tests.support import config_of
 
@@ -141,3 +141,21 @@ def test_chargebacks_alone_are_too_few_and_the_message_names_the_setting():
     counts.add(0, np.array([1] * 50 + [UNLABELLED] * 5_000, np.int8))
     with pytest.raises(TooFewLabels, match=r'0 licit.*labels.unlabelled = "licit"'):
         counts.latest(range(1), LabelRequirement(30, 30, 1, 1), "to judge on")
+
+
+@pytest.mark.parametrize(
+    ("separation", "threshold", "refusal"),
+    [(2.9, 0.5, ""), (2, 0.5, "plainly worse"), (3, 1e-4, "arrival model would flag")],
+)
+def test_an_arrival_model_may_be_no_better_but_not_plainly_worse_or_flooding(
+    separation, threshold, refusal
+):
+    stream = Stream(0.01)
+    passed = gate(stream.rows(stream.scores(4)), stream.rows(stream.scores(3)))
+    candidate, champion = (
+        stream.rows(stream.scores(separation), threshold),
+        stream.rows(stream.scores(3)),
+    )
+    result = with_arrival(passed, candidate, champion, config_of())
+    assert passed.passed and result.passed == (not refusal) and refusal in result.refusal
+    assert f"At arrival it is {result.arrival_pr_auc:.3f}, against" in str(result)

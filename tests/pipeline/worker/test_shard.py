@@ -37,6 +37,8 @@ def test_stream_in_two_halves_gives_the_offline_scores_and_the_documented_record
         "threshold": rig.model.detector.threshold,
         "reasons": alerts[0]["reasons"],
         "amount": alerts[0]["amount"],
+        "action": "review",
+        "rules": [],
     }
     assert alerts[0] == by_id[alerts[0]["id"]] | extra
     archived = query(rig.archive, "SELECT id, reasons FROM alerts WHERE len(reasons) > 0")

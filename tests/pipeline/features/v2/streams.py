@@ -44,9 +44,9 @@ def random_payments(seed, count=400, accounts=25, days=6):
     return payments(*edges, labels=sorted(labels, key=lambda each: each[2]), devices=devices)
 
 
-def by_window(recording, config, columns_of):
+def by_window(recording, config, columns_of, id="v2"):
     """Some columns of every window with edges, joined."""
-    feature_set, history = feature_set_for(config, "v2"), history_for(config)
+    feature_set, history = feature_set_for(config, id), history_for(config)
     contexts = (history.advance(each).context for each in recording.windows(config.spec))
     parts = [columns_of(feature_set, each) for each in contexts if len(each.graph.src)]
     return {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
@@ -54,7 +54,15 @@ def by_window(recording, config, columns_of):
 
 def at_arrival(recording, window="1d", **sections):
     config = config_of(sections, window={"length": window})
-    return by_window(recording, config, lambda features, each: features.past_only_columns(each))
+
+    def columns_of(features, context):
+        names = features.column_names
+        every = [f"{end}.{name}" for end in ("src", "dst") for name in names["nodes"]]
+        return dict(
+            zip(every + names["edges"], features.compute(context).rows("edge").T, strict=True)
+        )
+
+    return by_window(recording, config, columns_of, "v2-arrival")
 
 
 def at_close(recording, window="1d", **sections):

@@ -1,0 +1,140 @@
+"""What the routes refuse, and how quickly."""
+
+import asyncio
+import json
+import socket
+import time
+
+import httpx
+import jsonschema
+import pytest
+
+from deftstream.pipeline.operations.listener import open_listener
+from deftstream.pipeline.serve.app import create_app
+from deftstream.pipeline.serve.metrics import ServeMetrics
+from deftstream.pipeline.serve.replies import Reply
+from deftstream.streams.errors import ConfigError
+from tests import probes
+from tests.rig import ORIGIN
+from tests.support import config_of, edge
+
+TOKEN = "a-token-of-some-length"
+MAPPED = {
+    "features": ["fee"],
+    "categories": ["mcc"],
+    "links": ["device"],
+    "message": {"id": "auth.id", "src": "auth.card", "amount": "cents", "amount_scale": 0.01},
+}
+GOOD = {"auth": {"id": 1, "card": "c"}, "dst": "shop", "time": ORIGIN, "cents": "1999"}
+
+
+def test_a_request_goes_through_the_mapping_and_a_bad_one_names_its_field(site):
+    site.configure(edges=MAPPED, serve={"token": TOKEN})
+    site.write_rules(
+        '[[rules]]\nname = "x"\nwhen = "amount = 19.99 AND device = 7"\naction = "block"'
+    )
+    server, bearer = site.start().wait_until_ready(), {"Authorization": f"Bearer {TOKEN}"}
+    for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer é"}):
+        assert server.post(GOOD, **headers)[0] == 401
+    for body, status, words in [
+        (b"{", 400, "truncated"),
+        (b"", 400, "truncated"),
+        (b"\xff", 400, "malformed"),
+        (b"[]", 422, "Expected `object`"),
+        (b"[" * 9_000, 413, "nested"),
+        ({"watermark": ORIGIN}, 422, "watermark"),
+        (GOOD | {"auth": {"id": 1}}, 422, "auth.card"),
+        (GOOD | {"cents": "lots"}, 422, "cents"),
+        (GOOD | {"dst": ""}, 422, "dst"),
+        (GOOD | {"time": "yesterday"}, 422, "time"),
+        (GOOD | {"time": time.time() + 86_400}, 422, "future_tolerance"),
+        (GOOD | {"features": {"fee": "x"}}, 422, "fee"),
+        (GOOD | {"features": {"mcc": [1]}}, 422, "mcc"),
+        (GOOD | {"links": {"device": 1.5}}, 422, "device"),
+    ]:
+        found, problem = server.post(body, **bearer)
+        assert (found, words in problem["detail"]) == (status, True), (body, problem)
+    assert server.post(GOOD, "/v2/decisions", **bearer)[0] == 404
+
+    host, port = server.address.split(":")
+    for framing in (
+        b"Content-Length: 99999999999\r\n\r\n",
+        b"Transfer-Encoding: chunked\r\n\r\n11000\r\n" + b" " * 0x11000,
+    ):
+        with socket.create_connection((host, int(port)), 30) as client:  # the body never ends
+            client.sendall(
+                b"POST /v1/decisions HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\n%s"
+                % (TOKEN.encode(), framing)
+            )
+            assert client.recv(12) == b"HTTP/1.1 413"
+
+    body = GOOD | {"links": {"device": 7.0}, "features": {"fee": 1e30}}
+    status, answer = server.post(body, **bearer)
+    assert (status, answer["id"], answer["action"], answer["rules"]) == (200, "1", "block", ["x"])
+    described = json.loads(probes.get(server.address, "/openapi.json")[1])
+    post, components = (
+        described["paths"]["/v1/decisions"]["post"],
+        {"components": described["components"]},
+    )
+    request = post["requestBody"]["content"]["application/json"]["schema"]
+    jsonschema.validate(body, request)
+    assert not jsonschema.Draft202012Validator(request).is_valid(GOOD | {"auth": {"id": 1}})
+    jsonschema.validate(
+        answer, post["responses"]["200"]["content"]["application/json"]["schema"] | components
+    )
+    samples = probes.samples(server.address)
+    assert samples["deftstream_serve_requests_total", "401"] == 3
+    assert samples["deftstream_serve_rule_hits_total", "x"] == 1
+    assert probes.get(server.address, "/healthz")[0] == 200
+
+
+def test_off_loopback_it_needs_a_token(monkeypatch):
+    monkeypatch.setattr(socket, "create_server", None)  # nothing may be bound
+    with (
+        pytest.raises(ConfigError, match="DEFTSTREAM_SERVE__TOKEN"),
+        open_listener(config_of(serve={"host": "0.0.0.0"}).serve),
+    ):
+        pass
+
+
+class Service:
+    def __init__(self, answerer):
+        self.answerer = answerer
+
+    def why_not_ready(self):
+        return None if self.answerer else "It is starting."
+
+
+def statuses(answerer, requests=1, headers=None, **serve):
+    """Of requests that all come in one turn of the event loop."""
+
+    async def send():
+        app = create_app(config_of(serve=serve), Service(answerer), ServeMetrics(), "")
+        async with httpx.AsyncClient(
+            transport=httpx.ASGITransport(app), base_url="http://localhost"
+        ) as client:
+            posts = (
+                client.post("/v1/decisions", json=edge(str(n), ORIGIN), headers=headers)
+                for n in range(requests)
+            )
+            return [each.status_code for each in await asyncio.gather(*posts)]
+
+    return asyncio.run(send())
+
+
+def allow(requests):
+    return [Reply(200, b"{}")] * len(requests)
+
+
+def test_overload_is_refused_and_not_queued():
+    assert statuses(allow, 10, max_waiting=4) == [200] * 4 + [503] * 6
+
+
+def test_a_server_that_is_starting_or_failing_says_so():
+    assert statuses(None) == [503]
+    assert statuses(lambda _: 1 / 0, 2) == [500, 500]
+
+
+@pytest.mark.parametrize("headers", [{"Origin": "https://shop.example"}, {"Host": "shop.example"}])
+def test_without_a_token_no_web_page_is_answered(headers):
+    assert statuses(allow, headers=headers) == [403]

@@ -26,7 +26,7 @@ ENV PATH=/opt/deftstream/bin:$PATH \
     DEFTSTREAM_HOME=/var/lib/deftstream \
     NUMBA_CACHE_DIR=/var/lib/deftstream/.cache/numba
 WORKDIR /var/lib/deftstream
-EXPOSE 8710 9464
+EXPOSE 8710 8720 9464
 ENTRYPOINT ["deftstream"]
 CMD ["worker"]
 

@@ -13,6 +13,7 @@ x-image: &image
 x-settings: &settings
   DEFTSTREAM_KAFKA__BOOTSTRAP: ${KAFKA_BOOTSTRAP:-kafka:29092}
   DEFTSTREAM_STORAGE__MLFLOW: ${MLFLOW_SERVER:-http://mlflow:5000}
+  DEFTSTREAM_RULES__FILE: /etc/deftstream/rules/rules.toml
 
 x-stream: &stream
   <<: *image
@@ -21,6 +22,7 @@ x-stream: &stream
   volumes:
     - home:/var/lib/deftstream
     - ./deftstream.toml:/var/lib/deftstream/deftstream.toml:ro
+    - ./rules:/etc/deftstream/rules:ro # a folder: a mounted file would miss an editor's rename
     - ./secrets:/run/secrets:ro
     - /tmp # on disk, since training spools its windows there
   depends_on:
@@ -91,6 +93,18 @@ services:
     healthcheck:
       <<: *probe
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/readyz')"]
+    stop_grace_period: 1m
+
+  serve:
+    <<: *stream
+    command: [serve, --host, 0.0.0.0]
+    environment:
+      <<: *settings
+      DEFTSTREAM_SERVE__TOKEN: ${DEFTSTREAM_SERVE__TOKEN:-}
+    ports: ["127.0.0.1:8720:8720"]
+    healthcheck:
+      <<: *probe
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8720/readyz')"]
     stop_grace_period: 1m
 
   trainer:

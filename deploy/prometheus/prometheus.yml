@@ -9,3 +9,4 @@ scrape_configs:
     # Each replica of the service has an address of its own.
     dns_sd_configs:
       - {names: [worker], type: A, port: 9464}
+      - {names: [serve], type: A, port: 8720}

@@ -95,6 +95,53 @@ groups:
           summary: "{{ $value | humanizePercentage }} of the scores are alerts."
           description: If a new champion began it, run `deftstream models rollback`.
 
+      # It holds for a day after the last server was seen, so it spares a stream that has none.
+      - alert: DeftstreamNoServer
+        expr: |
+          max by (job) (max_over_time(deftstream_serve_ready[1d])) == 1
+          unless max by (job) (deftstream_serve_ready) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No server is ready to decide on payments.
+          description: A server's /readyz and its log say why.
+
+      - alert: DeftstreamDecisionsFailing
+        expr: |
+          sum by (job) (rate(deftstream_serve_requests_total{status=~"5.."}[5m]))
+          / sum by (job) (rate(deftstream_serve_requests_total[5m])) > 0.01
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the requests get no decision."
+          description: If the log has no error, the servers are overloaded. Add a replica.
+
+      - alert: DeftstreamDecisionsSlow
+        expr: |
+          histogram_quantile(0.99, sum by (job, instance, le) (rate(deftstream_serve_seconds_bucket[5m])))
+          > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} takes {{ $value | humanizeDuration }} for one decision in 100."
+          description: Give it a core of its own, or add a replica.
+
+      - alert: DeftstreamDecisionsStale
+        expr: deftstream_serve_stale == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} decides without the latest payments, labels or model."
+          description: Its log says whether Kafka or MLflow is away. Its disk fills while Kafka is.
+
+      - alert: DeftstreamRulesBroken
+        expr: deftstream_serve_rules_broken == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The file of rules is broken, so the last good rules are in force.
+          description: Run `deftstream rules check`.
+
       # Under sharding, every worker reads all of `labels` and `nodes`.
       - record: deftstream:lag_records
         expr: sum by (job, topic) (max by (job, topic, partition) (deftstream_lag_records))

@@ -22,6 +22,17 @@ tests:
       - {series: 'deftstream_late_total{job="a", instance="1"}', values: 0+1x90}
       - {series: 'deftstream_scores_total{job="a", instance="1"}', values: 0+1000x90}
       - {series: 'deftstream_alerts_total{job="a", instance="1"}', values: 0+20x90}
+      # One server of two is being replaced.
+      - {series: 'deftstream_serve_ready{job="a", instance="4"}', values: 1x90}
+      - {series: 'deftstream_serve_ready{job="a", instance="5"}', values: 1x40 0x10 1x40}
+      - {series: 'deftstream_serve_stale{job="a", instance="5"}', values: 0x40 1x3 0x47}
+      - {series: 'deftstream_serve_rules_broken{job="a", instance="4"}', values: 0x40 1 0x49}
+      - {series: 'deftstream_serve_requests_total{job="a", instance="4", status="200"}', values: 0+1000x90}
+      - {series: 'deftstream_serve_requests_total{job="a", instance="4", status="422"}', values: 0+100x90}
+      - {series: 'deftstream_serve_requests_total{job="a", instance="4", status="503"}', values: 0+1x90}
+      - {series: 'deftstream_serve_seconds_bucket{job="a", instance="4", le="0.01"}', values: 0+995x90}
+      - {series: 'deftstream_serve_seconds_bucket{job="a", instance="4", le="1.0"}', values: 0+1000x90}
+      - {series: 'deftstream_serve_seconds_bucket{job="a", instance="4", le="+Inf"}', values: 0+1000x90}
       # An idle stream makes no commits.
       - {series: 'deftstream_last_commit_seconds{job="b", instance="3", shard="0"}', values: 0x90}
       - {series: 'deftstream_lag_records{job="b", instance="3", topic="t", partition="0"}', values: 0x90}
@@ -56,6 +67,14 @@ tests:
       - {series: 'deftstream_late_total{job="a", instance="1"}', values: 0+50x90}
       - {series: 'deftstream_scores_total{job="a", instance="1"}', values: 0+1000x90}
       - {series: 'deftstream_alerts_total{job="a", instance="1"}', values: 0+500x90}
+      - {series: 'deftstream_serve_ready{job="a", instance="4"}', values: 1x40 stale}
+      - {series: 'deftstream_serve_stale{job="a", instance="5"}', values: 1x90}
+      - {series: 'deftstream_serve_rules_broken{job="a", instance="5"}', values: 1x90}
+      - {series: 'deftstream_serve_requests_total{job="a", instance="5", status="200"}', values: 0+1000x90}
+      - {series: 'deftstream_serve_requests_total{job="a", instance="5", status="503"}', values: 0+50x90}
+      - {series: 'deftstream_serve_seconds_bucket{job="a", instance="5", le="0.01"}', values: 0+900x90}
+      - {series: 'deftstream_serve_seconds_bucket{job="a", instance="5", le="1.0"}', values: 0+1000x90}
+      - {series: 'deftstream_serve_seconds_bucket{job="a", instance="5", le="+Inf"}', values: 0+1000x90}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 90m
@@ -70,3 +89,8 @@ tests:
           - {labels: '{alertname="DeftstreamInputMissing"}', value: 1}
           - {labels: '{alertname="DeftstreamManyLateEdges"}', value: 1}
           - {labels: '{alertname="DeftstreamAlertFlood"}', value: 1}
+          - {labels: '{alertname="DeftstreamNoServer"}', value: 1}
+          - {labels: '{alertname="DeftstreamDecisionsFailing"}', value: 1}
+          - {labels: '{alertname="DeftstreamDecisionsSlow"}', value: 1}
+          - {labels: '{alertname="DeftstreamDecisionsStale"}', value: 1}
+          - {labels: '{alertname="DeftstreamRulesBroken"}', value: 1}

@@ -12,14 +12,19 @@ from zipfile import ZipFile
 import pytest
 import yaml
 
+from deftstream.pipeline.config.config import Config
 from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.config.sections import Console
+from deftstream.pipeline.config.rules import RulesFile
+from deftstream.pipeline.config.sections import Console, Serve
 from deftstream.pipeline.operations.health import Phase
+from deftstream.pipeline.scoring.policy import Policy
 from tests.mentions import ROOT, commands_in, series, unknown_in_command, unknown_settings
 
 DEPLOY = ROOT / "deploy"
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
+RULES = "/etc/deftstream/rules"
 PROBES = {"worker": ["/healthz", "/readyz"], "console": ["/healthz"]}
+PROBES["serve"] = PROBES["worker"]
 
 
 @pytest.fixture
@@ -43,11 +48,13 @@ def port_of(tmp_path, monkeypatch):
             for name, value in environment.items():
                 patch.setenv(name, value)
             host = arguments[arguments.index("--host") + 1] if "--host" in arguments else None
-            config = Home(tmp_path).config({"console": {"host": host}})
+            config = Home(tmp_path).config({"console": {"host": host}, "serve": {"host": host}})
         assert config.kafka.bootstrap and config.storage.mlflow
+        assert config.rules.file == f"{RULES}/rules.toml"
         addresses = {
             "worker": config.metrics.address,
             "console": (config.console.host, config.console.port),
+            "serve": (config.serve.host, config.serve.port),
         }
         host, port = addresses.get(arguments[0]) or ("", None)
         return port if host == "0.0.0.0" else None
@@ -71,7 +78,7 @@ def test_every_image_ends_as_a_user_who_is_not_root_and_is_built_from_what_it_ne
         assert stages[target].strip().endswith("USER 10001:10001")
         assert f"DEFTSTREAM_RUNTIME__DEVICE={target}" in stages[target]
     assert "useradd --uid 10001" in stages["runtime"]
-    assert f"EXPOSE {Console().port} 9464" in stages["runtime"]
+    assert f"EXPOSE {Console().port} {Serve().port} 9464" in stages["runtime"]
     sent = set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M))
     packaged = re.findall(
         r'^"deftstream\.\w+" = "(\w+)"', (ROOT / "pyproject.toml").read_text(), re.M
@@ -105,14 +112,15 @@ def test_compose(run, port_of, gpu):
         bound = [Path(each["source"]) for each in service["volumes"] if each["type"] == "bind"]
         assert all(path.exists() for path in bound), name
     toml = (DEPLOY / "deftstream.toml").read_text()
-    for name in ("worker", "trainer", "console", "deftstream"):
+    for name in ("worker", "serve", "trainer", "console", "deftstream"):
         service = services[name]
         port = port_of(service["command"], toml, service["environment"])
         assert service["image"] in built
+        assert RULES in [each["target"] for each in service["volumes"]]
         assert (
             ("deploy" in service)
             == service["image"].endswith("cuda")
-            == (gpu and name != "console")
+            == (gpu and name not in ("console", "serve"))
         )
         if name in PROBES:
             assert f":{port}{PROBES[name][-1]}" in service["healthcheck"]["test"][-1]
@@ -134,7 +142,7 @@ def test_compose_hands_our_processes_the_secrets_and_no_others(run, tmp_path):
     services = yaml.safe_load(config)["services"]
     for secret in ("hunter2", "/run/secrets"):
         told = {name for name, service in services.items() if secret in str(service)}
-        assert told == {"worker", "trainer", "console", "deftstream"}
+        assert told == {"worker", "serve", "trainer", "console", "deftstream"}
 
 
 @pytest.mark.parametrize("overlay", ["base", "gpu"])
@@ -143,7 +151,9 @@ def test_kubernetes(run, port_of, overlay):
     kinds = {
         kind: [o for o in objects if o["kind"] == kind] for kind in {o["kind"] for o in objects}
     }
-    [settings], found = kinds["ConfigMap"], {}
+    settings, rules = sorted(kinds["ConfigMap"], key=lambda each: list(each["data"]))
+    assert (rules["metadata"]["name"], list(rules["data"])) == ("deftstream-rules", ["rules.toml"])
+    found = {}
     for deployment in kinds["Deployment"] + kinds["StatefulSet"]:
         template = deployment["spec"]["template"]
         [container] = template["spec"]["containers"]
@@ -158,7 +168,11 @@ def test_kubernetes(run, port_of, overlay):
         assert {"name": settings["metadata"]["name"]} in [
             each.get("configMap") for each in template["spec"]["volumes"]
         ]
-        on_gpu = overlay == "gpu" and name != "console"
+        mounts = {each["mountPath"]: each for each in container["volumeMounts"]}
+        assert "subPath" not in mounts[RULES]  # which would never be brought up to date
+        claims = [c["metadata"]["name"] for c in deployment["spec"].get("volumeClaimTemplates", [])]
+        assert claims == [mounts["/var/lib/deftstream"]["name"]] * (name == "serve")
+        on_gpu = overlay == "gpu" and name not in ("console", "serve")
         assert ("nvidia.com/gpu" in container["resources"]["limits"]) == on_gpu
         assert container["image"] == f"deftstream:{'cuda' if on_gpu else 'cpu'}"
         services = [
@@ -168,7 +182,7 @@ def test_kubernetes(run, port_of, overlay):
             each["name"] for each in ports
         ]
         found[name] = deployment["spec"]["replicas"]
-    assert found == {"worker": 2, "trainer": 1, "console": 1}
+    assert found == {"worker": 2, "serve": 2, "trainer": 1, "console": 1}
 
 
 def test_every_alert_fires_on_its_fault_and_none_on_a_healthy_stream(run):
@@ -195,3 +209,9 @@ def test_every_query_of_the_dashboard_parses_and_uses_labels_that_exist(run, tmp
         assert {*re.findall(r'(\w+)=~?"', query), *re.findall(r"\w+", grouped)} <= known, query
         for phases in re.findall(r'phase=~?"(.*?)"', query):
             assert set(phases.split("|")) <= set(get_args(Phase))
+
+
+@pytest.mark.parametrize("folder", ["rules", "kubernetes/base"])
+def test_the_rules_are_good(folder):
+    policy = Policy.read(RulesFile(DEPLOY / folder / "rules.toml"), Config())
+    assert all(rule.shadow for rule in policy.rules)

@@ -2,16 +2,20 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
-resources: [worker.yaml, trainer.yaml, console.yaml]
+resources: [worker.yaml, serve.yaml, trainer.yaml, console.yaml]
 
 labels:
   - pairs: {app.kubernetes.io/name: deftstream}
     includeSelectors: true
 
-# Its name ends in a hash, so a change to the file restarts every pod.
 configMapGenerator:
+  # Its name ends in a hash, so a change to the file restarts every pod.
   - name: deftstream
     files: [deftstream.toml]
+  # Its name stays, so a change reaches the running pods.
+  - name: deftstream-rules
+    files: [rules.toml]
+    options: {disableNameSuffixHash: true}
 
 patches:
   - path: pod.yaml

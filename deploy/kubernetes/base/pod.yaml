@@ -1,4 +1,4 @@
-# What the pods of all three share.
+# What the pods of all four share.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -28,11 +28,14 @@ spec:
           volumeMounts:
             - {name: home, mountPath: /var/lib/deftstream}
             - {name: config, mountPath: /var/lib/deftstream/deftstream.toml, subPath: deftstream.toml}
+            - {name: rules, mountPath: /etc/deftstream/rules, readOnly: true}
             - {name: scratch, mountPath: /tmp}
             - {name: files, mountPath: /run/secrets, readOnly: true}
       volumes:
-        # The stream's state is in Kafka and the archive. The home holds only caches.
+        # The stream's state is in Kafka and the archive. The home holds only caches, but for
+        # a server's, whose claim of the same name takes this one's place.
         - {name: home, emptyDir: {}}
         - {name: scratch, emptyDir: {}}
         - {name: config, configMap: {name: deftstream}}
+        - {name: rules, configMap: {name: deftstream-rules}}
         - {name: files, secret: {secretName: deftstream-files, optional: true}}

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
+import msgspec
 import typer
 
 from ..console import invitation, serve
@@ -15,7 +16,7 @@ from ..options import DEFAULT_HOME, HomeOption, JsonOption, open_home
 from ..terminal import interrupt_on_signals, show, show_epoch, table
 
 if TYPE_CHECKING:
-    from .report import Report
+    from .report import Exchange, Report
 
 _TRANSPORTS = {
     "kafka": "Apache Kafka and the Faust worker",
@@ -34,7 +35,7 @@ def demo(
     home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
-    """Train on Bitcoin-OTC, stream it through Kafka, retrain on the way, and report."""
+    """Train on Bitcoin-OTC, stream it through Kafka, retrain on the way, and block a payment."""
     interrupt_on_signals()
     from ...operations.listener import open_listener
     from .scratch import claim
@@ -62,6 +63,19 @@ def demo(
         result = asdict(report) | {"console": listener.url}
         text = f"{_describe(report)}\n\n{_OPEN_ALERTS}\n{invitation(listener)}"
         serve(home, home.config(plan.settings), listener, lambda: show(result, as_json, text))
+
+
+def _exchange(exchange: "Exchange") -> str:
+    answer = exchange.answer
+    score = "" if answer.score is None else f", with the score {answer.score:.3f}"
+    reasons = (
+        textwrap.fill(r.text, 96, initial_indent="  - ", subsequent_indent="    ")
+        for r in answer.reasons
+    )
+    request = msgspec.json.encode(exchange.request).decode()
+    return "\n".join(
+        [f"  POST /v1/decisions {request}", f"  {answer.action.upper()}{score}", *reasons]
+    )
 
 
 def _describe(report: "Report") -> str:
@@ -93,6 +107,9 @@ Unseen windows, from {unseen.first_window} on: {unseen.scores:,} edges, {unseen.
 
 Top alerts
 {table(["score", "edge", "from", "to", "time (UTC)", "truth"], top)}
+
+A new payment, decided over HTTP before it is authorised
+{_exchange(report.decision)}
 
 Look further: {program} console{home}
               {program} explain {report.top_alerts[0].id if report.top_alerts else "ID"}{home}

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 from ....streams.records.topics import Topics
 from ...config.reading import Settings
-from ...config.sections import Kafka, Storage
+from ...config.sections import Kafka, Rules, Serve, Storage
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +30,8 @@ class Plan:
             "kafka": asdict(Kafka()),
             "topics": asdict(Topics()),
             "storage": asdict(Storage()),
+            "rules": asdict(Rules()),
+            "serve": asdict(Serve(port=0)),
             "window": {"sharding": "none"},  # it replays one graph
             "train": {"split": self.split},
             "drift": {"alarms": False},

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ....models.core.metrics import minority_f1, pr_auc
 from ....models.core.snapshot import UNLABELLED
 from ....streams.records.times import TimeAxis
-from ....streams.records.types import Score
+from ....streams.records.types import Answer, Edge, Score
 from ...labels.ground_truth import GroundTruth
 from ...labels.subjects import Subjects
 from ...state.keys import hash_ids
@@ -51,6 +52,14 @@ class Retraining:
 
 
 @dataclass(frozen=True, slots=True)
+class Exchange:
+    """A request to `serve`, and its answer."""
+
+    request: Edge
+    answer: Answer
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     """All that the demo reports: its data, its models, its counts and their quality."""
 
@@ -69,7 +78,15 @@ class Report:
     retraining: Retraining
     unseen: Quality
     top_alerts: list[TopAlert]
+    decision: Exchange
     seconds: float
+
+
+def labels_of(scores: list[Score], truth: GroundTruth, axis: TimeAxis) -> NDArray[np.int8]:
+    """The true label of each score's edge."""
+    window = np.array([each.window for each in scores])
+    time = np.array([axis.ticks(each.time) for each in scores])
+    return truth.targets(Subjects(hash_ids(pa.array([each.id for each in scores])), window, time))
 
 
 def judge(
@@ -77,12 +94,10 @@ def judge(
 ) -> tuple[Quality, list[TopAlert]]:
     """Measure the scores that are not in sample against their labels, and pick the top alerts."""
     unseen = sorted((each for each in scores if not each.in_sample), key=lambda s: (-s.score, s.id))
-    window = np.array([each.window for each in unseen])
-    time = np.array([axis.ticks(each.time) for each in unseen])
-    labels = truth.targets(Subjects(hash_ids(pa.array([each.id for each in unseen])), window, time))
+    labels = labels_of(unseen, truth, axis)
     known = labels != UNLABELLED
     quality = Quality(
-        first_window=int(window.min()),
+        first_window=min(each.window for each in unseen),
         scores=int(known.sum()),
         illicit=int(labels[known].sum()),
         base_rate=float(labels[known].mean()),

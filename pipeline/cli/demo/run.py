@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from dataclasses import replace
+from itertools import compress
 
 import msgspec
 import pyarrow.compute as pc
@@ -27,9 +28,10 @@ from ...runtime.codecs import encoder_for
 from ...runtime.sources.homes import config_for_dataset
 from ...training.sources import RecordedTrainingSource, ground_truth
 from ...training.train import train
+from .decision import decide_over_http
 from .live import stream_live
 from .plan import PLANS, Plan
-from .report import Report, Retraining, judge
+from .report import Report, Retraining, judge, labels_of
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +92,8 @@ def _run(home: Home, kafka: bool, withhold_last_labels: bool, on_epoch: OnEpoch)
     unseen, top_alerts = judge(
         [each for each in scores if each.window >= judged_from], truth, config.axis
     )
+    frauds = compress(scores, labels_of(scores, truth, config.axis) == 1)
+    decision = decide_over_http(home, config, sorted(frauds, key=lambda s: (s.time, s.id)))
     switches = [each.window for each in scores if each.model == job.version]
     return Report(
         data=recording.name,
@@ -107,6 +111,7 @@ def _run(home: Home, kafka: bool, withhold_last_labels: bool, on_epoch: OnEpoch)
         retraining=Retraining(job.outcome, job.version, str(job), min(switches, default=None)),
         unseen=unseen,
         top_alerts=top_alerts,
+        decision=decision,
         seconds=round(time.monotonic() - began_s, 1),
     )
 

@@ -13,16 +13,16 @@ from ...config.home import Home
 from ...runtime.brokers import local_broker
 
 _MARKER = "demo.json"
-_CONTENTS = ("deftstream.toml", "archive", "mlflow", "kafka", "champions")
+_CONTENTS = ("deftstream.toml", "rules.toml", "archive", "mlflow", "kafka", "champions", "serve")
 # Files that change even when a stream is only read, so they are no sign of a user's work. They
 # include all of Kafka's data but the `.log` segments that hold the topics' records.
 _VOLATILE = re.compile(
-    r"mlflow/mlflow\.db.*|champions/.*\.zip|kafka/(kafka\.log|run\.json|start\.lock)"
+    r"mlflow/mlflow\.db.*|champions/.*\.zip|serve/.*|kafka/(kafka\.log|run\.json|start\.lock)"
     r"|kafka/data/(?![^/_]+/\d+\.log$).*"
 )
 # Files that change when a person works on the stream, but not when a worker and a trainer just run.
 _BY_HAND = re.compile(
-    r"deftstream\.toml|archive/console/.*|mlflow/artifacts/.*"
+    r"(deftstream|rules)\.toml|archive/(console|decisions)/.*|mlflow/artifacts/.*"
     r"|kafka/data/[^/]*\.(edges|nodes|labels|retrain)-\d+/.*"
 )
 
@@ -67,7 +67,7 @@ def _by_hand(inventory: dict[str, int]) -> dict[str, int]:
 
 
 def _inventory(home: Home) -> dict[str, int]:
-    """Each file's size or, for the config, which an edit may leave as long, its checksum."""
+    """Each file's size or, for a TOML file, which an edit may leave as long, its checksum."""
     signatures = {}
     for top in (home.folder / name for name in _CONTENTS):
         for path in filter(Path.is_file, [top, *top.rglob("*")] if top.is_dir() else [top]):

@@ -19,7 +19,8 @@ def test_every_alert_has_reasons_which_change_no_score(recording, eager_model, m
     given, without = (outcomes(recording, eager_model, max_edges, per_alert=n) for n in (2, 0))
     for outcome, plain in zip(given, without, strict=True):
         assert outcome.scores == plain.scores
-        assert outcome.alerts.drop_columns("reasons") == plain.scores.filter(plain.scores["alert"])
+        alerts = outcome.alerts.select(plain.scores.column_names)
+        assert alerts == plain.scores.filter(plain.scores["alert"])
         assert not any(plain.alerts["reasons"].to_pylist())
     every = pa.concat_tables(each.alerts for each in given)["reasons"].to_pylist()
     assert len(every) > 20

@@ -57,6 +57,11 @@ def test_demo_on_bitcoin_otc(dataset, kafka_jars, cli):
     unseen = report["unseen"]
     assert (unseen["first_window"], unseen["scores"], unseen["illicit"]) == (80, 6_384, 1_047)
     assert unseen["pr_auc"] >= 0.70
+    answer = report["decision"]["answer"]
+    assert (answer["action"], answer["model"], answer["stale"]) == ("block", "2", False)
+    assert cli.json("query", "SELECT id, action FROM decisions") == [
+        {"id": "pay-1", "action": "block"}
+    ]
     retraining = report["retraining"]
     assert (retraining["outcome"], retraining["version"]) == ("promoted", "2")
     assert local_broker(Home(cli.home)).bootstrap is None
@@ -90,6 +95,7 @@ def test_demo_falls_back_says_why_runs_again_and_spares_later_work(cli, tmp_path
         assert "Top reason" in probes.get(url, "/?status=open")[1]
     assert "Data       simulated\nTransport  in process" in report
     assert "soc-sign-bitcoinotc.csv not found" in report
+    assert "BLOCK, with the score" in report and "has been reported for fraud" in report
     assert "Kafka's jars cannot be had" in report
     assert not (tmp_path / "nothing").exists()
 
@@ -104,6 +110,8 @@ def test_demo_falls_back_says_why_runs_again_and_spares_later_work(cli, tmp_path
     [
         ("archive/console/actions/1.json", True),
         ("deftstream.toml", True),
+        ("rules.toml", True),
+        ("archive/decisions/1.parquet", True),
         ("kafka/data/deftstream.labels-0/0.log", True),
         ("archive/trainer/heartbeat.json", False),
     ],

@@ -5,6 +5,7 @@ What would run for ever is told to stop once it is idle. `bench` and `demo` have
 
 import csv
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -21,13 +22,16 @@ from deftstream.pipeline.runtime.brokers import local_broker
 from deftstream.pipeline.scoring.active_models import ServedModel
 from deftstream.pipeline.scoring.engine import Engine
 from tests import plain_client, probes
+from tests.chaos.workers import wait_for
 from tests.commands import QUICK
 from tests.docs.pages import PAGES, blocks
 from tests.mentions import ROOT, commands_in
+from tests.pipeline.serve.servers import post
 from tests.support import config_for, fit, reloaded
 
 SMALL = QUICK | {"DEFTSTREAM_TREES__ROUNDS": "3", "DEFTSTREAM_TRAIN__THRESHOLD": "budget"}
 RUN_HERE = ["README", "explanations", "console", "consuming", "files", "kafka", "retraining"]
+RUN_HERE += ["decisions", "rules"]
 
 
 def follow(cli, page, id="33621"):
@@ -41,6 +45,8 @@ def follow(cli, page, id="33621"):
                     printed[line] = probes.get(console.stdout.readline().split()[4][:-1], "/")[1]
                 finally:
                     console.terminate()
+        elif words == ["serve"]:
+            printed[line] = ask_the_server(cli, page)
         elif "--wait" in words:
             with cli.spawn(*words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as asking:
                 assert "Waiting for the job" in asking.stderr.readline()
@@ -52,6 +58,18 @@ def follow(cli, page, id="33621"):
             assert result.code == 0, f"{line}: {result.err}"
             printed[line] = result.out
     return printed
+
+
+def ask_the_server(cli, page):
+    """Returns the answer to the page's `curl`."""
+    body = re.search(r"curl .*?-d '(.*?)'", (ROOT / page).read_text(), re.S)[1]
+    with cli.spawn("serve", "--port", "0", stdout=subprocess.PIPE) as server:
+        try:
+            address = re.search(r"//(.*?)/", server.stdout.readline())[1]
+            wait_for(lambda: probes.get(address, "/readyz")[0] == 200, "the server", 180)
+            return post(address, body.encode())[1]
+        finally:
+            server.terminate()
 
 
 def python(page, bootstrap):
@@ -151,6 +169,21 @@ def test_from_an_export_to_a_stream_that_retrains(cli, cluster, stream, recordin
 
     printed = follow(cli, "docs/retraining.md")
     assert "PR-AUC" in printed["quality"] and "champion again" in printed["models rollback"]
+
+
+def test_from_an_export_to_a_decision(cli, cluster, stream, recording, mlflow_uri):
+    export("payments.csv", recording, range(15))
+    cli.setenv(SMALL | {"DEFTSTREAM_KAFKA__BOOTSTRAP": cluster.bootstrap})
+    cli.setenv({"DEFTSTREAM_STREAM__NAME": stream, "DEFTSTREAM_STORAGE__MLFLOW": mlflow_uri})
+    (cli.home / "lists").mkdir(parents=True)
+    (cli.home / "lists/stolen.txt").write_text("alice\n")
+    (cli.home / "rules.toml").write_text(*blocks("docs/rules.md", "toml"))
+    answer = follow(cli, "docs/decisions.md")["serve"]
+    assert (answer["action"], answer["rules"], answer["model"]) == ("block", ["stolen-card"], "2")
+    assert [
+        name for name in answer if f"`{name}`" not in (ROOT / "docs/decisions.md").read_text()
+    ] == []
+    assert "large-at-night" in follow(cli, "docs/rules.md")["rules test payments.csv"]
 
 
 @pytest.mark.long

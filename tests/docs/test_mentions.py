@@ -25,7 +25,7 @@ def test_commands_flags_settings_and_targets(page):
     targets = re.findall(r"^(\w+):", (ROOT / "Makefile").read_text(), re.M)
     assert set(re.findall(r"(?:^|`)make (\w+)", text, re.M)) <= set(targets)
     for block in blocks(page, "toml"):
-        assert config_of(tomllib.loads(block))
+        assert "[[rules]]" in block or config_of(tomllib.loads(block))  # those are run
 
 
 def test_the_checks_catch_mistakes():

@@ -20,6 +20,16 @@ def post(address, body, path="/v1/decisions", **headers):
         return response.status, json.loads(response.read())
 
 
+def paid(answer):
+    """The count that the rule `COUNTING` has put into an answer."""
+    return int(
+        answer["reasons"][0]["text"]
+        .replace(",", "")
+        .removeprefix("Seen (paid = ")
+        .removesuffix(")")
+    )
+
+
 class Server:
     def __init__(self, home, config):
         self._stack = ExitStack()

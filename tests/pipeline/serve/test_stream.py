@@ -21,15 +21,12 @@ from deftstream.pipeline.runtime.codecs import encoder_for
 from tests import probes
 from tests.chaos.workers import wait_for
 from tests.pipeline.serve.conftest import COUNTING
+from tests.pipeline.serve.servers import paid
 from tests.rig import DAY, ORIGIN
 from tests.support import aggregate, config_for, edge, fit, scores_of
 
 SCHEMA = json.loads((Path(__file__).parents[3] / "docs/schemas/decisions.json").read_text())
 _numbers = count()
-
-
-def paid(answer):
-    return int(answer["reasons"][0]["text"].removeprefix("Seen (paid = ").removesuffix(")"))
 
 
 def wait_until_read(site, server, topic="edges", partition=0):

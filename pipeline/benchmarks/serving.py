@@ -29,7 +29,7 @@ from .workload import fit
 log = logging.getLogger(__name__)
 
 _RATE, _QUIET_RATE = 500, 50  # a second. MLflow's server keeps up with the second.
-_SECONDS, _STEP_SECONDS = 30, 5
+_SECONDS, _STEP_SECONDS = 70, 5  # the first takes in a minute's file of the table `decisions`
 _STEP, _MOST_RATE, _SLOW_MS = 250, 6_000, 50
 _TREES = 400
 _SETTINGS: Settings = {

@@ -15,16 +15,16 @@ FEATURE_SETS: dict[str, type[FeatureSet]] = {
 }
 # The past-only part of each set that has one.
 _PAST_ONLY: dict[str, type[FeatureSet]] = {FeatureSetV2.id: PastOnlyFeatures}
-_KNOWN = FEATURE_SETS | {kind.id: kind for kind in _PAST_ONLY.values()}
 
 
 def feature_set_for(config: Config, id: str | None = None) -> FeatureSet:
     """The set that a model names or, without an `id`, the one that new models are trained on."""
     id = id or config.feature_set
     base, aggregates = split_feature_set_id(id)
-    if base not in _KNOWN:
+    known = FEATURE_SETS | {kind.id: kind for kind in _PAST_ONLY.values()}
+    if base not in known:
         raise ModelError(f"it needs the feature set {id!r}; upgrade deftstream")
-    feature_set = _KNOWN[base](config.history_config, config.task)
+    feature_set = known[base](config.history_config, config.task)
     return WithAggregates(feature_set, aggregates) if aggregates else feature_set
 
 

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -110,6 +111,14 @@ def stack(columns: Columns, rows: int) -> NDArray[np.float32]:
         with np.errstate(over="ignore"):
             np.concatenate(parts, out=by_column.reshape(-1), casting="unsafe")
         _transpose(by_column, block)
+    return by_row
+
+
+def stack_blocks(blocks: Sequence[NDArray[Any]]) -> NDArray[np.float32]:
+    """As `stack`, for the values of one `Block` or more."""
+    by_column = np.concatenate(blocks, dtype=np.float32)
+    by_row = np.empty(by_column.shape[::-1], np.float32)
+    _transpose(np.ascontiguousarray(by_column), by_row)
     return by_row
 
 

@@ -10,7 +10,7 @@ from ...streams.records import columns
 from ...streams.records.columns import FeatureNames
 from ..state.categories import BUCKETS, buckets, one_hot
 from ..state.window_context import WindowContext
-from .spec import Columns, FeatureSpec, Values
+from .spec import Block, Columns, FeatureSpec, Values, by_name
 
 AMOUNT = FeatureSpec.single("amount", "the amount", "money")
 
@@ -41,18 +41,18 @@ class OwnFields(NamedTuple):
             to_self=graph.src == graph.dst,
         )
 
-    def columns(self, names: FeatureNames) -> Columns:
-        return {"amount": self.amount} | _columns(self.numbers, self.buckets, names)
+    def blocks(self, names: FeatureNames) -> list[Block]:
+        return [Block(["amount"], self.amount[None]), *_blocks(self.numbers, self.buckets, names)]
 
 
 def node_columns(context: WindowContext, names: FeatureNames) -> Columns:
     """The columns that come from each account's latest node record."""
-    return _columns(context.accounts["numbers"], context.accounts["buckets"], names)
+    return by_name(*_blocks(context.accounts["numbers"], context.accounts["buckets"], names))
 
 
 def edge_columns(context: WindowContext, names: FeatureNames) -> Columns:
     """The columns from each edge's record: the amount, the numbers, the categories' buckets."""
-    return OwnFields.of(context, names).columns(names)
+    return by_name(*OwnFields.of(context, names).blocks(names))
 
 
 def node_specs(names: FeatureNames) -> list[FeatureSpec]:
@@ -68,11 +68,12 @@ def edge_specs(names: FeatureNames) -> list[FeatureSpec]:
     return _specs("the payment", names, has_text=True)
 
 
-def _columns(numbers: NDArray[Any], hashed: NDArray[np.int8], names: FeatureNames) -> Columns:
-    own = {f"own.{name}": numbers[:, n] for n, name in enumerate(names.numbers)}
-    for n, name in enumerate(names.categories):
-        own.update(zip(_one_hot(name), one_hot(hashed[:, n]), strict=True))
-    return own
+def _blocks(numbers: NDArray[Any], hashed: NDArray[np.int8], names: FeatureNames) -> list[Block]:
+    categories = enumerate(names.categories)
+    return [
+        Block([f"own.{name}" for name in names.numbers], numbers.T),
+        *(Block(_one_hot(name), one_hot(hashed[:, n])) for n, name in categories),
+    ]
 
 
 def _specs(owner: str, names: FeatureNames, *, has_text: bool) -> list[FeatureSpec]:

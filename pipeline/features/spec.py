@@ -1,8 +1,8 @@
 """The declaration of a feature: its columns, its description, and how to say it to an analyst."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -22,6 +22,22 @@ _FORMATS: dict[Unit, Callable[[float], str]] = {
     "number": formatting.number,
     "flag": lambda value: "yes" if value else "no",
 }
+
+
+class Block(NamedTuple):
+    """Some columns as one matrix [columns, rows].
+
+    A single payment's features cost what their calls to NumPy cost. So those that an arrival model
+    reads come in a few blocks, each from one kernel.
+    """
+
+    names: Sequence[str]
+    values: NDArray[Any]
+
+
+def by_name(*blocks: Block) -> Columns:
+    """The columns of some blocks, in their order."""
+    return {name: each for block in blocks for name, each in zip(*block, strict=True)}
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...models.core.snapshot import GraphSnapshot, Rows
+from ...models.core.snapshot import Rows
+from ...models.scorers.trees import LowLatencyTrees
 from ..config.aggregate_definition import AggregateDefinition, EdgeField, split_feature_set_id
 from ..config.config import Config
-from ..features.aggregates.feature_set import with_columns
 from ..features.catalog import feature_set_for
 from ..features.own import OwnFields
 from ..features.v2.past_only import PastOnlyFeatures
@@ -38,27 +38,31 @@ class ArrivalModel:
     """
 
     def __init__(self, model: Model, config: Config) -> None:
-        self.model, self.thresholds = model, model.detector.operating_point.thresholds
+        trees, self._point = model.detector.scorer, model.detector.operating_point
+        assert isinstance(trees, LowLatencyTrees)
+        self.model, self.thresholds, self._forest = model, self._point.thresholds, trees.forest
         feature_set = feature_set_for(config, model.feature_set)
         self.state_names = feature_set.state_names
         self._features = PastOnlyFeatures(config.history_config, "edge")
         self._aggregates = list(split_feature_set_id(model.feature_set)[1].values())
         self._narrator = Narrator(feature_set, model.detector, config.reasons.per_alert)
 
-    def snapshot(self, arrivals: Arrivals) -> GraphSnapshot:
+    def score(self, arrivals: Arrivals) -> tuple[NDArray[np.float64], Rows]:
+        """Each edge's score, and the model's input."""
         batch = arrivals.batch
         own = OwnFields(
             batch.time, batch.amount, batch.numbers, batch.buckets, batch.src == batch.dst
         )
-        snapshot = self._features.snapshot(own, arrivals.measures)
-        return with_columns(snapshot, [arrivals.aggregates[each] for each in self._aggregates])
+        aggregates = [arrivals.aggregates[each] for each in self._aggregates]
+        inputs = self._features.rows(own, arrivals.measures, aggregates)
+        return self._point.probabilities(self._forest.logits(inputs)), inputs
 
     def reasons(
         self, arrivals: Arrivals, inputs: Rows, rows: NDArray[np.int64]
     ) -> list[AlertReasons]:
         """The reasons of some rows of the model's `inputs`."""
-        detector, batch, inputs = self.model.detector, arrivals.batch, inputs[rows]
-        added = detector.scorer.contributions(inputs, detector.typical, {}, 1)
+        batch, inputs = arrivals.batch, inputs[rows]
+        added = self._forest.contributions(inputs)
         categories = [arrivals.edges[n].categories for n in rows]
         return self._narrator.reasons(inputs, added, (batch.src == batch.dst)[rows], categories)
 
@@ -66,16 +70,20 @@ class ArrivalModel:
 def decide(arrivals: Arrivals, model: ArrivalModel | None, policy: Policy) -> Decided:
     """Score some edges if there is a model, and decide on them."""
     count = len(arrivals.edges)
-    scores, inputs = np.full(count, np.nan), np.empty((count, 0), np.float32)
-    thresholds = model.thresholds if model else NO_MODEL
     if model:
-        snapshot = model.snapshot(arrivals)
-        (scores, _), inputs = model.model.detector.score(snapshot, {}), snapshot.rows("edge")
+        (scores, inputs), thresholds = model.score(arrivals), model.thresholds
+    else:
+        scores, inputs, thresholds = (
+            np.full(count, np.nan),
+            np.empty((count, 0), np.float32),
+            NO_MODEL,
+        )
     values = _values(arrivals, scores)
     decisions = policy.decide(values, scores, thresholds)
     reasons = [policy.reasons(decisions, values, row) for row in range(count)]
-    flagged = reaches_threshold(scores, thresholds.review) & (decisions.actions != Action.ALLOW)
-    if model and len(rows := np.flatnonzero(flagged)):
+    if model and decisions.actions.any():
+        flagged = reaches_threshold(scores, thresholds.review) & (decisions.actions != Action.ALLOW)
+        rows = np.flatnonzero(flagged)
         for row, of_model in zip(rows, model.reasons(arrivals, inputs, rows), strict=True):
             reasons[row] += of_model
     return Decided(scores, inputs, decisions, reasons)

@@ -66,6 +66,7 @@ class LiveHistory:
         self._labels = LabelQueue(config.spec)
         self._window = first_open
         self._recent_times = deque([NEVER], maxlen=_AGREEING_EDGES)
+        self._now = NEVER  # the time that they have all reached
         self._moved_to: int | None = None
         # Nothing here reads or keeps up the counts of `AccountState`, so it must take no labels.
         history.components[AccountState.name] = accounts = AccountState(config)
@@ -88,12 +89,15 @@ class LiveHistory:
         """Take in labels. Each will count for the edges that are dated after its `known_at`."""
         self._labels.add(labels.filter(pc.field("kind") == "edge"))
 
-    def apply_some_labels(self, most: int) -> bool:
-        """Apply labels that the latest edges have passed. Return whether any more are due."""
-        now = min(self._recent_times)
-        if self._labels.earliest < now:
-            self._apply_labels(now, most)
-        return self._labels.earliest < now
+    @property
+    def has_due_labels(self) -> bool:
+        """Whether the latest edges have passed any label. It may be read while others write."""
+        return self._labels.earliest < self._now
+
+    def apply_some_labels(self, most: int) -> None:
+        """Apply some of the labels that are due."""
+        if self.has_due_labels:
+            self._apply_labels(self._now, most)
 
     def catch_up(self, edges: pa.Table) -> None:
         """Add a backlog of edges, in the order of time, at the speed of whole windows."""
@@ -129,7 +133,8 @@ class LiveHistory:
 
     def _note(self, time: int) -> None:
         self._recent_times.append(time)
-        self._window = self._window_of(min(self._recent_times))
+        self._now = min(self._recent_times)
+        self._window = self._window_of(self._now)
 
     def _apply_labels(self, before: int, most: int = FOREVER) -> None:
         index = self._window_of(self._labels.earliest)
@@ -157,7 +162,7 @@ class LiveHistory:
         return Arrivals(edges, batch, admitted.conflict, measures, values)
 
     def _queue_waiting_labels(self, edges: Sequence[DecodedEdge], admitted: Admission) -> None:
-        if len(rows := np.flatnonzero(admitted.label != UNLABELLED)):
+        if len(rows := (admitted.label != UNLABELLED).nonzero()[0]):
             ids, kinds = [edges[n].id for n in rows.tolist()], ["edge"] * len(rows)
             label, known_at = admitted.label[rows], admitted.known_at[rows]
             self._labels.add(

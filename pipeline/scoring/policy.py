@@ -162,9 +162,10 @@ class Policy:
 
     def reasons(self, decisions: Decisions, values: Values, row: int) -> list[tuple[str, str]]:
         """The code and the text of each rule behind a row's action, the strictest first."""
+        if not any(fired := decisions.fired[:, row].tolist()):
+            return []
         allowed = decisions.actions[row] == Action.ALLOW
         actions = [Action.ALLOW] if allowed else [Action.BLOCK, Action.REVIEW]
-        fired = decisions.fired[:, row].tolist()
         return [
             (f"rule.{self.rules[n].name}", self._sentence(n, values, row))
             for action in actions
@@ -175,7 +176,7 @@ class Policy:
     def _sentence(self, n: int, values: Values, row: int) -> str:
         rule, names = self.rules[n], self._conditions[n].names
         found = ", ".join(
-            f"{each.name} = {self._format(each, values[each][row])}" for each in names
+            f"{each.name} = {self._format(each, values.of_row(each, row))}" for each in names
         )
         text = rule.reason or f"Rule {rule.name}: {' '.join(rule.when.split())[:_LONGEST_QUOTE]}"
         return f"{text} ({found})" if found else text

@@ -78,7 +78,7 @@ class Decider:
                 firsts.setdefault(key, (request, json))
         made = list(self._decide(list(firsts.values())))
         if made:
-            self._journal.add((each for each, _, _ in made), (each for _, each, _ in made))
+            self._journal.add((each for each, _, _ in made), [each for _, each, _ in made])
         for answered, _, answer in made:
             known[answered.shard, answered.id] = answered.edge, answered.answer
             self._metrics.decisions[ACTIONS.index(answer.action)].inc()

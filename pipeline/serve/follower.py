@@ -177,10 +177,9 @@ class Follower:
             if shard in state.histories:
                 self._add(state, shard, edges)
         for history in state.histories.values():
-            more = True
-            while more:
+            while history.has_due_labels:
                 with self._decider.lock:
-                    more = history.apply_some_labels(_LABELS_AT_ONCE)
+                    history.apply_some_labels(_LABELS_AT_ONCE)
 
     def _add(self, state: Restored, shard: int, edges: pa.Table) -> None:
         history, lock, bulk = state.histories[shard], self._decider.lock, len(edges) - _BULK_EDGES

@@ -2,10 +2,12 @@
 
 import sqlite3
 import threading
+import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +27,8 @@ CREATE TABLE IF NOT EXISTS outbox (
 CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, value);
 PRAGMA user_version = {FORMAT_VERSION};
 """
-_DELETED_AT_ONCE = 100
+_DELETED_AT_ONCE, _DELETING_PAUSE_S = 50, 0.005  # requests wait for each deletion
+_CACHED_ROWS = 10_000  # of the outbox. SQLite would take the GIL from a request for every row.
 _LOG_PAGES = 16_384  # of SQLite's write-ahead log, at which requests wait for it to be emptied
 
 
@@ -93,6 +96,7 @@ class Journal:
             self._reader = sqlite3.connect(path, check_same_thread=False)
         self.name = str(self.mark("name") or uuid.uuid4().hex[:12])
         self.set_mark("name", self.name)
+        self._cached, self._last_unsent = deque[Unsent](maxlen=_CACHED_ROWS), self.last("outbox")
 
     def find(self, shard: int, id: str) -> tuple[bytes, bytes] | None:
         """The edge and the answer of the first decision on an id."""
@@ -100,13 +104,15 @@ class Journal:
             sql = "SELECT edge, answer FROM answers WHERE shard = ? AND id = ?"
             return self._writer.execute(sql, (shard, id)).fetchone()
 
-    def add(self, answers: Iterable[Answered], unsent: Iterable[Unsent] = ()) -> None:
+    def add(self, answers: Iterable[Answered], unsent: Sequence[Unsent] = ()) -> None:
         """Write all or nothing. An answer for an id that has one already is left out."""
-        with self._writing() as database:
-            database.executemany(
-                "INSERT OR IGNORE INTO answers VALUES (NULL, ?, ?, ?, ?, ?)", answers
-            )
-            database.executemany("INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?)", unsent)
+        with self._lock, self._translating_errors():
+            with self._writer as database:
+                sql = "INSERT OR IGNORE INTO answers VALUES (NULL, ?, ?, ?, ?, ?)"
+                database.executemany(sql, answers)
+                database.executemany("INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?)", unsent)
+            self._cached.extend(unsent)
+            self._last_unsent += len(unsent)
 
     def edges(self, after: int, limit: int) -> list[tuple[int, int, int, bytes]]:
         """The number, shard, time and edge of the answers that follow one."""
@@ -115,6 +121,10 @@ class Journal:
 
     def unsent(self, after: int, limit: int) -> tuple[int, list[Unsent]]:
         """The outbox's rows that follow one, and the number of the last of them."""
+        with self._lock:
+            if (count := self._last_unsent - after) <= len(self._cached):
+                cached = list(islice(reversed(self._cached), count))[::-1][:limit]
+                return after + len(cached), cached
         rows = self._read("SELECT * FROM outbox WHERE n > ? ORDER BY n LIMIT ?", after, limit)
         return rows[-1][0] if rows else after, [Unsent(*row[1:]) for row in rows]
 
@@ -138,6 +148,7 @@ class Journal:
             with self._writing() as database:
                 end = min(start + _DELETED_AT_ONCE - 1, through)
                 database.execute(f"DELETE FROM {table} WHERE n <= ?", (end,))
+            time.sleep(_DELETING_PAUSE_S)
 
     def sync(self) -> None:
         """Flush the log to the disk, and copy it into the database."""

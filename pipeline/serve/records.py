@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import json
 
+from ...streams.records import columns
 from ...streams.records.types import Answer, Edge
 from ...streams.serde.decoding import Batch, DecodedEdge, Decoder
 from ...streams.serde.encoding import encode
@@ -38,7 +41,6 @@ class _Published(Answer, frozen=True):
 circumstances_in = msgspec.json.Decoder(Circumstances).decode
 answer_in = msgspec.json.Decoder(Answer).decode
 _published_in = msgspec.json.Decoder(_Published).decode
-_fields_in = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class DecisionCodec:
@@ -76,23 +78,66 @@ class DecisionCodec:
         numbers = inputs.values.cast(pa.string()).fill_null("null")
         texts: Any = pc.binary_join(pa.ListArray.from_arrays(inputs.offsets, numbers), ",")
         return [
-            b'%s,"edge":%s,%s,"inputs":[%s]}'
-            % (row.answer[:-1], row.edge, row.circumstances[1:-1], text)
+            b'{%s,"inputs":[%s]}' % (_members(row), text)
             for row, text in zip(rows, texts.cast(pa.binary()).to_pylist(), strict=True)
         ]
 
     def table(self, rows: Sequence[Unsent]) -> pa.Table:
-        """The rows with the columns `DECISIONS`."""
-        edges = self.edges([row.edge for row in rows])
-        records = [
-            _fields_in(row.answer) | msgspec.structs.asdict(circumstances_in(row.circumstances))
-            for row in rows
-        ]
-        found: dict[str, Any] = {name: edges[name] for name in edges.column_names}
-        found |= {"window": self._spec.index(edges["time"].to_numpy()), "inputs": _inputs(rows)}
-        for field in (each for each in DECISIONS if each.name not in found):
-            found[field.name] = pa.array([each[field.name] for each in records], field.type)
-        return pa.table({name: found[name] for name in DECISIONS.names}, DECISIONS)
+        """The rows with the columns `DECISIONS`. Arrow parses them, which needs no GIL."""
+        text = b"".join([b"{%s}\n" % _members(row) for row in rows])
+        read = json.read_json(
+            pa.BufferReader(text),
+            json.ReadOptions(use_threads=False, block_size=len(text)),
+            json.ParseOptions(self._schema),
+        )
+        edge: Any = read["edge"].chunk(0)
+        names, time = self._names, edge.field("time").cast(pa.int64())
+        found = {name: edge.field(name) for name in ("id", "src", "dst", "amount")}
+        found |= {
+            "time": time,
+            "window": self._spec.index(time.to_numpy()),
+            "numbers": _listed(edge.field("features"), names.numbers),
+            "categories": _listed(edge.field("features"), names.categories),
+            "links": _listed(edge.field("links"), names.links),
+            "aggregates": _as_map(read["aggregates"].chunk(0)),
+            "inputs": _inputs(rows),
+        }
+        return pa.table([found[n] if n in found else read[n] for n in DECISIONS.names], DECISIONS)
+
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        """That of `_members`. The aggregates are left open, since a restart may change them."""
+        names, text, real = self._names, pa.string(), pa.float64()
+        features = dict.fromkeys(names.numbers, real) | dict.fromkeys(names.categories, text)
+        edge: Any = dict.fromkeys(("id", "src", "dst"), text) | {
+            "time": self._axis.arrow_type,
+            "amount": real,
+            "features": pa.struct(features),
+            "links": pa.struct(dict.fromkeys(names.links, text)),
+        }
+        own = {*Answer.__struct_fields__, *Circumstances.__struct_fields__} - {"aggregates"}
+        nested: Any = {"edge": pa.struct(edge), "aggregates": pa.struct([])}
+        return pa.schema({each.name: each.type for each in DECISIONS if each.name in own} | nested)
+
+
+def _members(row: Unsent) -> bytes:
+    """The JSON members of a `Decision`, but for its inputs."""
+    return b'%s,"edge":%s,%s' % (row.answer[1:-1], row.edge, row.circumstances[1:-1])
+
+
+def _listed(objects: Any, names: Sequence[str], kind: pa.DataType | None = None) -> Any:
+    """Some fields of each object, as a column of lists."""
+    fields = [pc.struct_field(objects, [objects.type.get_field_index(name)]) for name in names]
+    if not fields:
+        return columns.in_rows(pa.nulls(0), len(objects), 0)
+    return columns.by_row([each.cast(kind or each.type) for each in fields])
+
+
+def _as_map(objects: Any) -> Any:
+    names = objects.type.names
+    values = _listed(objects, names, pa.float64())
+    keys = pa.array(names * len(objects), pa.string())
+    return pa.MapArray.from_arrays(values.offsets, keys, values.values.cast(pa.float64()))
 
 
 def _inputs(rows: Sequence[Unsent]) -> pa.Array:

@@ -4,13 +4,13 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any
 
 import pyarrow as pa
 
 from ...streams.errors import BrokerError, StorageError
+from ...streams.kafka.native import NativeProducer, Record
 from ..archive.archive import Archive
 from ..archive.decisions import DecisionFiles
 from .context import ServeContext
@@ -19,9 +19,8 @@ from .records import DecisionCodec, answer_in, circumstances_in
 
 log = logging.getLogger(__name__)
 
-_ROWS_AT_ONCE = 200
+_ROWS_AT_ONCE = 1_000
 _RETRY_S = 1
-_SEND_TIMEOUT_MS = 10_000
 _FILE_ROWS, _MOST_FILE_ROWS, _FILE_S = 2_000, 100_000, 60
 _EXPIRE_EVERY_S = 3_600
 
@@ -39,7 +38,7 @@ class Sender(ABC):
 
     def __init__(self, context: ServeContext) -> None:
         self._context, self._journal = context, context.journal
-        self._codec = DecisionCodec(context.config)
+        self._codec, self._topics = DecisionCodec(context.config), context.config.topic_names
         self._sent = int(self._journal.mark(self.place))
 
     def run(self, stop: threading.Event) -> None:
@@ -68,48 +67,27 @@ class Sender(ABC):
 class KafkaSender(Sender):
     """Sends each decision to `decisions` and, under `serve.forward`, its edge to `edges`."""
 
-    place, every_s = "Kafka", 0.05
-    _producer: Any = None
+    place, every_s = "Kafka", 0.1
+    _producer: NativeProducer | None = None
 
     def _round(self, *, last: bool) -> None:
-        try:
-            while (found := self._journal.unsent(self._sent, _ROWS_AT_ONCE))[1]:
-                self._send(found[1])
-                self._mark(found[0])
-                if len(found[1]) < _ROWS_AT_ONCE:
-                    break
-        except BrokerError:
-            self._disconnect()
-            raise
-        if last:
-            self._disconnect()
+        while (found := self._journal.unsent(self._sent, _ROWS_AT_ONCE))[1]:
+            producer, self._producer = self._producer, None  # one that fails is dropped
+            producer = producer or NativeProducer(self._context.connect(), self._context.header)
+            producer.send(self._records(found[1]))
+            self._producer = producer
+            self._mark(found[0])
+            if len(found[1]) < _ROWS_AT_ONCE:
+                break
 
-    def _send(self, rows: Sequence[Unsent]) -> None:
-        config, topics = self._context.config, self._context.config.topic_names
-        if self._producer is None:
-            self._cluster = self._context.connect()
-            self._producer = self._cluster.producer(
-                batch_size=1 << 18,
-                max_block_ms=_SEND_TIMEOUT_MS,
-                compression_type="lz4",
-                linger_ms=1_000,
-            )
-        send, headers, sent = self._producer.send, [self._context.header], []
-        with self._cluster.translating_errors():
-            for row, message in zip(rows, self._codec.messages(rows), strict=True):
-                key = answer_in(row.answer).id.encode()
-                sent.append(send(topics.decisions, message, key, headers))
-                if row.request is not None:
-                    shard = circumstances_in(row.circumstances).shard if config.sharded else None
-                    sent.append(send(topics.edges, row.request, key, headers, shard))
-            self._producer.flush(_SEND_TIMEOUT_MS / 1_000)
-            for each in sent:
-                each.get(_SEND_TIMEOUT_MS / 1_000)
-
-    def _disconnect(self) -> None:
-        if self._producer is not None:
-            self._producer.close(timeout=0)
-            self._producer = None
+    def _records(self, rows: Sequence[Unsent]) -> Iterator[Record]:
+        config, topics = self._context.config, self._topics
+        for row, message in zip(rows, self._codec.messages(rows), strict=True):
+            key = answer_in(row.answer).id.encode()
+            yield Record(topics.decisions, message, key)
+            if row.request is not None:
+                shard = circumstances_in(row.circumstances).shard if config.sharded else -1
+                yield Record(topics.edges, row.request, key, shard)
 
 
 class ArchiveSender(Sender):

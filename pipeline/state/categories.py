@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ...models.core.jit import kernel
 from .keys import Keys, hash_ids
 
 BUCKETS = 16
@@ -26,9 +27,10 @@ def buckets(rows: pa.Table, width: int) -> NDArray[np.int8]:
     return buckets_of(category_keys(rows, width), missing)
 
 
+@kernel
 def buckets_of(keys: Keys, missing: NDArray[np.bool_]) -> NDArray[np.int8]:
     """`buckets`, from the categories' keys."""
-    return np.where(missing, np.int8(NO_BUCKET), (keys % BUCKETS).astype(np.int8))
+    return np.where(missing, np.int8(NO_BUCKET), (keys % np.uint64(BUCKETS)).astype(np.int8))
 
 
 def one_hot(hashed: NDArray[Any]) -> NDArray[np.bool_]:

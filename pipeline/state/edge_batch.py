@@ -1,17 +1,18 @@
 """A few edges as the arrays that state reads, made without Arrow and its cost for each call."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from ...models.core.jit import kernel
 from ...streams.records.columns import FeatureNames
 from ...streams.serde.decoding import DecodedEdge
 from .categories import buckets_of
 from .keys import Keys, number_words
-from .links import link_keys_of
+from .links import link_keys_of, name_keys
 
 
 class EdgeBatch(NamedTuple):
@@ -48,26 +49,37 @@ class EdgeBatch(NamedTuple):
             [[xxh3_64_intdigest((text or "").encode()) for text in row] for row in texts], np.uint64
         )
         fields = [(e.src, e.dst, e.amount, *e.links, *e.categories, *e.numbers) for e in edges]
-        missing = np.array([[each is None for each in row] for row in fields])
-        amount = np.array([e.amount for e in edges], np.float64)
-        numbers = np.array([e.numbers for e in edges], np.float32)
-        words = np.concatenate([hashes, number_words(numbers)], axis=1)
-        words[:, 2] = number_words(amount)
-        links, categories = (
-            slice(3, 3 + len(names.links)),
-            slice(3 + len(names.links), len(texts[0])),
-        )
-        src, dst, ids = hashes[:, :3].T.copy()
-        return cls(
-            ids=ids,
-            src=src,
-            dst=dst,
-            time=np.array([e.time for e in edges]),
-            amount=amount,
-            numbers=numbers,
-            categories=hashes[:, categories],
-            buckets=buckets_of(hashes[:, categories], missing[:, categories]),
-            links=link_keys_of(hashes[:, links], missing[:, links], names.links),
-            words=words,
-            known=~missing,
-        )
+        known = np.array([[each is not None for each in row] for row in fields])
+        floats = np.array([(e.amount, *e.numbers) for e in edges], np.float64)
+        time = np.array([e.time for e in edges])
+        return cls(*_arranged(hashes, floats, known, time, name_keys(names.links)))
+
+
+@kernel
+def _arranged(
+    hashes: Keys, floats: NDArray[np.float64], known: NDArray[np.bool_], time: Any, links: Keys
+) -> tuple[Any, ...]:
+    """The fields of an `EdgeBatch`, given the `name_keys` of its links."""
+    first, stop = 3 + len(links), hashes.shape[1]  # of the categories
+    amount, numbers = floats[:, 0].copy(), floats[:, 1:].astype(np.float32)
+    words, missing = np.empty(known.shape, np.uint64), ~known
+    for n in range(len(words)):
+        for k in range(stop):
+            words[n, k] = hashes[n, k]
+        words[n, 2] = number_words(amount[n : n + 1])[0]
+        for k, word in enumerate(number_words(numbers[n])):
+            words[n, stop + k] = word
+    categories = hashes[:, first:].copy()
+    return (
+        hashes[:, 2].copy(),
+        hashes[:, 0].copy(),
+        hashes[:, 1].copy(),
+        time,
+        amount,
+        numbers,
+        categories,
+        buckets_of(categories, missing[:, first:stop].copy()),
+        link_keys_of(hashes[:, 3:first].copy(), missing[:, 3:first].copy(), links),
+        words,
+        known,
+    )

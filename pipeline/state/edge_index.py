@@ -2,19 +2,20 @@
 
 from copy import copy
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ...models.core.jit import inline, kernel
 from ...models.core.snapshot import UNLABELLED
 from ...streams.records import columns
 from ...streams.windowing.spec import NEVER
 from ..config.history import HistoryConfig
 from .categories import category_keys
 from .edge_batch import EdgeBatch
-from .keys import Keys, combine, hash_ids
+from .keys import Keys, combine_two, hash_ids, mix
 from .label_changes import LABEL_FIELDS, LabelChanges
 from .links import NO_LINK, link_keys
 from .numbering import number
@@ -116,13 +117,14 @@ class EdgeIndex:
         numbers = columns.to_matrix(edges, len(self._features.numbers))
         categories = category_keys(edges, len(self._features.categories))
         content = _Content(src, dst, time, amount, numbers, categories, links)
-        records, new, same = self._admit(keys, content, _winners(edges, keys), earliest_known_at)
-        conflicts = edges.take(np.flatnonzero(~same))
+        records, earliest = self.store.get(keys), np.full(len(keys), earliest_known_at)
+        content = _Content(*(np.require(each, requirements=["C", "W"]) for each in content))
+        new, conflict = _admit(records, content, _winners(edges, keys), earliest, window)
+        conflicts = edges.take(np.flatnonzero(conflict))
         if not new.all():
             edges, records = edges.filter(new), records.compress(new)
-        records["seen"] = window
         self.store.put(records)
-        return DedupResult(edges, records, int((same & ~new).sum()), conflicts)
+        return DedupResult(edges, records, int((~conflict & ~new).sum()), conflicts)
 
     def admit(
         self, edges: EdgeBatch, window: int, earliest_known_at: NDArray[np.int64]
@@ -133,24 +135,12 @@ class EdgeIndex:
         """
         first, group = number(edges.ids)
         content = _Content(*(getattr(edges, name) for name in _Content._fields))
-        records, new, same = self._admit(edges.ids, content, first[group], earliest_known_at)
+        records = self.store.get(edges.ids)
+        new, conflict = _admit(records, content, first[group], earliest_known_at, window)
         waited = np.where(new, records["label"], UNLABELLED)
-        records["seen"], records["label"] = window, UNLABELLED
+        records["label"] = UNLABELLED
         self.store.put(records if new.all() else records.compress(new))
-        return Admission(new, ~same, waited, records["known_at"])
-
-    def _admit(
-        self, keys: Keys, content: "_Content", winner: NDArray[np.int64], earliest: NDArray | int
-    ) -> tuple[Records, NDArray[np.bool_], NDArray[np.bool_]]:
-        """Each edge's record, whether it is new, and whether it is like the one that has its id."""
-        records, digest = self.store.get(keys), content.digest()
-        new = ~records["arrived"] & (winner == np.arange(len(keys)))
-        same = digest == np.where(records["arrived"], records["digest"], digest[winner])
-        records["digest"], records["src"], records["dst"] = digest, content.src, content.dst
-        records["time"], records["links"], records["arrived"] = content.time, content.links, True
-        records["label"][records["known_at"] < earliest] = UNLABELLED
-        records["known_at"] = np.maximum(records["known_at"], earliest)
-        return records, new, same
+        return Admission(new, conflict, waited, records["known_at"])
 
 
 class _Content(NamedTuple):
@@ -164,10 +154,47 @@ class _Content(NamedTuple):
     categories: Keys
     links: Keys
 
-    def digest(self) -> Keys:
-        floats = np.concatenate([self.amount[None], self.numbers.T], dtype=np.float64)
-        floats[np.isnan(floats)] = np.inf  # NaN has many bit patterns, and no input is infinite
-        return combine(self.src, self.dst, self.time, *floats, *self.categories.T, *self.links.T)
+
+@kernel
+def _admit(
+    records: Records,
+    content: _Content,
+    winner: NDArray[np.int64],
+    earliest: NDArray[np.int64],
+    window: int,
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Write each edge into its id's record. Return whether it is new, and whether it conflicts."""
+    new, conflict = np.empty(len(records), np.bool_), np.empty(len(records), np.bool_)
+    for n, record in enumerate(records):
+        digest = _digest(content, n)
+        new[n] = not record["arrived"] and winner[n] == n
+        held = record["digest"] if record["arrived"] else _digest(content, winner[n])
+        conflict[n] = digest != held
+        record["digest"], record["src"], record["dst"] = digest, content.src[n], content.dst[n]
+        record["time"], record["arrived"], record["seen"] = content.time[n], True, window
+        for k, link in enumerate(content.links[n]):
+            record["links"][k] = link
+        if record["known_at"] < earliest[n]:
+            record["label"], record["known_at"] = UNLABELLED, earliest[n]
+    return new, conflict
+
+
+@inline
+def _digest(content: _Content, n: int) -> Any:
+    key = mix(combine_two(content.src[n], content.dst[n]) ^ np.uint64(content.time[n]))
+    key = mix(key ^ _bits(content.amount[n]))
+    for value in content.numbers[n]:
+        key = mix(key ^ _bits(value))
+    for keys in (content.categories[n], content.links[n]):
+        for value in keys:
+            key = mix(key ^ value)
+    return key
+
+
+@inline
+def _bits(value: float) -> Any:
+    """NaN has many bit patterns, and no input is infinite."""
+    return np.float64(np.inf if np.isnan(value) else value).view(np.uint64)
 
 
 def _winners(edges: pa.Table, keys: Keys) -> NDArray[np.int64]:

@@ -65,6 +65,7 @@ def last_of_each(keys: NDArray[Any]) -> NDArray[np.int64]:
     return len(keys) - 1 - number(keys[::-1])[0]
 
 
+@kernel
 def number_words(numbers: NDArray[Any]) -> Keys:
     """The bits of each number as a float64. Adding 0 turns −0 into 0, so equal ones are alike."""
     return (numbers.astype(np.float64) + 0.0).view(np.uint64)

@@ -18,7 +18,12 @@ def number(values: NDArray[Any]) -> tuple[Positions, Positions]:
     Returns the position of each distinct value's first occurrence, and the number of every value:
     `[7, 3, 7]` gives `[0, 1]` and `[0, 1, 0]`.
     """
-    return _number(np.require(values, requirements=["C", "W"]).view(np.uint64))
+    return _number(as_keys(values))
+
+
+def as_keys(values: NDArray[Any]) -> NDArray[np.uint64]:
+    """64-bit values in the one form for which kernels are compiled: contiguous and writable."""
+    return (values if values.flags.carray else values.copy()).view(np.uint64)
 
 
 def rank(values: NDArray[Any]) -> tuple[NDArray[Any], Positions]:

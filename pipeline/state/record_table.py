@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ...streams.windowing.spec import NEVER
 from .hash_table import Handle, HashTable, Rows
 from .keys import Keys
+from .numbering import as_keys
 
 Records = NDArray[Any]  # a structured array
 
@@ -51,7 +52,7 @@ class RecordTable:
 
     def get(self, keys: Keys) -> Records:
         """Copies of the keys' records. An absent one is blank, and `seen` at NEVER."""
-        keys, records = np.require(keys, np.uint64, ["C", "W"]), self._blanks(len(keys))
+        keys, records = as_keys(np.asarray(keys, np.uint64)), self._blanks(len(keys))
         records["key"] = keys
         for layer in self._layers:
             layer.read(keys, self._oldest, as_words(records))
@@ -116,7 +117,7 @@ class RecordTable:
 
     def _blanks(self, count: int) -> Records:
         # NumPy copies a structured array field by field, and plain words far faster.
-        return as_words(self._blank).repeat(count, axis=0).reshape(-1).view(self._blank.dtype)
+        return self._blank_words[None].repeat(count, axis=0).reshape(-1).view(self._blank.dtype)
 
 
 def copy_of(records: Records) -> Records:

@@ -60,7 +60,7 @@ class Cluster:
 
     @property
     def options(self) -> dict[str, Any]:
-        """The connection options, which both client libraries accept."""
+        """The connection options, which kafka-python and aiokafka accept."""
         options = {"bootstrap_servers": self.servers, "client_id": "deftstream"}
         return options | self.security.client_options()
 

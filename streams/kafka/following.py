@@ -4,16 +4,29 @@ import time
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import confluent_kafka
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException
 from kafka.structs import TopicPartition
 
 from ..serde.decoding import Batch
 from ..windowing.polls import Offsets
 from .cluster import Cluster
+from .native import options_for, translating_errors
 
-_POLL_MS = 50
+_POLL_S, _MOST_RECORDS = 0.05, 10_000
 _ENDS_EVERY_S = 0.5
-_ENDS_TIMEOUT_MS = 3_000
+_ENDS_TIMEOUT_S = 3
 _PARTITIONS_EVERY_S = 60
+_OPTIONS = {
+    "group.id": "deftstream.unused",  # the library wants a name, though it never joins
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "isolation.level": "read_committed",
+    "auto.offset.reset": "earliest",
+    "enable.partition.eof": True,  # whose offset is past any markers of transactions
+    "fetch.wait.max.ms": 100,
+    "fetch.queue.backoff.ms": 50,
+}
 
 
 class TopicFollower:
@@ -39,10 +52,10 @@ class TopicFollower:
     ) -> None:
         self._cluster, self._topics, self._offsets, self._skip = cluster, topics, offsets, skip
         self._partitions, self._listed_s = cluster.partitions(*topics), time.monotonic()
-        self._consumer: Any = cluster.consumer(auto_offset_reset="earliest")
+        self._paused: set[TopicPartition] = set()
+        self._consumer: Any = confluent_kafka.Consumer(options_for(cluster) | _OPTIONS)
         try:
-            with cluster.translating_errors():
-                self._consumer.assign(self._partitions)
+            with translating_errors(cluster):
                 self._ask_for_ends()
                 self._seek(backlog)
         except BaseException:
@@ -64,37 +77,55 @@ class TopicFollower:
 
     def poll(self, paused: Collection[TopicPartition] = ()) -> list[Batch]:
         """Fetch what is new, but not from the `paused` partitions."""
-        consumer = self._consumer
-        with self._cluster.translating_errors():
+        batches: dict[tuple[str, int], Any] = {}
+        with translating_errors(self._cluster):
             waited_s = time.monotonic() - self.asked_s
             if waited_s > (10 if self.behind else 1) * _ENDS_EVERY_S:
                 self._ask_for_ends()
-            consumer.resume(*(consumer.paused() - set(paused)))
-            consumer.pause(*paused)
-            batches = []
-            for tp, records in consumer.poll(_POLL_MS).items():
-                kept = [each for each in records if self._skip not in each.headers]
-                offsets, values = [each.offset for each in kept], [each.value for each in kept]
-                batches += [Batch(tp.topic, tp.partition, offsets, values)] if kept else []
-            for tp in self._partitions:  # which may have passed a transaction's markers too
-                if (position := consumer.position(tp, _ENDS_TIMEOUT_MS)) is not None:
-                    self._offsets[tp.topic][tp.partition] = position
-        return batches
+            self._pause(set(paused))
+            for record in self._consumer.consume(_MOST_RECORDS, _POLL_S):
+                place, error = (record.topic(), record.partition()), record.error()
+                # Any lasting error shows when the ends are asked for.
+                if not error or error.code() == KafkaError._PARTITION_EOF:
+                    self._offsets[place[0]][place[1]] = record.offset() + (not error)
+                if not error and self._skip not in (record.headers() or ()):
+                    batch = batches.get(place) or batches.setdefault(place, Batch(*place, [], []))
+                    batch.offsets.append(record.offset())
+                    batch.values.append(record.value())
+        return list(batches.values())
 
     def close(self) -> None:
-        self._consumer.close(timeout_ms=1_000)
+        self._consumer.close()
+
+    def _pause(self, paused: set[TopicPartition]) -> None:
+        if paused != self._paused:
+            self._consumer.resume(
+                [confluent_kafka.TopicPartition(*tp) for tp in self._paused - paused]
+            )
+            self._consumer.pause(
+                [confluent_kafka.TopicPartition(*tp) for tp in paused - self._paused]
+            )
+            self._paused = paused
 
     def _ask_for_ends(self) -> None:
         asked_s = time.monotonic()
-        self._ends = self._consumer.end_offsets(self._partitions, _ENDS_TIMEOUT_MS)
+        self._ends = self._offsets_at(OFFSET_END)
         self.asked_s = asked_s
 
+    def _offsets_at(self, end: int) -> dict[TopicPartition, int]:
+        wanted = [confluent_kafka.TopicPartition(*tp, end) for tp in self._partitions]
+        found = self._consumer.offsets_for_times(wanted, _ENDS_TIMEOUT_S)
+        if errors := [each.error for each in found if each.error]:
+            raise KafkaException(errors[0])
+        return {TopicPartition(each.topic, each.partition): each.offset for each in found}
+
     def _seek(self, backlog: Mapping[str, int]) -> None:
-        firsts = self._consumer.beginning_offsets(self._partitions, _ENDS_TIMEOUT_MS)
+        firsts, starts = self._offsets_at(OFFSET_BEGINNING), []
         for tp in self._partitions:
             known, first, end = self._offsets.setdefault(tp.topic, {}), firsts[tp], self._ends[tp]
             if not first <= known.get(tp.partition, -1) <= end:
                 share = sum(each.topic == tp.topic for each in self._partitions)
                 back = -(-backlog[tp.topic] // share) if tp.topic in backlog else end
                 known[tp.partition] = max(first, end - back)
-            self._consumer.seek(tp, known[tp.partition])
+            starts.append(confluent_kafka.TopicPartition(*tp, known[tp.partition]))
+        self._consumer.assign(starts)

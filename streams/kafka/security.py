@@ -1,4 +1,4 @@
-"""TLS and SASL settings, for both Kafka client libraries."""
+"""TLS and SASL settings, for each Kafka client library."""
 
 import socket
 import ssl
@@ -54,7 +54,7 @@ class Security:
             raise ValueError("sasl and username need each other")
 
     def client_options(self) -> dict[str, Any]:
-        """The client libraries' options. Each call reads the files, so secrets can be rotated."""
+        """The Python clients' options. Each call reads the files, so secrets can be rotated."""
         transport = "SSL" if self.tls else "PLAINTEXT"
         options: dict[str, Any] = {"security_protocol": transport}
         if self.tls:
@@ -67,6 +67,20 @@ class Security:
                 "sasl_plain_password": self._password(),
             }
         return options
+
+    def librdkafka_options(self) -> dict[str, Any]:
+        """The same options, by librdkafka's names."""
+        given = self.client_options()
+        options = {
+            "security.protocol": given["security_protocol"],
+            "ssl.ca.location": self.ca_file,
+            "ssl.certificate.location": self.cert_file,
+            "ssl.key.location": self.key_file or self.cert_file,
+            "sasl.mechanism": self.sasl,
+            "sasl.username": self.username,
+            "sasl.password": given.get("sasl_plain_password"),
+        }
+        return {name: value for name, value in options.items() if value}
 
     def diagnose(self, host: str, port: int) -> str | None:
         """Explain why a broker refuses this client, which the libraries only log.

@@ -100,7 +100,9 @@ class TimeAxis:
 
     def format_one(self, ticks: int) -> Any:
         """Format a single time as `format` does."""
-        return self.format(np.array([ticks]))[0]
+        if self.stepped:
+            return int(ticks)
+        return f"{np.datetime64(int(ticks), 'us')}Z"
 
     def format(self, ticks: NDArray[np.int64]) -> list[str] | list[int]:
         """Format times for output records: RFC 3339 in UTC to the microsecond, or steps."""

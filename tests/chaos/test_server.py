@@ -62,7 +62,8 @@ def test_a_killed_server_loses_no_answer(kafka_jars, cli):
         wait_for(lambda: answers[len(answers) - 1]["stale"] or loading.done(), "a stale answer")
         server.kill()
         loading.result()
-        assert (count := len(answers)) < MOST
+        count = len(answers)
+        assert count < MOST
 
         bootstrap, (server, address) = broker.start(), start()
         assert all(post(address, payment(n)) == (200, answers[n]) for n in range(0, count, 7))

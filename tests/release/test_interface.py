@@ -18,7 +18,12 @@ SCHEMAS = Path(__file__).parents[2] / "docs" / "schemas"  # another test keeps t
 # hours. "auto" is the same number on windows of a day or more and on steps, and else as many days.
 CHANGED_DEFAULTS = {
     "v1": {
-        "commands": ["/deftstream quality/--last/default: was '30', is 'auto'"],
+        "commands": [
+            "/deftstream quality/--last/default: was '30', is 'auto'",
+            "/deftstream bench/--only/default: was 'model,stages,throughput,latency,memory,"
+            "previews,preview-quality', is 'model,stages,throughput,latency,serve,memory,"
+            "previews,preview-quality'",
+        ],
         "settings": [
             "/drift/quiet: was 10, is 'auto'",
             "/retrain/follow_up_every: was 4, is 'auto'",

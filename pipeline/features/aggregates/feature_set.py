@@ -1,12 +1,10 @@
 """A feature set that adds users' aggregates to another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ....models.core.snapshot import GraphSnapshot
 from ...config.aggregate_definition import AggregateDefinition, feature_set_id
@@ -22,13 +20,6 @@ def aggregate_values(
 ) -> Columns:
     """Each aggregate's float64 value for each edge, by the aggregate's name."""
     return {name: context.view(component_for(each)).values for name, each in aggregates.items()}
-
-
-def with_columns(snapshot: GraphSnapshot, aggregates: Sequence[NDArray[Any]]) -> GraphSnapshot:
-    """A snapshot with some aggregates' values as its last edge columns."""
-    added = [each[:, None] for each in aggregates]
-    edge_attr = np.concatenate([snapshot.edge_attr, *added], axis=1, dtype=np.float32)
-    return replace(snapshot, edge_attr=edge_attr)
 
 
 class WithAggregates(FeatureSet):
@@ -66,7 +57,9 @@ class WithAggregates(FeatureSet):
 
     def compute(self, context: WindowContext) -> GraphSnapshot:
         values = aggregate_values(context, self.aggregates)
-        return with_columns(self.base.compute(context), list(values.values()))
+        snapshot, added = self.base.compute(context), [each[:, None] for each in values.values()]
+        edge_attr = np.concatenate([snapshot.edge_attr, *added], axis=1, dtype=np.float32)
+        return replace(snapshot, edge_attr=edge_attr)
 
     @cached_property
     def column_names(self) -> dict[str, list[str]]:

@@ -5,32 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from ....models.core.jit import inline, kernel
 from ....streams.records.times import TimeAxis
 from ....streams.windowing.spec import NEVER
-from ...state.memory.records import HORIZON_DAYS, ILLICIT, LICIT, SIDES
+from ...state.memory.records import AMOUNT, COUNT, HORIZON_DAYS, ILLICIT, LICIT, NEW, SIDES
 from ...state.record_table import Records, copy_of
 from ..formatting import money, share
 from ..in_window_specs import VERBS
-from ..ratio import ratio
-from ..spec import Columns, FeatureSpec, Values
+from ..ratio import ratio_of_two
+from ..spec import Block, FeatureSpec, Values
 from .phrases import Times, about
 
 _DAY, _WEEK, _MONTH, _YEAR = HORIZON_DAYS
 
 
-def columns(activity: Records, now: NDArray[np.int64] | int, axis: TimeAxis) -> Columns:
-    """The columns of some accounts' activity, whose counters have been decayed to `now`."""
-    first, rows = activity["first"], len(activity)
-    # Each is [sides, horizons, rows], and `labels` is the two of them that count labels.
-    by_counter = np.ascontiguousarray(activity["sums"].transpose(2, 1, 3, 0))
-    count, amount, new, illicit, licit, *_ = by_counter
-    labels, mean_amount = by_counter[ILLICIT : LICIT + 1], ratio(amount, count)
-    growth = np.log1p(mean_amount[:, 1]) - np.log1p(mean_amount[:, -1])
-    levels = (count, new, illicit, licit, mean_amount, ratio(illicit, illicit + licit))
-    by_side = np.concatenate([*levels, *_age(labels), growth[:, None]], axis=1)
-    found: Columns = {"age": np.where(first == NEVER, 0, now - first) / axis.day}
-    found.update(zip(_COLUMNS, by_side.reshape(len(_COLUMNS), rows), strict=True))
-    return found
+def block(activity: Records, now: NDArray[np.int64], axis: TimeAxis) -> Block:
+    """The columns of some accounts' activity, whose counters have each been decayed to `now`."""
+    return Block(_COLUMNS, _values(activity, now, axis.day))
 
 
 def decayed(activity: Records, now: int, axis: TimeAxis) -> Records:
@@ -43,7 +34,7 @@ def decayed(activity: Records, now: int, axis: TimeAxis) -> Records:
 
 
 def specs(times: Times) -> Iterator[FeatureSpec]:
-    """Declare `columns`, and the flag `new`."""
+    """Declare `block`, and the flag `new`."""
 
     def age(values: Values) -> str:
         days = times.axis.day / times.axis.second
@@ -118,19 +109,40 @@ def _ages(side: str, label: str) -> tuple[str, ...]:
     return tuple(f"{side}_{label}_age.{days}d" for days in HORIZON_DAYS[:-1])
 
 
-def _age(by_horizon: NDArray[np.float32]) -> NDArray[np.floating]:
-    """The age in days that a counter's events would have if they were all of one age.
+@kernel
+def _values(activity: Records, now: NDArray[np.int64], day: int) -> NDArray[np.float32]:
+    out = np.empty((_WIDTH, len(activity)), np.float32)
+    for n, account in enumerate(activity):
+        out[0, n] = 0 if account["first"] == NEVER else (now[n] - account["first"]) / day
+        for side in range(2):
+            _fill_side(account["sums"][side], out[1 + side * (_WIDTH // 2) :, n])
+    return out
 
-    Each age comes from one horizon and the next, so the first tells of the latest events. The
-    horizons are the last axis but one.
-    """
-    shares = ratio(by_horizon[..., :-1, :], by_horizon[..., 1:, :])
-    return -np.log(np.maximum(shares, 1e-12)) / _RATES
+
+@inline
+def _fill_side(sums: NDArray[np.float32], out: NDArray[np.float32]) -> None:
+    """Turn one side's counters [counters, horizons] into its columns: levels, ages, growth."""
+    horizons = len(HORIZON_DAYS)
+    for h in range(horizons):
+        count, illicit, licit = sums[COUNT, h], sums[ILLICIT, h], sums[LICIT, h]
+        mean, part = ratio_of_two(sums[AMOUNT, h], count), ratio_of_two(illicit, illicit + licit)
+        for level, value in enumerate((count, sums[NEW, h], illicit, licit, mean, part)):
+            out[level * horizons + h] = value
+    k = len(_LEVELS) * horizons
+    for label in (ILLICIT, LICIT):
+        # The age in days that the labels would have if they were all of one age. Each comes from
+        # one horizon and the next, so the first tells of the latest.
+        for h in range(horizons - 1):
+            part = ratio_of_two(sums[label, h], sums[label, h + 1])
+            out[k], k = -np.log(np.maximum(part, np.float32(1e-12))) / _RATES[h], k + 1
+    week, year = (_MEAN_AMOUNT * horizons + 1, (_MEAN_AMOUNT + 1) * horizons - 1)
+    out[k] = np.log1p(out[week]) - np.log1p(out[year])
 
 
-_RATES = -np.diff(1 / np.array(HORIZON_DAYS))[:, None].astype(np.float32)
+_RATES = -np.diff(1 / np.array(HORIZON_DAYS)).astype(np.float32)
 _LEVELS = ("count", "new", "illicit", "licit", "mean_amount", "illicit_share")
-_COLUMNS = [
+_MEAN_AMOUNT = _LEVELS.index("mean_amount")
+_COLUMNS = ["age"] + [
     name
     for side in SIDES
     for name in (
@@ -140,3 +152,4 @@ _COLUMNS = [
         f"{side}_amount_growth",
     )
 ]
+_WIDTH = len(_COLUMNS)

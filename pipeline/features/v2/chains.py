@@ -1,35 +1,66 @@
 """A payment's place in a flow chain: how much of which receipt it passes on, and how soon."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...state.categories import BUCKETS, one_hot
+from ....models.core.jit import inline, kernel
+from ...state.categories import BUCKETS
 from ...state.memory.chains import LEAST_RATIO, MOST_RATIO
 from ...state.memory.records import CHAIN_DAYS
+from ...state.record_table import Records
 from ..formatting import money, share
-from ..spec import Columns, FeatureSpec, Values
+from ..spec import Block, FeatureSpec, Values
 from .phrases import Times, ordinal
 
 _MEASURES = ("hop", "gap", "parent_gap", "root_amount", "root_age", "returns")
 _RATIOS = ("ratio", "parent_ratio")
-_ROOT_CATEGORIES = [f"chain.root_category#{bucket}" for bucket in range(BUCKETS)]
+_COLUMNS = (
+    *(f"chain.{key}" for key in (*_MEASURES, *_RATIOS)),
+    *(f"chain.{key}.percent_kept" for key in _RATIOS),
+)
+_WITH_CATEGORIES = (*_COLUMNS, *(f"chain.root_category#{bucket}" for bucket in range(BUCKETS)))
 
 
-def columns(measures: Columns, *, has_categories: bool) -> Columns:
+def block(measures: Records, *, has_categories: bool) -> Block:
     """The columns of the chain's fields in some `PAYMENT_MEASURES`."""
-    found = {f"chain.{key}": measures[key] for key in (*_MEASURES, *_RATIOS)}
-    for key in _RATIOS:
-        # A network sees little difference between 0.97 and 1, which is what matters here.
-        found[f"chain.{key}.percent_kept"] = 100 * (1 - np.minimum(measures[key], 2))
-    if has_categories:
-        root = np.where(measures["hop"] > 1, measures["root_category"], -1)
-        found.update(zip(_ROOT_CATEGORIES, one_hot(root), strict=True))
-    return found
+    names = _WITH_CATEGORIES if has_categories else _COLUMNS
+    return Block(names, _values(measures, len(names)))
+
+
+@kernel
+def _values(measures: Records, width: int) -> NDArray[np.float32]:
+    out = np.zeros((width, len(measures)), np.float32)
+    for n, found in enumerate(measures):
+        row = (
+            found["hop"],
+            found["gap"],
+            found["parent_gap"],
+            found["root_amount"],
+            found["root_age"],
+            found["returns"],
+            found["ratio"],
+            found["parent_ratio"],
+            _percent_kept(found["ratio"]),
+            _percent_kept(found["parent_ratio"]),
+        )
+        for k in range(len(row)):
+            out[k, n] = row[k]
+        if width > len(row) and found["hop"] > 1 and found["root_category"] >= 0:
+            out[len(row) + int(found["root_category"]), n] = 1
+    return out
+
+
+@inline
+def _percent_kept(ratio: Any) -> Any:
+    """A network sees little difference between 0.97 and 1, which is what matters here."""
+    return np.float32(100) * (np.float32(1) - np.minimum(ratio, np.float32(2)))
 
 
 def specs(times: Times, *, has_categories: bool) -> Iterator[FeatureSpec]:
-    """Declare `columns`, as one feature: no part of a chain means anything alone."""
+    """Declare `block`, as one feature: no part of a chain means anything alone."""
 
     def phrase(values: Values) -> str:
         size, ratio = abs(values["amount"]), values["chain.ratio"]
@@ -47,14 +78,11 @@ def specs(times: Times, *, has_categories: bool) -> Iterator[FeatureSpec]:
     def earlier(gap: float) -> str:
         return f"{times.elapsed(gap)} earlier" if gap else "at the same time"
 
-    names = [f"chain.{key}" for key in (*_MEASURES, *_RATIOS)]
-    names += [f"chain.{key}.percent_kept" for key in _RATIOS]
-    names += _ROOT_CATEGORIES if has_categories else []
     yield FeatureSpec(
         name="chain",
         description="flow chain",
         unit="share",
-        columns=tuple(names),
+        columns=_WITH_CATEGORIES if has_categories else _COLUMNS,
         phrase=phrase,
         also_reads=("amount",),
         compared=False,

@@ -11,7 +11,7 @@ from ...state.memory.fans import DEGREE_DAYS, FANS, add_fans
 from ...state.memory.records import COUNTERPARTIES, RECENT_DAYS, SIDES
 from ...state.record_table import Records
 from ..formatting import count, counted, share
-from ..spec import Columns, FeatureSpec, Values
+from ..spec import Block, Columns, FeatureSpec, Values
 from .phrases import Times, capped
 
 SUMMARY = (*FANS, "known_illicit")
@@ -42,9 +42,9 @@ def describe(lists: Records, labels: Records, nodes: int, now: int, day: int) ->
     return Counterparties(columns, slot, attr)
 
 
-def at_arrival(fans: Matrix) -> Columns:
+def at_arrival(fans: Matrix) -> Block:
     """The columns of what `measure_fans` said of some accounts. They lack `known_illicit`."""
-    return dict(zip(_AT_ARRIVAL, fans.reshape(len(fans), len(_AT_ARRIVAL)).T, strict=True))
+    return Block(_AT_ARRIVAL, fans.reshape(-1, len(_AT_ARRIVAL)).T)
 
 
 def specs(times: Times, *, at_close: bool = True) -> Iterator[FeatureSpec]:

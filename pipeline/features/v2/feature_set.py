@@ -12,10 +12,10 @@ from ...state.memory.records import SIDES
 from ...state.window_context import WindowContext
 from .. import in_window, in_window_specs, own
 from ..feature_set import FeatureSet, snapshot_of
-from ..spec import Columns, FeatureSpec
+from ..spec import Columns, FeatureSpec, by_name
 from . import activity, chains, counterparties, links, payments, walks
 from .counterparties import Counterparties
-from .past_only import payment_columns
+from .past_only import payment_blocks
 from .phrases import Times
 
 # The columns of an account's past that are averaged over its neighbours in the window.
@@ -96,7 +96,7 @@ class FeatureSetV2(FeatureSet):
         found = {
             **in_window.degrees(graph),
             **in_window.idle_times(last, start, axis.second),
-            **activity.columns(at_close, end, axis),
+            **by_name(activity.block(at_close, np.full(len(at_close), end), axis)),
             "new": before["first"] == NEVER,
             "known_illicit": context.accounts["label"] == 1,
             "known_licit": context.accounts["label"] == 0,
@@ -106,7 +106,7 @@ class FeatureSetV2(FeatureSet):
             averaged += [f"{side}_{measure}" for side in SIDES]
         found |= in_window.neighbour_means(graph, {name: found[name] for name in averaged})
         if self.task == "node":
-            of_edges = links.at_arrival(view.at_close.measures.links, self._links)
+            of_edges = by_name(links.at_arrival(view.at_close.measures.links, self._links))
             found |= links.by_payer(of_edges | self._links_at_close(context), graph)
         return found | known.columns | own.node_columns(context, self.config.node_features)
 
@@ -117,10 +117,10 @@ class FeatureSetV2(FeatureSet):
         nothing_earlier: Columns = dict.fromkeys(in_window.NEAREST, np.full(len(graph.src), NEVER))
         return {
             **in_window.timing(graph, start, self.config, nothing_earlier),
-            **payment_columns(own.OwnFields.of(context, names), measures, names),
+            **by_name(*payment_blocks(own.OwnFields.of(context, names), measures, names)),
             **in_window.amounts(graph),
             **in_window.repeats(graph),
-            **walks.columns(between),
+            **by_name(walks.block(between)),
             **self._links_at_close(context),
         }
 

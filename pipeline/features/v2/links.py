@@ -6,33 +6,50 @@ such as a mobile carrier's IP address, costs and weighs no more than any other l
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ....models.core.jit import kernel
 from ...state.memory.records import LINK_USERS
-from ...state.memory.timeline import LINK_HORIZON_HOURS
+from ...state.memory.timeline import LINK_HORIZON_HOURS, LINK_MEASURES
 from ...state.record_table import Records
 from ...state.window_graph import WindowGraph
 from ..formatting import share
-from ..ratio import ratio
-from ..spec import Columns, FeatureSpec, Phrase, Values
-from .measures import by_field
+from ..ratio import ratio_of_two
+from ..spec import Block, Columns, FeatureSpec, Phrase, Values
 from .phrases import Times, about, capped, ordinal
 
+_MEASURES = LINK_MEASURES.names or ()
+_ILLICIT, _LICIT = map(_MEASURES.index, ("illicit", "licit"))
 _USERS = tuple(f"users_{hours}h" for hours in LINK_HORIZON_HOURS)
 _AT_CLOSE = (*_USERS[1:], "new_day", "new_month")
 _USE = ("count_day", "count_month", "new_day", "new_month", "age", "payer_uses")
 _LABELS = ("illicit", "licit", "illicit_share")
 
 
-def at_arrival(measures: Records, names: Sequence[str]) -> Columns:
+def at_arrival(measures: Records, names: tuple[str, ...]) -> Block:
     """The columns of `LINK_MEASURES` [E, links] that were taken as each payment arrived."""
-    found = {}
-    for n, name in enumerate(names):
-        own = by_field(measures[:, n])
-        own["illicit_share"] = ratio(own["illicit"], own["illicit"] + own["licit"])
-        found |= {_column(name, key): values for key, values in own.items()}
-    return found
+    shape = len(measures), len(names), len(_MEASURES)
+    return Block(_columns(names), _values(measures.view(np.float32).reshape(shape)))
+
+
+@cache
+def _columns(names: tuple[str, ...]) -> list[str]:
+    return [_column(name, key) for name in names for key in (*_MEASURES, "illicit_share")]
+
+
+@kernel
+def _values(measures: NDArray[np.float32]) -> NDArray[np.float32]:
+    edges, links, width = measures.shape
+    out = np.empty((links, width + 1, edges), np.float32)
+    for n in range(edges):
+        for link in range(links):
+            out[link, :width, n] = measures[n, link]
+            illicit, licit = measures[n, link, _ILLICIT], measures[n, link, _LICIT]
+            out[link, width, n] = ratio_of_two(illicit, illicit + licit)
+    return out.reshape(links * (width + 1), edges)
 
 
 def at_close(measures: Records, names: Sequence[str]) -> Columns:

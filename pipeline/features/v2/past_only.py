@@ -1,20 +1,22 @@
 """The past-only part of feature set 2: all that a payment can be told as it arrives."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
-from ....models.core.snapshot import GraphSnapshot
+from ....models.core.snapshot import GraphSnapshot, Rows
 from ....streams.records.columns import FeatureNames
 from ....streams.windowing.spec import NEVER
 from ...state.memory.component import GraphMemory
 from ...state.memory.timeline import Measures
 from ...state.window_context import WindowContext
 from .. import own
-from ..feature_set import FeatureSet, stack
+from ..feature_set import FeatureSet, stack_blocks
 from ..in_window_specs import NEAREST_WORDS, SELF_TRANSFER
 from ..own import OwnFields
-from ..spec import Columns, FeatureSpec, Values
+from ..spec import Block, Columns, FeatureSpec, Values, by_name
 from . import activity, chains, counterparties, links, payments, walks
-from .measures import by_field
 from .phrases import Times
 
 
@@ -53,54 +55,56 @@ class PastOnlyFeatures(FeatureSet):
         ]
 
     def node_columns(self, context: WindowContext) -> Columns:
-        return self._node_columns(*self._read(context))
+        return by_name(*self._node_blocks(*self._read(context)))
 
     def edge_columns(self, context: WindowContext) -> Columns:
-        return self._edge_columns(*self._read(context))
+        return by_name(*self._edge_blocks(*self._read(context)))
 
     def compute(self, context: WindowContext) -> GraphSnapshot:
-        return self.snapshot(*self._read(context))
-
-    def snapshot(self, edges: OwnFields, measures: Measures) -> GraphSnapshot:
-        """The model's input for some edges, given what each found in the memory."""
-        count = len(edges.time)
+        edges, measures = self._read(context)
         return GraphSnapshot(
-            x=stack(self._node_columns(edges, measures), 2 * count),
-            edge_index=np.arange(2 * count).reshape(count, 2).T,
-            edge_attr=stack(self._edge_columns(edges, measures), count),
+            x=stack_blocks([each.values for each in self._node_blocks(edges, measures)]),
+            edge_index=np.arange(2 * len(edges.time)).reshape(-1, 2).T,
+            edge_attr=stack_blocks([each.values for each in self._edge_blocks(edges, measures)]),
         )
+
+    def rows(self, edges: OwnFields, measures: Measures, aggregates: Sequence[Any]) -> Rows:
+        """The rows of `compute`'s snapshot, given what each edge found, and then any aggregates."""
+        nodes = np.concatenate([each.values for each in self._node_blocks(edges, measures)])
+        own = [each.values for each in self._edge_blocks(edges, measures)]
+        added = [each[None] for each in aggregates]
+        return stack_blocks([nodes[:, ::2], nodes[:, 1::2], *own, *added])
 
     def _read(self, context: WindowContext) -> tuple[OwnFields, Measures]:
         measures = context.view(GraphMemory).at_arrival()
         return OwnFields.of(context, self.config.edge_features), measures
 
-    def _node_columns(self, edges: OwnFields, measures: Measures) -> Columns:
-        ends, fans = measures.ends.reshape(-1), measures.fans
-        return {
-            **activity.columns(ends, edges.time.repeat(2), self.config.axis),
-            "new": ends["first"] == NEVER,
-            **counterparties.at_arrival(fans.reshape(len(ends), *fans.shape[2:])),
-        }
+    def _node_blocks(self, edges: OwnFields, measures: Measures) -> list[Block]:
+        ends = measures.ends.reshape(-1)
+        return [
+            activity.block(ends, edges.time.repeat(2), self.config.axis),
+            Block(["new"], ends["first"][None] == NEVER),
+            counterparties.at_arrival(measures.fans),
+        ]
 
-    def _edge_columns(self, edges: OwnFields, measures: Measures) -> Columns:
+    def _edge_blocks(self, edges: OwnFields, measures: Measures) -> list[Block]:
         day = self.config.axis.day
-        return {
-            **payment_columns(edges, measures, self.config.edge_features),
-            **walks.columns(measures.walks),
-            "hour": edges.time % day * (24 / day),
-        }
+        return [
+            *payment_blocks(edges, measures, self.config.edge_features),
+            walks.block(measures.walks),
+            Block(["hour"], edges.time[None] % day * (24 / day)),
+        ]
 
 
-def payment_columns(edges: OwnFields, measures: Measures, names: FeatureNames) -> Columns:
+def payment_blocks(edges: OwnFields, measures: Measures, names: FeatureNames) -> list[Block]:
     """The columns that a window's model and an arrival model share."""
-    of_payments = by_field(measures.payments)
-    return {
-        **edges.columns(names),
-        **payments.columns(of_payments, edges.amount),
-        **chains.columns(of_payments, has_categories=bool(names.categories)),
-        **links.at_arrival(measures.links, names.links),
-        "self_transfer": edges.to_self,
-    }
+    return [
+        *edges.blocks(names),
+        payments.block(measures.payments, edges.amount),
+        chains.block(measures.payments, has_categories=bool(names.categories)),
+        links.at_arrival(measures.links, names.links),
+        Block(["self_transfer"], edges.to_self[None]),
+    ]
 
 
 def _gap(name: str, times: Times) -> FeatureSpec:

@@ -5,49 +5,85 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import kernel
+from ....models.core.jit import inline, kernel
+from ...state.record_table import Records
 from ..formatting import count, number
 from ..in_window_specs import DIRECTIONS, amount_against
-from ..ratio import ratio
-from ..spec import Columns, FeatureSpec, Values
+from ..ratio import ratio_of_two
+from ..spec import Block, FeatureSpec, Values
 from .phrases import Times
 
 _LEAST_DEVIATION = 0.1  # of log amounts, or an account that always pays the same would divide by 0
 _ROUNDEST = 5  # zeros at the end of an amount in cents: a multiple of 1,000
 
 
-def columns(measures: Columns, amount: NDArray[np.float64]) -> Columns:
+_COLUMNS = (
+    *(
+        name
+        for pair in DIRECTIONS
+        for name in (
+            *(f"{pair}.{key}" for key in ("count", "illicit", "licit")),
+            f"since_{pair}",
+            f"amount_over_{pair}_usual",
+        )
+    ),
+    *(f"since_{end}_{verb}" for end in ("src", "dst") for verb in ("sent", "received")),
+    *(f"amount_over_{end}_usual{unit}" for end in ("src", "dst") for unit in ("", ".deviations")),
+    "amount_over_src_received_week",
+    "round_amount",
+)
+_WIDTH = len(_COLUMNS)
+
+
+def block(measures: Records, amounts: NDArray[np.float64]) -> Block:
     """The columns of some `PAYMENT_MEASURES`, for payments of these amounts."""
-    log_amount, found = np.log1p(np.abs(amount)).astype(np.float32), {}
-    for pair in DIRECTIONS:
-        for key in ("count", "illicit", "licit"):
-            found[f"{pair}.{key}"] = measures[f"{pair}_{key}"]
-        found[f"since_{pair}"] = measures[f"{pair}_since"]
-        usual = ratio(measures[f"{pair}_amount"], measures[f"{pair}_count"])
-        found[f"amount_over_{pair}_usual"] = log_amount - np.log1p(usual)
-    found |= {key: values for key, values in measures.items() if key.startswith("since_")}
-    for end in ("src", "dst"):
-        found[f"amount_over_{end}_usual"] = above = log_amount - measures[f"{end}_log_mean"]
-        deviation = measures[f"{end}_log_deviation"] + _LEAST_DEVIATION
-        found[f"amount_over_{end}_usual.deviations"] = above / deviation
-    found["amount_over_src_received_week"] = log_amount - np.log1p(measures["src_received_week"])
-    found["round_amount"] = _trailing_zeros(amount)
-    return found
+    return Block(_COLUMNS, _values(measures, amounts))
 
 
 @kernel
-def _trailing_zeros(amounts: NDArray[np.float64]) -> NDArray[np.float32]:
-    """Of each amount in cents. People choose round amounts, while prices and fees do not."""
-    zeros = np.zeros(len(amounts), np.float32)
-    for n, amount in enumerate(amounts):
-        cents = round(abs(amount) * 100) if abs(amount) < 1e15 else 0
-        while cents > 0 and cents % 10 == 0 and zeros[n] < _ROUNDEST:
-            cents, zeros[n] = cents // 10, zeros[n] + 1
+def _values(measures: Records, amounts: NDArray[np.float64]) -> NDArray[np.float32]:
+    out, least = np.empty((_WIDTH, len(amounts)), np.float32), np.float32(_LEAST_DEVIATION)
+    for n, found in enumerate(measures):
+        size = np.float32(np.log1p(abs(amounts[n])))
+        above_src, above_dst = size - found["src_log_mean"], size - found["dst_log_mean"]
+        row = (
+            found["pair_count"],
+            found["pair_illicit"],
+            found["pair_licit"],
+            found["pair_since"],
+            size - np.log1p(ratio_of_two(found["pair_amount"], found["pair_count"])),
+            found["reverse_count"],
+            found["reverse_illicit"],
+            found["reverse_licit"],
+            found["reverse_since"],
+            size - np.log1p(ratio_of_two(found["reverse_amount"], found["reverse_count"])),
+            found["since_src_sent"],
+            found["since_src_received"],
+            found["since_dst_sent"],
+            found["since_dst_received"],
+            above_src,
+            above_src / (found["src_log_deviation"] + least),
+            above_dst,
+            above_dst / (found["dst_log_deviation"] + least),
+            size - np.log1p(found["src_received_week"]),
+            np.float32(_trailing_zeros(amounts[n])),
+        )
+        for k in range(_WIDTH):
+            out[k, n] = row[k]
+    return out
+
+
+@inline
+def _trailing_zeros(amount: float) -> int:
+    """Of an amount in cents. People choose round amounts, while prices and fees do not."""
+    cents, zeros = round(abs(amount) * 100) if abs(amount) < 1e15 else 0, 0
+    while cents > 0 and cents % 10 == 0 and zeros < _ROUNDEST:
+        cents, zeros = cents // 10, zeros + 1
     return zeros
 
 
 def specs(times: Times) -> Iterator[FeatureSpec]:
-    """Declare `columns`, but for the gaps that `in_window_specs` pairs with those that follow."""
+    """Declare `block`, but for the gaps that `in_window_specs` pairs with those that follow."""
     for pair, direction in DIRECTIONS.items():
         yield _pair(pair, direction)
         yield amount_against(f"{pair}_usual", f"the mean of earlier payments {direction}")

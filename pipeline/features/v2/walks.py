@@ -11,10 +11,11 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from ....models.core import jit
 from ...state.memory import walks as kernel
 from ...state.memory.records import RECENT_DAYS
 from ..formatting import counted, number
-from ..spec import Columns, FeatureSpec, Phrase, Values
+from ..spec import Block, FeatureSpec, Phrase, Values
 from .phrases import Times
 
 Walks = NDArray[np.float32]  # [E, ROWS, LANES], from `count_walks`
@@ -43,16 +44,28 @@ _ROWS = {2: kernel.TWO_STEPS, 3: kernel.THREE_STEPS, 4: kernel.FOUR_STEPS}
 _LAST_STEPS = "<>"  # by the payee's side: what it paid, and what it received
 # A step of a normalised walk weighs about a tenth. This brings walks into the scaler's log range.
 _GAIN = 10.0
+_TILE = 32  # payments whose walks stay in the first-level cache
 
 
-def columns(walks: Walks) -> Columns:
+def block(walks: Walks) -> Block:
     """The count of each shape among recent pairs, and the weighted sums by length."""
-    names, rows, lanes, gains = _sources()
-    by_cell = np.ascontiguousarray(walks.transpose(1, 2, 0))
-    of_four_steps = by_cell[kernel.FOUR_STEPS :].sum(0, keepdims=True)
-    values = np.concatenate([by_cell, of_four_steps])[rows, lanes]
-    values *= gains
-    return dict(zip(names, values, strict=True))
+    names, *sources = _sources()
+    return Block(names, _values(walks, *sources))
+
+
+@jit.kernel
+def _values(
+    walks: Walks, rows: NDArray[np.int64], lanes: NDArray[np.int64], gains: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    out = np.zeros((len(rows), len(walks)), np.float32)
+    for first in range(0, len(walks), _TILE):
+        for k, row in enumerate(rows):
+            start, stop = (kernel.FOUR_STEPS, row) if row == kernel.ROWS else (row, row + 1)
+            for n in range(first, min(first + _TILE, len(walks))):
+                for each in range(start, stop):
+                    out[k, n] += walks[n, each, lanes[k]]
+                out[k, n] *= gains[k]
+    return out
 
 
 @cache
@@ -68,7 +81,7 @@ def _sources() -> tuple[list[str], NDArray[np.int64], NDArray[np.int64], NDArray
         row = kernel.TWO_STEPS_LAST_ILLICIT + side
         found[f"walks.signed.2{step}illicit"] = row, kernel.SIGNED, _GAIN**2
     rows, lanes, gains = map(np.array, zip(*found.values(), strict=True))
-    return list(found), rows, lanes, gains[:, None].astype(np.float32)
+    return list(found), rows, lanes, gains.astype(np.float32)
 
 
 def powers(walks: Walks) -> Walks:
@@ -93,7 +106,7 @@ def _cell(shape: str) -> tuple[int, int]:
 
 
 def specs(times: Times) -> Iterator[FeatureSpec]:
-    """Declare `columns`."""
+    """Declare `block`."""
     lately = f"in {times.span(RECENT_DAYS)}"
 
     def total(values: Values, shapes: Sequence[str]) -> float:

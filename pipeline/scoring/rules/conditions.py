@@ -129,12 +129,11 @@ class _Compiler(TermCompiler):
             self.term(left), self.term(right), ordered=kind not in (exp.EQ, exp.NEQ)
         )
         if a.kind == "text":
-            return lambda rows: np.array(
+            return lambda rows: _flags(
                 [
                     x is not None and y is not None and compare(x, y)
                     for x, y in zip(a.compute(rows), b.compute(rows), strict=True)
-                ],
-                bool,
+                ]
             )
         if compare is operator.ne:  # which alone would hold for NaN
             compare = _differ
@@ -162,8 +161,8 @@ class _Compiler(TermCompiler):
         regex = fnmatch.translate(pattern.translate(_LIKE_AS_GLOB))
         regex = re.escape(pattern) if isinstance(node, exp.StartsWith) else regex
         matches = re.compile(regex, re.I if isinstance(node, exp.ILike) else 0).match
-        return lambda rows: np.array(
-            [each is not None and bool(matches(each)) == wanted for each in texts(rows)], bool
+        return lambda rows: _flags(
+            [each is not None and bool(matches(each)) == wanted for each in texts(rows)]
         )
 
 
@@ -180,31 +179,33 @@ def _of_one_kind(a: Term, b: Term, *, ordered: bool) -> tuple[Term, Term]:
     return (a, b) if a.kind == b.kind else (as_number(a), as_number(b))
 
 
+def _flags(flags: list[bool]) -> Any:
+    return (np.True_ if flags[0] else np.False_) if len(flags) == 1 else np.array(flags, bool)
+
+
 def _differ(a: Any, b: Any) -> Any:
     return (a < b) | (a > b)
 
 
 def _joined(parts: list[Test], *, every: bool) -> Test:
-    join = operator.and_ if every else operator.or_
+    join, decisive = (operator.and_, np.False_) if every else (operator.or_, np.True_)
     if len(parts) == 1:
         return parts[0]
     half = len(parts) // 2  # so that a long chain does not nest deeply
     first, second = _joined(parts[:half], every=every), _joined(parts[half:], every=every)
-    return lambda rows: join(first(rows), second(rows))
+    return lambda rows: a if (a := first(rows)) is decisive else join(a, second(rows))
 
 
 def _is_null(term: Term, wanted: bool) -> Test:
     if term.kind == "text":
-        return lambda rows: np.array(
-            [(each is None) == wanted for each in term.compute(rows)], bool
-        )
+        return lambda rows: _flags([(each is None) == wanted for each in term.compute(rows)])
     return lambda rows: np.isnan(term.compute(rows)) == wanted
 
 
 def _among(term: Term, members: frozenset[Any], wanted: bool) -> Test:
     if term.kind == "text":
-        return lambda rows: np.array(
-            [each is not None and (each in members) == wanted for each in term.compute(rows)], bool
+        return lambda rows: _flags(
+            [each is not None and (each in members) == wanted for each in term.compute(rows)]
         )
     numbers = np.array([*sorted(members), np.inf])
 

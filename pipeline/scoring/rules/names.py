@@ -40,7 +40,8 @@ class Name:
 class Values(dict[Name, Any]):
     """The values of a batch of rows, each read when a condition first needs it.
 
-    Numbers are float64 arrays with NaN for a missing one. Texts are lists, with None.
+    Numbers are float64 arrays with NaN for a missing one. Texts are lists, with None. A single
+    row's numbers are scalars, with which NumPy computes far sooner.
     """
 
     def __init__(self, count: int, read: Callable[[Name], Any]) -> None:
@@ -48,8 +49,13 @@ class Values(dict[Name, Any]):
 
     def __missing__(self, name: Name) -> Any:
         values = self._read(name)
-        self[name] = values if name.kind == "text" else np.asarray(values, np.float64)
-        return self[name]
+        if name.kind != "text":
+            values = np.float64(values[0]) if self.count == 1 else np.asarray(values, np.float64)
+        self[name] = values
+        return values
+
+    def of_row(self, name: Name, row: int) -> Any:
+        return self[name] if self.count == 1 and name.kind != "text" else self[name][row]
 
 
 def prefixes_of(config: Config) -> dict[str, str]:

@@ -2,11 +2,11 @@
 
 import difflib
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import reduce
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -75,7 +75,7 @@ class TermCompiler:
         if type(node) in _ARITHMETIC:
             operands = [as_number(self.term(each)).compute for each in arguments_of(node)]
             function = _ARITHMETIC[type(node)]
-            return Term("number", lambda rows: function(*(each(rows) for each in operands)), sql)
+            return Term("number", lambda rows: function(*[each(rows) for each in operands]), sql)
         if type(node) in _OF_TEXT:
             return _of_text(_OF_TEXT[type(node)], self.term(node.this), sql)
         if type(node) in _OF_TIME:
@@ -89,7 +89,7 @@ class TermCompiler:
         written = ".".join(part.name for part in node.parts)
         if name := self._names.get(written) or self._names.get(written.lower()):
             self.used[name] = None
-            return Term(name.kind, itemgetter(name), name.name, name.spell)
+            return Term(name.kind, operator.itemgetter(name), name.name, name.spell)
         shown = list(
             dict.fromkeys([*difflib.get_close_matches(written, self._listed), *self._listed])
         )
@@ -210,7 +210,7 @@ def _coalesce(terms: list[Term], sql: str) -> Term:
 
 def _finite(values: Any) -> Any:
     """As in SQL, a quotient by zero is missing."""
-    return np.where(np.isinf(values), np.nan, values)
+    return values + 0 * values  # which is NaN for an infinity
 
 
 def _round(values: Any, digits: Any = 0) -> Any:
@@ -222,12 +222,12 @@ def _round(values: Any, digits: Any = 0) -> Any:
 _UTC: Any = UTC
 _NO_ROWS = Values(0, lambda _: [])
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
-    exp.Add: np.add,
-    exp.Sub: np.subtract,
-    exp.Mul: np.multiply,
-    exp.Div: lambda a, b: _finite(np.divide(a, b)),
+    exp.Add: operator.add,
+    exp.Sub: operator.sub,
+    exp.Mul: operator.mul,
+    exp.Div: lambda a, b: _finite(a / b),
     exp.Mod: np.fmod,
-    exp.Neg: np.negative,
+    exp.Neg: operator.neg,
     exp.Abs: lambda a: np.abs(a),
     exp.Floor: lambda a, *_: np.floor(a),
     exp.Ceil: lambda a, *_: np.ceil(a),

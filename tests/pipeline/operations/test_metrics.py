@@ -4,6 +4,7 @@ from typing import get_args
 
 from deftstream.pipeline.operations.metrics import Metrics
 from deftstream.pipeline.scoring.active_models import ActiveModels
+from deftstream.pipeline.serve.metrics import ServeMetrics
 from deftstream.streams.records.types import RejectionReason
 from tests.rig import DAY, ORIGIN, at
 
@@ -40,7 +41,8 @@ def test_docs_name_every_metric_and_no_other():
     documented = set(re.findall(r"`(deftstream_\w+)", (DOCS / "operations.md").read_text()))
     assert documented == {
         family.name + ("_total" if family.type == "counter" else "")
-        for family in Metrics().registry.collect()
+        for metrics in (Metrics(), ServeMetrics())
+        for family in metrics.registry.collect()
         if family.name.startswith("deftstream")
     }
 

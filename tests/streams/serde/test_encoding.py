@@ -35,4 +35,6 @@ def test_columns_give_the_bytes_that_the_records_would(axis, rows):
     reasons = [[{"code": row["model"], "text": row["id"]}][: row["shard"] + 1] for row in rows]
     alerts = [Alert(**row, reasons=each) for row, each in zip(rows, reasons, strict=True)]
     table = table.append_column("reasons", pa.array(reasons, REASONS))
+    table = table.append_column("action", pa.repeat("review", len(table)))
+    table = table.append_column("rules", pa.array([[]] * len(table), pa.list_(pa.string())))
     assert Encoder(axis).alerts(table) == list(map(encode, alerts))

@@ -1,0 +1,64 @@
+"""Clients on librdkafka, for a process whose GIL is precious: their I/O runs in threads of C."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaException, Producer
+
+from ..errors import Interrupted
+from .cluster import Cluster
+
+_SEND_TIMEOUT_MS = 10_000
+
+
+class Record(NamedTuple):
+    """A record to send. With the partition −1, its key chooses one, as in Java's client."""
+
+    topic: str
+    value: bytes
+    key: bytes
+    partition: int = -1
+
+
+def options_for(cluster: Cluster) -> dict[str, Any]:
+    """The connection's options. The library's log is off, since callers report what fails."""
+    options = {"bootstrap.servers": cluster.bootstrap, "client.id": "deftstream", "log_level": 0}
+    return options | cluster.security.librdkafka_options()
+
+
+@contextmanager
+def translating_errors(cluster: Cluster) -> Iterator[None]:
+    """Raise the library's errors as `Interrupted`."""
+    try:
+        yield
+    except KafkaException as error:
+        cause = error.args[0].str()
+        raise Interrupted(f"A request to Kafka at {cluster.bootstrap} failed: {cause}.") from error
+
+
+class NativeProducer:
+    """Sends batches of records that all carry one header. After an error, make a new one."""
+
+    def __init__(self, cluster: Cluster, header: tuple[str, bytes]) -> None:
+        self._cluster, self._headers, self._errors = cluster, [header], []
+        options = {
+            "enable.idempotence": True,
+            "compression.type": "lz4",
+            "partitioner": "murmur2_random",
+            "linger.ms": 1_000,  # `send` flushes
+            "message.timeout.ms": _SEND_TIMEOUT_MS,
+            "delivery.report.only.error": True,
+            "on_delivery": lambda error, _: self._errors.append(error),
+        }
+        with translating_errors(cluster):
+            self._producer: Any = Producer(options_for(cluster) | options)
+
+    def send(self, records: Iterable[Record]) -> None:
+        """Send records, and wait until the brokers have them all."""
+        with translating_errors(self._cluster):
+            for topic, value, key, partition in records:
+                self._producer.produce(topic, value, key, partition, headers=self._headers)
+            self._producer.flush()
+            if self._errors:
+                raise KafkaException(self._errors[0])

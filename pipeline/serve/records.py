@@ -86,7 +86,7 @@ class DecisionCodec:
         """The rows with the columns `DECISIONS`. Arrow parses them, which needs no GIL."""
         text = b"".join([b"{%s}\n" % _members(row) for row in rows])
         read = json.read_json(
-            pa.BufferReader(text),
+            pa.BufferReader(text),  # type: ignore[arg-type]
             json.ReadOptions(use_threads=False, block_size=len(text)),
             json.ParseOptions(self._schema),
         )
@@ -102,18 +102,19 @@ class DecisionCodec:
             "aggregates": _as_map(read["aggregates"].chunk(0)),
             "inputs": _inputs(rows),
         }
-        return pa.table([found[n] if n in found else read[n] for n in DECISIONS.names], DECISIONS)
+        arrays = [found[name] if name in found else read[name] for name in DECISIONS.names]
+        return pa.table(arrays, schema=DECISIONS)
 
     @cached_property
     def _schema(self) -> pa.Schema:
         """That of `_members`. The aggregates are left open, since a restart may change them."""
         names, text, real = self._names, pa.string(), pa.float64()
-        features = dict.fromkeys(names.numbers, real) | dict.fromkeys(names.categories, text)
+        features = [(n, real) for n in names.numbers] + [(n, text) for n in names.categories]
         edge: Any = dict.fromkeys(("id", "src", "dst"), text) | {
             "time": self._axis.arrow_type,
             "amount": real,
             "features": pa.struct(features),
-            "links": pa.struct(dict.fromkeys(names.links, text)),
+            "links": pa.struct([(name, text) for name in names.links]),
         }
         own = {*Answer.__struct_fields__, *Circumstances.__struct_fields__} - {"aggregates"}
         nested: Any = {"edge": pa.struct(edge), "aggregates": pa.struct([])}

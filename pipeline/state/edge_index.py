@@ -116,9 +116,9 @@ class EdgeIndex:
         time, amount = (columns.array(edges, name) for name in ("time", "amount"))
         numbers = columns.to_matrix(edges, len(self._features.numbers))
         categories = category_keys(edges, len(self._features.categories))
-        content = _Content(src, dst, time, amount, numbers, categories, links)
+        parts: Any = src, dst, time, amount, numbers, categories, links
+        content = _Content._make(np.require(each, requirements=["C", "W"]) for each in parts)
         records, earliest = self.store.get(keys), np.full(len(keys), earliest_known_at)
-        content = _Content(*(np.require(each, requirements=["C", "W"]) for each in content))
         new, conflict = _admit(records, content, _winners(edges, keys), earliest, window)
         conflicts = edges.take(np.flatnonzero(conflict))
         if not new.all():

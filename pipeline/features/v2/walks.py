@@ -49,8 +49,8 @@ _TILE = 32  # payments whose walks stay in the first-level cache
 
 def block(walks: Walks) -> Block:
     """The count of each shape among recent pairs, and the weighted sums by length."""
-    names, *sources = _sources()
-    return Block(names, _values(walks, *sources))
+    names, rows, lanes, gains = _sources()
+    return Block(names, _values(walks, rows, lanes, gains))
 
 
 @jit.kernel

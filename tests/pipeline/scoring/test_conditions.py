@@ -172,9 +172,7 @@ def test_lists_and_literals_take_the_spelling_of_their_field(condition, meaning)
         ("time > 5", "is no date"),
         ("hour(amount) = 1", "needs the name `time`"),
         ("dst LIKE src", "single quotes"),
-        pytest.param(
-            "NOT (" * 1_500 + "amount > 1" + ")" * 1_500, "too deeply|not valid", id="deep"
-        ),
+        pytest.param("NOT (" * 1_500 + "amount > 1" + ")" * 1_500, "not valid SQL", id="deep"),
     ],
     ids=lambda text: text[:30],
 )

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from deftstream.pipeline.features.aggregates.feature_set import with_columns
 from deftstream.pipeline.features.catalog import arrival_set_for
 from deftstream.pipeline.features.glossary import Glossary
 from deftstream.pipeline.features.own import OwnFields
@@ -71,7 +70,8 @@ class Live:
                     batch.time, batch.amount, batch.numbers, batch.buckets, batch.src == batch.dst
                 )
                 snapshot = getattr(feature_set, "base", feature_set).snapshot(own, found.measures)
-                rows.append(with_columns(snapshot, list(found.aggregates.values())).rows("edge"))
+                columns = [snapshot.rows("edge"), *found.aggregates.values()]
+                rows.append(np.column_stack(columns).astype(np.float32))
         return np.concatenate(rows)
 
 

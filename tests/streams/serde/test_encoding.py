@@ -33,8 +33,11 @@ def test_columns_give_the_bytes_that_the_records_would(axis, rows):
     scores = [Score(**{name: row[name] for name in Score.__struct_fields__}) for row in rows]
     assert Encoder(axis).scores(table) == list(map(encode, scores))
     reasons = [[{"code": row["model"], "text": row["id"]}][: row["shard"] + 1] for row in rows]
-    alerts = [Alert(**row, reasons=each) for row, each in zip(rows, reasons, strict=True)]
+    alerts = [
+        Alert(**row, reasons=each, action="block", rules=['"r"'])
+        for row, each in zip(rows, reasons, strict=True)
+    ]
     table = table.append_column("reasons", pa.array(reasons, REASONS))
-    table = table.append_column("action", pa.repeat("review", len(table)))
-    table = table.append_column("rules", pa.array([[]] * len(table), pa.list_(pa.string())))
+    table = table.append_column("action", pa.repeat("block", len(table)))
+    table = table.append_column("rules", pa.array([['"r"']] * len(table), pa.list_(pa.string())))
     assert Encoder(axis).alerts(table) == list(map(encode, alerts))

@@ -35,6 +35,10 @@ class Interrupted(BrokerError):
     """The broker was lost, or another worker took over. A commit may or may not have happened."""
 
 
+class SchemaRegistryError(DeftstreamError):
+    """The Schema Registry does not answer, or refuses us. That says nothing of any record."""
+
+
 class StorageError(DeftstreamError):
     """The archive, a checkpoint or the model registry cannot be read or written."""
 

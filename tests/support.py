@@ -19,7 +19,7 @@ from deftstream.pipeline.state.catalog import STATE_COMPONENTS
 from deftstream.streams.datasets.recording import Recording
 from deftstream.streams.records import columns
 from deftstream.streams.records.times import DAY
-from deftstream.streams.serde.decoding import Batch
+from deftstream.streams.serde.messages import Batch
 
 SMALL = {
     "model": {"hidden": 12, "attention_heads": 2, "filter_heads": 3},

@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 
 from ...streams.datasets.recording import Recording
 from ...streams.records import columns
-from ...streams.serde.decoding import Batch
+from ...streams.serde.messages import Batch
 from ...streams.windowing.intake import Progress
 from ...streams.windowing.windower import Windower
 from ..archive.archive import Archive
 from ..archive.commit import StateSnapshot
 from ..runtime.checkpointing import CheckpointedEngine
-from ..runtime.codecs import decoder_for, encoder_for
+from ..runtime.codecs import avro_outputs_for, decoder_for, encoder_for
 from ..runtime.pending_commit import PendingCommit
 from ..runtime.snapshots import SNAPSHOT_EVERY_STEPS, SnapshotWriter, rows_between_snapshots
 from ..scoring.active_models import ServedModel
@@ -102,7 +102,8 @@ def _cost(
         watch.lap("engine")
         archive.publish(checkpointed.stage(pending, Progress({}, index + 1), windower))
         watch.lap("archive")
-        deque(output_messages(pending, config.topic_names, encoder_for(config)), maxlen=0)
+        codecs = encoder_for(config), avro_outputs_for(config)
+        deque(output_messages(pending, config.topic_names, *codecs), maxlen=0)
         watch.lap("encode")
 
         assert result.summary

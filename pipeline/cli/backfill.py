@@ -64,12 +64,15 @@ def _check_prefixes(home: "Home", config: "Config") -> None:
     """Warn if live ids would miss the history that is being loaded. No broker is needed."""
     from ..operations import mapping_checks
     from ..runtime.brokers import cluster_for
+    from ..runtime.codecs import decoder_for
 
-    messages = []
+    decoder = decoder_for(config)
+    edges = mapping_checks.decode_sample([], decoder).rows
     if mapping_checks.file_prefixes(config):
         with suppress(DeftstreamError):
-            messages = mapping_checks.newest_messages(cluster_for(home, config), config)
-    edges = mapping_checks.decode_edges(messages, config).rows
+            cluster, topic = cluster_for(home, config), config.topic_names.edges
+            batches = mapping_checks.newest_messages(cluster, topic)
+            edges = mapping_checks.decode_sample(batches, decoder).rows
     for warning in mapping_checks.mapping_warnings(edges, config):
         log.warning("%s", warning)
     if (mismatch := mapping_checks.find_prefix_mismatch(edges, config)) and mismatch.ongoing:

@@ -7,7 +7,7 @@ import typer
 
 from ...streams.errors import ConfigError
 from .logs import log
-from .options import DEFAULT_HOME, HomeOption, JsonOption, LabelsOption, Source, open_home
+from .options import DEFAULT_HOME, SOURCES, HomeOption, JsonOption, LabelsOption, open_home
 from .terminal import show, table
 
 if TYPE_CHECKING:
@@ -25,7 +25,12 @@ def _column(text: str) -> Any:
 
 
 def init(
-    source: Source,
+    source: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[SOURCE]", help=f"{SOURCES} Left out: a config to fill in by hand."
+        ),
+    ] = None,
     window: Annotated[str | None, _option("LENGTH", "Such as 1h or 7d, or steps.")] = None,
     task: Annotated[
         Literal["edge", "node", "link"] | None, typer.Option(help="What to score.")
@@ -64,22 +69,32 @@ def init(
     decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark.")] = None,
     amount_scale: Annotated[float | None, _option("X", "0.01 for amounts in cents.")] = None,
     encoding: Annotated[str | None, _option("NAME", "If not Unicode or Windows-1252.")] = None,
+    currency: Annotated[str | None, _column("The amount's currency, with --rates.")] = None,
+    rates: Annotated[
+        list[str] | None, _option("EUR=1,GBP=1.17", "What a unit of each currency is worth.")
+    ] = None,
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Save unusable rows in the home, and go on.")
+    ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the config file.")] = False,
     home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
     """Write a commented deftstream.toml for a source.
 
-    A file's columns are guessed, unless they are named here. Name '' for none.
+    A file's columns are guessed, unless they are named here. Name '' for none, and A+B to join two.
     """
     from ...streams.datasets.catalog import users_file
     from ..runtime.sources.guessing import Hints
+    from ..runtime.sources.homes import normalises_ids
 
+    home = open_home(home_dir)
+    skipped = str(home.skipped_folder) if skip_bad_rows else None
     hints = Hints(
         _given(id=id, src=src, dst=dst, src_prefix=src_prefix, dst_prefix=dst_prefix)
         | _given(time=time, time_of_day=time_of_day, time_unit=time_unit, timezone=timezone)
         | _given(date_order=date_order, amount=amount, amount_scale=amount_scale)
-        | _given(decimal=decimal, encoding=encoding),
+        | _given(decimal=decimal, encoding=encoding, currency=currency, skip_bad_rows_to=skipped),
         _given(path=labels and str(labels.absolute()), id=label_id, label=label)
         | _given(illicit=_items(illicit) or None, known_at=known_at, delay=label_delay),
         features=_items(features),
@@ -87,8 +102,17 @@ def init(
         links=_items(links),
         window=window,
         task=task,
+        rates=dict(map(_rate, _items(rates))),
+        normalise_ids=normalises_ids(home),
     )
-    home = open_home(home_dir)
+    if source is None:
+        _for_topics(home, hints, force)
+        text = (
+            f"Wrote {home.config_file}. Fill in [kafka], [topics] and [edges.message], and try "
+            "them with `deftstream sample`."
+        )
+        show({"config": str(home.config_file)}, as_json, text)
+        return
     if path := users_file(source):
         report = _for_file(home, path, hints, force)
     else:
@@ -97,13 +121,26 @@ def init(
     show(report, as_json, _describe(report))
 
 
+def _for_topics(home: "Home", hints: "Hints", force: bool) -> None:
+    """Write the config for a stream that starts from its topics, with no file."""
+    from ..config.reading import merge
+
+    if hints.edges or hints.labels or hints.rates:
+        raise ConfigError("The flags that describe a file's columns need a file as SOURCE.")
+    named = {"features": hints.features, "categories": hints.categories, "links": hints.links}
+    edges = {key: names for key, names in named.items() if names}
+    edges = edges | {"normalise_ids": hints.normalise_ids}
+    chosen = {"window": {"length": hints.window}, "stream": {"task": hints.task}, "edges": edges}
+    home.write_config(merge(chosen), replace=force)
+
+
 def _for_dataset(home: "Home", name: str, hints: "Hints", force: bool) -> dict[str, Any]:
     """Write the config for a dataset, and return what to report."""
     from ...streams.datasets.catalog import open_source
     from ..runtime.sources.homes import initialise
 
     recording = open_source(name)
-    if hints.edges or hints.labels or hints.features or hints.categories or hints.links:
+    if any([hints.edges, hints.labels, hints.features, hints.categories, hints.links, hints.rates]):
         raise ConfigError(f"{name} is a dataset, and takes only --window and --task.")
     overrides = {"window": {"length": hints.window}, "stream": {"task": hints.task}}
     chosen = initialise(home, recording, overrides, replace=force)
@@ -127,6 +164,7 @@ def _for_file(home: "Home", path: Path, hints: "Hints", force: bool) -> dict[str
         "windows": len(export.span(config.spec)),
         "times": list(map(config.axis.format_one, export.bounds)),
         "settings": guessed.settings,
+        "skipped": export.skipped,
         "ignored": guessed.ignored,
         "notes": [*guessed.notes, *filter(None, [prefix_reminder(config)])],
     }
@@ -156,6 +194,14 @@ def _describe(report: dict[str, Any]) -> str:
 
 def _given(**values: Any) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
+
+
+def _rate(text: str) -> tuple[str, float]:
+    currency, _, rate = text.partition("=")
+    try:
+        return currency.strip(), float(rate)
+    except ValueError:
+        raise ConfigError(f"--rates {text} must look like EUR=1,GBP=1.17.") from None
 
 
 def _items(lists: list[str] | None) -> list[str]:

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
 
 DEFAULT_HOME = Path(".deftstream")
 SOURCES = (
-    "A CSV, JSON Lines or Parquet file, or a dataset: bitcoin-otc, bitcoin-alpha, elliptic, "
-    "fraud-handbook, reddit, simulated; or, for evaluate, uci, as-733, sbm, brain."
+    "A file or a folder of CSV, JSON Lines, Parquet or Avro, or a dataset: bitcoin-otc, "
+    "bitcoin-alpha, elliptic, fraud-handbook, reddit, simulated; or, for evaluate, "
+    "uci, as-733, sbm, brain."
 )
 
 HomeOption = Annotated[
@@ -44,7 +45,7 @@ ShardOption = Annotated[
 ]
 LabelsOption = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", exists=True, dir_okay=False, help="A second file, of labels."),
+    typer.Option(metavar="FILE", exists=True, help="A second file, of labels."),
 ]
 ScorerOption = Annotated[ScorerName | None, typer.Option(help="The kind of model.")]
 FeaturesOption = Annotated[

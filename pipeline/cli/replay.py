@@ -1,6 +1,7 @@
 """The `replay` command."""
 
 import re
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -71,7 +72,9 @@ def replay(
             latest_accepted_time(config),
             shard,
         )
-        sent = asyncio.run(job.run(cluster, topics, advance))
+        sent = asyncio.run(
+            job.run(cluster, replace(topics, labels=config.own_labels_topic), advance)
+        )
     if kept_back := job.count_kept_back():
         log.warning(
             "Labels kept back, as they are dated in the future and a worker would reject them: "

@@ -37,6 +37,7 @@ def tail(
     """Follow an output topic, printing one JSON record a line."""
     from ...streams.kafka.reading import read
     from ..runtime.brokers import cluster_for
+    from ..runtime.codecs import deserializer_for
 
     home, config = open_initialised(home_dir)
     outputs = {
@@ -47,7 +48,7 @@ def tail(
         raise ConfigError(f"{topic!r} is not an output topic. Choose one of: {', '.join(outputs)}.")
     back = {"recent": 10, "earliest": sys.maxsize, "latest": 0}[start]
     batches = read(cluster_for(home, config), name, back=back, follow=not (until_idle or as_json))
-    values = islice(chain.from_iterable(batches), limit)
+    values = map(deserializer_for(config).as_json, islice(chain.from_iterable(batches), limit))
     if as_json:
         sys.stdout.buffer.write(b"[" + b",".join(values) + b"]\n")
         return

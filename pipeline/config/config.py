@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, field
 from typing import Any, TypeVar
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from ...models.core.settings import DeftSettings, Task, TreeSettings
 from ...streams.errors import ConfigError
-from ...streams.records.columns import FeatureNames
-from ...streams.records.times import SECOND, TimeAxis, parse_duration
+from ...streams.records.columns import FeatureNames, Input
+from ...streams.records.times import SECOND, TimeAxis, parse_duration, zone_named
 from ...streams.records.topics import Topics
+from ...streams.serde.registry.settings import RegistrySettings
 from ...streams.windowing.spec import WindowSpec
 from . import retraining, sections
 from .aggregate_definition import AggregateDefinition, feature_set_id
@@ -18,6 +18,7 @@ from .fingerprint import FEATURE_SET_IDS, Fingerprint
 from .history import HistoryConfig
 from .labels import Labels
 from .split import Split
+from .webhook import Webhook
 
 FORMAT_VERSION = 1
 
@@ -49,6 +50,7 @@ class Config:
     stream: sections.Stream = field(default_factory=sections.Stream)
     window: sections.Windows = field(default_factory=sections.Windows)
     kafka: sections.Kafka = field(default_factory=sections.Kafka)
+    schema_registry: RegistrySettings = field(default_factory=RegistrySettings)
     topics: Topics = field(default_factory=Topics)
     edges: sections.Edges = field(default_factory=sections.Edges)
     nodes: sections.Nodes = field(default_factory=sections.Nodes)
@@ -67,6 +69,7 @@ class Config:
     metrics: sections.Metrics = field(default_factory=sections.Metrics)
     console: sections.Console = field(default_factory=sections.Console)
     serve: sections.Serve = field(default_factory=sections.Serve)
+    webhook: Webhook = field(default_factory=Webhook)
     storage: sections.Storage = field(default_factory=sections.Storage)
     aggregates: tuple[Aggregate, ...] = ()
     """Your own counts and sums over recent edges, which new models see: one table for each."""
@@ -88,14 +91,9 @@ class Config:
     def axis(self) -> TimeAxis:
         """Whether times are dates or steps, and how those without a unit or a zone are read."""
         message = self.edges.message
-        try:
-            return TimeAxis(
-                message.time_unit, ZoneInfo(message.timezone) if message.timezone else None
-            )
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(
-                f"edges.message.timezone: {message.timezone!r} is no known zone"
-            ) from None
+        return TimeAxis(
+            message.time_unit, _at("edges.message.timezone", zone_named, message.timezone)
+        )
 
     @property
     def spec(self) -> WindowSpec:
@@ -162,6 +160,19 @@ class Config:
         return self.topics.of(self.stream.name)
 
     @property
+    def input_topics(self) -> dict[str, Input]:
+        """The topics that a worker reads, each with the input that it holds."""
+        named: dict[str, Input] = {topic: kind for kind, topic in self.topic_names.inputs.items()}
+        named[self.own_labels_topic] = "labels"
+        return named
+
+    @property
+    def own_labels_topic(self) -> str:
+        """The topic for labels in deftstream's own form, such as verdicts and a replay's."""
+        names = self.topic_names
+        return names.labels if self.labels.message.native else names.verdicts
+
+    @property
     def users_topics(self) -> list[str]:
         """The input topics that the user named, which deftstream neither creates nor writes."""
         return [topic for topic in self.topics.inputs.values() if topic]
@@ -170,7 +181,12 @@ class Config:
     def unused_topics(self) -> list[str]:
         """The topics that a worker has no use for. `serve` creates `decisions` for itself."""
         names = self.topic_names
-        return [names.decisions, *([] if self.window.preview_every else [names.previews])]
+        is_used = {
+            names.decisions: False,
+            names.previews: bool(self.window.preview_every),
+            names.verdicts: names.verdicts in self.input_topics,
+        }
+        return [topic for topic, used in is_used.items() if not used]
 
     @property
     def spared_topics(self) -> list[str]:
@@ -254,8 +270,11 @@ class Config:
 
     @property
     def archive_fingerprint(self) -> Fingerprint:
-        """What a commit stores. A model serves any sharding, but an archive has only one."""
-        return self.fingerprint | {"window.sharding": self.window.sharding}
+        """What a commit stores. A model serves any sharding and ids, an archive only its own."""
+        return self.fingerprint | {
+            "window.sharding": self.window.sharding,
+            "edges.normalise_ids": self.edges.normalise_ids,
+        }
 
 
 def _at(key: str, convert: Callable[[Any], _T], value: Any) -> _T:

@@ -11,7 +11,7 @@ Fingerprint = dict[str, Any]
 FEATURE_SET_IDS = {"history": "v2", "v1": "v1", "paper": "paper"}
 
 # What a fingerprint means if it was stored before one of these settings existed.
-_IMPLIED: Fingerprint = {"edges.links": []}
+_IMPLIED: Fingerprint = {"edges.links": [], "edges.normalise_ids": False}
 
 
 def require_same(stored: Fingerprint, current: Fingerprint, owner: str, remedy: str) -> None:

@@ -22,6 +22,11 @@ class Home:
     def config_file(self) -> Path:
         return self.folder / "deftstream.toml"
 
+    @property
+    def skipped_folder(self) -> Path:
+        """Where `init --skip-bad-rows` has unusable rows saved."""
+        return (self.folder / "skipped").absolute()
+
     def rules_file(self, config: Config) -> Path:
         return self.folder / Path(config.rules.file).expanduser()
 

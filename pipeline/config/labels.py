@@ -6,18 +6,20 @@ from typing import Literal
 from ...streams.errors import ConfigError
 from ...streams.files.mapping import EdgeFile, LabelFile
 from ...streams.records.times import TimeAxis
+from ...streams.serde.mapping import LabelMapping
 
 __all__ = ["EdgeFile", "Labels"]
 
 
 @dataclass(frozen=True, slots=True)
 class Labels:
-    """When labels can be trusted to be complete, and how a user's file gives them."""
+    """When labels can be trusted to be complete, and how a topic and a file give them."""
 
     mature_after: str | int = 0
     """How long frauds take to be reported. Younger windows are not learnt from or measured."""
     unlabelled: Literal["unknown", "licit"] = "unknown"
     """What has no label once it is mature is "unknown", or is presumed "licit"."""
+    message: LabelMapping = field(default_factory=LabelMapping)
     file: LabelFile = field(default_factory=LabelFile)
 
     def maturity_ticks(self, axis: TimeAxis) -> int:

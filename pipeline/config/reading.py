@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import msgspec
 
 from ...streams.errors import ConfigError
+from ...streams.text import encoding_of
 from .config import FORMAT_VERSION, Config
 from .locating import KeyPath, SettingError, line_of
 
@@ -23,6 +24,7 @@ _T = TypeVar("_T")
 
 _PREFIX = "DEFTSTREAM_"
 _SECRETS = [("kafka", "password"), ("console", "token"), ("serve", "token")]
+_SECRETS += [("schema_registry", "password"), ("webhook", "secret")]
 # On a stream of steps, the defaults cannot be durations.
 _STEP_DEFAULTS = {
     "window": {"length": 1, "origin": 0, "grace": 0, "future_tolerance": 100_000_000},
@@ -34,8 +36,7 @@ def read_file(path: Path) -> tuple[Settings, str]:
     """The settings in a TOML file, and its text. One that holds a secret is refused."""
     try:
         data = path.read_bytes()
-        # Notepad and PowerShell mark their files, and may write UTF-16.
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = data.decode(encoding_of(data))
         settings = tomllib.loads(text)
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from error

@@ -10,7 +10,7 @@ from ...streams.kafka.security import Security
 from ...streams.records.limits import MAX_FEATURES
 from ...streams.records.times import TimeUnit
 from ...streams.records.topics import DEFAULT_STREAM
-from ...streams.serde.mapping import EDGE_FIELDS, FieldMapping
+from ...streams.serde.mapping import EDGE_FIELDS, Conventions, FieldMapping, NodeMapping
 from .labels import EdgeFile
 from .locating import SettingError
 
@@ -85,10 +85,10 @@ class Kafka(Security):
 class Message(FieldMapping):
     """Where a message on the edge topic has each field, and how it gives times."""
 
-    time_unit: TimeUnit = "s"
-    """The unit of times that are numbers: "s", "ms", "us", or "step" for step numbers."""
+    time_unit: TimeUnit = "auto"
+    """Of times that are numbers: "s", "ms", "us", "ns", "excel" days, "step"; "auto": by size."""
     timezone: str = ""
-    """The zone of times that name none, such as "Europe/Paris". Empty: they are rejected."""
+    """The zone of times that name none, such as "Europe/Paris". Empty: the file's, or else UTC."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,10 +101,36 @@ class Edges:
     """The categories in an edge's `features` that the model sees."""
     links: tuple[str, ...] = ()
     """The ids in an edge's `links` that tie it to other edges, such as ["device", "ip"]."""
+    required: tuple[str, ...] = ()
+    """Which of "amount", the features and the links an edge is refused without."""
+    rates: dict[str, float] = field(default_factory=dict)
+    """What a unit of each currency is worth in your own: {EUR = 1, GBP = 1.17}. See `currency`."""
+    normalise_ids: bool = False
+    """Whether ids that differ only in form, as 0xAB and 0xab, are one. Fixed once there is data."""
     message: Message = field(default_factory=Message)
     file: EdgeFile = field(default_factory=EdgeFile)
 
+    @property
+    def conventions(self) -> Conventions:
+        return Conventions(self.normalise_ids, self.required, self.rates)
+
     def __post_init__(self) -> None:
+        if unknown := set(self.required) - {
+            "amount",
+            *self.features,
+            *self.categories,
+            *self.links,
+        }:
+            raise ValueError(
+                f"required names {min(unknown)!r}, which is no amount, feature or link"
+            )
+        if not all(0 < rate < 1e30 for rate in self.rates.values()):
+            raise ValueError("rates must be positive numbers")
+        if bool(self.rates) != bool(self.message.currency or self.file.currency):
+            raise ValueError(
+                "rates (init --rates) and a currency under [edges.file] or [edges.message] "
+                "(init --currency) need each other"
+            )
         if unused := self.message.features.keys() - {*self.features, *self.categories}:
             raise ValueError(
                 f"message.features places {min(unused)!r}, which is in neither features nor "
@@ -144,8 +170,15 @@ class Nodes:
     """The numbers in a node's `features` that the model sees: their names, or how many."""
     categories: tuple[str, ...] = ()
     """The categories in a node's `features` that the model sees."""
+    message: NodeMapping = field(default_factory=NodeMapping)
 
     def __post_init__(self) -> None:
+        named = () if isinstance(self.features, int) else self.features
+        if unused := self.message.features.keys() - {*named, *self.categories}:
+            raise ValueError(
+                f"message.features places {min(unused)!r}, which is in neither features nor "
+                "categories"
+            )
         if isinstance(self.features, int) and not 0 <= self.features <= MAX_FEATURES:
             raise ValueError(f"features must count between 0 and {MAX_FEATURES:,}")
 

@@ -14,6 +14,7 @@ from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError, DeftstreamError, StorageError, without_secrets
 from ...streams.kafka.requests import send_request
 from ...streams.records.types import Label, RetrainRequest
+from ...streams.serde.decoding import VERDICT_PARTITIONS
 from ...streams.windowing.spec import NEVER
 from ..archive.metadata_store import Action, ActionName, Published, new_id
 from .context import AppContext
@@ -42,7 +43,7 @@ class Actions:
         # An account's clearance would still vouch for this alert beside a later conviction.
         if alert["kind"] == "node" and alert["label"] == 0 and verdict == "fraud":
             self.publish_verdict(actor, alert, "withdraw")
-        config, topic, id = self._config, self._config.topic_names.labels, alert["id"]
+        config, topic, id = self._config, self._config.own_labels_topic, alert["id"]
 
         def publish(action: Action) -> Action:
             if topic in config.users_topics and not config.console.write_named_labels:
@@ -59,6 +60,7 @@ class Actions:
             label = Label(config.task, id, VERDICTS[verdict], config.axis.format_one(known_at))
             (cluster := self._context.cluster()).partitions(topic)
             partition, offset = cluster.send(topic, msgspec.json.encode(label), id.encode())
+            partition += VERDICT_PARTITIONS * (topic == config.topic_names.verdicts)
             detail = f"The verdict has been published to {topic}."
             return replace(action, detail=detail, label=Published(known_at, partition, offset))
 

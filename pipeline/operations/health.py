@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-Phase = Literal["starting", "recovering", "collecting", "scoring", "standby"]
+Phase = Literal["starting", "recovering", "collecting", "scoring", "standby", "waiting"]
 
 _SILENT_S = 15  # a fetch returns several times a second, even with nothing in it
 _STUCK_S = 15 * 60
@@ -49,6 +49,8 @@ class Health:
         """Why the worker is not ready, or None. A standby is ready, so rolling updates go on."""
         if self.phase in ("starting", "recovering"):
             return f"It is {self.phase}."
+        if self.phase == "waiting":
+            return "It is waiting for the Schema Registry."
         silent_s = self._clock() - self._progressed_at_s
         if self.phase != "standby" and not self._busy and silent_s > _SILENT_S:
             return f"Kafka has not answered for {silent_s:.0f} s."

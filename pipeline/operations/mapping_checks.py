@@ -4,20 +4,19 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...streams.kafka.cluster import Cluster
-from ...streams.kafka.reading import read
+from ...streams.kafka.reading import newest
 from ...streams.records import columns
+from ...streams.records.columns import Input
 from ...streams.records.times import DAY
-from ...streams.serde.decoding import Batch, Decoded
-from ...streams.serde.mapping import Group
+from ...streams.serde.decoding import Decoded, Decoder
+from ...streams.serde.messages import Batch
+from ...streams.serde.values.times import TimeParser
 from ..config.config import Config
-from ..runtime.codecs import decoder_for
 
 # Times in a unit a thousand times too small fall in the first weeks of 1970.
 _IMPLAUSIBLE_BEFORE = 365 * DAY
@@ -40,18 +39,19 @@ class PrefixMismatch:
         return f"{self.detail} {self.remedy}"
 
 
-def decode_edges(
-    values: Sequence[bytes | None], config: Config, latest: float = math.inf
+def newest_messages(cluster: Cluster, topic: str) -> list[Batch]:
+    """The last messages of each partition of a topic."""
+    return newest(cluster, topic, _SAMPLED_OFFSETS)
+
+
+def decode_sample(
+    batches: Sequence[Batch], decoder: Decoder, kind: Input = "edges", latest: float = math.inf
 ) -> Decoded:
-    """Decode messages of the edge topic as a worker would, refusing any dated after `latest`."""
-    batch = Batch(config.topic_names.edges, 0, range(len(values)), values)
-    return decoder_for(config).decode("edges", batch, latest)
-
-
-def newest_messages(cluster: Cluster, config: Config) -> list[bytes]:
-    """The last messages of each partition of the edge topic."""
-    batches = read(cluster, config.topic_names.edges, back=_SAMPLED_OFFSETS, follow=False)
-    return list(chain.from_iterable(batches))
+    """Decode some batches as a worker would, refusing any record that is dated after `latest`."""
+    parts = [decoder.decode(kind, batch, latest) for batch in batches]
+    rows = pa.concat_tables([columns.SCHEMAS[kind].empty_table(), *(each.rows for each in parts)])
+    rejected = [record for each in parts for record in each.rejected]
+    return Decoded(rows.sort_by(columns.TIME_COLUMN[kind]), rejected=rejected)
 
 
 def file_prefixes(config: Config) -> dict[str, str]:
@@ -121,33 +121,23 @@ def _prefix_settings(config: Config) -> str:
 
 
 def mapping_warnings(edges: pa.Table, config: Config) -> Iterator[str]:
-    """Warnings about the mapping of fields, from a sample of the topic's decoded edges."""
+    """Warnings about the prefixes and the times, from a sample of the topic's decoded edges."""
     message = config.edges.message
-    settings = config.edges
     for end, prefix in (("src", message.src_prefix), ("dst", message.dst_prefix)):
         # No edge can show this, since the file's own ids may begin with the prefix.
-        if prefix and settings.file.src and end not in file_prefixes(config):
+        if prefix and config.edges.file.src and end not in file_prefixes(config):
             yield (
                 f"edges.message.{end}_prefix is {prefix!r}, but edges.file.{end}_prefix is empty. "
                 "Unless the file's ids begin with it, accounts will not find their history."
             )
-    if not (count := len(edges)):
-        return
-    expects_amount = message.amount != "amount" or settings.file.amount
-    if expects_amount and edges["amount"].null_count == count:
-        yield f"None of {count} edges has {message.amount}. Check edges.message.amount."
-    named: list[tuple[str, Group, tuple[str, ...]]] = [
-        ("numbers", "features", settings.features),
-        ("categories", "features", settings.categories),
-        ("links", "links", settings.links),
-    ]
-    for column, group, names in named:
-        missing = np.asarray(pc.list_flatten(edges[column]).is_null()).reshape(count, len(names))
-        for name in np.array(names)[missing.all(0)].tolist():
-            path = ".".join(message.keys_to(group, name))
-            yield f"None of {count} edges has {path}. Check edges.message.{group}."
-    if (
-        not config.axis.stepped
-        and (np.abs(columns.array(edges, "time")) < _IMPLAUSIBLE_BEFORE).all()
-    ):
-        yield f"All of {count} edges are dated around 1970. Check edges.message.time_unit."
+    times = columns.array(edges, "time")
+    if len(times) and not config.axis.stepped and (np.abs(times) < _IMPLAUSIBLE_BEFORE).all():
+        yield f"All of {len(times)} edges are dated around 1970. Check edges.message.time_unit."
+
+
+def zone_warnings(decoder: Decoder) -> Iterator[str]:
+    """A warning for each input in which a decoder has taken a time with no zone for UTC."""
+    for kind in columns.INPUTS:
+        field = decoder.forms[kind].validator.field(columns.TIME_COLUMN[kind])
+        if field and isinstance(times := field.parser, TimeParser) and times.assumed_utc:
+            yield f"{field.path} names no time zone, and is read as UTC ({kind}.message.timezone)."

@@ -56,6 +56,7 @@ class Metrics:
         self._open = make(Gauge, "open_edges", "Edges in windows that are open.", "shard")
         self._history = make(Gauge, "history_records", "Accounts, pairs and edges held.", "shard")
         self._model = make(Gauge, "model_version", "The version in service, or 0.", "shard", "role")
+        self._missing = make(Gauge, "field_missing", "1 while edges lack a mapped field.", "field")
         self._committed = make(Gauge, "last_commit_seconds", "Its time, since the epoch.", "shard")
 
         # A series that begins at 1 shows no increase.
@@ -115,6 +116,9 @@ class Metrics:
         self._windows.inc(len(closed))
         self._gaps.inc(len(pending.gaps))
         self._committed.labels(shard).set_to_current_time()
+
+    def record_field(self, path: str, *, is_missing: bool) -> None:
+        self._missing.labels(path).set(is_missing)
 
     def record_model_failure(self, role: Role) -> None:
         self._model_failures.labels(role).inc()

@@ -8,8 +8,15 @@ from functools import cached_property, partial
 from typing import Literal
 
 import msgspec
+import pyarrow as pa
 
-from ...streams.errors import BrokerError, ConfigError, DeftstreamError, without_secrets
+from ...streams.errors import (
+    BrokerError,
+    ConfigError,
+    DeftstreamError,
+    SchemaRegistryError,
+    without_secrets,
+)
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.reading import last_value, offsets_at
 from ...streams.records.times import SECOND
@@ -24,19 +31,16 @@ from ..registry.registry import CHALLENGER, CHAMPION, REFUSED, Registry
 from ..retraining.heartbeat import Heartbeat
 from ..retraining.scheduler import SchedulerState
 from ..runtime.brokers import cluster_for
+from ..runtime.codecs import decoder_for, schema_registry_for
 from ..runtime.rules_watcher import read_policy
-from .mapping_checks import (
-    PrefixMismatch,
-    decode_edges,
-    file_prefixes,
-    find_prefix_mismatch,
-    newest_messages,
-)
+from .field_presence import FieldPresence
+from .mapping_checks import decode_sample, find_prefix_mismatch, newest_messages
 
 State = Literal["ok", "warning", "down", "unknown"]
 
 _BEHIND_S = 300  # a worker commits whatever it has read within a minute
 _RECENT_S = 3_600
+_FEWEST_EDGES = 10  # to say that they lack a field
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -59,6 +63,8 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
         "champion": (stream.champion, None),
         "trainer": (stream.trainer, "archive"),
     }
+    if config.schema_registry.url:
+        checks["schema_registry"] = stream.schema_registry, None
     for name, (check, needs) in checks.items():
         if needs and findings[needs].state in ("down", "unknown"):
             findings[name] = Finding("unknown", f"It cannot be told without the {needs}.")
@@ -111,9 +117,15 @@ class _Checks:
         self._partitions = partitions = existing[self._topics.edges]
         rejected = partial(_offsets, self._cluster, self._topics.rejected)
         has_rejected = rejected(_RECENT_S) != rejected(-math.inf)
-        if (mismatch := self._prefix_mismatch()) and mismatch.ongoing:
-            also = " Records were also rejected in the last hour." if has_rejected else ""
+        also, edges = " Records were also rejected in the last hour." * has_rejected, self._sample()
+        if (mismatch := find_prefix_mismatch(edges, config)) and mismatch.ongoing:
             return Finding("warning", mismatch.detail + also, mismatch.remedy)
+        (presence := FieldPresence(config, _FEWEST_EDGES)).observe(edges)
+        if missing := presence.warnings():
+            remedy = (
+                "See what arrives: deftstream sample. To reject such edges, set edges.required."
+            )
+            return Finding("warning", " ".join(missing.values()) + also, remedy)
         if has_rejected:
             remedy = "See why: deftstream tail rejected"
             return Finding("warning", "Records were rejected in the last hour.", remedy)
@@ -209,15 +221,19 @@ class _Checks:
             "ok", f"It runs on {heartbeat.host}. Its last job's outcome: {jobs[-1].outcome}."
         )
 
-    def _prefix_mismatch(self) -> PrefixMismatch | None:
-        """Judged on the topic itself, so that the finding needs no worker and no memory."""
-        if not file_prefixes(self._config):
-            return None
+    def schema_registry(self) -> Finding:
+        registry = schema_registry_for(self._config)
+        assert registry
+        registry.check()
+        return Finding("ok", without_secrets(f"It answers at {self._config.schema_registry.url}."))
+
+    def _sample(self) -> pa.Table:
+        """The topic's newest edges, so that a finding needs no worker and no memory."""
+        decoder = decoder_for(self._config)
         try:
-            messages = newest_messages(self._cluster, self._config)
-        except BrokerError:  # an operator may be allowed to describe the topic, but not to read it
-            return None
-        return find_prefix_mismatch(decode_edges(messages, self._config).rows, self._config)
+            return decode_sample(newest_messages(self._cluster, self._topics.edges), decoder).rows
+        except (BrokerError, SchemaRegistryError):  # an operator may not be allowed to read it
+            return decode_sample([], decoder).rows
 
     @cached_property
     def _cluster(self) -> Cluster:

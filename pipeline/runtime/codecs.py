@@ -1,19 +1,67 @@
-"""Builds the decoder, the encoder and the intake's settings that a config describes."""
+"""Builds the decoder, the encoders and the intake's settings that a config describes."""
 
+from dataclasses import replace
+from functools import cache
+
+from ...streams.records.times import zone_named
 from ...streams.serde.decoding import Decoder
+from ...streams.serde.deserializer import Deserializer
 from ...streams.serde.encoding import Encoder
+from ...streams.serde.registry.client import SchemaRegistry
+from ...streams.serde.registry.outputs import AvroOutputs
+from ...streams.serde.registry.settings import Output
 from ...streams.windowing.intake import IntakeConfig
 from ..config.config import Config
+
+# A process fetches each schema once, however many decoders it makes.
+_registry_at = cache(SchemaRegistry)
+
+
+def schema_registry_for(config: Config) -> SchemaRegistry | None:
+    return _registry_at(config.schema_registry) if config.schema_registry.url else None
+
+
+def deserializer_for(config: Config) -> Deserializer:
+    """The reader of any of the stream's messages, inputs and outputs alike."""
+    return Deserializer(schema_registry_for(config))
 
 
 def decoder_for(config: Config) -> Decoder:
     """The decoder of the stream's input topics."""
-    return Decoder(config.axis, config.edge_features, config.node_features, config.edges.message)
+    axis = config.axis
+    return Decoder(
+        replace(axis, zone=axis.zone or zone_named(config.edges.file.timezone)),
+        config.edge_features,
+        config.node_features,
+        mapping=config.edges.message,
+        label_mapping=config.labels.message,
+        node_mapping=config.nodes.message,
+        conventions=config.edges.conventions,
+        deserializer=deserializer_for(config),
+        labelled="node" if config.stream.task == "node" else "edge",
+        verdicts_topic=config.topic_names.verdicts,
+    )
 
 
 def encoder_for(config: Config) -> Encoder:
     """The encoder of the stream's output records, and of its input records for a replay."""
-    return Encoder(config.axis, config.edge_features, config.node_features, config.edges.message)
+    return Encoder(
+        config.axis,
+        config.edge_features,
+        config.node_features,
+        mapping=config.edges.message,
+        node_mapping=config.nodes.message,
+        conventions=config.edges.conventions,
+    )
+
+
+def avro_outputs_for(config: Config) -> AvroOutputs:
+    """What turns those output records into Avro whose topics are to have it."""
+    settings = config.schema_registry
+    topics: dict[Output, str] = {
+        name: getattr(config.topic_names, name) for name in settings.avro_outputs
+    }
+    return AvroOutputs(_registry_at(settings), topics, stepped=config.axis.stepped)
 
 
 def intake_config(config: Config) -> IntakeConfig:

@@ -5,6 +5,7 @@ import hmac
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -16,8 +17,9 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from ...streams.records.times import SECOND
-from ...streams.serde.decoding import InvalidRecord
+from ...streams.serde.deserializer import Deserializer
 from ...streams.serde.encoding import encode
+from ...streams.serde.messages import InvalidRecord
 from ...streams.windowing.spec import FOREVER
 from ..config.config import Config
 from ..operations.listener import names_loopback
@@ -99,7 +101,10 @@ class _Decisions:
     """
 
     def __init__(self, config: Config, service: Service, token: str) -> None:
-        self._service, self._token, self._decoder = service, token.encode(), decoder_for(config)
+        # A request is JSON, and so never waits for a Schema Registry.
+        decoder = replace(decoder_for(config), deserializer=Deserializer())
+        self._service, self._token, self._decoder = service, token.encode(), decoder
+
         self._sharded, self._most = config.sharded, config.serve.max_waiting
         self._tolerance = None if config.axis.stepped else config.future_tolerance
         self._waiting: list[tuple[Request, asyncio.Future[Reply]]] = []

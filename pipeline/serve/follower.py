@@ -10,10 +10,11 @@ import msgspec
 import pyarrow as pa
 from kafka.structs import TopicPartition
 
-from ...streams.errors import BrokerError, StorageError
+from ...streams.errors import BrokerError, SchemaRegistryError, StorageError
 from ...streams.kafka.following import TopicFollower
 from ...streams.records.times import SECOND
-from ...streams.serde.decoding import Batch, DecodedEdge, InvalidRecord
+from ...streams.serde.decoding import DecodedEdge
+from ...streams.serde.messages import Batch, InvalidRecord
 from ...streams.windowing.spec import FOREVER, NEVER
 from ..archive.archive import Archive
 from ..runtime.codecs import decoder_for
@@ -100,7 +101,10 @@ class Follower:
 
     def _follow(self, state: Restored, stop: threading.Event) -> None:
         config, topics, cluster = self._config, self._topics, self._context.connect()
-        read = [topics.edges, topics.labels, topics.decisions]
+        read = [
+            *(t for t, kind in config.input_topics.items() if kind != "nodes"),
+            topics.decisions,
+        ]
         for topic, id in cluster.topic_ids(*read).items():
             if state.topic_ids.get(topic, id) != id:  # it has been made anew
                 state.offsets.pop(topic, None)
@@ -117,7 +121,7 @@ class Follower:
             saved_s, paused = time.monotonic(), []
             while not stop.is_set() and state.components >= set(self._needed()):
                 for batch in kafka.poll(paused):
-                    self._take(state, batch)
+                    self._take_patiently(state, batch, stop)
                 # A label or a decision that is yet to be read may be of any time.
                 behind = kafka.behind
                 self._release(state, behind)
@@ -131,6 +135,18 @@ class Follower:
                     self._journal.set_mark(_OFFSETS, msgspec.json.encode(offsets).decode())
                 if kafka.has_new_partitions:
                     return
+
+    def _take_patiently(self, state: Restored, batch: Batch, stop: threading.Event) -> None:
+        """Take a batch, once its schemas can be had. Meanwhile answers say `stale`."""
+        while not stop.is_set():
+            try:
+                self._take(state, batch)
+                self._report("")
+                return
+            except SchemaRegistryError as error:
+                self._report(f"Deciding without the latest records. {error}")
+                self._hand_over(state)
+                stop.wait(_RETRY_S)
 
     def _take(self, state: Restored, batch: Batch) -> None:
         """Records that cannot be used are passed over. The worker is the one to report them."""
@@ -156,7 +172,9 @@ class Follower:
         answers: list[Answered] = []
         for offset, value in zip(batch.offsets, batch.values, strict=True):
             try:
-                answers.append(self._codec.answered(value or b""))
+                answers.append(
+                    self._codec.answered(self._decoder.deserializer.as_json(value or b""))
+                )
             except (
                 InvalidRecord,
                 msgspec.DecodeError,

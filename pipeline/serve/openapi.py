@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from ...streams.records.types import Answer
+from ...streams.serde.paths import Path
 from ..config.config import Config
 from .replies import Problem
 
@@ -74,10 +75,8 @@ def _json(schema: dict[str, Any]) -> dict[str, Any]:
 def _edge_schema(config: Config) -> dict[str, Any]:
     """The JSON Schema of a message on the edge topic, with each field at its mapped path."""
     mapping, names = config.edges.message, config.edge_features
-    number = ["number", "null"] + ([] if mapping.native else ["string"])
-    time = (
-        "A step." if config.axis.stepped else f"RFC 3339, or {mapping.time_unit} since the epoch."
-    )
+    number = ["number", "string", "null"]
+    time = "A step." if config.axis.stepped else "RFC 3339, or a number since the epoch."
     root: dict[str, Any] = {"type": "object"}
     for name, types, text in (
         ("id", ["string", "integer"], "The payment's id."),
@@ -87,26 +86,29 @@ def _edge_schema(config: Config) -> dict[str, Any]:
         ("amount", number, "The sum that is paid."),
     ):
         leaf = {"type": types, "description": text}
-        _place(root, mapping.path_of(name).split("."), leaf, required=name != "amount")
+        _place(root, mapping.path_of(name), leaf, required=name != "amount")
+    if mapping.currency not in ("", mapping.amount):
+        _place(root, mapping.path_of("currency"), {"enum": list(config.edges.rates)})
     for name in names.numbers:
-        _place(root, mapping.keys_to("features", name), {"type": number})
+        _place(root, mapping.path_to("features", name), {"type": number})
     for name in names.categories:
         _place(
             root,
-            mapping.keys_to("features", name),
+            mapping.path_to("features", name),
             {"type": ["string", "number", "boolean", "null"]},
         )
     for name in names.links:
-        _place(root, mapping.keys_to("links", name), {"type": ["string", "integer", "null"]})
+        _place(root, mapping.path_to("links", name), {"type": ["string", "integer", "null"]})
     return root
 
 
 def _place(
-    schema: dict[str, Any], path: Any, leaf: dict[str, Any], *, required: bool = False
+    root: dict[str, Any], path: Path, leaf: dict[str, Any], *, required: bool = False
 ) -> None:
-    for depth, key in enumerate(path, 1):
-        if required and key not in schema.setdefault("required", []):
-            schema["required"].append(key)
-        schema = schema.setdefault("properties", {}).setdefault(
-            key, leaf if depth == len(path) else {}
-        )
+    for keys in (part.keys for part in path.parts):
+        schema = root
+        for depth, key in enumerate(keys, 1):
+            if required and key not in schema.setdefault("required", []):
+                schema["required"].append(key)
+            properties = schema.setdefault("properties", {})
+            schema = properties.setdefault(key, dict(leaf) if depth == len(keys) else {})

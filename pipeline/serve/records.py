@@ -13,8 +13,9 @@ from pyarrow import json
 
 from ...streams.records import columns
 from ...streams.records.types import Answer, Edge
-from ...streams.serde.decoding import Batch, DecodedEdge, Decoder
+from ...streams.serde.decoding import DecodedEdge, Decoder
 from ...streams.serde.encoding import encode
+from ...streams.serde.messages import Batch
 from ..archive.tables import DECISIONS
 from ..config.config import Config
 from .journal import Answered, Unsent

@@ -9,10 +9,11 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from ...streams.errors import BrokerError, StorageError
+from ...streams.errors import BrokerError, SchemaRegistryError, StorageError
 from ...streams.kafka.native import NativeProducer, Record
 from ..archive.archive import Archive
 from ..archive.decisions import DecisionFiles
+from ..runtime.codecs import avro_outputs_for
 from .context import ServeContext
 from .journal import Unsent
 from .records import DecisionCodec, answer_in, circumstances_in
@@ -48,7 +49,7 @@ class Sender(ABC):
             last = stop.wait(_RETRY_S if failing else self.every_s)
             try:
                 self._round(last=last)
-            except (BrokerError, StorageError) as error:
+            except (BrokerError, SchemaRegistryError, StorageError) as error:
                 if not failing:
                     log.warning("Decisions wait on disk, to be sent to %s. %s", self.place, error)
                 failing = True
@@ -68,7 +69,11 @@ class KafkaSender(Sender):
     """Sends each decision to `decisions` and, under `serve.forward`, its edge to `edges`."""
 
     place, every_s = "Kafka", 0.1
-    _producer: NativeProducer | None = None
+
+    def __init__(self, context: ServeContext) -> None:
+        super().__init__(context)
+        self._avro = avro_outputs_for(context.config)
+        self._producer: NativeProducer | None = None
 
     def _round(self, *, last: bool) -> None:
         while (found := self._journal.unsent(self._sent, _ROWS_AT_ONCE))[1]:
@@ -82,7 +87,8 @@ class KafkaSender(Sender):
 
     def _records(self, rows: Sequence[Unsent]) -> Iterator[Record]:
         config, topics = self._context.config, self._topics
-        for row, message in zip(rows, self._codec.messages(rows), strict=True):
+        messages = self._avro.encode("decisions", self._codec.messages(rows))
+        for row, message in zip(rows, messages, strict=True):
             key = answer_in(row.answer).id.encode()
             yield Record(topics.decisions, message, key)
             if row.request is not None:

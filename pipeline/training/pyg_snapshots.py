@@ -36,7 +36,7 @@ def snapshots(source: str, *, features: Literal["history", "paper"] = "history")
     """
     chosen = {"history": {"features": "v1" if features == "history" else features}}
     if path := users_file(source):
-        config = to_config(merge(guess(path, Hints()).settings, chosen), source)
+        config = to_config(merge(guess(path, Hints(normalise_ids=False)).settings, chosen), source)
         recording = open_file_source(path, config)
     else:
         recording = open_source(source)

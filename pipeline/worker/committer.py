@@ -34,7 +34,7 @@ class Committer:
         self._totals = context.totals
         self._metrics = context.metrics
         self._topics = config.topic_names
-        self._encoder = encoder_for(config)
+        self._encoder, self._avro = encoder_for(config), context.avro_outputs
         self._producer = TransactionalProducer(
             context.cluster, config.stream.name, self._topics.checkpoints, shard
         )
@@ -102,7 +102,7 @@ class Committer:
                 await to_thread(self.archive.stage, staged)
 
             with self._metrics.timing("transaction"):
-                messages = output_messages(pending, self._topics, self._encoder)
+                messages = output_messages(pending, self._topics, self._encoder, self._avro)
                 await self._producer.commit(messages, commit.progress.offsets, checkpoint)
             self.checkpoint = checkpoint
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ...streams.kafka.cluster import Cluster
+from ...streams.serde.registry.outputs import AvroOutputs
 from ..config.config import Config
 from ..operations.metrics import Metrics
 from ..scoring.active_models import ActiveModels
@@ -24,3 +25,4 @@ class WorkerContext:
     active_models: ActiveModels
     totals: Totals
     metrics: Metrics
+    avro_outputs: AvroOutputs

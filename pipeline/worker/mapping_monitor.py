@@ -5,62 +5,66 @@ import math
 import time
 from collections import deque
 
+from ...streams.serde.messages import Batch
 from ...streams.windowing.polls import Poll
 from ..config.config import Config
-from ..operations.mapping_checks import (
-    decode_edges,
-    file_prefixes,
-    find_prefix_mismatch,
-    mapping_warnings,
-)
+from ..operations import mapping_checks
+from ..operations.field_presence import FieldPresence
+from ..operations.metrics import Metrics
+from ..runtime.codecs import decoder_for
 
 log = logging.getLogger(__name__)
 
-_FIRST_MESSAGES = 100
-_NEWEST_MESSAGES = 100
-_CHECK_PREFIXES_EVERY_S = 5
+_MESSAGES, _BATCHES = 100, 20  # the newest of each, that a check looks at
+_CHECK_EVERY_S = 5
 
 
 class MappingMonitor:
-    """The worker's checks of the mapping, which cost it next to nothing for each edge.
+    """The worker's checks of the mapping. Every few seconds they look at the newest messages."""
 
-    The fields are checked once, on the first messages. The prefixes, where the stream's file has
-    any, are checked every few seconds on the newest messages, however few those are.
-    """
-
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._edge_topic = config.topic_names.edges
-        self._has_prefixes = bool(file_prefixes(config))
-        self._first: list[bytes | None] = []
-        self._unchecked: deque[bytes | None] = deque(maxlen=_NEWEST_MESSAGES)
+    def __init__(self, config: Config, metrics: Metrics) -> None:
+        self._config, self._metrics = config, metrics
+        self._decoder, self._edge_topic = decoder_for(config), config.topic_names.edges
+        self._presence = FieldPresence(config, fewest=_MESSAGES)
+        self._unchecked: deque[Batch] = deque(maxlen=_BATCHES)
         self._checked_at_s = -math.inf
-        self._has_warned_of_prefixes = False
+        self._missing: dict[str, str] = {}
+        self._said: set[str] = set()
 
     def observe(self, poll: Poll) -> None:
-        for batch in poll.batches:
-            if batch.topic != self._edge_topic:
-                continue
-            if len(self._first) < _FIRST_MESSAGES:
-                self._first += batch.values[:_FIRST_MESSAGES]
-                if len(self._first) >= _FIRST_MESSAGES:
-                    self._check_fields()
-            if self._has_prefixes:
-                self._unchecked.extend(batch.values[-_NEWEST_MESSAGES:])
-        if time.monotonic() - self._checked_at_s >= _CHECK_PREFIXES_EVERY_S:
-            self.check_prefixes()
+        """Take in a poll that has been decoded already, so that its schemas are known."""
+        self._unchecked.extend(b[-_MESSAGES:] for b in poll.batches if b.topic == self._edge_topic)
+        if time.monotonic() - self._checked_at_s >= _CHECK_EVERY_S:
+            self.check()
 
-    def check_prefixes(self) -> None:
-        """Check the messages that have come since the last check, and warn at most once."""
-        if not self._unchecked or self._has_warned_of_prefixes:
+    def check(self) -> None:
+        """Check the messages that have come since the last check."""
+        if not self._unchecked:
             return
-        edges = decode_edges(list(self._unchecked), self._config).rows
+        batches, self._checked_at_s = list(self._unchecked), time.monotonic()
         self._unchecked.clear()
-        self._checked_at_s = time.monotonic()
-        if mismatch := find_prefix_mismatch(edges, self._config):
-            self._has_warned_of_prefixes = True
-            log.warning("%s", mismatch)
+        edges = mapping_checks.decode_sample(batches, self._decoder).rows
+        self._presence.observe(edges)
+        self._report_fields()
+        if mismatch := mapping_checks.find_prefix_mismatch(edges, self._config):
+            self._say_once("prefixes", str(mismatch))
+        warnings = [*mapping_checks.zone_warnings(self._decoder)]
+        if len(edges) >= _MESSAGES:
+            warnings += mapping_checks.mapping_warnings(edges, self._config)
+        for warning in warnings:
+            self._say_once(warning.rpartition(". ")[2], warning)
 
-    def _check_fields(self) -> None:
-        for warning in mapping_warnings(decode_edges(self._first, self._config).rows, self._config):
+    def _report_fields(self) -> None:
+        missing = self._presence.warnings()
+        for path in self._presence.paths:
+            self._metrics.record_field(path, is_missing=path in missing)
+            if path in missing.keys() - self._missing.keys():
+                log.warning("%s", missing[path])
+            elif path in self._missing.keys() - missing.keys():
+                log.info("Edges have %s again", path)
+        self._missing = missing
+
+    def _say_once(self, subject: str, warning: str) -> None:
+        if subject not in self._said:
+            self._said.add(subject)
             log.warning("%s", warning)

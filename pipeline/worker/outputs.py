@@ -6,19 +6,25 @@ from ...streams.kafka.publishing import Messages
 from ...streams.records.columns import id_bytes
 from ...streams.records.topics import Topics
 from ...streams.serde.encoding import Encoder, encode
+from ...streams.serde.registry.outputs import AvroOutputs
+from ...streams.serde.registry.settings import Output
 from ..runtime.pending_commit import PendingCommit
 
 _SCORES_AT_ONCE = 1 << 16
 
 
 def output_messages(
-    pending: PendingCommit, topics: Topics, encoder: Encoder
+    pending: PendingCommit, topics: Topics, encoder: Encoder, avro: AvroOutputs
 ) -> Iterator[list[Messages]]:
     """Encode a commit's scores, alerts, window summaries and rejected records.
 
     Yields:
         One chunk or more, since a large window's JSON would take more memory than its scoring.
     """
+
+    def messages(output: Output, records: list[bytes], keys: list[bytes]) -> Messages:
+        return Messages(getattr(topics, output), avro.encode(output, records), keys)
+
     scores = pending.scores
     alerts = pending.alerts
     summaries = pending.summaries
@@ -28,12 +34,12 @@ def output_messages(
         some_scores = scores.slice(start, _SCORES_AT_ONCE)
         some_alerts = alerts.slice(start, _SCORES_AT_ONCE)
         chunk = [
-            Messages(topics.scores, encoder.scores(some_scores), id_bytes(some_scores)),
-            Messages(topics.alerts, encoder.alerts(some_alerts), id_bytes(some_alerts)),
+            messages("scores", encoder.scores(some_scores), id_bytes(some_scores)),
+            messages("alerts", encoder.alerts(some_alerts), id_bytes(some_alerts)),
         ]
         if start == 0:
             chunk += [
-                Messages(topics.windows, list(map(encode, summaries)), summary_keys),
-                Messages(topics.rejected, list(map(encode, pending.rejected)), rejected_keys),
+                messages("windows", list(map(encode, summaries)), summary_keys),
+                messages("rejected", list(map(encode, pending.rejected)), rejected_keys),
             ]
         yield chunk

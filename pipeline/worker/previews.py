@@ -29,7 +29,7 @@ class PreviewPublisher:
 
     def __init__(self, context: WorkerContext, every_s: float) -> None:
         self._topics = context.config.topic_names
-        self._encoder = encoder_for(context.config)
+        self._encoder, self._avro = encoder_for(context.config), context.avro_outputs
         self._producer = BestEffortProducer(context.cluster)
         self._metrics = context.metrics
         self._every_s = every_s
@@ -59,7 +59,11 @@ class PreviewPublisher:
 
     def _encode_previews(self, shards: Collection[Shard]) -> list[Messages]:
         return [
-            Messages(self._topics.previews, self._encoder.scores(scores), id_bytes(scores))
+            Messages(
+                self._topics.previews,
+                self._avro.encode("previews", self._encoder.scores(scores)),
+                id_bytes(scores),
+            )
             for scores in (shard.preview() for shard in shards)
             if scores is not None
         ]

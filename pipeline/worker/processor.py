@@ -2,9 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
-from ...streams.errors import Interrupted
+from ...streams.errors import Interrupted, SchemaRegistryError
 from ...streams.kafka.driver import TopicPartition
 from ...streams.windowing.polls import Offsets, Poll, earliest_of
 from .committer import Committer
@@ -16,21 +19,31 @@ from .shard import Shard
 
 log = logging.getLogger(__name__)
 
+_T = TypeVar("_T")
+
+_RETRY_S = 1
+
 
 class ShardProcessor:
     """The Faust app's `Processor`: it recovers the assigned shards, and gives each its polls.
 
     Args:
         start: Where to start reading if there is no committed offset.
-        on_idle: Called after each poll that leaves nothing to do.
+        stop: Set when the worker is to stop.
+        until_idle: Whether to set `stop` after a poll that leaves nothing to do.
     """
 
     def __init__(
-        self, context: WorkerContext, start: StartPosition | None, on_idle: Callable[[], None]
+        self,
+        context: WorkerContext,
+        start: StartPosition | None,
+        stop: asyncio.Event,
+        *,
+        until_idle: bool,
     ) -> None:
         self._context = context
         self._start = start
-        self._on_idle = on_idle
+        self._stop, self._until_idle = stop, until_idle
         self._topics = context.config.topic_names
         self._metrics = context.metrics
         self._shards: list[Shard] = []
@@ -38,21 +51,27 @@ class ShardProcessor:
         every_s = context.config.preview_every_s
         self._previews = None if every_s is None else PreviewPublisher(context, every_s)
         self._warned_of_hold = False
-        self._mapping_monitor = MappingMonitor(context.config)
+        self._mapping_monitor = MappingMonitor(context.config, context.metrics)
 
     async def recover(self, assigned: Collection[TopicPartition]) -> Offsets:
         self._metrics.recoveries.inc()
+        await self._with_registry(partial(asyncio.to_thread, self._context.avro_outputs.register))
         with self._metrics.health.step("recovering"):
             return await self._recover(assigned)
 
     async def process(self, poll: Poll) -> list[TopicPartition]:
         self._metrics.record_poll(poll)
         phase = "scoring" if all(shard.has_champion for shard in self._shards) else "collecting"
-        with self._metrics.health.step(phase):
-            return await self._process(poll)
+
+        async def attempt() -> list[TopicPartition]:
+            with self._metrics.health.step(phase):
+                return await self._process(poll)
+
+        return await self._with_registry(attempt)
 
     async def flush(self) -> None:
-        self._mapping_monitor.check_prefixes()
+        with suppress(SchemaRegistryError):
+            self._mapping_monitor.check()
         for shard in self._shards:
             await shard.flush()
 
@@ -71,6 +90,24 @@ class ShardProcessor:
         self._committers = []
         await asyncio.gather(*(each.close() for each in producers if each))
 
+    async def _with_registry(self, attempt: Callable[[], Awaitable[_T]]) -> _T:
+        """Repeat an attempt while the Schema Registry is away, or until the worker stops."""
+        has_warned = False
+        while True:
+            try:
+                result = await attempt()
+            except SchemaRegistryError as error:
+                if not has_warned:
+                    log.warning("%s Waiting for it.", error)
+                has_warned = True
+                with self._metrics.health.step("waiting"), suppress(TimeoutError):
+                    await asyncio.wait_for(self._stop.wait(), _RETRY_S)
+                    raise Interrupted("Stopped while the Schema Registry was away.") from error
+            else:
+                if has_warned:
+                    log.info("The Schema Registry answers again")
+                return result
+
     async def _recover(self, assigned: Collection[TopicPartition]) -> Offsets:
         await self.close()
         cluster = self._context.cluster
@@ -82,7 +119,9 @@ class ShardProcessor:
         for committer in self._committers:
             await committer.fence()
 
-        inputs = await asyncio.to_thread(InputTopics.find, cluster, self._topics, self._start)
+        inputs = await asyncio.to_thread(
+            InputTopics.find, cluster, self._context.config, self._start
+        )
         for topic, existing in inputs.earliest.items():
             assigned_here = {p for t, p in assigned if t == topic}
             sharded = self._context.config.sharded and topic == self._topics.edges
@@ -94,7 +133,6 @@ class ShardProcessor:
         return earliest_of(*(shard.intake.progress.offsets for shard in self._shards))
 
     async def _process(self, poll: Poll) -> list[TopicPartition]:
-        self._mapping_monitor.observe(poll)
         paused = []
         idle = True
         for shard in self._shards:
@@ -114,10 +152,11 @@ class ShardProcessor:
         self._context.totals.waiting = sum(
             shard.intake.windower.count("edges") for shard in self._shards
         )
+        self._mapping_monitor.observe(poll)
         if self._previews:
             await self._previews.publish_if_due(self._shards, poll)
-        if idle:
-            self._on_idle()
+        if idle and self._until_idle:
+            self._stop.set()
         return paused
 
     def _partitions_by_shard(
@@ -125,7 +164,7 @@ class ShardProcessor:
     ) -> dict[int, dict[str, list[int]]]:
         """The partitions that each shard reads, by topic."""
         edges = self._topics.edges
-        inputs = self._topics.inputs.values()
+        inputs = self._context.config.input_topics
         assigned_here = {topic: sorted(p for t, p in assigned if t == topic) for topic in inputs}
         if not assigned_here[edges]:
             raise Interrupted(f"The group has assigned no partition of {edges}.")

@@ -13,6 +13,7 @@ from ..archive.archive import Archive
 from ..config.config import Config
 from ..labels.maturity import horizon_warning
 from ..operations.metrics import Metrics
+from ..runtime.codecs import avro_outputs_for
 from ..scoring.active_models import ActiveModels
 from .context import WorkerContext
 from .processor import ShardProcessor
@@ -48,16 +49,22 @@ async def run_worker(
     topics = config.topic_names
     cluster.create_topics(topics, config.kafka.partitions, spare=config.spared_topics)
     declare_sharding(cluster, topics.checkpoints, sharded=config.sharded)
-    cluster.partitions(*topics.inputs.values())  # a missing topic is an error, not a silence
+    cluster.partitions(*config.input_topics)  # a missing topic is an error, not a silence
     context = WorkerContext(
-        config, cluster, archive_uri, active_models, Totals(), metrics or Metrics()
+        config,
+        cluster,
+        archive_uri,
+        active_models,
+        Totals(),
+        metrics or Metrics(),
+        avro_outputs_for(config),
     )
-    processor = ShardProcessor(context, start, stop.set if until_idle else lambda: None)
+    processor = ShardProcessor(context, start, stop, until_idle=until_idle)
     group = config.stream.name
     sharded = topics.edges if config.sharded else None
     log.info("Joining the group %s at %s", group, cluster.bootstrap)
     try:
-        membership = Membership(cluster, group, topics.inputs.values(), sharded, config.session_s)
+        membership = Membership(cluster, group, config.input_topics, sharded, config.session_s)
         await app.run(membership, processor, stop)
     finally:
         await processor.close()

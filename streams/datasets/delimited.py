@@ -14,6 +14,7 @@ from pyarrow import csv
 
 from ..errors import SourceError
 from ..records.limits import MAX_MAGNITUDE
+from ..text import encoding_of
 from .original_files import read_bytes
 
 _PREAMBLE = re.compile(rb"(?:[ \t]*(?:[#%].*)?\n)*")
@@ -126,9 +127,7 @@ class DelimitedFile:
 
 def _normalise_lines(data: bytes, *, spaced: bool) -> bytes:
     """UTF-8 in which every line ends with a newline alone, and a row with no content is empty."""
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        data = data.decode("utf-16", "replace").encode()
-    lines = data.removeprefix(b"\xef\xbb\xbf").splitlines()
+    lines = data.decode(encoding_of(data[: 1 << 16]), "replace").encode().splitlines()
     if spaced:
         lines = [b" ".join(line.split()) for line in lines]
     return _BLANK_ROW.sub(b"\n", b"\n".join([*lines, b""]))

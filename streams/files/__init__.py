@@ -1,5 +1,6 @@
-"""Reads a user's own export: CSV, JSON Lines or Parquet, of any size and in any order.
+"""Reads a user's own export, of any size and in any order.
 
-`formats` opens a file as text columns, `record_readers` parses those into edges and labels, and
-`file_source` sorts the records on disk. `guessing` proposes the `mapping` that they all follow.
+`unpacking` finds its plain files, and `formats` opens them as text columns. `record_readers` gives
+those to the validator that topics use too, and `file_source` sorts the records on disk. `guessing`
+proposes the `mapping` that they all follow.
 """

@@ -4,16 +4,17 @@ import logging
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from ..datasets.source import Source
 from ..errors import SourceError
 from ..records.columns import SCHEMAS, Input
-from .formats import open_table
+from .formats import Export, open_table
 from .mapping import FileMapping
 from .record_readers import EdgeReader, LabelReader
-from .table_reader import TableReader, plain
+from .table_reader import TableReader, names_in, plain
 from .temp_tables import TempTables
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,8 @@ class Survey:
     Attributes:
         moments: The approximate number of distinct times.
         ids_at_both_ends: The number of account ids that occur as both `src` and `dst`.
+        accounts: The approximate number of distinct ids in `src` and in `dst`.
+        alike_but_for_case: Two account ids that differ only in letter case, if there are such.
         illicit: The number of illicit labels.
         licit: The number of licit labels.
         reporting_delay: The ticks within which 95% of the labels on illicit edges were known.
@@ -38,6 +41,8 @@ class Survey:
 
     moments: int
     ids_at_both_ends: int
+    accounts: tuple[int, int]
+    alike_but_for_case: list[str] | None
     illicit: int
     licit: int
     reporting_delay: int
@@ -46,26 +51,32 @@ class Survey:
 class FileSource(Source):
     """A user's file of edges, with its labels. It is validated and sorted once, on disk.
 
+    Args:
+        labels: A table to read in place of the file of labels that the `mapping` names.
+
     Attributes:
-        times: The parser of the time column, which knows the unit and the date order that it met.
+        validator: That of the edges, whose parsers know what they have met.
+        skipped: The number of rows that could not be used.
+        repeats: The number of rows that repeat an earlier id.
         stray_labels: The number of labels that name no edge or account of the file.
     """
 
-    def __init__(self, path: Path, mapping: FileMapping) -> None:
-        self.name, self.own_ids = path.name, bool(mapping.edges.id)
+    def __init__(self, export: Export, mapping: FileMapping, labels: Export | None = None) -> None:
+        self.name, self.own_ids = export.name, bool(mapping.edges.id)
         self._mapping, self._tables = mapping, TempTables()
-        self.stray_labels = 0
-        reader = self._open(path)
-        labels = self._find_labels(reader)
-        in_row = mapping.labels.kind == "edge" and not mapping.labels.path
+        self.stray_labels = self.repeats = 0
+        reader = self._open(export)
+        labelled = self._open(labels) if labels else self._find_labels(reader)
+        in_row = mapping.labels.kind == "edge" and not (labels or mapping.labels.path)
 
-        edges = EdgeReader(reader, mapping, labels if in_row else None)
-        self.times = edges.times
-        self._sort_edges(path, edges)
+        edges = EdgeReader(reader, mapping, with_labels=in_row and labelled is not None)
+        self._sort_edges(export, edges)
+        self.validator, self.skipped = edges.validator, edges.bad_rows.count
         if in_row:
             self._sort_labels_in_rows(edges.digest)
         else:
-            self._tables.write("listed", SCHEMAS["labels"], labels.labels() if labels else ())
+            listed = LabelReader(labelled, mapping).labels() if labelled else ()
+            self._tables.write("listed", SCHEMAS["labels"], listed)
             self._sort_listed_labels()
         self._tables.drop("unsorted")
         self._bounds = self._tables.query_row("SELECT min(time), max(time) FROM edges")
@@ -88,13 +99,23 @@ class FileSource(Source):
                 yield rows.filter(rows["known_at"].is_null())
 
     def survey(self) -> Survey:
-        def value(sql: str) -> int:
+        def value(sql: str) -> Any:
             return self._tables.query_row(sql)[0]
 
         return Survey(
             moments=value("SELECT approx_count_distinct(time) FROM edges"),
             ids_at_both_ends=value(
                 "SELECT count(*) FROM (SELECT src FROM edges INTERSECT SELECT dst FROM edges)"
+            ),
+            accounts=self._tables.query_row(
+                "SELECT approx_count_distinct(src), approx_count_distinct(dst) FROM edges"
+            ),
+            alike_but_for_case=value(
+                """SELECT min(ids) FROM (
+                    SELECT [min(id), max(id)] AS ids
+                    FROM (SELECT src AS id FROM edges UNION SELECT dst FROM edges)
+                    GROUP BY lower(id) HAVING count(*) > 1
+                )"""
             ),
             illicit=value("SELECT count(*) FROM labels WHERE label = 1"),
             licit=value("SELECT count(*) FROM labels WHERE label = 0"),
@@ -104,30 +125,30 @@ class FileSource(Source):
             ),
         )
 
-    def _open(self, path: Path) -> TableReader:
+    def _open(self, path: Export) -> TableReader:
         settings = (*astuple(self._mapping.edges), *astuple(self._mapping.labels))
-        names = {plain(each) for each in settings if isinstance(each, str)} - {""}
+        names = names_in(settings)
         reader = open_table(path, lambda name: plain(name) in names, self._mapping.edges.encoding)
         if reader.title_rows:
             log.info("%s: rows passed over as titles: %d", path, reader.title_rows)
         return reader
 
-    def _find_labels(self, reader: TableReader) -> LabelReader | None:
-        """The reader of the labels, or None: an export that is only to be scored needs none."""
+    def _find_labels(self, reader: TableReader) -> TableReader | None:
+        """The table with the labels, or None: an export that is only to be scored needs none."""
         file = self._mapping.labels
         if file.path:
             if (path := Path(file.path).expanduser()).exists():
-                return LabelReader(self._open(path), self._mapping)
+                return self._open(path)
             log.warning("There is no file %s, so %s is read without labels", path, self.name)
         elif file.label:
             if reader.find(file.label):
-                return LabelReader(reader, self._mapping)
+                return reader
             log.warning("%s has no column %r, so it is read without labels", self.name, file.label)
         return None
 
-    def _sort_edges(self, path: Path, edges: EdgeReader) -> None:
+    def _sort_edges(self, path: Export, edges: EdgeReader) -> None:
         tables = self._tables
-        tables.write("unsorted", EdgeReader.SCHEMA, edges)
+        tables.write("unsorted", EdgeReader.SCHEMA, edges.edges())
         if not tables.count("unsorted"):
             raise SourceError(f"{path} has the names of its columns, but no rows.")
         tables.create_as(
@@ -138,7 +159,8 @@ class FileSource(Source):
         )
         if self.own_ids:
             [ids] = tables.query_row("SELECT count(*) FROM (SELECT DISTINCT id FROM edges)")
-            if repeats := tables.count("edges") - ids:
+            self.repeats = repeats = tables.count("edges") - ids
+            if repeats:
                 log.warning(
                     "%s: rows that repeat an earlier %s: %s. Within history.label_horizon, only "
                     "the first counts. If that column is no id, clear edges.file.id.",

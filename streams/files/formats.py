@@ -1,205 +1,122 @@
-"""Opens a file as a `TableReader`. Its first bytes tell its format, whatever it is called."""
+"""Opens an export as a `TableReader`. A file's first bytes tell its format, whatever its name."""
 
-import codecs
-import gzip
-import io
-import json
-import shutil
-import tempfile
-import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from itertools import islice
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any
+from urllib.parse import unquote
 
-import msgspec
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from ..errors import SourceError
+from .arrow_reader import ArrowReader, ParquetReader
 from .csv_reader import CsvReader
-from .table_reader import Cells, TableReader
+from .nested_readers import AvroReader, JsonLinesReader, NestedReader
+from .table_reader import Cells, Rows, TableReader, listed
+from .text_lines import TextLines
+from .unpacking import FORMATS, PlainFile, Unpacked
 
-_FORMATS = "Save it as CSV, JSON Lines or Parquet, plain or gzipped."
 _OTHER_FORMATS = {
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a workbook or a ZIP archive",
-    (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed, but not by gzip",
-    (b"%PDF", b"<?xml", b"SQLite format", b"ARROW1", b"\x80\x04", b"\x80\x05"): "of another format",
+    (b"\xd0\xcf\x11\xe0",): "a workbook",
+    (b"7z\xbc\xaf", b"Rar!"): "an archive, but neither ZIP nor tar",
+    (b"%PDF", b"<?xml", b"SQLite format", b"\x80\x04", b"\x80\x05"): "of another format",
 }
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def _as_windows_1252(error: Any) -> tuple[str, int]:
-    return error.object[error.start : error.end].decode("cp1252"), error.end
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """A table in memory, which is read as a file would be. `name` stands for it in messages."""
+
+    name: str
+    table: pa.Table
+
+    def __str__(self) -> str:
+        return self.name
 
 
-codecs.register_error("deftstream.cp1252", _as_windows_1252)
+Export = Path | Frame
 
 
-def open_table(path: Path, is_name: Callable[[str], bool], encoding: str = "") -> TableReader:
-    """Open a CSV, JSON Lines or Parquet file, which may be gzipped.
+def open_table(export: Export, is_name: Callable[[str], bool], encoding: str = "") -> TableReader:
+    """Open a file, a folder or an archive that holds one table, or a frame.
 
     Args:
-        path: The file.
         is_name: Whether a cell is a known column name. It tells a CSV header from a title.
         encoding: The encoding of a text file. By default it is detected.
     """
-    if not path.is_file():
-        raise SourceError(f"{path} is not a regular file. {_FORMATS}")
-    with _opened(path) as file:
-        head = file.read(4096)
+    if isinstance(export, Frame):
+        return ArrowReader(Path(export.name), export.table)
+    unpacked = Unpacked(export)
+    parts = [part for each in unpacked.files if (part := _open_file(each, is_name, encoding))]
+    if not parts:
+        raise SourceError(f"{export} is empty. Export it again.")
+    return _PartsReader(export, parts, unpacked)
+
+
+def _open_file(
+    source: PlainFile, is_name: Callable[[str], bool], encoding: str
+) -> TableReader | None:
+    """The reader of a file, or None if the file is empty."""
+    with source.file.open("rb") as file:
+        head = file.read(16)
     if head.startswith(b"PAR1"):
-        return _ParquetReader(path)
+        return ParquetReader(source)
+    if head.startswith(b"Obj\x01"):
+        return AvroReader(source)
+    if head.startswith(b"ARROW1") or (head.startswith(b"ORC") and not head[3:4].isalnum()):
+        return ArrowReader.of_file(source, "orc" if head.startswith(b"ORC") else "ipc")
     for magic, what in _OTHER_FORMATS.items():
         if head.startswith(magic):
-            raise SourceError(f"{path} is {what}. {_FORMATS}")
-    encoding = encoding or json.detect_encoding(head)
-    lines = partial(_lines, path, encoding)
-    start = "".join(head.decode(encoding, "ignore").split())
-    if not start:
-        raise SourceError(f"{path} is empty. Export it again.")
+            raise SourceError(f"{source.path} is {what}. {FORMATS}")
+    lines, start = TextLines(source, encoding), ""
+    for line in lines:
+        if len(start := start + "".join(line[:100].split())) > 1:
+            break
     if start.startswith("[{"):
-        raise SourceError(f"{path} is one JSON array. Write one object a line: jq -c '.[]' does.")
-    if start.startswith("{") or path.suffix.lower() in (".jsonl", ".ndjson"):
-        return _JsonLinesReader(path, lines)
-    return CsvReader(path, lines, is_name)
+        remedy = "Write one object a line: jq -c '.[]' does."
+        raise SourceError(f"{source.path} is one JSON array. {remedy}")
+    if start.startswith("{") or (start and source.path.suffix.lower() in (".jsonl", ".ndjson")):
+        return JsonLinesReader(lines)
+    return CsvReader(lines, is_name) if start else None
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with path.open("rb") as file:
-            yield gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
-    except UnicodeError as error:
-        raise SourceError(
-            f"{path} cannot be read as text: {error}. Set edges.file.encoding (init --encoding)."
-        ) from error
-    except (OSError, EOFError, zlib.error) as error:
-        raise SourceError(f"{path} cannot be read: {error}.") from error
+class _PartsReader(TableReader):
+    """The files of one table, one after another. A folder such as `day=5` gives a column too.
 
+    Args:
+        unpacked: What the files were unpacked to, which must last as long as their readers.
+    """
 
-def _lines(path: Path, encoding: str) -> Iterator[str]:
-    errors = "deftstream.cp1252" if encoding == "utf-8" else "strict"
-    with _opened(path) as file, io.TextIOWrapper(file, encoding, errors) as text:
-        yield from text
-
-
-class _JsonLinesReader(TableReader):
-    """A `TableReader` of JSON Lines. Any record may add a key, so the names take a full pass."""
-
-    def __init__(self, path: Path, lines: Callable[[], Iterator[str]]) -> None:
-        self.path, self._lines = path, lines
-        self.names = list({name: None for _, record in self._records() for name in record})
-        if not self.names:
-            raise SourceError(f"{path} holds only empty objects. Export it again.")
-
-    def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        for row, line in enumerate(self._lines(), 1):
-            try:
-                if not line.isspace():
-                    yield row, _flattened(_parse_object(line))
-            except (ValueError, RecursionError) as error:
+    def __init__(self, path: Path, parts: list[TableReader], unpacked: Unpacked) -> None:
+        self.path, self._parts, self._unpacked = path, parts, unpacked
+        self.title_rows, first = sum(each.title_rows for each in parts), parts[0]
+        for part in parts[1:]:
+            ours, theirs = set(first.names), set(part.names)
+            # Spark leaves a null out of JSON, so a part may lack a rare field.
+            is_loose = isinstance(part, NestedReader) and len(ours ^ theirs) < len(ours & theirs)
+            if ours != theirs and not is_loose:
                 raise SourceError(
-                    f"{self.path}, row {row} is not a JSON object: {error}. "
-                    "JSON Lines has one whole object on each line."
-                ) from error
+                    f"{path} holds more than one table: {first.path.name} and {part.path.name} "
+                    f"differ in {listed(sorted(ours ^ theirs), 5)}. Name one table's file."
+                )
+        names = (name for part in parts for name in [*part.names, *self._folders(part)])
+        self.names, self.repeated = list(dict.fromkeys(names)), first.repeated
 
-    def _parts(self, names: Sequence[str], size: int) -> Iterator[list[Cells]]:
-        records = self._records()
-        while part := list(islice(records, size)):
-            rows = [row for row, _ in part]
-            yield [self._cells(name, [each.get(name) for _, each in part], rows) for name in names]
+    def has_path(self, name: str) -> bool:
+        return any(part.has_path(name) for part in self._parts)
 
-    def _cells(self, name: str, values: list[Any], rows: list[int]) -> Cells:
-        text = pa.array(list(map(_as_text, values)), pa.string())
-        kinds = set(map(type, values))
-        cells = Cells.of(self.path, name, text, rows, typed=str not in kinds)
-        if list in kinds:
-            cells.require([type(each) is not list for each in values], "is a list, not one value.")
-        return cells
+    def batches(self, names: Sequence[str], size: int) -> Iterator[Rows]:
+        for part in self._parts:
+            folders = {k: v for k, v in self._folders(part).items() if k not in part.names}
+            own = [name for name in names if name not in folders]
+            for rows in part.batches(own or part.names[:1], size):
+                constant = {
+                    name: Cells.of(pa.repeat(value, len(rows.numbers)))
+                    for name, value in folders.items()
+                }
+                yield replace(rows, cells=rows.cells | constant)
 
-
-_decode = msgspec.json.Decoder(dict[str, Any]).decode
-
-
-def _parse_object(line: str) -> dict[str, Any]:
-    try:
-        return _decode(line)
-    except msgspec.DecodeError:  # perhaps for NaN, which is how Python writes a missing number
-        record = json.loads(line, parse_constant=lambda word: None if word == "NaN" else word)
-        return _decode(msgspec.json.encode(record))
-
-
-def _as_text(value: Any) -> str | None:
-    whole = type(value) is float and value.is_integer() and abs(value) <= 2**53
-    return None if value is None else str(int(value) if whole else value)
-
-
-def _flattened(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
-    for key, value in record.items():
-        if isinstance(value, dict):
-            flat |= _flattened(value, f"{prefix}{key}.")
-        else:
-            flat[prefix + key] = value
-    return flat
-
-
-class _ParquetReader(TableReader):
-    """A `TableReader` of Parquet, which turns every column type into text."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._unzipped: IO[bytes] | None = None
-        with _opened(path) as file:
-            if isinstance(file, gzip.GzipFile):  # which cannot seek as Parquet needs to
-                self._unzipped = tempfile.TemporaryFile()  # noqa: SIM115
-                shutil.copyfileobj(file, self._unzipped)
-        with self._file() as file:
-            self.names = _unnested(file.schema_arrow.empty_table()).column_names
-        if not self.names:
-            raise SourceError(f"{path} has no columns. Export it again.")
-
-    @contextmanager
-    def _file(self) -> Iterator[pq.ParquetFile]:
-        try:
-            yield pq.ParquetFile(self._unzipped or self.path, buffer_size=1 << 16, pre_buffer=False)
-        except (OSError, pa.ArrowException) as error:
-            raise SourceError(f"{self.path} cannot be read as Parquet: {error}") from error
-
-    def _parts(self, names: Sequence[str], size: int) -> Iterator[list[Cells]]:
-        done = 0
-        with self._file() as file:
-            for batch in file.iter_batches(size, columns=list(names), use_threads=False):
-                table = _unnested(pa.Table.from_batches([batch]))
-                rows, done = done + 1 + np.arange(len(table)), done + len(table)
-                yield [self._cells(name, table[name].combine_chunks(), rows) for name in names]
-
-    def _cells(self, name: str, values: Any, rows: Any) -> Cells:
-        kind = values.type
-        if pa.types.is_nested(kind):
-            raise SourceError(f"{self.path}: {name} holds {kind}, not one value a row.")
-        if pa.types.is_timestamp(kind) and kind.tz:
-            values = values.cast(pa.timestamp(kind.unit, "UTC"))
-        elif pa.types.is_boolean(kind):
-            values = pc.if_else(values, "True", "False")  # as in JSON Lines
-        elif isinstance(kind, pa.UuidType):
-            values = pa.array([each and str(each) for each in values.to_pylist()], pa.string())
-        text = values.cast(pa.string())
-        if pa.types.is_floating(kind):
-            # A column of whole ids becomes one of floats in pandas, and 1e+11 is not that id.
-            numbers = values.to_numpy(zero_copy_only=False).astype(np.float64)
-            whole = (np.abs(numbers) <= 2**53) & (numbers == np.trunc(numbers))
-            digits = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(pa.string())
-            text = pc.if_else(pa.array(whole), digits, text)
-        typed = pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-        return Cells.of(self.path, name, text, rows, typed=typed)
-
-
-def _unnested(table: pa.Table) -> pa.Table:
-    while any(pa.types.is_struct(kind) for kind in table.schema.types):
-        table = table.flatten()
-    return table
+    def _folders(self, part: TableReader) -> dict[str, str]:
+        folders = part.path.relative_to(self.path).parts[:-1]
+        pairs = (map(unquote, each.split("=", 1)) for each in folders if "=" in each)
+        return {name: "" if value == _NO_PARTITION else value for name, value in pairs}

@@ -1,81 +1,46 @@
-"""Guesses a file's mapping from its column names and first rows. A user's setting always wins."""
+"""Guesses the columns of a file of edges, from their names and values. A user's setting wins.
 
-from collections.abc import Collection, Iterable
-from pathlib import Path
+Where it cannot tell, it refuses. Where it chooses among several, it leaves a note.
+"""
+
+import re
+from collections.abc import Collection
 from typing import Any
 
-import numpy as np
-
-from ..errors import ConfigError, SourceError
+from ..errors import ConfigError
 from ..records.columns import FeatureNames
+from ..records.times import TimeUnit, epoch_unit
+from ..serde.values.dates import CLOCK, dates, split_time
+from ..serde.values.numbers import is_no_number, split_number
+from ..serde.values.times import is_count
 from . import vocabulary
-from .dates import CLOCK, are_counts, epoch_unit
-from .formats import open_table
-from .ids_and_labels import are_both_labels
-from .mapping import FileTimeUnit
-from .numbers import NumberParser, are_numbers
-from .table_reader import Cells, listed, matches, plain
+from .sample import MANY_VALUES, Sample
+from .table_reader import listed
 from .vocabulary import Role
 
 # Some keys of `EdgeFile` or of `LabelFile`.
 Keys = dict[str, Any]
 
-_FEW_VALUES = 5
+FEW_ACCOUNTS = 20
+
+_FLAGS = ("id", "src", "dst", "time", "time_of_day", "amount", "currency")
+_MANY_CATEGORIES = 200
+_MOST_SEARCHED_COLUMNS = 200
 _SPREADSHEET_DAYS = 20_000, 80_000  # the years 1954 to 2119
-
-
-class Sample:
-    """A file's first rows, and the columns that have been given a role so far.
-
-    Args:
-        path: The file.
-        given: The user's settings, whose column names help to find the header.
-        encoding: The encoding of a text file. By default it is detected.
-    """
-
-    def __init__(self, path: Path, given: Iterable[Any], encoding: str = "") -> None:
-        names = {plain(each) for each in given if isinstance(each, str)} - {""}
-        self.reader = open_table(
-            path, lambda name: plain(name) in names or vocabulary.is_usual(name), encoding
-        )
-        self._used: set[str] = set()
-
-    @property
-    def unused(self) -> list[str]:
-        return [name for name in self.reader.names if name not in self._used]
-
-    def cells(self, name: str) -> Cells:
-        """A column's first batch of cells."""
-        for part in self.reader.read(name):
-            return part[name]
-        raise SourceError(f"{self.reader.path} has the names of its columns, but no rows.")
-
-    def use(self, name: str, flag: str) -> str:
-        """Mark the column that the user named with `flag` as used, and return its exact name."""
-        self._used.add(found := name and self.reader.column(name, flag))
-        return found
-
-    def guess(self, role: Role) -> str:
-        """Mark the likeliest unused column for a role as used, and return its name or ""."""
-        names = vocabulary.candidates(role, self.unused)
-        if role in ("src", "dst"):  # a `source` may be a channel, and a `target` a label
-            names.sort(key=lambda name: len(self.cells(name).text.unique()) <= _FEW_VALUES)
-        found = names[0] if names else ""
-        self._used.add(found)
-        return found
 
 
 def edge_columns(sample: Sample, given: Keys) -> Keys:
     """Guess the keys of `EdgeFile` that are not `given`. A given "" stops a guess."""
     keys = given | {
-        key: sample.use(given[key], f"--{key.replace('_', '-')}")
-        for key in ("id", "src", "dst", "time", "time_of_day", "amount")
-        if key in given
+        key: sample.use(given[key], f"--{key.replace('_', '-')}") for key in _FLAGS if key in given
     }
-    roles: tuple[Role, ...] = ("dst", "src", "time", "amount")
-    for role in roles:
+    if keys.keys().isdisjoint(("src", "dst")):
+        keys |= _accounts_of_one_name(sample)
+    for role in ("dst", "src"):
         if role not in keys:
-            keys[role] = sample.guess(role)
+            keys[role] = _party(sample, role)
+    if "time" not in keys:
+        keys |= _split_date(sample) or {"time": guess(sample, "time") or _only_dates(sample)}
     if missing := [f"--{role}" for role in ("src", "dst", "time") if not keys[role]]:
         raise ConfigError(
             f"{sample.reader.path}: give {' and '.join(missing)}, since the names of its columns "
@@ -83,47 +48,138 @@ def edge_columns(sample: Sample, given: Keys) -> Keys:
         )
     if "time_of_day" not in keys:
         keys |= _date_and_clock(sample, keys["time"])
+    if "amount" not in keys:
+        keys["amount"] = guess(sample, "amount")
+        if not keys["amount"]:
+            sample.notes.append("No column's name suggests an amount, so none is used (--amount).")
     if "id" not in keys:
-        keys["id"] = _id_column(sample)
+        keys["id"] = next((sample.use(n) for n in sample.candidates("id") if is_key(sample, n)), "")
     return keys
+
+
+def guess(sample: Sample, role: Role) -> str:
+    """Mark the likeliest unused column for a role as used, and return its name or ""."""
+    if not (names := sample.candidates(role)):
+        return ""
+    _require_one(sample, names[0], role)
+    if role == "amount" and names[1:]:
+        sample.notes.append(f"The amount is {names[0]}, and not {listed(names[1:])} (--amount).")
+    return sample.use(names[0])
+
+
+def is_key(sample: Sample, name: str) -> bool:
+    """Whether a column's first values are nearly all distinct: an export repeats few rows."""
+    [cells] = sample.cells(name)
+    return not cells.text.null_count and len(cells.values) >= 0.9 * len(cells)
+
+
+def columns_of_dates(sample: Sample) -> list[str]:
+    """The unused columns whose first values are dates."""
+    names = sample.unused[:_MOST_SEARCHED_COLUMNS]
+    firsts = [each.values[:20] for each in sample.cells(*names)]
+    return [
+        n for n, values in zip(names, firsts, strict=True) if values and all(map(is_date, values))
+    ]
+
+
+def is_date(text: str) -> bool:
+    return not text.isdecimal() and bool((time := split_time(text)) and dates(time.day))
+
+
+def _require_one(sample: Sample, name: str, role: Role) -> None:
+    if alike := [each for each in sample.reader.repeated.get(name, []) if each in sample.unused][
+        1:
+    ]:
+        raise ConfigError(
+            f"{sample.reader.path} has several columns called {name!r}. Give "
+            f"--{role.replace('_', '-')} with the one that is meant: {listed([name, *alike])}."
+        )
+
+
+def _accounts_of_one_name(sample: Sample) -> Keys:
+    """Find two columns of accounts with one name, each after the column of its bank."""
+    names = sample.reader.names
+    for name in sample.candidates("account"):
+        if len(pair := sample.reader.repeated.get(name, [])) != 2 or names.index(name) == 0:
+            continue
+        banks = {names[names.index(account) - 1]: account for account in pair}
+        keys = {vocabulary.side_of_bank(bank): f"{bank}+{each}" for bank, each in banks.items()}
+        if keys.keys() == {"src", "dst"}:
+            sample.notes.append("Each account is joined to its bank, as in 010/A1 (--src, --dst).")
+            return {str(role): sample.use(each) for role, each in keys.items()}
+    return {}
+
+
+def _party(sample: Sample, role: Role) -> str:
+    """A `source` may be a channel, a `target` a label, and a `card` a user's first or second."""
+    if len(names := sample.candidates(role)) > 1:
+        counts = dict(zip(names, map(len, sample.values(*names)), strict=True))
+        most = max(counts.values())
+        names.sort(key=lambda name: counts[name] <= 5 < most or 2 * counts[name] < min(most, 100))
+        if others := [name for name in names[1:] if counts[name] > FEW_ACCOUNTS]:
+            party = "payer" if role == "src" else "payee"
+            sample.notes.append(f"The {party} is {names[0]}, and not {listed(others)} (--{role}).")
+    if names:
+        _require_one(sample, names[0], role)
+    return sample.use(names[0]) if names else ""
+
+
+def _split_date(sample: Sample) -> Keys:
+    """Find a date whose year, month and day have a column each, unless another has it whole."""
+    parts = vocabulary.date_parts(sample.unused)
+    others = [name for name in sample.candidates("time") if name not in parts.values()]
+    is_whole = any(not _is_clock(sample, name) for name in others)
+    if is_whole or "day" not in parts or parts.keys().isdisjoint(("year", "month")):
+        return {}
+    if not parts.keys() >= {"year", "month"}:
+        raise ConfigError(
+            f"{sample.reader.path} has a part of a date in {listed(list(parts.values()))}, but not "
+            "all of it. Add the rest, or give --time with a column that counts on."
+        )
+    joined = ["year", "month", "day"]
+    for part in ("hour", "minute", "second") if not others else ():
+        if part not in parts:
+            break
+        joined.append(part)
+    keys = {"time": sample.use("+".join(parts[part] for part in joined))}
+    is_short = all(len(year) <= 2 for year in sample.cells(parts["year"])[0].values)
+    return keys | ({"date_order": "ymd"} if is_short else {})
+
+
+def _only_dates(sample: Sample) -> str:
+    if len(names := columns_of_dates(sample)) != 1:
+        return ""
+    sample.notes.append(f"The time is {names[0]}, which is the only column of dates (--time).")
+    return sample.use(names[0])
+
+
+def _is_clock(sample: Sample, name: str) -> bool:
+    return any(re.fullmatch(CLOCK, each, re.I) for each in sample.cells(name)[0].values[:100])
 
 
 def _date_and_clock(sample: Sample, time: str) -> Keys:
     """Find a date and a time of day that have a column each, as in banks' exports."""
-
-    def is_clock(name: str) -> bool:
-        return bool(matches(sample.cells(name).text, f"(?i){CLOCK}").any())
-
-    for other in vocabulary.candidates("time", sample.unused):
-        day, clock = (other, time) if is_clock(time) else (time, other)
-        if is_clock(clock) and not matches(sample.cells(day).text, ".*:.*").any():
-            sample.use(other, "--time")
+    for other in sample.candidates("time"):
+        day, clock = (other, time) if _is_clock(sample, time) else (time, other)
+        if _is_clock(sample, clock) and not any(":" in v for v in sample.cells(day)[0].values):
+            sample.use(other)
             return {"time": day, "time_of_day": clock}
     return {}
 
 
-def _id_column(sample: Sample) -> str:
-    """Find a column of ids. Its values must be nearly all distinct: an export repeats few rows."""
-    for name in vocabulary.candidates("id", sample.unused):
-        cells = sample.cells(name)
-        if cells.present.all() and len(cells.text.unique()) >= 0.9 * len(cells):
-            return sample.use(name, "--id")
-    return ""
-
-
-def time_unit(sample: Sample, time: str, *, steps: bool = True) -> FileTimeUnit:
+def time_unit(sample: Sample, time: str, *, steps: bool = True) -> TimeUnit:
     """Guess a time column's unit: "auto", unless its numbers are too small for epochs."""
-    cells = sample.cells(time)
-    counts = are_counts(cells) & are_numbers(cells)
-    if not counts[0]:  # the first cell decides whether the column holds numbers or dates
+    [values] = sample.values(time)
+    written = [number for each in values if is_count(each) and (number := split_number(each))]
+    if not written or not is_count(values[0]):  # the first value decides between numbers and dates
         return "auto"
-    numbers = NumberParser(sample.reader, time).read(cells.where(counts))[counts]
-    if epoch_unit(numbers.max()) != "auto":
+    numbers = [each.value(each.marks[0]) for each in written]
+    if epoch_unit(max(numbers)):
         return "auto"
-    whole, (earliest, latest) = np.all(numbers % 1 == 0), _SPREADSHEET_DAYS
-    if whole and steps:
+    earliest, latest = _SPREADSHEET_DAYS
+    if steps and all(each % 1 == 0 for each in numbers):
         return "step"
-    return "excel" if earliest < numbers.min() and numbers.max() < latest else "s"
+    return "excel" if earliest < min(numbers) and max(numbers) < latest else "s"
 
 
 def features(sample: Sample, names: Collection[str], categories: Collection[str]) -> FeatureNames:
@@ -131,78 +187,36 @@ def features(sample: Sample, names: Collection[str], categories: Collection[str]
 
     A column holds numbers if nearly all its cells do, so that a stray word is reported as an error.
     """
-
-    def is_quantity(name: str) -> bool:
-        cells = sample.cells(name)
-        strange = np.count_nonzero(~are_numbers(cells))
-        padded = matches(cells.text, r"0\d+").any()
-        return strange <= 0.1 * cells.present.sum() and not padded and not vocabulary.is_code(name)
-
     forced = [sample.use(name, "--categories") for name in categories]
-    chosen = dict.fromkeys([*(sample.use(name, "--features") for name in names), *forced])
-    numbers = tuple(name for name in chosen if name not in forced and is_quantity(name))
-    return FeatureNames(numbers, tuple(name for name in chosen if name not in numbers))
-
-
-def label_columns(sample: Sample, given: Keys) -> Keys:
-    """Guess the keys of `LabelFile` that name the columns of the label and of its time."""
-    keys = given | {
-        key: sample.use(given[key], flag)
-        for key, flag in (("id", "--label-id"), ("label", "--label"), ("known_at", "--known-at"))
-        if key in given
-    }
-    if "label" not in keys:
-        keys["label"] = sample.guess("label")
-        if "path" in keys and not keys["label"]:
-            _require_frauds_only(sample)
-    if "known_at" not in keys and "delay" not in keys and (keys["label"] or "path" in keys):
-        keys["known_at"] = sample.guess("known_at")
-    return keys
-
-
-def _require_frauds_only(sample: Sample) -> None:
-    for name in sample.unused:
-        if are_both_labels(sample.cells(name)):
-            raise ConfigError(
-                f"{sample.reader.path}: {name} may be the label. Give --label {name!r} if it is, "
-                "or --label '' if every row is a fraud."
+    chosen = list(dict.fromkeys([*(sample.use(name, "--features") for name in names), *forced]))
+    numbers = []
+    for name, values, cells in zip(
+        chosen, sample.values(*chosen), sample.cells(*chosen), strict=True
+    ):
+        texts = cells.text.drop_null().to_pylist()[:MANY_VALUES] or values
+        strange = sum(not (split_number(each) or is_no_number(each)) for each in texts)
+        is_code = vocabulary.is_code(name) or any(re.fullmatch(r"0\d+", each) for each in values)
+        if name not in forced and strange <= 0.1 * len(texts) and not is_code:
+            numbers.append(name)
+        if len(values) > _MANY_CATEGORIES and (name not in numbers or vocabulary.is_link(name)):
+            sample.notes.append(
+                f"{name} has over {_MANY_CATEGORIES} values, which a model cannot tell apart as a "
+                "feature. If they are ids that tie payments together, give it to --links instead."
             )
+    return FeatureNames(tuple(numbers), tuple(name for name in chosen if name not in numbers))
 
 
-def label_subjects(labels: Sample, edges: Sample, columns: Keys, given: Keys) -> Keys:
-    """Guess the `id` and `kind` of a separate label file, given the edge file's `columns`."""
-    names = [given["id"]] if given.get("id") else labels.unused
-
-    def called_as(*keys: str) -> list[str]:
-        return [name for name in names if plain(name) in {plain(columns[key]) for key in keys}]
-
-    by_kind = {
-        "edge": called_as("id") + vocabulary.candidates("id", names),
-        "node": called_as("src", "dst") + vocabulary.candidates("account", names),
-    }
-    kind = given.get("kind")
-    found = [*by_kind.get(kind or "edge", []), *by_kind["node"], *by_kind["edge"]]
-    if not found and len(names) != 1:
-        raise ConfigError(
-            f"{labels.reader.path}: give --label-id, the column that names the transaction or the "
-            f"account. Its columns are: {listed(labels.reader.names)}."
-        )
-    name = labels.use((found or names)[0], "--label-id")
-    if kind is None and name in by_kind["node"]:
-        kind = "node"
-    elif kind is None and name in by_kind["edge"] and plain(name) != "id":
-        kind = "edge"
-    elif kind is None:  # the name does not tell, so the values must
-        ids = set(labels.cells(name).text.to_pylist())
-        shared = {
-            key: len(ids.intersection(edges.cells(columns[key]).text.to_pylist()))
-            for key in ("id", "src", "dst")
-            if columns[key]
-        }
-        kind = "edge" if max(shared, key=shared.__getitem__) == "id" else "node"
-    if kind == "edge" and not columns["id"]:
-        raise ConfigError(
-            f"{labels.reader.path} labels transactions by {name}, but {edges.reader.path} has no "
-            "column that is known for their id. Give --id, or --task node if these are accounts."
-        )
-    return {"id": name, "kind": kind}
+def note_currencies(sample: Sample, keys: Keys, beside_amounts: Collection[str]) -> None:
+    """Leave a note if the amounts seem to be in several currencies, which nothing converts."""
+    if not keys.get("amount") or keys.get("currency"):
+        return
+    names = [name for name in sample.reader.names if vocabulary.is_currency(name)]
+    found = dict(zip(names, sample.values(*names), strict=True))
+    for name, values in ({keys["amount"]: sorted(beside_amounts)} | found).items():
+        if len(values) > 1:
+            sample.notes.append(
+                f"{name} has several currencies ({listed(values, 5)}). If {keys['amount']} is in "
+                f"those, its sums mean little: give --currency {name!r} and --rates, such as "
+                f"'{values[0]}=1,{values[1]}=1.1'."
+            )
+            return

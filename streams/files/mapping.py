@@ -4,68 +4,59 @@ A field's docstring is its comment in the config file.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from ..records.columns import FeatureNames
-from ..records.times import TimeAxis
+from ..records.times import DateOrder, TimeAxis, TimeUnit, zone_named
 from ..records.types import Kind
+from ..serde.mapping import Conventions, FieldMapping, Group
+from ..serde.paths import Path
+from ..serde.values.numbers import DecimalMark
 
-DateOrder = Literal["auto", "dmy", "mdy", "ymd"]
-DecimalMark = Literal["auto", ".", ","]
-FileTimeUnit = Literal["auto", "s", "ms", "us", "ns", "excel", "step"]
 
-
-@dataclass(frozen=True, slots=True)
-class EdgeFile:
-    """The columns and the conventions of a file of edges."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EdgeFile(FieldMapping):
+    """The mapping of a file of edges, whose paths are the names of its columns."""
 
     id: str = ""
     """The column of a transaction's id. Empty: a hash of the data, then the row's number."""
     src: str = ""
-    """The column of the account that pays. Dotted paths reach into nested objects."""
+    """The column of the account that pays: "customer.id" is nested, "Bank+Account" joins two."""
     dst: str = ""
     """The column of the account that is paid."""
-    src_prefix: str = ""
-    """Goes before each src, so that customer 42 is not terminal 42."""
-    dst_prefix: str = ""
-    """Goes before each dst."""
     time: str = ""
-    """The column of the time."""
-    time_of_day: str = ""
-    """The column of the time of day, where `time` holds only the date."""
-    time_unit: FileTimeUnit = "auto"
-    """Of times that are numbers: "s", "ms", "us", "ns", "excel" days, "step"; "auto": by size."""
-    timezone: str = ""
-    """The zone of times that name none. Empty: edges.message.timezone, or else UTC."""
+    """The column of the time, or several, as in "Year+Month+Day"."""
     date_order: DateOrder = "auto"
     """How to read 03/04/24: "dmy", "mdy" or "ymd". With "auto", the column has to show it."""
     amount: str = ""
     """The column of the amount, if there is one."""
-    amount_scale: float = 1
-    """What one unit of that column is worth: 0.01 for cents."""
     decimal: DecimalMark = "auto"
     """The decimal mark, "." or ",". With "auto", each column has to show it."""
     features: dict[str, str] = field(default_factory=dict)
     """The column of each of edges.features and edges.categories that has another name here."""
     links: dict[str, str] = field(default_factory=dict)
     """The column of each of edges.links that has another name here."""
+    time_unit: TimeUnit = "auto"
+    """Of times that are numbers: "s", "ms", "us", "ns", "excel" days, "step"; "auto": by size."""
+    timezone: str = ""
+    """The zone of times that name none. Empty: edges.message.timezone, or else UTC."""
     encoding: str = ""
     """Of a text file, such as "cp1251". Empty: UTF-8, UTF-16 or Windows-1252."""
+    skip_bad_rows_to: str = ""
+    """A folder to which rows that cannot be used are saved. Empty: such a row stops the command."""
 
     def __post_init__(self) -> None:
-        if not 1e-30 <= abs(self.amount_scale) <= 1e30:
-            raise ValueError("amount_scale must be a finite number other than 0")
-        try:
-            ZoneInfo(self.timezone or "UTC")
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(
-                f'timezone {self.timezone!r} is no known zone, such as "Europe/Paris"'
-            ) from None
+        FieldMapping.__post_init__(self)
+        zone_named(self.timezone)
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
             raise ValueError(f"encoding {self.encoding!r} is no known text encoding") from None
+
+    def _check_paths(self) -> None:
+        """A column may have any name."""
+
+    def path_to(self, group: Group, name: str) -> Path:
+        return Path.of(getattr(self, group).get(name, name))
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,11 +104,10 @@ class FileMapping:
     axis: TimeAxis = field(default_factory=TimeAxis)
     features: FeatureNames = field(default_factory=FeatureNames)
     label_delay: int = 0
+    conventions: Conventions = field(default_factory=Conventions)
 
     @property
-    def zone(self) -> ZoneInfo | None:
-        return ZoneInfo(self.edges.timezone) if self.edges.timezone else self.axis.zone
-
-    @property
-    def time_unit(self) -> FileTimeUnit:
-        return "step" if self.axis.stepped else self.edges.time_unit
+    def own_axis(self) -> TimeAxis:
+        """How the files write their times."""
+        unit = "step" if self.axis.stepped else self.edges.time_unit
+        return TimeAxis(unit, zone_named(self.edges.timezone) or self.axis.zone)

@@ -1,10 +1,11 @@
-"""The interface that presents a file of any format as named columns of text."""
+"""The interface that presents a table of any format as named columns of text."""
 
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,13 +16,22 @@ from numpy.typing import NDArray
 
 from ..errors import SourceError
 from ..records.categories import MISSING
+from ..serde.paths import JOINED_BY
+
+BATCH_CHARACTERS = 16 << 20  # at which a batch of a text file ends, however few rows it has
 
 _MISSING = pa.array(sorted(MISSING))
 _BATCH_CELLS = 200_000
+_LONGEST_NAME = 1_000
 
 
 def plain(name: str) -> str:
     """A column's name without its letter case, spaces and punctuation."""
+    return _plain(name[:_LONGEST_NAME])
+
+
+@lru_cache(maxsize=1 << 16)
+def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
@@ -37,92 +47,114 @@ class Cells:
     """Consecutive cells of one column.
 
     Attributes:
-        path: The file, for error messages.
-        name: The column's name.
         text: An Arrow array of trimmed strings, with null for a missing value.
-        rows: The cells' row numbers in the file.
         typed: Whether the format stored numbers, so that a point is certainly a decimal point.
+        nested: The values that are lists or objects, by position.
     """
 
-    path: Path
-    name: str
     text: Any
-    rows: NDArray[np.int64]
     typed: bool = False
+    nested: dict[int, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, path: Path, name: str, text: Any, rows: Any, *, typed: bool = False) -> Self:
+    def of(cls, text: Any, *, typed: bool = False) -> Self:
         """Make cells from raw text: trim it, and turn the words for a missing value into null."""
         text = pc.utf8_trim_whitespace(text)
-        cells = cls(path, name, text, np.asarray(rows, np.int64), typed)
-        return cells.where(~np.asarray(pc.is_in(text, _MISSING)))
+        return cls(pc.if_else(pc.is_in(text, _MISSING), None, text), typed)
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.text)
+
+    def to_parse(self, *, as_numbers: bool) -> Any:
+        """The cells as a parser takes them. `as_numbers`, those that were numbers are so again."""
+        if self.nested:
+            return [self.nested.get(n, text) for n, text in enumerate(self.text.to_pylist())]
+        return self.text.cast(pa.float64()) if as_numbers and self.typed else self.text
 
     @property
-    def present(self) -> NDArray[np.bool_]:
-        return np.asarray(self.text.is_valid())
-
-    def where(self, kept: NDArray[np.bool_]) -> Self:
-        """A copy in which the cells that are not `kept` are missing."""
-        return replace(self, text=pc.if_else(pa.array(kept), self.text, None))
-
-    def require(self, holds: Any, problem: str) -> None:
-        """Raise `SourceError` at the first cell that has a value for which `holds` is false."""
-        if len(bad := np.flatnonzero(self.present & ~np.asarray(holds, bool))):
-            raise self.error_at(int(bad[0]), problem)
-
-    def require_all(self, remedy: str) -> None:
-        """Raise `SourceError` at the first missing value."""
-        if len(missing := np.flatnonzero(~self.present)):
-            row = self.rows[missing[0]]
-            raise SourceError(f"{self.path}, row {row}: {self.name} has no value. {remedy}")
-
-    def error_at(self, cell: int, problem: str) -> SourceError:
-        """An error that names a cell's row, column and value, and then the `problem`."""
-        value = self.text[cell].as_py()
-        if len(value) > 60:
-            value = f"{value[:60]}…"
-        return SourceError(f"{self.path}, row {self.rows[cell]}: {self.name} {value!r} {problem}")
+    def values(self) -> list[str]:
+        """The distinct values, in the order in which they come."""
+        return self.text.drop_null().unique().to_pylist()
 
 
-def matches(text: Any, pattern: str) -> NDArray[np.bool_]:
-    """Whether each whole string matches a regular expression. A null does not."""
-    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """A batch of one file's rows.
 
+    Attributes:
+        origin: The reader of that file.
+        numbers: Each row's number in it.
+        cells: The columns that were asked for, by name.
+        malformed: What is wrong with each row that could not be split into cells, by its number.
+            Such a row is not among the others.
+    """
 
-def normalised(text: Any) -> Any:
-    """Strings in Unicode's NFKC form: full-width characters and no-break spaces become plain."""
-    if pc.all(pc.string_is_ascii(text)).as_py():
-        return text
-    return pc.call_function("utf8_normalize", [text], pc.Utf8NormalizeOptions("NFKC"))
+    origin: "TableReader"
+    numbers: NDArray[np.int64]
+    cells: dict[str, Cells]
+    malformed: dict[int, str] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Cells:
+        return self.cells[name]
 
 
 class TableReader(ABC):
-    """A file as named columns of text. Each format has a subclass.
+    """A table as named columns of text. Each format has a subclass.
 
     Attributes:
-        path: The file.
+        path: What the user knows it by.
         names: The names of its columns, with dots in those of nested fields.
+        repeated: For each name that several columns have, theirs here: `Account`, `Account.1`.
         title_rows: The number of non-empty rows above the header.
     """
 
     path: Path
     names: list[str]
+    repeated: dict[str, list[str]]
     title_rows: int = 0
 
+    def _set_names(self, names: Sequence[str]) -> None:
+        self.names, self.repeated, taken = [], {}, set(names)
+        groups: dict[str, list[str]] = {}
+        for name in names:
+            group, own = groups.setdefault(name, []), name
+            if group:
+                own = next(
+                    n
+                    for k in range(len(group), 2 * len(names))
+                    if (n := f"{name}.{k}") not in taken
+                )
+                self.repeated[name] = group
+            group.append(own)
+            self.names.append(own)
+
     @abstractmethod
-    def _parts(self, names: Sequence[str], size: int) -> Iterator[list[Cells]]:
-        """The cells of some of `self.names`, about `size` rows at a time."""
+    def batches(self, names: Sequence[str], size: int) -> Iterator[Rows]:
+        """The cells of some distinct columns, at most `size` rows at a time."""
+
+    def whole_rows(self, numbers: Container[int]) -> Iterator[tuple[int, Any]]:
+        """Some rows' numbers and contents, as the file has them. Only an `origin` is asked."""
+        raise NotImplementedError
+
+    def has_path(self, name: str) -> bool:
+        """Whether a name that is not among `names` leads into a column's lists or objects."""
+        return False
 
     def find(self, name: str) -> str | None:
-        """The file's own name for a column, matched without case or punctuation, or None."""
-        alike = [each for each in self.names if each == name] or [
-            each for each in self.names if plain(each) == plain(name) != ""
-        ]
+        """The table's own name for a column or for a join of some, or None.
+
+        Letter case and punctuation count only where they tell columns apart.
+        """
+        if name in self.names or self.has_path(name):
+            return name
+        if "+" in name and all(parts := [self.find(each.strip()) for each in name.split("+")]):
+            return "+".join(map(str, parts))
+        alike = [each for each in self.names if plain(each) == plain(name) != ""]
         if len(alike) > 1:
-            raise SourceError(f"{self.path} has {len(alike)} columns called {name!r}. Rename one.")
+            raise SourceError(
+                f"{self.path} has {len(alike)} columns called like {name!r}. Name one exactly: "
+                f"{listed(alike)}."
+            )
         return alike[0] if alike else None
 
     def column(self, name: str, setting: str) -> str:
@@ -134,8 +166,26 @@ class TableReader(ABC):
             )
         return found
 
-    def read(self, *names: str) -> Iterator[dict[str, Cells]]:
-        """Yield the cells of some columns, a batch of rows at a time."""
-        distinct = list(dict.fromkeys(names))
-        for part in self._parts(distinct, _BATCH_CELLS // len(self.names) + 1):
-            yield dict(zip(distinct, part, strict=True))
+    def parts_of(self, name: str) -> list[str]:
+        """The columns that a name from `find` joins, or only its own."""
+        return [name] if name in self.names else name.split("+")
+
+    def read(self, *names: str) -> Iterator[Rows]:
+        """Yield some columns, which `find` has named, a batch of rows at a time."""
+        parts = {name: self.parts_of(name) for name in names}
+        distinct = list(dict.fromkeys(part for each in parts.values() for part in each))
+        for rows in self.batches(distinct, _BATCH_CELLS // max(len(distinct), 5) + 1):
+            cells = {name: _joined([rows[part] for part in each]) for name, each in parts.items()}
+            yield replace(rows, cells=cells)
+
+
+def _joined(parts: list[Cells]) -> Cells:
+    if len(parts) == 1:
+        return parts[0]
+    return Cells(pc.binary_join_element_wise(*(each.text for each in parts), JOINED_BY))
+
+
+def names_in(settings: Iterable[Any]) -> set[str]:
+    """The `plain` names of the columns that some settings may refer to."""
+    texts = [each for each in settings if isinstance(each, str)]
+    return {plain(part) for text in texts for part in (text, *text.split("+"))} - {""}

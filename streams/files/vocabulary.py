@@ -9,11 +9,13 @@ from .table_reader import plain
 Role = Literal["id", "src", "dst", "time", "amount", "label", "known_at", "account"]
 
 _TRANSACTION = "transaction|trans|txn|trx|tx|payment|transfer|order|event|edge"
-_IDENTIFIER = "id|uuid|key|number|num|no|nr|code|reference|ref"
+_TRANSACTION += "|authori[sz]ation|auth|charge|purchase"
+_IDENTIFIER = "id|uuid|key|number|num|no|nr|code|reference|ref|hash"
 _ACCOUNT = "account|acct|acc|node|wallet|address|iban"
 _BUYER = "customer|cust|client|cardholder|card|cc|user|buyer"
 _SELLER = "merchant|terminal|seller|store|shop|vendor|atm"
 _OF_ACCOUNT = f"{_IDENTIFIER}|{_ACCOUNT}|{_TRANSACTION}|name"
+_OF_AMOUNT = "base|paid|sent|gross|net|billed|total|in|usd|eur|gbp|chf|cad|aud|jpy|inr|cents|minor"
 _OF_TIME = "at|on|date|time|timestamp|ts|utc|local|epoch|unix|s|ms|us|millis|seconds"
 
 # The words that name a role, likeliest first, and the words that may stand around them.
@@ -29,12 +31,13 @@ _WORDS: dict[Role, tuple[str, str]] = {
         f"{_OF_ACCOUNT}|{_BUYER}",
     ),
     "time": (
-        "timestamp|datetime|time|created|occurred|ts|date|datum|booked|booking|posted|step|day",
-        f"{_OF_TIME}|{_TRANSACTION}|tran",
+        "timestamp|datetime|time|created|occurred|ts|date|datum|booked|booking|posted|"
+        "authori[sz]ed|step|day",
+        f"{_OF_TIME}|{_TRANSACTION}|tran|block",
     ),
     "amount": (
-        "amount|amt|value|betrag|montant|importe|sum|total|price",
-        f"{_TRANSACTION}|base|paid|in|usd|eur|gbp|chf|cad|aud|jpy|inr|cents|minor",
+        "amount|amt|value|betrag|montant|importe|sum|total|price|amountreceived",
+        f"{_TRANSACTION}|{_OF_AMOUNT}",
     ),
     "label": (
         "label|fraud|fraudulent|illicit|laundering|sar|chargeback|class",
@@ -42,16 +45,29 @@ _WORDS: dict[Role, tuple[str, str]] = {
     ),
     "known_at": (
         "known|labelled|labeled|reported|confirmedat|detected|labeldate|labeltime|reportdate|"
-        "chargebackdate|chargebackat",
+        f"(?:chargeback|dispute|cb)(?:{_OF_TIME})|disputed|chargedback",
         f"{_OF_TIME}|label|fraud|chargeback",
     ),
     "account": (f"{_ACCOUNT}|{_BUYER}|{_SELLER}", _OF_ACCOUNT),
 }
+_ALTERNATIVES = re.compile(r"\|(?![^(]*\))")  # a bar that is not within brackets
 _PATTERNS = {
-    role: [re.compile(f"(?:{around})*{word}(?:{around})*") for word in words.split("|")]
+    role: [re.compile(f"(?:{around})*{word}(?:{around})*") for word in _ALTERNATIVES.split(words)]
     for role, (words, around) in _WORDS.items()
 }
 _LONGEST_NAME = 60
+# The columns of a date that is split, in the order in which they are joined.
+_DATE_PARTS = {
+    part: re.compile(f"(?:{_TRANSACTION}|tran|date)*(?:{words})(?:of(?:year|month|day)|num|no)?")
+    for part, words in {
+        "year": "year|yr|yyyy|jahr",
+        "month": "month|mon|mm|monat",
+        "day": "day|dd|tag",
+        "hour": "hour|hr|hh",
+        "minute": "minute|min",
+        "second": "second|sec",
+    }.items()
+}
 
 
 def candidates(role: Role, names: Iterable[str]) -> list[str]:
@@ -84,3 +100,31 @@ def is_code(name: str) -> bool:
     """Whether a column's name suggests that its numbers are codes and not quantities."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name) or [""]
     return bool(re.fullmatch(r"(?i)id|code|type|category|mcc|zip|postcode|bin", words[-1]))
+
+
+def date_parts(names: Iterable[str]) -> dict[str, str]:
+    """The column of the "year", of the "month" and so on to the "second", where there is one."""
+    usable = [name for name in names if len(plain(name)) <= _LONGEST_NAME]
+    found = {
+        part: [name for name in usable if pattern.fullmatch(plain(name))]
+        for part, pattern in _DATE_PARTS.items()
+    }
+    return {part: each[0] for part, each in found.items() if each}
+
+
+def side_of_bank(name: str) -> Role | None:
+    """Whose bank a column's name says that it holds, as "From Bank" does, or None."""
+    side, is_bank = re.subn("bank|bic|sortcode|routing|institution", "", plain(name))
+    roles: tuple[Role, ...] = ("dst", "src")
+    return next((role for role in roles if is_bank and candidates(role, [side])), None)
+
+
+def is_link(name: str) -> bool:
+    """Whether a column's name suggests something that ties payments together."""
+    words = r"device|fingerprint|cookie|session|email|phone|^ip(?:addr|address)?$"
+    return bool(re.search(words, plain(name)))
+
+
+def is_currency(name: str) -> bool:
+    """Whether a column's name suggests a currency."""
+    return bool(re.search(r"currency|ccy|^curr?(?:code)?$|währung|waehrung|devise", plain(name)))

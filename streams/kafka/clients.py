@@ -4,13 +4,17 @@ import math
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
 from ..errors import BrokerError, ConfigError
 from ..records.topics import DEFAULT_STREAM, Topics
 from ..records.types import Alert, Edge, Label, Node, Score, Watermark
+from ..serde.deserializer import Deserializer
+from ..serde.messages import InvalidRecord
+from ..serde.registry.client import SchemaRegistry
+from ..serde.registry.settings import RegistrySettings
 from .cluster import Cluster
 from .reading import drain
 from .security import Security
@@ -170,6 +174,8 @@ class ScoreConsumer:
         alerts: Whether to read the alerts, with their reasons, and not every score.
         follow: Whether to wait for new records. If not, the loop ends where the topic ended when
             the loop began.
+        schema_registry: For a topic that is Avro, the settings of `[schema_registry]`, such as
+            `{"url": "https://registry:8081"}`.
 
     Raises:
         BrokerError: No broker answers, or the topic does not exist.
@@ -185,7 +191,10 @@ class ScoreConsumer:
         group: str | None = None,
         alerts: bool = False,
         follow: bool = True,
+        schema_registry: Mapping[str, Any] | None = None,
     ) -> None:
+        registry = SchemaRegistry(RegistrySettings(**schema_registry)) if schema_registry else None
+        self._as_json = Deserializer(registry).as_json
         self._cluster = Cluster(bootstrap, security or Security())
         names = Topics(**topics or {}).of(stream)
         self._topic = names.alerts if alerts else names.scores
@@ -212,8 +221,11 @@ class ScoreConsumer:
             return
         while self._unread:
             try:
-                score = self._decode(self._unread.pop())
-            except msgspec.DecodeError as error:
+                # Taken only once it is read, since the registry may be away.
+                score = self._decode(self._as_json(self._unread[-1]))
+                self._unread.pop()
+            except (msgspec.DecodeError, InvalidRecord) as error:
+                self._unread.pop()
                 raise BrokerError(
                     f"{self._topic} holds a record that is no score: {error}"
                 ) from error

@@ -22,7 +22,7 @@ from aiokafka.errors import IllegalStateError, KafkaError, OffsetOutOfRangeError
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
 
-from ..serde.decoding import Batch
+from ..serde.messages import Batch
 from ..windowing.polls import Offsets, Poll
 from .assignor import GraphAssignor
 from .cluster import Cluster
@@ -70,7 +70,7 @@ class Fetch(NamedTuple):
 
 
 def _as_parsed(value: bytes) -> bytes:
-    """The `value_deserializer` that marks a consumer as needing only offsets and values."""
+    """The `value_deserializer` that marks a consumer as taking records as they are parsed."""
     return value
 
 
@@ -127,7 +127,9 @@ class _Thread(stock.AIOKafkaConsumerThread):
         # Asked after the fetch, these ends include every label sent before the edges just read.
         ends = await consumer.end_offsets(partitions)
         batches = [
-            Batch(topic, partition, [r.offset for r in records], [r.value for r in records])
+            Batch(
+                topic, partition, [r.offset for r in records], [r.value for r in records], records
+            )
             for (topic, partition), records in fetched.items()
         ]
         last_s, self._polled_s = self._polled_s, time.monotonic()

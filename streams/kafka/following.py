@@ -8,7 +8,7 @@ import confluent_kafka
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException
 from kafka.structs import TopicPartition
 
-from ..serde.decoding import Batch
+from ..serde.messages import Batch, Envelope
 from ..windowing.polls import Offsets
 from .cluster import Cluster
 from .native import options_for, translating_errors
@@ -88,10 +88,14 @@ class TopicFollower:
                 # Any lasting error shows when the ends are asked for.
                 if not error or error.code() == KafkaError._PARTITION_EOF:
                     self._offsets[place[0]][place[1]] = record.offset() + (not error)
-                if not error and self._skip not in (record.headers() or ()):
-                    batch = batches.get(place) or batches.setdefault(place, Batch(*place, [], []))
+                headers = () if error else record.headers() or ()
+                if not error and self._skip not in headers:
+                    batch = batches.get(place) or batches.setdefault(
+                        place, Batch(*place, [], [], [])
+                    )
                     batch.offsets.append(record.offset())
                     batch.values.append(record.value())
+                    batch.envelopes.append(Envelope(record.key(), headers, record.timestamp()[1]))
         return list(batches.values())
 
     def close(self) -> None:

@@ -1,12 +1,13 @@
 """Reads topics outside the worker's group, as a `read_committed` client."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any
 
 from kafka import KafkaConsumer
 from kafka.structs import TopicPartition
 
+from ..serde.messages import Batch
 from ..windowing.polls import Offsets
 from .cluster import Cluster
 
@@ -18,6 +19,23 @@ def read(cluster: Cluster, topic: str, *, back: int, follow: bool) -> Iterator[l
 
     Without `follow`, it stops where the topic ended when it began.
     """
+    with _positioned(cluster, topic, back) as (consumer, ends):
+        yield from drain(consumer, None if follow else ends)
+
+
+def newest(cluster: Cluster, topic: str, back: int) -> list[Batch]:
+    """The messages within `back` offsets of each partition's end, with their envelopes."""
+    with _positioned(cluster, topic, back) as (consumer, ends):
+        batches = []
+        while not _has_reached(consumer, ends):
+            for tp, records in consumer.poll(_POLL_MS).items():
+                offsets, values = [r.offset for r in records], [r.value for r in records]
+                batches.append(Batch(topic, tp.partition, offsets, values, records))
+        return batches
+
+
+@contextmanager
+def _positioned(cluster: Cluster, topic: str, back: int) -> Iterator[tuple[KafkaConsumer, Any]]:
     partitions = cluster.partitions(topic)
     with (
         cluster.translating_errors(),
@@ -27,7 +45,7 @@ def read(cluster: Cluster, topic: str, *, back: int, follow: bool) -> Iterator[l
         firsts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
         for tp in partitions:
             consumer.seek(tp, max(firsts[tp], ends[tp] - back))
-        yield from drain(consumer, None if follow else ends)
+        yield consumer, ends
 
 
 def drain(consumer: KafkaConsumer, ends: dict[Any, int] | None) -> Iterator[list[bytes]]:

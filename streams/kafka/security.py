@@ -3,9 +3,9 @@
 import socket
 import ssl
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
+from ..credentials import read_secret, tls_context
 from ..errors import ConfigError
 
 
@@ -108,26 +108,11 @@ class Security:
         return f"it listens, but does not answer. It may want {wanted} or kafka.sasl."
 
     def _context(self) -> ssl.SSLContext:
-        setting = "ca_file"
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file or None)
-            if self.cert_file:
-                setting = "cert_file or kafka.key_file"
-                # Without a password, OpenSSL would ask the terminal for one.
-                context.load_cert_chain(self.cert_file, self.key_file or None, password="")
-        except OSError as error:
-            raise ConfigError(f"kafka.{setting} cannot be loaded: {error.strerror}.") from error
-        return context
+        return tls_context("kafka", self.ca_file, self.cert_file, self.key_file)
 
     def _password(self) -> str:
-        try:
-            if not self.password and self.password_file:
-                return Path(self.password_file).read_text("utf-8-sig").rstrip("\r\n")
-        except (OSError, UnicodeError) as error:
-            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-            raise ConfigError(f"kafka.password_file cannot be read: {cause}.") from None
-        if not self.password:
+        if not (password := read_secret("kafka.password", self.password, self.password_file)):
             raise ConfigError(
                 "SASL needs a password. Set kafka.password_file or DEFTSTREAM_KAFKA__PASSWORD."
             )
-        return self.password
+        return password

@@ -1,10 +1,8 @@
 """The size limits of one input record. Each is far above what real records need."""
 
 import re
-from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
 
 MAX_RECORD_BYTES = 1 << 20
 MAX_NESTING = 200
@@ -12,9 +10,6 @@ MAX_ID_LENGTH = 512
 MAX_FEATURES = 10_000
 # Sums of such numbers still fit the float32 in which history and the model compute.
 MAX_MAGNITUDE = 1e30
-
-Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
-Number = Annotated[float, Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 
 _ESCAPE = re.compile(rb"\\.", re.S)
 

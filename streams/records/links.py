@@ -4,14 +4,9 @@ A link is the id of something that ties payments together, such as a device or a
 """
 
 import re
-from typing import Any
-
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from .categories import MISSING
 
-_MISSING = pa.array(sorted(MISSING))
 _WHOLE = re.compile(r"^(-?(?:0|[1-9]\d*))\.0$", re.ASCII)
 
 
@@ -24,11 +19,3 @@ def canonical_link(text: str) -> str | None:
     text = text.strip()
     text = _WHOLE.sub(r"\1", text) if text.endswith(".0") else text
     return None if text in MISSING else text
-
-
-def canonical_links(text: Any) -> pa.Array:
-    """`canonical_link`, for a whole Arrow array of strings at once."""
-    text = pc.utf8_trim_whitespace(text)
-    if pc.any(pc.ends_with(text, ".0")).as_py():  # most batches are spared the expression
-        text = pc.replace_substring_regex(text, _WHOLE.pattern, r"\1")
-    return pc.if_else(pc.is_in(text, _MISSING), None, text)

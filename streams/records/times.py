@@ -8,13 +8,14 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-TimeUnit = Literal["s", "ms", "us", "step"]
+TimeUnit = Literal["auto", "s", "ms", "us", "ns", "excel", "step"]
+DateOrder = Literal["auto", "dmy", "mdy", "ymd"]
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -23,6 +24,10 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 TICKS = {"us": 1, "ms": 1_000, "s": SECOND, "m": 60 * SECOND, "h": 3_600 * SECOND, "d": DAY}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(us|ms|s|m|h|d)")
+_PER_UNIT: dict[TimeUnit, float] = {"s": SECOND, "ms": 1_000, "us": 1, "ns": 1e-3, "excel": DAY}
+_EXCEL_EPOCH = -25_569 * DAY
+# From 1973 to 5138, the size of an epoch number tells its unit.
+_LEAST: dict[TimeUnit, float] = {"ns": 1e17, "us": 1e14, "ms": 1e11, "s": 1e8}
 # The years 1 to 9999, which RFC 3339 can express.
 _EARLIEST, _LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1
 
@@ -38,13 +43,34 @@ def parse_duration(text: str) -> int:
     return ticks
 
 
+def epoch_unit(number: float) -> TimeUnit | None:
+    """The unit that an epoch number's size shows, or None if it is too small to show one."""
+    return next((unit for unit, least in _LEAST.items() if number >= least), None)
+
+
+def in_ticks(numbers: Any, unit: TimeUnit) -> Any:
+    """A time or an array of times in a unit of the calendar, as ticks, not yet rounded."""
+    ticks = numbers * _PER_UNIT[unit]
+    # A spreadsheet's days are no finer than milliseconds.
+    return np.rint((ticks + _EXCEL_EPOCH) / 1_000) * 1_000 if unit == "excel" else ticks
+
+
+def zone_named(name: str) -> ZoneInfo | None:
+    """The time zone with a name, or None for "". An unknown one raises ValueError."""
+    try:
+        return ZoneInfo(name) if name else None
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f'timezone {name!r} is no known zone, such as "Europe/Paris"') from None
+
+
 @dataclass(frozen=True, slots=True)
 class TimeAxis:
     """How a stream writes its times.
 
     Attributes:
-        unit: The unit of times that are numbers. With "step", times are not dates at all.
-        zone: The time zone of text that names none. Without one, such text is an error.
+        unit: The unit of times that are numbers. With "auto" their size tells it, and small ones
+            are seconds. With "step", times are not dates at all.
+        zone: The time zone of times that name none.
     """
 
     unit: TimeUnit = "s"
@@ -71,7 +97,7 @@ class TimeAxis:
         return pa.int64() if self.stepped else pa.timestamp("us", "UTC")
 
     def ticks(self, time: datetime | float) -> int:
-        """Convert one input time to ticks, or raise ValueError."""
+        """Convert a time in the config to ticks, or raise ValueError."""
         if self.stepped:
             if isinstance(time, datetime) or time != int(time):
                 raise ValueError(f"{time} is not a whole step number")
@@ -83,7 +109,7 @@ class TimeAxis:
                 time = time.replace(tzinfo=self.zone)
             ticks = (time - EPOCH) // _MICROSECOND
         else:
-            ticks = time * TICKS[self.unit]
+            ticks = in_ticks(time, (epoch_unit(time) or "s") if self.unit == "auto" else self.unit)
         if not _EARLIEST <= ticks <= _LATEST:
             raise ValueError(
                 f"{time} is out of range in the unit {self.unit!r}; check edges.message.time_unit"

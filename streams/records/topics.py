@@ -33,6 +33,8 @@ class Topics:
     """The worker's own record of its progress. It must be compacted."""
     decisions: str = ""
     """Each answer of `serve`, with its edge and its inputs."""
+    verdicts: str = ""
+    """Labels in deftstream's own form, such as the console's, if [labels.message] maps `labels`."""
 
     def of(self, stream: str) -> "Topics":
         """A copy in which each empty name has its default for `stream`."""

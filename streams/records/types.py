@@ -12,6 +12,8 @@ Kind = Literal["edge", "node"]
 # Why a record is rejected. A later version may add to them, so `Rejected` takes any text.
 RejectionReason = Literal[
     "invalid_json",
+    "invalid_encoding",
+    "unknown_schema",
     "tombstone",
     "too_large",
     "missing_field",

@@ -1,6 +1,7 @@
 """Encodes Arrow tables as JSON messages: scores and alerts, and input records for a replay."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -12,7 +13,7 @@ from ..records.columns import FeatureNames, Input
 from ..records.times import TimeAxis
 from ..records.types import Alert, Edge, Label, Node, Score, Watermark
 from .columnar_encoding import as_objects
-from .mapping import FieldMapping
+from .mapping import Conventions, FieldMapping, NodeMapping
 
 encode = msgspec.json.Encoder().encode
 
@@ -25,19 +26,28 @@ class Encoder:
     edge_features: FeatureNames = field(default_factory=FeatureNames)
     node_features: FeatureNames = field(default_factory=FeatureNames)
     mapping: FieldMapping = field(default_factory=FieldMapping)
+    node_mapping: NodeMapping = field(default_factory=NodeMapping)
+    conventions: Conventions = field(default_factory=Conventions)
 
     def inputs(self, kind: Input, rows: pa.Table) -> list[bytes]:
-        """One message for each row of a table of edges, node records or labels."""
+        """One message for each row of a table of edges, node records or labels.
+
+        Labels are in deftstream's own form, and the others in that of their mappings.
+        """
         if kind == "edges":
             fields = self._columns(rows, "id", "src", "dst", "time", "amount")
             names = self.edge_features
             records = map(Edge, *fields, _by_name(rows, names), _links(rows, names))
             if not self.mapping.native:
-                records = map(self.mapping.embed, map(msgspec.to_builtins, records))
+                embed = partial(self.mapping.embed, rates=self.conventions.rates)
+                records = map(embed, map(msgspec.to_builtins, records))
         elif kind == "nodes":
-            names = self.node_features
-            features = _by_name(rows, names) if names.categories else rows["numbers"].to_pylist()
+            names, native = self.node_features, self.node_mapping.native
+            is_vector = native and not names.categories
+            features = rows["numbers"].to_pylist() if is_vector else _by_name(rows, names)
             records = map(Node, *self._columns(rows, "id", "time"), features)
+            if not native:
+                records = map(self.node_mapping.embed, map(msgspec.to_builtins, records))
         else:
             records = map(Label, *self._columns(rows, "kind", "id", "label", "known_at"))
         return list(map(encode, records))

@@ -1,23 +1,38 @@
-"""The mapping from the messages of a user's own topic to the fields of an edge."""
+"""Where a user's records have the fields of edges, of labels and of node records.
 
-import re
-from collections.abc import Sequence
+A field's docstring is its comment in the config file.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
+
+from ..records.times import DateOrder, TimeAxis, TimeUnit, zone_named
+from ..records.types import Kind
+from .paths import Path
+from .values.numbers import DecimalMark
 
 # The two objects of an edge record whose keys the user names.
 Group = Literal["features", "links"]
 
 EDGE_FIELDS = ("id", "src", "dst", "time", "amount")
-_DECIMAL = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
+
+
+@dataclass(frozen=True, slots=True)
+class Conventions:
+    """The settings of `[edges]` that hold for files and for topics alike."""
+
+    normalise_ids: bool = False
+    required: tuple[str, ...] = ()
+    rates: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FieldMapping:
-    """Where a message has each field of an edge. The default is deftstream's own edge record."""
+    """Where a record has each field of an edge. The default is deftstream's own edge record."""
 
     id: str = "id"
-    """Where a message has the edge's id. Dots reach into nested JSON: "payment.legs.0.id"."""
+    """Where it has the edge's id: "payment.legs.0.id", "bank+ref", "$key" or "$header.id"."""
     src: str = "src"
     """Where it has the account that pays."""
     dst: str = "dst"
@@ -27,109 +42,155 @@ class FieldMapping:
     dst_prefix: str = ""
     """Put before each dst."""
     time: str = "time"
-    """Where it has the time: RFC 3339, or a number in time_unit."""
+    """Where it has the time, or "$timestamp" for Kafka's own."""
+    time_of_day: str = ""
+    """Where it has the time of day, if `time` is only the date."""
+    date_order: DateOrder = "auto"
+    """How to read 03/04/24: "dmy", "mdy" or "ymd". With "auto", a date has to show it."""
     amount: str = "amount"
     """Where it has the amount, if anywhere."""
     amount_scale: float = 1
     """What each amount is multiplied by, such as 0.01 for cents."""
+    currency: str = ""
+    """Where it has the amount's currency, which edges.rates converts. It may be the amount."""
+    decimal: DecimalMark = "."
+    """The decimal mark of numbers that are text, "." or ","."""
     features: dict[str, str] = field(default_factory=dict)
     """Where it has features, if not under "features": {channel = "payment.channel"}."""
     links: dict[str, str] = field(default_factory=dict)
     """Where it has links, if not under "links": {device = "session.device"}."""
 
     def __post_init__(self) -> None:
-        own = [(name, getattr(self, name)) for name in EDGE_FIELDS]
-        for name, path in [*own, *self.features.items(), *self.links.items()]:
-            if not all(path.split(".")):
-                raise ValueError(f'{name} must be a path such as "payment.id", not {path!r}')
+        self._check_paths()
         if not 1e-30 <= abs(self.amount_scale) <= 1e30:
             raise ValueError("amount_scale must be between 10⁻³⁰ and 10³⁰ in size")
+
+    def _check_paths(self) -> None:
+        own = {name: getattr(self, name) for name in EDGE_FIELDS}
+        _require_paths(own, self.features, self.links)
 
     @property
     def native(self) -> bool:
         """Whether messages are deftstream's own edge records."""
         return all(getattr(self, f.name) == getattr(_NATIVE, f.name) for f in fields(FieldMapping))
 
-    def path_of(self, name: str) -> str:
-        """The path in the user's messages of one of an edge's fields."""
-        return getattr(self, name) if name in EDGE_FIELDS else name
+    def path_of(self, name: str) -> Path:
+        """The path of "currency", or of one of the `EDGE_FIELDS`."""
+        is_split = name == "time" and self.time_of_day
+        return Path.of(f"{self.time}+{self.time_of_day}" if is_split else getattr(self, name))
 
-    def keys_to(self, group: Group, name: str) -> tuple[str, ...]:
-        """The keys that lead to one of the "features" or "links" in the user's messages."""
-        path = getattr(self, group).get(name)
-        return tuple(path.split(".")) if path else (group, name)
+    def path_to(self, group: Group, name: str) -> Path:
+        """The path of one of the "features" or "links"."""
+        return _placed(getattr(self, group), group, name)
 
-    def extract(self, message: dict[str, Any], numbers: tuple[str, ...]) -> dict[str, Any]:
-        """Turn a user's message into an edge record, which is not yet validated.
-
-        The time, the amount and the features in `numbers` may be decimal text, as exact decimals
-        often are.
-        """
-        edge = {name: _get(message, getattr(self, name)) for name in EDGE_FIELDS}
-        if "watermark" in message and not any(each is not None for each in edge.values()):
-            return message
-        for end, prefix in (("src", self.src_prefix), ("dst", self.dst_prefix)):
-            if prefix and type(edge[end]) in (str, int) and edge[end] != "":
-                edge[end] = f"{prefix}{edge[end]}"
-        edge["time"], amount = _as_number(edge["time"]), _as_number(edge["amount"])
-        scalable = type(amount) in (int, float) and abs(amount) < 1e300
-        edge["amount"] = scale(amount, self.amount_scale) if scalable else amount
-
-        features = self._extract_group(message, "features")
-        edge["features"] = features | {name: _as_number(features.get(name)) for name in numbers}
-        edge["links"] = self._extract_group(message, "links")
-        return edge
-
-    def _extract_group(self, message: dict[str, Any], group: Group) -> dict[str, Any]:
-        usual = message.get(group)
-        placed = {name: _get(message, path) for name, path in getattr(self, group).items()}
-        return usual | placed if isinstance(usual, dict) else placed
-
-    def embed(self, edge: dict[str, Any]) -> dict[str, Any]:
-        """Turn an edge record into a user's message, for a replay. It inverts `extract`."""
+    def embed(self, edge: dict[str, Any], rates: Mapping[str, float]) -> dict[str, Any]:
+        """Turn an edge record into a message that this mapping reads as that edge, for a replay."""
+        message: dict[str, Any] = {}
         for end, prefix in (("src", self.src_prefix), ("dst", self.dst_prefix)):
             edge[end] = edge[end].removeprefix(prefix)
-        if edge.get("amount") is not None and self.amount_scale != 1:
-            edge["amount"] = float(f"{edge['amount'] / self.amount_scale:.15g}")
-        message: dict[str, Any] = {}
+        currency = min(rates, key=lambda each: rates[each] != 1) if self.currency else ""
+        if edge.get("amount") is not None:
+            if (factor := self.amount_scale * rates.get(currency, 1)) != 1:
+                edge["amount"] = float(f"{edge['amount'] / factor:.15g}")
+            if self.currency == self.amount:
+                edge["amount"] = f"{edge['amount']} {currency}".replace(".", self.decimal, 1)
+        if currency:
+            self.path_of("currency").put(message, currency)
         for name in EDGE_FIELDS:
-            _put(message, getattr(self, name).split("."), edge.get(name))
+            self.path_of(name).put(message, edge.get(name))
         for group in get_args(Group):
             for name, value in edge.get(group, {}).items():
-                _put(message, self.keys_to(group, name), value)
+                self.path_to(group, name).put(message, value)
         return message
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _SideMapping:
+    """What the mappings of labels and of node records share."""
+
+    id: str = "id"
+    """Where a message has the id of what it is about. Paths are as under [edges.message]."""
+    id_prefix: str = ""
+    """Put before each of those ids, as src_prefix or dst_prefix is before an edge's accounts."""
+    time_unit: TimeUnit | Literal[""] = ""
+    """The unit of times that are numbers. Empty: as under [edges.message]."""
+    timezone: str = ""
+    """The zone of times that name none. Empty: as under [edges.message]."""
+    date_order: DateOrder = "auto"
+    """How to read 03/04/24: "dmy", "mdy" or "ymd". With "auto", a date has to show it."""
+
+    def __post_init__(self) -> None:
+        zone_named(self.timezone)
+        _require_paths({"id": self.id})
+
+    @property
+    def native(self) -> bool:
+        """Whether messages are deftstream's own records."""
+        return self == type(self)()
+
+    def axis(self, of_edges: TimeAxis) -> TimeAxis:
+        """How these messages write their times."""
+        if of_edges.stepped:
+            return of_edges
+        return TimeAxis(self.time_unit or of_edges.unit, zone_named(self.timezone) or of_edges.zone)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LabelMapping(_SideMapping):
+    """Where a message has each field of a label. The default is deftstream's own label record."""
+
+    kind: Kind | Literal[""] = ""
+    """What is labelled: each "edge" or each "node". Empty: what is scored, or our record's kind."""
+    label: str = "label"
+    """Where it has the label. Empty: every message means fraud, as on a topic of chargebacks."""
+    illicit: tuple[str, ...] = ()
+    """The values that mean illicit; others are then licit. Empty: 1, yes, true and the like."""
+    known_at: str = "known_at"
+    """Where it has the time at which the label became known, or "$timestamp" for Kafka's own."""
+
+    def __post_init__(self) -> None:
+        _SideMapping.__post_init__(self)
+        _require_paths({"known_at": self.known_at, "label": self.label or "none"})
+        if self.illicit and not self.label:
+            raise ValueError("illicit lists values of label, which is empty")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodeMapping(_SideMapping):
+    """Where a message has each field of a node record. The default is deftstream's own."""
+
+    time: str = "time"
+    """Where it has the time from which the features hold, or "$timestamp" for Kafka's own."""
+    decimal: DecimalMark = "."
+    """The decimal mark of numbers that are text, "." or ","."""
+    features: dict[str, str] = field(default_factory=dict)
+    """Where it has features, if not under "features": {age = "customer.age"}."""
+
+    def __post_init__(self) -> None:
+        _SideMapping.__post_init__(self)
+        _require_paths({"time": self.time}, self.features)
+
+    def path_to(self, name: str) -> Path:
+        return _placed(self.features, "features", name)
+
+    def embed(self, node: dict[str, Any]) -> dict[str, Any]:
+        """Turn a node record with named features into a message, for a replay."""
+        message: dict[str, Any] = {}
+        Path.of(self.id).put(message, node["id"].removeprefix(self.id_prefix))
+        Path.of(self.time).put(message, node["time"])
+        for name, value in node.get("features", {}).items():
+            self.path_to(name).put(message, value)
+        return message
+
+
+def _placed(paths: Mapping[str, str], group: Group, name: str) -> Path:
+    return Path.of(paths[name]) if name in paths else Path((group, name))
+
+
+def _require_paths(*named: Mapping[str, str]) -> None:
+    for name, path in (item for each in named for item in each.items()):
+        if not all(path.split(".")):
+            raise ValueError(f'{name} must be a path such as "payment.id", not {path!r}')
+
+
 _NATIVE = FieldMapping()
-
-
-def scale(amount: Any, factor: float) -> Any:
-    """Multiply amounts by `factor`, dividing instead where that is exact.
-
-    1999 cents must equal an export's 19.99, which 1999 / 100 does and 1999 × 0.01 does not.
-    """
-    divisor = round(1 / factor)
-    return amount / float(divisor) if divisor and 1 / divisor == factor else amount * factor
-
-
-def _get(value: Any, path: str) -> Any:
-    for key in path.split("."):
-        if isinstance(value, dict):
-            value = value.get(key)
-        elif isinstance(value, list) and key.isdecimal() and int(key) < len(value):
-            value = value[int(key)]
-        else:
-            return None
-    return value
-
-
-def _put(message: dict[str, Any], path: Sequence[str], value: Any) -> None:
-    for key in path[:-1]:
-        message = message.setdefault(key, {})
-    message[path[-1]] = value
-
-
-def _as_number(value: Any) -> Any:
-    if isinstance(value, str) and (match := _DECIMAL.fullmatch(value)):
-        return float(value) if match[1] else int(value)
-    return value

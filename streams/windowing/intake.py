@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from ..records import columns
 from ..records.columns import Input
 from ..records.types import Rejected
-from ..serde.decoding import Batch, Decoded, Decoder
+from ..serde.decoding import Decoded, Decoder
+from ..serde.messages import Batch
 from .backfill_boundary import BackfillBoundary
 from .polls import Offsets, Poll
 from .spec import FOREVER, NEVER, WindowSpec
@@ -84,6 +85,8 @@ class Intake:
         self._config = config
         self._edges = config.topics["edges"]
         self._kinds: dict[str, Input] = {topic: kind for kind, topic in config.topics.items()}
+        if verdicts := config.decoder.verdicts_topic:
+            self._kinds[verdicts] = "labels"
         self._offsets, self._heard_at = progress.offsets, progress.heard_at
         self._watermarks = Watermarks(
             {p: progress.times.get(p, PartitionTime()) for p in progress.offsets[self._edges]},
@@ -116,11 +119,15 @@ class Intake:
         )
 
     def take(self, poll: Poll) -> tuple[list[Window], list[Rejected]]:
-        """Take in one poll. Return the windows that it closes, and the records that it rejects."""
+        """Take in one poll. Return the windows that it closes, and the records that it rejects.
+
+        Raises:
+            SchemaRegistryError: Before anything has changed, so the poll can be given again.
+        """
+        batches = [(batch, self._decode(batch, poll.wall_time)) for batch in poll.batches]
         rejected = []
-        for batch in poll.batches:
+        for batch, decoded in batches:
             kind = self._kinds[batch.topic]
-            decoded = self._decode(kind, batch, poll.wall_time)
             rejected += decoded.rejected
             if kind == "edges":
                 rejected += self._add_edges(batch, decoded, poll)
@@ -167,7 +174,8 @@ class Intake:
             and self.settled(poll)
         )
 
-    def _decode(self, kind: Input, batch: Batch, wall_time: int) -> Decoded:
+    def _decode(self, batch: Batch, wall_time: int) -> Decoded:
+        kind = self._kinds[batch.topic]
         decoder, tolerance = self._config.decoder, self._config.future_tolerance
         if not decoder.axis.stepped:
             return decoder.decode(kind, batch, wall_time + tolerance)

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 
-from ..serde.decoding import Batch
+from ..serde.messages import Batch
 
 # Topic, then partition, to the offset of the next message.
 Offsets = dict[str, dict[int, int]]
@@ -33,8 +33,8 @@ class Poll:
         for batch in self.batches:
             if (offset := offsets[batch.topic].get(batch.partition)) is not None:
                 first = bisect_left(batch.offsets, offset)
-                if values := batch.values[first:]:
-                    batches.append(replace(batch, offsets=batch.offsets[first:], values=values))
+                if first < len(batch.offsets):
+                    batches.append(batch[first:])
         return replace(
             self,
             batches=batches,

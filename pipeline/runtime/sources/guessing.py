@@ -1,13 +1,16 @@
 """The settings for a user's file: those that `init` was given, and a guess at the rest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ....streams.errors import ConfigError
-from ....streams.files import guessing, vocabulary
+from ....streams.files import guessing, label_guessing, vocabulary
 from ....streams.files.file_source import FileSource
-from ....streams.files.guessing import Keys, Sample
+from ....streams.files.formats import Export
+from ....streams.files.guessing import FEW_ACCOUNTS, Keys
+from ....streams.files.sample import Sample
 from ....streams.files.table_reader import plain
 from ...config.config import Config
 from ...config.reading import Settings, merge, to_config
@@ -26,6 +29,8 @@ class Hints:
     window: str | None = None
     task: str | None = None
     links: Sequence[str] = ()
+    rates: dict[str, float] = field(default_factory=dict)
+    normalise_ids: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,24 +49,38 @@ class Guess:
     export: FileSource
 
 
-def guess(path: Path, hints: Hints) -> Guess:
-    """Guess the settings that `hints` leave open: from the first rows, then the whole file."""
-    settings, ignored = _from_first_rows(path, hints)
+def guess(export: Export, hints: Hints, labels: Export | None = None) -> Guess:
+    """Guess the settings that `hints` leave open: from the columns, then from the edges.
+
+    `labels` is read in place of the file of labels that the hints name.
+    """
+    settings, samples = _from_columns(export, hints, labels)
     settings = merge(settings, _chosen(_label_prefix(_config(settings))))
-    whole = _WholeFile(open_file_source(path, _config(settings)), hints)
-    for refine in (whole.times, whole.window, whole.prefixes, _label_prefix, whole.labels):
+    whole = _WholeFile(open_file_source(export, _config(settings), labels), hints)
+    file = settings["edges"]["file"]
+    if "id" not in hints.edges and whole.export.repeats > 0.1 * whole.export.count("edges"):
+        again = guess(export, replace(hints, edges=hints.edges | {"id": ""}), labels)
+        note = f"{file['id']} repeats too often to be a transaction's id, so it is not used (--id)."
+        return replace(again, notes=[note, *again.notes])
+    amounts: Any = whole.export.validator.field("amount")
+    guessing.note_currencies(samples[0], file, amounts.parser.currencies if amounts else ())
+    for refine in (whole.times, whole.window, whole.accounts, _label_prefix, whole.labels):
         settings = merge(settings, _chosen(refine(_config(settings))))
-    return Guess(settings, ignored, whole.notes, whole.export)
+    ignored = {each.reader.path.name: each.unused for each in samples}
+    notes = [note for each in samples for note in each.notes]
+    return Guess(settings, ignored, notes + whole.notes, whole.export)
 
 
 def _config(settings: Settings) -> Config:
     return to_config(settings, "The command line")
 
 
-def _from_first_rows(path: Path, hints: Hints) -> tuple[Settings, dict[str, list[str]]]:
+def _from_columns(
+    export: Export, hints: Hints, of_labels: Export | None
+) -> tuple[Settings, list[Sample]]:
     encoding = _config({"edges": {"file": hints.edges}}).edges.file.encoding
     named = [*hints.edges.values(), *hints.labels.values(), *hints.features, *hints.categories]
-    sample = Sample(path, [*named, *hints.links], encoding)
+    sample = Sample(export, [*named, *hints.links], encoding)
     # Taken first, so that no other role is guessed for their columns.
     links = list(dict.fromkeys(sample.use(name, "--links") for name in hints.links))
     samples = [sample]
@@ -70,13 +89,19 @@ def _from_first_rows(path: Path, hints: Hints) -> tuple[Settings, dict[str, list
         labels.setdefault("kind", hints.task)
 
     if "path" in labels:
-        listing = Sample(Path(labels["path"]), named, encoding)
+        listing = Sample(of_labels or Path(labels["path"]), named, encoding)
         samples.append(listing)
         edges = guessing.edge_columns(sample, hints.edges)
-        labels = guessing.label_columns(listing, labels)
-        labels |= guessing.label_subjects(listing, sample, edges, labels)
+        labels = label_guessing.label_columns(listing, labels)
+        is_fixed = "id" in hints.edges
+        if shared := label_guessing.shared_id(listing, sample, edges, labels, is_fixed=is_fixed):
+            sample.release(edges["id"])
+            edges["id"] = sample.use(shared[1])
+            labels |= {"id": listing.use(shared[0]), "kind": "edge"}
+        else:
+            labels |= label_guessing.label_subjects(listing, sample, edges, labels)
     else:
-        labels = guessing.label_columns(sample, labels)
+        labels = label_guessing.label_columns(sample, labels)
         edges = guessing.edge_columns(sample, hints.edges)
         if labels.get("id") in (edges["src"], edges["dst"]):
             labels.setdefault("kind", "node")
@@ -98,12 +123,14 @@ def _from_first_rows(path: Path, hints: Hints) -> tuple[Settings, dict[str, list
             "features": list(features.numbers),
             "categories": list(features.categories),
             "links": links,
+            "normalise_ids": hints.normalise_ids or None,
+            "rates": hints.rates,
             "message": {"time_unit": "step" if edges["time_unit"] == "step" else None},
             "file": edges,
         },
         "labels": {"file": labels},
     }
-    return _chosen(settings), {each.reader.path.name: each.unused for each in samples}
+    return _chosen(settings), samples
 
 
 def _label_prefix(config: Config) -> Settings:
@@ -130,12 +157,12 @@ class _WholeFile:
         self.notes: list[str] = []
 
     def times(self, config: Config) -> Settings:
-        times, file = self.export.times, config.edges.file
+        times, file = self._parser_of("time"), config.edges.file
         if times.unit:
             self.notes.append(f"{file.time} is read as epoch times in {times.unit} (--time-unit).")
         if config.axis.stepped:
             self.notes.append(f"{file.time} is read as step numbers (--time-unit).")
-        if times.zoneless and not file.timezone:
+        if times.assumed_utc:
             self.notes.append(f"{file.time} names no time zone, and is read as UTC (--timezone).")
         # Kept, since a later export may cover too few days to show it.
         return {"edges": {"file": {"date_order": times.order}}}
@@ -168,24 +195,48 @@ class _WholeFile:
             return max(self._survey.reporting_delay, 0)
         return config.labels.delay_ticks(config.axis) or 0
 
-    def prefixes(self, config: Config) -> Settings:
-        file = config.edges.file
-        prefixes = {"src_prefix": file.src_prefix, "dst_prefix": file.dst_prefix}
-        if self._survey.ids_at_both_ends and prefixes.keys().isdisjoint(self._hints.edges):
-            overlap = f"{self._survey.ids_at_both_ends:,} ids are in both {file.src} and {file.dst}"
-            src, dst = map(vocabulary.kind_of_account, (file.src, file.dst))
-            if vocabulary.is_seller(file.src) != vocabulary.is_seller(file.dst):
-                prefixes = {"src_prefix": f"{src or 'src'}:", "dst_prefix": f"{dst or 'dst'}:"}
+    def _parser_of(self, column: str) -> Any:
+        return next(each.parser for each in self.export.validator.fields if each.column == column)
+
+    def accounts(self, config: Config) -> Settings:
+        file, survey, edges = config.edges.file, self._survey, self.export.count("edges")
+        for role, count in zip(("src", "dst"), survey.accounts, strict=True):
+            if count <= FEW_ACCOUNTS and edges >= 10 * count:
                 self.notes.append(
-                    f"{overlap}, which seem to name different things, so each has a prefix. "
-                    "If they are the same accounts, give --src-prefix ''."
+                    f"{getattr(file, role)} has only about {count} values in {edges:,} rows. Check "
+                    f"that they are accounts (--{role})."
                 )
-            else:
-                self.notes.append(
-                    f"{overlap}, and are taken for the same accounts. If they name different "
-                    "things, give --src-prefix and --dst-prefix."
-                )
-        return {"edges": {"file": prefixes}}
+        if respelt := self._parser_of("src").respelt or self._parser_of("dst").respelt:
+            self.notes.append(
+                "Ids that differ only in form count as one, so {!a} is read as {!a} "
+                "(edges.normalise_ids).".format(*respelt)
+            )
+        if alike := survey.alike_but_for_case:
+            self.notes.append(
+                "Some ids differ only in letter case, such as {!r} and {!r}, and count as two "
+                "accounts. If they are the same, export them in one case.".format(*alike)
+            )
+        return {"edges": {"file": self._prefixes(file.src, file.dst)}}
+
+    def _prefixes(self, src: str, dst: str) -> Keys:
+        """Ids that two columns share are the same accounts, unless the columns' names say not."""
+        is_given = self._hints.edges.keys() & {"src_prefix", "dst_prefix"}
+        if is_given or not self._survey.ids_at_both_ends:
+            return {}
+        overlap = f"{self._survey.ids_at_both_ends:,} ids are in both {src} and {dst}"
+        payer, payee = map(vocabulary.kind_of_account, (src, dst))
+        if vocabulary.is_seller(src) != vocabulary.is_seller(dst):
+            self.notes.append(
+                f"{overlap}, which seem to name different things, so each has a prefix. "
+                "If they are the same accounts, give --src-prefix ''."
+            )
+            return {"src_prefix": f"{payer or 'src'}:", "dst_prefix": f"{payee or 'dst'}:"}
+        if payer != payee and not vocabulary.candidates("dst", [dst]):
+            self.notes.append(
+                f"{overlap}, and are taken for the same accounts. If they name different "
+                "things, give --src-prefix and --dst-prefix."
+            )
+        return {}
 
     def labels(self, config: Config) -> Settings:
         file, spec, settings = config.labels.file, config.spec, {}

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from ....streams.records import columns
 from ....streams.records.categories import canonical_category
+from ....streams.records.ids import normal_id
 from ....streams.records.links import canonical_link
 from ...config.aggregate_definition import AggregateDefinition, EdgeField, field_names
 from ...config.config import Config
@@ -72,14 +73,15 @@ def names_of(
 ) -> list[Name]:
     """Every name of a stream. Of two that differ only in case, the first counts."""
     time = Name("time", "number" if config.axis.stepped else "time", "time")
-    names = [Name("id", "text", "id"), time, Name("score", "number", "score")]
+    normal: Spelling = normal_id if config.edges.normalise_ids else str
+    names = [Name("id", "text", "id", normal), time, Name("score", "number", "score")]
     if config.task == "node":
         return names
     for field, name in field_names(config.edge_features).items():
         if field.is_number:
             names.append(Name(name, "number" if field.kind == "amount" else "float32", field))
         else:
-            spell = _SPELLINGS.get(field.kind) or _with_prefix(prefixes[field.kind])
+            spell = _spelling(field.kind, prefixes, normal)
             names.append(Name(name, "text", field, spell))
     return names + [Name(name, "number", each) for name, each in aggregates.items()]
 
@@ -102,8 +104,9 @@ def values_in(context: WindowContext, rows: pa.Table, scores: Any) -> Values:
     return Values(len(rows), read)
 
 
-def _with_prefix(prefix: str) -> Spelling:
-    return lambda id: prefix + id.removeprefix(prefix)
-
-
-_SPELLINGS: dict[str, Spelling] = {"category": canonical_category, "link": canonical_link}
+def _spelling(kind: str, prefixes: Mapping[str, str], normal: Spelling) -> Spelling:
+    if kind == "category":
+        return canonical_category
+    if kind == "link":
+        return lambda text: canonical_link(normal(text) or "")
+    return lambda id: prefixes[kind] + (normal(id.removeprefix(prefixes[kind])) or "")

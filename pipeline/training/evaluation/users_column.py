@@ -35,7 +35,7 @@ class UsersColumn:
         """Read the column of the file at `path`, which is None for a dataset."""
         if path is None or config.stream.task != "edge":
             raise ConfigError("--compare needs a file of your own, and a stream that scores edges.")
-        file = replace(config.edges.file, amount=name, amount_scale=1)
+        file = replace(config.edges.file, amount=name, amount_scale=1, currency="")
         try:
             return cls(
                 name,

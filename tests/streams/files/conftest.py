@@ -2,7 +2,6 @@ import pyarrow as pa
 import pytest
 
 from deftstream.streams.files.file_source import FileSource
-from deftstream.streams.files.formats import open_table
 from deftstream.streams.files.mapping import EdgeFile, FileMapping, LabelFile
 from deftstream.streams.records.columns import FeatureNames
 from deftstream.streams.records.times import TimeAxis
@@ -18,13 +17,13 @@ def write(tmp_path):
 
 
 @pytest.fixture
-def column(write):
-    """Makes a file of one column, x, and returns its reader and its cells."""
+def column(export):
+    """Reads some values as a file's column of times or of amounts, in the order of their rows."""
 
-    def column(*values):
-        text = "".join(f'{n};"{value}"\n' for n, value in enumerate(values))
-        reader = open_table(write(f"n;x\n{text}"), {"x"}.__contains__)
-        return reader, next(reader.read("x"))["x"]
+    def column(field, values, **settings):
+        text = "".join(f'a;b;2024-01-01;"{value}"\n' for value in values)
+        source = export(f"src;dst;time;x\n{text}", unit="s", **{field: "x"}, **settings)
+        return pa.concat_tables(source.rows("edges")).sort_by("offset")[field].to_pylist()
 
     return column
 

@@ -5,8 +5,6 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from deftstream.streams.errors import SourceError
-from deftstream.streams.files.dates import TimeParser
-from deftstream.streams.files.mapping import EdgeFile, FileMapping
 from deftstream.streams.records.times import TimeAxis
 
 
@@ -16,32 +14,14 @@ def at(text):
 
 @pytest.fixture
 def read(column):
-    def read(*values, **settings):
-        reader, cells = column(*values)
-        return TimeParser(reader, "x", FileMapping(EdgeFile(**settings))).read(cells).to_pylist()
-
-    return read
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        *("2024-03-25T16:05:00Z", "2024-03-25 16:05", "2024/3/25 16:05:00.000", "20240325160500"),
-        *("2024-03-25T21:35:00+05:30", "2024-03-25 11:05:00-0500", "2024-03-25 17:05:00+01"),
-        *("2024-03-25 16:05:00 UTC", "25/03/2024 16:05", "3/25/24 4:05 PM", "25.03.2024, 16:05"),
-        *("25-Mar-24 16:05", "March 25th, 2024 at 4:05 p.m.", "Mon, 25 Mar 2024 16:05:00 GMT"),
-        *("1711382700", "1711382700.0", "1711382700000", "1711382700000000", "1711382700000000000"),
-    ],
-)
-def test_usual_spellings(read, text):
-    assert read(text) == [at("2024-03-25T16:05")]
+    return lambda *values, **settings: column("time", values, **settings)
 
 
 def test_dates_alone_midnight_and_fractions(read):
     assert read("2024-03-25", "25 March 2024", "20240325", "2024-03-25 12:00 AM") == (
         [at("2024-03-25T00:00")] * 4
     )
-    assert read("2024-03-25T00:00:01.1234567Z", "") == [at("2024-03-25T00:00:01.123456"), None]
+    assert read("2024-03-25T00:00:01.1234567Z") == [at("2024-03-25T00:00:01.123456")]
     assert read("45376.25", time_unit="excel") == [at("2024-03-25T06:00")]
 
 

@@ -1,17 +1,26 @@
 """However a file was saved, it gives the clean file's edges, ids and labels."""
 
+import bz2
 import gzip
 import io
 import json
+import lzma
 import re
+import tarfile
+import zipfile
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather, orc
 
 from deftstream.streams.errors import SourceError
+from deftstream.streams.files.file_source import FileSource
+from deftstream.streams.files.mapping import EdgeFile, FileMapping
+from deftstream.streams.records.times import TimeAxis
 
 CLEAN = """\
 src,dst,time,paid_amount,fraud
@@ -38,6 +47,25 @@ def parquet(**columns):
     return file.getvalue()
 
 
+def zipped(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def tarred(name, content):
+    (member := tarfile.TarInfo(name)).size = len(content)
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w:gz") as archive:
+        archive.addfile(member, io.BytesIO(content))
+    return file.getvalue()
+
+
+def written(write):
+    write(file := io.BytesIO())
+    return file.getvalue()
+
+
 PARQUET = parquet(
     src=pa.array(["007", "7"]).dictionary_encode(),
     dst=["Café", "100000000000"],
@@ -45,7 +73,33 @@ PARQUET = parquet(
     paid=[{"amount": Decimal("1234.500")}, {"amount": Decimal("-12.250")}],
     fraud=[True, False],
 )
+TABLE = pq.read_table(io.BytesIO(PARQUET))
+HEADER, *ROWS = CLEAN.splitlines(keepends=True)
+DECIMAL = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 3}
+AVRO = {
+    "type": "record",
+    "name": "Payment",
+    "fields": [
+        *({"name": name, "type": "string"} for name in ("src", "dst")),
+        {"name": "time", "type": {"type": "long", "logicalType": "timestamp-millis"}},
+        {"name": "paid", "type": {"type": "map", "values": ["null", DECIMAL]}},
+        {"name": "fraud", "type": "boolean"},
+    ],
+}
 VARIANTS = {
+    "a long cell": f"{HEADER[:-1]},note\n{ROWS[0][:-1]},{'x' * 3_000_000}\n{ROWS[1][:-1]},\n",
+    "Windows-1252 that shows late": (
+        "\n" * 40 + CLEAN.replace("\n", " " * (1 << 20) + "\n", 1)
+    ).encode("cp1252"),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "ZIP": zipped({"export/p.csv": CLEAN, "__MACOSX/._p.csv": "\0", "README.txt": "Hello"}),
+    "tar": tarred("../../p.csv.gz", gzip.compress(CLEAN.encode())),
+    "parts": zipped({f"part-{n}": HEADER + row for n, row in enumerate(ROWS)} | {"part-3": ""}),
+    "Avro": written(lambda file: fastavro.writer(file, AVRO, TABLE.to_pylist())),
+    "Arrow": written(lambda file: feather.write_feather(TABLE, file)),
+    "ORC": written(lambda file: orc.write_table(pa.Table.from_pylist(TABLE.to_pylist()), file)),
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons and Windows-1252": GERMAN.encode("cp1252"),
     "BOM and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -89,6 +143,37 @@ def test_variant_gives_the_clean_files_result(read, name):
     assert read(VARIANTS[name]) == read(CLEAN)
 
 
+def test_folder_of_parts_with_a_column_in_its_folders_names(tmp_path, rows):
+    for day, src in ((2, "b"), (1, "a")):
+        (folder := tmp_path / "export" / f"day={day}").mkdir(parents=True)
+        (folder / "part-0.snappy.parquet").write_bytes(parquet(src=[src], to=[["x", "y"]]))
+        (folder / ".part-0.snappy.parquet.crc").write_bytes(b"crc")
+    (tmp_path / "export" / "_SUCCESS").touch()
+    mapping = FileMapping(EdgeFile(src="src", dst="to.1", time="day"), axis=TimeAxis("step"))
+    source = FileSource(tmp_path / "export", mapping)
+    assert rows(source, "edges", "src", "dst", "time") == [("a", "y", 1), ("b", "y", 2)]
+
+
+def test_parquet_that_repeats_one_long_text_is_refused_before_it_is_expanded(export):
+    long = pa.DictionaryArray.from_arrays([0] * 20_000, ["x" * 500_000])
+    with pytest.raises(SourceError, match="far too long"):
+        export(parquet(src=long, dst=["b"] * 20_000, time=[1] * 20_000))
+
+
+def test_bad_rows_can_be_skipped_and_are_saved_whole(export, rows, tmp_path):
+    good = "".join(f"a,b,{n},1,x\n" for n in range(3))
+    text = f"src,dst,time,value,note\na,,7,1,=A1\n{good}a,b,8,{'9' * 77},\na,b\n"
+    source = export(text, amount="value", skip_bad_rows_to=str(tmp_path / "skipped"))
+    assert (rows(source, "edges", "time"), source.skipped) == ([(0,), (1,), (2,)], 3)
+    saved = (tmp_path / "skipped" / "payments.csv.skipped.jsonl").read_text().splitlines()
+    first, second, third = map(json.loads, saved)
+    assert (first["row"], first["values"]["note"], third["values"]) == (2, "=A1", ["a", "b"])
+    assert "dst has no value" in first["problem"] and "is beyond" in second["problem"]
+    for bad, cause in ((text + "a,b\n", "too many to skip"), (text + "a,b,1,1.234,", "decimal")):
+        with pytest.raises(SourceError, match=cause):
+            export(bad, amount="value", skip_bad_rows_to=str(tmp_path))
+
+
 def test_typed_numbers_are_never_ambiguous_and_whole_ones_are_ids(export, rows):
     line = json.dumps({"src": 1e11, "dst": 2, "time": 1, "amount": 1.234})
     for content in (line, parquet(src=[1e11], dst=[2], time=[1], amount=[1.234])):
@@ -117,21 +202,31 @@ def test_other_encoding_can_be_named(export, rows):
         ("", "is empty"),
         ("src,dst,time\n", "no rows"),
         ("src,payee,time\na,b,1\n", "no column 'dst'. Set edges.file.dst to one of: src, payee"),
-        ("src,dst,time,time\na,b,1,2\n", "2 columns called 'time'"),
+        ("src,dst,Time,TIME\na,b,1,2\n", "2 columns called like 'time'"),
         ('src,dst,time\n"a\nb",c,1\n\na,b\n', "row 5 has 2 cells, but there are 3 columns"),
         ("src,dst,time\na,b,1,5\n", "row 2 has 4 cells"),
         ('src,dst,time,note\na,b,1,"oops\na,b,2,x\n', "row 2 is not valid CSV"),
         ("src,dst,time\na,b,1\nTotal,,\n", "row 3: dst has no value"),
         ("src,dst,time\na,NULL,1\n", "row 2: dst has no value"),
-        ("src,dst,time\na,b,-\n", "row 2: time '-' is not a time"),
+        ("src,dst,time\na,b,-\n", "row 2: time has no value"),
         ("src,dst,time\na,b,1.5\n", "is not a whole step"),
         ("src,dst,time\n4.11111E+15,b,1\n", "a spreadsheet has rounded"),
         (f"src,dst,time\n{'a' * 513},b,1\n", "longer than the 512 characters"),
         (b"src,dst,time\n\x81,b,1\n", "Set edges.file.encoding"),
         ('{"src": "a", "dst": "b", "time": 1}\n{"src": \n', "row 2 is not a JSON object"),
-        ('{"src": ["a"], "dst": "b", "time": 1}', "row 1: src \"['a']\" is a list"),
+        ('{"src": ["a"], "dst": "b", "time": 1}', "row 1: src ['a'] is not an id"),
         ('[\n {"src": "a"}]', "is one JSON array"),
-        (b"PK\x03\x04", "is a workbook"),
+        (zipped({"[Content_Types].xml": "", "xl/a.xml": ""}), "is a workbook"),
+        (zipped({"a.csv": CLEAN, "b.csv": "id,fraud\n1,1"}), "holds more than one table"),
+        (zipped({"t/_delta_log/0.json": "", "t/a.parquet": PARQUET}), "include deleted rows"),
+        (zipped({"_SUCCESS": ""}), "holds no table"),
+        (gzip.compress(gzip.compress(gzip.compress(gzip.compress(b"a")))), "packed over 3 times"),
+        (gzip.compress(b"src,dst,time\n" + b"a" * (9 << 20)), "line 2 has over 8,388,608 char"),
+        (gzip.compress(b"a,b,1\n" * (1 << 20)) * 50, "unpacks to over 200 times its size"),
+        (f"src,dst,time{',x' * 50_000}\n".encode(), "has over 10,000 columns"),
+        (json.dumps(dict.fromkeys(range(10_001))).encode(), "has over 10,000 columns"),
+        (b'{"a":' * 100_000, "is nested over 200 deep"),
+        (b"Obj\x01...", "cannot be read as Avro"),
         (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
         (PARQUET[:-12], "cannot be read as Parquet"),
     ],

@@ -6,15 +6,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from deftstream.streams import Edge
 from deftstream.streams.errors import SourceError
 from deftstream.streams.files.file_source import FileSource
 from deftstream.streams.files.mapping import EdgeFile, FileMapping
 from deftstream.streams.records.columns import FeatureNames
 from deftstream.streams.records.times import TimeAxis
-from deftstream.streams.serde import columnar_decoding
 from deftstream.streams.serde.decoding import Decoder
-from deftstream.streams.serde.encoding import Encoder, encode
+from deftstream.streams.serde.encoding import Encoder
 from deftstream.streams.serde.mapping import FieldMapping
 from tests.support import batch, edge
 
@@ -85,7 +83,7 @@ def test_bad_link_in_a_file_is_refused_with_its_row(tmp_path, value, problem):
 @pytest.mark.parametrize("value", ["x" * 513, 10**600, 1.5, 1e17, True, ["d"], {"id": 1}])
 def test_bad_link_on_a_topic_is_rejected_by_name(value):
     [rejected] = DECODER.decode("edges", batch([edge("1", 5, links={"device": value})])).rejected
-    assert (rejected.reason, rejected.detail[:13]) == ("invalid_field", "link 'device'")
+    assert (rejected.reason, rejected.detail[:13]) == ("invalid_field", "links.device ")
 
 
 def test_absent_links_are_missing():
@@ -97,12 +95,6 @@ def test_absent_links_are_missing():
 def test_stream_without_links_ignores_a_field_of_that_name(axis):
     record = edge("1", 5, links=[{"rel": "self"}])
     assert Decoder(axis).decode("edges", batch([record])).rows["links"].to_pylist() == [[]]
-
-
-def test_edge_record_is_decoded_by_column():
-    value = encode(Edge("1", "a", "b", 5, links={"device": 17}))
-    _, found = columnar_decoding.read_edges([value], TimeAxis(), 1e18, NAMES, FieldMapping())
-    assert found["links"].to_pylist() == [["17", None]]
 
 
 def test_mapping_places_a_link_and_replay_puts_it_back():

@@ -60,11 +60,11 @@ def test_other_spellings_give_the_same_edge(created):
     [
         ({"customer": None}, "missing_field", "an edge needs customer.id"),
         ({"terminals": []}, "missing_field", "an edge needs terminals.0"),
-        ({"customer": {"id": True}}, "invalid_field", "customer.id: Expected `int | str"),
-        ({"customer": {"id": ""}}, "invalid_field", "customer.id: Expected `str` of length >= 1"),
-        ({"payment": {"id": 1, "minor": "NaN"}}, "invalid_field", "payment.minor: Expected"),
-        ({"payment": {"id": 1, "minor": 10**400}}, "invalid_field", "payment.minor: "),
-        ({"created": "yesterday"}, "invalid_field", "created: Invalid RFC3339"),
+        ({"customer": {"id": True}}, "invalid_field", "customer.id True is not an id"),
+        ({"customer": {"id": ""}}, "invalid_field", "customer.id '' is empty"),
+        ({"payment": {"id": 1, "minor": "12k"}}, "invalid_field", "payment.minor '12k' is not"),
+        ({"payment": {"id": 1, "minor": 10**400}}, "invalid_field", "payment.minor 1000"),
+        ({"created": "yesterday"}, "invalid_field", "created 'yesterday' is not a time"),
     ],
 )
 def test_error_names_the_field_as_the_user_knows_it(change, reason, detail):

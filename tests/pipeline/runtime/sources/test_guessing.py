@@ -102,7 +102,9 @@ def test_overlapping_ids_of_different_kinds_get_prefixes(guessed, tmp_path):
     assert guessed(text, edges={"src_prefix": ""})[1].edges.file.dst_prefix == ""
     result, config = guessed(text.replace("customer,terminal", "sender,receiver"))
     assert config.edges.file.src_prefix == ""
-    assert any("2 ids are in both sender and receiver" in note for note in result.notes)
+    assert "prefix" not in str(result.notes)
+    result, _ = guessed(text.replace("terminal", "item"), edges={"dst": "item"})
+    assert "2 ids are in both customer and item" in str(result.notes)
 
 
 def test_features_are_numbers_or_categories_and_never_the_label(guessed):
@@ -179,3 +181,95 @@ def test_window_suits_the_span(span, edges, moments, unit, length):
         format_duration(window_length(span, edges, moments, TimeAxis(unit)), TimeAxis(unit))
         == length
     )
+
+
+def edges_of(result, *names):
+    return [
+        tuple(row[name] for name in names) for row in next(result.export.rows("edges")).to_pylist()
+    ]
+
+
+def test_accounts_under_one_name_are_joined_to_their_banks(guessed):
+    text = "Timestamp,From Bank,Account,To Bank,Account,Amount Paid\n2022/09/01 00:20,010,A1,020,B2,50.00\n"
+    assert edges_of(guessed(text)[0], "src", "dst", "amount") == [("010/A1", "020/B2", 50)]
+    named = guessed(text, edges={"src": "account", "dst": "Account.1"})[0]
+    assert edges_of(named, "src", "dst") == [("A1", "B2")]
+    with pytest.raises(
+        ConfigError, match=re.escape("Give --time with the one that is meant: time, time.1")
+    ):
+        guessed("src,dst,time,time\na,b,1,2\n")
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "clock"),
+    [
+        ("Year,Month,Day", "2019,8,20", "00:00"),
+        ("Year,Month,Day,Time", "2019,08,20,06:21", "06:21"),
+        ("tx_day,tx_month,tx_year,hour,minute", "20,8,2019,6,21", "06:21"),
+        ("yr,mon,day_of_month", "19,8,20", "00:00"),
+        ("Year,Month,Day", "2019,Aug,20", "00:00"),
+        ("Year,Month,Day,created_at", "1999,1,1,2019-08-20 06:21", "06:21"),
+        ("cleared", "2019-08-20 06:21", "06:21"),
+    ],
+)
+def test_a_date_in_several_columns_or_under_any_name(guessed, header, row, clock):
+    result, config = guessed(f"User,Merchant,{header},Amount\n0,m1,{row},$9.50\n")
+    assert config.axis.format_one(result.export.bounds[0]).startswith(f"2019-08-20T{clock}")
+
+
+def test_a_day_of_the_month_is_never_a_step(guessed):
+    with pytest.raises(ConfigError, match="has a part of a date in Month, Day"):
+        guessed("User,Merchant,Month,Day\n0,m1,8,20\n")
+
+
+@pytest.mark.parametrize("cards", [3, 9])
+def test_guesses_hold_for_the_whole_of_a_sorted_file(guessed, monkeypatch, cards):
+    monkeypatch.setattr("deftstream.streams.files.table_reader._BATCH_CELLS", 500)
+    users = [0] * 400 + list(range(50)) * 4
+    rows = "".join(f"{n % 300},{u},{n % cards},m{n % 2},{n}\n" for n, u in enumerate(users))
+    result, config = guessed(f"id,User,Card,Merchant,step\n{rows}")
+    assert (config.edges.file.src, config.edges.file.id) == ("User", "")
+    assert "Merchant has only about 2 values" in str(result.notes)
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("auth_ref", "auth_ref"), ("rrn", "original")])
+def test_an_id_that_two_files_share_is_found_by_its_values(guessed, ours, theirs):
+    rows = "".join(f"{n},X{n},c{n},m{n},2024-01-0{n}T10:00:00Z\n" for n in range(1, 9))
+    listing = f"id,customer,{theirs},dispute_date\n1,c5,X5,2024-01-20\n2,c7,X7,2024-01-21\n"
+    result, config = guessed(f"id,{ours},customer,merchant,auth_ts\n{rows}", listing)
+    labels = next(result.export.rows("labels"))
+    assert (config.task, config.edges.file.id, labels["id"].to_pylist()) == (
+        "edge",
+        ours,
+        ["X5", "X7"],
+    )
+    assert config.labels.file.known_at == "dispute_date"
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "hints", "note"),
+    [
+        ("Payout", ["5"], {}, "No column's name suggests an amount"),
+        ("Amount Received,Amount Sent", ["5,6"], {}, "The amount is Amount Sent"),
+        ("amt,ccy", ["5,EUR", "6,SEK"], {"features": ["ccy"]}, "give --currency 'ccy' and --rates"),
+        ("amt", ["£5", "€6"], {}, "amt has several currencies"),
+        (
+            "device_id",
+            list(map(str, range(300))),
+            {"features": ["device_id"]},
+            "give it to --links",
+        ),
+    ],
+)
+def test_notes(guessed, header, cells, hints, note):
+    rows = "".join(f"a,b,1,{each}\n" for each in cells)
+    assert note in " ".join(guessed(f"src,dst,time,{header}\n{rows}", **hints)[0].notes)
+
+
+def test_ids_that_differ_only_in_form_are_one_in_a_new_home(guessed):
+    text = "src,dst,time\n0xab12,Bob,1\n0xaB12,BOB,2\n"
+    result, config = guessed(text)
+    assert config.edges.normalise_ids and edges_of(result, "src") == [("0xab12",)] * 2
+    assert "'0xaB12' is read as '0xab12'" in (notes := " ".join(result.notes))
+    assert "'BOB' and 'Bob'" in notes
+    assert edges_of(guessed(text, normalise_ids=False)[0], "src") == [("0xab12",), ("0xaB12",)]

@@ -1,4 +1,4 @@
-"""The columnar decoder must never disagree with the per-record one."""
+"""The shortcuts for whole columns must never disagree with the rules for single values."""
 
 from zoneinfo import ZoneInfo
 
@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from deftstream.streams.records.columns import FeatureNames
 from deftstream.streams.records.times import TimeAxis
-from deftstream.streams.serde import columnar_decoding
 from deftstream.streams.serde.decoding import Decoder
-from deftstream.streams.serde.mapping import FieldMapping
+from deftstream.streams.serde.mapping import Conventions, FieldMapping
+from deftstream.streams.serde.values.parser import Parser
 from tests.support import batch, edge
 
 NAMES, LATEST = FeatureNames(("fee", "a.b"), ("channel",), ("device", "ip")), 2 * 10**15
@@ -25,9 +25,27 @@ NESTED = FieldMapping(
 )
 
 odd = st.sampled_from(
-    [None, True, "", "7.5", "é" * 300, "x" * 505, "x" * 513, 10**600, 1e29, 1e31, [1], {"id": 1}]
+    [
+        None,
+        True,
+        "",
+        "7.5",
+        "é" * 300,
+        "x" * 505,
+        "x" * 513,
+        10**600,
+        1e29,
+        1e31,
+        [1],
+        {"id": 1},
+        "1,234",
+        -0.0,
+        "2024-01-01T10",
+        20240131160500,
+        "1.1E+15",
+    ]
 )
-ids = st.sampled_from(["a", 'q"\n', "é", 7, -(2**70)])
+ids = st.sampled_from(["a", 'q"\n', "é", 7, -(2**70), "0xAb", "7.0", "NULL", "A@b.cd"])
 numbers = st.integers(-9, 9) | st.floats(-1e9, 1e9) | st.none()
 times = (
     st.integers(-(10**11), 3 * 10**9)
@@ -70,15 +88,20 @@ strays = st.sampled_from([None, b"", b"{} {}", b"\xff", b"[" * 999, {"watermark"
     [
         ("edges", Decoder(TimeAxis(), NAMES)),
         ("edges", Decoder(TimeAxis("ms", ZoneInfo("Europe/Paris")), NAMES, mapping=NESTED)),
+        ("edges", Decoder(TimeAxis("auto"), NAMES, conventions=Conventions(normalise_ids=True))),
         ("labels", Decoder()),
     ],
-    ids=["ours", "nested", "labels"],
+    ids=["ours", "nested", "normalised", "labels"],
 )
 @settings(derandomize=True, deadline=None, max_examples=120)
 @given(st.lists(messages, max_size=6), st.lists(strays, max_size=2))
 def test_columns_agree_with_one_by_one(kind, decoder, records, others):
     mixed = batch(records[:2] + others + records[2:], partition=3, first=10)
-    assert decoder.decode(kind, mixed, LATEST) == decoder._decode_each(kind, mixed, LATEST)
+    fast = decoder.decode(kind, mixed, LATEST)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(decoder.forms[kind].reader, "_parse", None)
+        patch.setattr(Parser, "parse_column", Parser._parse_each)
+        assert fast == decoder.decode(kind, mixed, LATEST)
 
 
 @pytest.mark.parametrize(
@@ -87,13 +110,14 @@ def test_columns_agree_with_one_by_one(kind, decoder, records, others):
         (FieldMapping(), edge("1", "2024-01-01T00:00:00Z", amount=2, features={"fee": 1}), True),
         (FieldMapping(), edge(1, 5.5, note="x" * 900), True),
         (NESTED, {"payment": {"id": 1}, "payer": {"id": 2}, "dst": "b", "time": 5}, True),
-        (FieldMapping(features={"channel": "dst"}), edge("1", 5), False),
+        (FieldMapping(features={"channel": "dst"}), edge("1", 5), True),
         (FieldMapping(amount='say "cents"'), edge("1", 5), False),
         (FieldMapping(dst="to.0"), edge("1", 5, to=["b"]), False),
     ],
 )
 def test_usual_forms_are_decoded_by_column_and_the_others_still_decode(mapping, record, columnar):
     three = batch([record, b"junk", record])
-    positions, _ = columnar_decoding.read_edges(three.values, TimeAxis(), LATEST, NAMES, mapping)
+    decoder = Decoder(TimeAxis(), NAMES, mapping=mapping)
+    positions, _ = decoder.forms["edges"].reader.read(three.values)
     assert positions.tolist() == ([0, 2] if columnar else [])
-    assert len(Decoder(TimeAxis(), NAMES, mapping=mapping).decode("edges", three).rows) == 2
+    assert len(decoder.decode("edges", three).rows) == 2

@@ -1,0 +1,154 @@
+"""Reads what Arrow does: Parquet, ORC and Arrow files, and tables that are in memory."""
+
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..errors import SourceError
+from ..serde import paths
+from ..serde.values.wrappers import MAX_EXACT_FLOAT
+from .limits import ANY_UNPACKED_BYTES, require_few_columns, require_usual_packing
+from .nested_readers import cells_of
+from .table_reader import Cells, Rows, TableReader
+from .unpacking import PlainFile
+
+
+class ArrowReader(TableReader):
+    """A `TableReader` of an Arrow table, which turns every column type into text."""
+
+    format = "a table"
+
+    def __init__(self, path: Path, table: Any) -> None:
+        self.path, self._table = path, table
+        with self._translating_errors():
+            self._columns = dict(_leaves(self._schema()))
+        if not self._columns:
+            raise SourceError(f"{path} has no columns. Export it again.")
+        require_few_columns(path, len(self._columns))
+        self._set_names(list(self._columns))
+
+    @classmethod
+    def of_file(cls, source: PlainFile, format: str) -> Self:
+        """Open an "orc" or an "ipc" file."""
+        import pyarrow.dataset as ds
+
+        try:
+            return cls(source.path, ds.dataset(source.file, format=format))  # type: ignore[call-overload]
+        except (OSError, pa.ArrowException) as error:
+            raise SourceError(f"{source.path} cannot be read: {error}") from error
+
+    def has_path(self, name: str) -> bool:
+        return "+" not in name and self._locate(name) is not None
+
+    def batches(self, names: Sequence[str], size: int) -> Iterator[Rows]:
+        places: dict[str, Any] = {name: self._locate(name) for name in names}
+        done = 0
+        with self._translating_errors():
+            for batch in self._batches(list({top: None for top, *_ in places.values()}), size):
+                numbers, done = done + 1 + np.arange(len(batch)), done + len(batch)
+                cells = {name: self._cells(name, batch, keys) for name, keys in places.items()}
+                if len(batch):
+                    yield Rows(self, numbers, cells)
+
+    def whole_rows(self, numbers: Container[int]) -> Iterator[tuple[int, Any]]:
+        with self._translating_errors():
+            batches = self._batches(self._schema().names, 10_000)
+            rows = (batch.slice(n, 1) for batch in batches for n in range(len(batch)))
+            yield from ((n, row.to_pylist()[0]) for n, row in enumerate(rows, 1) if n in numbers)
+
+    def _schema(self) -> pa.Schema:
+        return self._table.schema
+
+    def _batches(self, columns: list[str], size: int) -> Iterator[Any]:
+        if isinstance(self._table, pa.Table):
+            return iter(self._table.select(columns).to_batches(size))
+        return self._table.to_batches(columns=columns, batch_size=size, use_threads=False)
+
+    def _locate(self, name: str) -> tuple[str, ...] | None:
+        """The keys that lead to a column, to an object of columns, or into a list or a map."""
+        if name in self._columns:
+            return self._columns[name][0]
+        for leaf, (keys, kind) in self._columns.items():
+            if pa.types.is_nested(kind) and name.startswith(f"{leaf}."):
+                return *keys, *name.removeprefix(f"{leaf}.").split(".")
+            if parents := [keys[:n] for n in range(len(keys)) if ".".join(keys[:n]) == name]:
+                return parents[0] or None
+        return None
+
+    def _cells(self, name: str, batch: Any, keys: tuple[str, ...]) -> Cells:
+        values, keys = batch[keys[0]], keys[1:]
+        while keys and pa.types.is_struct(values.type):
+            values, keys = pc.struct_field(values, [values.type.get_field_index(keys[0])]), keys[1:]
+        if pa.types.is_dictionary(values.type):
+            values = self._decoded(name, values)
+        kind = values.type
+        if pa.types.is_nested(kind) or isinstance(kind, pa.UuidType):
+            listed = values.to_pylist(maps_as_pydicts="lossy")
+            return cells_of(paths.Path(keys).get_each(listed))
+        if pa.types.is_timestamp(kind) and kind.tz:
+            values = values.cast(pa.timestamp(kind.unit, "UTC"))
+        elif pa.types.is_boolean(kind):
+            values = pc.if_else(values, "True", "False")  # as in JSON Lines
+        text = values.cast(pa.string())
+        if pa.types.is_floating(kind):
+            # A column of whole ids becomes one of floats in pandas, and 1e+11 is not that id.
+            numbers = values.to_numpy(zero_copy_only=False).astype(np.float64)
+            whole = (np.abs(numbers) <= MAX_EXACT_FLOAT) & (numbers == np.trunc(numbers))
+            digits = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(pa.string())
+            text = pc.if_else(pa.array(whole), digits, text)
+        return Cells.of(text, typed=pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+    def _decoded(self, name: str, values: Any) -> Any:
+        """A small file can repeat one long text in any number of rows."""
+        dictionary = values.dictionary
+        if pa.types.is_string(dictionary.type):
+            size = pc.sum(pc.binary_length(dictionary).take(values.indices)).as_py() or 0
+            if size > ANY_UNPACKED_BYTES:
+                raise SourceError(f"{self.path}: the values of {name} are far too long to be used.")
+        elif pa.types.is_string_view(dictionary.type):
+            dictionary = dictionary.cast(pa.string())
+        return dictionary.take(values.indices)
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, KeyError, pa.ArrowException) as error:
+            raise SourceError(f"{self.path} cannot be read as {self.format}: {error}") from error
+
+
+class ParquetReader(ArrowReader):
+    """An `ArrowReader` of a Parquet file, of which it holds only a page at a time."""
+
+    format = "Parquet"
+
+    def __init__(self, source: PlainFile) -> None:
+        super().__init__(source.path, source.file)
+        metadata = pq.read_metadata(source.file)
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        unpacked = sum(each.total_byte_size + each.num_rows for each in groups)
+        require_usual_packing(source.path, source.file.stat().st_size, unpacked)
+
+    def _schema(self) -> pa.Schema:
+        return pq.read_schema(self._table)
+
+    def _batches(self, columns: list[str], size: int) -> Iterator[Any]:
+        texts = [f.name for f in self._schema() if f.name in columns and pa.types.is_string(f.type)]
+        options: Any = {"buffer_size": 1 << 16, "pre_buffer": False, "read_dictionary": texts}
+        with pq.ParquetFile(self._table, **options) as file:
+            yield from file.iter_batches(size, columns=columns, use_threads=False)
+
+
+def _leaves(fields: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Each column's dotted name, with the keys that lead to it and its type."""
+    for field in fields:
+        if pa.types.is_struct(field.type):
+            yield from _leaves(field.type, (*keys, field.name))
+        else:
+            yield ".".join([*keys, field.name]), ((*keys, field.name), field.type)

@@ -1,0 +1,137 @@
+"""Guesses the columns of labels, and what a second file's labels are about."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import ConfigError
+from ..serde.values.labels import LabelParser
+from ..serde.values.parser import Section
+from . import vocabulary
+from .guessing import Keys, columns_of_dates, guess, is_date, is_key
+from .sample import Sample
+from .table_reader import listed, plain
+
+_MOST_COMPARED_COLUMNS = 50
+# Row numbers, amounts and the like, which two columns may share by chance.
+_COMMONPLACE = re.compile(r"-?\d{1,7}|-?\d+[.,]\d+")
+
+
+def label_columns(sample: Sample, given: Keys) -> Keys:
+    """Guess the keys of `LabelFile` that name the columns of the label and of its time."""
+    keys = given | {
+        key: sample.use(given[key], flag)
+        for key, flag in (("id", "--label-id"), ("label", "--label"), ("known_at", "--known-at"))
+        if key in given
+    }
+    if "label" not in keys:
+        keys["label"] = guess(sample, "label")
+        if "path" in keys and not keys["label"]:
+            _require_frauds_only(sample)
+    if "known_at" not in keys and "delay" not in keys and (keys["label"] or "path" in keys):
+        keys["known_at"] = guess(sample, "known_at")
+        if "path" in keys and not keys["known_at"] and (dated := columns_of_dates(sample)):
+            sample.notes.append(
+                f"{sample.reader.path.name} has dates in {listed(dated)}. If they say when a label "
+                "became known, give --known-at."
+            )
+    return keys
+
+
+def _require_frauds_only(sample: Sample) -> None:
+    names, parser = sample.unused, LabelParser(Section("labels.file"))
+    for name, values in zip(names, sample.values(*names), strict=True):
+        labels, refused = parser.parse_column(values)
+        if not refused and len(labels.drop_null().unique()) == 2:
+            raise ConfigError(
+                f"{sample.reader.path}: {name} may be the label. Give --label {name!r} if it is, "
+                "or --label '' if every row is a fraud."
+            )
+
+
+def shared_id(
+    labels: Sample, edges: Sample, columns: Keys, given: Keys, *, is_fixed: bool
+) -> tuple[str, str] | None:
+    """Find a transaction's id in both files by its values, whatever either calls it.
+
+    Args:
+        columns: The edge file's columns.
+        given: The keys of `LabelFile` so far.
+        is_fixed: Whether the user has said which column is the edges' id.
+
+    Returns:
+        Its column among the labels, and its column among the edges.
+    """
+    taken = {plain(columns[key]) for key in ("src", "dst", "time", "amount")}
+    accounts = vocabulary.candidates("account", labels.unused)
+    theirs = [name for name in labels.unused if plain(name) not in taken and name not in accounts]
+    theirs = [given["id"]] if given.get("id") else theirs[:_MOST_COMPARED_COLUMNS]
+    others = [] if is_fixed else edges.unused[:_MOST_COMPARED_COLUMNS]
+    edges.cells(*others)
+    ours = [*filter(None, [columns["id"]]), *(name for name in others if is_key(edges, name))]
+    if given.get("kind") == "node" or not ours:
+        return None
+
+    listed_ids = zip(theirs, labels.values(*theirs), strict=True)
+    wanted = {name: ids for name, ids in listed_ids if ids and not is_date(ids[0])}
+    every_id = pa.array([id for ids in wanted.values() for id in ids], pa.string())
+    met: dict[str, set[str]] = {name: set() for name in ours}
+    for rows in edges.reader.read(*ours):
+        for name in ours:
+            met[name].update(
+                rows[name].text.filter(pc.is_in(rows[name].text, every_id)).to_pylist()
+            )
+
+    ranked = {}
+    for their, ids in wanted.items():
+        is_telling = not all(map(_COMMONPLACE.fullmatch, ids))
+        for our in ours:
+            is_named = plain(their) == plain(our) != "id"
+            if (is_telling or is_named) and (share := len(met[our] & set(ids)) / len(ids)) >= 0.5:
+                ranked[their, our] = is_telling, our == columns["id"], is_named, share
+    return max(ranked, key=ranked.__getitem__, default=None)
+
+
+def label_subjects(labels: Sample, edges: Sample, columns: Keys, given: Keys) -> Keys:
+    """Guess the `id` and `kind` of a separate label file, given the edge file's `columns`."""
+    names = [given["id"]] if given.get("id") else labels.unused
+
+    def called_as(*keys: str) -> list[str]:
+        return [name for name in names if plain(name) in {plain(columns[key]) for key in keys}]
+
+    of_edges = called_as("id") + vocabulary.candidates("id", names)
+    by_kind = {
+        # A bare "id" is often the label's own.
+        "edge": sorted(of_edges, key=lambda name: plain(name) == "id"),
+        "node": called_as("src", "dst") + vocabulary.candidates("account", names),
+    }
+    kind = given.get("kind")
+    found = [*by_kind.get(kind or "edge", []), *by_kind["node"], *by_kind["edge"]]
+    if not found and len(names) != 1:
+        raise ConfigError(
+            f"{labels.reader.path}: give --label-id, the column that names the transaction or the "
+            f"account. Its columns are: {listed(labels.reader.names)}."
+        )
+    name = labels.use((found or names)[0], "--label-id")
+    if kind is None and name in by_kind["node"]:
+        kind = "node"
+    elif kind is None and name in by_kind["edge"] and plain(name) != "id":
+        kind = "edge"
+    elif kind is None:  # the name does not tell, so the values must
+        ids = set(labels.cells(name)[0].values)
+        shared = {
+            key: len(ids.intersection(edges.cells(columns[key])[0].values))
+            for key in ("id", "src", "dst")
+            if columns[key]
+        }
+        kind = "edge" if max(shared, key=shared.__getitem__) == "id" else "node"
+    if kind == "edge" and not columns["id"]:
+        raise ConfigError(
+            f"{labels.reader.path} labels transactions by {name}, but {edges.reader.path} has no "
+            "column that is known for their id. Give --id, or --task node if these are accounts."
+        )
+    if len(set(found)) > 1:
+        subject = "transaction" if kind == "edge" else "account"
+        labels.notes.append(f"Each label is about the {subject} in {name} (--label-id).")
+    return {"id": name, "kind": kind}

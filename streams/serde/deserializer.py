@@ -1,0 +1,109 @@
+"""Turns the bytes of a message into plain values: JSON, or any format of a Schema Registry."""
+
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+from typing import Any
+
+import msgspec
+
+from ..records.limits import MAX_NESTING, MAX_RECORD_BYTES, nests_too_deep
+from ..records.times import EPOCH
+from .json_records import parse_json
+from .messages import Envelope, InvalidRecord
+from .registry.client import FRAME_BYTES, SchemaRegistry, is_framed
+
+# The first keys of the paths that lead outside a message's value.
+ENVELOPE_KEYS = ("$key", "$integer_key", "$header", "$timestamp")
+
+
+class Deserializer:
+    """Reads each message by its own first bytes, so a topic may change its format in mid-stream.
+
+    Without a `registry`, what follows a registry's frame can only be JSON.
+
+    Raises:
+        InvalidRecord: From any method, for a message that cannot be read.
+        SchemaRegistryError: If there is no telling just now.
+    """
+
+    def __init__(self, registry: SchemaRegistry | None = None) -> None:
+        self._registry = registry
+
+    def record(self, value: bytes | None) -> dict[str, Any]:
+        """A message's value, which must be an object."""
+        if value is None:
+            raise InvalidRecord("tombstone", "the message has no value")
+        if type(record := self._parse(value)) is not dict:
+            raise InvalidRecord("invalid_field", "a record must be an object, with named fields")
+        return record
+
+    def as_json(self, value: bytes) -> bytes:
+        """A message in any format, as JSON."""
+        return msgspec.json.encode(self._parse(value)) if is_framed(value) else value
+
+    def json_within(self, values: Sequence[bytes | None]) -> Sequence[bytes | None] | None:
+        """The values without a frame like the first one's, or None if that is not around JSON."""
+        if not (values and (first := values[0]) and is_framed(first)):
+            return values
+        frame = first[:FRAME_BYTES]
+        try:
+            if self._registry and self._registry.reader(frame):
+                return None
+        except InvalidRecord:
+            return None
+        return [each and each.removeprefix(frame) for each in values]
+
+    def envelope(self, envelope: Envelope, wanted: Collection[str]) -> dict[str, Any]:
+        """The `wanted` ones of the `ENVELOPE_KEYS`, as members for the message's record."""
+        key, found = envelope.key, {}
+        if "$key" in wanted and key:
+            found["$key"] = self._key(key)
+        if "$integer_key" in wanted and key:
+            if len(key) not in (4, 8):
+                raise InvalidRecord("invalid_field", "$integer_key needs a key of 4 or 8 bytes")
+            found["$integer_key"] = int.from_bytes(key, signed=True)
+        if "$header" in wanted:
+            found["$header"] = {name: _text(each) for name, each in envelope.headers or ()}
+        if "$timestamp" in wanted and 0 <= (envelope.timestamp or -1) < 1e14:
+            found["$timestamp"] = EPOCH + timedelta(milliseconds=envelope.timestamp or 0)
+        return found
+
+    def _key(self, key: bytes) -> Any:
+        try:
+            if is_framed(key) or key.startswith((b"{", b'"')):
+                return self._parse(key)
+            if (text := _text(key)) is key or "\0" in text:
+                raise InvalidRecord("invalid_field", "it is not text")
+        except InvalidRecord as error:
+            hint = (
+                ". For Kafka's own Integer and Long, map $integer_key" if len(key) in (4, 8) else ""
+            )
+            raise InvalidRecord(error.args[0], f"$key: {error.args[1]}{hint}") from None
+        return text
+
+    def _parse(self, data: bytes) -> Any:
+        if len(data) > MAX_RECORD_BYTES:
+            raise InvalidRecord("too_large", f"a record may have {MAX_RECORD_BYTES:,} bytes")
+        if framed := is_framed(data):
+            frame, data = data[:FRAME_BYTES], data[FRAME_BYTES:]
+            if self._registry and (read := self._registry.reader(frame)):
+                return read(data)
+        if nests_too_deep(data):
+            raise InvalidRecord("too_large", f"a record may be nested {MAX_NESTING} deep")
+        try:
+            return parse_json(data)
+        except ValueError as error:
+            if framed and not self._registry:
+                detail = (
+                    "it has a Schema Registry's frame, and is not JSON. Set schema_registry.url"
+                )
+                raise InvalidRecord("unknown_schema", detail) from None
+            raise InvalidRecord("invalid_json", str(error)) from None
+
+
+def _text(data: bytes | None) -> Any:
+    """Bytes that are not text stay as they are, for a parser to refuse if they are used."""
+    try:
+        return data and data.decode()
+    except UnicodeDecodeError:
+        return data

@@ -1,0 +1,1 @@
+"""Avro, Protobuf and JSON Schema, through any registry that speaks Confluent's API."""

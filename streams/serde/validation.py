@@ -1,0 +1,205 @@
+"""The one validator. It turns the values of a file's or a topic's fields into records."""
+
+from collections.abc import Callable, Iterator, Sequence, Set
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..records import columns
+from ..records.columns import FeatureNames
+from ..records.limits import MAX_MAGNITUDE
+from ..records.times import DateOrder, TimeAxis
+from .mapping import Conventions, FieldMapping
+from .paths import Path
+from .values.numbers import DecimalMark, NumberParser, RateParser
+from .values.parser import InvalidValue, Parser, Section, Values
+from .values.texts import CategoryParser, IdParser, LinkParser
+from .values.times import ALL_ORDERS, TimeParser
+
+_LISTS = ("numbers", "categories", "links")
+_QUOTED = 60  # characters of a value, in a problem
+
+
+class Field(NamedTuple):
+    """One value of a record.
+
+    Attributes:
+        column: The record's column. The fields of a list column come in the order of its items.
+        path: Where the user's record has it.
+        required: Whether a record is of no use without it.
+    """
+
+    column: str
+    path: Path
+    parser: Parser
+    required: bool = False
+
+
+class Problem(NamedTuple):
+    """Why a record cannot be used.
+
+    Attributes:
+        reason: A `RejectionReason`.
+        text: With "missing_field", the paths that lack a value. Otherwise a sentence about one.
+        is_ambiguous: See `InvalidValue`.
+    """
+
+    reason: str
+    text: str
+    is_ambiguous: bool = False
+
+
+class Validator:
+    """Applies each field's parser, to a batch of records or to one."""
+
+    def __init__(self, fields: Sequence[Field]) -> None:
+        self.fields = fields
+
+    def field(self, column: str) -> Field | None:
+        return next((each for each in self.fields if each.column == column), None)
+
+    def validate(self, values: Sequence[Values]) -> tuple[dict[str, Any], dict[int, Problem]]:
+        """Parse each field's column of values.
+
+        Returns:
+            The records' columns as Arrow arrays, and the problem of each record that has one.
+        """
+        arrays, suspect = [], set()
+        for field, given in zip(self.fields, values, strict=True):
+            array, refused = field.parser.parse_column(given)
+            arrays.append(array)
+            suspect.update(refused)
+            if field.required and array.null_count:
+                suspect.update(np.flatnonzero(array.is_null()).tolist())
+        found = self._by_column(arrays)
+        for name in found.keys() & _LISTS:
+            found[name] = columns.by_row(found[name])
+        if "rate" in found:
+            amounts, rates = (
+                found.pop(n).to_numpy(zero_copy_only=False) for n in ("amount", "rate")
+            )
+            found["amount"] = pa.array(converted := amounts * rates, from_pandas=True)
+            unusable = ~np.isnan(amounts) & ~(np.abs(converted) <= MAX_MAGNITUDE)
+            suspect.update(np.flatnonzero(unusable).tolist())
+        # So that a batch and a single record can never give different problems.
+        outcomes = {
+            n: self.validate_one([_at(each, n) for each in values]) for n in sorted(suspect)
+        }
+        return found, {n: each for n, each in outcomes.items() if isinstance(each, Problem)}
+
+    def validate_one(self, values: Sequence[Any]) -> dict[str, Any] | Problem:
+        """`validate` for one record, whose columns are given as Python values."""
+        results = []
+        for field, value in zip(self.fields, values, strict=True):
+            try:
+                results.append(field.parser.parse(value))
+            except InvalidValue as error:
+                text = f"{field.path} {_quoted(value)} {error}"
+                return Problem(error.reason, text, error.is_ambiguous)
+        missing = [
+            str(field.path)
+            for field, result in zip(self.fields, results, strict=True)
+            if field.required and result is None
+        ]
+        found = self._by_column(results)
+        if (currency := self.field("rate")) and found["amount"] is not None:
+            if found["rate"] is None:
+                missing.append(str(currency.path))
+            else:
+                found["amount"] *= found["rate"]
+                if abs(found["amount"]) > MAX_MAGNITUDE:
+                    return Problem("invalid_field", f"{currency.path} makes the amount too large.")
+        return Problem("missing_field", ", ".join(missing)) if missing else found
+
+    def _by_column(self, results: list[Any]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for field, result in zip(self.fields, results, strict=True):
+            if field.column in _LISTS:
+                found.setdefault(field.column, []).append(result)
+            else:
+                found[field.column] = result
+        return found
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a topic writes numbers and times. A file's subclass can search a column for the answer.
+
+    Attributes:
+        section: The section of the config that says so.
+        small_epochs: See `TimeParser`.
+    """
+
+    section: Section
+    axis: TimeAxis
+    decimal: DecimalMark = "."
+    date_order: DateOrder = "auto"
+    small_epochs: bool = True
+
+    def numbers(self, path: Path, factor: float = 1, *, booleans: bool = False) -> NumberParser:
+        return NumberParser(self.section, partial(self.mark_of, path), factor, booleans=booleans)
+
+    def times(self, path: Path) -> TimeParser:
+        numbers, orders = self.numbers(path), partial(self.orders_of, path)
+        return TimeParser(self.section, self.axis, numbers, orders, small_epochs=self.small_epochs)
+
+    def mark_of(self, path: Path) -> str | None:
+        """The decimal mark of a field's text, or None if there is no telling."""
+        return "." if self.decimal == "auto" else self.decimal
+
+    def orders_of(self, path: Path) -> Set[str]:
+        """The orders that a field's dates may be in."""
+        return ALL_ORDERS if self.date_order == "auto" else {self.date_order}
+
+
+def edge_validator(
+    mapping: FieldMapping, names: FeatureNames, notation: Notation, conventions: Conventions
+) -> Validator:
+    """The validator of edges. A file's mapping may lack an id and an amount."""
+    normalise, required = conventions.normalise_ids, conventions.required
+    prefixes = {"id": "", "src": mapping.src_prefix, "dst": mapping.dst_prefix}
+    fields = [
+        Field(name, mapping.path_of(name), IdParser(prefix, normalise=normalise), required=True)
+        for name, prefix in prefixes.items()
+        if getattr(mapping, name)
+    ]
+    time, amount = mapping.path_of("time"), mapping.path_of("amount")
+    fields.append(Field("time", time, notation.times(time), required=True))
+    if mapping.amount:
+        parser = notation.numbers(amount, mapping.amount_scale)
+        fields.append(Field("amount", amount, parser, "amount" in required))
+        if mapping.currency:
+            fields.append(Field("rate", mapping.path_of("currency"), RateParser(conventions.rates)))
+    fields += feature_fields(names, partial(mapping.path_to, "features"), notation, required)
+    fields += [
+        Field("links", mapping.path_to("links", n), LinkParser(normalise=normalise), n in required)
+        for n in names.links
+    ]
+    return Validator(fields)
+
+
+def feature_fields(
+    names: FeatureNames,
+    path_to: Callable[[str], Path],
+    notation: Notation,
+    required: Sequence[str] = (),
+) -> Iterator[Field]:
+    """The fields of an edge's or a node's numbers and categories."""
+    for name in names.numbers:
+        parser = notation.numbers(path_to(name), booleans=True)
+        yield Field("numbers", path_to(name), parser, name in required)
+    for name in names.categories:
+        yield Field("categories", path_to(name), CategoryParser(), name in required)
+
+
+def _at(values: Values, position: int) -> Any:
+    return values[position] if isinstance(values, list) else values[position].as_py()
+
+
+def _quoted(value: Any) -> str:
+    text = value if isinstance(value, str) else str(value)
+    text = f"{text[:_QUOTED]}…" if len(text) > _QUOTED else text
+    return repr(text) if isinstance(value, str) else text

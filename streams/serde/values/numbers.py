@@ -1,0 +1,184 @@
+"""Parses numbers as people and programs write them: 1,234.50 and 1.234,50 €, ($12) and 5.00 DR."""
+
+import re
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...records.categories import MISSING
+from ...records.limits import MAX_MAGNITUDE
+from .parser import InvalidValue, Parser, Section, Shortcut, matches, tidied
+
+DecimalMark = Literal["auto", ".", ","]
+
+_SYMBOL = r"[$\xa2-\xa5\u058f\u060b\u09f2\u09f3\u0e3f\u17db\u20a0-\u20c0\ufdfc]"
+_CURRENCY = rf"[A-Z]{{0,2}}{_SYMBOL}|[A-Z]{{3}}|(?:kr|Kč|zł|Ft|Fr|Rs|Rp|R)\.?"
+_NUMBER = re.compile(
+    rf"(?P<before>[-+( ]*(?:(?P<leading>{_CURRENCY})[-+( ]*)?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.,])?)(?P<exponent>(?:[eE][-+]?\d{1,3})?)"
+    rf"(?P<after>[-) ]*(?:(?P<trailing>{_CURRENCY})[-) ]*)?)",
+    re.ASCII,
+)
+# The signs around the digits, for which the bar stands.
+_SIGNS = {"|": 1, "+|": 1, "-|": -1, "|-": -1, "(|)": -1}
+# A bank statement's. A debit takes money away.
+_SIDE = r"(?:(debit|dr|db|d)|credit|cr|c)\.?"
+_SIDES = re.compile(rf"(?<![a-z]){_SIDE}$|^{_SIDE} ", re.I)
+# With each decimal mark, the rest are for thousands, or for India's lakhs.
+_DIGITS = {
+    mark: re.compile(
+        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{other}' ]\d{{2,3}})*[{other}' ]\d{{3}})(?:[{mark}]\d*)?"
+    )
+    for mark, other in (".,", ",.")
+}
+_NOTHING = re.compile(r"-|na|nan|null|none|n/a|<nil>", re.I)
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{2,}={1,2}")
+_LONGEST = 200
+_PLAIN_SIGNS = str.maketrans({"−": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
+_NOT_A_NUMBER = "is not a number. Correct it, or leave it empty."
+
+
+class Written(NamedTuple):
+    """The parts of a number's text. `marks` are the decimal marks under which it makes sense."""
+
+    sign: int
+    digits: str
+    exponent: str
+    currency: str
+    marks: str
+
+    def value(self, mark: str) -> float:
+        digits = re.sub(rf"[^\d{mark}]", "", self.digits).replace(",", ".")
+        return self.sign * float(digits + self.exponent)
+
+
+def split_number(text: str) -> Written | None:
+    """Take a number's text apart. None means that it is no number under either decimal mark."""
+    if len(text) > _LONGEST:
+        return None
+    text = tidied(text).translate(_PLAIN_SIGNS)
+    side = _SIDES.search(text)
+    if not (parts := _NUMBER.fullmatch(_SIDES.sub("", text, 1).strip() if side else text)):
+        return None
+    signs = re.sub(r"[^-+()|]", "", f"{parts['before']}|{parts['after']}")
+    marks = "".join(mark for mark, digits in _DIGITS.items() if digits.fullmatch(parts["digits"]))
+    if not marks or signs not in _SIGNS or (side and signs != "|"):
+        return None
+    sign = -1 if side and any(side.groups()) else _SIGNS[signs]
+    currency = parts["leading"] or parts["trailing"] or ""
+    return Written(sign, parts["digits"], parts["exponent"], currency, marks)
+
+
+def is_no_number(text: str) -> bool:
+    """Whether a text says that there is no number."""
+    return text.strip() in MISSING or bool(_NOTHING.fullmatch(text.strip()))
+
+
+class NumberParser(Parser):
+    """Parses quantities.
+
+    Args:
+        section: Where the decimal mark is set.
+        mark: Gives the decimal mark of text, or None if it is not known. It is called only for
+            text that has a point or a comma, since it may have to search a file.
+        factor: What each number is multiplied by.
+        booleans: Whether true and false are read as 1 and 0.
+
+    Attributes:
+        currencies: The symbols and the codes that have been met beside the numbers.
+    """
+
+    type = pa.float64()
+
+    def __init__(
+        self,
+        section: Section,
+        mark: Callable[[], str | None],
+        factor: float = 1,
+        *,
+        booleans: bool = False,
+    ) -> None:
+        self.currencies: set[str] = set()
+        self._setting, self._mark = section.setting("decimal"), mark
+        self._factor, self._booleans = factor, booleans
+
+    def _parse(self, value: Any) -> float | None:
+        if (
+            self._booleans
+            and type(value) in (bool, str)
+            and str(value).lower() in ("true", "false")
+        ):
+            return float(str(value).lower() == "true")
+        if type(value) is str:
+            value = self._read(value)
+        elif type(value) not in (float, int, Decimal):
+            raise InvalidValue(_NOT_A_NUMBER)
+        if value is None or value != value:
+            return None
+        if abs(value) > 1e300 or abs(number := scale(float(value), self._factor)) > MAX_MAGNITUDE:
+            raise InvalidValue(f"is beyond ±{MAX_MAGNITUDE:g}. Correct it, or set amount_scale.")
+        return number + 0.0  # which turns −0 into 0
+
+    def _read(self, text: str) -> float | None:
+        if not (written := split_number(text)):
+            if is_no_number(text):
+                return None
+            if _BASE64.fullmatch(text):
+                raise InvalidValue(
+                    "is not a number. If it is Kafka Connect's decimal, its scale is needed: set "
+                    "the converter's schemas.enable, or its decimal.format to NUMERIC."
+                )
+            raise InvalidValue(_NOT_A_NUMBER)
+        mark = self._mark() if "." in written.digits or "," in written.digits else "."
+        if mark is None:
+            raise InvalidValue(
+                f'could have a decimal mark or a thousands mark. Set {self._setting} to "." or ",".',
+                is_ambiguous=True,
+            )
+        if mark not in written.marks:
+            raise InvalidValue(
+                f"is not a number with the decimal mark {mark!r}. Correct it, or set "
+                f"{self._setting}."
+            )
+        self.currencies.update(filter(None, [written.currency]))
+        return written.value(mark)
+
+    def _shortcut(self, values: Any) -> Shortcut:
+        if pa.types.is_string(values.type):
+            pointed = pc.any(pc.match_substring(values, ".")).as_py() and self._mark() == "."
+            plain = matches(values, r"-?\d{1,30}" + (r"(?:\.\d{1,30})?" if pointed else ""))
+            values = pc.if_else(pa.array(plain), values, None)
+        numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        with np.errstate(over="ignore"):
+            numbers = scale(numbers, self._factor) + 0.0
+        return pa.array(numbers, from_pandas=True), np.abs(numbers) <= MAX_MAGNITUDE
+
+
+class RateParser(Parser):
+    """Parses a currency, alone or beside an amount, to what one unit of it is worth."""
+
+    type = pa.float64()
+
+    def __init__(self, rates: Mapping[str, float]) -> None:
+        self._rates = {currency.upper(): float(rate) for currency, rate in rates.items()}
+
+    def _parse(self, value: Any) -> float | None:
+        if is_no_number(text := str(value).strip()):
+            return None
+        written = split_number(text)
+        if (rate := self._rates.get(((written and written.currency) or text).upper())) is None:
+            raise InvalidValue("names no currency in edges.rates. Add its rate there.")
+        return rate
+
+
+def scale(amount: Any, factor: float) -> Any:
+    """Multiply amounts by `factor`, dividing instead where that is exact.
+
+    1999 cents must equal an export's 19.99, which 1999 / 100 does and 1999 × 0.01 does not.
+    """
+    divisor = round(1 / factor)
+    return amount / float(divisor) if divisor and 1 / divisor == factor else amount * factor

@@ -1,0 +1,128 @@
+"""The interface of a parser, which reads one value or a whole column by the same rule."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from types import NoneType
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from .wrappers import unwrapped
+
+Values = Any  # a list of Python values, or an Arrow array of strings or of numbers
+Shortcut = tuple[Any, NDArray[np.bool_]]  # an Arrow array of results, and which of them count
+
+_ARROW_TYPES = {
+    frozenset([str]): pa.string(),
+    frozenset([int]): pa.int64(),
+    frozenset([float]): pa.float64(),
+    frozenset([int, float]): pa.float64(),
+}
+
+
+class InvalidValue(Exception):
+    """Raised with what is wrong with a value, worded to follow it: "is not a number.".
+
+    Attributes:
+        reason: The `RejectionReason` of its record.
+        is_ambiguous: Whether the value is sound, and a setting has to say what it means.
+    """
+
+    def __init__(
+        self, problem: str, reason: str = "invalid_field", *, is_ambiguous: bool = False
+    ) -> None:
+        super().__init__(problem)
+        self.reason, self.is_ambiguous = reason, is_ambiguous
+
+
+class Section(NamedTuple):
+    """The section of the config that a remedy points to, and whether `init` has flags for it."""
+
+    name: str
+    has_flags: bool = False
+
+    def setting(self, key: str) -> str:
+        flag = f" (init --{key.replace('_', '-')})" if self.has_flags else ""
+        return f"{self.name}.{key}{flag}"
+
+
+class Parser(ABC):
+    """Reads the values of one field.
+
+    Attributes:
+        type: The Arrow type of its results.
+    """
+
+    type: Any
+
+    def parse(self, value: Any) -> Any:
+        """The meaning of one value, or None for a missing one. It may raise `InvalidValue`."""
+        value = unwrapped(value) if type(value) is dict else value
+        return None if value is None else self._parse(value)
+
+    def parse_column(self, values: Values) -> tuple[Any, list[int]]:
+        """`parse` for each value: an Arrow array, and the positions of those that it refuses."""
+        array = _as_arrow(values) if isinstance(values, list) else values
+        if array is not None and array.null_count == len(array):
+            return pa.nulls(len(array), self.type), []
+        results, done = None, np.zeros(len(values), bool)
+        if array is not None and (shortcut := self._shortcut(array)):
+            results, done = shortcut[0], shortcut[1] | np.asarray(array.is_null())
+            if done.all():
+                return results, []
+        rest = np.flatnonzero(~done)
+        if array is None or not pa.types.is_string(array.type):
+            listed = values if isinstance(values, list) else values.to_pylist()
+            parsed, refused = self._parse_each([listed[n] for n in rest.tolist()])
+        else:
+            parsed, refused = self._parse_distinct(array.take(rest))
+        if results is not None:
+            parsed = pc.replace_with_mask(results, pa.array(~done), parsed)
+        return parsed, rest[refused].tolist()
+
+    @abstractmethod
+    def _parse(self, value: Any) -> Any:
+        """The rule itself, for a value that is not None."""
+
+    def _shortcut(self, values: Any) -> Shortcut | None:
+        """What `_parse` would make of the ordinary values of an Arrow array, without Python."""
+        return None
+
+    def _parse_each(self, values: list[Any]) -> tuple[Any, list[int]]:
+        results, refused = [], []
+        for value in values:
+            try:
+                results.append(self.parse(value))
+            except InvalidValue:
+                refused.append(len(results))
+                results.append(None)
+        return pa.array(results, self.type), refused
+
+    def _parse_distinct(self, texts: Any) -> tuple[Any, list[int]]:
+        encoded = texts.dictionary_encode(null_encoding="encode")
+        results, refused = self._parse_each(encoded.dictionary.to_pylist())
+        codes = encoded.indices.to_numpy()
+        return results.take(codes), np.flatnonzero(np.isin(codes, refused)).tolist()
+
+
+def matches(text: Any, pattern: str) -> NDArray[np.bool_]:
+    """Whether each whole string of an Arrow array matches a regular expression. A null does not."""
+    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
+
+
+def tidied(text: str) -> str:
+    """Text without padding, and with full-width characters and no-break spaces made plain."""
+    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).strip()
+
+
+def _as_arrow(values: list[Any]) -> Any:
+    """An array of the values if they are all text or all numbers, and otherwise None."""
+    if not (kinds := frozenset(map(type, values)) - {NoneType}):
+        return pa.nulls(len(values))
+    with suppress(KeyError, OverflowError, pa.ArrowInvalid):
+        return pa.array(values, _ARROW_TYPES[kinds])
+    return None

@@ -1,0 +1,101 @@
+"""Parses the fields whose values are texts: ids, links and categories."""
+
+import re
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...records.categories import MISSING, canonical_category
+from ...records.ids import MAY_CHANGE, normal_id
+from ...records.limits import MAX_ID_LENGTH
+from ...records.links import canonical_link
+from .parser import InvalidValue, Parser, Shortcut
+from .wrappers import MAX_EXACT_FLOAT
+
+_ROUNDED = re.compile(r"\d[.,]\d+[eE]\+\d\d")
+_MISSING = pa.array(sorted(MISSING))
+_TOO_LONG = f"is longer than the {MAX_ID_LENGTH} characters that an id may have."
+
+
+class IdParser(Parser):
+    """Parses the ids of edges and of accounts, which stay text: 007 is not 7.
+
+    Args:
+        prefix: Goes before each id.
+        normalise: Whether ids get their `normal_id`.
+
+    Attributes:
+        respelt: The last id that was not in its normal form, and that form.
+    """
+
+    type = pa.string()
+    _unusual = r"\+"  # finds every id that the rule may change or refuse
+
+    def __init__(self, prefix: str = "", *, normalise: bool = False) -> None:
+        self.respelt: tuple[str, str] | None = None
+        self._prefix, self._normalise = prefix, normalise
+
+    def _parse(self, value: Any) -> str | None:
+        text = given = value if type(value) is str else _spelt(value)
+        if not text:
+            raise InvalidValue("is empty.")
+        if len(text) > 4 * MAX_ID_LENGTH:
+            raise InvalidValue(_TOO_LONG)
+        if "+" in text and _ROUNDED.fullmatch(text):
+            raise InvalidValue(
+                "is an id that a spreadsheet has rounded. Export the column as text."
+            )
+        if self._normalise and (text := normal_id(text)) and text != given:
+            self.respelt = given, text
+        if text and len(text := self._prefix + text) > MAX_ID_LENGTH:
+            raise InvalidValue(_TOO_LONG)
+        return text or None
+
+    def _shortcut(self, values: Any) -> Shortcut | None:
+        if pa.types.is_floating(values.type):
+            return None
+        ids = values.cast(pa.string())
+        lengths = pc.binary_length(ids).fill_null(0).to_numpy()
+        unusual = f"{self._unusual}|{MAY_CHANGE}" if self._normalise else self._unusual
+        left = pc.match_substring_regex(ids, unusual)
+        if self._normalise or self._unusual != IdParser._unusual:
+            left = pc.or_(left, pc.is_in(ids, _MISSING))
+        fits = (lengths > 0) & (lengths <= MAX_ID_LENGTH - len(self._prefix))
+        ids = pc.utf8_replace_slice(ids, 0, 0, self._prefix) if self._prefix else ids
+        return ids, fits & ~np.asarray(left.fill_null(False))
+
+
+class LinkParser(IdParser):
+    """Parses links: ids such as a device's, which may be missing."""
+
+    _unusual = r"\+|[^!-~]|\.0$"
+
+    def _parse(self, value: Any) -> str | None:
+        if type(value) is float and value != value:
+            return None
+        text = canonical_link(value) if type(value) is str else value
+        return None if text is None else super()._parse(text)
+
+
+class CategoryParser(Parser):
+    """Parses categories to their `canonical_category`."""
+
+    type = pa.string()
+
+    def _parse(self, value: Any) -> str | None:
+        if isinstance(value, list | dict | bytes):
+            raise InvalidValue("is not one text or number.")
+        return canonical_category(value)
+
+
+def _spelt(value: Any) -> str:
+    if type(value) in (int, UUID):
+        return str(value)
+    exact = {float: MAX_EXACT_FLOAT, Decimal: 1e300}.get(type(value))
+    if exact and value == value and abs(value) < exact and value == int(value):
+        return str(int(value))
+    raise InvalidValue("is not an id, which is a text or a whole number.")

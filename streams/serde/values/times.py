@@ -1,0 +1,224 @@
+"""Parses times to ticks: dates in any usual spelling, epoch numbers and steps."""
+
+import re
+from collections.abc import Callable, Set
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...records.times import EPOCH, TimeAxis, TimeUnit, epoch_unit, in_ticks
+from .dates import COMPACT, dates, likely_orders, split_time
+from .numbers import NumberParser, is_no_number
+from .parser import InvalidValue, Parser, Section, Shortcut, matches, tidied
+
+ALL_ORDERS = frozenset(["dmy", "mdy", "ymd"])
+
+_MICROSECOND = timedelta(microseconds=1)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[-+][\d:]+)?)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?", re.ASCII)
+_DOTTED_DATE = re.compile(r"\d{1,4}\.\d\d?\.\d{1,4}")
+# Year, month, day, hour and so on: as Jackson lists them, or as joined columns give them.
+_FIELDS = re.compile(r"\[\d{4}(?:, ?\d{1,9}){2,6}\]|\d{4}(?:/\d\d?){3,5}", re.ASCII)
+_DOT_NET = re.compile(r"/Date\((-?\d{1,15})(?:[-+]\d{4})?\)/", re.ASCII)
+# A year inside the calendar's ends, which leaves room for any zone and label delay.
+_EARLIEST, _LATEST = (int(np.datetime64(year, "us").astype(np.int64)) for year in ("0002", "9999"))
+_MAX_EXACT_TICKS = 2**53  # in a float64: the years 1685 to 2254
+_NOT_A_TIME = "is not a time such as 2024-01-31 16:39:58. Correct it."
+
+
+def is_count(text: str) -> bool:
+    """Whether a time's text is a plain number, and not a date such as 20240131 or 1.2.24."""
+    return _is_numeric(text) and not COMPACT.fullmatch(text)
+
+
+def _is_numeric(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text)) and not _DOTTED_DATE.fullmatch(text)
+
+
+class TimeParser(Parser):
+    """Parses times.
+
+    Args:
+        section: Where the unit and the order of dates are set.
+        axis: The unit of numbers, and the zone of times that name none. Without one, that is UTC.
+        numbers: Reads numbers that are text.
+        orders: Gives the orders that dates may be in. It is called only for a date that needs one,
+            since it may have to search a file.
+        small_epochs: Whether, in the unit "auto", a number too small to show its unit is seconds.
+            If not, it is refused.
+
+    Attributes:
+        order: The order of day and month, once a date has needed it.
+        unit: The unit that the size of a number has shown, once one has.
+    """
+
+    type = pa.int64()
+
+    def __init__(
+        self,
+        section: Section,
+        axis: TimeAxis,
+        numbers: NumberParser,
+        orders: Callable[[], Set[str]],
+        *,
+        small_epochs: bool,
+    ) -> None:
+        self.order: str | None = None
+        self.unit: TimeUnit | None = None
+        self._zoneless = False
+        self._axis, self._numbers, self._orders = axis, numbers, orders
+        self._small_epochs = small_epochs
+        self._unit_setting = section.setting("time_unit")
+        self._order_setting = section.setting("date_order")
+
+    @property
+    def assumed_utc(self) -> bool:
+        """Whether any time has been taken for UTC, since neither it nor the axis names a zone."""
+        return self._zoneless and self._axis.zone is None
+
+    def _parse(self, value: Any) -> int | None:
+        if type(value) in (str, list):
+            value = self._read(tidied(str(value)))
+        if value is None or value != value:
+            return None
+        if type(value) in (int, float, Decimal):
+            return self._from_number(value)
+        if self._axis.stepped:
+            raise InvalidValue(
+                "is not a step number, as edges.message.time_unit says it is.", "invalid_time"
+            )
+        if not isinstance(value, date):
+            raise InvalidValue(_NOT_A_TIME)
+        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+        if not _EARLIEST <= (ticks := self._from_moment(moment)) < _LATEST:
+            raise InvalidValue(_NOT_A_TIME)
+        return ticks
+
+    def _read(self, text: str) -> datetime | float | None:
+        with suppress(ValueError, OverflowError):
+            if _ISO.fullmatch(text):
+                return datetime.fromisoformat(text)
+            if _FIELDS.fullmatch(text):
+                fields: Any = list(map(int, re.findall(r"\d+", text)))
+                return datetime(*fields[:6], *(nanos // 1_000 for nanos in fields[6:]))  # noqa: DTZ001
+            if found := _DOT_NET.fullmatch(text):
+                return EPOCH + timedelta(milliseconds=int(found[1]))
+        if is_no_number(text) or text.lower() == "nat":
+            return None
+        if is_count(text) if self._axis.unit == "auto" else _is_numeric(text):
+            return self._numbers.parse(text)
+        if not (written := split_time(text)):
+            raise InvalidValue(_NOT_A_TIME)
+        if not 1 < (day := self._date(written.day)).year < 9999:
+            raise InvalidValue(_NOT_A_TIME)
+        return datetime.combine(day, time(), written.zone) + written.since_midnight
+
+    def _date(self, day: str) -> date:
+        if not (readings := dates(day)):
+            raise InvalidValue(_NOT_A_TIME)
+        if "" in readings:
+            return readings[""]
+        if len(orders := self._orders()) == 1:
+            [self.order] = orders
+        else:
+            orders &= likely_orders(day) or orders
+        readings = {order: each for order, each in readings.items() if order in orders}
+        if len(distinct := set(readings.values())) == 1:
+            return distinct.pop()
+        if not readings:
+            raise InvalidValue(
+                f"is not a date in the order {' or '.join(sorted(self._orders()))}. Correct it, or "
+                f"set {self._order_setting}."
+            )
+        meanings = " or ".join(f"{each.day} {each:%B %Y}" for each in readings.values())
+        choices = " or ".join(f'"{order}"' for order in readings)
+        problem = f"could be {meanings}. Set {self._order_setting} to {choices}."
+        raise InvalidValue(problem, "invalid_time", is_ambiguous=True)
+
+    def _from_moment(self, moment: datetime) -> int:
+        """An hour that a zone skips or repeats has the earlier offset."""
+        if moment.tzinfo is None:
+            self._zoneless, moment = True, moment.replace(tzinfo=self._axis.zone or UTC)
+        return (moment - EPOCH) // _MICROSECOND
+
+    def _from_number(self, number: Any) -> int | None:
+        if not abs(number) < 1e30:
+            raise InvalidValue(_NOT_A_TIME)
+        if self._axis.stepped:
+            if number % 1 or not _EARLIEST <= number < _LATEST:
+                raise InvalidValue(
+                    f"is not a whole step. Set {self._unit_setting}.", "invalid_time"
+                )
+            return int(number)
+        if self._may_be_compact(number) and number % 1 == 0 and COMPACT.fullmatch(str(int(number))):
+            return self._parse(str(int(number)))
+        if (unit := self._unit_of(number)) is None:
+            raise InvalidValue(
+                f"could be a step, a spreadsheet's date or an epoch time. Set {self._unit_setting}."
+            )
+        ticks = in_ticks(float(number), unit)
+        if not _EARLIEST <= ticks < _LATEST:
+            raise InvalidValue(
+                f"is out of range in the unit {unit!r}. Set {self._unit_setting}.", "invalid_time"
+            )
+        if unit == "excel":  # whose days are a wall clock's
+            return self._from_moment((EPOCH + round(ticks) * _MICROSECOND).replace(tzinfo=None))
+        return round(ticks)
+
+    def _may_be_compact(self, number: Any) -> bool:
+        """Whether a number has the size of 20240131160500 or, unless that is seconds, 20240131."""
+        is_day = 19e6 <= number < 21e6 and not self._small_epochs
+        return self._axis.unit == "auto" and (is_day or 19e12 <= number < 21e12)
+
+    def _unit_of(self, number: Any) -> TimeUnit | None:
+        if self._axis.unit != "auto":
+            return self._axis.unit
+        self.unit = epoch_unit(number) or ("s" if self._small_epochs else None)
+        return self.unit
+
+    def _shortcut(self, values: Any) -> Shortcut | None:
+        if pa.types.is_string(values.type):
+            first = values.drop_null()[0].as_py()
+            if _ISO.fullmatch(first):
+                return None if self._axis.stepped else self._from_iso(values, first)
+            if not matches(values, r"\d{1,19}").all() or COMPACT.fullmatch(first):
+                return None
+        numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        least, most = np.nanmin(numbers, initial=np.inf), np.nanmax(numbers, initial=-np.inf)
+        if self._axis.stepped:
+            ticks = np.where(np.trunc(numbers) == numbers, numbers, np.nan)
+        else:
+            unit = self._unit_of(least)
+            if unit in (None, "excel") or unit != self._unit_of(most):
+                return None
+            if self._axis.unit == "auto" and any(
+                least < 21 * n and most >= 19 * n for n in (1e6, 1e12)
+            ):
+                return None
+            with np.errstate(over="ignore"):
+                ticks = np.rint(in_ticks(numbers, unit))
+        return _in_range(ticks)
+
+    def _from_iso(self, texts: Any, first: str) -> Shortcut | None:
+        zoned = bool(re.search(r"Z$|[-+][\d:]+$", first[11:]))
+        if not zoned and self._axis.zone:
+            return None
+        try:
+            moments = texts.cast(pa.timestamp("ns", "UTC") if zoned else pa.timestamp("ns"))
+        except pa.ArrowInvalid:
+            return None
+        self._zoneless |= not zoned
+        ticks = moments.cast(pa.int64()).fill_null(0).to_numpy() // 1_000
+        # Arrow also takes an hour with no minutes.
+        return pa.array(ticks, mask=np.asarray(texts.is_null())), ~matches(
+            texts, ".{11}\\d\\d(?:[^:].*)?"
+        )
+
+
+def _in_range(ticks: Any) -> Shortcut:
+    exact = np.abs(ticks) < _MAX_EXACT_TICKS
+    return pa.array(np.where(exact, ticks, 0).astype(np.int64), mask=~exact), exact

@@ -20,11 +20,13 @@ test: $(VENV)/.installed-dev
 warm: $(VENV)/.installed-dev
 	@# Tests never download. Without the jars, the broker's tests skip, or fail under CI=true.
 	-$(BIN)/python -m deftstream.streams.local_kafka.jars
+	-$(BIN)/python -m tests.schema_registry
 	$(PYTEST) --quiet -k test_every_alert_has_reasons
 
 # Every test at full length, the fault suite included, with their figures. Another seed: make chaos SEED=7
 chaos: $(VENV)/.installed-dev
 	$(BIN)/python -m deftstream.streams.local_kafka.jars
+	$(BIN)/python -m tests.schema_registry
 	$(PYTEST) --chaos --chaos-seed $(or $(SEED),0) --capture no --verbose
 
 lint: $(VENV)/.installed-dev

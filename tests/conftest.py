@@ -109,15 +109,32 @@ def cluster(kafka_jars, shared):
         return Cluster(LocalBroker(folder).start())
 
 
+@pytest.fixture(scope="session")
+def schema_registry(shared):
+    """The address of one real Schema Registry, which all tests share under their own subjects."""
+    from deftstream.streams.errors import UnavailableError
+    from tests import schema_registry
+
+    with shared("shared-registry") as folder:
+        try:
+            return schema_registry.start(folder)
+        except UnavailableError as error:
+            lacking(f"Apicurio's registry is not in the cache: {error.__cause__}")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionfinish(session):
-    """Stops the shared broker. Under xdist, this process ends after those that used it."""
+    """Stops the shared servers. Under xdist, this process ends after those that used them."""
     gc.unfreeze()  # or extension modules report leaks at exit
     folder = session.config._tmp_path_factory.getbasetemp() / "shared-kafka"
     if folder.exists():
         from deftstream.streams.local_kafka.local import LocalBroker
 
         LocalBroker(folder).stop()
+    if (folder := folder.with_name("shared-registry")).exists():
+        from tests import schema_registry
+
+        schema_registry.stop(folder)
 
 
 @pytest.fixture

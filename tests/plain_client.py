@@ -6,8 +6,8 @@ import time
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 
 
-def read_all(bootstrap, topic):
-    """Every committed record of a topic, as (key, JSON value)."""
+def read_all(bootstrap, topic, parse=json.loads):
+    """Every committed record of a topic, as (key, parsed value)."""
     consumer = Consumer(
         {
             "bootstrap.servers": bootstrap,
@@ -28,7 +28,7 @@ def read_all(bootstrap, topic):
                 assert message.error().code() == KafkaError._PARTITION_EOF, message.error()
                 unfinished.discard(message.partition())
             else:
-                records.append((message.key(), json.loads(message.value())))
+                records.append((message.key(), parse(message.value())))
     consumer.close()
     return records
 

@@ -4,6 +4,7 @@ These records are stored, so a field keeps its stored name, and a new field need
 right for the commits that lack it.
 """
 
+import hashlib
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
@@ -11,7 +12,7 @@ import msgspec
 
 from ...streams.errors import StorageError
 from ...streams.windowing.intake import Progress
-from ...streams.windowing.spec import FOREVER
+from ...streams.windowing.spec import FOREVER, NEVER
 from ..config.fingerprint import Fingerprint, feature_set_in
 
 FORMAT_VERSION = 1
@@ -60,6 +61,21 @@ class Scoring(msgspec.Struct, frozen=True):
     feature_set: str | None = None
 
 
+class Rebuilt(msgspec.Struct, frozen=True):
+    """That an archive was filled from another by `rebuild`.
+
+    Attributes:
+        source: The `digest` of the other's last commit.
+        sequence: The rebuild's own last commit, or None while it is under way.
+        published_from: The scores of earlier windows are not sent to Kafka, which has had the
+            other archive's for the same rows.
+    """
+
+    source: str
+    sequence: int | None
+    published_from: int
+
+
 class Commit(msgspec.Struct, frozen=True, kw_only=True):
     """What one commit adds to a shard's archive, and all that a worker needs to go on from it.
 
@@ -89,6 +105,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
             commit that is retained, `start`, is the one after it.
         anchors: Later snapshots, which will each become the `base` in turn.
         unfinished: The files of a snapshot that is still being written.
+        rebuilt: Where the stream's past came from, if from another archive.
     """
 
     v: int = FORMAT_VERSION
@@ -112,6 +129,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     base: StateSnapshot | None
     anchors: list[StateSnapshot]
     unfinished: list[str] = []
+    rebuilt: Rebuilt | None = None
 
     @property
     def start(self) -> int:
@@ -119,8 +137,23 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         return self.base.sequence + 1 if self.base else 0
 
     @property
+    def digest(self) -> str:
+        """Tells the commit from any other, in whichever archive."""
+        return hashlib.sha256(self.encode()).hexdigest()[:32]
+
+    @property
+    def published_from(self) -> int:
+        """The first window whose scores and alerts are sent on."""
+        return self.rebuilt.published_from if self.rebuilt else NEVER
+
+    @property
+    def ends_rebuild(self) -> bool:
+        """Whether the commit is the last of a rebuild, and so no worker's."""
+        return self.rebuilt is not None and self.rebuilt.sequence == self.sequence
+
+    @property
     def in_backfill(self) -> bool:
-        """Whether the commit was made by a backfill that had yet to finish."""
+        """Whether the commit was made by a backfill or a rebuild that had yet to finish."""
         return not self.progress.offsets and self.progress.boundary is None
 
     @property

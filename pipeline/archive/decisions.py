@@ -14,6 +14,7 @@ from .archive import Archive
 from .tables import DECISIONS, for_files
 
 _FOLDER = "decisions"
+_TIME = "%Y%m%dT%H%M%S%f"
 
 
 class DecisionFiles:
@@ -25,18 +26,18 @@ class DecisionFiles:
 
     def write(self, first: datetime, server: str, rows: pa.Table) -> None:
         """Write a server's decisions from the one that it made at the time `first`."""
-        file = f"{_FOLDER}/{first:%Y%m%dT%H%M%S%f}-{server}.parquet"
+        file = f"{_FOLDER}/{first:{_TIME}}-{server}.parquet"
         self._store.write_whole(
             file, rows.cast(self._schema), f"{_FOLDER}/{uuid.uuid4().hex}.draft"
         )
 
     def dataset(self) -> Any:
         """The table as an Arrow dataset, with times as users' tools want them."""
-        return self._store.dataset(self._files(), self._schema)
+        return self._store.dataset(self.files(), self._schema)
 
     def select(self, where: pc.Expression, columns: list[str]) -> pa.Table:
         """Some rows and columns, with times as ticks."""
-        rows = self._store.scan(self._files(), self._schema, where, columns)
+        rows = self._store.scan(self.files(), self._schema, where, columns)
         return rows.cast(pa.schema(map(DECISIONS.field, columns)))
 
     def expire(self) -> None:
@@ -45,11 +46,19 @@ class DecisionFiles:
         if not (commits and all(each.base for each in commits)):
             return
         retained = pc.field("window") >= min(each.base.first_open for each in commits if each.base)
-        for file in self._files():
+        for file in self.files():
             if len(self._store.scan([file], self._schema, retained, ["window"])):
                 return
             self._store.delete(file)
 
-    def _files(self) -> list[str]:
+    def files(self, begun_by: datetime | None = None) -> list[str]:
+        """The table's files, or those whose first decision was made by some time."""
+        last = f"{begun_by:{_TIME}}~" if begun_by else "~"
         names = sorted(self._store.names(_FOLDER))
-        return [f"{_FOLDER}/{name}" for name in names if name.endswith(".parquet")]
+        return [f"{_FOLDER}/{name}" for name in names if name.endswith(".parquet") and name < last]
+
+    def delete_drafts(self) -> None:
+        """Delete what killed servers have left. A live one would write its file again."""
+        for name in self._store.names(_FOLDER):
+            if name.endswith(".draft"):
+                self._store.delete(f"{_FOLDER}/{name}")

@@ -1,8 +1,11 @@
 """The policies that have been in force, so that `verify` can decide as the stream did.
 
 policies/<digest>.json   a policy's rules, and the entries of its lists
+policies/<digest>.redacted.json   the same, once `forget` has taken an id out of it
 policies/last.json       the digest of the last good one
 """
+
+from collections.abc import Iterator
 
 import msgspec
 
@@ -14,6 +17,7 @@ from .metadata_store import MetadataStore
 from .store import Store
 
 _LAST = "policies/last.json"
+_REDACTED = ".redacted"
 
 
 class _Last(msgspec.Struct):
@@ -37,6 +41,8 @@ class PolicyStore:
         if digest == NO_RULES:
             return Policy()
         if (definition := self._records.read(_file(digest), PolicyDefinition)) is None:
+            if redacted := self._records.read(_file(digest + _REDACTED), PolicyDefinition):
+                return Policy(redacted, self._config)
             raise StorageError(f"The archive has lost {self._store.locate(_file(digest))}.")
         if (policy := Policy(definition, self._config)).digest != digest:
             raise StorageError(f"{self._store.locate(_file(digest))} has been altered.")
@@ -48,6 +54,19 @@ class PolicyStore:
         if (last.digest if last else NO_RULES) != policy.digest:
             self.save(policy)
             self._records.write(_LAST, _Last(policy.digest))
+
+    def definitions(self) -> Iterator[tuple[str, PolicyDefinition]]:
+        """Every stored policy, with the name that `redact` takes."""
+        for file in self._store.files_under("policies"):
+            name = file.removeprefix("policies/").removesuffix(".json")
+            if file != _LAST and (definition := self._records.read(_file(name), PolicyDefinition)):
+                yield name, definition
+
+    def redact(self, name: str, definition: PolicyDefinition) -> None:
+        """Replace a stored policy with one that decides alike, but for forgotten accounts."""
+        self._records.write(_file(name.removesuffix(_REDACTED) + _REDACTED), definition)
+        if not name.endswith(_REDACTED):
+            self._store.delete(_file(name))
 
     def last_good(self) -> Policy | None:
         """What `remember` saved last, if the stream has ever had rules."""

@@ -107,5 +107,5 @@ def settled_view(archive: Archive) -> tuple[list[Commit], pa.Table]:
 
 def require_same_stream(commit: Commit, config: Config) -> None:
     """Refuse a commit that was made under other window, state or sharding settings."""
-    remedy = "start a new stream with another home and stream.name"
+    remedy = "make a new home with them, and fill it with `deftstream rebuild --from` this one"
     require_same(commit.fingerprint, config.archive_fingerprint, "The stream's state", remedy)

@@ -61,6 +61,13 @@ class Store:
             selector = fs.FileSelector(self.locate(folder), allow_not_found=True)
             return [each.base_name for each in self.filesystem.get_file_info(selector)]
 
+    def files_under(self, folder: str) -> list[str]:
+        """The files in a folder and in those within it."""
+        with self._naming_errors("read", folder):
+            selector = fs.FileSelector(self.locate(folder), allow_not_found=True, recursive=True)
+            found = (each.path for each in self.filesystem.get_file_info(selector) if each.is_file)
+            return sorted(posixpath.relpath(path, self.root) for path in found)
+
     def read_bytes(self, file: str) -> bytes:
         path = self.locate(file)
         with self._naming_errors("read", file), self.filesystem.open_input_file(path) as source:
@@ -141,6 +148,10 @@ class Store:
             self.write(file, data)
             return
         self.write(temporary, data)
+        self.move(temporary, file)
+
+    def move(self, temporary: str, file: str) -> None:
+        """Put a file in the place of another, of which readers see either the old or the new."""
         with self._naming_errors("written", file):
             self._make_folders(file)
             self.filesystem.move(self.locate(temporary), self.locate(file))

@@ -18,6 +18,7 @@ from ...streams.datasets.recording import Recording
 from ...streams.errors import BrokerError
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.replay import Replay
+from ...streams.serde.encoding import Encoder
 from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..config.config import Config
@@ -107,11 +108,13 @@ class Harness:
         self.cluster.create_topics(config.topic_names, config.kafka.partitions)
         return merged, config
 
-    def publish(self, edges: pa.Table) -> str:
+    def publish(self, edges: pa.Table, encoder: Encoder | None = None) -> str:
         """Publish edges, and the watermarks that close their windows. Return their topic."""
         _, config = self.new_stream()
         source = Recording("payments", edges)
-        replay = Replay(source, config.spec, encoder_for(config), source.span(config.spec))
+        replay = Replay(
+            source, config.spec, encoder or encoder_for(config), source.span(config.spec)
+        )
         asyncio.run(replay.run(self.cluster, config.topic_names))
         return config.topic_names.edges
 

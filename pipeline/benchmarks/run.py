@@ -32,7 +32,7 @@ from .workload import Workload, fit
 
 log = logging.getLogger(__name__)
 
-_RATIOS = ("faust", "quix", "model_cpu", "model_gpu", "mlflow_serve")
+_RATIOS = ("faust", "quix", "model_cpu", "model_gpu", "mlflow_serve", "avro")
 _SIZES = ("larger_windows", "more_accounts", "most_accounts")
 
 
@@ -42,7 +42,7 @@ class Results:
 
     Attributes:
         ratios: For a baseline, how many times faster deftstream is. For a size, an edge's cost
-            over its cost at the usual size.
+            over its cost at the usual size. For "avro", the worker's rate over its rate on JSON.
         notes: Why a part that was asked for was not measured.
         failed: Whether a part failed, rather than lacked something that it needs.
     """
@@ -120,7 +120,8 @@ def _stages(workload: Workload, folder: Path, results: Results) -> None:
 
 def _throughput(harness: Harness, results: Results) -> None:
     results.throughput = rates = measure_throughput(harness)
-    for peer in rates.keys() - {"deftstream"}:
+    results.ratios["avro"] = rates["avro"].edges_per_s / rates["deftstream"].edges_per_s
+    for peer in rates.keys() - {"deftstream", "avro"}:
         results.ratios[peer] = rates["deftstream"].edges_per_s / rates[peer].edges_per_s
     if "quix" not in rates:
         results.notes.append("Not measured: Quix Streams. Install deftstream's extra `bench`.")

@@ -12,6 +12,7 @@ from ...streams.errors import BrokerError
 from ...streams.kafka.reading import offsets_at
 from ..archive.query import query
 from . import peers
+from .avro import AvroEncoder, schema_server
 from .harness import Harness
 
 log = logging.getLogger(__name__)
@@ -31,29 +32,36 @@ class Throughput:
 
 
 def measure_throughput(harness: Harness) -> dict[str, Throughput]:
-    """Time the worker and each baseline in turn, on one topic. Quix Streams is optional."""
+    """Time the worker, on JSON and on Avro, and each baseline in turn. Quix Streams is optional."""
     workload = harness.workload
     runs = defaultdict(list)
     payments = workload.payments(_WINDOWS, workload.scaled(_WINDOW_EDGES))
-    topic = harness.publish(payments)
-    edges = dict.fromkeys(["deftstream", "quix"], len(payments))
+    topic, avro_topic = harness.publish(payments), harness.publish(payments, AvroEncoder())
+    edges = dict.fromkeys(["deftstream", "avro", "quix"], len(payments))
     edges["faust"] = min(max(round(len(payments) * _FAUST_SHARE), 4_000), len(payments))
     if not find_spec("quixstreams"):
         del edges["quix"]
     for _ in range(workload.repeats):
         for name, count in edges.items():
-            runs[name].append(
-                measure_drain_rate(harness, topic, _WINDOWS, count)
-                if name == "deftstream"
-                else _pass_through(harness, name, topic, count)
-            )
+            if name == "deftstream":
+                rate = measure_drain_rate(harness, topic, _WINDOWS, count)
+            elif name == "avro":
+                with schema_server() as url:
+                    rate = measure_drain_rate(harness, avro_topic, _WINDOWS, count, url)
+            else:
+                rate = _pass_through(harness, name, topic, count)
+            runs[name].append(rate)
             log.info("%s: %s edges a second", name, f"{runs[name][-1]:,.0f}")
     return {name: Throughput(edges[name], median(each), each) for name, each in runs.items()}
 
 
-def measure_drain_rate(harness: Harness, topic: str, windows: int, edges: int) -> float:
+def measure_drain_rate(
+    harness: Harness, topic: str, windows: int, edges: int, registry: str = ""
+) -> float:
     """The worker's edges a second, from before its first fetch until after its last commit."""
-    with harness.worker({"topics": {"edges": topic}}) as worker:
+    with harness.worker(
+        {"topics": {"edges": topic}, "schema_registry": {"url": registry}}
+    ) as worker:
         seconds = worker.wait_for_window(windows - 1) - worker.began_s
     archived = query(worker.archive, "SELECT count(*) FROM scores")[0][0].as_py()
     sink = worker.config.topic_names.scores

@@ -18,10 +18,12 @@ from . import (
     down,
     evaluate,
     explain,
+    forget,
     init,
     models,
     quality,
     query,
+    rebuild,
     replay,
     retrain,
     rules,
@@ -34,6 +36,7 @@ from . import (
     trainer,
     up,
     verify,
+    webhook,
     worker,
 )
 from .demo.command import demo
@@ -60,6 +63,7 @@ for command in (
     sample.sample,
     worker.worker,
     serve.serve,
+    webhook.webhook,
     tail.tail,
     status.status,
     console.console,
@@ -70,6 +74,8 @@ for command in (
     query.query,
     explain.explain,
     verify.verify,
+    rebuild.rebuild,
+    forget.forget,
     bench.bench,
 ):
     app.command()(command)

@@ -86,24 +86,24 @@ def init(
     """
     from ...streams.datasets.catalog import users_file
     from ..runtime.sources.guessing import Hints
-    from ..runtime.sources.homes import normalises_ids
 
     home = open_home(home_dir)
-    skipped = str(home.skipped_folder) if skip_bad_rows else None
-    hints = Hints(
-        _given(id=id, src=src, dst=dst, src_prefix=src_prefix, dst_prefix=dst_prefix)
-        | _given(time=time, time_of_day=time_of_day, time_unit=time_unit, timezone=timezone)
-        | _given(date_order=date_order, amount=amount, amount_scale=amount_scale)
-        | _given(decimal=decimal, encoding=encoding, currency=currency, skip_bad_rows_to=skipped),
-        _given(path=labels and str(labels.absolute()), id=label_id, label=label)
-        | _given(illicit=_items(illicit) or None, known_at=known_at, delay=label_delay),
+    hints = Hints.of_flags(
+        home,
+        **{"id": id, "src": src, "dst": dst, "src_prefix": src_prefix, "dst_prefix": dst_prefix},
+        **{"time": time, "time_of_day": time_of_day, "time_unit": time_unit, "timezone": timezone},
+        **{"date_order": date_order, "decimal": decimal, "encoding": encoding},
+        **{"amount": amount, "amount_scale": amount_scale, "currency": currency},
+        **{"label": label, "label_id": label_id, "known_at": known_at, "label_delay": label_delay},
+        labels=labels and str(labels.absolute()),
+        illicit=_items(illicit) or None,
         features=_items(features),
         categories=_items(categories),
         links=_items(links),
+        rates=dict(map(_rate, _items(rates))),
         window=window,
         task=task,
-        rates=dict(map(_rate, _items(rates))),
-        normalise_ids=normalises_ids(home),
+        skip_bad_rows=skip_bad_rows,
     )
     if source is None:
         _for_topics(home, hints, force)
@@ -190,10 +190,6 @@ def _describe(report: dict[str, Any]) -> str:
         "\n".join(report.get("notes", ())),
     ]
     return "\n\n".join(filter(None, paragraphs))
-
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if value is not None}
 
 
 def _rate(text: str) -> tuple[str, float]:

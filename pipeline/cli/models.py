@@ -52,6 +52,16 @@ def promote(
 
 
 @models.command()
+def upgrade(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
+    """Let mlflow.pyfunc load the versions that an earlier release registered."""
+    added = _open(home_dir).add_flavours()
+    text = (
+        f"Versions that are MLflow models now: {', '.join(added)}." if added else "None needed it."
+    )
+    show({"upgraded": added}, as_json, text)
+
+
+@models.command()
 def rollback(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
     """Go back to the champion before this one."""
     old, new = _open(home_dir).roll_back()

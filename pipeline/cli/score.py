@@ -46,12 +46,11 @@ def score(
 
     policy, champion = read_policy(home, config), Registry(home, config).champion()
     model = champion.require_arrival() if at == "arrival" else champion
-    points = [each.operating_point for each in (champion.detector, champion.arrival) if each]
-    with_actions = bool(policy.rules) or any(each.block_threshold is not None for each in points)
     span = recording.span(config.spec)
 
     from ..runtime import offline
 
+    with_actions = offline.has_actions(policy, champion)
     totals = {"windows": 0, "scores": 0, "alerts": 0, "duplicates": 0, "conflicts": 0}
     in_sample = 0
 

@@ -1,5 +1,6 @@
 """The folder that holds one stream: its config, archive, MLflow store and local broker."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,9 +24,25 @@ class Home:
         return self.folder / "deftstream.toml"
 
     @property
+    def serve_folder(self) -> Path:
+        """Where servers keep their journals."""
+        return self.folder / "serve"
+
+    @property
     def skipped_folder(self) -> Path:
         """Where `init --skip-bad-rows` has unusable rows saved."""
         return (self.folder / "skipped").absolute()
+
+    @property
+    def normalises_ids(self) -> bool:
+        """What `edges.normalise_ids` is to be in a config that is written now.
+
+        A new home has it on. One that has a config or an archive keeps the ids that it has had.
+        """
+        with suppress(ConfigError):
+            if self.config_file.exists():
+                return read_file(self.config_file)[0].get("edges", {}).get("normalise_ids") is True
+        return not (self.folder / "archive").exists()
 
     def rules_file(self, config: Config) -> Path:
         return self.folder / Path(config.rules.file).expanduser()

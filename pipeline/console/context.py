@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from ...streams.errors import RegistryError, without_secrets
 from ...streams.kafka.cluster import Cluster
 from ..archive.archive import Archive
+from ..archive.erasures import ErasureStore
 from ..archive.metadata_store import MetadataStore
 from ..config.config import Config
 from ..config.home import Home
@@ -31,11 +32,13 @@ class AppContext:
 
     Attributes:
         refresh_error: Why the index has fallen behind the archive, or "" if it has not.
+        erasures: The ids of the erasures that the index reflects.
     """
 
     def __init__(self, home: Home, config: Config, archive: Archive, index: Index) -> None:
         self.home, self.config, self.archive, self.index = home, config, archive, index
         self.metadata_store, self.refresh_error = MetadataStore(archive.store), ""
+        self.erasures = ErasureStore(archive.store).done_ids()
         self._registry: Registry | None = None
         self._lock = Lock()
 
@@ -57,12 +60,20 @@ class AppContext:
         """Refresh the index every second, until `stop` is set."""
         while not stop.wait(_REFRESH_EVERY_S):
             try:
+                self._follow_erasures()
                 self.index.refresh()
                 self.refresh_error = ""
             except Exception as error:  # whatever it is, the pages must say that they are stale
                 if not self.refresh_error:
                     log.warning("The console cannot follow the archive for now. %s", error)
                 self.refresh_error = without_secrets(str(error))
+
+    def _follow_erasures(self) -> None:
+        """`forget` changes files that have been copied, so the index then starts again."""
+        if (done := ErasureStore(self.archive.store).done_ids()) != self.erasures:
+            self.index.reset()
+            self.index.add_verdicts(self.metadata_store.actions(last=_ACTIONS_AT_START))
+            self.erasures = done
 
 
 @contextmanager

@@ -20,8 +20,11 @@ class Explainer:
         self._context, self._bulkhead = context, Bulkhead("an explanation")
         self._reconstructor: ScoreReconstructor | None = None
         self._cache: dict[int, Explanation] = {}
+        self._erasures = context.erasures
 
     def explain(self, alert: Row) -> "Explanation":
+        if self._erasures != self._context.erasures:  # what is cached may name a forgotten account
+            self._erasures, self._reconstructor, self._cache = self._context.erasures, None, {}
         if done := self._cache.get(alert["n"]):
             return done
         with self._bulkhead.slot():

@@ -136,6 +136,13 @@ class Index:
                     cursor.execute("INSERT INTO changed VALUES ($id)", id=action.subject)
             self._relabel_alerts(cursor)
 
+    def reset(self) -> None:
+        """Drop everything, verdicts included. Only the thread that refreshes may call it."""
+        self._clear()
+        with self._write_transaction() as cursor:
+            cursor.execute("DELETE FROM own_labels")
+        self.labels = {}
+
     def close(self) -> None:
         with self._lock:
             self._database.close()

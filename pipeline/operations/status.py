@@ -22,6 +22,7 @@ from ...streams.kafka.reading import last_value, offsets_at
 from ...streams.records.times import SECOND
 from ..archive.archive import Archive
 from ..archive.commit import Commit
+from ..archive.erasures import ErasureStore
 from ..archive.metadata_store import MetadataStore
 from ..archive.reading import require_same_stream
 from ..config.config import Config
@@ -160,9 +161,14 @@ class _Checks:
         if strays := [each.shard for each in commits if each.shard >= self._partitions]:
             detail = f"It holds shard {strays[0]}, but edges have no such partition."
             return Finding("warning", detail, "Check the --shard that its backfill was given.")
+        if ErasureStore(self._archive.store).pending():
+            remedy = "Wait for it, or finish it: deftstream forget --yes"
+            return Finding("warning", "It holds an erasure that is not finished.", remedy)
         if any(each.in_backfill for each in commits):
             remedy = "Wait for it, or run it again."
-            return Finding("warning", "It holds a backfill that is not finished.", remedy)
+            return Finding(
+                "warning", "It holds a backfill or a rebuild that is not finished.", remedy
+            )
         if not (scored := [each.last_scored for each in commits if each.last_scored is not None]):
             return Finding("ok", f"{self._archive} holds no window yet.")
         end = self._config.axis.format_one(self._config.spec.start(max(scored) + 1))

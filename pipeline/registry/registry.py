@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError, ModelUnavailableError, without_secrets
+from .flavour import VERSION_FILE, own_files, write_flavour
 from .tracking import MlflowException, Run, Tracking
 
 if TYPE_CHECKING:
@@ -47,14 +48,38 @@ class Registry(Tracking):
         """Store a model with its run, and return its new version."""
         from ..scoring.model import digest_of
 
-        with self._translating_errors(), tempfile.TemporaryDirectory() as folder:
+        with self._translating_errors(), tempfile.TemporaryDirectory() as scratch:
+            write_flavour(folder := Path(scratch, "model"), self._config)
             for name, data in (files := model.files()).items():
-                Path(folder, name).write_bytes(data)
-            run.log_folder(Path(folder), "model")
+                (folder / name).write_bytes(data)
+            run.log_folder(folder, "model")
             if self._registered_model() is None:
                 self._client.create_registered_model(self._name)
             source, tags = run.artifact_uri("model"), {**tags, _DIGEST_TAG: digest_of(files)}
-            return str(self._client.create_model_version(self._name, source, run.id, tags).version)
+            version = str(
+                self._client.create_model_version(self._name, source, run.id, tags).version
+            )
+            self._client.log_text(run.id, version, f"model/data/{VERSION_FILE}")
+            return version
+
+    def add_flavours(self) -> list[str]:
+        """Make an MLflow model of each version of this stream that is not one. Return those."""
+        added = []
+        for each in self.versions():
+            with self._translating_errors(), tempfile.TemporaryDirectory() as scratch:
+                stored = each.run_id and self._client.list_artifacts(each.run_id, "model")
+                if not each.run_id or any(file.path == "model/MLmodel" for file in stored or ()):
+                    continue
+                try:
+                    self.load(each.version)
+                except (ConfigError, ModelError) as error:
+                    log.warning("Passing over a version that cannot be loaded. %s", error)
+                    continue
+                write_flavour(folder := Path(scratch, "model"), self._config)
+                (folder / "data" / VERSION_FILE).write_text(each.version)
+                self._client.log_artifacts(each.run_id, str(folder), "model")
+                added.append(each.version)
+        return added
 
     def versions(self) -> list[Version]:
         """Every version, oldest first."""
@@ -219,8 +244,7 @@ class Registry(Tracking):
             uri = self._client.get_model_version_download_uri(self._name, version)
         try:
             with tempfile.TemporaryDirectory() as scratch:
-                paths = filter(Path.is_file, self._download(uri, scratch).iterdir())
-                files = {path.name: path.read_bytes() for path in paths}
+                files = own_files(self._download(uri, scratch))
         except Exception as error:  # the client of each kind of artifact store has its own errors
             self.aliases()  # raises if it is MLflow itself that cannot be reached
             raise _unavailable(version, error) from error

@@ -74,7 +74,7 @@ class Backfill:
     ) -> None:
         self.loaded, self._windows_at_once = Loaded(), windows_at_once
         self._archive, self._config, last = archive, config, archive.last()
-        if last and last.progress.offsets:
+        if last and (last.progress.offsets or (last.rebuilt and last.in_backfill)):
             raise ConfigError(
                 f"A worker has written to the archive at {archive}, and history cannot be put "
                 "before what it has scored. Backfill a new stream, before its first worker starts."

@@ -16,7 +16,7 @@ from ...streams.windowing.intake import Progress
 from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import Windower
 from ..archive.archive import Archive, StagedCommit
-from ..archive.commit import Commit, Scoring
+from ..archive.commit import Commit, Rebuilt, Scoring
 from ..archive.policies import PolicyStore
 from ..archive.reading import has_other_spellings, require_same_stream
 from ..config.config import Config
@@ -52,6 +52,9 @@ class CheckpointedEngine:
         config: The stream's settings.
         champion: The model to serve, if there is one yet.
         topic_ids: The input topics to which the commits' offsets belong.
+
+    Attributes:
+        rebuilt: What each commit says of a rebuild. Only a rebuild sets it.
     """
 
     def __init__(
@@ -64,6 +67,7 @@ class CheckpointedEngine:
         self.engine = Engine(config, champion, archive.shard, with_reasons=True)
         self.snapshots = SnapshotKeeper(archive)
         self._archive, self._config, self._topic_ids = archive, config, topic_ids or {}
+        self.rebuilt: Rebuilt | None = None
         self._last: Commit | None = None
         self._unscored_from = None if champion else 0
         self._backlog: BacklogScorer | None = None
@@ -173,7 +177,7 @@ class CheckpointedEngine:
                 f"The stream was being scored by model version {commit.scoring.model}, but MLflow "
                 "has no champion. Check storage.mlflow, or run `deftstream models promote`."
             )
-        self._last, self._unscored_from = commit, commit.unscored_from
+        self._last, self._unscored_from, self.rebuilt = commit, commit.unscored_from, commit.rebuilt
 
         replay = ArchiveReplay(archive, self._config, commit)
         replay.history.required = ()  # a component that fails is left to `prepare_for`
@@ -263,6 +267,7 @@ class CheckpointedEngine:
             base=snapshots.base,
             anchors=snapshots.anchors,
             unfinished=list(snapshots.writer.snapshot.files.values()) if snapshots.writer else [],
+            rebuilt=self.rebuilt,
         )
         return StagedCommit(self._last, tables, working)
 

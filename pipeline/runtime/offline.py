@@ -19,3 +19,9 @@ def score(
     for window in source.windows(config.spec):
         if window.index < span.stop:
             yield engine.step(window)
+
+
+def has_actions(policy: Policy, model: Model) -> bool:
+    """Whether rules or a threshold for blocking make a row's action worth a column."""
+    points = [each.operating_point for each in (model.detector, model.arrival) if each]
+    return bool(policy.rules) or any(each.block_threshold is not None for each in points)

@@ -1,6 +1,6 @@
 """What has been done since the last commit, and the rows that it adds to the archive."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -77,6 +77,10 @@ class PendingCommit:
     def collected(self) -> list[WindowSummary]:
         """The summaries of the windows that have just closed with no model to score them."""
         return [each for each in self.closed if not each.model]
+
+    def from_window(self, first: int) -> "PendingCommit":
+        """The same, without the windows of the backlog that come before `first`."""
+        return replace(self, backlog=[each for each in self.backlog if each.window.index >= first])
 
     def tables(self, spec: WindowSpec) -> dict[str, pa.Table]:
         """The new rows of each `ARCHIVED` table that gains any."""

@@ -48,7 +48,7 @@ def write_scores(
         temporary.unlink(missing_ok=True)
 
 
-def _records(scores: pa.Table) -> pa.Table:
+def as_records(scores: pa.Table) -> pa.Table:
     """The scores with the fields of the `scores` topic."""
     return scores.drop_columns(["threshold", "amount"]).add_column(
         0, "v", pa.repeat(1, len(scores))
@@ -56,15 +56,15 @@ def _records(scores: pa.Table) -> pa.Table:
 
 
 def _parquet(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAxis) -> None:
-    schema = for_files(_records(given.empty_table()).schema, axis)
+    schema = for_files(as_records(given.empty_table()).schema, axis)
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         for scores in windows:
-            writer.write_table(_records(scores).cast(schema))
+            writer.write_table(as_records(scores).cast(schema))
 
 
 def _csv(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAxis) -> None:
     def as_text(scores: pa.Table) -> pa.Table:
-        rows = _records(scores)
+        rows = as_records(scores)
         times = pa.array(
             axis.format(columns.array(rows, "time")), pa.int64() if axis.stepped else pa.string()
         )

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...models.core.devices import choose_device
 from ...models.core.errors import ModelError
@@ -18,6 +19,8 @@ from ...streams.windowing.spec import FOREVER, NEVER
 from ...streams.windowing.windower import split_by_window
 from ..archive.archive import Archive
 from ..archive.commit import Commit
+from ..archive.erasures import ErasureStore
+from ..archive.parties import involves
 from ..archive.policies import PolicyStore
 from ..archive.reading import require_same_stream
 from ..config.config import Config
@@ -100,6 +103,7 @@ class Verifier:
     def __init__(self, config: Config, load: Callable[[str], Model]) -> None:
         self.report = VerifyReport()
         self._config, self._load = config, lru_cache(maxsize=2)(load)
+        self._pseudonyms: list[str] = []
         self._device = choose_device(config.runtime.device)
 
     def check(self, archive: Archive, windows: range) -> Iterator[tuple[int, int]]:
@@ -107,6 +111,10 @@ class Verifier:
         if (last := archive.last()) is None:
             return
         require_same_stream(last, self._config)
+        erasures = ErasureStore(archive.store)
+        if erasures.pending():
+            raise ConfigError("An erasure is not finished. Wait, or run `deftstream forget --yes`.")
+        self._pseudonyms = erasures.pseudonyms()
         stop = windows.stop
         scored_until = FOREVER
         if last.unscored_from is not None:  # the backlog has no scores yet
@@ -138,7 +146,7 @@ class Verifier:
                 alerted = None
                 if context and ruled:
                     scorer.policy = policies(ruled.commit.policy)
-                    alerted = _check_rules(scorer, context, ruled)
+                    alerted = _check_rules(scorer, context, ruled, self._forgotten(context))
                     self.report.windows += window >= scored_until
                 if window < scored_until and (context or stored):
                     scorer.policy = policies(stored.commit.policy if stored else NO_RULES)
@@ -175,14 +183,26 @@ class Verifier:
         state = load_model_state(stored.states[window], "Its state")
         served = ServedModel(model, scoring.alerts, state)
         [recomputed] = scorer.score(context, [served], alerted=alerted)
-        archived = stored.scores[window]
-        tolerance = TOLERANCE if scoring.device == self._device.type else TOLERANCE_ACROSS_DEVICES
-        self._compare(recomputed.scores, archived, tolerance)
-        alerts, ours = stored.alerts_in(window), recomputed.alerts
+        ours, archived = recomputed.scores, stored.scores[window]
+        alerts = stored.alerts_in(window)
         if alerts.select(SCORES.names) != archived.filter(archived["alert"]):
             raise _MismatchError("Its alerts are not those of its scores.")
+        if forgotten := self._forgotten(context):
+            ours, archived = _as_before_erasure(ours, archived, forgotten)
+        tolerance = TOLERANCE if scoring.device == self._device.type else TOLERANCE_ACROSS_DEVICES
+        self._compare(ours, archived, tolerance)
+        alerts, ours = (_without(each, forgotten) for each in (alerts, recomputed.alerts))
         if alerts["id"] == ours["id"] and alerts["rules"] != ours["rules"]:
             raise _MismatchError("Its alerts name other rules than those that fire.")
+
+    def _forgotten(self, context: WindowContext) -> list[str]:
+        """The pseudonyms in a window or, in one whose edges are scored, the edges that have one."""
+        if not self._pseudonyms:
+            return []
+        if context.task == "node":
+            return list(set(self._pseudonyms).intersection(context.node_rows()["id"].to_pylist()))
+        edges: Any = context.window.edges
+        return edges.filter(involves(edges, self._pseudonyms))["id"].to_pylist()
 
     def _compare(self, ours: pa.Table, archived: pa.Table, tolerance: float) -> None:
         if len(ours) != len(archived):
@@ -206,12 +226,37 @@ class Verifier:
             )
 
 
-def _check_rules(scorer: WindowScorer, context: WindowContext, stored: _CommitOutputs) -> pa.Array:
+def _check_rules(
+    scorer: WindowScorer, context: WindowContext, stored: _CommitOutputs, forgotten: list[str]
+) -> pa.Array:
     """Check the alerts that the rules raised while there was no model, and return their ids."""
     alerts = stored.alerts_in(context.window.index)
-    if alerts != scorer.apply_rules(context).alerts.drop_columns("reasons"):
+    ours = scorer.apply_rules(context).alerts.drop_columns("reasons")
+    if _without(alerts, forgotten) != _without(ours, forgotten):
         raise _MismatchError("Its alerts from before the first model are not those of its rules.")
     return alerts["id"].combine_chunks()
+
+
+def _without(rows: pa.Table, ids: list[str]) -> pa.Table:
+    return rows.filter(~pc.field("id").isin(ids)) if ids else rows
+
+
+def _as_before_erasure(
+    ours: pa.Table, archived: pa.Table, forgotten: list[str]
+) -> tuple[pa.Table, pa.Table]:
+    """Both sides in one order, with the archive's word for what only the real ids could tell.
+
+    That is whether a rule named an account, and whether a model, which knows its rows by their
+    accounts' keys, was fitted on a row. Every score is still recomputed.
+    """
+    ours, archived = ours.sort_by("id"), archived.sort_by("id")
+    if len(ours) == len(archived):
+        is_forgotten = pc.is_in(ours["id"], pa.array(forgotten))
+        unknowable = pc.or_(is_forgotten, pc.not_equal(ours["in_sample"], archived["in_sample"]))
+        for name in ("alert", "in_sample"):
+            taken = pc.if_else(unknowable, archived[name], ours[name])
+            ours = ours.set_column(ours.column_names.index(name), name, taken)
+    return ours, archived
 
 
 def _first(pair: tuple[int, str, Any]) -> int:

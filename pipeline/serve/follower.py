@@ -20,6 +20,7 @@ from ..archive.archive import Archive
 from ..runtime.codecs import decoder_for
 from .context import ServeContext
 from .decider import Decider
+from .erasing import Forgotten
 from .journal import Answered
 from .records import DecisionCodec
 from .restoring import Restored, restore
@@ -40,8 +41,8 @@ class Follower:
     If Kafka cannot be reached, the decider gets history as the archive and the journal have it.
 
     Args:
-        needed: Gives the state components that are needed. When history lacks one, it is restored
-            anew, while the decider goes on with the old.
+        needed: Gives the state components that are needed. When history lacks one, or after an
+            erasure, it is restored anew, while the decider goes on with the old.
 
     Attributes:
         components: Those of the history that is in service.
@@ -57,6 +58,8 @@ class Follower:
         self._config, self._journal = context.config, context.journal
         self._topics, self._decoder = self._config.topic_names, decoder_for(self._config)
         self._codec = DecisionCodec(self._config)
+        self._archive = Archive(context.archive_uri, self._config.axis)
+        self._forgotten = Forgotten(self._archive, self._journal)
         self._journal_read = 0
         self._trouble = ""
 
@@ -65,7 +68,7 @@ class Follower:
         while not stop.is_set():
             try:
                 state = self._restore()
-                while not stop.is_set() and state.components >= set(self._needed()):
+                while not stop.is_set() and self._is_current(state):
                     try:
                         self._follow(state, stop)
                     except BrokerError as error:
@@ -77,9 +80,12 @@ class Follower:
                 self._report(f"History cannot be restored just now. {error}")
                 stop.wait(_RETRY_S)
 
+    def _is_current(self, state: Restored) -> bool:
+        return state.components >= set(self._needed()) and not self._forgotten.is_outdated
+
     def _restore(self) -> Restored:
-        archive = Archive(self._context.archive_uri, self._config.axis)
-        state = restore(archive, self._config, self._needed())
+        self._forgotten.apply()
+        state = restore(self._archive, self._config, self._needed())
         self._journal_read = 0
         self._read_journal(state)
         saved = self._journal.mark(_OFFSETS) or "{}"
@@ -119,7 +125,7 @@ class Follower:
                     state.add_empty_shard(shard, config)
             self._report("")
             saved_s, paused = time.monotonic(), []
-            while not stop.is_set() and state.components >= set(self._needed()):
+            while not stop.is_set() and self._is_current(state):
                 for batch in kafka.poll(paused):
                     self._take_patiently(state, batch, stop)
                 # A label or a decision that is yet to be read may be of any time.
@@ -182,7 +188,12 @@ class Follower:
                 RecursionError,
             ) as error:
                 log.warning("Ignored offset %d of %s: %s", offset, batch.topic, error)
-        answers = [each for each in answers if each.shard in state.histories]
+        answers = [
+            each
+            for each in answers
+            if each.shard in state.histories
+            and (each.shard, each.id) not in self._forgotten.decisions
+        ]
         for first in range(0, len(answers), _ANSWERS_AT_ONCE):
             self._journal.add(answers[first : first + _ANSWERS_AT_ONCE])
         if self._in_service(state):

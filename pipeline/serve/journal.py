@@ -6,7 +6,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -72,6 +72,18 @@ def open_journal(folder: Path) -> Iterator["Journal"]:
             return
 
 
+@contextmanager
+def idle_journals(folder: Path) -> Iterator[list["Journal"]]:
+    """Open every journal in a folder that no server has open."""
+    with ExitStack() as stack:
+        journals = []
+        for file in folder.glob("*.sqlite"):
+            with suppress(Timeout):
+                stack.enter_context(FileLock(file.with_suffix(".lock")).acquire(blocking=False))
+                journals.append(stack.enter_context(closing(Journal(file))))
+        yield journals
+
+
 class Journal:
     """A SQLite database, which any thread may use. Its errors are `StorageError`s.
 
@@ -91,6 +103,7 @@ class Journal:
             ) > FORMAT_VERSION:
                 raise StorageError(f"{path} has format version {version}. Upgrade deftstream.")
             settings = ("journal_mode = WAL", "synchronous = NORMAL", "wal_autocheckpoint = 0")
+            settings += ("secure_delete = ON",)  # so that `erase` leaves nothing in a free page
             self._writer.executescript("".join(f"PRAGMA {each};" for each in settings) + _SCHEMA)
             # Long reads and syncs have a connection of their own, so that they hold up no request.
             self._reader = sqlite3.connect(path, check_same_thread=False)
@@ -149,6 +162,19 @@ class Journal:
                 end = min(start + _DELETED_AT_ONCE - 1, through)
                 database.execute(f"DELETE FROM {table} WHERE n <= ?", (end,))
             time.sleep(_DELETING_PAUSE_S)
+
+    def erase(self, decisions: Iterable[tuple[int, str]], sent: int) -> None:
+        """Leave no trace of the answers with some (shard, id)s, nor of the outbox up to `sent`."""
+        self.trim("outbox", sent)
+        with self._writing() as database:
+            database.executemany("DELETE FROM answers WHERE shard = ? AND id = ?", decisions)
+            blank = (
+                "edge = NULL, answer = NULL, circumstances = NULL, inputs = NULL, request = NULL"
+            )
+            database.execute(f"UPDATE outbox SET {blank} WHERE n <= ?", (sent,))
+            self._cached.clear()
+        with self._reader_lock, self._lock, self._translating_errors():
+            self._reader.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def sync(self) -> None:
         """Flush the log to the disk, and copy it into the database."""

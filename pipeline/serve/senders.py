@@ -13,6 +13,7 @@ from ...streams.errors import BrokerError, SchemaRegistryError, StorageError
 from ...streams.kafka.native import NativeProducer, Record
 from ..archive.archive import Archive
 from ..archive.decisions import DecisionFiles
+from ..archive.erasures import ErasureStore
 from ..runtime.codecs import avro_outputs_for
 from .context import ServeContext
 from .journal import Unsent
@@ -55,6 +56,10 @@ class Sender(ABC):
                 failing = True
             else:
                 failing = False
+
+    def send_rest(self) -> None:
+        """Send what a server that has stopped has left."""
+        self._round(last=True)
 
     @abstractmethod
     def _round(self, *, last: bool) -> None:
@@ -107,7 +112,8 @@ class ArchiveSender(Sender):
 
     def __init__(self, context: ServeContext) -> None:
         super().__init__(context)
-        self._files = DecisionFiles(Archive(context.archive_uri, context.config.axis))
+        archive = Archive(context.archive_uri, context.config.axis)
+        self._files, self._erasures = DecisionFiles(archive), ErasureStore(archive.store)
         self._parts: list[pa.Table] = []
         self._read = self._written = self._sent
         self._began_s = self._expired_s = time.monotonic()
@@ -117,6 +123,8 @@ class ArchiveSender(Sender):
             self._write(seal=True)
         is_small = sum(map(len, self._parts)) < _FILE_ROWS
         seal = last or (not is_small and time.monotonic() - self._began_s >= _FILE_S)
+        # `forget` is about to rewrite the file, which must then not be written again from memory.
+        seal = seal or bool(self._parts and self._erasures.pending())
         if self._parts and (seal or (is_small and self._read > self._written)):
             self._write(seal=seal)
         if time.monotonic() - self._expired_s > _EXPIRE_EVERY_S:

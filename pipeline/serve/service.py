@@ -53,7 +53,7 @@ class DecisionService:
 
         home, config, metrics = self._home, self._config, self._metrics
         with ExitStack() as stack:
-            journal = stack.enter_context(open_journal(home.folder / "serve"))
+            journal = stack.enter_context(open_journal(home.serve_folder))
             context = ServeContext(home, config, journal, metrics)
             active = stack.enter_context(watch_registry(home, config, may_lack=True))
             rules = stack.enter_context(watch_rules(home, config, active.enforce))

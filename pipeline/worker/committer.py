@@ -102,7 +102,8 @@ class Committer:
                 await to_thread(self.archive.stage, staged)
 
             with self._metrics.timing("transaction"):
-                messages = output_messages(pending, self._topics, self._encoder, self._avro)
+                published = pending.from_window(commit.published_from)
+                messages = output_messages(published, self._topics, self._encoder, self._avro)
                 await self._producer.commit(messages, commit.progress.offsets, checkpoint)
             self.checkpoint = checkpoint
 

@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from ...streams.errors import Interrupted, SchemaRegistryError
+from ...streams.errors import Interrupted, SchemaRegistryError, StorageError
 from ...streams.kafka.driver import TopicPartition
 from ...streams.windowing.polls import Offsets, Poll, earliest_of
+from ..erasure.files import is_due
 from .committer import Committer
 from .context import WorkerContext
 from .mapping_monitor import MappingMonitor
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 _RETRY_S = 1
+_ERASURES_EVERY_S = 2
 
 
 class ShardProcessor:
@@ -51,6 +54,7 @@ class ShardProcessor:
         every_s = context.config.preview_every_s
         self._previews = None if every_s is None else PreviewPublisher(context, every_s)
         self._warned_of_hold = False
+        self._checked_erasures_s = time.monotonic()
         self._mapping_monitor = MappingMonitor(context.config, context.metrics)
 
     async def recover(self, assigned: Collection[TopicPartition]) -> Offsets:
@@ -155,9 +159,24 @@ class ShardProcessor:
         self._mapping_monitor.observe(poll)
         if self._previews:
             await self._previews.publish_if_due(self._shards, poll)
+        await self._make_way_for_erasure()
         if idle and self._until_idle:
             self._stop.set()
         return paused
+
+    async def _make_way_for_erasure(self) -> None:
+        """Commit all that has been read, and recover, which is when a shard's files are erased."""
+        if time.monotonic() - self._checked_erasures_s < _ERASURES_EVERY_S:
+            return
+        self._checked_erasures_s = time.monotonic()
+        archives = [each.archive for each in self._committers]
+        try:
+            due = await asyncio.to_thread(any, map(is_due, archives))
+        except StorageError:  # which the next commit will report, if it lasts
+            return
+        if due:
+            await self.flush()
+            raise Interrupted("`forget` has asked for an erasure.")
 
     def _partitions_by_shard(
         self, assigned: Collection[TopicPartition]

@@ -11,6 +11,7 @@ from ...streams.windowing.intake import Intake, Progress
 from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..archive.reading import require_same_stream
+from ..erasure.files import erase_pending
 from ..runtime.checkpointing import CheckpointedEngine
 from ..runtime.codecs import intake_config
 from ..runtime.pending_commit import Gap
@@ -60,6 +61,7 @@ def restore_shard(
     if saved_checkpoint:
         checkpoint = Commit.decode(saved_checkpoint, f"The checkpoint in {topics.checkpoints}")
     commit = last_commit(checkpoint, archive, trust_archive=inputs.start is not None)
+    erase_pending(archive, config)
     if commit is None:  # a new shard must not appear beside shards with other settings
         for other in filter(None, (each.last() for each in archive.shards()[:1])):
             require_same_stream(other, config)

@@ -63,16 +63,25 @@ class InputTopics:
 def last_commit(
     checkpoint: Commit | None, archive: Archive, *, trust_archive: bool
 ) -> Commit | None:
-    """Find the commit to resume from: the checkpoint, or the last commit of a backfill.
+    """Find the commit to resume from: the checkpoint, or the last of a backfill or a rebuild.
 
     Args:
         trust_archive: Whether to accept an archive that is ahead of the checkpoint.
     """
-    if checkpoint is not None:
+    commit = archive.last()
+    if commit and commit.rebuilt and commit.ends_rebuild:
+        if checkpoint is None or checkpoint.digest == commit.rebuilt.source:
+            return commit
+        if checkpoint.rebuilt != commit.rebuilt:
+            raise StorageError(
+                f"The archive at {archive} was rebuilt from a stream of the same name, whose "
+                "worker has gone on since. Stop that worker and run `rebuild` again, or give this "
+                "stream another stream.name."
+            )
+    if checkpoint is not None and not (commit and commit.rebuilt and commit.in_backfill):
         _publish_checkpoint(checkpoint, archive)
         if archive.commit(checkpoint.sequence + 1) is None:
             return checkpoint
-    commit = archive.last()
     if commit and commit.progress.offsets and not trust_archive:
         raise StorageError(
             f"The archive at {archive} is ahead of the checkpoint in Kafka: this is another "
@@ -82,7 +91,8 @@ def last_commit(
         )
     if commit and commit.in_backfill:
         raise StorageError(
-            f"The archive at {archive} holds an unfinished backfill. Wait for it, or run it again."
+            f"The archive at {archive} holds an unfinished backfill or rebuild. Wait for it, or "
+            "run it again."
         )
     return commit
 

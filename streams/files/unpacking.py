@@ -131,7 +131,7 @@ def _tables_among(place: Path, names: list[str]) -> list[str]:
     visible = [
         name
         for name in names
-        if not any(part.startswith(("_", ".")) for part in PurePath(name).parts)
+        if not any(part.startswith(("_", ".")) and part != ".." for part in PurePath(name).parts)
         and not PurePath(name).name.lower().startswith(_NOTES)
     ]
     if not (

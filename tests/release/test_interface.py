@@ -25,6 +25,7 @@ CHANGED_DEFAULTS = {
             "previews,preview-quality'",
         ],
         "settings": [
+            "/edges/message/time_unit: was 's', is 'auto'",  # which reads any past time as before
             "/drift/quiet: was 10, is 'auto'",
             "/retrain/follow_up_every: was 4, is 'auto'",
             "/retrain/follow_up_for: was 30, is 'auto'",

@@ -128,8 +128,8 @@ def test_currencies_are_converted_or_refused(read):
 
 def test_required_field_refuses_an_edge_without_it(read):
     names, required = FeatureNames(categories=("mcc",)), Conventions(required=("amount", "mcc"))
-    refusal = read({"amount": None, "code": ""}, names, required, features={"mcc": "code"})
-    assert "amount, code" in refusal
+    assert "code" in read({"code": ""}, names, required, features={"mcc": "code"})
+    assert "amount" in read({"amount": None, "code": 1}, names, required, features={"mcc": "code"})
 
 
 SAME_IDS = {

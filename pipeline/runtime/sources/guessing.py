@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ....streams.errors import ConfigError
 from ....streams.files import guessing, label_guessing, vocabulary
@@ -13,9 +13,15 @@ from ....streams.files.guessing import FEW_ACCOUNTS, Keys
 from ....streams.files.sample import Sample
 from ....streams.files.table_reader import plain
 from ...config.config import Config
+from ...config.home import Home
 from ...config.reading import Settings, merge, to_config
 from .reading import open_file_source
 from .window_length import format_duration, window_length
+
+# The flags of `init` that are no keys of `[edges.file]`.
+_LABEL_FLAGS = {"labels": "path", "label_id": "id", "label_delay": "delay"}
+_LABEL_FLAGS |= {name: name for name in ("label", "illicit", "known_at")}
+_OWN_FLAGS = ("features", "categories", "links", "window", "task", "rates")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +37,18 @@ class Hints:
     links: Sequence[str] = ()
     rates: dict[str, float] = field(default_factory=dict)
     normalise_ids: bool = True
+
+    @classmethod
+    def of_flags(cls, home: Home, **flags: Any) -> Self:
+        """The hints in the flags of `init`, by their names in Python. None stands for no flag."""
+        flags = {name: value for name, value in flags.items() if value is not None}
+        for name in flags.keys() & {"features", "categories", "links", "illicit"}:
+            flags[name] = [flags[name]] if isinstance(flags[name], str) else list(flags[name])
+        if flags.pop("skip_bad_rows", False):
+            flags["skip_bad_rows_to"] = str(home.skipped_folder)
+        labels = {key: flags.pop(flag) for flag, key in _LABEL_FLAGS.items() if flag in flags}
+        own = {name: flags.pop(name) for name in _OWN_FLAGS if name in flags}
+        return cls(flags, labels, **own, normalise_ids=home.normalises_ids)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,14 +1,13 @@
 """Sets a home up for a source, and checks that a home's config suits the source to be read."""
 
 import logging
-from contextlib import suppress
 from pathlib import Path
 
 from ....streams.datasets.recording import Recording
 from ....streams.errors import ConfigError
 from ...config.config import Config
 from ...config.home import Home
-from ...config.reading import Settings, merge, read_file, to_config
+from ...config.reading import Settings, merge, to_config
 
 log = logging.getLogger(__name__)
 
@@ -23,17 +22,6 @@ def initialise(
     chosen = merge(chosen, overrides or {})
     home.write_config(chosen, replace=replace)
     return chosen
-
-
-def normalises_ids(home: Home) -> bool:
-    """What `edges.normalise_ids` is to be in a config that is written now.
-
-    A new home has it on. One that has a config or an archive keeps the ids that it has had.
-    """
-    with suppress(ConfigError):
-        if home.config_file.exists():
-            return read_file(home.config_file)[0].get("edges", {}).get("normalise_ids") is True
-    return not (home.folder / "archive").exists()
 
 
 def config_for_dataset(
@@ -67,7 +55,7 @@ def config_for_file(home: Home, path: Path, overrides: Settings | None = None) -
         from .guessing import Hints, guess  # which imports DuckDB
 
         labels = merge(overrides or {}).get("labels", {}).get("file", {})
-        guessed = guess(path, Hints(labels=labels, normalise_ids=normalises_ids(home)))
+        guessed = guess(path, Hints(labels=labels, normalise_ids=home.normalises_ids))
         home.write_config(guessed.settings)
         log.info("Wrote %s for %s. Check its guesses.", home.config_file, path)
         for note in guessed.notes:

@@ -136,7 +136,8 @@ class NumberParser(Parser):
         mark = self._mark() if "." in written.digits or "," in written.digits else "."
         if mark is None:
             raise InvalidValue(
-                f'could have a decimal mark or a thousands mark. Set {self._setting} to "." or ",".',
+                "could have a decimal mark or a thousands mark. "
+                f'Set {self._setting} to "." or ",".',
                 is_ambiguous=True,
             )
         if mark not in written.marks:

@@ -69,9 +69,8 @@ class Live:
                 own = OwnFields(
                     batch.time, batch.amount, batch.numbers, batch.buckets, batch.src == batch.dst
                 )
-                snapshot = getattr(feature_set, "base", feature_set).snapshot(own, found.measures)
-                columns = [snapshot.rows("edge"), *found.aggregates.values()]
-                rows.append(np.column_stack(columns).astype(np.float32))
+                base, aggregates = getattr(feature_set, "base", feature_set), found.aggregates
+                rows.append(base.rows(own, found.measures, list(aggregates.values())))
         return np.concatenate(rows)
 
 

@@ -190,7 +190,8 @@ def edges_of(result, *names):
 
 
 def test_accounts_under_one_name_are_joined_to_their_banks(guessed):
-    text = "Timestamp,From Bank,Account,To Bank,Account,Amount Paid\n2022/09/01 00:20,010,A1,020,B2,50.00\n"
+    text = "Timestamp,From Bank,Account,To Bank,Account,Amount Paid\n"
+    text += "2022/09/01 00:20,010,A1,020,B2,50.00\n"
     assert edges_of(guessed(text)[0], "src", "dst", "amount") == [("010/A1", "020/B2", 50)]
     named = guessed(text, edges={"src": "account", "dst": "Account.1"})[0]
     assert edges_of(named, "src", "dst") == [("A1", "B2")]

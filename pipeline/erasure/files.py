@@ -1,0 +1,198 @@
+"""Rewrites the archive's files without some ids.
+
+Each file is replaced whole, under its own name, so no manifest and no checkpoint changes. Doing it
+again changes nothing more, which is how an erasure that was cut short is finished.
+"""
+
+import re
+import uuid
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import msgspec
+import pyarrow as pa
+
+from ...streams.errors import StorageError
+from ..archive.archive import Archive
+from ..archive.commit import Commit
+from ..archive.decisions import DecisionFiles
+from ..archive.erasures import ErasureRequest, ErasureStore
+from ..archive.metadata_store import MetadataStore
+from ..archive.parties import involves
+from ..archive.policies import PolicyStore
+from ..archive.tables import ARCHIVED, for_files
+from ..config.config import Config
+from ..scoring.policy import PolicyDefinition
+from .pseudonyms import Pseudonyms
+from .state_keys import KeyMap
+
+_TABLE_FILE = re.compile(r"commits/(?P<sequence>\d+)/(?P<name>\w+)-\w+\.parquet$")
+_WORKING_FILE = re.compile(r"working/(?P<sequence>\d+)-\w+-(?P<name>.+)\.parquet$")
+_OPEN_ROWS = re.compile(r"edges|nodes|labels|spilled-\d+")
+_WITHOUT_IDS = ("windows", "collected", "gaps", "model_states")
+_VERDICTS = ("fraud", "not_fraud", "withdraw")
+
+
+@dataclass
+class Eraser:
+    """Erases from one part of the archive after another, or only counts what it would change.
+
+    Attributes:
+        drafts: A folder for files in the making. With None, nothing is written.
+        rows: The rows that had an id, by table. Under "snapshots" it counts keys.
+        met: The ids that have been met as accounts or links.
+        elsewhere: The edges that have an id in their own id or as a category, where it stays.
+    """
+
+    pseudonyms: Pseudonyms
+    config: Config
+    drafts: str | None = None
+    rows: Counter[str] = field(default_factory=Counter)
+    met: set[str] = field(default_factory=set)
+    elsewhere: int = 0
+
+    def erase_shard(self, archive: Archive, files: list[str]) -> None:
+        """Erase from a shard's `files`, whether or not a manifest names them yet."""
+        last, snapshots, edges = archive.last(), [], [ARCHIVED["edges"].empty_table()]
+        for file in files:
+            found = _TABLE_FILE.search(file) or _WORKING_FILE.search(file)
+            if not found or (name := found["name"]) in _WITHOUT_IDS:
+                continue
+            if found.re is _WORKING_FILE and not _OPEN_ROWS.fullmatch(name):
+                snapshots.append((file, name))
+                continue
+            try:
+                rows = (
+                    archive.read(file, name) if name == "edges" else archive.store.read_table(file)
+                )
+            except StorageError:
+                self._drop_if_cut_short(archive, file, archive.commit(int(found["sequence"])))
+                continue
+            erased = self._erase_table(
+                archive, file, name if found.re is _TABLE_FILE else "open windows", rows
+            )
+            if name == "edges":
+                edges.append(erased.filter(involves(erased, self.pseudonyms.of.values())))
+
+        keys = KeyMap(self.pseudonyms.of, pa.concat_tables(edges), self.config.history_config)
+        if last and last.base:
+            keys.add_pairs_in(archive.store, last.base)
+        for file, name in reversed(snapshots):  # the base last, since the others need its pairs
+            try:
+                count = sum(count for _, count in keys.renamed_parts(archive.store, file, name))
+            except StorageError:
+                self._drop_if_cut_short(archive, file, None)
+                continue
+            self.rows += Counter(snapshots=count)
+            if count and self.drafts:
+                parts = (part for part, _ in keys.renamed_parts(archive.store, file, name))
+                archive.store.write_parts(draft := self._draft(), parts)
+                archive.store.move(draft, file)
+
+    def erase_shared(self, archive: Archive, begun_by: datetime) -> None:
+        """Erase from the decisions, the policies, and the console's and the trainer's records."""
+        store, decisions = archive.store, DecisionFiles(archive)
+        for file in decisions.files(begun_by):
+            self._erase_table(archive, file, "decisions", store.read_table(file))
+        if self.drafts:
+            decisions.delete_drafts()
+        policies = PolicyStore(store, self.config)
+        for name, definition in policies.definitions():
+            if self._differs("policies", definition, redacted := self.redacted(definition)):
+                policies.redact(name, redacted)
+        records, in_text = MetadataStore(store), self.pseudonyms.in_text
+        for action in records.actions():
+            is_account = self.config.stream.task == "node" and action.action in _VERDICTS
+            subject = (
+                self.pseudonyms.of.get(action.subject, action.subject)
+                if is_account
+                else action.subject
+            )
+            subject = in_text(subject) if action.action == "retrain" else subject
+            erased = msgspec.structs.replace(action, subject=subject, detail=in_text(action.detail))
+            if self._differs("actions", action, erased):
+                records.save_action(erased)
+        for job in records.jobs():
+            triggers = [msgspec.structs.replace(t, reason=in_text(t.reason)) for t in job.triggers]
+            if self._differs(
+                "jobs", job, erased := msgspec.structs.replace(job, triggers=triggers)
+            ):
+                records.add_job(erased)
+
+    def redacted(self, policy: PolicyDefinition) -> PolicyDefinition:
+        """A policy without the ids in its lists, its conditions and its reasons."""
+        names, in_text = self.pseudonyms, self.pseudonyms.in_text
+        rules = [replace(r, when=in_text(r.when), reason=in_text(r.reason)) for r in policy.rules]
+        lists = {
+            name: tuple(names.pseudonym_of(entry) or entry for entry in entries)
+            for name, entries in policy.lists.items()
+        }
+        return msgspec.structs.replace(policy, rules=tuple(rules), lists=lists)
+
+    def _differs(self, table: str, before: object, after: object) -> bool:
+        """Count a record that changes, and say whether it is to be written."""
+        self.rows += Counter({table: int(before != after)})
+        return before != after and self.drafts is not None
+
+    def _erase_table(self, archive: Archive, file: str, table: str, rows: pa.Table) -> pa.Table:
+        erased, count = self.pseudonyms.in_table(rows)
+        if not count:
+            return rows
+        self.rows[table] += count
+        if self.drafts is None:
+            self._inspect(rows.filter(involves(rows, self.pseudonyms.of)), table)
+        else:
+            schema = (
+                erased.schema if table == "open windows" else for_files(erased.schema, archive.axis)
+            )
+            archive.store.write_whole(file, erased.cast(schema), self._draft())
+        return erased
+
+    def _inspect(self, rows: pa.Table, table: str) -> None:
+        self.met |= {
+            id for id in self.pseudonyms.of.keys() - self.met if involves(rows, [id]).any()
+        }
+        if table in ("edges", "open windows") and "src" in rows.column_names:
+            names = self.pseudonyms
+            for edge in rows.select(["id", "categories"]).to_pylist():
+                texts = [
+                    f"'{each}'" for each in edge["categories"] if each and not each.isdecimal()
+                ]
+                text = " ".join([re.sub(r"[_|]", " ", edge["id"]), *texts])
+                self.elsewhere += names.in_text(text) != text
+
+    def _drop_if_cut_short(self, archive: Archive, file: str, commit: Commit | None) -> None:
+        """Deal with a file that cannot be read, which a killed writer may have left half of."""
+        store, last = archive.store, archive.last()
+        named = [*(commit.tables.values() if commit else ()), *(last.working_files if last else ())]
+        is_whole = store.exists(file) and store.read_bytes(file)[4:].endswith(b"PAR1")
+        if file in named or is_whole:
+            raise StorageError(f"{store.locate(file)} cannot be read. Restore it, and try again.")
+        if self.drafts:
+            store.delete(file)
+
+    def _draft(self) -> str:
+        return f"{self.drafts}/{uuid.uuid4().hex}.draft"
+
+
+def erase_pending(archive: Archive, config: Config) -> None:
+    """Carry out the requests that a shard has yet to see. No worker may be writing to it."""
+    erasures = ErasureStore(archive.store)
+    for request in erasures.pending():
+        # Listed first: a worker commits only once the shard is done, so none of these is later.
+        files = archive.store.files_under(f"shard-{archive.shard}")
+        if erasures.shard_rows(request, archive.shard) is None:
+            eraser = eraser_for(request, erasures, config)
+            eraser.erase_shard(archive, files)
+            erasures.finish_shard(request, archive.shard, dict(eraser.rows))
+
+
+def is_due(archive: Archive) -> bool:
+    """Whether `erase_pending` has anything to do."""
+    erasures = ErasureStore(archive.store)
+    return any(erasures.shard_rows(each, archive.shard) is None for each in erasures.pending())
+
+
+def eraser_for(request: ErasureRequest, erasures: ErasureStore, config: Config) -> Eraser:
+    return Eraser(Pseudonyms(request.pseudonyms, config), config, erasures.folder(request))

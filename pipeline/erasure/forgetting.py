@@ -1,0 +1,161 @@
+"""Plans an erasure, and sees it through: by itself, or by the workers that own the shards."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from ...streams.errors import ConfigError
+from ...streams.kafka.cluster import Cluster
+from ...streams.kafka.transactions import TransactionalProducer
+from ...streams.records.ids import normal_id
+from ...streams.records.limits import MAX_ID_LENGTH
+from ..archive.archive import Archive
+from ..archive.decisions import DecisionFiles
+from ..archive.erasures import Counts, Erasure, ErasureRequest, ErasureStore
+from ..archive.metadata_store import new_id
+from ..config.config import Config
+from ..config.home import Home
+from ..runtime.brokers import cluster_for, local_broker
+from ..runtime.rules_watcher import read_policy
+from ..scoring.rules.names import prefixes_of
+from .files import Eraser, erase_pending, eraser_for
+from .pseudonyms import Pseudonyms, new_pseudonym
+
+log = logging.getLogger(__name__)
+
+MAX_IDS = 1_000
+SERVERS_NOTICE_S = 3  # within which a server sees a request, and finishes its file of decisions
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What an erasure would do.
+
+    Attributes:
+        ids: The ids as the archive has them.
+        rows: The rows that would change, by table.
+        notes: What the user has to know, or to do besides.
+    """
+
+    ids: list[str]
+    rows: Counts
+    notes: list[str]
+
+
+def plan(home: Home, config: Config, given: Sequence[str]) -> Plan:
+    """Read the whole archive for some ids. An id may be given without its prefix."""
+    if len(given) > MAX_IDS or not all(0 < len(id.strip()) <= MAX_ID_LENGTH for id in given):
+        raise ConfigError(f"Give up to {MAX_IDS:,} ids, each of 1 to {MAX_ID_LENGTH} characters.")
+    forms = {id: _forms_of(id, config) for id in given}
+    eraser = _survey(home, config, [form for each in forms.values() for form in each])
+    ids, notes = [], []
+    for id, each in forms.items():
+        if len(met := [form for form in each if form in eraser.met]) > 1 and id not in met:
+            raise ConfigError(f"{id!r} could be {' or '.join(map(repr, met))}. Give its prefix.")
+        ids += met[:1] or each[:1]
+        if not met:
+            notes.append(f"No archived row has {id!r} as an account or a link.")
+    if len(ids) < len(eraser.met):
+        eraser = _survey(home, config, ids)
+    if eraser.elsewhere:
+        notes.append(
+            f"{eraser.elsewhere:,} edges also have an id within their own id, or as a category. It "
+            "stays there, since labels and scores depend on those."
+        )
+    with suppress(ConfigError):
+        if eraser.redacted(rules := read_policy(home, config).definition) != rules:
+            notes.append(
+                f"{home.rules_file(config)} or a list of its names an id, and workers archive the "
+                "rules that they use. Take it out there first."
+            )
+    return Plan(list(dict.fromkeys(ids)), dict(eraser.rows), notes)
+
+
+def begin(home: Home, config: Config, ids: Sequence[str]) -> None:
+    """Store the request for those ids that no unfinished one has. Workers then take it up."""
+    erasures = ErasureStore(_archive(home, config).store)
+    if cluster := _cluster(home, config):
+        cluster.group(config.stream.name)  # so that nothing is begun that cannot be finished
+    if new := set(ids).difference(*(each.pseudonyms for each in erasures.pending())):
+        pseudonyms = {id: new_pseudonym(id) for id in sorted(new)}
+        erasures.begin(ErasureRequest(new_id(), datetime.now(UTC), pseudonyms))
+
+
+def finish(home: Home, config: Config) -> list[Erasure]:
+    """Finish every request that has begun, and return their lasting records."""
+    archive, done = _archive(home, config), []
+    erasures = ErasureStore(archive.store)
+    for request in erasures.pending():
+        began_s, rows = time.monotonic(), Counter[str]()
+        for shard in archive.shards():
+            rows.update(_erased_from(shard, request, home, config))
+        if DecisionFiles(archive).files():
+            time.sleep(max(began_s + SERVERS_NOTICE_S - time.monotonic(), 0))
+        eraser = eraser_for(request, erasures, config)
+        eraser.erase_shared(archive, request.time)
+        names, counts = sorted(request.pseudonyms.values()), dict(rows + eraser.rows)
+        done.append(Erasure(request.id, request.time, datetime.now(UTC), names, counts))
+        erasures.add(done[-1])
+    return done
+
+
+def _erased_from(shard: Archive, request: ErasureRequest, home: Home, config: Config) -> Counts:
+    """Wait for the worker that owns a shard, or do its part while there is none."""
+    erasures, is_waiting = ErasureStore(shard.store), False
+    while (rows := erasures.shard_rows(request, shard.shard)) is None:
+        cluster = _cluster(home, config)
+        if cluster and cluster.group(config.stream.name).members:
+            if not is_waiting:
+                log.info("Waiting for the worker to erase shard %d", shard.shard)
+            is_waiting = True
+            time.sleep(0.5)
+            continue
+        if cluster:
+            asyncio.run(_fence(cluster, config, shard.shard))
+        erase_pending(shard, config)
+    return rows
+
+
+async def _fence(cluster: Cluster, config: Config, shard: int) -> None:
+    """A frozen worker has left the group, but could still wake and commit what it holds."""
+    checkpoints = config.topic_names.checkpoints
+    if cluster.count_partitions(checkpoints).get(checkpoints, 0) > shard:
+        producer = TransactionalProducer(cluster, config.stream.name, checkpoints, shard)
+        try:
+            await producer.take_over()
+        finally:
+            await producer.close()
+
+
+def _survey(home: Home, config: Config, ids: Sequence[str]) -> Eraser:
+    archive = _archive(home, config)
+    eraser = Eraser(Pseudonyms({id: f"forgotten-{n}" for n, id in enumerate(ids)}, config), config)
+    for shard in archive.shards():
+        eraser.erase_shard(shard, shard.store.files_under(f"shard-{shard.shard}"))
+    eraser.erase_shared(archive, datetime.now(UTC))
+    return eraser
+
+
+def _forms_of(id: str, config: Config) -> list[str]:
+    id = (normal_id(id) or id) if config.edges.normalise_ids else id
+    prefixes = list(filter(None, prefixes_of(config).values()))
+    return (
+        [id]
+        if id.startswith(tuple(prefixes))
+        else list(dict.fromkeys([id, *(p + id for p in prefixes)]))
+    )
+
+
+def _archive(home: Home, config: Config) -> Archive:
+    return Archive(home.archive_uri(config), config.axis)
+
+
+def _cluster(home: Home, config: Config) -> Cluster | None:
+    """None if the home's own broker is not running, so that no worker can be."""
+    is_known = config.kafka.bootstrap or local_broker(home).bootstrap
+    return cluster_for(home, config) if is_known else None

@@ -1,0 +1,156 @@
+"""Renames accounts and links in snapshots of history, which know them only by keys.
+
+A key is the hash of an id, or of several keys. So this works out every key that a state component
+derives from an id, and the one that it would derive from the pseudonym. A snapshot with each
+replaced is the one that the stream would have made if the pseudonym had always been the id.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...streams.records import columns
+from ...streams.windowing.spec import NEVER
+from ..archive.commit import StateSnapshot
+from ..archive.parties import with_ids
+from ..archive.store import Store
+from ..config.history import HistoryConfig
+from ..state.aggregates.component import component_named
+from ..state.aggregates.inputs import read_inputs
+from ..state.aggregates.store import value_keys
+from ..state.edge_index import EdgeIndex
+from ..state.keys import Keys, combine, hash_ids
+from ..state.links import NO_LINK, link_keys_of, name_keys
+from ..state.window_graph import WindowGraph
+
+_MOST_PAGES = 8  # of any `ListTable`
+
+
+class KeyMap:
+    """The keys that one erasure replaces.
+
+    Args:
+        pseudonyms: The pseudonym of each id.
+        edges: All archived edges that involve the ids, with the pseudonyms in their place.
+    """
+
+    def __init__(
+        self, pseudonyms: Mapping[str, str], edges: pa.Table, config: HistoryConfig
+    ) -> None:
+        self._config = config
+        edges = edges.set_column(0, "id", pa.array(np.arange(len(edges))).cast(pa.string()))
+        self._edges = with_ids(edges, {name: id for id, name in pseudonyms.items()}), edges
+        self._hashes = [
+            hash_ids(pa.array(list(each), pa.string()))
+            for each in (pseudonyms, pseudonyms.values())
+        ]
+        self._own = [self._with_links(each) for each in self._hashes]
+        self._old, self._new = (
+            np.concatenate([*_of_lists(own), *self._of_edges(rows)])
+            for own, rows in zip(self._own, self._edges, strict=True)
+        )
+
+    def add_pairs_in(self, store: Store, base: StateSnapshot) -> None:
+        """Add the pairs whose edges retention has removed, by trying each account of the base."""
+
+        def keys_in(*names: str) -> Keys:
+            files = [base.files[name] for name in names if name in base.files]
+            keys = [columns.array(part, "key") for file in files for part in store.read_parts(file)]
+            return np.unique(np.concatenate([np.empty(0, np.uint64), *keys]))
+
+        pairs, others = (
+            keys_in("pairs", "memory.pairs"),
+            np.union1d(keys_in("accounts", "memory"), self._own[0]),
+        )
+        renamed = _replaced(others, *_sorted(*self._own))
+        for old, new in zip(*self._own, strict=True):
+            ends = [np.full(len(others), old), others], [np.full(len(others), new), renamed]
+            for step in (1, -1):
+                before, after = (combine(*each[::step]) for each in ends)
+                found = _positions(before, pairs) >= 0
+                self._old, self._new = (
+                    np.append(self._old, before[found]),
+                    np.append(self._new, after[found]),
+                )
+
+    def renamed_parts(self, store: Store, file: str, name: str) -> Iterator[tuple[pa.Table, int]]:
+        """Each part of the file of the store `name`, renamed, with the number of keys replaced."""
+        old, new = [self._old], [self._new]
+        if aggregate := component_named(name):
+            definition = aggregate.definition
+            groups = [read_inputs(definition, rows, _graph_of(rows)).group for rows in self._edges]
+            old, new = [*old, groups[0]], [*new, groups[1]]
+            for part in store.read_parts(file) if definition.how == "distinct" else ():
+                queues = part["queue"].drop_null().to_numpy()
+                for keys, hashes in zip((old, new), self._hashes, strict=True):
+                    keys.append(value_keys(queues[:, None], hashes[None, :]).ravel())
+        pairs = _sorted(np.concatenate(old), np.concatenate(new))
+        for part in store.read_parts(file):
+            results = [_in_column(each.combine_chunks(), *pairs) for each in part.columns]
+            yield (
+                pa.table([each for each, _ in results], schema=part.schema),
+                sum(n for _, n in results),
+            )
+
+    def _with_links(self, hashes: Keys) -> Keys:
+        """Each id's key as an account, then as each kind of link."""
+        names = name_keys(self._config.edge_features.links)
+        as_links = np.repeat(hashes[:, None], len(names), axis=1)
+        return np.append(hashes, link_keys_of(as_links, np.zeros(as_links.shape, bool), names))
+
+    def _of_edges(self, edges: pa.Table) -> list[Keys]:
+        """Each edge's digest, its pair of accounts, and the pairs of its payer with its links."""
+        records = EdgeIndex(self._config).deduplicate(edges, 0, NEVER).records
+        src, links = records["src"], records["links"]
+        with_links = combine(np.broadcast_to(src[:, None], links.shape), links)
+        return [records["digest"], combine(src, records["dst"]), with_links[links != NO_LINK]]
+
+
+def _of_lists(own: Keys) -> list[Keys]:
+    """Some keys, those of their receiving sides and their aggregates, and those of their pages."""
+    heads = np.append(own, combine(own))
+    return [heads, *(combine(heads, np.full(len(heads), page)) for page in range(1, _MOST_PAGES))]
+
+
+def _graph_of(edges: pa.Table) -> WindowGraph:
+    return WindowGraph.of(
+        src_keys=hash_ids(edges["src"]),
+        dst_keys=hash_ids(edges["dst"]),
+        time=columns.array(edges, "time"),
+        amount=columns.array(edges, "amount"),
+        described_keys=np.empty(0, np.uint64),
+    )
+
+
+def _sorted(old: Keys, new: Keys) -> tuple[Keys, Keys]:
+    old, first = np.unique(old, return_index=True)
+    return old, new[first]
+
+
+def _positions(keys: Keys, ordered: Keys) -> Any:
+    """Where each key is among some sorted ones, or −1."""
+    if not len(ordered):
+        return np.full(len(keys), -1)
+    positions = np.searchsorted(ordered, keys).clip(max=len(ordered) - 1)
+    return np.where(ordered[positions] == keys, positions, -1)
+
+
+def _replaced(keys: Keys, old: Keys, new: Keys) -> Keys:
+    positions = _positions(keys, old)
+    return np.where(positions >= 0, new[positions], keys)
+
+
+def _in_column(column: Any, old: Keys, new: Keys) -> tuple[Any, int]:
+    """Replace any 64-bit word that is an old key. No other word is one but by a 2⁻⁶⁴ chance."""
+    if pa.types.is_fixed_size_list(column.type):
+        items, count = _in_column(column.flatten(), old, new)
+        return pa.FixedSizeListArray.from_arrays(
+            items, type=column.type
+        ) if count else column, count
+    if column.type not in (pa.int64(), pa.uint64()):
+        return column, 0
+    words = column.fill_null(0).to_numpy()
+    renamed = _replaced(words.view(np.uint64), old, new).view(words.dtype)
+    return pa.array(renamed, mask=np.asarray(column.is_null())), int((renamed != words).sum())

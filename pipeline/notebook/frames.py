@@ -1,0 +1,72 @@
+"""Takes a pandas, Polars or Arrow table, and gives its scores back as a table of the same kind."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...streams.datasets.source import Source
+from ...streams.errors import ConfigError, SourceError
+from ...streams.files.formats import Frame
+from ...streams.records import columns
+from ...streams.serde.values.wrappers import as_text
+from ..archive.tables import for_files
+from ..config.config import Config
+from ..config.moments import MOMENTS
+from ..runtime import offline
+from ..runtime.score_files import as_records
+from ..scoring.model import Model
+from ..scoring.policy import Policy
+
+
+def frame_of(table: Any, name: str) -> Frame:
+    """A table as the readers of files take it. `name` stands for it in messages."""
+    try:
+        if _library_of(table) == "pandas":
+            names = list(map(str, table.columns))
+            return Frame(name, pa.table([_from_pandas(each) for _, each in table.items()], names))
+        return Frame(name, pa.table(table))
+    except (TypeError, ValueError, pa.ArrowException) as error:
+        raise SourceError(f"{name} must be a pandas, Polars or Arrow table: {error}") from error
+
+
+def scores_of(
+    table: Any, source: Source, config: Config, champion: Model, policy: Policy, at: str
+) -> Any:
+    """The columns of the command `score`, for a `table` that has been opened as `source`.
+
+    Edges come in the order of the table's rows and, in pandas, under their index.
+    """
+    if at not in MOMENTS:
+        raise ConfigError(f'at must be "close" or "arrival", not {at!r}.')
+    model = champion.require_arrival() if at == "arrival" else champion
+    with_actions, parts, rows = offline.has_actions(policy, champion), [], []
+    for result in offline.score(source, config, model, policy):
+        parts.append(as_records(result.decided if with_actions else result.scores))
+        rows.append(columns.array(result.window.edges, "offset"))
+    scores, positions = pa.concat_tables(parts), np.concatenate(rows)
+    scores = scores.cast(for_files(scores.schema, config.axis))
+    if config.task == "edge":
+        scores = scores.take(np.argsort(positions))
+    match _library_of(table):
+        case "pandas":
+            frame = scores.to_pandas()
+            return (
+                frame.set_axis(table.index[np.sort(positions)]) if config.task == "edge" else frame
+            )
+        case "polars":
+            return type(table)(scores)
+    return scores
+
+
+def _library_of(table: Any) -> str:
+    libraries = {kind.__module__.partition(".")[0] for kind in type(table).__mro__}
+    return next(iter(libraries & {"pandas", "polars"}), "")
+
+
+def _from_pandas(column: Any) -> Any:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # it mixes types, as ids and amounts often do
+        present = zip(column.tolist(), column.notna().tolist(), strict=True)
+        return pa.array([as_text(value) if has else None for value, has in present], pa.string())

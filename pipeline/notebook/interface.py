@@ -1,0 +1,143 @@
+"""The commands `init`, `train`, `score` and `evaluate`, for a table that is in memory.
+
+A table is one of pandas, Polars or Arrow, with the columns that a file would have. `home` is the
+stream's folder, which the command line can go on with. Mistakes raise `DeftstreamError`.
+"""
+
+import logging
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...models.core.settings import ScorerName
+from ...streams.datasets.source import Source
+from ...streams.files.formats import Frame
+from ..config.config import Config
+from ..config.home import Home
+from ..config.moments import Moment
+from ..config.reading import Settings, merge
+from ..registry.flavour import for_frames
+from ..registry.registry import Registry
+from ..runtime.rules_watcher import read_policy
+from ..runtime.sources.guessing import Hints, guess
+from ..runtime.sources.reading import open_file_source
+from ..training.evaluation.evaluate import evaluate as evaluate_source
+from ..training.sources import RecordedTrainingSource
+from ..training.train import train as train_model
+from .frames import frame_of, scores_of
+
+log = logging.getLogger(__name__)
+
+Folder = str | PathLike[str]
+
+_LABELS = "the table of labels"  # which stands for a file's path in the config
+
+
+def init(
+    table: Any, *, home: Folder, labels: Any = None, force: bool = False, **flags: Any
+) -> list[str]:
+    """Write a home's config for a table, and return the notes on what to check of its guesses.
+
+        init(payments, home="cards", label_delay="30d", links=["device"])
+
+    Args:
+        labels: A second table, of labels.
+        force: Whether to replace a config with other settings.
+        flags: Those of the command `init`, with underscores: `src`, `features`, `known_at`, ….
+    """
+    folder = _home(home)
+    hints = Hints.of_flags(folder, labels=None if labels is None else _LABELS, **flags)
+    guessed = guess(frame_of(table, "table"), hints, _labels(labels))
+    folder.write_config(guessed.settings, replace=force)
+    return guessed.notes
+
+
+def train(
+    table: Any,
+    *,
+    home: Folder,
+    labels: Any = None,
+    split: str | None = None,
+    scorer: ScorerName | None = None,
+    promote: bool = False,
+) -> str:
+    """Train a model, register it in the home's MLflow, and return its version.
+
+    Args:
+        labels: A second table, of labels.
+        split: As "A/B": train on the first A windows, and validate on the next B.
+        scorer: The kind of model, such as "deft" or "trees".
+        promote: Whether to make it the champion.
+    """
+    source, config = _open(table, home, labels, {"train": {"split": split, "scorer": scorer}})
+    registry = Registry(_home(home), config)
+    windows = RecordedTrainingSource(source, config.spec)
+    version = train_model(windows, config, registry, lambda _: None).model.version
+    if promote:
+        registry.promote(version)
+    return version
+
+
+def score(table: Any, *, home: Folder, labels: Any = None, at: Moment = "close") -> Any:
+    """Score a table with the champion and the rules, from an empty history.
+
+    Args:
+        labels: A second table, of labels.
+        at: "close", or "arrival" for the scores that `serve` would have given.
+
+    Returns:
+        A table of the same library, with the columns of the command `score`. Edges are in the
+        order of their rows, without those that repeat an id. In pandas they keep their index.
+    """
+    source, config = _open(table, home, labels, {})
+    champion, policy = Registry(_home(home), config).champion(), read_policy(_home(home), config)
+    return scores_of(table, source, config, champion, policy, at)
+
+
+def evaluate(
+    table: Any,
+    *,
+    home: Folder,
+    labels: Any = None,
+    split: str | None = None,
+    scorer: ScorerName | None = None,
+    baselines: Sequence[str] | None = None,
+    seeds: int = 1,
+) -> dict[str, Any]:
+    """Train as `train` does, and measure on the remaining windows. Nothing is registered.
+
+    Args:
+        baselines: The models to train beside the scorer, such as ["trees"]. By default, all.
+        seeds: How many seeds to train each with.
+
+    Returns:
+        What `evaluate --json` prints. For example, `["results"]["deft"]["pr_auc"]["mean"]`.
+    """
+    source, config = _open(table, home, labels, {"train": {"split": split, "scorer": scorer}})
+    registry, chosen = Registry(_home(home), config), None if baselines is None else list(baselines)
+    evaluation = evaluate_source(
+        source, config, registry, seeds, chosen, lambda *_: None, lambda _: None
+    )
+    return msgspec.to_builtins(evaluation)
+
+
+def _open(table: Any, home: Folder, labels: Any, overrides: Settings) -> tuple[Source, Config]:
+    """A home with no config gets a guessed one, whose notes are logged."""
+    if not _home(home).config_file.exists():
+        for note in init(table, home=home, labels=labels):
+            log.warning("%s", note)
+    of_labels = {"labels": {"file": {"path": None if labels is None else _LABELS}}}
+    config = _home(home).config(merge(overrides, of_labels))
+    config = config if config.edges.file.src else for_frames(config)
+    return open_file_source(frame_of(table, "table"), config, _labels(labels)), config
+
+
+def _labels(labels: Any) -> Frame | None:
+    return None if labels is None else frame_of(labels, "labels")
+
+
+def _home(folder: Folder) -> Home:
+    return Home(Path(folder).expanduser())

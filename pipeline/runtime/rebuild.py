@@ -1,0 +1,183 @@
+"""Fills a new archive from an old one, under other windows or features, for a worker to go on."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from ...streams.errors import ConfigError, StorageError
+from ...streams.records import columns
+from ...streams.records.columns import INPUTS, TIME_COLUMN, Input
+from ...streams.records.types import Rejected
+from ...streams.windowing.intake import Progress
+from ...streams.windowing.spec import NEVER
+from ...streams.windowing.windower import Windower
+from ..archive.archive import Archive
+from ..archive.commit import Commit, Rebuilt
+from ..archive.erasures import ErasureStore
+from ..archive.metadata_store import MetadataStore
+from ..archive.reading import open_rows, require_same_stream
+from ..config.config import Config
+from ..scoring.active_models import ServedModel
+from ..scoring.model import Model
+from .checkpointing import CheckpointedEngine
+from .codecs import encoder_for
+from .conversion import Conversion
+from .pending_commit import Gap, PendingCommit
+
+_COMMIT_EVERY_ROWS, _COMMIT_EVERY_WINDOWS = 500_000, 200
+
+
+class Rebuild:
+    """The rebuild of every shard of a stream. It only reads the `source`.
+
+    Rows keep their partitions and offsets, and one that came late stays as late. Only the windows
+    that end before the source's open ones are closed, so whatever the old worker had yet to score
+    is left for the new one to score and publish.
+
+    Args:
+        source: The old archive, which was kept under the config `old`.
+        target: The new archive, which is to be kept under `new`.
+        model: The model that scores the windows. With none they are collected, for a first one.
+
+    Attributes:
+        counts: The edges, nodes, labels and windows so far.
+        notes: What the user has to know.
+    """
+
+    def __init__(
+        self, source: Archive, old: Config, target: Archive, new: Config, model: Model | None
+    ) -> None:
+        self.counts, self.notes = Counter[str](), []
+        self._source, self._old, self._target, self._new = source, old, target, new
+        self._model, self._conversion = model, Conversion(old, new)
+        self._lasts = [last for shard in source.shards() if (last := shard.last())]
+        self._check()
+
+    def run(self) -> Iterator[tuple[int, int]]:
+        """Do it, and yield (commits read, commits in all). An earlier attempt is deleted first."""
+        for shard in self._target.shards():
+            self._target.store.delete_folder(f"shard-{shard.shard}")
+        records, erasures = MetadataStore(self._target.store), ErasureStore(self._target.store)
+        for action in MetadataStore(self._source.store).actions():
+            if action.label:  # a verdict, whose author this keeps
+                records.save_action(action)
+        for erasure in ErasureStore(self._source.store).done():
+            erasures.add(erasure)
+        total, done = sum(last.sequence - last.start + 1 for last in self._lasts), 0
+        for last in self._lasts:
+            for _ in self._rebuild_shard(last.shard):
+                yield min(done := done + 1, total), total
+
+    def _check(self) -> None:
+        old, new, source = self._old, self._new, self._source
+        if str(source) == str(self._target):
+            raise ConfigError(f"Both homes keep their archive at {source}. Change storage.archive.")
+        if not self._lasts:
+            raise ConfigError(f"The archive at {source} holds nothing to rebuild from.")
+        if any(last.in_backfill for last in self._lasts) or ErasureStore(source.store).pending():
+            raise ConfigError(
+                f"A backfill or an erasure at {source} is unfinished. Finish it first."
+            )
+        for last in filter(None, (shard.last() for shard in self._target.shards())):
+            if not (last.rebuilt and (last.in_backfill or last.ends_rebuild)):
+                raise ConfigError(
+                    f"The archive at {self._target} is in use. Rebuild into a new home."
+                )
+        if (old.sharded, old.axis.stepped) != (new.sharded, new.axis.stepped):
+            raise ConfigError(
+                "A rebuild cannot change window.sharding, nor between steps and dates."
+            )
+        if old.edges.normalise_ids and not new.edges.normalise_ids:
+            raise ConfigError(
+                "The archive's ids are normalised, so edges.normalise_ids must stay on."
+            )
+        for last in self._lasts:
+            require_same_stream(last, old)
+        self._check_topics()
+        if unknown := self._conversion.unknown:
+            self.notes.append(f"The archive lacks {', '.join(unknown)}, so past rows have none.")
+        if any(last.base for last in self._lasts):
+            self.notes.append("History begins where storage.retention has left the old archive.")
+
+    def _check_topics(self) -> None:
+        """The old offsets are worth something only if the new worker reads the same topics."""
+        read = {
+            topic
+            for last in self._lasts
+            for topic, at in last.progress.offsets.items()
+            if any(at.values())
+        }
+        names = msgspec.to_builtins(self._old.topic_names).items()
+        if lacking := [
+            f'{k} = "{v}"' for k, v in names if v in read - self._new.input_topics.keys()
+        ]:
+            raise ConfigError(
+                f"The new stream must read the old one's topics. Set {' and '.join(lacking)} under "
+                "[topics]."
+            )
+        if read and self._old.stream.name == self._new.stream.name:
+            self.notes.append(
+                "Both streams have one name, so this one takes the other's place. Keep the old "
+                "worker stopped: if it goes on, the rebuild has to be run again."
+            )
+
+    def _rebuild_shard(self, shard: int) -> Iterator[None]:
+        source, target = self._source.for_shard(shard), self._target.for_shard(shard)
+        last, waiting = _settled(source)
+        served = self._model and ServedModel(self._model, alerts=False)
+        checkpointed = CheckpointedEngine(target, self._new, served, last.topic_ids)
+        checkpointed.rebuilt = Rebuilt(last.digest, None, NEVER)
+        windower, encoder = Windower(self._new.spec), encoder_for(self._new)
+        pending, rows, sequence = PendingCommit(), 0, 0
+        for commit in source.commits(last):
+            rows += sum(self._add(windower, kind, source.rows(commit, kind)) for kind in INPUTS)
+            pending.rejected += [Rejected(**r) for r in source.rows(commit, "rejected").to_pylist()]
+            pending.gaps += [Gap(**each) for each in source.rows(commit, "gaps").to_pylist()]
+            if (first_open := commit.progress.first_open) != NEVER:
+                for window in windower.close(
+                    self._new.spec.index(self._old.spec.start(first_open))
+                ):
+                    pending.add(
+                        checkpointed.engine.step(window), self._new.topic_names.edges, encoder
+                    )
+                    self.counts["windows"] += bool(pending.results[-1].summary)
+            if rows >= _COMMIT_EVERY_ROWS or len(pending.results) >= _COMMIT_EVERY_WINDOWS:
+                target.publish(
+                    checkpointed.stage(pending, Progress({}, windower.first_open), windower)
+                )
+                pending, rows, sequence = PendingCommit(), 0, sequence + 1
+            yield
+
+        for kind, open_ones in waiting.items():
+            self._add(windower, kind, open_ones)
+        was_published = last.unscored_from is None
+        checkpointed.rebuilt = Rebuilt(
+            last.digest, sequence, windower.first_open if was_published else NEVER
+        )
+        progress = msgspec.structs.replace(last.progress, first_open=windower.first_open)
+        target.publish(checkpointed.stage(pending, progress, windower))
+
+    def _add(self, windower: Windower, kind: Input, rows: pa.Table) -> int:
+        """Put archived rows in the new windows that hold their times or, if late, their arrival."""
+        spec, times = self._new.spec, columns.array(rows, TIME_COLUMN[kind])
+        archived: Any = columns.array(rows, "window")
+        window = spec.index(np.maximum(times, self._old.spec.start(archived)))
+        placed = self._conversion.convert(kind, rows).append_column("window", pa.array(window))
+        windower.add(kind, placed.append_column("late", pa.array(window != spec.index(times))))
+        self.counts[kind] += len(rows)
+        return len(rows)
+
+
+def _settled(archive: Archive) -> tuple[Commit, dict[Input, pa.Table]]:
+    """The last commit and all the rows of its open windows, though a worker may be running."""
+    while last := archive.last():
+        try:
+            return last, {kind: open_rows(archive, last, kind) for kind in INPUTS}
+        except StorageError:
+            if archive.last() == last:
+                raise
+    raise StorageError(f"The archive at {archive} has been emptied.")

@@ -1,0 +1,70 @@
+"""A server's part in `forget`. It needs no id: the archive says which decisions were affected."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import pyarrow as pa
+
+from ...streams.errors import StorageError
+from ..archive.archive import Archive
+from ..archive.decisions import DecisionFiles
+from ..archive.erasures import ErasureStore
+from ..archive.parties import involves
+from ..config.config import Config
+from ..config.home import Home
+from .context import ServeContext
+from .journal import Journal, idle_journals
+from .metrics import ServeMetrics
+from .senders import ArchiveSender, KafkaSender
+
+_CHECK_EVERY_S = 1
+
+
+class Forgotten:
+    """The decisions on forgotten accounts, which a server must neither keep nor read again.
+
+    Attributes:
+        decisions: Their shards and ids, as of the last `apply`.
+    """
+
+    def __init__(self, archive: Archive, journal: Journal) -> None:
+        self.decisions: set[tuple[int, str]] = set()
+        self._archive, self._journal, self._erasures = archive, journal, ErasureStore(archive.store)
+        self._applied: list[str] = []
+        self._is_outdated, self._checked_s = False, -math.inf
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an erasure has been done since the last `apply`."""
+        if time.monotonic() - self._checked_s > _CHECK_EVERY_S:
+            with suppress(StorageError):
+                self._is_outdated = self._erasures.done_ids() != self._applied
+            self._checked_s = time.monotonic()
+        return self._is_outdated
+
+    def apply(self) -> None:
+        """Find those decisions in the archive, and delete them from the journal."""
+        if (done := self._erasures.done_ids()) != self._applied:
+            pseudonyms, dataset = (
+                self._erasures.pseudonyms(),
+                DecisionFiles(self._archive).dataset(),
+            )
+            for batch in dataset.to_batches(["shard", "id", "src", "dst", "links"]):
+                found = batch.filter(involves(pa.table(batch), pseudonyms)).to_pydict()
+                self.decisions |= set(zip(found["shard"], found["id"], strict=True))
+            sent = min(int(self._journal.mark(each.place)) for each in (KafkaSender, ArchiveSender))
+            self._journal.erase(self.decisions, sent)
+        self._applied, self._is_outdated = done, False
+
+
+@contextmanager
+def tending_idle_journals(home: Home, config: Config) -> Iterator[None]:
+    """Around an erasure, do the part of the home's servers that are not running."""
+    with idle_journals(home.serve_folder) as journals:
+        for journal in journals:
+            ArchiveSender(ServeContext(home, config, journal, ServeMetrics())).send_rest()
+        yield
+        for journal in journals:
+            Forgotten(Archive(home.archive_uri(config), config.axis), journal).apply()

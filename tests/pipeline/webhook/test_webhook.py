@@ -1,0 +1,114 @@
+import base64
+import json
+import threading
+from collections import Counter
+
+import pytest
+from standardwebhooks import Webhook
+
+from deftstream.pipeline.archive.archive import Archive
+from deftstream.pipeline.archive.metadata_store import Alarm, MetadataStore
+from deftstream.pipeline.config.home import Home
+from deftstream.pipeline.registry.registry import Registry
+from deftstream.pipeline.webhook.service import WebhookService
+from tests.chaos.workers import wait_for
+from tests.schema_registry import loopback_server
+from tests.support import register, stream_into
+
+SECRET = "whsec_" + base64.b64encode(b"a secret of some length").decode()
+
+
+class Receiver:
+    """Checks each signature, and answers with `status(event, attempt)`."""
+
+    def __init__(self):
+        self.attempts, self.taken, self.status = Counter(), [], lambda *_: 204
+
+    def __call__(self, request, body):
+        event = Webhook(SECRET).verify(body, dict(request.headers))
+        assert event["id"] == request.headers["webhook-id"]
+        self.attempts[event["id"]] += 1
+        if (status := self.status(event, self.attempts[event["id"]])) < 300:
+            self.taken.append(event)
+        return status, b""
+
+    def of(self, type):
+        return [each["data"] for each in self.taken if each["type"] == type]
+
+
+@pytest.fixture
+def receiver(cli, stream, mlflow_uri, monkeypatch):
+    monkeypatch.setattr("deftstream.pipeline.webhook.delivery.FIRST_PAUSE_S", 0.01)
+    with loopback_server(receiver := Receiver()) as url:
+        settings = {"WEBHOOK__URL": url, "WEBHOOK__SECRET": SECRET}
+        settings |= {"STREAM__NAME": stream, "STORAGE__MLFLOW": mlflow_uri}
+        cli.setenv({f"DEFTSTREAM_{key}": value for key, value in settings.items()})
+        yield receiver
+
+
+@pytest.fixture
+def site(cli, receiver, recording, eager_model):
+    cli.json("init", "simulated")
+    home = Home(cli.home)
+    archive = Archive(home.archive_uri(config := home.config()), config.axis)
+    MetadataStore(archive.store).add_alarm(Alarm(0, 7, "1", "scores", "They have moved."))
+    Registry(home, config).aliases()
+    return home, config, stream_into(archive, recording, config, eager_model)
+
+
+def test_each_event_comes_signed_and_once_through_failures(cli, receiver, site, model):
+    home, config, alerts = site
+    registry = Registry(home, config)
+    for _ in range(2):
+        registry.promote(register(registry, model))
+    receiver.status = lambda _, attempt: [500, 429, 302, 200][attempt - 1]
+    assert cli.json("webhook", "--until-idle") == {
+        "alert": len(alerts),
+        "alarm": 1,
+        "promotion": 2,
+        "refused": 0,
+    }
+    assert sorted(each["id"] for each in receiver.of("alert")) == sorted(
+        each["id"] for each in alerts
+    )
+    assert receiver.of("alert")[0]["reasons"] and receiver.of("alarm")[0]["signal"] == "scores"
+
+    registry.roll_back()
+    assert sum(cli.json("webhook", "--until-idle").values()) == 1
+    assert [tuple(each.values()) for each in receiver.of("promotion")] == [
+        ("1", None),
+        ("2", "1"),
+        ("1", "2"),
+    ]
+    assert set(receiver.attempts.values()) == {4}
+
+
+def test_a_stop_loses_nothing_and_a_stuck_alert_holds_up_no_alarm(cli, receiver, site):
+    home, config, alerts = site
+    receiver.status = lambda event, _: 503 if event["data"].get("id") == alerts[-1]["id"] else 200
+    (thread := threading.Thread(target=(service := WebhookService(home, config)).run)).start()
+    try:
+        wait_for(lambda: len(receiver.taken) == len(alerts), "all but one", 60)
+    finally:
+        service.stop()
+        thread.join()
+    ids, receiver.status = set(receiver.attempts), lambda *_: 200
+    cli.json("webhook", "--until-idle")
+    assert {each["id"] for each in receiver.taken} == ids and len(ids) == len(alerts) + 1
+
+
+def test_an_event_that_the_receiver_finds_fault_with_is_recorded_and_passed(cli, receiver, site):
+    receiver.status = lambda event, _: 422 if event["data"].get("id") == site[2][0]["id"] else 200
+    assert cli.json("webhook", "--until-idle")["refused"] == 1
+    [file] = (cli.home / "archive/webhook/refused").iterdir()
+    assert site[2][0]["id"] in json.loads(file.read_text())["about"]
+
+
+def test_the_past_can_be_skipped_and_a_secret_is_needed(cli, receiver, site):
+    assert (
+        sum(cli.json("webhook", "--until-idle", "--skip-past").values())
+        == len(receiver.attempts)
+        == 0
+    )
+    cli.setenv({"DEFTSTREAM_WEBHOOK__SECRET": "short"})
+    assert "16 characters" in cli.refusal("webhook")

@@ -21,7 +21,8 @@ VERSION = "2.3.1.Final"
 class Bundle(jars.Jar):
     @property
     def path(self):
-        return f"io/apicurio/apicurio-registry-app/{VERSION}/apicurio-registry-app-{VERSION}-all.tar.gz"
+        name = "apicurio-registry-app"
+        return f"io/apicurio/{name}/{VERSION}/{name}-{VERSION}-all.tar.gz"
 
 
 def fetch():
@@ -92,7 +93,7 @@ def loopback_server(answer, tls: ssl.SSLContext | None = None):
 
 
 def gate(registry, refuse, tls=None):
-    """A proxy of the registry, which gives the status of `refuse(request)` instead if it has one."""
+    """A proxy of the registry, unless `refuse(request)` gives a status to answer with."""
 
     def answer(request, body):
         if status := refuse(request):

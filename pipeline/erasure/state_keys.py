@@ -147,7 +147,7 @@ def _in_column(column: Any, old: Keys, new: Keys) -> tuple[Any, int]:
     if pa.types.is_fixed_size_list(column.type):
         items, count = _in_column(column.flatten(), old, new)
         return pa.FixedSizeListArray.from_arrays(
-            items, type=column.type
+            items, column.type.list_size
         ) if count else column, count
     if column.type not in (pa.int64(), pa.uint64()):
         return column, 0

@@ -1,6 +1,7 @@
 """Parses a JSON record: a message, a request, or a line of a file."""
 
 import json
+import math
 from datetime import timedelta
 from typing import Any
 
@@ -30,7 +31,9 @@ def parse_json(text: bytes | str) -> Any:
         value = _decode(text)
     except msgspec.DecodeError as error:
         try:
-            lenient = json.loads(text, parse_constant=lambda word: None if word == "NaN" else word)
+            lenient = json.loads(
+                text, parse_constant=_unless_infinite, parse_float=_unless_infinite
+            )
             value = _decode(msgspec.json.encode(lenient))
         except ValueError:
             raise error from None
@@ -39,6 +42,11 @@ def parse_json(text: bytes | str) -> Any:
             payload = _by_schema(payload, schema)
             return {"payload": payload} | payload if type(payload) is dict else payload
     return value
+
+
+def _unless_infinite(text: str) -> float | str:
+    """An infinity stays text, for a parser to refuse. NaN is encoded as null."""
+    return text if math.isinf(number := float(text)) else number
 
 
 def _by_schema(value: Any, schema: Any) -> Any:

@@ -120,7 +120,7 @@ def _compile(schemas: dict[str, str]) -> list[Any]:
             and "Traceback" not in done.stderr
             and "No module" not in done.stderr
         ):
-            raise ValueError(done.stderr.strip().partition("\n")[0])
+            raise ValueError(done.stderr.strip().rpartition("\n")[2])
         if done.returncode:  # which is this machine's fault, and not the schema's
             raise SchemaRegistryError(f"protoc cannot be run: {done.stderr.strip()[-300:]}")
         return list(FileDescriptorSet.FromString(Path(scratch, "all").read_bytes()).file)

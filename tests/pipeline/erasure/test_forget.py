@@ -26,6 +26,7 @@ from deftstream.streams.datasets.card_rings import CardRings
 from deftstream.streams.errors import ConfigError
 from deftstream.streams.records.types import Rejected
 from tests.chaos.workers import wait_for
+from tests.pipeline.console.conftest import console_factory as console_factory
 from tests.pipeline.serve.conftest import site as site
 from tests.pipeline.serve.servers import paid
 from tests.rig import DAY, ORIGIN
@@ -81,7 +82,7 @@ def verified(archive, config, model):
 
 @pytest.fixture(scope="module")
 def rings():
-    recording = CardRings(days=16, edges_per_day=400).record()
+    recording = CardRings(days=24, edges_per_day=400).record()
     config = config_for(
         recording, aggregates=AGGREGATES, train={"scorer": "trees"}, trees={"rounds": 20}
     )
@@ -205,10 +206,13 @@ def test_a_running_worker_and_server_forget_too(site, model, recording):
         await asyncio.to_thread(
             wait_for, lambda: traces(site.home.serve_folder, "rose") == [], "the server", 30
         )
-        fresh = (edge(f"new-{n}", ORIGIN + 2 * DAY - 1, src="rose") for n in count())
-        await asyncio.to_thread(
-            wait_for, lambda: paid(server.decide(next(fresh))) < 6, "its history", 30
-        )
+        asked = count(1)
+
+        def knows_only_new_payments():
+            n = next(asked)
+            return paid(server.decide(edge(f"new-{n}", ORIGIN + 2 * DAY - 1, src="rose"))) == n
+
+        await asyncio.to_thread(wait_for, knows_only_new_payments, "its history", 30)
         rig.send(edge("back", ORIGIN + 2 * DAY, src="rose"), {"watermark": ORIGIN + 3 * DAY})
         await rig.commits(running, lambda last: last.progress.first_open == 3)
 

@@ -43,7 +43,7 @@ def moment(ticks):
 
 
 def test_from_init_to_alerts_and_a_retraining(cli, cluster, stream, schema_registry, mlflow_uri):
-    recording = Simulation(days=34, edges_per_day=300).record()
+    recording = Simulation(days=68, edges_per_day=300).record()  # whose ways change at day 34
     theirs = Topics().of(f"{stream}-bank")
     cluster.create_topics(theirs, 1)
     registry, producer = (

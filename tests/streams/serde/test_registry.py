@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from uuid import UUID
 
+import attrs
 import pytest
 import trustme
 from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
@@ -108,9 +109,16 @@ def test_avro_with_logical_types_unions_references_and_a_change_of_schema(
 
 
 def test_json_schema_and_a_key_in_avro(schema_registry, client, context, stream):
-    value = JSONSerializer(json.dumps({"title": "Payment", "type": "object"}), client)(
-        edge("1", 5), context
-    )
+    value = JSONSerializer(
+        json.dumps(
+            {
+                "$schema": "http://json-schema.org/draft-07/schema#",
+                "title": "Payment",
+                "type": "object",
+            }
+        ),
+        client,
+    )(edge("1", 5), context)
     key = AvroSerializer(client, '"string"')(
         "alice", SerializationContext(stream, MessageField.KEY)
     )
@@ -141,6 +149,15 @@ def test_protobuf_with_a_reference_and_a_nested_message(schema_registry, client,
     for file in protobuf._compile({"party.proto": PARTY, protobuf._ROOT: PAYMENT}):
         pool.Add(file)
     kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("bank.Events.Payment"))
+    # The serialiser takes any stored schema for a descriptor, and this registry gives only text.
+    latest = client.get_latest_version(f"{stream}-value")
+
+    def as_descriptor(file, references=()):
+        schema = Schema(base64.b64encode(file.serialized_pb).decode(), "PROTOBUF", list(references))
+        return lambda *_, **__: attrs.evolve(latest, schema=schema)
+
+    client.get_latest_version = as_descriptor(kind.DESCRIPTOR.file, references)
+    client.get_version = as_descriptor(pool.FindFileByName("party.proto"))
     options = {
         "auto.register.schemas": False,
         "use.latest.version": True,
@@ -163,8 +180,11 @@ def test_protobuf_with_a_reference_and_a_nested_message(schema_registry, client,
 
 
 def test_protobuf_schemas_in_confluents_other_forms():
-    schema = """syntax = "proto3"; import "confluent/meta.proto"; import "confluent/type/decimal.proto";
-        message P { confluent.type.Decimal total = 1 [(confluent.field_meta) = {doc: "In euros"}]; }"""
+    schema = """syntax = "proto3"; import "confluent/meta.proto";
+        import "confluent/type/decimal.proto";
+        message P {
+          confluent.type.Decimal total = 1 [(confluent.field_meta) = {doc: "In euros"}];
+        }"""
     serialised = protobuf._compile(protobuf._CONFLUENTS | {protobuf._ROOT: schema})[
         -1
     ].SerializeToString()

@@ -111,6 +111,11 @@ services:
     <<: *stream
     command: [trainer]
 
+  webhook:
+    <<: *stream
+    profiles: [webhook]
+    command: [webhook]
+
   console:
     <<: *stream
     command: [console, --host, 0.0.0.0]

@@ -134,6 +134,14 @@ groups:
           summary: "{{ $labels.instance }} decides without the latest payments, labels or model."
           description: Its log says whether Kafka or MLflow is away. Its disk fills while Kafka is.
 
+      - alert: DeftstreamFieldMissing
+        expr: deftstream_field_missing == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Edges are being scored without {{ $labels.field }}."
+          description: It may have been renamed upstream. `deftstream sample` shows what arrives.
+
       - alert: DeftstreamRulesBroken
         expr: deftstream_serve_rules_broken == 1
         for: 5m

@@ -69,6 +69,7 @@ tests:
       - {series: 'deftstream_alerts_total{job="a", instance="1"}', values: 0+500x90}
       - {series: 'deftstream_serve_ready{job="a", instance="4"}', values: 1x40 stale}
       - {series: 'deftstream_serve_stale{job="a", instance="5"}', values: 1x90}
+      - {series: 'deftstream_field_missing{job="a", instance="1", field="amount"}', values: 1x90}
       - {series: 'deftstream_serve_rules_broken{job="a", instance="5"}', values: 1x90}
       - {series: 'deftstream_serve_requests_total{job="a", instance="5", status="200"}', values: 0+1000x90}
       - {series: 'deftstream_serve_requests_total{job="a", instance="5", status="503"}', values: 0+50x90}
@@ -93,4 +94,5 @@ tests:
           - {labels: '{alertname="DeftstreamDecisionsFailing"}', value: 1}
           - {labels: '{alertname="DeftstreamDecisionsSlow"}', value: 1}
           - {labels: '{alertname="DeftstreamDecisionsStale"}', value: 1}
+          - {labels: '{alertname="DeftstreamFieldMissing"}', value: 1}
           - {labels: '{alertname="DeftstreamRulesBroken"}', value: 1}

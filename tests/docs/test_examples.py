@@ -83,8 +83,9 @@ def test_no_page_is_left_out():
     running = [
         p.stem for p in PAGES if commands_in("\n".join(blocks(p, "sh"))) or blocks(p, "python")
     ]
-    # The last three by tests/deploy, test_bench.py and test_pyg_snapshots.py.
-    assert set(running) == {*RUN_HERE, "architecture", "deployment", "performance", "model"}
+    # These by tests/deploy, test_bench.py, test_pyg_snapshots.py and test_notebook.py.
+    elsewhere = {"deployment", "performance", "model", "python"}
+    assert set(running) == {*RUN_HERE, "architecture", *elsewhere}
 
 
 def test_the_feature_that_the_architecture_adds_is_learnt_and_named(recording, monkeypatch):

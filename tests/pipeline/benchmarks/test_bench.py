@@ -46,6 +46,7 @@ def test_ratios_are_those_of_the_figures_beside_them(bench):
     assert rates["deftstream"]["edges"] == rates["quix"]["edges"] == 8_000
     for peer in ("faust", "quix"):
         assert ratios[peer] == rates["deftstream"]["edges_per_s"] / rates[peer]["edges_per_s"]
+    assert ratios["avro"] == rates["avro"]["edges_per_s"] / rates["deftstream"]["edges_per_s"]
     assert ratios["model_cpu"] == found["model_cpu"]["ours"]["ratio"]
     usual, set_1, larger, more, _, hub = found["stages"].values()
     assert set_1["window_edges"] == hub["window_edges"] == usual["window_edges"]

@@ -76,6 +76,7 @@ def series():
     metrics.record_assignment([0])
     metrics.record_shard(0, watermark=0, open_edges=0, history=0, champion="1", challenger=None)
     metrics.record_previews(0, 0)
+    metrics.record_field("amount", is_missing=False)
     metrics._lag.labels("edges", 0)
     served = ServeMetrics()
     served.rule_hits.labels("a rule")

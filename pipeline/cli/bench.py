@@ -70,6 +70,8 @@ def _rows(results: "Results") -> Iterator[list[str]]:
             f"{_PEERS[peer]}: {rates[peer]}",
             ratios[peer],
         ]
+    if "avro" in rates:
+        yield ["From Avro", rates["avro"], f"From JSON: {rates['deftstream']}", ratios["avro"]]
     for model in filter(None, (results.model_cpu, results.model_gpu)):
         for name, variant in (("The model", model.ours), ("With Triton", model.triton)):
             if variant:

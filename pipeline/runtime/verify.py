@@ -184,13 +184,13 @@ class Verifier:
         served = ServedModel(model, scoring.alerts, state)
         [recomputed] = scorer.score(context, [served], alerted=alerted)
         ours, archived = recomputed.scores, stored.scores[window]
-        alerts = stored.alerts_in(window)
-        if alerts.select(SCORES.names) != archived.filter(archived["alert"]):
-            raise _MismatchError("Its alerts are not those of its scores.")
+        alerts, flagged = stored.alerts_in(window), archived.filter(archived["alert"])
         if forgotten := self._forgotten(context):
             ours, archived = _as_before_erasure(ours, archived, forgotten)
         tolerance = TOLERANCE if scoring.device == self._device.type else TOLERANCE_ACROSS_DEVICES
         self._compare(ours, archived, tolerance)
+        if alerts.select(SCORES.names) != flagged:
+            raise _MismatchError("Its alerts are not those of its scores.")
         alerts, ours = (_without(each, forgotten) for each in (alerts, recomputed.alerts))
         if alerts["id"] == ours["id"] and alerts["rules"] != ours["rules"]:
             raise _MismatchError("Its alerts name other rules than those that fire.")

@@ -15,7 +15,8 @@ from ..runtime.codecs import decoder_for
 
 log = logging.getLogger(__name__)
 
-_MESSAGES, _BATCHES = 100, 20  # the newest of each, that a check looks at
+_MESSAGES, _BATCHES = 200, 10  # the newest of each, that a check looks at
+_FEWEST_EDGES = 100  # that say something of the stream
 _CHECK_EVERY_S = 5
 
 
@@ -25,7 +26,7 @@ class MappingMonitor:
     def __init__(self, config: Config, metrics: Metrics) -> None:
         self._config, self._metrics = config, metrics
         self._decoder, self._edge_topic = decoder_for(config), config.topic_names.edges
-        self._presence = FieldPresence(config, fewest=_MESSAGES)
+        self._presence = FieldPresence(config, fewest=_FEWEST_EDGES)
         self._unchecked: deque[Batch] = deque(maxlen=_BATCHES)
         self._checked_at_s = -math.inf
         self._missing: dict[str, str] = {}
@@ -49,7 +50,7 @@ class MappingMonitor:
         if mismatch := mapping_checks.find_prefix_mismatch(edges, self._config):
             self._say_once("prefixes", str(mismatch))
         warnings = [*mapping_checks.zone_warnings(self._decoder)]
-        if len(edges) >= _MESSAGES:
+        if len(edges) >= _FEWEST_EDGES:
             warnings += mapping_checks.mapping_warnings(edges, self._config)
         for warning in warnings:
             self._say_once(warning.rpartition(". ")[2], warning)

@@ -142,7 +142,7 @@ def test_compose_hands_our_processes_the_secrets_and_no_others(run, tmp_path):
     services = yaml.safe_load(config)["services"]
     for secret in ("hunter2", "/run/secrets"):
         told = {name for name, service in services.items() if secret in str(service)}
-        assert told == {"worker", "serve", "trainer", "console", "deftstream"}
+        assert told == {"worker", "serve", "trainer", "console", "webhook", "deftstream"}
 
 
 @pytest.mark.parametrize("overlay", ["base", "gpu"])

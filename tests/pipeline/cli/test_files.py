@@ -1,6 +1,7 @@
 """The commands on a user's own files."""
 
 import csv
+import os
 import tomllib
 from collections import Counter
 from dataclasses import replace
@@ -91,7 +92,7 @@ def test_undated_account_labels_are_measured_on_unseen_accounts(cli, payments):
     ("arguments", "message"),
     [
         (["init", "payments.cvs"], "there is no such file"),
-        (["init", "."], "is not a regular file"),
+        (["init", os.devnull], "is not a regular file"),
         (["init", "a.csv", "--src", "payer"], "no column 'payer'. Set --src to one of: src, dst"),
         (["init", "a.csv", "--timezone", "Paris"], "is no known zone"),
         (["init", "a.csv", "--encoding", "hex"], "is no known text encoding"),

@@ -12,7 +12,9 @@ def test_sample_shows_what_a_mapping_makes_of_the_topic(cli, cluster, stream):
     settings |= {"EDGES__MESSAGE__ID": "payment.id", "EDGES__MESSAGE__AMOUNT": "payment.minor"}
     cli.setenv({f"DEFTSTREAM_{key}": value for key, value in settings.items()})
     rejection = "Rejected 1 as missing_field: 'an edge needs payment.id'"
-    assert cli.json("sample") == {
+    found = cli.json("sample")
+    assert [(each["input"], each["records"]) for each in found.pop("topics")] == [("edges", 1)]
+    assert found == {
         **{"messages": 2, "edges": 1, "rejected": 1, "notes": [rejection]},
         "examples": [
             {

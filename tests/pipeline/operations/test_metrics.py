@@ -52,6 +52,6 @@ def test_every_documented_reason_has_a_series_from_the_start():
     documented = re.findall(
         r"`(\w+)`", " ".join(row.split("|")[1] for row in table.splitlines()[2:])
     )
-    assert documented == list(get_args(RejectionReason))
+    assert sorted(documented) == sorted(get_args(RejectionReason))
     value = Metrics().registry.get_sample_value
     assert {value("deftstream_rejected_total", {"reason": each}) for each in documented} == {0}

@@ -38,7 +38,9 @@ def test_model_of_other_sizes_gives_the_same_scores_in_a_new_process(
 
 def test_model_is_stored_without_code(home):
     files = [path for path in (home.folder / "mlflow/artifacts").rglob("*") if path.is_file()]
-    assert {path.suffix for path in files} == {".json", ".safetensors"}
+    assert {path.name for path in files if path.suffix not in (".json", ".safetensors")} == {
+        *("MLmodel", "requirements.txt", "conda.yaml", "python_env.yaml", "version.txt")
+    }
 
 
 def test_database_with_no_server_leaves_its_models_in_the_home(

@@ -235,7 +235,7 @@ def test_odd_records_are_ordinary_and_bad_ones_hold_nothing_up(rig):
         edge("much later", ORIGIN + 1_000_003),
     ]
     bad = [b"\xff\xfe", edge("ms", ORIGIN * 1_000), edge("future", ORIGIN * 2), b"[" * 900_000]
-    rig.configure(length="1s")
+    rig.configure(length="1s", sections={"edges": {"message": {"time_unit": "s"}}})
     rig.send({"kind": "edge", "id": "nobody", "label": 1, "known_at": ORIGIN}, topic="labels")
     rig.send(*bad, *odd, {"watermark": ORIGIN + 1_000_004})
     assert rig.work().windows == 3

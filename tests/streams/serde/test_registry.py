@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from uuid import UUID
 
-import attrs
 import pytest
 import trustme
 from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
@@ -149,20 +148,10 @@ def test_protobuf_with_a_reference_and_a_nested_message(schema_registry, client,
     for file in protobuf._compile({"party.proto": PARTY, protobuf._ROOT: PAYMENT}):
         pool.Add(file)
     kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("bank.Events.Payment"))
-    # The serialiser takes any stored schema for a descriptor, and this registry gives only text.
-    latest = client.get_latest_version(f"{stream}-value")
-
-    def as_descriptor(file, references=()):
-        schema = Schema(base64.b64encode(file.serialized_pb).decode(), "PROTOBUF", list(references))
-        return lambda *_, **__: attrs.evolve(latest, schema=schema)
-
-    client.get_latest_version = as_descriptor(kind.DESCRIPTOR.file, references)
-    client.get_version = as_descriptor(pool.FindFileByName("party.proto"))
-    options = {
-        "auto.register.schemas": False,
-        "use.latest.version": True,
-        "use.deprecated.format": False,
-    }
+    # The serialiser looks a schema up by its descriptor, and this registry knows only its text.
+    stored = {"party.proto": f"{stream}-party"}
+    client.lookup_schema = lambda name, *_, **__: client.get_latest_version(stored.get(name, name))
+    options = {"auto.register.schemas": False, "use.deprecated.format": False}
     total = {"currency_code": "EUR", "units": 12, "nanos": 500_000_000}
     payment = {
         "ref": "t",

@@ -9,7 +9,7 @@ import unicodedata
 
 from .links import canonical_link
 
-_INVISIBLE = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff\xad]")
+_INVISIBLE = re.compile("[\0\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff\xad]")
 _PART = re.compile(r"[^:/]+")  # a prefix ends in a colon, and joined columns have a slash between
 _CASELESS = re.compile(
     r"0x[\da-f]+|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|[^\s@]+@[^\s@.]+\.[^\s@]+",

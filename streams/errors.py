@@ -43,6 +43,10 @@ class StorageError(DeftstreamError):
     """The archive, a checkpoint or the model registry cannot be read or written."""
 
 
+class StoreUnavailableError(StorageError):
+    """An object store does not answer, or refuses us. That says nothing of any file."""
+
+
 class RegistryError(StorageError):
     """MLflow cannot be reached, or refused a request."""
 

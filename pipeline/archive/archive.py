@@ -3,6 +3,7 @@
     shard-0/manifests/<sequence>.json                    a commit; readers follow these only
     shard-0/commits/<sequence>/<table>-<writer>.parquet  that commit's rows
     shard-0/working/<sequence>-<writer>-<name>           what the worker needs to go on
+    shard-0/segments/                                    older commits, merged: see `segments`
 
 Each writer has a name of its own, so one that has been fenced cannot overwrite another's files.
 """
@@ -10,9 +11,11 @@ Each writer has a name of its own, so one that has been fenced cannot overwrite 
 import re
 import uuid
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,8 +23,11 @@ import pyarrow.compute as pc
 from ...streams.errors import StorageError
 from ...streams.records.times import TimeAxis
 from .commit import Commit
+from .segments import COMMIT, MANIFESTS, Segments, despite_compaction
 from .store import Store
 from .tables import ADDED, ARCHIVED, for_files
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +59,7 @@ class Archive:
 
     def __init__(self, uri: str, axis: TimeAxis, shard: int = 0) -> None:
         self.store, self.axis, self.shard = Store(uri), axis, shard
+        self.segments = Segments(self.store, shard)
         self._uri, self._writer = uri, uuid.uuid4().hex[:12]
 
     def __str__(self) -> str:
@@ -96,10 +103,10 @@ class Archive:
         Doing so again, however much later, does no harm: no later commit names the deleted files.
         """
         manifest, sequence = self._manifest(commit.sequence), commit.sequence
-        if not self.store.exists(manifest):
+        if (published := self.commit(sequence)) is None:
             temporary = self.working_file(sequence, "manifest.json")
             self.store.write_whole(manifest, commit.encode(), temporary)
-        elif self.commit(sequence) != commit:
+        elif published != commit:
             raise StorageError(
                 f"{self.store.locate(manifest)} was written by somebody else. Each stream needs a "
                 "storage.archive of its own, and a backfill must run alone."
@@ -108,31 +115,73 @@ class Archive:
         named = {*commit.tables.values(), *commit.working_files, *commit.unfinished}
         for file in set(self._files(sequence)) - named:
             self.store.delete(file)
-        if commit.start and self.store.exists(self._manifest(commit.start - 1)):
-            for expired in (each for each in self._sequences() if each < commit.start):
-                self.store.delete_folder(self._folder(expired))
-                self.store.delete(self._manifest(expired))
+        if commit.start and self.commit(commit.start - 1):
+            self._delete(lambda commits: commits.stop <= commit.start)
+
+    def delete_merged(self) -> None:
+        """Delete the commits' own files, and the segments, that a larger segment holds."""
+        known = self.segments.refresh()
+        self._delete(
+            lambda commits: any(
+                commits.start in each and len(commits) < len(each) for each in known
+            )
+        )
 
     def rows(self, commit: Commit, table: str) -> pa.Table:
         """What a commit added to a table."""
-        file = commit.tables.get(table)
-        return self.read(file, table) if file else ARCHIVED[table].empty_table()
+        if table not in commit.tables:
+            return ARCHIVED[table].empty_table()
+
+        def read(segment: range | None) -> pa.Table:
+            if segment is None:
+                return self.read(commit.tables[table], table)
+            return self.segments.rows(segment, table, commit.sequence).cast(ARCHIVED[table])
+
+        return self._wherever(commit.sequence, read)
 
     def select(
         self,
-        files: list[str],
+        commits: range,
         table: str,
         where: pc.Expression | None = None,
         columns: list[str] | None = None,
     ) -> pa.Table:
-        """Some rows and columns of a table's files, in their order."""
-        schema = ARCHIVED[table]
-        rows = self.store.scan(files, for_files(schema, self.axis), where, columns)
+        """Some rows and columns that some commits added to a table, in their order."""
+        schema, columns = ARCHIVED[table], columns or ARCHIVED[table].names
+        stored = for_files(schema, self.axis).append(COMMIT)
+        sequence = pc.field(COMMIT.name)
+        within = (sequence >= commits.start) & (sequence < commits.stop)
+
+        def scan() -> pa.Table:
+            parts = [stored.empty_table().select(columns)]
+            for is_merged, files in groupby(self.files(commits, [table])[table], _is_merged):
+                wanted = where if not is_merged else within if where is None else where & within
+                parts.append(self.store.scan(list(files), stored, wanted, columns))
+            return pa.concat_tables(parts)
+
+        rows = despite_compaction([self.segments], scan)
         for name, value in ADDED.get(table, {}).items():
             if name in rows.column_names and rows[name].null_count:
                 filled = rows[name].fill_null(pa.scalar(value, schema.field(name).type))
                 rows = rows.set_column(rows.column_names.index(name), name, filled)
         return rows.cast(pa.schema(map(schema.field, rows.column_names)))
+
+    def files(self, commits: range, tables: list[str]) -> dict[str, list[str]]:
+        """The files that hold some commits' rows, by table. A segment's may hold others' too.
+
+        Read them within `despite_compaction`.
+        """
+        found, sequence = {table: [] for table in tables}, commits.start
+        while sequence < commits.stop:
+            if segment := self.segments.holding(sequence):
+                held = self.segments.contents(segment).sizes
+                files = {table: self.segments.file(segment, table) for table in held}
+            else:
+                files = self._published(sequence).tables
+            for table in found.keys() & files.keys():
+                found[table].append(files[table])
+            sequence = segment.stop if segment else sequence + 1
+        return found
 
     def read(self, file: str, table: str) -> pa.Table:
         """A file of one of the ARCHIVED tables, with its times as ticks again."""
@@ -140,36 +189,87 @@ class Archive:
 
     def commit(self, sequence: int) -> Commit | None:
         """The published commit with a sequence number, if there is one."""
-        manifest = self._manifest(sequence)
-        if not self.store.exists(manifest):
-            return None
-        return Commit.decode(self.store.read_bytes(manifest), self.store.locate(manifest))
+
+        def read(segment: range | None) -> Commit | None:
+            if segment:
+                file = self.segments.file(segment, MANIFESTS)
+                data = self.segments.rows(segment, MANIFESTS, sequence)[0][0].as_py()
+            else:
+                data = self.store.read_whole(file := self._manifest(sequence))
+            return Commit.decode(data, self.store.locate(file)) if data else None
+
+        return self._wherever(sequence, read)
 
     def last(self) -> Commit | None:
-        """The latest published commit. It lists every manifest, so it is not for hot paths."""
-        sequences = self._sequences()
-        return self.commit(sequences[-1]) if sequences else None
+        """The latest published commit."""
+        return next(filter(None, map(self.commit, reversed(self.unmerged()))), None)
 
     def commits(self, last: Commit, start: int | None = None) -> Iterator[Commit]:
         """The commits up to `last`, from `start` or else from the oldest that is retained."""
-        for sequence in range(last.start if start is None else start, last.sequence + 1):
-            if (commit := self.commit(sequence)) is None:
-                lost = self.store.locate(self._manifest(sequence))
-                raise StorageError(f"The archive has lost {lost}. Restore it from a backup.")
-            yield commit
+        return map(
+            self._published, range(last.start if start is None else start, last.sequence + 1)
+        )
 
     def commits_from(self, last: Commit, window: int) -> Iterator[Commit]:
         """The commits up to `last` that can hold `window` or later windows."""
+        return self.commits(last, self.since(last, window).start)
+
+    def since(self, last: Commit, window: int) -> range:
+        """The sequence numbers of `commits_from`, which are found sooner for a recent window."""
 
         def first_open(sequence: int) -> int:
-            return next(self.commits(last, sequence)).progress.first_open
+            return self._published(sequence).progress.first_open
 
-        sequences = range(last.start, last.sequence + 1)
-        return self.commits(last, last.start + bisect_right(sequences, window, key=first_open))
+        for part in last.newest_first():
+            if first_open(part.start) <= window:
+                return range(
+                    part.start + bisect_right(part, window, key=first_open), last.sequence + 1
+                )
+        return last.retained
 
-    def _sequences(self) -> list[int]:
+    def manifest_files(self, commits: range) -> list[str]:
+        """The files that make some commits visible, in order: manifests, and segments' JSON."""
+        merged = [each for each in self.segments.known if each.start in commits]
+        own = (each for each in commits if not self.segments.holding(each))
+        markers = {each.start: f"{self.segments.folder(each)}.json" for each in merged}
+        return [file for _, file in sorted((markers | {n: self._manifest(n) for n in own}).items())]
+
+    def unmerged(self) -> list[int]:
+        """The commits that have manifests of their own, in order. The latest always does."""
         names = self.store.names(f"shard-{self.shard}/manifests")
         return sorted(int(name[:12]) for name in names if re.fullmatch(r"\d{12}\.json", name))
+
+    def _published(self, sequence: int) -> Commit:
+        if (commit := self.commit(sequence)) is None:
+            lost = self.store.locate(self._manifest(sequence))
+            raise StorageError(f"The archive has lost {lost}. Restore it from a backup.")
+        return commit
+
+    def _wherever(self, sequence: int, read: Callable[[range | None], _T]) -> _T:
+        """Read from a commit's segment or its own files, and again if compaction has moved it."""
+        while True:
+            segment = self.segments.holding(sequence)
+            try:
+                if (found := read(segment)) is not None or not self._has_moved(sequence, segment):
+                    return found
+            except StorageError:
+                if not self._has_moved(sequence, segment):
+                    raise
+
+    def _has_moved(self, sequence: int, segment: range | None) -> bool:
+        self.segments.refresh()
+        return self.segments.holding(sequence) != segment
+
+    def _delete(self, is_unwanted: Callable[[range], bool]) -> None:
+        """Delete commits and segments, the oldest first, so that a later call can finish."""
+        segments = filter(is_unwanted, self.segments.listed(whole=False))
+        commits = filter(is_unwanted, (range(each, each + 1) for each in self.unmerged()))
+        for unwanted in sorted([*segments, *commits], key=lambda each: each.stop):
+            if len(unwanted) > 1:
+                self.segments.delete(unwanted)
+            else:
+                self.store.delete_folder(self._folder(unwanted.start))
+                self.store.delete(self._manifest(unwanted.start))
 
     def _files(self, sequence: int) -> list[str]:
         """The files of a commit, whoever wrote them, and the working files up to it."""
@@ -192,3 +292,7 @@ class Archive:
 
     def _manifest(self, sequence: int) -> str:
         return f"shard-{self.shard}/manifests/{sequence:012}.json"
+
+
+def _is_merged(file: str) -> bool:
+    return "/segments/" in file

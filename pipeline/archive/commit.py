@@ -5,13 +5,15 @@ right for the commits that lack it.
 """
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import TypeVar
 
 import msgspec
 
 from ...streams.errors import StorageError
+from ...streams.records.topics import Packing
 from ...streams.windowing.intake import Progress
+from ...streams.windowing.polls import Offsets
 from ...streams.windowing.spec import FOREVER, NEVER
 from ..config.fingerprint import Fingerprint, feature_set_in
 
@@ -76,6 +78,32 @@ class Rebuilt(msgspec.Struct, frozen=True):
     published_from: int
 
 
+class Refill(msgspec.Struct, frozen=True):
+    """How far a stream had published when its archive was restored from an older backup.
+
+    Until it is that far again, what the worker archives is not sent to Kafka a second time.
+
+    Attributes:
+        first_open: The first window that had not closed.
+        first_unscored: The same or, if windows were waiting for a model, the first of those.
+        offsets: How far the input had been read.
+    """
+
+    first_open: int
+    first_unscored: int
+    offsets: Offsets
+
+    def is_over(self, progress: Progress) -> bool:
+        return progress.first_open >= self.first_open and not any(
+            self.had_read(topic, partition, offset)
+            for topic, partitions in progress.offsets.items()
+            for partition, offset in partitions.items()
+        )
+
+    def had_read(self, topic: str, partition: int, offset: int) -> bool:
+        return offset < self.offsets.get(topic, {}).get(partition, 0)
+
+
 class Commit(msgspec.Struct, frozen=True, kw_only=True):
     """What one commit adds to a shard's archive, and all that a worker needs to go on from it.
 
@@ -86,6 +114,8 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         fingerprint: The settings under which the stream is kept.
         progress: How far the input has been read. A commit made without a broker has no offsets.
         topic_ids: Kafka's ids of the topics to which the offsets belong.
+        packing: How outputs are sent. Left out: so that no reader of the first release's outputs
+            finds an id in another partition, or needs another library to unpack them.
         scoring: None until the stream has a model.
         policy: The digest of the policy that decided which rows alert.
         unscored_from: The first commit whose windows were *collected*: they closed with no model,
@@ -104,8 +134,10 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         base: The snapshot that stands for the commits that retention has removed. The oldest
             commit that is retained, `start`, is the one after it.
         anchors: Later snapshots, which will each become the `base` in turn.
+        earlier: Snapshots before the latest, fewer the older they are, from which to replay.
         unfinished: The files of a snapshot that is still being written.
         rebuilt: Where the stream's past came from, if from another archive.
+        refill: What Kafka has had already, while the stream catches up from a backup.
     """
 
     v: int = FORMAT_VERSION
@@ -114,6 +146,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: Fingerprint
     progress: Progress
     topic_ids: dict[str, str] = {}
+    packing: Packing = Packing("crc32", "gzip")
     scoring: Scoring | None
     policy: str = "threshold"
     unscored_from: int | None
@@ -128,13 +161,27 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     snapshot: StateSnapshot | None
     base: StateSnapshot | None
     anchors: list[StateSnapshot]
+    earlier: list[StateSnapshot] = []
     unfinished: list[str] = []
     rebuilt: Rebuilt | None = None
+    refill: Refill | None = None
 
     @property
     def start(self) -> int:
         """The sequence number of the oldest commit that is retained."""
         return self.base.sequence + 1 if self.base else 0
+
+    @property
+    def retained(self) -> range:
+        """The sequence numbers from the oldest commit that is retained to this one."""
+        return range(self.start, self.sequence + 1)
+
+    def newest_first(self) -> Iterator[range]:
+        """`retained` in parts that double in length, for a search that may soon be over."""
+        rest, length = self.retained, 16
+        while rest:
+            yield rest[-length:]
+            rest, length = rest[:-length], 2 * length
 
     @property
     def digest(self) -> str:
@@ -166,13 +213,14 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     def working_files(self) -> list[str]:
         """The files, besides the tables', that must be kept for a worker to go on from here."""
         files = [file for each in self.open_rows.values() for file in each]
-        for snapshot in filter(None, (self.snapshot, self.base, *self.anchors)):
+        for snapshot in filter(None, (self.snapshot, self.base, *self.anchors, *self.earlier)):
             files += snapshot.files.values()
         return [*files, *filter(None, [self.model_state]), *set(self.warmup_samples.values())]
 
     def snapshot_before(self, window: int, components: Collection[str]) -> StateSnapshot | None:
         """The latest snapshot from which `components` can be replayed up to `window`."""
-        for snapshot in filter(None, (self.snapshot, *reversed(self.anchors))):
+        kept = filter(None, (self.snapshot, *self.anchors, *self.earlier))
+        for snapshot in sorted(kept, key=lambda each: -each.sequence):
             if snapshot.first_open <= window and snapshot.holds(components):
                 return snapshot
         return self.base
@@ -183,11 +231,6 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def decode(cls, data: bytes, place: str) -> "Commit":
         return decode_versioned(data, cls, place)
-
-
-def files_of(commits: Iterable[Commit], table: str) -> list[str]:
-    """The files that some commits added to a table."""
-    return [commit.tables[table] for commit in commits if table in commit.tables]
 
 
 def decode_versioned(data: bytes, kind: type[_T], place: str) -> _T:

@@ -42,16 +42,16 @@ class ArchiveEdgeFinder:
                 last = newer or last
             yield Subjects.of(open_edges).sorted_by_key()
         for commit in self._archive.commits_from(last, windows.start):
-            if file := commit.tables.get("edges"):
+            if "edges" in commit.tables:
                 with self._lock:
-                    edges = self._read(file)
+                    edges = self._read(commit)
                 yield edges
             if commit.progress.first_open >= windows.stop:
                 return
 
-    def _read(self, file: str) -> Subjects:
-        if (edges := self._cache.get(file)) is None:
-            rows = self._archive.select([file], "edges", columns=["id", "window", "time"])
+    def _read(self, commit: Commit) -> Subjects:
+        if (edges := self._cache.get(file := commit.tables["edges"])) is None:
+            rows = self._archive.rows(commit, "edges")
             edges = self._cache[file] = Subjects.of(rows).sorted_by_key()
             self._cached_edges += len(edges)
             while self._cached_edges > _CACHED_EDGES:

@@ -152,9 +152,9 @@ class MetadataStore:
 
     def read(self, file: str, kind: type[_T]) -> _T | None:
         """The record in a file, or None if there is no such file."""
-        if not self._store.exists(file):
+        if (data := self._store.read_whole(file)) is None:
             return None
-        return decode_versioned(self._store.read_bytes(file), kind, self._store.locate(file))
+        return decode_versioned(data, kind, self._store.locate(file))
 
     def write(self, file: str, record: msgspec.Struct) -> None:
         temporary = f"{file.partition('/')[0]}/{uuid.uuid4().hex}.draft"

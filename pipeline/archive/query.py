@@ -2,7 +2,6 @@
 
 import re
 from datetime import datetime
-from typing import Any
 
 import duckdb
 import msgspec
@@ -11,36 +10,25 @@ import pyarrow.dataset as ds
 
 from ...streams.errors import ConfigError, StorageError
 from .archive import Archive
-from .commit import files_of
 from .decisions import DecisionFiles
 from .metadata_store import MetadataStore
-from .reading import settled_view
+from .reading import last_with_open_rows
+from .segments import despite_compaction
 from .tables import ADDED, ARCHIVED, LOGGED, for_files
 
 _READ_BY_ALL_SHARDS = ("labels", "nodes")
+_OF_A_SCAN = re.compile("arrow_scan")  # DuckDB's name for its reader of a dataset
 
 
-def _connect(archive: Archive, sql: str) -> duckdb.DuckDBPyConnection:
-    """A database with a view of each archived table as it stands now."""
-    first, *others = archive.shards() or [archive]
-    first_commits, waiting = settled_view(first)
-    shards = [
-        first_commits,
-        *(list(each.commits(last)) for each in others if (last := each.last())),
-    ]
+def _connect(
+    archive: Archive, files: dict[str, list[str]], waiting: pa.Table, sql: str
+) -> duckdb.DuckDBPyConnection:
+    """A database with a view of each table, given the archived ones' files."""
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
     database.execute("SET TimeZone = 'UTC'")
     for table, schema in ARCHIVED.items():
         schema = for_files(schema, archive.axis)
-        files = [
-            archive.store.locate(file)
-            for commits in (shards[:1] if table in _READ_BY_ALL_SHARDS else shards)
-            for file in files_of(commits, table)
-        ]
-        try:
-            rows: Any = ds.dataset(files, schema, "parquet", archive.store.filesystem)
-        except (OSError, pa.ArrowException) as error:
-            raise StorageError(f"The archive's {table} cannot be read: {error}") from error
+        rows = archive.store.dataset(files[table], schema)
         if table == "labels":
             rows = ds.dataset([rows, ds.dataset(waiting.cast(schema))])
         view = database.from_arrow(rows)
@@ -64,11 +52,28 @@ def _connect(archive: Archive, sql: str) -> duckdb.DuckDBPyConnection:
 
 def query(archive: Archive, sql: str) -> pa.Table:
     """Run one SQL statement, or several, over every shard's tables as they stand now."""
-    with _connect(archive, sql) as database:
+    shards = archive.shards() or [archive]
+    return despite_compaction([each.segments for each in shards], lambda: _query(shards, sql))
+
+
+def _query(shards: list[Archive], sql: str) -> pa.Table:
+    first, files = shards[0], {table: [] for table in ARCHIVED}
+    first_last, waiting = last_with_open_rows(first, "labels")
+    for shard in shards:
+        if last := first_last if shard is first else shard.last():
+            tables = [
+                each for each in ARCHIVED if shard is first or each not in _READ_BY_ALL_SHARDS
+            ]
+            for table, own in shard.files(last.retained, tables).items():
+                files[table] += own
+    named = [file for table, own in files.items() if re.search(table, sql, re.I) for file in own]
+    with _connect(first, files, waiting, sql) as database, first.store.finding_damage(named):
         try:
             result = database.sql(sql)
             return pa.table({}) if result is None else result.to_arrow_table()
-        except duckdb.Error as error:
+        except (duckdb.Error, OSError, pa.ArrowException) as error:
+            if _OF_A_SCAN.search(str(error)):
+                raise StorageError(f"The archive at {first} cannot be read: {error}") from error
             hints = [f"The tables are: {', '.join([*ARCHIVED, 'decisions', *LOGGED])}."]
             if isinstance(error, duckdb.ParserException):
                 hints = ['Columns that are SQL words need quotes: "window", "offset", "end".']

@@ -2,19 +2,23 @@
 
 import os
 import posixpath
+import re
+import shutil
+from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from ...streams.errors import ConfigError, StorageError
+from ...streams.errors import ConfigError, StorageError, StoreUnavailableError
 
 _WRITERS = 8
 # Trying a dictionary on any other column takes longer than all the rest of its writing.
@@ -26,7 +30,21 @@ _DICTIONARY_COLUMNS = {
     "window",
     "applied_window",
     "partition",
+    "commit",
 }
+# How Arrow introduces an error of S3's, Azure's or Google's client.
+_OF_THE_SERVICE = re.compile(r"AWS Error|Azure Error|google::cloud::Status")
+
+
+class Stamp(NamedTuple):
+    """A file's size in bytes and its time of writing, by which to tell that it was replaced."""
+
+    size: int
+    written_ns: int
+
+    @classmethod
+    def of(cls, file: fs.FileInfo) -> "Stamp":
+        return cls(file.size or 0, file.mtime_ns or 0)
 
 
 class Store:
@@ -37,14 +55,7 @@ class Store:
     """
 
     def __init__(self, uri: str) -> None:
-        try:
-            self.filesystem, self.root = (
-                fs.FileSystem.from_uri(uri) if "://" in uri else (fs.LocalFileSystem(), uri)
-            )
-        except (pa.ArrowException, OSError) as error:
-            # Arrow quotes the URI, which may hold a key.
-            cause = str(error).replace(uri, "…")
-            raise ConfigError(f"storage.archive cannot be opened: {cause}") from None
+        self.filesystem, self.root = _connect(uri)
         self._local = isinstance(self.filesystem, fs.LocalFileSystem)
 
     def locate(self, path: str) -> str:
@@ -55,6 +66,12 @@ class Store:
         with self._naming_errors("read", file):
             return self.filesystem.get_file_info(self.locate(file)).is_file
 
+    def stamp(self, file: str) -> Stamp:
+        with self._naming_errors("read", file):
+            if not (found := self.filesystem.get_file_info(self.locate(file))).is_file:
+                raise FileNotFoundError("there is no such file")
+            return Stamp.of(found)
+
     def names(self, folder: str) -> list[str]:
         """The names in a folder. A missing folder has none."""
         with self._naming_errors("read", folder):
@@ -63,15 +80,36 @@ class Store:
 
     def files_under(self, folder: str) -> list[str]:
         """The files in a folder and in those within it."""
+        return sorted(self.stamps_under(folder))
+
+    def stamps_under(self, folder: str) -> dict[str, Stamp]:
+        """The same, each with its stamp."""
         with self._naming_errors("read", folder):
             selector = fs.FileSelector(self.locate(folder), allow_not_found=True, recursive=True)
-            found = (each.path for each in self.filesystem.get_file_info(selector) if each.is_file)
-            return sorted(posixpath.relpath(path, self.root) for path in found)
+            found = (each for each in self.filesystem.get_file_info(selector) if each.is_file)
+            return {posixpath.relpath(each.path, self.root): Stamp.of(each) for each in found}
 
     def read_bytes(self, file: str) -> bytes:
         path = self.locate(file)
         with self._naming_errors("read", file), self.filesystem.open_input_file(path) as source:
             return source.read()
+
+    def read_whole(self, file: str) -> bytes | None:
+        """What `write_whole` wrote, or None. Azure shows an empty file while it is written."""
+        path = self.locate(file)
+        with (
+            self._naming_errors("read", file),
+            suppress(FileNotFoundError),
+            self.filesystem.open_input_file(path) as source,
+        ):
+            return source.read() or None
+
+    @contextmanager
+    def parquet(self, file: str) -> Iterator[pq.ParquetFile]:
+        """Open a Parquet file, whose pages are checked against their checksums as they are read."""
+        path = self.locate(file)
+        with self._naming_errors("read", file), self.filesystem.open_input_file(path) as source:
+            yield pq.ParquetFile(source, page_checksum_verification=True)
 
     def read_table(
         self, file: str, schema: pa.Schema | None = None, defaults: Mapping[str, Any] | None = None
@@ -80,9 +118,8 @@ class Store:
 
         A column that the file lacks is filled with its value in `defaults`, if it has one there.
         """
-        with self._naming_errors("read", file):
-            with self.filesystem.open_input_file(self.locate(file)) as source:
-                rows = pq.ParquetFile(source, page_checksum_verification=True).read()
+        with self.parquet(file) as parquet:
+            rows = parquet.read()
             if schema is None:
                 return rows
             for position, field in enumerate(schema):
@@ -99,21 +136,34 @@ class Store:
         columns: list[str] | None,
     ) -> pa.Table:
         """Some columns of the rows of several Parquet files that match `where`."""
-        with self._naming_errors("read", ""):
+        with self.finding_damage(files), self._naming_errors("read", ""):
             return self.dataset(files, schema).to_table(columns, where)
 
     def dataset(self, files: list[str], schema: pa.Schema) -> Any:
-        """Several Parquet files as an Arrow dataset, which reads them when it is scanned."""
+        """Several Parquet files as an Arrow dataset, which reads and checks them when scanned."""
         import pyarrow.dataset as ds  # which is slow to import, and of no use to a worker
 
+        checked = ds.ParquetFileFormat(page_checksum_verification=True)  # type: ignore[call-arg]
         with self._naming_errors("read", ""):
-            return ds.dataset(list(map(self.locate, files)), schema, "parquet", self.filesystem)
+            return ds.dataset(list(map(self.locate, files)), schema, checked, self.filesystem)
+
+    @contextmanager
+    def finding_damage(self, files: list[str]) -> Iterator[None]:
+        """If a scan of `files` fails, raise the error of the one to blame, which a scan omits."""
+        try:
+            yield
+        except StoreUnavailableError:
+            raise
+        except StorageError:
+            for file in files:
+                self.stamp(file)
+            for file in files:
+                deque(self.read_parts(file), maxlen=0)
+            raise
 
     def read_parts(self, file: str) -> Iterator[pa.Table]:
         """The parts of a file that `write_parts` wrote, one at a time."""
-        path = self.locate(file)
-        with self._naming_errors("read", file), self.filesystem.open_input_file(path) as source:
-            parquet = pq.ParquetFile(source, page_checksum_verification=True)
+        with self.parquet(file) as parquet:
             yield from map(parquet.read_row_group, range(parquet.num_row_groups))
 
     def write(self, file: str, content: pa.Table | bytes) -> None:
@@ -126,12 +176,14 @@ class Store:
             list(writers.map(self._put, contents, contents.values()))
         self._sync_folders(*contents)
 
-    def write_parts(self, file: str, parts: Iterator[pa.Table]) -> None:
-        """Write one Parquet file, of which only one part is in memory at a time."""
+    def write_parts(self, file: str, parts: Iterator[pa.Table], *, lasting: bool = False) -> None:
+        """Write one Parquet file, of which only one part is in memory at a time.
+
+        Unless it is `lasting`, it gets a codec that is twice as fast and takes a tenth more room.
+        """
         if (first := next(parts, None)) is None:
             return
-        # A snapshot is soon replaced, and zstd would take twice as long to save a tenth of it.
-        options = _parquet_options(first.schema, "snappy")
+        options = _parquet_options(first.schema, "zstd" if lasting else "snappy")
         with self._writing(file) as sink, pq.ParquetWriter(sink, first.schema, **options) as writer:
             for part in chain([first], parts):
                 writer.write_table(part)
@@ -142,19 +194,31 @@ class Store:
     def write_whole(self, file: str, data: pa.Table | bytes, temporary: str) -> None:
         """Write a file so that no reader sees half of it.
 
-        On a local disk it is written to `temporary` and renamed. Object stores write atomically.
+        It is written to `temporary` and moved, except to a store whose uploads are atomic.
         """
-        if not self._local:
+        if isinstance(data, bytes) and self.filesystem.type_name in ("s3", "gcs"):
             self.write(file, data)
             return
         self.write(temporary, data)
+        self.move(temporary, file)
+
+    def copy_from(self, source: "Store", file: str, temporary: str) -> None:
+        """Copy another store's file to the same path here, whole or not at all."""
+        with source._naming_errors("read", file):
+            original = source.filesystem.open_input_stream(source.locate(file), compression=None)
+        with original, self._writing(temporary) as sink:
+            shutil.copyfileobj(original, sink, 8 << 20)
         self.move(temporary, file)
 
     def move(self, temporary: str, file: str) -> None:
         """Put a file in the place of another, of which readers see either the old or the new."""
         with self._naming_errors("written", file):
             self._make_folders(file)
-            self.filesystem.move(self.locate(temporary), self.locate(file))
+            if self._local:
+                self.filesystem.move(self.locate(temporary), self.locate(file))
+            else:  # Azure can move a file only in an account with a hierarchical namespace
+                self.filesystem.copy_file(self.locate(temporary), self.locate(file))
+                self.delete(temporary)
         self._sync_folders(file)
 
     def delete(self, file: str) -> None:
@@ -208,9 +272,20 @@ class Store:
         try:
             yield
         except (OSError, ValueError, pa.ArrowException) as error:
-            raise StorageError(
+            is_outage = not self._local and _OF_THE_SERVICE.search(str(error))
+            raise (StoreUnavailableError if is_outage else StorageError)(
                 f"The archive cannot be {verb} at {self.locate(file)}: {str(error).rstrip('.')}."
             ) from error
+
+
+@lru_cache
+def _connect(uri: str) -> tuple[fs.FileSystem, str]:
+    """A process has one client for a store, since each makes connections and asks for keys."""
+    try:
+        return fs.FileSystem.from_uri(uri) if "://" in uri else (fs.LocalFileSystem(), uri)
+    except (pa.ArrowException, OSError) as error:
+        cause = str(error).replace(uri, "…")  # Arrow quotes the URI, which may hold a key
+        raise ConfigError(f"storage.archive cannot be opened: {cause}") from None
 
 
 def _parquet_options(schema: pa.Schema, compression: str = "zstd") -> dict[str, Any]:

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from ...streams.errors import BrokerError
 from ...streams.kafka.cluster import Cluster
-from ...streams.kafka.publishing import Messages, new_producer, publish
+from ...streams.kafka.publishing import BatchProducer
+from ...streams.kafka.wire.writing import Messages
 from ...streams.records import columns
 from ...streams.records.types import Score, WindowSummary
 from ..runtime.codecs import encoder_for
@@ -116,14 +117,14 @@ def _send_at_rate(
         return [Messages(topic, watermark, partition=n) for n in range(config.kafka.partitions)]
 
     async def send() -> None:
-        async with new_producer(cluster) as producer:
-            await publish(producer, watermarks(0, hold=True))
+        async with BatchProducer(cluster) as producer:
+            await producer.publish(watermarks(0, hold=True))
             began_s = time.monotonic()
             for start, stop in zip(starts, [*starts[1:], len(values)], strict=True):
                 due_s[start:stop] = began_s + start / rate
                 await asyncio.sleep(due_s[start] - time.monotonic())
-                await publish(producer, [Messages(topic, values[start:stop], keys[start:stop])])
-            await publish(producer, watermarks(windows, hold=False))
+                await producer.publish([Messages(topic, values[start:stop], keys[start:stop])])
+            await producer.publish(watermarks(windows, hold=False))
 
     asyncio.run(send())
     return due_s

@@ -8,11 +8,12 @@ import sys
 
 import typer
 
-from ...models.core.errors import ModelError
+from ...models.core.errors import DeviceError, ModelError
 from ...streams.errors import DeftstreamError
 from . import (
     backfill,
     backtest,
+    backup,
     bench,
     console,
     down,
@@ -74,6 +75,7 @@ for command in (
     query.query,
     explain.explain,
     verify.verify,
+    backup.backup,
     rebuild.rebuild,
     forget.forget,
     bench.bench,
@@ -92,7 +94,7 @@ def main() -> None:
         app(prog_name="deftstream")
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (DeftstreamError, ModelError) as error:
+    except (DeftstreamError, ModelError, DeviceError) as error:
         show_error(str(error))
         sys.exit(2)
     except OSError as error:

@@ -33,7 +33,8 @@ def forget(
     home, config = open_initialised(home_dir)
     plan = forgetting.plan(home, config, ids) if ids else forgetting.Plan([], {}, [])
     if not yes:
-        lines = [_counts("would change", plan.rows), *plan.notes, "To do it, add --yes."]
+        lines = [_counts("would change", plan.rows), *plan.notes]
+        lines += ["To do it, add --yes."] if plan.rows else []
         result = {"done": False, "ids": plan.ids, "rows": plan.rows, "notes": plan.notes}
         show(result, as_json, "\n".join(lines))
         return

@@ -1,5 +1,6 @@
 """The `rebuild` command."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,7 +53,8 @@ def rebuild(
     counts = {name: job.counts[name] for name in ("edges", "nodes", "labels", "windows")}
     notes = job.notes + _left_to_do(old_home, old, home, config)
     if model is None:
-        notes.append("Next, make a model for the new settings: deftstream train --promote")
+        command = shlex.join(["deftstream", "train", "--promote", "--home", str(home_dir)])
+        notes.append(f"Next, make a model for the new settings: {command}")
     text = f"Rebuilt: {', '.join(f'{name} {count:,}' for name, count in counts.items())}."
     show(counts | {"notes": notes}, as_json, "\n".join([text, *notes]))
 

@@ -36,6 +36,13 @@ def worker(
     reread: Annotated[
         bool, typer.Option("--reread", help="Go back to --from for edges, as after a bad mapping.")
     ] = False,
+    from_backup: Annotated[
+        bool,
+        typer.Option(
+            "--from-backup",
+            help="The archive was restored: fill it again from Kafka, and publish nothing twice.",
+        ),
+    ] = False,
     home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
@@ -71,6 +78,7 @@ def worker(
                 stop_on_signals(),
                 until_idle=until_idle,
                 start=None if start_ms is None else StartPosition(start_ms, reread),
+                from_backup=from_backup,
                 metrics=metrics,
             )
 

@@ -194,6 +194,11 @@ class Config:
         return self.users_topics + self.unused_topics
 
     @property
+    def own_topics(self) -> list[str]:
+        """The topics that are deftstream's to create, whether or not they exist."""
+        return [each for each in astuple(self.topic_names) if each not in self.users_topics]
+
+    @property
     def idle_timeout_s(self) -> float:
         return _at("window.idle_timeout", parse_duration, self.window.idle_timeout) / SECOND
 

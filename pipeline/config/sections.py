@@ -9,7 +9,7 @@ from ...models.core.settings import FitSettings, TreeSettings
 from ...streams.kafka.security import Security
 from ...streams.records.limits import MAX_FEATURES
 from ...streams.records.times import TimeUnit
-from ...streams.records.topics import DEFAULT_STREAM
+from ...streams.records.topics import DEFAULT_STREAM, Compression, Packing, Partitioner, Replication
 from ...streams.serde.mapping import EDGE_FIELDS, Conventions, FieldMapping, NodeMapping
 from .labels import EdgeFile
 from .locating import SettingError
@@ -69,6 +69,14 @@ class Kafka(Security):
     """Brokers as host:port, with commas between. Empty: the one that `deftstream up` starts."""
     partitions: int = 4
     """For the topics that deftstream creates."""
+    replication_factor: int = 0
+    """For those topics too. 0: three, or as many as there are brokers."""
+    min_insync_replicas: int = 0
+    """Likewise: the copies that a write must reach. 0: two, if there are three replicas."""
+    partitioner: Literal["", Partitioner] = ""
+    """For outputs: "murmur2", as in Java, or "crc32". Empty: as so far; murmur2 in a new stream."""
+    compression: Literal["", Compression] = ""
+    """For outputs: "lz4", "zstd", "gzip", "snappy" or "none". Empty: as so far; lz4 if new."""
     session_timeout: str = "10s"
     """How long a dead worker keeps its partitions. By default, brokers refuse less than 6s."""
 
@@ -76,9 +84,23 @@ class Kafka(Security):
         Security.__post_init__(self)
         if not 0 < self.partitions <= 10_000:
             raise ValueError("partitions must be between 1 and 10,000")
+        if min(self.replication_factor, self.min_insync_replicas) < 0:
+            raise ValueError("replication_factor and min_insync_replicas must be 0 or more")
+        if 0 < self.replication_factor < self.min_insync_replicas:
+            raise ValueError("min_insync_replicas must be at most replication_factor")
         servers = self.bootstrap.split(",") if self.bootstrap else []
         if not all(re.fullmatch(r"\s*([\w.-]+|\[[\w:]+\])(:\d{1,5})?\s*", s) for s in servers):
             raise ValueError('bootstrap must look like "host:9092" or "one:9092,two:9092"')
+
+    @property
+    def replication(self) -> Replication:
+        return Replication(self.replication_factor, self.min_insync_replicas)
+
+    def packing(self, so_far: Packing) -> Packing:
+        """How to send outputs, given how the stream has sent them."""
+        return Packing(
+            self.partitioner or so_far.partitioner, self.compression or so_far.compression
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -343,5 +365,11 @@ class Storage:
     """A folder, or a URI that pyarrow.fs understands. Empty: archive/ in the home."""
     retention: str | int = ""
     """How long the archive keeps a window at least, in event time. Empty: for ever."""
+    snapshots: int = 24
+    """The most snapshots of history to keep besides the latest, from which old windows replay."""
     mlflow: str = ""
     """MLflow's tracking URI. Empty: a SQLite store in the home."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.snapshots <= 100:
+            raise ValueError("snapshots must be between 0 and 100")

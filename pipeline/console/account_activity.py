@@ -85,15 +85,17 @@ def read_activity(
         for way, (edges, windows) in ((-1, _MAX_BACK), (1, _MAX_AHEAD))
     )
     parameters |= {"first": first, "last": last, "accounts": ids}
-    commits = cursor.rows(
-        """SELECT edges FROM commits WHERE shard = $shard
+    sequences = cursor.rows(
+        """SELECT sequence FROM commits WHERE shard = $shard
         QUALIFY first_open > $first
             AND coalesce(lag(first_open) OVER (ORDER BY sequence), $last) <= $last
-        """,
+        ORDER BY sequence""",
         **parameters,
     )
-    files = [each["edges"] for each in commits if each["edges"]]
-    found = account_activity(archive, files, ids)
+    commits = (
+        range(sequences[0]["sequence"], sequences[-1]["sequence"] + 1) if sequences else range(0)
+    )
+    found = account_activity(archive, commits, ids)
     found = found.filter((pc.field("window") >= first) & (pc.field("window") <= last))
     for end in ("src", "dst"):
         subjects = found.set_column(0, "id", found["id" if alert["kind"] == "edge" else end])
@@ -122,17 +124,17 @@ def read_activity(
     )
     accounts = [_account(cursor, id, parameters) for id in ids]
     partners = links[0]["partners"] if links else 0
-    features = _features(archive, files, alert, names)
+    features = _features(archive, commits, alert, names)
     return AccountActivity((first, last), accounts, links, partners, features)
 
 
-def _features(archive: Archive, files: list[str], alert: Row, names: FeatureNames) -> Row:
+def _features(archive: Archive, commits: range, alert: Row, names: FeatureNames) -> Row:
     shown = names.links + names.categories + names.numbers
     if alert["kind"] != "edge" or not shown:
         return {}
     wanted = (pc.field("window") == alert["window"]) & (pc.field("id") == alert["id"])
     for row in archive.select(
-        files, "edges", wanted, ["links", "categories", "numbers"]
+        commits, "edges", wanted, ["links", "categories", "numbers"]
     ).to_pylist():
         values = (row["links"] or []) + row["categories"] + row["numbers"]
         return dict(zip(shown, values, strict=True))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ...models.core.errors import ModelError
+from ...models.core.errors import DeviceError, ModelError
 from ...streams.errors import ConfigError, DeftstreamError, StorageError, without_secrets
 from ...streams.kafka.requests import send_request
 from ...streams.records.types import Label, RetrainRequest
@@ -135,7 +135,7 @@ class Actions:
         self._context.metadata_store.save_action(action)
         try:
             action = replace(work(action), outcome="done")
-        except (DeftstreamError, ModelError) as error:
+        except (DeftstreamError, ModelError, DeviceError) as error:
             action = replace(action, outcome="failed", detail=without_secrets(str(error)))
             raise
         finally:

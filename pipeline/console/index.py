@@ -18,7 +18,7 @@ from msgspec.structs import asdict
 from ...streams.errors import StorageError
 from ...streams.windowing.spec import FOREVER
 from ..archive.archive import Archive
-from ..archive.commit import Commit, files_of
+from ..archive.commit import Commit
 from ..archive.metadata_store import Action
 from ..archive.reading import not_yet_due, open_rows, require_same_stream
 from ..archive.tables import ARCHIVED
@@ -47,8 +47,7 @@ CREATE TABLE own_labels AS
 CREATE TABLE alert_labels (n BIGINT, label TINYINT);
 CREATE TABLE changed (id TEXT);
 CREATE TABLE commits (
-    shard BIGINT, sequence BIGINT, first_open BIGINT, heard_at BIGINT, offsets BIGINT,
-    edges TEXT, scores TEXT
+    shard BIGINT, sequence BIGINT, first_open BIGINT, heard_at BIGINT, offsets BIGINT
 );
 CREATE TABLE rejected (
     shard BIGINT, sequence BIGINT, reason TEXT, count BIGINT,
@@ -196,7 +195,7 @@ class Index:
                 if known and self._config.task == "edge":
                     # A new edge may reuse the id of an older alert. A label that arrived just
                     # before the new edge then belongs to it, so the alert must be relabelled.
-                    edges = shard.select(files_of(batch, "edges"), "edges", columns=["id"])
+                    edges = shard.select(_sequences(batch), "edges", columns=["id"])
                     cursor.execute(_MARK_CHANGED, new=edges)
                 on_progress(commit.sequence - first + 1, last.sequence - first + 1)
                 batch = []
@@ -206,7 +205,7 @@ class Index:
 
     def _add_labels(self, cursor: SqlCursor, shard: Archive, commits: list[Commit]) -> None:
         ours = pc.field("kind") == self._config.task
-        new = shard.select(files_of(commits, "labels"), "labels", ours, _LABEL)
+        new = shard.select(_sequences(commits), "labels", ours, _LABEL)
         source = "new"
         if self._config.sharded:  # every shard reads all labels, and any may archive one first
             source += ' ANTI JOIN archived_labels USING (id, partition, "offset")'
@@ -238,7 +237,7 @@ class Index:
 
     def _add(self, cursor: SqlCursor, shard: Archive, commits: list[Commit]) -> None:
         def new(table: str, columns: list[str] | None = None) -> pa.Table:
-            return shard.select(files_of(commits, table), table, columns=columns)
+            return shard.select(_sequences(commits), table, columns=columns)
 
         cursor.execute(
             """INSERT INTO alerts SELECT *, nextval('numbers') FROM new;
@@ -260,7 +259,6 @@ class Index:
                 "first_open": commit.progress.first_open,
                 "heard_at": commit.progress.heard_at,
                 "offsets": sum(commit.progress.offsets.get(topic, {}).values()),
-                **{table: commit.tables.get(table) for table in ("edges", "scores")},
             }
             for commit in commits
         ]
@@ -275,6 +273,10 @@ class Index:
                 shard=commit.shard,
                 sequence=commit.sequence,
             )
+
+
+def _sequences(commits: list[Commit]) -> range:
+    return range(commits[0].sequence, commits[-1].sequence + 1)
 
 
 def _is_undone(shard: Archive, known: Commit) -> bool:

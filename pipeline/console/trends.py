@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.polynomial.chebyshev import chebval
 
@@ -147,12 +148,17 @@ def _percentiles(cursor: SqlCursor, archive: Archive, windows: list[Row]) -> lis
         return []
     fitting = np.cumsum([each["scores"] for each in reversed(windows)]) <= _MAX_SCORES
     first = windows[-max(int(fitting.sum()), 1)]["window"]
-    files = cursor.rows(
-        "SELECT scores FROM commits WHERE first_open > $first AND scores IS NOT NULL", first=first
+    shards = cursor.rows(
+        """SELECT shard, min(sequence) AS start, max(sequence) + 1 AS stop FROM commits
+        WHERE first_open > $first GROUP BY shard""",
+        first=first,
     )
-    wanted = pc.field("window") >= first
-    scores = archive.select(
-        [each["scores"] for each in files], "scores", wanted, ["window", "score"]
+    wanted, columns = pc.field("window") >= first, ["window", "score"]
+    scores = pa.concat_tables(
+        archive.for_shard(it["shard"]).select(
+            range(it["start"], it["stop"]), "scores", wanted, columns
+        )
+        for it in shards
     )
     rows = cursor.rows(
         """SELECT "window", quantile_disc(score, $shares) AS scores FROM found

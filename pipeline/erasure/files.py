@@ -21,6 +21,7 @@ from ..archive.erasures import ErasureRequest, ErasureStore
 from ..archive.metadata_store import MetadataStore
 from ..archive.parties import involves
 from ..archive.policies import PolicyStore
+from ..archive.segments import COMMIT, MANIFESTS
 from ..archive.tables import ARCHIVED, for_files
 from ..config.config import Config
 from ..scoring.policy import PolicyDefinition
@@ -28,9 +29,10 @@ from .pseudonyms import Pseudonyms
 from .state_keys import KeyMap
 
 _TABLE_FILE = re.compile(r"commits/(?P<sequence>\d+)/(?P<name>\w+)-\w+\.parquet$")
+_SEGMENT_FILE = re.compile(r"segments/[\d-]+/(?:(?P<name>\w+)\.parquet|.+\.draft)$")
 _WORKING_FILE = re.compile(r"working/(?P<sequence>\d+)-\w+-(?P<name>.+)\.parquet$")
 _OPEN_ROWS = re.compile(r"edges|nodes|labels|spilled-\d+")
-_WITHOUT_IDS = ("windows", "collected", "gaps", "model_states")
+_WITHOUT_IDS = ("windows", "collected", "gaps", "model_states", MANIFESTS)
 _VERDICTS = ("fraud", "not_fraud", "withdraw")
 
 
@@ -56,6 +58,8 @@ class Eraser:
         """Erase from a shard's `files`, whether or not a manifest names them yet."""
         last, snapshots, edges = archive.last(), [], [ARCHIVED["edges"].empty_table()]
         for file in files:
+            if (merged := _SEGMENT_FILE.search(file)) and merged["name"] not in _WITHOUT_IDS:
+                edges += self._erase_segment(archive, file, merged["name"])
             found = _TABLE_FILE.search(file) or _WORKING_FILE.search(file)
             if not found or (name := found["name"]) in _WITHOUT_IDS:
                 continue
@@ -148,6 +152,28 @@ class Eraser:
             )
             archive.store.write_whole(file, erased.cast(schema), self._draft())
         return erased
+
+    def _erase_segment(self, archive: Archive, file: str, table: str | None) -> list[pa.Table]:
+        """Erase from a segment's table, a row group at a time. Return the edges that had an id."""
+        store, edges, changed = archive.store, [], 0
+        if table is None:  # a draft, which a killed compaction has left
+            if self.drafts:
+                store.delete(file)
+            return []
+        for part in store.read_parts(file):
+            erased, count = self.pseudonyms.in_table(part)
+            changed += count
+            if count and self.drafts is None:
+                self._inspect(part.filter(involves(part, self.pseudonyms.of)), table)
+            if table == "edges":
+                own = erased.filter(involves(erased, self.pseudonyms.of.values()))
+                edges.append(own.drop_columns(COMMIT.name).cast(ARCHIVED["edges"]))
+        self.rows += Counter({table: changed})
+        if changed and self.drafts:
+            parts = (self.pseudonyms.in_table(part)[0] for part in store.read_parts(file))
+            store.write_parts(draft := self._draft(), parts, lasting=True)
+            store.move(draft, file)
+        return edges
 
     def _inspect(self, rows: pa.Table, table: str) -> None:
         self.met |= {

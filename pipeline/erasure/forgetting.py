@@ -18,6 +18,7 @@ from ..archive.archive import Archive
 from ..archive.decisions import DecisionFiles
 from ..archive.erasures import Counts, Erasure, ErasureRequest, ErasureStore
 from ..archive.metadata_store import new_id
+from ..archive.segments import despite_compaction
 from ..config.config import Config
 from ..config.home import Home
 from ..runtime.brokers import cluster_for, local_broker
@@ -134,11 +135,16 @@ async def _fence(cluster: Cluster, config: Config, shard: int) -> None:
 
 def _survey(home: Home, config: Config, ids: Sequence[str]) -> Eraser:
     archive = _archive(home, config)
-    eraser = Eraser(Pseudonyms({id: f"forgotten-{n}" for n, id in enumerate(ids)}, config), config)
-    for shard in archive.shards():
-        eraser.erase_shard(shard, shard.store.files_under(f"shard-{shard.shard}"))
-    eraser.erase_shared(archive, datetime.now(UTC))
-    return eraser
+    shards, names = archive.shards(), {id: f"forgotten-{n}" for n, id in enumerate(ids)}
+
+    def survey() -> Eraser:
+        eraser = Eraser(Pseudonyms(names, config), config)
+        for shard in shards:
+            eraser.erase_shard(shard, shard.store.files_under(f"shard-{shard.shard}"))
+        eraser.erase_shared(archive, datetime.now(UTC))
+        return eraser
+
+    return despite_compaction([each.segments for each in shards], survey)
 
 
 def _forms_of(id: str, config: Config) -> list[str]:

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from ...models.core.settings import Task
 from ...streams.errors import ConfigError
 from ..archive.archive import Archive
-from ..archive.commit import files_of
+from ..archive.commit import Commit
 
 Record = dict[str, Any]  # a row of the table `scores`
 
@@ -19,14 +19,10 @@ def find_score(
     wanted = pc.field("id") == id
     wanted = wanted if window is None else wanted & (pc.field("window") == window)
     shards = [each for each in archive.shards() if shard in (None, each.shard)]
-    commits = [(each, list(each.commits(last))) for each in shards if (last := each.last())]
+    lasts = [(each, last) for each in shards if (last := each.last())]
     ruled: list[Record] = []
     for table in ("alerts", "scores"):
-        found = [
-            row
-            for at, own in commits
-            for row in at.select(files_of(own, table), table, wanted).to_pylist()
-        ]
+        found = [row for each, last in lasts for row in _latest(each, last, table, wanted)]
         if scored := [row for row in found if row["model"]]:
             return max(scored, key=lambda row: (row["window"], row["score"]))
         ruled = ruled or found
@@ -46,3 +42,13 @@ def find_score(
         f"Check the id{also}. This stream needs {whose}. "
         "A score is there once its window has closed."
     )
+
+
+def _latest(archive: Archive, last: Commit, table: str, wanted: pc.Expression) -> list[Record]:
+    """The wanted rows, back to the latest that a model has scored."""
+    found = []
+    for commits in last.newest_first():
+        found = archive.select(commits, table, wanted).to_pylist() + found
+        if any(row["model"] for row in found):
+            break
+    return found

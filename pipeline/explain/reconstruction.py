@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from ...streams.errors import ConfigError, StorageError
 from ..archive.account_activity import COLUMNS, account_activity, labelled_as_of, transactions
 from ..archive.archive import Archive
-from ..archive.commit import Commit, files_of
 from ..archive.reading import require_same_stream
 from ..config.config import Config
 from ..features.catalog import feature_set_for
@@ -28,10 +27,13 @@ _CANDIDATES_OF_A_KIND = 24
 
 @dataclass(frozen=True, slots=True)
 class _Window:
-    """A scored window, with the commits up to it. The `subject` of `whole` is not set yet."""
+    """A scored window, and the commits within `history.evict_after` up to it.
+
+    The `subject` of `whole` is not set yet.
+    """
 
     archive: Archive
-    commits: list[Commit]
+    commits: range
     whole: Counterfactual
     max_edges: int
 
@@ -80,7 +82,7 @@ class ScoreReconstructor:
 
         window = self._window(record["shard"], index)
         accounts = [record["src"], record["dst"]] if is_edge else [record["id"]]
-        past = account_activity(window.archive, files_of(window.commits, "edges"), accounts)
+        past = account_activity(window.archive, window.commits, accounts)
         past = past.filter(pc.field("window") < index).sort_by([("time", "descending")])
         horizon = self._config.history_config.label_horizon
         past = labelled_as_of(window.archive, window.commits, past, index, horizon=horizon)
@@ -94,11 +96,10 @@ class ScoreReconstructor:
     def activity(self, record: Record) -> Callable[[str], list[Transaction]]:
         """A function from an account to its transactions up to a score's window, in order."""
         index, window = record["window"], self._window(record["shard"], record["window"])
-        files = files_of(window.commits, "edges")
 
         @cache
         def of_account(account: str) -> list[Transaction]:
-            rows = account_activity(window.archive, files, [account])
+            rows = account_activity(window.archive, window.commits, [account])
             rows = rows.filter(pc.field("window") <= index)
             rows = rows.sort_by([(name, "ascending") for name in ("window", "time", "id")])
             _, first = np.unique(rows["id"].to_numpy(), return_index=True)  # without repeats
@@ -130,7 +131,8 @@ class ScoreReconstructor:
                 f"{index}. Check storage.mlflow."
             )
         state = load_model_state(state["state"], f"Window {index}'s state")
-        commits = [each for each in archive.commits(last) if each.sequence <= commit.sequence]
+        first = archive.since(last, index - config.history_config.evict_after).start
+        commits = range(first, commit.sequence + 1)
         feature_set = feature_set_for(config, model.feature_set)
         whole = Counterfactual(feature_set, model.detector, state, context, subject=-1)
         return _Window(archive, commits, whole, scoring.max_edges)

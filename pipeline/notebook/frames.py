@@ -23,6 +23,8 @@ def frame_of(table: Any, name: str) -> Frame:
     """A table as the readers of files take it. `name` stands for it in messages."""
     try:
         if _library_of(table) == "pandas":
+            if levels := [each for each in table.index.names if each and each not in table.columns]:
+                table = table.reset_index(levels)
             names = list(map(str, table.columns))
             return Frame(name, pa.table([_from_pandas(each) for _, each in table.items()], names))
         return Frame(name, pa.table(table))

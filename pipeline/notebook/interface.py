@@ -22,7 +22,7 @@ from ..config.reading import Settings, merge
 from ..registry.flavour import for_frames
 from ..registry.registry import Registry
 from ..runtime.rules_watcher import read_policy
-from ..runtime.sources.guessing import Hints, guess
+from ..runtime.sources.guessing import Hints, guess, listed_flag
 from ..runtime.sources.reading import open_file_source
 from ..training.evaluation.evaluate import evaluate as evaluate_source
 from ..training.sources import RecordedTrainingSource
@@ -117,7 +117,10 @@ def evaluate(
         What `evaluate --json` prints. For example, `["results"]["deft"]["pr_auc"]["mean"]`.
     """
     source, config = _open(table, home, labels, {"train": {"split": split, "scorer": scorer}})
-    registry, chosen = Registry(_home(home), config), None if baselines is None else list(baselines)
+    registry, chosen = (
+        Registry(_home(home), config),
+        None if baselines is None else listed_flag(baselines),
+    )
     evaluation = evaluate_source(
         source, config, registry, seeds, chosen, lambda *_: None, lambda _: None
     )

@@ -50,7 +50,7 @@ class Health:
         if self.phase in ("starting", "recovering"):
             return f"It is {self.phase}."
         if self.phase == "waiting":
-            return "It is waiting for the Schema Registry."
+            return "It is waiting for the Schema Registry or the archive's store. See its log."
         silent_s = self._clock() - self._progressed_at_s
         if self.phase != "standby" and not self._busy and silent_s > _SILENT_S:
             return f"Kafka has not answered for {silent_s:.0f} s."

@@ -18,6 +18,7 @@ from ...streams.errors import (
     without_secrets,
 )
 from ...streams.kafka.cluster import Cluster
+from ...streams.kafka.durability import durability_warnings
 from ...streams.kafka.reading import last_value, offsets_at
 from ...streams.records.times import SECOND
 from ..archive.archive import Archive
@@ -64,6 +65,7 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
         "champion": (stream.champion, None),
         "trainer": (stream.trainer, "archive"),
     }
+    checks["durability"] = stream.durability, "topics"
     if config.schema_registry.url:
         checks["schema_registry"] = stream.schema_registry, None
     for name, (check, needs) in checks.items():
@@ -131,6 +133,12 @@ class _Checks:
             remedy = "See why: deftstream tail rejected"
             return Finding("warning", "Records were rejected in the last hour.", remedy)
         return Finding("ok", f"All {len(self._wanted)} exist. Partitions of edges: {partitions}.")
+
+    def durability(self) -> Finding:
+        own = self._config.own_topics
+        if warnings := durability_warnings(self._cluster, own, self._topics.checkpoints):
+            return Finding("warning", " ".join(warnings))
+        return Finding("ok", "The topics' replication and cleanup are as they should be.")
 
     def worker(self) -> Finding:
         def waiting(older_than_s: float) -> int:

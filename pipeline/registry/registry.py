@@ -284,12 +284,8 @@ def _unavailable(version: str, cause: BaseException | str) -> ModelUnavailableEr
 
 def _machine_fault(error: BaseException | None) -> BaseException | None:
     """The cause of `error` that lies with this machine and not with a model's files, if any."""
-    from torch import OutOfMemoryError
-
     while error:
-        if isinstance(error, OSError | OutOfMemoryError) and not isinstance(
-            error, FileNotFoundError
-        ):
+        if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
             return error
         error = error.__cause__
     return None

@@ -25,8 +25,14 @@ from sqlalchemy.exc import SQLAlchemyError
 from ...streams.errors import RegistryError, without_secrets
 from ..config.config import Config
 from ..config.home import Home
+from .migration import migrate
 
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+# By a part of MLflow's message.
+_REMEDIES = {
+    "Invalid Host header": "Add storage.mlflow's host and port to the server's --allowed-hosts.",
+    "out-of-date database schema": "Back it up, and run `mlflow db upgrade` on storage.mlflow.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +82,7 @@ class Tracking:
             folder.mkdir(parents=True, exist_ok=True)
             # Two processes that both find no database would both make its tables.
             with FileLock(folder / "mlflow.db.lock"), self._translating_errors():
+                migrate(folder / "mlflow.db")
                 self._client = MlflowClient(self._uri, self._uri)
         else:
             with self._translating_errors():
@@ -133,4 +140,5 @@ class Tracking:
             while root.__cause__:
                 root = root.__cause__
             cause = without_secrets(str(root))  # it may end up in a job's record
-            raise RegistryError(f"MLflow failed ({cause}). Check storage.mlflow.") from error
+            remedy = next((v for k, v in _REMEDIES.items() if k in cause), "Check storage.mlflow.")
+            raise RegistryError(f"MLflow failed ({cause}). {remedy}") from error

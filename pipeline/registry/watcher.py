@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...models.core.devices import choose_device
-from ...models.core.errors import ModelError
+from ...models.core.errors import DeviceError, ModelError
 from ...streams.errors import ConfigError, RegistryError
 from ..config.config import Config
 from ..config.home import Home
@@ -32,7 +32,7 @@ def watch_registry(home: Home, config: Config, *, may_lack: bool = False) -> Ite
 
     With `may_lack`, neither has one whose champion can be had from neither MLflow nor the cache.
     """
-    choose_device(config.runtime.device)  # or the champion would be refused for the lack of one
+    choose_device(config.runtime.device)  # so that a GPU's fault shows before any download
     watcher = RegistryWatcher(home, config)
     stop = threading.Event()
     thread = threading.Thread(target=watcher.run, args=(stop,), name="registry", daemon=True)
@@ -156,7 +156,7 @@ class RegistryWatcher:
     def _model_from(self, files: Files, version: str) -> Model:
         try:
             return Model.load(files, version, self._config)
-        except (ConfigError, ModelError):
+        except (ConfigError, ModelError, DeviceError):
             raise
         except Exception as error:
             raise ModelFailure(version, "loading", error) from error

@@ -147,7 +147,7 @@ class Backfill:
     def _commit(self, pending: PendingCommit, boundary: BackfillBoundary | None) -> PendingCommit:
         """Only the last commit has a `boundary`. A worker refuses to go on from any other."""
         progress = Progress({}, self._windower.first_open, boundary=boundary)
-        self._archive.publish(self.checkpointed.stage(pending, progress, self._windower))
+        self.checkpointed.commit(pending, progress, self._windower)
         loaded, summaries = self.loaded, pending.summaries
         loaded.windows += len(summaries)
         loaded.scores += sum(each.scores for each in summaries)

@@ -21,7 +21,7 @@ def cluster_for(home: Home, config: Config) -> "Cluster":
     from ...streams.kafka.cluster import Cluster  # Kafka's clients are slow to import
 
     if bootstrap := config.kafka.bootstrap or local_broker(home).bootstrap:
-        return Cluster(bootstrap, config.kafka)
+        return Cluster(bootstrap, config.kafka, config.kafka.replication)
     raise BrokerError(
         f"No broker is running for {home.folder}. Run `deftstream up`, or set kafka.bootstrap."
     )

@@ -12,11 +12,13 @@ from ...models.core.devices import choose_device
 from ...models.core.state import State
 from ...streams.errors import ConfigError
 from ...streams.records.columns import INPUTS
+from ...streams.records.topics import Packing
 from ...streams.windowing.intake import Progress
 from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import Windower
 from ..archive.archive import Archive, StagedCommit
-from ..archive.commit import Commit, Rebuilt, Scoring
+from ..archive.commit import Commit, Rebuilt, Refill, Scoring
+from ..archive.compaction import compact, is_due_after
 from ..archive.policies import PolicyStore
 from ..archive.reading import has_other_spellings, require_same_stream
 from ..config.config import Config
@@ -55,6 +57,8 @@ class CheckpointedEngine:
 
     Attributes:
         rebuilt: What each commit says of a rebuild. Only a rebuild sets it.
+        refill: What each commit says of a restore, until the stream has caught up.
+        packing: How the stream has sent its outputs so far. The config's settings outrank it.
     """
 
     def __init__(
@@ -65,9 +69,11 @@ class CheckpointedEngine:
         topic_ids: dict[str, str] | None = None,
     ) -> None:
         self.engine = Engine(config, champion, archive.shard, with_reasons=True)
-        self.snapshots = SnapshotKeeper(archive)
+        self.snapshots = SnapshotKeeper(archive, config.storage.snapshots)
         self._archive, self._config, self._topic_ids = archive, config, topic_ids or {}
         self.rebuilt: Rebuilt | None = None
+        self.refill: Refill | None = None
+        self.packing = Packing()
         self._last: Commit | None = None
         self._unscored_from = None if champion else 0
         self._backlog: BacklogScorer | None = None
@@ -178,11 +184,13 @@ class CheckpointedEngine:
                 "has no champion. Check storage.mlflow, or run `deftstream models promote`."
             )
         self._last, self._unscored_from, self.rebuilt = commit, commit.unscored_from, commit.rebuilt
+        self.packing, self.refill = commit.packing, commit.refill
 
         replay = ArchiveReplay(archive, self._config, commit)
         replay.history.required = ()  # a component that fails is left to `prepare_for`
         deque(replay.contexts(), maxlen=0)
-        engine.history, self.snapshots = replay.history, SnapshotKeeper(archive, commit)
+        engine.history = replay.history
+        self.snapshots = SnapshotKeeper(archive, self._config.storage.snapshots, commit)
         self.snapshots.trigger = replay.replayed
         open_windows.restore(windower, archive, commit)
         if has_other_spellings(windower.open_rows("edges")):
@@ -207,6 +215,12 @@ class CheckpointedEngine:
         """Read back the spilled rows that are needed first. The last commit must be published."""
         assert self._last
         open_windows.unspill(windower, self._archive, self._last)
+
+    def commit(self, pending: PendingCommit, progress: Progress, windower: Windower) -> None:
+        """Write the next commit whole, with no broker, and compact the archive when that is due."""
+        self._archive.publish(commit := self.stage(pending, progress, windower))
+        if is_due_after(commit):
+            compact(self._archive)
 
     def stage(self, pending: PendingCommit, progress: Progress, windower: Windower) -> Commit:
         """Make the next commit and write its files, those of any snapshot included."""
@@ -250,6 +264,7 @@ class CheckpointedEngine:
             fingerprint=self._config.archive_fingerprint,
             progress=progress,
             topic_ids=self._topic_ids,
+            packing=self._config.kafka.packing(self.packing),
             scoring=self._scoring(),
             policy=self.engine.scorer.policy.digest,
             unscored_from=self._unscored_from,
@@ -266,9 +281,14 @@ class CheckpointedEngine:
             snapshot=snapshots.latest,
             base=snapshots.base,
             anchors=snapshots.anchors,
+            earlier=snapshots.earlier,
             unfinished=list(snapshots.writer.snapshot.files.values()) if snapshots.writer else [],
             rebuilt=self.rebuilt,
+            refill=self.refill,
         )
+        if self.refill and self.refill.is_over(progress) and self._unscored_from is None:
+            log.info("Shard %d has caught up with what it had published", archive.shard)
+            self.refill = None
         return StagedCommit(self._last, tables, working)
 
     def _scoring(self) -> Scoring | None:

@@ -12,7 +12,8 @@ from msgspec.structs import asdict
 from ...streams.records.columns import INPUTS
 from ...streams.records.types import Rejected, WindowSummary
 from ...streams.serde.encoding import Encoder
-from ...streams.windowing.spec import WindowSpec
+from ...streams.windowing.spec import NEVER, WindowSpec
+from ..archive.commit import Commit, Refill
 from ..archive.tables import ARCHIVED
 from ..scoring.engine import WindowResult
 from ..scoring.tables import ALERTS, RULE_HITS, SCORES
@@ -78,9 +79,30 @@ class PendingCommit:
         """The summaries of the windows that have just closed with no model to score them."""
         return [each for each in self.closed if not each.model]
 
-    def from_window(self, first: int) -> "PendingCommit":
-        """The same, without the windows of the backlog that come before `first`."""
-        return replace(self, backlog=[each for each in self.backlog if each.window.index >= first])
+    def unpublished(self, commit: Commit) -> "PendingCommit":
+        """The same, without what Kafka has had from before a rebuild or a restore."""
+        refill = commit.refill or Refill(NEVER, NEVER, {})
+        first_scored = max(commit.published_from, refill.first_unscored)
+        results = [
+            each
+            for each in self.results
+            if each.window.index
+            >= (refill.first_unscored if len(each.scores) else refill.first_open)
+        ]
+        # An edge that reuses an id is rejected only as its window closes.
+        conflicts = {
+            (row["partition"], row["offset"])
+            for each in results
+            for row in each.conflicts.select(["partition", "offset"]).to_pylist()
+        }
+        rejected = [
+            each
+            for each in self.rejected
+            if not refill.had_read(each.topic, each.partition, each.offset)
+            or (each.reason == "id_conflict" and (each.partition, each.offset) in conflicts)
+        ]
+        backlog = [each for each in self.backlog if each.window.index >= first_scored]
+        return replace(self, results=results, backlog=backlog, rejected=rejected)
 
     def tables(self, spec: WindowSpec) -> dict[str, pa.Table]:
         """The new rows of each `ARCHIVED` table that gains any."""

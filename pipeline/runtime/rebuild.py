@@ -130,7 +130,7 @@ class Rebuild:
         last, waiting = _settled(source)
         served = self._model and ServedModel(self._model, alerts=False)
         checkpointed = CheckpointedEngine(target, self._new, served, last.topic_ids)
-        checkpointed.rebuilt = Rebuilt(last.digest, None, NEVER)
+        checkpointed.rebuilt, checkpointed.packing = Rebuilt(last.digest, None, NEVER), last.packing
         windower, encoder = Windower(self._new.spec), encoder_for(self._new)
         pending, rows, sequence = PendingCommit(), 0, 0
         for commit in source.commits(last):
@@ -146,9 +146,7 @@ class Rebuild:
                     )
                     self.counts["windows"] += bool(pending.results[-1].summary)
             if rows >= _COMMIT_EVERY_ROWS or len(pending.results) >= _COMMIT_EVERY_WINDOWS:
-                target.publish(
-                    checkpointed.stage(pending, Progress({}, windower.first_open), windower)
-                )
+                checkpointed.commit(pending, Progress({}, windower.first_open), windower)
                 pending, rows, sequence = PendingCommit(), 0, sequence + 1
             yield
 
@@ -159,7 +157,7 @@ class Rebuild:
             last.digest, sequence, windower.first_open if was_published else NEVER
         )
         progress = msgspec.structs.replace(last.progress, first_open=windower.first_open)
-        target.publish(checkpointed.stage(pending, progress, windower))
+        checkpointed.commit(pending, progress, windower)
 
     def _add(self, windower: Windower, kind: Input, rows: pa.Table) -> int:
         """Put archived rows in the new windows that hold their times or, if late, their arrival."""

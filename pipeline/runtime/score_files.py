@@ -87,4 +87,6 @@ def _json_lines(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis:
     more = [name for name in OUTCOME if name in given.names]
     with path.open("wb") as file:
         for scores in windows:
-            file.writelines(record + b"\n" for record in Encoder(axis).scores(scores, *more))
+            file.writelines(
+                record + b"\n" for record in Encoder(axis).scores(scores, *more).to_pylist()
+            )

@@ -8,7 +8,7 @@ from itertools import takewhile
 from ...streams.errors import StorageError
 from ..archive.archive import Archive
 from ..archive.commit import Commit, StateSnapshot
-from ..archive.retention import anchor_is_due, expire
+from ..archive.retention import anchor_is_due, expire, thin_out
 from ..archive.store import Store
 from ..scoring.history import History
 from ..state.component import StateStore
@@ -90,15 +90,16 @@ class SnapshotKeeper:
         latest: The snapshot from which recovery starts.
         base: The snapshot that stands for the commits that retention has removed.
         anchors: Later snapshots, which will each become the `base` in turn.
+        earlier: Snapshots before the latest, of which it keeps `most_earlier` at most.
         writer: The snapshot that is being written, if any.
         trigger: What has happened since the last snapshot began. `CheckpointedEngine` adds to it
             at each commit and, on recovery, sets it to what was replayed.
     """
 
-    def __init__(self, archive: Archive, last: Commit | None = None) -> None:
-        self._archive = archive
+    def __init__(self, archive: Archive, most_earlier: int, last: Commit | None = None) -> None:
+        self._archive, self._most_earlier = archive, most_earlier
         self.latest, self.base = (last.snapshot, last.base) if last else (None, None)
-        self.anchors = last.anchors if last else []
+        self.anchors, self.earlier = (last.anchors, last.earlier) if last else ([], [])
         self.writer: SnapshotWriter | None = None
         self.trigger = SnapshotTrigger()
 
@@ -130,10 +131,15 @@ class SnapshotKeeper:
         if not self.writer and (anchor or outdated or self.trigger.is_due(history)):
             self._begin(history, sequence, first_open, anchor=anchor)
         if (writer := self.writer) and (wait or writer.ready):
+            earlier = [*self.earlier, *filter(None, [self.latest])]
             self.latest, self.writer = writer.finish(), None
+            earlier = [each for each in earlier if each.holds(history.components)]
+            self.earlier = thin_out(earlier, self.latest, self._most_earlier)
             if writer.anchor and self.latest.holds(history.components):
                 self.anchors = [*self.anchors, self.latest]
         self.base, self.anchors = expire(self.base, self.anchors, first_open, retention)
+        if base := self.base:
+            self.earlier = [each for each in self.earlier if each.sequence > base.sequence]
 
     def _begin(self, history: History, sequence: int, first_open: int, *, anchor: bool) -> None:
         archive = self._archive

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import NDArray
 
-from ...models.core.errors import ModelError
+from ...models.core.errors import DeviceError, ModelError
 from ...models.core.state import State
 from ...streams.errors import BrokerError, StorageError
 
@@ -30,10 +30,10 @@ class ModelFailure(ModelError):
 
 @contextmanager
 def attributed_to(version: str, stage: str) -> Iterator[None]:
-    """Raise any error as a `ModelFailure`, except those of the storage and the broker."""
+    """Raise any error as a `ModelFailure`, except those of the storage, the broker and a GPU."""
     try:
         yield
-    except (ModelFailure, StorageError, BrokerError):
+    except (ModelFailure, StorageError, BrokerError, DeviceError):
         raise
     except Exception as error:
         raise ModelFailure(version, stage, error) from error

@@ -105,7 +105,9 @@ class Feeds:
                 identities = rows.select(["shard", "kind", "id", "window"]).to_pylist()
                 yield [
                     Event("alert", self._stream, tuple(identity.values()), msgspec.Raw(record))
-                    for identity, record in zip(identities, encoder.alerts(rows), strict=True)
+                    for identity, record in zip(
+                        identities, encoder.alerts(rows).to_pylist(), strict=True
+                    )
                 ]
                 self._records.write(file, _AlertsSent(place.sequence, first + len(rows)))
             place = _AlertsSent(place.sequence + 1)

@@ -6,11 +6,12 @@ from asyncio import to_thread
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from ...streams.errors import DeftstreamError, Interrupted, StorageError
+from ...streams.errors import DeftstreamError, Interrupted, StorageError, StoreUnavailableError
 from ...streams.kafka.transactions import TransactionalProducer
 from ..archive.archive import Archive, StagedCommit
 from ..runtime.codecs import encoder_for
 from ..runtime.pending_commit import PendingCommit
+from .compactor import Compactor
 from .context import WorkerContext
 from .outputs import output_messages
 
@@ -24,12 +25,14 @@ class Committer:
 
     Attributes:
         archive: The shard's part of the archive.
+        compactor: Merges that archive's older commits.
         checkpoint: The shard's last checkpoint in Kafka, if any. It is known after `fence`.
     """
 
     def __init__(self, context: WorkerContext, shard: int) -> None:
         config = context.config
         self.archive = Archive(context.archive_uri, config.axis, shard)
+        self.compactor = Compactor(self.archive)
         self.checkpoint: bytes | None = None
         self._totals = context.totals
         self._metrics = context.metrics
@@ -71,7 +74,7 @@ class Committer:
         except DeftstreamError as error:  # the next owner starts from the last successful commit
             log.warning("%s", error)
         finally:
-            await self._producer.close()
+            await asyncio.gather(self._producer.close(), self.compactor.close())
 
     @asynccontextmanager
     async def detecting_takeover(self) -> AsyncIterator[None]:
@@ -81,6 +84,8 @@ class Committer:
         """
         try:
             yield
+        except StoreUnavailableError:
+            raise
         except StorageError as error:
             if await self._producer.checkpoint() != self.checkpoint:
                 raise Interrupted("Another worker has taken over.") from error
@@ -102,11 +107,13 @@ class Committer:
                 await to_thread(self.archive.stage, staged)
 
             with self._metrics.timing("transaction"):
-                published = pending.from_window(commit.published_from)
+                published = pending.unpublished(commit)
                 messages = output_messages(published, self._topics, self._encoder, self._avro)
-                await self._producer.commit(messages, commit.progress.offsets, checkpoint)
+                offsets = commit.progress.offsets
+                await self._producer.commit(messages, offsets, checkpoint, commit.packing)
             self.checkpoint = checkpoint
 
             await to_thread(self.archive.publish, commit)
+        self.compactor.on_commit(commit)
         self._totals.add(pending)
         self._metrics.record_commit(commit.shard, pending)

@@ -17,6 +17,7 @@ class WorkerContext:
     Attributes:
         active_models: The models that every shard should serve. Another thread keeps them current.
         totals: What the worker has committed, for its log and the command's output.
+        from_backup: Whether an archive that is behind its checkpoint is to be filled again.
     """
 
     config: Config
@@ -26,3 +27,4 @@ class WorkerContext:
     totals: Totals
     metrics: Metrics
     avro_outputs: AvroOutputs
+    from_backup: bool = False

@@ -1,8 +1,9 @@
 """The Kafka messages that a commit sends."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from ...streams.kafka.publishing import Messages
+from ...streams.kafka.wire.writing import Messages
 from ...streams.records.columns import id_bytes
 from ...streams.records.topics import Topics
 from ...streams.serde.encoding import Encoder, encode
@@ -22,7 +23,7 @@ def output_messages(
         One chunk or more, since a large window's JSON would take more memory than its scoring.
     """
 
-    def messages(output: Output, records: list[bytes], keys: list[bytes]) -> Messages:
+    def messages(output: Output, records: Any, keys: Any) -> Messages:
         return Messages(getattr(topics, output), avro.encode(output, records), keys)
 
     scores = pending.scores

@@ -3,10 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Sequence
 
+from ...models.core.errors import DeviceError
 from ...streams.kafka.best_effort import BestEffortProducer
-from ...streams.kafka.publishing import Messages
+from ...streams.kafka.wire.writing import Messages
 from ...streams.records.columns import id_bytes
 from ...streams.windowing.polls import Poll
 from ..runtime.codecs import encoder_for
@@ -35,7 +36,7 @@ class PreviewPublisher:
         self._every_s = every_s
         self._due_s = 0.0
 
-    async def publish_if_due(self, shards: Collection[Shard], poll: Poll) -> None:
+    async def publish_if_due(self, shards: Sequence[Shard], poll: Poll) -> None:
         """Preview the new edges, unless it is too soon, the worker lags, or a send is in flight."""
         edges = self._topics.edges
         began_s = time.monotonic()
@@ -44,12 +45,12 @@ class PreviewPublisher:
             return
         try:
             messages = await asyncio.to_thread(self._encode_previews, shards)
-        except (MemoryError, RuntimeError) as error:  # as torch reports a GPU that is full
+        except (MemoryError, RuntimeError, DeviceError) as error:  # as torch reports no memory
             log.warning("Previews pause for %d s: %r", _PAUSE_S, error)
             self._due_s = began_s + _PAUSE_S
             return
         if messages:
-            self._producer.send(messages)
+            self._producer.send(messages, shards[0].packing)
             took_s = time.monotonic() - began_s
             self._due_s = began_s + max(self._every_s, took_s / MAX_TIME_SHARE)
             self._metrics.record_previews(sum(len(each.values) for each in messages), took_s)
@@ -57,7 +58,7 @@ class PreviewPublisher:
     async def close(self) -> None:
         await self._producer.close()
 
-    def _encode_previews(self, shards: Collection[Shard]) -> list[Messages]:
+    def _encode_previews(self, shards: Sequence[Shard]) -> list[Messages]:
         return [
             Messages(
                 self._topics.previews,

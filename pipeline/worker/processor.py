@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
-from ...streams.errors import Interrupted, SchemaRegistryError, StorageError
+from ...streams.errors import Interrupted, SchemaRegistryError, StorageError, StoreUnavailableError
 from ...streams.kafka.driver import TopicPartition
 from ...streams.windowing.polls import Offsets, Poll, earliest_of
 from ..erasure.files import is_due
@@ -60,15 +60,19 @@ class ShardProcessor:
     async def recover(self, assigned: Collection[TopicPartition]) -> Offsets:
         self._metrics.recoveries.inc()
         await self._with_registry(partial(asyncio.to_thread, self._context.avro_outputs.register))
-        with self._metrics.health.step("recovering"):
-            return await self._recover(assigned)
+
+        async def attempt() -> Offsets:
+            with self._outlasting_the_store(), self._metrics.health.step("recovering"):
+                return await self._recover(assigned)
+
+        return await self._with_registry(attempt)
 
     async def process(self, poll: Poll) -> list[TopicPartition]:
         self._metrics.record_poll(poll)
         phase = "scoring" if all(shard.has_champion for shard in self._shards) else "collecting"
 
         async def attempt() -> list[TopicPartition]:
-            with self._metrics.health.step(phase):
+            with self._outlasting_the_store(), self._metrics.health.step(phase):
                 return await self._process(poll)
 
         return await self._with_registry(attempt)
@@ -76,8 +80,9 @@ class ShardProcessor:
     async def flush(self) -> None:
         with suppress(SchemaRegistryError):
             self._mapping_monitor.check()
-        for shard in self._shards:
-            await shard.flush()
+        with self._outlasting_the_store():
+            for shard in self._shards:
+                await shard.flush()
 
     async def stand_by(self) -> None:
         log.info("Standing by: other workers hold all of %s", self._topics.edges)
@@ -93,6 +98,15 @@ class ShardProcessor:
         self._shards = []
         self._committers = []
         await asyncio.gather(*(each.close() for each in producers if each))
+
+    @contextmanager
+    def _outlasting_the_store(self) -> Iterator[None]:
+        """Turn an outage of the archive's object store into a recovery, which is tried for ever."""
+        try:
+            yield
+        except StoreUnavailableError as error:
+            with self._metrics.health.step("waiting"):
+                raise Interrupted(f"{error} Waiting for the store.") from error
 
     async def _with_registry(self, attempt: Callable[[], Awaitable[_T]]) -> _T:
         """Repeat an attempt while the Schema Registry is away, or until the worker stops."""

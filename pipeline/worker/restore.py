@@ -20,6 +20,7 @@ from ..scoring.model import Model
 from ..scoring.model_failure import ModelFailure
 from .context import WorkerContext
 from .model_switcher import ModelSwitcher, report_failure
+from .refill import plan_refill
 from .resume_point import InputTopics, last_commit, next_offsets
 
 log = logging.getLogger(__name__)
@@ -60,15 +61,22 @@ def restore_shard(
     checkpoint = None
     if saved_checkpoint:
         checkpoint = Commit.decode(saved_checkpoint, f"The checkpoint in {topics.checkpoints}")
-    commit = last_commit(checkpoint, archive, trust_archive=inputs.start is not None)
+    commit = last_commit(
+        checkpoint, archive, trust_archive=inputs.start is not None, from_backup=context.from_backup
+    )
+    if checkpoint and context.from_backup:
+        require_same_stream(checkpoint, config)
     erase_pending(archive, config)
-    if commit is None:  # a new shard must not appear beside shards with other settings
-        for other in filter(None, (each.last() for each in archive.shards()[:1])):
-            require_same_stream(other, config)
+    # A new shard must not appear beside shards with other settings.
+    others = (each.last() for each in archive.shards() if commit is None)
+    if sibling := next(filter(None, others), None):
+        require_same_stream(sibling, config)
     offsets, gaps = next_offsets(commit, inputs, partitions)
     progress = replace(commit.progress, offsets=offsets) if commit else Progress(offsets)
     if inputs.reread_topic:
         progress = replace(progress, times={})
+
+    refill, earlier_closes = plan_refill(context, archive.shard, commit, checkpoint, inputs)
 
     def resume_with(champion: Model | None) -> tuple[Intake, CheckpointedEngine]:
         intake = Intake(intake_config(config), progress)
@@ -76,6 +84,9 @@ def restore_shard(
         checkpointed = CheckpointedEngine(archive, config, served, inputs.ids)
         if commit:
             checkpointed.resume(commit, intake.windower)
+        elif other := sibling or checkpoint:
+            checkpointed.packing = other.packing
+        checkpointed.refill, intake.earlier_closes = refill, earlier_closes
         return intake, checkpointed
 
     active_models = context.active_models

@@ -61,12 +61,13 @@ class InputTopics:
 
 
 def last_commit(
-    checkpoint: Commit | None, archive: Archive, *, trust_archive: bool
+    checkpoint: Commit | None, archive: Archive, *, trust_archive: bool, from_backup: bool
 ) -> Commit | None:
     """Find the commit to resume from: the checkpoint, or the last of a backfill or a rebuild.
 
     Args:
         trust_archive: Whether to accept an archive that is ahead of the checkpoint.
+        from_backup: Whether to accept that, and one that is behind it too.
     """
     commit = archive.last()
     if commit and commit.rebuilt and commit.ends_rebuild:
@@ -79,10 +80,17 @@ def last_commit(
                 "stream another stream.name."
             )
     if checkpoint is not None and not (commit and commit.rebuilt and commit.in_backfill):
-        _publish_checkpoint(checkpoint, archive)
-        if archive.commit(checkpoint.sequence + 1) is None:
-            return checkpoint
-    if commit and commit.progress.offsets and not trust_archive:
+        if _belongs(checkpoint, archive):
+            archive.publish(checkpoint)  # in case its worker died before doing so
+            if archive.commit(checkpoint.sequence + 1) is None:
+                return checkpoint
+        elif not from_backup:
+            raise StorageError(
+                f"The archive at {archive} lacks commit {checkpoint.sequence}, which the "
+                "checkpoint names. Point storage.archive at the stream's own archive or, if it "
+                "has been restored from a backup, run `worker --from-backup` once."
+            )
+    if commit and commit.progress.offsets and not (trust_archive or from_backup):
         raise StorageError(
             f"The archive at {archive} is ahead of the checkpoint in Kafka: this is another "
             "cluster, its topics were deleted, or it has lost a commit. To go on from the "
@@ -137,19 +145,10 @@ def next_offsets(
     return offsets, gaps
 
 
-def _publish_checkpoint(checkpoint: Commit, archive: Archive) -> None:
-    """Write the manifest of the checkpoint's commit, in case its worker died before doing so."""
-    published = archive.commit(checkpoint.sequence)
-    if published is None:
-        follows = checkpoint.sequence == 0 or archive.commit(checkpoint.sequence - 1) is not None
-        files = [*checkpoint.tables.values(), *checkpoint.working_files]
-        belongs = follows and all(map(archive.store.exists, files))
-    else:
-        belongs = published == checkpoint
-    if not belongs:
-        raise StorageError(
-            f"The archive at {archive} lacks commit {checkpoint.sequence}, which the checkpoint "
-            "names. Point storage.archive at the stream's own archive, or start a new stream "
-            "under another stream.name."
-        )
-    archive.publish(checkpoint)
+def _belongs(checkpoint: Commit, archive: Archive) -> bool:
+    """Whether the archive has the checkpoint's commit, or all of it but its manifest."""
+    if published := archive.commit(checkpoint.sequence):
+        return published == checkpoint
+    follows = checkpoint.sequence == 0 or archive.commit(checkpoint.sequence - 1) is not None
+    files = [*checkpoint.tables.values(), *checkpoint.working_files]
+    return follows and all(map(archive.store.exists, files))

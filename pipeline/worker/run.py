@@ -8,6 +8,7 @@ from contextlib import suppress
 from ...streams.kafka import app
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.driver import Membership
+from ...streams.kafka.durability import durability_warnings
 from ...streams.kafka.sharding import declare_sharding
 from ..archive.archive import Archive
 from ..config.config import Config
@@ -32,6 +33,7 @@ async def run_worker(
     *,
     until_idle: bool = False,
     start: StartPosition | None = None,
+    from_backup: bool = False,
     metrics: Metrics | None = None,
 ) -> Totals:
     """Score until `stop` is set, and return what was committed.
@@ -40,6 +42,7 @@ async def run_worker(
         active_models: The models to serve, as `watch_registry` yields them.
         until_idle: Also stop once all input has been read and committed.
         start: Where to start reading if there is no committed offset.
+        from_backup: Whether the archive has been restored from a backup, and so may be behind.
     """
     # Read the archive first: a standby that cannot read it must not report itself ready.
     Archive(archive_uri, config.axis).shards()
@@ -50,6 +53,8 @@ async def run_worker(
     cluster.create_topics(topics, config.kafka.partitions, spare=config.spared_topics)
     declare_sharding(cluster, topics.checkpoints, sharded=config.sharded)
     cluster.partitions(*config.input_topics)  # a missing topic is an error, not a silence
+    for warning in durability_warnings(cluster, config.own_topics, topics.checkpoints):
+        log.warning("%s", warning)
     context = WorkerContext(
         config,
         cluster,
@@ -58,6 +63,7 @@ async def run_worker(
         Totals(),
         metrics or Metrics(),
         avro_outputs_for(config),
+        from_backup,
     )
     processor = ShardProcessor(context, start, stop, until_idle=until_idle)
     group = config.stream.name

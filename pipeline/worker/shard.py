@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 
+from ...streams.records.topics import Packing
 from ...streams.windowing.backfill_boundary import BackfillBoundary
 from ...streams.windowing.polls import Poll
 from ...streams.windowing.spec import NEVER
@@ -88,6 +89,11 @@ class Shard:
         """Whether the shard scores its windows. If not, it only collects them."""
         return self._checkpointed.champion is not None
 
+    @property
+    def packing(self) -> Packing:
+        """How the shard's outputs are sent."""
+        return self._config.kafka.packing(self._checkpointed.packing)
+
     def is_idle(self, poll: Poll) -> bool:
         """Whether, after `poll`, there is nothing left to read, score, warm or write."""
         busy = (
@@ -95,6 +101,7 @@ class Shard:
             or self._checkpointed.snapshots.writer
             or self._switcher.busy
             or self._committer.busy
+            or self._committer.compactor.busy
         )
         return not busy and self.intake.settled(poll)
 
@@ -113,6 +120,7 @@ class Shard:
             await to_thread(self._score, windows)
         if self._commit_is_due():
             await self._begin_commit()
+        self._committer.compactor.start_if_due()
         self._update_gauges()
 
     def preview(self) -> pa.Table | None:

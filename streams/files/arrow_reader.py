@@ -18,6 +18,8 @@ from .nested_readers import cells_of
 from .table_reader import Cells, Rows, TableReader
 from .unpacking import PlainFile
 
+_MAX_EXACT_FLOAT32 = 2**24
+
 
 class ArrowReader(TableReader):
     """A `TableReader` of an Arrow table, which turns every column type into text."""
@@ -95,11 +97,15 @@ class ArrowReader(TableReader):
             values = values.cast(pa.timestamp(kind.unit, "UTC"))
         elif pa.types.is_boolean(kind):
             values = pc.if_else(values, "True", "False")  # as in JSON Lines
-        text = values.cast(pa.string())
+        try:
+            text = values.cast(pa.string())
+        except pa.ArrowInvalid:
+            raise SourceError(f"{self.path}: {name} holds bytes. Export it as text.") from None
         if pa.types.is_floating(kind):
             # A column of whole ids becomes one of floats in pandas, and 1e+11 is not that id.
             numbers = values.to_numpy(zero_copy_only=False).astype(np.float64)
-            whole = (np.abs(numbers) <= MAX_EXACT_FLOAT) & (numbers == np.trunc(numbers))
+            exact = MAX_EXACT_FLOAT if kind == pa.float64() else _MAX_EXACT_FLOAT32
+            whole = (np.abs(numbers) <= exact) & (numbers == np.trunc(numbers))
             digits = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(pa.string())
             text = pc.if_else(pa.array(whole), digits, text)
         return Cells.of(text, typed=pa.types.is_floating(kind) or pa.types.is_decimal(kind))

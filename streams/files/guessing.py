@@ -15,7 +15,7 @@ from ..serde.values.numbers import is_no_number, split_number
 from ..serde.values.times import is_count
 from . import vocabulary
 from .sample import MANY_VALUES, Sample
-from .table_reader import listed
+from .table_reader import listed, plain
 from .vocabulary import Role
 
 # Some keys of `EdgeFile` or of `LabelFile`.
@@ -26,6 +26,13 @@ FEW_ACCOUNTS = 20
 _FLAGS = ("id", "src", "dst", "time", "time_of_day", "amount", "currency")
 _MANY_CATEGORIES = 200
 _MOST_SEARCHED_COLUMNS = 200
+_JOINED = "Each account is joined to its bank, as in 010/A1 (--src, --dst)."
+_MONEY = re.compile(r"\d[.,]\d?[1-9]\D{0,4}$")
+# A time of day as a spreadsheet's fraction, as HHMMSS, or after a database's dummy date.
+_DISGUISED_CLOCK = re.compile(
+    r"0(?:\.\d+)?|[0-2]?\d[0-5]\d[0-5]\d|(?:1899-12-3[01]|1900-01-01|1970-01-01)[T ].+"
+)
+_SIDES = [{"d", "c"}, {"dr", "cr"}, {"debit", "credit"}, {"dbit", "crdt"}, {"s", "h"}]
 _SPREADSHEET_DAYS = 20_000, 80_000  # the years 1954 to 2119
 
 
@@ -39,6 +46,8 @@ def edge_columns(sample: Sample, given: Keys) -> Keys:
     for role in ("dst", "src"):
         if role not in keys:
             keys[role] = _party(sample, role)
+    if given.keys().isdisjoint(("src", "dst")):
+        keys |= _with_banks(sample, keys)
     if "time" not in keys:
         keys |= _split_date(sample) or {"time": guess(sample, "time") or _only_dates(sample)}
     if missing := [f"--{role}" for role in ("src", "dst", "time") if not keys[role]]:
@@ -52,6 +61,8 @@ def edge_columns(sample: Sample, given: Keys) -> Keys:
         keys["amount"] = guess(sample, "amount")
         if not keys["amount"]:
             sample.notes.append("No column's name suggests an amount, so none is used (--amount).")
+    if keys["amount"]:
+        _note_other_side(sample, keys["amount"])
     if "id" not in keys:
         keys["id"] = next((sample.use(n) for n in sample.candidates("id") if is_key(sample, n)), "")
     return keys
@@ -105,14 +116,51 @@ def _accounts_of_one_name(sample: Sample) -> Keys:
         banks = {names[names.index(account) - 1]: account for account in pair}
         keys = {vocabulary.side_of_bank(bank): f"{bank}+{each}" for bank, each in banks.items()}
         if keys.keys() == {"src", "dst"}:
-            sample.notes.append("Each account is joined to its bank, as in 010/A1 (--src, --dst).")
+            sample.notes.append(_JOINED)
             return {str(role): sample.use(each) for role, each in keys.items()}
     return {}
 
 
+def _with_banks(sample: Sample, keys: Keys) -> Keys:
+    """Join each account to its bank, if the first rows have one account's number at two banks."""
+    banks = {vocabulary.side_of_bank(name): name for name in sample.unused}
+    if not all(role in banks and keys[role] in sample.reader.names for role in ("src", "dst")):
+        return {}
+    pairs = set()
+    for role in ("src", "dst"):
+        bank, account = sample.cells(banks[role], keys[role])
+        pairs.update(zip(bank.text.to_pylist(), account.text.to_pylist(), strict=True))
+    pairs = {each for each in pairs if all(each)}
+    if len(pairs) == len({account for _, account in pairs}):
+        return {}
+    sample.notes.append(_JOINED)
+    return {role: sample.use(f"{banks[role]}+{keys[role]}") for role in ("src", "dst")}
+
+
+def _note_other_side(sample: Sample, amount: str) -> None:
+    """Leave a note if a statement keeps its amounts' signs, or many of them, in another column."""
+    names = sample.unused[:_MOST_SEARCHED_COLUMNS]
+    own, *others = sample.cells(amount, *names)
+    for name, cells in zip(names, others, strict=True):
+        if len(cells.values) == 2 and {each.lower().rstrip(".") for each in cells.values} in _SIDES:
+            sample.notes.append(
+                f"{name} says which amounts are debits, but {amount} is read as it stands. If the "
+                "direction matters, export the sign with the amount, or give it to --features."
+            )
+    if own.text.null_count > 0.1 * len(own):
+        share = own.text.null_count / len(own)
+        sample.notes.append(f"{amount} is empty in {share:.0%} of the first rows (--amount).")
+
+
+def _holds_money(sample: Sample, name: str) -> bool:
+    values = sample.cells(name)[0].values[:100]
+    return all(map(split_number, values)) and any(map(_MONEY.search, values))
+
+
 def _party(sample: Sample, role: Role) -> str:
     """A `source` may be a channel, a `target` a label, and a `card` a user's first or second."""
-    if len(names := sample.candidates(role)) > 1:
+    names = [name for name in sample.candidates(role) if not _holds_money(sample, name)]
+    if len(names) > 1:
         counts = dict(zip(names, map(len, sample.values(*names)), strict=True))
         most = max(counts.values())
         names.sort(key=lambda name: counts[name] <= 5 < most or 2 * counts[name] < min(most, 100))
@@ -160,10 +208,13 @@ def _is_clock(sample: Sample, name: str) -> bool:
 def _date_and_clock(sample: Sample, time: str) -> Keys:
     """Find a date and a time of day that have a column each, as in banks' exports."""
     for other in sample.candidates("time"):
-        day, clock = (other, time) if _is_clock(sample, time) else (time, other)
-        if _is_clock(sample, clock) and not any(":" in v for v in sample.cells(day)[0].values):
-            sample.use(other)
-            return {"time": day, "time_of_day": clock}
+        for day, clock in ((other, time), (time, other)):
+            days, clocks = (each.values[:100] for each in sample.cells(day, clock))
+            is_day = not any(re.search(r"[1-9]\d?:|:\d?[1-9]", each) for each in days)
+            is_disguised = "date" in plain(day) and all(map(_DISGUISED_CLOCK.fullmatch, clocks))
+            if days and clocks and is_day and (_is_clock(sample, clock) or is_disguised):
+                sample.use(other)
+                return {"time": day, "time_of_day": clock}
     return {}
 
 

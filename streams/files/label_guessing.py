@@ -13,7 +13,7 @@ from .guessing import Keys, columns_of_dates, guess, is_date, is_key
 from .sample import Sample
 from .table_reader import listed, plain
 
-_MOST_COMPARED_COLUMNS = 50
+_MOST_COMPARED_COLUMNS, _MOST_OUTCOMES = 50, 10
 # Row numbers, amounts and the like, which two columns may share by chance.
 _COMMONPLACE = re.compile(r"-?\d{1,7}|-?\d+[.,]\d+")
 
@@ -43,10 +43,19 @@ def _require_frauds_only(sample: Sample) -> None:
     names, parser = sample.unused, LabelParser(Section("labels.file"))
     for name, values in zip(names, sample.values(*names), strict=True):
         labels, refused = parser.parse_column(values)
-        if not refused and len(labels.drop_null().unique()) == 2:
+        is_few = len(values) <= _MOST_OUTCOMES
+        is_outcome = is_few and vocabulary.is_outcome(name)
+        # Among other numbers, 0 and 1 say nothing.
+        are_words = is_few and not any(values[n][:1].isdecimal() for n in refused)
+        if len(labels.drop_null().unique()) == 2 and (not refused or are_words):
             raise ConfigError(
                 f"{sample.reader.path}: {name} may be the label. Give --label {name!r} if it is, "
                 "or --label '' if every row is a fraud."
+            )
+        if is_outcome and len(values) > 1:
+            sample.notes.append(
+                f"Every row of {sample.reader.path.name} counts as a fraud, whatever its {name} "
+                f"({listed(values, 5)}). If only some are, give --label {name!r} and --illicit."
             )
 
 

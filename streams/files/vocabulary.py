@@ -125,6 +125,11 @@ def is_link(name: str) -> bool:
     return bool(re.search(words, plain(name)))
 
 
+def is_outcome(name: str) -> bool:
+    """Whether a column's name suggests how a review has ended."""
+    return bool(re.search("outcome|status|verdict|result|decision|disposition", plain(name)))
+
+
 def is_currency(name: str) -> bool:
     """Whether a column's name suggests a currency."""
     return bool(re.search(r"currency|ccy|^curr?(?:code)?$|währung|waehrung|devise", plain(name)))

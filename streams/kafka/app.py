@@ -15,6 +15,7 @@ import mode
 from ..errors import BrokerError, Interrupted
 from ..windowing.polls import Offsets, Poll
 from . import driver
+from .cluster import remedy_for
 from .driver import Membership, TopicPartition
 
 log = logging.getLogger(__name__)
@@ -124,7 +125,8 @@ class _FetchLoop:
     async def _take(self, fetch: driver.Fetch) -> None:
         consumer: Any = self._app.consumer
         if isinstance(fetch.result, Exception):
-            raise BrokerError(f"The input topics cannot be read: {fetch.result!r}")
+            message = f"The input topics cannot be read: {fetch.result!r}."
+            raise BrokerError(f"{message} {remedy_for(fetch.result)}".strip())
         try:
             if self._synchronised and fetch.number == self._expected and fetch.result is not None:
                 self._expected += 1

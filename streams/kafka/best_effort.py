@@ -4,11 +4,12 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
-from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
+from ..records.topics import Packing
 from .cluster import Cluster
-from .publishing import Messages, close_producer, new_producer, publish
+from .publishing import BatchProducer
+from .wire.writing import Messages
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ class BestEffortProducer:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._producer: AIOKafkaProducer | None = None
+        self._producer: BatchProducer | None = None
         self._sending: asyncio.Task[None] | None = None
         self._failing = False
 
@@ -30,9 +31,9 @@ class BestEffortProducer:
         """Whether a send, or the pause after a failed one, is under way."""
         return self._sending is not None and not self._sending.done()
 
-    def send(self, messages: Sequence[Messages]) -> None:
+    def send(self, messages: Sequence[Messages], packing: Packing) -> None:
         """Start a send, and return at once. The producer must not be `busy`."""
-        self._sending = asyncio.create_task(self._send(messages))
+        self._sending = asyncio.create_task(self._send(messages, packing))
 
     async def close(self) -> None:
         if self._sending:
@@ -40,13 +41,13 @@ class BestEffortProducer:
             self._sending.cancel()
         await self._disconnect()
 
-    async def _send(self, messages: Sequence[Messages]) -> None:
+    async def _send(self, messages: Sequence[Messages], packing: Packing) -> None:
         try:
             async with asyncio.timeout(_TIMEOUT_S):
                 if self._producer is None:
-                    self._producer = new_producer(self._cluster)
-                    await self._producer.start()
-                await publish(self._producer, messages)
+                    self._producer = BatchProducer(self._cluster)
+                    await self._producer.client.start()
+                await self._producer.publish(messages, packing)
             self._failing = False
         except (KafkaError, TimeoutError) as error:
             if not self._failing:
@@ -58,4 +59,4 @@ class BestEffortProducer:
     async def _disconnect(self) -> None:
         producer, self._producer = self._producer, None
         if producer is not None:
-            await close_producer(producer)
+            await producer.close()

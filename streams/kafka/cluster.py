@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.consumer.fetcher import Fetcher
 from kafka.errors import (
     CoordinatorLoadInProgressError,
     CoordinatorNotAvailableError,
@@ -21,7 +22,7 @@ from kafka.errors import (
 from kafka.structs import TopicPartition
 
 from ..errors import BrokerError, Interrupted
-from ..records.topics import Topics
+from ..records.topics import Replication, Topics
 from .security import Security
 
 _CONNECT_TIMEOUT_MS = 10_000
@@ -31,8 +32,18 @@ _NO_COORDINATOR_YET = (
     CoordinatorLoadInProgressError,
     NotCoordinatorError,
 )
-# Small segments, since only closed ones are compacted.
-_COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(16 << 20)}
+# Small segments, since only closed ones are compacted. Confluent Cloud allows no less than this.
+_COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(50 << 20)}
+_ACLS = "docs/kafka.md lists the ACLs that each process needs."
+
+
+def _contains_abort_marker(_: object, batch: Any) -> bool:
+    """kafka-python's own raises on a control batch that the log cleaner has emptied."""
+    return batch.is_control_batch and any(record.abort for record in batch)
+
+
+_fetched_records: Any = Fetcher.PartitionRecords
+_fetched_records._contains_abort_marker = _contains_abort_marker
 
 
 class ConsumerGroup(NamedTuple):
@@ -49,10 +60,12 @@ class Cluster:
     Attributes:
         bootstrap: The brokers, as `host:port` with commas between.
         security: TLS and SASL settings.
+        replication: For the topics that are created.
     """
 
     bootstrap: str
     security: Security = field(default_factory=Security)
+    replication: Replication = field(default_factory=Replication)
 
     @property
     def servers(self) -> list[str]:
@@ -60,9 +73,14 @@ class Cluster:
 
     @property
     def options(self) -> dict[str, Any]:
-        """The connection options, which kafka-python and aiokafka accept."""
-        options = {"bootstrap_servers": self.servers, "client_id": "deftstream"}
-        return options | self.security.client_options()
+        """The connection options of aiokafka."""
+        return self._options(asynchronous=True)
+
+    @contextmanager
+    def admin(self) -> Iterator[Any]:
+        """An administrative client, whose errors are translated."""
+        with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
+            yield admin
 
     def producer(self, **options: Any) -> KafkaProducer:
         defaults = {"acks": "all", "enable_idempotence": True, "linger_ms": 5}
@@ -104,12 +122,12 @@ class Cluster:
 
     def count_partitions(self, *topics: str) -> dict[str, int]:
         """The number of partitions of each topic that exists."""
-        with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
+        with self.admin() as admin:
             return _count_partitions(admin, topics)
 
     def group(self, name: str) -> ConsumerGroup:
         """Describe a consumer group, waiting a while for the cluster to have a coordinator."""
-        with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
+        with self.admin() as admin:
             deadline_s = time.monotonic() + _CONNECT_TIMEOUT_MS / 1_000
             while time.monotonic() < deadline_s:
                 with suppress(*_NO_COORDINATOR_YET):
@@ -119,27 +137,31 @@ class Cluster:
 
     def topic_ids(self, *topics: str) -> dict[str, str]:
         """Each topic's id, which differs if the topic is made anew or is in another cluster."""
-        with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
+        with self.admin() as admin:
             described = admin.describe_topics(list(topics))
         return {each["name"]: str(each.get("topic_id") or "") for each in described}
 
     def create_topics(self, topics: Topics, partitions: int, spare: Collection[str] = ()) -> None:
-        """Create the missing topics, except those in `spare`, such as the user's own."""
+        """Create the missing topics, except those in `spare`, such as the user's own.
+
+        A topic that the ACLs hide is left alone, since each process may know only its own.
+        """
         counts = {topics.windows: 1, topics.retrain: 1, topics.checkpoints: 1}
-        with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
-            wanted = [topic for topic in astuple(topics) if topic not in spare]
-            existing = _count_partitions(admin, wanted)
+        with self.admin() as admin:
+            described = admin.describe_topics([t for t in astuple(topics) if t not in spare])
+            unknown = UnknownTopicOrPartitionError.errno
+            if not (names := [each["name"] for each in described if each["error_code"] == unknown]):
+                return
+            copies = self.replication.on(len(admin.describe_cluster()["brokers"]))
+            durable = {"min.insync.replicas": str(copies.min_insync)}
             missing = {
                 topic: {
                     "num_partitions": counts.get(topic, partitions),
-                    "replication_factor": -1,  # the cluster's default
-                    "configs": _COMPACTED if topic == topics.checkpoints else {},
+                    "replication_factor": copies.factor,
+                    "configs": durable | (_COMPACTED if topic == topics.checkpoints else {}),
                 }
-                for topic in wanted
-                if topic not in existing
+                for topic in names
             }
-            if not missing:
-                return
             for result in admin.create_topics(missing, raise_errors=False)["topics"]:
                 # Another of our processes may have been quicker.
                 if result["error_code"] not in (0, TopicAlreadyExistsError.errno):
@@ -151,7 +173,7 @@ class Cluster:
 
     def widen(self, topic: str, partitions: int) -> None:
         """Add partitions to a topic until it has at least `partitions`."""
-        with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
+        with self.admin() as admin:
             if _count_partitions(admin, [topic]).get(topic, partitions) < partitions:
                 with suppress(InvalidPartitionsError):  # another worker was quicker
                     admin.create_partitions({topic: partitions})
@@ -170,11 +192,16 @@ class Cluster:
             yield
         except KafkaError as error:
             kind = Interrupted if error.retriable else BrokerError
-            raise kind(f"A request to Kafka at {self.bootstrap} failed: {error}.") from error
+            message = f"A request to Kafka at {self.bootstrap} failed: {error}."
+            raise kind(f"{message} {remedy_for(error)}".strip()) from error
+
+    def _options(self, *, asynchronous: bool = False) -> dict[str, Any]:
+        options = {"bootstrap_servers": self.servers, "client_id": "deftstream"}
+        return options | self.security.client_options(asynchronous=asynchronous)
 
     def _connect(self, client: Any, **options: Any) -> Any:
         try:
-            return client(bootstrap_timeout_ms=_CONNECT_TIMEOUT_MS, **self.options, **options)
+            return client(bootstrap_timeout_ms=_CONNECT_TIMEOUT_MS, **self._options(), **options)
         except KafkaError as error:
             first = urlsplit(f"//{self.servers[0]}")
             if cause := self.security.diagnose(first.hostname or "", first.port or 9092):
@@ -183,6 +210,11 @@ class Cluster:
                 f"No Kafka broker answers at {self.bootstrap} ({type(error).__name__}). Check "
                 "kafka.bootstrap, or leave it empty and run `deftstream up` for a local broker."
             ) from error
+
+
+def remedy_for(error: BaseException) -> str:
+    """What to do about an error of either client library, if its kind tells."""
+    return _ACLS if "AuthorizationFailed" in type(error).__name__ else ""
 
 
 def _describe_group(admin: Any, name: str) -> ConsumerGroup:

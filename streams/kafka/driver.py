@@ -17,15 +17,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import aiokafka
-from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import IllegalStateError, KafkaError, OffsetOutOfRangeError
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
 
-from ..serde.messages import Batch
 from ..windowing.polls import Offsets, Poll
 from .assignor import GraphAssignor
 from .cluster import Cluster
+from .whole_fetches import WHOLE_FETCHES
 
 log = logging.getLogger(__name__)
 
@@ -69,19 +68,6 @@ class Fetch(NamedTuple):
     result: Poll | KafkaError | None
 
 
-def _as_parsed(value: bytes) -> bytes:
-    """The `value_deserializer` that marks a consumer as taking records as they are parsed."""
-    return value
-
-
-def _skip_copy(self: Any, tp: TopicPartition, record: Any) -> Any:
-    """Return a record as parsed: copying it to a `ConsumerRecord` costs a tenth of the time."""
-    return record if self._value_deserializer is _as_parsed else _copy(self, tp, record)
-
-
-_copy, PartitionRecords._consumer_record = PartitionRecords._consumer_record, _skip_copy
-
-
 class _Thread(stock.AIOKafkaConsumerThread):
     """Faust's consumer thread, with our own aiokafka consumer and a poll of whole batches."""
 
@@ -96,7 +82,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
             partition_assignment_strategy=[assignor],
             metadata_max_age_ms=10_000,  # how soon a new partition is noticed
             isolation_level="read_committed",
-            value_deserializer=_as_parsed,
+            value_deserializer=WHOLE_FETCHES,
             enable_auto_commit=False,
             auto_offset_reset="none",  # offsets lost to retention must not be skipped in silence
             max_partition_fetch_bytes=2 << 20,
@@ -126,14 +112,12 @@ class _Thread(stock.AIOKafkaConsumerThread):
         positions = {tp: await consumer.position(tp) for tp in partitions}
         # Asked after the fetch, these ends include every label sent before the edges just read.
         ends = await consumer.end_offsets(partitions)
-        batches = [
-            Batch(
-                topic, partition, [r.offset for r in records], [r.value for r in records], records
-            )
-            for (topic, partition), records in fetched.items()
-        ]
+        batches: list[Any] = [batch for each in fetched.values() for batch in each]
+        # For this consumer an end is the last stable offset, which an open transaction holds back.
+        written = {tp: consumer.highwater(tp) for tp in partitions}
+        held_back = {tp for tp, end in written.items() if end is None or end > ends[tp]}
         last_s, self._polled_s = self._polled_s, time.monotonic()
-        few = sum(map(len, fetched.values())) < _FEW_RECORDS
+        few = sum(len(each.values) for each in batches) < _FEW_RECORDS
         self._next_poll_s = self._polled_s + (_LINGER_S if few else 0)
         self._listened_s += min(self._polled_s - last_s, _MAX_LISTENED_S)
         return Poll(
@@ -142,6 +126,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
             ends=_nest(ends),
             now_s=self._listened_s,
             wall_time=time.time_ns() // 1000,
+            held_back=held_back,
         )
 
     async def seek_all(self, offsets: Offsets) -> None:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from ..datasets.source import Cursor, Source
@@ -18,8 +17,9 @@ from ..records.topics import Topics
 from ..serde.encoding import Encoder
 from ..windowing.spec import FOREVER, WindowSpec
 from .cluster import Cluster
-from .publishing import Messages, new_producer, publish
+from .publishing import BatchProducer
 from .sharding import is_sharded
+from .wire.writing import Messages
 
 _BATCH_ROWS = 10_000
 _TICK_S = 0.05
@@ -94,27 +94,27 @@ class Replay:
             record = [self.encoder.watermark(ticks, hold=hold)]
             return [Messages(topics.edges, record, partition=n) for n in partitions]
 
-        async def send(producer: AIOKafkaProducer, kind: Input, before: int) -> None:
+        async def send(producer: BatchProducer, kind: Input, before: int) -> None:
             topic, partition = topics.inputs[kind], self.shard if kind == "edges" else None
             for rows in cursors[kind].before(before):
                 for first in range(0, len(rows), _BATCH_ROWS):
                     part = rows.slice(first, _BATCH_ROWS)
                     values, keys = self.encoder.inputs(kind, part), columns.id_bytes(part)
-                    await publish(producer, [Messages(topic, values, keys, partition)])
+                    await producer.publish([Messages(topic, values, keys, partition)])
                     sent[kind] += len(part)
                     on_sent(sum(sent.values()), total)
 
         try:
-            async with new_producer(cluster) as producer:
+            async with BatchProducer(cluster) as producer:
                 # Held, so that a pause in the replay is not taken for the passing of event time.
-                await publish(producer, watermarks(start, hold=True))
+                await producer.publish(watermarks(start, hold=True))
                 async for until in self._send_times(cursors.values(), start, end):
                     # Labels and nodes land first: these edges may close their windows.
                     for kind in ("labels", "nodes", "edges"):
                         await send(producer, kind, until)
-                    await publish(producer, watermarks(until, hold=True))
+                    await producer.publish(watermarks(until, hold=True))
                 await send(producer, "labels", FOREVER)
-                await publish(producer, watermarks(end + self.spec.grace, hold=False))
+                await producer.publish(watermarks(end + self.spec.grace, hold=False))
         except KafkaError as error:
             raise BrokerError(
                 f"The replay was cut short: {error!r}. Run it again: an edge that was sent counts "

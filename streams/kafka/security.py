@@ -22,10 +22,14 @@ class Security:
         ca_file: The PEM certificates to trust. By default, the system's.
         cert_file: The client's PEM certificate, for brokers that ask for one.
         key_file: Its unencrypted private key, unless that is in `cert_file`.
-        sasl: "PLAIN", "SCRAM-SHA-256" or "SCRAM-SHA-512".
-        username: The SASL user.
-        password_file: A file that holds the SASL password.
-        password: The SASL password itself. It is left out of the `repr`.
+        sasl: "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512" or "OAUTHBEARER".
+        username: The SASL user, or the OAuth client's id.
+        password_file: A file that holds the SASL password, or the OAuth client's secret.
+        password: The same itself. It is left out of the `repr`.
+        token_url: The OAuth provider's token endpoint.
+        token_scope: The scope to ask it for.
+        token_file: In place of a provider, a file that something else keeps a fresh token in.
+        token_extensions: SASL extensions, such as Confluent Cloud's `logicalCluster`.
     """
 
     tls: bool = False
@@ -36,36 +40,46 @@ class Security:
     """Our own PEM certificate, for brokers that ask for one."""
     key_file: str = ""
     """Its private key, not encrypted. Empty: the key is in cert_file."""
-    sasl: Literal["", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = ""
-    """The way to log in: "PLAIN", "SCRAM-SHA-256" or "SCRAM-SHA-512". Empty: none."""
+    sasl: Literal["", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = ""
+    """The way to log in: "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER". Empty: none."""
     username: str = ""
-    """For SASL."""
+    """For SASL. With token_url, the client's id."""
     password_file: str = ""
-    """A file that holds the SASL password."""
+    """A file that holds the SASL password or, with token_url, the client's secret."""
     password: str = field(default="", repr=False)
     """Refused in this file. Use password_file, or DEFTSTREAM_KAFKA__PASSWORD."""
+    token_url: str = ""
+    """For OAUTHBEARER: the provider's token endpoint, which grants client credentials."""
+    token_scope: str = ""
+    """The scope to ask it for."""
+    token_file: str = ""
+    """Or else a file that holds a token, and that something else keeps fresh."""
+    token_extensions: dict[str, str] = field(default_factory=dict, hash=False)
+    """SASL extensions, such as {logicalCluster = "lkc-1", identityPoolId = "pool-1"}."""
 
     def __post_init__(self) -> None:
         if not self.tls and (self.ca_file or self.cert_file):
             raise ValueError("ca_file and cert_file need tls = true")
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
-        if bool(self.sasl) != bool(self.username):
+        if bool(self.token_url) + bool(self.token_file) != (self.sasl == "OAUTHBEARER"):
+            raise ValueError('sasl = "OAUTHBEARER" goes with either token_url or token_file')
+        if bool(self.sasl) != bool(self.username) and not self.token_file:
             raise ValueError("sasl and username need each other")
 
-    def client_options(self) -> dict[str, Any]:
-        """The Python clients' options. Each call reads the files, so secrets can be rotated."""
+    def client_options(self, *, asynchronous: bool = False) -> dict[str, Any]:
+        """kafka-python's options, or aiokafka's. Each call reads the files, which may change."""
         transport = "SSL" if self.tls else "PLAINTEXT"
         options: dict[str, Any] = {"security_protocol": transport}
         if self.tls:
             options["ssl_context"] = self._context()
         if self.sasl:
-            options |= {
-                "security_protocol": f"SASL_{transport}",
-                "sasl_mechanism": self.sasl,
-                "sasl_plain_username": self.username,
-                "sasl_plain_password": self._password(),
-            }
+            options |= {"security_protocol": f"SASL_{transport}", "sasl_mechanism": self.sasl}
+        if self.sasl == "OAUTHBEARER":
+            options["sasl_oauth_token_provider"] = self._token_provider(asynchronous=asynchronous)
+        elif self.sasl:
+            options["sasl_plain_username"] = self.username
+            options["sasl_plain_password"] = self._password()
         return options
 
     def librdkafka_options(self) -> dict[str, Any]:
@@ -77,9 +91,11 @@ class Security:
             "ssl.certificate.location": self.cert_file,
             "ssl.key.location": self.key_file or self.cert_file,
             "sasl.mechanism": self.sasl,
-            "sasl.username": self.username,
+            "sasl.username": given.get("sasl_plain_username"),
             "sasl.password": given.get("sasl_plain_password"),
         }
+        if provider := given.get("sasl_oauth_token_provider"):
+            options["oauth_cb"] = provider.for_librdkafka
         return {name: value for name, value in options.items() if value}
 
     def diagnose(self, host: str, port: int) -> str | None:
@@ -99,6 +115,8 @@ class Security:
             return f"its certificate is not trusted ({error.verify_message}). Check kafka.ca_file."
         except OSError as error:
             return f"the TLS handshake failed ({error}). Check the port and kafka.tls."
+        if self.sasl == "OAUTHBEARER":
+            return "it did not take the token. Check its audience, its expiry and kafka.tls."
         if self.sasl:
             return (
                 f"it did not let {self.username} in by {self.sasl}. Check the password, "
@@ -109,6 +127,21 @@ class Security:
 
     def _context(self) -> ssl.SSLContext:
         return tls_context("kafka", self.ca_file, self.cert_file, self.key_file)
+
+    def _token_provider(self, *, asynchronous: bool) -> Any:
+        from . import oauth  # which imports the clients, as reading a config must not
+
+        source = oauth.TokenSource(
+            file=self.token_file,
+            url=self.token_url,
+            client=self.username,
+            secret=self._password() if self.token_url else "",
+            scope=self.token_scope,
+            ca_file=self.ca_file,
+        )
+        oauth.current_token(source)  # so that a failure is raised here, with its cause
+        provider = oauth.TokenProvider(source, self.token_extensions)
+        return oauth.AsyncTokenProvider(provider) if asynchronous else provider
 
     def _password(self) -> str:
         if not (password := read_secret("kafka.password", self.password, self.password_file)):

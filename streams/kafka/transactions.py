@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.errors import (
     BrokerResponseError,
     InvalidProducerEpoch,
@@ -13,14 +13,14 @@ from aiokafka.errors import (
 )
 
 from ..errors import BrokerError, Interrupted
+from ..records.topics import Packing
 from ..windowing.polls import Offsets
-from .cluster import Cluster
-from .publishing import Messages, close_producer, new_producer, publish
+from .cluster import Cluster, remedy_for
+from .publishing import BatchProducer
 from .reading import last_value
+from .wire.writing import Messages
 
-# The client retries for ever, so each step gets a time, and more for each record in it.
-_TIMEOUT_S = 20
-_RECORDS_PER_S = 5_000
+_PATIENCE_S = 20  # for any one answer
 
 
 class TransactionalProducer:
@@ -36,15 +36,15 @@ class TransactionalProducer:
     def __init__(self, cluster: Cluster, group: str, checkpoints: str, shard: int) -> None:
         self._cluster, self._group = cluster, group
         self._checkpoints, self._shard = checkpoints, shard
-        self._producer: AIOKafkaProducer | None = None
+        self._producer: BatchProducer | None = None
 
     async def take_over(self) -> bytes | None:
         """Fence every earlier writer, and return the last committed checkpoint."""
         await self.close()
         # Fence first: a zombie may still hold an open transaction.
-        self._producer = new_producer(self._cluster, f"{self._group}.shard-{self._shard}")
+        self._producer = BatchProducer(self._cluster, f"{self._group}.shard-{self._shard}")
         try:
-            await asyncio.wait_for(self._producer.start(), _TIMEOUT_S)
+            await asyncio.wait_for(self._producer.client.start(), _PATIENCE_S)
         except (KafkaError, TimeoutError) as error:
             raise self._translate(error) from error
         return await self.checkpoint()
@@ -54,7 +54,11 @@ class TransactionalProducer:
         return await asyncio.to_thread(last_value, self._cluster, self._checkpoints, self._shard)
 
     async def commit(
-        self, outputs: Iterator[list[Messages]], offsets: Offsets, checkpoint: bytes
+        self,
+        outputs: Iterator[list[Messages]],
+        offsets: Offsets,
+        checkpoint: bytes,
+        packing: Packing,
     ) -> None:
         """Send the outputs, the input offsets and the checkpoint in one transaction.
 
@@ -71,29 +75,27 @@ class TransactionalProducer:
         }
         # A failure needs no abort: the next `take_over` or the broker's timeout does that.
         try:
-            await producer.begin_transaction()
+            await producer.client.begin_transaction()
             part = [*await asyncio.to_thread(next, outputs, []), saved]
             while part:
-                async with asyncio.timeout(_send_timeout_s(part)):
-                    making = asyncio.to_thread(next, outputs, [])
-                    part, _ = await asyncio.gather(making, publish(producer, part))
-            async with asyncio.timeout(_TIMEOUT_S):
-                await producer.send_offsets_to_transaction(positions, self._group)
-                await producer.commit_transaction()
+                making = asyncio.create_task(asyncio.to_thread(next, outputs, []))
+                async with producer.while_progressing(_PATIENCE_S):
+                    await producer.publish(part, packing)
+                part = await making
+            async with asyncio.timeout(_PATIENCE_S):
+                await producer.client.send_offsets_to_transaction(positions, self._group)
+                await producer.client.commit_transaction()
         except (KafkaError, TimeoutError) as error:
             raise self._translate(error) from error
 
     async def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer is not None:
-            await close_producer(producer)
+            await producer.close()
 
     def _translate(self, error: Exception) -> BrokerError:
         fenced = isinstance(error, ProducerFenced | InvalidProducerEpoch | InvalidTxnState)
         if isinstance(error, BrokerResponseError) and not error.retriable and not fenced:
-            return BrokerError(f"Kafka at {self._cluster.bootstrap} refused a transaction: {error}")
+            message = f"Kafka at {self._cluster.bootstrap} refused a transaction: {error}."
+            return BrokerError(f"{message} {remedy_for(error)}".strip())
         return Interrupted(f"A transaction was cut short ({type(error).__name__}).")
-
-
-def _send_timeout_s(messages: list[Messages]) -> float:
-    return _TIMEOUT_S + sum(len(each.values) for each in messages) / _RECORDS_PER_S

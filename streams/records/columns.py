@@ -1,7 +1,7 @@
 """The Arrow schemas of decoded input records, and helpers for such tables. Times are ticks."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -89,9 +89,9 @@ def array(table: pa.Table, name: str) -> NDArray[Any]:
     return table[name].to_numpy()
 
 
-def id_bytes(table: pa.Table) -> list[bytes]:
+def id_bytes(table: pa.Table) -> pa.Array:
     """The ids as Kafka keys."""
-    return cast(list[bytes], table["id"].cast(pa.binary()).to_pylist())
+    return table["id"].cast(pa.large_binary()).combine_chunks()
 
 
 def in_rows(flat: pa.Array, rows: int, width: int) -> pa.Array:

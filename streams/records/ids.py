@@ -15,11 +15,13 @@ _CASELESS = re.compile(
     r"0x[\da-f]+|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|[^\s@]+@[^\s@.]+\.[^\s@]+",
     re.I | re.ASCII,
 )
+# A whole number as a decimal column prints it, and text as a spreadsheet's formula protects it.
+_WRAPPED = re.compile(r'(0|-?[1-9]\d*)\.0+|(0)E-\d+|="(.+)"', re.ASCII)
 _IBAN = re.compile(r"[a-z]{2}\d\d(?: ?[a-z\d]){11,30}", re.I | re.ASCII)
 
 # An id in which this finds nothing, and that is no word for a missing value, is in normal form.
 MAY_CHANGE = (
-    r"[^!-~]|\.0$|0X|0x[\da-f]*[A-F]|[A-Z].*@|@.*[A-Z]|[A-F][\da-fA-F-]*-[\da-fA-F]{12}|"
+    r"[^!-~]|\.0+$|^0E-|^=|0X|0x[\da-f]*[A-F]|[A-Z].*@|@.*[A-Z]|[A-F][\da-fA-F-]*-[\da-fA-F]{12}|"
     r"-[\da-f]{4}-[\da-f]*[A-F]|(?:^|[:/])(?:[a-z][a-zA-Z]\d\d|[A-Z][a-z]\d\d|[A-Z]{2}\d\d\w*[a-z])"
 )
 
@@ -31,6 +33,8 @@ def normal_id(text: str) -> str | None:
     addresses, UUIDs and e-mail addresses are in lower case, and an IBAN in its electronic form.
     """
     text = " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split())
+    if wrapped := _WRAPPED.fullmatch(text):
+        text = "".join(filter(None, wrapped.groups()))
     return ((text := canonical_link(text) or "") and _PART.sub(_normal_part, text)) or None
 
 

@@ -1,10 +1,35 @@
-"""The names of a stream's topics."""
+"""The names of a stream's topics, and how messages are put into them."""
 
 from dataclasses import dataclass, fields
+from typing import Literal
 
 from .columns import Input
 
 DEFAULT_STREAM = "deftstream"
+
+Partitioner = Literal["murmur2", "crc32"]
+Compression = Literal["none", "gzip", "snappy", "lz4", "zstd"]
+
+
+@dataclass(frozen=True, slots=True)
+class Packing:
+    """How a key chooses its partition, and how batches are compressed."""
+
+    partitioner: Partitioner = "murmur2"
+    compression: Compression = "lz4"
+
+
+@dataclass(frozen=True, slots=True)
+class Replication:
+    """The copies that a topic has, and those that a write must reach. 0 stands for the usual."""
+
+    factor: int = 0
+    min_insync: int = 0
+
+    def on(self, brokers: int) -> "Replication":
+        """The same with its numbers filled in, for a cluster of so many brokers."""
+        factor = self.factor or max(min(3, brokers), self.min_insync)
+        return Replication(factor, self.min_insync or (2 if factor >= 3 else 1))
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,14 +13,14 @@ _BATCH_ROWS = 1 << 15  # whose text, even with the longest ids, fits one Arrow a
 _encode = msgspec.json.Encoder().encode
 
 
-def as_objects(rows: pa.Table, first: str) -> list[bytes]:
+def as_objects(rows: pa.Table, first: str) -> pa.Array:
     """Encode each row as a JSON object, without its nulls and with timestamps in UTC.
 
     Args:
         rows: The table.
         first: The JSON text of a member that starts every object, such as `"v":1`.
     """
-    objects: list[bytes] = []
+    objects = [pa.array([], pa.large_binary())]
     for batch in filter(len, rows.combine_chunks().to_batches(_BATCH_ROWS)):
         pieces = ["{", first, *(p for n in rows.column_names for p in _member(n, batch[n])), "}"]
         # A piece costs the same for each row whether it varies or not, so constants are joined.
@@ -29,9 +29,9 @@ def as_objects(rows: pa.Table, first: str) -> list[bytes]:
             for is_text, run in groupby(pieces, key=lambda piece: isinstance(piece, str))
             for piece in (["".join(run)] if is_text else run)
         ]
-        texts = _join(fewer).cast(pa.binary())
-        objects += [texts.as_py()] * len(batch) if len(fewer) == 1 else texts.to_pylist()
-    return objects
+        texts = _join(fewer).cast(pa.large_binary())
+        objects.append(pa.repeat(texts, len(batch)) if len(fewer) == 1 else texts)
+    return pa.concat_arrays(objects)
 
 
 def _join(pieces: list[Any]) -> Any:

@@ -72,7 +72,7 @@ class Deserializer:
         try:
             if is_framed(key) or key.startswith((b"{", b'"')):
                 return self._parse(key)
-            if (text := _text(key)) is key or "\0" in text:
+            if (text := _text(key)) is key:
                 raise InvalidRecord("invalid_field", "it is not text")
         except InvalidRecord as error:
             hint = (
@@ -104,6 +104,6 @@ class Deserializer:
 def _text(data: bytes | None) -> Any:
     """Bytes that are not text stay as they are, for a parser to refuse if they are used."""
     try:
-        return data and data.decode()
+        return data if data is None or b"\0" in data else data.decode()
     except UnicodeDecodeError:
         return data

@@ -55,14 +55,15 @@ class Encoder:
     def watermark(self, ticks: int, *, hold: bool) -> bytes:
         return encode(Watermark(self.axis.format_one(ticks), hold))
 
-    def scores(self, scores: pa.Table, *more: str) -> list[bytes]:
-        """`Score` records, with any `more` columns as further fields."""
+    def scores(self, scores: pa.Table, *more: str) -> Any:
+        """`Score` records as an Arrow array of bytes, with any `more` columns as further fields."""
         return self._outputs(scores, [*Score.__struct_fields__, *more])
 
-    def alerts(self, alerts: pa.Table) -> list[bytes]:
+    def alerts(self, alerts: pa.Table) -> Any:
+        """`Alert` records, as an Arrow array of bytes."""
         return self._outputs(alerts, list(Alert.__struct_fields__))
 
-    def _outputs(self, rows: pa.Table, fields: list[str]) -> list[bytes]:
+    def _outputs(self, rows: pa.Table, fields: list[str]) -> pa.Array:
         rows = rows.select(fields)
         if not self.axis.stepped:
             time = rows["time"].cast(pa.timestamp("us"))

@@ -13,11 +13,21 @@ from .values.wrappers import unscaled_decimal
 _decode = msgspec.json.Decoder().decode
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 # Kafka Connect's and Debezium's other logical types, each with the length of its unit.
-_DAY, _MILLISECOND = timedelta(days=1), timedelta(milliseconds=1)
+_DAY, _MILLISECOND, _MICROSECOND = timedelta(1), timedelta(0, 0, 1_000), timedelta(0, 0, 1)
 _SINCE_EPOCH = {
     "org.apache.kafka.connect.data.Timestamp": _MILLISECOND,
     "org.apache.kafka.connect.data.Date": _DAY,
+}
+# Those that count a wall clock, which has no zone.
+_WALL_CLOCK = {
     "io.debezium.time.Date": _DAY,
+    "io.debezium.time.Timestamp": _MILLISECOND,
+    "io.debezium.time.MicroTimestamp": _MICROSECOND,
+}
+_TIME_OF_DAY = {
+    "org.apache.kafka.connect.data.Time": _MILLISECOND,
+    "io.debezium.time.Time": _MILLISECOND,
+    "io.debezium.time.MicroTime": _MICROSECOND,
 }
 
 
@@ -60,6 +70,10 @@ def _by_schema(value: Any, schema: Any) -> Any:
             return unscaled_decimal(value, schema["parameters"]["scale"])
         if type(value) is int and (unit := _SINCE_EPOCH.get(schema.get("name"))):
             return EPOCH + value * unit
+        if type(value) is int and (unit := _WALL_CLOCK.get(schema.get("name"))):
+            return (EPOCH + value * unit).replace(tzinfo=None)
+        if type(value) is int and (unit := _TIME_OF_DAY.get(schema.get("name"))):
+            return (EPOCH + value * unit).time().isoformat()
     except (KeyError, TypeError, AttributeError, ValueError, ArithmeticError):
         pass  # the value is then refused by its field's parser, if it is used at all
     return value

@@ -14,6 +14,7 @@ from ..records.types import Rejected
 from ..serde.decoding import Decoded, Decoder
 from ..serde.messages import Batch
 from .backfill_boundary import BackfillBoundary
+from .earlier_closes import EarlierCloses
 from .polls import Offsets, Poll
 from .spec import FOREVER, NEVER, WindowSpec
 from .watermarks import PartitionTime, Watermarks
@@ -77,11 +78,14 @@ class Intake:
         config: The settings.
         progress: The state to start from. The caller adds the saved open rows to `windower`.
         now_s: The start of the clock `Poll.now_s`.
+
+    Attributes:
+        earlier_closes: Set by a caller that reads records a second time.
     """
 
     def __init__(self, config: IntakeConfig, progress: Progress, now_s: float = 0) -> None:
         self.windower = Windower(config.spec, progress.first_open)
-        self.boundary = progress.boundary
+        self.boundary, self.earlier_closes = progress.boundary, EarlierCloses()
         self._config = config
         self._edges = config.topics["edges"]
         self._kinds: dict[str, Input] = {topic: kind for kind, topic in config.topics.items()}
@@ -134,8 +138,7 @@ class Intake:
             else:
                 self.windower.add(kind, self.windower.place(kind, decoded.rows))
         self._offsets = poll.positions
-        ends = poll.ends[self._edges]
-        drained = {p for p, end in ends.items() if self._offsets[self._edges][p] >= end}
+        ends, drained = poll.ends[self._edges], poll.drained(self._edges)
         if self.boundary and self._sent_edges and self._sent_edges | drained == ends.keys():
             self.boundary = replace(self.boundary, checked=True)
         return self._close(poll, drained), rejected
@@ -193,7 +196,8 @@ class Intake:
         watermarks = self._watermarks.advance(
             batch.partition, times, offsets, decoded.watermarks, poll
         )
-        placed = self.windower.place("edges", decoded.rows, watermarks)
+        earliest = self.earlier_closes.first_open(batch.partition, offsets)
+        placed = self.windower.place("edges", decoded.rows, watermarks, earliest)
         conditions = {}  # by the reason for which they reject an edge
         if (boundary := self.boundary) and len(times):
             if not boundary.checked:

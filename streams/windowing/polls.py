@@ -1,6 +1,7 @@
 """The result of one fetch from Kafka."""
 
 from bisect import bisect_left
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ..serde.messages import Batch
@@ -19,6 +20,7 @@ class Poll:
         ends: The partitions' end offsets, as requested *after* the fetch.
         now_s: The seconds for which the consumer has been listening. An outage does not count.
         wall_time: The wall clock, in microseconds since the epoch.
+        held_back: The partitions that have records past their `ends`, in an open transaction.
     """
 
     batches: list[Batch]
@@ -26,6 +28,15 @@ class Poll:
     ends: Offsets
     now_s: float
     wall_time: int
+    held_back: Collection[tuple[str, int]] = ()
+
+    def drained(self, topic: str) -> set[int]:
+        """The partitions of a topic that have been read to their ends, with nothing held back."""
+        return {
+            partition
+            for partition, end in self.ends[topic].items()
+            if self.positions[topic][partition] >= end and (topic, partition) not in self.held_back
+        }
 
     def after(self, offsets: Offsets) -> "Poll":
         """The part of the poll that is new to one shard: its partitions, from its `offsets` on."""

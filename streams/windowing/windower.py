@@ -82,7 +82,11 @@ class Windower:
         }
 
     def place(
-        self, kind: Input, rows: pa.Table, watermarks: NDArray[np.int64] | None = None
+        self,
+        kind: Input,
+        rows: pa.Table,
+        watermarks: NDArray[np.int64] | None = None,
+        earliest: NDArray[np.int64] | None = None,
     ) -> pa.Table:
         """Add the columns `window` and `late`. A late row goes to the oldest open window.
 
@@ -91,11 +95,14 @@ class Windower:
             rows: The decoded records.
             watermarks: For each edge, its own partition's watermark before it. Lateness depends on
                 these, so that the order in which partitions are fetched cannot change it.
+            earliest: For each edge, a window before which it cannot be.
         """
         own = self.spec.index(columns.array(rows, TIME_COLUMN[kind]))
         window = np.maximum(own, self.first_open)
         if watermarks is not None:
             window = np.maximum(window, self.spec.first_open(watermarks))
+        if earliest is not None:
+            window = np.maximum(window, earliest)
         arrays = [*rows.columns, pa.array(window), pa.array(window != own)]
         return pa.Table.from_arrays(arrays, schema=WINDOWED[kind])
 

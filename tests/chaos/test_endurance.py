@@ -19,7 +19,8 @@ from deftstream.pipeline.registry.registry import Registry
 from deftstream.pipeline.runtime.codecs import encoder_for
 from deftstream.pipeline.worker.totals import Totals
 from deftstream.streams.datasets.recording import edge_labels
-from deftstream.streams.kafka.publishing import Messages, new_producer, publish
+from deftstream.streams.kafka.publishing import BatchProducer
+from deftstream.streams.kafka.wire.writing import Messages
 from deftstream.streams.records import columns
 from tests.chaos.trial import Stream
 from tests.chaos.workers import Worker, wait_for
@@ -77,11 +78,11 @@ def test_ten_million_edges(home, cluster, recording, tmp_path, seed, request):
         edges = columns.build("edges", id=ids, src=src, dst=dst, time=time, amount=rng.random(size))
         labels = edge_labels(edges[::50], np.ones(size // 50, bool), 3 * config.spec.length)
         mark = [encoder_for(config).watermark(config.spec.start(day + 1), hold=True)]
-        async with new_producer(cluster) as producer:
+        async with BatchProducer(cluster) as producer:
             for kind, rows in (("labels", labels), ("edges", edges)):
                 values, topic = encoder_for(config).inputs(kind, rows), stream.topics.inputs[kind]
-                await publish(producer, [Messages(topic, values, columns.id_bytes(rows))])
-            await publish(producer, [Messages(topic, mark, partition=n) for n in range(4)])
+                await producer.publish([Messages(topic, values, columns.id_bytes(rows))])
+            await producer.publish([Messages(topic, mark, partition=n) for n in range(4)])
 
     def scored(day):
         assert worker.alive, worker.log

@@ -138,12 +138,12 @@ def _work(command, environment, output, step, begun, trap, file_limit):
     watch(Shard, "_take", "scoring")
     watch(Shard, "_score", "scoring")
     watch(Archive, "stage", "files", lambda _, staged: "windows" in staged.tables)
-    watch(transactions, "publish", "sending", lambda _, messages: messages[0].values)
+    watch(transactions.BatchProducer, "publish", "sending", lambda *each: len(each[1][0].values))
     watch(
         transactions.TransactionalProducer,
         "commit",
         "transaction",
-        lambda *each: b'"scores":' in each[-1],
+        lambda *each: b'"scores":' in each[-2],
     )
     watch(Archive, "publish", "manifest", lambda _, commit: "scores" in commit.tables)
 

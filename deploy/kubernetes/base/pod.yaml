@@ -30,7 +30,8 @@ spec:
             - {name: config, mountPath: /var/lib/deftstream/deftstream.toml, subPath: deftstream.toml}
             - {name: rules, mountPath: /etc/deftstream/rules, readOnly: true}
             - {name: scratch, mountPath: /tmp}
-            - {name: files, mountPath: /run/secrets, readOnly: true}
+            # Not /run/secrets, under which a cluster mounts the tokens of a pod's identity.
+            - {name: files, mountPath: /etc/deftstream/secrets, readOnly: true}
       volumes:
         # The stream's state is in Kafka and the archive. The home holds only caches, but for
         # a server's, whose claim of the same name takes this one's place.

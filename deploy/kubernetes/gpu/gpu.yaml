@@ -10,5 +10,8 @@ spec:
       containers:
         - name: deftstream
           image: deftstream-cuda
+          env:
+            # GKE mounts the driver here, and adds it to no search path. Elsewhere it is harmless.
+            - {name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64}
           resources:
             limits: {nvidia.com/gpu: 1}

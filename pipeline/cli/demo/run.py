@@ -142,7 +142,8 @@ def _in_process(
     asked = False
     for pending in simulate_stream(recording, home, config, registry, trainer):
         scores += [
-            msgspec.json.decode(r, type=Score) for r in encoder_for(config).scores(pending.scores)
+            msgspec.json.decode(r, type=Score)
+            for r in encoder_for(config).scores(pending.scores).to_pylist()
         ]
         rejected += len(pending.rejected)
         if not asked and any(each.window + 1 >= retrain_at for each in pending.summaries):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from flask import flash
 
-from ....models.core.errors import ModelError
+from ....models.core.errors import DeviceError, ModelError
 from ....streams.errors import DeftstreamError, without_secrets
 
 
@@ -14,5 +14,5 @@ def flash_errors() -> Iterator[None]:
     """Catch our own errors, and show them on the next page."""
     try:
         yield
-    except (DeftstreamError, ModelError) as error:
+    except (DeftstreamError, ModelError, DeviceError) as error:
         flash(without_secrets(str(error))[:800], "error")  # it travels in a cookie

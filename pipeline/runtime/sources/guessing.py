@@ -1,7 +1,8 @@
 """The settings for a user's file: those that `init` was given, and a guess at the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
 
@@ -43,12 +44,26 @@ class Hints:
         """The hints in the flags of `init`, by their names in Python. None stands for no flag."""
         flags = {name: value for name, value in flags.items() if value is not None}
         for name in flags.keys() & {"features", "categories", "links", "illicit"}:
-            flags[name] = [flags[name]] if isinstance(flags[name], str) else list(flags[name])
+            flags[name] = listed_flag(flags[name])
+        for name in flags.keys() & {"window", "label_delay"}:
+            given = flags[name]
+            flags[name] = (
+                f"{given.total_seconds():.0f}s" if isinstance(given, timedelta) else str(given)
+            )
+        if not isinstance(flags.get("rates", {}), dict):
+            raise ConfigError('rates must be a dict, such as {"EUR": 1, "GBP": 1.17}.')
         if flags.pop("skip_bad_rows", False):
             flags["skip_bad_rows_to"] = str(home.skipped_folder)
         labels = {key: flags.pop(flag) for flag, key in _LABEL_FLAGS.items() if flag in flags}
         own = {name: flags.pop(name) for name in _OWN_FLAGS if name in flags}
         return cls(flags, labels, **own, normalise_ids=home.normalises_ids)
+
+
+def listed_flag(given: Any) -> list[str]:
+    """The items of a list that a program gave as one, as a single value, or with commas between."""
+    if isinstance(given, str):
+        return [each.strip() for each in given.split(",")]
+    return list(map(str, given if isinstance(given, Iterable) else [given]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +148,10 @@ def _from_columns(
             raise ConfigError(f"{leaks.pop()} gives the label away, so it cannot be a {role}.")
     if "time_unit" not in edges:
         steps = hints.window is None or hints.window.isdecimal()
-        edges["time_unit"] = guessing.time_unit(sample, edges["time"], steps=steps)
+        is_split = bool(edges.get("time_of_day"))
+        edges["time_unit"] = (
+            "auto" if is_split else guessing.time_unit(sample, edges["time"], steps=steps)
+        )
     settings = {
         "stream": {"task": hints.task or labels.get("kind", "edge")},
         "window": {"length": hints.window},

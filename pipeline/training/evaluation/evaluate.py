@@ -73,6 +73,8 @@ def evaluate(
             f"{unknown[0]!r} is no model for the task {config.stream.task!r}. "
             f"Choose from: {', '.join(known)}."
         )
+    if seeds < 1:
+        raise ConfigError("seeds must be 1 or more.")
     plan = Plan(
         models, range(config.train.seed, config.train.seed + seeds), on_start, on_epoch, compare
     )

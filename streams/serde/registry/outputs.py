@@ -8,6 +8,7 @@ from io import BytesIO
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 from msgspec import inspect
 
 from ...records import types
@@ -51,14 +52,17 @@ class AvroOutputs:
         """Register the schemas now, so that `encode` will not need the registry."""
         _ = self._writers
 
-    def encode(self, output: Output, records: Sequence[bytes]) -> Sequence[bytes]:
+    def encode(
+        self, output: Output, records: Sequence[bytes] | pa.Array
+    ) -> Sequence[bytes] | pa.Array:
         """A topic's records as it is to have them. It may raise `SchemaRegistryError`."""
         if output not in self._topics:
             return records
         from fastavro import schemaless_writer
 
         (frame, schema), messages = self._writers[output], []
-        for record in map(msgspec.json.Decoder(_TYPES[output]).decode, records):
+        texts: Any = records.to_pylist() if isinstance(records, pa.Array) else records
+        for record in map(msgspec.json.Decoder(_TYPES[output]).decode, texts):
             plain = msgspec.to_builtins(record, builtin_types=(datetime, bytes), str_keys=True)
             schemaless_writer(message := BytesIO(), schema, plain)
             messages.append(frame + message.getvalue())

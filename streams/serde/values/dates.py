@@ -12,7 +12,10 @@ CLOCK = (
     r" ?(?P<zone>z|utc|gmt|(?:utc|gmt)?(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?"
     r"(?: [a-z]{3,5}| [-+]\d{2,4})?)?"  # Go follows an offset with its zone's name
 )
-COMPACT = re.compile(r"((?:19|20)\d\d)([01]\d)([0-3]\d)(?:T?([0-2]\d)([0-5]\d)([0-5]\d)(Z?))?")
+COMPACT = re.compile(
+    r"((?:19|20)\d\d)([01]\d)([0-3]\d)"
+    r"(?:[T ]?([0-2]\d):?([0-5]\d)(?::?([0-5]\d)(?:\.?(\d{3,9}))?)?(Z|[-+]\d\d:?\d\d)?)?"
+)
 
 _TIME = re.compile(rf"(?P<day>[^:]*?\d)(?:(?:t|/|,? +(?:at )?){CLOCK})?", re.I | re.ASCII)
 # What Java, JavaScript and Go add after an offset: a region, a zone's name, a monotonic clock.
@@ -20,6 +23,20 @@ _REMARK = re.compile(
     r"(?:(?<=Z)|(?<=[-+]\d\d:\d\d))\[[\w/+-]+\]$|(?<=[-+]\d{4}) \([\w ]+\)$| m=\S+$"
 )
 _YEAR_LAST = re.compile(r"^([A-Za-z]{3} [A-Za-z]{3} +\d\d?)( \d\d:.*)( \d{4})$")  # C's and Java's
+# Other spellings of what lies between a date and its time of day, each with the usual one.
+_RESPELLINGS = [
+    (re.compile(pattern), usual)
+    for pattern, usual in (
+        # Joined fields: a date that has a midnight, a time that has a dummy date, and HHMMSS.
+        (r"[T ]00:00(?::00(?:\.0+)?)?/(?=\d)", "/"),
+        (r"/(?:1899-12-3[01]|1900-01-01|1970-01-01)[T ]", "/"),
+        (r"^(\d{8})/", r"\1 "),
+        (r"(?<=\d)[/ ](\d)([0-5]\d)([0-5]\d)$", r" 0\1:\2:\3"),
+        (r"(?<=\d)[/ ](\d\d)([0-5]\d)([0-5]\d)$", r" \1:\2:\3"),
+        (r"(?<=\d)[- ](\d\d)\.(\d\d)\.(\d\d)\b", r" \1:\2:\3"),  # Oracle's and Db2's
+        (r"^(\d\d[A-Za-z]{3}\d{2,4}):", r"\1 "),  # SAS's
+    )
+]
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+")
 _PIECE = re.compile(r"(\d+)(?:st|nd|rd|th)?|([a-z]{3})[a-z]*|([^-/., ])")
 _FORMATS = {
@@ -43,8 +60,11 @@ def split_time(text: str) -> WrittenTime | None:
     """Take a time's text apart. None means that it is not a date with a valid time of day."""
     if len(text) > _LONGEST:
         return None
+    for pattern, usual in _RESPELLINGS:
+        text = pattern.sub(usual, text)
     if compact := COMPACT.fullmatch(text):
-        text = compact.expand(r"\1-\2-\3 \4:\5:\6\7" if compact[4] else r"\1-\2-\3")
+        clock = r" \4:\5" + (r":\6" if compact[6] else "") + (r".\7" if compact[7] else "")
+        text = compact.expand(r"\1-\2-\3" + (rf"{clock}\8" if compact[4] else ""))
     if not (parts := _TIME.fullmatch(_YEAR_LAST.sub(r"\1\3\2", _REMARK.sub("", text)))):
         return None
     hour, minute, second, hours, minutes = (

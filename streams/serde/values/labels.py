@@ -6,17 +6,19 @@ from typing import Any, get_args
 
 import pyarrow as pa
 
-from ...records.categories import MISSING
+from ...records.categories import MISSING, canonical_category
 from ...records.types import Kind
 from .parser import InvalidValue, Parser, Section, Shortcut, tidied
 from .wrappers import as_text
 
 _ILLICIT = re.compile(
-    r"\+?1(?:[.,]0*)?|t|true|y|yes|ja|oui|s[ií]|wahr|vrai|fraud(?:ulent)?|illicit|chargeback"
+    r"\+?1(?:[.,]0*)?|t|true|y|yes|ja|oui|s[ií]|wahr|vrai|illicit|chargeback|"
+    r"(?:confirmed[-_ ])?fraud(?:ulent)?"
 )
 _LICIT = re.compile(
     r"0(?:[.,]0*)?|f|false|n|no|nein|non|falsch|faux|"
-    r"(?:no[nt]?[-_ ]?)fraud|licit|legit(?:imate)?|genuine|normal|valid|ok"
+    r"(?:no[nt]?[-_ ]?)fraud|licit|legit(?:imate)?|genuine|normal|valid|ok|"
+    r"cleared|false[-_ ]positive"
 )
 _UNKNOWN = re.compile(r"[-?]|na|none|null|unknown|unlabell?ed|pending")
 
@@ -33,13 +35,13 @@ class LabelParser(Parser):
 
     def __init__(self, section: Section, illicit: Sequence[str] = ()) -> None:
         self._setting = section.setting("illicit")
-        self._illicit = {tidied(value).lower() for value in illicit}
+        self._illicit = {_canonical(tidied(value)) for value in illicit}
 
     def _parse(self, value: Any) -> int | None:
         if isinstance(value, list | dict):
             raise InvalidValue("is not one text or number.")
         word = (text := tidied(as_text(value) or "")).lower()
-        if word in self._illicit if self._illicit else _ILLICIT.fullmatch(word):
+        if _canonical(word) in self._illicit if self._illicit else _ILLICIT.fullmatch(word):
             return 1
         if text in MISSING or _UNKNOWN.fullmatch(word):
             return None
@@ -66,3 +68,8 @@ class KindParser(Parser):
         if value not in get_args(Kind):
             raise InvalidValue('is neither "edge" nor "node".')
         return value
+
+
+def _canonical(word: str) -> str:
+    """A listed value's one spelling, so that the code 4837.0 is 4837."""
+    return (canonical_category(word) or word).lower()

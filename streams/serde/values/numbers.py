@@ -9,14 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...records.categories import MISSING
+from ...records.categories import MISSING, canonical_category
 from ...records.limits import MAX_MAGNITUDE
 from .parser import InvalidValue, Parser, Section, Shortcut, matches, tidied
 
 DecimalMark = Literal["auto", ".", ","]
 
 _SYMBOL = r"[$\xa2-\xa5\u058f\u060b\u09f2\u09f3\u0e3f\u17db\u20a0-\u20c0\ufdfc]"
-_CURRENCY = rf"[A-Z]{{0,2}}{_SYMBOL}|[A-Z]{{3}}|(?:kr|Kč|zł|Ft|Fr|Rs|Rp|R)\.?"
+_MAGNITUDE = "TSD|MIO|MIL|MLN|MRD|BLN|BIO"  # which look like currencies
+_CURRENCY = rf"[A-Z]{{0,2}}{_SYMBOL}|(?!{_MAGNITUDE})[A-Z]{{3}}|(?:kr|Kč|zł|Ft|Fr|Rs|Rp|R)\.?"
 _NUMBER = re.compile(
     rf"(?P<before>[-+( ]*(?:(?P<leading>{_CURRENCY})[-+( ]*)?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.,])?)(?P<exponent>(?:[eE][-+]?\d{1,3})?)"
@@ -26,7 +27,7 @@ _NUMBER = re.compile(
 # The signs around the digits, for which the bar stands.
 _SIGNS = {"|": 1, "+|": 1, "-|": -1, "|-": -1, "(|)": -1}
 # A bank statement's. A debit takes money away.
-_SIDE = r"(?:(debit|dr|db|d)|credit|cr|c)\.?"
+_SIDE = r"(?:(debit|deb|dbt|dr|db|d)|credit|cre|cdt|cr|c)\.?"
 _SIDES = re.compile(rf"(?<![a-z]){_SIDE}$|^{_SIDE} ", re.I)
 # With each decimal mark, the rest are for thousands, or for India's lakhs.
 _DIGITS = {
@@ -35,8 +36,11 @@ _DIGITS = {
     )
     for mark, other in (".,", ",.")
 }
+# A dash in place of no cents, as in 12,- €, and in place of an accountant's zero, as in $ -.
+_NO_CENTS = re.compile(r"(?<=\d[.,])[-\N{EN DASH}\N{EM DASH}]{1,2}")
+_ZERO = re.compile(rf"(?<=^{_SYMBOL}) ?-$|^- ?(?={_SYMBOL}$)")
 _NOTHING = re.compile(r"-|na|nan|null|none|n/a|<nil>", re.I)
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{2,}={1,2}")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{2,}={1,2}|A[A-Za-z0-9+/]{3}")
 _LONGEST = 200
 _PLAIN_SIGNS = str.maketrans({"−": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
 _NOT_A_NUMBER = "is not a number. Correct it, or leave it empty."
@@ -60,7 +64,7 @@ def split_number(text: str) -> Written | None:
     """Take a number's text apart. None means that it is no number under either decimal mark."""
     if len(text) > _LONGEST:
         return None
-    text = tidied(text).translate(_PLAIN_SIGNS)
+    text = _ZERO.sub("0", _NO_CENTS.sub("00", tidied(text).translate(_PLAIN_SIGNS)))
     side = _SIDES.search(text)
     if not (parts := _NUMBER.fullmatch(_SIDES.sub("", text, 1).strip() if side else text)):
         return None
@@ -165,15 +169,25 @@ class RateParser(Parser):
     type = pa.float64()
 
     def __init__(self, rates: Mapping[str, float]) -> None:
-        self._rates = {currency.upper(): float(rate) for currency, rate in rates.items()}
+        self._rates = {_code(currency): float(rate) for currency, rate in rates.items()}
+
+    def parse(self, value: Any) -> float | None:
+        if type(value) is dict:  # Protobuf's Money names its own
+            value = value.get("currency_code") or value.get("currencyCode") or value
+        return super().parse(value)
 
     def _parse(self, value: Any) -> float | None:
         if is_no_number(text := str(value).strip()):
             return None
         written = split_number(text)
-        if (rate := self._rates.get(((written and written.currency) or text).upper())) is None:
+        if (rate := self._rates.get(_code((written and written.currency) or text))) is None:
             raise InvalidValue("names no currency in edges.rates. Add its rate there.")
         return rate
+
+
+def _code(currency: str) -> str:
+    """A currency's one spelling. Its number in ISO 4217 may come as 036, 36 or 36.0."""
+    return (canonical_category(currency) or currency).upper().lstrip("0")
 
 
 def scale(amount: Any, factor: float) -> Any:

@@ -16,7 +16,7 @@ from ...records.links import canonical_link
 from .parser import InvalidValue, Parser, Shortcut
 from .wrappers import MAX_EXACT_FLOAT
 
-_ROUNDED = re.compile(r"\d[.,]\d+[eE]\+\d\d")
+_ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 _MISSING = pa.array(sorted(MISSING))
 _TOO_LONG = f"is longer than the {MAX_ID_LENGTH} characters that an id may have."
 

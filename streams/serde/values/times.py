@@ -22,7 +22,15 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[-+][\d:]+)?)?", 
 _NUMBER = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?", re.ASCII)
 _DOTTED_DATE = re.compile(r"\d{1,4}\.\d\d?\.\d{1,4}")
 # Year, month, day, hour and so on: as Jackson lists them, or as joined columns give them.
-_FIELDS = re.compile(r"\[\d{4}(?:, ?\d{1,9}){2,6}\]|\d{4}(?:/\d\d?){3,5}", re.ASCII)
+_FIELDS = re.compile(
+    r"\[\d{4}(?:, ?\d{1,9}){2,6}\]|\d{4}(?:/\d\d?){3,5}|"
+    r"\[\d{4}(?:, ?\d\d?){2}\]/\[\d\d?(?:, ?\d{1,9}){1,3}\]",
+    re.ASCII,
+)
+_DAY_AND_FRACTION = re.compile(r"(\d{5})/(0(?:\.\d+)?)", re.ASCII)  # a spreadsheet's, joined
+_ZONE_NAME = re.compile(r"\d:\d\d (?!UTC|GMT|[AP]M)[A-Z]{3,4}\b")
+# The sizes of 20240131, 202401311605, 20240131160500 and that with milliseconds, over 19 to 21.
+_COMPACT_SIZES = (1e6, 1e10, 1e12, 1e15)
 _DOT_NET = re.compile(r"/Date\((-?\d{1,15})(?:[-+]\d{4})?\)/", re.ASCII)
 # A year inside the calendar's ends, which leaves room for any zone and label delay.
 _EARLIEST, _LATEST = (int(np.datetime64(year, "us").astype(np.int64)) for year in ("0002", "9999"))
@@ -105,6 +113,8 @@ class TimeParser(Parser):
             if _FIELDS.fullmatch(text):
                 fields: Any = list(map(int, re.findall(r"\d+", text)))
                 return datetime(*fields[:6], *(nanos // 1_000 for nanos in fields[6:]))  # noqa: DTZ001
+            if found := _DAY_AND_FRACTION.fullmatch(text):
+                return _from_spreadsheet(int(found[1]) + float(found[2]))
             if found := _DOT_NET.fullmatch(text):
                 return EPOCH + timedelta(milliseconds=int(found[1]))
         if is_no_number(text) or text.lower() == "nat":
@@ -112,6 +122,8 @@ class TimeParser(Parser):
         if is_count(text) if self._axis.unit == "auto" else _is_numeric(text):
             return self._numbers.parse(text)
         if not (written := split_time(text)):
+            if _ZONE_NAME.search(text):
+                raise InvalidValue("is not a time: several zones share its letters. Use an offset.")
             raise InvalidValue(_NOT_A_TIME)
         if not 1 < (day := self._date(written.day)).year < 9999:
             raise InvalidValue(_NOT_A_TIME)
@@ -166,13 +178,13 @@ class TimeParser(Parser):
                 f"is out of range in the unit {unit!r}. Set {self._unit_setting}.", "invalid_time"
             )
         if unit == "excel":  # whose days are a wall clock's
-            return self._from_moment((EPOCH + round(ticks) * _MICROSECOND).replace(tzinfo=None))
+            return self._from_moment(_from_spreadsheet(float(number)))
         return round(ticks)
 
     def _may_be_compact(self, number: Any) -> bool:
         """Whether a number has the size of 20240131160500 or, unless that is seconds, 20240131."""
-        is_day = 19e6 <= number < 21e6 and not self._small_epochs
-        return self._axis.unit == "auto" and (is_day or 19e12 <= number < 21e12)
+        sizes = _COMPACT_SIZES[1:] if self._small_epochs else _COMPACT_SIZES
+        return self._axis.unit == "auto" and any(19 * n <= number < 21 * n for n in sizes)
 
     def _unit_of(self, number: Any) -> TimeUnit | None:
         if self._axis.unit != "auto":
@@ -196,7 +208,7 @@ class TimeParser(Parser):
             if unit in (None, "excel") or unit != self._unit_of(most):
                 return None
             if self._axis.unit == "auto" and any(
-                least < 21 * n and most >= 19 * n for n in (1e6, 1e12)
+                least < 21 * n and most >= 19 * n for n in _COMPACT_SIZES
             ):
                 return None
             with np.errstate(over="ignore"):
@@ -217,6 +229,10 @@ class TimeParser(Parser):
         return pa.array(ticks, mask=np.asarray(texts.is_null())), ~matches(
             texts, ".{11}\\d\\d(?:[^:].*)?"
         )
+
+
+def _from_spreadsheet(days: float) -> datetime:
+    return (EPOCH + round(in_ticks(days, "excel")) * _MICROSECOND).replace(tzinfo=None)
 
 
 def _in_range(ticks: Any) -> Shortcut:

@@ -24,9 +24,13 @@ def unwrapped(value: dict[str, Any]) -> Any:
             [inner] = value.values()
             return unwrapped(inner) if type(inner) is dict else inner
         if {"value", "scale"} <= keys <= {"value", "scale", "precision"}:  # Debezium; Confluent
-            return unscaled_decimal(value["value"], value["scale"])
-        if {"units"} <= keys <= {"units", "nanos", "currency_code", "currencyCode"}:  # Money
-            return int(value["units"]) + Decimal(value.get("nanos", 0)).scaleb(-9)
+            digits = str(value["value"])
+            if not digits.removeprefix("-").isdecimal():
+                return unscaled_decimal(value["value"], value["scale"])
+            if type(value["value"]) is int or len(digits) % 4:  # else they could be base64 too
+                return Decimal(digits).scaleb(-int(value["scale"]))
+        if keys and keys <= {"units", "nanos", "currency_code", "currencyCode"}:  # Money omits 0s
+            return int(value.get("units", 0)) + Decimal(value.get("nanos", 0)).scaleb(-9)
         for seconds, nanos in (("seconds", "nanos"), ("epochSecond", "nano")):
             if {seconds} <= keys <= {seconds, nanos}:
                 since = timedelta(0, int(value[seconds]), int(value.get(nanos, 0)) // 1_000)

@@ -58,9 +58,9 @@ def test_crash_between_two_steps_of_a_commit_loses_and_repeats_nothing(rig, monk
     commit = TransactionalProducer.commit
 
     async def crash(self, outputs, *rest):
-        if not has_scores(rest[-1]) or after == "transaction":
+        if not has_scores(rest[-2]) or after == "transaction":
             await commit(self, outputs, *rest)
-        if has_scores(rest[-1]):
+        if has_scores(rest[-2]):
             raise ZeroDivisionError
 
     rig.replay(range(10))
@@ -78,7 +78,7 @@ def test_commit_of_unknown_outcome_is_settled_without_a_restart(rig, monkeypatch
 
     async def lose_the_answer(self, outputs, *rest):
         await commit(self, outputs, *rest)
-        if has_scores(rest[-1]) and not answers_lost:
+        if has_scores(rest[-2]) and not answers_lost:
             answers_lost.append(True)
             raise Interrupted("A test.")
 

@@ -62,3 +62,19 @@ def test_zoneless_times_are_those_of_the_decoder_even_as_clocks_change(read, wal
 def test_error_names_row_value_cause_and_setting(read, values, settings, message):
     with pytest.raises(SourceError, match=re.escape(message)):
         read(*values, **settings)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("202403251605", "20240325160500000", "20240325 16:05:00", "20240325T170500+0100"),
+        *("25-MAR-24 04.05.00.000000 PM", "2024-03-25-16.05.00.000000", "25MAR2024:16:05:00"),
+    ],
+)
+def test_databases_own_spellings(read, text):
+    assert read(text) == [at("2024-03-25T16:05")]
+
+
+def test_a_zones_abbreviation_is_named_as_the_cause(read):
+    with pytest.raises(SourceError, match="several zones share its letters"):
+        read("Mon Mar 25 16:05:00 CET 2024")

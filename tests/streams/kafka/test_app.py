@@ -14,7 +14,8 @@ from mode.threads import WorkerThread
 from deftstream.streams.errors import Interrupted
 from deftstream.streams.kafka import app
 from deftstream.streams.kafka.driver import Membership
-from deftstream.streams.kafka.publishing import Messages, new_producer, publish
+from deftstream.streams.kafka.publishing import BatchProducer
+from deftstream.streams.kafka.wire.writing import Messages
 from tests import plain_client
 
 
@@ -73,8 +74,8 @@ def test_whole_fetches_arrive_from_where_the_processor_says(cluster, stream, num
 
 def test_another_consumer_gets_whole_records_dated_when_they_were_sent(cluster, topics):
     async def round_trip():
-        async with new_producer(cluster) as producer:
-            await publish(producer, [Messages(topics.edges, [b"7"])])
+        async with BatchProducer(cluster) as producer:
+            await producer.publish([Messages(topics.edges, [b"7"])])
         options = cluster.options | {"auto_offset_reset": "earliest", "value_deserializer": int}
         async with AIOKafkaConsumer(topics.edges, **options) as consumer:
             return await asyncio.wait_for(consumer.getone(), 30)

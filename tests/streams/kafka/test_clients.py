@@ -15,9 +15,10 @@ from deftstream.streams import (
     Score,
     ScoreConsumer,
 )
-from deftstream.streams.kafka.publishing import Messages, new_producer, publish
+from deftstream.streams.kafka.publishing import BatchProducer
 from deftstream.streams.kafka.reading import last_value, offsets_at
 from deftstream.streams.kafka.sharding import declare_sharding, is_sharded
+from deftstream.streams.kafka.wire.writing import Messages
 from deftstream.streams.serde.encoding import encode
 from tests import plain_client
 
@@ -105,13 +106,13 @@ def test_missing_topic_is_named(cluster):
 
 def test_consumer_sees_committed_scores_only(cluster, stream, topics):
     async def write():
-        async with new_producer(cluster, stream) as producer:
+        async with BatchProducer(cluster, stream) as producer:
             for id, end in (
-                ("aborted", producer.abort_transaction),
-                ("kept", producer.commit_transaction),
+                ("aborted", producer.client.abort_transaction),
+                ("kept", producer.client.commit_transaction),
             ):
-                await producer.begin_transaction()
-                await publish(producer, [Messages(topics.scores, [encode(score(id))])])
+                await producer.client.begin_transaction()
+                await producer.publish([Messages(topics.scores, [encode(score(id))])])
                 await end()
 
     asyncio.run(write())

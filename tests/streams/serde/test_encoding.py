@@ -31,7 +31,7 @@ def test_columns_give_the_bytes_that_the_records_would(axis, rows):
     table, rows = pa.Table.from_pylist(rows, SCORES)[1:], rows[1:]
     rows = [row | {"time": axis.format(np.array([row["time"]]))[0]} for row in rows]
     scores = [Score(**{name: row[name] for name in Score.__struct_fields__}) for row in rows]
-    assert Encoder(axis).scores(table) == list(map(encode, scores))
+    assert Encoder(axis).scores(table).to_pylist() == list(map(encode, scores))
     reasons = [[{"code": row["model"], "text": row["id"]}][: row["shard"] + 1] for row in rows]
     alerts = [
         Alert(**row, reasons=each, action="block", rules=['"r"'])
@@ -40,4 +40,4 @@ def test_columns_give_the_bytes_that_the_records_would(axis, rows):
     table = table.append_column("reasons", pa.array(reasons, REASONS))
     table = table.append_column("action", pa.repeat("block", len(table)))
     table = table.append_column("rules", pa.array([['"r"']] * len(table), pa.list_(pa.string())))
-    assert Encoder(axis).alerts(table) == list(map(encode, alerts))
+    assert Encoder(axis).alerts(table).to_pylist() == list(map(encode, alerts))

@@ -101,3 +101,65 @@ def test_a_replay_writes_what_joins_keys_and_rates_read(currency):
         decoder_for(config).decode("edges", batch(encoder_for(config).inputs("edges", rows))).rows
         == rows
     )
+
+
+@pytest.mark.parametrize(
+    ("amount", "expected"),
+    [
+        *(("12.- CHF", 12), ("Fr. 12.\N{EN DASH}", 12), ("$ -", 0), ("12.50 DEB", -12.5)),
+        *(({"value": 1250, "scale": 2}, 12.5), ({"value": "12500", "scale": 3}, 12.5)),
+        ({"nanos": 500_000_000, "currencyCode": "EUR"}, 0.5),
+        *(("100 MIO", None), ({"value": "1250", "scale": 2}, None)),
+    ],
+)
+def test_amounts_are_read_right_or_rejected(amount, expected):
+    found = decode("edges", edge("1", 5, amount=amount))
+    assert found.reason == "invalid_field" if expected is None else found["amount"] == expected
+
+
+@pytest.mark.parametrize(
+    ("currency", "fields"),
+    [
+        ("amount", {"amount": {"units": "12", "currencyCode": "GBP"}}),
+        ("ccy", {"amount": 12, "ccy": 36.0}),
+    ],
+)
+def test_a_currency_within_money_or_by_its_number(currency, fields):
+    edges = {"rates": {"GBP": 2, "036": 2}, "message": {"currency": currency}}
+    assert decode("edges", edge("1", 5, **fields), edges=edges)["amount"] == 24
+
+
+@pytest.mark.parametrize(
+    ("day", "clock"),
+    [
+        *(([2024, 3, 25], [12, 0]), ("2024-03-25", 120000), (20240325, "12:00:00")),
+        *(("2024-03-25 00:00:00", "12:00:00"), ("2024-03-25", "1899-12-30 12:00:00")),
+        (45376, 0.5),
+    ],
+)
+def test_a_date_and_a_time_in_two_fields(day, clock):
+    edges = {"message": {"time_of_day": "clock"}}
+    assert decode("edges", edge("1", day, clock=clock), edges=edges)["time"] == NOON_MS * 1_000
+
+
+def test_debeziums_timestamp_is_in_the_zone_that_is_set():
+    fields = [{"field": "time", "name": "io.debezium.time.Timestamp"}]
+    record = {"schema": {"type": "struct", "fields": fields}, "payload": edge("1", NOON_MS)}
+    found = decode("edges", record, edges={"message": {"timezone": "America/New_York"}})
+    assert found["time"] == (NOON_MS + 4 * 3_600_000) * 1_000
+
+
+def test_a_binary_header_is_no_id():
+    envelope, edges = Envelope(headers=[("a", b"\0\0\0*")]), {"message": {"src": "$header.a"}}
+    assert decode("edges", edge("1", 5), envelope, edges=edges).reason == "invalid_field"
+
+
+@pytest.mark.parametrize("id", ["42.0000000000", '="42"', "42\0"])
+def test_an_ids_packaging_is_no_part_of_it(id):
+    assert decode("edges", edge("1", 5, src=id), edges={"normalise_ids": True})["src"] == "42"
+
+
+@pytest.mark.parametrize("code", ["4837.0", 4837.0, 4837])
+def test_a_listed_code_is_illicit_however_it_is_spelt(code):
+    labels = {"message": {"id": "ref", "label": "code", "illicit": ["4837"], "known_at": "at"}}
+    assert decode("labels", {"ref": "1", "code": code, "at": 5}, labels=labels)["label"] == 1

@@ -274,3 +274,41 @@ def test_ids_that_differ_only_in_form_are_one_in_a_new_home(guessed):
     assert "'0xaB12' is read as '0xab12'" in (notes := " ".join(result.notes))
     assert "'BOB' and 'Bob'" in notes
     assert edges_of(guessed(text, normalise_ids=False)[0], "src") == [("0xab12",), ("0xaB12",)]
+
+
+def test_one_strange_verdict_does_not_make_every_row_a_fraud(guessed):
+    payments = "src,dst,time\na,b,1\n"
+    with pytest.raises(ConfigError, match="outcome may be the label"):
+        guessed(payments, "account,outcome\na,confirmed_fraud\nb,cleared\nc,inconclusive\n")
+    notes = guessed(payments, "account,status\na,won\nb,lost\n")[0].notes
+    assert any("whatever its status" in each for each in notes)
+
+
+@pytest.mark.parametrize("row", ["45376,0.5", "2024-03-25,1899-12-30 12:00:00", "20240325,120000"])
+def test_a_time_of_day_in_disguise_is_joined_to_its_date(guessed, row):
+    result, _ = guessed(f"src,dst,Date,Time\na,b,{row}\n")
+    assert result.export.bounds[0] == 1_711_368_000 * 10**6
+
+
+def test_accounts_that_only_their_banks_tell_apart(guessed):
+    text = "from_bank,from_account,to_bank,to_account,time\n010,A1,020,A1,1\n"
+    [edge] = next(guessed(text)[0].export.rows("edges")).to_pylist()
+    assert (edge["src"], edge["dst"]) == ("010/A1", "020/A1")
+    assert guessed(text.replace("020,A1", "020,B2"))[1].edges.file.src == "from_account"
+
+
+def test_a_statements_columns_of_money_are_no_accounts(guessed):
+    text = "Date,Account,Payee,Debit,Credit\n2024-01-31,a,b,6.37,0.00\n2024-02-01,a,c,0.00,9.15\n"
+    file = guessed(text)[1].edges.file
+    assert (file.src, file.dst) == ("Account", "Payee")
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("Amount,Dr/Cr\na,b,1,5,DR\na,b,2,6,CR\n", "Dr/Cr says which amounts are debits"),
+        ("Amount In,Amount Out\na,b,1,5,\na,b,2,,6\n", "Amount In is empty in 50%"),
+    ],
+)
+def test_a_statements_other_side_gets_a_note(guessed, text, note):
+    assert any(note in each for each in guessed(f"src,dst,time,{text}")[0].notes)

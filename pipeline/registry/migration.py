@@ -1,0 +1,64 @@
+"""Brings the home's own MLflow database up to the schema of the installed MLflow."""
+
+import logging
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+from ...streams.errors import RegistryError
+
+log = logging.getLogger(__name__)
+
+
+def migrate(database: Path) -> None:
+    """Migrate a SQLite file if it is outdated, and keep a backup. The caller holds its lock.
+
+    MLflow's migrations are not atomic, so they run on a copy, which is then written back whole.
+    """
+    if (revision := _revision_of(database)) in (None, _latest_revision()):
+        return
+    backup = database.with_name(f"{database.name}.{revision}.backup")
+    draft = database.with_name(f"{database.name}.migrating")
+    try:
+        draft.unlink(missing_ok=True)
+        _copy(database, draft)
+        command = [sys.executable, "-P", "-m", "mlflow", "db", "upgrade", f"sqlite:///{draft.name}"]
+        done = subprocess.run(command, cwd=draft.parent, capture_output=True, text=True)
+        if done.returncode:
+            cause = "".join(done.stderr.strip().splitlines()[-1:])
+            raise RegistryError(
+                f"{database} is of another version of MLflow, and cannot be migrated ({cause}). "
+                "It is unchanged. If a later MLflow has written it, install that one."
+            )
+        _copy(database, backup)
+        _copy(draft, database)
+    except (OSError, sqlite3.Error) as error:
+        raise RegistryError(f"{database} cannot be migrated to this MLflow: {error}.") from error
+    finally:
+        draft.unlink(missing_ok=True)
+    log.warning("Migrated %s to this version of MLflow. It was saved as %s.", database, backup.name)
+
+
+def _revision_of(database: Path) -> str | None:
+    """None for a file that is missing, new or damaged, all of which MLflow deals with itself."""
+    try:
+        with closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", uri=True)) as connection:
+            found = connection.execute("SELECT version_num FROM alembic_version").fetchone()
+    except sqlite3.Error:
+        return None
+    return found and found[0]
+
+
+@cache
+def _latest_revision() -> str:
+    from mlflow.store.db.utils import _get_latest_schema_revision
+
+    return _get_latest_schema_revision()
+
+
+def _copy(source: Path, target: Path) -> None:
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)

@@ -1,0 +1,45 @@
+"""Finds the settings of a stream's topics under which Kafka may lose what it has acknowledged."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from kafka.admin import ConfigResource, ConfigResourceType
+
+from .cluster import Cluster
+
+_CONFIGS = ("cleanup.policy", "min.insync.replicas", "unclean.leader.election.enable")
+
+
+def durability_warnings(cluster: Cluster, topics: Collection[str], checkpoints: str) -> list[str]:
+    """A sentence or two for each such setting. What the ACLs hide goes unchecked.
+
+    Args:
+        topics: The topics that deftstream writes, `checkpoints` among them.
+    """
+    problems = defaultdict(list)
+    with cluster.admin() as admin:
+        wanted = cluster.replication.on(len(admin.describe_cluster()["brokers"]))
+        for topic in (t for t in admin.describe_topics(list(topics)) if not t["error_code"]):
+            name = topic["name"]
+            factor = min(len(each["replica_nodes"]) for each in topic["partitions"])
+            if factor < wanted.factor:
+                problems[
+                    f"A replication factor of {factor}, in place of {wanted.factor}, on",
+                    "Reassign the partitions, or set kafka.replication_factor to accept it.",
+                ].append(name)
+            resource = ConfigResource(ConfigResourceType.TOPIC, name, dict.fromkeys(_CONFIGS, ""))
+            found = admin.describe_configs([resource], config_filter="all")["topic"][name]
+            policy, in_sync, unclean = (found.get(key, {}).get("value") for key in _CONFIGS)
+            if name == checkpoints and policy not in (None, "compact"):
+                problems[
+                    f"cleanup.policy is {policy}, so an idle stream loses its checkpoint, on",
+                    "Set it to compact.",
+                ].append(name)
+            if in_sync and int(in_sync) < wanted.min_insync <= factor:
+                problems[
+                    f"min.insync.replicas is {in_sync}, in place of {wanted.min_insync}, on",
+                    "Raise it, or set kafka.min_insync_replicas to accept it.",
+                ].append(name)
+            if unclean == "true" and factor > 1:
+                problems["unclean.leader.election.enable is true on", "Turn it off."].append(name)
+    return [f"{what} {', '.join(sorted(at))}. {remedy}" for (what, remedy), at in problems.items()]

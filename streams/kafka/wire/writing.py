@@ -1,0 +1,109 @@
+"""Deals columns of keys and values out to partitions, and packs them into record batches."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...records.topics import Packing
+from . import kernels
+from .header import CODECS, LAYOUT, LENGTH_ENDS, MAGIC, TRANSACTIONAL, Header, checksum
+from .kernels import RECORD_OVERHEAD, Bytes, Integers
+
+_BATCH_BYTES = 512 << 10  # before compression, and well under a broker's default limit of 1 MiB
+
+
+@dataclass(frozen=True, slots=True)
+class Messages:
+    """Messages for one topic. They all go to `partition`, or else are spread by their keys.
+
+    Values and keys are bytes, in a list or in an Arrow array.
+    """
+
+    topic: str
+    values: Sequence[bytes] | pa.Array
+    keys: Sequence[bytes] | pa.Array | None = None
+    partition: int | None = None
+
+
+class PackedBatch:
+    """A finished batch, with the methods that aiokafka's producer calls on its `BatchBuilder`."""
+
+    def __init__(self, body: bytes, records: int, attributes: int) -> None:
+        now_ms = time.time_ns() // 10**6  # by its own time, retention would delete replayed history
+        self._body = body
+        self._header = Header(
+            base_offset=0,
+            length=LAYOUT.size - LENGTH_ENDS + len(body),
+            leader_epoch=-1,
+            magic=MAGIC,
+            crc=0,
+            attributes=attributes,
+            last_offset_delta=records - 1,
+            base_timestamp=now_ms,
+            max_timestamp=now_ms,
+            producer_id=-1,
+            producer_epoch=-1,
+            base_sequence=0,
+            records=records,
+        )
+
+    def record_count(self) -> int:
+        return self._header.records
+
+    def closed(self) -> bool:
+        return True
+
+    def _set_producer_state(self, id: int, epoch: int, sequence: int) -> None:
+        self._header = self._header._replace(
+            producer_id=id, producer_epoch=epoch, base_sequence=sequence
+        )
+
+    def _build(self) -> bytearray:
+        batch = bytearray(LAYOUT.pack(*self._header)) + self._body
+        LAYOUT.pack_into(batch, 0, *self._header._replace(crc=checksum(memoryview(batch))))
+        return batch
+
+
+def pack(
+    messages: Messages, partitions: int, packing: Packing, *, transactional: bool
+) -> Iterator[tuple[int, PackedBatch]]:
+    """Yield batches, each with its partition. Within a partition the messages keep their order."""
+    values, value_starts = _buffers(messages.values)
+    sizes = np.diff(value_starts) + RECORD_OVERHEAD
+    keys, key_starts = values[:0], value_starts[:0]
+    chosen = np.full(len(sizes), messages.partition or 0)
+    if messages.keys is not None:
+        keys, key_starts = _buffers(messages.keys)
+        sizes += np.diff(key_starts)
+        if messages.partition is None:
+            hash_keys = kernels.murmur2 if packing.partitioner == "murmur2" else kernels.crc32
+            hash_keys(keys, key_starts, chosen)
+            chosen %= partitions
+
+    codec = [each.name for each in CODECS].index(packing.compression)
+    order = np.argsort(chosen.astype(np.min_scalar_type(chosen.max(initial=0))), kind="stable")
+    ends, chosen = np.append(0, np.cumsum(sizes[order])), chosen[order]
+    start = 0
+    while start < len(order):
+        full = max(int(ends.searchsorted(ends[start] + _BATCH_BYTES, "right")) - 1, start + 1)
+        stop = min(full, int(chosen.searchsorted(chosen[start], "right")))
+        data = np.empty(ends[stop] - ends[start], np.uint8)
+        rows = order[start:stop]
+        size = kernels.write_records(keys, key_starts, values, value_starts, rows, data)
+        body = CODECS[codec].compress(data[:size].tobytes())
+        attributes = codec | TRANSACTIONAL * transactional
+        yield int(chosen[start]), PackedBatch(body, stop - start, attributes)
+        start = stop
+
+
+def _buffers(column: Any) -> tuple[Bytes, Integers]:
+    """A column's bytes, and where each item starts and the last ends. Both are read-only."""
+    kind = pa.large_binary()
+    array = column.cast(kind) if isinstance(column, pa.Array) else pa.array(column, kind)
+    _, starts, data = (memoryview(each or b"").toreadonly() for each in array.buffers())
+    stop = array.offset + len(array) + 1
+    return np.frombuffer(data, np.uint8), np.frombuffer(starts, np.int64, stop)[array.offset :]

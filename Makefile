@@ -23,11 +23,12 @@ warm: $(VENV)/.installed-dev
 	-$(BIN)/python -m tests.schema_registry
 	$(PYTEST) --quiet -k test_every_alert_has_reasons
 
-# Every test at full length, the fault suite included, with their figures. Another seed: make chaos SEED=7
+# Every test at full length, the fault suite included, with their figures.
+# Another seed, and a longer storm: make chaos SEED=7 FAULTS=1000
 chaos: $(VENV)/.installed-dev
 	$(BIN)/python -m deftstream.streams.local_kafka.jars
 	$(BIN)/python -m tests.schema_registry
-	$(PYTEST) --chaos --chaos-seed $(or $(SEED),0) --capture no --verbose
+	$(PYTEST) --chaos --chaos-seed $(or $(SEED),0) --faults $(or $(FAULTS),100) --capture no --verbose
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

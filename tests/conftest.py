@@ -33,6 +33,7 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 def pytest_addoption(parser):
     parser.addoption("--chaos", action="store_true", help="run the fault suite at full length")
     parser.addoption("--chaos-seed", type=int, default=0, help="for its streams and its faults")
+    parser.addoption("--faults", type=int, default=100, help="how many, in chaos/test_storm.py")
 
 
 def pytest_collection_finish():

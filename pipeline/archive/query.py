@@ -17,7 +17,7 @@ from .segments import despite_compaction
 from .tables import ADDED, ARCHIVED, LOGGED, for_files
 
 _READ_BY_ALL_SHARDS = ("labels", "nodes")
-_OF_A_SCAN = re.compile("arrow_scan")  # DuckDB's name for its reader of a dataset
+_OF_A_SCAN = re.compile("arrow_scan|Arrow source")  # how DuckDB reports a dataset's error
 
 
 def _connect(

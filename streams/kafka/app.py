@@ -58,13 +58,21 @@ async def run(membership: Membership, processor: Processor, stop: asyncio.Event)
     starting = asyncio.create_task(app.start())
     running = asyncio.create_task(_run_until_crash(app, starting))
     stopping = asyncio.create_task(stop.wait())
+    consumer: Any = app.consumer
+    refused = asyncio.create_task(consumer.wait_for_refusal())
     try:
-        await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([running, stopping, refused], return_when=asyncio.FIRST_COMPLETED)
+        if refused.done():
+            starting.cancel()
+            raise BrokerError(
+                f"The group cannot be joined: {refused.result()}. {remedy_for(refused.result())}"
+            )
         if running.done():
             running.result()
         await feed.finish()
     finally:
         stopping.cancel()
+        refused.cancel()
         # Stopped while it starts, Faust would leave its consumer's thread behind.
         stop.set()
         await asyncio.wait([starting], timeout=_START_S)

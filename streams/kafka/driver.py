@@ -17,7 +17,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import aiokafka
-from aiokafka.errors import IllegalStateError, KafkaError, OffsetOutOfRangeError
+from aiokafka.errors import (
+    GroupAuthorizationFailedError,
+    IllegalStateError,
+    KafkaError,
+    OffsetOutOfRangeError,
+)
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
 
@@ -95,6 +100,13 @@ class _Thread(stock.AIOKafkaConsumerThread):
             rebalance_timeout_ms=60_000,
         )
 
+    @property
+    def refusal(self) -> KafkaError | None:
+        """The group's refusal to let this member in, which aiokafka raises only from a fetch."""
+        coordinator: Any = self._consumer and self._consumer._coordinator
+        error = coordinator and coordinator._pending_exception
+        return error if isinstance(error, GroupAuthorizationFailedError) else None
+
     async def on_thread_stop(self) -> None:
         """Stop within a time limit: without a broker, aiokafka's `stop` hangs or is cancelled."""
         with suppress(asyncio.CancelledError, TimeoutError):
@@ -166,6 +178,13 @@ class Consumer(stock.Consumer):
             self._slow_join.cancel()
             self._slow_join = None
         await super().on_partitions_assigned(assigned, generation_id)
+
+    async def wait_for_refusal(self) -> KafkaError:
+        """Wait until the ACLs are found to keep this member out of the group, if they ever are."""
+        thread: Any = self._thread
+        while (refusal := thread.refusal) is None:
+            await asyncio.sleep(_FETCH_S)
+        return refusal
 
     async def seek_to(self, offsets: Offsets) -> int:
         """Fetch from `offsets` on. Return the number of the first `Fetch` that does."""

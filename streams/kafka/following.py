@@ -56,6 +56,7 @@ class TopicFollower:
         self._consumer: Any = confluent_kafka.Consumer(options_for(cluster) | _OPTIONS)
         try:
             with translating_errors(cluster):
+                self._consumer.poll(0)  # which is when the library asks for an OAuth token
                 self._ask_for_ends()
                 self._seek(backlog)
         except BaseException:

@@ -58,10 +58,12 @@ class LocalBroker:
     Attributes:
         folder: Where it keeps its settings, data and log.
         more: Further lines of server.properties, in which {port} and {controller_port} are filled.
+        cluster_id: For a node that `more` makes one of several. By default a new one.
     """
 
     folder: Path
     more: str = ""
+    cluster_id: str = ""
 
     @property
     def bootstrap(self) -> str | None:
@@ -98,7 +100,7 @@ class LocalBroker:
 
         with self._log.open("wb") as log:
             if not (self.folder / "data" / "meta.properties").exists():
-                cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+                cluster_id = self.cluster_id or new_cluster_id()
                 tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}"]
                 command = [*java, *tool, "--config", str(self._properties)]
                 if subprocess.run(command, cwd=self.folder, stdout=log, stderr=log).returncode:
@@ -159,6 +161,10 @@ class LocalBroker:
     @property
     def _log(self) -> Path:
         return self.folder / "kafka.log"
+
+
+def new_cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
 
 def _free_ports(preferred: tuple[int, int]) -> list[int]:

@@ -15,9 +15,12 @@ SLICES_A_WINDOW = 2
 
 
 class Script:
-    """Each slice is its labels, then its edges as (partition, value)."""
+    """Each slice is its labels, then its edges as (partition, value).
 
-    def __init__(self, config, seed, slices):
+    With `ghosts`, window n has a payment by `ghost-n`, who never returns and so can be forgotten.
+    """
+
+    def __init__(self, config, seed, slices, ghosts=False):
         days = -(-slices // SLICES_A_WINDOW)
         recording = Simulation(seed, days, edges_per_day=300).record()
         chance, encoder, sent = random.Random(seed), encoder_for(config), []
@@ -39,6 +42,9 @@ class Script:
             sent += edges
             changed = json.loads(chance.choice(sent)) | {"amount": -1}
             edges += [chance.choice(sent), json.dumps(changed).encode(), b"{junk", None]
+            if ghosts and low == config.spec.start(n := config.spec.index(low)):
+                ghost = {"id": f"g{n}", "src": f"ghost-{n}", "dst": f"host-{n}", "time": low / 1e6}
+                edges.append(json.dumps(ghost).encode())
             placed = [(crc32(value or b"") % PARTITIONS, value) for value in edges]
             labels = [*between("labels", "known_at", low), b'{"kind": "other"}']
             self.slices.append((labels, placed + marks(low + stride, True)))

@@ -95,7 +95,7 @@ def test_ten_million_edges(home, cluster, recording, tmp_path, seed, request):
         asyncio.run(send(day))
         wait_for(lambda: scored(day - 1), lambda: worker.log)  # noqa: B023
         memory.append(psutil.Process(worker.pid).memory_info().rss / 2**20)
-        disk.append(sum(f.stat().st_size for f in Path(tmp_path).glob("*/commits/*/*")) / 2**20)
+        disk.append(sum(f.stat().st_size for f in Path(tmp_path).glob("*/[cs]*/*/*")) / 2**20)
     wait_for(lambda: scored(days - 1), lambda: worker.log)
     half, end = max(memory[80:100]), max(memory[180:])
     print(f"\nMemory: {half:.0f} MiB at 5 million edges, {end:.0f} MiB at 10 million")

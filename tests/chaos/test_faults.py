@@ -12,6 +12,8 @@ from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 import psutil
 import pytest
 
+from deftstream.pipeline.archive.segments import MANIFESTS
+from deftstream.pipeline.archive.tables import ARCHIVED
 from deftstream.streams.kafka.cluster import Cluster
 from deftstream.streams.local_kafka.local import LocalBroker
 from tests.chaos.workers import wait_for
@@ -24,9 +26,10 @@ BETWEEN_STEPS += [("sending", "after"), ("transaction", "after")]
 
 def assert_no_stray_files(trial):
     last, root = trial.archive.last(), Path(trial.archive_uri)
-    named = {file for each in trial.archive.commits(last) for file in each.tables.values()}
-    found = {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
-    assert {file for file in found if "manifests" not in file} == named | set(last.working_files)
+    trial.archive.segments.refresh()
+    tables = trial.archive.files(last.retained, [*ARCHIVED, MANIFESTS]).values()
+    named = {*trial.archive.manifest_files(last.retained), *last.working_files}.union(*tables)
+    assert {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()} == named
 
 
 @pytest.mark.long

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import uuid
 from collections import Counter
 
@@ -18,6 +19,7 @@ from tests.chaos.workers import Worker
 
 _OUTPUTS = ("scores", "alerts", "windows", "rejected")
 _VARYING = ("topic", "timings_ms")
+_GHOST = re.compile(r"ghost-\d+|forgotten-\w+")
 
 
 class Stream:
@@ -44,7 +46,9 @@ class Stream:
         rows |= {f"the table {t}": query(self.archive, f"FROM {t}").to_pylist() for t in ARCHIVED}
         return {
             place: Counter(
-                json.dumps({k: v for k, v in row.items() if k not in _VARYING}, default=str)
+                _GHOST.sub(
+                    "ghost", json.dumps({k: row[k] for k in row if k not in _VARYING}, default=str)
+                )
                 for row in each
             )
             for place, each in rows.items()
@@ -54,11 +58,13 @@ class Stream:
 class Trial(Stream):
     """`register` makes a model the champion of a stream, and returns it."""
 
-    def __init__(self, home, cluster, folder, register, seed, slices, archive=None, **settings):
+    def __init__(
+        self, home, cluster, folder, register, seed, slices, archive=None, ghosts=False, **settings
+    ):
         super().__init__(home, cluster, archive or folder / "archive", settings)
         self._twin = Stream(home, cluster, folder / "twin", settings)
         self.model, self.workers = register(self.config), []
-        self.script = Script(self.config, seed, slices)
+        self.script = Script(self.config, seed, slices, ghosts)
         self.feed = Feeder(self.script, cluster.bootstrap, self.topics).feed
 
     def start(self, *arguments, **faults):

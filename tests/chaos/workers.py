@@ -3,6 +3,7 @@
 import inspect
 import multiprocessing
 import os
+import random
 import re
 import resource
 import signal
@@ -17,20 +18,23 @@ _FORKS.set_forkserver_preload(
         "deftstream.pipeline.cli",
         "deftstream.pipeline.registry.registry",
         "deftstream.pipeline.retraining.service",
+        "deftstream.pipeline.serve.run",
         "deftstream.pipeline.worker.run",
         "mlflow.store.model_registry.sqlalchemy_store",
         "mlflow.store.tracking.sqlalchemy_store",
+        *(["tests.chaos.warm"] if "--chaos" in sys.argv else []),
     ]
 )
 
 
 def wait_for(condition, what, timeout_s=90):
     deadline = time.monotonic() + timeout_s
-    while not condition():
+    while not (result := condition()):
         assert time.monotonic() < deadline, (
             f"gave up waiting for {what() if callable(what) else what}"
         )
         time.sleep(0.005)
+    return result
 
 
 class Worker:
@@ -66,9 +70,18 @@ class Worker:
     def alive(self):
         return self._process.is_alive()
 
-    def has_begun(self, step):
-        assert self.alive, self.log
-        return step.encode() in self._begun.value
+    @property
+    def is_at_work(self):
+        """Whether it has the stream, as far as it knows."""
+        return self.alive and self.log.rfind("Scoring shard") > self.log.rfind("Standing by")
+
+    @property
+    def sprung(self):
+        return b"sprung" in self._begun.value
+
+    def has_begun(self, step, or_ended=False):
+        assert or_ended or self.alive, self.log
+        return step.encode() in self._begun.value or not self.alive
 
     def says(self, text, times=1):
         def said():
@@ -97,8 +110,13 @@ class Worker:
                 self.log += data.decode(errors="replace")
 
 
+def is_a_step_of_compaction(_, path, *__):
+    return bool(re.search("/(segments|commits)/", path)) and random.random() < 0.02
+
+
 def _work(command, environment, output, step, begun, trap, file_limit):
     from deftstream.pipeline.archive.archive import Archive
+    from deftstream.pipeline.archive.store import Store
     from deftstream.pipeline.cli import main
     from deftstream.pipeline.worker import shard
     from deftstream.pipeline.worker.committer import Committer
@@ -117,6 +135,7 @@ def _work(command, environment, output, step, begun, trap, file_limit):
                 resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
             if trap and trap[:2] == (name, when) and has_scores(*arguments):
                 number, trap = trap[2], None
+                begun.value += b"sprung"
                 os.kill(os.getpid(), number)
 
         def plain(*arguments):
@@ -146,6 +165,10 @@ def _work(command, environment, output, step, begun, trap, file_limit):
         lambda *each: b'"scores":' in each[-2],
     )
     watch(Archive, "publish", "manifest", lambda _, commit: "scores" in commit.tables)
+    # Any one step of a compaction: a file of a segment, the segment itself, or a deletion.
+    if trap and trap[0] == "merging":
+        for method in ("move", "delete_folder"):
+            watch(Store, method, "merging", is_a_step_of_compaction)
 
     for descriptor in (1, 2):
         os.dup2(output.fileno(), descriptor)

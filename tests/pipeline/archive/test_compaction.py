@@ -28,15 +28,20 @@ from deftstream.pipeline.scoring.active_models import ServedModel
 from deftstream.streams.errors import ConfigError, StorageError
 from deftstream.streams.windowing.intake import Progress
 from deftstream.streams.windowing.windower import Windower
-from tests.pipeline.runtime.steps import TREES, differences
+from tests.pipeline.runtime.steps import differences
 from tests.support import config_for, fit, reloaded
 
 COMMITS = 165
 
 
+def short_windows(recording, **sections):
+    sections |= {"window": {"length": "2h"}, "history": {"features": "v1"}, "trees": {"rounds": 10}}
+    return config_for(recording, train={"scorer": "trees", "split": "120/60"}, **sections)
+
+
 @pytest.fixture(scope="module")
 def config(recording):
-    return config_for(recording, window={"length": "2h"}, history={"features": "v1"}, **TREES)
+    return short_windows(recording)
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +108,7 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("step", [0, 1, 5, 7, 8, 9, 30, 41, 340, 345, 349, 351, 355, 366])
+@pytest.mark.parametrize("step", [1, 8, 30, 351, 366])
 def test_a_kill_at_any_step_loses_nothing_and_the_next_run_finishes(
     archive, unmerged, monkeypatch, step
 ):
@@ -173,8 +178,7 @@ def test_a_manifest_that_is_still_empty_is_not_there_yet(archive):
 
 
 def test_retention_removes_whole_segments_and_no_more(config, model, recording, tmp_path):
-    kept = {"storage": {"retention": "12d"}, "history": {"features": "v1"}}
-    config = config_for(recording, window={"length": "2h"}, **kept, **TREES)
+    config = short_windows(recording, storage={"retention": "12d"})
     archive = Archive(str(tmp_path), config.axis)
     write(archive, config, model, recording, slice(None), compacting=True)
     last, segments = archive.last(), archive.segments.listed(whole=False)

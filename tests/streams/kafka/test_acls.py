@@ -148,7 +148,8 @@ def test_each_process_runs_on_its_own_row(site, broker, tmp_path):
     become("serve")
     server = Server(home, replace(rig.config, serve=replace(rig.config.serve, port=0)))
     try:
-        server.wait_until_ready().decide(edge("now", ORIGIN + 3 * DAY))
+        wait_for(lambda: server.readiness()[0] == 200, server.readiness, 40)
+        server.decide(edge("now", ORIGIN + 3 * DAY))
         wait_for(lambda: plain_client.values(broker[0].bootstrap, topics.decisions), "the decision")
     finally:
         server.stop()
@@ -164,7 +165,7 @@ def test_a_worker_that_lacks_an_acl_stops_and_says_so(site, kind):
 
 @pytest.fixture
 def provider():
-    """A token endpoint on loopback. Its tokens last 3 s, and `granted` lists them."""
+    """A token endpoint on loopback. Its tokens last `life_s`, and `granted` lists them."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -174,15 +175,15 @@ def provider():
             self.send_response(200 if is_valid else 401)
             self.end_headers()
             if is_valid:
-                server.granted.append(token(user, 3))
-                answer = {"access_token": server.granted[-1], "expires_in": 3}
+                server.granted.append(token(user, server.life_s))
+                answer = {"access_token": server.granted[-1], "expires_in": server.life_s}
                 self.wfile.write(json.dumps(answer).encode())
 
         def log_message(self, *_):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.granted = []
+        server.granted, server.life_s = [], 3
         server.login = {
             "token_url": f"http://127.0.0.1:{server.server_port}",
             "token_scope": "kafka",
@@ -211,13 +212,14 @@ def test_a_worker_outlives_its_tokens(site, broker, provider, stream):
 
 def test_a_servers_clients_outlive_their_tokens(site, provider, stream):
     rig, become = site
+    provider.life_s = 8  # librdkafka looks at its token only once a second
     become("serve", username=f"{stream}-serve-None", password="s3cret", **provider.login)
     topic, values = rig.topics.decisions, []
     producer = NativeProducer(rig.cluster, ("from", b"here"))
     follower = TopicFollower(rig.cluster, [topic], {}, {}, ("from", b"there"))
     for value in (b"before", b"after"):
         producer.send([Record(topic, value, b"key")])
-        until_s = time.monotonic() + 4
+        until_s = time.monotonic() + 10
         while value not in values or (value == b"before" and time.monotonic() < until_s):
             values += [each for batch in follower.poll() for each in batch.values]
     follower.close()

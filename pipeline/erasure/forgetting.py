@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from ...streams.errors import ConfigError
+from ...streams.errors import ConfigError, Interrupted
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.transactions import TransactionalProducer
 from ...streams.records.ids import normal_id
@@ -116,8 +116,12 @@ def _erased_from(shard: Archive, request: ErasureRequest, home: Home, config: Co
             is_waiting = True
             time.sleep(0.5)
             continue
-        if cluster:
-            asyncio.run(_fence(cluster, config, shard.shard))
+        try:
+            if cluster:
+                asyncio.run(_fence(cluster, config, shard.shard))
+        except Interrupted as error:  # by a failover, or by a worker that has just started
+            log.warning("%s Trying again.", error)
+            continue
         erase_pending(shard, config)
     return rows
 

@@ -1,20 +1,18 @@
 """Connections to a Kafka cluster, and the administration of its topics."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple, dataclass, field
-from typing import Any, NamedTuple
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 from urllib.parse import urlsplit
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.consumer.fetcher import Fetcher
 from kafka.errors import (
-    CoordinatorLoadInProgressError,
-    CoordinatorNotAvailableError,
     InvalidPartitionsError,
     KafkaError,
-    NotCoordinatorError,
     TopicAlreadyExistsError,
     UnknownTopicOrPartitionError,
     for_code,
@@ -25,13 +23,11 @@ from ..errors import BrokerError, Interrupted
 from ..records.topics import Replication, Topics
 from .security import Security
 
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
 _CONNECT_TIMEOUT_MS = 10_000
-# A new cluster has none until it is first asked for one, and a restarted broker must load it.
-_NO_COORDINATOR_YET = (
-    CoordinatorNotAvailableError,
-    CoordinatorLoadInProgressError,
-    NotCoordinatorError,
-)
+_FAILOVER_S = 45  # a frozen broker is given up on only after the client's timeout of 30 s
 # Small segments, since only closed ones are compacted. Confluent Cloud allows no less than this.
 _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(50 << 20)}
 _ACLS = "docs/kafka.md lists the ACLs that each process needs."
@@ -44,6 +40,28 @@ def _contains_abort_marker(_: object, batch: Any) -> bool:
 
 _fetched_records: Any = Fetcher.PartitionRecords
 _fetched_records._contains_abort_marker = _contains_abort_marker
+
+
+class _RequestFailed(Interrupted):
+    """The cluster was reached, and a request failed in a way that may pass."""
+
+
+def despite_failover(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Repeat a harmless call while the cluster elects a leader or loads a coordinator.
+
+    A cluster that cannot be reached at all is reported at once.
+    """
+
+    @wraps(function)
+    def repeating(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        deadline_s = time.monotonic() + _FAILOVER_S
+        while time.monotonic() < deadline_s:
+            with suppress(_RequestFailed):
+                return function(*args, **kwargs)
+            time.sleep(0.2)
+        return function(*args, **kwargs)
+
+    return repeating
 
 
 class ConsumerGroup(NamedTuple):
@@ -120,27 +138,26 @@ class Cluster:
             )
         return [TopicPartition(topic, n) for topic in topics for n in range(counts[topic])]
 
+    @despite_failover
     def count_partitions(self, *topics: str) -> dict[str, int]:
         """The number of partitions of each topic that exists."""
         with self.admin() as admin:
             return _count_partitions(admin, topics)
 
+    @despite_failover
     def group(self, name: str) -> ConsumerGroup:
-        """Describe a consumer group, waiting a while for the cluster to have a coordinator."""
+        """Describe a consumer group."""
         with self.admin() as admin:
-            deadline_s = time.monotonic() + _CONNECT_TIMEOUT_MS / 1_000
-            while time.monotonic() < deadline_s:
-                with suppress(*_NO_COORDINATOR_YET):
-                    return _describe_group(admin, name)
-                time.sleep(0.2)
             return _describe_group(admin, name)
 
+    @despite_failover
     def topic_ids(self, *topics: str) -> dict[str, str]:
         """Each topic's id, which differs if the topic is made anew or is in another cluster."""
         with self.admin() as admin:
             described = admin.describe_topics(list(topics))
         return {each["name"]: str(each.get("topic_id") or "") for each in described}
 
+    @despite_failover
     def create_topics(self, topics: Topics, partitions: int, spare: Collection[str] = ()) -> None:
         """Create the missing topics, except those in `spare`, such as the user's own.
 
@@ -191,7 +208,7 @@ class Cluster:
         try:
             yield
         except KafkaError as error:
-            kind = Interrupted if error.retriable else BrokerError
+            kind = _RequestFailed if error.retriable else BrokerError
             message = f"A request to Kafka at {self.bootstrap} failed: {error}."
             raise kind(f"{message} {remedy_for(error)}".strip()) from error
 

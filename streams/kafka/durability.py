@@ -5,11 +5,12 @@ from collections.abc import Collection
 
 from kafka.admin import ConfigResource, ConfigResourceType
 
-from .cluster import Cluster
+from .cluster import Cluster, despite_failover
 
 _CONFIGS = ("cleanup.policy", "min.insync.replicas", "unclean.leader.election.enable")
 
 
+@despite_failover
 def durability_warnings(cluster: Cluster, topics: Collection[str], checkpoints: str) -> list[str]:
     """A sentence or two for each such setting. What the ACLs hide goes unchecked.
 

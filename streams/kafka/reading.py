@@ -9,7 +9,7 @@ from kafka.structs import TopicPartition
 
 from ..serde.messages import Batch
 from ..windowing.polls import Offsets
-from .cluster import Cluster
+from .cluster import Cluster, despite_failover
 
 _POLL_MS = 200
 
@@ -87,6 +87,7 @@ def last_record(cluster: Cluster, partition: TopicPartition, *, tombstones: bool
         return last
 
 
+@despite_failover
 def offsets_at(cluster: Cluster, topics: list[str], time_ms: float) -> Offsets:
     """The first offsets written at or after a time. −∞ gives the earliest, and +∞ the latest."""
     partitions = cluster.partitions(*topics)

@@ -12,7 +12,7 @@ from kafka.errors import TopicAuthorizationFailedError
 from kafka.structs import TopicPartition
 
 from ..errors import BrokerError, Interrupted
-from .cluster import Cluster
+from .cluster import Cluster, despite_failover
 from .reading import last_record
 
 log = logging.getLogger(__name__)
@@ -44,6 +44,7 @@ def declare_sharding(cluster: Cluster, checkpoints: str, *, sharded: bool) -> No
         log.warning("Producers cannot be told how the stream is sharded: %s", error)
 
 
+@despite_failover
 def _last_key(cluster: Cluster, checkpoints: str) -> bytes | None:
     """The key of the partition's last record: None if it has none, and empty if that is secret."""
     has_records = False

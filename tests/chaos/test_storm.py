@@ -28,7 +28,7 @@ class Storm:
     def __init__(self, trial, quorum, seed):
         self.trial, self.quorum, self.chance = trial, quorum, random.Random(seed)
         self.faults, self.answers, self.forgotten = Counter(), {}, []
-        self._workers, self._forgetting = [], None
+        self.surprises, self._workers, self._forgetting = [], [], None
         [self._port] = free_ports(1)
         self._server, self._is_over = self._start_server(), threading.Event()
         self._load = threading.Thread(target=self._pay, daemon=True)
@@ -58,8 +58,7 @@ class Storm:
 
     def _replace_workers(self):
         for worker in [each for each in self._workers if not each.alive]:
-            assert (worker.wait(), worker.sprung) == (-SIGKILL, True), worker.log
-            self.faults["compaction killed"] += 1
+            self._expect(worker, worker.wait() == -SIGKILL and worker.sprung, "compaction killed")
             self._workers.remove(worker)
         while len(self._workers) < 2:
             trap = ("merging", self.chance.choice(["before", "after"]), SIGKILL)
@@ -84,14 +83,12 @@ class Storm:
 
     def _kill_worker(self):
         self._workers.remove(worker := self._busy_worker())
-        assert worker.kill() == -SIGKILL, worker.log
-        self.faults["worker killed"] += 1
+        self._expect(worker, worker.kill() == -SIGKILL, "worker killed")
 
     def _stop_worker(self):
         self._workers.remove(worker := self._busy_worker())
         worker.signal(SIGTERM)
-        assert worker.wait() == 0 or worker.sprung, worker.log
-        self.faults["worker stopped"] += 1
+        self._expect(worker, worker.wait() == 0 or worker.sprung, "worker stopped")
 
     def _freeze_worker(self):
         (worker := self._busy_worker()).signal(SIGSTOP)
@@ -108,20 +105,26 @@ class Storm:
         self.faults["coordinator lost" if topic.startswith("__") else "leader lost"] += 1
 
     def _kill_server(self):
-        assert self._server.kill() == -SIGKILL, self._server.log
+        self._expect(self._server, self._server.kill() == -SIGKILL, "server killed")
         self._server = self._start_server()
-        self.faults["server killed"] += 1
 
     def _kill_forget(self):
         """Each run erases an account that has been scored, and what earlier runs have left."""
-        if self._forgetting:
-            code = self._forgetting.wait()
-            assert code in (0, -SIGKILL), self._forgetting.log
-            self.faults["forget killed"] += code == -SIGKILL
+        if self._forgetting and (code := self._forgetting.wait()):
+            self._expect(self._forgetting, code == -SIGKILL, "forget killed")
+        self._forgetting = None
         if (last := self.trial.archive.last()) and last.last_scored:
             self.forgotten.append(f"ghost-{self.chance.randrange(last.last_scored)}")
             self._forgetting = self.trial.start(self.forgotten[-1], "--yes", command="forget")
             threading.Timer(self.chance.uniform(0.2, 4), self._forgetting.signal, [SIGKILL]).start()
+
+    def _expect(self, process, ended_as_meant, fault):
+        """A process that ends by itself fails the test, but only once all else has been checked."""
+        if ended_as_meant:
+            self.faults[fault] += 1
+        else:
+            self.surprises.append(process.log)
+            print(process.log)
 
     def _start_server(self):
         return self.trial.start("--port", str(self._port), command="serve")
@@ -162,3 +165,4 @@ def test_no_score_is_lost_repeated_or_changed(trial, kafka_jars, tmp_path, reque
     print(f": {dict(storm.faults)}")
     print(f"{scores:,} scores, {len(answered):,} decisions, {len(set(storm.forgotten))} erasures")
     print(f"{trial.archive.last().sequence:,} commits, in {trial.archive.segments.refresh()}")
+    assert storm.surprises == []

@@ -1,5 +1,7 @@
 """The wavelet that is centred on an edge's source, read at its target."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from numpy.polynomial.chebyshev import cheb2poly
@@ -26,6 +28,7 @@ def pair_wavelets(walks: Tensor, filters: Tensor) -> Tensor:
     return (walks @ (by_length.T / UNIT)).flatten(1)
 
 
+@cache
 def _powers(order: int, lengths: int) -> Tensor:
     """[order, lengths]. The coefficient of `Âᵏ` in each `T_m(−Â)`, for k = 1, 2, …"""
     powers = np.zeros((order, max(order, lengths + 1)))

@@ -28,11 +28,13 @@ _FRAME = (1).to_bytes(5)
 
 @dataclass(frozen=True, slots=True)
 class AvroEncoder(Encoder):
-    """Writes edges as Avro with a registry's frame. Watermarks stay JSON."""
+    """Writes edges as Avro with a registry's frame. Labels and watermarks stay JSON."""
 
     def inputs(self, kind: Input, rows: pa.Table) -> list[bytes]:
         from fastavro import parse_schema, schemaless_writer
 
+        if kind != "edges":
+            return Encoder.inputs(self, kind, rows)
         schema, messages = parse_schema(_SCHEMA), []
         for edge in rows.select([each["name"] for each in _SCHEMA["fields"]]).to_pylist():
             schemaless_writer(message := BytesIO(), schema, edge)

@@ -12,7 +12,6 @@ from itertools import count
 from pathlib import Path
 
 import psutil
-import pyarrow as pa
 
 from ...streams.datasets.recording import Recording
 from ...streams.errors import BrokerError
@@ -108,15 +107,14 @@ class Harness:
         self.cluster.create_topics(config.topic_names, config.kafka.partitions)
         return merged, config
 
-    def publish(self, edges: pa.Table, encoder: Encoder | None = None) -> str:
-        """Publish edges, and the watermarks that close their windows. Return their topic."""
+    def publish(self, source: Recording, encoder: Encoder | None = None) -> dict[str, str]:
+        """Publish a stream, and the watermarks that close its windows. Return its `[topics]`."""
         _, config = self.new_stream()
-        source = Recording("payments", edges)
         replay = Replay(
             source, config.spec, encoder or encoder_for(config), source.span(config.spec)
         )
         asyncio.run(replay.run(self.cluster, config.topic_names))
-        return config.topic_names.edges
+        return {"edges": config.topic_names.edges, "labels": config.topic_names.labels}
 
     def home_with(self, settings: Settings, config: Config, champion: Model) -> Home:
         """The home, set up for a stream. All share one, since MLflow's store is slow to make."""
@@ -128,10 +126,13 @@ class Harness:
         return home
 
     @contextmanager
-    def worker(self, settings: Settings | None = None) -> Iterator[TimedWorker]:
-        """Run a worker on a new stream, with the workload's model as its champion."""
-        merged, config = self.new_stream(settings)
-        home = self.home_with(merged, config, self.workload.model)
+    def worker(
+        self, settings: Settings | None = None, workload: Workload | None = None
+    ) -> Iterator[TimedWorker]:
+        """Run a worker on a new stream, with the workload's model as its champion, or another's."""
+        workload = workload or self.workload
+        merged, config = self.new_stream(merge(workload.settings, settings or {}))
+        home = self.home_with(merged, config, workload.model)
         archive = Archive(home.archive_uri(config), config.axis)
         command = ["-m", "deftstream.pipeline.cli", "worker", "--home", str(home.folder)]
         with self.run_python("the worker", command) as process:

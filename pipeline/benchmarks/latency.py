@@ -9,9 +9,9 @@ from threading import Event, Thread
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
+from ...streams.datasets.recording import Recording
 from ...streams.errors import BrokerError
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.publishing import BatchProducer
@@ -55,13 +55,16 @@ def measure_commit_latency(harness: Harness) -> Latency:
     workload = harness.workload
     edges = workload.scaled(10_000)
     windows = _WARM_UP_WINDOWS + workload.scaled(300, 10) + 1
-    payments = workload.payments(windows, edges)
-    rate = measure_drain_rate(harness, harness.publish(payments), windows, len(payments)) / 2
+    stream = workload.stream(windows, edges)
+    rate = (
+        measure_drain_rate(harness, {"topics": harness.publish(stream)}, windows, windows * edges)
+        / 2
+    )
     with (
         harness.worker() as worker,
         _receiving(harness.cluster, worker.config.topic_names.windows) as received,
     ):
-        due_s = _send_at_rate(harness.cluster, worker, payments, edges, rate)
+        due_s = _send_at_rate(harness.cluster, worker, stream, edges, rate)
         worker.process.wait_for(lambda: len(received) >= windows)
     received_s = {
         msgspec.json.decode(each, type=WindowSummary).window: at_s for at_s, each in received
@@ -78,17 +81,17 @@ def measure_previews(harness: Harness) -> Latency:
     edges = harness.workload.scaled(60_000, 1_000)
     rate = 1_000
     windows = 2
-    payments = harness.workload.payments(windows, edges)
+    stream = harness.workload.stream(windows, edges)
     settings = {"preview_every": _PREVIEW_EVERY}
     with (
         harness.worker({"window": settings}) as worker,
         _receiving(harness.cluster, worker.config.topic_names.previews) as received,
     ):
-        due_s = _send_at_rate(harness.cluster, worker, payments, edges, rate)
+        due_s = _send_at_rate(harness.cluster, worker, stream, edges, rate)
         worker.wait_for_window(windows - 1)
-    sent_s = dict(zip(payments["id"].to_pylist(), due_s.tolist(), strict=True))
+    sent_s = dict(zip(stream.edges["id"].to_pylist(), due_s.tolist(), strict=True))
     waits_s = [at_s - sent_s[msgspec.json.decode(each, type=Score).id] for at_s, each in received]
-    return _percentiles(rate, edges, len(payments), waits_s)
+    return _percentiles(rate, edges, len(stream.edges), waits_s)
 
 
 def _percentiles(rate: float, edges: int, sent: int, waits_s: list[float]) -> Latency:
@@ -99,16 +102,23 @@ def _percentiles(rate: float, edges: int, sent: int, waits_s: list[float]) -> La
 
 
 def _send_at_rate(
-    cluster: Cluster, worker: TimedWorker, payments: pa.Table, window_edges: int, rate: float
+    cluster: Cluster, worker: TimedWorker, stream: Recording, window_edges: int, rate: float
 ) -> NDArray[np.float64]:
-    """Send edges at `rate`. Return when each was due, so that a slow sender hides no delay."""
-    config = worker.config
+    """Send edges at `rate`, and each label before the first edge that is dated after it.
+
+    Returns:
+        When each edge was due, so that a slow sender hides no delay.
+    """
+    config, payments = worker.config, stream.edges
     due_s = np.empty(len(payments))
     topic = config.topic_names.edges
     encoder = encoder_for(config)
     step = max(int(rate * _TICK_S), 1)
     values = encoder.inputs("edges", payments)
     keys = columns.id_bytes(payments)
+    labels, label_keys = encoder.inputs("labels", stream.labels), columns.id_bytes(stream.labels)
+    known_at, times = columns.array(stream.labels, "known_at"), columns.array(payments, "time")
+    labels_before = np.append(0, np.searchsorted(known_at, times))
     windows = len(payments) // window_edges
     starts = [n * window_edges + k for n in range(windows) for k in range(0, window_edges, step)]
 
@@ -123,7 +133,13 @@ def _send_at_rate(
             for start, stop in zip(starts, [*starts[1:], len(values)], strict=True):
                 due_s[start:stop] = began_s + start / rate
                 await asyncio.sleep(due_s[start] - time.monotonic())
-                await producer.publish([Messages(topic, values[start:stop], keys[start:stop])])
+                due = slice(labels_before[start], labels_before[stop])
+                await producer.publish(
+                    [
+                        Messages(config.topic_names.labels, labels[due], label_keys[due]),
+                        Messages(topic, values[start:stop], keys[start:stop]),
+                    ]
+                )
             await producer.publish(watermarks(windows, hold=False))
 
     asyncio.run(send())

@@ -3,6 +3,14 @@
 from typing import Literal, get_args
 
 Part = Literal[
-    "model", "stages", "throughput", "latency", "serve", "memory", "previews", "preview-quality"
+    "model",
+    "stages",
+    "throughput",
+    "latency",
+    "serve",
+    "memory",
+    "age",
+    "previews",
+    "preview-quality",
 ]
 PARTS: tuple[Part, ...] = get_args(Part)

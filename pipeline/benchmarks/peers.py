@@ -1,6 +1,6 @@
 """The throughput baselines: Faust and Quix Streams apps that add a field to each JSON record.
 
-Run as `python peers.py faust|quix BOOTSTRAP SOURCE SINK`, until it is killed. Both keep their
+Run as `python peers.py faust|quix BOOTSTRAP SINK SOURCE...`, until it is killed. Both keep their
 default settings, and so promise less than the worker does: at least once.
 """
 
@@ -10,7 +10,7 @@ from collections.abc import AsyncIterable
 from typing import Any
 
 
-async def pass_through_faust(bootstrap: str, source: str, sink: str) -> None:
+async def pass_through_faust(bootstrap: str, sink: str, *sources: str) -> None:
     import faust
 
     app = faust.App(
@@ -22,17 +22,18 @@ async def pass_through_faust(bootstrap: str, source: str, sink: str) -> None:
         async for edge in edges:
             await scores.send(value=edge | {"score": 0.5})
 
-    app.agent(app.topic(source, key_type=bytes))(forward)
+    app.agent(app.topic(*sources, key_type=bytes))(forward)
     await app.start()
     await app.wait_until_stopped()
 
 
-def pass_through_quix(bootstrap: str, source: str, sink: str) -> None:
+def pass_through_quix(bootstrap: str, sink: str, *sources: str) -> None:
     from quixstreams import Application  # pyright: ignore[reportMissingImports]
 
     app = Application(bootstrap, consumer_group=sink, auto_offset_reset="earliest")
-    edges = app.dataframe(app.topic(source))
-    edges.update(lambda edge: edge.update(score=0.5)).to_topic(app.topic(sink))
+    scores = app.topic(sink)
+    for source in sources:
+        app.dataframe(app.topic(source)).update(lambda row: row.update(score=0.5)).to_topic(scores)
     app.run()
 
 

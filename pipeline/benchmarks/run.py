@@ -19,6 +19,7 @@ from ...streams.errors import DeftstreamError, UnavailableError
 from ...streams.kafka.cluster import Cluster
 from ...streams.local_kafka.local import LocalBroker
 from ..config.reading import merge, to_config
+from .age import Age, measure_age
 from .harness import Harness
 from .latency import Latency, measure_commit_latency, measure_previews
 from .memory import Memory, measure_memory
@@ -32,7 +33,7 @@ from .workload import Workload, fit
 
 log = logging.getLogger(__name__)
 
-_RATIOS = ("faust", "quix", "model_cpu", "model_gpu", "mlflow_serve", "avro")
+_RATIOS = ("faust", "quix", "quix_features_v1", "model_cpu", "model_gpu", "mlflow_serve", "avro")
 _SIZES = ("larger_windows", "more_accounts", "most_accounts")
 
 
@@ -56,6 +57,8 @@ class Results:
     training_edges_per_s: float | None = None
     stages: dict[str, StageCosts] | None = None
     memory: Memory | None = None
+    memory_features_v1: Memory | None = None
+    age: list[Age] | None = None
     latency: Latency | None = None
     serve: Serving | None = None
     previews: Latency | None = None
@@ -91,7 +94,9 @@ def run_bench(workload: Workload, parts: Collection[Part], folder: Path) -> Resu
                         results.serve = served = measure_serving(harness())
                         results.ratios["mlflow_serve"] = served.mlflow.p50_ms / served.quiet.p50_ms
                     case "memory":
-                        results.memory = measure_memory(harness())
+                        results.memory, results.memory_features_v1 = measure_memory(harness())
+                    case "age":
+                        results.age = measure_age(harness())
                     case "previews":
                         results.previews = measure_previews(harness())
                     case "preview-quality":
@@ -121,9 +126,11 @@ def _stages(workload: Workload, folder: Path, results: Results) -> None:
 def _throughput(harness: Harness, results: Results) -> None:
     results.throughput = rates = measure_throughput(harness)
     results.ratios["avro"] = rates["avro"].edges_per_s / rates["deftstream"].edges_per_s
-    for peer in rates.keys() - {"deftstream", "avro"}:
+    for peer in rates.keys() & {"faust", "quix"}:
         results.ratios[peer] = rates["deftstream"].edges_per_s / rates[peer].edges_per_s
-    if "quix" not in rates:
+    if quix := rates.get("quix"):
+        results.ratios["quix_features_v1"] = rates["features_v1"].edges_per_s / quix.edges_per_s
+    else:
         results.notes.append("Not measured: Quix Streams. Install deftstream's extra `bench`.")
 
 

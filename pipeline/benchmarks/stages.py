@@ -5,6 +5,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from statistics import median
 
@@ -13,7 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...streams.datasets.recording import Recording
+from ...streams.kafka.wire.reading import read_fetch
+from ...streams.kafka.wire.writing import Messages, pack
 from ...streams.records import columns
+from ...streams.records.columns import Input
+from ...streams.records.topics import Packing
 from ...streams.serde.messages import Batch
 from ...streams.windowing.intake import Progress
 from ...streams.windowing.windower import Windower
@@ -47,25 +52,28 @@ def measure_stages(workload: Workload, folder: Path) -> dict[str, StageCosts]:
     """Measure at the usual size, then with larger windows, more accounts, a hub, and set 1."""
     edges = workload.scaled(_EDGES)
     windows = 1 + 5 * workload.repeats
-    usual = workload.payments(windows, edges)
+    usual = workload.stream(windows, edges)
     no_history = columns.SCHEMAS["edges"].empty_table()
 
-    def cost(earlier: pa.Table, payments: pa.Table, of: Workload = workload) -> StageCosts:
+    def cost(earlier: pa.Table, stream: Recording, of: Workload = workload) -> StageCosts:
         with tempfile.TemporaryDirectory(dir=folder) as archive:
-            return _cost(of, Archive(archive, of.config.axis), earlier, payments)
+            return _cost(of, Archive(archive, of.config.axis), earlier, stream)
 
-    def among(accounts: int) -> tuple[pa.Table, pa.Table]:
-        return workload.account_history(accounts), workload.spread_over(usual, accounts)
+    def among(accounts: int) -> tuple[pa.Table, Recording]:
+        spread = workload.spread_over(usual.edges, accounts)
+        return workload.account_history(accounts), replace(usual, edges=spread)
 
     # Every earlier edge, and every other one of the usual windows, pays the same account.
-    earlier, payments = among(_HUB_PAYERS_PER_EDGE * edges)
+    earlier, spread = among(_HUB_PAYERS_PER_EDGE * edges)
     return {
         "usual": cost(no_history, usual),
         "feature_set_1": cost(no_history, usual, replace(workload, features="v1")),
-        "larger_windows": cost(no_history, workload.payments(2 + workload.repeats, 10 * edges)),
+        "larger_windows": cost(no_history, workload.stream(2 + workload.repeats, 10 * edges)),
         "more_accounts": cost(*among(10 * edges // 4)),
         "most_accounts": cost(*among(100 * edges)),
-        "hub": cost(_to_hub(earlier, every=1), _to_hub(payments, every=2)),
+        "hub": cost(
+            _to_hub(earlier, every=1), replace(spread, edges=_to_hub(spread.edges, every=2))
+        ),
     }
 
 
@@ -74,10 +82,8 @@ def _to_hub(edges: pa.Table, every: int) -> pa.Table:
     return edges.set_column(edges.column_names.index("dst"), "dst", dst)
 
 
-def _cost(
-    workload: Workload, archive: Archive, earlier: pa.Table, payments: pa.Table
-) -> StageCosts:
-    """Take `payments` through every stage, on top of the history that `earlier` edges leave."""
+def _cost(workload: Workload, archive: Archive, earlier: pa.Table, stream: Recording) -> StageCosts:
+    """Take a stream through every stage, on top of the history that `earlier` edges leave."""
     config = workload.config
     laps_ms = defaultdict(list)
     edges = 0
@@ -89,12 +95,18 @@ def _cost(
         for window in Recording("history", earlier).windows(config.spec):
             history.advance(window)
 
-    for index, batches in _fetches(workload, payments):
+    for index, fetches in _fetches(workload, stream):
         watch = Stopwatch()
-        decoded = [decoder.decode("edges", batch).rows for batch in batches]
+        batches: list[tuple[Input, Batch]] = [
+            (kind, read_fetch("", n, data, 0, [])[0]) for kind, n, data in fetches
+        ]
+        watch.lap("unpack")
+        decoded: list[tuple[Input, pa.Table]] = [
+            (kind, decoder.decode(kind, batch).rows) for kind, batch in batches
+        ]
         watch.lap("decode")
-        for rows in decoded:
-            windower.add("edges", windower.place("edges", rows))
+        for kind, rows in decoded:
+            windower.add(kind, windower.place(kind, rows))
         [window] = windower.close(index + 1)
         watch.lap("window")
         result = checkpointed.engine.step(window)
@@ -103,8 +115,11 @@ def _cost(
         archive.publish(checkpointed.stage(pending, Progress({}, index + 1), windower))
         watch.lap("archive")
         codecs = encoder_for(config), avro_outputs_for(config)
-        deque(output_messages(pending, config.topic_names, *codecs), maxlen=0)
+        outputs = list(chain(*output_messages(pending, config.topic_names, *codecs)))
         watch.lap("encode")
+        for messages in outputs:
+            deque(_packed(messages), maxlen=0)
+        watch.lap("pack")
 
         assert result.summary
         engine_ms = result.summary.timings_ms
@@ -123,10 +138,24 @@ def _cost(
     return StageCosts(edges, history.stores["accounts"].size, stages_us, sum(stages_us.values()))
 
 
-def _fetches(workload: Workload, payments: pa.Table) -> Iterator[tuple[int, list[Batch]]]:
-    """Each window's messages, dealt out to the partitions."""
-    config = workload.config
-    for window in Recording("payments", payments).windows(config.spec):
-        values = encoder_for(config).inputs("edges", window.edges)
-        dealt = (values[n::_PARTITIONS] for n in range(_PARTITIONS))
-        yield window.index, [Batch("", n, range(len(each)), each) for n, each in enumerate(dealt)]
+def _fetches(
+    workload: Workload, stream: Recording
+) -> Iterator[tuple[int, list[tuple[Input, int, bytes]]]]:
+    """Each window's record batches, as a broker would return them, with their partitions."""
+    config, encoder = workload.config, encoder_for(workload.config)
+    for window in stream.windows(config.spec):
+        inputs: dict[Input, pa.Table] = {"edges": window.edges, "labels": window.labels}
+        if len(window.edges):
+            fetches = [
+                (kind, partition, data)
+                for kind, rows in inputs.items()
+                for partition, data in _packed(
+                    Messages("", encoder.inputs(kind, rows), columns.id_bytes(rows))
+                )
+            ]
+            yield window.index, fetches
+
+
+def _packed(messages: Messages) -> Iterator[tuple[int, bytes]]:
+    for partition, batch in pack(messages, _PARTITIONS, Packing(), transactional=False):
+        yield partition, bytes(batch.build())

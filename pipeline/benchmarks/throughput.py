@@ -4,16 +4,18 @@ import logging
 import math
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from statistics import median
 
 from ...streams.errors import BrokerError
 from ...streams.kafka.reading import offsets_at
 from ..archive.query import query
+from ..config.reading import Settings
 from . import peers
 from .avro import AvroEncoder, schema_server
 from .harness import Harness
+from .workload import Workload
 
 log = logging.getLogger(__name__)
 
@@ -32,36 +34,41 @@ class Throughput:
 
 
 def measure_throughput(harness: Harness) -> dict[str, Throughput]:
-    """Time the worker, on JSON and on Avro, and each baseline in turn. Quix Streams is optional."""
-    workload = harness.workload
-    runs = defaultdict(list)
-    payments = workload.payments(_WINDOWS, workload.scaled(_WINDOW_EDGES))
-    topic, avro_topic = harness.publish(payments), harness.publish(payments, AvroEncoder())
-    edges = dict.fromkeys(["deftstream", "avro", "quix"], len(payments))
-    edges["faust"] = min(max(round(len(payments) * _FAUST_SHARE), 4_000), len(payments))
+    """Time the worker and each baseline in turn. Quix Streams is optional.
+
+    The worker runs as it does by default, then with feature set 1, and then on Avro.
+    """
+    workload, runs = harness.workload, defaultdict(list)
+    stream = workload.stream(_WINDOWS, workload.scaled(_WINDOW_EDGES))
+    topics, avro_topics = harness.publish(stream), harness.publish(stream, AvroEncoder())
+    total, with_set_1 = len(stream.edges), replace(workload, features="v1")
+    edges = dict.fromkeys(["deftstream", "quix", "features_v1", "avro"], total)
+    edges["faust"] = min(max(round(total * _FAUST_SHARE), 4_000), total)
     if not find_spec("quixstreams"):
         del edges["quix"]
     for _ in range(workload.repeats):
         for name, count in edges.items():
-            if name == "deftstream":
-                rate = measure_drain_rate(harness, topic, _WINDOWS, count)
+            if name in ("faust", "quix"):
+                records_per_edge = 1 + len(stream.labels) / total
+                records = int(count * records_per_edge)
+                rate = _pass_through(harness, name, topics, records) / records_per_edge
             elif name == "avro":
                 with schema_server() as url:
-                    rate = measure_drain_rate(harness, avro_topic, _WINDOWS, count, url)
+                    settings = {"topics": avro_topics, "schema_registry": {"url": url}}
+                    rate = measure_drain_rate(harness, settings, _WINDOWS, count)
             else:
-                rate = _pass_through(harness, name, topic, count)
+                chosen = with_set_1 if name == "features_v1" else workload
+                rate = measure_drain_rate(harness, {"topics": topics}, _WINDOWS, count, chosen)
             runs[name].append(rate)
             log.info("%s: %s edges a second", name, f"{runs[name][-1]:,.0f}")
     return {name: Throughput(edges[name], median(each), each) for name, each in runs.items()}
 
 
 def measure_drain_rate(
-    harness: Harness, topic: str, windows: int, edges: int, registry: str = ""
+    harness: Harness, settings: Settings, windows: int, edges: int, workload: Workload | None = None
 ) -> float:
     """The worker's edges a second, from before its first fetch until after its last commit."""
-    with harness.worker(
-        {"topics": {"edges": topic}, "schema_registry": {"url": registry}}
-    ) as worker:
+    with harness.worker(settings, workload) as worker:
         seconds = worker.wait_for_window(windows - 1) - worker.began_s
     archived = query(worker.archive, "SELECT count(*) FROM scores")[0][0].as_py()
     sink = worker.config.topic_names.scores
@@ -71,14 +78,14 @@ def measure_drain_rate(
     return edges / seconds
 
 
-def _pass_through(harness: Harness, peer: str, topic: str, edges: int) -> float:
-    """A baseline's edges a second. Its clock starts only once its first record is out."""
+def _pass_through(harness: Harness, peer: str, topics: dict[str, str], records: int) -> float:
+    """A baseline's records a second. Its clock starts only once its first record is out."""
     cluster = harness.cluster
     sink = harness.new_stream()[1].topic_names.scores
     partitions = cluster.partitions(sink)
     command = [peers.__file__, peer, cluster.bootstrap]
     with (
-        harness.run_python(peer, [*command, topic, sink]) as process,
+        harness.run_python(peer, [*command, sink, *topics.values()]) as process,
         closing(cluster.consumer()) as consumer,
     ):
 
@@ -86,5 +93,5 @@ def _pass_through(harness: Harness, peer: str, topic: str, edges: int) -> float:
             return sum(consumer.end_offsets(partitions).values())
 
         began_s = process.wait_for(sent)
-        ended_s = process.wait_for(lambda: sent() >= edges)
+        ended_s = process.wait_for(lambda: sent() >= records)
         return sent() / (ended_s - began_s)

@@ -22,6 +22,7 @@ from ..training.sources import RecordedTrainingSource
 from ..training.train import fit_model
 
 _NEW_ACCOUNTS_A_WINDOW = 250_000
+_EDGES_PER_LABEL = 10
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,18 @@ class Workload:
         model = fit(recording, to_config(merge(self.settings, training), "The benchmark"))
         return replace(model, metadata=msgspec.structs.replace(model.metadata, windows=(0, 0)))
 
+    def stream(self, windows: int, edges: int) -> Recording:
+        """Windows 0 and on, each with `edges` edges and a quarter as many accounts.
+
+        A tenth of the edges get a label, one to three windows later.
+        """
+        recording = Simulation(days=windows, edges_per_day=edges).record()
+        labelled = np.arange(0, len(recording.labels), _EDGES_PER_LABEL)
+        return replace(recording, labels=recording.labels.take(labelled))
+
     def payments(self, windows: int, edges: int) -> pa.Table:
-        """The edges of windows 0 and on, each with `edges` edges and a quarter as many accounts."""
-        return Simulation(days=windows, edges_per_day=edges).record().edges
+        """The edges of that `stream`."""
+        return self.stream(windows, edges).edges
 
     def account_history(self, accounts: int) -> pa.Table:
         """Edges in windows before 0, in which `accounts` accounts each pay and are paid once."""

@@ -70,6 +70,9 @@ def _rows(results: "Results") -> Iterator[list[str]]:
             f"{_PEERS[peer]}: {rates[peer]}",
             ratios[peer],
         ]
+    if "quix" in rates:
+        against = f"{_PEERS['quix']}: {rates['quix']}"
+        yield ["With feature set 1", rates["features_v1"], against, ratios["quix_features_v1"]]
     if "avro" in rates:
         yield ["From Avro", rates["avro"], f"From JSON: {rates['deftstream']}", ratios["avro"]]
     for model in filter(None, (results.model_cpu, results.model_gpu)):
@@ -88,7 +91,21 @@ def _rows(results: "Results") -> Iterator[list[str]]:
         yield [what, f"{cost.total_us:.2f} µs an edge", against, ratios.get(name, "")]
     if memory := results.memory:
         what = f"Windows of {memory.window_edges:,}, {memory.accounts:,} accounts"
-        yield [what, f"{memory.peak_gb:.2f} GB at the peak", "", ""]
+        set_1 = results.memory_features_v1
+        against = f"With feature set 1: {set_1.peak_gb:.2f} GB" if set_1 else ""
+        yield [what, f"{memory.peak_gb:.2f} GB at the peak", against, ""]
+    if results.age:
+        young, old = results.age
+        figures: dict[str, tuple[float, float]] = {"files": (old.files, young.files)}
+        figures |= {f"{job}, seconds": (s, young.seconds[job]) for job, s in old.seconds.items()}
+        for what, (now, then) in figures.items():
+            against = f"After {young.commits:,}: {then:.4g}"
+            yield [
+                f"After {old.commits:,} commits: {what}",
+                f"{now:.4g}",
+                against,
+                f"{now / then:.2f}×",
+            ]
     for what, latency in (
         ("Close to commit", results.latency),
         ("Edge to preview", results.previews),

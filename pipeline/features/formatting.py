@@ -3,7 +3,7 @@
 import math
 from datetime import datetime
 
-_UNITS_S = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
+_UNITS_S = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 
 
 def number(value: float) -> str:
@@ -51,5 +51,7 @@ def duration(value: float, *, stepped: bool) -> str:
         return "never"
     if stepped:
         return counted(value, "step")
-    unit, seconds = next((each for each in _UNITS_S if value >= each[1]), _UNITS_S[-1])
-    return counted(value / seconds, unit)
+    for unit, seconds in _UNITS_S:
+        if value >= seconds:
+            return counted(value / seconds, unit)
+    return counted(value, "second")

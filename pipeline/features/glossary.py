@@ -6,6 +6,7 @@ columns, then its payee's, then its own.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ _ACCOUNTS = {"src": "the payer", "dst": "the payee", "node": "the account"}
 _LONGEST_CATEGORY = 100  # characters
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class RowFeature:
     """A declared feature of one part of a row, such as the payer's `out_amount`.
 
@@ -36,12 +37,12 @@ class RowFeature:
     columns: dict[str, int]
     inputs: dict[str, int]
 
-    @property
+    @cached_property
     def code(self) -> str:
         """The reason code."""
         return f"{self.role}.{self.spec.name}"
 
-    @property
+    @cached_property
     def description(self) -> str:
         text = self.spec.description
         if self.role in _ACCOUNTS:

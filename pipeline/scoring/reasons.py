@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,11 +46,15 @@ class Narrator:
         glossary = self._glossary
         unusual = glossary.unusual(rows, self.detector.typical, to_self)
         weights = glossary.sum_by_feature(by_column) * unusual
-        strongest = np.argsort(-weights, axis=1, kind="stable")[:, : self._most].tolist()
+        strongest = np.argsort(-weights, axis=1, kind="stable")[:, : self._most]
+        counts = (np.take_along_axis(weights, strongest, 1) > 0).sum(1).tolist()
         reasons = []
         for n, texts in enumerate(categories):
-            row, own = rows[n].tolist(), []
-            for k in (k for k in strongest[n] if weights[n, k] > 0):
+            row, own = (
+                cast(Sequence[float], rows[n].data),
+                [],
+            )  # a memoryview converts only what is read
+            for k in strongest[n].tolist()[: counts[n]]:
                 feature = glossary.features[k]
                 text = feature.sentence(feature.format(row, texts), self._usual[k])
                 own.append((feature.code, text))

@@ -59,9 +59,12 @@ class KernelClassifier:
         if self._context and len(snapshot.context_slot):
             self._context.add_to(h, snapshot.context_slot, snapshot.context_attr)
         if self._edge_head:
+            wavelets = np.empty((len(edge_attr), 0), np.float32)
             if self._network.wavelet_count:
-                edge_attr = np.hstack([edge_attr, self._network.wavelets(snapshot, evolved)])
-            return self._edge_head(h, edge_index, edge_attr), evolved
+                wavelets = self._network.wavelets(snapshot, evolved).contiguous().numpy()
+            if wavelets.shape != (len(edge_attr), self._network.wavelet_count):
+                raise ValueError(f"the walks' shape is {snapshot.walks.shape}")
+            return self._edge_head(h, edge_index, edge_attr, wavelets), evolved
         embeddings = torch.from_numpy(h)[:, self._lanes.argsort()]
         return self._network.head(embeddings).squeeze(1).numpy(), evolved
 

@@ -70,7 +70,7 @@ class FeatureSetV2(FeatureSet):
         else:
             between = self._walks(context)
             snapshot = snapshot_of(context, nodes, self._edge_columns(context, between))
-            snapshot = replace(snapshot, walks=walks.powers(between))
+            snapshot = replace(snapshot, walks=walks.powers(between)[context.graph.pair])
         return replace(snapshot, context_slot=known.context_slot, context_attr=known.context_attr)
 
     def _end(self, context: WindowContext) -> int:
@@ -84,8 +84,8 @@ class FeatureSetV2(FeatureSet):
         )
 
     def _walks(self, context: WindowContext) -> walks.Walks:
-        by_pair = context.view(GraphMemory).walks_at(self._end(context))
-        return by_pair.take(context.graph.pair, axis=0)
+        """Those of each of the graph's pairs."""
+        return context.view(GraphMemory).walks_at(self._end(context))
 
     def _node_columns(self, context: WindowContext, known: Counterparties) -> Columns:
         view, graph, axis = context.view(GraphMemory), context.graph, self.config.axis
@@ -120,7 +120,7 @@ class FeatureSetV2(FeatureSet):
             **by_name(*payment_blocks(own.OwnFields.of(context, names), measures, names)),
             **in_window.amounts(graph),
             **in_window.repeats(graph),
-            **by_name(walks.block(between)),
+            **by_name(walks.block(between, graph.pair)),
             **self._links_at_close(context),
         }
 

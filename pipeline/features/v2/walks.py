@@ -47,23 +47,31 @@ _GAIN = 10.0
 _TILE = 32  # payments whose walks stay in the first-level cache
 
 
-def block(walks: Walks) -> Block:
-    """The count of each shape among recent pairs, and the weighted sums by length."""
+def block(walks: Walks, of_edge: NDArray[np.int64] | None = None) -> Block:
+    """The count of each shape among recent pairs, and the weighted sums by length.
+
+    `of_edge` has each edge's row of `walks`, if edges share rows.
+    """
+    of_edge = np.arange(len(walks)) if of_edge is None else of_edge.astype(np.int64, copy=False)
     names, rows, lanes, gains = _sources()
-    return Block(names, _values(walks, rows, lanes, gains))
+    return Block(names, _values(walks, of_edge, rows, lanes, gains))
 
 
 @jit.kernel
 def _values(
-    walks: Walks, rows: NDArray[np.int64], lanes: NDArray[np.int64], gains: NDArray[np.float32]
+    walks: Walks,
+    of_edge: NDArray[np.int64],
+    rows: NDArray[np.int64],
+    lanes: NDArray[np.int64],
+    gains: NDArray[np.float32],
 ) -> NDArray[np.float32]:
-    out = np.zeros((len(rows), len(walks)), np.float32)
-    for first in range(0, len(walks), _TILE):
+    out = np.zeros((len(rows), len(of_edge)), np.float32)
+    for first in range(0, len(of_edge), _TILE):
         for k, row in enumerate(rows):
             start, stop = (kernel.FOUR_STEPS, row) if row == kernel.ROWS else (row, row + 1)
-            for n in range(first, min(first + _TILE, len(walks))):
+            for n in range(first, min(first + _TILE, len(of_edge))):
                 for each in range(start, stop):
-                    out[k, n] += walks[n, each, lanes[k]]
+                    out[k, n] += walks[of_edge[n], each, lanes[k]]
                 out[k, n] *= gains[k]
     return out
 

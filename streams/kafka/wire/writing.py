@@ -62,10 +62,12 @@ class PackedBatch:
             producer_id=id, producer_epoch=epoch, base_sequence=sequence
         )
 
-    def _build(self) -> bytearray:
+    def build(self) -> bytearray:
         batch = bytearray(LAYOUT.pack(*self._header)) + self._body
         LAYOUT.pack_into(batch, 0, *self._header._replace(crc=checksum(memoryview(batch))))
         return batch
+
+    _build = build
 
 
 def pack(

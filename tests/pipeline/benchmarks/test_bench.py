@@ -47,6 +47,9 @@ def test_ratios_are_those_of_the_figures_beside_them(bench):
     for peer in ("faust", "quix"):
         assert ratios[peer] == rates["deftstream"]["edges_per_s"] / rates[peer]["edges_per_s"]
     assert ratios["avro"] == rates["avro"]["edges_per_s"] / rates["deftstream"]["edges_per_s"]
+    assert ratios["quix_features_v1"] * rates["quix"]["edges_per_s"] == pytest.approx(
+        rates["features_v1"]["edges_per_s"]
+    )
     assert ratios["model_cpu"] == found["model_cpu"]["ours"]["ratio"]
     usual, set_1, larger, more, _, hub = found["stages"].values()
     assert set_1["window_edges"] == hub["window_edges"] == usual["window_edges"]
@@ -60,7 +63,9 @@ def test_ratios_are_those_of_the_figures_beside_them(bench):
 
 @pytest.mark.long
 def test_memory_and_latencies_are_measured(bench):
-    found, text = bench("latency,memory,previews")
+    found, text = bench("latency,memory,age,previews")
+    young, old = found["age"]
+    assert young["commits"] < old["commits"] and min(old["seconds"].values()) > 0
     assert 0.1 < found["memory"]["peak_gb"] < 10
     assert found["latency"]["measured"] == 10
     assert 0 < found["previews"]["measured"] <= found["previews"]["sent"]

@@ -109,3 +109,10 @@ def test_worker_follows_refuses_rolls_back_and_outlives_the_server(
         watch_registry(Home(tmp_path), config),
     ):
         pass
+
+
+@pytest.mark.long
+def test_a_name_that_the_server_does_not_allow_is_named_as_the_cause(server, recording, tmp_path):
+    config = config_for(recording, storage={"mlflow": server[0].replace("127.0.0.1", "127.1")})
+    with pytest.raises(RegistryError, match="--allowed-hosts"):
+        Registry(Home(tmp_path), config).aliases()

@@ -129,7 +129,7 @@ def test_another_client_reads_what_we_wrote_where_it_would_have_put_it(pairs, co
         expected[number % 7].append((key, value))
     packing = Packing(partitioner, codec)
     for partition, batch in pack(Messages("t", values, keys), 7, packing, transactional=False):
-        parsed = MemoryRecords(bytes(batch._build())).next_batch()
+        parsed = MemoryRecords(bytes(batch.build())).next_batch()
         assert parsed.validate_crc()
         found[partition] += [(record.key, record.value) for record in parsed]
     assert found == expected
@@ -140,6 +140,6 @@ def test_batches_stay_within_a_brokers_limit_and_keep_their_order():
     packed = pack(
         Messages("t", values, partition=2), 4, Packing(compression="none"), transactional=True
     )
-    built = [bytes(batch._build()) for partition, batch in packed if partition == 2]
+    built = [bytes(batch.build()) for partition, batch in packed if partition == 2]
     assert max(map(len, built)) < 600_000
     assert [r.value for each in built for r in MemoryRecords(each).next_batch()] == values

@@ -1,0 +1,152 @@
+"""The archive in S3 and in Azure's blobs, on real servers: outages, and files half written."""
+
+import asyncio
+import base64
+import shutil
+import socket
+import subprocess
+import threading
+from contextlib import suppress
+from itertools import islice
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from pyarrow import fs
+
+from deftstream.pipeline.archive import store
+from deftstream.pipeline.archive.archive import Archive
+from deftstream.pipeline.archive.backup import back_up
+from deftstream.pipeline.archive.compaction import compact
+from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.operations.metrics import Metrics
+from deftstream.pipeline.runtime.checkpointing import CheckpointedEngine
+from deftstream.pipeline.runtime.pending_commit import PendingCommit
+from deftstream.streams.windowing.intake import Progress
+from deftstream.streams.windowing.windower import Windower
+from tests.chaos.quorum import free_ports
+from tests.chaos.seaweed import seaweed
+from tests.chaos.workers import wait_for
+from tests.support import config_for
+
+
+class Gate:
+    """A proxy on loopback that answers 403 while it is shut, as a store does to expired keys."""
+
+    def __init__(self, port):
+        self.is_open, self._server, self._open = True, socket.create_server(("127.0.0.1", 0)), []
+        self.port, self._target = self._server.getsockname()[1], ("127.0.0.1", port)
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def shut(self):
+        self.is_open = False
+        for each in self._open:
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self.shut()
+        self._server.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while client := self._server.accept()[0]:
+                if not self.is_open:
+                    with client, suppress(OSError):
+                        client.recv(1 << 16)
+                        client.sendall(b"HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n")
+                    continue
+                self._open += (pair := [client, socket.create_connection(self._target)])
+                for ends in (pair, pair[::-1]):
+                    threading.Thread(target=self._pipe, args=ends, daemon=True).start()
+
+    def _pipe(self, source, target):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                target.sendall(data)
+            target.shutdown(socket.SHUT_WR)
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with (
+        seaweed(tmp_path_factory.mktemp("s3") / "seaweed") as (uri, keys),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        for name, value in keys.items():
+            patch.setenv(name, value)
+        yield uri
+
+
+def test_a_worker_waits_for_a_store_that_is_away(rig, s3, caplog, request):
+    port = parse_qs(urlsplit(s3).query)["endpoint_override"][0].rpartition(":")[2]
+    request.addfinalizer((gate := Gate(int(port))).close)
+    rig.folder, metrics = s3.replace(f":{port}", f":{gate.port}"), Metrics()
+    rig.archive = Archive(s3, rig.config.axis)
+    rig.replay(range(10))
+
+    async def scenario(running):
+        await rig.commits(running, lambda last: last.last_scored == 9)
+        gate.shut()
+        await asyncio.to_thread(rig.replay, range(10, 20))
+        while caplog.text.count("Waiting for the store") < 2:
+            assert not running.done(), running.result()
+            await asyncio.sleep(0.05)
+        assert metrics.health.why_not_ready() and not metrics.health.why_dead()
+        gate.is_open = True
+        await rig.commits(running, lambda last: last.last_scored == 19)
+
+    rig.work_during(scenario, metrics=metrics)
+    rig.assert_scored_as_offline()
+
+
+def test_a_process_has_one_client(s3, recording):
+    archive = Archive(s3, config_for(recording).axis)
+    assert archive.for_shard(3).store.filesystem is Archive(s3, archive.axis).store.filesystem
+
+
+@pytest.fixture
+def azure(tmp_path, monkeypatch):
+    if not (azurite := shutil.which("azurite-blob")):
+        pytest.skip("Azurite (`azurite-blob`, in npm's azurite) is not on the PATH")
+    [port], key = free_ports(1), base64.b64encode(b"test-key").decode()
+    monkeypatch.setenv("AZURITE_ACCOUNTS", f"test:{key}")
+    options = ["--blobHost", "127.0.0.1", "--blobPort", str(port), "--location", str(tmp_path)]
+    options += ["--silent", "--skipApiVersionCheck", "--disableTelemetry"]
+    with subprocess.Popen([azurite, *options], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            wait_for(lambda: "successfully" in server.stdout.readline(), "Azurite")
+            addresses = {
+                f"{kind}_storage_authority": f"127.0.0.1:{port}" for kind in ("blob", "dfs")
+            }
+            schemes = {f"{kind}_storage_scheme": "http" for kind in ("blob", "dfs")}
+            blobs = fs.AzureFileSystem("test", account_key=key, **addresses, **schemes)
+            blobs.create_dir("fraud")
+            connect = store._connect
+            monkeypatch.setattr(
+                store,
+                "_connect",
+                lambda uri: (blobs, "fraud/a") if uri == "abfs://" else connect(uri),
+            )
+            yield "abfs://"
+        finally:
+            server.kill()
+
+
+@pytest.mark.parametrize("kind", ["s3", "azure"])
+def test_compaction_a_backup_and_a_manifest_in_the_making(kind, request, recording, tmp_path):
+    config, uri = config_for(recording), request.getfixturevalue(kind).replace("/archive", "/other")
+    archive, windower = Archive(uri, config.axis), Windower(config.spec)
+    writer, windows = CheckpointedEngine(archive, config, None), recording.windows(config.spec)
+    for window in [*islice(windows, 3), *[None] * 29]:
+        pending = PendingCommit([writer.engine.step(window)] if window else [])
+        archive.publish(writer.stage(pending, Progress({}, 3), windower))
+    edges = query(archive, "FROM edges")
+    assert compact(archive) and archive.segments.known == [range(16)]
+    back_up(archive, str(tmp_path / "backup"))
+    assert query(Archive(str(tmp_path / "backup"), config.axis), "FROM edges") == edges
+    assert query(archive, "FROM edges") == edges and len(edges) == 900
+
+    manifest = archive.store.locate(f"shard-0/manifests/{32:012}.json")
+    with archive.store.filesystem.open_output_stream(manifest):
+        assert archive.store.filesystem.get_file_info(manifest).is_file == (kind == "azure")
+        assert archive.last().sequence == 31

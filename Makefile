@@ -21,6 +21,7 @@ warm: $(VENV)/.installed-dev
 	@# Tests never download. Without the jars, the broker's tests skip, or fail under CI=true.
 	-$(BIN)/python -m deftstream.streams.local_kafka.jars
 	-$(BIN)/python -m tests.schema_registry
+	-$(BIN)/python -m tests.keycloak
 	$(PYTEST) --quiet -k test_every_alert_has_reasons
 
 # Every test at full length, the fault suite included, with their figures.
@@ -28,6 +29,7 @@ warm: $(VENV)/.installed-dev
 chaos: $(VENV)/.installed-dev
 	$(BIN)/python -m deftstream.streams.local_kafka.jars
 	$(BIN)/python -m tests.schema_registry
+	$(BIN)/python -m tests.keycloak
 	$(PYTEST) --chaos --chaos-seed $(or $(SEED),0) --faults $(or $(FAULTS),100) --capture no --verbose
 
 lint: $(VENV)/.installed-dev

@@ -22,7 +22,7 @@ from .store import Store
 from .tables import ARCHIVED
 
 _LABEL = "backup.json"
-_NOT_SHARED = re.compile(rf"shard-\d+|{_LABEL}|.*\.draft")
+_NOT_SHARED = re.compile(rf"shard-\d+|heartbeats|{_LABEL}|.*\.draft")
 
 
 class _Label(msgspec.Struct, frozen=True):

@@ -126,6 +126,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         model_state: The file of the champion's evolving state.
         warmup_samples: The file that holds the sample of each of the latest windows.
         last_scored: The last window that had anything to score.
+        cases_opened: How many cases the shard has opened, which numbers the next.
         components: The state components that the stream keeps.
         label_dates_checked_from: The first window whose edges refuse labels that are dated well
             before them. Earlier edges took any label with their id, and a replay must do the same.
@@ -156,6 +157,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     model_state: str | None
     warmup_samples: dict[int, str] = msgspec.field(default_factory=dict, name="sketches")
     last_scored: int | None
+    cases_opened: int = 0
     components: tuple[str, ...] = ("accounts", "pairs")
     label_dates_checked_from: int = FOREVER
     snapshot: StateSnapshot | None

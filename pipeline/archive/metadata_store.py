@@ -78,7 +78,11 @@ class JobRecord(msgspec.Struct, frozen=True):
         return f"{_HEADLINES[self.outcome].format(self.version)} {self.detail}"
 
 
-ActionName = Literal["fraud", "not_fraud", "withdraw", "retrain", "promote", "roll_back"]
+Verdict = Literal["fraud", "not_fraud", "withdraw"]
+CaseActionName = Literal["settle", "assign", "set_state", "note", "move"]
+ActionName = Literal[Verdict, CaseActionName, "retrain", "promote", "roll_back"]
+# The label that each verdict becomes.
+VERDICTS: dict[str, Literal[0, 1] | None] = {"fraud": 1, "not_fraud": 0, "withdraw": None}
 
 
 class Published(msgspec.Struct, frozen=True):
@@ -89,14 +93,37 @@ class Published(msgspec.Struct, frozen=True):
     offset: int
 
 
+class CaseAlert(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One of the alerts in an action on a case.
+
+    Attributes:
+        case_id: The case from which it was moved, if any.
+        verdict: The verdict with which it was settled, if any.
+    """
+
+    shard: int
+    id: str
+    window: int
+    case_id: str | None = None
+    verdict: Verdict | None = None
+    label: Published | None = None
+
+    @property
+    def key(self) -> tuple[int, str, int]:
+        return self.shard, self.id, self.window
+
+
 class Action(msgspec.Struct, frozen=True):
     """The audit record of something that was asked of the console. It is written before the act.
 
     Attributes:
         id: A unique id that sorts by time, from `new_id`.
-        who: The name that the analyst gave.
+        who: The user's name.
         address: The address that the request came from.
-        subject: The alert's id, or the model's version.
+        subject: The alert's id, the case's id, or the model's version.
+        verified_as: The identity provider's id for the user. It is "" if nothing verified `who`.
+        text: A case's new owner, its new state, or a note on it.
+        alerts: The alerts that were settled or moved, or with which a case was closed.
     """
 
     id: str
@@ -108,7 +135,17 @@ class Action(msgspec.Struct, frozen=True):
     outcome: Literal["begun", "done", "failed"] = "begun"
     detail: str = ""
     label: Published | None = None
+    verified_as: str = ""
+    text: str = ""
+    alerts: list[CaseAlert] = []
     v: int = FORMAT_VERSION
+
+    @property
+    def verdicts(self) -> list[tuple[str, str, Published]]:
+        """The id, the verdict and the label of each verdict that the action has published."""
+        if self.label:
+            return [(self.subject, self.action, self.label)]
+        return [(a.id, a.verdict, a.label) for a in self.alerts if a.verdict and a.label]
 
 
 def new_id() -> str:
@@ -147,8 +184,9 @@ class MetadataStore:
     def job(self, id: str) -> JobRecord | None:
         return self.read(f"trainer/jobs/{id}.json", JobRecord)
 
-    def actions(self, last: int | None = None) -> list[Action]:
-        return self._each("console/actions", Action, last=last)
+    def actions(self, exclude: Container[str] = (), last: int | None = None) -> list[Action]:
+        """The console's actions, oldest first. `jobs` describes the arguments."""
+        return self._each("console/actions", Action, exclude, last)
 
     def read(self, file: str, kind: type[_T]) -> _T | None:
         """The record in a file, or None if there is no such file."""

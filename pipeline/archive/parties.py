@@ -8,6 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ...streams.records.ids import normal_id
+from ..config.config import Config
+from ..scoring.rules.names import prefixes_of
+
+
+def archived_forms(id: str, config: Config) -> list[str]:
+    """The forms that the archive may have of an account's id, as a user knows it."""
+    id = (normal_id(id) or id) if config.edges.normalise_ids else id
+    prefixes = list(filter(None, prefixes_of(config).values()))
+    if id.startswith(tuple(prefixes)):
+        return [id]
+    return list(dict.fromkeys([id, *(prefix + id for prefix in prefixes)]))
+
 
 def involves(rows: pa.Table, ids: Collection[str]) -> NDArray[np.bool_]:
     """Which rows of any archived table have one of some ids as an account or as a link."""

@@ -10,6 +10,7 @@ import pyarrow.dataset as ds
 
 from ...streams.errors import ConfigError, StorageError
 from .archive import Archive
+from .casebook import Casebook
 from .decisions import DecisionFiles
 from .metadata_store import MetadataStore
 from .reading import last_with_open_rows
@@ -18,6 +19,25 @@ from .tables import ADDED, ARCHIVED, LOGGED, for_files
 
 _READ_BY_ALL_SHARDS = ("labels", "nodes")
 _OF_A_SCAN = re.compile("arrow_scan|Arrow source")  # how DuckDB reports a dataset's error
+_CASE_TABLES = ("cases", "case_alerts", "case_merges")
+_OF_CASES = re.compile("|".join(_CASE_TABLES), re.I)
+_CASE_VIEWS = """
+CREATE VIEW case_alerts AS
+    SELECT coalesce(_moves.case_id, survivor, gathered.case_id) AS case_id, alerts.* FROM alerts
+    LEFT JOIN (SELECT shard, id, "window", case_id FROM case_log WHERE alert) AS gathered
+        USING (shard, id, "window")
+    LEFT JOIN _moves USING (shard, id, "window")
+    LEFT JOIN _survivors ON _survivors.case_id = gathered.case_id
+    WHERE coalesce(_moves.case_id, gathered.case_id) IS NOT NULL;
+CREATE VIEW cases AS
+    SELECT case_id, coalesce(state, 'open') AS state, owner, count(*) AS alerts,
+        sum(abs(amount)) AS amount, max(score) AS top_score,
+        min(time) AS first_alert, max(time) AS last_alert
+    FROM case_alerts LEFT JOIN _handlings USING (case_id) GROUP BY ALL;
+CREATE VIEW case_merges AS
+    SELECT unnest(merged) AS case_id, case_log.case_id AS merged_into, id, time, "window", shard
+    FROM case_log;
+"""
 
 
 def _connect(
@@ -50,6 +70,18 @@ def _connect(
     return database
 
 
+def _add_cases(database: duckdb.DuckDBPyConnection, metadata_store: MetadataStore) -> None:
+    casebook = Casebook()
+    merges = "SELECT case_id, merged FROM case_log WHERE len(merged) > 0"
+    casebook.add_merges(database.sql(merges).to_arrow_table())
+    for action in metadata_store.actions():
+        casebook.add_action(action)
+    database.register("_survivors", casebook.survivors())
+    database.register("_moves", casebook.moves())
+    database.register("_handlings", casebook.handlings(casebook.handled()))
+    database.execute(_CASE_VIEWS)
+
+
 def query(archive: Archive, sql: str) -> pa.Table:
     """Run one SQL statement, or several, over every shard's tables as they stand now."""
     shards = archive.shards() or [archive]
@@ -67,14 +99,18 @@ def _query(shards: list[Archive], sql: str) -> pa.Table:
             for table, own in shard.files(last.retained, tables).items():
                 files[table] += own
     named = [file for table, own in files.items() if re.search(table, sql, re.I) for file in own]
+    named += files["case_log"] + files["alerts"] if _OF_CASES.search(sql) else []
     with _connect(first, files, waiting, sql) as database, first.store.finding_damage(named):
         try:
+            if _OF_CASES.search(sql):
+                _add_cases(database, MetadataStore(first.store))
             result = database.sql(sql)
             return pa.table({}) if result is None else result.to_arrow_table()
         except (duckdb.Error, OSError, pa.ArrowException) as error:
             if _OF_A_SCAN.search(str(error)):
                 raise StorageError(f"The archive at {first} cannot be read: {error}") from error
-            hints = [f"The tables are: {', '.join([*ARCHIVED, 'decisions', *LOGGED])}."]
+            tables = [*ARCHIVED, *_CASE_TABLES, "decisions", *LOGGED]
+            hints = [f"The tables are: {', '.join(tables)}."]
             if isinstance(error, duckdb.ParserException):
                 hints = ['Columns that are SQL words need quotes: "window", "offset", "end".']
             raise ConfigError(f"{error}\n{hints[0]}") from error

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from ...streams.records.times import TimeAxis
 from ...streams.windowing.windower import WINDOWED
+from ..cases.log import CASE_LOG
 from ..scoring.tables import ALERTS, OUTCOME, REASONS, RULE_HITS, SCORES
 
 _TEXT, _WHOLE, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
@@ -39,6 +40,7 @@ ARCHIVED: dict[str, pa.Schema] = {
     ),
     "scores": SCORES,
     "alerts": ALERTS,
+    "case_log": CASE_LOG,
     "shadow_scores": SCORES,
     "rule_hits": RULE_HITS,  # the rows on which any rule fired
     "windows": _SUMMARIES,
@@ -102,6 +104,13 @@ LOGGED: dict[str, pa.Schema] = {
             "id": _TEXT,
             "time": pa.timestamp("us", "UTC"),
             **dict.fromkeys(("who", "address", "action", "subject", "outcome", "detail"), _TEXT),
+            **dict.fromkeys(("verified_as", "text"), _TEXT),
+            "alerts": pa.list_(
+                pa.struct(
+                    [(name, _TEXT) for name in ("id", "case_id", "verdict")]
+                    + [(name, _WHOLE) for name in ("shard", "window")]
+                )
+            ),
         }
     ),
 }

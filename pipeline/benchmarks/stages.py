@@ -146,7 +146,7 @@ def _fetches(
     for window in stream.windows(config.spec):
         inputs: dict[Input, pa.Table] = {"edges": window.edges, "labels": window.labels}
         if len(window.edges):
-            fetches = [
+            fetches: list[tuple[Input, int, bytes]] = [
                 (kind, partition, data)
                 for kind, rows in inputs.items()
                 for partition, data in _packed(

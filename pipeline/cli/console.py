@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def console(
     host: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")
+        str | None, typer.Option(metavar="ADDRESS", help="Any but loopback needs a sign-in.")
     ] = None,
     port: Annotated[
         int | None, typer.Option(metavar="N", help="8710, or 0 for a free one.")
@@ -26,7 +26,7 @@ def console(
     home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
 ) -> None:
-    """Serve the web console: alerts to judge, the stream's health, and the models."""
+    """Serve the web console: cases and alerts to work, the stream's health, and the models."""
     from ..operations.listener import open_listener
 
     interrupt_on_signals()

@@ -7,7 +7,7 @@ import typer
 from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
 from .terminal import printable, show
 
-_INDENT = 19
+_STATE_WIDTH = 9
 
 
 def status(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
@@ -17,19 +17,20 @@ def status(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> 
     from ..operations.status import examine
 
     findings = examine(home, config)
-    lines = []
+    lines, width = [], max(map(len, findings)) + 2
     for name, finding in findings.items():
-        head = f"{name:10}{finding.state}".ljust(_INDENT)
+        head = f"{name:{width}}{finding.state:{_STATE_WIDTH}}"
+        indent = " " * len(head)
         for text in filter(None, (finding.detail, finding.remedy)):
             lines += textwrap.wrap(
                 printable(text),
                 100,
                 initial_indent=head,
-                subsequent_indent=" " * _INDENT,
+                subsequent_indent=indent,
                 break_long_words=False,
                 break_on_hyphens=False,
             )
-            head = " " * _INDENT
+            head = indent
     well = all(each.state != "down" for each in findings.values())
     show({"stream": config.stream.name, "well": well, "parts": findings}, as_json, "\n".join(lines))
     if not well:

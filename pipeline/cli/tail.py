@@ -19,7 +19,7 @@ def tail(
     topic: Annotated[
         str,
         typer.Argument(
-            metavar="TOPIC", help="scores, alerts, decisions, previews, windows or rejected."
+            metavar="TOPIC", help="scores, alerts, cases, decisions, previews, windows or rejected."
         ),
     ],
     start: Annotated[
@@ -42,7 +42,7 @@ def tail(
     home, config = open_initialised(home_dir)
     outputs = {
         name: getattr(config.topic_names, name)
-        for name in ("scores", "alerts", "decisions", "previews", "windows", "rejected")
+        for name in ("scores", "alerts", "cases", "decisions", "previews", "windows", "rejected")
     }
     if (name := outputs.get(topic, topic)) not in outputs.values():
         raise ConfigError(f"{topic!r} is not an output topic. Choose one of: {', '.join(outputs)}.")

@@ -14,6 +14,7 @@ from ...streams.windowing.spec import WindowSpec
 from . import retraining, sections
 from .aggregate_definition import AggregateDefinition, feature_set_id
 from .aggregates import Aggregate, define
+from .console import Console
 from .fingerprint import FEATURE_SET_IDS, Fingerprint
 from .history import HistoryConfig
 from .labels import Labels
@@ -29,6 +30,7 @@ _PARSED = (
     "idle_timeout_s",
     "future_tolerance",
     "retention",
+    "case_span",
     "periods",
     "session_s",
     "follow_every_s",
@@ -62,12 +64,13 @@ class Config:
     train: sections.Train = field(default_factory=sections.Train)
     reasons: sections.Reasons = field(default_factory=sections.Reasons)
     rules: sections.Rules = field(default_factory=sections.Rules)
+    cases: sections.Cases = field(default_factory=sections.Cases)
     drift: retraining.Drift = field(default_factory=retraining.Drift)
     retrain: retraining.Retrain = field(default_factory=retraining.Retrain)
     gate: retraining.Gate = field(default_factory=retraining.Gate)
     runtime: sections.Runtime = field(default_factory=sections.Runtime)
     metrics: sections.Metrics = field(default_factory=sections.Metrics)
-    console: sections.Console = field(default_factory=sections.Console)
+    console: Console = field(default_factory=Console)
     serve: sections.Serve = field(default_factory=sections.Serve)
     webhook: Webhook = field(default_factory=Webhook)
     storage: sections.Storage = field(default_factory=sections.Storage)
@@ -179,10 +182,11 @@ class Config:
 
     @property
     def unused_topics(self) -> list[str]:
-        """The topics that a worker has no use for. `serve` creates `decisions` for itself."""
+        """The topics that a stream runs without. `serve` creates `decisions`, a worker `cases`."""
         names = self.topic_names
         is_used = {
             names.decisions: False,
+            names.cases: False,
             names.previews: bool(self.window.preview_every),
             names.verdicts: names.verdicts in self.input_topics,
         }
@@ -237,6 +241,12 @@ class Config:
         if not (span := _at("storage.retention", self.axis.span, self.storage.retention)):
             raise ValueError('storage.retention must be more than 0, or "" to keep everything')
         return self.spec.count(span)
+
+    @property
+    def case_span(self) -> int:
+        """In windows. A restart reads that much of the archive, so it is within the retention."""
+        windows = self.spec.count(_at("cases.span", self.axis.span, self.cases.span))
+        return min(windows, self.retention or windows)
 
     @property
     def periods(self) -> retraining.Periods:

@@ -23,12 +23,13 @@ Settings = dict[str, Any]
 _T = TypeVar("_T")
 
 _PREFIX = "DEFTSTREAM_"
-_SECRETS = [("kafka", "password"), ("console", "token"), ("serve", "token")]
-_SECRETS += [("schema_registry", "password"), ("webhook", "secret")]
+_SECRETS = ("kafka.password", "schema_registry.password", "webhook.secret", "serve.token")
+_SECRETS += ("console.token", "console.oidc.client_secret")
 # On a stream of steps, the defaults cannot be durations.
 _STEP_DEFAULTS = {
     "window": {"length": 1, "origin": 0, "grace": 0, "future_tolerance": 100_000_000},
     "history": {"label_horizon": 60, "evict_after": 180},
+    "cases": {"span": 14},
 }
 
 
@@ -44,11 +45,14 @@ def read_file(path: Path) -> tuple[Settings, str]:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path} is not valid TOML: {error}.") from error
-    for section, key in _SECRETS:
-        if isinstance(keys := settings.get(section), dict) and keys.get(key):
+    for secret in _SECRETS:
+        value: Any = settings
+        for key in secret.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if value:
             raise ConfigError(
-                f"{path} holds {section}.{key}, and such files get shared. Move it to the file "
-                f"that {section}.{key}_file names, or to {_PREFIX}{section.upper()}__{key.upper()}."
+                f"{path} holds {secret}, and such files get shared. Move it to the file that "
+                f"{secret}_file names, or to {_PREFIX}{secret.upper().replace('.', '__')}."
             )
     return settings, text
 

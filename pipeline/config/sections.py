@@ -270,6 +270,22 @@ class Rules:
 
 
 @dataclass(frozen=True, slots=True)
+class Cases:
+    """Which alerts are gathered into one case."""
+
+    span: str | int = "14d"
+    """How long after its last alert an account or a link still ties a new alert to a case."""
+    hub_counterparties: int = 100
+    """An account with so many payers or payees, or a link with so many users, ties nothing."""
+    max_alerts: int = 500
+    """A case with so many alerts is full, and the next one opens another."""
+
+    def __post_init__(self) -> None:
+        if self.hub_counterparties < 1 or not 1 <= self.max_alerts <= 1_000:
+            raise ValueError("hub_counterparties must be at least 1, and max_alerts 1 to 1,000")
+
+
+@dataclass(frozen=True, slots=True)
 class Runtime:
     """Where models run, and how a worker follows the registry."""
 
@@ -301,30 +317,6 @@ class Metrics:
     def address(self) -> tuple[str, int] | None:
         host, _, port = self.listen.rpartition(":")
         return (host.strip("[]"), int(port)) if host else None
-
-
-@dataclass(frozen=True, slots=True)
-class Console:
-    """Where the console listens, and who may use it."""
-
-    host: str = "127.0.0.1"
-    """The address that the console listens on. Any but loopback needs a token."""
-    port: int = 8710
-    """Its port, or 0 for a free one."""
-    token_file: str = ""
-    """A file that holds the token with which analysts sign in: 16 characters or more."""
-    token: str = field(default="", repr=False)
-    """Refused in this file. Use token_file, or DEFTSTREAM_CONSOLE__TOKEN."""
-    mlflow_url: str = ""
-    """Where a browser finds MLflow. Empty: storage.mlflow if that is a server."""
-    write_named_labels: bool = False
-    """Whether verdicts may be written to a topic of labels that [topics] names."""
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.port < 1 << 16:
-            raise ValueError("port must be between 0 and 65535")
-        if self.mlflow_url and not self.mlflow_url.startswith(("http://", "https://")):
-            raise ValueError("mlflow_url must begin with http:// or https://")
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from ...streams.records.columns import FeatureNames
 from ..archive.account_activity import account_activity
 from ..archive.archive import Archive
 from .labels import ShardLabels
+from .reach import Reach
 from .sql import Row, SqlCursor
 
 # How far a page reads, to stay quick whatever the archive's size: (edges, windows).
@@ -85,18 +86,8 @@ def read_activity(
         for way, (edges, windows) in ((-1, _MAX_BACK), (1, _MAX_AHEAD))
     )
     parameters |= {"first": first, "last": last, "accounts": ids}
-    sequences = cursor.rows(
-        """SELECT sequence FROM commits WHERE shard = $shard
-        QUALIFY first_open > $first
-            AND coalesce(lag(first_open) OVER (ORDER BY sequence), $last) <= $last
-        ORDER BY sequence""",
-        **parameters,
-    )
-    commits = (
-        range(sequences[0]["sequence"], sequences[-1]["sequence"] + 1) if sequences else range(0)
-    )
-    found = account_activity(archive, commits, ids)
-    found = found.filter((pc.field("window") >= first) & (pc.field("window") <= last))
+    commits = Reach(first, last).commits(cursor).get(alert["shard"], range(0))
+    found = account_activity(archive, commits, ids).filter(Reach(first, last).rows)
     for end in ("src", "dst"):
         subjects = found.set_column(0, "id", found["id" if alert["kind"] == "edge" else end])
         found = found.append_column(f"{end}_label", labels.of(cursor, subjects))

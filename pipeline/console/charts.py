@@ -8,8 +8,9 @@ from matplotlib.ticker import MaxNLocator
 
 from ..features.formatting import number
 
-WIDTH, HEIGHT = 520, 190
-LEFT, RIGHT, TOP, BOTTOM = 62, WIDTH - 34, 10, HEIGHT - 24
+# Across, positions are percentages, so a chart takes any width while its text keeps its size.
+HEIGHT = 190
+TOP, BOTTOM = 10, HEIGHT - 24
 
 
 class Series(NamedTuple):
@@ -38,7 +39,7 @@ class Line:
 
 @dataclass(frozen=True, slots=True)
 class Chart:
-    """A chart that is ready to draw. Positions are in SVG units, and a tick is (position, text)."""
+    """A chart that is ready to draw. Heights are in pixels, and a tick is (position, text)."""
 
     lines: list[Line] = field(default_factory=list)
     x_ticks: list[tuple[float, str]] = field(default_factory=list)
@@ -54,19 +55,21 @@ def chart(
     format_y: Callable[[float], str] = number,
     integer_x: bool = True,
     y_includes: Sequence[float] = (0,),
+    last_x: float | None = None,
 ) -> Chart:
-    """Lay out a chart. Its y axis spans the series, and also the values in `y_includes`."""
+    """Lay out a chart. Its axes span the series, and also `y_includes` and any `last_x`."""
     known = [(x, y) for each in series for x, y in each.points if y is not None]
     if not known:
         return Chart()
     xs, ys = zip(*known, strict=True)
+    xs += () if last_x is None else (last_x,)
     first, last = (min(xs), max(xs)) if min(xs) < max(xs) else (xs[0] - 1, xs[0] + 1)
     least, most = min(*ys, *y_includes), max(*ys, *y_includes)
     levels = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(least, most + (least == most))
     low, high = levels[0], levels[-1]
 
     def to_x(x: float) -> float:
-        return round(LEFT + (RIGHT - LEFT) * (x - first) / (last - first), 1)
+        return round(100 * (x - first) / (last - first), 2)
 
     def to_y(y: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * (y - low) / (high - low), 1)

@@ -2,11 +2,15 @@
 
 import logging
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from threading import Event, Lock, Thread
 from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...streams.errors import RegistryError, without_secrets
 from ...streams.kafka.cluster import Cluster
@@ -17,6 +21,7 @@ from ..config.config import Config
 from ..config.home import Home
 from ..runtime.brokers import cluster_for
 from .index import Index
+from .sql import SqlCursor
 
 if TYPE_CHECKING:
     from ..registry.registry import Registry
@@ -24,7 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _REFRESH_EVERY_S = 1
-_ACTIONS_AT_START = 1_000  # older verdicts are among the archive's labels
+_ACTIONS_EVERY_S = 15  # for those of any other console
 
 
 class AppContext:
@@ -56,12 +61,25 @@ class AppContext:
             self._registry = self._registry or Registry(self.home, self.config)
             return self._registry
 
+    def labels_of(self, cursor: SqlCursor, rows: pa.Table) -> pa.Table:
+        """Some archived rows of any shards, shard by shard, each with its `label` or null."""
+        parts = [rows[:0].append_column("label", pa.nulls(0, pa.int8()))]
+        for shard in map(int, rows["shard"].unique().to_numpy()):
+            own, labels = rows.filter(pc.field("shard") == shard), self.index.labels.get(shard)
+            held = labels.of(cursor, own) if labels else pa.nulls(len(own), pa.int8())
+            parts.append(own.append_column("label", held))
+        return pa.concat_tables(parts)
+
     def follow(self, stop: Event) -> None:
         """Refresh the index every second, until `stop` is set."""
+        read_actions_s = time.monotonic()
         while not stop.wait(_REFRESH_EVERY_S):
             try:
                 self._follow_erasures()
                 self.index.refresh()
+                if time.monotonic() - read_actions_s >= _ACTIONS_EVERY_S:
+                    self.index.read_actions()
+                    read_actions_s = time.monotonic()
                 self.refresh_error = ""
             except Exception as error:  # whatever it is, the pages must say that they are stale
                 if not self.refresh_error:
@@ -72,7 +90,6 @@ class AppContext:
         """`forget` changes files that have been copied, so the index then starts again."""
         if (done := ErasureStore(self.archive.store).done_ids()) != self.erasures:
             self.index.reset()
-            self.index.add_verdicts(self.metadata_store.actions(last=_ACTIONS_AT_START))
             self.erasures = done
 
 
@@ -90,7 +107,7 @@ def open_context(
         closing(Index(archive, config, Path(folder))) as index,
     ):
         context = AppContext(home, config, archive, index)
-        index.add_verdicts(context.metadata_store.actions(last=_ACTIONS_AT_START))
+        index.read_actions()
         index.refresh(on_progress)
         (follower := Thread(target=context.follow, args=(stop,), name="index", daemon=True)).start()
         try:

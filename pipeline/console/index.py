@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
-from typing import Any, Literal
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -19,21 +19,21 @@ from ...streams.errors import StorageError
 from ...streams.windowing.spec import FOREVER
 from ..archive.archive import Archive
 from ..archive.commit import Commit
-from ..archive.metadata_store import Action
+from ..archive.metadata_store import VERDICTS, Action, MetadataStore
 from ..archive.reading import not_yet_due, open_rows, require_same_stream
 from ..archive.tables import ARCHIVED
 from ..config.config import Config
+from . import rejected
+from .cases.index import CaseIndex
 from .labels import ShardLabels
-from .sql import SqlCursor
-
-VERDICTS: dict[str, Literal[0, 1] | None] = {"fraud": 1, "not_fraud": 0, "withdraw": None}
+from .sql import Row, SqlCursor
 
 _COMMITS_AT_ONCE = 50
 _LABEL = ["id", "label", "known_at", "window", "partition", "offset"]
 _SUMMARY = [n for n in ARCHIVED["windows"].names if n not in ("offsets", "timings_ms")]
 
 # waiting_labels: Labels that the worker has read, but whose window has not closed.
-# own_labels: Verdicts given in this console. Until `archived`, they count as the latest labels.
+# own_labels: Verdicts given in a console. Until `archived`, they count as the latest labels.
 # alert_labels: The label that holds for the alert number `n`.
 # changed: The ids whose alerts must be relabelled.
 _TABLES = """
@@ -43,16 +43,11 @@ CREATE TABLE windows AS FROM no_windows;
 CREATE TABLE archived_labels AS FROM no_labels;
 CREATE TABLE waiting_labels AS SELECT *, 0::BIGINT AS shard FROM no_labels;
 CREATE TABLE own_labels AS
-    SELECT *, '' AS who, NULL::TIMESTAMP AS time, false AS archived FROM no_labels;
+    SELECT *, '' AS who, false AS verified, NULL::TIMESTAMP AS time, false AS archived
+    FROM no_labels;
 CREATE TABLE alert_labels (n BIGINT, label TINYINT);
 CREATE TABLE changed (id TEXT);
-CREATE TABLE commits (
-    shard BIGINT, sequence BIGINT, first_open BIGINT, heard_at BIGINT, offsets BIGINT
-);
-CREATE TABLE rejected (
-    shard BIGINT, sequence BIGINT, reason TEXT, count BIGINT,
-    detail TEXT, topic TEXT, partition INTEGER, "offset" BIGINT
-);
+CREATE TABLE commits (shard BIGINT, sequence BIGINT, first_open BIGINT);
 CREATE VIEW labels AS
     SELECT id, label, known_at, "window", partition, "offset"
     FROM (
@@ -61,11 +56,16 @@ CREATE VIEW labels AS
     );
 CREATE VIEW labelled_alerts AS FROM alerts LEFT JOIN alert_labels USING (n);
 """
-_COPIED = ("alerts", "alert_labels", "windows", "archived_labels", "waiting_labels")
-_COPIED += ("commits", "rejected")
 
-# Both statements take an Arrow table, `new`.
+# These statements take an Arrow table, `new`.
 _MARK_CHANGED = "INSERT INTO changed SELECT id FROM new SEMI JOIN alerts USING (id)"
+_ADD_VERDICTS = """
+INSERT INTO own_labels BY NAME
+    SELECT new.*, (id, partition, "offset") IN (
+        SELECT (id, partition, "offset") FROM labels SEMI JOIN new USING (id)
+    ) AS archived FROM new;
+INSERT INTO changed SELECT id FROM new
+"""
 _MARK_ARCHIVED = """
 UPDATE own_labels AS own SET archived = true FROM new
 WHERE own.id = new.id AND own.partition = new.partition AND own."offset" = new."offset"
@@ -78,11 +78,14 @@ class Index:
     Attributes:
         last: Each shard's latest commit that has been copied.
         labels: Each shard's label lookups.
+        cases: The part of the index that holds the cases.
     """
 
     def __init__(self, archive: Archive, config: Config, folder: Path) -> None:
         self.last: dict[int, Commit] = {}
         self.labels: dict[int, ShardLabels] = {}
+        self.cases = CaseIndex()
+        self._actions: set[str] = set()  # the ids of those that have been taken in
         self._archive, self._config, self._lock = archive, config, Lock()
         settings: Any = {"memory_limit": "1GB", "autoinstall_known_extensions": False}
         self._database = duckdb.connect(folder / "index.duckdb", config=settings)
@@ -93,6 +96,7 @@ class Index:
                 no_windows=ARCHIVED["windows"].empty_table().select(_SUMMARY),
                 no_labels=ARCHIVED["labels"].empty_table().select(_LABEL),
             )
+            cursor.execute(CaseIndex.TABLES + rejected.TABLES)
 
     @contextmanager
     def transaction(self) -> Iterator[SqlCursor]:
@@ -104,7 +108,7 @@ class Index:
     def refresh(self, on_progress: Callable[[int, int], None] = lambda *_: None) -> None:
         """Copy the commits made since the last call. Only one thread may call it."""
         if any(_is_undone(self._archive.for_shard(n), known) for n, known in self.last.items()):
-            self._clear()
+            self.reset()
         for shard in self._archive.shards():
             known = self.last.get(shard.shard)
             if last := _newer(shard, known):
@@ -113,34 +117,34 @@ class Index:
                     labels = self.labels.setdefault(shard.shard, ShardLabels(shard, self._config))
                     labels.follow(last)
                     self._add_commits(cursor, shard, known, last, on_progress)
+                    if known is None:
+                        self.cases.apply_all_moves(cursor)
                     self._relabel_alerts(cursor)
                 # A new dict, since the pages' threads may be iterating over the old one.
                 self.last = self.last | {shard.shard: last}
 
-    def add_verdicts(self, actions: Iterable[Action]) -> None:
-        """Show verdicts at once, though the worker has yet to archive their labels."""
+    def read_actions(self) -> None:
+        """Take in the archive's actions that are new here, whichever console they were taken in."""
+        self.add_actions(MetadataStore(self._archive.store).actions(exclude=self._actions))
+
+    def add_actions(self, actions: Iterable[Action]) -> None:
+        """Show actions at once: verdicts too, though the worker has yet to archive their labels."""
         with self._write_transaction() as cursor:
-            for action in actions:
-                if action.outcome == "done" and action.label:
-                    cursor.execute(
-                        """INSERT INTO own_labels VALUES ($id, $label, $known_at,
-                            $window, $partition, $offset, $who, $time, false)""",
-                        id=action.subject,
-                        label=VERDICTS[action.action],
-                        window=FOREVER,
-                        who=action.who,
-                        time=action.time.replace(tzinfo=None),
-                        **asdict(action.label),
-                    )
-                    cursor.execute("INSERT INTO changed VALUES ($id)", id=action.subject)
-            self._relabel_alerts(cursor)
+            new = [a for a in actions if a.outcome != "begun" and a.id not in self._actions]
+            if verdicts := [row for action in new for row in _verdict_rows(action)]:
+                cursor.execute(_ADD_VERDICTS, new=pa.Table.from_pylist(verdicts))
+            if new:
+                self.cases.add_actions(cursor, new)
+                self._relabel_alerts(cursor)
+            self._actions |= {action.id for action in new}
 
     def reset(self) -> None:
-        """Drop everything, verdicts included. Only the thread that refreshes may call it."""
-        self._clear()
+        """Drop everything, and read the actions again. Only the thread that refreshes may."""
         with self._write_transaction() as cursor:
-            cursor.execute("DELETE FROM own_labels")
-        self.labels = {}
+            for table in cursor.rows("SELECT table_name FROM duckdb_tables() WHERE NOT temporary"):
+                cursor.execute(f"DELETE FROM {table['table_name']}")
+            self.last, self.labels, self.cases, self._actions = {}, {}, CaseIndex(), set()
+        self.read_actions()
 
     def close(self) -> None:
         with self._lock:
@@ -155,7 +159,7 @@ class Index:
             raise StorageError(f"The console's index, under $TMPDIR, failed: {error}") from error
 
     def _relabel_alerts(self, cursor: SqlCursor) -> None:
-        """Decide the labels of the alerts whose ids have `changed`."""
+        """Decide the labels of the alerts whose ids have `changed`, and sum up their cases."""
         for shard, labels in self.labels.items():
             alerts = cursor.table(
                 """SELECT n, id, "window", time FROM alerts SEMI JOIN changed USING (id)
@@ -168,14 +172,8 @@ class Index:
                     INSERT INTO alert_labels SELECT n, label FROM new WHERE label IS NOT NULL""",
                     new=alerts.append_column("label", labels.of_alerts(cursor, alerts)),
                 )
+        self.cases.summarise(cursor)
         cursor.execute("DELETE FROM changed")
-
-    def _clear(self) -> None:
-        with self._write_transaction() as cursor:
-            for table in _COPIED:
-                cursor.execute(f"DELETE FROM {table}")
-            cursor.execute("UPDATE own_labels SET archived = false")
-        self.last = {}
 
     def _add_commits(
         self,
@@ -251,28 +249,26 @@ class Index:
                 INSERT INTO windows FROM new""",
                 new=new(table, _SUMMARY),
             )
-        topic = self._config.topic_names.edges
+        self.cases.add_log(cursor, new("case_log"))
         described = [
-            {
-                "shard": commit.shard,
-                "sequence": commit.sequence,
-                "first_open": commit.progress.first_open,
-                "heard_at": commit.progress.heard_at,
-                "offsets": sum(commit.progress.offsets.get(topic, {}).values()),
-            }
-            for commit in commits
+            {"shard": each.shard, "sequence": each.sequence, "first_open": each.progress.first_open}
+            for each in commits
         ]
         cursor.execute("INSERT INTO commits BY NAME FROM new", new=pa.Table.from_pylist(described))
-        for commit in (each for each in commits if "rejected" in each.tables):
-            cursor.execute(
-                """INSERT INTO rejected SELECT $shard, $sequence, reason, count,
-                    detail, topic, partition, "offset"
-                FROM (SELECT *, count(*) OVER (PARTITION BY reason) AS count FROM new)
-                QUALIFY row_number() OVER (PARTITION BY reason ORDER BY "offset" DESC) = 1""",
-                new=shard.rows(commit, "rejected").drop_columns("value"),
-                shard=commit.shard,
-                sequence=commit.sequence,
-            )
+        rejected.add(cursor, shard, commits)
+
+
+def _verdict_rows(action: Action) -> Iterator[Row]:
+    """The rows of `own_labels` for an action's verdicts."""
+    for id, verdict, label in action.verdicts if action.outcome == "done" else ():
+        yield asdict(label) | {
+            "id": id,
+            "label": VERDICTS[verdict],
+            "window": FOREVER,
+            "who": action.who,
+            "verified": bool(action.verified_as),
+            "time": action.time.replace(tzinfo=None),
+        }
 
 
 def _sequences(commits: list[Commit]) -> range:
@@ -302,9 +298,10 @@ def _expire(cursor: SqlCursor, last: Commit) -> None:
     old = {"shard": last.shard, "window": last.base.first_open, "sequence": last.start}
     for table in ("alerts", "windows"):
         cursor.execute(f'DELETE FROM {table} WHERE shard = $shard AND "window" < $window', **old)
-    for table in ("commits", "rejected"):
+    for table in ("commits", "rejected", "rejected_counts"):
         cursor.execute(f"DELETE FROM {table} WHERE shard = $shard AND sequence < $sequence", **old)
     cursor.execute("DELETE FROM alert_labels WHERE n NOT IN (SELECT n FROM alerts)")
+    CaseIndex.expire(cursor)
     cursor.execute(
         'DELETE FROM archived_labels WHERE "window" < (SELECT min("window") FROM windows)'
     )

@@ -1,5 +1,8 @@
 """Gives the labels in the console's index to `GroundTruth`, which decides those that hold."""
 
+from collections.abc import Iterable
+from itertools import compress
+
 import numpy as np
 import pyarrow as pa
 
@@ -13,19 +16,45 @@ from ..config.config import Config
 from ..labels.ground_truth import GroundTruth
 from ..labels.precedence import LABEL, PRECEDENCE, label_records
 from ..labels.subjects import Subjects
+from ..state.keys import hash_ids
 from .sql import Row, SqlCursor
 
 _LISTED = 20
+_LATEST_FIRST = ", ".join(f'given."{name}" DESC' for name in PRECEDENCE)
 
 # Each shard delivers a label in a window of its own, so one may be in the index more than once.
 _LIST = f"""
-SELECT label, known_at, "window", own.who, own.time FROM (
+SELECT given.label, given.known_at, given."window", who, verified, time FROM (
     SELECT label, known_at, partition, "offset", max("window") AS "window" FROM labels
     WHERE id = $id GROUP BY ALL
-) LEFT JOIN (SELECT partition, "offset", who, time FROM own_labels WHERE id = $id) AS own
-    USING (partition, "offset")
-ORDER BY {", ".join(f'"{name}" DESC' for name in PRECEDENCE)}
+) AS given LEFT JOIN (FROM own_labels WHERE id = $id) USING (partition, "offset")
+ORDER BY {_LATEST_FIRST}
 """
+_LATEST = f"""
+SELECT id, given.label, given.known_at, who, verified, time,
+    partition || '.' || "offset" AS version
+FROM (FROM labels WHERE id IN (SELECT id FROM wanted)) AS given
+LEFT JOIN own_labels USING (id, partition, "offset")
+QUALIFY row_number() OVER (PARTITION BY id ORDER BY {_LATEST_FIRST}) = 1
+"""
+
+
+def latest_labels(cursor: SqlCursor, ids: Iterable[str]) -> dict[str, Row]:
+    """The latest label on each of some ids that has any. A verdict has its `who` and its `time`.
+
+    Its `version` tells it from every other label, so that a form can say what its page showed.
+    """
+    wanted = pa.table({"id": pa.array(list(ids), pa.string())})
+    return {row["id"]: row for row in cursor.rows(_LATEST, wanted=wanted)}
+
+
+def add_authors(cursor: SqlCursor, alerts: list[Row]) -> None:
+    """Give each alert the `version` of its latest label and, if that holds, it as `latest`."""
+    labels = latest_labels(cursor, (each["id"] for each in alerts))
+    for alert in alerts:
+        latest = labels.get(alert["id"], {})
+        holds = alert["label"] is not None and latest.get("label") == alert["label"]
+        alert.update(version=latest.get("version", ""), latest=latest if holds else None)
 
 
 class ShardLabels:
@@ -64,11 +93,15 @@ class ShardLabels:
         labels = cursor.rows(_LIST, id=alert["id"])
         return [each for each in labels if (each["known_at"], each["window"]) in wanted][:_LISTED]
 
-    def is_reused(self, alert: Row) -> bool:
-        """Whether a later edge has the id of an alerted edge."""
-        first = alert["window"] + self._config.history_config.label_horizon + 1
-        keys = Subjects.of(_as_table(alert)).keys
-        return alert["kind"] == "edge" and len(self._find_edges(keys, range(first, FOREVER))) > 0
+    def reused(self, alerts: list[Row]) -> list[str]:
+        """The ids of those alerted edges whose ids a later edge has too."""
+        horizon, found = self._config.history_config.label_horizon, []
+        for window in {each["window"] for each in alerts if each["kind"] == "edge"}:
+            ids = [each["id"] for each in alerts if each["window"] == window]
+            keys = hash_ids(pa.array(ids))
+            later = self._find_edges(keys, range(window + horizon + 1, FOREVER))
+            found += compress(ids, np.isin(keys, later.keys))
+        return found
 
     def _truth(self, cursor: SqlCursor, rows: pa.Table) -> GroundTruth:
         task = self._config.task

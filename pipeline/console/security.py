@@ -1,23 +1,22 @@
-"""Signing in, protection against CSRF and DNS rebinding, and security headers."""
+"""The checks on every request: its user's role, CSRF and DNS rebinding. And security headers."""
 
 import hmac
 import logging
-import math
 import secrets
-import time
+from urllib.parse import urlsplit
 
-from flask import Flask, abort, redirect, render_template, request, session, url_for
+from flask import Flask, abort, current_app, flash, g, redirect, request, session, url_for
 from flask.sessions import SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 from werkzeug import Response
 
 from ..operations.listener import names_loopback
-from .actions import Actor
+from .audit import Actor
+from .users import LOCAL_USER, Role, Sessions, least_role
 
 log = logging.getLogger(__name__)
 
-_SIGNED_IN_FOR_S = 12 * 3_600
-_PUBLIC_ENDPOINTS = ("static", "healthz", "sign_in")
+LARGEST_REQUEST = 1 << 17  # bytes
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; "
     "frame-ancestors 'none'; object-src 'none'",
@@ -28,41 +27,46 @@ _HEADERS = {
 }
 
 
-class _Sessions(SecureCookieSessionInterface):
-    """Flask's cookie sessions, with one cookie for each port, marked secure behind TLS."""
+class _Cookies(SecureCookieSessionInterface):
+    """Flask's signed cookies, with one for each port, marked secure behind TLS."""
 
     def get_cookie_name(self, app: Flask) -> str:
         # Browsers share a host's cookies among its ports, on each of which may be a console.
         return f"deftstream-{request.environ['SERVER_PORT']}"
 
     def get_cookie_secure(self, app: Flask) -> bool:
-        return session.get("https", False)  # TLS ends at a proxy, so only the browser can tell
+        # TLS ends at a proxy, so only the settings or the browser can tell.
+        return super().get_cookie_secure(app) or session.get("https", False)
 
 
-def protect(app: Flask, token: str) -> None:
-    """Add the checks, headers and sign-in routes. With no token, listen only on loopback."""
-    app.secret_key, app.session_interface = secrets.token_bytes(32), _Sessions()
-    app.config.update(SESSION_COOKIE_SAMESITE="Lax", MAX_CONTENT_LENGTH=1 << 16)
-    app.jinja_env.globals.update(csrf_token=_csrf_token, needs_token=bool(token))
+def protect(app: Flask, sessions: Sessions | None, *, behind_tls: bool) -> None:
+    """Add the checks and the headers. With no `sessions` nobody signs in, so listen on loopback.
+
+    Each request's user, or None, is in `g.user`.
+    """
+    app.secret_key, app.session_interface = secrets.token_bytes(32), _Cookies()
+    app.config.update(
+        SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_COOKIE_SECURE=behind_tls,
+        MAX_CONTENT_LENGTH=LARGEST_REQUEST,
+    )
+    app.jinja_env.globals.update(csrf_token=_csrf_token, may=may, last_page=last_page)
 
     @app.before_request
     def check() -> ResponseReturnValue | None:
-        if not token and not names_loopback(request.host):
+        g.user = sessions.user(session.get("id", "")) if sessions else LOCAL_USER
+        if not sessions and not names_loopback(request.host):
             # The other site can read this answer, so send plain text rather than one of our pages.
             text = "Without a token, the console answers only to localhost and its addresses.\n"
             return text, 403, {"Content-Type": "text/plain"}
-        if time.time() > session.get("until", math.inf):
-            session.clear()
-        if token and request.endpoint not in _PUBLIC_ENDPOINTS and "who" not in session:
-            if request.method != "GET" or request.headers.get("X-Requested-With"):
-                abort(401, "You are not signed in. Reload the page.")
-            return redirect(url_for("sign_in", next=request.full_path))
-        if request.method not in ("GET", "HEAD", "OPTIONS"):
-            if _is_cross_site():
-                log.warning("Refused a request from %r for %r", request.origin, request.path)
-                abort(403, "That request came from another site, and was refused.")
-            if not _equal_secrets(request.form.get("key", ""), _csrf_token()):
-                abort(403, "That page is out of date, so nothing was changed. Reload it.")
+        changes = request.method not in ("GET", "HEAD", "OPTIONS")
+        if changes and _is_cross_site():
+            log.warning("Refused a request from %r for %r", request.origin, request.path)
+            abort(403, "That request came from another site, and was refused.")
+        if not may(request.endpoint):
+            return _refuse(changes=changes)
+        if changes and not equal_secrets(request.form.get("key", ""), _csrf_token()):
+            abort(403, "That page is out of date, so nothing was changed. Go back, and try again.")
         return None
 
     @app.after_request
@@ -70,43 +74,63 @@ def protect(app: Flask, token: str) -> None:
         response.headers.update(_HEADERS)
         return response
 
-    @app.route("/sign-in", methods=["GET", "POST"])
-    def sign_in() -> ResponseReturnValue:
-        if not token:
-            return redirect("/")
-        if request.method != "POST":
-            return render_template("sign_in.html")
-        who = request.form.get("who", "").strip()[:100]
-        if not (who and _equal_secrets(request.form.get("token", "").strip(), token)):
-            log.warning("%r at %s failed to sign in", who, request.remote_addr)
-            return render_template("sign_in.html", refused=True, who=who), 401
-        log.info("%r at %s signed in", who, request.remote_addr)
-        session.clear()
-        https = (request.origin or "").startswith("https:")
-        session.update(who=who, https=https, until=time.time() + _SIGNED_IN_FOR_S)
-        # Only to one of our own pages, or a link to this one could lead anywhere.
-        path, _, query = request.args.get("next", "").partition("?")
-        known = any(path == rule.rule for rule in app.url_map.iter_rules())
-        return redirect(f"{path}?{query}".rstrip("?") if known and query.isprintable() else "/")
 
-    @app.post("/sign-out")
-    def sign_out() -> ResponseReturnValue:
-        session.clear()
-        return redirect("/")
+def may(endpoint: str | None) -> bool:
+    """Whether the request's user may use a route. Pages ask too, to offer no more than that."""
+    return (g.user.role if g.user else Role.ANYONE) >= _role_for(endpoint)
 
 
 def current_actor() -> Actor:
-    """The request's user. The name is the one given at signing in, which nothing verifies."""
-    return Actor(session.get("who", "local"), request.remote_addr or "")
+    return Actor(g.user.name, request.remote_addr or "", g.user.verified_as)
+
+
+def own_page(address: str | None) -> str:
+    """The path and query of an address if it is one of our pages, and else the first page.
+
+    Any other would let a link to the console lead anywhere.
+    """
+    path, _, query = (address or "").partition("?")
+    pages = (
+        rule.rule for rule in current_app.url_map.iter_rules() if "GET" in (rule.methods or ())
+    )
+    return f"{path}?{query}".rstrip("?") if path in pages and query.isprintable() else "/"
+
+
+def last_page() -> str:
+    """The page of ours from which the request was made, or else the first page."""
+    try:
+        referrer = urlsplit(request.referrer or "")
+    except ValueError:
+        return "/"
+    return own_page(f"{referrer.path}?{referrer.query}")
+
+
+def equal_secrets(given: str, wanted: str) -> bool:
+    return hmac.compare_digest(given.encode(), wanted.encode())
+
+
+def _role_for(endpoint: str | None) -> Role:
+    if endpoint is None:  # there is no such route
+        return Role.VIEWER
+    return Role.ANYONE if endpoint == "static" else least_role(current_app.view_functions[endpoint])
+
+
+def _refuse(*, changes: bool) -> ResponseReturnValue:
+    if g.user:
+        held, needed = g.user.role.name.lower(), _role_for(request.endpoint).name.lower()
+        log.warning("Refused %r to %r, whose role is %s", request.path, g.user.name, held)
+        abort(403, f"Nothing was changed. That takes the role {needed}, and yours is {held}.")
+    if request.headers.get("X-Requested-With"):
+        abort(401, "You are signed out. Reload the page to sign in.")
+    if changes:
+        flash("You were signed out, so nothing was changed. Sign in, and try again.", "warning")
+        return redirect(url_for("sign_in.form", next=last_page()), 303)
+    return redirect(url_for("sign_in.form", next=request.full_path))
 
 
 def _csrf_token() -> str:
     """The session's secret, which each of our forms sends back as `key`."""
     return session.setdefault("key", secrets.token_urlsafe(24))
-
-
-def _equal_secrets(given: str, wanted: str) -> bool:
-    return hmac.compare_digest(given.encode(), wanted.encode())
 
 
 def _is_cross_site() -> bool:

@@ -5,12 +5,17 @@ from typing import Any
 from waitress.server import create_server
 
 from ..operations.listener import Listener
+from .security import LARGEST_REQUEST
 
-_THREADS = 32  # more than all bulkheads together
+_THREADS = 64  # more than all bulkheads together
 
 
 def server_for(app: Any, listener: Listener) -> Any:
     """A Waitress server for `app`. Its `run()` serves until a KeyboardInterrupt."""
     return create_server(
-        app, sockets=[listener.socket], threads=_THREADS, ident=None, max_request_body_size=1 << 16
+        app,
+        sockets=[listener.socket],
+        threads=_THREADS,
+        ident=None,
+        max_request_body_size=LARGEST_REQUEST,
     )

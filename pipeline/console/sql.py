@@ -8,6 +8,8 @@ import pyarrow as pa
 
 Row = dict[str, Any]
 
+_SUM_OF_WHOLES = pa.decimal128(38, 0)  # which would reach Python as a Decimal
+
 
 class SqlCursor:
     """A transaction on the index.
@@ -33,7 +35,9 @@ class SqlCursor:
 
     def rows(self, sql: str, **parameters: Any) -> list[Row]:
         """Run a query, and return its result as a list of rows."""
-        return self.table(sql, **parameters).to_pylist()
+        found = self.table(sql, **parameters)
+        fields = [f.with_type(pa.int64()) if f.type == _SUM_OF_WHOLES else f for f in found.schema]
+        return found.cast(pa.schema(fields)).to_pylist()
 
     def row(self, sql: str, **parameters: Any) -> Row:
         """Run a query, and return its first row, or an empty row if it has none."""

@@ -1,6 +1,5 @@
 """The stream's latest windows, as figures and charts. Shards are summed."""
 
-import time
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.polynomial.chebyshev import chebval
 
 from ...streams.records.times import DAY, SECOND
+from ...streams.windowing.spec import NEVER
 from ..archive.archive import Archive
 from ..archive.metadata_store import Alarm
 from ..config.config import Config
@@ -27,7 +27,6 @@ _WINDOWS = 120
 _FILTER_WINDOWS = 60
 _MAX_SCORES = 2_000_000  # to read for percentiles; the last window is read in any case
 _PERCENTILES = (50, 90, 99)
-_THROUGHPUT_PERIOD = 300 * SECOND
 _SPECTRUM = np.linspace(0, 2, 33)
 
 _LATEST = f"""
@@ -47,28 +46,16 @@ class Wavelets:
     heads: list[Chart]
 
 
-def summary(cursor: SqlCursor) -> Row:
-    """The last window's figures, and `rate`: the edges read a second in the last five minutes."""
-    rates = cursor.rows(
-        f"""WITH steps AS (
-            SELECT shard, heard_at, heard_at - lag(heard_at) OVER own AS waited,
-                offsets - lag(offsets) OVER own AS read
-            FROM commits WHERE heard_at > 0 WINDOW own AS (PARTITION BY shard ORDER BY sequence)
-        )
-        SELECT {SECOND} * sum(read) / nullif(sum(waited), 0) AS rate FROM steps
-        WHERE heard_at - waited > $since AND read >= 0 GROUP BY shard""",
-        since=time.time_ns() // 1_000 - _THROUGHPUT_PERIOD,
-    )
-    rejected = cursor.row("SELECT coalesce(sum(count), 0) AS rejected FROM rejected")
-    last = cursor.row(_LATEST) or dict.fromkeys(("window", "edges", "alert_rate"))
-    return last | rejected | {"rate": sum(each["rate"] or 0 for each in rates)}
+def last_window(cursor: SqlCursor) -> Row:
+    """The last window's figures."""
+    return cursor.row(_LATEST) or dict.fromkeys(("window", "edges", "alert_rate"))
 
 
 def flow(
     cursor: SqlCursor, archive: Archive, config: Config, alarms: list[Alarm]
 ) -> dict[str, Chart]:
     """The charts of edge counts, the alert rate and score percentiles, by window."""
-    windows, dated = cursor.rows(_LATEST)[::-1], partial(_date, config)
+    windows, dated = cursor.rows(_LATEST)[::-1], partial(date_of, config)
 
     def series(name: str, column: str) -> Series:
         return Series(name, [(each["window"], each[column]) for each in windows])
@@ -96,16 +83,8 @@ def flow(
     }
 
 
-def rejected(cursor: SqlCursor) -> list[Row]:
-    """The count of rejected records for each reason, with the latest such record."""
-    return cursor.rows(
-        """SELECT reason, sum(count) AS count, arg_max(rejected, (sequence, shard)) AS latest
-        FROM rejected GROUP BY reason ORDER BY 2 DESC"""
-    )
-
-
-def quality(report: "QualityReport", config: Config) -> Chart:
-    """The chart of PR-AUC, precision and recall, by window."""
+def quality(report: "QualityReport", config: Config, latest: int | None) -> Chart:
+    """The chart of PR-AUC, precision and recall by window, which runs on to the `latest` one."""
     points = defaultdict(list)
     for each in report.windows:
         figures = {"PR-AUC": each.pr_auc, "precision": each.precision, "recall": each.recall}
@@ -113,8 +92,30 @@ def quality(report: "QualityReport", config: Config) -> Chart:
             points[name].append((each.window, value))
     return chart(
         [Series(name, line) for name, line in points.items()],
-        format_x=partial(_date, config),
+        format_x=partial(date_of, config),
         y_includes=(0, 1),
+        last_x=latest,
+    )
+
+
+def money(report: "QualityReport", config: Config, latest: int | None) -> Chart:
+    """The chart of the fraud money that the champions' alerts caught and missed."""
+    caught, missed = defaultdict(float), defaultdict(float)
+    for each in (each for each in report.windows if each.labelled and not each.shadow):
+        caught[each.window] += each.money_caught
+        missed[each.window] += each.money_missed
+    series = [Series("caught", list(caught.items())), Series("missed", list(missed.items()))]
+    return chart(series, format_x=partial(date_of, config), last_x=latest)
+
+
+def unmeasured(cursor: SqlCursor, report: "QualityReport", config: Config) -> Row:
+    """The `windows` after the last that live quality has labels for: `first`, `last`, `alerts`."""
+    labelled = [each.window for each in report.windows if each.labelled and each.window is not None]
+    return cursor.row(
+        """SELECT count(DISTINCT "window") AS windows, min("window") AS first,
+            max("window") AS last, sum(alerts) AS alerts
+        FROM windows WHERE scores > 0 AND NOT in_sample AND "window" >= $after""",
+        after=max(labelled) + config.periods.day if labelled else NEVER,
     )
 
 
@@ -133,7 +134,7 @@ def wavelets(cursor: SqlCursor, config: Config) -> Wavelets:
 
     return Wavelets(
         [
-            f"{_date(config, it['window'])}, window {it['window']}, version {it['model']}"
+            f"{date_of(config, it['window'])}, window {it['window']}, version {it['model']}"
             for it in rows
         ],
         [
@@ -172,7 +173,7 @@ def _percentiles(cursor: SqlCursor, archive: Archive, windows: list[Row]) -> lis
     ]
 
 
-def _date(config: Config, window: float) -> str:
+def date_of(config: Config, window: float) -> str:
     """When a window begins, no finer than its length calls for."""
     text = moment(config.axis.format_one(config.spec.start(round(window))))
     if config.axis.stepped:

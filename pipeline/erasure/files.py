@@ -18,7 +18,7 @@ from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..archive.decisions import DecisionFiles
 from ..archive.erasures import ErasureRequest, ErasureStore
-from ..archive.metadata_store import MetadataStore
+from ..archive.metadata_store import VERDICTS, Action, MetadataStore
 from ..archive.parties import involves
 from ..archive.policies import PolicyStore
 from ..archive.segments import COMMIT, MANIFESTS
@@ -33,7 +33,6 @@ _SEGMENT_FILE = re.compile(r"segments/[\d-]+/(?:(?P<name>\w+)\.parquet|.+\.draft
 _WORKING_FILE = re.compile(r"working/(?P<sequence>\d+)-\w+-(?P<name>.+)\.parquet$")
 _OPEN_ROWS = re.compile(r"edges|nodes|labels|spilled-\d+")
 _WITHOUT_IDS = ("windows", "collected", "gaps", "model_states", MANIFESTS)
-_VERDICTS = ("fraud", "not_fraud", "withdraw")
 
 
 @dataclass
@@ -107,15 +106,7 @@ class Eraser:
                 policies.redact(name, redacted)
         records, in_text = MetadataStore(store), self.pseudonyms.in_text
         for action in records.actions():
-            is_account = self.config.stream.task == "node" and action.action in _VERDICTS
-            subject = (
-                self.pseudonyms.of.get(action.subject, action.subject)
-                if is_account
-                else action.subject
-            )
-            subject = in_text(subject) if action.action == "retrain" else subject
-            erased = msgspec.structs.replace(action, subject=subject, detail=in_text(action.detail))
-            if self._differs("actions", action, erased):
+            if self._differs("actions", action, erased := self._in_action(action)):
                 records.save_action(erased)
         for job in records.jobs():
             triggers = [msgspec.structs.replace(t, reason=in_text(t.reason)) for t in job.triggers]
@@ -133,6 +124,22 @@ class Eraser:
             for name, entries in policy.lists.items()
         }
         return msgspec.structs.replace(policy, rules=tuple(rules), lists=lists)
+
+    def _in_action(self, action: Action) -> Action:
+        """An action without the ids in its words and, where accounts are scored, as its alerts."""
+        in_text, subject = self.pseudonyms.in_text, action.subject
+        accounts = self.pseudonyms.of if self.config.stream.task == "node" else {}
+        if action.action == "retrain":
+            subject = in_text(subject)
+        elif action.action in VERDICTS:
+            subject = accounts.get(subject, subject)
+        return msgspec.structs.replace(
+            action,
+            subject=subject,
+            detail=in_text(action.detail),
+            text=in_text(action.text) if action.action == "note" else action.text,
+            alerts=[msgspec.structs.replace(a, id=accounts.get(a.id, a.id)) for a in action.alerts],
+        )
 
     def _differs(self, table: str, before: object, after: object) -> bool:
         """Count a record that changes, and say whether it is to be written."""

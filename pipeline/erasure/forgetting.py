@@ -12,18 +12,17 @@ from datetime import UTC, datetime
 from ...streams.errors import ConfigError, Interrupted
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.transactions import TransactionalProducer
-from ...streams.records.ids import normal_id
 from ...streams.records.limits import MAX_ID_LENGTH
 from ..archive.archive import Archive
 from ..archive.decisions import DecisionFiles
 from ..archive.erasures import Counts, Erasure, ErasureRequest, ErasureStore
 from ..archive.metadata_store import new_id
+from ..archive.parties import archived_forms
 from ..archive.segments import despite_compaction
 from ..config.config import Config
 from ..config.home import Home
 from ..runtime.brokers import cluster_for, local_broker
 from ..runtime.rules_watcher import read_policy
-from ..scoring.rules.names import prefixes_of
 from .files import Eraser, erase_pending, eraser_for
 from .pseudonyms import Pseudonyms, new_pseudonym
 
@@ -52,7 +51,7 @@ def plan(home: Home, config: Config, given: Sequence[str]) -> Plan:
     """Read the whole archive for some ids. An id may be given without its prefix."""
     if len(given) > MAX_IDS or not all(0 < len(id.strip()) <= MAX_ID_LENGTH for id in given):
         raise ConfigError(f"Give up to {MAX_IDS:,} ids, each of 1 to {MAX_ID_LENGTH} characters.")
-    forms = {id: _forms_of(id, config) for id in given}
+    forms = {id: archived_forms(id, config) for id in given}
     eraser = _survey(home, config, [form for each in forms.values() for form in each])
     ids, notes = [], []
     for id, each in forms.items():
@@ -149,16 +148,6 @@ def _survey(home: Home, config: Config, ids: Sequence[str]) -> Eraser:
         return eraser
 
     return despite_compaction([each.segments for each in shards], survey)
-
-
-def _forms_of(id: str, config: Config) -> list[str]:
-    id = (normal_id(id) or id) if config.edges.normalise_ids else id
-    prefixes = list(filter(None, prefixes_of(config).values()))
-    return (
-        [id]
-        if id.startswith(tuple(prefixes))
-        else list(dict.fromkeys([id, *(p + id for p in prefixes)]))
-    )
 
 
 def _archive(home: Home, config: Config) -> Archive:

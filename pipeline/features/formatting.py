@@ -14,10 +14,22 @@ def number(value: float) -> str:
 
 
 def count(value: float) -> str:
-    """A count, which may be a fraction if it has decayed."""
+    """A count, or a mean of counts."""
     if 1e-5 < value < 0.05:
         return "under 0.1"
     return number(round(value, 1 if value < 10 else 0) + 0.0)
+
+
+def at_least(faded: float) -> str:
+    """A count that has faded with age, as the least whole number that it can have come from."""
+    return f"at least {number(math.ceil(faded - 1e-3) or 1)}" if faded > 1e-5 else "none"
+
+
+def of_which(total: str, illicit: str, licit: str) -> str:
+    """A count of payments, with those that are known to be fraud and those known not to be."""
+    known = {"confirmed as fraud": illicit, "cleared": licit}
+    parts = [f"{some} {as_what}" for as_what, some in known.items() if some not in ("0", "none")]
+    return f"{total}, of which {' and '.join(parts)}" if parts else total
 
 
 def counted(value: float, noun: str) -> str:

@@ -10,7 +10,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ...streams.errors import ConfigError
-from ..config.sections import Console, Serve
+from ..config.console import Console
+from ..config.sections import Serve
 
 _MIN_TOKEN_LENGTH = 16
 _SERVICES = {Console: ("console", "the console"), Serve: ("serve", "the server")}
@@ -34,9 +35,10 @@ def open_listener(settings: Console | Serve, *, or_any_port: bool = False) -> It
     """Bind a service's address. With `or_any_port`, a free port replaces one that is taken."""
     host, token = settings.host.strip("[]"), _token(settings)
     section, service = _SERVICES[type(settings)]
+    is_guarded = token or (isinstance(settings, Console) and settings.oidc.issuer)
     try:
         family, *_, address = socket.getaddrinfo(host, settings.port, type=socket.SOCK_STREAM)[0]
-        if not token and not ip_address(address[0]).is_loopback:
+        if not is_guarded and not ip_address(address[0]).is_loopback:
             raise ConfigError(
                 f"Others could reach {service} at {host}, so it needs a token. Put one in "
                 f"DEFTSTREAM_{section.upper()}__TOKEN, or in the file that "

@@ -190,8 +190,10 @@ class Registry(Tracking):
         if self.aliases().get(CHALLENGER) == version:
             self.challenge(None)
 
-    def roll_back(self) -> tuple[str, str]:
+    def roll_back(self, to: str | None = None) -> tuple[str, str]:
         """Go back to the last champion before this one that is neither damaged nor incompatible.
+
+        With `to`, no other version will do.
 
         Returns:
             The version that was replaced, and the version that replaced it.
@@ -200,7 +202,7 @@ class Registry(Tracking):
         refusals = []
         for n in reversed(range(len(earlier))):
             try:
-                if earlier[n] != current and self.load(earlier[n]):
+                if earlier[n] != current and to in (None, earlier[n]) and self.load(earlier[n]):
                     self._set_champion(earlier[: n + 1])
                     return current, earlier[n]
             except (ConfigError, ModelError) as error:

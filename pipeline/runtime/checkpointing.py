@@ -21,6 +21,7 @@ from ..archive.commit import Commit, Rebuilt, Refill, Scoring
 from ..archive.compaction import compact, is_due_after
 from ..archive.policies import PolicyStore
 from ..archive.reading import has_other_spellings, require_same_stream
+from ..cases.gatherer import CaseGatherer
 from ..config.config import Config
 from ..scoring.active_models import WARM_UP_WINDOWS, ServedModel, WarmupSample
 from ..scoring.engine import Engine, WindowResult
@@ -31,7 +32,7 @@ from ..scoring.policy import Policy
 from . import open_windows
 from .backlog import BacklogScorer
 from .pending_commit import PendingCommit
-from .recovery import ArchiveReplay, load_model_state
+from .recovery import ArchiveReplay, load_model_state, restore_gatherer
 from .snapshots import SnapshotKeeper
 
 log = logging.getLogger(__name__)
@@ -69,6 +70,7 @@ class CheckpointedEngine:
         topic_ids: dict[str, str] | None = None,
     ) -> None:
         self.engine = Engine(config, champion, archive.shard, with_reasons=True)
+        self.gatherer = CaseGatherer(config, archive.shard)
         self.snapshots = SnapshotKeeper(archive, config.storage.snapshots)
         self._archive, self._config, self._topic_ids = archive, config, topic_ids or {}
         self.rebuilt: Rebuilt | None = None
@@ -192,6 +194,7 @@ class CheckpointedEngine:
         engine.history = replay.history
         self.snapshots = SnapshotKeeper(archive, self._config.storage.snapshots, commit)
         self.snapshots.trigger = replay.replayed
+        self.gatherer = restore_gatherer(archive, self._config, commit)
         open_windows.restore(windower, archive, commit)
         if has_other_spellings(windower.open_rows("edges")):
             log.warning(
@@ -246,6 +249,7 @@ class CheckpointedEngine:
             working[file] = content
             return file
 
+        pending.gather_cases(self.gatherer)
         tables = pending.tables(self._config.spec)
         snapshots.trigger.rows += sum(len(tables.get(kind, ())) for kind in INPUTS)
         snapshots.trigger.steps += 1 + len(pending.results)
@@ -276,6 +280,7 @@ class CheckpointedEngine:
             model_state=self._save_model_state(add_file, scored_any="scores" in tables),
             warmup_samples=self._save_samples(add_file),
             last_scored=history.last_scored,
+            cases_opened=self.gatherer.opened,
             components=tuple(history.components),
             label_dates_checked_from=history.label_dates_checked_from,
             snapshot=snapshots.latest,

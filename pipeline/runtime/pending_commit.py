@@ -10,11 +10,13 @@ import safetensors.torch
 from msgspec.structs import asdict
 
 from ...streams.records.columns import INPUTS
-from ...streams.records.types import Rejected, WindowSummary
+from ...streams.records.types import CaseUpdate, Rejected, WindowSummary
 from ...streams.serde.encoding import Encoder
 from ...streams.windowing.spec import NEVER, WindowSpec
 from ..archive.commit import Commit, Refill
 from ..archive.tables import ARCHIVED
+from ..cases.gatherer import CaseGatherer
+from ..cases.log import updates_in
 from ..scoring.engine import WindowResult
 from ..scoring.tables import ALERTS, RULE_HITS, SCORES
 
@@ -36,12 +38,14 @@ class PendingCommit:
             of a model), and have just been scored.
         rejected: Input that could not be used.
         gaps: Input that is missing.
+        case_log: What has become of the alerts, once `gather_cases` has run.
     """
 
     results: list[WindowResult] = field(default_factory=list)
     backlog: list[WindowResult] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+    case_log: list[pa.Table] = field(default_factory=list)
 
     def add(self, result: WindowResult, topic: str, encoder: Encoder) -> None:
         """Add a window that has just closed, and reject those of its edges that reused an id.
@@ -55,6 +59,13 @@ class PendingCommit:
             self.rejected.append(
                 Rejected.of("id_conflict", detail, topic, row["partition"], row["offset"], value)
             )
+
+    def gather_cases(self, gatherer: CaseGatherer) -> None:
+        self.case_log = list(map(gatherer.gather, self._all))
+
+    @property
+    def case_updates(self) -> list[CaseUpdate]:
+        return [update for log in self.case_log for update in updates_in(log)]
 
     @property
     def scores(self) -> pa.Table:
@@ -102,7 +113,9 @@ class PendingCommit:
             or (each.reason == "id_conflict" and (each.partition, each.offset) in conflicts)
         ]
         backlog = [each for each in self.backlog if each.window.index >= first_scored]
-        return replace(self, results=results, backlog=backlog, rejected=rejected)
+        windows = pa.array([each.window.index for each in backlog + results], pa.int64())
+        case_log = [each.filter(pc.is_in(each["window"], windows)) for each in self.case_log]
+        return replace(self, results=results, backlog=backlog, rejected=rejected, case_log=case_log)
 
     def tables(self, spec: WindowSpec) -> dict[str, pa.Table]:
         """The new rows of each `ARCHIVED` table that gains any."""
@@ -130,6 +143,7 @@ class PendingCommit:
         parts |= {kind: [getattr(each.window, kind) for each in self.results] for kind in INPUTS}
         parts["applied_labels"] = [each.applied_labels for each in self.results]
         parts["scores"], parts["alerts"] = [self.scores], [self.alerts]
+        parts["case_log"] = self.case_log
         parts["shadow_scores"] = [each.shadow_scores for each in self.results]
         # A backlog's rows were recorded when they were collected, by the rules of that time.
         parts["rule_hits"] = [_rule_hits(each.decided) for each in self.results]

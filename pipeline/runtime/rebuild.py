@@ -63,7 +63,7 @@ class Rebuild:
             self._target.store.delete_folder(f"shard-{shard.shard}")
         records, erasures = MetadataStore(self._target.store), ErasureStore(self._target.store)
         for action in MetadataStore(self._source.store).actions():
-            if action.label:  # a verdict, whose author this keeps
+            if action.verdicts:  # whose author this keeps
                 records.save_action(action)
         for erasure in ErasureStore(self._source.store).done():
             erasures.add(erasure)
@@ -131,6 +131,7 @@ class Rebuild:
         served = self._model and ServedModel(self._model, alerts=False)
         checkpointed = CheckpointedEngine(target, self._new, served, last.topic_ids)
         checkpointed.rebuilt, checkpointed.packing = Rebuilt(last.digest, None, NEVER), last.packing
+        checkpointed.gatherer.opened = last.cases_opened  # no id may come to mean another case
         windower, encoder = Windower(self._new.spec), encoder_for(self._new)
         pending, rows, sequence = PendingCommit(), 0, 0
         for commit in source.commits(last):

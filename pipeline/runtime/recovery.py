@@ -12,6 +12,7 @@ from ...streams.windowing.windower import Window
 from ..archive.archive import Archive
 from ..archive.commit import Commit, StateSnapshot
 from ..archive.reading import closed_windows, with_canonical_categories
+from ..cases.gatherer import CaseGatherer
 from ..config.config import Config
 from ..scoring.history import History
 from ..scoring.replayer import ALL_WINDOWS, replay
@@ -47,6 +48,15 @@ def restore_history(
         stored = snapshot.complete_from.get(name, NEVER)
         component.complete_from = stored if name in snapshot.files else snapshot.first_open
     return history
+
+
+def restore_gatherer(archive: Archive, config: Config, last: Commit) -> CaseGatherer:
+    """The gatherer of cases as it stood after the commit `last`."""
+    gatherer = CaseGatherer(config, archive.shard)
+    if last.cases_opened:
+        commits = archive.since(last, last.progress.first_open - 1 - config.case_span)
+        gatherer.restore(archive.select(commits, "case_log"), last.cases_opened)
+    return gatherer
 
 
 class ArchiveReplay:

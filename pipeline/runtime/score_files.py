@@ -12,16 +12,13 @@ from pyarrow import csv
 
 from ...streams.errors import ConfigError
 from ...streams.records import columns
+from ...streams.records.spreadsheets import inert
 from ...streams.records.times import TimeAxis
 from ...streams.serde.encoding import Encoder
 from ..archive.tables import for_files
 from ..scoring.tables import DECIDED, OUTCOME, SCORES
 
 SUFFIXES = (".parquet", ".csv", ".jsonl", ".ndjson")
-
-# Where a formula could begin: a spreadsheet may trim a cell's spaces, read full-width signs as
-# plain ones, and, in many locales, begin a new cell at a semicolon or a tab despite our quotes.
-_FORMULA = r'(^|[;\t\r\n])([\pZ\pC"]*[-=+@\x{FF0D}\x{FF1D}\x{FF0B}\x{FF20}])'
 
 
 def check_target(path: Path) -> None:
@@ -70,9 +67,7 @@ def _csv(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAx
         )
         rows = rows.set_column(rows.column_names.index("time"), "time", times)
         for name in ("id", "src", "dst"):
-            # A spreadsheet would run such an id as a formula; an apostrophe keeps it text.
-            safe = pc.replace_substring_regex(rows[name], _FORMULA, r"\1'\2")
-            rows = rows.set_column(rows.column_names.index(name), name, safe)
+            rows = rows.set_column(rows.column_names.index(name), name, inert(rows[name]))
         for name in {"rules", "shadow_rules"} & set(given.names):  # no name can begin a formula
             joined: Any = pc.binary_join(rows[name], ",")
             rows = rows.set_column(rows.column_names.index(name), name, joined)

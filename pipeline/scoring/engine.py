@@ -18,7 +18,9 @@ from ...streams.records import columns
 from ...streams.records.types import WindowSummary
 from ...streams.windowing.windower import Window
 from ..config.config import Config
+from ..state.hubs import find_hubs
 from ..state.parts import count_parts
+from ..state.window_graph import WindowGraph
 from .active_models import WARM_UP_WINDOWS, ServedModel, WarmupSample
 from .history import History, HistoryStep
 from .model import Model
@@ -43,6 +45,8 @@ class WindowResult:
         shadow_scores: The challenger's scores.
         summary: The record for the topic `windows`. A window that held only labels has none.
         incoming_state: The champion's evolving state before the window, which `verify` needs.
+        graph: The window's edges as arrays.
+        hubs: The number of counterparties of each account or link that has very many, by its key.
         challenger_failure: Why the challenger was dropped in this window, if it was.
     """
 
@@ -55,6 +59,8 @@ class WindowResult:
     shadow_scores: pa.Table
     summary: WindowSummary | None
     incoming_state: State
+    graph: WindowGraph
+    hubs: dict[int, float]
     challenger_failure: ModelFailure | None = None
 
 
@@ -99,6 +105,7 @@ class Engine:
         self.history = History(config.history_config, config.task, components)
         self.samples: dict[str, deque[WarmupSample]] = {}
         self._spec, self._axis = config.spec, config.axis
+        self._hub_counterparties = config.cases.hub_counterparties
 
     def fork(self) -> "Engine":
         """A copy for previews: early scores of windows that are still open.
@@ -165,6 +172,8 @@ class Engine:
             shadow_scores=shadow.scores,
             summary=summary,
             incoming_state=incoming,
+            graph=step.context.graph,
+            hubs=find_hubs(step.context, self._hub_counterparties) if len(scored.decided) else {},
             challenger_failure=failure,
         )
 

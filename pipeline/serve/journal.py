@@ -73,12 +73,15 @@ def open_journal(folder: Path) -> Iterator["Journal"]:
 
 
 @contextmanager
-def idle_journals(folder: Path) -> Iterator[list["Journal"]]:
-    """Open every journal in a folder that no server has open."""
+def idle_journals(folder: Path, quiet_s: float = 0) -> Iterator[list["Journal"]]:
+    """Open every journal in a folder that no server has open, or has written for `quiet_s`."""
     with ExitStack() as stack:
         journals = []
         for file in folder.glob("*.sqlite"):
-            with suppress(Timeout):
+            with suppress(Timeout, FileNotFoundError):  # its log goes when its server stops
+                parts = folder.glob(f"{file.name}*")
+                if quiet_s and any(time.time() - it.stat().st_mtime < quiet_s for it in parts):
+                    continue
                 stack.enter_context(FileLock(file.with_suffix(".lock")).acquire(blocking=False))
                 journals.append(stack.enter_context(closing(Journal(file))))
         yield journals

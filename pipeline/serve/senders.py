@@ -5,6 +5,8 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
 import pyarrow as pa
@@ -16,7 +18,7 @@ from ..archive.decisions import DecisionFiles
 from ..archive.erasures import ErasureStore
 from ..runtime.codecs import avro_outputs_for
 from .context import ServeContext
-from .journal import Unsent
+from .journal import Unsent, idle_journals
 from .records import DecisionCodec, answer_in, circumstances_in
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,8 @@ _ROWS_AT_ONCE = 1_000
 _RETRY_S = 1
 _FILE_ROWS, _MOST_FILE_ROWS, _FILE_S = 2_000, 100_000, 60
 _EXPIRE_EVERY_S = 3_600
+_ABANDONED_S = 30  # until then, a server that restarts is sure to get its own journal back
+_AWAY = (BrokerError, SchemaRegistryError, StorageError)
 
 
 class Sender(ABC):
@@ -50,7 +54,7 @@ class Sender(ABC):
             last = stop.wait(_RETRY_S if failing else self.every_s)
             try:
                 self._round(last=last)
-            except (BrokerError, SchemaRegistryError, StorageError) as error:
+            except _AWAY as error:
                 if not failing:
                     log.warning("Decisions wait on disk, to be sent to %s. %s", self.place, error)
                 failing = True
@@ -151,6 +155,16 @@ class ArchiveSender(Sender):
         if seal:
             self._mark(self._read)
             self._parts = []
+
+
+def send_abandoned(context: ServeContext, stop: threading.Event) -> None:
+    """Until `stop` is set, send what is left in the home's journals that no server has reopened."""
+    while not stop.wait(_ABANDONED_S / 3):
+        # This server's own senders report a place that is away, and the next round tries again.
+        with suppress(*_AWAY), idle_journals(context.home.serve_folder, _ABANDONED_S) as journals:
+            for journal in journals:
+                for sender in (ArchiveSender, KafkaSender):
+                    sender(replace(context, journal=journal)).send_rest()
 
 
 def tidy_journal(context: ServeContext, stop: threading.Event) -> None:

@@ -49,7 +49,7 @@ class DecisionService:
         from .decider import Decider
         from .follower import Follower
         from .model_switcher import ModelSwitcher
-        from .senders import ArchiveSender, KafkaSender, tidy_journal
+        from .senders import ArchiveSender, KafkaSender, send_abandoned, tidy_journal
 
         home, config, metrics = self._home, self._config, self._metrics
         with ExitStack() as stack:
@@ -65,6 +65,7 @@ class DecisionService:
 
             self._start("follower", follower.run, stop)
             self._start("journal", lambda stop: tidy_journal(context, stop), stop)
+            self._start("abandoned", lambda stop: send_abandoned(context, stop), stop)
             for sender in (KafkaSender(context), ArchiveSender(context)):
                 stack.callback(self._start(sender.place, sender.run, stop).join, _STOP_WITHIN_S)
             stack.callback(stop.set)

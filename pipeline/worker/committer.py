@@ -36,7 +36,7 @@ class Committer:
         self.checkpoint: bytes | None = None
         self._totals = context.totals
         self._metrics = context.metrics
-        self._topics = config.topic_names
+        self._topics, self._has_case_topic = config.topic_names, context.has_case_topic
         self._encoder, self._avro = encoder_for(config), context.avro_outputs
         self._producer = TransactionalProducer(
             context.cluster, config.stream.name, self._topics.checkpoints, shard
@@ -108,7 +108,9 @@ class Committer:
 
             with self._metrics.timing("transaction"):
                 published = pending.unpublished(commit)
-                messages = output_messages(published, self._topics, self._encoder, self._avro)
+                messages = output_messages(
+                    published, self._topics, self._encoder, self._avro, cases=self._has_case_topic
+                )
                 offsets = commit.progress.offsets
                 await self._producer.commit(messages, offsets, checkpoint, commit.packing)
             self.checkpoint = checkpoint

@@ -7,6 +7,7 @@ from ...streams.serde.registry.outputs import AvroOutputs
 from ..config.config import Config
 from ..operations.metrics import Metrics
 from ..scoring.active_models import ActiveModels
+from .heartbeats import Heartbeats
 from .totals import Totals
 
 
@@ -17,6 +18,7 @@ class WorkerContext:
     Attributes:
         active_models: The models that every shard should serve. Another thread keeps them current.
         totals: What the worker has committed, for its log and the command's output.
+        has_case_topic: Whether the topic `cases` exists. If not, cases are only archived.
         from_backup: Whether an archive that is behind its checkpoint is to be filled again.
     """
 
@@ -27,4 +29,6 @@ class WorkerContext:
     totals: Totals
     metrics: Metrics
     avro_outputs: AvroOutputs
+    heartbeats: Heartbeats
+    has_case_topic: bool = True
     from_backup: bool = False

@@ -15,9 +15,14 @@ _SCORES_AT_ONCE = 1 << 16
 
 
 def output_messages(
-    pending: PendingCommit, topics: Topics, encoder: Encoder, avro: AvroOutputs
+    pending: PendingCommit,
+    topics: Topics,
+    encoder: Encoder,
+    avro: AvroOutputs,
+    *,
+    cases: bool = True,
 ) -> Iterator[list[Messages]]:
-    """Encode a commit's scores, alerts, window summaries and rejected records.
+    """Encode a commit's scores, alerts, window summaries, rejected records and any `cases`.
 
     Yields:
         One chunk or more, since a large window's JSON would take more memory than its scoring.
@@ -43,4 +48,7 @@ def output_messages(
                 messages("windows", list(map(encode, summaries)), summary_keys),
                 messages("rejected", list(map(encode, pending.rejected)), rejected_keys),
             ]
+            if updates := pending.case_updates if cases else []:
+                keys = [each.case_id.encode() for each in updates]
+                chunk.append(messages("cases", list(map(encode, updates)), keys))
         yield chunk

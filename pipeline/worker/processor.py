@@ -89,6 +89,7 @@ class ShardProcessor:
         with self._metrics.health.step("standby"):
             await self.close()
         self._metrics.record_assignment(())
+        self._context.heartbeats.assign([])
 
     async def close(self) -> None:
         """Drop every shard, once its commit in flight has ended."""
@@ -131,6 +132,7 @@ class ShardProcessor:
         cluster = self._context.cluster
         by_shard = self._partitions_by_shard(assigned)
         self._metrics.record_assignment(by_shard)
+        self._context.heartbeats.assign(list(by_shard))
         await asyncio.to_thread(cluster.widen, self._topics.checkpoints, max(by_shard) + 1)
         self._committers = [Committer(self._context, shard) for shard in by_shard]
         # Fence first: only then can the topics' ends be compared with the committed offsets.

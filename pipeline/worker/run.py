@@ -4,7 +4,9 @@ import asyncio
 import logging
 import signal
 from contextlib import suppress
+from dataclasses import astuple
 
+from ...streams.errors import BrokerError, Interrupted
 from ...streams.kafka import app
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.driver import Membership
@@ -17,6 +19,7 @@ from ..operations.metrics import Metrics
 from ..runtime.codecs import avro_outputs_for
 from ..scoring.active_models import ActiveModels
 from .context import WorkerContext
+from .heartbeats import Heartbeats
 from .processor import ShardProcessor
 from .resume_point import StartPosition
 from .totals import Totals
@@ -45,7 +48,7 @@ async def run_worker(
         from_backup: Whether the archive has been restored from a backup, and so may be behind.
     """
     # Read the archive first: a standby that cannot read it must not report itself ready.
-    Archive(archive_uri, config.axis).shards()
+    (archive := Archive(archive_uri, config.axis)).shards()
     if warning := horizon_warning(config):
         log.warning("%s", warning)
 
@@ -63,18 +66,37 @@ async def run_worker(
         Totals(),
         metrics or Metrics(),
         avro_outputs_for(config),
-        from_backup,
+        Heartbeats(archive.store),
+        has_case_topic=_make_case_topic(cluster, config),
+        from_backup=from_backup,
     )
     processor = ShardProcessor(context, start, stop, until_idle=until_idle)
     group = config.stream.name
     sharded = topics.edges if config.sharded else None
     log.info("Joining the group %s at %s", group, cluster.bootstrap)
-    try:
-        membership = Membership(cluster, group, config.input_topics, sharded, config.session_s)
-        await app.run(membership, processor, stop)
-    finally:
-        await processor.close()
+    with context.heartbeats:
+        try:
+            membership = Membership(cluster, group, config.input_topics, sharded, config.session_s)
+            await app.run(membership, processor, stop)
+        finally:
+            await processor.close()
     return context.totals
+
+
+def _make_case_topic(cluster: Cluster, config: Config) -> bool:
+    """Whether the topic `cases` exists, or could be made. A cluster that refuses it is no error."""
+    topics = config.topic_names
+    try:
+        cluster.create_topics(
+            topics, config.kafka.partitions, set(astuple(topics)) - {topics.cases}
+        )
+        cluster.partitions(topics.cases)
+    except Interrupted:
+        raise
+    except BrokerError as error:
+        log.warning("Cases are kept in the archive, but not sent to %s. %s", topics.cases, error)
+        return False
+    return True
 
 
 def stop_on_signals() -> asyncio.Event:

@@ -50,7 +50,7 @@ class Shard:
         self.intake = restored.intake
         self._config = context.config
         self._active_models = context.active_models
-        self._metrics = context.metrics
+        self._metrics, self._heartbeats = context.metrics, context.heartbeats
         self._edge_topic = context.config.topic_names.edges
         self._encoder = encoder_for(context.config)
         self._committer = committer
@@ -108,6 +108,9 @@ class Shard:
     async def process(self, poll: Poll) -> None:
         """Take in a poll, score the windows that it closes, and begin a commit if one is due."""
         await self._committer.raise_if_failed()
+        self._heartbeats.record_poll(
+            self._engine.shard, read=poll.count(self._edge_topic), lag=poll.lag(self._edge_topic)
+        )
         if (policy := self._active_models.policy).digest != self._engine.scorer.policy.digest:
             await self._after_commit(self._checkpointed.enforce, policy)
         await self._switch_models()
@@ -218,14 +221,15 @@ class Shard:
             return await to_thread(function, *arguments)
 
     def _update_gauges(self) -> None:
-        champion = self._checkpointed.champion
-        challenger = self._engine.challenger
+        models = self._checkpointed.champion, self._engine.challenger
+        champion, challenger = (each and each.model.version for each in models)
+        self._heartbeats.record_models(self._engine.shard, champion, challenger)
         watermark = self.intake.watermark
         self._metrics.record_shard(
             self._engine.shard,
             watermark=None if watermark == NEVER else watermark / self._config.axis.second,
             open_edges=self.intake.windower.count("edges"),
             history=self._engine.history.size,
-            champion=champion and champion.model.version,
-            challenger=challenger and challenger.model.version,
+            champion=champion,
+            challenger=challenger,
         )

@@ -1,7 +1,7 @@
 """Connections to a Kafka cluster, and the administration of its topics."""
 
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple, dataclass, field
 from functools import wraps
@@ -115,6 +115,13 @@ class Cluster:
         with self.translating_errors(), closing(self.producer()) as producer:
             sent = producer.send(topic, value, key, partition=partition).get(timeout=30)
         return sent.partition, sent.offset
+
+    def send_all(self, topic: str, records: Iterable[tuple[bytes, bytes]]) -> list[tuple[int, int]]:
+        """`send` for several records, each a key and a value. Those of one key keep their order."""
+        with self.translating_errors(), closing(self.producer()) as producer:
+            sending = [producer.send(topic, value, key) for key, value in records]
+            sent = [each.get(timeout=30) for each in sending]
+        return [(each.partition, each.offset) for each in sent]
 
     def consumer(self, **options: Any) -> KafkaConsumer:
         """A consumer that sees committed transactions only, and commits nothing by itself."""

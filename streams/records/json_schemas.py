@@ -17,6 +17,7 @@ _TYPES: dict[str, list[type]] = {
     "scores": [types.Score],
     "previews": [types.Score],
     "alerts": [types.Alert],
+    "cases": [types.CaseUpdate],
     "decisions": [types.Decision],
     "windows": [types.WindowSummary],
     "rejected": [types.Rejected],

@@ -60,6 +60,8 @@ class Topics:
     """Each answer of `serve`, with its edge and its inputs."""
     verdicts: str = ""
     """Labels in deftstream's own form, such as the console's, if [labels.message] maps `labels`."""
+    cases: str = ""
+    """The alerts that each window adds to a case, and the merges of cases."""
 
     def of(self, stream: str) -> "Topics":
         """A copy in which each empty name has its default for `stream`."""

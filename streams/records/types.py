@@ -169,6 +169,31 @@ class Alert(Score, frozen=True, kw_only=True):
     rules: list[str] = []
 
 
+class CaseUpdate(Output, frozen=True):
+    """How a case of alerts that belong together has changed in one window. Its key is `case_id`.
+
+    Attributes:
+        case_id: The case's id, which never changes.
+        shard: The graph to which it belongs. It is 0 unless the stream is sharded.
+        window: The number of the window.
+        added: The ids of that window's alerts that have joined it.
+        merged: The ids of the cases that have become part of it, with all their alerts.
+        alerts: How many alerts it has now.
+        amount: The sum of their amounts, without their signs.
+        merged_into: If it has itself become part of another case, that one's id. It then has no
+            alerts of its own, and no later record.
+    """
+
+    case_id: str
+    shard: int
+    window: int
+    added: list[str]
+    merged: list[str]
+    alerts: int
+    amount: float
+    merged_into: str | None
+
+
 class Answer(Output, frozen=True):
     """What `serve` answers about one edge.
 

@@ -38,6 +38,14 @@ class Poll:
             if self.positions[topic][partition] >= end and (topic, partition) not in self.held_back
         }
 
+    def count(self, topic: str) -> int:
+        """The messages that the poll has brought from a topic."""
+        return sum(len(batch.offsets) for batch in self.batches if batch.topic == topic)
+
+    def lag(self, topic: str) -> int:
+        """The offsets of a topic that are yet to be read."""
+        return sum(max(end - self.positions[topic][p], 0) for p, end in self.ends[topic].items())
+
     def after(self, offsets: Offsets) -> "Poll":
         """The part of the poll that is new to one shard: its partitions, from its `offsets` on."""
         batches = []

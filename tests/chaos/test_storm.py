@@ -51,6 +51,12 @@ class Storm:
         sample = self.chance.sample(sorted(self.answers), min(len(self.answers), 50))
         wait_for(lambda: self._ask(sample[0]), "the server")
         assert [self._ask(n) for n in sample] == [self.answers[n] for n in sample]
+        answered = {f"pay-{n}" for n in self.answers}
+        wait_for(  # a killed server may have left some in a journal that no other has reopened
+            lambda: answered <= {each["id"] for each in self.trial.read("decisions")},
+            "every decision on the topic",
+            every_s=1,
+        )
         self._server.signal(SIGTERM)
         assert self._server.wait() == 0, self._server.log
         finishing = self.trial.start(*self.forgotten, "--yes", command="forget")
@@ -159,7 +165,6 @@ def test_no_score_is_lost_repeated_or_changed(trial, kafka_jars, tmp_path, reque
     decided = Counter(query(trial.archive, "SELECT id FROM decisions")["id"].to_pylist())
     answered = {f"pay-{n}" for n in storm.answers}
     assert answered <= decided.keys() and set(decided.values()) == {1}
-    assert answered <= {each["id"] for each in trial.read("decisions")}
     accounts = query(trial.archive, "SELECT src FROM edges UNION SELECT src FROM scores")
     assert set(storm.forgotten).isdisjoint(accounts["src"].to_pylist())
     print(f": {dict(storm.faults)}")

@@ -27,13 +27,13 @@ _FORKS.set_forkserver_preload(
 )
 
 
-def wait_for(condition, what, timeout_s=90):
+def wait_for(condition, what, timeout_s=90, every_s=0.005):
     deadline = time.monotonic() + timeout_s
     while not (result := condition()):
         assert time.monotonic() < deadline, (
             f"gave up waiting for {what() if callable(what) else what}"
         )
-        time.sleep(0.005)
+        time.sleep(every_s)
     return result
 
 

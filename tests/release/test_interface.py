@@ -21,7 +21,7 @@ CHANGED_DEFAULTS = {
         "commands": [
             "/deftstream quality/--last/default: was '30', is 'auto'",
             "/deftstream bench/--only/default: was 'model,stages,throughput,latency,memory,"
-            "previews,preview-quality', is 'model,stages,throughput,latency,serve,memory,"
+            "previews,preview-quality', is 'model,stages,throughput,latency,serve,memory,age,"
             "previews,preview-quality'",
         ],
         "settings": [

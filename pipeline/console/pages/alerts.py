@@ -1,63 +1,102 @@
 """The alert queue, an alert's own page, and verdicts."""
 
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from ...archive.metadata_store import VERDICTS
 from ..account_activity import read_activity
-from ..actions import Actions
 from ..bulkhead import Bulkhead
+from ..cases.actions import CaseActions
 from ..context import AppContext
 from ..explainer import Explainer
-from ..index import VERDICTS
+from ..filters import Errors
+from ..labels import add_authors
 from ..neighbourhood import lay_out
-from ..queue import Filters, read_queue
+from ..queue import Filters, next_open, read_queue
 from ..security import current_actor
 from ..sql import Row, SqlCursor
+from ..users import Role, requires
+from ..verdicts import Verdicts
 from .flashes import flash_errors
 
-# The open alert with the next lower score or, after the lowest, the one with the highest.
-_NEXT_OPEN = """
-SELECT id, "window", shard FROM labelled_alerts WHERE label IS NULL AND id != $id
-ORDER BY score < $score OR (score = $score AND n > $n) DESC, score DESC, n LIMIT 1
+_STREAM = """
+SELECT count(*) AS windows, count(*) FILTER (model != '') AS scored,
+    coalesce(sum(alerts), 0) AS alerts, (FROM alerts SELECT count(amount)) AS amounts
+FROM windows
 """
 
 
-def blueprint(context: AppContext, actions: Actions) -> Blueprint:
-    """The routes `/` and those under `/alert`."""
+def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions) -> Blueprint:
+    """The routes `/`, `/alerts` and those under `/alert`.
+
+    An alert's address carries the analyst's place: as `queue`, the queue's own query string, and
+    as `rank`, that of the alert's account there.
+    """
     pages, explainer = Blueprint("alerts", __name__), Explainer(context)
 
+    def checked(cursor: SqlCursor, arguments: Any) -> tuple[Filters, Errors]:
+        filters, errors = Filters.parse(arguments)
+        return filters, filters.mistakes(context.config.axis, _models(cursor)) | errors
+
+    def back_to(alert: Row) -> ResponseReturnValue:
+        place = {name: request.args.get(name) for name in ("queue", "rank")}
+        return redirect(_address(alert, **place), 303)
+
     @pages.get("/")
-    def queue() -> ResponseReturnValue:
-        filters = Filters.parse(request.args)
+    @requires(Role.VIEWER)
+    def first_page() -> ResponseReturnValue:
+        """The cases, once there are any. With filters, it is the alerts."""
         with context.index.transaction() as cursor:
-            models = cursor.rows(
-                """SELECT DISTINCT model FROM windows WHERE alerts > 0 AND model != ''
-                ORDER BY len(model), model"""
-            )
-            return render_template(
+            has_cases = cursor.row("FROM cases LIMIT 1")
+        return redirect(url_for("cases.queue")) if has_cases and not request.args else queue()
+
+    @pages.get("/alerts")
+    @requires(Role.VIEWER)
+    def queue() -> ResponseReturnValue:
+        with context.index.transaction() as cursor:
+            filters, errors = checked(cursor, request.args)
+            page = render_template(
                 "queue.html",
                 filters=filters,
-                queue=read_queue(cursor, filters, context.config.axis),
-                models=[(each["model"], f"Version {each['model']}") for each in models],
-                stream=cursor.row(
-                    """SELECT count(*) AS windows, count(*) FILTER (model != '') AS scored,
-                        coalesce(sum(alerts), 0) AS alerts,
-                        (FROM alerts SELECT count(amount)) AS amounts
-                    FROM windows"""
-                ),
+                errors=errors,
+                queue=None if errors else read_queue(cursor, filters, context.config),
+                models=[(each, f"Version {each}") for each in _models(cursor)],
+                stream=cursor.row(_STREAM),
             )
+        return page, 400 if errors else 200
 
     @pages.get("/alert")
+    @requires(Role.VIEWER)
     def alert() -> ResponseReturnValue:
         with context.index.transaction() as cursor:
             found = _find(cursor)
+            add_authors(cursor, [found])
             labels = context.index.labels[found["shard"]].listed(cursor, found)
-            next_open = cursor.row(_NEXT_OPEN, **found)
-        return render_template("alert.html", alert=found, labels=labels, next_open=next_open)
+            case = cursor.row(
+                "FROM cases SEMI JOIN (FROM placed WHERE n = $n) USING (case_id)", **found
+            )
+        place = Filters.parse(_queue_arguments())[0].arguments
+        back = url_for(".queue", **place, _anchor=f"alert-{found['n']}")
+        return render_template("alert.html", alert=found, labels=labels, case=case, back=back)
+
+    @pages.get("/alert/next")
+    @requires(Role.VIEWER)
+    def next() -> ResponseReturnValue:
+        with context.index.transaction() as cursor:
+            filters, errors = checked(cursor, _queue_arguments())
+            filters, rank = Filters() if errors else filters, request.args.get("rank", type=float)
+            found = next_open(cursor, filters, context.config, _find(cursor), rank)
+        if not found:
+            flash("No other alert is open in this queue.")
+            return redirect(url_for(".queue", **filters.arguments))
+        place = filters.arguments | ({"page": found["page"]} if filters.account is None else {})
+        return redirect(_address(found, queue=urlencode(place), rank=found["rank"]))
 
     @pages.get("/alert/accounts")
+    @requires(Role.VIEWER)
     @Bulkhead("the archive", 6).slot()
     def accounts() -> ResponseReturnValue:
         with context.index.transaction() as cursor:
@@ -68,12 +107,14 @@ def blueprint(context: AppContext, actions: Actions) -> Blueprint:
         return render_template("parts/accounts.html", alert=found, activity=activity, layout=layout)
 
     @pages.get("/alert/explanation")
+    @requires(Role.VIEWER)
     def explanation() -> ResponseReturnValue:
         with context.index.transaction() as cursor:
             found = _find(cursor)
         return render_template("parts/explanation.html", explanation=explainer.explain(found))
 
     @pages.post("/alert/verdict")
+    @requires(Role.ANALYST)
     @Bulkhead("Kafka to take a verdict", 8).slot()
     def verdict() -> ResponseReturnValue:
         with context.index.transaction() as cursor:
@@ -82,10 +123,36 @@ def blueprint(context: AppContext, actions: Actions) -> Blueprint:
         if chosen not in VERDICTS:
             abort(400, f"A verdict is one of: {', '.join(VERDICTS)}.")
         with flash_errors():
-            flash(actions.publish_verdict(current_actor(), found, chosen))
-        return redirect(url_for(".alert", **{k: found[k] for k in ("id", "window", "shard")}), 303)
+            flash(verdicts.give(current_actor(), found, chosen, request.form.get("seen")))
+        return back_to(found)
+
+    @pages.post("/alert/move")
+    @requires(Role.ANALYST)
+    def move() -> ResponseReturnValue:
+        with context.index.transaction() as cursor:
+            found = _find(cursor)
+        with flash_errors():
+            flash(case_actions.move(current_actor(), [found], request.form.get("target", "")))
+        return back_to(found)
 
     return pages
+
+
+def _address(alert: Row, **place: Any) -> str:
+    return url_for(".alert", **{name: alert[name] for name in ("id", "window", "shard")}, **place)
+
+
+def _queue_arguments() -> dict[str, str]:
+    return dict(parse_qsl(request.args.get("queue", "")))
+
+
+def _models(cursor: SqlCursor) -> list[str]:
+    """The versions that have raised alerts."""
+    rows = cursor.rows(
+        """SELECT DISTINCT model FROM windows WHERE alerts > 0 AND model != ''
+        ORDER BY len(model), model"""
+    )
+    return [each["model"] for each in rows]
 
 
 def _find(cursor: SqlCursor) -> Row:

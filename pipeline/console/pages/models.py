@@ -7,25 +7,34 @@ from flask.typing import ResponseReturnValue
 
 from ....streams.errors import DeftstreamError, without_secrets
 from ...config.config import Config
+from ...operations.worker_heartbeat import worker_heartbeats
 from ...retraining.heartbeat import Heartbeat
 from ...retraining.scheduler import SchedulerState
-from ..actions import Actions
 from ..bulkhead import Bulkhead
 from ..context import AppContext
+from ..model_actions import ModelActions
 from ..security import current_actor
+from ..users import Role, requires
 from .flashes import flash_errors
 
 _LATEST = 20
 _DEFAULT_MLFLOW_URL = "http://127.0.0.1:5000"
 
 
-def blueprint(context: AppContext, actions: Actions) -> Blueprint:
+def blueprint(context: AppContext) -> Blueprint:
     """The routes under `/models`."""
     pages, bulkhead = Blueprint("models", __name__), Bulkhead("MLflow or Kafka", 6)
+    actions = ModelActions(context)
 
     @pages.get("/models")
-    @bulkhead.slot()
+    @requires(Role.VIEWER)
     def models() -> ResponseReturnValue:
+        return render_template("models.html")
+
+    @pages.get("/models/versions")
+    @requires(Role.VIEWER)
+    @bulkhead.slot()
+    def versions() -> ResponseReturnValue:
         versions, lineage, experiment, registry_error = [], [], None, ""
         try:
             registry = context.registry()
@@ -34,23 +43,30 @@ def blueprint(context: AppContext, actions: Actions) -> Blueprint:
         except DeftstreamError as error:
             registry_error = without_secrets(str(error))
         mlflow_url = _mlflow_url(context.config)
+        champion = next((each.version for each in versions if each.champion), "")
+        workers = [each for each in worker_heartbeats(context.archive.store) if each.alive]
         return render_template(
-            "models.html",
+            "parts/versions.html",
             versions=versions,
-            champion=next((each.version for each in versions if each.champion), ""),
-            can_roll_back=len(set(lineage)) > 1,
-            serving={each.scoring.model for each in context.index.last.values() if each.scoring},
+            champion=champion,
+            previous=next((each for each in reversed(lineage) if each != champion), None),
+            workers=workers,
             experiment=experiment,
             registry_error=registry_error,
             mlflow=mlflow_url or _DEFAULT_MLFLOW_URL,
             mlflow_store=None
             if mlflow_url
             else without_secrets(context.home.mlflow_uri(context.config)),
-            has_trainer=Heartbeat.is_trainer_alive(context.metadata_store),
-            actions=context.metadata_store.actions(last=_LATEST)[::-1],
         )
 
+    @pages.get("/models/actions")
+    @requires(Role.VIEWER)
+    def latest_actions() -> ResponseReturnValue:
+        latest = context.metadata_store.actions(last=_LATEST)[::-1]
+        return render_template("parts/actions.html", actions=latest)
+
     @pages.get("/models/jobs")
+    @requires(Role.VIEWER)
     def jobs() -> ResponseReturnValue:
         return render_template(
             "parts/jobs.html",
@@ -61,6 +77,7 @@ def blueprint(context: AppContext, actions: Actions) -> Blueprint:
         )
 
     @pages.post("/models/retrain")
+    @requires(Role.ADMINISTRATOR)
     @bulkhead.slot()
     def retrain() -> ResponseReturnValue:
         with flash_errors():
@@ -68,6 +85,7 @@ def blueprint(context: AppContext, actions: Actions) -> Blueprint:
         return redirect(url_for(".models"), 303)
 
     @pages.post("/models/promote")
+    @requires(Role.ADMINISTRATOR)
     @bulkhead.slot()
     def promote() -> ResponseReturnValue:
         with flash_errors():
@@ -77,10 +95,12 @@ def blueprint(context: AppContext, actions: Actions) -> Blueprint:
         return redirect(url_for(".models"), 303)
 
     @pages.post("/models/rollback")
+    @requires(Role.ADMINISTRATOR)
     @bulkhead.slot()
     def roll_back() -> ResponseReturnValue:
         with flash_errors():
-            flash(actions.roll_back(current_actor(), request.form["champion"]))
+            champion, to = request.form["champion"], request.form.get("to")
+            flash(actions.roll_back(current_actor(), champion, to))
         return redirect(url_for(".models"), 303)
 
     return pages

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...config.history import HistoryConfig
 from ...state.pairs import PAIR_COUNTERS
 from .. import in_window_specs
-from ..formatting import count
+from ..formatting import at_least, of_which
 from ..spec import FeatureSpec, Values
 
 
@@ -21,8 +21,7 @@ def _pair(name: str, direction: str) -> FeatureSpec:
     columns = tuple(f"{name}.past_{counter}" for counter in PAIR_COUNTERS)
 
     def phrase(values: Values) -> str:
-        total, illicit, licit = (count(values[column]) for column in columns)
-        return total if total == "0" else f"{total}, of which {illicit} illicit and {licit} licit"
+        return of_which(*(at_least(values[column]) for column in columns))
 
-    description = f"earlier payments {direction}, faded by age"
+    description = f"earlier payments {direction}"
     return FeatureSpec(f"past_{name}", description, "count", columns, phrase)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ...config.history import HistoryConfig
 from .. import in_window_specs
-from ..formatting import count, duration, money, share
+from ..formatting import at_least, duration, money, share
 from ..spec import FeatureSpec, Values
 from .counters import at_half_life
 
@@ -33,7 +33,7 @@ def _payments(config: HistoryConfig, side: str, verb: str) -> Iterator[FeatureSp
 
         def phrase(values: Values) -> str:
             whole = format(values[long])
-            if short == long or whole == "0":
+            if short == long or whole in ("0", "none"):
                 return whole
             return f"{whole} over time and {format(values[short])} lately"
 
@@ -43,8 +43,8 @@ def _payments(config: HistoryConfig, side: str, verb: str) -> Iterator[FeatureSp
         part = values[at_half_life(f"{side}_illicit_share", half_lives[-1])]
         if part == 0:
             return "none of those labelled"
-        text = decayed("illicit", count)(values)
-        return f"{text}; {share(part)} of those labelled" if part > 0 and text != "0" else text
+        text = decayed("illicit", at_least)(values)
+        return f"{text}; {share(part)} of those labelled" if part > 0 and text != "none" else text
 
     def columns(levels: Sequence[str], trend: str) -> tuple[str, ...]:
         """A level has a column at each half-life, and a trend one between each two."""
@@ -56,7 +56,7 @@ def _payments(config: HistoryConfig, side: str, verb: str) -> Iterator[FeatureSp
         description=f"earlier {payments}",
         unit="count",
         columns=columns(["count"], trend="count_age"),
-        phrase=decayed("count", count),
+        phrase=decayed("count", at_least),
     )
     yield FeatureSpec(
         name=f"past_{side}_amount",
@@ -77,5 +77,5 @@ def _payments(config: HistoryConfig, side: str, verb: str) -> Iterator[FeatureSp
         description=f"licit {payments} earlier",
         unit="count",
         columns=columns(["licit"], trend="licit_age"),
-        phrase=decayed("licit", count),
+        phrase=decayed("licit", at_least),
     )

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ....models.core.jit import inline, kernel
 from ...state.record_table import Records
-from ..formatting import count, number
+from ..formatting import count, number, of_which
 from ..in_window_specs import DIRECTIONS, amount_against
 from ..ratio import ratio_of_two
 from ..spec import Block, FeatureSpec, Values
@@ -113,8 +113,7 @@ def _pair(name: str, direction: str) -> FeatureSpec:
     def phrase(values: Values) -> str:
         if not values[total] > 0:
             return "none"
-        known = f"{count(values[illicit])} illicit and {count(values[licit])} licit"
-        return f"{count(values[total])}, of which {known}"
+        return of_which(*(count(values[column]) for column in (total, illicit, licit)))
 
     description = f"earlier payments {direction}"
     return FeatureSpec(f"past_{name}", description, "count", (total, illicit, licit), phrase)

@@ -19,6 +19,7 @@ _TYPES: dict[Output, type] = {
     "scores": types.Score,
     "previews": types.Score,
     "alerts": types.Alert,
+    "cases": types.CaseUpdate,
     "windows": types.WindowSummary,
     "rejected": types.Rejected,
     "decisions": types.Decision,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Output = Literal["scores", "alerts", "previews", "windows", "rejected", "decisions"]
+Output = Literal["scores", "alerts", "previews", "windows", "rejected", "decisions", "cases"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

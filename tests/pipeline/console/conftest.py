@@ -11,7 +11,11 @@ from deftstream.pipeline.console.app import create_app
 from deftstream.pipeline.console.context import AppContext, open_context
 from deftstream.pipeline.registry.registry import Registry
 from deftstream.pipeline.runtime.sources.homes import initialise
+from tests.pipeline.console.browsing import browser, look, visit
+from tests.pipeline.console.desk import Desk
 from tests.support import SMALL, register, stream_into
+
+__all__ = ["browser", "look", "visit"]
 
 
 @dataclass
@@ -34,10 +38,17 @@ class Console:
 
     def post(self, path, headers=None, **form):
         """As one of its own pages would."""
-        self.client.get("/sign-in" if self.token else "/models")
         with self.client.session_transaction() as session:
-            form = {"key": session["key"]} | form
+            form = {"key": session.setdefault("key", "the form's key")} | form
         return self.client.post(path, data=form, headers=headers, follow_redirects=True)
+
+    def rows(self, sql, **parameters):
+        with self.context.index.transaction() as cursor:
+            return cursor.rows(sql, **parameters)
+
+    def routes(self, method):
+        rules = self.app.url_map.iter_rules()
+        return {each.rule for each in rules if method in each.methods and each.endpoint != "static"}
 
 
 @pytest.fixture(scope="session")
@@ -70,3 +81,8 @@ def open_console(console_factory):
         yield lambda *arguments, **sections: stack.enter_context(
             console_factory(*arguments, **sections)
         )
+
+
+@pytest.fixture
+def desk(rig, open_console):
+    return Desk(rig, open_console)

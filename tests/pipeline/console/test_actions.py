@@ -75,7 +75,7 @@ def test_verdicts_on_a_replay_become_the_truth_that_retraining_uses(rig, open_co
         (verdict, alert["id"], "done") for verdict in ("withdraw", "not_fraud")
     ]
     assert "invalid_json" in console.get("/stream/flow")
-    assert "offsets past the last commit" in console.get("/stream/health")
+    assert "&lt;not json&gt;" in console.get("/stream/rejected")
 
     assert "has been asked for" in console.post("/models/retrain", reason="<new scam>").text
     assert [each["reason"] for each in rig.read("retrain")] == ["<new scam>"]
@@ -227,14 +227,14 @@ def test_alerts_can_be_worked_while_mlflow_is_away_and_its_password_stays_secret
 ):
     console = open_console(recording, storage={"mlflow": "nothing://ann:hunter2@127.0.0.1/"})
     assert "No window has closed" in console.get("/")
-    page = console.get("/models")
+    page = console.get("/models/versions")
     assert "MLflow failed" in page and "@127.0.0.1" in page
     assert "hunter2" not in page + console.get("/stream/health")
 
 
 def test_a_mistyped_registry_is_not_made(open_console, recording, tmp_path):
     console = open_console(recording, storage={"mlflow": f"sqlite:///{tmp_path}/mistyped.db"})
-    assert "There is no registry at" in console.get("/models")
+    assert "There is no registry at" in console.get("/models/versions")
     assert not (tmp_path / "mistyped.db").exists()
 
 
@@ -248,9 +248,9 @@ def test_an_mlflow_that_hangs_holds_only_a_few_threads(open_console, recording, 
 
     monkeypatch.setattr(console.context, "registry", hang)
     with ThreadPoolExecutor(6) as pool:
-        held = [pool.submit(console.app.test_client().get, "/models") for _ in range(6)]
+        held = [pool.submit(console.app.test_client().get, "/models/versions") for _ in range(6)]
         assert all(waiting.acquire(timeout=30) for _ in held)
-        refused = console.client.get("/models")
+        refused = console.client.get("/models/versions")
         release.set()
     assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
-    assert "MLflow failed" in console.get("/models")
+    assert "MLflow failed" in console.get("/models/versions")

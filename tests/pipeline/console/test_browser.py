@@ -1,80 +1,26 @@
-"""The pages in headless Chromium. Each test leaves screenshots in its temporary folder."""
+"""The pages of alerts, the stream and the models, in a browser."""
 
-import threading
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import pyarrow.compute as pc
-import pytest
-from playwright.sync_api import expect, sync_playwright
-from werkzeug.serving import make_server
+from playwright.sync_api import expect
 
 from deftstream.pipeline.archive.metadata_store import Alarm, JobRecord, Trigger
 from deftstream.pipeline.retraining.gate import GateResult
 from deftstream.pipeline.retraining.heartbeat import send_heartbeats
 from deftstream.pipeline.retraining.scheduler import Attempt, SchedulerState
 from tests import plain_client
+from tests.pipeline.console.browsing import HOSTILE, LAPTOP, PHONE, serving
 from tests.support import config_for, register, until
-
-# What an account or a transaction may be called.
-HOSTILE = "<img src=x onerror=alert(1)>'\"</title>{{7*7}}/../?a=#%41 \u202e"
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser(program):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
-
-
-@contextmanager
-def serving(app):
-    server = make_server("127.0.0.1", 0, app, threaded=True)
-    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-    try:
-        yield f"http://127.0.0.1:{server.server_port}"
-    finally:
-        server.shutdown()
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens an app. The test fails on a script's error, or a request to anywhere else."""
-    faults = []
-
-    def visit(app):
-        url = stack.enter_context(serving(app))
-        page = stack.enter_context(browser.new_page(base_url=url))
-        page.on("pageerror", faults.append)
-        page.on("console", lambda it: "Content Security" in it.text and faults.append(it.text))
-        page.on("request", lambda it: it.url.startswith(url) or faults.append(it.url))
-        page.on("dialog", lambda it: it.accept() if it.type == "confirm" else faults.append(it))
-        page.goto("/")
-        return page
-
-    with ExitStack() as stack:
-        yield visit
-    assert faults == []
-
-
-@pytest.fixture
-def look(tmp_path):
-    def look(page, name):
-        expect(page.locator("[aria-busy=true]")).to_have_count(0)
-        expect(page.get_by_role("alert")).to_have_count(0)
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        page.screenshot(path=tmp_path / f"{name}.png", full_page=True)
-        return page.locator("main").inner_text()
-
-    return look
 
 
 def test_an_empty_stream_says_what_to_do_on_every_page(open_console, recording, visit, look):
     page = visit(open_console(recording).app)
     assert "once deftstream worker has scored one" in look(page, "alerts")
+    for name, hint in (("Cases", "No case yet"), ("Rules", "rules.toml"), ("Money", "No fraud")):
+        page.get_by_role("link", name=name, exact=True).click()
+        assert hint in look(page, name)
     page.get_by_role("link", name="Stream", exact=True).click()
     text = look(page, "stream")
     assert (
@@ -109,6 +55,18 @@ def test_an_analysts_day_among_hostile_ids(
     page.get_by_label("Your name").fill(HOSTILE)
     page.get_by_label("Token").fill("sixteen-letters!")
     page.get_by_role("button", name="Sign in").click()
+    assert "To work" in look(page, "cases")
+    page.locator("tbody th a").first.click()
+    look(page, "case")
+    page.get_by_label("Note").fill(HOSTILE)
+    page.get_by_role("button", name="Add note").click()
+    page.get_by_role("link", name="Follow", exact=True).first.click()
+    assert "Following" in look(page, "case-followed")
+    page.get_by_role("link", name="Printable page").click()
+    look(page, "case-printable")
+    assert page.locator("blockquote").text_content() == HOSTILE
+    expect(page.locator("main img")).to_have_count(0)
+    page.goto("/alerts")
     assert f"All {len(console.alerts)}" in look(page, "alerts")
 
     between_two = (a for a in console.alerts if a["window"] >= 15 and a["src"] != a["dst"])
@@ -123,9 +81,9 @@ def test_an_analysts_day_among_hostile_ids(
     assert page.locator(".ours title").all_text_contents() == [alert["src"], alert["dst"]]
     expect(page.locator(".arrow.subject")).to_have_count(1)
     expect(page.locator("main img")).to_have_count(0)
-    page.set_viewport_size({"width": 390, "height": 800})
+    page.set_viewport_size(PHONE)
     look(page, "alert-on-a-phone")
-    page.set_viewport_size({"width": 1280, "height": 720})
+    page.set_viewport_size(LAPTOP)
 
     page.get_by_role("button", name="Fraud", exact=True).click()
     expect(page.locator("h1 .tag")).to_have_text("fraud")

@@ -13,8 +13,9 @@ import pytest
 
 from deftstream.pipeline.archive.metadata_store import Action, Published
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.console import account_activity, trends
+from deftstream.pipeline.console import account_activity
 from deftstream.pipeline.console import context as context_module
+from deftstream.pipeline.console.context import open_context
 from deftstream.pipeline.features.formatting import number
 from deftstream.streams.records.columns import FeatureNames
 from tests.pipeline.runtime.steps import fill
@@ -109,22 +110,24 @@ def test_the_streams_figures_are_the_archives(open_console, recording, eager_mod
         """SELECT count(*) AS edges, avg(alert::INT) AS rate, quantile_disc(score, 0.9) AS high
         FROM scores WHERE "window" = 19""",
     ).to_pylist()
-    tiles = console.get("/stream/health")
-    assert f"{last['edges']} edges <small>window 19" in tiles and f"{last['rate']:.2%}" in tiles
+    tiles = console.get("/stream/traffic")
+    assert (
+        f"{last['edges']} edges <small>from 2024-01-20" in tiles and f"{last['rate']:.2%}" in tiles
+    )
     assert f"90th: {number(last['high'])}" in console.get("/stream/flow")
 
 
-def test_throughput_leaves_out_the_pause_before_it(open_console, recording):
-    now = time.time_ns() // 1_000
-    with open_console(recording).context.index.transaction() as cursor:
-        for sequence, (ago_s, offsets) in enumerate([(9_000, 0), (30, 50), (20, 550), (10, 2_050)]):
-            cursor.rows(
-                "INSERT INTO commits VALUES (0, $sequence, 0, $heard_at, $offsets, NULL, NULL)",
-                sequence=sequence,
-                heard_at=now - ago_s * 1_000_000,
-                offsets=offsets,
-            )
-        assert trends.summary(cursor)["rate"] == 100
+def test_every_verdict_keeps_its_author_however_many_came_after(
+    open_console, recording, eager_model
+):
+    console = open_console(replace(recording, labels=recording.labels[:0]), eager_model)
+    alert, context = console.alerts[0], console.context
+    for n, (who, id) in enumerate([("Ann", alert["id"])] + [("Bob", "other")] * 1_100):
+        label = Published(alert["time"] + 1, 0, n)
+        action = Action(f"{n:05}", datetime.now(UTC), who, "", "fraud", id, "done", label=label)
+        context.metadata_store.save_action(action)
+    with open_context(context.home, context.config) as again:
+        assert "by <bdi>Ann</bdi>" in replace(console, context=again).get("/alerts", q=alert["id"])
 
 
 def test_an_account_that_was_cleared_can_alert_again(open_console, recording):
@@ -137,8 +140,8 @@ def test_an_account_that_was_cleared_can_alert_again(open_console, recording):
 
     def labels_after(verdict, offset):
         label = Published(first["time"] + 1, 0, offset)
-        done = Action("1", datetime.now(UTC), "Ann", "", verdict, id, "done", label=label)
-        console.context.index.add_verdicts([done])
+        done = Action(verdict, datetime.now(UTC), "Ann", "", verdict, id, "done", label=label)
+        console.context.index.add_actions([done])
         rows = indexed(
             console, f"SELECT label FROM labelled_alerts WHERE id = '{id}' ORDER BY time"
         )
@@ -187,7 +190,11 @@ def test_every_page_of_a_stream_of_accounts(open_console, recording):
     accounts = by_account(recording)
     console = open_console(accounts, fit(accounts, config_for(accounts)))
     id = console.alerts[0]["id"]
-    assert id in console.get("/", account=id) and "Transaction" not in console.get("/")
+    assert id in console.get("/", account=id) and "Transaction" not in console.get("/alerts")
+    assert "Its scores" in console.get("/search/results", q=id)
+    assert "Latest alert" in console.get("/cases")
+    for part in ("", "/flow", "/print", "/csv"):
+        assert id in console.get(f"/case{part}", id="C-1")
     for part, heading in {
         "": "Account",
         "/accounts": "History of",

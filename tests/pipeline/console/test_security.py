@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from deftstream.pipeline.config.sections import Console as Settings
-from deftstream.pipeline.console import security
+from deftstream.pipeline.config.console import Console as Settings
+from deftstream.pipeline.console import users
 from deftstream.pipeline.operations.listener import open_listener
 from deftstream.streams.errors import ConfigError
 from tests import probes
@@ -33,11 +33,6 @@ def locked(shared):
     return replace(shared, token=TOKEN)
 
 
-def routes(console, method):
-    rules = console.app.url_map.iter_rules()
-    return [each.rule for each in rules if method in each.methods and each.endpoint != "static"]
-
-
 @pytest.mark.parametrize(
     ("headers", "form"),
     [
@@ -50,7 +45,7 @@ def routes(console, method):
     ],
 )
 def test_no_route_changes_anything_for_another_site(console, headers, form):
-    assert len(posts := routes(console, "POST")) >= 6
+    assert len(posts := console.routes("POST")) >= 6
     assert {console.post(path, headers, **form).status_code for path in posts} == {403}
     assert console.context.metadata_store.actions() == []
 
@@ -75,15 +70,17 @@ def test_a_sign_in_ends_however_often_it_is_used(locked, monkeypatch):
     locked.post("/sign-in", who="Ann", token=TOKEN)
     now = time.time()
     for hours, status in ((6, 200), (11.9, 200), (12.1, 302)):
-        monkeypatch.setattr(security, "time", SimpleNamespace(time=lambda h=hours: now + h * 3_600))
+        monkeypatch.setattr(users, "time", SimpleNamespace(time=lambda h=hours: now + h * 3_600))
         assert locked.client.get("/").status_code == status
 
 
 def test_with_a_token_nothing_is_shown_or_done_before_signing_in(locked):
-    for path in set(routes(locked, "GET")) - {"/sign-in", "/healthz"}:
+    for path in locked.routes("GET") - {"/sign-in", "/healthz"}:
         assert locked.client.get(path).location.startswith("/sign-in")
-    for path in set(routes(locked, "POST")):
-        assert locked.post(path, who="Ann", token=TOKEN[:-1]).status_code == 401
+    for path in locked.routes("POST") - {"/sign-in"}:
+        page = locked.post(path).text
+        assert "You were signed out, so nothing was changed" in page and "Your name" in page
+    assert locked.post("/sign-in", who="Ann", token=TOKEN[:-1]).status_code == 401
     assert (
         locked.context.config.stream.name
         not in locked.get("/sign-in") + locked.client.get("/no").text
@@ -94,6 +91,18 @@ def test_with_a_token_nothing_is_shown_or_done_before_signing_in(locked):
     assert "No window has closed" in locked.post("/sign-in", who="Ann", token=TOKEN).text
     assert replace(locked).client.get("/").status_code == 302  # another browser
     assert "Your name" in locked.post("/sign-out").text
+
+
+def test_a_copy_of_the_cookie_ends_with_the_session(locked):
+    locked.post("/sign-in", who="Ann", token=TOKEN)
+    thief = replace(locked)
+    thief.client = locked.app.test_client()
+    thief.client.set_cookie("deftstream-80", locked.client.get_cookie("deftstream-80").value)
+    assert "Sign out" in thief.get("/alerts")
+    locked.post("/sign-out")
+    assert thief.client.get("/alerts").location.startswith("/sign-in")
+    assert "You were signed out" in thief.post("/models/retrain").text
+    assert locked.context.metadata_store.actions() == []
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,15 @@ def test_the_queue_stays_quick(open_console):
         {"q": "ct-123"},
         {"account": alert["dst"]},
     ):
-        assert seconds("/", **filters) < 1
+        assert seconds("/alerts", **filters) < 1
+    [largest] = console.rows("FROM cases ORDER BY alerts DESC LIMIT 1")
+    print(console.rows("SELECT count(*) AS cases, max(alerts) AS largest FROM cases"))
+    for filters in ({}, {"page": 500, "order": "newest"}, {"q": alert["dst"]}):
+        assert seconds("/cases", **filters) < 1
+    assert seconds("/case", id=largest["case_id"]) < 1
+    assert seconds("/case/flow", id=largest["case_id"]) < 5
+    for only, text in (("account", alert["dst"]), ("payment", "1000")):
+        assert seconds("/search/results", only=only, q=text) < 5
     assert seconds("/alert", id=alert["id"]) < 1
     assert seconds("/alert/accounts", id=alert["id"]) < 5
     for path, most_s in {"/stream/wavelets": 1, "/stream/flow": 5, "/stream/quality": 20}.items():
@@ -53,6 +61,6 @@ def test_the_queue_stays_quick(open_console):
     label = Published(console.context.config.spec.start(200), 0, 10**8)
     verdict = Action("1", datetime.now(UTC), "Ann", "", "fraud", alert["id"], "done", label=label)
     began_s = time.monotonic()
-    console.context.index.add_verdicts([verdict])
+    console.context.index.add_actions([verdict])
     print(f"Showing a verdict: {(noting_s := time.monotonic() - began_s):.2f} s")
     assert noting_s < 3

@@ -45,6 +45,7 @@ def test_new_home_is_told_what_to_do_on_one_screen(cli):
     assert [line.split()[:2] for line in lines if not line.startswith(" ")] == [
         *(["broker", "down"], ["topics", "unknown"], ["archive", "ok"]),
         *(["worker", "unknown"], ["champion", "down"], ["trainer", "warning"]),
+        ["durability", "unknown"],
     ]
     text = " ".join(result.out.split())
     assert all(f"deftstream {each}" in text for each in ("up", "train [SOURCE]", "trainer"))

@@ -18,6 +18,8 @@ from deftstream.pipeline.retraining.monitoring.arrival_quality import (
     replay_arrivals,
 )
 from deftstream.pipeline.runtime.codecs import encoder_for
+from deftstream.pipeline.serve import senders
+from deftstream.pipeline.serve.journal import open_journal
 from tests import probes
 from tests.chaos.workers import wait_for
 from tests.pipeline.serve.conftest import COUNTING
@@ -206,6 +208,23 @@ def test_without_kafka_it_answers_stale_and_sends_its_decisions_later(site):
     server.stop()
     assert sorted(each["id"] for each in site.rig.read("decisions")) == ["e0", "e1", "e2", "e3"]
     assert len(query(site.rig.archive, "FROM decisions")) == 4
+
+
+def test_decisions_in_a_journal_that_nobody_reopens_are_sent_too(site, monkeypatch):
+    monkeypatch.setattr(senders, "_ABANDONED_S", 0.3)
+    site.configure(bootstrap="")
+    with open_journal(site.home.serve_folder):  # as another server or `forget` may have it
+        server = site.start()
+        wait_for(lambda: "stale" in server.readiness()[1], "the archive alone", 120)
+        server.decide(edge("left", ORIGIN))
+        server.stop()
+
+    site.configure()
+    server = site.start().wait_until_ready()
+    wait_for(lambda: site.rig.read("decisions"), "the topic", 60)
+    server.stop()
+    assert [each["id"] for each in site.rig.read("decisions")] == ["left"]
+    assert len(query(site.rig.archive, "FROM decisions")) == 1
 
 
 def test_without_mlflow_it_starts_from_the_cached_champion_and_answers_stale(site, model):

@@ -39,7 +39,7 @@ def test_values_are_those_of_the_accounts_that_the_words_name():
     )
     assert said["dst.past_in_illicit"] == (
         "Illicit payments that the payee received earlier",
-        "0.5 over time and 0.2 lately; 100% of those labelled",
+        "at least 1 over time and at least 1 lately; 100% of those labelled",
     )
     assert {code: said[code][1] for code in EXPECTED} == EXPECTED
 
@@ -50,10 +50,10 @@ EXPECTED = {
     "src.age": "2 days",
     "src.payers_new": "100%",
     "dst.since_out": "never",
-    "dst.past_out_illicit": "0",
+    "dst.past_out_illicit": "none",
     "edge.amount": "1,234.50",
     "edge.amount_over_src_usual": "12.3 times",
-    "edge.past_pair": "0.5, of which 0.5 illicit and 0 licit",
+    "edge.past_pair": "at least 1, of which at least 1 confirmed as fraud",
     "edge.gaps_src_received": "1.5 minutes before, none later in this window",
     "edge.self_transfer": "no",
 }

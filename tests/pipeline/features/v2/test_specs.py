@@ -75,7 +75,7 @@ def test_a_steady_rate_is_told_as_its_count_over_the_horizon():
     assert words["src.past_out_count"] == (
         "Payments that the payer made: about 4 in 24 hours, about 119 in 30 days"
     )
-    assert words["edge.past_pair"].endswith(": 599, of which 0 illicit and 0 licit")
+    assert words["edge.past_pair"].endswith(": 599")
 
 
 @pytest.mark.parametrize(

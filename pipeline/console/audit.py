@@ -1,0 +1,89 @@
+"""The audit log, through which every action of a user goes."""
+
+import logging
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ...models.core.errors import DeviceError, ModelError
+from ...streams.errors import DeftstreamError, StorageError, without_secrets
+from ..archive.metadata_store import Action, ActionName, CaseAlert, new_id
+from .context import AppContext
+
+log = logging.getLogger(__name__)
+
+
+class Actor(NamedTuple):
+    """The user who takes an action. The fields are those of an `Action`."""
+
+    who: str
+    address: str
+    verified_as: str = ""
+
+
+class AuditLog:
+    """Writes each action to the archive before it is done, and again with its outcome."""
+
+    def __init__(self, context: AppContext) -> None:
+        self._context = context
+
+    def do(
+        self,
+        actor: Actor,
+        name: ActionName,
+        subject: str,
+        work: Callable[[Action], Action],
+        text: str = "",
+    ) -> str:
+        """Log the action, do its `work`, log the outcome, and return a message for the user."""
+        store, now = self._context.metadata_store, datetime.now(UTC)
+        action = Action(new_id(), now, action=name, subject=subject, text=text, **actor._asdict())
+        store.save_action(action)
+        try:
+            action = replace(work(action), outcome="done")
+        except (DeftstreamError, ModelError, DeviceError) as error:
+            action = replace(action, outcome="failed", detail=without_secrets(str(error)))
+            raise
+        finally:
+            said = (actor.who, actor.address, name, subject, action.outcome, action.detail)
+            log.info("%r at %s: %s %r %s. %r", *said)
+            try:
+                store.save_action(action)
+            except DeftstreamError as error:  # it must not be reported as undone
+                log.error("The outcome of action %s is not in the archive. %s", action.id, error)
+        return self._show(action)
+
+    def record(
+        self,
+        actor: Actor,
+        name: ActionName,
+        subject: str,
+        detail: str,
+        *,
+        text: str = "",
+        alerts: Sequence[CaseAlert] = (),
+    ) -> str:
+        """`do` for an action that is only its record, and so is done once that is written."""
+        action = Action(
+            id=new_id(),
+            time=datetime.now(UTC),
+            action=name,
+            subject=subject,
+            outcome="done",
+            detail=detail,
+            text=text,
+            alerts=list(alerts),
+            **actor._asdict(),
+        )
+        self._context.metadata_store.save_action(action)
+        log.info("%r at %s: %s %r done. %r", actor.who, actor.address, name, subject, detail)
+        return self._show(action)
+
+    def _show(self, action: Action) -> str:
+        try:
+            self._context.index.add_actions([action])
+        except StorageError as error:
+            return f"{action.detail} It cannot be shown here yet. {error}"
+        return action.detail

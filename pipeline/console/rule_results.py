@@ -1,0 +1,81 @@
+"""What each rule has done lately: at windows' closes, and as `serve` decided."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...streams.windowing.spec import FOREVER
+from ..archive.decisions import DecisionFiles
+from ..archive.policies import PolicyStore
+from ..config.rules import Rule
+from ..labels.maturity import Maturity
+from ..scoring.tables import RULE_HITS
+from .context import AppContext
+from .reach import Reach
+from .sql import Row, SqlCursor
+
+# A hit counts as not fraud without a label if its window is mature, where the stream presumes so.
+_BY_RULE = """
+SELECT rule, count(*) AS hits, sum(abs(amount)) AS amount,
+    count(*) FILTER (label = 1) AS fraud, sum(abs(amount)) FILTER (label = 1) AS fraud_amount,
+    count(*) FILTER (label = 0 OR (label IS NULL AND "window" < $presumed_before)) AS licit
+FROM (SELECT *, unnest(rules || shadow_rules) AS rule FROM (SELECT DISTINCT * FROM hits))
+GROUP BY rule
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class RuleResults:
+    """The rules in force, and the hits of any rule by its name.
+
+    Attributes:
+        since: The first window that counts.
+        at_close: The `hits`, their `amount`, those that were `fraud` and `licit`, and the
+            `fraud_amount`.
+        at_arrival: The same, of the decisions of `serve`.
+    """
+
+    rules: tuple[Rule, ...]
+    since: int | None
+    at_close: dict[str, Row]
+    at_arrival: dict[str, Row]
+
+    @property
+    def retired(self) -> list[str]:
+        """The rules that have hits, but are no longer in force."""
+        return sorted({*self.at_close, *self.at_arrival} - {each.name for each in self.rules})
+
+
+def read_rule_results(cursor: SqlCursor, context: AppContext) -> RuleResults:
+    """The hits in the windows of live quality, and in those since."""
+    config, archive, lasts = context.config, context.archive, context.index.last.values()
+    policies = PolicyStore(archive.store, config)
+    digest = next((each.policy for each in lasts), None)
+    policy = policies.last_good() or (digest and policies.load(digest))
+    maturity = Maturity.of(config)
+    latest = cursor.row('SELECT max("window") AS last FROM windows')["last"]
+    since = None if latest is None else latest + 1 - maturity.windows - config.periods.recent
+    reach = Reach(-FOREVER if since is None else since, FOREVER)
+
+    def by_rule(hits: pa.Table) -> dict[str, Row]:
+        now = min((each.progress.first_open for each in lasts), default=-FOREVER)
+        presumed_before = now - maturity.windows if maturity.presume_licit else -FOREVER
+        labelled = context.labels_of(cursor, hits)
+        rows = cursor.rows(_BY_RULE, hits=labelled, presumed_before=presumed_before)
+        return {each["rule"]: each for each in rows}
+
+    names = [name for name in RULE_HITS.names if name != "kind"]
+    closes = [
+        archive.for_shard(shard).select(commits, "rule_hits", reach.rows, names)
+        for shard, commits in reach.commits(cursor).items()
+    ]
+    fired = [pc.list_value_length(pc.field(name)) > 0 for name in ("rules", "shadow_rules")]
+    return RuleResults(
+        rules=policy.rules if policy else (),
+        since=since,
+        at_close=by_rule(pa.concat_tables(closes)) if closes else {},
+        at_arrival=by_rule(
+            DecisionFiles(archive).select(reach.rows & (fired[0] | fired[1]), names)
+        ),
+    )

@@ -111,6 +111,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
 
     Attributes:
         sequence: Counts the shard's commits from 0, with no gaps.
+        made_at: The writer's clock, in microseconds since the epoch. No result depends on it.
         fingerprint: The settings under which the stream is kept.
         progress: How far the input has been read. A commit made without a broker has no offsets.
         topic_ids: Kafka's ids of the topics to which the offsets belong.
@@ -144,6 +145,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     v: int = FORMAT_VERSION
     shard: int
     sequence: int
+    made_at: int | None = None
     fingerprint: Fingerprint
     progress: Progress
     topic_ids: dict[str, str] = {}

@@ -12,7 +12,6 @@ from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError, DeftstreamError, without_secrets
 from ..features import formatting
 from . import charts, neighbourhood, trends
-from .cases import flow
 from .cases.actions import CaseActions
 from .context import AppContext
 from .openid import Provider
@@ -63,7 +62,6 @@ def _prepare_templates(app: Flask, context: AppContext, *, has_sign_in: bool) ->
         said=SAID,
         geometry=charts,
         layout_width=neighbourhood.WIDTH,
-        flow_left=flow.LEFT,
     )
     templates.filters.update(
         when=lambda ticks: formatting.moment(config.axis.format_one(ticks)),

@@ -18,7 +18,7 @@ KEPT = 10_000  # of each reason
 _KEPT_BYTES = 4_096
 _ON_A_PAGE = 50
 
-# read_at: The worker's clock when it last read any input before the record's commit.
+# read_at: When the record's commit was made. One that does not say has when it last got an edge.
 TABLES = """
 CREATE TABLE rejected_counts (shard BIGINT, sequence BIGINT, reason TEXT, count BIGINT);
 CREATE TABLE rejected (
@@ -53,11 +53,11 @@ def add(cursor: SqlCursor, shard: Archive, commits: list[Commit]) -> None:
             **place,
         )
         cursor.execute(
-            f"""INSERT INTO rejected SELECT $shard, $sequence, make_timestamp(nullif($heard_at, 0)),
+            f"""INSERT INTO rejected SELECT $shard, $sequence, make_timestamp(nullif($read_at, 0)),
                 reason, detail, topic, partition, "offset", value[:{_KEPT_BYTES}], value_size
             FROM new""",
             new=rows,
-            heard_at=max(commit.progress.heard_at, 0),
+            read_at=commit.made_at or max(commit.progress.heard_at, 0),
             **place,
         )
     if commits:

@@ -1,6 +1,7 @@
 """An engine whose progress is written to the archive, and can be resumed from there."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -265,6 +266,7 @@ class CheckpointedEngine:
         self._last = Commit(
             shard=archive.shard,
             sequence=sequence,
+            made_at=time.time_ns() // 1_000,
             fingerprint=self._config.archive_fingerprint,
             progress=progress,
             topic_ids=self._topic_ids,

@@ -22,7 +22,10 @@ _TRANSPORTS = {
     "kafka": "Apache Kafka and the Faust worker",
     "in-process": "in process, with no broker",
 }
-_OPEN_ALERTS = "The last windows' labels were kept back, so their alerts are open for you to judge."
+_OPEN_ALERTS = (
+    "The console opens on the cases. The last windows' labels were kept back, so those under\n"
+    '"With open alerts" are for you to judge.'
+)
 
 
 def demo(

@@ -18,8 +18,10 @@ _OF_A_FOLLOWED = 12  # payments, the largest
 _AMONG_PARTIES = 30
 _MARGIN_DAYS = 14  # before the first alert and after the last, in which an account is followed
 
-LEFT, _TOP, _LANE_HEIGHT = 190, 34, 30
-_WIDTH, _LEAST_GAP, _TICK_GAP = 1180, 9, 135
+_WIDTH, _TOP, _RIGHT = 1180, 34, 20
+_USUAL_HEIGHT, _LANE_HEIGHTS = 480, (19, 30)
+_LEAST_GAP, _TICK_GAP = 8, 135
+_LONGEST_NAME, _LETTER_WIDTH = 22, 7.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,12 @@ class Lane:
     account: str
     y: float
     is_party: bool
+
+    @property
+    def name(self) -> str:
+        """The account, cut in the middle if it is long."""
+        text = self.account
+        return text if len(text) <= _LONGEST_NAME else f"{text[:12]}…{text[-9:]}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,11 +60,13 @@ class Flow:
     """A drawing. Arrows are evenly spaced in the order of time, and `ticks` (x, text) date some.
 
     Attributes:
+        left: The room for the accounts' names.
         left_out: The payments for which there was no room. The smallest give way.
     """
 
     width: float
     height: float
+    left: float
     lanes: list[Lane]
     arrows: list[Arrow]
     ticks: list[tuple[float, str]]
@@ -101,23 +111,28 @@ def lay_out(case: Case, others: list[Row], format_time: Callable[[int], str]) ->
 
     # In the order in which money first touches them, so that a chain runs down the page.
     accounts = dict.fromkeys(each[end] for each in payments for end in ("src", "dst"))
+    least, most = _LANE_HEIGHTS
+    height = min(max(_USUAL_HEIGHT // max(len(accounts), 1), least), most)
     lanes = {
-        account: Lane(account, _TOP + _LANE_HEIGHT * (n + 0.5), account in parties)
+        account: Lane(account, _TOP + height * (n + 0.5), account in parties)
         for n, account in enumerate(accounts)
     }
-    gap = max((_WIDTH - LEFT) / (len(payments) + 1), _LEAST_GAP)
+    left = 24 + _LETTER_WIDTH * max((len(lane.name) for lane in lanes.values()), default=0)
+    gap = max((_WIDTH - left - _RIGHT) / (len(payments) + 1), _LEAST_GAP)
+    width = round(left + gap * (len(payments) + 1) + _RIGHT)
     largest = max((abs(each["amount"] or 0) for each in payments), default=0)
     arrows, ticks = [], []
     for n, payment in enumerate(payments):
-        x, date = round(LEFT + gap * (n + 0.6), 1), format_time(payment["time"])
+        x, date = round(left + gap * (n + 0.6), 1), format_time(payment["time"])
         size = math.sqrt(abs(payment["amount"] or 0) / largest) if largest else 0.3
         y1, y2 = lanes[payment["src"]].y, lanes[payment["dst"]].y
         arrows.append(Arrow(x, y1, y2, round(1 + 3 * size, 1), _kind(payment), payment))
-        if not ticks or (date != ticks[-1][1] and x - ticks[-1][0] >= _TICK_GAP):
+        if not ticks or (date != ticks[-1][1] and min(x - ticks[-1][0], width - x) >= _TICK_GAP):
             ticks.append((x, date))
     return Flow(
-        width=LEFT + gap * (len(payments) + 1) + 40,
-        height=_TOP + _LANE_HEIGHT * len(lanes),
+        width=width,
+        height=_TOP + height * len(lanes),
+        left=left,
         lanes=list(lanes.values()),
         arrows=arrows,
         ticks=ticks,

@@ -14,6 +14,7 @@ _NAMED_ACCOUNTS = 3
 _ACTIVE = "(state != 'closed' OR new > 0)"
 _VIEWS = {
     "active": _ACTIVE,
+    "unjudged": f"{_ACTIVE} AND open > 0",
     "mine": f"{_ACTIVE} AND owner = $user",
     "unassigned": f"{_ACTIVE} AND owner IS NULL",
     "escalated": "state = 'escalated'",
@@ -54,7 +55,9 @@ class CaseFilters(QueryString):
     """The queue's query string. `q` is a case, an owner, an account or a transaction, in full."""
 
     q: str | None = None
-    view: Literal["active", "mine", "unassigned", "escalated", "new", "closed", "all"] = "active"
+    view: Literal[
+        "active", "unjudged", "mine", "unassigned", "escalated", "new", "closed", "all"
+    ] = "active"
     order: Literal["risk", "newest", "alerts"] = "risk"
     page: int = 1
 

@@ -65,7 +65,9 @@ def specs(times: Times, *, has_categories: bool) -> Iterator[FeatureSpec]:
     def phrase(values: Values) -> str:
         size, ratio = abs(values["amount"]), values["chain.ratio"]
         if not ratio > 0:
-            return f"the payer received nothing in {times.span(CHAIN_DAYS)}"
+            # The payment is then its own root, so a model may read its amount from these columns.
+            start = f"starts with this payment of {money(size)}; " if size > 0 else ""
+            return f"{start}the payer received nothing in {times.span(CHAIN_DAYS)}"
         receipt = f"{money(size / ratio)} received {earlier(values['chain.gap'])}"
         if not LEAST_RATIO <= ratio <= MOST_RATIO:
             return f"none; the payer's nearest receipt is {receipt}"

@@ -135,7 +135,7 @@ def specs(times: Times) -> Iterator[FeatureSpec]:
     def bipartite(values: Values) -> str:
         if not (found := total(values, PATTERNS["bipartite"])):
             return "none"
-        return f"in {counted(found, 'case')} {lately}, two payers paid the same two new payees"
+        return f"{counted(found, 'time')} {lately}, two payers paid the same two new payees"
 
     def shared(values: Values) -> str:
         counts = (counted(values[f"walks.{shape}"], noun) for shape, noun in _SHARED.items())

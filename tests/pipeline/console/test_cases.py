@@ -57,7 +57,7 @@ def test_the_queue_is_ordered_by_the_money_that_is_still_at_risk(desk):
     assert console.client.get("/").location == "/cases"
     assert queued(console) == ["C-2", "C-1"] and "590.00" in console.get("/cases")
     console.post("/alert/verdict?id=lone", verdict="not_fraud")
-    assert queued(console) == ["C-1", "C-2"]
+    assert queued(console) == ["C-1", "C-2"] and queued(console, view="unjudged") == ["C-1"]
     assert queued(console, q="boss") == queued(console, q="c-1") == ["C-1"]
 
 

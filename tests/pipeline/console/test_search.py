@@ -79,9 +79,11 @@ def test_money_caught_and_missed_is_the_archives(open_console, recording, eager_
     [sums] = query(
         console.context.archive,
         """SELECT sum(amount) FILTER (alert) AS caught, sum(amount) FILTER (NOT alert) AS missed
-        FROM scores WHERE NOT in_sample AND id IN (SELECT id FROM labels WHERE label = 1)""",
+        FROM scores SEMI JOIN (FROM labels WHERE label = 1 AND "window" <= 20) USING (id)
+        WHERE NOT in_sample""",
     ).to_pylist()
     page = words(console.get("/money/totals"))
+    assert "Period 2024-01-10 until 2024-01-21" in page
     assert f"Caught {money(sums['caught'])}" in page and f"Missed {money(sums['missed'])}" in page
 
 
@@ -93,7 +95,6 @@ def test_each_rejected_record_can_be_found_with_its_cause(rig, open_console):
     rig.send(edge("bad-last", "tomorrow"), partition=1)
     desk.work()
     page = words(desk.console.get("/stream/rejected"))
-    print(page)
     assert re.findall(r"\d\d (bad-\w+)", page) == ["bad-last", *(f"bad-{9 - n}" for n in range(10))]
     page = words(desk.console.get("/stream/rejected", q="BAD-7"))
-    assert page.count("invalid time") == 2 and "yesterday" in page and "bad-6" not in page
+    assert "&#39;yesterday&#39; is not a time" in page and "bad-6" not in page

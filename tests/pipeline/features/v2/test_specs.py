@@ -27,7 +27,11 @@ def test_a_flow_chain_across_windows():
     ("time", "amount", "words"),
     [
         (HOUR, 10.0, "none; the payer's nearest receipt is 500.00 received 1 hour earlier"),
-        (15 * DAY, 490.0, "the payer received nothing in 14 days"),
+        (
+            15 * DAY,
+            490.0,
+            "starts with this payment of 490.00; the payer received nothing in 14 days",
+        ),
     ],
 )
 def test_a_payment_that_passes_nothing_on(time, amount, words):

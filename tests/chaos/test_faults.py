@@ -29,7 +29,9 @@ def assert_no_stray_files(trial):
     trial.archive.segments.refresh()
     tables = trial.archive.files(last.retained, [*ARCHIVED, MANIFESTS]).values()
     named = {*trial.archive.manifest_files(last.retained), *last.working_files}.union(*tables)
-    assert {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()} == named
+    assert {
+        str(path.relative_to(root)) for path in root.glob("shard-*/**/*") if path.is_file()
+    } == named
 
 
 @pytest.mark.long

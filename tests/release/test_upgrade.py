@@ -7,6 +7,7 @@ A fixture's stream has a fixed name, so it can be put on the broker only once. T
 tests that need it are in this one file.
 """
 
+import re
 import shutil
 from dataclasses import dataclass
 from functools import cache
@@ -29,6 +30,11 @@ from tests.release.stream import (
 )
 
 TOLERANCE = 1e-5  # as `verify` allows for another processor's rounding
+# A reason's code is stable, but its words need not be. Those of faded counts are not the release's.
+REWORDED, WORDS = (
+    re.compile(r"\w+\.past_(pair|reverse|(in|out)_(count|licit|illicit))"),
+    {"text", "what", "value", "typical"},
+)
 
 each_stream = pytest.mark.parametrize(
     "folder",
@@ -72,9 +78,11 @@ def upgraded(cluster, tmp_path_factory):
 def differences(expected, actual, path=""):
     """Where `actual` departs from `expected`, but for new keys and for rounding."""
     if isinstance(expected, dict) and isinstance(actual, dict):
+        free = WORDS if REWORDED.fullmatch(str(expected.get("code"))) else ()
         return [
             line
             for key, value in expected.items()
+            if not (key in free and isinstance(actual.get(key), str))
             for line in differences(value, actual.get(key, "missing"), f"{path}.{key}")
         ]
     if isinstance(expected, list) and isinstance(actual, list):

@@ -20,6 +20,7 @@ from ..security import current_actor
 from ..sql import Row, SqlCursor
 from ..users import Role, requires
 from ..verdicts import Verdicts
+from .cases import case_queue
 from .flashes import flash_errors
 
 _STREAM = """
@@ -51,7 +52,7 @@ def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions
         """The cases, once there are any. With filters, it is the alerts."""
         with context.index.transaction() as cursor:
             has_cases = cursor.row("FROM cases LIMIT 1")
-        return redirect(url_for("cases.queue")) if has_cases and not request.args else queue()
+        return case_queue(context) if has_cases and not request.args else queue()
 
     @pages.get("/alerts")
     @requires(Role.VIEWER)

@@ -16,16 +16,21 @@ def blueprint(context: AppContext) -> Blueprint:
     @pages.get("/cases")
     @requires(Role.VIEWER)
     def queue() -> ResponseReturnValue:
-        filters, errors = CaseFilters.parse(request.args)
-        ids = [filters.q, *archived_forms(filters.q, context.config)] if filters.q else []
-        with context.index.transaction() as cursor:
-            found = read_cases(cursor, filters, g.user.name, ids)
-            stream = cursor.row(
-                """SELECT count(*) AS cases, count(at_risk) AS amounts,
-                    (SELECT count(*) FROM alerts) - (SELECT count(*) FROM placed) AS ungathered
-                FROM cases"""
-            )
-        shown = {"filters": filters, "errors": errors, "queue": found, "stream": stream}
-        return render_template("cases.html", **shown), 400 if errors else 200
+        return case_queue(context)
 
     return pages
+
+
+def case_queue(context: AppContext) -> ResponseReturnValue:
+    """The page of the queue that the request's query string selects."""
+    filters, errors = CaseFilters.parse(request.args)
+    ids = [filters.q, *archived_forms(filters.q, context.config)] if filters.q else []
+    with context.index.transaction() as cursor:
+        found = read_cases(cursor, filters, g.user.name, ids)
+        stream = cursor.row(
+            """SELECT count(*) AS cases, count(at_risk) AS amounts,
+                (SELECT count(*) FROM alerts) - (SELECT count(*) FROM placed) AS ungathered
+            FROM cases"""
+        )
+    shown = {"filters": filters, "errors": errors, "queue": found, "stream": stream}
+    return render_template("cases.html", **shown), 400 if errors else 200

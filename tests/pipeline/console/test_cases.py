@@ -54,7 +54,7 @@ def members(desk):
 
 def test_the_queue_is_ordered_by_the_money_that_is_still_at_risk(desk):
     console = desk.console
-    assert console.client.get("/").location == "/cases"
+    assert "<h1>Cases</h1>" in console.get("/")
     assert queued(console) == ["C-2", "C-1"] and "590.00" in console.get("/cases")
     console.post("/alert/verdict?id=lone", verdict="not_fraud")
     assert queued(console) == ["C-1", "C-2"] and queued(console, view="unjudged") == ["C-1"]

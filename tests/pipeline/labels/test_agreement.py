@@ -181,7 +181,8 @@ def test_every_reader_of_labels_agrees(task, seed, tmp_path):
         ]
         return
     # History takes only the labels that come within the horizon of their edge, either way.
-    held = labelled_as_of(archive, commits, scores, STOP, horizon=HORIZON)["label"].to_pylist()
+    held = labelled_as_of(archive, range(len(commits)), scores, STOP, horizon=HORIZON)
+    held = held["label"].to_pylist()
     timely = [
         n
         for n, row in enumerate(rows)

@@ -66,9 +66,9 @@ def test_running_worker_switches_and_switches_back(rig, model, second):
 def test_crash_in_a_switch(rig, model, second, monkeypatch, committed):
     commit = TransactionalProducer.commit
 
-    async def crash(self, outputs, offsets, checkpoint):
+    async def crash(self, outputs, offsets, checkpoint, packing):
         if committed or b'"model":"2"' not in checkpoint:
-            await commit(self, outputs, offsets, checkpoint)
+            await commit(self, outputs, offsets, checkpoint, packing)
         if b'"model":"2"' in checkpoint:
             raise ZeroDivisionError
 
@@ -123,7 +123,7 @@ def test_collected_windows_are_scored_by_the_first_model_through_a_crash(rig, mo
     commit, sent = TransactionalProducer.commit, []
 
     async def crash_in_the_second_part(self, outputs, *rest):
-        if has_scores(rest[-1]) and sent:
+        if has_scores(rest[1]) and sent:
             raise ZeroDivisionError
         outputs = list(outputs)
         sent.extend(outputs[0][0].values)

@@ -105,6 +105,9 @@ def site(broker, stream, recording, model, tmp_path):
         ]
         for created in admin.create_acls(acls).values():
             created.result()
+        # The controller has them now, but the broker that enforces them may not.
+        own = theirs.AclBindingFilter("ANY", None, "ANY", f"User:{user}", None, "ANY", "ANY")
+        wait_for(lambda: len(admin.describe_acls(own).result()) >= len(set(acls)), "the ACLs")
         (file := tmp_path / user).write_text(token(user))
         login = {"sasl": "OAUTHBEARER"} | (security or {"token_file": str(file)})
         rig.config = replace(rig.config, kafka=type(rig.config.kafka)(bootstrap=address, **login))

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,15 +77,15 @@ class CaseGatherer:
         payers, payees = graph.keys[graph.src], graph.keys[graph.dst]
         links = link_keys(edges.take(alerted), self._config.edges.links)
         named = np.column_stack([payers[alerted], payees[alerted], links])
-        hubs, window, amounts = self._hubs(result, named), result.window.index, graph.magnitude
+        hubs, window, receipts = self._hubs(result, named), result.window.index, ties.receipts
         alerts = dict(zip(alerted.tolist(), named.tolist(), strict=True))
-        for row, payer in enumerate(payers.tolist()):
+        for row, payer, amount in zip(count(), payers.tolist(), graph.magnitude.tolist()):
             if row in alerts:
-                payer, payee, *marks = (NO_KEY if key in hubs else key for key in alerts[row])
-                yield self._add(row, Lead(window, payer, payee, tuple(marks), float(amounts[row])))
-            elif payer in ties.receipts and (hop := ties.next_hop(window, payer, amounts[row])):
+                payer, payee, *marks = [NO_KEY if key in hubs else key for key in alerts[row]]
+                yield self._add(row, Lead(window, payer, payee, tuple(marks), amount))
+            elif payer in receipts and (hop := ties.next_hop(window, payer, amount)):
                 payee = NO_KEY if (payee := int(payees[row])) in result.hubs else payee
-                (case, hops), amount = hop, float(amounts[row])
+                case, hops = hop
                 yield self._place(row, Lead(window, payer, payee, (), amount, hops), case, [])
 
     def _gather_accounts(self, result: WindowResult) -> Iterator[_Gathered]:
@@ -106,8 +107,8 @@ class CaseGatherer:
         alerts, least = Counter(named.ravel().tolist()), self._config.cases.hub_counterparties
         return {
             key
-            for key, count in result.hubs.items()
-            if count - alerts[key] - self._ties.alerts_on(key) >= least
+            for key, counterparties in result.hubs.items()
+            if counterparties - alerts[key] - self._ties.alerts_on(key) >= least
         }
 
     def _add(self, row: int, alert: Lead, partners: Collection[int] = ()) -> _Gathered:
@@ -123,7 +124,7 @@ class CaseGatherer:
 
     def _place(self, row: int, lead: Lead, case: OpenCase, merged: list[OpenCase]) -> _Gathered:
         self._ties.remember(lead, case)
-        id, *others = (f"{self._prefix}{each.number}" for each in (case, *merged))
+        id, *others = [f"{self._prefix}{each.number}" for each in (case, *merged)]
         return _Gathered(row, lead, id, others, case.alerts, case.amount)
 
     def _log(self, subjects: pa.Table, gathered: list[_Gathered]) -> pa.Table:

@@ -5,7 +5,7 @@ scheme after another, so that all their alerts would end in one case. So ties ar
 cases that have each grown merge only if they have much in common.
 """
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class OpenCase:
     number: int
     alerts: int = 0
     amount: float = 0
-    keys: Counter[int] = field(default_factory=Counter)
+    keys: dict[int, int] = field(default_factory=dict)
     merged_into: "OpenCase | None" = None
 
     @property
@@ -112,20 +112,23 @@ class Ties:
         Each earlier alert with the same account weighs 1. A link, money that is passed on, or a
         payment to or from one of the alerted accounts `partners`, is a strong tie by itself.
         """
-        weights = Counter[OpenCase]()
+        weights: dict[OpenCase, int] = {}
         for keys, weight in (({lead.payer, lead.payee}, 1), ({*lead.marks, *partners}, _STRONG)):
             for key in keys:
                 for case in self._cases.get(key, ()):
-                    weights[case] += weight * case.keys[key]
+                    weights[case] = weights.get(case, 0) + weight * case.keys[key]
         if source := self.source_of(lead.payer, lead.amount):
-            weights[source.case.survivor] += _STRONG
+            case = source.case.survivor
+            weights[case] = weights.get(case, 0) + _STRONG
         tied = [
             case
             for case, weight in weights.items()
             if case.alerts < self._max_alerts and (weight >= _STRONG or case.alerts <= _SMALL_CASE)
         ]
+        if len(tied) < 2:
+            return tied
         tied.sort(key=lambda case: (-weights[case], -case.number))
-        chosen, alerts = tied[:1], 1 + sum(case.alerts for case in tied[:1])
+        chosen, alerts = tied[:1], 1 + tied[0].alerts
         for case in tied[1:]:
             if alerts + case.alerts <= self._max_alerts and _belong_together(tied[0], case):
                 chosen.append(case)
@@ -138,7 +141,7 @@ class Ties:
             self._tie(key, survivor, count)
         survivor.alerts += merged.alerts
         survivor.amount += merged.amount
-        merged.keys, merged.merged_into = Counter(), survivor
+        merged.keys, merged.merged_into = {}, survivor
 
     def remember(self, lead: Lead, case: OpenCase) -> None:
         self.advance(lead.window)
@@ -165,7 +168,7 @@ class Ties:
     def _tie(self, key: int, case: OpenCase, count: int) -> None:
         if key not in case.keys:
             self._cases.setdefault(key, []).append(case)
-        case.keys[key] += count
+        case.keys[key] = case.keys.get(key, 0) + count
 
     def _forget_oldest(self) -> None:
         entry = self._entries.popleft()

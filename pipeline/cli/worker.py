@@ -47,6 +47,10 @@ def worker(
     as_json: JsonOption = False,
 ) -> None:
     """Score the stream with the champion: the Faust app."""
+    from ..worker.allocator import share_one_heap
+
+    share_one_heap()
+
     import asyncio
 
     from ..runtime.brokers import cluster_for

@@ -17,11 +17,11 @@ from ...streams.windowing.windower import Window
 from ..runtime.codecs import encoder_for
 from ..runtime.pending_commit import Gap, PendingCommit
 from ..scoring.preview import preview
+from .allocator import release_free_memory
 from .committer import Committer
 from .context import WorkerContext
 from .restore import RestoredShard, restore_shard
 from .resume_point import InputTopics
-from .tuning import release_free_memory
 
 log = logging.getLogger(__name__)
 

@@ -1,13 +1,11 @@
-"""Settings of the interpreter and the allocators that make a worker faster and smaller."""
+"""Settings of the interpreter that make a worker faster."""
 
-import ctypes
 import gc
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import pyarrow as pa
 import torch
 
 
@@ -33,13 +31,6 @@ def tuned_interpreter() -> Iterator[None]:
         sys.setswitchinterval(interval_s)
         gc.set_threshold(*thresholds)
         gc.unfreeze()
-
-
-def release_free_memory() -> None:
-    """Return freed memory to the system. Otherwise each thread's allocator keeps its own peak."""
-    pa.default_memory_pool().release_unused()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 def _cores() -> int:

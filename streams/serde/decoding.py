@@ -15,9 +15,9 @@ from ..records.types import Kind, Rejected
 from .deserializer import Deserializer
 from .forms import Form, edge_form, label_form, node_form
 from .mapping import Conventions, FieldMapping, LabelMapping, NodeMapping
-from .messages import Batch, InvalidRecord
+from .messages import Batch, InvalidRecord, ValueColumn
 from .validation import Problem
-from .values.parser import InvalidValue
+from .values.parser import InvalidValue, Values, as_list
 
 # Added to the partitions of the topic `verdicts`, so that no two labels have the same origin.
 VERDICT_PARTITIONS = 100_000
@@ -148,20 +148,21 @@ class Decoder:
 
     def _extract(
         self, kind: Input, form: Form, batch: Batch
-    ) -> tuple[Any, list[list[Any]], dict[int, InvalidRecord], dict[int, DecodedWatermark]]:
+    ) -> tuple[Any, list[Values], dict[int, InvalidRecord], dict[int, DecodedWatermark]]:
         """Find each field's values.
 
         Returns:
-            The positions of the records, in order; a list of their values for each field; and the
+            The positions of the records, in order; their values for each field; and the
             other messages' failures and watermarks, by position.
         """
         positions, values = form.reader.read(self.deserializer.json_within(batch.values) or ())
         if len(positions) == len(batch.values):
             return positions, values, {}, {}
         records, failures, marks = {}, {}, {}
-        for n in np.delete(np.arange(len(batch.values)), positions).tolist():
+        rest = np.delete(np.arange(len(batch.values)), positions)
+        for n, value in zip(rest.tolist(), ValueColumn.of(batch.values).take(rest), strict=True):
             try:
-                record = self.deserializer.record(batch.values[n])
+                record = self.deserializer.record(value)
                 if kind == "edges" and "watermark" in record and form.finds_nothing_in(record):
                     marks[n] = self._watermark(record, batch.offsets[n])
                     continue
@@ -172,11 +173,14 @@ class Decoder:
                 records[n] = record
             except InvalidRecord as failure:
                 failures[n] = failure.with_traceback(None)
+        if not records:
+            return positions, values, failures, marks
         listed = list(records.values())
         values = [
-            fast + path.get_each(listed) for fast, path in zip(values, form.paths, strict=True)
+            as_list(fast) + path.get_each(listed)
+            for fast, path in zip(values, form.paths, strict=True)
         ]
-        is_mixed = len(positions) and records
+        is_mixed = len(positions) > 0
         positions = np.append(positions, np.fromiter(records, np.int64))
         if is_mixed:
             order = np.argsort(positions).tolist()

@@ -1,9 +1,10 @@
 """The fast way to chosen fields of many JSON messages: a msgspec type built for their paths.
 
-It reports no errors. Whatever it passes over is parsed whole, one message at a time.
+A `ColumnReader` has the first try. Neither reports errors: whatever they pass over is parsed whole,
+one message at a time.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import compress, pairwise, repeat
 from operator import attrgetter, is_not
 from typing import Any, NamedTuple
@@ -13,9 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..records.limits import MAX_FEATURES, MAX_NESTING, nests_too_deep
+from .column_reader import ColumnReader
+from .messages import ValueColumn
 from .paths import Path
+from .values.parser import Values
 
 _MAX_FAST_BYTES = 4 * MAX_FEATURES  # bytes, too few to break a limit of size
+_FEW_MESSAGES = 2_000  # for which Arrow's reader takes longer to start than it saves
 
 
 class _Member(NamedTuple):
@@ -32,15 +37,20 @@ class FieldReader:
     Args:
         paths: Those whose values are wanted.
         required: Those of them without which a message is passed over.
+        numeric: Those of them at which 1 and 1.0 mean the same.
     """
 
-    def __init__(self, paths: Sequence[Path], required: Sequence[Path]) -> None:
+    def __init__(
+        self, paths: Sequence[Path], required: Sequence[Path], numeric: Collection[Path]
+    ) -> None:
         members = {path.keys: _Member(path.keys, Any, path in required) for path in paths}
         # A message with a key such as "a.b", or with Kafka Connect's schema, is passed over.
         for keys in {spelling for path in paths for spelling in _with_dots(path.keys)}:
             members.setdefault(keys, _Member(keys, None))
         members.setdefault(("schema",), _Member(("schema",), str | int | None))
         self._getters = [attrgetter(".".join(map(_attribute, path.keys))) for path in paths]
+        foreign = members.keys() - {path.keys for path in paths}
+        self._columns = ColumnReader(paths, required, numeric, foreign, _MAX_FAST_BYTES)
         self._parse: Callable[[Any], Any] | None = None
         nested = any(b[: len(a)] == a for a, b in pairwise(sorted(members)))
         special = any(len(path.parts) > 1 or path.keys[0].startswith("$") for path in paths)
@@ -50,10 +60,13 @@ class FieldReader:
         if not (nested or special or unnameable):
             self._parse = msgspec.json.Decoder(_struct(list(members.values()), 0)).decode
 
-    def read(self, values: Sequence[bytes | None]) -> tuple[NDArray[np.int64], list[list[Any]]]:
-        """The positions of the messages that it can read, and a list of values for each path."""
+    def read(self, values: Sequence[bytes | None]) -> tuple[NDArray[np.int64], list[Values]]:
+        """The positions of the messages that it can read, and the values at each path."""
         if self._parse is None:
             return np.empty(0, np.int64), [[] for _ in self._getters]
+        if len(values) > _FEW_MESSAGES and (found := self._columns.read(ValueColumn.of(values))):
+            return found
+        values = list(values)
         if not all(values) or max(map(len, filter(None, values)), default=0) > 2 * MAX_NESTING:
             values = [
                 v if v and len(v) <= _MAX_FAST_BYTES and not nests_too_deep(v) else b""

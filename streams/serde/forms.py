@@ -17,6 +17,7 @@ from .messages import InvalidRecord
 from .paths import ABSENT, Path
 from .validation import Field, Notation, Validator, edge_validator, feature_fields
 from .values.labels import KindParser, LabelParser
+from .values.numbers import NumberParser
 from .values.parser import Section
 from .values.texts import IdParser
 
@@ -44,7 +45,8 @@ class Form:
         self.validator, self.check, self.constants = validator, check, constants or {}
         self.paths = [each.path for each in validator.fields]
         self._needed = [f.path for f in validator.fields if f.required or f.column == "label"]
-        self.reader = FieldReader(self.paths, self._needed)
+        exact = {f.path for f in validator.fields if not isinstance(f.parser, NumberParser)}
+        self.reader = FieldReader(self.paths, self._needed, numeric=set(self.paths) - exact)
         first_keys = {part.keys[0] for path in self.paths for part in path.parts}
         self.envelope_keys = first_keys.intersection(ENVELOPE_KEYS)
 

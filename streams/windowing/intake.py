@@ -12,6 +12,7 @@ from ..records import columns
 from ..records.columns import Input
 from ..records.types import Rejected
 from ..serde.decoding import Decoded, Decoder
+from ..serde.joint_decoding import decode_jointly
 from ..serde.messages import Batch
 from .backfill_boundary import BackfillBoundary
 from .earlier_closes import EarlierCloses
@@ -128,7 +129,7 @@ class Intake:
         Raises:
             SchemaRegistryError: Before anything has changed, so the poll can be given again.
         """
-        batches = [(batch, self._decode(batch, poll.wall_time)) for batch in poll.batches]
+        batches = self._decode(poll)
         rejected = []
         for batch, decoded in batches:
             kind = self._kinds[batch.topic]
@@ -177,11 +178,19 @@ class Intake:
             and self.settled(poll)
         )
 
-    def _decode(self, batch: Batch, wall_time: int) -> Decoded:
+    def _decode(self, poll: Poll) -> list[tuple[Batch, Decoded]]:
+        decoder, latest = self._config.decoder, poll.wall_time + self._config.future_tolerance
+        if decoder.axis.stepped:
+            return [(batch, self._decode_steps(batch)) for batch in poll.batches]
+        decoded = {}
+        for topic, kind in self._kinds.items():
+            batches = [batch for batch in poll.batches if batch.topic == topic]
+            decoded[topic] = iter(decode_jointly(decoder, kind, batches, latest))
+        return [(batch, next(decoded[batch.topic])) for batch in poll.batches]
+
+    def _decode_steps(self, batch: Batch) -> Decoded:
         kind = self._kinds[batch.topic]
         decoder, tolerance = self._config.decoder, self._config.future_tolerance
-        if not decoder.axis.stepped:
-            return decoder.decode(kind, batch, wall_time + tolerance)
         if kind != "edges":  # they move no watermark, so can hold nothing up
             return decoder.decode(kind, batch)
         time = self._watermarks.partitions[batch.partition]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from aiokafka.errors import CorruptRecordException
 
-from ...serde.messages import Batch, Envelope
+from ...serde.messages import Batch, Envelope, ValueColumn
 from . import kernels
 from .header import (
     CODEC,
@@ -90,14 +90,13 @@ class _Records(Sequence[Envelope]):
             headers.append(((name or b"").decode(errors="replace"), value))
         return Envelope(self._bytes(row[KEY], row[KEY_SIZE]), headers, row[TIMESTAMP])
 
-    def values(self) -> list[Any]:
+    def values(self) -> ValueColumn:
         sizes = self.found[:, VALUE_SIZE]
         starts = np.append(0, np.cumsum(sizes.clip(0)))
         kernels.gather_values(self.data, self.found, joined := np.empty(starts[-1], np.uint8))
         present = np.packbits(sizes >= 0, bitorder="little")
         buffers: Any = [pa.py_buffer(each.data) for each in (present, starts, joined)]
-        values = pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers)
-        return values.to_numpy(zero_copy_only=False).tolist()
+        return ValueColumn(pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers))
 
     def _sized(self, at: int) -> tuple[bytes | None, int]:
         size, at = kernels.read_varint(self.data, at)

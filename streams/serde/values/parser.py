@@ -76,7 +76,7 @@ class Parser(ABC):
                 return results, []
         rest = np.flatnonzero(~done)
         if array is None or not pa.types.is_string(array.type):
-            listed = values if isinstance(values, list) else values.to_pylist()
+            listed = as_list(values)
             parsed, refused = self._parse_each([listed[n] for n in rest.tolist()])
         else:
             parsed, refused = self._parse_distinct(array.take(rest))
@@ -107,6 +107,10 @@ class Parser(ABC):
         results, refused = self._parse_each(encoded.dictionary.to_pylist())
         codes = encoded.indices.to_numpy()
         return results.take(codes), np.flatnonzero(np.isin(codes, refused)).tolist()
+
+
+def as_list(values: Values) -> list[Any]:
+    return values if isinstance(values, list) else values.to_pylist()
 
 
 def matches(text: Any, pattern: str) -> NDArray[np.bool_]:

@@ -76,7 +76,7 @@ def test_aborted_transactions_markers_and_emptied_batches_are_passed_over():
         rewritten(data(7, b"cleaned", 9), b"", records=0, last_offset_delta=4),
     ]
     batch, following = read_fetch("t", 0, b"".join(fetched), 0, [(7, 0)])
-    assert (batch.offsets, batch.values, following) == (
+    assert (batch.offsets, list(batch.values), following) == (
         [1, 2, 5],
         [b"kept", b"plain", b"again"],
         12,

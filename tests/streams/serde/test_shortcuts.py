@@ -1,15 +1,22 @@
 """The shortcuts for whole columns must never disagree with the rules for single values."""
 
+import itertools
+from copy import deepcopy
 from zoneinfo import ZoneInfo
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deftstream.streams.records.columns import FeatureNames
 from deftstream.streams.records.times import TimeAxis
+from deftstream.streams.serde import field_reader
 from deftstream.streams.serde.decoding import Decoder
+from deftstream.streams.serde.joint_decoding import decode_jointly
 from deftstream.streams.serde.mapping import Conventions, FieldMapping
+from deftstream.streams.serde.messages import ValueColumn
+from deftstream.streams.serde.paths import Path
 from deftstream.streams.serde.values.parser import Parser
 from tests.support import batch, edge
 
@@ -83,7 +90,7 @@ messages = objects(
 strays = st.sampled_from([None, b"", b"{} {}", b"\xff", b"[" * 999, {"watermark": 5}])
 
 
-@pytest.mark.parametrize(
+decoders = pytest.mark.parametrize(
     ("kind", "decoder"),
     [
         ("edges", Decoder(TimeAxis(), NAMES)),
@@ -93,15 +100,104 @@ strays = st.sampled_from([None, b"", b"{} {}", b"\xff", b"[" * 999, {"watermark"
     ],
     ids=["ours", "nested", "normalised", "labels"],
 )
+
+
+@pytest.fixture(autouse=True, params=[0, 10**9], ids=["arrow", "msgspec"], scope="module")
+def _either_reader(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(field_reader, "_FEW_MESSAGES", request.param)
+        yield
+
+
+def one_by_one(kind, decoder, messages):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(decoder.forms[kind].reader, "_parse", None)
+        patch.setattr(Parser, "parse_column", Parser._parse_each)
+        return decoder.decode(kind, messages, LATEST)
+
+
+@decoders
 @settings(derandomize=True, deadline=None, max_examples=120)
 @given(st.lists(messages, max_size=6), st.lists(strays, max_size=2))
 def test_columns_agree_with_one_by_one(kind, decoder, records, others):
     mixed = batch(records[:2] + others + records[2:], partition=3, first=10)
-    fast = decoder.decode(kind, mixed, LATEST)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(decoder.forms[kind].reader, "_parse", None)
-        patch.setattr(Parser, "parse_column", Parser._parse_each)
-        assert fast == decoder.decode(kind, mixed, LATEST)
+    assert decoder.decode(kind, mixed, LATEST) == one_by_one(kind, decoder, mixed)
+
+
+USUAL = edge("1", "2024-01-01T00:00:00Z", amount=2.5, kind="edge", label=1) | {
+    "known_at": 1_700_000_000,
+    "payer": {"id": 7, "device": "d"},
+    "payment": {"id": "p", "minor": 250, "via": {"kind": "web"}},
+    "features": {"fee": 1, "channel": "web"},
+    "links": {"device": "d"},
+}
+PLACES = [*USUAL, "payer.id", "payment.minor", "payment.via", "features.fee", "features.channel"]
+PLACES += ["links.ip", "schema", "unused"]
+
+
+def usual_but(place, value):
+    record = deepcopy(USUAL)
+    Path.of(place).put(record, value)
+    return record
+
+
+def usual_with(member):
+    return msgspec.json.encode(USUAL)[:-1] + b"," + member + b"}"
+
+
+def by_arrow(kind, decoder, records):
+    return decoder.forms[kind].reader._columns.read(ValueColumn.of(batch(records).values))
+
+
+@decoders
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.sampled_from(PLACES), odd | ids | numbers | times, st.booleans())
+def test_messages_that_are_alike_but_for_one_field_agree_with_one_by_one(
+    kind, decoder, place, value, comes_first
+):
+    different = [usual_but(place, value)] * 9
+    mixed = batch([*different, USUAL] if comes_first else [USUAL] * 9 + different)
+    assert decoder.decode(kind, mixed, LATEST) == one_by_one(kind, decoder, mixed)
+
+
+@decoders
+@pytest.mark.parametrize(
+    "others",
+    [
+        [usual_with(b'"unused": NaN')],
+        [usual_with(b'"unused":[-Infinity]')],
+        [usual_with(b'"id":"again"')],
+        [usual_with(b'"payer.id":8')],
+        [usual_with(b'"unused":' + b"[" * 300 + b"]" * 300)],
+        [usual_with(b'"unused":"' + b"x" * 2**20 + b'"')],
+        [usual_with(b'"unused":1').replace(b'"1"', b'"\xff"').replace(b'"p"', b'"\xff"')],
+        [b'{"unused":"}', b'{"}', usual_with(b'"unused":1') * 2],
+        [b'{"unused":[{}', b"{}]}", usual_with(b'"unused":1') * 2],
+        [usual_but("amount", 10**31), usual_but("payment.minor", 2**53 + 1)],
+        [b'{"watermark":5}', usual_but("label", None), b"{}"],
+        [None, b""],
+    ],
+    ids=itertools.count(),
+)
+def test_what_arrow_would_read_otherwise_is_left_to_the_rules(kind, decoder, others):
+    mixed = batch([USUAL] * 9 + others + [USUAL])
+    assert decoder.decode(kind, mixed, LATEST) == one_by_one(kind, decoder, mixed)
+
+
+@decoders
+def test_arrow_reads_messages_that_are_alike_around_a_watermark(kind, decoder):
+    records = [USUAL, {"watermark": 5}, usual_but("amount", 3), usual_but("Info", "é" * 900)]
+    positions, _ = by_arrow(kind, decoder, records)
+    assert positions.tolist() == [0, 2, 3]
+
+
+@decoders
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(st.lists(st.lists(messages | strays, min_size=1, max_size=3), min_size=2, max_size=3))
+def test_partitions_decoded_jointly_are_as_if_each_were_alone(kind, decoder, parts):
+    batches = [batch(each, partition=n + 1, first=7 * n) for n, each in enumerate(parts)]
+    alone = [decoder.decode(kind, each, LATEST) for each in batches]
+    assert decode_jointly(decoder, kind, batches, LATEST) == alone
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,126 @@
+"""The fastest way to chosen fields of many JSON messages: Arrow's reader, which makes no objects.
+
+It serves messages that are alike, with one type in each field, and declines any others. Whatever
+Arrow might read otherwise than msgspec does is declined too, so batching never changes a result.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json as arrow_json
+from numpy.typing import NDArray
+
+from ..records.limits import MAX_NESTING
+from .messages import ValueColumn
+from .paths import Path
+from .values.wrappers import MAX_EXACT_FLOAT
+
+Keys = tuple[str, ...]
+
+_SAMPLED = 8  # messages, from which the fields' types are taken
+_NOT_JSON = r"[-:,\[\s](NaN|Inf)"  # which Arrow takes for numbers
+_EMPTY, _NEWLINE = (pa.scalar(each, pa.large_binary()) for each in (b"", b"\n"))
+
+
+class ColumnReader:
+    """Reads the values at some paths, each of which must be a plain run of keys.
+
+    Args:
+        paths: Those whose values are wanted.
+        required: Those of them without a value at which a message is passed over.
+        numeric: Those of them at which 1 and 1.0 mean the same.
+        foreign: Other keys. It declines if a message has a value at one.
+        max_bytes: The size of a message past which it declines.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        required: Collection[Path],
+        numeric: Collection[Path],
+        foreign: Collection[Keys],
+        max_bytes: int,
+    ) -> None:
+        self._paths, self._required, self._numeric = paths, required, numeric
+        self._foreign, self._max_bytes = dict.fromkeys(foreign, pa.null()), max_bytes
+
+    def read(self, messages: ValueColumn) -> tuple[NDArray[np.int64], list[Any]] | None:
+        """The positions of the messages that it has read, and an array for each path; or None."""
+        if (lines := self._as_lines(messages.array)) is None:
+            return None
+        try:
+            schema = pa.schema(_fields(self._foreign | self._types_in(messages[:_SAMPLED])))
+            rows = arrow_json.read_json(
+                pa.BufferReader(lines),
+                arrow_json.ReadOptions(use_threads=False),
+                arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+            )
+            rows.validate(full=True)  # for UTF-8
+        except (pa.ArrowException, msgspec.DecodeError, UnicodeDecodeError):
+            return None
+        found = {
+            path: reduce(_member, path.keys[1:], rows[path.keys[0]].combine_chunks())
+            for path in self._paths
+        }
+        if len(rows) != len(messages) or any(map(_may_be_rounded, found.values())):
+            return None
+        is_whole = np.ones(len(rows), bool)
+        for path in self._required:
+            is_whole &= np.asarray(found[path].is_valid())
+        positions, columns = np.flatnonzero(is_whole), [found[path] for path in self._paths]
+        return positions, columns if is_whole.all() else [each.take(positions) for each in columns]
+
+    def _as_lines(self, messages: Any) -> pa.Buffer | None:
+        """The messages, a line each, if each is within the limits and has an object's braces.
+
+        No object can then run on into the next message. So if there are as many objects as
+        messages, each message is one.
+        """
+        is_braced = pc.and_(pc.starts_with(messages, "{"), pc.ends_with(messages, "}"))
+        if messages.null_count or not pc.all(is_braced).as_py():
+            return None
+        if (longest := pc.max(pc.binary_length(messages)).as_py()) > self._max_bytes:
+            return None
+        if longest > 2 * MAX_NESTING:
+            brackets = pc.add(*(pc.count_substring(messages, each) for each in "[{"))
+            if pc.max(brackets).as_py() > MAX_NESTING:
+                return None
+        if pc.any(pc.match_substring_regex(messages, _NOT_JSON)).as_py():
+            return None
+        joined = pc.call_function("binary_join_element_wise", [messages, _EMPTY, _NEWLINE])
+        _, starts, data = joined.buffers()
+        return data[: np.frombuffer(starts, np.int64)[len(joined)]]
+
+    def _types_in(self, sample: Sequence[Any]) -> dict[Keys, Any]:
+        """The Arrow type for each path. A value of any other makes the reading fail."""
+        records, types = list(map(msgspec.json.decode, sample)), {}
+        for path in self._paths:
+            kinds = set(map(type, path.get_each(records)))
+            if str not in kinds and path in self._numeric:
+                types[path.keys] = pa.float64()
+            else:
+                types[path.keys] = pa.int64() if int in kinds else pa.string()
+        return types
+
+
+def _fields(types: Mapping[Keys, Any]) -> list[Any]:
+    """The fields of a schema, with a struct wherever several keys lead to a type."""
+    fields = []
+    for key in dict.fromkeys(keys[0] for keys in types):
+        within = {keys[1:]: kind for keys, kind in types.items() if keys[0] == key}
+        fields.append(pa.field(key, within[()] if () in within else pa.struct(_fields(within))))
+    return fields
+
+
+def _member(structs: Any, key: str) -> Any:
+    return pc.struct_field(structs, [key])
+
+
+def _may_be_rounded(column: Any) -> bool:
+    """Whether it has a float so large that it may have been written as another whole number."""
+    return column.type == pa.float64() and (pc.max(pc.abs(column)).as_py() or 0) >= MAX_EXACT_FLOAT

@@ -38,7 +38,7 @@ class PendingCommit:
             of a model), and have just been scored.
         rejected: Input that could not be used.
         gaps: Input that is missing.
-        case_log: What has become of the alerts, once `gather_cases` has run.
+        case_log: What has become of each window's alerts, as far as `gather_cases` has come.
     """
 
     results: list[WindowResult] = field(default_factory=list)
@@ -61,7 +61,8 @@ class PendingCommit:
             )
 
     def gather_cases(self, gatherer: CaseGatherer) -> None:
-        self.case_log = list(map(gatherer.gather, self._all))
+        """Put into cases the alerts of those windows that have been added since the last call."""
+        self.case_log += map(gatherer.gather, self._all[len(self.case_log) :])
 
     @property
     def case_updates(self) -> list[CaseUpdate]:

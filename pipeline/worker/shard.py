@@ -4,6 +4,7 @@ import logging
 import time
 from asyncio import to_thread
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from typing import Any, Self, TypeVar
 
@@ -182,11 +183,18 @@ class Shard:
         return [Gap(self._edge_topic, detail)]
 
     def _score(self, windows: list[Window]) -> None:
-        for window in windows:
-            result = self._engine.step(window)
-            self._pending.add(result, self._edge_topic, self._encoder)
-            if result.challenger_failure:
-                self._switcher.drop(result.challenger_failure, "challenger")
+        """Score each window while the alerts of the one before it are gathered into cases."""
+        pending, gatherer, gathering = self._pending, self._checkpointed.gatherer, []
+        with ThreadPoolExecutor(1, "cases") as beside:
+            for window in windows:
+                if pending.results:
+                    gathering.append(beside.submit(pending.gather_cases, gatherer))
+                result = self._engine.step(window)
+                pending.add(result, self._edge_topic, self._encoder)
+                if result.challenger_failure:
+                    self._switcher.drop(result.challenger_failure, "challenger")
+        for each in gathering:
+            each.result()  # raises its error
 
     def _commit_is_due(self) -> bool:
         pending = self._pending

@@ -56,7 +56,7 @@ class ColumnReader:
         try:
             schema = pa.schema(_fields(self._foreign | self._types_in(messages[:_SAMPLED])))
             rows = arrow_json.read_json(
-                pa.BufferReader(lines),
+                pa.BufferReader(lines),  # type: ignore[arg-type]
                 arrow_json.ReadOptions(use_threads=False),
                 arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
             )

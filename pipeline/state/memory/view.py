@@ -143,10 +143,8 @@ class MemoryView:
     def walks_at(self, time: int) -> NDArray[np.float32]:
         """The walks [P, ROWS, LANES] between the ends of each of the graph's pairs, at close."""
         graph, since = self.payments.graph, time - RECENT_DAYS * self.day
-        found = np.zeros((len(graph.pair_src), walks.ROWS, walks.LANES), np.float32)
         lists = self.at_close.memory.counterparties
-        walks.count_all_walks(lists, graph.pair_src, graph.pair_dst, since, self._scratch(), found)
-        return found
+        return walks.count_all_walks(lists, graph.pair_src, graph.pair_dst, since, len(self.keys))
 
     def links_at(self, time: int) -> Records:
         """The `LINK_MEASURES` [E, links] of each payment's links, at close."""
@@ -154,9 +152,6 @@ class MemoryView:
         found = np.full(links.shape, np.nan, timeline.LINK_MEASURES)
         timeline.measure_links(self.at_close.memory, links, time, self.day, self.second, found)
         return found
-
-    def _scratch(self) -> walks.Scratch:
-        return walks.new_scratch(len(self.before.counterparties), len(self.keys))
 
     def by_key(self, counterparties: Records) -> Records:
         """A copy of some lists, whose entries name accounts by key again."""
@@ -196,7 +191,8 @@ class MemoryView:
     def _run(self, events: Events, *, in_full: bool) -> Outcome:
         memory, (edges, links) = self._copy(), events.payment_links.shape
         measures = Measures.blank(edges, links, memory.activity.dtype, in_full=in_full)
-        scratch = self._scratch() if in_full else walks.new_scratch(0, 0)
+        sizes = (len(memory.counterparties), len(self.keys)) if in_full else (0, 0)
+        scratch = walks.new_scratch(*sizes)
         timeline.run(memory, events, measures, scratch, self.day, self.second)
         return Outcome(memory, measures)
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ....models.core.jit import in_place, inline
 from ....models.kernels.cpu.simd import Vector, full, load, store
+from ....models.kernels.cpu.threads import map_chunks
 from ..record_table import Records
 from .records import COUNTERPARTIES
 
@@ -40,6 +41,7 @@ _KINDS = [(recent, sign) for recent in (0, 1) for sign in (-1, 0, 1)]
 _BY_WEIGHT = np.array([[0, 0, 0, 0, 1, recent, sign, 0] for recent, sign in _KINDS], np.float32)
 _COUNTED = np.array([[*[recent] * 4, 0, 0, 0, sign < 0] for recent, sign in _KINDS], np.float32)
 _KIND_BITS = 3
+_PAIRS_AT_ONCE = 8_192
 
 # An entry of a list in a quarter of its bytes, since fetching those is what a walk costs. `to` is
 # the account's number, shifted left to make room for the step's kind.
@@ -97,18 +99,31 @@ def count_walks(
     _count(payer, payee, scratch, out)
 
 
-@in_place
 def count_all_walks(
-    lists: Records,
-    payers: NDArray[np.int64],
-    payees: NDArray[np.int64],
-    since: int,
-    scratch: Scratch,
-    out: NDArray[np.float32],
-) -> None:
-    """`count_walks` for each of some pairs, into `out` [pairs, ROWS, LANES]."""
+    lists: Records, payers: NDArray[np.int64], payees: NDArray[np.int64], since: int, accounts: int
+) -> NDArray[np.float32]:
+    """`count_walks` for each of some pairs, as [pairs, ROWS, LANES], on several threads."""
+    packed, out = new_scratch(len(lists), 0), np.zeros((len(payers), ROWS, LANES), np.float32)
+    _pack_all(lists, since, packed)
+
+    def count(start: int, stop: int) -> None:
+        scratch = new_scratch(0, accounts)._replace(steps=packed.steps, lengths=packed.lengths)
+        _count_all(payers[start:stop], payees[start:stop], scratch, out[start:stop])
+
+    map_chunks(count, len(payers), _PAIRS_AT_ONCE)
+    return out
+
+
+@in_place
+def _pack_all(lists: Records, since: int, scratch: Scratch) -> None:
     for row in range(len(lists)):
         _pack(lists, row, since, scratch)
+
+
+@in_place
+def _count_all(
+    payers: NDArray[np.int64], payees: NDArray[np.int64], scratch: Scratch, out: Matrix
+) -> None:
     for n in range(len(payers)):
         _count(payers[n], payees[n], scratch, out[n])
 

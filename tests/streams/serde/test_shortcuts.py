@@ -152,7 +152,7 @@ def by_arrow(kind, decoder, records):
 @decoders
 @settings(derandomize=True, deadline=None, max_examples=100)
 @given(st.sampled_from(PLACES), odd | ids | numbers | times, st.booleans())
-def test_messages_that_are_alike_but_for_one_field_agree_with_one_by_one(
+def test_messages_alike_but_for_one_field_agree_with_one_by_one(
     kind, decoder, place, value, comes_first
 ):
     different = [usual_but(place, value)] * 9

@@ -23,7 +23,9 @@ from .values.wrappers import MAX_EXACT_FLOAT
 Keys = tuple[str, ...]
 
 _SAMPLED = 8  # messages, from which the fields' types are taken
-_NOT_JSON = r"[-:,\[\s](NaN|Inf)"  # which Arrow takes for numbers
+# Arrow takes NaN and Infinity for numbers. It also cuts its input into blocks at line breaks, and
+# crashes on a block that begins with `null`.
+_UNSAFE = r"[-:,\[\s](NaN|Inf)|[\r\n]"
 _EMPTY, _NEWLINE = (pa.scalar(each, pa.large_binary()) for each in (b"", b"\n"))
 
 
@@ -54,14 +56,15 @@ class ColumnReader:
         if (lines := self._as_lines(messages.array)) is None:
             return None
         try:
+            messages.array.cast(pa.large_string())  # fails unless all of it is UTF-8
             schema = pa.schema(_fields(self._foreign | self._types_in(messages[:_SAMPLED])))
             rows = arrow_json.read_json(
                 pa.BufferReader(lines),  # type: ignore[arg-type]
                 arrow_json.ReadOptions(use_threads=False),
                 arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
             )
-            rows.validate(full=True)  # for UTF-8
-        except (pa.ArrowException, msgspec.DecodeError, UnicodeDecodeError):
+            rows.validate(full=True)  # an escape can still spell half a surrogate pair
+        except (pa.ArrowException, msgspec.DecodeError):
             return None
         found = {
             path: reduce(_member, path.keys[1:], rows[path.keys[0]].combine_chunks())
@@ -90,7 +93,7 @@ class ColumnReader:
             brackets = pc.add(*(pc.count_substring(messages, each) for each in "[{"))
             if pc.max(brackets).as_py() > MAX_NESTING:
                 return None
-        if pc.any(pc.match_substring_regex(messages, _NOT_JSON)).as_py():
+        if pc.any(pc.match_substring_regex(messages, _UNSAFE)).as_py():
             return None
         joined = pc.call_function("binary_join_element_wise", [messages, _EMPTY, _NEWLINE])
         _, starts, data = joined.buffers()

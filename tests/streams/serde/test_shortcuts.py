@@ -185,6 +185,12 @@ def test_what_arrow_would_read_otherwise_is_left_to_the_rules(kind, decoder, oth
 
 
 @decoders
+@pytest.mark.parametrize("member", [b'"unused":"\xff"', b'"a":1}\nnull {"b":1', b'"a":\r1'])
+def test_arrow_is_given_no_line_break_and_nothing_but_utf8(kind, decoder, member):
+    assert by_arrow(kind, decoder, [USUAL] * 9 + [usual_with(member)]) is None
+
+
+@decoders
 def test_arrow_reads_messages_that_are_alike_around_a_watermark(kind, decoder):
     records = [USUAL, {"watermark": 5}, usual_but("amount", 3), usual_but("Info", "é" * 900)]
     positions, _ = by_arrow(kind, decoder, records)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+import pyarrow as pa
 import safetensors.torch
 from safetensors import SafetensorError
 
@@ -53,9 +54,16 @@ def restore_history(
 def restore_gatherer(archive: Archive, config: Config, last: Commit) -> CaseGatherer:
     """The gatherer of cases as it stood after the commit `last`."""
     gatherer = CaseGatherer(config, archive.shard)
+
+    def log_around(window: int) -> pa.Table:
+        """The log from the span before a window onwards."""
+        return archive.select(archive.since(last, window - config.case_span), "case_log")
+
     if last.cases_opened:
-        commits = archive.since(last, last.progress.first_open - 1 - config.case_span)
-        gatherer.restore(archive.select(commits, "case_log"), last.cases_opened)
+        log = log_around(last.progress.first_open - 1)
+        if last.unscored_from is not None:  # a backlog goes back to where older alerts still tie
+            log = log_around(log["window"][-1].as_py() if len(log) else NEVER)
+        gatherer.restore(log, last.cases_opened)
     return gatherer
 
 

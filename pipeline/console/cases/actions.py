@@ -113,12 +113,18 @@ class CaseActions:
                 raise StalePage("some of those alerts have left this case meanwhile.")
             return self.move(actor, alerts, target)
 
+    def move_one(self, actor: Actor, alert: Row, source: str, target: str) -> str:
+        """Move an alert whose page showed it in the case `source` or, with "", in none."""
+        with self._lock:
+            now = self._cases_of([alert]).get(alert["n"], "")
+            if now != self._context.index.cases.casebook.survivor(source):
+                raise StalePage(f"the alert has been moved to {now} meanwhile.")
+            return self.move(actor, [alert], target)
+
     def move(self, actor: Actor, alerts: list[Row], target: str) -> str:
         """Move alerts, from whichever cases they are in, to the `target` or to a new case."""
         with self._lock:
-            with self._context.index.transaction() as cursor:
-                placed = cursor.rows("FROM placed WHERE n IN $all", all=[a["n"] for a in alerts])
-            sources = {each["n"]: each["case_id"] for each in placed}
+            sources = self._cases_of(alerts)
             if target := target.strip().upper():
                 target = (case := self._read(target)).id
                 if not (alerts := [each for each in alerts if sources.get(each["n"]) != target]):
@@ -168,6 +174,12 @@ class CaseActions:
             )
             raise StalePage(f"the case's alerts or their verdicts have changed meanwhile.{lately}")
         return [each for each in case.alerts if each["n"] <= seen.latest]
+
+    def _cases_of(self, alerts: list[Row]) -> dict[int, str]:
+        """The case that holds each of some alerts, by the alert's number."""
+        with self._context.index.transaction() as cursor:
+            placed = cursor.rows("FROM placed WHERE n IN $all", all=[each["n"] for each in alerts])
+        return {each["n"]: each["case_id"] for each in placed}
 
     def _read(self, case_id: str) -> Case:
         index = self._context.index

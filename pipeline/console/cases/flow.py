@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..context import AppContext
@@ -99,7 +100,19 @@ def other_payments(
         rows += [
             r | {"followed": True} for r in cursor.rows(own, found=found, account=account, **values)
         ]
-    return list({(row["id"], row["window"]): row for row in rows}.values())
+    return _with_alerts(cursor, {(row["id"], row["window"]): row for row in rows})
+
+
+def _with_alerts(cursor: SqlCursor, payments: dict[tuple[str, int], Row]) -> list[Row]:
+    """Some payments. Those that are alerts `elsewhere` get their alert's columns and `case_id`."""
+    wanted = pa.table({"id": pa.array([id for id, _ in payments], pa.string())})
+    alerts = cursor.rows(
+        """SELECT *, true AS elsewhere FROM labelled_alerts LEFT JOIN placed USING (n)
+        WHERE kind = 'edge' AND id IN (FROM wanted)""",
+        wanted=wanted,
+    )
+    by_key = {(each["id"], each["window"]): each for each in alerts}
+    return [payment | by_key.get(key, {}) for key, payment in payments.items()]
 
 
 def lay_out(case: Case, others: list[Row], format_time: Callable[[int], str]) -> Flow:

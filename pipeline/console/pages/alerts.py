@@ -132,8 +132,9 @@ def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions
     def move() -> ResponseReturnValue:
         with context.index.transaction() as cursor:
             found = _find(cursor)
+        source, target = (request.form.get(name, "") for name in ("case_was", "target"))
         with flash_errors():
-            flash(case_actions.move(current_actor(), [found], request.form.get("target", "")))
+            flash(case_actions.move_one(current_actor(), found, source, target))
         return back_to(found)
 
     return pages

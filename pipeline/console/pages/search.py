@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flask import Blueprint, redirect, render_template, request, url_for
+from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 
 from ....streams.windowing.spec import FOREVER
@@ -23,9 +23,7 @@ def blueprint(context: AppContext) -> Blueprint:
         case_id = context.index.cases.casebook.survivor(text.upper())
         with context.index.transaction() as cursor:
             case = cursor.row("FROM cases WHERE case_id = $id", id=case_id)
-        if case and "only" not in request.args:
-            return redirect(url_for("case.page", id=text.upper()))
-        return render_template("search.html", text=text)
+        return render_template("search.html", text=text, case=case)
 
     @pages.get("/search/results")
     @requires(Role.VIEWER)

@@ -11,7 +11,12 @@ import pytest
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.console.context import open_context
 from deftstream.pipeline.erasure import forgetting
+from deftstream.pipeline.runtime.recovery import restore_gatherer
+from deftstream.pipeline.scoring.engine import Engine
 from tests.chaos.workers import wait_for
+from tests.pipeline.console.desk import LARGE
+from tests.rig import DAY, ORIGIN
+from tests.support import edge, policy_of, recording_of
 
 
 @pytest.fixture
@@ -88,6 +93,14 @@ def test_a_stale_page_changes_nothing(desk):
     assert len(desk.rig.read("labels")) == 1 and len(console.context.metadata_store.actions()) == 3
 
 
+def test_an_alert_is_not_moved_from_a_stale_page(desk):
+    console = desk.console
+    assert 'name="case_was" value="C-1"' in console.get("/alert", id="out")
+    console.post("/alert/move?id=out", case_was="C-1", target="C-2")
+    assert "moved to C-2 meanwhile" in console.post("/alert/move?id=out", case_was="C-1").text
+    assert members(desk) == {"C-1": ["in-1", "in-2"], "C-2": ["lone", "out"]}
+
+
 def test_moves_merges_notes_and_owners_are_all_in_the_archive(desk):
     console = desk.console
     new = re.search(r"M-\w+", act(console, "move-out", "C-1", ticked=["in-2"], target=""))[0]
@@ -131,6 +144,24 @@ def test_following_an_account_adds_its_other_payments(desk):
     assert "small: v1 to x" not in desk.console.get("/case/flow", id="C-1")
     followed = desk.console.get("/case/flow", id="C-1", follow="v1")
     assert re.findall(r"<title>([\w-]+): ", followed) == ["in-1", "in-2", "small", "out"]
+
+
+def test_another_cases_alert_is_drawn_as_one(desk):
+    act(desk.console, "move-in", "C-2", alert="out")
+    followed = desk.console.get("/case/flow", id="C-1", follow="mule")
+    assert re.search(r'alerted elsewhere">\s*<title>out: .*, an alert of C-2<', followed)
+
+
+def test_a_restart_before_the_first_model_keeps_the_ties_that_its_backlog_needs(desk):
+    rig = desk.rig
+    for day in (30, 60):
+        rig.send(edge(str(day), ORIGIN + day * DAY), {"watermark": ORIGIN + (day + 1) * DAY})
+        desk.work()
+    gatherer = restore_gatherer(rig.archive, rig.config, rig.archive.last())
+    backlog = recording_of([("again", "v3", "mule", (ORIGIN + DAY) * 10**6, 300.0)])
+    [window] = backlog.windows(rig.config.spec)
+    result = Engine(rig.config, policy=policy_of(rig.config, LARGE)).step(window)
+    assert gatherer.gather(result)["case_id"].to_pylist() == ["C-1"]
 
 
 def test_exports_say_who_decided_what_and_text_stays_text(desk):

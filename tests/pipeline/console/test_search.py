@@ -28,7 +28,14 @@ def test_any_payment_is_found_with_what_became_of_it(open_console, recording, ea
     page = found(console, "payment", alert["id"])
     assert f"review {alert['score']:.3f}" in page and re.search(r"C-\d+", page)
     assert "There is none in the archive" in found(console, "payment", "none")
-    assert console.client.get("/search?q=c-1").location == "/case?id=C-1"
+
+
+def test_a_case_does_not_hide_an_account_with_its_id(desk):
+    desk.day({"pay": ("C-1", "shop", 100)})
+    page = desk.console.get("/search", q="C-1")
+    assert 'href="/case?id=C-1"' in page and "only=account" in page
+    assert "pay" in found(desk.console, "account", "C-1").split()
+    assert 'href="/case?id=C-1"' in desk.console.get("/search", q="c-1")
 
 
 def test_an_accounts_payments_are_each_on_one_page(

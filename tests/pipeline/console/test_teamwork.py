@@ -66,6 +66,20 @@ def test_a_case_is_worked_from_the_queue_and_a_note_outlasts_a_sign_in(desk, vis
     expect(page.locator(".tabs [aria-current]")).to_have_text("No owner 0")
 
 
+def test_a_refused_verdict_on_a_case_keeps_all_that_was_chosen(desk, visit):
+    desk.day({f"in-{n}": (f"v{n}", "mule", 100 + n) for n in range(3)})
+    page = visit(desk.console.app, "/case?id=C-1")
+    page.get_by_label("Tick in-2").check()
+    page.get_by_label("What becomes of the ticked").select_option("nothing")
+    page.get_by_label("and close the case").uncheck()
+    desk.console.post("/alert/verdict?id=in-0", verdict="fraud")
+    page.get_by_role("button", name="All fraud").click()
+    expect(page.get_by_role("status")).to_contain_text("Nothing was changed")
+    page.get_by_role("button", name="All fraud").click()
+    expect(page.locator("td.judged .tag")).to_have_text(["fraud", "fraud", "open"])
+    expect(page.locator("h1 .tag")).to_have_text("open")
+
+
 @contextmanager
 def working(rig, home, config):
     """A worker that follows the registry, in a thread."""

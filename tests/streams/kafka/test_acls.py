@@ -140,10 +140,11 @@ def test_each_process_runs_on_its_own_row(site, broker, tmp_path):
     assert [each.reason for each in reader.take()[0]] == ["console", "retrain"]
     reader.close()
 
-    become("status")
-    findings = examine(home, rig.config)
-    assert {findings[part].state for part in ("broker", "topics", "durability")} == {"ok"}
-    assert findings["worker"].detail.startswith("None is running.")
+    for process in ("status", "console"):
+        become(process)
+        findings = examine(home, rig.config)
+        assert {findings[part].state for part in ("broker", "topics", "durability")} == {"ok"}
+        assert findings["worker"].detail.startswith("None is running.")
     become("forget")
     forgetting.begin(home, rig.config, [rig.recording.edges["src"][0].as_py()])
     assert forgetting.finish(home, rig.config)[0].rows["edges"]

@@ -1,19 +1,51 @@
-"""The recent alerts' ties to their cases, and the rule by which a new alert finds its case.
+"""The rule by which an alert finds its case, compiled by Numba.
 
 Joining every two alerts that share an account would not do. Launderers use an account for one
 scheme after another, so that all their alerts would end in one case. So ties are weighed, and two
 cases that have each grown merge only if they have much in common.
+
+A *lead* is an alert, or a payment that passes on a case's money. Here leads, cases and *keys*
+(accounts and links) are all positions in arrays. A lower position is an older lead or case.
 """
 
-from collections import deque
-from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
+from ...models.core.jit import inline, kernel
 from ..state.memory.chains import LEAST_RATIO, MOST_RATIO
+from ..state.numbering import Positions
+from ..state.record_table import Records
 
+NONE = -1  # in the place of a lead or a case
 NO_KEY = 0  # in the place of a hub, or of a link that is missing
-MOST_ROWS = 250_000  # that are remembered, however long the span
+PAYER, PAYEE = 0, 1  # a lead's first keys. Then come its links or, for an alerted account, itself.
+
+# These are the columns of `CASE_LOG`. `amount` has no sign.
+LEAD = np.dtype(
+    [
+        ("window", "i8"),
+        ("amount", "f8"),
+        ("alert", "?"),
+        ("hops", "i8"),
+        ("case", "i8"),
+        ("case_alerts", "i8"),
+        ("case_amount", "f8"),
+    ],
+    align=True,
+)
+_CASE = np.dtype(
+    [
+        ("alerts", "i8"),
+        ("amount", "f8"),
+        ("into", "i8"),  # the case into which it has been merged, or itself
+        ("merged_by", "i8"),  # the alert that caused that
+        ("first", "i8"),  # the ends of its list of alerts
+        ("last", "i8"),
+        ("weight", "i8"),  # of its ties to the alert at hand
+    ]
+)
 
 _STRONG = 2  # the weight of a tie that draws an alert into a case of any size
 _SMALL_CASE = 4  # alerts, up to which a weaker tie does too
@@ -21,172 +53,240 @@ _TINY_CASE = 2  # alerts, up to which one shared alert is enough for a merge
 _MOST_HOPS = 2  # payments without an alert, through which money is followed
 
 
-@dataclass(eq=False, slots=True)
-class OpenCase:
-    """A case that has had an alert within the span.
+class Ties(NamedTuple):
+    """Some leads, with linked lists through their alerts: one for each key and for each case.
 
     Attributes:
-        number: Its place among its shard's cases. In a merge the lowest survives.
-        keys: For each account and link, the case's alerts within the span that name it.
+        keys: [leads, width]. A *mention* of a key is a position in `keys.flat`.
+        latest: For each key, its latest mention by an alert.
+        earlier: For each mention, the one before it.
+        next_in_case: For each alert, another of its case.
+        receipt: For each account, the last of a case's money that it got and has yet to pass on.
+        stamp: For each key, the last count in which it took part. At `NO_KEY` is the latest.
     """
 
-    number: int
-    alerts: int = 0
-    amount: float = 0
-    keys: dict[int, int] = field(default_factory=dict)
-    merged_into: "OpenCase | None" = None
+    leads: Records
+    keys: Positions
+    cases: Records
+    latest: Positions
+    earlier: Positions
+    next_in_case: Positions
+    receipt: Positions
+    stamp: NDArray[np.int64]
+    span: int
+    max_alerts: int
 
-    @property
-    def survivor(self) -> "OpenCase":
-        case = self
-        while case.merged_into:
-            case = case.merged_into
-        return case
+    @classmethod
+    def blank(
+        cls, leads: Records, keys: Positions, key_count: int, cases: int, span: int, max_alerts: int
+    ) -> Self:
+        """With empty lists, and room for so many `cases`."""
+        records = np.zeros(cases, _CASE)
+        records["into"], records["merged_by"], records["first"] = np.arange(cases), NONE, NONE
+        return cls(
+            leads=leads,
+            keys=keys,
+            cases=records,
+            latest=np.full(key_count, NONE),
+            earlier=np.full(keys.size, NONE),
+            next_in_case=np.full(len(leads), NONE),
+            receipt=np.full(key_count, NONE),
+            stamp=np.zeros(key_count, np.int64),
+            span=span,
+            max_alerts=max_alerts,
+        )
 
 
-class Lead(NamedTuple):
-    """An alert, or a payment that passes on a case's money, with its ids as keys.
+@kernel
+def place(ties: Ties, known: int, opened: int, partners: Positions, starts: Positions) -> int:
+    """Give a case to each lead after the first `known`, which have one of the first `opened`.
 
-    Attributes:
-        marks: What ties it strongly: a payment's links or, for an alerted account, itself.
-        hops: As in `CASE_LOG`.
+    A payment with no alert keeps the case `NONE` unless it passes on a case's money. The keys
+    `partners[starts[n]:starts[n + 1]]` tie the nth new lead strongly, though it does not name them.
+
+    Returns:
+        How many cases have been opened by then.
     """
+    leads, cases = ties.leads, ties.cases
+    for n in range(known):
+        case = cases[leads[n]["case"]]
+        case["alerts"], case["amount"] = leads[n]["case_alerts"], leads[n]["case_amount"]
+        _remember(ties, n)
+    for n in range(known, len(leads)):
+        lead, source = leads[n], _source_of(ties, n)
+        if lead["alert"]:
+            chosen = _cases_for(ties, n, partners[starts[n - known] : starts[n - known + 1]])
+            if not len(chosen):
+                chosen, opened = np.full(1, opened), opened + 1
+            for other in chosen[1:]:
+                _merge(ties, chosen[0], other, n)
+            lead["case"] = chosen[0]
+            cases[chosen[0]]["alerts"] += 1
+            cases[chosen[0]]["amount"] += lead["amount"]
+        elif source != NONE and _is_followed(ties, source, lead["window"]):
+            lead["case"], lead["hops"] = _case_of(ties, source), leads[source]["hops"] + 1
+        else:
+            continue
+        case = cases[lead["case"]]
+        lead["case_alerts"], lead["case_amount"] = case["alerts"], case["amount"]
+        _remember(ties, n)
+    for case_number in range(opened):  # so that each leads straight to its survivor
+        cases[case_number]["into"] = cases[cases[case_number]["into"]]["into"]
+    return opened
 
-    window: int
-    payer: int
-    payee: int
-    marks: tuple[int, ...]
-    amount: float
-    hops: int = 0
 
-    @property
-    def keys(self) -> set[int]:
-        """What later alerts are tied by."""
-        return set() if self.hops else {self.payer, self.payee, *self.marks} - {NO_KEY}
+@inline
+def _cases_for(ties: Ties, alert: int, partners: Positions) -> Positions:
+    """The case that an alert joins and those that it brings along, oldest first. It may have none.
 
-
-class _Entry(NamedTuple):
-    """A lead that is remembered, with the case that it joined."""
-
-    lead: Lead
-    case: OpenCase
-
-
-class Ties:
-    """The leads of the last `span` windows.
-
-    Attributes:
-        receipts: For an account, the last of a case's money that it got and has yet to pass on.
+    Each earlier alert with the same account weighs 1. A link, money that is passed on, or a
+    payment to or from one of the alerted accounts `partners`, is a strong tie by itself.
     """
+    cases, weighed = ties.cases, [NONE][:0]  # empty, and typed for Numba
+    for column in range(ties.keys.shape[1]):
+        if _is_first_mention(ties, alert, column):
+            _weigh_alerts_on(
+                ties, ties.keys[alert, column], 1 if column <= PAYEE else _STRONG, weighed
+            )
+    for key in partners:
+        _weigh_alerts_on(ties, key, _STRONG, weighed)
+    source = _source_of(ties, alert)
+    if source != NONE:
+        _weigh(ties, _case_of(ties, source), _STRONG, weighed)
 
-    def __init__(self, span: int, max_alerts: int) -> None:
-        self.receipts: dict[int, _Entry] = {}
-        self._span, self._max_alerts = span, max_alerts
-        self._cases: dict[int, list[OpenCase]] = {}  # by key
-        self._entries: deque[_Entry] = deque()
-
-    def advance(self, window: int) -> None:
-        """Forget what is more than the span before a window in which a lead has been found.
-
-        Only leads move time on, since only they are in the log from which ties are restored. When
-        a first model goes back to score earlier windows, all is forgotten.
-        """
-        entries = self._entries
-        goes_back = entries and window < entries[-1].lead.window
-        while entries and (goes_back or entries[0].lead.window < window - self._span):
-            self._forget_oldest()
-
-    def alerts_on(self, key: int) -> int:
-        """How many of the remembered alerts name an account or a link."""
-        return sum(case.keys[key] for case in self._cases.get(key, ()))
-
-    def source_of(self, payer: int, amount: float) -> _Entry | None:
-        """The receipt whose money a payment passes on, by the flow chains' own measure."""
-        receipt = self.receipts.get(payer)
-        received = receipt.lead.amount if receipt else 0
-        return receipt if 0 < LEAST_RATIO * received <= amount <= MOST_RATIO * received else None
-
-    def cases_for(self, lead: Lead, partners: Collection[int] = ()) -> list[OpenCase]:
-        """The case that an alert joins, and then those that it brings along. It may have none.
-
-        Each earlier alert with the same account weighs 1. A link, money that is passed on, or a
-        payment to or from one of the alerted accounts `partners`, is a strong tie by itself.
-        """
-        weights: dict[OpenCase, int] = {}
-        for keys, weight in (({lead.payer, lead.payee}, 1), ({*lead.marks, *partners}, _STRONG)):
-            for key in keys:
-                for case in self._cases.get(key, ()):
-                    weights[case] = weights.get(case, 0) + weight * case.keys[key]
-        if source := self.source_of(lead.payer, lead.amount):
-            case = source.case.survivor
-            weights[case] = weights.get(case, 0) + _STRONG
-        tied = [
-            case
-            for case, weight in weights.items()
-            if case.alerts < self._max_alerts and (weight >= _STRONG or case.alerts <= _SMALL_CASE)
-        ]
-        if len(tied) < 2:
-            return tied
-        tied.sort(key=lambda case: (-weights[case], -case.number))
-        chosen, alerts = tied[:1], 1 + tied[0].alerts
-        for case in tied[1:]:
-            if alerts + case.alerts <= self._max_alerts and _belong_together(tied[0], case):
-                chosen.append(case)
-                alerts += case.alerts
-        return chosen
-
-    def merge(self, survivor: OpenCase, merged: OpenCase) -> None:
-        for key, count in merged.keys.items():
-            self._cases[key].remove(merged)
-            self._tie(key, survivor, count)
-        survivor.alerts += merged.alerts
-        survivor.amount += merged.amount
-        merged.keys, merged.merged_into = {}, survivor
-
-    def remember(self, lead: Lead, case: OpenCase) -> None:
-        self.advance(lead.window)
-        entry = _Entry(lead, case)
-        for key in lead.keys:
-            self._tie(key, case, 1)
-        if self.source_of(lead.payer, lead.amount):
-            del self.receipts[lead.payer]
-        if lead.payee != NO_KEY and lead.amount > 0:
-            self.receipts[lead.payee] = entry
-        self._entries.append(entry)
-        if len(self._entries) > MOST_ROWS:
-            self._forget_oldest()
-
-    def next_hop(self, window: int, payer: int, amount: float) -> tuple[OpenCase, int] | None:
-        """The case whose money a payment with no alert passes on, and its `hops`, if it counts."""
-        source = self.source_of(payer, amount)
-        if not source or source.lead.hops >= _MOST_HOPS:
-            return None
-        if not self._entries[-1].lead.window <= window <= source.lead.window + self._span:
-            return None
-        return source.case.survivor, source.lead.hops + 1
-
-    def _tie(self, key: int, case: OpenCase, count: int) -> None:
-        if key not in case.keys:
-            self._cases.setdefault(key, []).append(case)
-        case.keys[key] = case.keys.get(key, 0) + count
-
-    def _forget_oldest(self) -> None:
-        entry = self._entries.popleft()
-        case = entry.case.survivor
-        if self.receipts.get(entry.lead.payee) is entry:
-            del self.receipts[entry.lead.payee]
-        for key in entry.lead.keys:
-            case.keys[key] -= 1
-            if not case.keys[key]:
-                del case.keys[key]
-                self._cases[key].remove(case)
-                if not self._cases[key]:
-                    del self._cases[key]
+    ranks, count = np.empty(len(weighed), np.int64), 0
+    for number in weighed:
+        case = cases[number]
+        if case["weight"] >= _STRONG or case["alerts"] <= _SMALL_CASE:
+            ranks[count], count = case["weight"] * len(cases) + number, count + 1
+        case["weight"] = 0
+    if not count:
+        return ranks[:0]
+    tied = np.sort(ranks[:count])[::-1] % len(cases)  # the heaviest first, and then the newest
+    count, alerts = 1, 1 + cases[tied[0]]["alerts"]
+    for other in tied[1:]:
+        together = alerts + cases[other]["alerts"]
+        if together <= ties.max_alerts and _belong_together(ties, tied[0], other):
+            tied[count], count, alerts = other, count + 1, together
+    return np.sort(tied[:count])
 
 
-def _belong_together(first: OpenCase, second: OpenCase) -> bool:
+@inline
+def _weigh_alerts_on(ties: Ties, key: int, weight: int, weighed: list[int]) -> None:
+    """Alerts of full cases leave the list, or a busy mule's would grow without bound."""
+    later, mention = NONE, ties.latest[key]
+    while mention != NONE:
+        if _weigh(ties, _case_of(ties, mention // ties.keys.shape[1]), weight, weighed):
+            later = mention
+        elif later == NONE:
+            ties.latest[key] = ties.earlier[mention]
+        else:
+            ties.earlier[later] = ties.earlier[mention]
+        mention = ties.earlier[mention]
+
+
+@inline
+def _weigh(ties: Ties, number: int, weight: int, weighed: list[int]) -> bool:
+    """Add to a case's weight, if it has room for an alert."""
+    case = ties.cases[number]
+    if case["alerts"] >= ties.max_alerts:
+        return False
+    if not case["weight"]:
+        weighed.append(number)
+    case["weight"] += weight
+    return True
+
+
+@inline
+def _belong_together(ties: Ties, first: int, second: int) -> bool:
     """Whether one is tiny, or half of the accounts and links of one are the other's too."""
-    if min(first.alerts, second.alerts) <= _TINY_CASE:
+    if min(ties.cases[first]["alerts"], ties.cases[second]["alerts"]) <= _TINY_CASE:
         return True
-    shared = first.keys.keys() & second.keys.keys()
-    return 2 * len(shared) >= max(min(len(first.keys), len(second.keys)), 1)
+    of_first, _ = _count_keys(ties, first)
+    of_second, shared = _count_keys(ties, second)
+    return 2 * shared >= max(min(of_first, of_second), 1)
+
+
+@inline
+def _count_keys(ties: Ties, case: int) -> tuple[int, int]:
+    """How many keys a case's alerts name, and how many of them the case counted before has too."""
+    stamp, alert, count, shared = ties.stamp, ties.cases[case]["first"], 0, 0
+    stamp[NO_KEY] += 1
+    now = stamp[NO_KEY]
+    while alert != NONE:
+        for column in range(ties.keys.shape[1]):
+            key = ties.keys[alert, column]
+            count, shared = count + (stamp[key] != now), shared + (stamp[key] == now - 1)
+            stamp[key] = now
+        alert = ties.next_in_case[alert]
+    return count, shared
+
+
+@inline
+def _source_of(ties: Ties, lead: int) -> int:
+    """The receipt whose money a payment passes on, by the flow chains' own measure, or `NONE`."""
+    receipt = int(ties.receipt[ties.keys[lead, PAYER]])
+    if receipt == NONE:
+        return NONE
+    received, amount = ties.leads[receipt]["amount"], ties.leads[lead]["amount"]
+    return receipt if LEAST_RATIO * received <= amount <= MOST_RATIO * received else NONE
+
+
+@inline
+def _is_followed(ties: Ties, source: int, window: int) -> bool:
+    """Whether a receipt's money is followed through a payment with no alert."""
+    receipt = ties.leads[source]
+    return receipt["hops"] < _MOST_HOPS and window <= receipt["window"] + ties.span
+
+
+@inline
+def _remember(ties: Ties, n: int) -> None:
+    """Let a lead that has its case tie later ones."""
+    lead, width = ties.leads[n], ties.keys.shape[1]
+    if lead["alert"]:
+        _append(ties, lead["case"], n, n)
+        for column in range(width):
+            if _is_first_mention(ties, n, column):
+                key, mention = ties.keys[n, column], n * width + column
+                ties.earlier[mention], ties.latest[key] = ties.latest[key], mention
+    if _source_of(ties, n) != NONE:
+        ties.receipt[ties.keys[n, PAYER]] = NONE
+    if ties.keys[n, PAYEE] != NO_KEY and lead["amount"] > 0:
+        ties.receipt[ties.keys[n, PAYEE]] = n
+
+
+@inline
+def _is_first_mention(ties: Ties, lead: int, column: int) -> bool:
+    """Whether there is a key, and it is not that of an account that pays itself."""
+    key = ties.keys[lead, column]
+    return key != NO_KEY and not (column == PAYEE and key == ties.keys[lead, PAYER])
+
+
+@inline
+def _merge(ties: Ties, survivor: int, merged: int, alert: int) -> None:
+    kept, gone = ties.cases[survivor], ties.cases[merged]
+    kept["alerts"] += gone["alerts"]
+    kept["amount"] += gone["amount"]
+    gone["into"], gone["merged_by"] = survivor, alert
+    if gone["first"] != NONE:
+        _append(ties, survivor, gone["first"], gone["last"])
+
+
+@inline
+def _append(ties: Ties, number: int, first: int, last: int) -> None:
+    """Add a list of alerts, given by its ends, to a case's."""
+    case = ties.cases[number]
+    if case["first"] == NONE:
+        case["first"] = first
+    else:
+        ties.next_in_case[case["last"]] = first
+    case["last"] = last
+
+
+@inline
+def _case_of(ties: Ties, lead: int) -> int:
+    """The case that holds a lead now."""
+    case = ties.leads[lead]["case"]
+    while ties.cases[case]["into"] != case:
+        case = ties.cases[case]["into"]
+    return int(case)

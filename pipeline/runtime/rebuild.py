@@ -20,6 +20,7 @@ from ..archive.commit import Commit, Rebuilt
 from ..archive.erasures import ErasureStore
 from ..archive.metadata_store import MetadataStore
 from ..archive.reading import open_rows, require_same_stream
+from ..cases.log import CASE_LOG
 from ..config.config import Config
 from ..scoring.active_models import ServedModel
 from ..scoring.model import Model
@@ -131,7 +132,8 @@ class Rebuild:
         served = self._model and ServedModel(self._model, alerts=False)
         checkpointed = CheckpointedEngine(target, self._new, served, last.topic_ids)
         checkpointed.rebuilt, checkpointed.packing = Rebuilt(last.digest, None, NEVER), last.packing
-        checkpointed.gatherer.opened = last.cases_opened  # no id may come to mean another case
+        # No id may come to mean another case.
+        checkpointed.gatherer.restore(CASE_LOG.empty_table(), last.cases_opened)
         windower, encoder = Windower(self._new.spec), encoder_for(self._new)
         pending, rows, sequence = PendingCommit(), 0, 0
         for commit in source.commits(last):

@@ -84,6 +84,17 @@ def test_ties_last_for_the_span():
     assert list(cases_of(payments, span="3d").values()) == [[0, 1, 2], [3]]
 
 
+def test_only_the_latest_leads_are_remembered(monkeypatch):
+    payments = [
+        ("a", "b", 0, 300.0),
+        ("c", "d", 0, 300.0),
+        ("a", "e", 1, 700.0),
+        ("c", "f", 1, 700.0),
+    ]
+    monkeypatch.setattr("deftstream.pipeline.cases.leads.MOST_LEADS", 1)
+    assert list(cases_of(payments).values()) == [[0], [1, 3], [2]]
+
+
 def test_a_full_case_is_followed_by_another():
     cases = cases_of([("a", "b", 0, 100.0)] * 7, max_alerts=3)
     assert list(map(len, cases.values())) == [3, 3, 1]

@@ -30,12 +30,13 @@ from ..windowing.polls import Offsets, Poll
 from .assignor import GraphAssignor
 from .cluster import Cluster
 from .whole_fetches import WHOLE_FETCHES
+from .wire.reading import joined
 
 log = logging.getLogger(__name__)
 
-_FETCH_S = 0.2
+_FETCH_S, _REFETCH_S = 0.2, 0.03
 # Each poll has a cost of its own, so a steady flow is not taken a few records at a time.
-_FEW_RECORDS, _LINGER_S = 10_000, 0.04
+_FEW_RECORDS, _LINGER_S = 10_000, 0.06
 _SILENT_BROKER_S = 5
 # An outage or a frozen process says nothing about whether a partition is idle.
 _MAX_LISTENED_S = 1.0
@@ -119,18 +120,19 @@ class _Thread(stock.AIOKafkaConsumerThread):
         await asyncio.sleep(self._next_poll_s - time.monotonic())
         consumer.resume(*(tp for tp in consumer.paused() if tp not in paused))
         consumer.pause(*(tp for tp in consumer.assignment() if tp in paused))
-        fetched = await consumer.getmany(timeout_ms=int(_FETCH_S * 1000))
+        batches = await self._fetch(_FETCH_S)
+        if 0 < _count(batches) < _FEW_RECORDS:
+            # The client fetched those as soon as the last poll was over. More have come since.
+            batches = joined(batches + await self._fetch(_REFETCH_S))
         partitions = list(consumer.assignment())
         positions = {tp: await consumer.position(tp) for tp in partitions}
         # Asked after the fetch, these ends include every label sent before the edges just read.
         ends = await consumer.end_offsets(partitions)
-        batches: list[Any] = [batch for each in fetched.values() for batch in each]
         # For this consumer an end is the last stable offset, which an open transaction holds back.
         written = {tp: consumer.highwater(tp) for tp in partitions}
         held_back = {tp for tp, end in written.items() if end is None or end > ends[tp]}
         last_s, self._polled_s = self._polled_s, time.monotonic()
-        few = sum(len(each.values) for each in batches) < _FEW_RECORDS
-        self._next_poll_s = self._polled_s + (_LINGER_S if few else 0)
+        self._next_poll_s = self._polled_s + (_LINGER_S if _count(batches) < _FEW_RECORDS else 0)
         self._listened_s += min(self._polled_s - last_s, _MAX_LISTENED_S)
         return Poll(
             batches,
@@ -140,6 +142,10 @@ class _Thread(stock.AIOKafkaConsumerThread):
             wall_time=time.time_ns() // 1000,
             held_back=held_back,
         )
+
+    async def _fetch(self, timeout_s: float) -> list[Any]:
+        fetched = await self._ensure_consumer().getmany(timeout_ms=int(timeout_s * 1000))
+        return [batch for each in fetched.values() for batch in each]
 
     async def seek_all(self, offsets: Offsets) -> None:
         consumer = self._ensure_consumer()
@@ -277,6 +283,10 @@ _RECOVERABLE = (
     aiokafka.errors.NoOffsetForPartitionError,
     aiokafka.errors.KafkaTimeoutError,
 )
+
+
+def _count(batches: list[Any]) -> int:
+    return sum(len(each.values) for each in batches)
 
 
 def _nest(offsets: Mapping[aiokafka.TopicPartition, int]) -> Offsets:

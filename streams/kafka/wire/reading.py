@@ -23,7 +23,7 @@ from .header import (
     Header,
     checksum,
 )
-from .kernels import HEADERS, KEY, KEY_SIZE, OFFSET, TIMESTAMP, VALUE_SIZE, Bytes, Integers
+from .kernels import HEADERS, KEY, KEY_SIZE, OFFSET, TIMESTAMP, VALUE, VALUE_SIZE, Bytes, Integers
 
 _ABORT = b"\0\0"  # the type in a control record's key, after its version
 
@@ -69,6 +69,22 @@ def read_fetch(
     return Batch(topic, partition, offsets, records.values(), records), following
 
 
+def joined(batches: Iterable[Batch]) -> list[Batch]:
+    """One batch for each partition, from the batches of consecutive fetches."""
+    whole: dict[tuple[str, int], Batch] = {}
+    for batch in batches:
+        if earlier := whole.get(place := (batch.topic, batch.partition)):
+            first, second = earlier.envelopes, batch.envelopes
+            if isinstance(first, _Records) and isinstance(second, _Records):
+                records = first + second
+                values = records.values()
+            else:
+                records, values = [*first, *second], [*earlier.values, *batch.values]
+            batch = Batch(*place, [*earlier.offsets, *batch.offsets], values, records)
+        whole[place] = batch
+    return list(whole.values())
+
+
 @dataclass(frozen=True, slots=True)
 class _Records(Sequence[Envelope]):
     """Scanned records. As a sequence it gives their envelopes, each made only when it is wanted."""
@@ -89,6 +105,11 @@ class _Records(Sequence[Envelope]):
             value, position = self._sized(position)
             headers.append(((name or b"").decode(errors="replace"), value))
         return Envelope(self._bytes(row[KEY], row[KEY_SIZE]), headers, row[TIMESTAMP])
+
+    def __add__(self, later: "_Records") -> "_Records":
+        found = np.concatenate([self.found, later.found])
+        found[len(self) :, [KEY, VALUE, HEADERS]] += len(self.data)
+        return _Records(np.concatenate([self.data, later.data]), found)
 
     def values(self) -> ValueColumn:
         sizes = self.found[:, VALUE_SIZE]

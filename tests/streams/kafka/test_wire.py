@@ -2,6 +2,7 @@
 
 import zlib
 from collections import defaultdict
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
@@ -17,7 +18,7 @@ from kafka.record import MemoryRecords
 
 from deftstream.streams.kafka.whole_fetches import WHOLE_FETCHES
 from deftstream.streams.kafka.wire.header import CODECS, CONTROL, LAYOUT, Header, checksum
-from deftstream.streams.kafka.wire.reading import read_fetch
+from deftstream.streams.kafka.wire.reading import joined, read_fetch
 from deftstream.streams.kafka.wire.writing import Messages, pack
 from deftstream.streams.records.topics import Packing
 
@@ -66,6 +67,18 @@ def test_reads_what_another_client_wrote(batches, skipped):
     assert (following, batch.offsets) == (end := 100 + len(expected), [*range(100 + skipped, end)])
     found = zip(batch.envelopes, batch.values, strict=True)
     assert [(e.timestamp, e.key, value, e.headers) for e, value in found] == expected[skipped:]
+
+
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(RECORDS, RECORDS, st.booleans())
+def test_two_fetches_of_a_partition_are_joined_as_if_they_were_one(early, late, listed):
+    fetches = theirs(0, early), theirs(len(early), late)
+    first, second, whole = (read_fetch("t", 0, f, 0, [])[0] for f in (*fetches, b"".join(fetches)))
+    first = replace(first, envelopes=list(first.envelopes)) if listed else first
+    both, other = joined([first, elsewhere := replace(second, partition=1), second])
+    for part in ("offsets", "values", "envelopes"):
+        assert list(getattr(both, part)) == list(getattr(whole, part))
+    assert other is elsewhere
 
 
 def test_aborted_transactions_markers_and_emptied_batches_are_passed_over():

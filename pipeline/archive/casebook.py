@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from ..cases.merges import Merges
 from .metadata_store import Action, CaseActionName
 
 AlertKey = tuple[int, str, int]  # its shard, id and window
@@ -36,31 +36,17 @@ class Handling:
     closed_with: frozenset[AlertKey] = frozenset()
 
 
-class Casebook:
+class Casebook(Merges):
     """The merges of cases, and the actions on them. Either may be added in any order, or twice.
 
-    A case that has been merged lives on in its *survivor*, which takes over its alerts and its
-    history. So the owner and the state of a case are those that were set last on any part of it.
+    A survivor takes over the history of its parts too. So the owner and the state of a case are
+    those that were set last on any part of it.
     """
 
     def __init__(self) -> None:
-        self._survivors: dict[str, str] = {}
-        self._parts: dict[str, list[str]] = {}  # the cases that each survivor has taken in
+        super().__init__()
         self._actions: dict[str, dict[str, Action]] = defaultdict(dict)  # by case, then by id
         self._moves: dict[AlertKey, Action] = {}
-
-    def add_merges(self, log: pa.Table) -> list[str]:
-        """Take in the merges among some rows of `case_log`, and return the merged cases."""
-        merges = log.filter(pc.greater(pc.list_value_length(log["merged"]), pa.scalar(0)))
-        found = []
-        for row in merges.select(["case_id", "merged"]).to_pylist():
-            found += row["merged"]
-            survivor = self.survivor(row["case_id"])
-            for merged in {self.survivor(each) for each in row["merged"]} - {survivor}:
-                parts = [merged, *self._parts.pop(merged, [])]
-                self._parts.setdefault(survivor, []).extend(parts)
-                self._survivors |= dict.fromkeys(parts, survivor)
-        return found
 
     def add_action(self, action: Action) -> set[str]:
         """Take in any action, and return the cases that it has changed."""
@@ -72,14 +58,6 @@ class Casebook:
         for alert in action.alerts if action.action == "move" else ():
             self._moves[alert.key] = max(action, self._moves.get(alert.key, action), key=_by_time)
         return set(map(self.survivor, cases))
-
-    def survivor(self, case_id: str) -> str:
-        """The case that holds a case's alerts now: itself, unless it has been merged."""
-        return self._survivors.get(case_id, case_id)
-
-    def parts(self, case_id: str) -> list[str]:
-        """A survivor's id, and then those of the cases that have been merged into it."""
-        return [case_id, *self._parts.get(case_id, [])]
 
     def history(self, case_id: str) -> list[Action]:
         """The actions on a survivor and on its parts, oldest first."""
@@ -101,12 +79,6 @@ class Casebook:
     def handled(self) -> set[str]:
         """The survivors on which anybody has acted."""
         return set(map(self.survivor, self._actions))
-
-    def survivors(self, cases: Iterable[str] | None = None) -> pa.Table:
-        """The `case_id` and the `survivor` of some cases, or of all that have been merged."""
-        ids = list(self._survivors if cases is None else set(cases))
-        columns = {"case_id": ids, "survivor": list(map(self.survivor, ids))}
-        return pa.table(columns, pa.schema(dict.fromkeys(columns, pa.string())))
 
     def moves(self, alerts: Iterable[AlertKey] | None = None) -> pa.Table:
         """The key and the present `case_id` of some alerts that have been moved, or of all."""

@@ -16,6 +16,7 @@ from ..state.numbering import find
 from ..state.window_graph import magnitudes
 from .leads import MOST_LEADS, Leads, Placed, RecentLeads, count_among
 from .log import CASE_LOG
+from .merges import Merges
 from .ties import NO_KEY, PAYEE, PAYER
 
 _AS_LOGGED = ("alert", "hops", "case_alerts", "case_amount")  # of `LEAD` and of `CASE_LOG`
@@ -47,7 +48,9 @@ class CaseGatherer:
 
     def restore(self, log: pa.Table, opened: int) -> None:
         """Remember again what some rows of `CASE_LOG` say. They must reach back for the span."""
-        log = log[-MOST_LEADS:]
+        log, merges = log[-MOST_LEADS:], Merges()
+        merges.add_merges(log)
+        survivors = (merges.survivor(str(id)) for id in log["case_id"].to_pylist())
         if self._config.task == "node":
             marks = hash_ids(log["id"])
         else:
@@ -58,7 +61,7 @@ class CaseGatherer:
         ]
         leads = Leads.of(
             np.column_stack([*ends, marks]),
-            case=[int(id.rpartition("-")[2]) for id in _survivors(log)],
+            case=[int(id.rpartition("-")[2]) for id in survivors],
             amount=magnitudes(columns.array(log, "amount")),
             **{name: columns.array(log, name) for name in ("window", *_AS_LOGGED)},
         )
@@ -120,15 +123,6 @@ class CaseGatherer:
 
     def _ids(self, numbers: NDArray[np.int64]) -> Any:
         return pc.utf8_replace_slice(pa.array(numbers).cast(pa.string()), 0, 0, self._prefix)
-
-
-def _survivors(log: pa.Table) -> list[str]:
-    """The case that holds each row of a log after all its merges."""
-    into: dict[str, str] = {}
-    merges = log.filter(pc.greater(pc.list_value_length(log["merged"]), pa.scalar(0)))
-    for row in reversed(merges.select(["case_id", "merged"]).to_pylist()):
-        into |= dict.fromkeys(row["merged"], into.get(row["case_id"], row["case_id"]))
-    return [into.get(id, id) for id in map(str, log["case_id"].to_pylist())]
 
 
 def _among(distinct: Keys, keys: Keys) -> NDArray[np.bool_]:

@@ -114,9 +114,9 @@ class _Records(Sequence[Envelope]):
     def values(self) -> ValueColumn:
         sizes = self.found[:, VALUE_SIZE]
         starts = np.append(0, np.cumsum(sizes.clip(0)))
-        kernels.gather_values(self.data, self.found, joined := np.empty(starts[-1], np.uint8))
+        kernels.gather_values(self.data, self.found, gathered := np.empty(starts[-1], np.uint8))
         present = np.packbits(sizes >= 0, bitorder="little")
-        buffers: Any = [pa.py_buffer(each.data) for each in (present, starts, joined)]
+        buffers: Any = [pa.py_buffer(each.data) for each in (present, starts, gathered)]
         return ValueColumn(pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers))
 
     def _sized(self, at: int) -> tuple[bytes | None, int]:

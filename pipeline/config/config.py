@@ -17,7 +17,10 @@ from .aggregates import Aggregate, define
 from .console import Console
 from .fingerprint import FEATURE_SET_IDS, Fingerprint
 from .history import HistoryConfig
+from .inputs import Edges, Nodes
+from .kafka import Kafka
 from .labels import Labels
+from .serve import Serve
 from .split import Split
 from .webhook import Webhook
 
@@ -51,11 +54,11 @@ class Config:
     """The format of this file."""
     stream: sections.Stream = field(default_factory=sections.Stream)
     window: sections.Windows = field(default_factory=sections.Windows)
-    kafka: sections.Kafka = field(default_factory=sections.Kafka)
+    kafka: Kafka = field(default_factory=Kafka)
     schema_registry: RegistrySettings = field(default_factory=RegistrySettings)
     topics: Topics = field(default_factory=Topics)
-    edges: sections.Edges = field(default_factory=sections.Edges)
-    nodes: sections.Nodes = field(default_factory=sections.Nodes)
+    edges: Edges = field(default_factory=Edges)
+    nodes: Nodes = field(default_factory=Nodes)
     labels: Labels = field(default_factory=Labels)
     history: sections.History = field(default_factory=sections.History)
     model: DeftSettings = field(default_factory=DeftSettings)
@@ -71,7 +74,7 @@ class Config:
     runtime: sections.Runtime = field(default_factory=sections.Runtime)
     metrics: sections.Metrics = field(default_factory=sections.Metrics)
     console: Console = field(default_factory=Console)
-    serve: sections.Serve = field(default_factory=sections.Serve)
+    serve: Serve = field(default_factory=Serve)
     webhook: Webhook = field(default_factory=Webhook)
     storage: sections.Storage = field(default_factory=sections.Storage)
     aggregates: tuple[Aggregate, ...] = ()

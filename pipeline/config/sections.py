@@ -1,18 +1,12 @@
 """The sections of the config file. A field's docstring becomes its comment there."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
 from ...models.core.settings import FitSettings, TreeSettings
-from ...streams.kafka.security import Security
-from ...streams.records.limits import MAX_FEATURES
-from ...streams.records.times import TimeUnit
-from ...streams.records.topics import DEFAULT_STREAM, Compression, Packing, Partitioner, Replication
-from ...streams.serde.mapping import EDGE_FIELDS, Conventions, FieldMapping, NodeMapping
-from .labels import EdgeFile
-from .locating import SettingError
+from ...streams.records.topics import DEFAULT_STREAM
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,150 +53,6 @@ class Windows:
     def __post_init__(self) -> None:
         if self.max_open < 1 or self.max_edges < 1:
             raise ValueError("max_open and max_edges must be at least 1")
-
-
-@dataclass(frozen=True, slots=True)
-class Kafka(Security):
-    """Where the cluster is, and how to sign in to it."""
-
-    bootstrap: str = ""
-    """Brokers as host:port, with commas between. Empty: the one that `deftstream up` starts."""
-    partitions: int = 4
-    """For the topics that deftstream creates."""
-    replication_factor: int = 0
-    """For those topics too. 0: three, or as many as there are brokers."""
-    min_insync_replicas: int = 0
-    """Likewise: the copies that a write must reach. 0: two, if there are three replicas."""
-    partitioner: Literal["", Partitioner] = ""
-    """For outputs: "murmur2", as in Java, or "crc32". Empty: as so far; murmur2 in a new stream."""
-    compression: Literal["", Compression] = ""
-    """For outputs: "lz4", "zstd", "gzip", "snappy" or "none". Empty: as so far; lz4 if new."""
-    session_timeout: str = "10s"
-    """How long a dead worker keeps its partitions. By default, brokers refuse less than 6s."""
-
-    def __post_init__(self) -> None:
-        Security.__post_init__(self)
-        if not 0 < self.partitions <= 10_000:
-            raise ValueError("partitions must be between 1 and 10,000")
-        if min(self.replication_factor, self.min_insync_replicas) < 0:
-            raise ValueError("replication_factor and min_insync_replicas must be 0 or more")
-        if 0 < self.replication_factor < self.min_insync_replicas:
-            raise ValueError("min_insync_replicas must be at most replication_factor")
-        servers = self.bootstrap.split(",") if self.bootstrap else []
-        if not all(re.fullmatch(r"\s*([\w.-]+|\[[\w:]+\])(:\d{1,5})?\s*", s) for s in servers):
-            raise ValueError('bootstrap must look like "host:9092" or "one:9092,two:9092"')
-
-    @property
-    def replication(self) -> Replication:
-        return Replication(self.replication_factor, self.min_insync_replicas)
-
-    def packing(self, so_far: Packing) -> Packing:
-        """How to send outputs, given how the stream has sent them."""
-        return Packing(
-            self.partitioner or so_far.partitioner, self.compression or so_far.compression
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class Message(FieldMapping):
-    """Where a message on the edge topic has each field, and how it gives times."""
-
-    time_unit: TimeUnit = "auto"
-    """Of times that are numbers: "s", "ms", "us", "ns", "excel" days, "step"; "auto": by size."""
-    timezone: str = ""
-    """The zone of times that name none, such as "Europe/Paris". Empty: the file's, or else UTC."""
-
-
-@dataclass(frozen=True, slots=True)
-class Edges:
-    """An edge's own features and links, and how edges are read from a topic and from a file."""
-
-    features: tuple[str, ...] = ()
-    """The numbers in an edge's `features` that the model sees."""
-    categories: tuple[str, ...] = ()
-    """The categories in an edge's `features` that the model sees."""
-    links: tuple[str, ...] = ()
-    """The ids in an edge's `links` that tie it to other edges, such as ["device", "ip"]."""
-    required: tuple[str, ...] = ()
-    """Which of "amount", the features and the links an edge is refused without."""
-    rates: dict[str, float] = field(default_factory=dict)
-    """What a unit of each currency is worth in your own: {EUR = 1, GBP = 1.17}. See `currency`."""
-    normalise_ids: bool = False
-    """Whether ids that differ only in form, as 0xAB and 0xab, are one. Fixed once there is data."""
-    message: Message = field(default_factory=Message)
-    file: EdgeFile = field(default_factory=EdgeFile)
-
-    @property
-    def conventions(self) -> Conventions:
-        return Conventions(self.normalise_ids, self.required, self.rates)
-
-    def __post_init__(self) -> None:
-        if unknown := set(self.required) - {
-            "amount",
-            *self.features,
-            *self.categories,
-            *self.links,
-        }:
-            raise ValueError(
-                f"required names {min(unknown)!r}, which is no amount, feature or link"
-            )
-        if not all(0 < rate < 1e30 for rate in self.rates.values()):
-            raise ValueError("rates must be positive numbers")
-        if bool(self.rates) != bool(self.message.currency or self.file.currency):
-            raise ValueError(
-                "rates (init --rates) and a currency under [edges.file] or [edges.message] "
-                "(init --currency) need each other"
-            )
-        if unused := self.message.features.keys() - {*self.features, *self.categories}:
-            raise ValueError(
-                f"message.features places {min(unused)!r}, which is in neither features nor "
-                "categories"
-            )
-        for n, name in enumerate(self.links):
-            if problem := self._link_problem(name, earlier=self.links[:n]):
-                raise SettingError(("edges", "links", n), f"edges.links: {name!r} {problem}.")
-        for section, placed in (("message", self.message.links), ("file", self.file.links)):
-            if unused := placed.keys() - set(self.links):
-                raise SettingError(
-                    ("edges", section, "links", min(unused)),
-                    f"edges.{section}.links places {min(unused)!r}. Add it to edges.links.",
-                )
-
-    def _link_problem(self, name: str, earlier: tuple[str, ...]) -> str | None:
-        if not name.strip():
-            return 'is empty. Give the link a name, such as "device"'
-        if name in earlier:
-            return "is listed twice. Remove one"
-        if name in EDGE_FIELDS:
-            return (
-                "is a field of every edge. Give the link another name, and place it with "
-                "edges.message.links or edges.file.links"
-            )
-        for key, names in (("features", self.features), ("categories", self.categories)):
-            if name in names:
-                return f"is in edges.{key} too. Remove it from one of them"
-        return None
-
-
-@dataclass(frozen=True, slots=True)
-class Nodes:
-    """An account's own features."""
-
-    features: tuple[str, ...] | int = ()
-    """The numbers in a node's `features` that the model sees: their names, or how many."""
-    categories: tuple[str, ...] = ()
-    """The categories in a node's `features` that the model sees."""
-    message: NodeMapping = field(default_factory=NodeMapping)
-
-    def __post_init__(self) -> None:
-        named = () if isinstance(self.features, int) else self.features
-        if unused := self.message.features.keys() - {*named, *self.categories}:
-            raise ValueError(
-                f"message.features places {min(unused)!r}, which is in neither features nor "
-                "categories"
-            )
-        if isinstance(self.features, int) and not 0 <= self.features <= MAX_FEATURES:
-            raise ValueError(f"features must count between 0 and {MAX_FEATURES:,}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -317,36 +167,6 @@ class Metrics:
     def address(self) -> tuple[str, int] | None:
         host, _, port = self.listen.rpartition(":")
         return (host.strip("[]"), int(port)) if host else None
-
-
-@dataclass(frozen=True, slots=True)
-class Serve:
-    """Where `serve` listens, who may call it, and what it does with the edges that it decides."""
-
-    host: str = "127.0.0.1"
-    """The address that it listens on. Any but loopback needs a token."""
-    port: int = 8720
-    """Its port, or 0 for a free one."""
-    token_file: str = ""
-    """A file that holds the token that callers give as a bearer token: 16 characters or more."""
-    token: str = field(default="", repr=False)
-    """Refused in this file. Use token_file, or DEFTSTREAM_SERVE__TOKEN."""
-    forward: bool = False
-    """Whether each decided edge is also sent to the edge topic, for want of another producer."""
-    remember: int = 1_000_000
-    """For so many of the latest decisions, a retry gets the first answer."""
-    max_waiting: int = 256
-    """With so many requests waiting, another gets a 503 at once."""
-    stale_after: str = "5s"
-    """Answers say `stale` once the input topics have not been read to their ends for so long."""
-    ready_without_kafka: bool = False
-    """Whether /readyz passes if Kafka is away at the start, so that it has never caught up."""
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.port < 1 << 16:
-            raise ValueError("port must be between 0 and 65535")
-        if self.remember < 1 or self.max_waiting < 1:
-            raise ValueError("remember and max_waiting must be at least 1")
 
 
 @dataclass(frozen=True, slots=True)

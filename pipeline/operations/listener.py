@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from ...streams.errors import ConfigError
 from ..config.console import Console
-from ..config.sections import Serve
+from ..config.serve import Serve
 
 _MIN_TOKEN_LENGTH = 16
 _SERVICES = {Console: ("console", "the console"), Serve: ("serve", "the server")}

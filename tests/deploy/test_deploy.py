@@ -16,7 +16,7 @@ from deftstream.pipeline.config.config import Config
 from deftstream.pipeline.config.console import Console
 from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.config.rules import RulesFile
-from deftstream.pipeline.config.sections import Serve
+from deftstream.pipeline.config.serve import Serve
 from deftstream.pipeline.operations.health import Phase
 from deftstream.pipeline.scoring.policy import Policy
 from tests.mentions import ROOT, commands_in, series, unknown_in_command, unknown_settings

@@ -3,8 +3,10 @@
 from dataclasses import asdict, dataclass
 
 from ....streams.records.topics import Topics
+from ...config.kafka import Kafka
 from ...config.reading import Settings
-from ...config.sections import Kafka, Rules, Serve, Storage
+from ...config.sections import Rules, Storage
+from ...config.serve import Serve
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,111 @@
+"""The `[edges]` and `[nodes]` sections of the config file."""
+
+from dataclasses import dataclass, field
+
+from ...streams.records.limits import MAX_FEATURES
+from ...streams.records.times import TimeUnit
+from ...streams.serde.mapping import EDGE_FIELDS, Conventions, FieldMapping, NodeMapping
+from .labels import EdgeFile
+from .locating import SettingError
+
+
+@dataclass(frozen=True, slots=True)
+class Message(FieldMapping):
+    """Where a message on the edge topic has each field, and how it gives times."""
+
+    time_unit: TimeUnit = "auto"
+    """Of times that are numbers: "s", "ms", "us", "ns", "excel" days, "step"; "auto": by size."""
+    timezone: str = ""
+    """The zone of times that name none, such as "Europe/Paris". Empty: the file's, or else UTC."""
+
+
+@dataclass(frozen=True, slots=True)
+class Edges:
+    """An edge's own features and links, and how edges are read from a topic and from a file."""
+
+    features: tuple[str, ...] = ()
+    """The numbers in an edge's `features` that the model sees."""
+    categories: tuple[str, ...] = ()
+    """The categories in an edge's `features` that the model sees."""
+    links: tuple[str, ...] = ()
+    """The ids in an edge's `links` that tie it to other edges, such as ["device", "ip"]."""
+    required: tuple[str, ...] = ()
+    """Which of "amount", the features and the links an edge is refused without."""
+    rates: dict[str, float] = field(default_factory=dict)
+    """What a unit of each currency is worth in your own: {EUR = 1, GBP = 1.17}. See `currency`."""
+    normalise_ids: bool = False
+    """Whether ids that differ only in form, as 0xAB and 0xab, are one. Fixed once there is data."""
+    message: Message = field(default_factory=Message)
+    file: EdgeFile = field(default_factory=EdgeFile)
+
+    @property
+    def conventions(self) -> Conventions:
+        return Conventions(self.normalise_ids, self.required, self.rates)
+
+    def __post_init__(self) -> None:
+        if unknown := set(self.required) - {
+            "amount",
+            *self.features,
+            *self.categories,
+            *self.links,
+        }:
+            raise ValueError(
+                f"required names {min(unknown)!r}, which is no amount, feature or link"
+            )
+        if not all(0 < rate < 1e30 for rate in self.rates.values()):
+            raise ValueError("rates must be positive numbers")
+        if bool(self.rates) != bool(self.message.currency or self.file.currency):
+            raise ValueError(
+                "rates (init --rates) and a currency under [edges.file] or [edges.message] "
+                "(init --currency) need each other"
+            )
+        if unused := self.message.features.keys() - {*self.features, *self.categories}:
+            raise ValueError(
+                f"message.features places {min(unused)!r}, which is in neither features nor "
+                "categories"
+            )
+        for n, name in enumerate(self.links):
+            if problem := self._link_problem(name, earlier=self.links[:n]):
+                raise SettingError(("edges", "links", n), f"edges.links: {name!r} {problem}.")
+        for section, placed in (("message", self.message.links), ("file", self.file.links)):
+            if unused := placed.keys() - set(self.links):
+                raise SettingError(
+                    ("edges", section, "links", min(unused)),
+                    f"edges.{section}.links places {min(unused)!r}. Add it to edges.links.",
+                )
+
+    def _link_problem(self, name: str, earlier: tuple[str, ...]) -> str | None:
+        if not name.strip():
+            return 'is empty. Give the link a name, such as "device"'
+        if name in earlier:
+            return "is listed twice. Remove one"
+        if name in EDGE_FIELDS:
+            return (
+                "is a field of every edge. Give the link another name, and place it with "
+                "edges.message.links or edges.file.links"
+            )
+        for key, names in (("features", self.features), ("categories", self.categories)):
+            if name in names:
+                return f"is in edges.{key} too. Remove it from one of them"
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Nodes:
+    """An account's own features."""
+
+    features: tuple[str, ...] | int = ()
+    """The numbers in a node's `features` that the model sees: their names, or how many."""
+    categories: tuple[str, ...] = ()
+    """The categories in a node's `features` that the model sees."""
+    message: NodeMapping = field(default_factory=NodeMapping)
+
+    def __post_init__(self) -> None:
+        named = () if isinstance(self.features, int) else self.features
+        if unused := self.message.features.keys() - {*named, *self.categories}:
+            raise ValueError(
+                f"message.features places {min(unused)!r}, which is in neither features nor "
+                "categories"
+            )
+        if isinstance(self.features, int) and not 0 <= self.features <= MAX_FEATURES:
+            raise ValueError(f"features must count between 0 and {MAX_FEATURES:,}")

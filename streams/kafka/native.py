@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 from confluent_kafka import KafkaException, Producer
 
 from ..errors import Interrupted
+from ..records.topics import Packing
 from .cluster import Cluster
 
 _SEND_TIMEOUT_MS = 10_000
+_PARTITIONERS = {"murmur2": "murmur2_random", "crc32": "consistent_random"}
 
 
 class Record(NamedTuple):
-    """A record to send. With the partition −1, its key chooses one, as in Java's client."""
+    """A record to send. With the partition −1, its key chooses one."""
 
     topic: str
     value: bytes
@@ -40,12 +42,15 @@ def translating_errors(cluster: Cluster) -> Iterator[None]:
 class NativeProducer:
     """Sends batches of records that all carry one header. After an error, make a new one."""
 
-    def __init__(self, cluster: Cluster, header: tuple[str, bytes]) -> None:
+    def __init__(
+        self, cluster: Cluster, header: tuple[str, bytes], packing: Packing | None = None
+    ) -> None:
+        packing = packing or Packing()
         self._cluster, self._headers, self._errors = cluster, [header], []
         options = {
             "enable.idempotence": True,
-            "compression.type": "lz4",
-            "partitioner": "murmur2_random",
+            "compression.type": packing.compression,
+            "partitioner": _PARTITIONERS[packing.partitioner],
             "linger.ms": 1_000,  # `send` flushes
             "message.timeout.ms": _SEND_TIMEOUT_MS,
             "delivery.report.only.error": True,

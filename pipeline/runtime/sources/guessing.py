@@ -111,7 +111,7 @@ def _config(settings: Settings) -> Config:
 def _from_columns(
     export: Export, hints: Hints, of_labels: Export | None
 ) -> tuple[Settings, list[Sample]]:
-    encoding = _config({"edges": {"file": hints.edges}}).edges.file.encoding
+    encoding = _config({"edges": {"file": hints.edges, "rates": hints.rates}}).edges.file.encoding
     named = [*hints.edges.values(), *hints.labels.values(), *hints.features, *hints.categories]
     sample = Sample(export, [*named, *hints.links], encoding)
     # Taken first, so that no other role is guessed for their columns.

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from deftstream.pipeline.cli.options import open_with_source
 from deftstream.pipeline.state.keys import hash_ids
 from deftstream.pipeline.training.accounts import belong_to
 from deftstream.streams.datasets.catalog import DATASETS
@@ -60,8 +61,6 @@ def test_init_train_and_score_then_a_later_export(cli, payments):
 
 
 def test_file_gives_the_scores_of_the_same_stream_in_memory(cli, recording, model):
-    from deftstream.pipeline.cli.options import open_with_source
-
     labels = recording.labels.select(["id", "label", "known_at"])
     pq.write_table(labels.set_column(2, "known_at", labels[2].cast("timestamp[us]")), "y.parquet")
     edges = recording.edges.select(["id", "src", "dst", "time", "amount"])
@@ -118,3 +117,10 @@ def test_window_drops_only_the_split_of_a_preset(cli, monkeypatch, recording):
     assert tomllib.loads((cli.home / "deftstream.toml").read_text())["train"] == {"patience": 15}
     Path("a.csv").touch()
     assert "is the home of simulated" in cli.refusal("train", "a.csv")
+
+
+def test_currencies_are_converted_by_the_flags_that_init_recommends(cli):
+    Path("a.csv").write_text("src,dst,time,amount,ccy\na,b,1,10,EUR\na,b,2,100,GBP\n")
+    cli.json("init", "a.csv", "--currency", "ccy", "--rates", "EUR=1,GBP=1.17")
+    _, export, _ = open_with_source(cli.home, "a.csv")
+    assert next(export.rows("edges"))["amount"].to_pylist() == [10, 117]

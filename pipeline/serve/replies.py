@@ -4,16 +4,23 @@ from typing import NamedTuple
 
 import msgspec
 
+from ...streams.records.types import Reason
 from ...streams.serde.decoding import DecodedEdge
 from ...streams.serde.encoding import encode
 
 
 class Request(NamedTuple):
-    """A valid request: its edge, the graph that it is for, and its body as it came."""
+    """A valid request: its edge, the graph that it is for, and its body as it came.
+
+    Attributes:
+        doubts: What the decision has to do without, such as a currency's rate or the model. With
+            any, the payment is at least reviewed, and these are among the reasons.
+    """
 
     edge: DecodedEdge
     shard: int
     body: bytes
+    doubts: tuple[Reason, ...] = ()
 
 
 class Problem(msgspec.Struct, frozen=True):

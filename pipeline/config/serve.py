@@ -25,6 +25,8 @@ class Serve:
     """Answers say `stale` once the input topics have not been read to their ends for so long."""
     ready_without_kafka: bool = False
     """Whether /readyz passes if Kafka is away at the start, so that it has never caught up."""
+    rules_only: bool = False
+    """Whether the rules alone decide. Otherwise, once there is a champion, a model must too."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.port < 1 << 16:

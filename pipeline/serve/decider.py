@@ -11,13 +11,12 @@ from typing import Any
 
 from ...streams.errors import StorageError
 from ...streams.records.types import Answer, Reason
-from ...streams.serde.decoding import DecodedEdge
 from ...streams.serde.encoding import encode
 from ..config.config import Config
 from ..scoring.active_models import ActiveModels
 from ..scoring.arrival import ArrivalModel, Decided, decide
 from ..scoring.live_history import Arrivals, LiveHistory
-from ..scoring.policy import ACTIONS, Policy
+from ..scoring.policy import ACTIONS, Action, Policy
 from .journal import Answered, Journal, Unsent
 from .metrics import ServeMetrics
 from .records import Circumstances, DecisionCodec
@@ -109,23 +108,24 @@ class Decider:
                     request, json = next(remaining)
                     if arrivals.conflict[row]:
                         continue
-                    answer = self._answer_of(edge, decided, row, policy, stale=stale)
+                    answer = self._answer_of(request, decided, row, policy, stale=stale)
                     text, about = encode(answer), self._circumstances(shard, arrivals, row, policy)
                     body = request.body if self._forward else None
                     unsent = Unsent(json, text, encode(about), decided.inputs[row].tobytes(), body)
                     yield Answered(shard, edge.id, json, edge.time, text), unsent, answer
 
     def _answer_of(
-        self, edge: DecodedEdge, decided: Decided, row: int, policy: Policy, *, stale: bool
+        self, request: Request, decided: Decided, row: int, policy: Policy, *, stale: bool
     ) -> Answer:
         rules, shadow_rules = policy.names(decided.decisions, row)
-        action: Any = ACTIONS[decided.decisions.actions[row]]
+        least = Action.REVIEW if request.doubts else Action.ALLOW
+        action: Any = ACTIONS[max(decided.decisions.actions[row], least)]
         return Answer(
-            id=edge.id,
+            id=request.edge.id,
             action=action,
             score=float(decided.scores[row]) if self.model else None,
             rules=rules,
-            reasons=[Reason(*each) for each in decided.reasons[row]],
+            reasons=[*(Reason(*each) for each in decided.reasons[row]), *request.doubts],
             model=self.model.model.version if self.model else None,
             stale=stale,
             shadow_rules=shadow_rules,

@@ -15,7 +15,7 @@ from ..archive.reading import require_same_stream
 from ..config.config import Config
 from ..features.catalog import feature_set_for
 from ..runtime.recovery import ArchiveReplay, load_model_state
-from ..runtime.verify import TOLERANCE_ACROSS_DEVICES
+from ..runtime.verify import TOLERANCE_WITH_A_GPU
 from ..scoring.model import Model
 from ..state.component import Transaction
 from ..state.parts import split
@@ -60,7 +60,7 @@ class ScoreReconstructor:
                 counterfactual = replace(window.whole, context=part.context, subject=row)
                 if (
                     abs(counterfactual.probability(counterfactual.logit()) - record["score"])
-                    <= TOLERANCE_ACROSS_DEVICES
+                    <= TOLERANCE_WITH_A_GPU
                 ):
                     return counterfactual
                 break

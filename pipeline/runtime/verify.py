@@ -33,7 +33,7 @@ from ..state.window_context import WindowContext
 from .recovery import ArchiveReplay, load_model_state
 
 TOLERANCE = 1e-5
-TOLERANCE_ACROSS_DEVICES = 1e-4
+TOLERANCE_WITH_A_GPU = 1e-4  # cards differ in the order in which their matrix products add
 _EXACT_COLUMNS = [name for name in SCORES.names if name not in ("score", "alert")]
 
 _Sides = Iterator[tuple[int, str, Any]]  # a window, what is known of it, and where that is
@@ -187,7 +187,8 @@ class Verifier:
         alerts, flagged = stored.alerts_in(window), archived.filter(archived["alert"])
         if forgotten := self._forgotten(context):
             ours, archived = _as_before_erasure(ours, archived, forgotten)
-        tolerance = TOLERANCE if scoring.device == self._device.type else TOLERANCE_ACROSS_DEVICES
+        on_cpus = scoring.device == self._device.type == "cpu"
+        tolerance = TOLERANCE if on_cpus else TOLERANCE_WITH_A_GPU
         self._compare(ours, archived, tolerance)
         if alerts.select(SCORES.names) != flagged:
             raise _MismatchError("Its alerts are not those of its scores.")

@@ -115,9 +115,10 @@ def _losses(network: Network[E], train: Sequence[E], unroll: int) -> Iterator[Te
             for position in range(first, min(first + _SHUFFLE_BLOCK, len(train))):
                 example = train[position]
                 state = states.get(example.shard, {})
-                recent[example.shard].append((position, state))
-                steps.append(list(recent[example.shard]))
-                states[example.shard] = network.evolve(example.snapshot, state)
+                steps.append([*recent[example.shard], (position, state)][-unroll:])
+                if example.ends_window:
+                    recent[example.shard].append((position, state))
+                    states[example.shard] = network.evolve(example.snapshot, state)
         network.train()
         for step in torch.randperm(len(steps)).tolist():
             *earlier, last = (position for position, _ in steps[step])

@@ -61,8 +61,8 @@ class Ranking:
         self,
         labels: NDArray[Any],
         scores: NDArray[Any],
-        threshold: float,
-        budget: float,
+        threshold: float = 1,
+        budget: float = 1,
         amounts: NDArray[Any] | None = None,
     ) -> None:
         self._order = np.argsort(-scores, kind="stable")
@@ -72,13 +72,14 @@ class Ranking:
         self._threshold, self._budget = threshold, budget
         self._money = None if amounts is None else amounts[self._order] * self._labels
 
+    def pr_auc(self, weights: NDArray[Any]) -> float:
+        """Average precision alone, with each row counted `weights` times."""
+        return _average_precision(*self._totals(weights[self._order]))
+
     def measure(self, weights: NDArray[Any]) -> dict[str, float]:
         """All metrics, with each row counted `weights` times. With no illicit row, some are NaN."""
         weights = weights[self._order].astype(np.float64)
-        # The rows, and the illicit rows, down to each distinct score.
-        rows, hits = (
-            np.append(0, np.cumsum(w)[self._ends]) for w in (weights, weights * self._labels)
-        )
+        rows, hits = self._totals(weights)
         total, illicit = rows[-1], hits[-1] or np.nan
         alerts, likely = (
             np.count_nonzero(self._scores[self._ends] >= t) for t in (self._threshold, 0.5)
@@ -86,7 +87,7 @@ class Ranking:
         caught = np.interp(self._budget * total, rows, hits)
         residuals = weights * (self._scores - self._labels)
         figures = {
-            "pr_auc": float(np.sum(np.diff(hits) * hits[1:] / rows[1:].clip(min=1e-12)) / illicit),
+            "pr_auc": _average_precision(rows, hits),
             "minority_f1": float(2 * hits[alerts] / (rows[alerts] + illicit)),
             "precision_at_budget": float(caught / (self._budget * total)),
             "recall_at_budget": float(caught / illicit),
@@ -99,3 +100,12 @@ class Ranking:
             figures["money_missed"] = float(money[-1] - money[alerts])
             figures["money_at_budget"] = float(np.interp(self._budget * total, rows, money))
         return figures
+
+    def _totals(self, weights: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The rows, and the illicit rows, down to each distinct score. `weights` is sorted."""
+        rows, hits = (np.cumsum(each)[self._ends] for each in (weights, weights * self._labels))
+        return np.append(0, rows), np.append(0, hits)
+
+
+def _average_precision(rows: NDArray[Any], hits: NDArray[Any]) -> float:
+    return float(np.sum(np.diff(hits) * hits[1:] / rows[1:].clip(min=1e-12)) / (hits[-1] or np.nan))

@@ -97,5 +97,6 @@ def score_sequence(
     states: ShardStates = {}
     for example in examples:
         logits, state = scorer.logits(example.snapshot, states.get(example.shard, {}))
-        states[example.shard] = state
+        if example.ends_window:
+            states[example.shard] = state
         yield example, logits, state

@@ -49,7 +49,7 @@ class GraphSnapshot:
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """One window with its labels, to train or test a classifier on.
+    """One window with its labels, to train or test a classifier on; or one part of a large window.
 
     Attributes:
         y: [rows]. The class of each edge or each node, or `UNLABELLED`.
@@ -58,6 +58,9 @@ class Example:
             those of an immature window, or of an account that is held out or known to be illicit.
         cleared: [rows]. The accounts whose features say that they were found licit before.
         amounts: [rows]. The money at stake on each edge.
+        repeated: [rows]. The nodes that an earlier part of the window has scored.
+        ends_window: Whether this is the window's last part. Every part starts from the same state,
+            and the state after the last one is kept.
     """
 
     snapshot: GraphSnapshot
@@ -66,6 +69,13 @@ class Example:
     withheld: NDArray[np.bool_] | None = None
     cleared: NDArray[np.bool_] | None = None
     amounts: NDArray[np.float64] | None = None
+    repeated: NDArray[np.bool_] | None = None
+    ends_window: bool = True
+
+    @property
+    def scored(self) -> NDArray[np.bool_] | slice:
+        """Selects the rows whose scores count, which are those that are not `repeated`."""
+        return slice(None) if self.repeated is None else ~self.repeated
 
     @property
     def at_stake(self) -> NDArray[np.float64]:
@@ -91,6 +101,7 @@ class LinkExample:
         links: [2, L]. The pairs to predict. Nodes not yet seen are numbered from N on.
         all_nodes: The number of nodes in the whole dataset. Only the metrics may read it.
         shard: The shard whose graph this is.
+        ends_window: Always true, as link prediction takes a window whole.
     """
 
     snapshot: GraphSnapshot
@@ -99,3 +110,4 @@ class LinkExample:
     links: NDArray[np.int64]
     all_nodes: int
     shard: int = 0
+    ends_window: bool = True

@@ -62,7 +62,7 @@ class Detector:
         scorer = scorer_class(job.fit.scorer).fit(job)
         scored = score_sequence(scorer, chain(job.train, job.validation))
         parts = [
-            (each.y, logits, each.at_stake)
+            (each.y[each.scored], logits[each.scored], each.at_stake[each.scored])
             for each, logits, _ in islice(scored, len(job.train), None)
         ]
         labels, logits, amounts = map(np.concatenate, zip(*parts, strict=True))

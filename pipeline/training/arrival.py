@@ -11,6 +11,7 @@ from ...models.scorers.catalogue import ARRIVAL
 from ..config.config import Config
 from ..features.catalog import arrival_set_for
 from ..state.window_context import WindowContext
+from .parts import in_parts
 
 
 class ArrivalExamples:
@@ -24,13 +25,16 @@ class ArrivalExamples:
     """
 
     def __init__(self, config: Config, folder: Path) -> None:
-        self.feature_set = arrival_set_for(config)
+        self.feature_set, self._max_edges = arrival_set_for(config), config.window.max_edges
         self.dataset = DiskDataset(Example, folder / ARRIVAL)
         (folder / ARRIVAL).mkdir(exist_ok=True)
 
     def add(self, context: WindowContext, example: Example) -> None:
+        """Add a whole window's example, in as many parts as the first copy has."""
         if self.feature_set:
-            self.dataset.append(replace(example, snapshot=self.feature_set.compute(context)))
+            whole = replace(example, snapshot=self.feature_set.compute(context))
+            for _, part in in_parts(whole, context, self.feature_set, self._max_edges):
+                self.dataset.append(part)
 
 
 def arrival_job(

@@ -1,11 +1,9 @@
 """Measures the speed of scoring one window against a plain PyG version, and of training."""
 
 import time
-import warnings
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
 from statistics import median
 
 import numpy as np
@@ -15,7 +13,7 @@ from ..core.fit import fit
 from ..core.settings import FitSettings
 from ..core.snapshot import Example, GraphSnapshot
 from ..deft.classifier import Classifier
-from ..kernels.inference import fastest_predictor, triton_predictor
+from ..kernels.inference import fastest_predictor
 from .plain_pyg import PlainPygPredictor
 from .roofline import Roofline
 from .timing import median_seconds
@@ -34,7 +32,7 @@ class Speedup:
 class Comparison:
     """The times for one window: from arrays in the host's memory to logits there.
 
-    Building the graph is included. `triton` is None without a GPU, or if its kernels failed.
+    Building the graph is included.
     """
 
     device: str
@@ -43,7 +41,6 @@ class Comparison:
     nodes: int
     plain_ms: float
     ours: Speedup
-    triton: Speedup | None
     floor: Roofline
 
 
@@ -54,27 +51,16 @@ def compare(network: Classifier, snapshot: GraphSnapshot, repeats: int) -> Compa
         {"plain": PlainPygPredictor(network), "ours": fastest_predictor(network)},
     )
     _, state = predictors["plain"](snapshot, {})
-    if device.type == "cuda" and find_spec("triton"):
-        try:
-            (triton := triton_predictor(network))(snapshot, state)
-            predictors["triton"] = triton
-        except Exception as error:  # they have never met a GPU, and the other figures still count
-            warnings.warn(f"The Triton kernels failed: {error!r}", stacklevel=2)
     runs = {name: partial(predictor, snapshot, state) for name, predictor in predictors.items()}
     seconds, logits = median_seconds(runs, repeats), {name: run()[0] for name, run in runs.items()}
-
-    def speedup(name: str) -> Speedup:
-        difference = float(np.abs(logits[name] - logits["plain"]).max())
-        return Speedup(1_000 * seconds[name], seconds["plain"] / seconds[name], difference)
-
+    difference = float(np.abs(logits["ours"] - logits["plain"]).max())
     return Comparison(
         device=torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         threads=torch.get_num_threads(),
         edges=len(snapshot.edge_attr),
         nodes=len(snapshot.x),
         plain_ms=1_000 * seconds["plain"],
-        ours=speedup("ours"),
-        triton=speedup("triton") if "triton" in predictors else None,
+        ours=Speedup(1_000 * seconds["ours"], seconds["plain"] / seconds["ours"], difference),
         floor=Roofline.of(network, snapshot),
     )
 

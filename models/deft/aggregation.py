@@ -38,5 +38,5 @@ class Aggregation(nn.Module):
     def forward(self, h: Tensor, graph: Graph) -> Tensor:
         """Map embeddings [N, C] to [N, C]."""
         if self.attention is not None:
-            h = h + self.dropout(self.attention(self.norm(h), graph.edge_index_with_loops))
+            h = h + self.dropout(graph.attend(self.attention, self.norm(h)))
         return h + self.dropout(self.mlp(self.norm(h)))

@@ -1,8 +1,7 @@
 """Edge and node classification, with two classes or more."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -89,8 +88,7 @@ class Classifier(Network[Example]):
 
     def forward(self, snapshot: GraphSnapshot, state: State) -> tuple[Tensor, State]:
         """Return logits, [rows] or with more than two classes [rows, classes], and the state."""
-        edge_index: Any = self.tensor(snapshot.edge_index)  # sent to the device only once
-        h, state = self.embed(replace(snapshot, edge_index=edge_index), state)
+        h, state = self.embed(snapshot, state)
         if self.context is not None and len(snapshot.context_slot):
             slot, attr = self.tensor(snapshot.context_slot), self.tensor(snapshot.context_attr)
             h = h + self.context(len(h), slot, attr)
@@ -99,11 +97,11 @@ class Classifier(Network[Example]):
         blocks = [self.edge_scaler(self.tensor(snapshot.edge_attr))]
         if self.wavelet_count:
             blocks.append(bound(signed_log1p(self.wavelets(snapshot, state))))
-        return self.head(h, edge_index, *blocks).squeeze(1), state
+        return self.head(h, self.tensor(snapshot.edge_index), *blocks).squeeze(1), state
 
     def wavelets(self, snapshot: GraphSnapshot, state: State) -> Tensor:
         """[E, wavelet_count], under the first layer's filters in the state after the window."""
-        if not snapshot.walks.size:
+        if 0 in snapshot.walks.shape:
             return self.head.bias.new_zeros(len(snapshot.edge_attr), self.wavelet_count)
         return pair_wavelets(self.tensor(snapshot.walks), state["0.filters"])
 

@@ -1,5 +1,6 @@
 """Message passing over the edges that the stream remembers from earlier windows."""
 
+import torch
 from torch import Tensor, nn
 
 from ..core.scaling import Scaler
@@ -30,6 +31,13 @@ class ContextAggregation(nn.Module):
 
     def forward(self, nodes: int, slot: Tensor, attr: Tensor) -> Tensor:
         """Return [nodes, C], from `GraphSnapshot`'s `context_slot` and `context_attr`."""
-        messages = self.message(self.scaler(attr)).relu()
-        sums = messages.new_zeros(2 * nodes, MESSAGE_CHANNELS).index_add(0, slot, messages)
+        sums = _sum_by_slot(self.message(self.scaler(attr)).relu(), slot, 2 * nodes)
         return self.out(sums.log1p().view(nodes, 2 * MESSAGE_CHANNELS))
+
+
+def _sum_by_slot(messages: Tensor, slot: Tensor, slots: int) -> Tensor:
+    if messages.is_cpu:
+        return messages.new_zeros(slots, MESSAGE_CHANNELS).index_add(0, slot, messages)
+    # On a GPU, index_add's threads add in whatever order they come, so its rounding would vary.
+    starts = torch.searchsorted(slot, torch.arange(slots + 1, device=slot.device))
+    return torch.segment_reduce(messages, "sum", offsets=starts, unsafe=True)

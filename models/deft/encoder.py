@@ -25,6 +25,7 @@ class DeftEncoder(Encoder):
     """
 
     reads_memory = True
+    graph_type: type[Graph] = Graph  # the GPU's kernels bring their own
 
     def __init__(self, features: int, settings: DeftSettings) -> None:
         super().__init__()
@@ -58,7 +59,7 @@ class DeftEncoder(Encoder):
     def _run(
         self, x: Tensor, edge_index: Tensor, state: State, gap: int, full_layers: int
     ) -> tuple[Tensor, State]:
-        graph, evolved = Graph(edge_index, len(x), x.dtype), {}
+        graph, evolved = self.graph_type(edge_index, len(x), x.dtype), {}
         for n, layer in enumerate(self.layers):
             assert isinstance(layer, DeftLayer)
             own = layer_state(state, n)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..core.pyg import add_self_loops, to_undirected
 
@@ -47,6 +47,10 @@ class Graph:
         """`(D + I)^-½ (A + I) (D + I)^-½ x`: a GCN's propagation."""
         return _product(self._gcn_adjacency, x)
 
+    def attend(self, attention: nn.Module, x: Tensor) -> Tensor:
+        """Apply one of PyG's attention layers over `A + I`."""
+        return attention(x, self.edge_index_with_loops)
+
     @cached_property
     def _shifted_laplacian(self) -> Tensor:
         return self._normalised(self.edge_index, sign=-1)
@@ -62,7 +66,7 @@ class Graph:
         starts = torch.cat([degree.new_zeros(1), degree.cumsum(0)])
         values, size = sign * scale[row] * scale[column], (self.nodes, self.nodes)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+            warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
             return torch.sparse_csr_tensor(
                 starts, column.contiguous(), values, size, check_invariants=False
             )

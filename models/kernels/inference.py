@@ -1,7 +1,6 @@
 """Chooses the fastest way to score with a trained network, and falls back to torch by itself."""
 
 import logging
-import os
 from collections.abc import Callable
 from functools import partial
 
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from ..core.snapshot import GraphSnapshot
 from ..core.state import State
 from ..deft.classifier import Classifier
+from .uploads import Uploader
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def fastest_predictor(network: Classifier) -> Predictor:
     except Exception as error:  # a missing package, or any of a compiler's many errors
         log.warning(
             "The scoring kernels do not run on %s (%s: %s), so torch scores instead, more slowly. "
-            "Check that numba, or for a GPU triton, is installed and suits this machine.",
+            "Check that numba is installed or, for a GPU, triton and a C compiler.",
             network.device,
             type(error).__name__,
             str(error).partition("\n")[0],
@@ -54,7 +54,8 @@ def triton_predictor(network: Classifier) -> Predictor:
 
 def _kernel_predictor(network: Classifier) -> Predictor | None:
     if network.device.type == "cuda":
-        return triton_predictor(network) if os.environ.get("DEFTSTREAM_TRITON") == "1" else None
+        predictor, uploader = triton_predictor(network), Uploader(network.device)
+        return lambda snapshot, state: predictor(uploader.start(snapshot), state)
     from .cpu.classifier import KernelClassifier, has_kernels
 
     return KernelClassifier(network) if has_kernels(network) else None

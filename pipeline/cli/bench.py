@@ -76,11 +76,9 @@ def _rows(results: "Results") -> Iterator[list[str]]:
     if "avro" in rates:
         yield ["From Avro", rates["avro"], f"From JSON: {rates['deftstream']}", ratios["avro"]]
     for model in filter(None, (results.model_cpu, results.model_gpu)):
-        for name, variant in (("The model", model.ours), ("With Triton", model.triton)):
-            if variant:
-                what = f"{name}, {model.edges:,} edges, on {model.device}"
-                figure = f"{variant.ms:.1f} ms, within {variant.largest_difference:.0e}"
-                yield [what, figure, f"Plain PyG: {model.plain_ms:.1f} ms", f"{variant.ratio:.2f}×"]
+        what, ours = f"The model, {model.edges:,} edges, on {model.device}", model.ours
+        figure = f"{ours.ms:.1f} ms, within {ours.largest_difference:.0e}"
+        yield [what, figure, f"Plain PyG: {model.plain_ms:.1f} ms", f"{ours.ratio:.2f}×"]
         floor = model.floor.ms
         yield ["", "", f"Its floor: {floor:.1f} ms", f"{floor / model.ours.ms:.2f}×"]
     if results.training_edges_per_s:

@@ -1,17 +1,21 @@
-"""Triton kernels for the three steps in which torch makes the most passes over memory.
+"""Triton kernels for the steps that torch does in many passes over memory, or with atomic sums.
 
-Triton's blocks are powers of two, so rows are padded with zeros to `WIDE` lanes.
+Triton's blocks are powers of two, so rows are padded with zeros to `WIDE` lanes. No kernel is
+specialised on what differs between windows, or a stream would stall while Triton compiles again.
 """
 
 # Triton reads annotations as its own types, and has none for most arguments.
 # ruff: noqa: ANN001, ANN201, ANN202
 # pyright: reportMissingImports=false, reportArgumentType=false, reportGeneralTypeIssues=false
 
+from typing import Any
+
+import torch
 import triton
 import triton.language as tl
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["size"])
 def scale(x, mean, gain, out, size, features, soft, limit, BLOCK: tl.constexpr):
     """`Scaler.forward`, for one block of the flattened features."""
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
@@ -24,22 +28,55 @@ def scale(x, mean, gain, out, size, features, soft, limit, BLOCK: tl.constexpr):
     tl.store(out + at, tl.where(z < 0, -bounded, bounded), at < size)
 
 
-@triton.jit
+@triton.jit(do_not_specialize_on_alignment=["neighbours"])
+def propagate(
+    nodes,
+    starts,
+    neighbours,
+    x,
+    scale,
+    out,
+    width,
+    LOOPS: tl.constexpr,
+    WIDE: tl.constexpr,
+    BLOCK: tl.constexpr,
+):
+    """One node's row of `S A S x`, for a diagonal `S`. With `LOOPS`, of `S (A + I) S x`."""
+    node, lane = tl.load(nodes + tl.program_id(0)), tl.arange(0, WIDE)
+    total = tl.zeros((BLOCK, WIDE), tl.float32)
+    first, end = tl.load(starts + node), tl.load(starts + node + 1)
+    while first < end:
+        at = first + tl.arange(0, BLOCK)
+        row = tl.load(neighbours + at, at < end, 0)
+        counts = (at < end) & ((row != node) | LOOPS)
+        cells = counts[:, None] & (lane < width)[None, :]
+        values = tl.load(x + row[:, None] * width + lane[None, :], cells, 0.0)
+        total += tl.load(scale + row, counts, 0.0)[:, None] * values
+        first += BLOCK
+    tl.store(out + node * width + lane, tl.load(scale + node) * tl.sum(total, 0), lane < width)
+
+
+@triton.jit(do_not_specialize_on_alignment=["neighbours"])
 def attend(
+    nodes,
+    starts,
+    neighbours,
     query,
     key,
     value,
-    starts,
-    neighbours,
     out,
     heads,
     depth,
+    ADDITIVE: tl.constexpr,
     HEADS: tl.constexpr,
     DEPTH: tl.constexpr,
     BLOCK: tl.constexpr,
 ):
-    """One node's softmax over its neighbours, a block of them at a time, with a running maximum."""
-    node, width = tl.program_id(0).to(tl.int64), heads * depth
+    """One node's softmax over its neighbours, a block of them at a time, with a running maximum.
+
+    A head's score is `query · key` or, if `ADDITIVE`, GAT's `LeakyReLU(Σ query + Σ key)`.
+    """
+    node, width = tl.load(nodes + tl.program_id(0)), heads * depth
     head, lane = tl.arange(0, HEADS)[:, None], tl.arange(0, DEPTH)[None, :]
     channel, real = head * depth + lane, (head < heads) & (lane < depth)
     own = tl.load(query + node * width + channel, real, 0.0)
@@ -51,7 +88,12 @@ def attend(
         at = first + tl.arange(0, BLOCK)
         rows = tl.load(neighbours + at, at < end, 0)[:, None, None] * width + channel[None]
         present = (at < end)[:, None, None] & real[None]
-        scores = tl.sum(tl.load(key + rows, present, 0.0) * own[None], 2)
+        keys = tl.load(key + rows, present, 0.0)
+        if ADDITIVE:
+            scores = tl.sum(keys + own[None], 2)
+            scores = tl.maximum(scores, 0.2 * scores)
+        else:
+            scores = tl.sum(keys * own[None], 2)
         scores = tl.where((at < end)[:, None], scores, float("-inf"))
         higher = tl.maximum(top, tl.max(scores, 0))
         fade, weights = tl.exp(top - higher), tl.exp(scores - higher[None])
@@ -61,7 +103,7 @@ def attend(
     tl.store(out + node * width + channel, mixed / total[:, None], real)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["edges"])
 def score_edges(
     as_src,
     as_dst,
@@ -103,6 +145,12 @@ def score_edges(
     hidden += tl.load(middle_bias + lane, lane < width, 0.0)[None, :]
     hidden = tl.maximum(hidden, 0.01 * hidden) * tl.load(last + lane, lane < width, 0.0)[None, :]
     tl.store(out + edge, tl.sum(hidden, 1), real)
+
+
+def launch(kernel: Any, programs: int, *arguments: Any, warps: int = 4) -> None:
+    """Run a kernel on its first argument's device. With no programs, it is only compiled."""
+    with torch.cuda.device_of(arguments[0]):
+        kernel[(programs,)](*arguments, num_warps=warps)
 
 
 @triton.jit

@@ -49,6 +49,9 @@ class WindowExample(Protocol):
     @property
     def shard(self) -> int: ...
 
+    @property
+    def ends_window(self) -> bool: ...
+
 
 E = TypeVar("E", bound=WindowExample)
 
@@ -100,7 +103,7 @@ class Network(nn.Module, ABC, Generic[E]):
     def final_states(self, examples: Iterable[E]) -> ShardStates:
         """Each shard's state after all of its examples."""
         states: ShardStates = {}
-        for example in examples:
+        for example in (each for each in examples if each.ends_window):
             states[example.shard] = self.evolve(example.snapshot, states.get(example.shard, {}))
         return states
 

@@ -145,7 +145,8 @@ class Classifier(Network[Example]):
         parts, states = [], dict(states)
         for example in examples:
             logits, y, state = self._labelled(example, states.get(example.shard, {}))
-            states[example.shard] = state
+            if example.ends_window:
+                states[example.shard] = state
             parts.append((logits, y))
         logits, y = (torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True))
         return (

@@ -153,7 +153,6 @@ def _for_dataset(home: "Home", name: str, hints: "Hints", force: bool) -> dict[s
 
 def _for_file(home: "Home", path: Path, hints: "Hints", force: bool) -> dict[str, Any]:
     """Guess a file's columns, write its config, and return what to report."""
-    from ..operations.mapping_checks import prefix_reminder
     from ..runtime.sources.guessing import guess
 
     guessed = guess(path, hints)
@@ -166,7 +165,7 @@ def _for_file(home: "Home", path: Path, hints: "Hints", force: bool) -> dict[str
         "settings": guessed.settings,
         "skipped": export.skipped,
         "ignored": guessed.ignored,
-        "notes": [*guessed.notes, *filter(None, [prefix_reminder(config)])],
+        "notes": guessed.notes,
     }
 
 

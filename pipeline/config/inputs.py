@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from ...streams.records.ids import IdForm
 from ...streams.records.limits import MAX_FEATURES
 from ...streams.records.times import TimeUnit
 from ...streams.serde.mapping import EDGE_FIELDS, Conventions, FieldMapping, NodeMapping
+from ...streams.serde.values.currencies import subunits
 from .labels import EdgeFile
 from .locating import SettingError
 
@@ -33,8 +35,8 @@ class Edges:
     """Which of "amount", the features and the links an edge is refused without."""
     rates: dict[str, float] = field(default_factory=dict)
     """What a unit of each currency is worth in your own: {EUR = 1, GBP = 1.17}. See `currency`."""
-    normalise_ids: bool = False
-    """Whether ids that differ only in form, as 0xAB and 0xab, are one. Fixed once there is data."""
+    normalise_ids: IdForm = False
+    """With "all", 0xAB is 0xab; true leaves out cards and IPs. Fixed once there is data."""
     message: Message = field(default_factory=Message)
     file: EdgeFile = field(default_factory=EdgeFile)
 
@@ -58,6 +60,12 @@ class Edges:
             raise ValueError(
                 "rates (init --rates) and a currency under [edges.file] or [edges.message] "
                 "(init --currency) need each other"
+            )
+        in_minor_units = self.message.minor_units or self.file.minor_units
+        if in_minor_units and (unknown := [each for each in self.rates if not subunits(each)]):
+            raise ValueError(
+                f"minor_units needs the codes of ISO 4217, and {unknown[0]!r} in rates is none. "
+                "Clear minor_units, and give the rate of each minor unit"
             )
         if unused := self.message.features.keys() - {*self.features, *self.categories}:
             raise ValueError(

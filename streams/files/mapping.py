@@ -77,6 +77,8 @@ class LabelFile:
     """The values that mean illicit; others are then licit. Empty: 1, yes, true and the like."""
     known_at: str = ""
     """The column of the time at which a label became known."""
+    zone: str = ""
+    """The column of that time's zone, in a file of labels."""
     delay: str | int = ""
     """From an edge to a label with no time. Empty: a window or, with known_at, mature_after."""
 

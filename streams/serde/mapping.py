@@ -3,17 +3,22 @@
 A field's docstring is its comment in the config file.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
+from ..records.ids import IdForm
 from ..records.times import DateOrder, TimeAxis, TimeUnit, zone_named
 from ..records.types import Kind
 from .paths import Path
+from .values.currencies import subunits
 from .values.numbers import DecimalMark
 
 # The two objects of an edge record whose keys the user names.
 Group = Literal["features", "links"]
+
+Negative = Literal["refund", "debit", "payment"]
 
 EDGE_FIELDS = ("id", "src", "dst", "time", "amount")
 
@@ -22,7 +27,7 @@ EDGE_FIELDS = ("id", "src", "dst", "time", "amount")
 class Conventions:
     """The settings of `[edges]` that hold for files and for topics alike."""
 
-    normalise_ids: bool = False
+    normalise_ids: IdForm = False
     required: tuple[str, ...] = ()
     rates: Mapping[str, float] = field(default_factory=dict)
 
@@ -45,16 +50,26 @@ class FieldMapping:
     """Where it has the time, or "$timestamp" for Kafka's own."""
     time_of_day: str = ""
     """Where it has the time of day, if `time` is only the date."""
+    zone: str = ""
+    """Where it has the zone of a time that names none, as "Europe/Paris", "+01:00" or "CET"."""
     date_order: DateOrder = "auto"
     """How to read 03/04/24: "dmy", "mdy" or "ymd". With "auto", a date has to show it."""
     amount: str = "amount"
     """Where it has the amount, if anywhere."""
+    credit: str = ""
+    """Where it has money that src receives from dst, if `amount` is only what src pays."""
+    direction: str = ""
+    """Where it says DBIT if src pays dst, and CRDT if src receives from dst, or the like."""
+    negative: Negative = "refund"
+    """A negative amount is a "refund"; a "debit", and then src receives others; or a "payment"."""
+    minor_units: bool = False
+    """Whether amounts count each currency's own minor unit, by ISO 4217: cents, yen, fils."""
     amount_scale: float = 1
     """What each amount is multiplied by, such as 0.01 for cents."""
     currency: str = ""
     """Where it has the amount's currency, which edges.rates converts. It may be the amount."""
-    decimal: DecimalMark = "."
-    """The decimal mark of numbers that are text, "." or ","."""
+    decimal: DecimalMark = "auto"
+    """The decimal mark of text, "." or ",". With "auto", an amount such as "9.500" is refused."""
     features: dict[str, str] = field(default_factory=dict)
     """Where it has features, if not under "features": {channel = "payment.channel"}."""
     links: dict[str, str] = field(default_factory=dict)
@@ -64,6 +79,15 @@ class FieldMapping:
         self._check_paths()
         if not 1e-30 <= abs(self.amount_scale) <= 1e30:
             raise ValueError("amount_scale must be between 10⁻³⁰ and 10³⁰ in size")
+        if sum(map(bool, (self.credit, self.direction, self.negative != "refund"))) > 1:
+            raise ValueError("credit, direction and negative each say who pays, so set only one")
+        if self.credit and not self.amount:
+            raise ValueError("credit needs amount (init --amount), which has the debits")
+        if self.minor_units and not self.currency:
+            raise ValueError(
+                "minor_units needs currency (init --currency). For cents of one currency, set "
+                "amount_scale (init --amount-scale) to 0.01 instead"
+            )
 
     def _check_paths(self) -> None:
         own = {name: getattr(self, name) for name in EDGE_FIELDS}
@@ -71,11 +95,17 @@ class FieldMapping:
 
     @property
     def native(self) -> bool:
-        """Whether messages are deftstream's own edge records."""
-        return all(getattr(self, f.name) == getattr(_NATIVE, f.name) for f in fields(FieldMapping))
+        """Whether messages are deftstream's own edge records, whatever mark their texts have."""
+        names = (each.name for each in fields(FieldMapping) if each.name != "decimal")
+        return all(getattr(self, name) == getattr(_NATIVE, name) for name in names)
+
+    @property
+    def is_statement(self) -> bool:
+        """Whether records are an account's debits and credits, so that `src` may be the payee."""
+        return bool(self.credit or self.direction) or self.negative == "debit"
 
     def path_of(self, name: str) -> Path:
-        """The path of "currency", or of one of the `EDGE_FIELDS`."""
+        """The path of one of the `EDGE_FIELDS`, or of a field beside them, such as "currency"."""
         is_split = name == "time" and self.time_of_day
         return Path.of(f"{self.time}+{self.time_of_day}" if is_split else getattr(self, name))
 
@@ -86,14 +116,30 @@ class FieldMapping:
     def embed(self, edge: dict[str, Any], rates: Mapping[str, float]) -> dict[str, Any]:
         """Turn an edge record into a message that this mapping reads as that edge, for a replay."""
         message: dict[str, Any] = {}
+        # Only a statement's credit can have the prefixes the other way round.
+        is_credit = self.is_statement and not (
+            edge["src"].startswith(self.src_prefix) and edge["dst"].startswith(self.dst_prefix)
+        )
+        if is_credit:
+            edge["src"], edge["dst"] = edge["dst"], edge["src"]
         for end, prefix in (("src", self.src_prefix), ("dst", self.dst_prefix)):
             edge[end] = edge[end].removeprefix(prefix)
         currency = min(rates, key=lambda each: rates[each] != 1) if self.currency else ""
         if edge.get("amount") is not None:
-            if (factor := self.amount_scale * rates.get(currency, 1)) != 1:
+            factor = self.amount_scale * rates.get(currency, 1)
+            factor /= (self.minor_units and subunits(currency)) or 1
+            factor *= -1 if self.negative == "debit" and not is_credit else 1
+            if factor != 1:
                 edge["amount"] = float(f"{edge['amount'] / factor:.15g}")
             if self.currency == self.amount:
-                edge["amount"] = f"{edge['amount']} {currency}".replace(".", self.decimal, 1)
+                # A fourth decimal shows that the point is no thousands mark.
+                text = re.sub(r"\.\d{3}$", r"\g<0>0", str(edge["amount"]))
+                text = text.replace(".", ",") if self.decimal == "," else text
+                edge["amount"] = f"{text} {currency}"
+        if self.direction:
+            self.path_of("direction").put(message, "CRDT" if is_credit else "DBIT")
+        if self.credit and is_credit:
+            self.path_of("credit").put(message, edge.pop("amount", None))
         if currency:
             self.path_of("currency").put(message, currency)
         for name in EDGE_FIELDS:

@@ -13,6 +13,7 @@ from ....streams.files.formats import Export
 from ....streams.files.guessing import FEW_ACCOUNTS, Keys
 from ....streams.files.sample import Sample
 from ....streams.files.table_reader import plain
+from ....streams.records.ids import IdForm
 from ...config.config import Config
 from ...config.home import Home
 from ...config.reading import Settings, merge, to_config
@@ -37,7 +38,7 @@ class Hints:
     task: str | None = None
     links: Sequence[str] = ()
     rates: dict[str, float] = field(default_factory=dict)
-    normalise_ids: bool = True
+    normalise_ids: IdForm = "all"
 
     @classmethod
     def of_flags(cls, home: Home, **flags: Any) -> Self:

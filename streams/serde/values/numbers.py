@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from ...records.categories import MISSING, canonical_category
 from ...records.limits import MAX_MAGNITUDE
 from .parser import InvalidValue, Parser, Section, Shortcut, matches, tidied
+from .wrappers import unwrapped
 
 DecimalMark = Literal["auto", ".", ","]
 
@@ -41,6 +42,7 @@ _NO_CENTS = re.compile(r"(?<=\d[.,])[-\N{EN DASH}\N{EM DASH}]{1,2}")
 _ZERO = re.compile(rf"(?<=^{_SYMBOL}) ?-$|^- ?(?={_SYMBOL}$)")
 _NOTHING = re.compile(r"-|na|nan|null|none|n/a|<nil>", re.I)
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{2,}={1,2}|A[A-Za-z0-9+/]{3}")
+_BARE, _NO_THOUSANDS = re.compile(r"-?\d+\.\d+"), r"\d\d?|\d{4,30}"
 _LONGEST = 200
 _PLAIN_SIGNS = str.maketrans({"−": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
 _NOT_A_NUMBER = "is not a number. Correct it, or leave it empty."
@@ -91,9 +93,12 @@ class NumberParser(Parser):
             text that has a point or a comma, since it may have to search a file.
         factor: What each number is multiplied by.
         booleans: Whether true and false are read as 1 and 0.
+        unsigned: Whether signs are dropped.
+        bare_has_point: Whether, with no mark known, a bare 9.500 is read as programs write it.
 
     Attributes:
         currencies: The symbols and the codes that have been met beside the numbers.
+        needed_mark: The decimal mark, once a number that could have had either has needed it.
     """
 
     type = pa.float64()
@@ -105,10 +110,21 @@ class NumberParser(Parser):
         factor: float = 1,
         *,
         booleans: bool = False,
+        unsigned: bool = False,
+        bare_has_point: bool = False,
     ) -> None:
         self.currencies: set[str] = set()
+        self.needed_mark: str | None = None
+        self._unsigned, self._bare_has_point = unsigned, bare_has_point
         self._setting, self._mark = section.setting("decimal"), mark
         self._factor, self._booleans = factor, booleans
+
+    def parse(self, value: Any) -> float | None:
+        if type(value) is dict:
+            value = unwrapped(value)
+            # A serialiser's decimal, as in {"$numberDecimal": "9.500"}, has no thousands mark.
+            value = float(value) if type(value) is str and _BARE.fullmatch(value) else value
+        return None if value is None else self._parse(value)
 
     def _parse(self, value: Any) -> float | None:
         if (
@@ -125,7 +141,7 @@ class NumberParser(Parser):
             return None
         if abs(value) > 1e300 or abs(number := scale(float(value), self._factor)) > MAX_MAGNITUDE:
             raise InvalidValue(f"is beyond ±{MAX_MAGNITUDE:g}. Correct it, or set amount_scale.")
-        return number + 0.0  # which turns −0 into 0
+        return abs(number) if self._unsigned else number + 0.0  # which turns −0 into 0
 
     def _read(self, text: str) -> float | None:
         if not (written := split_number(text)):
@@ -138,7 +154,11 @@ class NumberParser(Parser):
                 )
             raise InvalidValue(_NOT_A_NUMBER)
         mark = self._mark() if "." in written.digits or "," in written.digits else "."
-        if mark is None:
+        if mark is None and len(written.marks) == 1:
+            mark = written.marks
+        elif mark is None and self._bare_has_point and _BARE.fullmatch(text):
+            mark = "."
+        elif mark is None:
             raise InvalidValue(
                 "could have a decimal mark or a thousands mark. "
                 f'Set {self._setting} to "." or ",".',
@@ -149,17 +169,22 @@ class NumberParser(Parser):
                 f"is not a number with the decimal mark {mark!r}. Correct it, or set "
                 f"{self._setting}."
             )
+        if len(written.marks) > 1 and written.value(".") != written.value(","):
+            self.needed_mark = mark
         self.currencies.update(filter(None, [written.currency]))
         return written.value(mark)
 
     def _shortcut(self, values: Any) -> Shortcut:
         if pa.types.is_string(values.type):
-            pointed = pc.any(pc.match_substring(values, ".")).as_py() and self._mark() == "."
-            plain = matches(values, r"-?\d{1,30}" + (r"(?:\.\d{1,30})?" if pointed else ""))
+            pointed = pc.any(pc.match_substring(values, ".")).as_py() and self._mark() != ","
+            # Three digits after a point may be thousands, until the rule has found otherwise.
+            digits = r"\d{1,30}" if self.needed_mark or self._bare_has_point else _NO_THOUSANDS
+            plain = matches(values, r"-?\d{1,30}" + (rf"(?:\.(?:{digits}))?" if pointed else ""))
             values = pc.if_else(pa.array(plain), values, None)
         numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         with np.errstate(over="ignore"):
             numbers = scale(numbers, self._factor) + 0.0
+        numbers = np.abs(numbers) if self._unsigned else numbers
         return pa.array(numbers, from_pandas=True), np.abs(numbers) <= MAX_MAGNITUDE
 
 

@@ -64,6 +64,10 @@ class Parser(ABC):
         value = unwrapped(value) if type(value) is dict else value
         return None if value is None else self._parse(value)
 
+    def is_given(self, value: Any) -> bool:
+        """Whether a value that is parsed to None will do for a required field all the same."""
+        return False
+
     def parse_column(self, values: Values) -> tuple[Any, list[int]]:
         """`parse` for each value: an Arrow array, and the positions of those that it refuses."""
         array = _as_arrow(values) if isinstance(values, list) else values

@@ -1,6 +1,5 @@
 """Parses the fields whose values are texts: ids, links and categories."""
 
-import re
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -10,13 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...records.categories import MISSING, canonical_category
-from ...records.ids import MAY_CHANGE, normal_id
+from ...records.ids import MAY_CHANGE, IdForm, in_form, is_rounded
 from ...records.limits import MAX_ID_LENGTH
-from ...records.links import canonical_link
+from ...records.links import PLACEHOLDER, canonical_link, is_placeholder
 from .parser import InvalidValue, Parser, Shortcut
-from .wrappers import MAX_EXACT_FLOAT
+from .wrappers import MAX_EXACT_FLOAT, unwrapped
 
-_ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 _MISSING = pa.array(sorted(MISSING))
 _TOO_LONG = f"is longer than the {MAX_ID_LENGTH} characters that an id may have."
 
@@ -26,7 +24,7 @@ class IdParser(Parser):
 
     Args:
         prefix: Goes before each id.
-        normalise: Whether ids get their `normal_id`.
+        normalise: The form that ids get.
 
     Attributes:
         respelt: The last id that was not in its normal form, and that form.
@@ -35,7 +33,7 @@ class IdParser(Parser):
     type = pa.string()
     _unusual = r"\+"  # finds every id that the rule may change or refuse
 
-    def __init__(self, prefix: str = "", *, normalise: bool = False) -> None:
+    def __init__(self, prefix: str = "", *, normalise: IdForm = False) -> None:
         self.respelt: tuple[str, str] | None = None
         self._prefix, self._normalise = prefix, normalise
 
@@ -45,11 +43,11 @@ class IdParser(Parser):
             raise InvalidValue("is empty.")
         if len(text) > 4 * MAX_ID_LENGTH:
             raise InvalidValue(_TOO_LONG)
-        if "+" in text and _ROUNDED.fullmatch(text):
+        if is_rounded(text):
             raise InvalidValue(
                 "is an id that a spreadsheet has rounded. Export the column as text."
             )
-        if self._normalise and (text := normal_id(text)) and text != given:
+        if self._normalise and (text := in_form(text, self._normalise)) and text != given:
             self.respelt = given, text
         if text and len(text := self._prefix + text) > MAX_ID_LENGTH:
             raise InvalidValue(_TOO_LONG)
@@ -70,11 +68,17 @@ class IdParser(Parser):
 
 
 class LinkParser(IdParser):
-    """Parses links: ids such as a device's, which may be missing."""
+    """Parses links: ids such as a device's, which may be missing. A placeholder is no link."""
 
-    _unusual = r"\+|[^!-~]|\.0$"
+    _unusual = rf"\+|[^!-~]|\.0$|^{PLACEHOLDER}$"
+
+    def is_given(self, value: Any) -> bool:
+        return self._link(unwrapped(value) if type(value) is dict else value) is not None
 
     def _parse(self, value: Any) -> str | None:
+        return None if (link := self._link(value)) is None or is_placeholder(link) else link
+
+    def _link(self, value: Any) -> str | None:
         if type(value) is float and value != value:
             return None
         text = canonical_link(value) if type(value) is str else value

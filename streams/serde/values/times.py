@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Set
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any
 
@@ -14,6 +14,8 @@ from ...records.times import EPOCH, TimeAxis, TimeUnit, epoch_unit, in_ticks
 from .dates import COMPACT, dates, likely_orders, split_time
 from .numbers import NumberParser, is_no_number
 from .parser import InvalidValue, Parser, Section, Shortcut, matches, tidied
+from .wrappers import unwrapped
+from .zones import Zoned, zone_of
 
 ALL_ORDERS = frozenset(["dmy", "mdy", "ymd"])
 
@@ -31,6 +33,8 @@ _DAY_AND_FRACTION = re.compile(r"(\d{5})/(0(?:\.\d+)?)", re.ASCII)  # a spreadsh
 _ZONE_NAME = re.compile(r"\d:\d\d (?!UTC|GMT|[AP]M)[A-Z]{3,4}\b")
 # The sizes of 20240131, 202401311605, 20240131160500 and that with milliseconds, over 19 to 21.
 _COMPACT_SIZES = (1e6, 1e10, 1e12, 1e15)
+# Between these lie a spreadsheet's days, and dates such as 240131, 2024031 and 31012024.
+_LEAST_DATE, _LEAST_EPOCH = 1e4, 1e8
 _DOT_NET = re.compile(r"/Date\((-?\d{1,15})(?:[-+]\d{4})?\)/", re.ASCII)
 # A year inside the calendar's ends, which leaves room for any zone and label delay.
 _EARLIEST, _LATEST = (int(np.datetime64(year, "us").astype(np.int64)) for year in ("0002", "9999"))
@@ -57,10 +61,12 @@ class TimeParser(Parser):
         orders: Gives the orders that dates may be in. It is called only for a date that needs one,
             since it may have to search a file.
         small_epochs: Whether, in the unit "auto", a number too small to show its unit is seconds.
-            If not, it is refused.
+            One that could be a date, as 45376 and 20240325 could, is refused even so. Without
+            this, 20240325 is a date, and any other is refused.
 
     Attributes:
         order: The order of day and month, once a date has needed it.
+        met_compact_day: Whether a date has been eight digits, as 20240131 is.
         unit: The unit that the size of a number has shown, once one has.
     """
 
@@ -77,7 +83,7 @@ class TimeParser(Parser):
     ) -> None:
         self.order: str | None = None
         self.unit: TimeUnit | None = None
-        self._zoneless = False
+        self._zoneless = self.met_compact_day = False
         self._axis, self._numbers, self._orders = axis, numbers, orders
         self._small_epochs = small_epochs
         self._unit_setting = section.setting("time_unit")
@@ -88,13 +94,19 @@ class TimeParser(Parser):
         """Whether any time has been taken for UTC, since neither it nor the axis names a zone."""
         return self._zoneless and self._axis.zone is None
 
-    def _parse(self, value: Any) -> int | None:
+    def parse(self, value: Any) -> int | None:
+        if type(value) is not Zoned:
+            return super().parse(value)
+        given = unwrapped(value.value) if type(value.value) is dict else value.value
+        return self._parse(given, zone_of(value.zone))
+
+    def _parse(self, value: Any, zone: tzinfo | None = None) -> int | None:
         if type(value) in (str, list):
             value = self._read(tidied(str(value)))
         if value is None or value != value:
             return None
         if type(value) in (int, float, Decimal):
-            return self._from_number(value)
+            return self._from_number(value, zone)
         if self._axis.stepped:
             raise InvalidValue(
                 "is not a step number, as edges.message.time_unit says it is.", "invalid_time"
@@ -102,7 +114,7 @@ class TimeParser(Parser):
         if not isinstance(value, date):
             raise InvalidValue(_NOT_A_TIME)
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-        if not _EARLIEST <= (ticks := self._from_moment(moment)) < _LATEST:
+        if not _EARLIEST <= (ticks := self._from_moment(moment, zone)) < _LATEST:
             raise InvalidValue(_NOT_A_TIME)
         return ticks
 
@@ -121,6 +133,7 @@ class TimeParser(Parser):
             return None
         if is_count(text) if self._axis.unit == "auto" else _is_numeric(text):
             return self._numbers.parse(text)
+        self.met_compact_day |= len(text) == 8 and text.isdecimal()
         if not (written := split_time(text)):
             if _ZONE_NAME.search(text):
                 raise InvalidValue("is not a time: several zones share its letters. Use an offset.")
@@ -151,13 +164,14 @@ class TimeParser(Parser):
         problem = f"could be {meanings}. Set {self._order_setting} to {choices}."
         raise InvalidValue(problem, "invalid_time", is_ambiguous=True)
 
-    def _from_moment(self, moment: datetime) -> int:
+    def _from_moment(self, moment: datetime, zone: tzinfo | None) -> int:
         """An hour that a zone skips or repeats has the earlier offset."""
         if moment.tzinfo is None:
-            self._zoneless, moment = True, moment.replace(tzinfo=self._axis.zone or UTC)
+            self._zoneless |= zone is None
+            moment = moment.replace(tzinfo=zone or self._axis.zone or UTC)
         return (moment - EPOCH) // _MICROSECOND
 
-    def _from_number(self, number: Any) -> int | None:
+    def _from_number(self, number: Any, zone: tzinfo | None) -> int | None:
         if not abs(number) < 1e30:
             raise InvalidValue(_NOT_A_TIME)
         if self._axis.stepped:
@@ -167,10 +181,19 @@ class TimeParser(Parser):
                 )
             return int(number)
         if self._may_be_compact(number) and number % 1 == 0 and COMPACT.fullmatch(str(int(number))):
-            return self._parse(str(int(number)))
+            if number < _LEAST_EPOCH and self._small_epochs and self._orders() != {"ymd"}:
+                raise InvalidValue(
+                    f'could be a date or seconds. Set {self._order_setting} to "ymd" for a date, '
+                    f'or {self._unit_setting} to "s".',
+                    "invalid_time",
+                    is_ambiguous=True,
+                )
+            return self._parse(str(int(number)), zone)
         if (unit := self._unit_of(number)) is None:
             raise InvalidValue(
-                f"could be a step, a spreadsheet's date or an epoch time. Set {self._unit_setting}."
+                "could be a step, a spreadsheet's date or an epoch time. "
+                f"Set {self._unit_setting}.",
+                "invalid_time",
             )
         ticks = in_ticks(float(number), unit)
         if not _EARLIEST <= ticks < _LATEST:
@@ -178,18 +201,19 @@ class TimeParser(Parser):
                 f"is out of range in the unit {unit!r}. Set {self._unit_setting}.", "invalid_time"
             )
         if unit == "excel":  # whose days are a wall clock's
-            return self._from_moment(_from_spreadsheet(float(number)))
+            return self._from_moment(_from_spreadsheet(float(number)), zone)
         return round(ticks)
 
     def _may_be_compact(self, number: Any) -> bool:
-        """Whether a number has the size of 20240131160500 or, unless that is seconds, 20240131."""
-        sizes = _COMPACT_SIZES[1:] if self._small_epochs else _COMPACT_SIZES
-        return self._axis.unit == "auto" and any(19 * n <= number < 21 * n for n in sizes)
+        """Whether a number has the size of 20240131 or of 20240131160500."""
+        return self._axis.unit == "auto" and any(19 * n <= number < 21 * n for n in _COMPACT_SIZES)
 
     def _unit_of(self, number: Any) -> TimeUnit | None:
         if self._axis.unit != "auto":
             return self._axis.unit
-        self.unit = epoch_unit(number) or ("s" if self._small_epochs else None)
+        self.unit = epoch_unit(number) or (
+            "s" if self._small_epochs and number < _LEAST_DATE else None
+        )
         return self.unit
 
     def _shortcut(self, values: Any) -> Shortcut | None:
@@ -207,8 +231,9 @@ class TimeParser(Parser):
             unit = self._unit_of(least)
             if unit in (None, "excel") or unit != self._unit_of(most):
                 return None
-            if self._axis.unit == "auto" and any(
-                least < 21 * n and most >= 19 * n for n in _COMPACT_SIZES
+            if self._axis.unit == "auto" and (
+                least < _LEAST_DATE <= most
+                or any(least < 21 * n and most >= 19 * n for n in _COMPACT_SIZES)
             ):
                 return None
             with np.errstate(over="ignore"):

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...models.core.disk_dataset import DiskDataset
+from ...models.core.resampling import Origins, origins_of
 from ...models.core.snapshot import Example, GraphSnapshot
 from ...streams.errors import DeftstreamError
 from ...streams.windowing.spec import NEVER
@@ -19,6 +20,7 @@ from ..archive.commit import Commit
 from ..config.config import Config
 from ..config.retraining import AUTO, Periods
 from ..features.catalog import feature_set_for
+from ..features.feature_set import FeatureSet
 from ..runtime.recovery import ArchiveReplay
 from ..scoring.active_models import WARM_UP_WINDOWS
 from ..scoring.model import Model
@@ -28,6 +30,7 @@ from ..scoring.training_rows import TrainingRows, row_keys
 from ..state.keys import Keys
 from ..state.window_context import WindowContext
 from ..training.arrival import ArrivalExamples
+from ..training.parts import in_parts
 from .monitoring.labelled_scores import LabelledScores, MatureWindows
 
 
@@ -102,6 +105,7 @@ class _Entry(NamedTuple):
     window: int
     has_illicit: bool
     row_keys: Keys
+    origins: Origins
 
 
 class RetrainingDataset:
@@ -188,18 +192,21 @@ class RetrainingDataset:
         """Score `windows` as a worker would that had just taken the model up."""
         detector, parts = model.detector, []
         for entries in self._by_shard(range(self.windows.start, windows.stop)):
-            first = sum(each.window < windows.start for each in entries)
-            entries, state = entries[max(first - WARM_UP_WINDOWS, 0) :], {}
+            earlier = sorted({each.window for each in entries if each.window < windows.start})
+            first = min(earlier[-WARM_UP_WINDOWS:], default=windows.start)
+            entries, state = [each for each in entries if each.window >= first], {}
             for entry, example in zip(entries, self._as_seen_by(model, entries), strict=True):
                 with attributed_to(model.version, "being scored for the gate"):
                     if entry.window < windows.start:
-                        state = detector.scorer.evolve(example.snapshot, state)
+                        if example.ends_window:
+                            state = detector.scorer.evolve(example.snapshot, state)
                         continue
-                    scores, state = detector.score(example.snapshot, state)
+                    scores, evolved = detector.score(example.snapshot, state)
+                state = evolved if example.ends_window else state
                 alerts = reaches_threshold(scores, detector.threshold)
-                parts.append(
-                    LabelledScores.of(example.y, scores, alerts, example.withheld, example.amounts)
-                )
+                rows: Any = (example.y, scores, alerts, ~example.missing, example.at_stake)
+                scored = (each[example.scored] for each in rows)
+                parts.append(LabelledScores.of(*scored, origins=entry.origins))
         return LabelledScores.pool(parts)
 
     def _as_seen_by(self, model: Model, entries: list[_Entry]) -> Iterator[Example]:
@@ -213,9 +220,20 @@ class RetrainingDataset:
         windows = range(entries[0].window, entries[-1].window + 1)
         # The last commit anew, since a running worker may have replaced its snapshot by now.
         replayed = self._replay(archive, archive.last(), windows, model.feature_set)
-        return (
-            replace(each, snapshot=new) for each, (_, new) in zip(examples, replayed, strict=True)
+        feature_set = feature_set_for(self._config, model.feature_set)
+        snapshots = (
+            part.snapshot
+            for context, whole in replayed
+            for _, part in self._in_parts(
+                Example(whole, np.zeros(context.subject_count, np.int8)), context, feature_set
+            )
         )
+        return (replace(each, snapshot=new) for each, new in zip(examples, snapshots, strict=True))
+
+    def _in_parts(
+        self, whole: Example, context: WindowContext, feature_set: FeatureSet
+    ) -> Iterator[tuple[NDArray[np.int64], Example]]:
+        return in_parts(whole, context, feature_set, self._config.window.max_edges)
 
     def _replay(
         self, archive: Archive, last: Commit | None, windows: range, feature_set_id: str
@@ -252,20 +270,25 @@ class RetrainingDataset:
         return sorted(chosen, key=lambda each: each.position)
 
     def _add_shard(self, archive: Archive, mature: MatureWindows) -> None:
-        feature_set = self._config.feature_set
-        for context, snapshot in self._replay(archive, mature.last, mature.windows, feature_set):
-            window = context.window.index
+        feature_set = feature_set_for(self._config)
+        for context, snapshot in self._replay(archive, mature.last, mature.windows, feature_set.id):
+            window, graph = context.window.index, context.graph
             example = mature.truth.example(context, snapshot, archive.shard)
-            labels = example.y
-            entry = _Entry(
-                position=len(self._examples),
-                shard=archive.shard,
-                window=window,
-                has_illicit=bool((labels == 1).any()),
-                row_keys=row_keys(context, by_id=True),
-            )
-            self._entries.append(entry)
-            self._examples.append(example)
+            labels, keys = example.y, row_keys(context, by_id=True)
+            payer = payee = graph.keys
+            if context.task == "edge":
+                payer, payee = graph.keys[graph.src], graph.keys[graph.dst]
+            for rows, part in self._in_parts(example, context, feature_set):
+                entry = _Entry(
+                    position=len(self._examples),
+                    shard=archive.shard,
+                    window=window,
+                    has_illicit=bool((part.y == 1).any()),
+                    row_keys=keys[rows],
+                    origins=origins_of(payer[rows], payee[rows], window),
+                )
+                self._entries.append(entry)
+                self._examples.append(part)
             self._arrival.add(context, example)
             self.label_counts.add(window, labels)
             for array in (snapshot.x, snapshot.edge_index, snapshot.edge_attr, labels):

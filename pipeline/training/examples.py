@@ -21,6 +21,7 @@ from ..state.keys import Keys
 from ..state.window_context import WindowContext
 from .accounts import Part, belong_to
 from .arrival import ArrivalExamples
+from .parts import in_parts
 from .sources import TrainingSource, ground_truth
 
 
@@ -29,7 +30,9 @@ class Examples:
     """A source's windows as examples on disk, split in time.
 
     Attributes:
-        fitted: The windows of `train` and `validation`.
+        fitted: The windows that the split gives to training and validation.
+        validated: The windows of `validation`. The split's later ones are not mature, and so are
+            put with `test`, unlabelled: all of validation's figures then cover one period.
         windows: The window of each example, in all three parts.
         rows: The record of the rows in the `fitted` windows.
         accounts: Where labels are split by account, the keys of each example's nodes, by part.
@@ -38,6 +41,7 @@ class Examples:
 
     split: Split
     fitted: range
+    validated: range
     windows: list[int]
     rows: TrainingRows
     train: Sequence[Example]
@@ -80,9 +84,9 @@ def fitted_windows(source: TrainingSource, config: Config, *, test: bool) -> tup
     return split, fitted
 
 
-def cuts(windows: list[int], split: Split, fitted: range) -> tuple[int, int]:
+def cuts(windows: list[int], validated: range) -> tuple[int, int]:
     """The positions at which validation and the test begin, among examples of these windows."""
-    return bisect_left(windows, fitted.start + split.train), bisect_left(windows, fitted.stop)
+    return bisect_left(windows, validated.start), bisect_left(windows, validated.stop)
 
 
 def prepare(
@@ -107,8 +111,10 @@ def prepare(
         )
     timely = ground_truth(source, config, maturity, now=now, known_by=fitted.stop)
     final = ground_truth(source, config, maturity) if test else timely
+    mature_before = (timely if source.dated_labels else final).now - maturity.windows
+    validated = range(fitted.start + split.train, min(fitted.stop, mature_before))
     dataset, windows = DiskDataset(Example, folder), []
-    arrival = ArrivalExamples(config, folder)
+    feature_set, arrival = feature_set_for(config), ArrivalExamples(config, folder)
     keys: list[tuple[int, Keys]] = []
     accounts: dict[Part, list[Keys]] = {"train": [], "validation": [], "test": []}
     for context, snapshot in replay_snapshots(
@@ -117,23 +123,26 @@ def prepare(
         index = context.window.index
         truth = timely if index in fitted and source.dated_labels else final
         example = truth.example(context, snapshot)
+        part = "validation" if index in validated else "test"
+        part = "train" if index < validated.start else part
         if timely.undated:
-            part = "train" if index in fitted[: split.train] else "validation"
-            part = part if index in fitted else "test"
             own = belong_to(part, context.graph.keys, test=test)
             example.y[~own] = UNLABELLED
             assert example.withheld is not None
             example.withheld[~own] = True
-            accounts[part].append(context.graph.keys)
-        dataset.append(example)
+        for rows, each in in_parts(example, context, feature_set, config.window.max_edges):
+            dataset.append(each)
+            windows.append(index)
+            if timely.undated:
+                accounts[part].append(context.graph.keys[rows])
         arrival.add(context, example)
-        windows.append(index)
         if index in fitted:
             keys.append((index, row_keys(context, by_id=source.own_ids)))
-    first_validation, first_test = cuts(windows, split, fitted)
+    first_validation, first_test = cuts(windows, validated)
     examples = Examples(
         split=split,
         fitted=fitted,
+        validated=validated,
         windows=windows,
         rows=TrainingRows.of(keys, fitted.start),
         train=dataset[:first_validation],

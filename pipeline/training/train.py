@@ -50,7 +50,7 @@ def job_for(examples: Examples, config: Config, on_epoch: OnEpoch, classes: int 
         device=config.runtime.device,
         on_epoch=on_epoch,
         classes=classes,
-        validation_days=config.days_in(examples.split.validation),
+        validation_days=config.days_in(len(examples.validated)),
     )
 
 

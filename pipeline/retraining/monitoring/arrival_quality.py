@@ -60,7 +60,7 @@ class Replayed:
 def measure_decisions(archive: Archive, config: Config, count: int) -> list[Quality]:
     """Each model's decisions in the last `count` mature windows. The rules alone are model ""."""
     parts = defaultdict(list)
-    wanted = ["id", "time", "window", "amount", "model", "score", "action"]
+    wanted = ["id", "src", "dst", "time", "window", "amount", "model", "score", "action"]
     for shard, mature in _mature(archive, config, count):
         rows = _decisions(shard, mature.windows, wanted)
         for name, if_none in (("model", ""), ("score", 0.0)):

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtrc, expit, logit, stdtr
 
-from ....models.core.metrics import pr_auc, resampled_pr_auc
+from ....models.core.metrics import Ranking, pr_auc
+from ....models.core.resampling import Bootstrap
 from ....streams.records.times import DAY
 from ...config.config import Config
-from ...config.retraining import Drift
 from .labelled_scores import LabelledScores, WindowScores
 
 Signal = Literal["alert_rate", "scores"]
@@ -198,12 +198,14 @@ class _BlockCycle:
             yield part
 
 
-def quality_drop(rows: LabelledScores, expected: float, settings: Drift) -> str | None:
+def quality_drop(rows: LabelledScores, expected: float, config: Config) -> str | None:
     """Describe the drop if PR-AUC is surely well below `expected`, the model's in validation."""
-    floor = expected * (1 - settings.pr_auc_drop)
+    floor = expected * (1 - config.drift.pr_auc_drop)
     if (found := pr_auc(rows.labels, rows.scores)) >= floor:
         return None
-    if np.mean(resampled_pr_auc(rows.labels, rows.scores)[0] < floor) < _DROP_CONFIDENCE:
+    ranking = Ranking(rows.labels, rows.scores)
+    bootstrap = Bootstrap(rows.labels, rows.origins, config.periods.day)
+    if bootstrap.confidence(lambda weights: ranking.pr_auc(weights) < floor) < _DROP_CONFIDENCE:
         return None
     return (
         f"PR-AUC is {found:.3f} on the latest {len(rows.labels):,} mature labels, and was "

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ....models.core.resampling import ORIGIN, Origins, origins_of
 from ....models.core.score_curve import ScoreCurve
 from ....models.core.snapshot import UNLABELLED
 from ....streams.records import columns
@@ -25,6 +26,7 @@ from ...labels.maturity import Maturity
 from ...labels.precedence import label_records
 from ...labels.subjects import Subjects
 from ...scoring.policy import reaches_threshold
+from ...state.keys import hash_ids
 from ...state.window_graph import magnitudes
 
 
@@ -38,13 +40,16 @@ class WindowScores:
     scores: NDArray[np.float64]
     alerts: NDArray[np.bool_]
     amounts: NDArray[np.float64]
+    origins: Origins
 
     @classmethod
     def of(cls, window: int, rows: pa.Table, alerts: NDArray[np.bool_]) -> Self:
         """From one model's rows of `scores` or of `decisions`."""
         model, scores = rows["model"][0].as_py(), columns.array(rows, "score")
         amounts = magnitudes(columns.array(rows, "amount"))
-        return cls(window, model, Subjects.of(rows), scores, alerts, amounts)
+        payer, payee = (hash_ids(pc.coalesce(rows[end], rows["id"])) for end in ("src", "dst"))
+        origins = origins_of(payer, payee, window)
+        return cls(window, model, Subjects.of(rows), scores, alerts, amounts, origins)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +61,10 @@ class LabelledScores:
         scores: The scores of the labelled rows.
         alerts: Whether each labelled row alerted.
         amounts: The money at stake on each labelled row.
+        origins: The accounts and the window of each labelled row, by which it is resampled.
         missing_scores: The scores of the rows that nobody has labelled.
         missing_alerts: Whether each of those rows alerted.
+        missing_origins: The origins of those rows.
         withheld_alerts: Whether each row whose label does not count alerted. In mature windows
             these are the accounts that were known to be illicit when they were scored.
     """
@@ -66,8 +73,10 @@ class LabelledScores:
     scores: NDArray[np.float64]
     alerts: NDArray[np.bool_]
     amounts: NDArray[np.float64]
+    origins: Origins
     missing_scores: NDArray[np.float64]
     missing_alerts: NDArray[np.bool_]
+    missing_origins: Origins
     withheld_alerts: NDArray[np.bool_]
 
     @classmethod
@@ -78,17 +87,21 @@ class LabelledScores:
         alerts: NDArray[np.bool_],
         withheld: NDArray[np.bool_] | None = None,
         amounts: NDArray[np.float64] | None = None,
+        origins: Origins | None = None,
     ) -> Self:
         """From arrays with one value for each row, where a label may be UNLABELLED."""
         known = labels != UNLABELLED
         missing = ~known if withheld is None else ~known & ~withheld
+        origins = np.zeros(len(labels), ORIGIN) if origins is None else origins
         return cls(
             labels=labels[known],
             scores=scores[known],
             alerts=alerts[known],
             amounts=np.zeros(known.sum()) if amounts is None else amounts[known],
+            origins=origins[known],
             missing_scores=scores[missing],
             missing_alerts=alerts[missing],
+            missing_origins=origins[missing],
             withheld_alerts=alerts[~known & ~missing],
         )
 
@@ -99,7 +112,8 @@ class LabelledScores:
         scores = np.concatenate([each.scores for each in windows])
         alerts = np.concatenate([each.alerts for each in windows])
         amounts = np.concatenate([each.amounts for each in windows])
-        return cls.of(labels, scores, alerts, withheld, amounts)
+        origins = np.concatenate([each.origins for each in windows])
+        return cls.of(labels, scores, alerts, withheld, amounts, origins)
 
     @classmethod
     def pool(cls, parts: Sequence["LabelledScores"]) -> Self:
@@ -145,8 +159,10 @@ class LabelledScores:
             scores=np.concatenate([self.scores, self.missing_scores]),
             alerts=np.concatenate([self.alerts, self.missing_alerts]),
             amounts=np.concatenate([self.amounts, np.zeros(len(self.missing_scores))]),
+            origins=np.concatenate([self.origins, self.missing_origins]),
             missing_scores=self.missing_scores[:0],
             missing_alerts=self.missing_alerts[:0],
+            missing_origins=self.missing_origins[:0],
         )
 
 

@@ -150,7 +150,7 @@ class Monitor:
         if not windows or windows[0].window - windows[-1].window + 1 < self._periods.day:
             return None
         rows = self._fewest_with_enough_labels(windows)
-        return quality_drop(rows, expected, self._config.drift) if _is_enough([rows]) else None
+        return quality_drop(rows, expected, self._config) if _is_enough([rows]) else None
 
     def _max_alert_rate(self, usual: float) -> float:
         """The limit that the gate would set, by the latest mature labels."""

@@ -94,9 +94,8 @@ def _presumed_licit(examples: Examples) -> Examples:
 def _from_column(column: UsersColumn, config: Config, examples: Examples) -> _Logits:
     """A column of the user's own as logits, to be calibrated and measured like a model's."""
     values = column.logits(config, examples.windows[len(examples.train) :])
-    validation, test = values[: len(examples.validation)], values[len(examples.validation) :]
-    labelled = (rows[each.y != UNLABELLED] for rows, each in zip(test, examples.test, strict=True))
-    return _Logits(np.concatenate(validation), np.concatenate(list(labelled)))
+    validation, test = np.split(values, [sum(len(each.y) for each in examples.validation)])
+    return _Logits(validation, test[np.concatenate([e.y for e in examples.test]) != UNLABELLED])
 
 
 def _fit_all(plan: Plan, job: FitJob, examples: Examples) -> Iterator[tuple[str, _Logits | None]]:
@@ -126,7 +125,9 @@ def _predict(scorer: Scorer, examples: Examples) -> _Logits:
     ):
         filters.append(filters_in(state))
         if n >= train:
-            kept.append(logits if n < train + validation else logits[example.y != UNLABELLED])
+            kept.append(
+                logits[example.scored if n < train + validation else example.y != UNLABELLED]
+            )
     return _Logits(
         validation=np.concatenate(kept[:validation]),
         test=np.concatenate(kept[validation:]),
@@ -165,13 +166,13 @@ class _TestSet:
         self._group = self._window
         if examples.accounts is not None:
             test = zip(examples.accounts["test"], examples.test, strict=True)
-            tested = Accounts([keys[each.y != UNLABELLED] for keys, each in test])
+            tested = Accounts([keys[each.y[each.scored] != UNLABELLED] for keys, each in test])
             self._pool_validation = Accounts(examples.accounts["validation"]).highest
             self._pool_test, self._group = tested.highest, tested.groups(_ACCOUNT_GROUPS)
-        validation_labels = np.concatenate([each.y for each in examples.validation])
+        validation_labels = np.concatenate([each.y[each.scored] for each in examples.validation])
         self._validation_labels = self._pool_validation(validation_labels)
         self.labels = self._pool_test(self._row_labels)
-        amounts = np.concatenate([each.at_stake for each in examples.validation])
+        amounts = np.concatenate([each.at_stake[each.scored] for each in examples.validation])
         self._validation_amounts = self._pool_validation(amounts)
         amounts = np.concatenate([each.at_stake[each.y != UNLABELLED] for each in examples.test])
         self._amounts = amounts if amounts.any() else None

@@ -50,7 +50,7 @@ def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Tria
         if example.links.size:
             examples.append(example)
             windows.append(window)
-    first_validation, first_test = cuts(windows, split, fitted)
+    first_validation, first_test = cuts(windows, fitted[split.train :])
     if not 0 < first_validation < first_test < len(windows):
         raise ConfigError(
             f"The split {split} leaves a part with no links to predict. Choose another."

@@ -34,19 +34,19 @@ def labels(tmp_path):
 
 def test_only_mature_windows_count_and_there_the_unlabelled_may_be_licit(labels):
     assert labels("3/4") == [[_, 1, _], [_, _, 1, _], [_, _, 1, _, _]]
-    assert labels("3/4", mature_after=3) == [[_, 1, _], [_, _, _, _], [_, _, _, _, _]]
+    assert labels("3/4", mature_after=3) == [[_, 1, _], [_, _], [_] * 7]
     assert labels("3/4", mature_after=2, unlabelled="licit") == [
         [0, 1, 0],
-        [0, 0, 1, _],
-        [0, 0, 1, _, _],
+        [0, 0, 1],
+        [_, 0, 0, 1, _, _],
     ]
 
 
 def test_default_split_leaves_mature_windows_to_validate_on(labels):
     assert labels(test=False, mature_after=2, unlabelled="licit") == [
         [0, 1, 0, 0, 0, 1, 0, 0],
-        [0, 1, _, _],
-        [],
+        [0, 1],
+        [_, _],
     ]
 
 

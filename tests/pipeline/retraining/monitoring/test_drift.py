@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from deftstream.pipeline.config.retraining import Drift
 from deftstream.pipeline.retraining.monitoring.alert_rate import max_alert_rate
 from deftstream.pipeline.retraining.monitoring.drift import ScoreDriftDetector, quality_drop
 from deftstream.pipeline.retraining.monitoring.labelled_scores import LabelledScores, WindowScores
@@ -17,7 +16,7 @@ def window(rng, number, size=1_000, shift=0.0, schemes=7, model="1"):
     """Fraud comes in `schemes` of six a thousand, so its rate swings more than counting would."""
     logits = rng.normal(-7 + shift + rng.normal(0, 0.1), 1.5, size)
     logits[: 6 * rng.poisson(schemes * size / 1_000)] = 3
-    return WindowScores(number, model, None, expit(logits), logits > 0, None)
+    return WindowScores(number, model, None, expit(logits), logits > 0, None, None)
 
 
 def rhythmic_window(rng, number, day, size=50_000, shift=0.0, schemes=1, model="1", late_h=0):
@@ -118,7 +117,7 @@ def test_drop_in_quality_must_be_large_and_sure():
     def drop(illicit, separation):
         rng, labels = np.random.default_rng(0), np.repeat([1, 0], [illicit, 20 * illicit])
         scores = expit(rng.normal(size=len(labels)) + separation * labels)
-        return quality_drop(LabelledScores.of(labels, scores, scores >= 0.5), 0.9, Drift())
+        return quality_drop(LabelledScores.of(labels, scores, scores >= 0.5), 0.9, config_of())
 
     assert drop(2_000, 2.6) is None
     assert drop(20, 1.9) is None

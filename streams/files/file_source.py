@@ -173,7 +173,7 @@ class FileSource(Source):
         self._tables.create_as(
             "labels",
             f"""SELECT 'edge' AS kind, {_EDGE_ID} AS id, label,
-                coalesce(known_at, time + $delay) AS known_at, {_ORIGIN}
+                coalesce(known_at, time + $delay) AS known_at, NULL AS undecided, NULL AS undated, {_ORIGIN}
             FROM unsorted WHERE {_IS_INFORMATIVE} ORDER BY 4, "offset" """,
             digest=digest,
             delay=self._mapping.label_delay,
@@ -197,7 +197,7 @@ class FileSource(Source):
             # An account may be listed with each of its transactions. One fraud makes it illicit.
             tables.create_as(
                 "labels",
-                f"""SELECT kind, id, max(label) AS label, known_at, "partition",
+                f"""SELECT kind, id, max(label) AS label, known_at, NULL AS undecided, NULL AS undated, "partition",
                     min("offset") AS "offset"
                 FROM listed WHERE {_IS_INFORMATIVE} GROUP BY ALL ORDER BY known_at, "offset" """,
             )

@@ -98,7 +98,7 @@ def gate(registry, refuse, tls=None):
     def answer(request, body):
         if status := refuse(request):
             return status, b"<html>No</html>"
-        headers = {"content-type": request.headers["content-type"]}
+        headers = {"content-type": "application/vnd.schemaregistry.v1+json"}
         response = httpx.request(
             request.command, registry + request.path, content=body, headers=headers
         )

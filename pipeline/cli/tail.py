@@ -48,7 +48,8 @@ def tail(
         raise ConfigError(f"{topic!r} is not an output topic. Choose one of: {', '.join(outputs)}.")
     back = {"recent": 10, "earliest": sys.maxsize, "latest": 0}[start]
     batches = read(cluster_for(home, config), name, back=back, follow=not (until_idle or as_json))
-    values = map(deserializer_for(config).as_json, islice(chain.from_iterable(batches), limit))
+    reader = deserializer_for(config)
+    values = (reader.as_json(each, name) for each in islice(chain.from_iterable(batches), limit))
     if as_json:
         sys.stdout.buffer.write(b"[" + b",".join(values) + b"]\n")
         return

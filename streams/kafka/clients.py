@@ -222,7 +222,7 @@ class ScoreConsumer:
         while self._unread:
             try:
                 # Taken only once it is read, since the registry may be away.
-                score = self._decode(self._as_json(self._unread[-1]))
+                score = self._decode(self._as_json(self._unread[-1], self._topic))
                 self._unread.pop()
             except (msgspec.DecodeError, InvalidRecord) as error:
                 self._unread.pop()

@@ -9,6 +9,7 @@ from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaExcep
 from kafka.structs import TopicPartition
 
 from ..serde.messages import Batch, Envelope
+from ..serde.registry.frames import with_frame
 from ..windowing.polls import Offsets
 from .cluster import Cluster
 from .native import options_for, translating_errors
@@ -95,7 +96,7 @@ class TopicFollower:
                         place, Batch(*place, [], [], [])
                     )
                     batch.offsets.append(record.offset())
-                    batch.values.append(record.value())
+                    batch.values.append(with_frame(record.value(), headers))
                     batch.envelopes.append(Envelope(record.key(), headers, record.timestamp()[1]))
         return list(batches.values())
 

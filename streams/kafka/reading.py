@@ -8,6 +8,7 @@ from kafka import KafkaConsumer
 from kafka.structs import TopicPartition
 
 from ..serde.messages import Batch
+from ..serde.registry.frames import with_frame
 from ..windowing.polls import Offsets
 from .cluster import Cluster, despite_failover
 
@@ -29,7 +30,8 @@ def newest(cluster: Cluster, topic: str, back: int) -> list[Batch]:
         batches = []
         while not _has_reached(consumer, ends):
             for tp, records in consumer.poll(_POLL_MS).items():
-                offsets, values = [r.offset for r in records], [r.value for r in records]
+                offsets = [each.offset for each in records]
+                values = [with_frame(each.value, each.headers) for each in records]
                 batches.append(Batch(topic, tp.partition, offsets, values, records))
         return batches
 

@@ -10,7 +10,8 @@ from ..records.limits import MAX_NESTING, MAX_RECORD_BYTES, nests_too_deep
 from ..records.times import EPOCH
 from .json_records import parse_json
 from .messages import Envelope, InvalidRecord
-from .registry.client import FRAME_BYTES, SchemaRegistry, is_framed
+from .registry.client import SchemaRegistry
+from .registry.frames import KEY_HEADER, frame_of, with_frame
 
 # The first keys of the paths that lead outside a message's value.
 ENVELOPE_KEYS = ("$key", "$integer_key", "$header", "$timestamp")
@@ -19,7 +20,8 @@ ENVELOPE_KEYS = ("$key", "$integer_key", "$header", "$timestamp")
 class Deserializer:
     """Reads each message by its own first bytes, so a topic may change its format in mid-stream.
 
-    Without a `registry`, what follows a registry's frame can only be JSON.
+    Without a `registry`, what follows a registry's frame can only be JSON. The `topic` that
+    the methods take tells in which of the registry's contexts a schema's id is meant.
 
     Raises:
         InvalidRecord: From any method, for a message that cannot be read.
@@ -29,35 +31,40 @@ class Deserializer:
     def __init__(self, registry: SchemaRegistry | None = None) -> None:
         self._registry = registry
 
-    def record(self, value: bytes | None) -> dict[str, Any]:
+    def record(self, value: bytes | None, topic: str = "") -> dict[str, Any]:
         """A message's value, which must be an object."""
         if value is None:
             raise InvalidRecord("tombstone", "the message has no value")
-        if type(record := self._parse(value)) is not dict:
+        if type(record := self._parse(value, topic)) is not dict:
             raise InvalidRecord("invalid_field", "a record must be an object, with named fields")
         return record
 
-    def as_json(self, value: bytes) -> bytes:
+    def as_json(self, value: bytes, topic: str = "") -> bytes:
         """A message in any format, as JSON."""
-        return msgspec.json.encode(self._parse(value)) if is_framed(value) else value
+        return msgspec.json.encode(self._parse(value, topic)) if frame_of(value) else value
 
-    def json_within(self, values: Sequence[bytes | None]) -> Sequence[bytes | None] | None:
+    def json_within(
+        self, values: Sequence[bytes | None], topic: str = ""
+    ) -> Sequence[bytes | None] | None:
         """The values without a frame like the first one's, or None if that is not around JSON."""
-        if not (values and (first := values[0]) and is_framed(first)):
+        if not (values and (frame := frame_of(values[0] or b""))):
             return values
-        frame = first[:FRAME_BYTES]
         try:
-            if self._registry and self._registry.reader(frame):
+            if self._registry and self._registry.reader(frame, topic and f"{topic}-value"):
                 return None
         except InvalidRecord:
             return None
         return [each and each.removeprefix(frame) for each in values]
 
-    def envelope(self, envelope: Envelope, wanted: Collection[str]) -> dict[str, Any]:
+    def envelope(
+        self, envelope: Envelope, wanted: Collection[str], topic: str = ""
+    ) -> dict[str, Any]:
         """The `wanted` ones of the `ENVELOPE_KEYS`, as members for the message's record."""
         key, found = envelope.key, {}
         if "$key" in wanted and key:
-            found["$key"] = self._key(key)
+            found["$key"] = self._key(
+                with_frame(key, envelope.headers or (), KEY_HEADER) or key, topic
+            )
         if "$integer_key" in wanted and key:
             if len(key) not in (4, 8):
                 raise InvalidRecord("invalid_field", "$integer_key needs a key of 4 or 8 bytes")
@@ -68,10 +75,10 @@ class Deserializer:
             found["$timestamp"] = EPOCH + timedelta(milliseconds=envelope.timestamp or 0)
         return found
 
-    def _key(self, key: bytes) -> Any:
+    def _key(self, key: bytes, topic: str) -> Any:
         try:
-            if is_framed(key) or key.startswith((b"{", b'"')):
-                return self._parse(key)
+            if frame_of(key) or key.startswith((b"{", b'"')):
+                return self._parse(key, topic, "key")
             if (text := _text(key)) is key:
                 raise InvalidRecord("invalid_field", "it is not text")
         except InvalidRecord as error:
@@ -81,19 +88,19 @@ class Deserializer:
             raise InvalidRecord(error.args[0], f"$key: {error.args[1]}{hint}") from None
         return text
 
-    def _parse(self, data: bytes) -> Any:
+    def _parse(self, data: bytes, topic: str, part: str = "value") -> Any:
         if len(data) > MAX_RECORD_BYTES:
             raise InvalidRecord("too_large", f"a record may have {MAX_RECORD_BYTES:,} bytes")
-        if framed := is_framed(data):
-            frame, data = data[:FRAME_BYTES], data[FRAME_BYTES:]
-            if self._registry and (read := self._registry.reader(frame)):
+        if frame := frame_of(data):
+            data, subject = data[len(frame) :], topic and f"{topic}-{part}"
+            if self._registry and (read := self._registry.reader(frame, subject)):
                 return read(data)
         if nests_too_deep(data):
             raise InvalidRecord("too_large", f"a record may be nested {MAX_NESTING} deep")
         try:
             return parse_json(data)
         except ValueError as error:
-            if framed and not self._registry:
+            if frame and not self._registry:
                 detail = (
                     "it has a Schema Registry's frame, and is not JSON. Set schema_registry.url"
                 )

@@ -9,6 +9,7 @@ import pyarrow as pa
 from aiokafka.errors import CorruptRecordException
 
 from ...serde.messages import Batch, Envelope, ValueColumn
+from ...serde.registry.frames import VALUE_HEADER, with_frame
 from . import kernels
 from .header import (
     CODEC,
@@ -98,12 +99,7 @@ class _Records(Sequence[Envelope]):
     def __getitem__(self, at: Any) -> Any:
         if isinstance(at, slice):
             return _Records(self.data, self.found[at])
-        row, headers = self.found[at].tolist(), []
-        count, position = kernels.read_varint(self.data, row[HEADERS])
-        while len(headers) < count and position < len(self.data):
-            name, position = self._sized(position)
-            value, position = self._sized(position)
-            headers.append(((name or b"").decode(errors="replace"), value))
+        row, headers = self.found[at].tolist(), list(self._headers(at))
         return Envelope(self._bytes(row[KEY], row[KEY_SIZE]), headers, row[TIMESTAMP])
 
     def __add__(self, later: "_Records") -> "_Records":
@@ -117,7 +113,21 @@ class _Records(Sequence[Envelope]):
         kernels.gather_values(self.data, self.found, gathered := np.empty(starts[-1], np.uint8))
         present = np.packbits(sizes >= 0, bitorder="little")
         buffers: Any = [pa.py_buffer(each.data) for each in (present, starts, gathered)]
-        return ValueColumn(pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers))
+        values = ValueColumn(pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers))
+        has_headers = self.data[self.found[:, HEADERS]].any()
+        if has_headers and VALUE_HEADER.encode() in self.data.tobytes():
+            return ValueColumn.of(
+                [with_frame(value, self._headers(n)) for n, value in enumerate(values)]
+            )
+        return values
+
+    def _headers(self, row: int) -> Iterator[tuple[str, bytes | None]]:
+        count, position = kernels.read_varint(self.data, self.found[row, HEADERS])
+        while count > 0 and position < len(self.data):
+            name, position = self._sized(position)
+            value, position = self._sized(position)
+            yield (name or b"").decode(errors="replace"), value
+            count -= 1
 
     def _sized(self, at: int) -> tuple[bytes | None, int]:
         size, at = kernels.read_varint(self.data, at)

@@ -28,6 +28,10 @@ class RegistrySettings:
     """Refused in this file. Use password_file, or DEFTSTREAM_SCHEMA_REGISTRY__PASSWORD."""
     token_file: str = ""
     """A file that holds a bearer token. It is read for each request, so it can be renewed."""
+    logical_cluster: str = ""
+    """With a token for Confluent Cloud: the registry's id, such as "lsrc-abc123"."""
+    identity_pool: str = ""
+    """And the identity pool that accepts the token, such as "pool-AbCd"."""
 
     def __post_init__(self) -> None:
         if not all(each.startswith(("http://", "https://")) for each in self.urls):
@@ -36,6 +40,8 @@ class RegistrySettings:
             raise ValueError("avro_outputs needs url")
         if self.username and self.token_file:
             raise ValueError("username and token_file are two ways to sign in. Choose one")
+        if (self.logical_cluster or self.identity_pool) and not self.token_file:
+            raise ValueError("logical_cluster and identity_pool need token_file")
 
     @property
     def urls(self) -> list[str]:

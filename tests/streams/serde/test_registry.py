@@ -14,12 +14,12 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
-from google.protobuf import descriptor_pool, json_format, message_factory
+from google.protobuf import json_format, message_factory
 
 from deftstream.pipeline.runtime.codecs import decoder_for
 from deftstream.streams.errors import SchemaRegistryError
 from deftstream.streams.serde.messages import Batch, Envelope
-from deftstream.streams.serde.registry import protobuf
+from deftstream.streams.serde.registry.descriptors import file_descriptor
 from tests.schema_registry import gate
 from tests.support import batch, config_of, edge
 
@@ -144,9 +144,7 @@ def test_protobuf_with_a_reference_and_a_nested_message(schema_registry, client,
     client.register_schema(f"{stream}-party", Schema(PARTY, "PROTOBUF"))
     references = [SchemaReference("party.proto", f"{stream}-party", 1)]
     client.register_schema(f"{stream}-value", Schema(PAYMENT, "PROTOBUF", references))
-    pool = descriptor_pool.DescriptorPool()
-    for file in protobuf._compile({"party.proto": PARTY, protobuf._ROOT: PAYMENT}):
-        pool.Add(file)
+    pool = file_descriptor(PAYMENT, {"party.proto": PARTY}).pool
     kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("bank.Events.Payment"))
     # The serialiser looks a schema up by its descriptor, and this registry knows only its text.
     stored = {"party.proto": f"{stream}-party"}
@@ -168,21 +166,30 @@ def test_protobuf_with_a_reference_and_a_nested_message(schema_registry, client,
     assert [each.reason for each in rejected] == ["invalid_encoding"] * 2
 
 
-def test_protobuf_schemas_in_confluents_other_forms():
-    schema = """syntax = "proto3"; import "confluent/meta.proto";
-        import "confluent/type/decimal.proto";
-        message P {
-          confluent.type.Decimal total = 1 [(confluent.field_meta) = {doc: "In euros"}];
-        }"""
-    serialised = protobuf._compile(protobuf._CONFLUENTS | {protobuf._ROOT: schema})[
-        -1
-    ].SerializeToString()
-    for form in (schema, base64.b64encode(serialised).decode()):
-        read = protobuf.protobuf_reader(form, {})(b"\0\n\x06\n\x02\x04\xe2\x18\x02")
-        assert read == {"total": {"value": "BOI=", "precision": 0, "scale": 2}}
-    for bad, references in (("message {", {}), (PARTY, {"../../x.proto": PARTY})):
-        with pytest.raises(ValueError, match=r"Expected message name|no relative path"):
-            protobuf.protobuf_reader(bad, references)
+def test_avro_union_of_references(schema_registry, client, stream):
+    edge_schema = record("Edge", id="string", src="string", dst="string", time="long")
+    kinds = {"bank.Ping": record("Ping", at="long"), "bank.Edge": edge_schema}
+    for name, schema in kinds.items():
+        client.register_schema(f"{stream}-{name}", Schema(schema, "AVRO"))
+    references = [SchemaReference(name, f"{stream}-{name}", 1) for name in kinds]
+    id = client.register_schema(stream, Schema(json.dumps(list(kinds)), "AVRO", references))
+    messages = [id.to_bytes(5) + b"\x02\x021\x02a\x02b\x0a", id.to_bytes(5) + b"\x00\x02"]
+    rows, rejected = decode(schema_registry, messages, {})
+    assert rows == [("1", "a", "b", 5_000_000, None)]
+    assert [each.reason for each in rejected] == ["missing_field"]
+
+
+def test_protobuf_with_a_map_as_java_registers_it(schema_registry, client, stream):
+    schema = """syntax = "proto3"; message Edge {
+        string id = 1; string dst = 2; int32 time = 3; repeated .Edge.TagsEntry tags = 4;
+        message TagsEntry { option map_entry = true; string key = 1; string value = 2; }
+    }"""
+    id = client.register_schema(stream, Schema(schema, "PROTOBUF"))
+    message = id.to_bytes(5) + b'\0\n\x011\x12\x01b\x18\x05"\x06\n\x01k\x12\x01a'
+    assert decode(schema_registry, [message], {"src": "tags.k"}) == (
+        [("1", "a", "b", 5_000_000, None)],
+        [],
+    )
 
 
 @pytest.fixture
@@ -195,7 +202,8 @@ def payment(client, context):
 def test_a_registry_that_fails_gets_no_record_rejected(schema_registry, payment, status):
     failing = [status]
     with gate(schema_registry, lambda _: failing and failing.pop()) as url:
-        with pytest.raises(SchemaRegistryError, match=f"HTTP {status}"):
+        cause = "is not JSON" if status == 200 else f"HTTP {status}"
+        with pytest.raises(SchemaRegistryError, match=cause):
             decode(url, [payment], {})
         assert decode(url, [payment], {}) == ([("1", "a", "b", 5_000_000, None)], [])
     assert len(decode(f"{url},{schema_registry}", [payment], {})[0]) == 1

@@ -5,14 +5,18 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple, dataclass, field
 from functools import wraps
+from itertools import combinations
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 from urllib.parse import urlsplit
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.consumer.fetcher import Fetcher
 from kafka.errors import (
+    InvalidConfigurationError,
     InvalidPartitionsError,
+    InvalidRequestError,
     KafkaError,
+    PolicyViolationError,
     TopicAlreadyExistsError,
     UnknownTopicOrPartitionError,
     for_code,
@@ -26,10 +30,15 @@ from .security import Security
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
+MAX_REQUEST_BYTES = 1_000_000  # Azure's Event Hubs takes no more than 1 MB in one request
+
 _CONNECT_TIMEOUT_MS = 10_000
 _FAILOVER_S = 45  # a frozen broker is given up on only after the client's timeout of 30 s
 # Small segments, since only closed ones are compacted. Confluent Cloud allows no less than this.
 _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(50 << 20)}
+_REFUSED_CONFIG = {
+    each.errno for each in (InvalidConfigurationError, InvalidRequestError, PolicyViolationError)
+}
 _ACLS = "docs/kafka.md lists the ACLs that each process needs."
 
 
@@ -102,6 +111,7 @@ class Cluster:
 
     def producer(self, **options: Any) -> KafkaProducer:
         defaults = {"acks": "all", "enable_idempotence": True, "linger_ms": 5}
+        defaults["max_request_size"] = MAX_REQUEST_BYTES
         return self._connect(KafkaProducer, **defaults | options)
 
     def send(
@@ -186,13 +196,12 @@ class Cluster:
                 }
                 for topic in names
             }
-            for result in admin.create_topics(missing, raise_errors=False)["topics"]:
-                # Another of our processes may have been quicker.
-                if result["error_code"] not in (0, TopicAlreadyExistsError.errno):
-                    raise BrokerError(
-                        f"Kafka at {self.bootstrap} refused to create {result['name']}: "
-                        f"{result['error_message']} Ask its administrator to create it."
-                    )
+            optional = ["segment.bytes", *([] if self.replication.min_insync else durable)]
+            if refused := _create(admin, missing, optional):
+                raise BrokerError(
+                    f"Kafka at {self.bootstrap} refused to create {refused[0]['name']}: "
+                    f"{refused[0]['error_message']} Ask its administrator to create it."
+                )
             admin.wait_for_topics(list(missing))
 
     def widen(self, topic: str, partitions: int) -> None:
@@ -239,6 +248,32 @@ class Cluster:
 def remedy_for(error: BaseException) -> str:
     """What to do about an error of either client library, if its kind tells."""
     return _ACLS if "AuthorizationFailed" in type(error).__name__ else ""
+
+
+def too_large(topic: str, size: int) -> str:
+    """The cause and the remedy, for a single record that a topic refuses for its size."""
+    return f"{topic} takes no record of {size:,} bytes. Raise its max.message.bytes"
+
+
+def _create(admin: Any, topics: dict[str, Any], optional: list[str]) -> list[dict[str, Any]]:
+    """Create topics, and return the broker's results for those that it refuses.
+
+    A managed service such as MSK Serverless refuses the configs that it fixes itself. So the
+    `optional` ones are left out where they have to be, and as few of them as can be.
+    """
+    refused = []
+    for left_out in (each for n in range(len(optional) + 1) for each in combinations(optional, n)):
+        asked = {}
+        for name, each in topics.items():
+            configs = {key: value for key, value in each["configs"].items() if key not in left_out}
+            asked[name] = each | {"configs": configs}
+        results = admin.create_topics(asked, raise_errors=False)["topics"]
+        # Another of our processes may have been quicker.
+        refused = [r for r in results if r["error_code"] not in (0, TopicAlreadyExistsError.errno)]
+        if not any(each["error_code"] in _REFUSED_CONFIG for each in refused):
+            break
+        topics = {each["name"]: topics[each["name"]] for each in refused}
+    return refused
 
 
 def _describe_group(admin: Any, name: str) -> ConsumerGroup:

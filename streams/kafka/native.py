@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from confluent_kafka import KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException, Producer
 
-from ..errors import Interrupted
+from ..errors import BrokerError, Interrupted
 from ..records.topics import Packing
-from .cluster import Cluster
+from .cluster import MAX_REQUEST_BYTES, Cluster, too_large
 
 _SEND_TIMEOUT_MS = 10_000
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _PARTITIONERS = {"murmur2": "murmur2_random", "crc32": "consistent_random"}
 
 
@@ -46,18 +47,18 @@ class NativeProducer:
         self, cluster: Cluster, header: tuple[str, bytes], packing: Packing | None = None
     ) -> None:
         packing = packing or Packing()
-        self._cluster, self._headers, self._errors = cluster, [header], []
-        options = {
+        self._cluster, self._headers, self._failures = cluster, [header], []
+        self._options = {
             "enable.idempotence": True,
             "compression.type": packing.compression,
             "partitioner": _PARTITIONERS[packing.partitioner],
+            "batch.size": MAX_REQUEST_BYTES,  # a request holds one batch
             "linger.ms": 1_000,  # `send` flushes
             "message.timeout.ms": _SEND_TIMEOUT_MS,
             "delivery.report.only.error": True,
-            "on_delivery": lambda error, _: self._errors.append(error),
+            "on_delivery": lambda _, message: self._failures.append(message),
         }
-        with translating_errors(cluster):
-            self._producer: Any = Producer(options_for(cluster) | options)
+        self._connect()
 
     def send(self, records: Iterable[Record]) -> None:
         """Send records, and wait until the brokers have them all."""
@@ -65,5 +66,24 @@ class NativeProducer:
             for topic, value, key, partition in records:
                 self._producer.produce(topic, value, key, partition, headers=self._headers)
             self._producer.flush()
-            if self._errors:
-                raise KafkaException(self._errors[0])
+            failed, self._failures = self._failures, []
+            for each in failed:
+                if each.error().code() not in _TOO_LARGE:
+                    raise KafkaException(each.error())
+        if failed:
+            self._send_in_smaller_batches(failed)
+
+    def _send_in_smaller_batches(self, refused: list[Any]) -> None:
+        """Send again what a topic's `max.message.bytes` refused, as librdkafka splits no batch.
+
+        Records that it did take stay ahead of these. The smaller size holds for later sends.
+        """
+        if self._options["batch.size"] == 1:
+            raise BrokerError(f"{too_large(refused[0].topic(), len(refused[0]))}.")
+        self._options["batch.size"] = max(1, self._options["batch.size"] // 4)
+        self._connect()
+        self.send(Record(m.topic(), m.value(), m.key(), m.partition()) for m in refused)
+
+    def _connect(self) -> None:
+        with translating_errors(self._cluster):
+            self._producer: Any = Producer(options_for(self._cluster) | self._options)

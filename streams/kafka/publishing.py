@@ -2,29 +2,31 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Self
 
-from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
 from aiokafka.protocol.produce import ProduceRequest
 
 from ..records.topics import Packing
-from .cluster import Cluster
-from .wire.writing import Messages, PackedBatch, pack
+from .cluster import MAX_REQUEST_BYTES, Cluster, too_large
+from .wire.writing import BATCH_BYTES, Messages, PackedBatch, pack
 
 log = logging.getLogger(__name__)
 
 _TRANSACTION_MS = 600_000  # room for a window of millions; brokers allow 15 minutes by default
 _NOTABLE_THROTTLE_S = 1
 _WARN_EVERY_S = 300
+_PARTITION_OVERHEAD = 16  # in a request, besides the batch and the topic's name
 
-_Packed = dict[tuple[str, int], list[PackedBatch]]
+_Packed = dict[TopicPartition, deque[PackedBatch]]
 
 
 class BatchProducer:
-    """An idempotent producer of `Messages`, which waits out a broker's quota.
+    """An idempotent producer of `Messages`, which keeps within a broker's quota and sizes.
 
     Attributes:
         client: aiokafka's producer, for the calls of a transaction.
@@ -39,6 +41,7 @@ class BatchProducer:
             retry_backoff_ms=20,
         )
         self._transactional = transactional_id is not None
+        self._batch_bytes: dict[str, int] = defaultdict(lambda: BATCH_BYTES)
         self._now = asyncio.get_running_loop().time
         self._deadline: tuple[asyncio.Timeout, float] | None = None
         self._throttled_until: dict[int, float] = {}
@@ -85,23 +88,39 @@ class BatchProducer:
         ]
         packed = await asyncio.to_thread(self._pack, counted, packing or Packing())
         self._note_progress(self._now())
-        sends = [self._send(*place, batches) for place, batches in packed.items()]
-        for result in await asyncio.gather(*sends, return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
+        while packed:
+            sends = [self._send_first(place, packed[place]) for place in _next_request(packed)]
+            for result in await asyncio.gather(*sends, return_exceptions=True):
+                if isinstance(result, BaseException):
+                    raise result
+            packed = {place: batches for place, batches in packed.items() if batches}
 
     def _pack(self, messages: list[tuple[Messages, int]], packing: Packing) -> _Packed:
         packed: _Packed = {}
         for each, count in messages:
-            for partition, batch in pack(each, count, packing, transactional=self._transactional):
-                packed.setdefault((each.topic, partition), []).append(batch)
+            size = self._batch_bytes[each.topic]
+            batches = pack(
+                each, count, packing, transactional=self._transactional, batch_bytes=size
+            )
+            for partition, batch in batches:
+                packed.setdefault(TopicPartition(each.topic, partition), deque()).append(batch)
         return packed
 
-    async def _send(self, topic: str, partition: int, batches: list[Any]) -> None:
-        # One at a time, as the client sends them anyway: it would time out a batch in its queue.
-        for batch in batches:
-            await (await self.client.send_batch(batch, topic, partition=partition))
-            self._note_progress(self._now())
+    async def _send_first(self, place: TopicPartition, batches: deque[PackedBatch]) -> None:
+        """Send a partition's next batch. One that its topic finds too large is put back halved."""
+        batch: Any = batches.popleft()
+        try:
+            await (await self.client.send_batch(batch, place.topic, partition=place.partition))
+        except (MessageSizeTooLargeError, RecordListTooLargeError) as error:
+            if batch.record_count() == 1:
+                raise type(error)(too_large(place.topic, batch.size)) from None
+            # The broker has not counted the batch, so its halves take its sequence numbers.
+            sequences: Any = self.client._txn_manager
+            sequences.increment_sequence_number(place, -batch.record_count())
+            batches.extendleft(reversed(batch.halves()))
+            size = self._batch_bytes[place.topic]
+            self._batch_bytes[place.topic] = min(size, batch.plain_size // 2)
+        self._note_progress(self._now())
 
     async def _request_within_quota(self, node: int, request: Any, **options: Any) -> Any:
         """Send a request once the broker will read it again (KIP-219), as aiokafka does not.
@@ -124,3 +143,13 @@ class BatchProducer:
     def _note_progress(self, at_s: float) -> None:
         if self._deadline and not (timeout := self._deadline[0]).expired():
             timeout.reschedule(max(timeout.when() or 0, at_s + self._deadline[1]))
+
+
+def _next_request(packed: _Packed) -> Iterator[TopicPartition]:
+    """The partitions whose next batches fit in one request. aiokafka would send all that it has."""
+    size = 0
+    for n, (place, batches) in enumerate(packed.items()):
+        size += batches[0].size + len(place.topic) + _PARTITION_OVERHEAD
+        if n and size > MAX_REQUEST_BYTES:
+            return
+        yield place

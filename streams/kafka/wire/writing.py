@@ -1,7 +1,7 @@
 """Deals columns of keys and values out to partitions, and packs them into record batches."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from ...records.topics import Packing
 from . import kernels
-from .header import CODECS, LAYOUT, LENGTH_ENDS, MAGIC, TRANSACTIONAL, Header, checksum
+from .header import CODEC, CODECS, LAYOUT, LENGTH_ENDS, MAGIC, TRANSACTIONAL, Header, checksum
 from .kernels import RECORD_OVERHEAD, Bytes, Integers
 
-_BATCH_BYTES = 512 << 10  # before compression, and well under a broker's default limit of 1 MiB
+BATCH_BYTES = 512 << 10  # before compression, and well under a broker's default limit of 1 MiB
+_SEQUENCES = 1 << 31
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,14 +31,27 @@ class Messages:
 
 
 class PackedBatch:
-    """A finished batch, with the methods that aiokafka's producer calls on its `BatchBuilder`."""
+    """A finished batch, with the methods that aiokafka's producer calls on its `BatchBuilder`.
 
-    def __init__(self, body: bytes, records: int, attributes: int) -> None:
+    Attributes:
+        size: Its bytes as it is sent.
+        plain_size: The bytes of its records before compression.
+        halves: Packs the same records as two batches.
+    """
+
+    def __init__(
+        self,
+        plain: bytes,
+        records: int,
+        attributes: int,
+        halves: Callable[[], list["PackedBatch"]],
+    ) -> None:
         now_ms = time.time_ns() // 10**6  # by its own time, retention would delete replayed history
-        self._body = body
+        self._body = body = CODECS[attributes & CODEC].compress(plain)
+        self.size, self.plain_size, self.halves = LAYOUT.size + len(body), len(plain), halves
         self._header = Header(
             base_offset=0,
-            length=LAYOUT.size - LENGTH_ENDS + len(body),
+            length=self.size - LENGTH_ENDS,
             leader_epoch=-1,
             magic=MAGIC,
             crc=0,
@@ -58,8 +72,9 @@ class PackedBatch:
         return True
 
     def _set_producer_state(self, id: int, epoch: int, sequence: int) -> None:
+        # After 2³¹ − 1 aiokafka goes on with negative numbers, and Kafka with 0.
         self._header = self._header._replace(
-            producer_id=id, producer_epoch=epoch, base_sequence=sequence
+            producer_id=id, producer_epoch=epoch, base_sequence=sequence % _SEQUENCES
         )
 
     def build(self) -> bytearray:
@@ -71,7 +86,12 @@ class PackedBatch:
 
 
 def pack(
-    messages: Messages, partitions: int, packing: Packing, *, transactional: bool
+    messages: Messages,
+    partitions: int,
+    packing: Packing,
+    *,
+    transactional: bool,
+    batch_bytes: int = BATCH_BYTES,
 ) -> Iterator[tuple[int, PackedBatch]]:
     """Yield batches, each with its partition. Within a partition the messages keep their order."""
     values, value_starts = _buffers(messages.values)
@@ -87,18 +107,25 @@ def pack(
             chosen %= partitions
 
     codec = [each.name for each in CODECS].index(packing.compression)
+    attributes = codec | TRANSACTIONAL * transactional
+
+    def batch_of(rows: Integers) -> PackedBatch:
+        data = np.empty(sizes[rows].sum(), np.uint8)
+        size = kernels.write_records(keys, key_starts, values, value_starts, rows, data)
+        return PackedBatch(
+            data[:size].tobytes(),
+            len(rows),
+            attributes,
+            halves=lambda: list(map(batch_of, np.array_split(rows, 2))),
+        )
+
     order = np.argsort(chosen.astype(np.min_scalar_type(chosen.max(initial=0))), kind="stable")
     ends, chosen = np.append(0, np.cumsum(sizes[order])), chosen[order]
     start = 0
     while start < len(order):
-        full = max(int(ends.searchsorted(ends[start] + _BATCH_BYTES, "right")) - 1, start + 1)
+        full = max(int(ends.searchsorted(ends[start] + batch_bytes, "right")) - 1, start + 1)
         stop = min(full, int(chosen.searchsorted(chosen[start], "right")))
-        data = np.empty(ends[stop] - ends[start], np.uint8)
-        rows = order[start:stop]
-        size = kernels.write_records(keys, key_starts, values, value_starts, rows, data)
-        body = CODECS[codec].compress(data[:size].tobytes())
-        attributes = codec | TRANSACTIONAL * transactional
-        yield int(chosen[start]), PackedBatch(body, stop - start, attributes)
+        yield int(chosen[start]), batch_of(order[start:stop])
         start = stop
 
 

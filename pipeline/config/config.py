@@ -167,7 +167,7 @@ class Config:
 
     @property
     def input_topics(self) -> dict[str, Input]:
-        """The topics that a worker reads, each with the input that it holds."""
+        """The topics that the user's records come in, each with the input that it holds."""
         named: dict[str, Input] = {topic: kind for kind, topic in self.topic_names.inputs.items()}
         named[self.own_labels_topic] = "labels"
         return named
@@ -185,10 +185,11 @@ class Config:
 
     @property
     def unused_topics(self) -> list[str]:
-        """The topics that a stream runs without. `serve` creates `decisions`, a worker `cases`."""
+        """The topics that a stream runs without. Whoever has a use for one creates it."""
         names = self.topic_names
         is_used = {
             names.decisions: False,
+            names.decided: False,
             names.cases: False,
             names.previews: bool(self.window.preview_every),
             names.verdicts: names.verdicts in self.input_topics,

@@ -16,7 +16,9 @@ class Serve:
     token: str = field(default="", repr=False)
     """Refused in this file. Use token_file, or DEFTSTREAM_SERVE__TOKEN."""
     forward: bool = False
-    """Whether each decided edge is also sent to the edge topic, for want of another producer."""
+    """Whether each request is also sent to the edge topic, for that topic's other readers."""
+    durable: bool = True
+    """Whether an answer waits for the disk. If not, a power cut loses the last second's."""
     remember: int = 1_000_000
     """For so many of the latest decisions, a retry gets the first answer."""
     max_waiting: int = 256

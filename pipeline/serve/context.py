@@ -28,9 +28,12 @@ class ServeContext:
         """The header of this server's records in Kafka, by which it knows not to read them."""
         return "deftstream-server", self.journal.name.encode()
 
-    def connect(self) -> Cluster:
-        """The cluster, with the stream's topics made. A local broker may have moved since."""
+    def connect(self, *topics: str) -> Cluster:
+        """The cluster, with the server's topics and any other `topics` of the stream made.
+
+        A local broker may have moved since the last call.
+        """
         config, cluster = self.config, cluster_for(self.home, self.config)
-        spare = set(config.spared_topics) - {config.topic_names.decisions}
+        spare = set(config.spared_topics) - {config.topic_names.decisions, *topics}
         cluster.create_topics(config.topic_names, config.kafka.partitions, spare)
         return cluster

@@ -17,9 +17,9 @@ from ..scoring.active_models import ActiveModels
 from ..scoring.arrival import ArrivalModel, Decided, decide
 from ..scoring.live_history import Arrivals, LiveHistory
 from ..scoring.policy import ACTIONS, Action, Policy
-from .journal import Answered, Journal, Unsent
+from .journal import Answered, Journal, JournalEntry, OutboxEntry
 from .metrics import ServeMetrics
-from .records import Circumstances, DecisionCodec
+from .records import DecisionCodec, DecisionContext
 from .replies import Reply, Request
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Decider:
         )
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
-        """Decide on requests in their order. Many at once cost little more than one."""
+        """Decide on requests in their order. Many at once share one flush to the disk."""
         try:
             with self.lock:
                 return self._answer(requests)
@@ -77,8 +77,8 @@ class Decider:
                 firsts.setdefault(key, (request, json))
         made = list(self._decide(list(firsts.values())))
         if made:
-            self._journal.add((each for each, _, _ in made), [each for _, each, _ in made])
-        for answered, _, answer in made:
+            self._journal.record([entry for entry, _ in made])
+        for (answered, _), answer in made:
             known[answered.shard, answered.id] = answered.edge, answered.answer
             self._metrics.decisions[ACTIONS.index(answer.action)].inc()
             for name in answer.rules + answer.shadow_rules:
@@ -94,10 +94,8 @@ class Decider:
         detail = f"an earlier edge with other content has the id {id!r}"
         return Reply.refusal(409, "id_conflict", detail)
 
-    def _decide(
-        self, firsts: list[tuple[Request, bytes]]
-    ) -> Iterator[tuple[Answered, Unsent, Answer]]:
-        """Decide on ids that have no answer yet, but for those that Kafka brought otherwise."""
+    def _decide(self, firsts: list[tuple[Request, bytes]]) -> Iterator[tuple[JournalEntry, Answer]]:
+        """Decide on each new id. Skip one that Kafka delivered with other content: it gets 409."""
         policy, stale = self._active.policy, self.stale
         for shard, run in groupby(firsts, key=lambda first: first[0].shard):
             own = list(run)
@@ -109,10 +107,13 @@ class Decider:
                     if arrivals.conflict[row]:
                         continue
                     answer = self._answer_of(request, decided, row, policy, stale=stale)
-                    text, about = encode(answer), self._circumstances(shard, arrivals, row, policy)
+                    text, about = encode(answer), self._context_of(shard, arrivals, row, policy)
                     body = request.body if self._forward else None
-                    unsent = Unsent(json, text, encode(about), decided.inputs[row].tobytes(), body)
-                    yield Answered(shard, edge.id, json, edge.time, text), unsent, answer
+                    unsent = OutboxEntry(
+                        json, text, encode(about), decided.inputs[row].tobytes(), body
+                    )
+                    answered = Answered(shard, edge.id, json, edge.time, text)
+                    yield JournalEntry(answered, unsent), answer
 
     def _answer_of(
         self, request: Request, decided: Decided, row: int, policy: Policy, *, stale: bool
@@ -131,12 +132,12 @@ class Decider:
             shadow_rules=shadow_rules,
         )
 
-    def _circumstances(
+    def _context_of(
         self, shard: int, arrivals: Arrivals, row: int, policy: Policy
-    ) -> Circumstances:
+    ) -> DecisionContext:
         review, block = self.model.thresholds if self.model else (None, None)
         values = arrivals.aggregates
-        return Circumstances(
+        return DecisionContext(
             shard=shard,
             decided_at=datetime.now(UTC),
             threshold=review,

@@ -17,7 +17,7 @@ from ..config.home import Home
 from .context import ServeContext
 from .journal import Journal, idle_journals
 from .metrics import ServeMetrics
-from .senders import ArchiveSender, KafkaSender
+from .senders import ArchiveSender
 
 _CHECK_EVERY_S = 1
 
@@ -54,8 +54,7 @@ class Forgotten:
             for batch in dataset.to_batches(["shard", "id", "src", "dst", "links"]):
                 found = batch.filter(involves(pa.table(batch), pseudonyms)).to_pydict()
                 self.decisions |= set(zip(found["shard"], found["id"], strict=True))
-            sent = min(int(self._journal.mark(each.place)) for each in (KafkaSender, ArchiveSender))
-            self._journal.erase(self.decisions, sent)
+            self._journal.erase(self.decisions)
         self._applied, self._is_outdated = done, False
 
 

@@ -11,12 +11,20 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from ...streams.errors import StorageError
 from ..archive.commit import FORMAT_VERSION
+from .append_log import AppendLog
+
+# The places to which the outbox goes. Each has a mark of this name: the last entry that it has.
+PLACES = KAFKA, WORKER, ARCHIVE = "Kafka", "the worker", "the archive"
 
 _SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;  -- `sync` flushes, and until then the logs have what is new
+PRAGMA secure_delete = ON;  -- so that `erase` leaves nothing in a free page
 CREATE TABLE IF NOT EXISTS answers (
     n INTEGER PRIMARY KEY, shard INTEGER, id TEXT, edge BLOB, time INTEGER, answer BLOB,
     UNIQUE (shard, id)
@@ -25,11 +33,14 @@ CREATE TABLE IF NOT EXISTS outbox (
     n INTEGER PRIMARY KEY, edge BLOB, answer BLOB, circumstances BLOB, inputs BLOB, request BLOB
 );
 CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, value);
+-- A journal that lacks this mark has not kept what it had sent to Kafka.
+INSERT OR IGNORE INTO marks
+    VALUES ('{WORKER}', coalesce((SELECT value FROM marks WHERE name = '{KAFKA}'), 0));
 PRAGMA user_version = {FORMAT_VERSION};
 """
-_DELETED_AT_ONCE, _DELETING_PAUSE_S = 50, 0.005  # requests wait for each deletion
-_CACHED_ROWS = 10_000  # of the outbox. SQLite would take the GIL from a request for every row.
-_LOG_PAGES = 16_384  # of SQLite's write-ahead log, at which requests wait for it to be emptied
+# SQLite would take the GIL from a request for every row that it is given or gives by itself.
+_INSERTED_AT_ONCE, _CACHED_ROWS = 100, 10_000
+_DELETED_AT_ONCE = 1_000
 
 
 class Answered(NamedTuple):
@@ -42,24 +53,41 @@ class Answered(NamedTuple):
     answer: bytes
 
 
-class Unsent(NamedTuple):
+class OutboxEntry(NamedTuple):
     """What a decision's records are made from.
 
     Attributes:
-        circumstances: JSON of the `Circumstances`.
+        context: JSON of the `DecisionContext`.
         inputs: The model's input, as float32.
         request: The request's body, if it is to be forwarded.
     """
 
     edge: bytes
     answer: bytes
-    circumstances: bytes
+    context: bytes
     inputs: bytes
     request: bytes | None
 
 
+class JournalEntry(NamedTuple):
+    """All that is kept of one of the server's own decisions."""
+
+    answered: Answered
+    unsent: OutboxEntry
+
+
+class _Group(NamedTuple):
+    """Decisions that were written together, with the outbox's number for the first."""
+
+    first: int
+    entries: Sequence[JournalEntry]
+
+
+_group_in = msgspec.msgpack.Decoder(_Group).decode
+
+
 @contextmanager
-def open_journal(folder: Path) -> Iterator["Journal"]:
+def open_journal(folder: Path, *, durable: bool = True) -> Iterator["Journal"]:
     """Open the first journal in a folder that no other server has open."""
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -68,7 +96,9 @@ def open_journal(folder: Path) -> Iterator["Journal"]:
                 stack.enter_context(FileLock(folder / f"{number}.lock").acquire(blocking=False))
             except Timeout:
                 continue
-            yield stack.enter_context(closing(Journal(folder / f"{number}.sqlite")))
+            yield stack.enter_context(
+                closing(Journal(folder / f"{number}.sqlite", durable=durable))
+            )
             return
 
 
@@ -78,7 +108,7 @@ def idle_journals(folder: Path, quiet_s: float = 0) -> Iterator[list["Journal"]]
     with ExitStack() as stack:
         journals = []
         for file in folder.glob("*.sqlite"):
-            with suppress(Timeout, FileNotFoundError):  # its log goes when its server stops
+            with suppress(Timeout, FileNotFoundError):  # SQLite's own log goes when it is closed
                 parts = folder.glob(f"{file.name}*")
                 if quiet_s and any(time.time() - it.stat().st_mtime < quiet_s for it in parts):
                     continue
@@ -88,65 +118,76 @@ def idle_journals(folder: Path, quiet_s: float = 0) -> Iterator[list["Journal"]]
 
 
 class Journal:
-    """A SQLite database, which any thread may use. Its errors are `StorageError`s.
+    """A SQLite database behind two append-only logs. Its errors are `StorageError`s.
 
-    What `add` has written outlasts the process, since it is with the operating system. It is on
-    the disk itself after the next `sync`.
+    A request calls `find` and `record` alone. Those write only to a log, and read on a connection
+    that no writer can block, so no request waits for the database's upkeep. Other threads copy
+    what is new into the database, and `sync` empties one log while requests go on in the other.
+
+    Args:
+        durable: Whether `record` waits for the disk. If not, the next `sync` does.
 
     Attributes:
         name: Tells this journal's decisions from those of other servers.
+        last: The number of the outbox's last entry.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._lock, self._reader_lock = path, threading.Lock(), threading.Lock()
+    def __init__(self, path: Path, *, durable: bool = True) -> None:
+        self._path, self._database_lock = path, threading.RLock()
+        self._log_lock = threading.Lock()  # guards the first log, `last` and `_cached`
+        # What is in the logs, and not yet in the database.
+        self._groups, self._answers = deque[_Group](), dict[tuple[int, str], tuple[bytes, bytes]]()
+        self._cached = deque[OutboxEntry](maxlen=_CACHED_ROWS)
         with self._translating_errors():
-            self._writer = sqlite3.connect(path, check_same_thread=False)
-            if (
-                version := self._writer.execute("PRAGMA user_version").fetchone()[0]
-            ) > FORMAT_VERSION:
+            self._database = sqlite3.connect(path, check_same_thread=False)
+            if (version := self._read("PRAGMA user_version")[0][0]) > FORMAT_VERSION:
                 raise StorageError(f"{path} has format version {version}. Upgrade deftstream.")
-            settings = ("journal_mode = WAL", "synchronous = NORMAL", "wal_autocheckpoint = 0")
-            settings += ("secure_delete = ON",)  # so that `erase` leaves nothing in a free page
-            self._writer.executescript("".join(f"PRAGMA {each};" for each in settings) + _SCHEMA)
-            # Long reads and syncs have a connection of their own, so that they hold up no request.
-            self._reader = sqlite3.connect(path, check_same_thread=False)
+            self._database.executescript(_SCHEMA)
+            self._finder = sqlite3.connect(path, check_same_thread=False)
+            self._logs = [AppendLog(Path(f"{path}-log{n}"), durable=durable) for n in range(2)]
+            groups = [_group_in(each) for log in self._logs for each in log.records()]
+        self.last = self._last_row("outbox")
+        for group in sorted(groups, key=lambda each: each.first):
+            if group.first == self.last + 1:
+                self._hold(group)
         self.name = str(self.mark("name") or uuid.uuid4().hex[:12])
         self.set_mark("name", self.name)
-        self._cached, self._last_unsent = deque[Unsent](maxlen=_CACHED_ROWS), self.last("outbox")
 
     def find(self, shard: int, id: str) -> tuple[bytes, bytes] | None:
         """The edge and the answer of the first decision on an id."""
-        with self._lock, self._translating_errors():
+        if found := self._answers.get((shard, id)):
+            return found
+        with self._translating_errors():
             sql = "SELECT edge, answer FROM answers WHERE shard = ? AND id = ?"
-            return self._writer.execute(sql, (shard, id)).fetchone()
+            return self._finder.execute(sql, (shard, id)).fetchone()
 
-    def add(self, answers: Iterable[Answered], unsent: Sequence[Unsent] = ()) -> None:
-        """Write all or nothing. An answer for an id that has one already is left out."""
-        with self._lock, self._translating_errors():
-            with self._writer as database:
-                sql = "INSERT OR IGNORE INTO answers VALUES (NULL, ?, ?, ?, ?, ?)"
-                database.executemany(sql, answers)
-                database.executemany("INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?)", unsent)
-            self._cached.extend(unsent)
-            self._last_unsent += len(unsent)
+    def record(self, entries: Sequence[JournalEntry]) -> None:
+        """Write the server's own decisions, all or none, with one flush to the disk."""
+        with self._log_lock, self._translating_errors():
+            group = _Group(self.last + 1, entries)
+            self._logs[0].append(msgspec.msgpack.encode(group))
+            self._hold(group)
+
+    def add(self, answers: Sequence[Answered]) -> None:
+        """Keep other servers' answers. One for an id that has an answer already is left out."""
+        with self._writing():
+            self._insert("INSERT OR IGNORE INTO answers", [(None, *each) for each in answers])
 
     def edges(self, after: int, limit: int) -> list[tuple[int, int, int, bytes]]:
         """The number, shard, time and edge of the answers that follow one."""
+        self._take_in_logs()
         sql = "SELECT n, shard, time, edge FROM answers WHERE n > ? ORDER BY n LIMIT ?"
         return self._read(sql, after, limit)
 
-    def unsent(self, after: int, limit: int) -> tuple[int, list[Unsent]]:
-        """The outbox's rows that follow one, and the number of the last of them."""
-        with self._lock:
-            if (count := self._last_unsent - after) <= len(self._cached):
+    def unsent(self, after: int, limit: int) -> tuple[int, list[OutboxEntry]]:
+        """The outbox's entries that follow one, and the number of the last of them."""
+        with self._log_lock:
+            if (count := self.last - after) <= len(self._cached):
                 cached = list(islice(reversed(self._cached), count))[::-1][:limit]
                 return after + len(cached), cached
+        self._take_in_logs()
         rows = self._read("SELECT * FROM outbox WHERE n > ? ORDER BY n LIMIT ?", after, limit)
-        return rows[-1][0] if rows else after, [Unsent(*row[1:]) for row in rows]
-
-    def last(self, table: str) -> int:
-        """The number of the last row of "answers" or of "outbox"."""
-        return self._read(f"SELECT coalesce(max(n), 0) FROM {table}")[0][0]
+        return rows[-1][0] if rows else after, [OutboxEntry(*row[1:]) for row in rows]
 
     def mark(self, name: str) -> int | str:
         """A value that `set_mark` has stored, or 0."""
@@ -156,54 +197,108 @@ class Journal:
         with self._writing() as database:
             database.execute("REPLACE INTO marks VALUES (?, ?)", (name, value))
 
-    def trim(self, table: str, through: int) -> None:
-        """Delete rows up to a number, a few at a time. The last stays, so no number comes twice."""
-        [(first, last)] = self._read(f"SELECT (SELECT min(n) FROM {table}), max(n) FROM {table}")
-        through = min(through, (last or 0) - 1)
-        for start in range(first or 1, through + 1, _DELETED_AT_ONCE):
-            with self._writing() as database:
-                end = min(start + _DELETED_AT_ONCE - 1, through)
-                database.execute(f"DELETE FROM {table} WHERE n <= ?", (end,))
-            time.sleep(_DELETING_PAUSE_S)
+    def prune(self, remember: int) -> None:
+        """Delete the outbox's entries that every place has, and all but the latest answers."""
+        self._trim("outbox", self._sent)
+        self._trim("answers", self._last_row("answers") - remember)
 
-    def erase(self, decisions: Iterable[tuple[int, str]], sent: int) -> None:
-        """Leave no trace of the answers with some (shard, id)s, nor of the outbox up to `sent`."""
-        self.trim("outbox", sent)
+    def erase(self, decisions: Iterable[tuple[int, str]]) -> None:
+        """Leave no trace of the answers with some (shard, id)s, nor of what has been sent."""
+        self._trim("outbox", sent := self._sent)
         with self._writing() as database:
             database.executemany("DELETE FROM answers WHERE shard = ? AND id = ?", decisions)
             blank = (
                 "edge = NULL, answer = NULL, circumstances = NULL, inputs = NULL, request = NULL"
             )
             database.execute(f"UPDATE outbox SET {blank} WHERE n <= ?", (sent,))
+        with self._log_lock:
             self._cached.clear()
-        with self._reader_lock, self._lock, self._translating_errors():
-            self._reader.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        self._empty_logs()
 
-    def sync(self) -> None:
-        """Flush the log to the disk, and copy it into the database."""
-        [(_, pages, _)] = self._read("PRAGMA wal_checkpoint(PASSIVE)")
-        if pages > _LOG_PAGES:  # it starts afresh only if nothing was added during the copy
-            self._read("PRAGMA wal_checkpoint(PASSIVE)")
-            with self._reader_lock, self._lock, self._translating_errors():
-                self._reader.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+    def sync(self, mode: str = "RESTART") -> None:
+        """Flush the database to the disk, by a checkpoint of that `mode`, and empty a log."""
+        with self._database_lock, self._translating_errors():
+            with self._log_lock:
+                self._logs.reverse()
+            self._take_in_logs()
+            [(is_busy, _, _)] = self._read(f"PRAGMA wal_checkpoint({mode})")
+            if is_busy:
+                raise sqlite3.OperationalError("another program is reading it")
+            self._logs[1].clear()
 
     def close(self) -> None:
-        with self._reader_lock, self._lock:
-            self._reader.close()
-            self._writer.close()
+        with self._database_lock:
+            with suppress(StorageError):  # then the logs are read when it is next opened
+                self._empty_logs()
+            with self._log_lock:
+                for each in (*self._logs, self._finder, self._database):
+                    each.close()
+
+    @property
+    def _sent(self) -> int:
+        return min(int(self.mark(place)) for place in PLACES)
+
+    def _hold(self, group: _Group) -> None:
+        for answered, unsent in group.entries:
+            self._answers[answered.shard, answered.id] = answered.edge, answered.answer
+            self._cached.append(unsent)
+        self._groups.append(group)
+        self.last += len(group.entries)
+
+    def _take_in_logs(self) -> None:
+        """Copy into the database what only the logs have."""
+        with self._database_lock, self._translating_errors():
+            if not (groups := list(self._groups)):
+                return
+            entries = [entry for group in groups for entry in group.entries]
+            numbered = enumerate(entries, groups[0].first)
+            with self._database:
+                # The answer that this server gave holds, over any that a replica has just sent.
+                self._insert("REPLACE INTO answers", [(None, *each.answered) for each in entries])
+                self._insert("INSERT INTO outbox", [(n, *each.unsent) for n, each in numbered])
+            for answered, _ in entries:
+                del self._answers[answered.shard, answered.id]
+            for _ in groups:
+                self._groups.popleft()
+
+    def _empty_logs(self) -> None:
+        """Empty both logs, and SQLite's own."""
+        for _ in self._logs:
+            self.sync("TRUNCATE")
+
+    def _insert(self, statement: str, rows: Sequence[tuple[Any, ...]]) -> None:
+        for first in range(0, len(rows), _INSERTED_AT_ONCE):
+            some = rows[first : first + _INSERTED_AT_ONCE]
+            places = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
+            values = [value for row in some for value in row]
+            self._database.execute(f"{statement} VALUES {places}", values)
+
+    def _trim(self, table: str, through: int) -> None:
+        """Delete rows up to a number. The last stays, so that no number comes twice."""
+        [(first,)] = self._read(f"SELECT min(n) FROM {table}")
+        through = min(through, self._last_row(table) - 1)
+        for start in range(first or 1, through + 1, _DELETED_AT_ONCE):
+            with self._writing() as database:
+                end = min(start + _DELETED_AT_ONCE - 1, through)
+                database.execute(f"DELETE FROM {table} WHERE n <= ?", (end,))
+
+    def _last_row(self, table: str) -> int:
+        return self._read(f"SELECT coalesce(max(n), 0) FROM {table}")[0][0]
 
     def _read(self, sql: str, *values: object) -> list[Any]:
-        with self._reader_lock, self._translating_errors():
-            return self._reader.execute(sql, values).fetchall()
+        with self._database_lock, self._translating_errors():
+            return self._database.execute(sql, values).fetchall()
 
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._translating_errors(), self._writer:
-            yield self._writer
+        """A transaction. The logs go first, so that no mark is ever ahead of the outbox."""
+        self._take_in_logs()
+        with self._database_lock, self._translating_errors(), self._database:
+            yield self._database
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             raise StorageError(f"The journal {self._path} cannot be used: {error}.") from error

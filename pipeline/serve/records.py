@@ -18,10 +18,10 @@ from ...streams.serde.encoding import encode
 from ...streams.serde.messages import Batch
 from ..archive.tables import DECISIONS
 from ..config.config import Config
-from .journal import Answered, Unsent
+from .journal import Answered, OutboxEntry
 
 
-class Circumstances(msgspec.Struct):
+class DecisionContext(msgspec.Struct):
     """The fields that a `Decision` has besides its `Answer`, its edge and its inputs."""
 
     shard: int
@@ -39,7 +39,7 @@ class _Published(Answer, frozen=True):
     shard: int
 
 
-circumstances_in = msgspec.json.Decoder(Circumstances).decode
+context_in = msgspec.json.Decoder(DecisionContext).decode
 answer_in = msgspec.json.Decoder(Answer).decode
 _published_in = msgspec.json.Decoder(_Published).decode
 
@@ -72,7 +72,7 @@ class DecisionCodec:
         answer = Answer(*(getattr(published, name) for name in Answer.__struct_fields__))
         return Answered(published.shard, edge.id, self.edge_json(edge), edge.time, encode(answer))
 
-    def messages(self, rows: Sequence[Unsent]) -> list[bytes]:
+    def messages(self, rows: Sequence[OutboxEntry]) -> list[bytes]:
         """Each row as a `Decision`, put together from the JSON that it holds."""
         inputs: Any = _inputs(rows)
         # Arrow prints a float32 with the fewest digits that give it back.
@@ -83,7 +83,7 @@ class DecisionCodec:
             for row, text in zip(rows, texts.cast(pa.binary()).to_pylist(), strict=True)
         ]
 
-    def table(self, rows: Sequence[Unsent]) -> pa.Table:
+    def table(self, rows: Sequence[OutboxEntry]) -> pa.Table:
         """The rows with the columns `DECISIONS`. Arrow parses them, which needs no GIL."""
         text = b"".join([b"{%s}\n" % _members(row) for row in rows])
         read = json.read_json(
@@ -117,14 +117,14 @@ class DecisionCodec:
             "features": pa.struct(features),
             "links": pa.struct([(name, text) for name in names.links]),
         }
-        own = {*Answer.__struct_fields__, *Circumstances.__struct_fields__} - {"aggregates"}
+        own = {*Answer.__struct_fields__, *DecisionContext.__struct_fields__} - {"aggregates"}
         nested: Any = {"edge": pa.struct(edge), "aggregates": pa.struct([])}
         return pa.schema({each.name: each.type for each in DECISIONS if each.name in own} | nested)
 
 
-def _members(row: Unsent) -> bytes:
+def _members(row: OutboxEntry) -> bytes:
     """The JSON members of a `Decision`, but for its inputs."""
-    return b'%s,"edge":%s,%s' % (row.answer[1:-1], row.edge, row.circumstances[1:-1])
+    return b'%s,"edge":%s,%s' % (row.answer[1:-1], row.edge, row.context[1:-1])
 
 
 def _listed(objects: Any, names: Sequence[str], kind: pa.DataType | None = None) -> Any:
@@ -142,7 +142,7 @@ def _as_map(objects: Any) -> Any:
     return pa.MapArray.from_arrays(values.offsets, keys, values.values.cast(pa.float64()))
 
 
-def _inputs(rows: Sequence[Unsent]) -> pa.Array:
+def _inputs(rows: Sequence[OutboxEntry]) -> pa.Array:
     """Each row's inputs as a list, with a null for a missing one."""
     values = np.frombuffer(b"".join(row.inputs for row in rows), np.float32)
     starts: Any = np.cumsum(

@@ -22,8 +22,9 @@ class Restored:
     Attributes:
         components: The state components that the `histories` keep.
         backlog: The edges of the open windows, which the histories have yet to be given.
-        closed_until: For each shard, the time at which its closed windows end. Earlier decisions
-            add nothing to history. It is emptied once all earlier decisions have been read.
+        closed_until: For each shard, the time from which history knows an edge by its id. A
+            later decision is added unless history has it, since the worker may be yet to read it.
+            It is emptied once all earlier decisions have been read.
         offsets: Where to go on reading the input topics.
         topic_ids: Kafka's ids of the topics to which the offsets belong.
     """
@@ -57,7 +58,8 @@ def restore(archive: Archive, config: Config, components: Collection[str]) -> Re
         restored.histories[shard.shard] = live
         restored.backlog.add(shard.shard, edges)
         if first_open != NEVER:
-            restored.closed_until[shard.shard] = config.spec.start(first_open)
+            remembered = first_open - config.history_config.label_horizon + 1
+            restored.closed_until[shard.shard] = config.spec.start(remembered)
         restored.topic_ids |= last.topic_ids
         offsets.append(last.progress.offsets)
     restored.offsets = earliest_of(*offsets)

@@ -8,18 +8,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from itertools import product
 
 import pyarrow as pa
 
 from ...streams.errors import BrokerError, SchemaRegistryError, StorageError
 from ...streams.kafka.native import NativeProducer, Record
+from ...streams.records.topics import Packing
+from ...streams.windowing.decided import shard_key
 from ..archive.archive import Archive
 from ..archive.decisions import DecisionFiles
 from ..archive.erasures import ErasureStore
 from ..runtime.codecs import avro_outputs_for
 from .context import ServeContext
-from .journal import Unsent, idle_journals
-from .records import DecisionCodec, answer_in, circumstances_in
+from .journal import ARCHIVE, KAFKA, PLACES, WORKER, OutboxEntry, idle_journals
+from .records import DecisionCodec, answer_in, context_in
 
 log = logging.getLogger(__name__)
 
@@ -74,35 +77,66 @@ class Sender(ABC):
         self._sent = sent
 
 
-class KafkaSender(Sender):
-    """Sends each decision to `decisions` and, under `serve.forward`, its edge to `edges`."""
+class _TopicSender(Sender):
+    """Sends to Kafka. Each topic has a sender, so that one that is refused holds up no other."""
 
-    place, every_s = "Kafka", 0.1
+    every_s = 0.1
 
-    def __init__(self, context: ServeContext) -> None:
+    def __init__(self, context: ServeContext, topic: str) -> None:
         super().__init__(context)
-        self._avro = avro_outputs_for(context.config)
+        self._topic = topic
         self._producer: NativeProducer | None = None
 
     def _round(self, *, last: bool) -> None:
         while (found := self._journal.unsent(self._sent, _ROWS_AT_ONCE))[1]:
             producer, self._producer = self._producer, None  # one that fails is dropped
-            producer = producer or NativeProducer(self._context.connect(), self._context.header)
+            producer = producer or self._connect()
             producer.send(self._records(found[1]))
             self._producer = producer
             self._mark(found[0])
             if len(found[1]) < _ROWS_AT_ONCE:
                 break
 
-    def _records(self, rows: Sequence[Unsent]) -> Iterator[Record]:
-        config, topics = self._context.config, self._topics
+    def _connect(self) -> NativeProducer:
+        context = self._context
+        packing = context.config.kafka.packing(Packing())
+        return NativeProducer(context.connect(self._topic), context.header, packing)
+
+    @abstractmethod
+    def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]: ...
+
+
+class KafkaSender(_TopicSender):
+    """Sends each decision to `decisions` and, under `serve.forward`, its request to `edges`."""
+
+    place = KAFKA
+
+    def __init__(self, context: ServeContext) -> None:
+        super().__init__(context, context.config.topic_names.decisions)
+        self._avro = avro_outputs_for(context.config)
+
+    def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]:
+        config = self._context.config
         messages = self._avro.encode("decisions", self._codec.messages(rows))
         for row, message in zip(rows, messages, strict=True):
             key = answer_in(row.answer).id.encode()
-            yield Record(topics.decisions, message, key)
+            yield Record(self._topic, message, key)
             if row.request is not None:
-                shard = circumstances_in(row.circumstances).shard if config.sharded else -1
-                yield Record(topics.edges, row.request, key, shard)
+                shard = context_in(row.context).shard if config.sharded else -1
+                yield Record(self._topics.edges, row.request, key, shard)
+
+
+class EdgeSender(_TopicSender):
+    """Sends each decided edge to the topic `decided`, from which the worker reads it."""
+
+    place = WORKER
+
+    def __init__(self, context: ServeContext) -> None:
+        super().__init__(context, context.config.topic_names.decided)
+
+    def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]:
+        for row in rows:
+            yield Record(self._topic, row.edge, shard_key(context_in(row.context).shard))
 
 
 class ArchiveSender(Sender):
@@ -112,7 +146,7 @@ class ArchiveSender(Sender):
     at once and still make few files. A larger one is written once more, when it is a minute old.
     """
 
-    place, every_s = "the archive", 1
+    place, every_s = ARCHIVE, 1
 
     def __init__(self, context: ServeContext) -> None:
         super().__init__(context)
@@ -157,13 +191,16 @@ class ArchiveSender(Sender):
             self._parts = []
 
 
+SENDERS = ArchiveSender, EdgeSender, KafkaSender
+
+
 def send_abandoned(context: ServeContext, stop: threading.Event) -> None:
     """Until `stop` is set, send what is left in the home's journals that no server has reopened."""
     while not stop.wait(_ABANDONED_S / 3):
         # This server's own senders report a place that is away, and the next round tries again.
         with suppress(*_AWAY), idle_journals(context.home.serve_folder, _ABANDONED_S) as journals:
-            for journal in journals:
-                for sender in (ArchiveSender, KafkaSender):
+            for journal, sender in product(journals, SENDERS):
+                with suppress(*_AWAY):
                     sender(replace(context, journal=journal)).send_rest()
 
 
@@ -172,15 +209,10 @@ def tidy_journal(context: ServeContext, stop: threading.Event) -> None:
     journal = context.journal
     while not stop.wait(1):
         try:
-            sent = {
-                each.place: int(journal.mark(each.place)) for each in (KafkaSender, ArchiveSender)
-            }
-            for place, number in sent.items():
-                context.metrics.unsent.labels(place.split()[-1].lower()).set(
-                    journal.last("outbox") - number
-                )
-            journal.trim("outbox", min(sent.values()))
-            journal.trim("answers", journal.last("answers") - context.config.serve.remember)
+            for place in PLACES:
+                sent = int(journal.mark(place))
+                context.metrics.unsent.labels(place.split()[-1].lower()).set(journal.last - sent)
             journal.sync()
+            journal.prune(context.config.serve.remember)
         except StorageError as error:
             log.warning("%s", error)

@@ -19,6 +19,7 @@ class WorkerContext:
         active_models: The models that every shard should serve. Another thread keeps them current.
         totals: What the worker has committed, for its log and the command's output.
         has_case_topic: Whether the topic `cases` exists. If not, cases are only archived.
+        has_decided_topic: Whether the topic `decided` exists, and so is read.
         from_backup: Whether an archive that is behind its checkpoint is to be filled again.
     """
 
@@ -31,4 +32,11 @@ class WorkerContext:
     avro_outputs: AvroOutputs
     heartbeats: Heartbeats
     has_case_topic: bool = True
+    has_decided_topic: bool = True
     from_backup: bool = False
+
+    @property
+    def input_topics(self) -> list[str]:
+        """All the topics that the worker reads."""
+        decided = [self.config.topic_names.decided] if self.has_decided_topic else []
+        return [*self.config.input_topics, *decided]

@@ -139,9 +139,7 @@ class ShardProcessor:
         for committer in self._committers:
             await committer.fence()
 
-        inputs = await asyncio.to_thread(
-            InputTopics.find, cluster, self._context.config, self._start
-        )
+        inputs = await asyncio.to_thread(InputTopics.find, self._context, self._start)
         for topic, existing in inputs.earliest.items():
             assigned_here = {p for t, p in assigned if t == topic}
             sharded = self._context.config.sharded and topic == self._topics.edges
@@ -158,9 +156,7 @@ class ShardProcessor:
         for shard in self._shards:
             own_poll = poll.after(shard.intake.progress.offsets)
             await shard.process(own_poll)
-            paused += [
-                (self._topics.edges, partition) for partition in shard.intake.partitions_to_pause()
-            ]
+            paused += shard.intake.paused()
             idle &= shard.is_idle(own_poll)
             if shard.intake.stalled(own_poll) and not self._warned_of_hold:
                 self._warned_of_hold = True
@@ -199,7 +195,7 @@ class ShardProcessor:
     ) -> dict[int, dict[str, list[int]]]:
         """The partitions that each shard reads, by topic."""
         edges = self._topics.edges
-        inputs = self._context.config.input_topics
+        inputs = self._context.input_topics
         assigned_here = {topic: sorted(p for t, p in assigned if t == topic) for topic in inputs}
         if not assigned_here[edges]:
             raise Interrupted(f"The group has assigned no partition of {edges}.")

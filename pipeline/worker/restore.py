@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError
+from ...streams.serde.decoding import Decoder
+from ...streams.windowing.decided import DecidedTopic
 from ...streams.windowing.intake import Intake, Progress
 from ..archive.archive import Archive
 from ..archive.commit import Commit
@@ -77,9 +79,11 @@ def restore_shard(
         progress = replace(progress, times={})
 
     refill, earlier_closes = plan_refill(context, archive.shard, commit, checkpoint, inputs)
+    own_form = Decoder(config.axis, config.edge_features)
+    decided = DecidedTopic(topics.decided, own_form, archive.shard if config.sharded else None)
 
     def resume_with(champion: Model | None) -> tuple[Intake, CheckpointedEngine]:
-        intake = Intake(intake_config(config), progress)
+        intake = Intake(intake_config(config), progress, decided=decided)
         served = champion and ServedModel(champion)
         checkpointed = CheckpointedEngine(archive, config, served, inputs.ids)
         if commit:

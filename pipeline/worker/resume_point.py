@@ -5,13 +5,12 @@ import math
 from dataclasses import dataclass
 
 from ...streams.errors import BrokerError, StorageError
-from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.reading import offsets_at
 from ...streams.windowing.polls import Offsets
 from ..archive.archive import Archive
 from ..archive.commit import Commit
-from ..config.config import Config
 from ..runtime.pending_commit import Gap
+from .context import WorkerContext
 
 log = logging.getLogger(__name__)
 
@@ -48,15 +47,15 @@ class InputTopics:
     reread_topic: str | None
 
     @classmethod
-    def find(cls, cluster: Cluster, config: Config, start: StartPosition | None) -> "InputTopics":
+    def find(cls, context: WorkerContext, start: StartPosition | None) -> "InputTopics":
         """Ask the broker."""
-        names = list(config.input_topics)
+        cluster, names = context.cluster, context.input_topics
         return cls(
             cluster.topic_ids(*names),
             earliest=offsets_at(cluster, names, -math.inf),
             latest=offsets_at(cluster, names, math.inf),
             start=start and offsets_at(cluster, names, start.time_ms),
-            reread_topic=config.topic_names.edges if start and start.reread else None,
+            reread_topic=context.config.topic_names.edges if start and start.reread else None,
         )
 
 

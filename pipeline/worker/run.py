@@ -67,7 +67,10 @@ async def run_worker(
         metrics or Metrics(),
         avro_outputs_for(config),
         Heartbeats(archive.store),
-        has_case_topic=_make_case_topic(cluster, config),
+        has_case_topic=_make_topic(cluster, config, topics.cases, "Cases are only archived"),
+        has_decided_topic=_make_topic(
+            cluster, config, topics.decided, "Payments that only `serve` gets wait, unscored"
+        ),
         from_backup=from_backup,
     )
     processor = ShardProcessor(context, start, stop, until_idle=until_idle)
@@ -76,25 +79,23 @@ async def run_worker(
     log.info("Joining the group %s at %s", group, cluster.bootstrap)
     with context.heartbeats:
         try:
-            membership = Membership(cluster, group, config.input_topics, sharded, config.session_s)
+            membership = Membership(cluster, group, context.input_topics, sharded, config.session_s)
             await app.run(membership, processor, stop)
         finally:
             await processor.close()
     return context.totals
 
 
-def _make_case_topic(cluster: Cluster, config: Config) -> bool:
-    """Whether the topic `cases` exists, or could be made. A cluster that refuses it is no error."""
+def _make_topic(cluster: Cluster, config: Config, topic: str, without_it: str) -> bool:
+    """Whether a topic exists, or could be made. A cluster that refuses it is no error."""
     topics = config.topic_names
     try:
-        cluster.create_topics(
-            topics, config.kafka.partitions, set(astuple(topics)) - {topics.cases}
-        )
-        cluster.partitions(topics.cases)
+        cluster.create_topics(topics, config.kafka.partitions, set(astuple(topics)) - {topic})
+        cluster.partitions(topic)
     except Interrupted:
         raise
     except BrokerError as error:
-        log.warning("Cases are kept in the archive, but not sent to %s. %s", topics.cases, error)
+        log.warning("%s, for want of the topic %s. %s", without_it, topic, error)
         return False
     return True
 

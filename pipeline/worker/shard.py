@@ -61,7 +61,7 @@ class Shard:
         self._pending = PendingCommit(gaps=restored.gaps)
         self._staged_offsets = self.intake.progress.offsets
         self._staged_at_s = time.monotonic()
-        self._previewed_offsets = self._staged_offsets[self._edge_topic]
+        self._previewed_offsets = self.intake.edge_offsets
 
     @classmethod
     async def recover(
@@ -130,7 +130,7 @@ class Shard:
     def preview(self) -> pa.Table | None:
         """Early scores for the edges that have been read since the last call, if any."""
         previous = self._previewed_offsets
-        self._previewed_offsets = self.intake.progress.offsets[self._edge_topic]
+        self._previewed_offsets = self.intake.edge_offsets
         if previous == self._previewed_offsets or self._engine.champion is None:
             return None
         return preview(self._engine, self.intake.windower.peek(), previous)
@@ -164,8 +164,9 @@ class Shard:
         with self._metrics.timing("decode") if poll.batches else nullcontext():
             windows, rejected = self.intake.take(poll)
         # Every shard reads labels and nodes, so only shard 0 reports the bad ones.
+        own = self._edge_topic, self._config.topic_names.decided
         self._pending.rejected += [
-            each for each in rejected if each.topic == self._edge_topic or self._engine.shard == 0
+            each for each in rejected if each.topic in own or self._engine.shard == 0
         ]
         after = self.intake.boundary
         if before and after and after.checked and not before.checked:

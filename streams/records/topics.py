@@ -62,6 +62,8 @@ class Topics:
     """Labels in deftstream's own form, such as the console's, if [labels.message] maps `labels`."""
     cases: str = ""
     """The alerts that each window adds to a case, and the merges of cases."""
+    decided: str = ""
+    """Each edge that `serve` has decided, in deftstream's own form, for the worker to score."""
 
     def of(self, stream: str) -> "Topics":
         """A copy in which each empty name has its default for `stream`."""

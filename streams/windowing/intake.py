@@ -6,15 +6,24 @@ from dataclasses import dataclass
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from ..records import columns
 from ..records.columns import Input
+from ..records.times import SECOND
 from ..records.types import Rejected
 from ..serde.decoding import Decoded, Decoder
 from ..serde.joint_decoding import decode_jointly
 from ..serde.messages import Batch
 from .backfill_boundary import BackfillBoundary
+from .decided import (
+    DECIDED_PARTITIONS,
+    DecidedEdges,
+    DecidedTime,
+    DecidedTopic,
+    without_second_copies,
+)
 from .earlier_closes import EarlierCloses
 from .polls import Offsets, Poll
 from .spec import FOREVER, NEVER, WindowSpec
@@ -25,6 +34,7 @@ _REJECTION_DETAILS = {
     "late": 'its window had closed, and window.late is "reject"',
     "backfilled": "it is dated within the backfill, and no id can tell whether that held it",
 }
+_OUT_OF_USE_S = 3_600  # after so long a silence of the edge topic, decided edges close windows
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -38,6 +48,7 @@ class Progress(msgspec.Struct, frozen=True):
         boundary: The range of the backfill with which the stream began, if any.
         advanced_at: The wall time from which an idle stream's silence is counted. Outliers do not
             move it. None stands for `heard_at`.
+        decided: The clock of the topic `decided`. Unset, it leaves a commit's digest as it was.
     """
 
     offsets: Offsets
@@ -46,6 +57,7 @@ class Progress(msgspec.Struct, frozen=True):
     heard_at: int = NEVER
     boundary: BackfillBoundary | None = msgspec.field(default=None, name="seam")
     advanced_at: int | None = None
+    decided: DecidedTime | UnsetType = UNSET
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,12 +91,19 @@ class Intake:
         config: The settings.
         progress: The state to start from. The caller adds the saved open rows to `windower`.
         now_s: The start of the clock `Poll.now_s`.
+        decided: The topic of decided edges. It is read if `progress` has offsets for it.
 
     Attributes:
         earlier_closes: Set by a caller that reads records a second time.
     """
 
-    def __init__(self, config: IntakeConfig, progress: Progress, now_s: float = 0) -> None:
+    def __init__(
+        self,
+        config: IntakeConfig,
+        progress: Progress,
+        now_s: float = 0,
+        decided: DecidedTopic | None = None,
+    ) -> None:
         self.windower = Windower(config.spec, progress.first_open)
         self.boundary, self.earlier_closes = progress.boundary, EarlierCloses()
         self._config = config
@@ -101,6 +120,16 @@ class Intake:
             stepped=config.decoder.axis.stepped,
             now_s=now_s,
         )
+        self._decided = None
+        if decided and decided.name in progress.offsets:
+            self._decided = DecidedEdges(
+                decided,
+                list(progress.offsets[decided.name]),
+                progress.decided or DecidedTime(),
+                config.spec,
+                idle_timeout_s=config.idle_timeout_s,
+                now_s=now_s,
+            )
         self.watermark = NEVER  # of all partitions together, as of the last poll
         self._sent_edges: set[int] = set()
         # A close that is due, and the ends to which labels and nodes must be read before it.
@@ -121,7 +150,14 @@ class Intake:
             heard_at=self._heard_at,
             boundary=self.boundary,
             advanced_at=self._watermarks.advanced_at,
+            decided=self._decided.time if self._decided else UNSET,
         )
+
+    @property
+    def edge_offsets(self) -> dict[int, int]:
+        """The next offset of each `partition` that edges may have as their origin."""
+        decided = self._offsets[self._decided.topic.name] if self._decided else {}
+        return self._offsets[self._edges] | {DECIDED_PARTITIONS + p: n for p, n in decided.items()}
 
     def take(self, poll: Poll) -> tuple[list[Window], list[Rejected]]:
         """Take in one poll. Return the windows that it closes, and the records that it rejects.
@@ -138,6 +174,9 @@ class Intake:
                 rejected += self._add_edges(batch, decoded, poll)
             else:
                 self.windower.add(kind, self.windower.place(kind, decoded.rows))
+        if decided := self._decided:
+            for batch in (each for each in poll.batches if each.topic == decided.topic.name):
+                rejected += self._add_decided(batch, decided.decode(batch, poll))
         self._offsets = poll.positions
         ends, drained = poll.ends[self._edges], poll.drained(self._edges)
         if self.boundary and self._sent_edges and self._sent_edges | drained == ends.keys():
@@ -149,25 +188,30 @@ class Intake:
 
         The slowest partition waits only for labels and nodes, so there is no deadlock.
         """
-        spec, limit = self._config.spec, self._config.max_open
-        if len(windows := self.windower.windows_with("edges")) < limit:
-            return set()
-        return {
-            partition
-            for partition, watermark in self._watermarks.effective.items()
-            if spec.index(watermark) >= windows[limit - 1]
-            and (watermark > self.watermark or self._pending_close or self.needs_spilled_rows)
-        }
+        return self._too_far_ahead(self._watermarks.effective)
+
+    def paused(self) -> set[tuple[str, int]]:
+        """The same with their topic, and with those of the topic `decided`."""
+        paused = {(self._edges, partition) for partition in self.partitions_to_pause()}
+        if decided := self._decided:
+            reached = dict.fromkeys(decided.watermarks.partitions, decided.watermark)
+            paused |= {(decided.topic.name, each) for each in self._too_far_ahead(reached)}
+        return paused
 
     def settled(self, poll: Poll) -> bool:
         """Whether `poll` has read all that can be read, and no window is about to close."""
         if self.needs_spilled_rows:
             return False
-        expects_more = self.windower.windows_with("edges") or self._watermarks.held
-        waiting = self.partitions_to_pause() if self._watermarks.held else ()
-        edges = {p: end for p, end in poll.ends[self._edges].items() if p not in waiting}
-        return self._has_read(poll.ends | {self._edges: edges}) and (
-            not expects_more or self._watermarks.silent(poll.now_s)
+        held = self._watermarks.held
+        waiting = {each for each in self.paused() if held or each[0] != self._edges}
+        ends = {
+            topic: {p: end for p, end in each.items() if (topic, p) not in waiting}
+            for topic, each in poll.ends.items()
+        }
+        clocks = [self._watermarks, *([self._decided.watermarks] if self._decided else [])]
+        expects_more = self.windower.windows_with("edges") or held
+        return self._has_read(ends) and (
+            not expects_more or all(each.silent(poll.now_s) for each in clocks)
         )
 
     def stalled(self, poll: Poll) -> bool:
@@ -178,15 +222,27 @@ class Intake:
             and self.settled(poll)
         )
 
+    def _too_far_ahead(self, watermarks: Mapping[int, int]) -> set[int]:
+        spec, limit = self._config.spec, self._config.max_open
+        if len(windows := self.windower.windows_with("edges")) < limit:
+            return set()
+        return {
+            partition
+            for partition, watermark in watermarks.items()
+            if spec.index(watermark) >= windows[limit - 1]
+            and (watermark > self.watermark or self._pending_close or self.needs_spilled_rows)
+        }
+
     def _decode(self, poll: Poll) -> list[tuple[Batch, Decoded]]:
         decoder, latest = self._config.decoder, poll.wall_time + self._config.future_tolerance
+        fetched = [batch for batch in poll.batches if batch.topic in self._kinds]
         if decoder.axis.stepped:
-            return [(batch, self._decode_steps(batch)) for batch in poll.batches]
+            return [(batch, self._decode_steps(batch)) for batch in fetched]
         decoded = {}
         for topic, kind in self._kinds.items():
-            batches = [batch for batch in poll.batches if batch.topic == topic]
+            batches = [batch for batch in fetched if batch.topic == topic]
             decoded[topic] = iter(decode_jointly(decoder, kind, batches, latest))
-        return [(batch, next(decoded[batch.topic])) for batch in poll.batches]
+        return [(batch, next(decoded[batch.topic])) for batch in fetched]
 
     def _decode_steps(self, batch: Batch) -> Decoded:
         kind = self._kinds[batch.topic]
@@ -207,15 +263,26 @@ class Intake:
         )
         earliest = self.earlier_closes.first_open(batch.partition, offsets)
         placed = self.windower.place("edges", decoded.rows, watermarks, earliest)
+        if (boundary := self.boundary) and len(times) and not boundary.checked:
+            self._sent_edges.add(batch.partition)
+            earliest = FOREVER if boundary.first_live is None else boundary.first_live
+            self.boundary = replace(boundary, first_live=min(earliest, int(times.min())))
+        return self._keep(batch, placed, reject_late=self._config.reject_late)
+
+    def _add_decided(self, batch: Batch, decoded: Decoded) -> list[Rejected]:
+        """A payment that has been answered is scored however late it is."""
+        offsets = columns.array(decoded.rows, "offset")
+        earliest = self.earlier_closes.first_open(DECIDED_PARTITIONS + batch.partition, offsets)
+        placed = self.windower.place("edges", decoded.rows, earliest=earliest)
+        return decoded.rejected + self._keep(batch, placed, reject_late=False)
+
+    def _keep(self, batch: Batch, placed: pa.Table, *, reject_late: bool) -> list[Rejected]:
+        """Add edges to their windows, and return those that are rejected instead."""
         conditions = {}  # by the reason for which they reject an edge
-        if (boundary := self.boundary) and len(times):
-            if not boundary.checked:
-                self._sent_edges.add(batch.partition)
-                earliest = FOREVER if boundary.first_live is None else boundary.first_live
-                self.boundary = replace(boundary, first_live=min(earliest, int(times.min())))
+        if (boundary := self.boundary) and len(placed):
             time = pc.field("time")
             conditions["backfilled"] = (time >= boundary.start) & (time < boundary.checkable_from)
-        if self._config.reject_late:
+        if reject_late:
             conditions["late"] = pc.field("late")
 
         rejected = []
@@ -227,9 +294,16 @@ class Intake:
 
     def _close(self, poll: Poll, drained: set[int]) -> list[Window]:
         self.watermark = self._watermarks.joint(poll, drained)
+        if self._decided:
+            is_out_of_use = (
+                poll.wall_time - self._heard_at >= _OUT_OF_USE_S * SECOND
+                and len(drained) == len(poll.ends[self._edges])
+                and not self._watermarks.held
+            )
+            self.watermark = self._decided.limit(self.watermark, poll, leads=is_out_of_use)
         due = self._config.spec.first_open(self.watermark) if self.watermark != NEVER else NEVER
         self.windower.keep_through = self._config.spec.index(self.watermark)
-        side_ends = {topic: ends for topic, ends in poll.ends.items() if topic != self._edges}
+        side_ends = {t: poll.ends[t] for t in poll.ends.keys() & self._kinds if t != self._edges}
 
         # Fixing the ends when a close falls due lets it happen under a steady flow of labels.
         if self._pending_close is None or self._has_read(side_ends):
@@ -238,7 +312,7 @@ class Intake:
         if not self._has_read(ends):
             return []
         self._pending_close, self._due = None, before
-        return self.windower.close(before)
+        return list(map(without_second_copies, self.windower.close(before)))
 
     def _has_read(self, ends: Offsets) -> bool:
         return all(

@@ -7,6 +7,7 @@ import msgspec
 from deftstream.streams.records.columns import INPUTS
 from deftstream.streams.records.times import SECOND, TimeAxis
 from deftstream.streams.serde.decoding import Decoder
+from deftstream.streams.windowing.decided import DecidedTopic
 from deftstream.streams.windowing.intake import Intake, IntakeConfig, Progress
 from deftstream.streams.windowing.polls import Poll
 from deftstream.streams.windowing.spec import WindowSpec
@@ -24,10 +25,13 @@ class Feed:
             "edges": dict.fromkeys(range(partitions), 0),
             "nodes": {0: 0},
             "labels": {0: 0},
+            "decided": {0: 0},
         }
         config = {"idle_timeout_s": 10, "future_tolerance": 100} | config
         self.config = IntakeConfig(TOPICS, Decoder(TimeAxis(unit)), spec, **config)
-        self.intake = Intake(self.config, Progress(copy.deepcopy(self.offsets), boundary=boundary))
+        self.decided = DecidedTopic("decided", self.config.decoder)
+        progress = Progress(copy.deepcopy(self.offsets), boundary=boundary)
+        self.intake = Intake(self.config, progress, decided=self.decided)
         self.wall_s, self.windows, self.rejected = wall_s, [], []
 
     def poll(self, *records, topic="edges", partition=0, now_s=0, unread=()):
@@ -48,7 +52,7 @@ class Feed:
     def restart(self, now_s=0):
         """Keep only what a commit saves."""
         progress = msgspec.json.decode(msgspec.json.encode(self.intake.progress), type=Progress)
-        before, self.intake = self.intake, Intake(self.config, progress, now_s)
+        before, self.intake = self.intake, Intake(self.config, progress, now_s, self.decided)
         for kind in INPUTS:
             self.intake.windower.add(kind, before.windower.open_rows(kind))
 

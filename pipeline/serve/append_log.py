@@ -1,0 +1,61 @@
+"""An append-only log on disk, in which a write costs one system call and one flush."""
+
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_FRAME = struct.Struct("<II")  # a record's length and its CRC-32
+
+
+class AppendLog:
+    """One file of records. It is for one thread at a time, and raises `OSError`.
+
+    Args:
+        durable: Whether a record is on the disk when `append` returns. If not, it outlasts the
+            process, but maybe not the machine.
+    """
+
+    def __init__(self, path: Path, *, durable: bool) -> None:
+        self._path, self._durable = path, durable
+        self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._end = sum(_FRAME.size + len(each) for each in self.records())
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)  # or a power cut could undo the making of the file
+        finally:
+            os.close(folder)
+
+    def records(self) -> Iterator[bytes]:
+        """The records, up to any that a crash has left incomplete."""
+        data, start = self._path.read_bytes(), 0
+        while start + _FRAME.size < len(data):
+            length, checksum = _FRAME.unpack_from(data, start)
+            start += _FRAME.size + length
+            if not length or zlib.crc32(record := data[start - length : start]) != checksum:
+                return
+            yield record
+
+    def append(self, record: bytes) -> None:
+        """Add a record, whole or not at all."""
+        frame, written = _FRAME.pack(len(record), zlib.crc32(record)) + record, 0
+        try:
+            while written < len(frame):
+                written += os.pwrite(self._file, frame[written:], self._end + written)
+            if self._durable:
+                os.fsync(self._file)
+        except OSError:
+            with suppress(OSError):
+                os.ftruncate(self._file, self._end)
+            raise
+        self._end += written
+
+    def clear(self) -> None:
+        if os.fstat(self._file).st_size:
+            os.ftruncate(self._file, 0)
+        self._end = 0
+
+    def close(self) -> None:
+        os.close(self._file)

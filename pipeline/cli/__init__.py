@@ -3,7 +3,10 @@
 Each imports what it needs inside its function, so that `--help` is quick.
 """
 
+import atexit
+import gc
 import os
+import re
 import sys
 
 import typer
@@ -42,6 +45,9 @@ from . import (
 )
 from .demo.command import demo
 from .logs import show_error, show_logs
+
+# As Python, NumPy, Arrow, DuckDB, torch, XGBoost and the system say it. They share no exception.
+_OUT_OF_MEMORY = re.compile("MemoryError|OutOfMemory|allocate memory|bad_alloc")
 
 app = typer.Typer(
     help="Streaming fraud detection with learnable spectral wavelets on dynamic graphs.",
@@ -89,6 +95,8 @@ def main() -> None:
     """Run the command line. An error that the user can mend is printed, and exits with 2."""
     # OpenMP's threads otherwise spin while they wait, and on a busy machine starve each other.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Services freeze the objects that they begin with, and Triton would report those as leaks.
+    atexit.register(gc.unfreeze)
     try:
         show_logs()
         app(prog_name="deftstream")
@@ -97,6 +105,14 @@ def main() -> None:
     except (DeftstreamError, ModelError, DeviceError) as error:
         show_error(str(error))
         sys.exit(2)
-    except OSError as error:
-        show_error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except Exception as error:
+        if _OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"):
+            show_error(
+                "The memory ran out. Give the process more, or give it less to hold: a smaller "
+                "file, or a lower window.max_edges."
+            )
+        elif isinstance(error, OSError):
+            show_error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        else:
+            raise
         sys.exit(2)

@@ -64,8 +64,15 @@ class Home:
                 f"{self.config_file} exists, with other settings. Use --force to replace it, or "
                 "--home for another stream."
             )
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.create()
         self.config_file.write_bytes(text)
+
+    def create(self) -> None:
+        """Make the folder, for its owner alone. One that holds anything keeps its permissions."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if not any(self.folder.iterdir()):
+            with suppress(PermissionError):  # somebody else's, such as a mounted volume
+                self.folder.chmod(0o700)
 
     @property
     def mlflow_folder(self) -> Path:

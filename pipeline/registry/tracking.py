@@ -79,7 +79,7 @@ class Tracking:
         if self._uri.startswith(_DATABASES):  # else MLflow would use the working directory
             self._artifacts = (folder / "artifacts").as_uri()
         if not config.storage.mlflow:
-            folder.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(0o700, parents=True, exist_ok=True)
             # Two processes that both find no database would both make its tables.
             with FileLock(folder / "mlflow.db.lock"), self._translating_errors():
                 migrate(folder / "mlflow.db")

@@ -73,7 +73,7 @@ class LocalBroker:
 
     def start(self) -> str:
         """Start the broker unless it is running, and return its address once it is ready."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
         with FileLock(self.folder / "start.lock"):
             return self.bootstrap or self._launch()
 

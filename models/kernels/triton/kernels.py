@@ -150,7 +150,7 @@ def score_edges(
 def launch(kernel: Any, programs: int, *arguments: Any, warps: int = 4) -> None:
     """Run a kernel on its first argument's device. With no programs, it is only compiled."""
     with torch.cuda.device_of(arguments[0]):
-        kernel[(programs,)](*arguments, num_warps=warps)
+        kernel[(programs,)](*arguments, num_warps=warps, enable_fp_fusion=True)
 
 
 @triton.jit

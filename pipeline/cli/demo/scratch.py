@@ -50,7 +50,7 @@ def claim(home: Home) -> Iterator[Callable[[], None]]:
         if path.is_dir():
             shutil.rmtree(path)
         path.unlink(missing_ok=True)
-    home.folder.mkdir(parents=True, exist_ok=True)
+    home.create()
     marker.unlink(missing_ok=True)
     handed_over: list[dict[str, int]] = []
     try:

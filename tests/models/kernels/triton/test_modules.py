@@ -85,7 +85,8 @@ def test_kernels_compile_for_an_h100(monkeypatch):
             for name, value in named.items()
         }
         source = ASTSource(kernel, signature | dict.fromkeys(constants, "constexpr"), constants)
-        binary = triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": warps})
+        options = {"num_warps": warps, "enable_fp_fusion": True}
+        binary = triton.compile(source, GPUTarget("cuda", 90, 32), options)
         assert binary.metadata.shared < 227 * 1_024
         compiled.add(kernel.__name__)
 

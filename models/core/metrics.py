@@ -36,16 +36,6 @@ def _calibration_error(residuals: NDArray[Any], bins: NDArray[np.int64], rows: f
     return float(np.abs(np.bincount(bins, residuals)).sum() / rows)
 
 
-def resampled_pr_auc(
-    labels: NDArray[Any], *rankings: NDArray[Any], count: int = 200
-) -> NDArray[np.float64]:
-    """Each ranking's PR-AUC [rankings, count], under the same seeded resamplings of the rows."""
-    rng, sorted_once = np.random.default_rng(0), [Ranking(labels, s, 1, 1) for s in rankings]
-    # The Bayesian bootstrap: no weight is 0, so no resampling lacks a class.
-    resamplings = (rng.exponential(size=len(labels)) for _ in range(count))
-    return np.array([[each.measure(w)["pr_auc"] for each in sorted_once] for w in resamplings]).T
-
-
 class Ranking:
     """Scored rows that are sorted once, and can then be measured under many bootstrap weights.
 

@@ -28,7 +28,7 @@ class OperatingPoint:
         validation: Figures on the validation windows, which docs/model.md lists. A stored model
             may have only `pr_auc`, `minority_f1`, `base_rate` and `alert_rate`.
         block_threshold: From this probability a row is to be blocked. None: from none.
-        targets: What the thresholds were chosen for, unless the model is too old to say.
+        targets: What was asked of the thresholds, unless the model is too old to say.
         curve: What other thresholds would have done, unless the model is too old to say.
     """
 
@@ -52,7 +52,6 @@ class OperatingPoint:
         """Fit to the validation rows, which cover `days`. Unlabelled rows count only as alerts.
 
         The labelled rows are taken as a fair sample, which `label_bias.correct_labels` sees to.
-        A target that cannot be met gives way to the default one, with a warning.
         """
         known = labels != UNLABELLED
         slope, bias = _platt(labels[known], logits[known].astype(np.float64))
@@ -62,14 +61,8 @@ class OperatingPoint:
             "base_rate": float(labels[known].mean()),
             "calibration_error": calibration_error(labels[known], scores[known]),
         }
-        curve, attainable = ScoreCurve.of(labels, scores, amounts, days), targets
-        while True:
-            try:
-                return cls(slope, bias, 1, validation).aimed_at(attainable, curve)
-            except UnreachableTarget as error:
-                default = getattr(Targets(), error.which)
-                log.warning('%s This model takes "%s" instead.', error, default)
-                attainable = replace(attainable, **{error.which: default})
+        curve = ScoreCurve.of(labels, scores, amounts, days)
+        return cls(slope, bias, 1, validation).aimed_near(targets, curve)
 
     @property
     def thresholds(self) -> Thresholds:
@@ -90,6 +83,20 @@ class OperatingPoint:
             targets=targets,
             curve=curve.thinned(thresholds),
         )
+
+    def aimed_near(self, targets: Targets, curve: ScoreCurve) -> "OperatingPoint":
+        """As `aimed_at`, but a target that cannot be met gives way to the default, with a warning.
+
+        The result keeps `targets` as they were asked for, so that the next model tries again.
+        """
+        attainable = targets
+        while True:
+            try:
+                return replace(self.aimed_at(attainable, curve), targets=targets)
+            except UnreachableTarget as error:
+                default = getattr(Targets(), error.which)
+                log.warning('%s This model takes "%s" instead.', error, default)
+                attainable = replace(attainable, **{error.which: default})
 
     def probabilities(self, logits: NDArray[Any]) -> NDArray[np.float64]:
         return _sigmoid(self.slope * logits.astype(np.float64) + self.bias)

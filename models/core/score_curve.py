@@ -98,14 +98,15 @@ class ScoreCurve:
         labelled = self.illicit + self.licit
         a_day = self.rows[-1] / labelled[-1] / self.days  # what one labelled row stands for
         of_review, of_block = self._losses(targets)
+        blocks = self.rows[blocked] / self.days
         found = {
             "minority_f1": self._f1()[flagged],
             "precision": self._precision()[flagged],
             "recall": self.illicit[flagged] / self.illicit[-1],
             "alert_rate": self.rows[flagged] / self.rows[-1],
             "alerts_per_day": self.rows[flagged] / self.days,
-            "blocks_per_day": self.rows[blocked] / self.days,
-            "false_declines_per_day": self.licit[blocked] * a_day,
+            "blocks_per_day": blocks,
+            "false_declines_per_day": blocks * self.licit[blocked] / max(labelled[blocked], 1),
             "money_caught_per_day": self.money[flagged] * a_day,
             "money_missed_per_day": (self.money[-1] - self.money[flagged]) * a_day,
             "loss_per_day": (of_review[flagged] + of_block[blocked]) * a_day,

@@ -59,6 +59,7 @@ def train(
         require_two_classes(recording)
 
     from ..registry.registry import Registry
+    from ..retraining.gate_blocking import lost_blocking
     from ..training.train import train as train_model
 
     registry = Registry(home, config)
@@ -66,6 +67,8 @@ def train(
     version = trained.model.version
     detector = trained.model.detector
     if promote:
+        if cause := lost_blocking(trained.model, registry.serving(), config):
+            raise ConfigError(f"Version {version} is registered, but not promoted. {cause}")
         registry.promote(version)
     quality = detector.operating_point.validation
     show(

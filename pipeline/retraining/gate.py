@@ -4,23 +4,32 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ...models.core.metrics import calibration_error, pr_auc, resampled_pr_auc
+from ...models.core.metrics import Ranking, calibration_error, pr_auc
+from ...models.core.operating_point import OperatingPoint
+from ...models.core.resampling import Bootstrap, Weights
 from ..config.config import Config
+from ..config.moments import Moment
+from ..features.catalog import arrival_set_for
 from ..scoring.model import Model
 from .dataset import RetrainingDataset
+from .gate_blocking import Blocks, lost_blocking, poor_blocking
 from .monitoring.alert_rate import has_biased_labels, max_alert_rate
 from .monitoring.labelled_scores import LabelledScores
 
 _MIN_ALERT_FACTOR = 0.1  # of the lowest of the illicit share, the budget and the champion's rate
-_ARRIVAL_SLACK = 0.9  # the share of the champion's PR-AUC at arrival that a candidate must keep
 
 
 class ChampionScores(NamedTuple):
     """The champion's version, and its scores of the same rows as the candidate's."""
 
     version: str
+    rows: LabelledScores
+
+
+class ScoredBy(NamedTuple):
+    """One model's thresholds, and its scores."""
+
+    point: OperatingPoint
     rows: LabelledScores
 
 
@@ -38,12 +47,15 @@ class GateResult:
         confidence: The share of resamplings in which PR-AUC beat the champion's and the floor.
         needed: The least `confidence` that passes, from the setting `gate.confidence`.
         learnt: Whether the candidate was above the floor in its own validation too.
+        episodes: The independent frauds, where those of one account or ring on one day are one.
         alert_rate: The share of all rows, labelled or not, on which the candidate would alert.
         calibration_error: The mean gap between scores and the illicit share, in ten bins of score.
         presumed_licit: Whether the labels are biased, so that every test takes unlabelled rows for
             licit.
         arrival_pr_auc: That of the candidate's arrival model, if it has one.
         arrival_alert_rate: The share of all rows that its arrival model would review or block.
+        block_precision: The illicit share of what the candidate would block, if it blocks.
+        block_recall: The share of the illicit rows that it would block.
         refusal: The causes for which the candidate was refused, or "".
     """
 
@@ -59,6 +71,7 @@ class GateResult:
     confidence: float
     needed: float
     learnt: bool
+    episodes: int = 0
     alert_rate: float = 0
     champion_alert_rate: float | None = None
     min_alert_rate: float = 0
@@ -70,7 +83,16 @@ class GateResult:
     arrival_pr_auc: float | None = None
     champion_arrival_pr_auc: float | None = None
     arrival_alert_rate: float | None = None
+    block_precision: float | None = None
+    block_recall: float | None = None
+    arrival_block_precision: float | None = None
+    arrival_block_recall: float | None = None
     refusal: str = ""
+
+    def refused_for(self, *causes: str) -> "GateResult":
+        """The result with further causes for a refusal. An empty one is no cause."""
+        refusal = " ".join(filter(None, (self.refusal, *causes)))
+        return replace(self, passed=not refusal, refusal=refusal)
 
     def tags(self, stage: str) -> dict[str, Any]:
         """The model version's tags, such as `gate` and `gate.pr_auc`, for "gate" or "shadow"."""
@@ -113,10 +135,23 @@ def run_gate(
         baseline = ChampionScores(champion.version, scores["champion"])
     validation = candidate.detector.operating_point.validation
     result = decide(scores["candidate"], validation, baseline, windows, config)
-    if arrival := candidate.at_arrival():
-        before = champion and champion.at_arrival()
-        rows = dataset.score(arrival, windows)
-        result = with_arrival(result, rows, before and dataset.score(before, windows), config)
+    result = result.refused_for(lost_blocking(candidate, champion, config))
+    ours = ScoredBy(candidate.detector.operating_point, scores["candidate"])
+    theirs = champion and ScoredBy(champion.detector.operating_point, scores["champion"])
+    result = with_blocking(result, "close", ours, theirs, config)
+
+    def at_arrival(model: Model | None) -> ScoredBy | None:
+        arrival = model and model.at_arrival()
+        return arrival and ScoredBy(
+            arrival.detector.operating_point, dataset.score(arrival, windows)
+        )
+
+    if ours := at_arrival(candidate):
+        theirs = at_arrival(champion)
+        result = with_arrival(result, ours.rows, theirs and theirs.rows, config)
+        result = with_blocking(result, "arrival", ours, theirs, config)
+    elif champion and champion.arrival and arrival_set_for(config):
+        result = result.refused_for("It has no arrival model, and the champion has one.")
     return result, scores
 
 
@@ -166,8 +201,7 @@ def decide(
         ),
         presumed_licit=biased,
     )
-    refusal = " ".join(_refusals(result, rows.illicit_share))
-    return replace(result, passed=not refusal, refusal=refusal)
+    return result.refused_for(*_refusals(result, rows.illicit_share))
 
 
 def with_arrival(
@@ -175,15 +209,14 @@ def with_arrival(
 ) -> GateResult:
     """Add the tests of the arrival models to a result.
 
-    A candidate's need not be better than the champion's. It must not be plainly worse, nor flood.
+    A candidate's must not flood, nor have a lower PR-AUC than the champion's. No loss is allowed
+    for, however small or uncertain, because such losses would add up over many promotions.
     """
-    if result.presumed_licit:
-        candidate, champion = candidate.presumed_licit(), champion and champion.presumed_licit()
-    labels, causes = candidate.labels, [result.refusal] if result.refusal else []
-    if champion:
-        ours, theirs = resampled_pr_auc(labels, candidate.scores, champion.scores)
-        if np.mean(ours < _ARRIVAL_SLACK * theirs) >= config.gate.confidence:
-            causes.append("Its arrival model is plainly worse than the champion's.")
+    candidate, champion = _as_judged(candidate, result), champion and _as_judged(champion, result)
+    ours, causes = pr_auc(candidate.labels, candidate.scores), []
+    theirs = pr_auc(champion.labels, champion.scores) if champion else None
+    if theirs is not None and ours < theirs:
+        causes.append("Its arrival model is worse than the champion's.")
     most = max_alert_rate(candidate, champion.alert_rate if champion else 0, config)
     if candidate.alert_rate > most:
         causes.append(
@@ -191,13 +224,32 @@ def with_arrival(
             f"gate.max_alert_factor allows {most:.2%}."
         )
     return replace(
-        result,
-        passed=not causes,
-        refusal=" ".join(causes),
-        arrival_pr_auc=pr_auc(labels, candidate.scores),
-        champion_arrival_pr_auc=pr_auc(labels, champion.scores) if champion else None,
+        result.refused_for(*causes),
+        arrival_pr_auc=ours,
+        champion_arrival_pr_auc=theirs,
         arrival_alert_rate=candidate.alert_rate,
     )
+
+
+def with_blocking(
+    result: GateResult, at: Moment, candidate: ScoredBy, champion: ScoredBy | None, config: Config
+) -> GateResult:
+    """Add the tests of what the candidate would block at close, or at arrival, to a result."""
+    rows = _as_judged(candidate.rows, result)
+    if not (ours := Blocks.of(candidate.point, rows)):
+        return result
+    theirs = champion and Blocks.of(champion.point, _as_judged(champion.rows, result))
+    bootstrap = Bootstrap(rows.labels, rows.origins, config.periods.day)
+    if cause := poor_blocking(ours, theirs, bootstrap, config.gate.confidence):
+        result = result.refused_for(f"At {at} {cause}")
+    precision, recall = ours.precision(), ours.recall()
+    if at == "arrival":
+        return replace(result, arrival_block_precision=precision, arrival_block_recall=recall)
+    return replace(result, block_precision=precision, block_recall=recall)
+
+
+def _as_judged(rows: LabelledScores, result: GateResult) -> LabelledScores:
+    return rows.presumed_licit() if result.presumed_licit else rows
 
 
 def _with_pr_auc(
@@ -218,10 +270,16 @@ def _with_pr_auc(
     def floor(base_rate: Any) -> Any:
         return lift * base_rate / (1 + (lift - 1) * base_rate)
 
-    guesses = np.zeros(len(labels))  # all tied, which scores the base rate
-    rankings = [candidate.scores, guesses] + ([champion.rows.scores] if champion else [])
-    resampled = resampled_pr_auc(labels, *rankings)
-    to_beat = np.max([floor(resampled[1]), *resampled[2:]], axis=0)
+    ours, theirs = (
+        Ranking(labels, candidate.scores),
+        champion and Ranking(labels, champion.rows.scores),
+    )
+
+    def leads(weights: Weights) -> bool:
+        guessing = weights @ labels / weights.sum()
+        return ours.pr_auc(weights) > max(floor(guessing), theirs.pr_auc(weights) if theirs else 0)
+
+    bootstrap = Bootstrap(labels, candidate.origins, config.periods.day)
     return GateResult(
         passed=False,
         windows=f"{windows.start}:{windows.stop}",
@@ -232,9 +290,10 @@ def _with_pr_auc(
         champion_pr_auc=pr_auc(labels, champion.rows.scores) if champion else None,
         base_rate=candidate.base_rate,
         floor=floor(candidate.base_rate),
-        confidence=float(np.mean(resampled[0] > to_beat)),
+        confidence=bootstrap.confidence(leads),
         needed=config.gate.confidence,
         learnt=validation["pr_auc"] > floor(validation["base_rate"]),
+        episodes=bootstrap.episodes,
     )
 
 
@@ -242,7 +301,10 @@ def _refusals(result: GateResult, illicit_share: float) -> list[str]:
     """A sentence or two for each test that the candidate fails."""
     causes = []
     if result.confidence < result.needed:
-        causes.append("Its lead in PR-AUC is not certain enough.")
+        causes.append(
+            f"Its lead in PR-AUC is not certain enough. The illicit rows count as "
+            f"{result.episodes:,}, since those of one account or ring on one day are one."
+        )
     if not result.learnt:
         causes.append("In its own validation it was little better than guessing.")
     rates = f"It would alert on {result.alert_rate:.2%} of all rows, of which {illicit_share:.2%} "

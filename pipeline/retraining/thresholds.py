@@ -1,14 +1,15 @@
 """Gives a model other thresholds without training it, and keeps that choice through retraining."""
 
-import logging
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import msgspec
 
 from ...models.core.errors import ModelError
-from ...models.core.score_curve import ScoreCurve, UnreachableTarget
+from ...models.core.operating_point import OperatingPoint
+from ...models.core.score_curve import ScoreCurve
+from ...models.core.targets import Targets
 from ...models.scorers.detector import Detector
 from ...streams.errors import ConfigError
 from ..config.config import Config
@@ -18,8 +19,6 @@ from ..scoring.model import Model
 from ..training.train import validation_figures
 from .dataset import RetrainingDataset
 from .monitoring.alert_rate import has_biased_labels
-
-log = logging.getLogger(__name__)
 
 _FIELDS: dict[Moment, str] = {"close": "detector", "arrival": "arrival"}  # of a `Model`
 
@@ -51,20 +50,15 @@ def with_targets(
         if at not in moments:
             continue
         point = detector.operating_point
-        try:
-            targets = replace(point.targets or config.train.targets, **changes)
-        except ValueError as error:
-            raise ConfigError(f"The thresholds cannot be chosen: {error}.") from None
+        targets = _changed(point.targets or config.train.targets, changes)
         curve = _live_curve(model, at, live, config) if live else point.curve
         if curve is None:
             raise ModelError(
                 f"Model version {model.version} has no record of its validation scores. Choose its "
                 "thresholds on the stream's own windows with --live, or train it again."
             )
-        aimed = replace(detector, operating_point=point.aimed_at(targets, curve))
-        model = replace(model, **{_FIELDS[at]: aimed})
-    metadata = msgspec.structs.replace(model.metadata, overrides=config.train.targets)
-    return replace(model, metadata=metadata)
+        model = _with_point(model, at, point.aimed_at(targets, curve), config)
+    return model
 
 
 def register_with_targets(registry: Registry, model: Model) -> str:
@@ -79,20 +73,41 @@ def register_with_targets(registry: Registry, model: Model) -> str:
         return registry.register(run, model, tags | {k: f"{v:.4f}" for k, v in figures.items()})
 
 
-def inherit_targets(candidate: Model, champion: Model | None, config: Config) -> Model:
-    """Give a candidate the targets that `models threshold` gave the champion, if it did.
+def standing_targets(champion: Model, at: Moment, config: Config) -> Targets:
+    """The targets that the champion's successor is to have.
 
-    If the config's targets have changed since then, they are the later word, and hold.
+    They are those that `models threshold` gave the champion, if it did, and else the config's. A
+    setting that has changed in the config since then is the later word, and holds.
     """
-    if not champion or champion.metadata.overrides != config.train.targets:
+    then, detector = champion.metadata.overrides, detectors_of(champion).get(at)
+    if not (then and detector and (own := detector.operating_point.targets)):
+        return config.train.targets
+    now = asdict(config.train.targets)
+    return _changed(own, {name: new for name, new in now.items() if new != getattr(then, name)})
+
+
+def inherit_targets(candidate: Model, champion: Model | None, config: Config) -> Model:
+    """Give a candidate that has just been fitted the `standing_targets`."""
+    if not champion or not champion.metadata.overrides:
         return candidate
-    for at, detector in detectors_of(champion).items():
-        if targets := detector.operating_point.targets:
-            try:
-                candidate = with_targets(candidate, msgspec.to_builtins(targets), [at], config)
-            except UnreachableTarget as error:
-                log.warning("%s At %s, the new model has the config's targets.", error, at)
+    for at, detector in detectors_of(candidate).items():
+        point, targets = detector.operating_point, standing_targets(champion, at, config)
+        assert point.curve
+        candidate = _with_point(candidate, at, point.aimed_near(targets, point.curve), config)
     return candidate
+
+
+def _changed(targets: Targets, changes: Mapping[str, Any]) -> Targets:
+    try:
+        return replace(targets, **changes)
+    except ValueError as error:
+        raise ConfigError(f"The thresholds cannot be chosen: {error}.") from None
+
+
+def _with_point(model: Model, at: Moment, point: OperatingPoint, config: Config) -> Model:
+    detector = replace(detectors_of(model)[at], operating_point=point)
+    metadata = msgspec.structs.replace(model.metadata, overrides=config.train.targets)
+    return replace(model, metadata=metadata, **{_FIELDS[at]: detector})
 
 
 def _live_curve(model: Model, at: Moment, dataset: RetrainingDataset, config: Config) -> ScoreCurve:

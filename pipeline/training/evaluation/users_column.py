@@ -50,14 +50,13 @@ class UsersColumn:
         """Its name among the models."""
         return f"column {self.name}"
 
-    def logits(self, config: Config, windows: Sequence[int]) -> list[NDArray[np.float64]]:
-        """The values of each of some windows' edges, as normal scores. A missing one ranks last."""
+    def logits(self, config: Config, windows: Sequence[int]) -> NDArray[np.float64]:
+        """The values of all of some windows' edges, as normal scores. A missing one ranks last."""
         index, by_window = EdgeIndex(config.history_config), {}
         for window in self.edges.windows(config.spec):
             index.store.advance(window.index)
             scored = index.deduplicate(window.edges, window.index, NEVER).edges
             by_window[window.index] = columns.array(scored, "amount")
-        parts = [by_window[window] for window in windows]
+        parts = [by_window[window] for window in dict.fromkeys(windows)]
         values = np.nan_to_num(np.concatenate(parts), nan=-np.inf)
-        normal = ndtri(rankdata(values) / (len(values) + 1))
-        return np.split(normal, np.cumsum([len(each) for each in parts[:-1]]))
+        return ndtri(rankdata(values) / (len(values) + 1))

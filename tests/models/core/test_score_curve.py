@@ -110,3 +110,15 @@ def test_a_target_out_of_reach_is_refused_but_fails_no_training(caplog):
 def test_text_that_is_no_target_lists_the_choices(text):
     with pytest.raises(ValueError, match="per_day=200"):
         Target.parse(text)
+
+
+def test_the_licit_blocks_are_a_share_of_all_blocks_however_the_labels_fall():
+    # The rows without labels hold nothing to block.
+    curve = ScoreCurve.of(
+        np.append(LABELS, np.full(6_000, -1)), np.append(SCORES, np.zeros(6_000)), None, days=10
+    )
+    targets = Targets(block="precision=0.9")
+    chosen = curve.choose(targets)
+    figures, blocked = curve.figures(chosen, targets), LABELS[chosen.block <= SCORES]
+    assert figures["blocks_per_day"] == len(blocked) / 10
+    assert figures["false_declines_per_day"] == pytest.approx((blocked == 0).sum() / 10)

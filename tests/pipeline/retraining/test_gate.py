@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 
+from deftstream.models.core.resampling import origins_of
 from deftstream.models.core.snapshot import UNLABELLED
 from deftstream.pipeline.retraining.dataset import LabelRequirement, LabelsByWindow, TooFewLabels
 from deftstream.pipeline.retraining.gate import ChampionScores, decide, with_arrival
@@ -145,11 +146,9 @@ def test_chargebacks_alone_are_too_few_and_the_message_names_the_setting():
 
 @pytest.mark.parametrize(
     ("separation", "threshold", "refusal"),
-    [(2.9, 0.5, ""), (2, 0.5, "plainly worse"), (3, 1e-4, "arrival model would flag")],
+    [(3.2, 0.5, ""), (2.9, 0.5, "is worse"), (2, 0.5, "is worse"), (3.2, 1e-4, "would flag")],
 )
-def test_an_arrival_model_may_be_no_better_but_not_plainly_worse_or_flooding(
-    separation, threshold, refusal
-):
+def test_an_arrival_model_must_be_no_worse_and_must_not_flood(separation, threshold, refusal):
     stream = Stream(0.01)
     passed = gate(stream.rows(stream.scores(4)), stream.rows(stream.scores(3)))
     candidate, champion = (
@@ -159,3 +158,40 @@ def test_an_arrival_model_may_be_no_better_but_not_plainly_worse_or_flooding(
     result = with_arrival(passed, candidate, champion, config_of())
     assert passed.passed and result.passed == (not refusal) and refusal in result.refusal
     assert f"At arrival it is {result.arrival_pr_auc:.3f}, against" in str(result)
+
+
+def test_an_arrival_model_that_equals_the_champions_passes():
+    stream = Stream(0.01)
+    passed, same = gate(stream.rows(stream.scores(4)), None), stream.rows(stream.scores(3))
+    assert with_arrival(passed, same, same, config_of()).passed
+
+
+@pytest.mark.parametrize("cluster", [None, "payer", "payee", "chain", "window"])
+def test_a_lead_that_rests_on_one_card_mule_ring_or_day_is_not_certain(cluster):
+    """The candidate alone catches 60 frauds, and the champion alone catches 20 others."""
+    n = np.arange(4_000)
+    labels, won, lost = (n < 100).astype(np.int8), n < 60, (n >= 60) & (n < 80)
+    origins = origins_of(1 + n, 10_000 + n % 7, 0)
+    origins["window"] = n % 3
+    if cluster == "chain":
+        origins["payee"][won] = origins["payer"][won] + 1
+    elif cluster:
+        origins[cluster][won] = 20_000
+
+    def rows(missed):
+        scores = np.where((labels == 1) & ~missed, 0.99, 0.01)
+        return LabelledScores.of(labels, scores, scores > 0.5, origins=origins)
+
+    result = gate(rows(lost), rows(won))
+    assert result.pr_auc > result.champion_pr_auc + 0.3
+    assert result.passed == (cluster is None)
+    assert ("not certain enough" in result.refusal) == (cluster is not None)
+
+
+def test_frauds_that_are_all_of_one_card_on_one_day_prove_nothing():
+    n = np.arange(4_000)
+    labels = (n < 50).astype(np.int8)
+    origins = origins_of(np.maximum(n, 49), 10_000 + n, 0)
+    result = gate(LabelledScores.of(labels, labels * 0.99, labels == 1, origins=origins), None)
+    assert (result.pr_auc, result.episodes, result.confidence) == (1, 1, 0.5)
+    assert "The illicit rows count as 1," in result.refusal

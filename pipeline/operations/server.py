@@ -4,21 +4,22 @@ import logging
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
-from typing import Any
 
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.responses import PlainTextResponse
 
 from ...streams.errors import ConfigError
 from ..config.sections import Metrics as Settings
+from .connections import Connections
+from .http import http_server, metrics_route, probe_route
+from .listener import Listener
 from .metrics import Metrics
 
 log = logging.getLogger(__name__)
 
 _DEFAULT_ADDRESS = "127.0.0.1", 9464
+_MOST_CONNECTIONS = 64
 
 
 @contextmanager
@@ -27,69 +28,42 @@ def serve_metrics(metrics: Metrics, settings: Settings) -> Iterator[None]:
     if settings.listen == "off":
         yield
         return
-    with _bind(settings, partial(_Handler, metrics)) as server:
-        Thread(target=server.serve_forever, args=(0.1,), name="metrics", daemon=True).start()
-        host, port = server.socket.getsockname()[:2]
-        log.info("Metrics are at http://%s:%d/metrics", f"[{host}]" if ":" in host else host, port)
+    server = http_server(_app(metrics), Connections(_MOST_CONNECTIONS))
+    with _bind(settings) as listening:
+        log.info("Metrics are at %smetrics", Listener(listening, "").url)
+        thread = Thread(target=server.run, args=([listening],), name="metrics", daemon=True)
+        thread.start()
         try:
             yield
         finally:
-            server.shutdown()
+            server.should_exit = server.force_exit = True
+            thread.join()
 
 
-def _bind(settings: Settings, handler: Any) -> "_Server":
+def _app(metrics: Metrics) -> Starlette:
+    health, hint = metrics.health, "Try /metrics, /healthz or /readyz.\n"
+    routes = [
+        probe_route("/healthz", health.why_dead, lambda: health.phase),
+        probe_route("/readyz", health.why_not_ready, lambda: health.phase),
+        metrics_route(metrics.registry),
+    ]
+
+    async def no_route(*_: object) -> PlainTextResponse:
+        return PlainTextResponse(hint, 404)
+
+    return Starlette(routes=routes, exception_handlers={404: no_route})
+
+
+def _bind(settings: Settings) -> socket.socket:
+    address = settings.address or _DEFAULT_ADDRESS
+    family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
     try:
-        return _Server(settings.address or _DEFAULT_ADDRESS, handler)
+        return socket.create_server(address, family=family, dualstack_ipv6=address[0] == "::")
     except OSError as error:
         if settings.address is None:  # a second worker on this machine must start all the same
-            return _Server((_DEFAULT_ADDRESS[0], 0), handler)
+            return socket.create_server((_DEFAULT_ADDRESS[0], 0))
+        cause = str(error.strerror).partition(" (while")[0]
         raise ConfigError(
-            f"metrics.listen: {settings.listen} cannot be listened on ({error.strerror}). "
+            f"metrics.listen: {settings.listen} cannot be listened on ({cause}). "
             'Choose another address, or "off".'
         ) from error
-
-
-class _Server(ThreadingHTTPServer):
-    """An HTTP server for IPv4 or IPv6 that does not print failed requests."""
-
-    def __init__(self, address: tuple[str, int], handler: Any) -> None:
-        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-        super().__init__(address, handler)
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        log.debug("A request for metrics failed", exc_info=True)  # a prober that hung up
-
-
-class _Handler(BaseHTTPRequestHandler):
-    """Answers one request for /metrics, /healthz or /readyz."""
-
-    timeout = 10
-
-    def __init__(self, metrics: Metrics, *arguments: Any) -> None:
-        self._metrics = metrics
-        super().__init__(*arguments)
-
-    def do_GET(self) -> None:
-        health = self._metrics.health
-        path = self.path.partition("?")[0]
-        probes = {"/healthz": health.why_dead, "/readyz": health.why_not_ready}
-        if path == "/metrics":
-            self._answer(
-                HTTPStatus.OK, generate_latest(self._metrics.registry), CONTENT_TYPE_LATEST
-            )
-        elif path not in probes:
-            self._answer(HTTPStatus.NOT_FOUND, b"Try /metrics, /healthz or /readyz.\n")
-        elif reason := probes[path]():
-            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, f"{reason}\n".encode())
-        else:
-            self._answer(HTTPStatus.OK, f"{health.phase}\n".encode())
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Log nothing, since probes come every few seconds."""
-
-    def _answer(self, status: HTTPStatus, body: bytes, content_type: str = "text/plain") -> None:
-        self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)

@@ -1,5 +1,6 @@
 """Runs a server in this process, on Uvicorn, until a signal."""
 
+import resource
 import sys
 import threading
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ import uvicorn
 from ...streams.errors import ConfigError
 from ..config.config import Config
 from ..config.home import Home
+from ..operations.connections import Connections
+from ..operations.http import http_server
 from ..operations.listener import Listener
 from .app import create_app
 from .metrics import ServeMetrics
@@ -19,7 +22,7 @@ from .service import DecisionService
 # Each time that a request's thread gives up the GIL, as in any kernel, a thread that sends or
 # follows may keep it for this long. By default that is 5 ms.
 _SWITCH_INTERVAL_S = 0.0001
-_KEEP_ALIVE_S = 75  # longer than load balancers keep an idle connection
+_MOST_CONNECTIONS = 4_096
 _STOP_WITHIN_S = 40
 
 
@@ -40,19 +43,11 @@ def prepared_server(home: Home, config: Config, listener: Listener) -> Iterator[
         raise ConfigError('`serve` decides on payments, so it needs stream.task = "edge".')
     metrics, stop, ended = ServeMetrics(), threading.Event(), Future[None]()
     service = DecisionService(home, config, metrics)
-    settings = uvicorn.Config(
-        create_app(config, service, metrics, listener.token),
-        log_config=None,
-        log_level="error",
-        access_log=False,
-        lifespan="off",
-        ws="none",
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_S,
-        timeout_graceful_shutdown=5,
-    )
-    server = uvicorn.Server(settings)
+    # Half of the process's files stay free, for the journal, Kafka, MLflow and the archive.
+    most = _allow_files(2 * _MOST_CONNECTIONS) // 2
+    connections = Connections(most, lambda cause: metrics.dropped.labels(cause).inc())
+    metrics.connections.set_function(lambda: len(connections))
+    server = http_server(create_app(config, service, metrics, listener.token), connections)
 
     def run_service() -> None:
         try:
@@ -68,3 +63,12 @@ def prepared_server(home: Home, config: Config, listener: Listener) -> Iterator[
         stop.set()
         with suppress(TimeoutError):
             ended.result(_STOP_WITHIN_S)
+
+
+def _allow_files(wanted: int) -> int:
+    """Raise the limit on open files as far as needed and allowed. Return how many may be open."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < allowed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return allowed

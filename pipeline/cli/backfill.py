@@ -77,5 +77,3 @@ def _check_prefixes(home: "Home", config: "Config") -> None:
         log.warning("%s", warning)
     if (mismatch := mapping_checks.find_prefix_mismatch(edges, config)) and mismatch.ongoing:
         log.warning("%s", mismatch)
-    elif not len(edges) and (reminder := mapping_checks.prefix_reminder(config)):
-        log.info("%s", reminder)

@@ -98,6 +98,6 @@ def _read(value: bytes, decoder: Decoder, kind: str) -> Row:
     id = None
     with suppress(InvalidRecord, DeftstreamError):
         record, value = decoder.deserializer.record(value), decoder.deserializer.as_json(value)
-        paths = (each.path for each in decoder.forms[kind].validator.fields if each.column == "id")
-        id = next((as_text(path.get(record)) for path in paths), None)
+        if field := decoder.form_of(kind, record).validator.field("id"):
+            id = as_text(field.path.get(record))
     return {"id": id, "content": value.decode(errors="backslashreplace")}

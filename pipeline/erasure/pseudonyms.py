@@ -108,7 +108,8 @@ class Pseudonyms:
 
     def _is_party_to(self, record: dict[str, Any], topic: str) -> bool:
         kind = self._topics.get(topic, "edges")
-        form = self._decoder.forms["verdicts" if topic == self._decoder.verdicts_topic else kind]
+        is_verdict = topic == self._decoder.verdicts_topic
+        form = self._decoder.form_of("verdicts" if is_verdict else kind, record)
         is_on_edge = kind == "edges" or form.constants.get("kind", record.get("kind")) == "edge"
         columns = ("src", "dst", "links") if is_on_edge else ("id",)
         for field in (each for each in form.validator.fields if each.column in columns):

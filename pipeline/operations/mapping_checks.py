@@ -51,7 +51,8 @@ def decode_sample(
     parts = [decoder.decode(kind, batch, latest) for batch in batches]
     rows = pa.concat_tables([columns.SCHEMAS[kind].empty_table(), *(each.rows for each in parts)])
     rejected = [record for each in parts for record in each.rejected]
-    return Decoded(rows.sort_by(columns.TIME_COLUMN[kind]), rejected=rejected)
+    unpriced = [cause for each in parts for cause in each.unpriced]
+    return Decoded(rows.sort_by(columns.TIME_COLUMN[kind]), rejected=rejected, unpriced=unpriced)
 
 
 def file_prefixes(config: Config) -> dict[str, str]:
@@ -75,34 +76,28 @@ def prefix_reminder(config: Config) -> str | None:
 
 def find_prefix_mismatch(edges: pa.Table, config: Config) -> PrefixMismatch | None:
     """Look for decoded edges whose ids lack the file's prefixes, or have them twice."""
-    if not (prefixes := file_prefixes(config)):
+    # Where the mapping sets no prefix, the decoder adds the file's to the ids that need it.
+    prefixes = {
+        end: prefix
+        for end, prefix in file_prefixes(config).items()
+        if getattr(config.edges.message, f"{end}_prefix")
+    }
+    if not prefixes:
         return None
     edges = edges.sort_by("time")
-    message = config.edges.message
-    # A producer that adds the prefixes may send a refund, in which the two kinds change places.
-    may_swap = not (message.src_prefix or message.dst_prefix)
     lacking = np.zeros(len(edges), bool)
     doubled = np.zeros(len(edges), bool)
     for end, prefix in prefixes.items():
-        accepted = tuple(prefixes.values()) if may_swap else prefix
         ids = columns.array(edges, end)
-        lacking |= np.array([not id.startswith(accepted) for id in ids], bool)
-        if not may_swap:
-            doubled |= np.array([id.startswith(prefix * 2) for id in ids], bool)
+        lacking |= np.array([not id.startswith(prefix) for id in ids], bool)
+        doubled |= np.array([id.startswith(prefix * 2) for id in ids], bool)
     wrong = lacking if lacking.any() else doubled
     if not wrong.any():
         return None
 
     example = edges.filter(wrong).to_pylist()[-1]
-    fault = "lack the prefixes of the file's ids"
-    remedy = (
-        f"Have the producer add them, or set {_prefix_settings(config)} and restart the worker."
-    )
-    if wrong is doubled:
-        fault = "get the file's prefixes twice"
-        remedy = (
-            "The producer adds them, so clear them under [edges.message] and restart the worker."
-        )
+    fault = "get the file's prefixes twice" if wrong is doubled else "lack the file's prefixes"
+    remedy = "Clear src_prefix and dst_prefix under [edges.message], and restart the worker."
     detail = (
         f"The account ids of {wrong.sum()} of {len(edges)} recent edges {fault}, as in the edge "
         f"from {example['src']!r} to {example['dst']!r}. Those accounts do not find their history."

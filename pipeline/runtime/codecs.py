@@ -3,10 +3,12 @@
 from dataclasses import replace
 from functools import cache
 
+from ...streams.files.mapping import FileMapping
 from ...streams.records.times import zone_named
 from ...streams.serde.decoding import Decoder
 from ...streams.serde.deserializer import Deserializer
 from ...streams.serde.encoding import Encoder
+from ...streams.serde.export_rows import Export
 from ...streams.serde.registry.client import SchemaRegistry
 from ...streams.serde.registry.outputs import AvroOutputs
 from ...streams.serde.registry.settings import Output
@@ -28,9 +30,9 @@ def deserializer_for(config: Config) -> Deserializer:
 
 def decoder_for(config: Config) -> Decoder:
     """The decoder of the stream's input topics."""
-    axis = config.axis
+    axis, file = config.axis, config.edges.file
     return Decoder(
-        replace(axis, zone=axis.zone or zone_named(config.edges.file.timezone)),
+        replace(axis, zone=axis.zone or zone_named(file.timezone)),
         config.edge_features,
         config.node_features,
         mapping=config.edges.message,
@@ -40,6 +42,7 @@ def decoder_for(config: Config) -> Decoder:
         deserializer=deserializer_for(config),
         labelled="node" if config.stream.task == "node" else "edge",
         verdicts_topic=config.topic_names.verdicts,
+        export=Export(file, FileMapping(file, axis=axis).own_axis),
     )
 
 

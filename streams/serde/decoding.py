@@ -1,5 +1,6 @@
 """Decodes Kafka messages to Arrow tables. A message that is invalid becomes a `Rejected`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,7 +14,8 @@ from ..records.columns import TIME_COLUMN, FeatureNames, Input
 from ..records.times import TimeAxis
 from ..records.types import Kind, Rejected
 from .deserializer import Deserializer
-from .forms import Form, edge_form, label_form, node_form
+from .export_rows import EdgeForms, Export
+from .forms import Form, Record, edge_form, label_form, node_form
 from .mapping import Conventions, FieldMapping, LabelMapping, NodeMapping
 from .messages import Batch, InvalidRecord, ValueColumn
 from .validation import Problem
@@ -52,11 +54,23 @@ class DecodedWatermark(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Decoded:
-    """A decoded batch. Each message is in exactly one of `rows`, `watermarks` and `rejected`."""
+    """A decoded batch. Each message is in exactly one of `rows`, `watermarks` and `rejected`.
+
+    Attributes:
+        unpriced: A sentence for each row that has no amount because its currency has no rate.
+    """
 
     rows: pa.Table
     watermarks: list[DecodedWatermark] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
+    unpriced: list[str] = field(default_factory=list)
+
+
+class _Found(NamedTuple):
+    """Some records of one form: their positions in a batch, and their values for each field."""
+
+    positions: Any
+    values: list[Values]
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,7 @@ class Decoder:
         mapping: Where an edge's message has its fields.
         labelled: What the labels of a user's own topic are about, unless their mapping says.
         verdicts_topic: A topic of labels in deftstream's own form, whatever `label_mapping` is.
+        export: If given, an edge may also be a row of this file, in whole or in part.
     """
 
     axis: TimeAxis = field(default_factory=TimeAxis)
@@ -82,6 +97,7 @@ class Decoder:
     deserializer: Deserializer = field(default_factory=Deserializer)
     labelled: Kind = "edge"
     verdicts_topic: str | None = None
+    export: Export | None = None
 
     def decode(
         self, kind: Input, batch: Batch, latest: float = float("inf"), max_step: int | None = None
@@ -98,16 +114,24 @@ class Decoder:
             SchemaRegistryError: If a schema cannot be had just now. The call can be repeated.
         """
         is_verdicts = batch.topic == self.verdicts_topic
-        form = self.forms["verdicts" if is_verdicts else kind]
-        positions, values, failures, marks = self._extract(kind, form, batch)
-        found, problems = form.validator.validate(values)
-        failures |= {int(positions[n]): _failure(kind, each) for n, each in problems.items()}
-        found |= {name: pa.repeat(each, len(positions)) for name, each in form.constants.items()}
-        partition = np.full(len(positions), batch.partition + VERDICT_PARTITIONS * is_verdicts)
-        offsets = np.array(batch.offsets, np.int64)[positions]
-        rows = columns.build(kind, **found, partition=partition, offset=offsets)
-        if problems:
-            usable = np.delete(np.arange(len(rows)), list(problems))
+        by_form, failures, marks = self._extract("verdicts" if is_verdicts else kind, batch)
+        partition, tables, unpriced = batch.partition + VERDICT_PARTITIONS * is_verdicts, [], []
+        for form, (positions, values) in by_form.items():
+            found, problems = form.validator.validate(values)
+            for n, problem in problems.items():
+                if problem.unpriced:
+                    unpriced.append(problem.text)
+                else:
+                    failures[int(positions[n])] = _failure(kind, problem)
+            found |= {n: pa.repeat(each, len(positions)) for n, each in form.constants.items()}
+            found["partition"] = np.full(len(positions), partition)
+            found["offset"] = np.array(batch.offsets, np.int64)[positions]
+            tables.append(columns.build(kind, **found))
+        rows = pa.concat_tables(tables)
+        positions = np.concatenate([each.positions for each in by_form.values()])
+        if failures or (np.diff(positions) < 0).any():
+            usable = np.argsort(positions)
+            usable = usable[~np.isin(positions[usable], list(failures))]
             rows, positions = rows.take(usable), positions[usable]
 
         times = columns.array(rows, TIME_COLUMN[kind])
@@ -122,70 +146,89 @@ class Decoder:
             )
             for n, (reason, detail) in sorted((n, each.args) for n, each in failures.items())
         ]
-        return Decoded(rows, [each for n, each in marks.items() if n not in failures], rejected)
+        watermarks = [each for n, each in marks.items() if n not in failures]
+        return Decoded(rows, watermarks, rejected, unpriced)
 
     def decode_edge(self, value: bytes, latest: float) -> DecodedEdge:
         """Decode one message that must be an edge, or raise `InvalidRecord`. See `decode`."""
-        form, record = self.forms["edges"], self.deserializer.record(value)
+        return self.decode_request(value, latest)[0]
+
+    def decode_request(self, value: bytes, latest: float) -> tuple[DecodedEdge, str | None]:
+        """`decode_edge`, with the cause if the edge is one of the `Decoded.unpriced`."""
+        form = self.form_of("edges", record := self.deserializer.record(value))
         form.check(record)
         edge = form.validator.validate_one([path.get(record) for path in form.paths])
+        unpriced = None
         if isinstance(edge, Problem):
-            raise _failure("edges", edge)
+            if not edge.unpriced:
+                raise _failure("edges", edge)
+            edge, unpriced = edge.unpriced, edge.text
         if edge["time"] > latest:
             raise self._too_far_ahead({0: edge["time"]}, latest, None)[0]
-        return DecodedEdge(*(edge.get(name, ()) for name in DecodedEdge._fields))
+        return DecodedEdge(*(edge.get(name, ()) for name in DecodedEdge._fields)), unpriced
+
+    def form_of(self, name: str, record: Record) -> Form:
+        """The form of a parsed message that has come where `forms[name]` is expected."""
+        form = self.forms[name]
+        if name != "edges" or not self._edge_forms or form.fits(record):
+            return form
+        return self._edge_forms.choose(record)
 
     @cached_property
     def forms(self) -> dict[str, Form]:
         """The form of each input's messages, and of those on the topic of verdicts."""
         axis, conventions = self.axis, self.conventions
         return {
-            "edges": edge_form(self.mapping, self.edge_features, axis, conventions),
+            "edges": self._edge_forms.usual
+            if self._edge_forms
+            else edge_form(self.mapping, self.edge_features, axis, conventions),
             "nodes": node_form(self.node_mapping, self.node_features, axis, conventions),
             "labels": label_form(self.label_mapping, self.labelled, axis, conventions),
             "verdicts": label_form(LabelMapping(), self.labelled, axis, conventions),
         }
 
+    @cached_property
+    def _edge_forms(self) -> EdgeForms | None:
+        arguments = self.mapping, self.edge_features, self.axis, self.conventions
+        return self.export and EdgeForms(*arguments, self.export)
+
     def _extract(
-        self, kind: Input, form: Form, batch: Batch
-    ) -> tuple[Any, list[Values], dict[int, InvalidRecord], dict[int, DecodedWatermark]]:
-        """Find each field's values.
+        self, name: str, batch: Batch
+    ) -> tuple[dict[Form, _Found], dict[int, InvalidRecord], dict[int, DecodedWatermark]]:
+        """Find each field's values, in messages that are expected to have `forms[name]`.
 
         Returns:
-            The positions of the records, in order; their values for each field; and the
-            other messages' failures and watermarks, by position.
+            The records of each form, and the other messages' failures and watermarks, by position.
         """
-        positions, values = form.reader.read(self.deserializer.json_within(batch.values) or ())
-        if len(positions) == len(batch.values):
-            return positions, values, {}, {}
-        records, failures, marks = {}, {}, {}
-        rest = np.delete(np.arange(len(batch.values)), positions)
+        usual = self.forms[name]
+        fast = _Found(*usual.reader.read(self.deserializer.json_within(batch.values) or ()))
+        by_form, failures, marks = {usual: fast}, {}, {}
+        if len(fast.positions) == len(batch.values):
+            return by_form, failures, marks
+        records: dict[Form, dict[int, Record]] = defaultdict(dict)
+        rest = np.delete(np.arange(len(batch.values)), fast.positions)
         for n, value in zip(rest.tolist(), ValueColumn.of(batch.values).take(rest), strict=True):
             try:
                 record = self.deserializer.record(value)
-                if kind == "edges" and "watermark" in record and form.finds_nothing_in(record):
+                if name == "edges" and "watermark" in record and usual.finds_nothing_in(record):
                     marks[n] = self._watermark(record, batch.offsets[n])
                     continue
-                if form.envelope_keys and batch.envelopes:
-                    envelope = self.deserializer.envelope(batch.envelopes[n], form.envelope_keys)
+                if usual.envelope_keys and batch.envelopes:
+                    envelope = self.deserializer.envelope(batch.envelopes[n], usual.envelope_keys)
                     record = envelope | record
+                form = self.form_of(name, record)
                 form.check(record)
-                records[n] = record
+                records[form][n] = record
             except InvalidRecord as failure:
                 failures[n] = failure.with_traceback(None)
-        if not records:
-            return positions, values, failures, marks
-        listed = list(records.values())
-        values = [
-            as_list(fast) + path.get_each(listed)
-            for fast, path in zip(values, form.paths, strict=True)
-        ]
-        is_mixed = len(positions) > 0
-        positions = np.append(positions, np.fromiter(records, np.int64))
-        if is_mixed:
-            order = np.argsort(positions).tolist()
-            positions, values = positions[order], [[each[n] for n in order] for each in values]
-        return positions, values, failures, marks
+        for form, by_position in records.items():
+            positions, listed = np.fromiter(by_position, np.int64), list(by_position.values())
+            values = [path.get_each(listed) for path in form.paths]
+            if form is usual:
+                positions = np.append(fast.positions, positions)
+                values = [as_list(a) + b for a, b in zip(fast.values, values, strict=True)]
+            by_form[form] = _Found(positions, values)
+        return by_form, failures, marks
 
     def _watermark(self, record: dict[str, Any], offset: int) -> DecodedWatermark:
         times = self.forms["edges"].validator.field("time")

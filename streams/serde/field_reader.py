@@ -38,14 +38,20 @@ class FieldReader:
         paths: Those whose values are wanted.
         required: Those of them without which a message is passed over.
         numeric: Those of them at which 1 and 1.0 mean the same.
+        shunned: Keys at the top level. A message with a value at one is passed over.
     """
 
     def __init__(
-        self, paths: Sequence[Path], required: Sequence[Path], numeric: Collection[Path]
+        self,
+        paths: Sequence[Path],
+        required: Sequence[Path],
+        numeric: Collection[Path],
+        shunned: Collection[str] = (),
     ) -> None:
         members = {path.keys: _Member(path.keys, Any, path in required) for path in paths}
         # A message with a key such as "a.b", or with Kafka Connect's schema, is passed over.
-        for keys in {spelling for path in paths for spelling in _with_dots(path.keys)}:
+        dotted = {spelling for path in paths for spelling in _with_dots(path.keys)}
+        for keys in dotted | {(key,) for key in shunned}:
             members.setdefault(keys, _Member(keys, None))
         members.setdefault(("schema",), _Member(("schema",), str | int | None))
         self._getters = [attrgetter(".".join(map(_attribute, path.keys))) for path in paths]

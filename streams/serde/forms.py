@@ -1,7 +1,7 @@
 """The form of each input's messages: its fields, and what a message must be like as a whole."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Collection
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -31,6 +31,7 @@ class Form:
         check: Raises `InvalidRecord` for a parsed message that is wrong as a whole. It may also
             put the message in the shape that the paths expect.
         constants: The columns that have one value in every record.
+        shunned: The keys at which a value may mean that a message has another form.
 
     Attributes:
         envelope_keys: The parts of a message besides its value that any path leads to.
@@ -41,14 +42,29 @@ class Form:
         validator: Validator,
         check: Callable[[Record], None] = lambda _: None,
         constants: dict[str, Any] | None = None,
+        shunned: Collection[str] = (),
     ) -> None:
         self.validator, self.check, self.constants = validator, check, constants or {}
         self.paths = [each.path for each in validator.fields]
         self._needed = [f.path for f in validator.fields if f.required or f.column == "label"]
-        exact = {f.path for f in validator.fields if not isinstance(f.parser, NumberParser)}
-        self.reader = FieldReader(self.paths, self._needed, numeric=set(self.paths) - exact)
+        self._shunned = frozenset(shunned)
         first_keys = {part.keys[0] for path in self.paths for part in path.parts}
         self.envelope_keys = first_keys.intersection(ENVELOPE_KEYS)
+
+    @cached_property
+    def reader(self) -> FieldReader:
+        """The fast reader. It passes over any message that the form does not `fit`."""
+        exact = {f.path for f in self.validator.fields if not isinstance(f.parser, NumberParser)}
+        return FieldReader(self.paths, self._needed, set(self.paths) - exact, self._shunned)
+
+    def fits(self, record: Record) -> bool:
+        """Whether a parsed message has every field that a record needs, and no shunned key."""
+        return not self.has_shunned_key(record) and all(
+            path.find(record) is not ABSENT for path in self._needed
+        )
+
+    def has_shunned_key(self, record: Record) -> bool:
+        return any(record[key] is not None for key in self._shunned.intersection(record))
 
     def finds_nothing_in(self, record: Record) -> bool:
         """Whether a parsed message has none of the fields that a record needs."""

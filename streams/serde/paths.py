@@ -4,8 +4,11 @@
 between their values. A key that itself holds a dot or a plus is found too.
 """
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +17,8 @@ from .values.wrappers import as_text
 
 ABSENT: Any = object()  # unlike a null, which a record does have
 JOINED_BY = "/"
+
+_LONGEST_NAME = 1_000
 
 
 class Path(NamedTuple):
@@ -60,6 +65,16 @@ class Path(NamedTuple):
         for key in parents:
             record = record.setdefault(key, {})
         record[last] = value
+
+
+def plain(name: str) -> str:
+    """A column's name without its letter case, spaces and punctuation."""
+    return _plain(name[:_LONGEST_NAME])
+
+
+@lru_cache(maxsize=1 << 16)
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _descend(value: Any, keys: Sequence[str]) -> Any:

@@ -45,11 +45,13 @@ class Problem(NamedTuple):
         reason: A `RejectionReason`.
         text: With "missing_field", the paths that lack a value. Otherwise a sentence about one.
         is_ambiguous: See `InvalidValue`.
+        unpriced: If all that is wrong is a currency with no rate, the record without its amount.
     """
 
     reason: str
     text: str
     is_ambiguous: bool = False
+    unpriced: dict[str, Any] | None = None
 
 
 class Validator:
@@ -92,20 +94,25 @@ class Validator:
 
     def validate_one(self, values: Sequence[Any]) -> dict[str, Any] | Problem:
         """`validate` for one record, whose columns are given as Python values."""
-        results = []
+        results, no_rate = [], None
         for field, value in zip(self.fields, values, strict=True):
             try:
                 results.append(field.parser.parse(value))
             except InvalidValue as error:
                 text = f"{field.path} {_quoted(value)} {error}"
-                return Problem(error.reason, text, error.is_ambiguous)
+                if field.column != "rate":
+                    return Problem(error.reason, text, error.is_ambiguous)
+                no_rate = Problem(error.reason, text)
+                results.append(None)
         missing = [
             str(field.path)
             for field, result in zip(self.fields, results, strict=True)
             if field.required and result is None
         ]
         found = self._by_column(results)
-        if (currency := self.field("rate")) and found["amount"] is not None:
+        if no_rate and not missing:
+            return no_rate._replace(unpriced=found | {"amount": None})
+        if not no_rate and (currency := self.field("rate")) and found["amount"] is not None:
             if found["rate"] is None:
                 missing.append(str(currency.path))
             else:

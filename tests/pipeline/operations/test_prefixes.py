@@ -14,7 +14,8 @@ from tests.support import batch, config_of, edge, register
 
 PREFIXES = {"src_prefix": "customer:", "dst_prefix": "terminal:"}
 BARE, PREFIXED, REFUND = ("1", "2"), ("customer:1", "terminal:2"), ("terminal:2", "customer:1")
-REMEDY = 'src_prefix = "customer:" and dst_prefix = "terminal:" under [edges.message]'
+REMEDY = "Clear src_prefix and dst_prefix under [edges.message]"
+TWICE = {"file": PREFIXES, "message": PREFIXES}
 
 
 def edges(*ends, first=0):
@@ -24,15 +25,13 @@ def edges(*ends, first=0):
 @pytest.mark.parametrize(
     ("ends", "message", "ongoing"),
     [
-        ([BARE], {}, True),
-        ([("customer:1", "2")], {}, True),
-        ([PREFIXED, REFUND], {}, None),
+        ([BARE, ("customer:1", "2"), PREFIXED, REFUND], {}, None),
         ([BARE], PREFIXES, None),
         ([PREFIXED], PREFIXES, True),  # twice over
         ([BARE], {"src_prefix": "terminal:", "dst_prefix": "customer:"}, True),
-        ([BARE, BARE, PREFIXED], {}, False),  # the producer has been mended
-        ([BARE, PREFIXED, BARE, PREFIXED], {}, True),  # one of two producers has
-        ([], {}, None),
+        ([PREFIXED, PREFIXED, BARE], PREFIXES, False),  # the producer has been mended
+        ([PREFIXED, BARE, PREFIXED, BARE], PREFIXES, True),  # one of two producers has
+        ([], PREFIXES, None),
     ],
 )
 def test_evidence_decides(ends, message, ongoing):
@@ -42,12 +41,22 @@ def test_evidence_decides(ends, message, ongoing):
     assert (mismatch and mismatch.ongoing) == ongoing
 
 
-def test_worker_warns_once_of_a_few_edges_and_not_of_prefixed_ones(rig, caplog):
-    rig.configure(sections={"edges": {"file": PREFIXES}})
-    rig.send(*edges(PREFIXED, REFUND))
+@pytest.mark.parametrize("copies", [1, 1_000])
+def test_an_id_gets_the_files_prefix_unless_it_has_one(copies):
+    decoder = decoder_for(config_of(edges={"file": PREFIXES}))
+    ends = [BARE, ("customer:1", "2"), PREFIXED, REFUND, ("1" * 510, "2")] * copies
+    decoded = decoder.decode("edges", batch(edges(*ends)))
+    found = [(each["src"], each["dst"]) for each in decoded.rows.to_pylist()]
+    assert found == [PREFIXED, PREFIXED, PREFIXED, REFUND] * copies
+    assert ["with its prefix" in each.detail for each in decoded.rejected] == [True] * copies
+
+
+def test_worker_warns_once_of_a_few_edges_and_not_of_sound_ones(rig, caplog):
+    rig.configure(sections={"edges": TWICE})
+    rig.send(*edges(BARE, BARE))
     rig.work()
     assert "prefix" not in caplog.text
-    rig.send(*edges(BARE, BARE, first=2))
+    rig.send(*edges(PREFIXED, PREFIXED, first=2))
     rig.work()
     assert caplog.text.count(REMEDY) == 1
 
@@ -60,27 +69,20 @@ def test_status_sample_and_backfill_warn_until_it_is_mended(cli, rig, mlflow_uri
         return in_sample
 
     settings = {"stream": {"name": rig.stream}, "storage": {"mlflow": mlflow_uri}}
-    settings |= {"kafka": {"bootstrap": rig.cluster.bootstrap}, "edges": {"file": PREFIXES}}
+    settings |= {"kafka": {"bootstrap": rig.cluster.bootstrap}, "edges": TWICE}
     initialise(home := Home(cli.home), rig.recording, settings)
     registry = Registry(home, home.config())
     registry.promote(register(registry, rig.model))
     rig.send()
     assert not warned()
-    rig.send(*edges(BARE, BARE))
+    rig.send(*edges(PREFIXED, PREFIXED))
     assert warned()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("deftstream.pipeline.runtime.backfill.Backfill.run", lambda *_: ())
         assert REMEDY in cli.run("backfill", "simulated").err
-        for name, value in PREFIXES.items():
-            patch.setenv(f"DEFTSTREAM_EDGES__MESSAGE__{name.upper()}", value)
+        for name in PREFIXES:
+            patch.setenv(f"DEFTSTREAM_EDGES__MESSAGE__{name.upper()}", "")
         assert not warned()
         assert "prefix" not in cli.run("backfill", "simulated").err
-    rig.send(*edges(PREFIXED, first=2))
+    rig.send(*edges(BARE, first=2))
     assert not warned()
-
-
-@pytest.mark.parametrize(("flags", "noted"), [([], True), (["--src-prefix", ""], False)])
-def test_init_says_that_live_ids_need_the_prefixes(cli, tmp_path, flags, noted):
-    rows = [f"{n % 7},{n % 5},2024-01-{n + 1:02}T00:00:00Z" for n in range(28)]
-    (tmp_path / "a.csv").write_text("\n".join(["customer_id,terminal_id,time", *rows]))
-    assert (REMEDY in " ".join(cli.json("init", "a.csv", *flags)["notes"])) == noted

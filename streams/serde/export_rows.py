@@ -1,0 +1,209 @@
+"""Reads messages and requests that have the columns of the file that a home was made from."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..records.columns import FeatureNames
+from ..records.limits import MAX_ID_LENGTH
+from ..records.times import TimeAxis
+from .forms import Form, Record, edge_form
+from .mapping import Conventions, FieldMapping
+from .paths import ABSENT, Path, plain
+from .validation import Field, Notation, Validator, edge_validator
+from .values.parser import InvalidValue, Parser, Section, Shortcut
+
+# The fields that make up one value of an edge, such as an amount and then its currency.
+_Source = tuple[Field, ...]
+
+_PART_OF = {"rate": "amount"}
+_TELLING = ("src", "dst", "time")  # the values by whose names a row is recognised
+_MOST_FORMS = 256
+
+
+class Export(NamedTuple):
+    """The columns of the file that a home was made from, and how it writes its times."""
+
+    mapping: FieldMapping
+    axis: TimeAxis
+
+
+class EdgeForms:
+    """The forms of an edge, each of whose values has a source in the mapping or in the export.
+
+    A message takes each value from the mapping if it is there, and otherwise from the export's
+    column. A row does it the other way round. A value is read by its own source's settings, so
+    an export's cents are scaled, and an `amount` in deftstream's own form is not.
+
+    Attributes:
+        usual: The form of a message that follows the mapping alone.
+    """
+
+    def __init__(
+        self,
+        mapping: FieldMapping,
+        names: FeatureNames,
+        axis: TimeAxis,
+        conventions: Conventions,
+        file: Export,
+    ) -> None:
+        own, export = edge_form(mapping, names, axis, conventions), file.mapping
+        notation = _RowNotation(
+            Section("edges.file"),
+            file.axis,
+            export.decimal,
+            export.date_order,
+            small_epochs=False,
+        )
+        self._check, self._form = own.check, lru_cache(_MOST_FORMS)(self._form_with)
+        self._own = _sources([_prefixed(each, mapping, export) for each in own.validator.fields])
+        self._row = _sources(edge_validator(export, names, notation, conventions).fields)
+        # With the same names, only a row's other columns tell it from deftstream's own form.
+        self._looks_alike = _agrees(mapping, export) and all(
+            plain(getattr(export, name)) == name for name in _TELLING
+        )
+        for name in ("src", "dst"):
+            if getattr(export, name) == getattr(mapping, name):
+                self._row[name] = self._own[name]  # which takes an id with or without its prefix
+
+        self._priced: list[_Source] = []
+        is_plain = mapping.amount in ("amount", export.amount) and not mapping.currency
+        if conventions.rates and is_plain:
+            for currency in dict.fromkeys(filter(None, [export.currency, "currency"])):
+                if currency != export.amount:
+                    priced = replace(mapping, currency=currency)
+                    form = edge_form(priced, names, axis, conventions)
+                    self._priced.append(_sources(form.validator.fields)["amount"])
+
+        own_fields = [each for source in self._own.values() for each in source]
+        shunned = set(self._other_keys(mapping)) - set(_first_keys(own_fields))
+        self.usual = Form(Validator(own_fields), self._check, shunned=shunned)
+
+    def choose(self, record: Record) -> Form:
+        """The form for a message that the `usual` one does not fit."""
+        finder = _Finder(record)
+        own, row = (
+            sum(finder.has(sources[name][0]) for name in _TELLING if name in sources)
+            for sources in (self._own, self._row)
+        )
+        is_row = row > own or (self._looks_alike and self.usual.has_shunned_key(record))
+        chosen: list[Field] = []
+        for name, source in self._own.items():
+            if name == "amount":
+                source = next((each for each in self._priced if finder.has(each[1])), source)
+            column = self._row.get(name, source)
+            if is_row:
+                source = source if finder.has(source[0]) and not finder.has(column[0]) else column
+            elif source[0].path.get(record) is None and finder.has(column[0]):
+                source = column
+            chosen += map(finder.spelt, source)
+        return self._form(tuple(chosen))
+
+    def _form_with(self, chosen: _Source) -> Form:
+        is_usual = list(chosen) == self.usual.validator.fields
+        return self.usual if is_usual else Form(Validator(chosen), self._check)
+
+    def _other_keys(self, mapping: FieldMapping) -> Iterator[str]:
+        """The keys at which a message that has all that the mapping requires may have more."""
+        placed = {*mapping.features.values(), *mapping.links.values()}
+        if mapping.amount != "amount":
+            placed.add(mapping.amount)
+        for name, [own, *_] in self._own.items():
+            if self._looks_alike or not (name in ("id", *_TELLING) or str(own.path) in placed):
+                yield from _first_keys(self._row.get(name, ()))
+                if name == "amount" and not own.required:
+                    yield from ("Amount", "AMOUNT")
+        yield from _first_keys([currency for _, currency, *_ in self._priced])
+
+
+class _Finder:
+    """Finds fields in one message. As in a file, a name matches whatever its case and spacing."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+
+    def has(self, field: Field) -> bool:
+        return self.spelt(field).path.get(self._record) is not None
+
+    def spelt(self, field: Field) -> Field:
+        """The field, with its path as the message spells it."""
+        if field.path.find(self._record) is not ABSENT:
+            return field
+        keys = [self._keys.get(plain(str(part))) for part in field.path.parts]
+        return field._replace(path=Path.of("+".join(map(str, keys)))) if all(keys) else field
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        return {name: key for key in self._record if (name := plain(key))}
+
+
+@dataclass(frozen=True)
+class _RowNotation(Notation):
+    """How the export writes numbers and times, with no column to look at."""
+
+    def mark_of(self, path: Path) -> str | None:
+        return None if self.decimal == "auto" else self.decimal
+
+
+class _PrefixedOnce(Parser):
+    """Parses ids, and gives the `prefix` to those that have none of the `known` ones."""
+
+    type = pa.string()
+
+    def __init__(self, ids: Parser, prefix: str, known: tuple[str, ...]) -> None:
+        self._ids, self._prefix, self._known = ids, prefix, known
+
+    def _parse(self, value: Any) -> str | None:
+        if (id := self._ids.parse(value)) is None or id.startswith(self._known):
+            return id
+        if len(id := self._prefix + id) > MAX_ID_LENGTH:
+            raise InvalidValue(f"is longer, with its prefix, than {MAX_ID_LENGTH} characters.")
+        return id
+
+    def _shortcut(self, values: Any) -> Shortcut | None:
+        if not (shortcut := self._ids._shortcut(values)):
+            return None
+        ids, done = shortcut
+        has_prefix = pc.or_(*(pc.starts_with(ids, self._known[n]) for n in (0, -1)))
+        ids = pc.if_else(has_prefix, ids, pc.utf8_replace_slice(ids, 0, 0, self._prefix))
+        return ids, done & (pc.binary_length(ids).fill_null(0).to_numpy() <= MAX_ID_LENGTH)
+
+
+def _prefixed(field: Field, mapping: FieldMapping, export: FieldMapping) -> Field:
+    """Make an account's id find its history, whether or not the producer adds the export's prefix.
+
+    Either prefix is kept at either end, as in a refund from a terminal to a customer.
+    """
+    setting = f"{field.column}_prefix"
+    if not (prefix := getattr(export, setting, "")) or getattr(mapping, setting):
+        return field
+    known = tuple(filter(None, (export.src_prefix, export.dst_prefix)))
+    return field._replace(parser=_PrefixedOnce(field.parser, prefix, known))
+
+
+def _sources(fields: Sequence[Field]) -> dict[str, _Source]:
+    """A validator's fields, by the value that they make up. A list's items are numbered."""
+    sources: dict[str, _Source] = {}
+    counts: dict[str, int] = {}
+    for each in fields:
+        count = counts[each.column] = counts.get(each.column, -1) + 1
+        name = _PART_OF.get(each.column, each.column) + (str(count) if count else "")
+        if str(each.path):
+            sources[name] = (*sources.get(name, ()), each)
+    return sources
+
+
+def _first_keys(fields: Sequence[Field]) -> Iterator[str]:
+    """The keys at the top level of a message from which the fields may be reached."""
+    for part in (part for each in fields for part in each.path.parts):
+        yield from (part.keys[0], str(part))
+
+
+def _agrees(mapping: FieldMapping, export: FieldMapping) -> bool:
+    """Whether the mapping says nothing but what is the default, or what the export says too."""
+    names, default = (each.name for each in fields(FieldMapping)), FieldMapping()
+    return all(getattr(mapping, n) in (getattr(default, n), getattr(export, n)) for n in names)

@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from typing import Literal
 
 import msgspec
-import pyarrow as pa
 
 from ...streams.errors import (
     BrokerError,
@@ -21,6 +20,7 @@ from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.durability import durability_warnings
 from ...streams.kafka.reading import last_value, offsets_at
 from ...streams.records.times import SECOND
+from ...streams.serde.decoding import Decoded
 from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..archive.erasures import ErasureStore
@@ -37,6 +37,7 @@ from ..runtime.codecs import decoder_for, schema_registry_for
 from ..runtime.rules_watcher import read_policy
 from .field_presence import FieldPresence
 from .mapping_checks import decode_sample, find_prefix_mismatch, newest_messages
+from .server_heartbeat import running_servers
 
 State = Literal["ok", "warning", "down", "unknown"]
 
@@ -57,7 +58,7 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
     """Check every part of a stream. A part is `unknown` if one that it depends on is down."""
     stream = _Checks(home, config)
     findings: dict[str, Finding] = {}
-    checks: dict[str, tuple[Callable[[], Finding], str | None]] = {
+    checks: dict[str, tuple[Callable[[], Finding | None], str | None]] = {
         "broker": (stream.broker, None),
         "topics": (stream.topics, "broker"),
         "archive": (stream.archive, None),
@@ -66,6 +67,7 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
         "trainer": (stream.trainer, "archive"),
     }
     checks["durability"] = stream.durability, "topics"
+    checks["servers"] = stream.servers, "archive"
     if config.schema_registry.url:
         checks["schema_registry"] = stream.schema_registry, None
     for name, (check, needs) in checks.items():
@@ -73,7 +75,8 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
             findings[name] = Finding("unknown", f"It cannot be told without the {needs}.")
             continue
         try:
-            findings[name] = check()
+            if finding := check():
+                findings[name] = finding
         except (DeftstreamError, OSError) as error:  # our errors name their own remedy
             findings[name] = Finding("down", without_secrets(str(error)))
     if home.rules_file(config).exists():
@@ -120,7 +123,11 @@ class _Checks:
         self._partitions = partitions = existing[self._topics.edges]
         rejected = partial(_offsets, self._cluster, self._topics.rejected)
         has_rejected = rejected(_RECENT_S) != rejected(-math.inf)
-        also, edges = " Records were also rejected in the last hour." * has_rejected, self._sample()
+        also = " Records were also rejected in the last hour." * has_rejected
+        edges = (sample := self._sample()).rows
+        if sample.unpriced:
+            detail = f"Recent edges that are scored without their amount: {len(sample.unpriced)}."
+            return Finding("warning", detail + also, sample.unpriced[-1])
         if (mismatch := find_prefix_mismatch(edges, config)) and mismatch.ongoing:
             return Finding("warning", mismatch.detail + also, mismatch.remedy)
         (presence := FieldPresence(config, _FEWEST_EDGES)).observe(edges)
@@ -235,19 +242,30 @@ class _Checks:
             "ok", f"It runs on {heartbeat.host}. Its last job's outcome: {jobs[-1].outcome}."
         )
 
+    def servers(self) -> Finding | None:
+        """None if no `serve` is running, since a stream need not have one."""
+        servers = running_servers(self._archive.store)
+        unready = [each for each in servers if each.state.why_not_ready]
+        troubles = [f"The one on {s.host} is not ready. {s.state.why_not_ready}" for s in unready]
+        troubles += dict.fromkeys(text for each in servers for text in each.state.warnings)
+        models = ", ".join(sorted({each.state.model or "none" for each in servers}))
+        state = "down" if unready == servers else "warning" if troubles else "ok"
+        detail = " ".join([f"Running: {len(servers)}. Their model: {models}.", *troubles])
+        return Finding(state, detail) if servers else None
+
     def schema_registry(self) -> Finding:
         registry = schema_registry_for(self._config)
         assert registry
         registry.check()
         return Finding("ok", without_secrets(f"It answers at {self._config.schema_registry.url}."))
 
-    def _sample(self) -> pa.Table:
+    def _sample(self) -> Decoded:
         """The topic's newest edges, so that a finding needs no worker and no memory."""
         decoder = decoder_for(self._config)
         try:
-            return decode_sample(newest_messages(self._cluster, self._topics.edges), decoder).rows
+            return decode_sample(newest_messages(self._cluster, self._topics.edges), decoder)
         except (BrokerError, SchemaRegistryError):  # an operator may not be allowed to read it
-            return decode_sample([], decoder).rows
+            return decode_sample([], decoder)
 
     @cached_property
     def _cluster(self) -> Cluster:

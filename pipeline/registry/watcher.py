@@ -1,6 +1,7 @@
 """Keeps a process's active models in step with MLflow's aliases, from a thread of its own."""
 
 import logging
+import math
 import threading
 import time
 import uuid
@@ -24,21 +25,27 @@ log = logging.getLogger(__name__)
 
 _RETRY_REFUSED_S = 60
 _REGISTRY_TIMEOUT_S = 10  # how long a start with a cached champion, or an exit, waits for MLflow
+NO_CHAMPION = (
+    "The stream has had a champion, but MLflow names none. Check storage.mlflow, or promote one: "
+    "deftstream models promote VERSION"
+)
 
 
 @contextmanager
-def watch_registry(home: Home, config: Config, *, may_lack: bool = False) -> Iterator[ActiveModels]:
+def watch_registry(
+    home: Home, config: Config, *, at_arrival: bool = False
+) -> Iterator[ActiveModels]:
     """Yield the active models, and keep them current. Only a new stream has no champion.
 
-    With `may_lack`, neither has one whose champion can be had from neither MLflow nor the cache.
+    With `at_arrival`, they are a server's: see `ArrivalWatcher`.
     """
     choose_device(config.runtime.device)  # so that a GPU's fault shows before any download
-    watcher = RegistryWatcher(home, config)
+    watcher = (ArrivalWatcher if at_arrival else RegistryWatcher)(home, config)
     stop = threading.Event()
     thread = threading.Thread(target=watcher.run, args=(stop,), name="registry", daemon=True)
     thread.start()
     try:
-        watcher.wait_for_champion(may_lack=may_lack)
+        watcher.wait_for_champion()
         yield watcher.active_models
     finally:
         stop.set()
@@ -66,23 +73,16 @@ class RegistryWatcher:
         self._polled = threading.Event()
         self._champion_lock = threading.Lock()
 
-    def wait_for_champion(self, *, may_lack: bool = False) -> None:
+    def wait_for_champion(self) -> None:
         """Wait for the first poll. If it is slow or fails, use the cached champion.
 
         Raises:
-            Exception: The poll's error, if there is no champion to start with because of it,
-                unless the caller `may_lack` one.
+            Exception: The poll's error, if there is no champion to start with because of it.
         """
-        can_go_on = may_lack or self._cache.path.exists()
-        answered = self._polled.wait(_REGISTRY_TIMEOUT_S if can_go_on else None)
+        answered = self._polled.wait(_REGISTRY_TIMEOUT_S if self._cache.path.exists() else None)
         if answered and not self._last_error and not self._refused:
             return
-        with self._champion_lock:
-            if not self.active_models.champion and (cached := self._cache.read(self._config)):
-                log.warning("Starting with the cached model version %s", cached.version)
-                self.active_models.champion = cached
-        if may_lack:
-            return
+        self._start_from(self._cache)
         if not self.active_models.champion:
             self._polled.wait()
         if not self.active_models.champion:
@@ -101,30 +101,34 @@ class RegistryWatcher:
             else:
                 if self._last_error:
                     log.info("The registry answers again")
-                self._last_error, self.active_models.confirmed_s = None, time.monotonic()
+                self._last_error = None
             self._polled.set()
             stop.wait(self._config.follow_every_s)
         if self._registry and self.active_models.failures:
             with suppress(RegistryError, ConfigError, ModelError):
                 self._report_failures(self._registry, self._registry.aliases())
 
+    def _start_from(self, cache: "_ChampionCache") -> None:
+        with self._champion_lock:
+            cached = None if self.active_models.champion else cache.read(self._config)
+            if cached and self._can_serve(cached):
+                log.warning("Starting with the cached model version %s", cached.version)
+                self.active_models.champion = cached
+
+    def _can_serve(self, model: Model) -> bool:
+        """Whether a model that is sound is of use to this process."""
+        return True
+
     def _poll(self) -> None:
         registry = self._registry = self._registry or Registry(self._home, self._config)
+        self._follow(registry, registry.aliases())
+
+    def _follow(self, registry: Registry, aliases: dict[str, str]) -> None:
         active_models = self.active_models
-        aliases = registry.aliases()
         if active_models.failures:
             self._report_failures(registry, aliases)
-        if (wanted := aliases.get(CHAMPION)) and wanted != _version(active_models.champion):
-            # With nothing in service, an earlier champion is better than none.
-            for version in [wanted] if active_models.champion else reversed(registry.lineage()):
-                if loaded := self._load(registry, version):
-                    model, files = loaded
-                    self._write_cache(version, files)
-                    with suppress(RegistryError):  # a worker may have no right to write there
-                        registry.note_champion()
-                    with self._champion_lock:
-                        active_models.champion = model
-                    break
+        if wanted := aliases.get(CHAMPION):
+            self._take_champion(registry, wanted)
 
         wanted = aliases.get(CHALLENGER)
         if not active_models.champion or wanted in (None, active_models.champion.version):
@@ -132,6 +136,21 @@ class RegistryWatcher:
         elif wanted != _version(active_models.challenger):
             loaded = self._load(registry, wanted)
             active_models.challenger = loaded[0] if loaded else None
+
+    def _take_champion(self, registry: Registry, wanted: str) -> None:
+        held = _version(self.active_models.champion)
+        if wanted == held:
+            return
+        # With nothing in service, an earlier champion is better than none.
+        for version in [wanted] if held else reversed(registry.lineage()):
+            if (loaded := self._load(registry, version)) and self._can_serve(loaded[0]):
+                model, files = loaded
+                self._write_cache(version, files)
+                with suppress(RegistryError):  # a worker may have no right to write there
+                    registry.note_champion()
+                with self._champion_lock:
+                    self.active_models.champion = model
+                return
 
     def _load(self, registry: Registry, version: str) -> tuple[Model, Files] | None:
         """Load a version, or refuse it. It is retried later, as the download may be at fault."""
@@ -184,6 +203,50 @@ class RegistryWatcher:
     def _write_cache(self, version: str, files: Files) -> None:
         self._cache.write(version, files)
         self._cached_version = version
+
+
+class ArrivalWatcher(RegistryWatcher):
+    """A server's watcher. It holds the latest champion with an arrival model, and no challenger.
+
+    A server can start without a model, and so learns from `ActiveModels.refusal` if it lacks one.
+    It has a cache of its own, as a worker's takes a champion with no arrival model too.
+    """
+
+    def __init__(self, home: Home, config: Config) -> None:
+        super().__init__(home, config)
+        self._caches = _ChampionCache(self._cache.path.with_suffix(".arrival.zip")), self._cache
+        self._cache = self._caches[0]
+
+    def wait_for_champion(self) -> None:
+        """Wait a while for the first poll. If it gives no model, use a cached one."""
+        self._polled.wait(_REGISTRY_TIMEOUT_S)
+        for cache in self._caches:
+            self._start_from(cache)
+
+    def _can_serve(self, model: Model) -> bool:
+        try:
+            model.require_arrival()
+        except ModelError as error:
+            self._refused[model.version], self._retry_at_s[model.version] = error, math.inf
+            return False
+        return True
+
+    def _follow(self, registry: Registry, aliases: dict[str, str]) -> None:
+        active, wanted = self.active_models, aliases.get(CHAMPION)
+        try:
+            if wanted:
+                self._take_champion(registry, wanted)
+        except Exception as error:
+            active.refusal = str(error)
+            raise
+        if not wanted:
+            has_had = active.champion or self._cache.path.exists() or registry.lineage()
+            active.refusal = NO_CHAMPION if has_had else ""
+        else:
+            cause = self._refused.get(wanted, f"Model version {wanted} is yet to be loaded.")
+            active.refusal = "" if wanted == _version(active.champion) else str(cause)
+        if not (active.refusal and active.champion):
+            active.confirmed_s = time.monotonic()
 
 
 def _version(model: Model | None) -> str | None:

@@ -86,7 +86,9 @@ class ActiveModels:
         in_service: The champion that a shard last took up.
         load: Fetches another version, for a shard whose new champion fails at a recovery.
         policy: The rules that go with them.
-        confirmed_s: The monotonic time at which the registry last answered.
+        confirmed_s: The monotonic time at which the registry last answered, and had no champion
+            that `champion` stands in for.
+        refusal: Why `champion` is not the registry's champion, or "".
     """
 
     champion: Model | None = None
@@ -96,6 +98,7 @@ class ActiveModels:
     load: Callable[[str], Model] | None = None
     policy: Policy = field(default_factory=Policy)
     confirmed_s: float = -math.inf
+    refusal: str = ""
 
     def enforce(self, policy: Policy) -> None:
         self.policy = policy

@@ -8,20 +8,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 
 from ...streams.records.times import SECOND
+from ...streams.records.types import Reason
 from ...streams.serde.deserializer import Deserializer
 from ...streams.serde.encoding import encode
 from ...streams.serde.messages import InvalidRecord
 from ...streams.windowing.spec import FOREVER
 from ..config.config import Config
+from ..operations.http import metrics_route, probe_route
 from ..operations.listener import names_loopback
 from ..runtime.codecs import decoder_for
 from .metrics import ServeMetrics
@@ -51,13 +52,20 @@ class Service(Protocol):
         """None while there is no history to answer from."""
         ...
 
+    @property
+    def doubts(self) -> tuple[Reason, ...]:
+        """What every decision has to do without just now. See `Request.doubts`."""
+        ...
+
     def why_not_ready(self) -> str | None: ...
+
+    def warnings(self) -> list[str]: ...
 
 
 def create_app(config: Config, service: Service, metrics: ServeMetrics, token: str) -> Starlette:
     """The app. With no `token`, it must listen only on loopback."""
     decisions, description = (
-        _Decisions(config, service, token),
+        _Decisions(config, service, metrics, token),
         encode(describe(config, bool(token))),
     )
 
@@ -67,16 +75,6 @@ def create_app(config: Config, service: Service, metrics: ServeMetrics, token: s
         metrics.requests[status].inc()
         metrics.seconds.observe(time.perf_counter() - began_s)
         return Response(body, status, _HEADERS.get(status), _JSON)
-
-    async def healthz(_: HttpRequest) -> Response:
-        return PlainTextResponse("alive\n")
-
-    async def readyz(_: HttpRequest) -> Response:
-        reason = service.why_not_ready()
-        return PlainTextResponse(f"{reason or 'ready'}\n", 503 if reason else 200)
-
-    async def series(_: HttpRequest) -> Response:
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     async def openapi(_: HttpRequest) -> Response:
         return Response(description, media_type=_JSON)
@@ -88,9 +86,15 @@ def create_app(config: Config, service: Service, metrics: ServeMetrics, token: s
         )
         return Response(reply.body, reply.status, error.headers, _JSON)
 
-    routes = [Route("/v1/decisions", decide, methods=["POST"])]
-    others = {"/healthz": healthz, "/readyz": readyz, "/metrics": series, "/openapi.json": openapi}
-    routes += [Route(path, endpoint) for path, endpoint in others.items()]
+    routes = [
+        Route("/v1/decisions", decide, methods=["POST"]),
+        Route("/openapi.json", openapi),
+        probe_route("/healthz", lambda: None, lambda: "alive"),
+        probe_route(
+            "/readyz", service.why_not_ready, lambda: "\n".join(["ready", *service.warnings()])
+        ),
+        metrics_route(metrics.registry),
+    ]
     return Starlette(routes=routes, exception_handlers={HTTPException: no_route})
 
 
@@ -100,11 +104,11 @@ class _Decisions:
     So a lone request waits for nothing, and under load the cost of each one falls.
     """
 
-    def __init__(self, config: Config, service: Service, token: str) -> None:
+    def __init__(self, config: Config, service: Service, metrics: ServeMetrics, token: str) -> None:
         # A request is JSON, and so never waits for a Schema Registry.
         decoder = replace(decoder_for(config), deserializer=Deserializer())
         self._service, self._token, self._decoder = service, token.encode(), decoder
-
+        self._metrics = metrics
         self._sharded, self._most = config.sharded, config.serve.max_waiting
         self._tolerance = None if config.axis.stepped else config.future_tolerance
         self._waiting: list[tuple[Request, asyncio.Future[Reply]]] = []
@@ -118,7 +122,8 @@ class _Decisions:
             return _OVERLOADED
         try:
             latest = FOREVER if self._tolerance is None else time.time() * SECOND + self._tolerance
-            request = Request(self._decoder.decode_edge(body, latest), self._shard(http), body)
+            edge, unpriced = self._decoder.decode_request(body, latest)
+            shard = self._shard(http)
         except InvalidRecord as error:
             reason, detail = error.args
             return Reply.refusal(
@@ -126,7 +131,12 @@ class _Decisions:
             )
         if self._service.answerer is None:
             return Reply.refusal(503, "starting", self._service.why_not_ready() or "")
-        loop = asyncio.get_running_loop()
+        doubts = self._service.doubts
+        if unpriced:
+            doubts += (Reason("server.no_rate", f"The amount is unknown: {unpriced}"),)
+        for doubt in doubts:
+            self._metrics.doubts.labels(doubt.code).inc()
+        request, loop = Request(edge, shard, body, doubts), asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._answer_all)
         self._waiting.append((request, future := loop.create_future()))

@@ -32,4 +32,8 @@ class ServeMetrics:
         self.stale = make(Gauge, "stale", "1 if answers say so.")
         self.rules_broken = make(Gauge, "rules_broken", "1 if the file of rules is not in force.")
         self.model_version = make(Gauge, "model_version", "The arrival model's version, or 0.")
+        self.model_behind = make(Gauge, "model_behind", "1 if the champion cannot be served.")
+        self.doubts = make(Counter, "doubts", "Requests decided without something.", "reason")
+        self.connections = make(Gauge, "connections", "Open connections.")
+        self.dropped = make(Counter, "connections_dropped", "Connections cut off.", "cause")
         self.unsent = make(Gauge, "unsent", "Decisions that wait in the journal.", "to")

@@ -1,14 +1,19 @@
 """Makes the decider score with the champion's arrival model, once history has what that needs."""
 
 import logging
+import math
 from collections.abc import Collection
 
 import numpy as np
 
+from ...streams.errors import StorageError
 from ...streams.records import columns
 from ...streams.serde.decoding import DecodedEdge
+from ..archive.archive import Archive
 from ..config.aggregate_definition import AggregateDefinition
 from ..config.config import Config
+from ..features.catalog import arrival_set_for
+from ..registry.watcher import NO_CHAMPION
 from ..scoring.active_models import ActiveModels
 from ..scoring.arrival import ArrivalModel, decide
 from ..scoring.history import History
@@ -23,10 +28,19 @@ log = logging.getLogger(__name__)
 
 
 class ModelSwitcher:
-    """Follows `ActiveModels.champion`. A request gets the old model or the new, with no wait."""
+    """Follows `ActiveModels.champion`. A request gets the old model or the new, with no wait.
 
-    def __init__(self, config: Config, active: ActiveModels, decider: Decider) -> None:
-        self._config, self._active, self._decider = config, active, decider
+    The model in service is only ever replaced by another.
+    """
+
+    def __init__(
+        self, config: Config, active: ActiveModels, decider: Decider, archive: Archive
+    ) -> None:
+        self._config, self._active, self._decider, self._archive = config, active, decider, archive
+        self._expects_model = arrival_set_for(config) is not None and not config.serve.rules_only
+        self._is_new_stream = False  # whether it has been found never to have had a model
+        self._lost_model: bool | None = None
+        self._failure = ""
         self._champion: Model | None = None
         self._wanted: ArrivalModel | None = None
         aggregates: Collection[AggregateDefinition] = config.aggregate_definitions.values()
@@ -44,32 +58,48 @@ class ModelSwitcher:
         """Prepare any new champion, and serve it if history's `components` are enough for it."""
         self._prepare()
         wanted = self._wanted
-        if wanted is not self._decider.model and (
-            not wanted or set(wanted.state_names) <= set(components)
-        ):
+        if wanted and wanted is not self._decider.model and {*wanted.state_names} <= {*components}:
             with self._decider.lock:
                 self._decider.model = wanted
-            if wanted:
-                log.info("Deciding with model %s", wanted.model.version)
+            log.info("Deciding with model %s", wanted.model.version)
+
+    def trouble(self) -> str:
+        """Why the decider lacks the champion's model, or "" if it has it or is to have none."""
+        active, model = self._active, self._decider.model
+        has_heard = active.confirmed_s > -math.inf  # read first, as the watcher sets it last
+        if not (model or self._expects_model):
+            return ""
+        if (cause := active.refusal or self._failure) or model or self._is_new_stream:
+            return cause
+        if active.champion:
+            return f"History is being built for model version {active.champion.version}."
+        if not has_heard:
+            return "MLflow has yet to say whether there is a champion. Check storage.mlflow."
+        return self._scored_before()
+
+    def _scored_before(self) -> str:
+        """An empty registry may be the wrong one. The archive shows whether there was a model."""
+        if self._lost_model is None:
+            try:
+                commits = [shard.last() for shard in self._archive.shards()]
+            except StorageError as error:
+                return str(error)
+            self._lost_model = any(each and each.scoring for each in commits)
+        self._is_new_stream = not self._lost_model
+        return NO_CHAMPION if self._lost_model else ""
 
     def _prepare(self) -> None:
         if (champion := self._active.champion) is self._champion or champion is None:
             return
-        self._champion, arrival = champion, champion.at_arrival()
-        if arrival is None:
-            log.warning(
-                "Model %s has no arrival model, so the rules alone decide. Retrain",
-                champion.version,
-            )
-            self._wanted = None
-            return
+        self._champion = champion
         try:
-            model = ArrivalModel(arrival, self._config)
+            model = ArrivalModel(champion.require_arrival(), self._config)
             self._rehearse(model)
-        except Exception:  # whatever it is, the model in service must go on
+        except Exception as error:  # whatever it is, the model in service must go on
             log.exception("Model %s cannot decide, and is not taken up", champion.version)
+            self._failure = f"Model version {champion.version} cannot decide: {error!r}"
         else:
-            self._wanted = model
+            self._wanted, self._failure = model, ""
 
     def _rehearse(self, model: ArrivalModel | None) -> None:
         """Decide on made-up edges in an empty history, so that no request waits for a compiler."""

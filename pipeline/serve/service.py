@@ -2,10 +2,14 @@
 
 import gc
 import logging
+import math
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 
+from ...streams.errors import without_secrets
+from ...streams.records.types import Reason
 from ..config.config import Config
 from ..config.home import Home
 from .app import Answerer
@@ -17,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _SWITCH_EVERY_S = 0.1
 _STOP_WITHIN_S = 15
+_NO_MODEL = Reason("server.no_model", "The server lacks its model, so this payment has no score")
 
 
 class DecisionService:
@@ -30,22 +35,42 @@ class DecisionService:
         self.answerer: Answerer | None = None
         self._home, self._config, self._metrics = home, config, metrics
         self._has_caught_up = False
+        self._model: str | None = None
+        self._model_trouble = self._rules_error = ""
         self._errors: list[BaseException] = []
         metrics.ready.set_function(lambda: self.why_not_ready() is None)
 
+    @property
+    def doubts(self) -> tuple[Reason, ...]:
+        return (_NO_MODEL,) if self._model_trouble and not self._model else ()
+
     def why_not_ready(self) -> str | None:
-        """Once a server is ready it stays so: an outage of Kafka would take out every replica."""
+        """An outage does not end readiness, since that would take out every replica at once."""
         if self.answerer is None:
             return "It is restoring its history, and catching up with Kafka."
+        if self.doubts:
+            return f"It lacks its model, and so allows no payment. {self._model_trouble}"
         if not (self._has_caught_up or self._config.serve.ready_without_kafka):
             return "It has yet to catch up with Kafka. Meanwhile its answers say `stale`."
         return None
 
+    def warnings(self) -> list[str]:
+        """What the server holds on to, because what was to replace it is of no use."""
+        warnings = []
+        if self._model and self._model_trouble:
+            warnings.append(f"It goes on with model version {self._model}. {self._model_trouble}")
+        if self._rules_error:
+            warnings.append(f"The file of rules is not in force. {self._rules_error}")
+        return warnings
+
     def run(self, stop: threading.Event) -> None:
         """Run until `stop` is set, and then send what can be sent. Any part's error is raised."""
         # These import torch and MLflow, which takes seconds.
+        from ..archive.archive import Archive
+        from ..operations.server_heartbeat import ServerState, send_server_heartbeats
         from ..registry.watcher import watch_registry
         from ..runtime.rules_watcher import watch_rules
+        from ..scoring.active_models import ActiveModels
         from .decider import Decider
         from .follower import Follower
         from .model_switcher import ModelSwitcher
@@ -55,10 +80,14 @@ class DecisionService:
         with ExitStack() as stack:
             journal = stack.enter_context(open_journal(home.serve_folder))
             context = ServeContext(home, config, journal, metrics)
-            active = stack.enter_context(watch_registry(home, config, may_lack=True))
+            archive = Archive(context.archive_uri, config.axis)
+            if config.serve.rules_only:
+                active = ActiveModels(confirmed_s=math.inf)
+            else:
+                active = stack.enter_context(watch_registry(home, config, at_arrival=True))
             rules = stack.enter_context(watch_rules(home, config, active.enforce))
             decider = Decider(config, active, journal, metrics)
-            switcher = ModelSwitcher(config, active, decider)
+            switcher = ModelSwitcher(config, active, decider, archive)
             follower = Follower(context, decider, switcher.needed)
             metrics.stale.set_function(lambda: decider.stale)
             metrics.rules_broken.set_function(lambda: bool(rules.error))
@@ -68,17 +97,33 @@ class DecisionService:
             self._start("abandoned", lambda stop: send_abandoned(context, stop), stop)
             for sender in (KafkaSender(context), ArchiveSender(context)):
                 stack.callback(self._start(sender.place, sender.run, stop).join, _STOP_WITHIN_S)
+            send_heartbeats = partial(
+                send_server_heartbeats,
+                archive.store,
+                journal.name,
+                lambda: ServerState(self._model, self.why_not_ready(), self.warnings()),
+            )
+            stack.callback(self._start("heartbeats", send_heartbeats, stop).join, _STOP_WITHIN_S)
             stack.callback(stop.set)
             while not stop.wait(_SWITCH_EVERY_S):
                 components, has_caught_up = follower.components, follower.has_caught_up
                 switcher.switch(components)
-                metrics.model_version.set(int(decider.model.model.version) if decider.model else 0)
+                self._note_model(decider.model and decider.model.model.version, switcher.trouble())
+                self._rules_error = rules.error
                 if components and self.answerer is None:
                     gc.freeze()  # or each full collection would walk through torch and MLflow
                     self.answerer = decider.answer
                 self._has_caught_up = has_caught_up
         if self._errors:
             raise self._errors[0]
+
+    def _note_model(self, version: str | None, trouble: str) -> None:
+        is_news = (trouble := without_secrets(trouble)) != self._model_trouble
+        self._model, self._model_trouble = version, trouble
+        self._metrics.model_version.set(int(version or 0))
+        self._metrics.model_behind.set(bool(trouble))
+        if trouble and is_news:
+            log.warning("The champion is not in service. %s", trouble)
 
     def _start(
         self, name: str, part: Callable[[threading.Event], None], stop: threading.Event

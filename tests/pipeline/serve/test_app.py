@@ -88,6 +88,42 @@ def test_a_request_goes_through_the_mapping_and_a_bad_one_names_its_field(site):
     assert probes.get(server.address, "/healthz")[0] == 200
 
 
+def test_a_row_of_the_export_is_decided_and_one_with_no_rate_is_at_least_reviewed(site):
+    file = {"id": "Ref", "src": "Card", "dst": "Shop", "time": "When", "amount": "Amount"}
+    file |= {"currency": "Ccy", "amount_scale": 0.01, "dst_prefix": "shop:"}
+    edges = {"file": file, "links": ["device_id"], "required": ["amount", "device_id"]}
+    site.configure(edges=edges | {"rates": {"EUR": 1, "GBP": 2}})
+    site.write_rules(
+        '[[rules]]\nname = "dear"\nwhen = "amount = 40 AND device_id = 7"\naction = "block"\n'
+        '[[rules]]\nname = "listed"\nwhen = "dst = \'bad\'"\naction = "block"\n'
+        '[[rules]]\nname = "friend"\nwhen = "dst = \'good\'"\naction = "allow"\n'
+    )
+    server = site.start().wait_until_ready()
+    row = {"Card": 1, "Shop": 2, "When": ORIGIN, "Amount": 2000, "Ccy": "GBP", "device_id": 7}
+    for n, (change, action, codes) in enumerate(
+        [
+            ({}, "block", ["rule.dear"]),
+            ({"Ccy": "EUR"}, "allow", []),
+            ({"Ccy": "CHF"}, "review", ["server.no_rate"]),
+            ({"Ccy": "CHF", "Shop": "bad"}, "block", ["rule.listed", "server.no_rate"]),
+            ({"Ccy": "CHF", "Shop": "good"}, "review", ["rule.friend", "server.no_rate"]),
+        ]
+    ):
+        answer = server.decide(row | change | {"Ref": n})
+        assert (answer["action"], [each["code"] for each in answer["reasons"]]) == (action, codes)
+    assert "Ccy 'CHF' names no currency" in answer["reasons"][-1]["text"]
+    assert server.decide(row | change | {"Ref": n}) == answer
+    assert probes.samples(server.address)["deftstream_serve_doubts_total", "server.no_rate"] == 4
+
+    own = edge("own", ORIGIN, amount=40)
+    assert server.decide(own | {"links": {"device_id": 7}})["action"] == "block"
+    assert server.decide(own | {"id": "mixed", "device_id": 7})["action"] == "block"
+    for body, field in ((own, "device_id"), (row | {"Ref": 9, "Amount": None}, "Amount")):
+        status, problem = server.post(body)
+        assert (status, problem["error"]) == (422, "missing_field")
+        assert field in problem["detail"]
+
+
 def test_off_loopback_it_needs_a_token(monkeypatch):
     monkeypatch.setattr(socket, "create_server", None)  # nothing may be bound
     with (
@@ -98,6 +134,8 @@ def test_off_loopback_it_needs_a_token(monkeypatch):
 
 
 class Service:
+    doubts = ()
+
     def __init__(self, answerer):
         self.answerer = answerer
 

@@ -25,6 +25,7 @@ class ArrowReader(TableReader):
     """A `TableReader` of an Arrow table, which turns every column type into text."""
 
     format = "a table"
+    _instants: Container[str] = ()  # the columns of times that are in UTC, whatever their type says
 
     def __init__(self, path: Path, table: Any) -> None:
         self.path, self._table = path, table
@@ -93,7 +94,7 @@ class ArrowReader(TableReader):
         if pa.types.is_nested(kind) or isinstance(kind, pa.UuidType):
             listed = values.to_pylist(maps_as_pydicts="lossy")
             return cells_of(paths.Path(keys).get_each(listed))
-        if pa.types.is_timestamp(kind) and kind.tz:
+        if pa.types.is_timestamp(kind) and (kind.tz or name in self._instants):
             values = values.cast(pa.timestamp(kind.unit, "UTC"))
         elif pa.types.is_boolean(kind):
             values = pc.if_else(values, "True", "False")  # as in JSON Lines
@@ -137,6 +138,10 @@ class ParquetReader(ArrowReader):
     def __init__(self, source: PlainFile) -> None:
         super().__init__(source.path, source.file)
         metadata = pq.read_metadata(source.file)
+        schema = metadata.schema
+        leaves = map(schema.column, range(len(schema)))
+        # Spark, Hive and Athena store instants in UTC so, but Arrow gives them no zone.
+        self._instants = {each.path for each in leaves if each.physical_type == "INT96"}
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         unpacked = sum(each.total_byte_size + each.num_rows for each in groups)
         require_usual_packing(source.path, source.file.stat().st_size, unpacked)

@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import ConfigError
 from ..records.columns import FeatureNames
 from ..records.times import TimeUnit, epoch_unit
-from ..serde.values.dates import CLOCK, dates, split_time
+from ..serde.values.dates import CLOCK, is_date
 from ..serde.values.numbers import is_no_number, split_number
 from ..serde.values.times import is_count
 from . import vocabulary
@@ -91,10 +91,6 @@ def columns_of_dates(sample: Sample) -> list[str]:
     return [
         n for n, values in zip(names, firsts, strict=True) if values and all(map(is_date, values))
     ]
-
-
-def is_date(text: str) -> bool:
-    return not text.isdecimal() and bool((time := split_time(text)) and dates(time.day))
 
 
 def _require_one(sample: Sample, name: str, role: Role) -> None:

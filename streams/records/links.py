@@ -12,14 +12,15 @@ _WHOLE = re.compile(r"^(-?(?:0|[1-9]\d*))\.0$", re.ASCII)
 _THING = r"device|id|ip|address|e-?mail|phone|user|customer|fingerprint|value|data|info"
 _NOTHING = (
     r"unknown|none|null|nil|nan|na|n/a|n\.a\.?|undefined|unspecified|unavailable|missing|empty|"
-    r"blank|default|anonymous|redacted|not[-_ ]?(?:set|available|applicable|provided|found|known)"
+    r"blank|default|anonymous|redacted|invalid|tbd|unbekannt|inconnu|desconocido|"
+    r"not[-_ ]?(?:set|available|applicable|provided|found|known)"
 )
 PLACEHOLDER = (
     rf"(?i:[<(\[]?(?:{_NOTHING}|(?:no|{_NOTHING})(?:[-_ ]?(?:{_THING})){{1,2}}|"
     rf"(?:{_THING})[-_ ]?(?:{_NOTHING}))[>)\]]?|"
     rf"(?:{_NOTHING}|no|no[-_.]?(?:e?mail|reply))@.+|"
     # Zeros, as in the nil UUID, 0.0.0.0 and ::; mere punctuation; and all bits set.
-    r"[-+0.:_ ?*#/(){}\[\]]+|0x0+|x{3,}|-1|ff[-:f]{10,}|255\.255\.255\.255|"
+    r"[-+0.:_ ?*#/(){}\[\]]+|0x0+|x{3,}|-1|999[-9 ]{4,}|ff[-:f]{10,}|255\.255\.255\.255|"
     # A proxy's own address, and what phones report in place of a MAC address or an Android id.
     r"localhost|127\.0\.0\.1|::1|02:00:00:00:00:00|9774d56d682e549c)"
 )

@@ -95,3 +95,8 @@ def dates(day: str) -> dict[str, date]:
 def likely_orders(day: str) -> set[str]:
     """The orders that a date may be in. Only with dashes does a short year often come first."""
     return dates(day).keys() - (set() if "-" in day else {"ymd"})
+
+
+def is_date(text: str) -> bool:
+    """Whether a text is a date, with or without a time of day, and could not be a number."""
+    return not text.isdecimal() and bool((time := split_time(text)) and dates(time.day))

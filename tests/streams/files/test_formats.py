@@ -18,7 +18,9 @@ import pytest
 from pyarrow import feather, orc
 
 from deftstream.streams.errors import SourceError
+from deftstream.streams.files import vocabulary
 from deftstream.streams.files.file_source import FileSource
+from deftstream.streams.files.formats import open_table
 from deftstream.streams.files.mapping import EdgeFile, FileMapping
 from deftstream.streams.records.times import TimeAxis
 
@@ -100,6 +102,8 @@ VARIANTS = {
     "Avro": written(lambda file: fastavro.writer(file, AVRO, TABLE.to_pylist())),
     "Arrow": written(lambda file: feather.write_feather(TABLE, file)),
     "ORC": written(lambda file: orc.write_table(pa.Table.from_pylist(TABLE.to_pylist()), file)),
+    "Spark's escapes": f'{HEADER[:-1]},note\n{ROWS[0][:-1]},"\\"b\\", c"\n{ROWS[1][:-1]},"C:\\"\n',
+    "joined exports": "".join(HEADER + row for row in ROWS),
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons and Windows-1252": GERMAN.encode("cp1252"),
     "BOM and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -191,6 +195,42 @@ def test_file_without_a_header_loses_no_row(export, rows):
     assert rows(source, "edges", "dst") == [("2",), ("5",)]
 
 
+@pytest.mark.parametrize(
+    ("text", "first_name", "ids"),
+    [
+        ("Psp Reference,Record Date,Record Type\nch_1,2024-03-10 10:00:00,Chargeback\n", "Psp", 1),
+        ("Psp Reference,Record Type\nch_1,Chargeback\nch_2,Chargeback\n", "Psp", 2),
+        ("Psp Reference,Kind,Why\nch_1,Chargeback,fraud\n8535,Chargeback,fraud\n", "Psp", 2),
+        ("Chargeback\n\nPsp Reference;Booked On;Why\nch_1;10.03.2024;fraud\n", "Psp", 1),
+        ("Exported,2024-03-11\npayment_id,label\nch_1,fraud\nch_2,legit\n", "payment_id", 2),
+        ("Fraud report 2024\npayment_id\nch_1\n", "payment_id", 1),
+        ("ref,0,1,2,time\nch_1,0,1,2,3\n", "ref", 1),
+        ("Report,,\nch_1,2024-03-10,x\nch_2,,fraud\n", "column1", 2),
+        ("ch_1,Chargeback\nch_2,fraud\n", "column1", 2),
+        ("ch_1,card,merchant,2024-03-10\nch_2,card,merchant,2024-03-11\n", "column1", 2),
+        ("ch_1\nch_2\n", "column1", 2),
+    ],
+)
+def test_no_row_of_data_is_taken_for_a_header_or_a_title(write, text, first_name, ids):
+    reader = open_table(write(text), vocabulary.is_usual)
+    [rows] = reader.read(name := reader.names[0])
+    assert name.startswith(first_name) and not rows.malformed
+    assert (rows[name].values[0], len(rows[name])) == ("ch_1", ids)
+
+
+def test_sparks_escapes_give_the_text_that_was_written(export, rows):
+    text = 'src,dst,time\n"a \\"b\\", c\\\\",D\\e,1\n"x\\","y ""z""",2\n'
+    assert rows(export(text), "edges", "src", "dst") == [('a "b", c\\', "D\\e"), ("x\\", 'y "z"')]
+
+
+@pytest.mark.parametrize(("int96", "hour"), [(True, 16), (False, 7)])
+def test_sparks_int96_times_are_in_utc_whatever_the_zone(export, rows, int96, hour):
+    table = pa.table({"src": ["a"], "dst": ["b"], "time": [TIMES[0].replace(tzinfo=None)]})
+    content = written(lambda f: pq.write_table(table, f, use_deprecated_int96_timestamps=int96))
+    [(ticks,)] = rows(export(content, unit="s", timezone="Asia/Tokyo"), "edges", "time")
+    assert ticks == TIMES[0].replace(hour=hour).timestamp() * 10**6
+
+
 def test_other_encoding_can_be_named(export, rows):
     source = export("src,dst,time\nЖлщ,b,1\n".encode("cp1251"), encoding="cp1251")
     assert rows(source, "edges", "src") == [("Жлщ",)]
@@ -206,7 +246,10 @@ def test_other_encoding_can_be_named(export, rows):
         ('src,dst,time\n"a\nb",c,1\n\na,b\n', "row 5 has 2 cells, but there are 3 columns"),
         ("src,dst,time\na,b,1,5\n", "row 2 has 4 cells"),
         ('src,dst,time,note\na,b,1,"oops\na,b,2,x\n', "row 2 is not valid CSV"),
-        ("src,dst,time\na,b,1\nTotal,,\n", "row 3: dst has no value"),
+        ("src,dst,time\na,b,1\nTotal,,\n", "row 3 seems to be a row of totals"),
+        ("src,dst,time,x\na,b,1,5\nGrand total: 5\n", "row 3 seems to be a row of totals"),
+        ("src,dst,time,x\na,b,1,5\n,,,5.00\n", "row 3 seems to be a row of totals"),
+        ("a,b,2024-01-31\nsrc,dst,time\na,c,2024-02-01\n", "row 1 is like the rows of data"),
         ("src,dst,time\na,NULL,1\n", "row 2: dst has no value"),
         ("src,dst,time\na,b,-\n", "row 2: time has no value"),
         ("src,dst,time\na,b,1.5\n", "is not a whole step"),

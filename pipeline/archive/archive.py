@@ -24,7 +24,7 @@ from ...streams.errors import StorageError
 from ...streams.records.times import TimeAxis
 from .commit import Commit
 from .segments import COMMIT, MANIFESTS, Segments, despite_compaction
-from .store import Store
+from .store import Store, conformed
 from .tables import ADDED, ARCHIVED, for_files
 
 _T = TypeVar("_T")
@@ -135,7 +135,8 @@ class Archive:
         def read(segment: range | None) -> pa.Table:
             if segment is None:
                 return self.read(commit.tables[table], table)
-            return self.segments.rows(segment, table, commit.sequence).cast(ARCHIVED[table])
+            rows = self.segments.rows(segment, table, commit.sequence)
+            return conformed(rows, ARCHIVED[table], ADDED.get(table))
 
         return self._wherever(commit.sequence, read)
 

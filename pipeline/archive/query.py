@@ -53,7 +53,8 @@ def _connect(
             rows = ds.dataset([rows, ds.dataset(waiting.cast(schema))])
         view = database.from_arrow(rows)
         for name, value in ADDED.get(table, {}).items():
-            view = view.project(f"* REPLACE (coalesce({name}, {value!r}) AS {name})")
+            if value is not None:
+                view = view.project(f"* REPLACE (coalesce({name}, {value!r}) AS {name})")
         view.create_view(table)
     if re.search("decisions", sql, re.I):  # a listing of its own
         database.from_arrow(DecisionFiles(archive).dataset()).create_view("decisions")

@@ -114,19 +114,10 @@ class Store:
     def read_table(
         self, file: str, schema: pa.Schema | None = None, defaults: Mapping[str, Any] | None = None
     ) -> pa.Table:
-        """A Parquet file, with its checksums verified, cast to `schema` if there is one.
-
-        A column that the file lacks is filled with its value in `defaults`, if it has one there.
-        """
+        """A Parquet file, with its checksums verified, `conformed` to any `schema`."""
         with self.parquet(file) as parquet:
             rows = parquet.read()
-            if schema is None:
-                return rows
-            for position, field in enumerate(schema):
-                if defaults and field.name in defaults and field.name not in rows.column_names:
-                    value = pa.scalar(defaults[field.name], field.type)
-                    rows = rows.add_column(position, field, pa.repeat(value, len(rows)))
-            return rows.cast(schema)
+            return rows if schema is None else conformed(rows, schema, defaults)
 
     def scan(
         self,
@@ -286,6 +277,15 @@ def _connect(uri: str) -> tuple[fs.FileSystem, str]:
     except (pa.ArrowException, OSError) as error:
         cause = str(error).replace(uri, "…")  # Arrow quotes the URI, which may hold a key
         raise ConfigError(f"storage.archive cannot be opened: {cause}") from None
+
+
+def conformed(rows: pa.Table, schema: pa.Schema, defaults: Mapping[str, Any] | None) -> pa.Table:
+    """Rows cast to `schema`. A column that they lack is filled with its value in `defaults`."""
+    for position, field in enumerate(schema):
+        if defaults and field.name in defaults and field.name not in rows.column_names:
+            value = pa.scalar(defaults[field.name], field.type)
+            rows = rows.add_column(position, field, pa.repeat(value, len(rows)))
+    return rows.cast(schema)
 
 
 def _parquet_options(schema: pa.Schema, compression: str = "zstd") -> dict[str, Any]:

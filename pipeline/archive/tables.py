@@ -59,9 +59,10 @@ ARCHIVED: dict[str, pa.Schema] = {
     "model_states": pa.schema({"window": _WHOLE, "model": _TEXT, "state": pa.binary()}),
 }
 
-# The columns that the first release's files lack, and the values that their rows read as.
+# The columns that earlier releases' files lack, and the values that their rows read as.
 ADDED: dict[str, dict[str, Any]] = {
     "edges": {"links": []},
+    "labels": {"undecided": None, "undated": None},
     "alerts": {"action": "review", "rules": []},
 }
 

@@ -16,15 +16,22 @@ class Labels:
     """When labels can be trusted to be complete, and how a topic and a file give them."""
 
     mature_after: str | int = 0
-    """How long frauds take to be reported. Younger windows are not learnt from or measured."""
+    """How long frauds take to be reported. Younger windows do not count. 0: as the labels show."""
     unlabelled: Literal["unknown", "licit"] = "unknown"
     """What has no label once it is mature is "unknown", or is presumed "licit"."""
+    undated_in_history: bool = True
+    """Whether a file's labels enter history, a window late, if it has no known_at and no delay."""
     message: LabelMapping = field(default_factory=LabelMapping)
     file: LabelFile = field(default_factory=LabelFile)
 
     def maturity_ticks(self, axis: TimeAxis) -> int:
         """The setting `mature_after` in ticks: microseconds, or steps."""
         return _ticks("labels.mature_after", self.mature_after, axis)
+
+    @property
+    def are_undated(self) -> bool:
+        """Whether a file's labels on edges are marked `undated`, and so stay out of history."""
+        return not (self.undated_in_history or self.file.known_at) and self.file.delay == ""
 
     def delay_ticks(self, axis: TimeAxis) -> int | None:
         """The setting `file.delay` in ticks, or None if it is not set."""

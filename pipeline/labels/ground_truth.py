@@ -15,7 +15,7 @@ from ..state.window_context import WindowContext
 from .account_labels import account_labels
 from .edge_labels import EdgeFinder, labels_about_edges, max_lead_windows
 from .maturity import Maturity
-from .precedence import LabelLog, Positions, codes_at, last_where
+from .precedence import OPEN, LabelLog, Positions, codes_at, last_where
 from .subjects import HeldLabels, Subjects
 
 
@@ -51,14 +51,7 @@ class GroundTruth:
 
     def held_for(self, subjects: Subjects) -> HeldLabels:
         """The label that holds for each row, as an analyst would be shown it."""
-        row, labels = self._find(subjects)
-        if self._task == "node":
-            return account_labels(row, labels, subjects, self._history.spec)
-        last = last_where(row, np.ones(len(row), np.bool_), len(subjects))
-        never = np.zeros(len(subjects), np.bool_)  # an edge's label never informs its own window
-        return HeldLabels(
-            codes_at(labels, last), in_features=never, known_illicit=never, after_clearance=never
-        )
+        return self._held_and_open(subjects)[0]
 
     def labels_about(self, subjects: Subjects) -> Records:
         """Every label about any of the rows, whether it holds or not."""
@@ -77,13 +70,13 @@ class GroundTruth:
 
         `known_illicit` marks further rows to withhold.
         """
-        held = self.held_for(subjects)
+        held, is_open = self._held_and_open(subjects)
         # A label that is among a row's features would teach a model only to repeat that feature.
         labels = np.where(held.in_features, np.int8(UNLABELLED), held.labels)
         if self._maturity.presume_licit:
             labels[labels == UNLABELLED] = 0
         immature = ~self._maturity.is_mature(subjects.window, self.now)
-        withheld = immature | held.known_illicit | known_illicit
+        withheld = immature | is_open | held.known_illicit | known_illicit
         labels[withheld] = UNLABELLED
         return labels, withheld
 
@@ -105,6 +98,18 @@ class GroundTruth:
         """Drop the labels that only rows before `window` need. Those on accounts always stay."""
         if self._task == "edge":
             self.log.forget_before(window - max_lead_windows(self._history))
+
+    def _held_and_open(self, subjects: Subjects) -> tuple[HeldLabels, NDArray[np.bool_]]:
+        """The labels that hold, and the rows that have none because their case is still open."""
+        row, labels = self._find(subjects)
+        count, decided = len(subjects), labels["label"] != OPEN
+        is_open = last_where(row, ~decided, count) > (last := last_where(row, decided, count))
+        if self._task == "node":
+            held = account_labels(row[decided], labels[decided], subjects, self._history.spec)
+        else:
+            never = np.zeros(count, np.bool_)  # an edge's label never informs its own window
+            held = HeldLabels(codes_at(labels, last), never, never, never)
+        return held, is_open & (held.labels == UNLABELLED)
 
     def _find(self, subjects: Subjects) -> tuple[Positions, Records]:
         if self._task == "node":

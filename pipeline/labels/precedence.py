@@ -3,6 +3,8 @@
 Labels are ordered by `known_at`, with undated ones first. Those of one date are in the order in
 which they came: by the window that delivered them, then by partition and offset.
 
+A label that is undecided takes no part in this order, so it withdraws nothing.
+
 `LabelLog` keeps every label in that order. History keeps only the last, which `revise` updates.
 """
 
@@ -28,7 +30,17 @@ PRECEDENCE = ("known_at", "window", "partition", "offset")
 # after every window, since it never enters history.
 LABEL = np.dtype([("key", "u8"), ("known_at", "i8"), ("window", "i8"), ("label", "i1")])
 
+OPEN = -2  # in a `LABEL` record, the code of a case that is yet to end
+
 Positions = NDArray[np.int64]
+
+
+def for_history(labels: pa.Table) -> pa.Table:
+    """Those of a window's labels that may enter history: they are decided, and have a true date."""
+    if labels["undecided"].null_count == labels["undated"].null_count == len(labels):
+        return labels
+    undated = pc.field("undated").is_valid() & pc.field("undated")
+    return labels.filter(pc.field("undecided").is_null() & ~undated)
 
 
 def label_codes(labels: pa.Table) -> NDArray[np.int8]:
@@ -39,11 +51,17 @@ def label_codes(labels: pa.Table) -> NDArray[np.int8]:
 def label_records(labels: pa.Table, kind: Task) -> Records:
     """The labels of one `kind` as `LABEL` records. The table needs a `window` column."""
     labels = labels.filter(pc.field("kind") == kind)
+    is_qualified = "undecided" in labels.column_names
+    if is_qualified:
+        undecided = pc.field("undecided")
+        labels = labels.filter(undecided.is_null() | (undecided == "open"))
     if "offset" in labels.column_names:
         # The log's own sorts are stable, so it need not keep these columns.
         labels = labels.sort_by([(name, "ascending") for name in PRECEDENCE[2:]])
     records = np.empty(len(labels), LABEL)
     records["key"], records["label"] = hash_ids(labels["id"]), label_codes(labels)
+    if is_qualified:
+        records["label"][np.asarray(labels["undecided"].is_valid())] = OPEN
     for name, if_undated in (("known_at", NEVER), ("window", FOREVER)):
         records[name] = labels[name].fill_null(pa.scalar(if_undated)).to_numpy()
     return records

@@ -16,7 +16,7 @@ from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import Window
 from ..config.history import HistoryConfig
 from ..labels.edge_labels import earliest_known_at
-from ..labels.precedence import revise
+from ..labels.precedence import for_history, revise
 from ..labels.timeline import LabelTimeline
 from ..state.accounts import AccountState
 from ..state.catalog import new_component
@@ -114,10 +114,10 @@ class History:
         index = window.index
         self.dropped = {}
         self.move_to(index)
-        timeline = None
+        labels, timeline = for_history(window.labels), None
         if any(each.reads_label_events for each in self.components.values()):
-            timeline = LabelTimeline(self.edges.store, window.labels)
-        applied, of_nodes = self._apply_labels(window.labels, index)
+            timeline = LabelTimeline(self.edges.store, labels)
+        applied, of_nodes = self._apply_labels(labels, index)
 
         new = self.edges.deduplicate(window.edges, index, self._earliest(window.edges, index))
         nodes = self._accounts.drop_repeats(window.nodes)

@@ -37,6 +37,10 @@ SCHEMAS: dict[Input, pa.Schema] = {
             ("id", pa.string()),
             ("label", pa.int8()),
             ("known_at", pa.int64()),
+            # Why a null label is no withdrawal: its case is "open", or it is "unknown".
+            ("undecided", pa.string()),
+            # True if `known_at` is only assumed, so that the label must stay out of history.
+            ("undated", pa.bool_()),
             *_ORIGIN,
         ]
     ),

@@ -77,21 +77,25 @@ class Node(Struct, frozen=True, omit_defaults=True):
     features: dict[str, float | str | None] | list[float | None] | None = None
 
 
-class Label(Struct, frozen=True):
+class Label(Struct, frozen=True, omit_defaults=True):
     """The ground truth about an edge or an account, such as a chargeback.
 
     Attributes:
         kind: "edge" for a transaction, or "node" for an account.
         id: The id of that transaction or account.
-        label: 1 for illicit, 0 for licit, or None to withdraw an earlier label.
+        label: 1 for illicit, 0 for licit, or None to withdraw an earlier label. "pending" says
+            that its case is open, and "unknown" says nothing. Neither changes an earlier label.
         known_at: When the label became known. It informs no score of an earlier window. An aware
             `datetime`, or a number in the stream's `time_unit`.
+        undated: Whether `known_at` is only assumed. Such a label trains and measures models, but
+            never enters history.
     """
 
     kind: Kind
     id: str
-    label: Literal[0, 1] | None
+    label: Literal[0, 1, "pending", "unknown"] | None
     known_at: datetime | float
+    undated: bool = False
 
 
 class RetrainRequest(Struct, frozen=True, omit_defaults=True):

@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..records import columns
 from ..records.columns import FeatureNames, Input
 from ..records.times import TimeAxis
-from ..records.types import Alert, Edge, Label, Node, Score, Watermark
+from ..records.types import Alert, Edge, Kind, Label, Node, Score, Watermark
 from .columnar_encoding import as_objects
 from .mapping import Conventions, FieldMapping, NodeMapping
 
@@ -49,7 +49,8 @@ class Encoder:
             if not native:
                 records = map(self.node_mapping.embed, map(msgspec.to_builtins, records))
         else:
-            records = map(Label, *self._columns(rows, "kind", "id", "label", "known_at"))
+            names = ("kind", "id", "label", "undecided", "known_at", "undated")
+            records = map(_label, *self._columns(rows, *names))
         return list(map(encode, records))
 
     def watermark(self, ticks: int, *, hold: bool) -> bytes:
@@ -77,6 +78,13 @@ class Encoder:
             else rows[name].to_pylist()
             for name in names
         ]
+
+
+def _label(
+    kind: Kind, id: str, label: Any, undecided: str | None, known_at: Any, undated: bool | None
+) -> Label:
+    word = "pending" if undecided == "open" else undecided
+    return Label(kind, id, word or label, known_at, bool(undated))
 
 
 def _links(rows: pa.Table, names: FeatureNames) -> Any:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, get_args
 
+import numpy as np
 import pyarrow as pa
 
-from ...records.categories import MISSING, canonical_category
+from ...records.categories import canonical_category
 from ...records.types import Kind
 from .parser import InvalidValue, Parser, Section, Shortcut, tidied
 from .wrappers import as_text
@@ -20,15 +21,27 @@ _LICIT = re.compile(
     r"(?:no[nt]?[-_ ]?)fraud|licit|legit(?:imate)?|genuine|normal|valid|ok|"
     r"cleared|false[-_ ]positive"
 )
-_UNKNOWN = re.compile(r"[-?]|na|none|null|unknown|unlabell?ed|pending")
+# These three are matched without spaces and punctuation, so that "underReview" is "under_review".
+_WITHDRAWN = re.compile(r"null|withdrawn?|withdrawal|retracted|revoked")
+_UNKNOWN = re.compile(r"|na|nan|nat|none|unknown|unlabell?ed|unspecified|inconclusive|undetermined")
+_OPEN = re.compile(
+    r"(?:warning|dispute|chargeback|case)?(?:"
+    r"(?:pending|awaiting|waiting|needs|requires).*|.*(?:pending|required|needed)|"
+    r"(?:under|in|manual)?(?:review|investigation|dispute|progress|process|arbitration)|"
+    r"(?:re)?open(?:ed)?|new|created|initiated|received|(?:evidence)?submitted|responded|"
+    r"reviewing|investigating|processing|escalated|onhold|ongoing|inquiry|prearbitration|"
+    r"disputed|undefended|suspected(?:fraud)?|un(?:decided|resolved|confirmed|reviewed)|tb[cd]|"
+    r"offen|inbearbeitung|inprüfung|ausstehend|encours|enattente|pendiente|pendente)"
+)
+_SEPARATORS = re.compile(r"[\W_]+")
 
 
 class LabelParser(Parser):
-    """Parses labels: 1 for illicit, 0 for licit, and None for unknown.
+    """Parses labels: 1 for illicit, 0 for licit, and None for any value that decides nothing.
 
     Args:
         section: Where `illicit` is set.
-        illicit: If there are any, these values mean illicit, and any other known one means licit.
+        illicit: If there are any, these values mean illicit, and any other outcome means licit.
     """
 
     type = pa.int8()
@@ -38,13 +51,23 @@ class LabelParser(Parser):
         self._illicit = {_canonical(tidied(value)) for value in illicit}
 
     def _parse(self, value: Any) -> int | None:
+        meaning = self.meaning(value)
+        return meaning if isinstance(meaning, int) else None
+
+    def meaning(self, value: Any) -> int | str | None:
+        """1, 0, "open" for a case that is yet to end, "unknown", or None for a withdrawal."""
         if isinstance(value, list | dict):
             raise InvalidValue("is not one text or number.")
         word = (text := tidied(as_text(value) or "")).lower()
         if _canonical(word) in self._illicit if self._illicit else _ILLICIT.fullmatch(word):
             return 1
-        if text in MISSING or _UNKNOWN.fullmatch(word):
+        letters = _SEPARATORS.sub("", word)
+        if text == "\\N" or _WITHDRAWN.fullmatch(letters):
             return None
+        if _UNKNOWN.fullmatch(letters):
+            return "unknown"
+        if _OPEN.fullmatch(letters):
+            return "open"
         if self._illicit or _LICIT.fullmatch(word):
             return 0
         raise InvalidValue(
@@ -57,6 +80,35 @@ class LabelParser(Parser):
             return None
         numbers = values.fill_null(0).to_numpy()
         return values.cast(self.type, safe=False), (numbers == 0) | (numbers == 1)
+
+
+class UndecidedParser(Parser):
+    """Parses the same values as a `LabelParser`, for the column `undecided`."""
+
+    type = pa.string()
+
+    def __init__(self, labels: LabelParser) -> None:
+        self._labels = labels
+
+    def _parse(self, value: Any) -> str | None:
+        meaning = self._labels.meaning(value)
+        return meaning if isinstance(meaning, str) else None
+
+    def _shortcut(self, values: Any) -> Shortcut | None:
+        if values.type != pa.int64():
+            return None
+        return pa.nulls(len(values), self.type), np.ones(len(values), bool)
+
+
+class FlagParser(Parser):
+    """Parses a boolean."""
+
+    type = pa.bool_()
+
+    def _parse(self, value: Any) -> bool:
+        if type(value) is not bool:
+            raise InvalidValue("is neither true nor false.")
+        return value
 
 
 class KindParser(Parser):

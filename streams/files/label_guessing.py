@@ -1,6 +1,7 @@
 """Guesses the columns of labels, and what a second file's labels are about."""
 
 import re
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,12 +11,14 @@ from ..serde.values.labels import LabelParser
 from ..serde.values.parser import Section
 from . import vocabulary
 from .guessing import Keys, columns_of_dates, guess, is_date, is_key
+from .mapping import LabelFile
 from .sample import Sample
 from .table_reader import listed, plain
 
 _MOST_COMPARED_COLUMNS, _MOST_OUTCOMES = 50, 10
 # Row numbers, amounts and the like, which two columns may share by chance.
 _COMMONPLACE = re.compile(r"-?\d{1,7}|-?\d+[.,]\d+")
+_WON_OR_LOST = re.compile(r"(?i)(?:.*[\W_])?(?:won|lost|charged.?back|upheld)(?:[\W_].*)?")
 
 
 def label_columns(sample: Sample, given: Keys) -> Keys:
@@ -26,7 +29,7 @@ def label_columns(sample: Sample, given: Keys) -> Keys:
         if key in given
     }
     if "label" not in keys:
-        keys["label"] = guess(sample, "label")
+        keys["label"] = _holding(sample, keys.get("illicit", ())) or guess(sample, "label")
         if "path" in keys and not keys["label"]:
             _require_frauds_only(sample)
     if "known_at" not in keys and "delay" not in keys and (keys["label"] or "path" in keys):
@@ -39,12 +42,36 @@ def label_columns(sample: Sample, given: Keys) -> Keys:
     return keys
 
 
+def _holding(sample: Sample, illicit: Sequence[str]) -> str:
+    """Mark the one column that has a value of `--illicit` as used, and return its name or ""."""
+    if not illicit:
+        return ""
+    # A number such as 1 may be in any column, so there the name must tell too.
+    parser = LabelParser(Section("labels.file"), illicit)
+    names = sample.candidates("label")
+    if not any(map(_COMMONPLACE.fullmatch, illicit)):
+        names += [name for name in sample.unused[:_MOST_COMPARED_COLUMNS] if name not in names]
+    found = [
+        name
+        for name, values in zip(names, sample.values(*names), strict=True)
+        if 1 in parser.parse_column(values)[0].to_pylist()
+    ]
+    if len(found) == 1:
+        return sample.use(found[0])
+    if sample.candidates("label"):
+        return ""
+    where = f"is in {listed(found)}" if found else "names no column"
+    raise ConfigError(
+        f"{sample.reader.path}: --illicit {','.join(illicit)} {where}. Give --label, the column "
+        "of the label."
+    )
+
+
 def _require_frauds_only(sample: Sample) -> None:
     names, parser = sample.unused, LabelParser(Section("labels.file"))
     for name, values in zip(names, sample.values(*names), strict=True):
         labels, refused = parser.parse_column(values)
         is_few = len(values) <= _MOST_OUTCOMES
-        is_outcome = is_few and vocabulary.is_outcome(name)
         # Among other numbers, 0 and 1 say nothing.
         are_words = is_few and not any(values[n][:1].isdecimal() for n in refused)
         if len(labels.drop_null().unique()) == 2 and (not refused or are_words):
@@ -52,11 +79,18 @@ def _require_frauds_only(sample: Sample) -> None:
                 f"{sample.reader.path}: {name} may be the label. Give --label {name!r} if it is, "
                 "or --label '' if every row is a fraud."
             )
-        if is_outcome and len(values) > 1:
-            sample.notes.append(
-                f"Every row of {sample.reader.path.name} counts as a fraud, whatever its {name} "
-                f"({listed(values, 5)}). If only some are, give --label {name!r} and --illicit."
+        is_outcome = vocabulary.is_outcome(name) or any(map(_WON_OR_LOST.fullmatch, values))
+        if is_few and is_outcome and len(values) > 1:
+            raise ConfigError(
+                f"{sample.reader.path}: {name} may say which rows are frauds "
+                f"({listed(values, 5)}). If only some are, give --label {name!r} and list their "
+                "values in --illicit. If every row is, give --label ''."
             )
+
+
+def are_of_disputes(file: LabelFile) -> bool:
+    """Whether labels are the outcomes of disputes or reviews, which most payments never have."""
+    return vocabulary.is_outcome(file.label) or any(map(_WON_OR_LOST.fullmatch, file.illicit))
 
 
 def shared_id(

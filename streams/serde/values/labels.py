@@ -23,10 +23,11 @@ _LICIT = re.compile(
 )
 # These three are matched without spaces and punctuation, so that "underReview" is "under_review".
 _WITHDRAWN = re.compile(r"null|withdrawn?|withdrawal|retracted|revoked")
-_UNKNOWN = re.compile(r"|na|nan|nat|none|unknown|unlabell?ed|unspecified|inconclusive|undetermined")
+_UNKNOWN = re.compile(r"na|nan|nat|none|unknown|unlabell?ed|unspecified|inconclusive|undetermined")
 _OPEN = re.compile(
     r"(?:warning|dispute|chargeback|case)?(?:"
-    r"(?:pending|awaiting|waiting|needs|requires).*|.*(?:pending|required|needed)|"
+    r"(?:pending|awaiting|waiting|needs|requires).*|"
+    r"(?:response|evidence|information|action|review|decision)(?:pending|required|needed)|"
     r"(?:under|in|manual)?(?:review|investigation|dispute|progress|process|arbitration)|"
     r"(?:re)?open(?:ed)?|new|created|initiated|received|(?:evidence)?submitted|responded|"
     r"reviewing|investigating|processing|escalated|onhold|ongoing|inquiry|prearbitration|"
@@ -64,7 +65,7 @@ class LabelParser(Parser):
         letters = _SEPARATORS.sub("", word)
         if text == "\\N" or _WITHDRAWN.fullmatch(letters):
             return None
-        if _UNKNOWN.fullmatch(letters):
+        if not word.strip("-–—?") or _UNKNOWN.fullmatch(letters):
             return "unknown"
         if _OPEN.fullmatch(letters):
             return "open"

@@ -65,7 +65,7 @@ class LabelParser(Parser):
         letters = _SEPARATORS.sub("", word)
         if text == "\\N" or _WITHDRAWN.fullmatch(letters):
             return None
-        if not word.strip("-–—?") or _UNKNOWN.fullmatch(letters):
+        if not word.strip("-?\N{EN DASH}\N{EM DASH}") or _UNKNOWN.fullmatch(letters):
             return "unknown"
         if _OPEN.fullmatch(letters):
             return "open"

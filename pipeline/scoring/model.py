@@ -101,6 +101,12 @@ class Model:
         """The id of the feature set that it must be scored with."""
         return self.metadata.feature_set or feature_set_in(self.metadata.fingerprint)
 
+    @property
+    def label_figures(self) -> dict[str, float]:
+        """What its validation made of the labels: `presumed_licit`, and their `base_rate`."""
+        figures = self.detector.operating_point.validation
+        return {name: figures[name] for name in ("presumed_licit", "base_rate") if name in figures}
+
     def at_arrival(self) -> "Model | None":
         """The arrival model as a model of its own, with the same version, if there is one."""
         if self.arrival is None:
@@ -122,7 +128,7 @@ class Model:
         )
 
     def in_sample(self, context: WindowContext, shard: int) -> NDArray[np.bool_]:
-        """Which of a window's subjects the model was trained or validated on. Those never alert."""
+        """Which of a window's subjects the model was trained or validated on."""
         window, rows = context.window.index, self.training_rows
         if rows and rows.recorded_from <= window < self.metadata.fitted.stop:
             return rows.contains(context)

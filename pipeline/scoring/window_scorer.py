@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ...models.core.score_curve import Thresholds
 from ...models.core.snapshot import GraphSnapshot
 from ...models.core.state import State
+from ...streams.records import columns
 from ..config.config import Config
 from ..features.catalog import feature_set_for
 from ..features.feature_set import FeatureSet
@@ -72,10 +73,11 @@ class WindowScorer:
     Attributes:
         policy: Decides which rows alert.
         max_edges: A larger window is scored in parts.
+        rules_alert_in_sample: False to decide as a commit did whose `Scoring` says so.
     """
 
     def __init__(self, config: Config, shard: int = 0, *, with_reasons: bool = False) -> None:
-        self.policy = Policy()
+        self.policy, self.rules_alert_in_sample = Policy(), False
         self.max_edges, self.with_reasons = config.window.max_edges, with_reasons
         self._config, self._shard = config, shard
         self._feature_sets: dict[str, FeatureSet] = {}
@@ -170,7 +172,9 @@ class WindowScorer:
         wanted, in_sample = unscored[part.subjects], run.in_sample[part.subjects]
         thresholds = model.detector.operating_point.thresholds
         rows = self._rows(context, model.version, thresholds.review, scores, in_sample)
-        may_alert = wanted & ~in_sample & ~silent[part.subjects] & served.alerts
+        may_alert = wanted & ~silent[part.subjects] & served.alerts
+        if not self.rules_alert_in_sample:
+            may_alert &= ~in_sample
         decided, alerts = self._decide(context, rows, scores, thresholds, may_alert, explain)
         run.decided.append(decided if wanted.all() else decided.filter(wanted))
         run.alerts.append(alerts)
@@ -186,7 +190,9 @@ class WindowScorer:
     ) -> tuple[pa.Table, pa.Table]:
         """The rows as `DECIDED`, and their alerts. `explain` gives the model's reasons."""
         values = values_in(context, rows, scores)
-        decisions = self.policy.decide(values, scores, thresholds)
+        # A model's score of a row whose label it has learnt is no finding. A rule's hit still is.
+        findings = np.where(columns.array(rows, "in_sample"), np.nan, scores)
+        decisions = self.policy.decide(values, findings, thresholds)
         alerted = (decisions.actions != Action.ALLOW) & may_alert
         for name, column in {"alert": pa.array(alerted), **self.policy.columns(decisions)}.items():
             rows = rows.append_column(name, column)

@@ -9,7 +9,8 @@ from ...streams.errors import ConfigError, ModelUnavailableError
 from ..labels.maturity import Maturity
 from ..registry.registry import CHAMPION, REFUSED, Registry, Version
 from .dataset import LabelRequirement, LabelsByWindow, TooFewLabels
-from .gate import ChampionScores, GateResult, decide
+from .gate import ChampionScores, GateResult, ScoredBy, decide, with_blocking
+from .gate_blocking import lost_blocking
 from .job import SHADOW_SINCE_TAG, SHADOW_TAG, JobResult, JobRunner
 from .monitoring.labelled_scores import LabelledScores
 from .monitoring.quality import read_mature_scores
@@ -75,12 +76,11 @@ def _run_gate(runner: JobRunner, version: str, max_windows: int) -> GateResult:
     windows = range(min(shared, default=0), max(shared, default=-1) + 1)
     required = LabelRequirement.of(config, config.retrain.shadow_windows, config.periods.shadow)
     counts.latest(windows, required, "in shadow")  # raises if they are too few
-    return decide(
-        candidate=LabelledScores.pool([shadow[window] for window in shared]),
-        validation=challenger.detector.operating_point.validation,
-        champion=ChampionScores(
-            champion_version, LabelledScores.pool([live[window] for window in shared])
-        ),
-        windows=windows,
-        config=config,
-    )
+    point = challenger.detector.operating_point
+    ours = ScoredBy(point, LabelledScores.pool([shadow[window] for window in shared]))
+    rows = LabelledScores.pool([live[window] for window in shared])
+    theirs = champion and ScoredBy(champion.detector.operating_point, rows)
+    baseline = ChampionScores(champion_version, rows)
+    result = decide(ours.rows, point.validation, baseline, windows, config)
+    result = result.refused_for(lost_blocking(challenger, champion, config))
+    return with_blocking(result, "close", ours, theirs, config)

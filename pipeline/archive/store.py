@@ -244,6 +244,7 @@ class Store:
         if self._local:
             folder = Path(self.locate(file)).parent
             missing = [each for each in (folder, *folder.parents) if not each.exists()]
+            Path(self.root).mkdir(0o700, parents=True, exist_ok=True)  # a new archive is private
             folder.mkdir(parents=True, exist_ok=True)
             self._sync(*(str(each.parent) for each in missing))
 

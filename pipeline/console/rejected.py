@@ -89,15 +89,15 @@ def find(
         f"{_MATCHING} ORDER BY {_NEWEST_FIRST} {shown.sql}", reason=reason, q=text
     )
     for record in records:
-        record |= _read(record["value"], decoder, config.input_topics.get(record["topic"], "edges"))
+        record |= _read(record["value"], record["topic"], decoder, config)
     return RejectedRecords(records, shown)
 
 
-def _read(value: bytes, decoder: Decoder, kind: str) -> Row:
+def _read(value: bytes, topic: str, decoder: Decoder, config: Config) -> Row:
     """As much of a message as can be read."""
-    id = None
+    id, kind, reader = None, config.input_topics.get(topic, "edges"), decoder.deserializer
     with suppress(InvalidRecord, DeftstreamError):
-        record, value = decoder.deserializer.record(value), decoder.deserializer.as_json(value)
+        record, value = reader.record(value, topic), reader.as_json(value, topic)
         if field := decoder.form_of(kind, record).validator.field("id"):
             id = as_text(field.path.get(record))
     return {"id": id, "content": value.decode(errors="backslashreplace")}

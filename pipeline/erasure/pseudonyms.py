@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ...streams.records.ids import normal_id
 from ...streams.serde.messages import InvalidRecord
-from ...streams.serde.registry.client import is_framed
+from ...streams.serde.registry.frames import frame_of
 from ...streams.serde.values.parser import InvalidValue
 from ...streams.serde.values.wrappers import as_text
 from ..archive.parties import involves, with_column, with_ids
@@ -89,10 +89,10 @@ class Pseudonyms:
     def _in_rejected(self, row: dict[str, Any]) -> dict[str, Any]:
         value = row["value"]
         try:
-            record = self._decoder.deserializer.record(value)
+            record = self._decoder.deserializer.record(value, row["topic"])
         except InvalidRecord:
             text = value.decode("utf-8", "surrogateescape")
-            if is_framed(value) and any(id in text for id in self.spellings):
+            if frame_of(value) and any(id in text for id in self.spellings):
                 text = ""  # in which nothing marks where an id ends
             value = self._anywhere.sub(self._name_for, text).encode("utf-8", "surrogateescape")
         else:

@@ -1,6 +1,5 @@
 """Checks for a field mapping that is wrong although every message decodes under it."""
 
-import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -62,18 +61,6 @@ def file_prefixes(config: Config) -> dict[str, str]:
     return {end: prefix for end, prefix in prefixes.items() if prefix}
 
 
-def prefix_reminder(config: Config) -> str | None:
-    """A note for when there is no live edge to judge by. None if the mapping adds the prefixes."""
-    message = config.edges.message
-    added = {"src": message.src_prefix, "dst": message.dst_prefix}
-    if file_prefixes(config).items() <= added.items():
-        return None
-    return (
-        "Live account ids need the file's prefixes too, or they will not find their history. "
-        f"Unless your producer adds them, set {_prefix_settings(config)}."
-    )
-
-
 def find_prefix_mismatch(edges: pa.Table, config: Config) -> PrefixMismatch | None:
     """Look for decoded edges whose ids lack the file's prefixes, or have them twice."""
     # Where the mapping sets no prefix, the decoder adds the file's to the ids that need it.
@@ -84,12 +71,13 @@ def find_prefix_mismatch(edges: pa.Table, config: Config) -> PrefixMismatch | No
     }
     if not prefixes:
         return None
-    edges = edges.sort_by("time")
+    edges, may_swap = edges.sort_by("time"), config.edges.message.is_statement
     lacking = np.zeros(len(edges), bool)
     doubled = np.zeros(len(edges), bool)
     for end, prefix in prefixes.items():
         ids = columns.array(edges, end)
-        lacking |= np.array([not id.startswith(prefix) for id in ids], bool)
+        accepted = tuple(file_prefixes(config).values()) if may_swap else prefix
+        lacking |= np.array([not id.startswith(accepted) for id in ids], bool)
         doubled |= np.array([id.startswith(prefix * 2) for id in ids], bool)
     wrong = lacking if lacking.any() else doubled
     if not wrong.any():
@@ -105,14 +93,6 @@ def find_prefix_mismatch(edges: pa.Table, config: Config) -> PrefixMismatch | No
     # Several separate runs of wrong edges mean that one producer of several is still wrong.
     runs = np.count_nonzero(np.diff(wrong.astype(int), prepend=0) == 1)
     return PrefixMismatch(detail, remedy, ongoing=bool(wrong[-1] or runs > 1))
-
-
-def _prefix_settings(config: Config) -> str:
-    settings = (
-        f"{end}_prefix = {json.dumps(prefix, ensure_ascii=False)}"
-        for end, prefix in file_prefixes(config).items()
-    )
-    return f"{' and '.join(settings)} under [edges.message]"
 
 
 def mapping_warnings(edges: pa.Table, config: Config) -> Iterator[str]:

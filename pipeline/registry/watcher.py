@@ -262,7 +262,7 @@ class _ChampionCache:
     def write(self, version: str, files: Files) -> None:
         temporary = self.path.with_suffix(f".{uuid.uuid4().hex}.draft")
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             with zipfile.ZipFile(temporary, "w") as bundle:
                 bundle.comment = version.encode()
                 for name, data in files.items():

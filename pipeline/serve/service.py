@@ -74,11 +74,12 @@ class DecisionService:
         from .decider import Decider
         from .follower import Follower
         from .model_switcher import ModelSwitcher
-        from .senders import ArchiveSender, KafkaSender, send_abandoned, tidy_journal
+        from .senders import SENDERS, send_abandoned, tidy_journal
 
         home, config, metrics = self._home, self._config, self._metrics
         with ExitStack() as stack:
-            journal = stack.enter_context(open_journal(home.serve_folder))
+            opening = open_journal(home.serve_folder, durable=config.serve.durable)
+            journal = stack.enter_context(opening)
             context = ServeContext(home, config, journal, metrics)
             archive = Archive(context.archive_uri, config.axis)
             if config.serve.rules_only:
@@ -95,7 +96,7 @@ class DecisionService:
             self._start("follower", follower.run, stop)
             self._start("journal", lambda stop: tidy_journal(context, stop), stop)
             self._start("abandoned", lambda stop: send_abandoned(context, stop), stop)
-            for sender in (KafkaSender(context), ArchiveSender(context)):
+            for sender in (kind(context) for kind in SENDERS):
                 stack.callback(self._start(sender.place, sender.run, stop).join, _STOP_WITHIN_S)
             send_heartbeats = partial(
                 send_server_heartbeats,

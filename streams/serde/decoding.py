@@ -201,7 +201,8 @@ class Decoder:
             The records of each form, and the other messages' failures and watermarks, by position.
         """
         usual = self.forms[name]
-        fast = _Found(*usual.reader.read(self.deserializer.json_within(batch.values) or ()))
+        texts = self.deserializer.json_within(batch.values, batch.topic)
+        fast = _Found(*usual.reader.read(texts or ()))
         by_form, failures, marks = {usual: fast}, {}, {}
         if len(fast.positions) == len(batch.values):
             return by_form, failures, marks
@@ -209,12 +210,14 @@ class Decoder:
         rest = np.delete(np.arange(len(batch.values)), fast.positions)
         for n, value in zip(rest.tolist(), ValueColumn.of(batch.values).take(rest), strict=True):
             try:
-                record = self.deserializer.record(value)
+                record = self.deserializer.record(value, batch.topic)
                 if name == "edges" and "watermark" in record and usual.finds_nothing_in(record):
                     marks[n] = self._watermark(record, batch.offsets[n])
                     continue
                 if usual.envelope_keys and batch.envelopes:
-                    envelope = self.deserializer.envelope(batch.envelopes[n], usual.envelope_keys)
+                    envelope = self.deserializer.envelope(
+                        batch.envelopes[n], usual.envelope_keys, batch.topic
+                    )
                     record = envelope | record
                 form = self.form_of(name, record)
                 form.check(record)

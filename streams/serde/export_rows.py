@@ -1,10 +1,11 @@
 """Reads messages and requests that have the columns of the file that a home was made from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,12 +16,14 @@ from .forms import Form, Record, edge_form
 from .mapping import Conventions, FieldMapping
 from .paths import ABSENT, Path, plain
 from .validation import Field, Notation, Validator, edge_validator
-from .values.parser import InvalidValue, Parser, Section, Shortcut
+from .values.currencies import RateParser
+from .values.numbers import split_number
+from .values.parser import InvalidValue, Parser, Section, Shortcut, matches
 
 # The fields that make up one value of an edge, such as an amount and then its currency.
 _Source = tuple[Field, ...]
 
-_PART_OF = {"rate": "amount"}
+_PART_OF = {"zone": "time"} | dict.fromkeys(("rate", "subunits", "credit", "direction"), "amount")
 _TELLING = ("src", "dst", "time")  # the values by whose names a row is recognised
 _MOST_FORMS = 256
 
@@ -52,7 +55,7 @@ class EdgeForms:
         file: Export,
     ) -> None:
         own, export = edge_form(mapping, names, axis, conventions), file.mapping
-        notation = _RowNotation(
+        notation = Notation(
             Section("edges.file"),
             file.axis,
             export.decimal,
@@ -70,14 +73,20 @@ class EdgeForms:
             if getattr(export, name) == getattr(mapping, name):
                 self._row[name] = self._own[name]  # which takes an id with or without its prefix
 
-        self._priced: list[_Source] = []
-        is_plain = mapping.amount in ("amount", export.amount) and not mapping.currency
-        if conventions.rates and is_plain:
-            for currency in dict.fromkeys(filter(None, [export.currency, "currency"])):
-                if currency != export.amount:
-                    priced = replace(mapping, currency=currency)
-                    form = edge_form(priced, names, axis, conventions)
-                    self._priced.append(_sources(form.validator.fields)["amount"])
+        # An amount that the mapping gives no currency may name one: beside it, or in its text.
+        self._currencies: list[Field] = []
+        if (
+            conventions.rates
+            and not mapping.currency
+            and mapping.amount in ("amount", export.amount)
+        ):
+            columns = dict.fromkeys(filter(None, [export.currency, "currency"]))
+            rates = RateParser(conventions.rates)
+            self._currencies = [
+                Field("rate", Path.of(each), rates) for each in columns if each != export.amount
+            ]
+            written = Field("rate", mapping.path_of("amount"), _WrittenRate(conventions.rates))
+            self._own["amount"] += (written,)
 
         own_fields = [each for source in self._own.values() for each in source]
         shunned = set(self._other_keys(mapping)) - set(_first_keys(own_fields))
@@ -87,18 +96,19 @@ class EdgeForms:
         """The form for a message that the `usual` one does not fit."""
         finder = _Finder(record)
         own, row = (
-            sum(finder.has(sources[name][0]) for name in _TELLING if name in sources)
+            sum(finder.has(sources[name]) for name in _TELLING if name in sources)
             for sources in (self._own, self._row)
         )
         is_row = row > own or (self._looks_alike and self.usual.has_shunned_key(record))
         chosen: list[Field] = []
         for name, source in self._own.items():
             if name == "amount":
-                source = next((each for each in self._priced if finder.has(each[1])), source)
+                currency = next((each for each in self._currencies if finder.has((each,))), None)
+                source = (*source[:-1], currency) if currency else source
             column = self._row.get(name, source)
             if is_row:
-                source = source if finder.has(source[0]) and not finder.has(column[0]) else column
-            elif source[0].path.get(record) is None and finder.has(column[0]):
+                source = source if finder.has(source) and not finder.has(column) else column
+            elif source[0].path.get(record) is None and finder.has(column):
                 source = column
             chosen += map(finder.spelt, source)
         return self._form(tuple(chosen))
@@ -117,7 +127,7 @@ class EdgeForms:
                 yield from _first_keys(self._row.get(name, ()))
                 if name == "amount" and not own.required:
                     yield from ("Amount", "AMOUNT")
-        yield from _first_keys([currency for _, currency, *_ in self._priced])
+        yield from _first_keys(self._currencies)
 
 
 class _Finder:
@@ -126,8 +136,10 @@ class _Finder:
     def __init__(self, record: Record) -> None:
         self._record = record
 
-    def has(self, field: Field) -> bool:
-        return self.spelt(field).path.get(self._record) is not None
+    def has(self, source: _Source) -> bool:
+        """Whether there is a value. A statement's credit has its own in place of the amount."""
+        places = [source[0], *(each for each in source if each.column == "credit")]
+        return any(self.spelt(each).path.get(self._record) is not None for each in places)
 
     def spelt(self, field: Field) -> Field:
         """The field, with its path as the message spells it."""
@@ -141,12 +153,19 @@ class _Finder:
         return {name: key for key in self._record if (name := plain(key))}
 
 
-@dataclass(frozen=True)
-class _RowNotation(Notation):
-    """How the export writes numbers and times, with no column to look at."""
+class _WrittenRate(RateParser):
+    """Parses the currency that an amount may be written with. A bare number is in our own."""
 
-    def mark_of(self, path: Path) -> str | None:
-        return None if self.decimal == "auto" else self.decimal
+    def _parse(self, value: Any) -> float | None:
+        if type(value) is not str:
+            return 1.0
+        written = split_number(value)  # or else it is the currency of Protobuf's Money
+        return 1.0 if written and not written.currency else super()._parse(value)
+
+    def _shortcut(self, values: Any) -> Shortcut | None:
+        is_text = pa.types.is_string(values.type)
+        is_bare = matches(values, r"[-\d.,]+") if is_text else np.ones(len(values), bool)
+        return pa.array(np.ones(len(values))), is_bare
 
 
 class _PrefixedOnce(Parser):

@@ -16,6 +16,7 @@ from .mapping import Conventions, FieldMapping, LabelMapping, NodeMapping
 from .messages import InvalidRecord
 from .paths import ABSENT, Path
 from .validation import Field, Notation, Validator, edge_validator, feature_fields
+from .values.currencies import RateParser
 from .values.labels import KindParser, LabelParser
 from .values.numbers import NumberParser
 from .values.parser import Section
@@ -54,7 +55,8 @@ class Form:
     @cached_property
     def reader(self) -> FieldReader:
         """The fast reader. It passes over any message that the form does not `fit`."""
-        exact = {f.path for f in self.validator.fields if not isinstance(f.parser, NumberParser)}
+        numeric = NumberParser | RateParser
+        exact = {f.path for f in self.validator.fields if not isinstance(f.parser, numeric)}
         return FieldReader(self.paths, self._needed, set(self.paths) - exact, self._shunned)
 
     def fits(self, record: Record) -> bool:

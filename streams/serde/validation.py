@@ -14,10 +14,14 @@ from ..records.limits import MAX_MAGNITUDE
 from ..records.times import DateOrder, TimeAxis
 from .mapping import Conventions, FieldMapping
 from .paths import Path
-from .values.numbers import DecimalMark, NumberParser, RateParser
-from .values.parser import InvalidValue, Parser, Section, Values
+from .statements import direct_columns, direct_record
+from .values.currencies import RateParser, subunits
+from .values.directions import DirectionParser, SignParser
+from .values.numbers import DecimalMark, NumberParser
+from .values.parser import InvalidValue, Parser, Section, Values, as_list
 from .values.texts import CategoryParser, IdParser, LinkParser
 from .values.times import ALL_ORDERS, TimeParser
+from .values.zones import Zoned, ZoneParser
 
 _LISTS = ("numbers", "categories", "links")
 _QUOTED = 60  # characters of a value, in a problem
@@ -59,6 +63,7 @@ class Validator:
 
     def __init__(self, fields: Sequence[Field]) -> None:
         self.fields = fields
+        self._zone = next((n for n, each in enumerate(fields) if each.column == "zone"), None)
 
     def field(self, column: str) -> Field | None:
         return next((each for each in self.fields if each.column == column), None)
@@ -71,20 +76,28 @@ class Validator:
         """
         arrays, suspect = [], set()
         for field, given in zip(self.fields, values, strict=True):
+            if self._zone is not None and isinstance(field.parser, TimeParser):
+                given = list(map(Zoned, as_list(given), as_list(values[self._zone])))
             array, refused = field.parser.parse_column(given)
             arrays.append(array)
             suspect.update(refused)
-            if field.required and array.null_count:
+            if field.required and array.null_count and field.column != "amount":
                 suspect.update(np.flatnonzero(array.is_null()).tolist())
         found = self._by_column(arrays)
         for name in found.keys() & _LISTS:
             found[name] = columns.by_row(found[name])
+        direct_columns(found)
+        if (amount := self.field("amount")) and amount.required:
+            suspect.update(np.flatnonzero(found["amount"].is_null()).tolist())
         if "rate" in found:
+            is_priced = np.asarray(found["amount"].is_valid())
             amounts, rates = (
                 found.pop(n).to_numpy(zero_copy_only=False) for n in ("amount", "rate")
             )
+            if "subunits" in found:
+                amounts = amounts / found.pop("subunits").to_numpy(zero_copy_only=False)
             found["amount"] = pa.array(converted := amounts * rates, from_pandas=True)
-            unusable = ~np.isnan(amounts) & ~(np.abs(converted) <= MAX_MAGNITUDE)
+            unusable = is_priced & ~(np.abs(converted) <= MAX_MAGNITUDE)
             suspect.update(np.flatnonzero(unusable).tolist())
         # So that a batch and a single record can never give different problems.
         outcomes = {
@@ -96,27 +109,33 @@ class Validator:
         """`validate` for one record, whose columns are given as Python values."""
         results, no_rate = [], None
         for field, value in zip(self.fields, values, strict=True):
+            given = value
+            if self._zone is not None and isinstance(field.parser, TimeParser):
+                given = Zoned(value, values[self._zone])
             try:
-                results.append(field.parser.parse(value))
+                results.append(field.parser.parse(given))
             except InvalidValue as error:
                 text = f"{field.path} {_quoted(value)} {error}"
-                if field.column != "rate":
+                if not isinstance(field.parser, RateParser):
                     return Problem(error.reason, text, error.is_ambiguous)
                 no_rate = Problem(error.reason, text)
                 results.append(None)
+        direct_record(found := self._by_column(results))
         missing = [
             str(field.path)
-            for field, result in zip(self.fields, results, strict=True)
-            if field.required and result is None
+            for field, value, result in zip(self.fields, values, results, strict=True)
+            if field.required
+            and result is None
+            and not (field.column == "amount" and found["amount"] is not None)  # it is a credit
+            and not field.parser.is_given(value)
         ]
-        found = self._by_column(results)
         if no_rate and not missing:
             return no_rate._replace(unpriced=found | {"amount": None})
         if not no_rate and (currency := self.field("rate")) and found["amount"] is not None:
             if found["rate"] is None:
                 missing.append(str(currency.path))
             else:
-                found["amount"] *= found["rate"]
+                found["amount"] = found["amount"] / found.get("subunits", 1) * found["rate"]
                 if abs(found["amount"]) > MAX_MAGNITUDE:
                     return Problem("invalid_field", f"{currency.path} makes the amount too large.")
         return Problem("missing_field", ", ".join(missing)) if missing else found
@@ -138,6 +157,7 @@ class Notation:
     Attributes:
         section: The section of the config that says so.
         small_epochs: See `TimeParser`.
+        bare_has_point: See `NumberParser`. It holds for features, and never for an amount.
     """
 
     section: Section
@@ -145,9 +165,16 @@ class Notation:
     decimal: DecimalMark = "."
     date_order: DateOrder = "auto"
     small_epochs: bool = True
+    bare_has_point: bool = True
 
-    def numbers(self, path: Path, factor: float = 1, *, booleans: bool = False) -> NumberParser:
-        return NumberParser(self.section, partial(self.mark_of, path), factor, booleans=booleans)
+    def numbers(self, path: Path, *, booleans: bool = False) -> NumberParser:
+        mark = partial(self.mark_of, path)
+        return NumberParser(
+            self.section, mark, booleans=booleans, bare_has_point=self.bare_has_point
+        )
+
+    def amounts(self, path: Path, factor: float, *, unsigned: bool = False) -> NumberParser:
+        return NumberParser(self.section, partial(self.mark_of, path), factor, unsigned=unsigned)
 
     def times(self, path: Path) -> TimeParser:
         numbers, orders = self.numbers(path), partial(self.orders_of, path)
@@ -155,7 +182,7 @@ class Notation:
 
     def mark_of(self, path: Path) -> str | None:
         """The decimal mark of a field's text, or None if there is no telling."""
-        return "." if self.decimal == "auto" else self.decimal
+        return None if self.decimal == "auto" else self.decimal
 
     def orders_of(self, path: Path) -> Set[str]:
         """The orders that a field's dates may be in."""
@@ -173,19 +200,39 @@ def edge_validator(
         for name, prefix in prefixes.items()
         if getattr(mapping, name)
     ]
-    time, amount = mapping.path_of("time"), mapping.path_of("amount")
+    time = mapping.path_of("time")
     fields.append(Field("time", time, notation.times(time), required=True))
+    if mapping.zone:
+        fields.append(Field("zone", mapping.path_of("zone"), ZoneParser()))
     if mapping.amount:
-        parser = notation.numbers(amount, mapping.amount_scale)
-        fields.append(Field("amount", amount, parser, "amount" in required))
-        if mapping.currency:
-            fields.append(Field("rate", mapping.path_of("currency"), RateParser(conventions.rates)))
+        fields += _amount_fields(mapping, notation, conventions)
+    if mapping.direction:
+        fields.append(Field("direction", mapping.path_of("direction"), DirectionParser(), True))
     fields += feature_fields(names, partial(mapping.path_to, "features"), notation, required)
     fields += [
         Field("links", mapping.path_to("links", n), LinkParser(normalise=normalise), n in required)
         for n in names.links
     ]
     return Validator(fields)
+
+
+def _amount_fields(
+    mapping: FieldMapping, notation: Notation, conventions: Conventions
+) -> Iterator[Field]:
+    amount, currency, credit = map(mapping.path_of, ("amount", "currency", "credit"))
+    unsigned, rates = mapping.is_statement or mapping.negative == "payment", conventions.rates
+    parser = partial(notation.amounts, factor=mapping.amount_scale)
+    yield Field(
+        "amount", amount, parser(amount, unsigned=unsigned), "amount" in conventions.required
+    )
+    if mapping.currency:
+        yield Field("rate", currency, RateParser(rates))
+    if mapping.minor_units:
+        yield Field("subunits", currency, RateParser({each: subunits(each) or 1 for each in rates}))
+    if mapping.credit:
+        yield Field("credit", credit, parser(credit, unsigned=True))
+    if mapping.negative == "debit":
+        yield Field("direction", amount, SignParser(parser(amount)))
 
 
 def feature_fields(

@@ -72,11 +72,36 @@ def test_a_row_is_read_as_in_its_file(read, tmp_path):
         without(OWN, "amount") | {"Amount": 1250, "ccy": "GBP"},
         OWN | {"amount": 12.5, "ccy": "GBP"},
         OWN | {"amount": 12.5, "currency": "GBP"},
+        OWN | {"amount": "GBP 12.50"},
+        OWN | {"amount": "25.00"},
+        OWN | {"amount": {"units": 12, "nanos": 500_000_000, "currencyCode": "GBP"}},
         without(ROW, "Ref No", "device_id") | {"id": "t", "links": {"device": "d"}},
     ],
 )
 def test_each_value_is_read_by_the_settings_of_the_name_that_it_has(read, record, required):
     assert read(record, required=required) == EDGE
+
+
+@pytest.mark.parametrize(
+    "change", [{"amount": "CHF 25"}, {"amount": "25 ₹"}, {"currency": "chf"}, {"ccy": 756}]
+)
+def test_an_amount_in_a_currency_with_no_rate_is_unknown(read, change):
+    assert read(OWN | change, required=["amount"]) == EDGE._replace(amount=None)
+
+
+@pytest.mark.parametrize(
+    ("file", "columns"),
+    [
+        ({"credit": "In"}, {"Amount": "", "In": "1.250"}),
+        ({"credit": "In"}, {"Amount": None, "In": 1250}),
+        ({"direction": "Side"}, {"Side": "CRDT"}),
+        ({"negative": "debit", "minor_units": True, "amount_scale": 1}, {}),
+    ],
+)
+def test_a_statements_credit_goes_the_other_way(read, file, columns):
+    row, file = ROW | columns | {"Zeit": "11:00", "Zone": "+01:00"}, file | {"zone": "Zone"}
+    assert read(row, file=file, required=["amount"]) == EDGE._replace(src=EDGE.dst, dst=EDGE.src)
+    assert read(OWN, file=file) == EDGE
 
 
 def test_a_missing_field_is_named_as_the_caller_would_name_it(read):

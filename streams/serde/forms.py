@@ -16,8 +16,12 @@ from .mapping import Conventions, FieldMapping, LabelMapping, NodeMapping
 from .messages import InvalidRecord
 from .paths import ABSENT, Path
 from .validation import Field, Notation, Validator, edge_validator, feature_fields
+<<<<<<< ours
 from .values.currencies import RateParser
 from .values.labels import KindParser, LabelParser
+=======
+from .values.labels import FlagParser, KindParser, LabelParser, UndecidedParser
+>>>>>>> theirs
 from .values.numbers import NumberParser
 from .values.parser import Section
 from .values.texts import IdParser
@@ -97,12 +101,14 @@ def label_form(
     constants: dict[str, Any] = {}
     if mapping.native:
         fields.append(Field("kind", Path.of("kind"), KindParser(), required=True))
+        fields.append(Field("undated", Path.of("undated"), FlagParser()))
     else:
         constants["kind"] = mapping.kind or labelled
     if not mapping.label:
         return Form(Validator(fields), constants=constants | {"label": pa.scalar(1, pa.int8())})
-    label = Field("label", Path.of(mapping.label), LabelParser(section, mapping.illicit))
-    return Form(Validator([*fields, label]), partial(_check_label, label.path), constants)
+    label, parser = Path.of(mapping.label), LabelParser(section, mapping.illicit)
+    fields += [Field("label", label, parser), Field("undecided", label, UndecidedParser(parser))]
+    return Form(Validator(fields), partial(_check_label, label), constants)
 
 
 def node_form(

@@ -16,12 +16,8 @@ from .mapping import Conventions, FieldMapping, LabelMapping, NodeMapping
 from .messages import InvalidRecord
 from .paths import ABSENT, Path
 from .validation import Field, Notation, Validator, edge_validator, feature_fields
-<<<<<<< ours
 from .values.currencies import RateParser
-from .values.labels import KindParser, LabelParser
-=======
 from .values.labels import FlagParser, KindParser, LabelParser, UndecidedParser
->>>>>>> theirs
 from .values.numbers import NumberParser
 from .values.parser import Section
 from .values.texts import IdParser

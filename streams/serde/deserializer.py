@@ -50,7 +50,7 @@ class Deserializer:
         if not (values and (frame := frame_of(values[0] or b""))):
             return values
         try:
-            if self._registry and self._registry.reader(frame, topic and f"{topic}-value"):
+            if self._registry and self._registry.reader(frame, topic):
                 return None
         except InvalidRecord:
             return None
@@ -92,8 +92,8 @@ class Deserializer:
         if len(data) > MAX_RECORD_BYTES:
             raise InvalidRecord("too_large", f"a record may have {MAX_RECORD_BYTES:,} bytes")
         if frame := frame_of(data):
-            data, subject = data[len(frame) :], topic and f"{topic}-{part}"
-            if self._registry and (read := self._registry.reader(frame, subject)):
+            data = data[len(frame) :]
+            if self._registry and (read := self._registry.reader(frame, topic, part)):
                 return read(data)
         if nests_too_deep(data):
             raise InvalidRecord("too_large", f"a record may be nested {MAX_NESTING} deep")

@@ -5,19 +5,22 @@ cannot hold. Neither may cost a payment, unless the mapping needs that very valu
 """
 
 import json
+from datetime import timedelta
+from decimal import Decimal
 from io import BytesIO
 from typing import Any
 
 from fastavro import parse_schema, schemaless_reader
 from fastavro.read import LOGICAL_READERS
 
+from ...records.times import EPOCH
 from ..messages import InvalidRecord
 from ..values.wrappers import unscaled_decimal
 from .client import Reader
 
 _PRIMITIVES = {"null", "boolean", "int", "long", "float", "double", "bytes", "string"}
 _WRAPPER = "Wrapper"
-_GUARDED = "deftstream"  # a logical type that stands in for the one that its `wanted` names
+_MILLISECOND, _MICROSECOND = timedelta(milliseconds=1), timedelta(microseconds=1)
 
 
 def avro_reader(schema: str, references: dict[str, str]) -> Reader:
@@ -108,32 +111,40 @@ class _Layout:
 
     def _scalar(self, schema: dict[str, Any]) -> dict[str, Any]:
         kind, logical = schema["type"], schema.get("logicalType")
-        is_text = self._guarded and kind == "string"
-        if not is_text and f"{kind}-{logical}" not in LOGICAL_READERS:
-            return {"type": kind}
-        # The library's own decimals need a precision, and are rounded to it.
-        if self._guarded or logical == "decimal":
-            return {"type": "bytes" if is_text else kind, "logicalType": _GUARDED, "wanted": schema}
-        return {"type": kind, "logicalType": logical}
+        if f"{kind}-own-{logical}" in LOGICAL_READERS:
+            logical = f"own-{logical}"
+        usual = {"type": kind}
+        if f"{kind}-{logical}" in LOGICAL_READERS:
+            usual |= {"logicalType": logical, "scale": schema.get("scale") or 0}
+        if self._guarded and (kind == "string" or len(usual) > 1):
+            raw = "bytes" if kind == "string" else kind
+            return {"type": raw, "logicalType": "guarded", "usual": usual}
+        return usual
 
 
-def _read_guarded(value: Any, layout: dict[str, Any], _: object = None) -> Any:
-    """A value as its `wanted` type has it. One that does not fit is left for its parser to refuse.
+def _read_guarded(value: Any, layout: dict[str, Any], _: object) -> Any:
+    """A value as its `usual` layout reads it. One that does not fit is left for a parser to refuse.
 
-    That is a text as it stands, or else an object, so that no time is taken for a plain number.
+    A text stays as it is. Anything else is put in an object, so that no time passes for a number.
     """
-    kind, logical = (wanted := layout["wanted"])["type"], wanted.get("logicalType")
+    kind, logical = (usual := layout["usual"])["type"], usual.get("logicalType")
     try:
-        if kind == "string":
-            value = value.decode()
-        elif logical == "decimal":
-            return unscaled_decimal(value, wanted.get("scale") or 0)
-        read = LOGICAL_READERS.get(f"{kind}-{logical}")
-        return read(value, wanted, None) if read else value
+        value = value.decode() if kind == "string" else value
+        return LOGICAL_READERS[f"{kind}-{logical}"](value, usual, None) if logical else value
     except Exception:  # the library's errors have no common base
-        return value if kind == "string" else {logical: value}
+        return value if kind == "string" else {logical.removeprefix("own-"): value}
+
+
+def _read_decimal(digits: bytes, layout: dict[str, Any], _: object) -> Decimal:
+    """The library's own needs a precision, and rounds to it."""
+    return unscaled_decimal(digits, layout["scale"])
 
 
 LOGICAL_READERS |= {
-    f"{kind}-{_GUARDED}": _read_guarded for kind in ("int", "long", "bytes", "fixed")
+    **{f"{kind}-guarded": _read_guarded for kind in ("int", "long", "bytes", "fixed")},
+    "bytes-own-decimal": _read_decimal,
+    "fixed-own-decimal": _read_decimal,
+    # Twice as fast as the library's, and every payment has one.
+    "long-own-timestamp-millis": lambda count, _, __: EPOCH + count * _MILLISECOND,
+    "long-own-timestamp-micros": lambda count, _, __: EPOCH + count * _MICROSECOND,
 }

@@ -58,24 +58,25 @@ class SchemaRegistry:
 
     def __init__(self, settings: RegistrySettings) -> None:
         self._settings = settings
-        self._readers: dict[tuple[bytes, str], Reader | None] = {}
-        self._refusals: dict[tuple[bytes, str], _Refusal] = {}
+        self._readers: dict[tuple[bytes, str, str], Reader | None] = {}
+        self._refusals: dict[tuple[bytes, str, str], _Refusal] = {}
         self._waited_s = -math.inf
 
-    def reader(self, frame: bytes, subject: str = "") -> Reader | None:
+    def reader(self, frame: bytes, topic: str = "", part: str = "value") -> Reader | None:
         """What reads the bytes after a frame, or None if they are JSON.
 
-        Each context of a registry numbers its schemas anew, so `subject` says which id is meant.
+        Each context of a registry numbers its schemas anew. The subject `<topic>-<part>`, where
+        the part is `key` or `value`, tells the registry which context is meant.
 
         Raises:
             InvalidRecord: If the registry has no such schema, or the schema is not valid.
         """
-        if (key := (frame, subject)) in self._readers:
+        if (key := (frame, topic, part)) in self._readers:
             return self._readers[key]
         refusal = self._refusals.get(key)
         if refusal is None or time.monotonic() > refusal.until_s:
             try:
-                return self._readers.setdefault(key, self._load(frame, subject))
+                return self._readers.setdefault(key, self._load(frame, topic and f"{topic}-{part}"))
             except ValueError as error:
                 if len(self._refusals) >= _MOST_UNKNOWN:
                     self._refusals.clear()

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
-ID_FRAME_BYTES = 5
+ID_FRAME_BYTES, _GUID_FRAME_BYTES = 5, 17
 # Confluent's serialisers can put the frame in one of these headers, and not before the data.
 KEY_HEADER, VALUE_HEADER = "__key_schema_id", "__value_schema_id"
-
-_FRAME_BYTES = {b"\0": ID_FRAME_BYTES, b"\1": 17}
 
 
 def frame_of(data: bytes) -> bytes:
     """The frame with which a key or a value begins, as no JSON does. Empty if it has none."""
-    size = _FRAME_BYTES.get(data[:1], 0)
+    if not data or data[0] > 1:
+        return b""
+    size = _GUID_FRAME_BYTES if data[0] else ID_FRAME_BYTES
     return data[:size] if len(data) >= size else b""
 
 

@@ -38,7 +38,7 @@ class OneSchema:
     def __init__(self, schema):
         self._read = avro_reader(json.dumps(schema), {})
 
-    def reader(self, frame, subject):
+    def reader(self, *_):
         return self._read
 
 

@@ -14,6 +14,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import TypeVar
 
@@ -24,7 +25,7 @@ from ...streams.errors import StorageError
 from ...streams.records.times import TimeAxis
 from .commit import Commit
 from .segments import COMMIT, MANIFESTS, Segments, despite_compaction
-from .store import Store, conformed
+from .store import Store, conformed, despite_replacement
 from .tables import ADDED, ARCHIVED, for_files
 
 _T = TypeVar("_T")
@@ -251,7 +252,8 @@ class Archive:
         while True:
             segment = self.segments.holding(sequence)
             try:
-                if (found := read(segment)) is not None or not self._has_moved(sequence, segment):
+                found = despite_replacement(partial(read, segment))
+                if found is not None or not self._has_moved(sequence, segment):
                     return found
             except StorageError:
                 if not self._has_moved(sequence, segment):

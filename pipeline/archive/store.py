@@ -5,13 +5,13 @@ import posixpath
 import re
 import shutil
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +20,10 @@ from pyarrow import fs
 
 from ...streams.errors import ConfigError, StorageError, StoreUnavailableError
 
+_T = TypeVar("_T")
+
 _WRITERS = 8
+_READS = 3  # that fail, before a file is taken to be damaged
 # Trying a dictionary on any other column takes longer than all the rest of its writing.
 _DICTIONARY_COLUMNS = {
     "kind",
@@ -95,14 +98,30 @@ class Store:
             return source.read()
 
     def read_whole(self, file: str) -> bytes | None:
-        """What `write_whole` wrote, or None. Azure shows an empty file while it is written."""
+        """What `write_whole` wrote, or None. Azure shows an empty file while it is written.
+
+        An object store is asked for a file's size, and then for so many bytes. If the file is
+        replaced in between, it is read again.
+        """
         path = self.locate(file)
-        with (
-            self._naming_errors("read", file),
-            suppress(FileNotFoundError),
-            self.filesystem.open_input_file(path) as source,
-        ):
-            return source.read() or None
+        with self._naming_errors("read", file), suppress(FileNotFoundError):
+            while True:
+                with self.filesystem.open_input_file(path) as source:
+                    try:
+                        data = source.read()
+                    except OSError:
+                        if self.filesystem.get_file_info(path).size == source.size():
+                            raise
+                        continue
+                if self._local or self.filesystem.get_file_info(path).size == len(data):
+                    return data or None
+
+    def read_whole_table(self, file: str) -> pa.Table | None:
+        """The same for a small Parquet file, with its checksums verified."""
+        if (data := self.read_whole(file)) is None:
+            return None
+        with self._naming_errors("read", file):
+            return pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
 
     @contextmanager
     def parquet(self, file: str) -> Iterator[pq.ParquetFile]:
@@ -268,6 +287,18 @@ class Store:
             raise (StoreUnavailableError if is_outage else StorageError)(
                 f"The archive cannot be {verb} at {self.locate(file)}: {str(error).rstrip('.')}."
             ) from error
+
+
+def despite_replacement(read: Callable[[], _T]) -> _T:
+    """Call `read`, and again if it fails: a file that `forget` replaces under it looks damaged."""
+    for _ in range(_READS - 1):
+        try:
+            return read()
+        except StoreUnavailableError:
+            raise
+        except StorageError:
+            continue
+    return read()
 
 
 @lru_cache

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import TypeVar
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from ...streams.errors import StorageError
 from ...streams.records.topics import Packing
@@ -53,6 +54,8 @@ class Scoring(msgspec.Struct, frozen=True):
         max_edges: The size above which a window was scored in parts.
         alerts: False in a backfill, which raises none.
         feature_set: The champion's. Read it through `Commit.feature_set`.
+        rules_alert_in_sample: Whether rules raised alerts on `in_sample` rows. Left out: no.
+        validation: The champion's `Model.label_figures`.
     """
 
     model: str
@@ -61,6 +64,9 @@ class Scoring(msgspec.Struct, frozen=True):
     max_edges: int
     alerts: bool
     feature_set: str | None = None
+    # Unset, and not given defaults, so that a commit that lacks them keeps its `digest`.
+    rules_alert_in_sample: bool | UnsetType = UNSET
+    validation: dict[str, float] | UnsetType = UNSET
 
 
 class Rebuilt(msgspec.Struct, frozen=True):

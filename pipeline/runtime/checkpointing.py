@@ -309,6 +309,8 @@ class CheckpointedEngine:
             max_edges=scorer.max_edges,
             alerts=self.champion.alerts,
             feature_set=model.feature_set,
+            rules_alert_in_sample=scorer.rules_alert_in_sample,
+            validation=model.label_figures,
         )
 
     def _save_model_state(self, add_file: _AddFile, *, scored_any: bool) -> str | None:

@@ -14,7 +14,6 @@ from deftstream.pipeline.runtime.backfill import Backfill
 from deftstream.pipeline.scoring.history import History
 from deftstream.pipeline.scoring.model import Model
 from deftstream.pipeline.scoring.policy import Policy, PolicyDefinition
-from deftstream.pipeline.scoring.rules.names import prefixes_of
 from deftstream.pipeline.state.catalog import STATE_COMPONENTS
 from deftstream.streams.datasets.recording import Recording
 from deftstream.streams.records import columns
@@ -41,8 +40,7 @@ def config_of(*layers, **sections):
 def policy_of(config, *rules, **lists):
     """Each rule is a `Rule`, or a condition on which to review."""
     rules = [Rule(f"r{n}", r, "review") if isinstance(r, str) else r for n, r in enumerate(rules)]
-    aggregates = {name: each.key for name, each in config.aggregate_definitions.items()}
-    return Policy(PolicyDefinition(tuple(rules), lists, aggregates, prefixes_of(config)), config)
+    return Policy(PolicyDefinition.of(rules, lists, config), config)
 
 
 def config_for(recording, **sections):

@@ -8,18 +8,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ...streams.records.ids import normal_id
+from ...streams.records.ids import canonical_id, in_form, printed_forms
 from ..config.config import Config
-from ..scoring.rules.names import prefixes_of
+from ..scoring.rules.names import id_form, prefixes_of
 
 
 def archived_forms(id: str, config: Config) -> list[str]:
-    """The forms that the archive may have of an account's id, as a user knows it."""
-    id = (normal_id(id) or id) if config.edges.normalise_ids else id
-    prefixes = list(filter(None, prefixes_of(config).values()))
-    if id.startswith(tuple(prefixes)):
-        return [id]
-    return list(dict.fromkeys([id, *(prefix + id for prefix in prefixes)]))
+    """The forms that the archive may have of an id, as a user knows it."""
+    return [form for forms in forms_by_prefix(id, config).values() for form in forms]
+
+
+def forms_by_prefix(id: str, config: Config) -> dict[str, list[str]]:
+    """The same, under each prefix that the id may have. Those under one prefix are one account.
+
+    A home that does not store every id in its canonical form may have any usual spelling.
+    """
+    form = id_form(*prefixes_of(config).values())
+    prefix = form.prefix_of(id.lstrip())
+    bare = id.lstrip().removeprefix(prefix) if prefix else id
+    canonical = canonical_id(bare) or bare
+    printed = printed_forms(canonical)
+    spellings = [bare, canonical, *printed, *map(str.upper, printed), *map(str.lower, printed)]
+    stored = dict.fromkeys(in_form(each, config.edges.normalise_ids) or each for each in spellings)
+    prefixes = [prefix] if prefix else ["", *form.prefixes]
+    return {before: [before + each for each in stored] for before in prefixes}
 
 
 def involves(rows: pa.Table, ids: Collection[str]) -> NDArray[np.bool_]:

@@ -5,12 +5,14 @@ policies/<digest>.redacted.json   the same, once `forget` has taken an id out of
 policies/last.json       the digest of the last good one
 """
 
+import uuid
 from collections.abc import Iterator
 
 import msgspec
 
 from ...streams.errors import StorageError
 from ..config.config import Config
+from ..config.lists import Entries
 from ..scoring.policy import NO_RULES, Policy, PolicyDefinition
 from .commit import FORMAT_VERSION
 from .metadata_store import MetadataStore
@@ -35,21 +37,13 @@ class PolicyStore:
 
     def save(self, policy: Policy) -> None:
         if policy.rules and not self._store.exists(file := _file(policy.digest)):
-            self._records.write(file, policy.definition)
+            self._write(file, policy.definition)
 
     def load(self, digest: str) -> Policy:
-        if digest == NO_RULES:
-            return Policy()
-        if (definition := self._records.read(_file(digest), PolicyDefinition)) is None:
-            if redacted := self._records.read(_file(digest + _REDACTED), PolicyDefinition):
-                return Policy(redacted, self._config)
-            raise StorageError(f"The archive has lost {self._store.locate(_file(digest))}.")
-        if (policy := Policy(definition, self._config)).digest != digest:
-            raise StorageError(f"{self._store.locate(_file(digest))} has been altered.")
-        return policy
+        return Policy(self._definition(digest), self._config)
 
     def remember(self, policy: Policy) -> None:
-        """Save a policy as the one to fall back on, if the file of rules is broken at a start."""
+        """Save a policy as the one to fall back on, if a start finds the files broken or cut."""
         last = self._records.read(_LAST, _Last)
         if (last.digest if last else NO_RULES) != policy.digest:
             self.save(policy)
@@ -59,19 +53,39 @@ class PolicyStore:
         """Every stored policy, with the name that `redact` takes."""
         for file in self._store.files_under("policies"):
             name = file.removeprefix("policies/").removesuffix(".json")
-            if file != _LAST and (definition := self._records.read(_file(name), PolicyDefinition)):
+            if file != _LAST and (definition := self._read(name)):
                 yield name, definition
 
     def redact(self, name: str, definition: PolicyDefinition) -> None:
         """Replace a stored policy with one that decides alike, but for forgotten accounts."""
-        self._records.write(_file(name.removesuffix(_REDACTED) + _REDACTED), definition)
+        self._write(_file(name.removesuffix(_REDACTED) + _REDACTED), definition)
         if not name.endswith(_REDACTED):
             self._store.delete(_file(name))
 
-    def last_good(self) -> Policy | None:
+    def last_good(self) -> PolicyDefinition | None:
         """What `remember` saved last, if the stream has ever had rules."""
         last = self._records.read(_LAST, _Last)
-        return last and self.load(last.digest)
+        return last and self._definition(last.digest)
+
+    def _definition(self, digest: str) -> PolicyDefinition:
+        if digest == NO_RULES:
+            return PolicyDefinition()
+        if (definition := self._read(digest)) is None:
+            if redacted := self._read(digest + _REDACTED):
+                return redacted
+            raise StorageError(f"The archive has lost {self._store.locate(_file(digest))}.")
+        if definition.digest() != digest:
+            raise StorageError(f"{self._store.locate(_file(digest))} has been altered.")
+        return definition
+
+    def _read(self, name: str) -> PolicyDefinition | None:
+        if (stored := self._records.read(_file(name), PolicyDefinition)) is None:
+            return None
+        lists = {name: Entries(entries) for name, entries in stored.lists.items()}
+        return msgspec.structs.replace(stored, lists=lists)
+
+    def _write(self, file: str, definition: PolicyDefinition) -> None:
+        self._store.write_whole(file, definition.encoded(), f"policies/{uuid.uuid4().hex}.draft")
 
 
 def _file(digest: str) -> str:

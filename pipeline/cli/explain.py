@@ -34,11 +34,12 @@ def explain(
     home, config = open_initialised(home_dir)
 
     from ..archive.archive import Archive
+    from ..archive.parties import archived_forms
     from ..explain.lookup import find_score
 
     archive = Archive(home.archive_uri(config), config.axis)
     id = id.encode(errors="replace").decode()  # argv is any bytes
-    record = find_score(archive, config.task, id, window, shard)
+    record = find_score(archive, config.task, id, window, shard, archived_forms(id, config))
 
     from ..explain import explanation
     from ..explain.reconstruction import ScoreReconstructor

@@ -1,5 +1,6 @@
 """The `rules` group of commands."""
 
+import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -20,8 +21,9 @@ from .terminal import progress, show, table
 if TYPE_CHECKING:
     from ..config.config import Config
     from ..config.home import Home
-    from ..scoring.policy import Policy
     from ..training.rule_test import RuleTest, Tally
+
+_IN_UTC = re.compile(r"\b(?:hour|isodow)\s*\(\s*time\s*\)", re.I)
 
 rules = typer.Typer(help="The rules and lists in rules.toml.", no_args_is_help=True)
 
@@ -30,7 +32,13 @@ rules = typer.Typer(help="The rules and lists in rules.toml.", no_args_is_help=T
 def check(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
     """Check the rules and their lists, and name the line of any mistake."""
     home, config = open_initialised(home_dir)
-    policy = _read(home, config)
+
+    from ..runtime.rules_watcher import read_in_force
+
+    policy, error = read_in_force(home, config)
+    if error or not policy:
+        raise ConfigError(error)
+    _require_file(home, config)
     sizes = {name: len(entries) for name, entries in policy.definition.lists.items()}
     rows = [
         [rule.name, _action(rule.action, rule.shadow), " ".join(rule.when.split())]
@@ -38,6 +46,12 @@ def check(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> N
     ]
     lines = [f"{home.rules_file(config)} is good.", "", table(["rule", "action", "when"], rows)]
     lines += [f"Entries in the list {name}: {size:,}" for name, size in sizes.items()]
+    if zone := policy.definition.zone:
+        lines += [
+            f"The rule {rule.name} reads time in UTC. For {zone}, write local_time."
+            for rule in policy.rules
+            if _IN_UTC.search(rule.when)
+        ]
     show(
         {"policy": policy.digest, "rules": policy.rules, "lists": sizes}, as_json, "\n".join(lines)
     )
@@ -54,6 +68,7 @@ def test(
 ) -> None:
     """Show what each rule would have stopped, and what it adds to the model."""
     from ..archive.archive import Archive
+    from ..runtime.rules_watcher import read_policy
     from ..training.sources import ArchiveTrainingSource, RecordedTrainingSource
 
     overrides = with_labels(source, labels)
@@ -69,7 +84,8 @@ def test(
     else:
         home, recording, config = open_with_source(home_dir, source, overrides)
         sources = [RecordedTrainingSource(recording, config.spec)]
-    if not (policy := _read(home, config)).rules:
+    _require_file(home, config)
+    if not (policy := read_policy(home, config)).rules:
         raise ConfigError(f"{home.rules_file(config)} has no [[rules]] to test.")
 
     from ..registry.registry import Registry
@@ -81,13 +97,9 @@ def test(
     show(report, as_json, _describe(report))
 
 
-def _read(home: "Home", config: "Config") -> "Policy":
+def _require_file(home: "Home", config: "Config") -> None:
     if not (path := home.rules_file(config)).exists():
         raise ConfigError(f"There is no {path}. Write your rules there, as docs/rules.md shows.")
-
-    from ..runtime.rules_watcher import read_policy
-
-    return read_policy(home, config)
 
 
 def _action(action: str, shadow: bool) -> str:

@@ -41,42 +41,37 @@ def score(
     if out.resolve() in (Path(source).resolve(), Path(config.labels.file.path).resolve()):
         raise ConfigError(f"--out {out} would overwrite the input. Name another file.")
 
-    from ..registry.registry import Registry
-    from ..runtime.rules_watcher import read_policy
+    from ..runtime.offline import Scoring
 
-    policy, champion = read_policy(home, config), Registry(home, config).champion()
-    model = champion.require_arrival() if at == "arrival" else champion
-    span = recording.span(config.spec)
-
-    from ..runtime import offline
-
-    with_actions = offline.has_actions(policy, champion)
+    scoring, span = Scoring.of(home, config, at), recording.span(config.spec)
+    version = scoring.model and scoring.model.version
     totals = {"windows": 0, "scores": 0, "alerts": 0, "duplicates": 0, "conflicts": 0}
     in_sample = 0
 
     def scored() -> "Iterator[pa.Table]":
         nonlocal in_sample
         with progress("Scoring windows") as advance:
-            for result in offline.score(recording, config, model, policy):
+            for result, rows in scoring.run(recording, config):
                 if summary := result.summary:
                     totals["windows"] += 1
-                    for name in ("scores", "alerts", "duplicates", "conflicts"):
+                    totals["scores"] += len(rows)
+                    for name in ("alerts", "duplicates", "conflicts"):
                         totals[name] += getattr(summary, name)
-                    in_sample += int(result.scores["in_sample"].to_numpy().sum())
+                    in_sample += int(rows["in_sample"].to_numpy().sum())
                     advance(summary.window - span.start + 1, len(span))
-                    yield result.decided if with_actions else result.scores
+                    yield rows
 
-    write_scores(scored(), out, config.axis, with_actions=with_actions)
-    text = (
-        f"Wrote {totals['scores']:,} scores of model {model.version} to {out}; "
-        f"{totals['alerts']:,} are alerts."
-    )
+    write_scores(scored(), out, config.axis, with_actions=scoring.with_actions)
+    what = f"scores of model {version}" if version else "rows"
+    text = f"Wrote {totals['scores']:,} {what} to {out}; {totals['alerts']:,} are alerts."
+    if not version:
+        text += " There is no champion, so the rules alone decided, and every score is 0."
     if in_sample:
-        text += f" {in_sample:,} are of rows that the model was fitted on, and never alert."
+        text += f" {in_sample:,} are of rows that the model was fitted on, which only rules flag."
     if repeats := totals["duplicates"] + totals["conflicts"]:
         text += f" {repeats:,} rows repeat an id."
     show(
-        {"out": str(out), "model": model.version, "at": at, **totals, "in_sample": in_sample},
+        {"out": str(out), "model": version, "at": at, **totals, "in_sample": in_sample},
         as_json,
         text,
     )

@@ -2,20 +2,27 @@
 
 import re
 import tomllib
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Literal, NoReturn
 
 from ...streams.errors import ConfigError
+from .lists import Entries, check_entry, is_end, open_text, read_list
 from .locating import KeyPath, SettingError, line_of
-from .reading import convert
+from .reading import Settings, convert
 
 MAX_RULES = 1_000
 MAX_CONDITION = 10_000  # characters
-MAX_FILE_BYTES = 64 << 20  # of the rules, and of each list
+
+Stamp = tuple[int, ...] | None
 
 _RULE_NAME = re.compile(r"\w[\w .:/-]{0,99}")
 _LIST_NAME = re.compile(r"[A-Za-z_][\w-]{0,62}", re.ASCII)
+# Text that is pasted from a web page or a chat brings these along, and nobody can see them.
+_PLAIN_SPACES = dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x3000], " ") | dict.fromkeys(
+    [0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF], ""
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,28 +53,40 @@ class _Sections:
 
 
 class RulesFile:
-    """A file of rules. A missing one has none.
+    """A file of rules.
+
+    Args:
+        may_be_missing: Whether a missing file is read as one with no rules.
 
     Attributes:
-        sources: The files that `read` has opened or tried to: this one, and those of its lists.
+        stamps: The files that `read` has opened or tried to, as they were just before.
+        has_end: Whether the file ends with the line `END`.
+        endless: The files of the lists that do not, by the list's name.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.sources, self._text = path, [path], ""
+    def __init__(self, path: Path, *, may_be_missing: bool = False) -> None:
+        self.path, self._may_be_missing, self._text = path, may_be_missing, ""
+        self.stamps: dict[Path, Stamp] = {}
+        self.has_end = False
+        self.endless: dict[str, Path] = {}
 
-    def read(self) -> tuple[tuple[Rule, ...], dict[str, tuple[str, ...]]]:
+    def read(self) -> tuple[tuple[Rule, ...], dict[str, Entries]]:
         """The rules, and the entries of each list.
 
         Raises:
             ConfigError: With the file, the line and the cause of the first mistake.
         """
-        if not self.path.exists():
+        self.stamps[self.path] = stamp_of(self.path)
+        if self._may_be_missing and not self.stamps[self.path]:
             return (), {}
-        self._text = _read_text(self.path)
+        with open_text(self.path) as text:
+            self._text = text.read().translate(_PLAIN_SPACES)
+        self.has_end = is_end(self._text.rstrip().rpartition("\n")[2])
         try:
-            sections = convert(tomllib.loads(self._text), _Sections)
+            sections = convert(_tidied(tomllib.loads(self._text)), _Sections)
         except tomllib.TOMLDecodeError as error:
-            raise ConfigError(f"{self.path} is not valid TOML: {error}.") from error
+            hint = " Its quotes must be straight ones." if re.search("[“”„]", self._text) else ""
+            raise ConfigError(f"{self.path} is not valid TOML: {error}.{hint}") from error
         except SettingError as error:
             self.refuse(error.path, str(error))
         self._check(sections)
@@ -85,7 +104,7 @@ class RulesFile:
             self.refuse((), f"it may have {MAX_RULES:,} rules. Join some with a list, or with OR.")
         names = [rule.name for rule in sections.rules]
         for n, rule in enumerate(sections.rules):
-            if not _RULE_NAME.fullmatch(rule.name):
+            if not _RULE_NAME.fullmatch(_without_marks(rule.name)):
                 problem = "a name has up to 100 letters, digits, spaces and the signs _ - . : /."
                 self.refuse(("rules", n, "name"), problem)
             if rule.name in names[:n]:
@@ -99,49 +118,40 @@ class RulesFile:
                 problem = "a list needs a name of its own, of letters, digits and underscores."
                 self.refuse(("lists", name), problem)
 
-    def _entries(self, name: str, source: Any) -> tuple[str, ...]:
+    def _entries(self, name: str, source: str | tuple[str | int, ...]) -> Entries:
         try:
-            if isinstance(source, str):
-                self.sources.append(path := self.path.parent / source)
-                source = _read_list(path)
-        except ConfigError as error:
-            self.refuse(("lists", name), f"the list {name}: {error}")
-        return tuple(sorted({str(each).strip() for each in source} - {""}))
+            if not isinstance(source, str):
+                return Entries(filter(None, (check_entry(str(each).strip()) for each in source)))
+            path = self.path.parent / source
+            self.stamps[path] = stamp_of(path)
+            entries, has_end = read_list(path)
+        except (ConfigError, ValueError) as error:
+            self.refuse(("lists", name), f"the list {name}: {str(error).removesuffix('.')}.")
+        if not has_end:
+            self.endless[name] = path
+        return entries
 
 
-def _read_list(path: Path) -> list[str]:
-    """One entry a line, quoted or not, as a spreadsheet saves a column. "# " begins a comment."""
-    entries = []
-    for number, line in enumerate(map(str.strip, _read_text(path).splitlines()), 1):
-        if line == "#" or line.startswith("# "):
-            continue
-        if "\0" in line:
-            raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-        if line.startswith('"') or re.search(r"[,;\t]", line):
-            line = _only_cell(line, f"{path}, line {number},")
-        entries.append(line)
-    return entries
-
-
-def _only_cell(line: str, place: str) -> str:
-    """A line's one value. A spreadsheet may have added empty cells after it."""
-    line = line.rstrip(",;\t ")
-    if not line or re.fullmatch(r'"(?:[^"]|"")*"', line):
-        return line[1:-1].replace('""', '"')
-    if line.startswith('"') or re.search(r"[,;\t]", line):
-        raise ConfigError(
-            f"{place} has more than one value, or an open quote. Give each value a line of its "
-            "own, in double quotes if it holds a comma, a semicolon or a tab."
-        )
-    return line
-
-
-def _read_text(path: Path) -> str:
+def stamp_of(path: Path) -> Stamp:
+    """What changes whenever a file does. A missing file has None."""
     try:
-        if path.exists() and not (path.is_file() and path.stat().st_size <= MAX_FILE_BYTES):
-            raise ConfigError(f"{path} must be a file of at most {MAX_FILE_BYTES >> 20} MiB.")
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _tidied(settings: Settings) -> Settings:
+    """The parsed file, with each rule's name and action in their one spelling."""
+    rules = settings.get("rules")
+    for rule in rules if isinstance(rules, list) else ():
+        if isinstance(rule, dict) and isinstance(rule.get("name"), str):
+            rule["name"] = unicodedata.normalize("NFC", rule["name"])
+        if isinstance(rule, dict) and isinstance(rule.get("action"), str):
+            rule["action"] = rule["action"].strip().lower()
+    return settings
+
+
+def _without_marks(text: str) -> str:
+    """A text without the accents and vowel signs that `\\w` does not match."""
+    return text[:1] + "".join(c for c in text[1:] if not unicodedata.category(c).startswith("M"))

@@ -116,7 +116,7 @@ class Rules:
     """Where the rules are."""
 
     file: str = "rules.toml"
-    """The file of rules, from the home. It is read again when it changes, and may be missing."""
+    """The file of rules, from the home, read again when it changes. If named, it must exist."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,6 +24,7 @@ from ..archive.policies import PolicyStore
 from ..archive.segments import COMMIT, MANIFESTS
 from ..archive.tables import ARCHIVED, for_files
 from ..config.config import Config
+from ..config.lists import Entries
 from ..scoring.policy import PolicyDefinition
 from .pseudonyms import Pseudonyms
 from .state_keys import KeyMap
@@ -120,7 +121,7 @@ class Eraser:
         names, in_text = self.pseudonyms, self.pseudonyms.in_text
         rules = [replace(r, when=in_text(r.when), reason=in_text(r.reason)) for r in policy.rules]
         lists = {
-            name: tuple(names.pseudonym_of(entry) or entry for entry in entries)
+            name: Entries(names.pseudonym_of(entry) or entry for entry in entries)
             for name, entries in policy.lists.items()
         }
         return msgspec.structs.replace(policy, rules=tuple(rules), lists=lists)

@@ -5,7 +5,6 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -17,12 +16,12 @@ from ..archive.archive import Archive
 from ..archive.decisions import DecisionFiles
 from ..archive.erasures import Counts, Erasure, ErasureRequest, ErasureStore
 from ..archive.metadata_store import new_id
-from ..archive.parties import archived_forms
+from ..archive.parties import archived_forms, forms_by_prefix
 from ..archive.segments import despite_compaction
 from ..config.config import Config
 from ..config.home import Home
 from ..runtime.brokers import cluster_for, local_broker
-from ..runtime.rules_watcher import read_policy
+from ..runtime.rules_watcher import read_in_force
 from .files import Eraser, erase_pending, eraser_for
 from .pseudonyms import Pseudonyms, new_pseudonym
 
@@ -51,13 +50,15 @@ def plan(home: Home, config: Config, given: Sequence[str]) -> Plan:
     """Read the whole archive for some ids. An id may be given without its prefix."""
     if len(given) > MAX_IDS or not all(0 < len(id.strip()) <= MAX_ID_LENGTH for id in given):
         raise ConfigError(f"Give up to {MAX_IDS:,} ids, each of 1 to {MAX_ID_LENGTH} characters.")
-    forms = {id: archived_forms(id, config) for id in given}
-    eraser = _survey(home, config, [form for each in forms.values() for form in each])
+    forms = {id: forms_by_prefix(id, config) for id in given}
+    eraser = _survey(home, config, [form for id in given for form in archived_forms(id, config)])
     ids, notes = [], []
-    for id, each in forms.items():
-        if len(met := [form for form in each if form in eraser.met]) > 1 and id not in met:
-            raise ConfigError(f"{id!r} could be {' or '.join(map(repr, met))}. Give its prefix.")
-        ids += met[:1] or each[:1]
+    for id, by_prefix in forms.items():
+        met = {p: found for p, each in by_prefix.items() if (found := eraser.met & set(each))}
+        if len(met) > 1 and "" not in met:
+            choices = " or ".join(repr(min(each)) for each in met.values())
+            raise ConfigError(f"{id!r} could be {choices}. Give its prefix.")
+        ids += sorted(next(iter(met.values()))) if met else archived_forms(id, config)[:1]
         if not met:
             notes.append(f"No archived row has {id!r} as an account or a link.")
     if len(ids) < len(eraser.met):
@@ -67,12 +68,12 @@ def plan(home: Home, config: Config, given: Sequence[str]) -> Plan:
             f"{eraser.elsewhere:,} edges also have an id within their own id, or as a category. It "
             "stays there, since labels and scores depend on those."
         )
-    with suppress(ConfigError):
-        if eraser.redacted(rules := read_policy(home, config).definition) != rules:
-            notes.append(
-                f"{home.rules_file(config)} or a list of its names an id, and workers archive the "
-                "rules that they use. Take it out there first."
-            )
+    policy = read_in_force(home, config).policy
+    if policy and eraser.redacted(policy.definition) != policy.definition:
+        notes.append(
+            f"{home.rules_file(config)} or a list of its names an id, and workers archive the "
+            "rules that they use. Take it out there first, and see that `rules check` passes."
+        )
     return Plan(list(dict.fromkeys(ids)), dict(eraser.rows), notes)
 
 

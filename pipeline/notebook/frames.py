@@ -6,17 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from ...streams.datasets.source import Source
-from ...streams.errors import ConfigError, SourceError
+from ...streams.errors import SourceError
 from ...streams.files.formats import Frame
 from ...streams.records import columns
 from ...streams.serde.values.wrappers import as_text
 from ..archive.tables import for_files
 from ..config.config import Config
-from ..config.moments import MOMENTS
-from ..runtime import offline
+from ..runtime.offline import Scoring
 from ..runtime.score_files import as_records
-from ..scoring.model import Model
-from ..scoring.policy import Policy
 
 
 def frame_of(table: Any, name: str) -> Frame:
@@ -32,19 +29,14 @@ def frame_of(table: Any, name: str) -> Frame:
         raise SourceError(f"{name} must be a pandas, Polars or Arrow table: {error}") from error
 
 
-def scores_of(
-    table: Any, source: Source, config: Config, champion: Model, policy: Policy, at: str
-) -> Any:
+def scores_of(table: Any, source: Source, config: Config, scoring: Scoring) -> Any:
     """The columns of the command `score`, for a `table` that has been opened as `source`.
 
     Edges come in the order of the table's rows and, in pandas, under their index.
     """
-    if at not in MOMENTS:
-        raise ConfigError(f'at must be "close" or "arrival", not {at!r}.')
-    model = champion.require_arrival() if at == "arrival" else champion
-    with_actions, parts, rows = offline.has_actions(policy, champion), [], []
-    for result in offline.score(source, config, model, policy):
-        parts.append(as_records(result.decided if with_actions else result.scores))
+    parts, rows = [], []
+    for result, scored in scoring.run(source, config):
+        parts.append(as_records(scored))
         rows.append(columns.array(result.window.edges, "offset"))
     scores, positions = pa.concat_tables(parts), np.concatenate(rows)
     scores = scores.cast(for_files(scores.schema, config.axis))

@@ -21,7 +21,7 @@ from ..config.moments import Moment
 from ..config.reading import Settings, merge
 from ..registry.flavour import for_frames
 from ..registry.registry import Registry
-from ..runtime.rules_watcher import read_policy
+from ..runtime.offline import Scoring
 from ..runtime.sources.guessing import Hints, guess, listed_flag
 from ..runtime.sources.reading import open_file_source
 from ..training.evaluation.evaluate import evaluate as evaluate_source
@@ -93,8 +93,7 @@ def score(table: Any, *, home: Folder, labels: Any = None, at: Moment = "close")
         order of their rows, without those that repeat an id. In pandas they keep their index.
     """
     source, config = _open(table, home, labels, {})
-    champion, policy = Registry(_home(home), config).champion(), read_policy(_home(home), config)
-    return scores_of(table, source, config, champion, policy, at)
+    return scores_of(table, source, config, Scoring.of(_home(home), config, at))
 
 
 def evaluate(

@@ -7,6 +7,7 @@ import msgspec
 
 from ..config.reading import merge, to_config
 from ..registry.flavour import VERSION_FILE, own_files
+from ..runtime.offline import Scoring
 from ..runtime.sources.reading import open_file_source
 from ..scoring.model import Model
 from ..scoring.policy import Policy
@@ -35,9 +36,8 @@ class FrameScorer:
         labels = {"labels": {"file": {"path": params.get("labels") or None}}}
         config = to_config(merge(self._settings, labels), self._place)
         source = open_file_source(frame_of(model_input, "The frame"), config)
-        return scores_of(
-            model_input, source, config, self._model, Policy(), params.get("at", "close")
-        )
+        scoring = Scoring(self._model, Policy(), params.get("at", "close"))
+        return scores_of(model_input, source, config, scoring)
 
 
 def _load_pyfunc(data_path: str) -> FrameScorer:

@@ -1,5 +1,7 @@
 """Converts archived rows to the features, the links and the ids that another config has."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -7,10 +9,12 @@ import pyarrow.compute as pc
 
 from ...streams.records import columns
 from ...streams.records.columns import FeatureNames, Input
+from ...streams.records.ids import in_form
 from ...streams.serde.values.numbers import NumberParser
 from ...streams.serde.values.parser import Parser, Section
-from ...streams.serde.values.texts import CategoryParser, IdParser, LinkParser
+from ...streams.serde.values.texts import CategoryParser, LinkParser
 from ..config.config import Config
+from ..scoring.rules.names import id_form, prefixes_of
 
 _LISTS = ("numbers", "categories", "links")
 
@@ -24,7 +28,10 @@ class Conversion:
             "nodes": (old.node_features, new.node_features),
             "labels": (FeatureNames(), FeatureNames()),
         }
-        self._normalise = new.edges.normalise_ids and not old.edges.normalise_ids
+        self._ids = None  # the form of ids, if it changes
+        if (form := new.edges.normalise_ids) != old.edges.normalise_ids:
+            with_prefixes = id_form(*prefixes_of(old).values())
+            self._ids = replace(with_prefixes, spell=partial(in_form, form=form))
         self._parsers: dict[str, Parser] = {
             "numbers": NumberParser(Section("edges"), lambda: ".", booleans=True),
             "categories": CategoryParser(),
@@ -53,10 +60,9 @@ class Conversion:
                 self._item(found, _places(old).get(name), column) for name in getattr(new, column)
             ]
             converted[column] = columns.by_row(items) if items else None
-        for name in found.keys() & {"id", "src", "dst"} if self._normalise else ():
-            converted[name] = pc.coalesce(
-                IdParser(normalise=True).parse_column(found[name])[0], found[name]
-            )
+        if self._ids:
+            for name in found.keys() & {"id", "src", "dst"}:
+                converted[name] = pa.array(self._ids.respelt(found[name].to_pylist()), pa.string())
         return columns.build(
             kind, **{k: v for k, v in (found | converted).items() if v is not None}
         )

@@ -1,5 +1,6 @@
 """Fills a new archive from an old one, under other windows or features, for a worker to go on."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -92,9 +93,10 @@ class Rebuild:
             raise ConfigError(
                 "A rebuild cannot change window.sharding, nor between steps and dates."
             )
-        if old.edges.normalise_ids and not new.edges.normalise_ids:
+        if (form := old.edges.normalise_ids) and new.edges.normalise_ids not in (form, "all"):
             raise ConfigError(
-                "The archive's ids are normalised, so edges.normalise_ids must stay on."
+                "The archive's ids are normalised, so edges.normalise_ids must stay on, as "
+                f"{json.dumps(form)}."
             )
         for last in self._lasts:
             require_same_stream(last, old)

@@ -11,27 +11,36 @@ from ..archive.policies import PolicyStore
 from ..archive.store import Store
 from ..config.config import Config
 from ..config.home import Home
-from ..config.rules import RulesFile
-from ..scoring.policy import Policy
+from ..config.rules import Rule, RulesFile, Stamp, stamp_of
+from ..config.sections import Rules
+from ..scoring.policy import Policy, PolicyDefinition
+from .held_rules import InForce, in_force
 
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.4
-
-_Stamps = dict[Path, tuple[int, ...] | None]
+_STAND_IN = Rule(
+    "broken-rules", "TRUE", "review", reason="The file of rules is broken, so no rule was checked"
+)
 
 
 def read_policy(home: Home, config: Config) -> Policy:
-    """The policy of the home's rules as they are now, or a `ConfigError`."""
-    return Policy.read(RulesFile(home.rules_file(config)), config)
+    """The policy of the home's rules as they are written, or a `ConfigError`."""
+    return Policy.read(_file_of(home, config), config)
+
+
+def read_in_force(home: Home, config: Config) -> InForce:
+    """What the home's workers and servers make of its rules as they are now."""
+    last_good = _store_of(home, config).last_good() or PolicyDefinition()
+    return in_force(_file_of(home, config), last_good, config)
 
 
 @contextmanager
 def watch_rules(
-    home: Home, config: Config, on_change: Callable[[Policy], None]
+    home: Home, config: Config, on_change: Callable[[Policy], None], *, or_review: bool = False
 ) -> Iterator["RulesWatcher"]:
     """Call `on_change` with the policy at once, and with each new one while the block runs."""
-    watcher, stop = RulesWatcher(home, config, on_change), threading.Event()
+    watcher, stop = RulesWatcher(home, config, on_change, or_review=or_review), threading.Event()
 
     def run() -> None:
         while not stop.wait(_POLL_S):
@@ -45,70 +54,97 @@ def watch_rules(
 
 
 class RulesWatcher:
-    """Reads the rules whenever they or their lists change. A broken file changes nothing.
+    """Reads the rules whenever they or their lists change.
 
-    If the file is broken at the start, the last good policy comes from the archive.
+    A broken file changes nothing, and one that may be cut short takes nothing away. At the start,
+    the last good policy comes from the archive.
+
+    Args:
+        or_review: Whether every row is reviewed while the file is broken and no rules hold.
 
     Attributes:
-        error: Why the file is not in force, or "".
+        error: Why the policy in force is not just what the files say, or "".
 
     Raises:
-        ConfigError: If the file is broken, and the stream has never had a good one.
+        ConfigError: If the file is broken at the start, and there are no rules to hold.
     """
 
-    def __init__(self, home: Home, config: Config, on_change: Callable[[Policy], None]) -> None:
-        self.error = ""
-        self._path, self._config, self._on_change = home.rules_file(config), config, on_change
-        self._archived = PolicyStore(Store(home.archive_uri(config)), config)
-        self._read: _Stamps = {self._path: None}
+    def __init__(
+        self,
+        home: Home,
+        config: Config,
+        on_change: Callable[[Policy], None],
+        *,
+        or_review: bool = False,
+    ) -> None:
+        self._home, self._config, self._on_change = home, config, on_change
+        self._or_review, self._archived = or_review, _store_of(home, config)
+        self._good: PolicyDefinition | None = None  # until the archive has been read
+        self._policy: Policy | None = None
         self._digest: str | None = None
-        self._load()
-        if self._digest is None:
-            if (policy := self._archived.last_good()) is None:
-                raise ConfigError(self.error)
-            self._take(policy)
+        self._is_archived = True
+        self.error = ""
+        if not self._load() and self._good is not None and not self._good.rules:
+            raise ConfigError(self.error)
+        self._take()
         self._seen = self._read
 
     def poll(self) -> None:
-        """Read files that have changed, once they have stayed the same since the last poll.
-
-        An editor may empty a file before it writes it, and an empty file is a good one.
-        """
-        before, self._seen = self._seen, _stamps(list(self._read))
-        if self._seen == before != self._read:
+        """Read files that have changed, once they have stayed the same since the last poll."""
+        before, self._seen = self._seen, {path: stamp_of(path) for path in self._read}
+        if self._seen == before != self._read or self._good is None:
             self._load()
+            self._take()
+        elif not self._is_archived:
+            self._take()
 
-    def _load(self) -> None:
-        file, known = RulesFile(self._path), _stamps(list(self._read))
-        try:
-            policy = Policy.read(file, self._config)
-        except ConfigError as error:
-            self.error = str(error)
-            log.error("The file of rules is not taken up. %s", error)
-        else:
-            self.error = ""
-            self._take(policy)
+    def _load(self) -> bool:
+        """Read the files, and return whether they can be used."""
+        file, unknown = _file_of(self._home, self._config), ""
+        if self._good is None:
             try:
-                self._archived.remember(policy)
+                self._good = self._archived.last_good() or PolicyDefinition()
             except StorageError as error:
-                log.warning("These rules will not outlast a restart with a broken file. %s", error)
-        # Stamps from before the reading, so that a change during it is not missed.
-        self._read = {path: known.get(path) for path in file.sources}
+                unknown = (
+                    f"The last good rules, which policies/last.json names, are unknown. {error}"
+                )
+        policy, problem = in_force(file, self._good or PolicyDefinition(), self._config)
+        self._read: dict[Path, Stamp] = file.stamps
+        if (problem := problem or unknown) not in ("", self.error):
+            log.error("The rules are not in force as they are written. %s", problem)
+        self.error = problem
+        if policy:
+            self._policy, self._good = policy, self._good and policy.definition
+        elif self._good and not (self._policy and self._policy.definition is self._good):
+            self._policy = Policy(self._good, self._config)
+        return policy is not None
 
-    def _take(self, policy: Policy) -> None:
+    def _take(self) -> None:
+        """Put the policy in force, and archive it for `verify` and for a restart."""
+        policy = good = self._policy or Policy()
+        if self.error and self._or_review and not good.rules:
+            policy = Policy(PolicyDefinition.of([_STAND_IN], {}, self._config), self._config)
         if policy.digest != self._digest:
             if policy.rules or self._digest:
                 log.info("Rules in force: %d, as the policy %s", len(policy.rules), policy.digest)
             self._digest = policy.digest
             self._on_change(policy)
-
-
-def _stamps(paths: list[Path]) -> _Stamps:
-    def stamp(path: Path) -> tuple[int, ...] | None:
         try:
-            status = path.stat()
-        except (OSError, ValueError):
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            if self._good is not None:
+                self._archived.save(policy)
+                self._archived.remember(good)
+        except StorageError as error:
+            if self._is_archived:
+                log.warning("These rules are not archived yet. %s", error)
+            self._is_archived = False
+        else:
+            self._is_archived = True
 
-    return {path: stamp(path) for path in paths}
+
+def _file_of(home: Home, config: Config) -> RulesFile:
+    """A home need not have rules, but a file that its config names is meant to be there."""
+    return RulesFile(home.rules_file(config), may_be_missing=config.rules == Rules())
+
+
+def _store_of(home: Home, config: Config) -> PolicyStore:
+    return PolicyStore(Store(home.archive_uri(config)), config)

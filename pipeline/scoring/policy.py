@@ -1,7 +1,7 @@
 """The policy: what turns a row's score and the user's rules into an action."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -11,24 +11,28 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec import UNSET, UnsetType
 from numpy.typing import NDArray
 
 from ...models.core.score_curve import Thresholds
 from ...streams.errors import StorageError
-from ...streams.records.times import TimeAxis
+from ...streams.records.times import TimeAxis, zone_named
 from ..config.aggregate_definition import AggregateDefinition
 from ..config.config import Config
+from ..config.lists import Entries
 from ..config.locating import SettingError
 from ..config.rules import Rule, RulesFile
 from ..features import formatting
 from ..state.aggregates.component import component_for
-from .rules.conditions import Condition, Lists, compile_condition
-from .rules.names import Name, Values, names_of, prefixes_of
+from .rules.conditions import Condition, compile_condition
+from .rules.members import Lists
+from .rules.names import Name, Names, Values, names_of, prefixes_of
 from .rules.terms import ConditionError
 
 NO_RULES = "threshold"  # the digest of the policy that has none
 NO_MODEL = Thresholds(review=1.0)  # what stands for the thresholds while there is no model
 
+_DIALECT = 2  # of conditions. A change to what any of them means needs a new one.
 _LONGEST_QUOTE = 200  # characters of a condition or a text, in a reason
 
 
@@ -50,13 +54,38 @@ class PolicyDefinition(msgspec.Struct, frozen=True):
         lists: The entries of each list.
         aggregates: The key of each aggregate that a rule may name.
         prefixes: What the mapping puts before a "src" and a "dst".
+        dialect: Says what the conditions mean. The first has no number.
+        zone: That of `local_time`, or "".
     """
 
     rules: tuple[Rule, ...] = ()
-    lists: dict[str, tuple[str, ...]] = {}
+    lists: dict[str, Sequence[str]] = {}
     aggregates: dict[str, str] = {}
     prefixes: dict[str, str] = {}
     v: int = 1
+    dialect: int | UnsetType = UNSET
+    zone: str | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, rules: Sequence[Rule], lists: Mapping[str, Sequence[str]], config: Config) -> Self:
+        """The definition of some rules under a stream's present settings."""
+        aggregates = {name: each.key for name, each in config.aggregate_definitions.items()}
+        zone = config.edges.message.timezone or config.edges.file.timezone
+        prefixes = prefixes_of(config)
+        return cls(tuple(rules), dict(lists), aggregates, prefixes, dialect=_DIALECT, zone=zone)
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.encoded()).hexdigest()[:32] if self.rules else NO_RULES
+
+    def encoded(self) -> bytes:
+        """As JSON. Lists are encoded in parts, since msgspec holds the GIL."""
+        encode = msgspec.json.encode
+        before, after = encode(msgspec.structs.replace(self, lists={})).split(b',"lists":{', 1)
+        pieces = [before, b',"lists":{']
+        for n, (name, entries) in enumerate(self.lists.items()):
+            parts = [encode(each)[1:-1] for each in Entries(entries).parts()]
+            pieces += [b"," * bool(n), encode(name), b":[", b",".join(parts), b"]"]
+        return b"".join([*pieces, after])
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,18 +133,20 @@ class Policy:
     @classmethod
     def read(cls, file: RulesFile, config: Config) -> Self:
         """The policy in a file of rules, or a `ConfigError` that names the line of a mistake."""
-        rules, lists = file.read()
-        aggregates = {name: each.key for name, each in config.aggregate_definitions.items()}
+        return cls.of_file(PolicyDefinition.of(*file.read(), config), file, config)
+
+    @classmethod
+    def of_file(cls, definition: PolicyDefinition, file: RulesFile, config: Config) -> Self:
+        """Compile what was read from a file, whose line a `ConfigError` then names."""
         try:
-            return cls(PolicyDefinition(rules, lists, aggregates, prefixes_of(config)), config)
+            return cls(definition, config)
         except SettingError as error:
             file.refuse(error.path, str(error))
 
     @cached_property
     def digest(self) -> str:
         """Equal for two policies only if they always decide alike."""
-        encoded = msgspec.json.encode(self.definition)
-        return hashlib.sha256(encoded).hexdigest()[:32] if self.rules else NO_RULES
+        return self.definition.digest()
 
     @property
     def state_names(self) -> list[str]:
@@ -201,7 +232,11 @@ def _compile(definition: PolicyDefinition, config: Config) -> Sequence[Condition
         if not (parsed := AggregateDefinition.parse(key)):
             raise StorageError(f"A policy has the aggregate {key!r}. Upgrade deftstream.")
         aggregates[name] = parsed
-    names, lists = names_of(config, aggregates, definition.prefixes), Lists(definition.lists)
+    if not (dialect_1 := definition.dialect is UNSET) and definition.dialect != _DIALECT:
+        raise StorageError(f"A policy is in dialect {definition.dialect}. Upgrade deftstream.")
+    each = names_of(config, aggregates, definition.prefixes, dialect_1=dialect_1)
+    names = Names(each, zone_named(definition.zone or ""), dialect_1)
+    lists = Lists(definition.lists, with_networks=not dialect_1)
     conditions = []
     for n, rule in enumerate(definition.rules):
         try:

@@ -5,11 +5,9 @@ SQL's logic has three values: a comparison with a missing value is neither true 
 false?", and `NOT` only swaps the question. A rule fires where its condition is true.
 """
 
-import fnmatch
 import operator
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +15,15 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
-from .names import Name, Spelling, Values
+from ....streams.records.ids import canonical_id, plain_text
+from ...config.lists import check_entry
+from .forms import Texts
+from .impossible import require_possible
+from .members import Lists, Members
+from .names import Name, Names, Values
+from .patterns import id_matcher, matcher
 from .terms import (
+    COMPARISONS,
     ConditionError,
     Term,
     TermCompiler,
@@ -26,23 +31,13 @@ from .terms import (
     as_text,
     constant_like,
     literal_like,
+    never_true,
     sql_of,
     unsupported,
 )
 
 # Gives a boolean for each row, or one for all. NumPy's warnings must be off while it runs.
 Test = Callable[[Values], Any]
-
-# Each comparison, and the one that holds where it is false.
-_COMPARISONS: dict[type, tuple[Any, Any]] = {
-    exp.EQ: (operator.eq, operator.ne),
-    exp.NEQ: (operator.ne, operator.eq),
-    exp.LT: (operator.lt, operator.ge),
-    exp.LTE: (operator.le, operator.gt),
-    exp.GT: (operator.gt, operator.le),
-    exp.GTE: (operator.ge, operator.lt),
-}
-_LIKE_AS_GLOB = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,33 +48,17 @@ class Condition:
     names: list[Name]
 
 
-class Lists:
-    """The lists by name, each as a set in every spelling that a condition has asked for."""
-
-    def __init__(self, entries: Mapping[str, Collection[str]]) -> None:
-        self._entries = {name.lower(): each for name, each in entries.items()}
-        self._sets: dict[tuple[str, Spelling], frozenset[str | None]] = {}
-
-    def __contains__(self, name: str) -> bool:
-        return name.lower() in self._entries
-
-    def spelt(self, name: str, spell: Spelling) -> frozenset[str | None]:
-        if name not in self:
-            known = ", ".join(self._entries) or "none"
-            raise ConditionError(f"there is no list {name!r}. Under [lists] there are: {known}")
-        if (key := (name.lower(), spell)) not in self._sets:
-            self._sets[key] = frozenset(map(spell, self._entries[name.lower()]))
-        return self._sets[key]
-
-
-def compile_condition(sql: str, names: Sequence[Name], lists: Lists) -> Condition:
+def compile_condition(sql: str, names: Names, lists: Lists) -> Condition:
     """Compile a condition over `names` and `lists`, or raise `ConditionError`."""
     compiler = _Compiler(names, lists)
     try:
         statements = [each for each in sqlglot.parse(sql, read="duckdb") if each]
         if len(statements) != 1:
             raise ConditionError("it must be one condition, such as amount > 1000")
-        return Condition(compiler.test(statements[0], True), list(compiler.used))
+        holds = compiler.test(statements[0], True)
+        if not names.dialect_1:
+            require_possible(statements[0], compiler)
+        return Condition(holds, list(compiler.used))
     except RecursionError:
         raise ConditionError("it is nested too deeply") from None
     except SqlglotError as error:
@@ -93,7 +72,7 @@ def compile_condition(sql: str, names: Sequence[Name], lists: Lists) -> Conditio
 class _Compiler(TermCompiler):
     """Each method compiles the test of whether a node has the truth value `wanted`."""
 
-    def __init__(self, names: Sequence[Name], lists: Lists) -> None:
+    def __init__(self, names: Names, lists: Lists) -> None:
         super().__init__(names)
         self._lists = lists
 
@@ -107,14 +86,14 @@ class _Compiler(TermCompiler):
             return _joined(parts, every=isinstance(node, exp.And) == wanted)
         if isinstance(node, exp.Boolean):
             return lambda _: node.this == wanted
-        if type(node) in _COMPARISONS:
-            return self._comparison(type(node), node.this, node.expression, wanted)
+        if type(node) in COMPARISONS:
+            return self._comparison(node, type(node), node.expression, wanted)
         if isinstance(node, exp.Between) and not node.args.get("symmetric"):
             bounds = ((exp.GTE, node.args["low"]), (exp.LTE, node.args["high"]))
-            parts = [self._comparison(kind, node.this, bound, wanted) for kind, bound in bounds]
+            parts = [self._comparison(node, kind, bound, wanted) for kind, bound in bounds]
             return _joined(parts, every=wanted)
         if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
-            return _is_null(self.term(node.this), wanted)
+            return self._is_null(node, wanted)
         if isinstance(node, exp.In):
             return self._membership(node, wanted)
         if isinstance(node, exp.Like | exp.ILike | exp.StartsWith):
@@ -123,11 +102,21 @@ class _Compiler(TermCompiler):
             raise ConditionError(f"{sql_of(node)} is no condition. Compare it, as in amount > 1000")
         raise unsupported(node)
 
-    def _comparison(self, kind: type, left: Any, right: Any, wanted: bool) -> Test:
-        compare = _COMPARISONS[kind][not wanted]
-        a, b = _of_one_kind(
-            self.term(left), self.term(right), ordered=kind not in (exp.EQ, exp.NEQ)
-        )
+    def _comparison(self, node: Any, kind: type, other: Any, wanted: bool) -> Test:
+        """The test of `node.this` against `other`."""
+        compare = COMPARISONS[kind][not wanted]
+        a, b = self.term(node.this), self.term(other)
+        is_equality = kind in (exp.EQ, exp.NEQ)
+        if is_equality:
+            term, constant = (b, a) if _is_constant(a) else (a, b)
+            if term.kind == "text" and _is_constant(constant) and not _is_constant(term):
+                return self._among_constants(node, term, [constant], compare is operator.eq)
+        if a.prefixed and b.prefixed:  # customer 42 is not terminal 42
+            self._require_alike(node, a, b, is_equality and compare is operator.eq)
+            a, b = replace(a, compute=a.prefixed), replace(b, compute=b.prefixed)
+        if a.name and b.name and not self.dialect_1:
+            a, b = _rounded_like(a, b), _rounded_like(b, a)
+        a, b = _of_one_kind(a, b, ordered=not is_equality)
         if a.kind == "text":
             return lambda rows: _flags(
                 [
@@ -146,24 +135,95 @@ class _Compiler(TermCompiler):
         term, first = self.term(node.this), items[0]
         is_column = len(items) == 1 and isinstance(first, exp.Column)
         if is_column and (node.args.get("field") or first.name in self._lists):
-            return _among(term, self._lists.spelt(first.name, as_text(term).spell), wanted)
+            return _among_texts(term, self._lists.named(first.name, as_text(term).form), wanted)
         terms = [self.term(each) for each in items]
         if any(each.literal is None for each in terms):
-            parts = [self._comparison(exp.EQ, node.this, each, wanted) for each in items]
+            parts = [self._comparison(node, exp.EQ, each, wanted) for each in items]
             return _joined(parts, every=not wanted)
-        return _among(term, frozenset(literal_like(each, term) for each in terms), wanted)
+        if term.kind == "text":
+            return self._among_constants(node, term, terms, wanted)
+        return _among_numbers(term, {literal_like(each, term) for each in terms}, wanted)
+
+    def _among_constants(self, node: Any, term: Term, constants: list[Term], wanted: bool) -> Test:
+        if worked_out := next((each for each in constants if each.literal is None), None):
+            raise ConditionError(f"{worked_out.sql} is a sum. If it is an id, put it in quotes")
+        texts = [each.literal or "" for each in constants]
+        if not self.dialect_1:
+            self._require_spellable(node, term, texts, wanted)
+        return _among_texts(term, self._lists.of(texts, term.form), wanted)
 
     def _pattern(self, node: Any, wanted: bool) -> Test:
         if not node.expression.is_string:
             raise ConditionError(f"the pattern in {sql_of(node)} must be text in single quotes")
-        texts, pattern = as_text(self.term(node.this)).compute, node.expression.name
-        # fnmatch's expressions take linear time, however many wildcards they have.
-        regex = fnmatch.translate(pattern.translate(_LIKE_AS_GLOB))
-        regex = re.escape(pattern) if isinstance(node, exp.StartsWith) else regex
-        matches = re.compile(regex, re.I if isinstance(node, exp.ILike) else 0).match
-        return lambda rows: _flags(
-            [each is not None and bool(matches(each)) == wanted for each in texts(rows)]
-        )
+        term, pattern = as_text(self.term(node.this)), node.expression.name
+        how = {
+            "is_start": isinstance(node, exp.StartsWith),
+            "caseless": isinstance(node, exp.ILike),
+        }
+        form, is_id = term.form, term.form.spell is canonical_id
+        if not self.dialect_1:
+            if not how["caseless"]:
+                self._require_case(node, term, [pattern])
+            if not (how["is_start"] or "%" in pattern or "_" in pattern):
+                [pattern] = form.respelt([pattern])
+            pattern = plain_text(pattern) if is_id or not pattern.isascii() else pattern
+        fold = str.lower if how["caseless"] else str
+        prefix = next((each for each in form.prefixes if fold(pattern).startswith(fold(each))), "")
+        matches = (id_matcher if is_id else matcher)(pattern[len(prefix) :], **how)
+
+        def test(rows: Values) -> Any:
+            texts = term.compute(rows)
+            found = [each is not None and bool(matches(each)) for each in texts]
+            if prefix and term.prefixed:
+                pairs = zip(found, term.prefixed(rows), strict=True)
+                found = [fits and id.startswith(prefix) for fits, id in pairs]
+            return _where(found, texts, wanted)
+
+        return test
+
+    def _is_null(self, node: Any, wanted: bool) -> Test:
+        term = self.term(node.this)
+        if wanted and term.name and not term.name.may_be_missing and not self.dialect_1:
+            raise never_true(node, f"a record with no {term.sql} is rejected")
+        if term.kind == "text":
+            return lambda rows: _flags([(each is None) == wanted for each in term.compute(rows)])
+        return lambda rows: np.isnan(term.compute(rows)) == wanted
+
+    def _require_spellable(self, node: Any, term: Term, texts: list[str], wanted: bool) -> None:
+        """Refuse literals that none of a term's texts can equal."""
+        self._require_case(node, term, texts)
+        if wanted and term.name and all(map(term.name.reads_as_missing, texts)):
+            raise never_true(node, f"{texts[0]!r} is read as missing. Write {term.sql} IS NULL")
+        for text in texts if term.form.spell is canonical_id else ():
+            try:
+                check_entry(text)
+            except ValueError as error:
+                raise never_true(node, str(error)) from None
+
+    def _require_case(self, node: Any, term: Term, texts: list[str]) -> None:
+        case = term.form.case
+        if case and (text := next((each for each in texts if case(each) != each), None)):
+            raise never_true(node, f"{term.sql} is in {case.__name__} case, and {text!r} is not")
+
+    def _require_alike(self, node: Any, a: Term, b: Term, must_be_equal: bool) -> None:
+        pairs = [(x.lower(), y.lower()) for x in a.form.prefixes for y in b.form.prefixes]
+        if (
+            must_be_equal
+            and pairs
+            and not any(x.startswith(y) or y.startswith(x) for x, y in pairs)
+        ):
+            raise never_true(node, "the mapping gives the two different prefixes")
+
+
+def _is_constant(term: Term) -> bool:
+    return term.literal is not None or term.exact is not None
+
+
+def _rounded_like(term: Term, other: Term) -> Term:
+    """An amount rounded as a feature was, so that the two are equal if they came so."""
+    if not (term.kind == "number" and (rounded := other.rounded)):
+        return term
+    return replace(term, compute=lambda rows: rounded(term.compute(rows)))
 
 
 def _of_one_kind(a: Term, b: Term, *, ordered: bool) -> tuple[Term, Term]:
@@ -196,17 +256,24 @@ def _joined(parts: list[Test], *, every: bool) -> Test:
     return lambda rows: a if (a := first(rows)) is decisive else join(a, second(rows))
 
 
-def _is_null(term: Term, wanted: bool) -> Test:
-    if term.kind == "text":
-        return lambda rows: _flags([(each is None) == wanted for each in term.compute(rows)])
-    return lambda rows: np.isnan(term.compute(rows)) == wanted
+def _where(found: list[bool], texts: Texts, wanted: bool) -> Any:
+    """Where a test of some texts is `wanted`, given where it is true."""
+    if wanted:
+        return _flags(found)
+    return _flags([not hit and each is not None for hit, each in zip(found, texts, strict=True)])
 
 
-def _among(term: Term, members: frozenset[Any], wanted: bool) -> Test:
-    if term.kind == "text":
-        return lambda rows: _flags(
-            [each is not None and (each in members) == wanted for each in term.compute(rows)]
-        )
+def _among_texts(term: Term, members: Members, wanted: bool) -> Test:
+    def test(rows: Values) -> Any:
+        found = members.find(texts := term.compute(rows))
+        if members.has_prefixed and term.prefixed:
+            found = list(map(operator.or_, found, members.find(term.prefixed(rows))))
+        return _where(found, texts, wanted)
+
+    return test
+
+
+def _among_numbers(term: Term, members: set[float], wanted: bool) -> Test:
     numbers = np.array([*sorted(members), np.inf])
 
     def test(rows: Values) -> Any:

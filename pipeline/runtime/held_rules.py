@@ -1,0 +1,108 @@
+"""Keeps in force the rules and the entries that a file may have lost by accident.
+
+A file that is being written, or whose copy has failed, is a good file that lacks its end. So a
+loss counts as meant only if the file is evidently whole: it ends with the line `END`, or it still
+has its last rule or entry, and the others in their order.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...streams.errors import ConfigError
+from ..config.config import Config
+from ..config.lists import END, Entries
+from ..config.rules import Rule, RulesFile
+from ..scoring.policy import Policy, PolicyDefinition
+
+_NAMED = 3  # lost rules, in a message
+
+
+class InForce(NamedTuple):
+    """What is to be made of the files of rules.
+
+    Attributes:
+        policy: None if they are broken, so that the last good one stays.
+        error: Why the policy is not just what they say, or "".
+    """
+
+    policy: Policy | None
+    error: str
+
+
+def in_force(file: RulesFile, last_good: PolicyDefinition, config: Config) -> InForce:
+    """The policy of a file and its lists, with what they have lost since `last_good`."""
+    losses = []
+    try:
+        whole, losses = _with_losses(file, PolicyDefinition.of(*file.read(), config), last_good)
+        return InForce(Policy.of_file(whole, file, config), " ".join(losses))
+    except ConfigError as error:
+        return InForce(None, " ".join([*losses, str(error)]))
+
+
+def _with_losses(
+    file: RulesFile, read: PolicyDefinition, before: PolicyDefinition
+) -> tuple[PolicyDefinition, list[str]]:
+    """What was read, with what was lost after it, and a message for each file that lost any."""
+    lists, losses = dict(read.lists), []
+    lost_rules = [] if file.has_end else _lost_rules(before.rules, read.rules)
+    earlier = {name.lower(): Entries(entries) for name, entries in before.lists.items()}
+    for name, path in file.endless.items():
+        entries = Entries(lists[name])
+        if len(lost := _lost(earlier.get(name.lower(), Entries()), entries)):
+            lists[name] = Entries(pa.concat_arrays([_without_cut_line(entries, lost), lost]))
+            losses.append(_loss(str(path), f"{len(lost):,} of its entries"))
+    if not lost_rules:
+        return msgspec.structs.replace(read, lists=lists), losses
+
+    names = ", ".join(repr(each.name) for each in lost_rules[:_NAMED])
+    what = f"the rule{'s' * bool(lost_rules[1:])} {names}{'…' * bool(lost_rules[_NAMED:])}"
+    declared = {name.lower() for name in lists}
+    lists |= {name: each for name, each in before.lists.items() if name.lower() not in declared}
+    # The cut may be within a rule, whose `shadow = true` would then be lost.
+    on_trial = {each.name for each in before.rules if each.shadow}
+    last = [
+        replace(each, shadow=True) if each.name in on_trial else each for each in read.rules[-1:]
+    ]
+    rules = (*read.rules[:-1], *last, *lost_rules)
+    whole = msgspec.structs.replace(read, rules=rules, lists=lists)
+    return whole, [_loss(str(file.path), what), *losses]
+
+
+def _lost_rules(before: Sequence[Rule], read: Sequence[Rule]) -> list[Rule]:
+    """A rule is known by its name or, if it has been renamed, by its condition and its action."""
+    names = {each.name for each in read}
+    by_content = {(each.when, each.action): each.name for each in read}
+    known_as = [
+        each.name if each.name in names else by_content.get((each.when, each.action), each.name)
+        for each in before
+    ]
+    lost = set(_lost(Entries(known_as), Entries(each.name for each in read)).to_pylist())
+    return [each for each in before if each.name in lost]
+
+
+def _lost(before: Entries, read: Entries) -> Any:
+    """The items that a file has lost, unless it is evidently whole."""
+    places: Any = pc.index_in(before.array, read.array)
+    kept = places.drop_null().to_numpy()
+    if len(kept) and places[-1].is_valid and (np.diff(kept) > 0).all():
+        return before.array[:0]
+    return before.array.filter(places.is_null())
+
+
+def _without_cut_line(entries: Entries, lost: Any) -> Any:
+    """The entries but for the last, if that is only the beginning of one that is lost."""
+    is_cut = len(entries) and pc.any(pc.starts_with(lost, entries[-1])).as_py()
+    return entries.array[:-1] if is_cut else entries.array
+
+
+def _loss(place: str, what: str) -> str:
+    return (
+        f"{place} has lost {what}, and may have been cut short, so the last good ones hold. Put it "
+        f"back whole or, if that was meant, give it the last line `{END}`."
+    )

@@ -67,7 +67,9 @@ def score(
     if not version:
         text += " There is no champion, so the rules alone decided, and every score is 0."
     if in_sample:
-        text += f" {in_sample:,} are of rows that the model was fitted on, which only rules flag."
+        text += (
+            f" {in_sample:,} are of rows whose labels the model has learnt: only rules flag them."
+        )
     if repeats := totals["duplicates"] + totals["conflicts"]:
         text += f" {repeats:,} rows repeat an id."
     show(

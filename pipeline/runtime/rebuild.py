@@ -115,9 +115,8 @@ class Rebuild:
             if any(at.values())
         }
         names = msgspec.to_builtins(self._old.topic_names).items()
-        if lacking := [
-            f'{k} = "{v}"' for k, v in names if v in read - self._new.input_topics.keys()
-        ]:
+        unread = read - {*self._new.input_topics, self._new.topic_names.decided}
+        if lacking := [f'{k} = "{v}"' for k, v in names if v in unread]:
             raise ConfigError(
                 f"The new stream must read the old one's topics. Set {' and '.join(lacking)} under "
                 "[topics]."

@@ -180,6 +180,7 @@ class Verifier:
             )
 
         scorer.max_edges = scoring.max_edges
+        scorer.rules_alert_in_sample = bool(scoring.rules_alert_in_sample)
         state = load_model_state(stored.states[window], "Its state")
         served = ServedModel(model, scoring.alerts, state)
         [recomputed] = scorer.score(context, [served], alerted=alerted)

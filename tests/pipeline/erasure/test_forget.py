@@ -217,7 +217,9 @@ def test_a_running_worker_and_server_forget_too(site, model, recording):
         await rig.commits(running, lambda last: last.progress.first_open == 3)
 
     rig.work_during(scenario)
-    assert verified(rig.archive, site.config, model) == len(rig.read("scores")) == 5 and version
+    assert verified(rig.archive, site.config, model) == len(rig.read("scores")) and version
+    scored = {each["id"] for each in rig.read("scores") if not each["id"].startswith("new-")}
+    assert scored == {each["id"] for each in mine} | {"asked", "back"}
     assert b"primrose" in b"".join(query(rig.archive, "FROM rejected")["value"].to_pylist())
 
 

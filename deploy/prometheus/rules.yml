@@ -143,11 +143,11 @@ groups:
           description: It may have been renamed upstream. `deftstream sample` shows what arrives.
 
       - alert: DeftstreamRulesBroken
-        expr: deftstream_serve_rules_broken == 1
+        expr: deftstream_serve_rules_broken == 1 or deftstream_rules_broken == 1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The file of rules is broken, so the last good rules are in force.
+          summary: The file of rules or a list is broken or cut short, so the last good rules are in force.
           description: Run `deftstream rules check`.
 
       # Under sharding, every worker reads all of `labels` and `nodes`.

@@ -59,7 +59,7 @@ def _describe(result: "Explanation") -> str:
         subject = f"Transaction {printable(result.id)}, {ends}"
         subject += "" if result.amount is None else f", of {money(result.amount)}"
     verdict = "an alert" if result.alert else "no alert"
-    verdict += ", as its model was fitted on it" if result.in_sample else ""
+    verdict += ", as its model was fitted on it" if result.in_sample and not result.alert else ""
     features = [[probability(each.score_without), each.text] for each in result.features]
     transactions = [
         [probability(each.score_without), *_cells(each, result.window), _LABELS[each.label]]

@@ -88,9 +88,10 @@ def worker(
 
         with (
             watch_registry(home, config) as active_models,
-            watch_rules(home, config, active_models.enforce),
+            watch_rules(home, config, active_models.enforce) as rules,
             tuned_interpreter(),
         ):
+            metrics.rules_broken.set_function(lambda: bool(rules.error))
             totals = asyncio.run(serve(active_models))
     counts = asdict(totals)
     waiting = counts.pop("waiting")

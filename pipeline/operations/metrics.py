@@ -57,6 +57,7 @@ class Metrics:
         self._history = make(Gauge, "history_records", "Accounts, pairs and edges held.", "shard")
         self._model = make(Gauge, "model_version", "The version in service, or 0.", "shard", "role")
         self._missing = make(Gauge, "field_missing", "1 while edges lack a mapped field.", "field")
+        self.rules_broken = make(Gauge, "rules_broken", "1 if the file of rules is not in force.")
         self._committed = make(Gauge, "last_commit_seconds", "Its time, since the epoch.", "shard")
 
         # A series that begins at 1 shows no increase.

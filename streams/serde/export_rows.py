@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from functools import cached_property, lru_cache
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +64,7 @@ class EdgeForms:
             small_epochs=False,
         )
         self._check, self._form = own.check, lru_cache(_MOST_FORMS)(self._form_with)
+        self._choose_flat = lru_cache(_MOST_FORMS)(self._choose_by_keys)
         self._own = _sources([_prefixed(each, mapping, export) for each in own.validator.fields])
         self._row = _sources(edge_validator(export, names, notation, conventions).fields)
         # With the same names, only a row's other columns tell it from deftstream's own form.
@@ -94,6 +96,18 @@ class EdgeForms:
 
     def choose(self, record: Record) -> Form:
         """The form for a message that the `usual` one does not fit."""
+        kinds = tuple(map(type, record.values()))
+        if dict in kinds or list in kinds:
+            return self._choose(record)
+        return self._choose_flat(tuple(record), tuple(kind is NoneType for kind in kinds))
+
+    def _choose_by_keys(self, keys: tuple[str, ...], nulls: tuple[bool, ...]) -> Form:
+        """Only which keys have values matters, so that the rows of a topic share the choice."""
+        return self._choose(
+            {key: None if null else 1 for key, null in zip(keys, nulls, strict=True)}
+        )
+
+    def _choose(self, record: Record) -> Form:
         finder = _Finder(record)
         own, row = (
             sum(finder.has(sources[name]) for name in _TELLING if name in sources)

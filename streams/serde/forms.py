@@ -66,7 +66,8 @@ class Form:
         )
 
     def has_shunned_key(self, record: Record) -> bool:
-        return any(record[key] is not None for key in self._shunned.intersection(record))
+        keys = self._shunned.intersection(record)
+        return bool(keys) and any(record[key] is not None for key in keys)
 
     def finds_nothing_in(self, record: Record) -> bool:
         """Whether a parsed message has none of the fields that a record needs."""

@@ -41,6 +41,11 @@ class Path(NamedTuple):
 
     def find(self, record: Any) -> Any:
         """The field's value in a record, or `ABSENT`."""
+        value = record
+        for key in self.keys:  # the usual case, several times sooner than `_descend`
+            value = value.get(key, ABSENT) if type(value) is dict else ABSENT
+        if value is not ABSENT:
+            return value
         if (value := _descend(record, self.keys)) is not ABSENT or len(parts := self.parts) == 1:
             return value
         texts = [(as_text(each.get(record)) or "").strip() for each in parts]

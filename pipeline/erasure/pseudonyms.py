@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from ...streams.records.ids import normal_id
+from ...streams.records.ids import printed_forms
 from ...streams.serde.messages import InvalidRecord
 from ...streams.serde.registry.frames import frame_of
 from ...streams.serde.values.parser import InvalidValue
@@ -19,7 +19,7 @@ from ...streams.serde.values.wrappers import as_text
 from ..archive.parties import involves, with_column, with_ids
 from ..config.config import Config
 from ..runtime.codecs import decoder_for
-from ..scoring.rules.names import prefixes_of
+from ..scoring.rules.names import id_form, prefixes_of
 from ..state.keys import hash_id
 
 _TELLING_LENGTH = 8
@@ -37,14 +37,18 @@ class Pseudonyms:
 
     Attributes:
         of: The pseudonym of each id, as the archive has it.
-        spellings: The same, with each id also as a user's own records have it, without a prefix.
+        spellings: The same, with each id also as a user's own records have it, without a prefix
+            or as it is printed.
     """
 
     def __init__(self, of: Mapping[str, str], config: Config) -> None:
         self.of, self._decoder, self._topics = of, decoder_for(config), config.input_topics
         prefixes = prefixes_of(config).values()
         bare = {id.removeprefix(each): name for id, name in of.items() for each in prefixes}
-        self.spellings = {id: name for id, name in {**bare, **of}.items() if id}
+        self._form, given = id_form(*prefixes), bare | dict(of)
+        canonical = dict(zip(self._form.respelt(list(given)), given.values(), strict=True))
+        printed = {text: name for id, name in canonical.items() for text in printed_forms(id)}
+        self.spellings = {id: name for id, name in (printed | canonical | given).items() if id}
         self._escaped = {
             text: name
             for id, name in self.spellings.items()
@@ -79,9 +83,8 @@ class Pseudonyms:
 
     def pseudonym_of(self, text: str) -> str | None:
         """The pseudonym of a whole value, if it is any spelling of an id."""
-        if self._decoder.conventions.normalise_ids:
-            text = normal_id(text) or ""
-        return self.spellings.get(text.strip())
+        text = text.strip()
+        return self.spellings.get(text) or self.spellings.get(self._form.respelt([text])[0])
 
     def _name_for(self, found: re.Match[str]) -> str:
         return self._escaped[found[0]]

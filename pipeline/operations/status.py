@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import astuple
 from functools import cached_property, partial
 from typing import Literal
@@ -11,9 +12,9 @@ import msgspec
 
 from ...streams.errors import (
     BrokerError,
-    ConfigError,
     DeftstreamError,
     SchemaRegistryError,
+    StorageError,
     without_secrets,
 )
 from ...streams.kafka.cluster import Cluster
@@ -34,7 +35,7 @@ from ..retraining.heartbeat import Heartbeat
 from ..retraining.scheduler import SchedulerState
 from ..runtime.brokers import cluster_for
 from ..runtime.codecs import decoder_for, schema_registry_for
-from ..runtime.rules_watcher import read_policy
+from ..runtime.rules_watcher import read_in_force
 from .field_presence import FieldPresence
 from .mapping_checks import decode_sample, find_prefix_mismatch, newest_messages
 from .server_heartbeat import running_servers
@@ -79,8 +80,9 @@ def examine(home: Home, config: Config) -> dict[str, Finding]:
                 findings[name] = finding
         except (DeftstreamError, OSError) as error:  # our errors name their own remedy
             findings[name] = Finding("down", without_secrets(str(error)))
-    if home.rules_file(config).exists():
-        findings["rules"] = _rules(home, config)
+    with suppress(StorageError):  # which the archive's own finding names
+        if rules := _rules(home, config):
+            findings["rules"] = rules
     if warning := horizon_warning(config):
         findings["labels"] = Finding("warning", warning)
     return findings
@@ -280,12 +282,13 @@ class _Checks:
         return Archive(self._home.archive_uri(self._config), self._config.axis)
 
 
-def _rules(home: Home, config: Config) -> Finding:
-    try:
-        policy = read_policy(home, config)
-    except ConfigError as error:
-        detail = f"The file is broken, so the last good rules stay in force. {error}"
+def _rules(home: Home, config: Config) -> Finding | None:
+    policy, error = read_in_force(home, config)
+    if error or not policy:
+        detail = f"The last good rules, if there are any, stay in force. {error}"
         return Finding("warning", detail, "Mend it, then: deftstream rules check")
+    if not home.rules_file(config).exists():
+        return None
     shadow = sum(rule.shadow for rule in policy.rules)
     return Finding("ok", f"In force: {len(policy.rules) - shadow}. In shadow: {shadow}.")
 

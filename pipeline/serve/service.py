@@ -86,7 +86,7 @@ class DecisionService:
                 active = ActiveModels(confirmed_s=math.inf)
             else:
                 active = stack.enter_context(watch_registry(home, config, at_arrival=True))
-            rules = stack.enter_context(watch_rules(home, config, active.enforce))
+            rules = stack.enter_context(watch_rules(home, config, active.enforce, or_review=True))
             decider = Decider(config, active, journal, metrics)
             switcher = ModelSwitcher(config, active, decider, archive)
             follower = Follower(context, decider, switcher.needed)

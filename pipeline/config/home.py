@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...streams.errors import ConfigError
+from ...streams.records.ids import IdForm
 from .config import Config
 from .reading import Settings, merge, read_environment, read_file, to_config
 from .writing import render
@@ -34,15 +35,16 @@ class Home:
         return (self.folder / "skipped").absolute()
 
     @property
-    def normalises_ids(self) -> bool:
+    def normalises_ids(self) -> IdForm:
         """What `edges.normalise_ids` is to be in a config that is written now.
 
-        A new home has it on. One that has a config or an archive keeps the ids that it has had.
+        A new home has "all". One that has a config or an archive keeps the ids that it has had.
         """
         with suppress(ConfigError):
             if self.config_file.exists():
-                return read_file(self.config_file)[0].get("edges", {}).get("normalise_ids") is True
-        return not (self.folder / "archive").exists()
+                form = read_file(self.config_file)[0].get("edges", {}).get("normalise_ids")
+                return "all" if form == "all" else form is True
+        return False if (self.folder / "archive").exists() else "all"
 
     def rules_file(self, config: Config) -> Path:
         return self.folder / Path(config.rules.file).expanduser()

@@ -40,7 +40,14 @@ def init(
     time: Annotated[str | None, _column("The time, or the date.")] = None,
     time_of_day: Annotated[str | None, _column("Where --time is only the date.")] = None,
     id: Annotated[str | None, _column("The transaction's id.")] = None,
-    amount: Annotated[str | None, _column("The amount.")] = None,
+    zone: Annotated[str | None, _column("Each time's zone.")] = None,
+    amount: Annotated[str | None, _column("The amount, or the debits.")] = None,
+    credit: Annotated[str | None, _column("The credits, which --dst pays to --src.")] = None,
+    direction: Annotated[str | None, _column("DBIT if --src pays, CRDT if it is paid.")] = None,
+    negative: Annotated[
+        Literal["refund", "debit", "payment"] | None,
+        typer.Option(help="What a negative amount is. With debit, a positive one is a credit."),
+    ] = None,
     features: Annotated[list[str] | None, _option("A,B", "More columns for the model.")] = None,
     categories: Annotated[
         list[str] | None, _option("A,B", "The same, for numbers that are codes.")
@@ -68,6 +75,10 @@ def init(
     ] = None,
     decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark.")] = None,
     amount_scale: Annotated[float | None, _option("X", "0.01 for amounts in cents.")] = None,
+    minor_units: Annotated[
+        bool | None,
+        typer.Option(help="Amounts count each currency's minor unit: cents, yen, fils."),
+    ] = None,
     encoding: Annotated[str | None, _option("NAME", "If not Unicode or Windows-1252.")] = None,
     currency: Annotated[str | None, _column("The amount's currency, with --rates.")] = None,
     rates: Annotated[
@@ -94,6 +105,8 @@ def init(
         **{"time": time, "time_of_day": time_of_day, "time_unit": time_unit, "timezone": timezone},
         **{"date_order": date_order, "decimal": decimal, "encoding": encoding},
         **{"amount": amount, "amount_scale": amount_scale, "currency": currency},
+        **{"credit": credit, "direction": direction, "negative": negative},
+        **{"zone": zone, "minor_units": minor_units},
         **{"label": label, "label_id": label_id, "known_at": known_at, "label_delay": label_delay},
         labels=labels and str(labels.absolute()),
         illicit=_items(illicit) or None,
@@ -131,7 +144,7 @@ def _for_topics(home: "Home", hints: "Hints", force: bool) -> None:
     edges = {key: names for key, names in named.items() if names}
     edges = edges | {"normalise_ids": hints.normalise_ids}
     chosen = {"window": {"length": hints.window}, "stream": {"task": hints.task}, "edges": edges}
-    home.write_config(merge(chosen), replace=force)
+    home.write_config(merge(chosen, {"labels": {"undated_in_history": False}}), replace=force)
 
 
 def _for_dataset(home: "Home", name: str, hints: "Hints", force: bool) -> dict[str, Any]:

@@ -1,16 +1,21 @@
 """The `sample` command."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
+import typer
 
 from .options import (
     DEFAULT_HOME,
     HomeOption,
     JsonOption,
+    LabelsOption,
     latest_accepted_time,
+    open_home,
     open_initialised,
+    with_labels,
 )
 from .terminal import show, table
 
@@ -18,12 +23,64 @@ if TYPE_CHECKING:
     from ...streams.kafka.cluster import Cluster
     from ...streams.records.columns import Input
     from ..config.config import Config
+    from ..config.home import Home
+    from ..config.reading import Settings
 
-_EXAMPLES = 5
+_EXAMPLES, _FIRST_ROWS = 5, 10
 
 
-def sample(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
-    """Show how the newest messages of each input topic decode. It changes nothing."""
+def sample(
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[FILE]", exists=True, help="A file of your own. Left out: the topics."
+        ),
+    ] = None,
+    labels: LabelsOption = None,
+    home_dir: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Show how a file's first rows, or each input topic's newest messages, are read.
+
+    It changes nothing. With no config in the home, a file is read as `init` would guess.
+    """
+    overrides = with_labels(file and str(file), labels)
+    if file:
+        report = _file_report(open_home(home_dir), file, overrides)
+        show(report, as_json, _describe_file(report))
+    else:
+        _sample_topics(home_dir, as_json)
+
+
+def _file_report(home: "Home", path: Path, overrides: "Settings") -> dict[str, Any]:
+    from ..runtime.sources.first_rows import first_edges, first_labels
+    from ..runtime.sources.homes import config_to_try
+    from ..runtime.sources.reading import open_file_source
+
+    config, notes = config_to_try(home, path, overrides)
+    source = open_file_source(path, config)
+    return {
+        "file": str(path),
+        **{kind: source.count(kind) for kind in ("edges", "labels")},
+        "skipped": source.skipped,
+        "examples": first_edges(source, config, _FIRST_ROWS),
+        "label_examples": first_labels(source, config, _FIRST_ROWS),
+        "notes": notes,
+    }
+
+
+def _describe_file(report: dict[str, Any]) -> str:
+    paragraphs = []
+    for kind, examples in (("edges", report["examples"]), ("labels", report["label_examples"])):
+        if examples:
+            heading = f"The first {len(examples)} of {report[kind]:,} {kind}, in order of time:"
+            paragraphs += [heading, _table(examples)]
+        else:
+            paragraphs.append(f"There are no {kind}.")
+    return "\n\n".join(filter(None, [*paragraphs, "\n".join(report["notes"])]))
+
+
+def _sample_topics(home_dir: Path, as_json: bool) -> None:
     from ..runtime.brokers import cluster_for
 
     home, config = open_initialised(home_dir)
@@ -48,6 +105,7 @@ def _report(cluster: "Cluster", config: "Config", topic: str, kind: "Input") -> 
     rows, encoder = decoded.rows, Encoder(config.axis, config.edge_features, config.node_features)
     rejections = Counter((each.reason, each.detail) for each in decoded.rejected).most_common(5)
     notes = [f"Rejected {count} as {reason}: {detail!r}" for (reason, detail), count in rejections]
+    notes += dict.fromkeys(f"Scored without its amount: {each}" for each in decoded.unpriced)
     notes += mapping_checks.zone_warnings(decoder)
     if kind == "edges":
         (presence := FieldPresence(config)).observe(rows)
@@ -69,6 +127,18 @@ def _describe(report: dict[str, Any]) -> str:
     heading = "{records} of the newest {messages} messages in {topic} are {input}."
     lines = [(heading if report["messages"] else "{topic} has no messages.").format(**report)]
     if examples := report["examples"]:
-        names = list({name: None for each in examples for name in each})
-        lines += ["", table(names, [[each.get(name) for name in names] for each in examples]), ""]
+        lines += ["", _table(examples), ""]
     return "\n".join(lines + report["notes"]).rstrip()
+
+
+def _table(records: list[dict[str, Any]]) -> str:
+    """A table of records, in which each feature and each link has a column."""
+    rows = []
+    for record in records:
+        groups = [each for each in record.values() if isinstance(each, dict)]
+        row = {name: value for name, value in record.items() if not isinstance(value, dict)}
+        rows.append(
+            row | {name: v for each in groups for name, v in each.items() if name not in row}
+        )
+    names = list({name: None for row in rows for name in row})
+    return table(names, [[row.get(name) for name in names] for row in rows])

@@ -14,15 +14,20 @@ from ..records.columns import SCHEMAS, Input
 from .formats import Export, open_table
 from .mapping import FileMapping
 from .record_readers import EdgeReader, LabelReader
-from .table_reader import TableReader, names_in, plain
+from .repeats import Repeats, drop_repeats, move_labels_to_debits, pair_legs
+from .table_reader import TableReader
 from .temp_tables import TempTables
+from .vocabulary import is_usual, name_finder
 
 log = logging.getLogger(__name__)
 
 _EDGE_ID = """coalesce(id, $digest || '-' || ("offset" + 1))"""
 _ORIGIN = '"partition", "offset"'
-# A dated label with no value withdraws an earlier one. With no date either, it says nothing.
-_IS_INFORMATIVE = "(label IS NOT NULL OR known_at IS NOT NULL)"
+# A dated null withdraws an earlier label. With no date it says nothing, as "unknown" never does.
+_IS_INFORMATIVE = (
+    "(label IS NOT NULL OR undecided = 'open' OR undecided IS NULL AND known_at IS NOT NULL)"
+)
+_UNDATED = "nullif($undated, false) AS undated"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +42,9 @@ class Survey:
         illicit: The number of illicit labels.
         licit: The number of licit labels.
         reporting_delay: The ticks within which 95% of the labels on illicit edges were known.
+        negative_share: The negative amounts' share of the edges or of the money, if that is more.
+        mirrored: Whether a negative amount has its positive twin, between the accounts reversed.
+        complete: The names of the amount, the features and the links that every edge has.
     """
 
     moments: int
@@ -46,6 +54,9 @@ class Survey:
     illicit: int
     licit: int
     reporting_delay: int
+    negative_share: float
+    mirrored: bool
+    complete: list[str]
 
 
 class FileSource(Source):
@@ -57,14 +68,14 @@ class FileSource(Source):
     Attributes:
         validator: That of the edges, whose parsers know what they have met.
         skipped: The number of rows that could not be used.
-        repeats: The number of rows that repeat an earlier id.
+        repeats: The rows that repeat an earlier id. Those with its accounts are left out.
         stray_labels: The number of labels that name no edge or account of the file.
     """
 
     def __init__(self, export: Export, mapping: FileMapping, labels: Export | None = None) -> None:
         self.name, self.own_ids = export.name, bool(mapping.edges.id)
         self._mapping, self._tables = mapping, TempTables()
-        self.stray_labels = self.repeats = 0
+        self.stray_labels, self.repeats = 0, Repeats()
         reader = self._open(export)
         labelled = self._open(labels) if labels else self._find_labels(reader)
         in_row = mapping.labels.kind == "edge" and not (labels or mapping.labels.path)
@@ -77,6 +88,10 @@ class FileSource(Source):
         else:
             listed = LabelReader(labelled, mapping).labels() if labelled else ()
             self._tables.write("listed", SCHEMAS["labels"], listed)
+            if mapping.edges.is_statement and mapping.labels.kind == "edge":
+                move_labels_to_debits(self._tables)
+            if labelled:
+                self._require_header(labelled)
             self._sort_listed_labels()
         self._tables.drop("unsorted")
         self._bounds = self._tables.query_row("SELECT min(time), max(time) FROM edges")
@@ -102,7 +117,28 @@ class FileSource(Source):
         def value(sql: str) -> Any:
             return self._tables.query_row(sql)[0]
 
+        fields = {"amount": "amount"} | {
+            name: f"{column}[{n}]"
+            for column in ("numbers", "categories", "links")
+            for n, name in enumerate(getattr(self._mapping.features, column), 1)
+        }
+        counts = value(f"SELECT [{', '.join(f'count({e})' for e in fields.values())}] FROM edges")
         return Survey(
+            complete=[
+                name for name, n in zip(fields, counts, strict=True) if n == self.count("edges")
+            ],
+            negative_share=value(
+                """SELECT coalesce(greatest(
+                    count(*) FILTER (amount < 0) / count(*),
+                    -sum(amount) FILTER (amount < 0) / sum(abs(amount))
+                ), 0) FROM edges"""
+            ),
+            mirrored=value(
+                """SELECT count(*) > 0 FROM edges SEMI JOIN (
+                    SELECT dst AS src, src AS dst, time, -amount AS amount
+                    FROM edges WHERE amount < 0
+                ) USING (src, dst, time, amount)"""
+            ),
             moments=value("SELECT approx_count_distinct(time) FROM edges"),
             ids_at_both_ends=value(
                 "SELECT count(*) FROM (SELECT src FROM edges INTERSECT SELECT dst FROM edges)"
@@ -127,8 +163,7 @@ class FileSource(Source):
 
     def _open(self, path: Export) -> TableReader:
         settings = (*astuple(self._mapping.edges), *astuple(self._mapping.labels))
-        names = names_in(settings)
-        reader = open_table(path, lambda name: plain(name) in names, self._mapping.edges.encoding)
+        reader = open_table(path, name_finder(settings), self._mapping.edges.encoding)
         if reader.title_rows:
             log.info("%s: rows passed over as titles: %d", path, reader.title_rows)
         return reader
@@ -146,37 +181,54 @@ class FileSource(Source):
             log.warning("%s has no column %r, so it is read without labels", self.name, file.label)
         return None
 
+    def _require_header(self, labels: TableReader) -> None:
+        """A list of names, with no header, can be told only by its first name being an account."""
+        file = self._mapping.labels
+        column = labels.column(file.id, "labels.file.id")
+        ids = "id" if file.kind == "edge" else "src, dst"
+        sql = f"SELECT count(*) FROM edges WHERE $id IN ({ids})"
+        if not is_usual(column) and self._tables.query_row(sql, id=file.id_prefix + column)[0]:
+            raise SourceError(
+                f"{labels.path} seems to have no header, since {column!r} in its first row is an "
+                f"id in {self.name}. Add a row with the names of its columns."
+            )
+
     def _sort_edges(self, path: Export, edges: EdgeReader) -> None:
         tables = self._tables
         tables.write("unsorted", EdgeReader.SCHEMA, edges.edges())
         if not tables.count("unsorted"):
             raise SourceError(f"{path} has the names of its columns, but no rows.")
+        if self._mapping.edges.is_statement:
+            named = f"SELECT * REPLACE ({_EDGE_ID} AS id) FROM unsorted"
+            tables.create_as("unsorted", named, digest=edges.digest)
+            pair_legs(tables)
         tables.create_as(
             "edges",
-            f"SELECT * EXCLUDE (label, known_at) REPLACE ({_EDGE_ID} AS id) FROM unsorted "
-            'ORDER BY time, "offset"',
+            f"SELECT * EXCLUDE (label, undecided, known_at) REPLACE ({_EDGE_ID} AS id) "
+            'FROM unsorted ORDER BY time, "offset"',
             digest=edges.digest,
         )
-        if self.own_ids:
-            [ids] = tables.query_row("SELECT count(*) FROM (SELECT DISTINCT id FROM edges)")
-            self.repeats = repeats = tables.count("edges") - ids
-            if repeats:
-                log.warning(
-                    "%s: rows that repeat an earlier %s: %s. Within history.label_horizon, only "
-                    "the first counts. If that column is no id, clear edges.file.id.",
-                    path,
-                    self._mapping.edges.id,
-                    f"{repeats:,}",
-                )
+        if self.own_ids or self._mapping.edges.is_statement:
+            self.repeats = drop_repeats(tables)
+        if self.repeats.conflicts:
+            log.warning(
+                "%s: rows that repeat an earlier %s with other values: %s, such as %r. Only the "
+                "first counts. If that column is no id, clear edges.file.id.",
+                path,
+                self._mapping.edges.id,
+                f"{self.repeats.conflicts:,}",
+                self.repeats.example,
+            )
 
     def _sort_labels_in_rows(self, digest: str) -> None:
         self._tables.create_as(
             "labels",
             f"""SELECT 'edge' AS kind, {_EDGE_ID} AS id, label,
-                coalesce(known_at, time + $delay) AS known_at, NULL AS undecided, NULL AS undated, {_ORIGIN}
+                coalesce(known_at, time + $delay) AS known_at, undecided, {_UNDATED}, {_ORIGIN}
             FROM unsorted WHERE {_IS_INFORMATIVE} ORDER BY 4, "offset" """,
             digest=digest,
             delay=self._mapping.label_delay,
+            undated=self._mapping.undated,
         )
 
     def _sort_listed_labels(self) -> None:
@@ -185,19 +237,21 @@ class FileSource(Source):
             subjects = "SELECT id FROM edges"
             tables.create_as(
                 "labels",
-                f"""SELECT * EXCLUDE (time) REPLACE (coalesce(known_at, time + $delay) AS known_at)
+                f"""SELECT * EXCLUDE (time)
+                    REPLACE (coalesce(known_at, time + $delay) AS known_at, {_UNDATED})
                 FROM listed
                 LEFT JOIN (SELECT id, min(time) AS time FROM edges GROUP BY id) USING (id)
                 WHERE {_IS_INFORMATIVE} AND coalesce(known_at, time) IS NOT NULL
                 ORDER BY coalesce(listed.known_at, time + $delay), "offset" """,
                 delay=self._mapping.label_delay,
+                undated=self._mapping.undated,
             )
         else:
             subjects = "SELECT src FROM edges UNION SELECT dst FROM edges"
             # An account may be listed with each of its transactions. One fraud makes it illicit.
             tables.create_as(
                 "labels",
-                f"""SELECT kind, id, max(label) AS label, known_at, NULL AS undecided, NULL AS undated, "partition",
+                f"""SELECT kind, id, max(label) AS label, known_at, undecided, undated, "partition",
                     min("offset") AS "offset"
                 FROM listed WHERE {_IS_INFORMATIVE} GROUP BY ALL ORDER BY known_at, "offset" """,
             )

@@ -10,37 +10,52 @@ from typing import Any
 from ..errors import ConfigError
 from ..records.columns import FeatureNames
 from ..records.times import TimeUnit, epoch_unit
-from ..serde.values.dates import CLOCK, is_date
+from ..serde.paths import plain
+from ..serde.values.dates import CLOCK, dates, is_date, split_time
 from ..serde.values.numbers import is_no_number, split_number
 from ..serde.values.times import is_count
+from ..serde.values.zones import zone_of
 from . import vocabulary
 from .sample import MANY_VALUES, Sample
-from .table_reader import listed, plain
+from .table_reader import listed
 from .vocabulary import Role
 
 # Some keys of `EdgeFile` or of `LabelFile`.
 Keys = dict[str, Any]
 
 FEW_ACCOUNTS = 20
+MOST_SEARCHED_COLUMNS = 200
 
-_FLAGS = ("id", "src", "dst", "time", "time_of_day", "amount", "currency")
+_FLAGS = ("id", "src", "dst", "time", "time_of_day", "zone")
+_FLAGS += ("amount", "credit", "direction", "currency")
 _MANY_CATEGORIES = 200
-_MOST_SEARCHED_COLUMNS = 200
 _JOINED = "Each account is joined to its bank, as in 010/A1 (--src, --dst)."
 _MONEY = re.compile(r"\d[.,]\d?[1-9]\D{0,4}$")
 # A time of day as a spreadsheet's fraction, as HHMMSS, or after a database's dummy date.
 _DISGUISED_CLOCK = re.compile(
     r"0(?:\.\d+)?|[0-2]?\d[0-5]\d[0-5]\d|(?:1899-12-3[01]|1900-01-01|1970-01-01)[T ].+"
 )
-_SIDES = [{"d", "c"}, {"dr", "cr"}, {"debit", "credit"}, {"dbit", "crdt"}, {"s", "h"}]
+_SHORT_DATE = re.compile(r"\d\d[/.]\d\d?[/.]\d\d?(?!\d)")
+# As in ************4242, 411111XXXXXX1111, •••• 4242, ...4242 and "Visa ending in 4242".
+_MASKED = re.compile(
+    r"(?:[*•●·#]{2}|(?<![a-z])x{3}|^[*•●x…]-?|\.{3}|ending(?: in| with)?)[- ]?\d{2,4}$|"
+    r"\d[- ]?(?:[*•●#]{4}|x{4})",
+    re.I,
+)
+_UNSETTLED = re.compile(r"pending|pdng|authori[sz]ed|authori[sz]ation|vorgemerkt", re.I)
 _SPREADSHEET_DAYS = 20_000, 80_000  # the years 1954 to 2119
 
 
-def edge_columns(sample: Sample, given: Keys) -> Keys:
-    """Guess the keys of `EdgeFile` that are not `given`. A given "" stops a guess."""
-    keys = given | {
+def named_columns(sample: Sample, given: Keys) -> Keys:
+    """The `given` keys of `EdgeFile`, with their columns marked as used and named exactly."""
+    return given | {
         key: sample.use(given[key], f"--{key.replace('_', '-')}") for key in _FLAGS if key in given
     }
+
+
+def accounts_and_time(sample: Sample, given: Keys) -> Keys:
+    """Guess those keys that are not `given`. A given "" stops a guess."""
+    keys = dict(given)
     if keys.keys().isdisjoint(("src", "dst")):
         keys |= _accounts_of_one_name(sample)
     for role in ("dst", "src"):
@@ -57,15 +72,74 @@ def edge_columns(sample: Sample, given: Keys) -> Keys:
         )
     if "time_of_day" not in keys:
         keys |= _date_and_clock(sample, keys["time"])
-    if "amount" not in keys:
-        keys["amount"] = guess(sample, "amount")
-        if not keys["amount"]:
-            sample.notes.append("No column's name suggests an amount, so none is used (--amount).")
-    if keys["amount"]:
-        _note_other_side(sample, keys["amount"])
-    if "id" not in keys:
-        keys["id"] = next((sample.use(n) for n in sample.candidates("id") if is_key(sample, n)), "")
+    if "date_order" not in keys:
+        _require_year_last(sample, keys["time"])
+    if "zone" not in keys:
+        time = "+".join(filter(None, (keys["time"], keys.get("time_of_day"))))
+        keys["zone"] = zone_column(sample, time, may_refuse="timezone" not in keys)
     return keys
+
+
+def id_column(sample: Sample) -> str:
+    """Guess the column of the id. One whose values repeat is taken, for the whole file to judge."""
+    names, unfit = sample.candidates("id"), []
+    for name, cells in zip(names, sample.cells(*names), strict=True):
+        # A last row of totals has no id.
+        if cells.text[:-1].null_count or len(cells.values) <= 0.1 * len(cells):
+            unfit.append(name)
+    fit = [name for name in names if name not in unfit]
+    fit.sort(key=lambda name: not (is_key(sample, name) or vocabulary.is_payments_id(name)))
+    if fit:
+        return sample.use(fit[0])
+    outcomes = list(filter(vocabulary.is_outcome, sample.unused))
+    for name, values in zip(outcomes, sample.values(*outcomes), strict=True):
+        if len(values) > 1 and (stage := next(filter(_UNSETTLED.fullmatch, values), None)):
+            raise ConfigError(
+                f"{sample.reader.path}: a payment whose {name} is {stage!r} may come again in a "
+                "later row. Give --id, the column by which it is known, or --id '' if every row "
+                "is a payment of its own."
+            )
+    if unfit:
+        sample.notes.append(f"{unfit[0]} has gaps or few values, so it is not the id (--id).")
+    return ""
+
+
+def zone_column(sample: Sample, time: str, *, may_refuse: bool) -> str:
+    """Guess the column that has the zone of `time`, if that column's values name none."""
+    if not (names := list(filter(vocabulary.is_zone, sample.unused))):
+        return ""
+    times = [split_time(each) for each in sample.cells(time)[0].values[:100]]
+    if not any(each and not each.zone for each in times) or re.search("utc|gmt", plain(time)):
+        return ""
+    for name, values in zip(names, sample.values(*names), strict=True):
+        are_zones = 2 * sum(bool(zone_of(each)) for each in values) > len(values)
+        if are_zones and vocabulary.is_zone_of(name, time):
+            sample.notes.append(f"Each {time} is read in the time zone that {name} has (--zone).")
+            return sample.use(name)
+        if may_refuse and values and (are_zones or plain(name) != "zone"):
+            raise ConfigError(
+                f"{sample.reader.path}: {time} names no time zone, and {name} may have it "
+                f"({listed(values, 3)}). Give --zone {name!r} if it does, or else --timezone with "
+                "the zone of all rows, such as UTC."
+            )
+    return ""
+
+
+def _require_year_last(sample: Sample, time: str) -> None:
+    """Refuse dates such as 24/03/05 if they lie closer together when the year is read first."""
+    [cells] = sample.cells(time)
+    if not (cells.values and _SHORT_DATE.match(cells.values[0])):
+        return
+    days = {found[0] for each in cells.values if (found := _SHORT_DATE.match(each))}
+    spans = {}
+    for order in ("dmy", "mdy", "ymd"):
+        if len(read := [dates(day)[order] for day in days if order in dates(day)]) == len(days):
+            spans[order] = max(read) - min(read)
+    if min(spans, key=spans.__getitem__, default="") == "ymd":
+        raise ConfigError(
+            f"{sample.reader.path}: the dates in {time}, such as {min(days)}, may begin with their "
+            "year. Give --date-order ymd if they do, or else dmy or mdy."
+        )
 
 
 def guess(sample: Sample, role: Role) -> str:
@@ -86,7 +160,7 @@ def is_key(sample: Sample, name: str) -> bool:
 
 def columns_of_dates(sample: Sample) -> list[str]:
     """The unused columns whose first values are dates."""
-    names = sample.unused[:_MOST_SEARCHED_COLUMNS]
+    names = sample.unused[:MOST_SEARCHED_COLUMNS]
     firsts = [each.values[:20] for each in sample.cells(*names)]
     return [
         n for n, values in zip(names, firsts, strict=True) if values and all(map(is_date, values))
@@ -133,29 +207,30 @@ def _with_banks(sample: Sample, keys: Keys) -> Keys:
     return {role: sample.use(f"{banks[role]}+{keys[role]}") for role in ("src", "dst")}
 
 
-def _note_other_side(sample: Sample, amount: str) -> None:
-    """Leave a note if a statement keeps its amounts' signs, or many of them, in another column."""
-    names = sample.unused[:_MOST_SEARCHED_COLUMNS]
-    own, *others = sample.cells(amount, *names)
-    for name, cells in zip(names, others, strict=True):
-        if len(cells.values) == 2 and {each.lower().rstrip(".") for each in cells.values} in _SIDES:
-            sample.notes.append(
-                f"{name} says which amounts are debits, but {amount} is read as it stands. If the "
-                "direction matters, export the sign with the amount, or give it to --features."
-            )
-    if own.text.null_count > 0.1 * len(own):
-        share = own.text.null_count / len(own)
-        sample.notes.append(f"{amount} is empty in {share:.0%} of the first rows (--amount).")
-
-
 def _holds_money(sample: Sample, name: str) -> bool:
     values = sample.cells(name)[0].values[:100]
     return all(map(split_number, values)) and any(map(_MONEY.search, values))
 
 
+def _is_masked(sample: Sample, name: str) -> bool:
+    """Whether many of a column's ids hide some digits, so that several accounts may share one."""
+    values = sample.cells(name)[0].values[:1_000]
+    return sum(bool(_MASKED.search(each)) for each in values) > 0.1 * len(values)
+
+
 def _party(sample: Sample, role: Role) -> str:
     """A `source` may be a channel, a `target` a label, and a `card` a user's first or second."""
     names = [name for name in sample.candidates(role) if not _holds_money(sample, name)]
+    if masked := [name for name in names if _is_masked(sample, name)]:
+        names = [name for name in names if name not in masked]
+        problem = f"{masked[0]} is masked, so that several accounts may share one id."
+        if not any(len(each) > 1 for each in sample.values(*names)):
+            raise ConfigError(
+                f"{sample.reader.path}: {problem} Give --{role} with a fingerprint or a token, or "
+                f"join columns that tell them apart, as in '{masked[0]}+Expiry'. Its columns are: "
+                f"{listed(sample.reader.names)}."
+            )
+        sample.notes.append(f"{problem} It is not used (--{role}).")
     if len(names) > 1:
         counts = dict(zip(names, map(len, sample.values(*names)), strict=True))
         most = max(counts.values())
@@ -251,19 +326,3 @@ def features(sample: Sample, names: Collection[str], categories: Collection[str]
                 "feature. If they are ids that tie payments together, give it to --links instead."
             )
     return FeatureNames(tuple(numbers), tuple(name for name in chosen if name not in numbers))
-
-
-def note_currencies(sample: Sample, keys: Keys, beside_amounts: Collection[str]) -> None:
-    """Leave a note if the amounts seem to be in several currencies, which nothing converts."""
-    if not keys.get("amount") or keys.get("currency"):
-        return
-    names = [name for name in sample.reader.names if vocabulary.is_currency(name)]
-    found = dict(zip(names, sample.values(*names), strict=True))
-    for name, values in ({keys["amount"]: sorted(beside_amounts)} | found).items():
-        if len(values) > 1:
-            sample.notes.append(
-                f"{name} has several currencies ({listed(values, 5)}). If {keys['amount']} is in "
-                f"those, its sums mean little: give --currency {name!r} and --rates, such as "
-                f"'{values[0]}=1,{values[1]}=1.1'."
-            )
-            return

@@ -99,6 +99,7 @@ class FileMapping:
         axis: The stream's time axis.
         features: The edge features and links to read.
         label_delay: The ticks from an edge to a label that has no time of its own.
+        undated: Whether the labels on edges are marked `undated`, to keep them out of history.
     """
 
     edges: EdgeFile
@@ -107,6 +108,7 @@ class FileMapping:
     features: FeatureNames = field(default_factory=FeatureNames)
     label_delay: int = 0
     conventions: Conventions = field(default_factory=Conventions)
+    undated: bool = False
 
     @property
     def own_axis(self) -> TimeAxis:

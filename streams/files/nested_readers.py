@@ -118,7 +118,7 @@ def cells_of(values: list[Any]) -> Cells:
         pa.array(list(map(as_text, values)), pa.string()),
         typed=kinds <= {int, float, Decimal, NoneType},
     )
-    return Cells(cells.text, cells.typed, {n: values[n] for n in nested})
+    return Cells(cells.text, cells.typed, {n: values[n] for n in nested}, cells.written)
 
 
 def _leaves(record: dict[str, Any], prefix: str = "") -> Iterator[str]:

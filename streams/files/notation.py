@@ -31,6 +31,7 @@ class FileNotation(Notation):
             file.decimal,
             file.date_order,
             small_epochs=False,
+            bare_has_point=False,
             reader=reader,
         )
 

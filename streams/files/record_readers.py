@@ -11,11 +11,13 @@ from xxhash import xxh3_64
 from ..records import columns
 from ..serde.paths import Path
 from ..serde.validation import Field, Validator, edge_validator
-from ..serde.values.labels import LabelParser
+from ..serde.values.directions import SignParser
+from ..serde.values.labels import LabelParser, UndecidedParser
 from ..serde.values.numbers import NumberParser
 from ..serde.values.parser import Section
 from ..serde.values.texts import IdParser
 from ..serde.values.times import TimeParser
+from ..serde.values.zones import ZoneParser
 from .bad_rows import BadRows
 from .mapping import FileMapping
 from .notation import FileNotation
@@ -23,11 +25,11 @@ from .table_reader import TableReader
 
 log = logging.getLogger(__name__)
 
-_LABEL_COLUMNS = ("label", "known_at")
+_LABEL_COLUMNS = ("label", "undecided", "known_at")
 _SETTINGS = {
     **dict.fromkeys(("numbers", "categories"), "edges.file.features"),
     **{name: f"labels.file.{name}" for name in _LABEL_COLUMNS},
-    "rate": "edges.file.currency",
+    **dict.fromkeys(("rate", "subunits"), "edges.file.currency"),
     "subject": "labels.file.id",
 }
 
@@ -54,7 +56,10 @@ class _ValidRows:
         done = invalid = 0
         for rows in self._reader.read(*self._names):
             values = [
-                rows[name].to_parse(as_numbers=isinstance(each.parser, NumberParser | TimeParser))
+                rows[name].to_parse(
+                    as_numbers=isinstance(each.parser, NumberParser | SignParser | TimeParser),
+                    as_written=each.column == "undecided",
+                )
                 for name, each in zip(self._names, self.validator.fields, strict=True)
             ]
             found, problems = self.validator.validate(values)
@@ -69,11 +74,12 @@ class _ValidRows:
 
 
 def label_fields(reader: TableReader, mapping: FileMapping) -> list[Field]:
-    """The fields `label` and `known_at`, where the file has them."""
+    """The fields `label`, `undecided` and `known_at`, where the file has them."""
     file, fields = mapping.labels, []
     if file.label:
         parser = LabelParser(Section("labels.file", has_flags=True), file.illicit)
         fields.append(Field("label", Path.of(file.label), parser))
+        fields.append(Field("undecided", Path.of(file.label), UndecidedParser(parser)))
     if file.known_at:
         path = Path.of(file.known_at)
         fields.append(Field("known_at", path, FileNotation.of(reader, mapping).times(path)))
@@ -87,7 +93,10 @@ class LabelReader(_ValidRows):
         self._kind, file = mapping.labels.kind, mapping.labels
         ids = IdParser(file.id_prefix, normalise=mapping.conventions.normalise_ids)
         subject = Field("subject", Path.of(file.id), ids, required=True)
-        super().__init__(reader, [subject, *label_fields(reader, mapping)], mapping)
+        fields = [subject, *label_fields(reader, mapping)]
+        if zone := file.zone if file.path else mapping.edges.zone:
+            fields.append(Field("zone", Path.of(zone), ZoneParser()))
+        super().__init__(reader, fields, mapping)
 
     def labels(self) -> Iterator[pa.Table]:
         for found in self:
@@ -101,7 +110,7 @@ class EdgeReader(_ValidRows):
 
     SCHEMA = pa.schema(
         [*columns.SCHEMAS["edges"], *map(columns.SCHEMAS["labels"].field, _LABEL_COLUMNS)]
-    )
+    ).append(pa.field("is_credit", pa.bool_()))
 
     def __init__(self, reader: TableReader, mapping: FileMapping, *, with_labels: bool) -> None:
         notation = FileNotation.of(reader, mapping)
@@ -121,7 +130,8 @@ class EdgeReader(_ValidRows):
             labels = [found.pop(name, none) for name in _LABEL_COLUMNS]
             edges = columns.build("edges", **{"id": none} | found)
             self._hash(edges)
-            yield pa.table([*edges.columns, *labels], schema=self.SCHEMA)
+            is_credit = found.get("direction", none)
+            yield pa.table([*edges.columns, *labels, is_credit], schema=self.SCHEMA)
 
     def _hash(self, edges: pa.Table) -> None:
         for name in ("src", "dst"):

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import SourceError
 from . import vocabulary
 from .formats import Export, open_table
-from .table_reader import Cells, names_in, plain
+from .table_reader import Cells
 from .vocabulary import Role
 
 MANY_VALUES = 1_000
@@ -26,10 +26,7 @@ class Sample:
     """
 
     def __init__(self, export: Export, given: Iterable[Any], encoding: str = "") -> None:
-        names = names_in(given)
-        self.reader = open_table(
-            export, lambda name: plain(name) in names or vocabulary.is_usual(name), encoding
-        )
+        self.reader = open_table(export, vocabulary.name_finder(given), encoding)
         self.notes: list[str] = []
         self._used: set[str] = set()
         self._cells: dict[str, Cells] = {}

@@ -1,11 +1,8 @@
 """The interface that presents a table of any format as named columns of text."""
 
-import re
-import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,23 +13,12 @@ from numpy.typing import NDArray
 
 from ..errors import SourceError
 from ..records.categories import MISSING
-from ..serde.paths import JOINED_BY
+from ..serde.paths import JOINED_BY, plain
 
 BATCH_CHARACTERS = 16 << 20  # at which a batch of a text file ends, however few rows it has
 
 _MISSING = pa.array(sorted(MISSING))
 _BATCH_CELLS = 200_000
-_LONGEST_NAME = 1_000
-
-
-def plain(name: str) -> str:
-    """A column's name without its letter case, spaces and punctuation."""
-    return _plain(name[:_LONGEST_NAME])
-
-
-@lru_cache(maxsize=1 << 16)
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def listed(names: Sequence[str], most: int = 30) -> str:
@@ -50,23 +36,30 @@ class Cells:
         text: An Arrow array of trimmed strings, with null for a missing value.
         typed: Whether the format stored numbers, so that a point is certainly a decimal point.
         nested: The values that are lists or objects, by position.
+        written: As `text`, but with the words for a missing value as they were written.
     """
 
     text: Any
     typed: bool = False
     nested: dict[int, Any] = field(default_factory=dict)
+    written: Any = None
 
     @classmethod
     def of(cls, text: Any, *, typed: bool = False) -> Self:
         """Make cells from raw text: trim it, and turn the words for a missing value into null."""
         text = pc.utf8_trim_whitespace(text)
-        return cls(pc.if_else(pc.is_in(text, _MISSING), None, text), typed)
+        return cls(pc.if_else(pc.is_in(text, _MISSING), None, text), typed, written=text)
 
     def __len__(self) -> int:
         return len(self.text)
 
-    def to_parse(self, *, as_numbers: bool) -> Any:
-        """The cells as a parser takes them. `as_numbers`, those that were numbers are so again."""
+    def to_parse(self, *, as_numbers: bool, as_written: bool = False) -> Any:
+        """The cells as a parser takes them.
+
+        `as_numbers`, those that were numbers are so again. `as_written`, an empty one is no null.
+        """
+        if as_written and self.written is not None and not self.nested:
+            return self.written
         if self.nested:
             return [self.nested.get(n, text) for n, text in enumerate(self.text.to_pylist())]
         return self.text.cast(pa.float64()) if as_numbers and self.typed else self.text
@@ -183,9 +176,3 @@ def _joined(parts: list[Cells]) -> Cells:
     if len(parts) == 1:
         return parts[0]
     return Cells(pc.binary_join_element_wise(*(each.text for each in parts), JOINED_BY))
-
-
-def names_in(settings: Iterable[Any]) -> set[str]:
-    """The `plain` names of the columns that some settings may refer to."""
-    texts = [each for each in settings if isinstance(each, str)]
-    return {plain(part) for text in texts for part in (text, *text.split("+"))} - {""}

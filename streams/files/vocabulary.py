@@ -1,28 +1,34 @@
 """The names that exports usually give their columns."""
 
 import re
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
 
-from .table_reader import plain
+from ..serde.paths import plain
 
-Role = Literal["id", "src", "dst", "time", "amount", "label", "known_at", "account"]
+Role = Literal[
+    "id", "src", "dst", "time", "amount", "debit", "credit", "label", "known_at", "account"
+]
 
 _TRANSACTION = "transaction|trans|txn|trx|tx|payment|transfer|order|event|edge"
-_TRANSACTION += "|authori[sz]ation|auth|charge|purchase"
+_TRANSACTION += "|authori[sz]ation|auth|charge|purchase|psp|endtoend"
 _IDENTIFIER = "id|uuid|key|number|num|no|nr|code|reference|ref|hash"
 _ACCOUNT = "account|acct|acc|node|wallet|address|iban"
 _BUYER = "customer|cust|client|cardholder|card|cc|user|buyer"
 _SELLER = "merchant|terminal|seller|store|shop|vendor|atm"
-_OF_ACCOUNT = f"{_IDENTIFIER}|{_ACCOUNT}|{_TRANSACTION}|name"
+_OF_ACCOUNT = f"{_IDENTIFIER}|{_ACCOUNT}|{_TRANSACTION}|name|fingerprint|token|masked"
+_PAYER = "src|source|from|sender|payer|originator|origin|orig|debtor|debit"
+_HOLDER = "customer|cust|client|cardholder|(?:card|cc|pan)fingerprint"  # before any card's number
 _OF_AMOUNT = "base|paid|sent|gross|net|billed|total|in|usd|eur|gbp|chf|cad|aud|jpy|inr|cents|minor"
+_OF_AMOUNT += "|pence|units?"
+_OF_SIDE = "amount|amt|value|betrag|money|paid|cash|usd|eur|gbp|chf|cad|aud|jpy|inr"
 _OF_TIME = "at|on|date|time|timestamp|ts|utc|local|epoch|unix|s|ms|us|millis|seconds"
 
 # The words that name a role, likeliest first, and the words that may stand around them.
 _WORDS: dict[Role, tuple[str, str]] = {
     "id": (f"{_TRANSACTION}|", _IDENTIFIER),
     "src": (
-        f"src|source|from|sender|payer|originator|origin|orig|debtor|debit|{_BUYER}|{_ACCOUNT}",
+        f"{_PAYER}|{_HOLDER}|{_BUYER}|pan|{_ACCOUNT}",
         f"{_OF_ACCOUNT}|{_BUYER}",
     ),
     "dst": (
@@ -35,17 +41,20 @@ _WORDS: dict[Role, tuple[str, str]] = {
         "authori[sz]ed|step|day",
         f"{_OF_TIME}|{_TRANSACTION}|tran|block",
     ),
+    "debit": ("debits?|dr|withdrawals?|out|outflow|outgoing|spent|soll|d[eé]bito?", _OF_SIDE),
+    "credit": ("credits?|cr|deposits?|in|inflow|incoming|received|haben|cr[eé]dito?", _OF_SIDE),
     "amount": (
         "amount|amt|value|betrag|montant|importe|sum|total|price|amountreceived",
         f"{_TRANSACTION}|{_OF_AMOUNT}",
     ),
     "label": (
-        "label|fraud|fraudulent|illicit|laundering|sar|chargeback|class",
-        f"is|has|flag|confirmed|fraud|{_TRANSACTION}",
+        "labels?|frauds?|fraudulent|fraude|betrug|illicit|laundering|scam|sar|chargebacks?|"
+        "chargedback|cbk|class",
+        f"is|has|had|was|flag|flg|ind|indicator|bool|yn|confirmed|fraud|{_TRANSACTION}",
     ),
     "known_at": (
         "known|labelled|labeled|reported|confirmedat|detected|labeldate|labeltime|reportdate|"
-        f"(?:chargeback|dispute|cb)(?:{_OF_TIME})|disputed|chargedback",
+        f"(?:chargeback|dispute|cbk?)(?:{_OF_TIME})|disputed|chargedback",
         f"{_OF_TIME}|label|fraud|chargeback",
     ),
     "account": (f"{_ACCOUNT}|{_BUYER}|{_SELLER}", _OF_ACCOUNT),
@@ -83,6 +92,13 @@ def candidates(role: Role, names: Iterable[str]) -> list[str]:
 def is_usual(name: str) -> bool:
     """Whether a column's name suits any role."""
     return any(candidates(role, [name]) for role in _WORDS)
+
+
+def name_finder(settings: Iterable[Any]) -> Callable[[str], bool]:
+    """The test of whether a cell is a column's name: a usual one, or one in the user's settings."""
+    texts = [each for each in settings if isinstance(each, str)]
+    names = {plain(part) for text in texts for part in (text, *text.split("+"))} - {""}
+    return lambda cell: plain(cell) in names or is_usual(cell)
 
 
 def kind_of_account(name: str) -> str:
@@ -131,5 +147,54 @@ def is_outcome(name: str) -> bool:
 
 
 def is_currency(name: str) -> bool:
-    """Whether a column's name suggests a currency."""
-    return bool(re.search(r"currency|ccy|^curr?(?:code)?$|währung|waehrung|devise", plain(name)))
+    """Whether a column's name suggests a currency, or another unit of amounts."""
+    words = r"currency|ccy|^curr?(?:code)?$|währung|waehrung|devise|moneda|moeda|valuta|^unit$|"
+    words += r"^(?:amount|value)unit$|^(?:asset|coin|denom(?:ination)?)(?:code|symbol|name|type)?$|"
+    return bool(re.search(words + r"^(?:token)?(?:symbol|ticker)$", plain(name)))
+
+
+def names_a_unit(name: str) -> bool:
+    """Whether the name of a column of amounts has their one currency, as "Amount (EUR)" does."""
+    return bool(re.search("usd|eur|gbp|chf|cad|aud|jpy|inr", plain(name)))
+
+
+def is_in_minor_units(name: str) -> bool:
+    """Whether the name of a column of amounts says that they are cents or the like."""
+    return bool(re.search("cents|minor|pence", plain(name)))
+
+
+def is_payer(name: str) -> bool:
+    """Whether a column's name says that its account pays, as "From" does and "Account" does not."""
+    return bool(re.search(_PAYER, plain(name)))
+
+
+def is_counterparty(name: str) -> bool:
+    """Whether a column's name says only that its account is the other party, as on a statement."""
+    return bool(re.search("counterpart|gegenkonto|contra|other|partner", plain(name)))
+
+
+def is_direction(name: str) -> bool:
+    """Whether a column's name suggests that it tells debits from credits."""
+    words = "direction|drcr|crdr|cdtdbt|debitcredit|creditdebit|debitorcredit|sollhaben|afbij|inout"
+    return bool(re.search(f"{words}|^(?:dc|cd|sh|side|sign|flow)(?:ind|indicator)?$", plain(name)))
+
+
+def is_card_type(name: str) -> bool:
+    """Whether a column's "debit" and "credit" would be kinds of card, by its name."""
+    return bool(re.search("card|funding|method|product|accounttype", plain(name)))
+
+
+def is_zone(name: str) -> bool:
+    """Whether a column's name mentions a time zone."""
+    return bool(re.search("timezone|zeitzone|tz$|^tz|utcoffset|gmtoffset|^zone$", plain(name)))
+
+
+def is_zone_of(name: str, time: str) -> bool:
+    """Whether a column's name says that it has the zone of the column `time`, and nothing else."""
+    rest = re.sub("timezone|zeitzone|zone|tz|utc|gmt|offset|name|id", "", plain(name))
+    return rest in plain(time) or bool(re.fullmatch(f"(?:{_TRANSACTION}|{_OF_TIME})+", rest))
+
+
+def is_payments_id(name: str) -> bool:
+    """Whether the name of an id's column says that it is a payment's, and not an order's."""
+    return bool(re.search("trans|txn|trx|tx|payment|charge|psp", plain(name)))

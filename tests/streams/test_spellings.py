@@ -44,6 +44,7 @@ def read(request, tmp_path):
             return decoder.decode_edge(text.encode(), float("inf"))._asdict()
         return decoded.rows.to_pylist()[0]
 
+    read.path = request.param
     return read
 
 
@@ -122,7 +123,8 @@ def test_currencies_are_converted_or_refused(read):
     rates = Conventions(rates={"EUR": 1, "GBP": 1.25, "$": 0.5})
     assert read({"amount": 8, "ccy": "gbp"}, conventions=rates, currency="ccy")["amount"] == 10
     assert read({"amount": "$8"}, conventions=rates, currency="amount")["amount"] == 4
-    assert "edges.rates" in read({"ccy": "SEK"}, conventions=rates, currency="ccy")
+    unknown = read({"ccy": "SEK"}, conventions=rates, currency="ccy")
+    assert "edges.rates" in unknown if read.path == "file" else unknown["amount"] is None
     assert "ccy" in read({"ccy": None}, conventions=rates, currency="ccy")
 
 
@@ -155,3 +157,94 @@ def test_ids_have_one_form_only_under_the_setting(read):
         assert IdParser(normalise=True).parse_column(spellings[:1])[0].to_pylist() == [normal]
         for id in spellings:
             assert read({"src": id}, conventions=Conventions(normalise_ids=True))["src"] == normal
+
+
+@pytest.mark.parametrize("amount", ["9.500 €", "€9.500", "9,500", "9.500", "-1.234 kr", "$1,234"])
+def test_an_amount_that_could_be_a_thousand_times_another_needs_a_setting(read, amount):
+    assert "could have a decimal mark or a thousands mark" in read({"amount": amount})
+    pointed, other = (read({"amount": amount}, decimal=mark)["amount"] for mark in ".,")
+    assert round(max(pointed / other, other / pointed)) == 1_000
+
+
+def test_an_amount_that_shows_its_mark_needs_no_setting(read):
+    for amount in ("9.500,00 €", "9500,0", "9,500.00", "9500.000", 9500.0, "9 500"):
+        assert read({"amount": amount})["amount"] == 9_500, amount
+    assert read({"amount": 9.125})["amount"] == 9.125
+
+
+@pytest.mark.parametrize("time", [45376, "45376.5", 240325, 25032024])
+def test_a_number_that_could_be_a_date_is_never_a_day_in_1970(read, time):
+    assert "time_unit" in read({"time": time})
+
+
+def test_a_date_that_is_a_number_needs_a_setting_but_for_a_whole_column(read):
+    day = FIVE_PAST_FOUR - FIVE_PAST_FOUR % 86_400_000_000
+    assert read({"time": 20240325}, date_order="ymd")["time"] == day
+    if read.path == "file":
+        assert read({"time": 20240325})["time"] == day
+    else:
+        assert 'could be a date or seconds. Set edges.message.date_order to "ymd"' in read(
+            {"time": 20240325}
+        )
+
+
+def test_each_currency_has_its_own_minor_unit(read):
+    rates = Conventions(rates={"JPY": 1, "KWD": 1, "USD": 2, "036": 1})
+    settings = {"conventions": rates, "currency": "ccy", "minor_units": True}
+    for minor, currency, amount in [
+        *((300_000, "jpy", 300_000), (12_500, "kwd", 12.5), (1_999, "usd", 39.98), (150, 36, 1.5))
+    ]:
+        assert read({"amount": minor, "ccy": currency}, **settings)["amount"] == amount
+
+
+def test_a_zone_in_a_field_of_its_own(read):
+    for time, zone in [
+        *(("2024-03-25 17:05", zone) for zone in ("Europe/Paris", "CET", "+01:00", "UTC+1")),
+        *(("25/03/2024 09:05", "PDT"), ("2024-03-25 21:35", "+0530"), ("2024-03-25 16:05", None)),
+        *(("2024-03-25T16:05Z", "Asia/Tokyo"), (1711382700, "Asia/Tokyo")),
+    ]:
+        assert read({"time": time, "tz": zone}, zone="tz")["time"] == FIVE_PAST_FOUR, zone
+    for zone in ("IST", "Paris", "60", "../x", "Europe"):
+        assert f"tz {zone!r} is not one time zone" in read({"tz": zone}, zone="tz")
+
+
+@pytest.mark.parametrize(
+    ("settings", "paid", "received"),
+    [
+        ({"direction": "side"}, {"side": "DBIT"}, {"side": "CRDT"}),
+        ({"direction": "side"}, {"side": "d", "amount": -90}, {"side": "Cr."}),
+        ({"negative": "debit"}, {"amount": "-90.00"}, {}),
+        ({"negative": "debit"}, {"amount": "90.00 DR"}, {"amount": "90.00 CR"}),
+        ({"credit": "in"}, {"in": None}, {"amount": None, "in": "90"}),
+        ({"credit": "in"}, {"amount": -90, "in": 0}, {"amount": 0, "in": 90}),
+    ],
+)
+def test_a_statements_credit_is_paid_by_the_other_party(read, settings, paid, received):
+    required = Conventions(required=("amount",))
+    for change, ends in ((paid, ["card:a", "b"]), (received, ["b", "card:a"])):
+        edge = read({"amount": 90} | change, None, required, src_prefix="card:", **settings)
+        assert [edge[name] for name in ("src", "dst", "amount")] == [*ends, 90]
+    assert "amount" in read(paid | {"amount": None, "in": None}, None, required, **settings)
+
+
+def test_a_direction_must_be_known(read):
+    assert "is neither a debit nor a credit" in read({"side": "up"}, direction="side")
+    assert "side" in read({"side": None}, direction="side")
+    assert read({"amount": -90}, negative="payment")["amount"] == 90
+
+
+def test_a_placeholder_is_no_link_but_will_do_for_a_required_one(read):
+    def link(value):
+        names, required = FeatureNames(links=("device",)), Conventions(required=("device",))
+        edge = read({"dev": value}, names, required, links={"device": "dev"})
+        return edge if isinstance(edge, str) else list(edge["links"])
+
+    for value in [
+        *(str(UUID(int=0)), str(UUID(int=2**128 - 1)), "unknown", " UNKNOWN ", "None", "undefined"),
+        *("(not set)", "<null>", "-", "?", 0, -1, "0.0.0.0", "::", "127.0.0.1", "no_device_id"),
+        *("02:00:00:00:00:00", "noemail@example.com", "xxxxxxxx", "0.0"),
+    ]:
+        assert link(value) == [None], value
+    for value in ("d-0", "10", "10.0.0.1", "nora@example.com", "unknown-7f3a", "ff01"):
+        assert link(value) == [value]
+    assert "dev" in link(None) and "dev" in link("")

@@ -1,19 +1,21 @@
 """The settings for a user's file: those that `init` was given, and a guess at the rest."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
 
 from ....streams.errors import ConfigError
-from ....streams.files import guessing, label_guessing, vocabulary
+from ....streams.files import amount_guessing, guessing, label_guessing, vocabulary
 from ....streams.files.file_source import FileSource
 from ....streams.files.formats import Export
 from ....streams.files.guessing import FEW_ACCOUNTS, Keys
+from ....streams.files.mapping import EdgeFile
 from ....streams.files.sample import Sample
-from ....streams.files.table_reader import plain
 from ....streams.records.ids import IdForm
+from ....streams.serde.paths import plain
+from ....streams.serde.values.numbers import NumberParser
 from ...config.config import Config
 from ...config.home import Home
 from ...config.reading import Settings, merge, to_config
@@ -91,14 +93,9 @@ def guess(export: Export, hints: Hints, labels: Export | None = None) -> Guess:
     settings, samples = _from_columns(export, hints, labels)
     settings = merge(settings, _chosen(_label_prefix(_config(settings))))
     whole = _WholeFile(open_file_source(export, _config(settings), labels), hints)
-    file = settings["edges"]["file"]
-    if "id" not in hints.edges and whole.export.repeats > 0.1 * whole.export.count("edges"):
-        again = guess(export, replace(hints, edges=hints.edges | {"id": ""}), labels)
-        note = f"{file['id']} repeats too often to be a transaction's id, so it is not used (--id)."
-        return replace(again, notes=[note, *again.notes])
-    amounts: Any = whole.export.validator.field("amount")
-    guessing.note_currencies(samples[0], file, amounts.parser.currencies if amounts else ())
-    for refine in (whole.times, whole.window, whole.accounts, _label_prefix, whole.labels):
+    whole.require_no_doubt(samples[0], _config(settings).edges.file)
+    refinements = (whole.times, whole.values, whole.window, whole.accounts, _label_prefix)
+    for refine in (*refinements, whole.labels, _messages):
         settings = merge(settings, _chosen(refine(_config(settings))))
     ignored = {each.reader.path.name: each.unused for each in samples}
     notes = [note for each in samples for note in each.notes]
@@ -112,7 +109,8 @@ def _config(settings: Settings) -> Config:
 def _from_columns(
     export: Export, hints: Hints, of_labels: Export | None
 ) -> tuple[Settings, list[Sample]]:
-    encoding = _config({"edges": {"file": hints.edges, "rates": hints.rates}}).edges.file.encoding
+    only_encoding = merge({"edges": {"file": {"encoding": hints.edges.get("encoding")}}})
+    encoding = _config(only_encoding).edges.file.encoding
     named = [*hints.edges.values(), *hints.labels.values(), *hints.features, *hints.categories]
     sample = Sample(export, [*named, *hints.links], encoding)
     # Taken first, so that no other role is guessed for their columns.
@@ -125,8 +123,10 @@ def _from_columns(
     if "path" in labels:
         listing = Sample(of_labels or Path(labels["path"]), named, encoding)
         samples.append(listing)
-        edges = guessing.edge_columns(sample, hints.edges)
+        edges = _edge_columns(sample, hints.edges)
         labels = label_guessing.label_columns(listing, labels)
+        if labels.get("known_at") and hints.edges.get("zone") != "":
+            labels["zone"] = guessing.zone_column(listing, labels["known_at"], may_refuse=False)
         is_fixed = "id" in hints.edges
         if shared := label_guessing.shared_id(listing, sample, edges, labels, is_fixed=is_fixed):
             sample.release(edges["id"])
@@ -136,12 +136,14 @@ def _from_columns(
             labels |= label_guessing.label_subjects(listing, sample, edges, labels)
     else:
         labels = label_guessing.label_columns(sample, labels)
-        edges = guessing.edge_columns(sample, hints.edges)
+        edges = _edge_columns(sample, hints.edges)
         if labels.get("id") in (edges["src"], edges["dst"]):
             labels.setdefault("kind", "node")
         if labels.get("kind") == "node" and labels["label"]:
             labels.setdefault("id", edges["src"])
 
+    units, rates = amount_guessing.units(sample, edges, hints.rates)
+    edges |= units
     features = guessing.features(sample, hints.features, hints.categories)
     verdict = {labels["label"], labels.get("known_at")} if "path" not in labels else set()
     for role, names in (("feature", features.numbers + features.categories), ("link", links)):
@@ -161,13 +163,31 @@ def _from_columns(
             "categories": list(features.categories),
             "links": links,
             "normalise_ids": hints.normalise_ids or None,
-            "rates": hints.rates,
+            "rates": rates,
             "message": {"time_unit": "step" if edges["time_unit"] == "step" else None},
             "file": edges,
         },
         "labels": {"file": labels},
     }
     return _chosen(settings), samples
+
+
+def _edge_columns(sample: Sample, given: Keys) -> Keys:
+    keys = guessing.named_columns(sample, given)
+    keys = guessing.accounts_and_time(sample, keys | amount_guessing.debit_and_credit(sample, keys))
+    keys |= amount_guessing.amount_columns(sample, keys, given)
+    return keys if "id" in keys else keys | {"id": guessing.id_column(sample)}
+
+
+def _messages(config: Config) -> Settings:
+    """A row whose columns have deftstream's own names cannot be told from any other message."""
+    file = config.edges.file
+    if any(plain(getattr(file, name)) != name for name in ("src", "dst", "time")):
+        return {}
+    shared = ["date_order", "time_unit"]
+    shared += ["decimal", "amount_scale", "negative"] if plain(file.amount) == "amount" else []
+    values = {key: getattr(file, key) for key in shared}
+    return {"edges": {"message": {k: v for k, v in values.items() if v != getattr(EdgeFile(), k)}}}
 
 
 def _label_prefix(config: Config) -> Settings:
@@ -193,6 +213,32 @@ class _WholeFile:
         self.export, self._hints, self._survey = export, hints, export.survey()
         self.notes: list[str] = []
 
+    def require_no_doubt(self, sample: Sample, file: EdgeFile) -> None:
+        """Refuse a file whose amounts or repeated ids could mean two things, unless a flag says."""
+        given, repeats = self._hints.edges, self.export.repeats
+        if file.amount and not file.currency and "currency" not in given:
+            amount_guessing.require_one_unit(
+                sample, file.amount, self._parser_of("amount").currencies
+            )
+        if "negative" not in given:
+            amount_guessing.require_known_signs(sample, file, self._survey)
+        if repeats.conflicts and "id" not in given:
+            raise ConfigError(
+                f"{sample.reader.path}: {repeats.conflicts:,} rows repeat an earlier {file.id} "
+                f"with other values, as for {repeats.example!r}. If such rows are one payment, as "
+                f"when it is pending and then posted, give --id {file.id!r}, and its first row "
+                "counts. If every row is a payment of its own, give --id ''."
+            )
+        if repeats.count:
+            self.notes.append(f"Rows that repeat a payment, which counts once: {repeats.count:,}.")
+
+    def values(self, config: Config) -> Settings:
+        """The fields that every row has, and a decimal mark that a single row would not show."""
+        parsers = (each.parser for each in self.export.validator.fields)
+        marks = {each.needed_mark for each in parsers if isinstance(each, NumberParser)} - {None}
+        file = {"decimal": marks.pop()} if len(marks) == 1 else {}
+        return {"edges": {"required": self._survey.complete, "file": file}}
+
     def times(self, config: Config) -> Settings:
         times, file = self._parser_of("time"), config.edges.file
         if times.unit:
@@ -202,7 +248,10 @@ class _WholeFile:
         if times.assumed_utc:
             self.notes.append(f"{file.time} names no time zone, and is read as UTC (--timezone).")
         # Kept, since a later export may cover too few days to show it.
-        return {"edges": {"file": {"date_order": times.order}}}
+        order = times.order or (
+            "ymd" if times.met_compact_day and file.date_order == "auto" else None
+        )
+        return {"edges": {"file": {"date_order": order}}}
 
     def window(self, config: Config) -> Settings:
         axis, (first, last) = config.axis, self.export.bounds
@@ -276,17 +325,21 @@ class _WholeFile:
         return {}
 
     def labels(self, config: Config) -> Settings:
-        file, spec, settings = config.labels.file, config.spec, {}
-        if not self._survey.illicit:
+        file, spec, survey = config.labels.file, config.spec, self._survey
+        settings: Settings = {"undated_in_history": False}
+        if not survey.illicit:
             if config.stream.task != "link":
                 self.notes.append(
                     "No label says illicit, and `train` needs some (--label, --labels)."
                 )
-            return {}
-        if not self._survey.licit:
+            return {"labels": settings}
+        rows = self.export.count("edges") if file.kind == "edge" else max(survey.accounts)
+        is_partial = survey.illicit + survey.licit < rows
+        if not survey.licit or (is_partial and label_guessing.are_of_disputes(file)):
             settings["unlabelled"] = "licit"
             self.notes.append(
-                "Only frauds are labelled, so the rest are presumed licit (labels.unlabelled)."
+                f"Only {'disputes' if survey.licit else 'frauds'} are labelled, so the rest are "
+                "presumed licit (labels.unlabelled)."
             )
         if file.kind == "node" and not file.known_at:
             self.notes.append(
@@ -295,11 +348,11 @@ class _WholeFile:
             )
         elif file.kind == "edge" and not file.known_at and file.delay == "":
             self.notes.append(
-                "The labels have no date, and count as known one window after their transactions. "
-                "If yours take longer, the figures will flatter: give --label-delay or --known-at."
+                "The labels have no date, so they train and measure models, but never enter "
+                "history. For models to use past frauds too, give --label-delay or --known-at."
             )
         # Frauds yet to be reported would be missing from the last windows, or pass for licit.
-        if (file.known_at or not self._survey.licit) and (
+        if (file.known_at or "unlabelled" in settings) and (
             wait := spec.count(self._delay(config))
         ) > 1:
             settings["mature_after"] = format_duration(wait * spec.length, config.axis)

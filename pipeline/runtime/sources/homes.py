@@ -2,12 +2,16 @@
 
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ....streams.datasets.recording import Recording
 from ....streams.errors import ConfigError
 from ...config.config import Config
 from ...config.home import Home
 from ...config.reading import Settings, merge, to_config
+
+if TYPE_CHECKING:
+    from .guessing import Guess
 
 log = logging.getLogger(__name__)
 
@@ -51,11 +55,7 @@ def config_for_dataset(
 
 def config_for_file(home: Home, path: Path, overrides: Settings | None = None) -> Config:
     """The config under which a user's file is to be read. An empty home gets a guessed one."""
-    if not home.config_file.exists() and not home.config().edges.file.src:
-        from .guessing import Hints, guess  # which imports DuckDB
-
-        labels = merge(overrides or {}).get("labels", {}).get("file", {})
-        guessed = guess(path, Hints(labels=labels, normalise_ids=home.normalises_ids))
+    if guessed := _guess_if_empty(home, path, overrides):
         home.write_config(guessed.settings)
         log.info("Wrote %s for %s. Check its guesses.", home.config_file, path)
         for note in guessed.notes:
@@ -71,6 +71,26 @@ def config_for_file(home: Home, path: Path, overrides: Settings | None = None) -
     if file.time_unit == "step" and not config.axis.stepped:
         raise ConfigError('edges.file.time_unit is "step", so edges.message.time_unit must be.')
     return config
+
+
+def config_to_try(home: Home, path: Path, overrides: Settings) -> tuple[Config, list[str]]:
+    """`config_for_file`, but an empty home stays so. With it come the notes on any guesses."""
+    if guessed := _guess_if_empty(home, path, overrides):
+        note = f"{home.folder} has no config, so this is how `deftstream init` would read it."
+        return to_config(guessed.settings, "The command line"), [note, *guessed.notes]
+    return config_for_file(home, path, overrides), []
+
+
+def _guess_if_empty(home: Home, path: Path, overrides: Settings | None) -> "Guess | None":
+    if home.config_file.exists() or home.config().edges.file.src:
+        return None
+    from .guessing import Hints, guess  # which imports DuckDB
+
+    labels = merge(overrides or {}).get("labels", {}).get("file", {})
+    try:
+        return guess(path, Hints(labels=labels, normalise_ids=home.normalises_ids))
+    except ConfigError as error:
+        raise ConfigError(f"{error} Such flags go to `deftstream init {path}`.") from error
 
 
 def _require_vacant(home: Home, owner: str, newcomer: str) -> None:

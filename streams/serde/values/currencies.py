@@ -51,5 +51,7 @@ class RateParser(Parser):
             return None
         written = split_number(text)
         if (rate := self._rates.get(currency_code((written and written.currency) or text))) is None:
-            raise InvalidValue("names no currency in edges.rates. Add its rate there.")
+            raise InvalidValue(
+                "names no currency in edges.rates. Add its rate there (init --rates)."
+            )
         return rate

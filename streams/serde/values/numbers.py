@@ -1,7 +1,7 @@
 """Parses numbers as people and programs write them: 1,234.50 and 1.234,50 €, ($12) and 5.00 DR."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...records.categories import MISSING, canonical_category
+from ...records.categories import MISSING
 from ...records.limits import MAX_MAGNITUDE
 from .parser import InvalidValue, Parser, Section, Shortcut, matches, tidied
 from .wrappers import unwrapped
@@ -186,33 +186,6 @@ class NumberParser(Parser):
             numbers = scale(numbers, self._factor) + 0.0
         numbers = np.abs(numbers) if self._unsigned else numbers
         return pa.array(numbers, from_pandas=True), np.abs(numbers) <= MAX_MAGNITUDE
-
-
-class RateParser(Parser):
-    """Parses a currency, alone or beside an amount, to what one unit of it is worth."""
-
-    type = pa.float64()
-
-    def __init__(self, rates: Mapping[str, float]) -> None:
-        self._rates = {_code(currency): float(rate) for currency, rate in rates.items()}
-
-    def parse(self, value: Any) -> float | None:
-        if type(value) is dict:  # Protobuf's Money names its own
-            value = value.get("currency_code") or value.get("currencyCode") or value
-        return super().parse(value)
-
-    def _parse(self, value: Any) -> float | None:
-        if is_no_number(text := str(value).strip()):
-            return None
-        written = split_number(text)
-        if (rate := self._rates.get(_code((written and written.currency) or text))) is None:
-            raise InvalidValue("names no currency in edges.rates. Add its rate there.")
-        return rate
-
-
-def _code(currency: str) -> str:
-    """A currency's one spelling. Its number in ISO 4217 may come as 036, 36 or 36.0."""
-    return (canonical_category(currency) or currency).upper().lstrip("0")
 
 
 def scale(amount: Any, factor: float) -> Any:

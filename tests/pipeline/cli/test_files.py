@@ -117,10 +117,3 @@ def test_window_drops_only_the_split_of_a_preset(cli, monkeypatch, recording):
     assert tomllib.loads((cli.home / "deftstream.toml").read_text())["train"] == {"patience": 15}
     Path("a.csv").touch()
     assert "is the home of simulated" in cli.refusal("train", "a.csv")
-
-
-def test_currencies_are_converted_by_the_flags_that_init_recommends(cli):
-    Path("a.csv").write_text("src,dst,time,amount,ccy\na,b,1,10,EUR\na,b,2,100,GBP\n")
-    cli.json("init", "a.csv", "--currency", "ccy", "--rates", "EUR=1,GBP=1.17")
-    _, export, _ = open_with_source(cli.home, "a.csv")
-    assert next(export.rows("edges"))["amount"].to_pylist() == [10, 117]

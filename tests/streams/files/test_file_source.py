@@ -69,7 +69,6 @@ def test_labels_in_a_column_are_late_unless_dated(export, rows):
     text = "id,src,dst,time,y,at\nt1,a,b,1,Yes,9\nt2,a,b,2,NO,\nt3,a,b,3,,\nt4,a,b,3,unknown,5\n"
     assert rows(export(text, {"label": "y", "known_at": "at"}, id="id"), "labels", *LABEL) == [
         ("edge", "t2", 0, 4),
-        ("edge", "t4", None, 5),
         ("edge", "t1", 1, 9),
     ]
 

@@ -66,10 +66,6 @@ def test_licit_labels_with_no_date_wait_as_long_as_frauds_do(guessed, tmp_path):
     assert labels["known_at"].to_pylist() == [11, 12]
 
 
-def test_repeated_values_are_no_id(guessed):
-    assert guessed("id,src,dst,time\n1,a,b,1\n1,a,b,2\n")[1].edges.file.id == ""
-
-
 @pytest.mark.parametrize(
     ("time", "hints", "ticks"),
     [
@@ -228,8 +224,10 @@ def test_guesses_hold_for_the_whole_of_a_sorted_file(guessed, monkeypatch, cards
     monkeypatch.setattr("deftstream.streams.files.table_reader._BATCH_CELLS", 500)
     users = [0] * 400 + list(range(50)) * 4
     rows = "".join(f"{n % 300},{u},{n % cards},m{n % 2},{n}\n" for n, u in enumerate(users))
-    result, config = guessed(f"id,User,Card,Merchant,step\n{rows}")
-    assert (config.edges.file.src, config.edges.file.id) == ("User", "")
+    with pytest.raises(ConfigError, match="300 rows repeat an earlier id"):
+        guessed(text := f"id,User,Card,Merchant,step\n{rows}")
+    result, config = guessed(text, edges={"id": ""})
+    assert config.edges.file.src == "User"
     assert "Merchant has only about 2 values" in str(result.notes)
 
 
@@ -252,8 +250,6 @@ def test_an_id_that_two_files_share_is_found_by_its_values(guessed, ours, theirs
     [
         ("Payout", ["5"], {}, "No column's name suggests an amount"),
         ("Amount Received,Amount Sent", ["5,6"], {}, "The amount is Amount Sent"),
-        ("amt,ccy", ["5,EUR", "6,SEK"], {"features": ["ccy"]}, "give --currency 'ccy' and --rates"),
-        ("amt", ["£5", "€6"], {}, "amt has several currencies"),
         (
             "device_id",
             list(map(str, range(300))),
@@ -280,8 +276,8 @@ def test_one_strange_verdict_does_not_make_every_row_a_fraud(guessed):
     payments = "src,dst,time\na,b,1\n"
     with pytest.raises(ConfigError, match="outcome may be the label"):
         guessed(payments, "account,outcome\na,confirmed_fraud\nb,cleared\nc,inconclusive\n")
-    notes = guessed(payments, "account,status\na,won\nb,lost\n")[0].notes
-    assert any("whatever its status" in each for each in notes)
+    with pytest.raises(ConfigError, match="status may say which rows are frauds"):
+        guessed(payments, "account,status\na,won\nb,lost\n")
 
 
 @pytest.mark.parametrize("row", ["45376,0.5", "2024-03-25,1899-12-30 12:00:00", "20240325,120000"])
@@ -301,14 +297,3 @@ def test_a_statements_columns_of_money_are_no_accounts(guessed):
     text = "Date,Account,Payee,Debit,Credit\n2024-01-31,a,b,6.37,0.00\n2024-02-01,a,c,0.00,9.15\n"
     file = guessed(text)[1].edges.file
     assert (file.src, file.dst) == ("Account", "Payee")
-
-
-@pytest.mark.parametrize(
-    ("text", "note"),
-    [
-        ("Amount,Dr/Cr\na,b,1,5,DR\na,b,2,6,CR\n", "Dr/Cr says which amounts are debits"),
-        ("Amount In,Amount Out\na,b,1,5,\na,b,2,,6\n", "Amount In is empty in 50%"),
-    ],
-)
-def test_a_statements_other_side_gets_a_note(guessed, text, note):
-    assert any(note in each for each in guessed(f"src,dst,time,{text}")[0].notes)

@@ -1,5 +1,6 @@
-"""The OpenAPI description of a stream's server. Its request is in the stream's own mapping."""
+"""The OpenAPI description of a stream's server. Its request is in the stream's own mappings."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -7,7 +8,10 @@ import msgspec
 
 from ...streams.records.types import Answer
 from ...streams.serde.paths import Path
+from ...streams.serde.validation import Field
 from ..config.config import Config
+from ..operations.connections import MAX_HEADER_BYTES
+from ..runtime.codecs import decoder_for
 from .replies import Problem
 
 MAX_BODY_BYTES = 64 << 10
@@ -19,11 +23,23 @@ _REFUSALS = {
     409: "An earlier edge with other content has this id.",
     413: f"The body has over {MAX_BODY_BYTES:,} bytes.",
     422: "A field is missing or invalid. The detail names it.",
+    431: f"The headers have over {MAX_HEADER_BYTES:,} bytes.",
     503: "The server is starting, is overloaded, or cannot record decisions. Nothing was decided.",
+}
+_ID, _NUMBER = ["string", "integer"], ["number", "string", "null"]
+_LEAVES: dict[str, dict[str, Any]] = {
+    "id": {"type": _ID, "description": "The payment's id."},
+    "src": {"type": _ID, "description": "The account that pays."},
+    "dst": {"type": _ID, "description": "The account that is paid."},
+    "amount": {"type": _NUMBER, "description": "The sum that is paid."},
+    "rate": {"description": "Its currency. A payment in one with no rate is at least reviewed."},
+    "numbers": {"type": _NUMBER},
+    "categories": {"type": [*_NUMBER, "boolean"]},
+    "links": {"type": [*_ID, "null"]},
 }
 _PROBES = {
     "/healthz": ("Whether the process is alive.", ["200"]),
-    "/readyz": ("Whether it has caught up with the stream.", ["200", "503"]),
+    "/readyz": ("Whether it has its model, and has caught up with the stream.", ["200", "503"]),
     "/metrics": ("Prometheus metrics.", ["200"]),
 }
 
@@ -73,32 +89,24 @@ def _json(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _edge_schema(config: Config) -> dict[str, Any]:
-    """The JSON Schema of a message on the edge topic, with each field at its mapped path."""
-    mapping, names = config.edges.message, config.edge_features
-    number = ["number", "string", "null"]
+    """The JSON Schema of a request: a message on the edge topic, or else a row of the file."""
+    forms = decoder_for(config).edge_forms
+    assert forms
+    message = _schema_of(forms.usual.validator.fields, config)
+    if not config.edges.file.src:
+        return message
+    row = _schema_of(forms.row_fields, config)
+    return {"anyOf": [{"title": "Edge"} | message, {"title": "Row of the export"} | row]}
+
+
+def _schema_of(fields: Sequence[Field], config: Config) -> dict[str, Any]:
     time = "A step." if config.axis.stepped else "RFC 3339, or a number since the epoch."
+    leaves = _LEAVES | {"time": {"type": ["string", "number"], "description": time}}
+    has_credit = any(each.column == "credit" for each in fields)
     root: dict[str, Any] = {"type": "object"}
-    for name, types, text in (
-        ("id", ["string", "integer"], "The payment's id."),
-        ("src", ["string", "integer"], "The account that pays."),
-        ("dst", ["string", "integer"], "The account that is paid."),
-        ("time", ["string", "number"], time),
-        ("amount", number, "The sum that is paid."),
-    ):
-        leaf = {"type": types, "description": text}
-        _place(root, mapping.path_of(name), leaf, required=name != "amount")
-    if mapping.currency not in ("", mapping.amount):
-        _place(root, mapping.path_of("currency"), {"enum": list(config.edges.rates)})
-    for name in names.numbers:
-        _place(root, mapping.path_to("features", name), {"type": number})
-    for name in names.categories:
-        _place(
-            root,
-            mapping.path_to("features", name),
-            {"type": ["string", "number", "boolean", "null"]},
-        )
-    for name in names.links:
-        _place(root, mapping.path_to("links", name), {"type": ["string", "integer", "null"]})
+    for each in fields:
+        required = each.required and not (has_credit and each.column == "amount")
+        _place(root, each.path, leaves.get(each.column, {}), required=required)
     return root
 
 

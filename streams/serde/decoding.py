@@ -170,17 +170,17 @@ class Decoder:
     def form_of(self, name: str, record: Record) -> Form:
         """The form of a parsed message that has come where `forms[name]` is expected."""
         form = self.forms[name]
-        if name != "edges" or not self._edge_forms or form.fits(record):
+        if name != "edges" or not self.edge_forms or form.fits(record):
             return form
-        return self._edge_forms.choose(record)
+        return self.edge_forms.choose(record)
 
     @cached_property
     def forms(self) -> dict[str, Form]:
         """The form of each input's messages, and of those on the topic of verdicts."""
         axis, conventions = self.axis, self.conventions
         return {
-            "edges": self._edge_forms.usual
-            if self._edge_forms
+            "edges": self.edge_forms.usual
+            if self.edge_forms
             else edge_form(self.mapping, self.edge_features, axis, conventions),
             "nodes": node_form(self.node_mapping, self.node_features, axis, conventions),
             "labels": label_form(self.label_mapping, self.labelled, axis, conventions),
@@ -188,7 +188,8 @@ class Decoder:
         }
 
     @cached_property
-    def _edge_forms(self) -> EdgeForms | None:
+    def edge_forms(self) -> EdgeForms | None:
+        """The forms that an edge may have, if there is an `export`."""
         arguments = self.mapping, self.edge_features, self.axis, self.conventions
         return self.export and EdgeForms(*arguments, self.export)
 

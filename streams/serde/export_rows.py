@@ -45,6 +45,7 @@ class EdgeForms:
 
     Attributes:
         usual: The form of a message that follows the mapping alone.
+        row_fields: Those of a whole row. Where the export has no column, it is the mapping's.
     """
 
     def __init__(
@@ -90,6 +91,7 @@ class EdgeForms:
             written = Field("rate", mapping.path_of("amount"), _WrittenRate(conventions.rates))
             self._own["amount"] += (written,)
 
+        self.row_fields = [f for name, own in self._own.items() for f in self._row.get(name, own)]
         own_fields = [each for source in self._own.values() for each in source]
         shunned = set(self._other_keys(mapping)) - set(_first_keys(own_fields))
         self.usual = Form(Validator(own_fields), self._check, shunned=shunned)

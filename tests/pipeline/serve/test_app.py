@@ -9,13 +9,15 @@ import httpx
 import jsonschema
 import pytest
 
+from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.operations.listener import open_listener
+from deftstream.pipeline.scoring.active_models import ActiveModels
 from deftstream.pipeline.serve.app import create_app
 from deftstream.pipeline.serve.metrics import ServeMetrics
 from deftstream.pipeline.serve.replies import Reply
 from deftstream.streams.errors import ConfigError
 from tests import probes
-from tests.rig import ORIGIN
+from tests.rig import DAY, ORIGIN
 from tests.support import config_of, edge
 
 TOKEN = "a-token-of-some-length"
@@ -93,6 +95,7 @@ def test_a_row_of_the_export_is_decided_and_one_with_no_rate_is_at_least_reviewe
     file |= {"currency": "Ccy", "amount_scale": 0.01, "dst_prefix": "shop:"}
     edges = {"file": file, "links": ["device_id"], "required": ["amount", "device_id"]}
     site.configure(edges=edges | {"rates": {"EUR": 1, "GBP": 2}})
+    site.rig.active_models = ActiveModels()
     site.write_rules(
         '[[rules]]\nname = "dear"\nwhen = "amount = 40 AND device_id = 7"\naction = "block"\n'
         '[[rules]]\nname = "listed"\nwhen = "dst = \'bad\'"\naction = "block"\n'
@@ -122,6 +125,31 @@ def test_a_row_of_the_export_is_decided_and_one_with_no_rate_is_at_least_reviewe
         status, problem = server.post(body)
         assert (status, problem["error"]) == (422, "missing_field")
         assert field in problem["detail"]
+    for change in ({"Amount": "9.500 €"}, {"amount": "9.500 €"}, {"time": 20240325}):
+        body = own | {"id": "vague", "amount": None, "device_id": 7, "Amount": 1, "Ccy": "EUR"}
+        status, problem = server.post(body | change)
+        assert (status, "could" in problem["detail"]) == (422, True), problem
+
+    described = json.loads(probes.get(server.address, "/openapi.json")[1])
+    content = described["paths"]["/v1/decisions"]["post"]["requestBody"]["content"]
+    is_valid = jsonschema.Draft202012Validator(content["application/json"]["schema"]).is_valid
+    bodies = [row | {"Ref": 0}, own | {"links": {"device_id": 7}}, row, own]
+    assert list(map(is_valid, bodies)) == [True, True, False, False]
+
+    # The worker gets the same edges from the server as from a producer of the same rows.
+    server.stop()
+    site.rig.send(row | {"Ref": 0}, row | {"Ref": 2, "Ccy": "CHF"})
+    for partition in range(2):
+        site.rig.send({"watermark": ORIGIN + DAY}, partition=partition)
+    site.rig.work()
+    edges = query(site.rig.archive, "SELECT id, dst, amount FROM edges ORDER BY id LIMIT 4")
+    assert [tuple(each.values()) for each in edges.to_pylist()] == [
+        ("0", "shop:2", 40),
+        ("1", "shop:2", 20),
+        ("2", "shop:2", None),
+        ("3", "shop:bad", None),
+    ]
+    assert site.rig.read("rejected") == []
 
 
 def test_off_loopback_it_needs_a_token(monkeypatch):

@@ -18,7 +18,7 @@ from .commit import FORMAT_VERSION, Commit
 from .erasures import ErasureStore
 from .metadata_store import MetadataStore
 from .segments import MANIFESTS, despite_compaction
-from .store import Store
+from .store import Store, despite_replacement
 from .tables import ARCHIVED
 
 _LABEL = "backup.json"
@@ -29,6 +29,7 @@ class _Label(msgspec.Struct, frozen=True):
     """Marks a place as the backup of one archive, so that nothing else is ever overwritten."""
 
     of: str
+    is_whole: bool = True
     v: int = FORMAT_VERSION
 
 
@@ -51,13 +52,15 @@ def back_up(archive: Archive, uri: str) -> BackupReport:
     target = Archive(uri, archive.axis)
     copier = _Copier(archive.store, target.store)
     _require_place_for(archive, target)
-    if ErasureStore(archive.store).pending():
+    erasures = ErasureStore(archive.store)
+    erased = erasures.done_ids()
+    if erasures.pending():
         raise ConfigError("An erasure is not finished. Wait, or run `deftstream forget --yes`.")
-    target.store.write(_LABEL, msgspec.json.encode(_Label(str(archive))))
+    target.store.write(_LABEL, msgspec.json.encode(_Label(str(archive), is_whole=False)))
     # These first: the trainer and the webhook note how far they have read, and must not be ahead.
     for name in archive.store.names(""):
-        files = [] if _NOT_SHARED.fullmatch(name) else archive.store.files_under(name)
-        copier.copy_what_is_left(file for file in files if not file.endswith(".draft"))
+        if not _NOT_SHARED.fullmatch(name):
+            copier.copy_folder(name)
     for shard in archive.shards():
         with shard.segments.lease():
             if last := despite_compaction([shard.segments], partial(_copy_shard, shard, copier)):
@@ -68,8 +71,23 @@ def back_up(archive: Archive, uri: str) -> BackupReport:
     in_use = {str(folder) for file in copier.wanted for folder in PurePosixPath(file).parents}
     for folder in {str(PurePosixPath(file).parent) for file in unwanted} - in_use:
         target.store.delete_folder(folder)
+    if erasures.pending() or erasures.done_ids() != erased:
+        raise ConfigError(
+            f"`forget` has rewritten files while they were copied to {target}. Once it is "
+            "finished, run the backup again."
+        )
+    target.store.write(_LABEL, msgspec.json.encode(_Label(str(archive))))
     copier.report.files = len(copier.wanted)
     return copier.report
+
+
+def require_whole(archive: Archive) -> None:
+    """Refuse an archive that has been restored from a backup that was cut short."""
+    if (label := MetadataStore(archive.store).read(_LABEL, _Label)) and not label.is_whole:
+        raise StorageError(
+            f"The archive at {archive} is a backup that was cut short, so files may be missing. "
+            f"Restore another. If there is none, delete its {_LABEL}, and run `deftstream verify`."
+        )
 
 
 def _require_place_for(archive: Archive, target: Archive) -> None:
@@ -106,13 +124,28 @@ class _Copier:
                 self.report.copied_bytes += stamp.size
             self.wanted.add(file)
 
-    def copy_what_is_left(self, files: Iterable[str]) -> None:
-        for file in files:
+    def copy_folder(self, folder: str) -> None:
+        """Copy a folder whose writers replace files, and move rows from one file to a new one."""
+        done: set[str] = set()
+        while True:
+            files = [file for file in self._source.files_under(folder) if file not in done]
+            gone = [f for f in files if not (f.endswith(".draft") or self._copy_replaced(f))]
+            if not gone:
+                return
+            done |= set(files) - set(gone)
+
+    def _copy_replaced(self, file: str) -> bool:
+        """Copy one version of a file, and never parts of two. Return whether it still exists."""
+        while True:
             try:
-                self.copy([file])
+                despite_replacement(partial(self.copy, [file]))
+                if self._source.stamp(file).size == self._had[file].size:
+                    return True
             except StorageError:
                 if self._source.exists(file):
                     raise
+                self.wanted.discard(file)
+                return False
 
 
 def _copy_shard(shard: Archive, copier: _Copier) -> Commit | None:

@@ -21,7 +21,7 @@ import pyarrow as pa
 
 from ...streams.errors import StorageError
 from .commit import FORMAT_VERSION, decode_versioned
-from .store import Store
+from .store import Store, despite_replacement
 
 _T = TypeVar("_T")
 
@@ -152,7 +152,7 @@ def despite_compaction(shards: Sequence[Segments], read: Callable[[], _T]) -> _T
         listed, is_leased = [each.refresh() for each in shards], False
         while True:
             try:
-                return read()
+                return despite_replacement(read)
             except StorageError:
                 if listed == [each.refresh() for each in shards]:
                     raise

@@ -1,11 +1,10 @@
 """A server's part in `forget`. It needs no id: the archive says which decisions were affected."""
 
 import math
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-
-import pyarrow as pa
 
 from ...streams.errors import StorageError
 from ..archive.archive import Archive
@@ -33,29 +32,37 @@ class Forgotten:
         self.decisions: set[tuple[int, str]] = set()
         self._archive, self._journal, self._erasures = archive, journal, ErasureStore(archive.store)
         self._applied: list[str] = []
-        self._is_outdated, self._checked_s = False, -math.inf
+        self._done, self._checked_s = self._applied, -math.inf
+        self._check = threading.Thread()
 
     @property
     def is_outdated(self) -> bool:
-        """Whether an erasure has been done since the last `apply`."""
-        if time.monotonic() - self._checked_s > _CHECK_EVERY_S:
-            with suppress(StorageError):
-                self._is_outdated = self._erasures.done_ids() != self._applied
+        """Whether an erasure is known to have been done since the last `apply`.
+
+        A thread asks the archive, so that a store that hangs does not hold up the caller.
+        """
+        if time.monotonic() - self._checked_s > _CHECK_EVERY_S and not self._check.is_alive():
+            self._check = threading.Thread(target=self._ask, name="erasures", daemon=True)
+            self._check.start()
             self._checked_s = time.monotonic()
-        return self._is_outdated
+        return not set(self._done) <= set(self._applied)
 
     def apply(self) -> None:
         """Find those decisions in the archive, and delete them from the journal."""
         if (done := self._erasures.done_ids()) != self._applied:
-            pseudonyms, dataset = (
+            pseudonyms, columns = (
                 self._erasures.pseudonyms(),
-                DecisionFiles(self._archive).dataset(),
+                ["shard", "id", "src", "dst", "links"],
             )
-            for batch in dataset.to_batches(["shard", "id", "src", "dst", "links"]):
-                found = batch.filter(involves(pa.table(batch), pseudonyms)).to_pydict()
+            for _, rows in DecisionFiles(self._archive).tables(columns=columns):
+                found = rows.filter(involves(rows, pseudonyms)).to_pydict()
                 self.decisions |= set(zip(found["shard"], found["id"], strict=True))
             self._journal.erase(self.decisions)
-        self._applied, self._is_outdated = done, False
+        self._applied = self._done = done
+
+    def _ask(self) -> None:
+        with suppress(StorageError):
+            self._done = self._erasures.done_ids()
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count, islice
 from pathlib import Path
@@ -37,6 +37,12 @@ CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, value);
 INSERT OR IGNORE INTO marks
     VALUES ('{WORKER}', coalesce((SELECT value FROM marks WHERE name = '{KAFKA}'), 0));
 PRAGMA user_version = {FORMAT_VERSION};
+"""
+_ERASE_FROM_OUTBOX = """
+UPDATE outbox SET edge = NULL, answer = NULL, circumstances = NULL, inputs = NULL, request = NULL
+WHERE n <= ? OR n <= ? AND is_erased(
+    json_extract(CAST(circumstances AS TEXT), '$.shard'), json_extract(CAST(edge AS TEXT), '$.id')
+)
 """
 # SQLite would take the GIL from a request for every row that it is given or gives by itself.
 _INSERTED_AT_ONCE, _CACHED_ROWS = 100, 10_000
@@ -89,7 +95,7 @@ _group_in = msgspec.msgpack.Decoder(_Group).decode
 @contextmanager
 def open_journal(folder: Path, *, durable: bool = True) -> Iterator["Journal"]:
     """Open the first journal in a folder that no other server has open."""
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         for number in count():
             try:
@@ -180,14 +186,14 @@ class Journal:
         return self._read(sql, after, limit)
 
     def unsent(self, after: int, limit: int) -> tuple[int, list[OutboxEntry]]:
-        """The outbox's entries that follow one, and the number of the last of them."""
+        """The outbox's entries that follow one, but for the erased, and the last one's number."""
         with self._log_lock:
             if (count := self.last - after) <= len(self._cached):
                 cached = list(islice(reversed(self._cached), count))[::-1][:limit]
                 return after + len(cached), cached
         self._take_in_logs()
         rows = self._read("SELECT * FROM outbox WHERE n > ? ORDER BY n LIMIT ?", after, limit)
-        return rows[-1][0] if rows else after, [OutboxEntry(*row[1:]) for row in rows]
+        return rows[-1][0] if rows else after, [OutboxEntry(*row[1:]) for row in rows if row[1]]
 
     def mark(self, name: str) -> int | str:
         """A value that `set_mark` has stored, or 0."""
@@ -202,15 +208,13 @@ class Journal:
         self._trim("outbox", self._sent)
         self._trim("answers", self._last_row("answers") - remember)
 
-    def erase(self, decisions: Iterable[tuple[int, str]]) -> None:
-        """Leave no trace of the answers with some (shard, id)s, nor of what has been sent."""
+    def erase(self, decisions: Collection[tuple[int, str]]) -> None:
+        """Leave no trace of some archived (shard, id)s, sent or not, nor of what has been sent."""
         self._trim("outbox", sent := self._sent)
         with self._writing() as database:
             database.executemany("DELETE FROM answers WHERE shard = ? AND id = ?", decisions)
-            blank = (
-                "edge = NULL, answer = NULL, circumstances = NULL, inputs = NULL, request = NULL"
-            )
-            database.execute(f"UPDATE outbox SET {blank} WHERE n <= ?", (sent,))
+            database.create_function("is_erased", 2, lambda *key: key in decisions)
+            database.execute(_ERASE_FROM_OUTBOX, (sent, self.mark(ARCHIVE)))
         with self._log_lock:
             self._cached.clear()
         self._empty_logs()

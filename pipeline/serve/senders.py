@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from itertools import product
 
 import pyarrow as pa
@@ -17,7 +16,7 @@ from ...streams.kafka.native import NativeProducer, Record
 from ...streams.records.topics import Packing
 from ...streams.windowing.decided import shard_key
 from ..archive.archive import Archive
-from ..archive.decisions import DecisionFiles
+from ..archive.decisions import DecisionFiles, file_name
 from ..archive.erasures import ErasureStore
 from ..runtime.codecs import avro_outputs_for
 from .context import ServeContext
@@ -88,14 +87,15 @@ class _TopicSender(Sender):
         self._producer: NativeProducer | None = None
 
     def _round(self, *, last: bool) -> None:
-        while (found := self._journal.unsent(self._sent, _ROWS_AT_ONCE))[1]:
-            producer, self._producer = self._producer, None  # one that fails is dropped
-            producer = producer or self._connect()
-            producer.send(self._records(found[1]))
-            self._producer = producer
-            self._mark(found[0])
-            if len(found[1]) < _ROWS_AT_ONCE:
-                break
+        end = self._journal.last
+        while self._sent < end:
+            number, rows = self._journal.unsent(self._sent, _ROWS_AT_ONCE)
+            if rows:
+                producer, self._producer = self._producer, None  # one that fails is dropped
+                producer = producer or self._connect()
+                producer.send(self._records(rows))
+                self._producer = producer
+            self._mark(number)
 
     def _connect(self) -> NativeProducer:
         context = self._context
@@ -142,8 +142,8 @@ class EdgeSender(_TopicSender):
 class ArchiveSender(Sender):
     """Writes the table `decisions`, exactly once: a file is named after its first decision.
 
-    A small file is written anew in each round, so that a quiet stream's decisions can be queried
-    at once and still make few files. A larger one is written once more, when it is a minute old.
+    A small file grows in each round, so that a quiet stream's decisions can be queried at once
+    and still make few files. A larger one is written once more, finished, when it is a minute old.
     """
 
     place, every_s = ARCHIVE, 1
@@ -152,7 +152,7 @@ class ArchiveSender(Sender):
         super().__init__(context)
         archive = Archive(context.archive_uri, context.config.axis)
         self._files, self._erasures = DecisionFiles(archive), ErasureStore(archive.store)
-        self._parts: list[pa.Table] = []
+        self._name, self._parts = "", list[pa.Table]()  # the file in the making
         self._read = self._written = self._sent
         self._began_s = self._expired_s = time.monotonic()
 
@@ -172,19 +172,25 @@ class ArchiveSender(Sender):
     def _gather(self) -> int:
         """Add new rows to the file in the making, and return its length."""
         while (count := sum(map(len, self._parts))) < _MOST_FILE_ROWS:
-            self._read, rows = self._journal.unsent(
+            read, rows = self._journal.unsent(
                 self._read, min(_ROWS_AT_ONCE, _MOST_FILE_ROWS - count)
             )
             if not rows:
                 break
-            self._began_s = self._began_s if self._parts else time.monotonic()
+            if not self._parts:
+                self._name = file_name(context_in(rows[0].context).decided_at, self._journal.name)
+                self._began_s = time.monotonic()
+                if written := self._files.resume(self._name):  # a crash has undone its mark
+                    self._mark(self._sent + written)
+                    self._read = self._written = self._sent
+                    continue
             self._parts.append(self._codec.table(rows))
+            self._read = read
         return count
 
     def _write(self, *, seal: bool) -> None:
         rows = pa.concat_tables(self._parts).combine_chunks()
-        first: datetime = rows["decided_at"][0].as_py()
-        self._files.write(first, self._journal.name, rows)
+        self._files.write(self._name, rows, finished=seal)
         self._parts, self._written = [rows], self._read
         if seal:
             self._mark(self._read)

@@ -13,6 +13,7 @@ from ...streams.kafka.driver import Membership
 from ...streams.kafka.durability import durability_warnings
 from ...streams.kafka.sharding import declare_sharding
 from ..archive.archive import Archive
+from ..archive.backup import require_whole
 from ..config.config import Config
 from ..labels.maturity import horizon_warning
 from ..operations.metrics import Metrics
@@ -49,6 +50,8 @@ async def run_worker(
     """
     # Read the archive first: a standby that cannot read it must not report itself ready.
     (archive := Archive(archive_uri, config.axis)).shards()
+    if from_backup:
+        require_whole(archive)
     if warning := horizon_warning(config):
         log.warning("%s", warning)
 

@@ -6,10 +6,15 @@ import shutil
 import socket
 import subprocess
 import threading
-from contextlib import suppress
-from itertools import islice
+import uuid
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from functools import partial
+from itertools import islice, product
 from urllib.parse import parse_qs, urlsplit
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from pyarrow import fs
 
@@ -17,24 +22,35 @@ from deftstream.pipeline.archive import store
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.backup import back_up
 from deftstream.pipeline.archive.compaction import compact
+from deftstream.pipeline.archive.decisions import DecisionFiles
+from deftstream.pipeline.archive.erasures import Erasure, ErasureStore
 from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.archive.tables import DECISIONS
 from deftstream.pipeline.operations.metrics import Metrics
 from deftstream.pipeline.runtime.checkpointing import CheckpointedEngine
 from deftstream.pipeline.runtime.pending_commit import PendingCommit
+from deftstream.streams.records.times import TimeAxis
 from deftstream.streams.windowing.intake import Progress
 from deftstream.streams.windowing.windower import Windower
 from tests.chaos.quorum import free_ports
 from tests.chaos.seaweed import seaweed
 from tests.chaos.workers import wait_for
-from tests.support import config_for
+from tests.pipeline.serve.conftest import site as site
+from tests.pipeline.serve.servers import paid
+from tests.rig import ORIGIN
+from tests.support import config_for, edge
 
 
 class Gate:
-    """A proxy on loopback that answers 403 while it is shut, as a store does to expired keys."""
+    """A proxy on loopback that answers 403 while it is shut, as a store does to expired keys.
+
+    `before_reading` holds, for the ends of files' names, what to do once before a GET of one.
+    """
 
     def __init__(self, port):
         self.is_open, self._server, self._open = True, socket.create_server(("127.0.0.1", 0)), []
         self.port, self._target = self._server.getsockname()[1], ("127.0.0.1", port)
+        self.before_reading = {}
         threading.Thread(target=self._accept, daemon=True).start()
 
     def shut(self):
@@ -62,6 +78,9 @@ class Gate:
     def _pipe(self, source, target):
         with suppress(OSError):
             while data := source.recv(1 << 16):
+                path = data.split()[1].decode() if data.startswith(b"GET ") else ""
+                for ending in [each for each in self.before_reading if path.endswith(each)]:
+                    self.before_reading.pop(ending)()
                 target.sendall(data)
             target.shutdown(socket.SHUT_WR)
 
@@ -72,16 +91,88 @@ def s3(tmp_path_factory):
         seaweed(tmp_path_factory.mktemp("s3") / "seaweed") as (uri, keys),
         pytest.MonkeyPatch.context() as patch,
     ):
-        for name, value in keys.items():
+        for name, value in (keys | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
             patch.setenv(name, value)
         yield uri
 
 
-def test_a_worker_waits_for_a_store_that_is_away(rig, s3, caplog, request):
+@pytest.fixture
+def gate(s3):
+    """A gate before an empty archive, whose URIs are `direct` and, through the gate, `uri`."""
     port = parse_qs(urlsplit(s3).query)["endpoint_override"][0].rpartition(":")[2]
-    request.addfinalizer((gate := Gate(int(port))).close)
-    rig.folder, metrics = s3.replace(f":{port}", f":{gate.port}"), Metrics()
-    rig.archive = Archive(s3, rig.config.axis)
+    with closing(Gate(int(port))) as gate:
+        gate.direct = s3.replace("/archive", f"/{uuid.uuid4().hex}")
+        gate.uri = gate.direct.replace(f":{port}", f":{gate.port}")
+        yield gate
+
+
+def decisions(count):
+    rows = [{"id": uuid.uuid4().hex, "window": 0} for _ in range(count)]
+    return pa.Table.from_pylist(rows, DECISIONS)
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_decisions_that_are_replaced_under_their_reader_are_read_whole(gate, finished):
+    """As a server replaces its growing file, and `forget` any other."""
+    reader, writer = Archive(gate.uri, TimeAxis()), DecisionFiles(Archive(gate.direct, TimeAxis()))
+    reads = [
+        lambda: query(reader, "SELECT id FROM decisions"),
+        lambda: DecisionFiles(reader).select(pc.field("window") == 0, ["id"]),
+    ]
+    for read, count in product(reads, [3, 900]):
+        writer.write("1.parquet", decisions(300), finished=finished)
+        write = partial(writer.write, "1.parquet", later := decisions(count), finished=finished)
+        gate.before_reading["/1.parquet"] = write
+        assert read()["id"] == later["id"]
+
+
+def test_decisions_whose_file_is_finished_under_their_reader_are_read_once(gate):
+    writer = DecisionFiles(Archive(gate.direct, TimeAxis()))
+    writer.write("1.parquet", decisions(3), finished=False)
+    gate.before_reading["/1.parquet"] = partial(writer.write, "1.parquet", later := decisions(5))
+    assert query(Archive(gate.uri, TimeAxis()), "FROM decisions")["id"] == later["id"]
+
+
+def test_a_record_that_is_replaced_under_its_reader_is_read_whole(gate):
+    writer = store.Store(gate.direct)
+    writer.write("state.json", b'{"v": 1}')
+    gate.before_reading["/state.json"] = partial(writer.write, "state.json", b'{"v": 1, "n": 2}')
+    assert store.Store(gate.uri).read_whole("state.json") == b'{"v": 1, "n": 2}'
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_a_backup_has_the_decisions_whose_file_changes_under_it(
+    gate, recording, tmp_path, finished
+):
+    config = config_for(recording)
+    archive, saved = (Archive(each, config.axis) for each in (gate.direct, str(tmp_path)))
+    writer = CheckpointedEngine(archive, config, None)
+    archive.publish(writer.stage(PendingCommit(), Progress({}, 3), Windower(config.spec)))
+    (files := DecisionFiles(archive)).write("1.parquet", decisions(3), finished=False)
+    write = partial(files.write, "1.parquet", later := decisions(50), finished=finished)
+    gate.before_reading["/1.parquet"] = write
+    back_up(Archive(gate.uri, config.axis), str(tmp_path))
+    assert query(saved, "FROM decisions")["id"] == later["id"]
+
+
+def test_a_server_outlasts_a_store_that_fails_while_it_erases(site, gate, caplog):
+    site.configure(storage={"archive": gate.uri})
+    site.write_rules()
+    archive = Archive(gate.direct, site.config.axis)
+    DecisionFiles(archive).write("1.parquet", decisions(3))
+    server = site.start().wait_until_ready()
+    gate.before_reading["/1.parquet"] = gate.shut
+    ErasureStore(archive.store).add(Erasure("1", now := datetime.now(UTC), now, ["gone"], {}))
+    wait_for(lambda: "History cannot be restored" in caplog.text, server.readiness, 60)
+    assert paid(server.decide(edge("during", ORIGIN))) == 1
+    gate.is_open = True
+    wait_for(lambda: len(query(archive, "FROM decisions")) == 4, "the table", 60)
+    assert paid(server.decide(edge("after", ORIGIN + 1))) == 2
+
+
+def test_a_worker_waits_for_a_store_that_is_away(rig, gate, caplog):
+    rig.folder, metrics = gate.uri, Metrics()
+    rig.archive = Archive(gate.direct, rig.config.axis)
     rig.replay(range(10))
 
     async def scenario(running):

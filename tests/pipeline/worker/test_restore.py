@@ -61,6 +61,18 @@ def test_the_archive_is_filled_again_and_every_output_is_published_once(
     assert rig.archive.last().refill is None
 
 
+def test_a_backup_that_was_cut_short_is_refused(rig, tmp_path):
+    rig.replay(range(2))
+    rig.work()
+    lost = rig.folder / rig.archive.last().tables["edges"]
+    lost.unlink()
+    with pytest.raises(StorageError, match=lost.name):
+        back_up(rig.archive, backup := str(tmp_path.with_name(f"{tmp_path.name}-backup")))
+    restore(rig, backup)
+    with pytest.raises(StorageError, match="a backup that was cut short"):
+        rig.work(from_backup=True)
+
+
 def test_edges_that_silence_made_late_are_neither_lost_nor_repeated(rig, tmp_path):
     rig.configure(partitions=2, length="10s")
     rig.send(*at(1), {"watermark": ORIGIN + 10}, partition=0)

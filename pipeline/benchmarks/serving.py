@@ -42,7 +42,6 @@ _SETTINGS: Settings = {
     "train": {"scorer": "trees", "split": "10/5", "threshold": "budget", "alert_budget": 0.05},
     "trees": {"rounds": 5},  # the window's model has no part in a decision
     "arrival": {"rounds": _TREES, "patience": _TREES, "learning_rate": 0.01},
-    "serve": {"forward": True},
 }
 _CONDITIONS = (
     "paid_1h > {n} + 3 AND amount < 2",

@@ -55,6 +55,7 @@ class ShardProcessor:
         self._previews = None if every_s is None else PreviewPublisher(context, every_s)
         self._warned_of_hold = False
         self._checked_erasures_s = time.monotonic()
+        self._erase_after: Offsets | None = None  # the ends to read before a due erasure
         self._mapping_monitor = MappingMonitor(context.config, context.metrics)
 
     async def recover(self, assigned: Collection[TopicPartition]) -> Offsets:
@@ -129,6 +130,7 @@ class ShardProcessor:
 
     async def _recover(self, assigned: Collection[TopicPartition]) -> Offsets:
         await self.close()
+        self._erase_after = None
         cluster = self._context.cluster
         by_shard = self._partitions_by_shard(assigned)
         self._metrics.record_assignment(by_shard)
@@ -171,24 +173,33 @@ class ShardProcessor:
         self._mapping_monitor.observe(poll)
         if self._previews:
             await self._previews.publish_if_due(self._shards, poll)
-        await self._make_way_for_erasure()
+        await self._make_way_for_erasure(poll, paused)
         if idle and self._until_idle:
             self._stop.set()
         return paused
 
-    async def _make_way_for_erasure(self) -> None:
-        """Commit all that has been read, and recover, which is when a shard's files are erased."""
-        if time.monotonic() - self._checked_erasures_s < _ERASURES_EVERY_S:
+    async def _make_way_for_erasure(self, poll: Poll, paused: Collection[TopicPartition]) -> None:
+        """Commit all that has been read, and recover, which is when a shard's files are erased.
+
+        What the topics held by then is read first, or it would bring the erased ids back.
+        """
+        if self._erase_after is None and await self._is_erasure_due():
+            self._erase_after = poll.ends
+        if self._erase_after is None:
             return
-        self._checked_erasures_s = time.monotonic()
-        archives = [each.archive for each in self._committers]
-        try:
-            due = await asyncio.to_thread(any, map(is_due, archives))
-        except StorageError:  # which the next commit will report, if it lasts
-            return
-        if due:
+        unread = poll.short_of(self._erase_after)
+        if not unread or (unread <= set(paused) and not poll.batches):
             await self.flush()
             raise Interrupted("`forget` has asked for an erasure.")
+
+    async def _is_erasure_due(self) -> bool:
+        if time.monotonic() - self._checked_erasures_s < _ERASURES_EVERY_S:
+            return False
+        self._checked_erasures_s = time.monotonic()
+        try:
+            return await asyncio.to_thread(any, (is_due(each.archive) for each in self._committers))
+        except StorageError:  # which the next commit will report, if it lasts
+            return False
 
     def _partitions_by_shard(
         self, assigned: Collection[TopicPartition]

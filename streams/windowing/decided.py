@@ -112,7 +112,7 @@ class DecidedEdges:
         if self._awaited is None or len(drained) == len(poll.ends[name]):
             self._awaited = watermark, poll.ends[name]
         awaited, ends = self._awaited
-        if all(poll.positions[name][partition] >= end for partition, end in ends.items()):
+        if not poll.short_of({name: ends}):
             self._awaited, self._cleared, drained = None, awaited, set(ends)
         now = FOREVER if self.topic.decoder.axis.stepped else poll.wall_time
         self.watermark = min(self.watermarks.joint(poll, drained), now)

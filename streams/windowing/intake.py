@@ -204,13 +204,9 @@ class Intake:
             return False
         held = self._watermarks.held
         waiting = {each for each in self.paused() if held or each[0] != self._edges}
-        ends = {
-            topic: {p: end for p, end in each.items() if (topic, p) not in waiting}
-            for topic, each in poll.ends.items()
-        }
         clocks = [self._watermarks, *([self._decided.watermarks] if self._decided else [])]
         expects_more = self.windower.windows_with("edges") or held
-        return self._has_read(ends) and (
+        return poll.short_of(poll.ends) <= waiting and (
             not expects_more or all(each.silent(poll.now_s) for each in clocks)
         )
 
@@ -306,20 +302,13 @@ class Intake:
         side_ends = {t: poll.ends[t] for t in poll.ends.keys() & self._kinds if t != self._edges}
 
         # Fixing the ends when a close falls due lets it happen under a steady flow of labels.
-        if self._pending_close is None or self._has_read(side_ends):
+        if self._pending_close is None or not poll.short_of(side_ends):
             self._pending_close = due, side_ends
         before, ends = self._pending_close
-        if not self._has_read(ends):
+        if poll.short_of(ends):
             return []
         self._pending_close, self._due = None, before
         return list(map(without_second_copies, self.windower.close(before)))
-
-    def _has_read(self, ends: Offsets) -> bool:
-        return all(
-            self._offsets[topic][partition] >= end
-            for topic, partitions in ends.items()
-            for partition, end in partitions.items()
-        )
 
 
 def _reject(batch: Batch, edges: pa.Table, reason: str) -> list[Rejected]:

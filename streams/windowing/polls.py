@@ -38,6 +38,15 @@ class Poll:
             if self.positions[topic][partition] >= end and (topic, partition) not in self.held_back
         }
 
+    def short_of(self, ends: Offsets) -> set[tuple[str, int]]:
+        """The partitions that have yet to be read to some `ends`."""
+        return {
+            (topic, partition)
+            for topic, partitions in ends.items()
+            for partition, end in partitions.items()
+            if self.positions[topic][partition] < end
+        }
+
     def count(self, topic: str) -> int:
         """The messages that the poll has brought from a topic."""
         return sum(len(batch.offsets) for batch in self.batches if batch.topic == topic)

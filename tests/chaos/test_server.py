@@ -76,7 +76,7 @@ def test_a_killed_server_loses_no_answer(kafka_jars, cli):
         assert server.wait(60) == 0
 
         ids = {f"e{n}" for n in range(count + 2)}
-        for topic in ("decisions", "edges"):
+        for topic in ("decisions", "decided", "edges"):
             assert {
                 each["id"] for each in plain_client.values(bootstrap, f"deftstream.{topic}")
             } == ids

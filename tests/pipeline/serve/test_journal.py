@@ -1,5 +1,6 @@
 """The journal by itself: what outlasts a power cut, and what a request waits for."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from deftstream.pipeline.serve.journal import (
+    ARCHIVE,
     KAFKA,
     PLACES,
     WORKER,
@@ -22,12 +24,13 @@ from deftstream.streams.errors import StorageError
 
 
 def entry(id, answer=b"first"):
-    edge = f"edge of {id}".encode()
-    return JournalEntry(Answered(0, id, edge, 1, answer), OutboxEntry(edge, answer, b"", b"", None))
+    edge = json.dumps({"id": id}).encode()
+    unsent = OutboxEntry(edge, answer, b'{"shard": 0}', b"", None)
+    return JournalEntry(Answered(0, id, edge, 1, answer), unsent)
 
 
 def unsent_ids(journal, after=0):
-    return [each.edge.decode().split()[-1] for each in journal.unsent(after, 10**6)[1]]
+    return [json.loads(each.edge)["id"] for each in journal.unsent(after, 10**6)[1]]
 
 
 class Disk:
@@ -148,11 +151,12 @@ def test_the_answer_that_was_given_holds_over_a_replicas(tmp_path):
         assert [journal.find(0, id)[1] for id in ("raced", "own")] == [b"first"] * 2
 
 
-def test_an_erased_answer_is_in_no_file(tmp_path):
+@pytest.mark.parametrize(("places", "left"), [(PLACES, []), ([ARCHIVE], ["kept"])])
+def test_an_erased_decision_is_in_no_file_and_is_sent_nowhere(tmp_path, places, left):
     with open_journal(tmp_path) as journal:
         journal.record([entry("secret"), entry("kept")])
-        for place in PLACES:
+        for place in places:
             journal.set_mark(place, 2)
-        journal.erase([(0, "secret")])
-        assert journal.find(0, "kept")
+        journal.erase({(0, "secret")})
+        assert journal.find(0, "kept") and unsent_ids(journal) == left
         assert not any(b"secret" in file.read_bytes() for file in tmp_path.iterdir())

@@ -22,6 +22,7 @@ from deftstream.streams.kafka.following import TopicFollower
 from deftstream.streams.kafka.native import NativeProducer, Record
 from deftstream.streams.kafka.requests import RetrainRequestReader, send_request
 from deftstream.streams.local_kafka.local import LocalBroker
+from deftstream.streams.records.topics import Packing
 from deftstream.streams.records.types import RetrainRequest
 from tests import plain_client
 from tests.chaos.workers import wait_for
@@ -101,7 +102,7 @@ def site(broker, stream, recording, model, tmp_path):
                 "ALLOW",
             )
             for kind, name, is_prefix, operation in documented(process, stream, rig.topics)
-            if kind != without
+            if without not in (kind, name)
         ]
         for created in admin.create_acls(acls).values():
             created.result()
@@ -157,6 +158,32 @@ def test_each_process_runs_on_its_own_row(site, broker, tmp_path):
         wait_for(lambda: plain_client.values(broker[0].bootstrap, topics.decisions), "the decision")
     finally:
         server.stop()
+
+
+def test_decided_payments_wait_until_the_acls_let_them_reach_the_worker(site, broker, tmp_path):
+    rig, become = site
+    home, bootstrap = Home(tmp_path), broker[0].bootstrap
+
+    def serve(*payments, **acls):
+        become("serve", **acls)
+        server = Server(home, replace(rig.config, serve=replace(rig.config.serve, port=0)))
+        try:
+            list(map(server.wait_until_ready().decide, payments))
+        finally:
+            server.stop()
+
+    serve(*at(1), without=rig.topics.decided)
+    assert len(plain_client.values(bootstrap, rig.topics.decisions)) == 1
+    become("worker", without=rig.topics.decided)
+    plain_client.send(bootstrap, rig.topics.edges, [*at(2), {"watermark": ORIGIN + DAY}])
+    assert rig.work().scores == 1
+
+    serve()
+    become("worker")  # whose checkpoint knows nothing of the topic
+    plain_client.send(bootstrap, rig.topics.edges, [{"watermark": ORIGIN + 2 * DAY}])
+    rig.work()
+    scores = plain_client.values(bootstrap, rig.topics.scores)
+    assert [(each["id"], each["window"]) for each in scores] == [("2", 0), ("1", 1)]
 
 
 @pytest.mark.parametrize("kind", ["GROUP", "TRANSACTIONAL_ID"])
@@ -219,7 +246,7 @@ def test_a_servers_clients_outlive_their_tokens(site, provider, stream):
     provider.life_s = 8  # librdkafka looks at its token only once a second
     become("serve", username=f"{stream}-serve-None", password="s3cret", **provider.login)
     topic, values = rig.topics.decisions, []
-    producer = NativeProducer(rig.cluster, ("from", b"here"))
+    producer = NativeProducer(rig.cluster, ("from", b"here"), Packing())
     follower = TopicFollower(rig.cluster, [topic], {}, {}, ("from", b"there"))
     for value in (b"before", b"after"):
         producer.send([Record(topic, value, b"key")])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deftstream.pipeline.benchmarks.workload import fit as fit
+from deftstream.pipeline.benchmarks import workload
 from deftstream.pipeline.config.reading import merge, to_config
 from deftstream.pipeline.config.rules import Rule
 from deftstream.pipeline.runtime import offline
@@ -14,6 +14,8 @@ from deftstream.pipeline.runtime.backfill import Backfill
 from deftstream.pipeline.scoring.history import History
 from deftstream.pipeline.scoring.model import Model
 from deftstream.pipeline.scoring.policy import Policy, PolicyDefinition
+from deftstream.pipeline.scoring.replayer import replay
+from deftstream.pipeline.scoring.training_rows import TrainingRows, row_keys
 from deftstream.pipeline.state.catalog import STATE_COMPONENTS
 from deftstream.streams.datasets.recording import Recording
 from deftstream.streams.records import columns
@@ -45,6 +47,17 @@ def policy_of(config, *rules, **lists):
 
 def config_for(recording, **sections):
     return config_of(recording.preset, SMALL, sections)
+
+
+def fit(recording, config):
+    """A model for which its windows are `in_sample` whole, as if no label had come too late."""
+    model = workload.fit(recording, config)
+    history, fitted = History(config.history_config, config.task), model.metadata.fitted
+    keys = (
+        (context.window.index, row_keys(context, by_id=recording.own_ids))
+        for context in replay(history, recording.windows(config.spec), fitted)
+    )
+    return replace(model, training_rows=TrainingRows.of(keys, fitted.start))
 
 
 def reloaded(model, config):

@@ -134,6 +134,14 @@ groups:
           summary: "{{ $labels.instance }} decides without the latest payments, labels or model."
           description: Its log says whether Kafka or MLflow is away. Its disk fills while Kafka is.
 
+      - alert: DeftstreamServerModelBehind
+        expr: deftstream_serve_model_behind == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot decide with the champion."
+          description: Its /readyz says why, and whether it goes on with an earlier model.
+
       - alert: DeftstreamFieldMissing
         expr: deftstream_field_missing == 1
         for: 10m

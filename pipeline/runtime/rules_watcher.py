@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
+
 from ...streams.errors import ConfigError, StorageError
 from ..archive.policies import PolicyStore
 from ..archive.store import Store
@@ -21,6 +23,9 @@ log = logging.getLogger(__name__)
 _POLL_S = 0.4
 _STAND_IN = Rule(
     "broken-rules", "TRUE", "review", reason="The file of rules is broken, so no rule was checked"
+)
+_NO_RATE = Rule(
+    "no-rate", "amount IS NULL", "review", reason="Its currency has no rate in edges.rates"
 )
 
 
@@ -124,6 +129,12 @@ class RulesWatcher:
         policy = good = self._policy or Policy()
         if self.error and self._or_review and not good.rules:
             policy = Policy(PolicyDefinition.of([_STAND_IN], {}, self._config), self._config)
+        # Where an amount is required, only such an edge has none. A server says so by itself.
+        edges = self._config.edges
+        is_priced = edges.rates and "amount" in edges.required and self._config.task == "edge"
+        if is_priced and not self._or_review:
+            definition = msgspec.structs.replace(good.definition, rules=(*good.rules, _NO_RATE))
+            policy = Policy(definition, self._config)
         if policy.digest != self._digest:
             if policy.rules or self._digest:
                 log.info("Rules in force: %d, as the policy %s", len(policy.rules), policy.digest)

@@ -4,11 +4,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.config.rules import Rule
+from deftstream.pipeline.runtime.rules_watcher import RulesWatcher
 from deftstream.pipeline.runtime.verify import Verifier
 from deftstream.pipeline.scoring.active_models import ActiveModels
 from deftstream.pipeline.scoring.replayer import ALL_WINDOWS
-from tests.support import aggregate, policy_of
+from tests.rig import DAY, ORIGIN
+from tests.support import aggregate, edge, policy_of
 
 BUSY = """SELECT id, "window", count(*) OVER (
     PARTITION BY src ORDER BY epoch_us(time) RANGE 172799999999 PRECEDING) AS paid FROM edges"""
@@ -64,3 +67,16 @@ def test_rules_alert_from_the_first_day_and_change_as_the_stream_runs(rig):
         "Its alerts from before the first model are not those of its rules.",
         "Its alerts name other rules than those that fire.",
     }
+
+
+def test_an_edge_whose_currency_has_no_rate_is_reviewed(rig, tmp_path):
+    edges = {"rates": {"EUR": 1}, "required": ["amount"], "message": {"currency": "ccy"}}
+    rig.configure(sections={"edges": edges, "storage": {"archive": str(rig.folder)}})
+    rig.active_models = ActiveModels()
+    RulesWatcher(Home(tmp_path), rig.config, rig.active_models.enforce)
+    sent = [edge(ccy, ORIGIN, amount=5, ccy=ccy) for ccy in ("EUR", "CHF")]
+    rig.send(*sent, {"watermark": ORIGIN + DAY})
+    rig.work()
+    [alert] = rig.read("alerts")
+    assert (alert["id"], alert["action"], alert["rules"]) == ("CHF", "review", ["no-rate"])
+    assert differences(rig) == (1, [])

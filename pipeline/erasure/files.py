@@ -97,8 +97,8 @@ class Eraser:
     def erase_shared(self, archive: Archive, begun_by: datetime) -> None:
         """Erase from the decisions, the policies, and the console's and the trainer's records."""
         store, decisions = archive.store, DecisionFiles(archive)
-        for file in decisions.files(begun_by):
-            self._erase_table(archive, file, "decisions", store.read_table(file))
+        for file, rows in decisions.tables(begun_by):
+            self._erase_table(archive, file, "decisions", rows)
         if self.drafts:
             decisions.delete_drafts()
         policies = PolicyStore(store, self.config)

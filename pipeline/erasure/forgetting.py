@@ -24,6 +24,7 @@ from ..runtime.brokers import cluster_for, local_broker
 from ..runtime.rules_watcher import read_in_force
 from .files import Eraser, erase_pending, eraser_for
 from .pseudonyms import Pseudonyms, new_pseudonym
+from .unread import notes_on_unread_input
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +75,8 @@ def plan(home: Home, config: Config, given: Sequence[str]) -> Plan:
             f"{home.rules_file(config)} or a list of its names an id, and workers archive the "
             "rules that they use. Take it out there first, and see that `rules check` passes."
         )
+    if cluster := _cluster(home, config):
+        notes += notes_on_unread_input(cluster, config)
     return Plan(list(dict.fromkeys(ids)), dict(eraser.rows), notes)
 
 

@@ -168,7 +168,7 @@ class ScoreConsumer:
         stream: The config's `stream.name`. The topics are `<stream>.scores` and so on.
         topics: The names that `[topics]` changes, such as `{"scores": "fraud.scores"}`.
         security: TLS and SASL settings. The default is neither.
-        group: A consumer group, which must not be the stream's name. In a group the consumer
+        group: A consumer group, other than the stream's name. In a group the consumer
             resumes where it stopped, and commits a batch once the loop has been through all of it,
             so a crash repeats records and never skips them. Without one it starts at the oldest.
         alerts: Whether to read the alerts, with their reasons, and not every score.
@@ -193,6 +193,8 @@ class ScoreConsumer:
         follow: bool = True,
         schema_registry: Mapping[str, Any] | None = None,
     ) -> None:
+        if group == stream:  # as a member, it could keep the worker from its partitions
+            raise ConfigError(f"The group {group!r} is the worker's. Choose another name.")
         registry = SchemaRegistry(RegistrySettings(**schema_registry)) if schema_registry else None
         self._as_json = Deserializer(registry).as_json
         self._cluster = Cluster(bootstrap, security or Security())

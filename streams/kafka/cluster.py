@@ -180,7 +180,9 @@ class Cluster:
 
         A topic that the ACLs hide is left alone, since each process may know only its own.
         """
-        counts = {topics.windows: 1, topics.retrain: 1, topics.checkpoints: 1}
+        counts = dict.fromkeys(
+            [topics.windows, topics.retrain, topics.checkpoints, topics.decided], 1
+        )
         with self.admin() as admin:
             described = admin.describe_topics([t for t in astuple(topics) if t not in spare])
             unknown = UnknownTopicOrPartitionError.errno

@@ -124,7 +124,7 @@ def test_consumer_sees_committed_scores_only(cluster, stream, topics):
 def test_group_resumes_and_repeats_a_batch_that_it_did_not_finish(cluster, stream, topics):
     def read(limit=None):
         with ScoreConsumer(
-            cluster.bootstrap, stream=stream, group=stream, follow=False
+            cluster.bootstrap, stream=stream, group=f"{stream}-reader", follow=False
         ) as consumer:
             return [each.id for each in islice(consumer, limit)]
 
@@ -133,3 +133,8 @@ def test_group_resumes_and_repeats_a_batch_that_it_did_not_finish(cluster, strea
     assert read() == ["a", "b", "c"]
     plain_client.send(cluster.bootstrap, topics.scores, [encode(score("d"))])
     assert read() == ["d"]
+
+
+def test_a_consumer_is_kept_out_of_the_workers_group(cluster, stream):
+    with pytest.raises(DeftstreamError, match="is the worker's"):
+        ScoreConsumer(cluster.bootstrap, stream=stream, group=stream)

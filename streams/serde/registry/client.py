@@ -12,13 +12,12 @@ from uuid import UUID
 from ...credentials import read_secret, tls_context
 from ...errors import ConfigError, SchemaRegistryError, without_secrets
 from ..messages import InvalidRecord
-from .frames import ID_FRAME_BYTES, frame_of
+from .frames import ID_FRAME_BYTES
 from .settings import RegistrySettings
 
 Reader = Callable[[bytes], Any]
 
 _T = TypeVar("_T")
-is_framed = frame_of
 
 _TIMEOUT_S = 5
 _NO_SUBJECT, _NO_SCHEMA = 40401, 40403  # any other 404 may be a proxy's, or that of a wrong path
@@ -170,7 +169,8 @@ def _confluent() -> Any:
 def _options(settings: RegistrySettings, url: str) -> dict[str, Any]:
     """The client's configuration. It never retries, since its callers wait and say so."""
     # The client's own errors would not name the setting, and it would prompt for a key's password.
-    tls_context("schema_registry", settings.ca_file, settings.cert_file, settings.key_file)
+    if settings.ca_file or settings.cert_file:
+        tls_context("schema_registry", settings.ca_file, settings.cert_file, settings.key_file)
     system = ssl.get_default_verify_paths()  # the client's default is certifi's list
     options = {
         "url": url,

@@ -38,8 +38,7 @@ class ModelSwitcher:
     ) -> None:
         self._config, self._active, self._decider, self._archive = config, active, decider, archive
         self._expects_model = arrival_set_for(config) is not None and not config.serve.rules_only
-        self._is_new_stream = False  # whether it has been found never to have had a model
-        self._lost_model: bool | None = None
+        self._had_model: bool | None = None  # by the archive, once MLflow has named no champion
         self._failure = ""
         self._champion: Model | None = None
         self._wanted: ArrivalModel | None = None
@@ -69,7 +68,7 @@ class ModelSwitcher:
         has_heard = active.confirmed_s > -math.inf  # read first, as the watcher sets it last
         if not (model or self._expects_model):
             return ""
-        if (cause := active.refusal or self._failure) or model or self._is_new_stream:
+        if (cause := active.refusal or self._failure) or model or self._had_model is False:
             return cause
         if active.champion:
             return f"History is being built for model version {active.champion.version}."
@@ -79,14 +78,13 @@ class ModelSwitcher:
 
     def _scored_before(self) -> str:
         """An empty registry may be the wrong one. The archive shows whether there was a model."""
-        if self._lost_model is None:
+        if self._had_model is None:
             try:
                 commits = [shard.last() for shard in self._archive.shards()]
             except StorageError as error:
                 return str(error)
-            self._lost_model = any(each and each.scoring for each in commits)
-        self._is_new_stream = not self._lost_model
-        return NO_CHAMPION if self._lost_model else ""
+            self._had_model = any(each and each.scoring for each in commits)
+        return NO_CHAMPION if self._had_model else ""
 
     def _prepare(self) -> None:
         if (champion := self._active.champion) is self._champion or champion is None:

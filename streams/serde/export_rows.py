@@ -70,7 +70,7 @@ class EdgeForms:
         self._row = _sources(edge_validator(export, names, notation, conventions).fields)
         # With the same names, only a row's other columns tell it from deftstream's own form.
         self._looks_alike = _agrees(mapping, export) and all(
-            plain(getattr(export, name)) == name for name in _TELLING
+            name in (plain(str(part)) for part in export.path_of(name).parts) for name in _TELLING
         )
         for name in ("src", "dst"):
             if getattr(export, name) == getattr(mapping, name):

@@ -26,6 +26,7 @@ tests:
       - {series: 'deftstream_serve_ready{job="a", instance="4"}', values: 1x90}
       - {series: 'deftstream_serve_ready{job="a", instance="5"}', values: 1x40 0x10 1x40}
       - {series: 'deftstream_serve_stale{job="a", instance="5"}', values: 0x40 1x3 0x47}
+      - {series: 'deftstream_serve_model_behind{job="a", instance="5"}', values: 0x40 1 0x49}
       - {series: 'deftstream_serve_rules_broken{job="a", instance="4"}', values: 0x40 1 0x49}
       - {series: 'deftstream_serve_requests_total{job="a", instance="4", status="200"}', values: 0+1000x90}
       - {series: 'deftstream_serve_requests_total{job="a", instance="4", status="422"}', values: 0+100x90}
@@ -69,6 +70,7 @@ tests:
       - {series: 'deftstream_alerts_total{job="a", instance="1"}', values: 0+500x90}
       - {series: 'deftstream_serve_ready{job="a", instance="4"}', values: 1x40 stale}
       - {series: 'deftstream_serve_stale{job="a", instance="5"}', values: 1x90}
+      - {series: 'deftstream_serve_model_behind{job="a", instance="5"}', values: 1x90}
       - {series: 'deftstream_field_missing{job="a", instance="1", field="amount"}', values: 1x90}
       - {series: 'deftstream_serve_rules_broken{job="a", instance="5"}', values: 1x90}
       - {series: 'deftstream_serve_requests_total{job="a", instance="5", status="200"}', values: 0+1000x90}
@@ -94,5 +96,6 @@ tests:
           - {labels: '{alertname="DeftstreamDecisionsFailing"}', value: 1}
           - {labels: '{alertname="DeftstreamDecisionsSlow"}', value: 1}
           - {labels: '{alertname="DeftstreamDecisionsStale"}', value: 1}
+          - {labels: '{alertname="DeftstreamServerModelBehind"}', value: 1}
           - {labels: '{alertname="DeftstreamFieldMissing"}', value: 1}
           - {labels: '{alertname="DeftstreamRulesBroken"}', value: 1}

@@ -119,6 +119,8 @@ def test_with_our_own_names_another_column_tells_a_row(read):
     assert (row.dst, row.amount, row.links) == ("s:7", 25, ["1"])
     assert read(record | {"links": {"ip": 1}}, edges).amount == 2500
     assert read(record | {"ip": 1}, edges, message={"amount_scale": 0.1}).amount == 250
+    split = record | {"date": "2024-04-03", "time": "10:00"}
+    assert read(split, edges, file={"time": "date", "time_of_day": "time"}).time == NOON * 10**6
 
 
 def test_a_home_with_no_file_finds_features_and_links_at_the_top_level(read):

@@ -12,7 +12,7 @@ from .terminal import show
 
 def webhook(
     until_idle: Annotated[
-        bool, typer.Option("--until-idle", help="Exit once every event has been sent.")
+        bool, typer.Option("--until-idle", help="Exit once all is sent or refused.")
     ] = False,
     skip_past: Annotated[
         bool, typer.Option("--skip-past", help="Send only what happens from now on.")
@@ -33,4 +33,4 @@ def webhook(
     finally:
         signal.signal(signal.SIGTERM, previous_handler)
     counts = ", ".join(f"{name} {count:,}" for name, count in service.totals.items())
-    show(dict(service.totals), as_json, f"Events: {counts}.")
+    show(service.totals, as_json, f"Events: {counts}.")

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import httpx
 import msgspec
 import standardwebhooks
+from standardwebhooks.webhooks import EmptyWebhookSecretError
 
 from ...streams.credentials import read_secret, tls_context
 from ...streams.errors import ConfigError, without_secrets
@@ -18,8 +20,8 @@ from ..config.webhook import EventType, Webhook
 log = logging.getLogger(__name__)
 
 FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 60
-# These find fault with one event. Any other failure would meet the next event too.
-_EVENT_REFUSED, _ATTEMPTS_IF_REFUSED = (400, 413, 422), 5
+# These may find fault with one event. Any other failure would meet the next event too.
+_EVENT_REFUSED, _ATTEMPTS_IF_REFUSED = (400, 409, 413, 415, 422), 5
 _SHORTEST_SECRET = 16
 
 
@@ -29,12 +31,18 @@ class Stopped(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """Something that has happened. `identity` tells it from all others of its type and stream."""
+    """Something that has happened.
+
+    Attributes:
+        identity: Tells it from all others of its type and stream.
+        commit: The shard and the sequence number of the commit that holds it, if it is an alert.
+    """
 
     type: EventType
     stream: str
     identity: tuple[Any, ...]
     data: Any
+    commit: tuple[int, int] | None = None
 
     @property
     def id(self) -> str:
@@ -53,26 +61,22 @@ class Sender:
     def __init__(self, settings: Webhook, stop: threading.Event) -> None:
         if not settings.url:
             raise ConfigError("Set webhook.url to the receiver's address.")
-        secret = read_secret("webhook.secret", settings.secret, settings.secret_file)
-        if len(secret) < _SHORTEST_SECRET:
-            raise ConfigError(
-                f"Events are signed with a secret of {_SHORTEST_SECRET} characters or more. Set "
-                "webhook.secret_file or DEFTSTREAM_WEBHOOK__SECRET."
-            )
+        self._signers = _signers(
+            read_secret("webhook.secret", settings.secret, settings.secret_file)
+        )
         try:
             self._url = httpx.URL(settings.url)
-            is_encoded = secret.startswith("whsec_")
-            self._signer = standardwebhooks.Webhook(secret if is_encoded else secret.encode())
         except httpx.InvalidURL as error:
             raise ConfigError(f"webhook.url is not valid: {error}.") from None
-        except ValueError:
-            raise ConfigError("A secret that begins with whsec_ must go on in base64.") from None
         tls = tls_context("webhook", settings.ca_file)
         self._client = httpx.Client(verify=tls, timeout=settings.timeout)
         self._stop, self._is_failing = stop, False
 
-    def deliver(self, event: Event) -> int | None:
+    def deliver(self, event: Event, *, again: bool = False) -> int | None:
         """Post an event until it is taken. Return the status with which it was refused, if it was.
+
+        Args:
+            again: Whether it has been refused before, so that one more refusal is enough.
 
         Raises:
             Stopped: If the sender is told to stop first.
@@ -90,7 +94,7 @@ class Sender:
                 self._is_failing = False
                 return None
             refusals += status in _EVENT_REFUSED
-            if refusals == _ATTEMPTS_IF_REFUSED:
+            if refusals == (1 if again else _ATTEMPTS_IF_REFUSED):
                 return status
             if not self._is_failing:
                 # Only the host is named, since a receiver's path is often a secret.
@@ -109,9 +113,32 @@ class Sender:
             "content-type": "application/json",
             "webhook-id": id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": self._signer.sign(id, now, body.decode()),
+            "webhook-signature": " ".join(
+                each.sign(id, now, body.decode()) for each in self._signers
+            ),
         }
         with self._client.stream("POST", self._url, content=body, headers=headers) as response:
             if len(response.headers.get("content-length", "unknown")) <= 4:
                 response.read()  # which keeps the connection. A long answer is not waited for.
             return response.status_code
+
+
+def _signers(secret: str) -> list[standardwebhooks.Webhook]:
+    """A signer for each key that a receiver may take the secret for. Any one signature will do.
+
+    The Standard Webhooks libraries decode a secret from base64, with or without its prefix. One
+    that has no prefix may also be meant as its own bytes.
+    """
+    if len(secret) < _SHORTEST_SECRET:
+        raise ConfigError(
+            f"Events are signed with a secret of {_SHORTEST_SECRET} characters or more. Set "
+            "webhook.secret_file or DEFTSTREAM_WEBHOOK__SECRET."
+        )
+    signers = []
+    with suppress(ValueError, EmptyWebhookSecretError):
+        signers.append(standardwebhooks.Webhook(secret))
+    if not secret.startswith("whsec_"):
+        signers.append(standardwebhooks.Webhook(secret.encode()))
+    if not signers:
+        raise ConfigError("A secret that begins with whsec_ must go on in base64.")
+    return signers

@@ -8,15 +8,17 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..archive.archive import Archive
-from ..archive.commit import FORMAT_VERSION
+from ..archive.commit import FORMAT_VERSION, Commit
 from ..archive.metadata_store import MetadataStore
 from ..config.config import Config
 from ..config.home import Home
 from ..runtime.codecs import encoder_for
 from .delivery import Event
+from .refusals import Refusals
 
 log = logging.getLogger(__name__)
 
@@ -58,11 +60,24 @@ class Feeds:
         self._home, self._config, self._stream = home, config, config.stream.name
         self._archive = Archive(home.archive_uri(config), config.axis)
         self._records, self._registry = MetadataStore(self._archive.store), None
+        self._encoder = encoder_for(config)
         self._listed_s: dict[int, float] = {}
 
     def alerts(self) -> Iterator[Sequence[Event]]:
         for shard in self._archive.shards():
             yield from self._alerts_of(shard)
+
+    def refused_alerts(self, refusals: Refusals) -> Iterator[Sequence[Event]]:
+        """The alerts that were refused, read anew so that no copy outlasts an erasure."""
+        for place, ids in refusals.by_commit().items():
+            for shard, commit in self._commits_at(place):
+                events = self._events(commit, _published_alerts(shard, commit))
+                found = [each for each in events if each.id in ids]
+                ids -= {each.id for each in found}
+                yield found
+            for id in ids:
+                log.error("%s was refused, and has since been erased or has expired", id)
+                refusals.remove(id)
 
     def alarms(self) -> Iterator[Sequence[Event]]:
         file = "webhook/alarms.json"
@@ -93,26 +108,35 @@ class Feeds:
             self._records.write(file, sent := _PromotionsSent(lineage[:length], sent.count + 1))
 
     def _alerts_of(self, shard: Archive) -> Iterator[Sequence[Event]]:
-        file, encoder = f"webhook/alerts-{shard.shard}.json", encoder_for(self._config)
+        file = f"webhook/alerts-{shard.shard}.json"
         saved = self._records.read(file, _AlertsSent) or _AlertsSent()
         place = self._retained(shard, saved)
         while commit := shard.commit(place.sequence):
-            alerts = shard.rows(commit, "alerts").filter(
-                pc.field("window") >= commit.published_from
-            )
+            alerts = _published_alerts(shard, commit)
             for first in range(place.rows, len(alerts), _ALERTS_AT_ONCE):
                 rows = alerts.slice(first, _ALERTS_AT_ONCE)
-                identities = rows.select(["shard", "kind", "id", "window"]).to_pylist()
-                yield [
-                    Event("alert", self._stream, tuple(identity.values()), msgspec.Raw(record))
-                    for identity, record in zip(
-                        identities, encoder.alerts(rows).to_pylist(), strict=True
-                    )
-                ]
+                yield self._events(commit, rows)
                 self._records.write(file, _AlertsSent(place.sequence, first + len(rows)))
             place = _AlertsSent(place.sequence + 1)
         if place != saved:
             self._records.write(file, place)
+
+    def _commits_at(self, place: tuple[int, int] | None) -> Iterator[tuple[Archive, Commit]]:
+        """The commit with a shard and a sequence number, if it is retained. For None, all."""
+        if place is None:
+            for shard in self._archive.shards():
+                if last := shard.last():
+                    yield from ((shard, commit) for commit in shard.commits(last))
+        elif commit := (shard := self._archive.for_shard(place[0])).commit(place[1]):
+            yield shard, commit
+
+    def _events(self, commit: Commit, alerts: pa.Table) -> list[Event]:
+        identities = alerts.select(["shard", "kind", "id", "window"]).to_pylist()
+        records, place = self._encoder.alerts(alerts).to_pylist(), (commit.shard, commit.sequence)
+        return [
+            Event("alert", self._stream, tuple(identity.values()), msgspec.Raw(record), place)
+            for identity, record in zip(identities, records, strict=True)
+        ]
 
     def _retained(self, shard: Archive, place: _AlertsSent) -> _AlertsSent:
         """The place itself, unless retention has overtaken it. Listing the commits takes time."""
@@ -127,3 +151,7 @@ class Feeds:
                 shard.shard,
             )
         return _AlertsSent(last.start)
+
+
+def _published_alerts(shard: Archive, commit: Commit) -> pa.Table:
+    return shard.rows(commit, "alerts").filter(pc.field("window") >= commit.published_from)

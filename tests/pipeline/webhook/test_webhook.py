@@ -1,15 +1,19 @@
 import base64
 import json
+import os
 import threading
 from collections import Counter
+from contextlib import closing
 
 import pytest
-from standardwebhooks import Webhook
+from standardwebhooks import Webhook, WebhookVerificationError
 
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.metadata_store import Alarm, MetadataStore
 from deftstream.pipeline.config.home import Home
+from deftstream.pipeline.config.webhook import Webhook as Settings
 from deftstream.pipeline.registry.registry import Registry
+from deftstream.pipeline.webhook.delivery import Event, Sender
 from deftstream.pipeline.webhook.service import WebhookService
 from tests.chaos.workers import wait_for
 from tests.schema_registry import loopback_server
@@ -23,9 +27,13 @@ class Receiver:
 
     def __init__(self):
         self.attempts, self.taken, self.status = Counter(), [], lambda *_: 204
+        self.secret = SECRET
 
     def __call__(self, request, body):
-        event = Webhook(SECRET).verify(body, dict(request.headers))
+        try:
+            event = Webhook(self.secret).verify(body, dict(request.headers))
+        except WebhookVerificationError:
+            return 400, b""
         assert event["id"] == request.headers["webhook-id"]
         self.attempts[event["id"]] += 1
         if (status := self.status(event, self.attempts[event["id"]])) < 300:
@@ -39,6 +47,7 @@ class Receiver:
 @pytest.fixture
 def receiver(cli, stream, mlflow_uri, monkeypatch):
     monkeypatch.setattr("deftstream.pipeline.webhook.delivery.FIRST_PAUSE_S", 0.01)
+    monkeypatch.setattr("deftstream.pipeline.webhook.service.RESEND_AFTER_S", 0.05)
     with loopback_server(receiver := Receiver()) as url:
         settings = {"WEBHOOK__URL": url, "WEBHOOK__SECRET": SECRET}
         settings |= {"STREAM__NAME": stream, "STORAGE__MLFLOW": mlflow_uri}
@@ -102,6 +111,61 @@ def test_an_event_that_the_receiver_finds_fault_with_is_recorded_and_passed(cli,
     assert cli.json("webhook", "--until-idle")["refused"] == 1
     [file] = (cli.home / "archive/webhook/refused").iterdir()
     assert site[2][0]["id"] in json.loads(file.read_text())["about"]
+    assert len(receiver.of("alert")) == len(site[2]) - 1
+
+    assert cli.json("webhook", "--until-idle")["refused"] == 1
+    receiver.status = lambda *_: 200
+    assert cli.json("webhook", "--until-idle")["alert"] == 1
+    assert receiver.of("alert")[-1]["id"] == site[2][0]["id"] and not file.exists()
+
+
+def test_nothing_is_lost_while_the_receiver_has_the_wrong_secret(cli, receiver, site, model):
+    home, config, alerts = site
+    registry = Registry(home, config)
+    for _ in range(2):
+        registry.promote(register(registry, model))
+    receiver.secret = b"another secret"
+    (thread := threading.Thread(target=(service := WebhookService(home, config)).run)).start()
+    try:
+        wait_for(lambda: service.totals["refused"] == len(alerts) + 2, "the refusals", 60)
+        receiver.secret = SECRET
+        wait_for(lambda: len(receiver.taken) == len(alerts) + 3, "every event", 60)
+    finally:
+        service.stop()
+        thread.join()
+    assert {each["id"] for each in receiver.of("alert")} == {each["id"] for each in alerts}
+    assert [each["version"] for each in receiver.of("promotion")] == ["1", "2"]
+    assert sum(cli.json("webhook", "--until-idle").values()) == 0
+
+
+def test_a_refusal_without_its_commit_is_searched_for(cli, receiver, site):
+    cli.json("webhook", "--until-idle")
+    id = next(each["id"] for each in reversed(receiver.taken) if each["type"] == "alert")
+    (folder := cli.home / "archive/webhook/refused").mkdir()
+    for each in (id, "alert-erased"):
+        record = {"id": each, "about": [], "status": 400, "time": "2024-01-01T00:00:00Z", "v": 1}
+        (folder / f"{each}.json").write_text(json.dumps(record))
+    done = cli.run("webhook", "--until-idle")
+    assert receiver.attempts[id] == 2 and not list(folder.iterdir())
+    assert "alert-erased was refused, and has since been erased" in done.err
+
+
+@pytest.mark.parametrize(
+    ("secret", "as_the_receiver_has_it"),
+    [
+        ("0123456789abcdef0123456789abcdef", str),
+        (SECRET.removeprefix("whsec_").rstrip("="), str),
+        ("0123456789abcdef0123456789abcdef", str.encode),
+        ("pas de base64, désolé", str.encode),
+    ],
+)
+def test_a_secret_without_its_prefix_is_base64_or_its_own_bytes(
+    receiver, secret, as_the_receiver_has_it
+):
+    receiver.secret = as_the_receiver_has_it(secret)
+    settings = Settings(os.environ["DEFTSTREAM_WEBHOOK__URL"], secret=secret)
+    with closing(Sender(settings, threading.Event())) as sender:
+        assert sender.deliver(Event("alarm", "stream", (), {})) is None
 
 
 def test_the_past_can_be_skipped_and_a_secret_is_needed(cli, receiver, site):

@@ -7,7 +7,7 @@ those. It is rebuilt at each start, and nothing is kept only here.
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from threading import Lock
+from threading import Condition, Lock
 from typing import Any
 
 import duckdb
@@ -87,6 +87,7 @@ class Index:
         self.cases = CaseIndex()
         self._actions: set[str] = set()  # the ids of those that have been taken in
         self._archive, self._config, self._lock = archive, config, Lock()
+        self._transactions, self._is_closing, self._usage = 0, False, Condition()
         settings: Any = {"memory_limit": "1GB", "autoinstall_known_extensions": False}
         self._database = duckdb.connect(folder / "index.duckdb", config=settings)
         with self._write_transaction() as cursor:
@@ -101,9 +102,19 @@ class Index:
     @contextmanager
     def transaction(self) -> Iterator[SqlCursor]:
         """Open a transaction, which sees one consistent state of the index."""
-        with self._database.cursor() as cursor:  # closing it rolls back what has not committed
-            yield SqlCursor(cursor.begin())
-            cursor.commit()
+        with self._usage:  # a DuckDB connection takes one call at a time, even for a cursor
+            if self._is_closing:
+                raise StorageError("The console is stopping.")
+            cursor = self._database.cursor()
+            self._transactions += 1
+        try:
+            with cursor:  # closing it rolls back what has not committed
+                yield SqlCursor(cursor.begin())
+                cursor.commit()
+        finally:
+            with self._usage:
+                self._transactions -= 1
+                self._usage.notify_all()
 
     def refresh(self, on_progress: Callable[[int, int], None] = lambda *_: None) -> None:
         """Copy the commits made since the last call. Only one thread may call it."""
@@ -147,7 +158,10 @@ class Index:
         self.read_actions()
 
     def close(self) -> None:
-        with self._lock:
+        """Refuse new transactions, and wait for those that pages still have open."""
+        with self._usage:
+            self._is_closing = True
+            self._usage.wait_for(lambda: not self._transactions)
             self._database.close()
 
     @contextmanager

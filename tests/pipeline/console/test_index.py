@@ -4,19 +4,24 @@ import re
 import shutil
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from threading import Barrier
 
 import pyarrow as pa
 import pytest
 
+from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.metadata_store import Action, Published
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.console import account_activity
 from deftstream.pipeline.console import context as context_module
 from deftstream.pipeline.console.context import open_context
+from deftstream.pipeline.console.index import Index
 from deftstream.pipeline.features.formatting import number
+from deftstream.streams.errors import StorageError
 from deftstream.streams.records.columns import FeatureNames
 from tests.pipeline.runtime.steps import fill
 from tests.support import by_account, config_for, fit
@@ -201,3 +206,26 @@ def test_every_page_of_a_stream_of_accounts(open_console, recording):
         "/explanation": "Evidence",
     }.items():
         assert heading in console.get(f"/alert{part}", id=id)
+
+
+def test_closing_waits_for_the_pages_that_are_reading(recording, tmp_path):
+    config = config_for(recording)
+    index = Index(Archive(str(tmp_path / "archive"), config.axis), config, tmp_path)
+    reading = Barrier(5)
+
+    def read():
+        """Read until the index is closed. A transaction that has begun must be able to end."""
+        with index.transaction() as cursor:
+            reading.wait()
+            for _ in range(20):
+                assert cursor.row("SELECT count(*) AS n FROM range(100000)") == {"n": 100_000}
+        with pytest.raises(StorageError, match="is stopping"):
+            while True:
+                with index.transaction() as cursor:
+                    cursor.rows("FROM alerts")
+
+    with ThreadPoolExecutor(4) as pool:
+        readers = [pool.submit(read) for _ in range(4)]
+        reading.wait()
+        index.close()
+    assert [each.exception() for each in readers] == [None] * 4

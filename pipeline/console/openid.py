@@ -1,5 +1,6 @@
 """Signing in through an OpenID Connect provider. Authlib speaks the protocol, with PKCE."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -19,7 +20,11 @@ from ..config.console import OpenIdConnect
 from ..operations.listener import names_loopback
 from .users import LONGEST_NAME, Role, User
 
+log = logging.getLogger(__name__)
+
 _TIMEOUT_S = 10
+# What Authlib raises if an answer is not the JSON that it expects.
+_MALFORMED = (ValueError, TypeError, KeyError, AttributeError)
 
 
 class SignInError(DeftstreamError):
@@ -68,31 +73,58 @@ class Provider:
             token = self._client.authorize_access_token()
             if not (claims := token.get("userinfo")):  # those of the ID token, once it is verified
                 raise SignInError("The provider gave no ID token.")
-            lacks_any = None in (_claim(claims, settings.name_claim), self._roles(claims))
-            if lacks_any and self._client.server_metadata.get("userinfo_endpoint"):
-                more = self._client.userinfo(token=token)
-                claims = {**more, **claims} if more.get("sub") == claims["sub"] else claims
-        name = _claim(claims, settings.name_claim) or claims.get("email") or claims["sub"]
-        return User(str(name)[:LONGEST_NAME], self._role_of(name, claims), str(claims["sub"]))
+        claims, failure = self._without_unproven_email(claims), ""
+        lacks_any = None in (
+            _claim(claims, settings.name_claim),
+            _claim(claims, settings.roles_claim),
+        )
+        if lacks_any and self._client.server_metadata.get("userinfo_endpoint"):
+            try:
+                with self._explaining_errors():
+                    more = self._without_unproven_email(self._client.userinfo(token=token))
+                claims = more | claims if more.get("sub") == claims["sub"] else claims
+            except SignInError as error:  # AD FS has the endpoint, and refuses most tokens there
+                failure = f" Asking its UserInfo failed. {error}"
+                log.info("Going by the ID token alone.%s", failure)
+        names = (_claim(claims, each) for each in (settings.name_claim, "email", "upn", "sub"))
+        name = str(next(filter(None, names)))[:LONGEST_NAME]
+        if role := self._role_in(claims):
+            return User(name, role, str(claims["sub"]))
+        raise SignInError(f"You are {name}, but {self._why_no_role(claims)}{failure}")
 
-    def _roles(self, claims: Mapping[str, Any]) -> Any:
-        return _claim(claims, self._settings.roles_claim)
+    def _without_unproven_email(self, claims: Mapping[str, Any]) -> dict[str, Any]:
+        """Some claims, less an `email` that the person may have made up.
 
-    def _role_of(self, name: str, claims: Mapping[str, Any]) -> Role:
+        Providers that manage addresses themselves omit `email_verified`. Such an address serves
+        as a name, but only a verified one may give a role.
+        """
+        verified = claims.get("email_verified", self._settings.roles_claim != "email")
+        is_proven = str(verified).lower() == "true"  # Cognito sends text
+        return {name: value for name, value in claims.items() if name != "email" or is_proven}
+
+    def _role_in(self, claims: Mapping[str, Any]) -> Role | None:
         """The highest role that the claims give."""
-        settings, held = self._settings, self._roles(claims)
-        for role, values in (
+        settings = self._settings
+        held = _names_in(_claim(claims, settings.roles_claim))
+        roles = (
             (Role.ADMINISTRATOR, settings.administrators),
             (Role.ANALYST, settings.analysts),
             (Role.VIEWER, settings.viewers),
-        ):
-            if any(each in values for each in (held if isinstance(held, list) else [held])):
-                return role
-        cause = "the provider sent no claim" if held is None else "none is in the claim"
-        raise SignInError(
-            f"You are {name}, but have no role here: {cause} {settings.roles_claim!r}. "
-            "Ask an administrator for one."
         )
+        return next((role for role, names in roles if held.intersection(names)), None)
+
+    def _why_no_role(self, claims: Mapping[str, Any]) -> str:
+        claim = self._settings.roles_claim
+        if claim in claims.get("_claim_names", ()) or (claim == "groups" and "hasgroups" in claims):
+            return (
+                "the provider left your groups out, as you are in too many groups for a token. Ask "
+                "an administrator to have it send only the groups that are assigned to this "
+                'application, or to use app roles, with console.oidc.roles_claim = "roles".'
+            )
+        cause = f"none is in the claim {claim!r}"
+        if _claim(claims, claim) is None:
+            cause = f"the provider sent no {'verified ' * (claim == 'email')}claim {claim!r}"
+        return f"have no role here: {cause}. Ask an administrator for one."
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -102,8 +134,11 @@ class Provider:
             raise SignInError("That sign-in began elsewhere, or is over. Try again.") from error
         except (AuthlibBaseError, JoseError) as error:
             raise SignInError(f"The sign-in was refused: {str(error)[:300]}") from error
-        except RequestException as error:
-            cause = type(error).__name__ if error.response is None else error.response.status_code
+        except (RequestException, *_MALFORMED) as error:
+            response = getattr(error, "response", None)
+            cause = type(error).__name__ if response is None else response.status_code
+            if isinstance(error, _MALFORMED):
+                cause = "it sent something other than OpenID's JSON, such as a proxy's page"
             raise SignInError(
                 f"The provider at {self._settings.issuer} does not answer as it should ({cause}). "
                 "Check console.oidc.issuer and ca_file."
@@ -116,3 +151,14 @@ def _claim(claims: Mapping[str, Any], name: str) -> Any:
         return claims[name]
     first, _, rest = name.partition(".")
     return _claim(claims[first], rest) if isinstance(claims.get(first), Mapping) else None
+
+
+def _names_in(claim: Any) -> set[str]:
+    """The roles in a claim: a name, an object with names as keys, or a list of names or objects."""
+    if isinstance(claim, Mapping):
+        return {name for name, held in claim.items() if held or held == {}}
+    names = (
+        each.get("value", each.get("name")) if isinstance(each, Mapping) else each
+        for each in (claim if isinstance(claim, list) else [claim])
+    )
+    return {str(name) for name in names if name is not None}

@@ -32,22 +32,17 @@ def console(
     interrupt_on_signals()
     home, config = open_initialised(home_dir, {"console": {"host": host, "port": port}})
     with open_listener(config.console) as listener:
-        serve(
-            home,
-            config,
-            listener,
-            lambda: show({"url": listener.url}, as_json, invitation(listener)),
-        )
+        serve(home, config, listener, lambda url: show({"url": url}, as_json, invitation(url)))
 
 
-def invitation(listener: "Listener") -> str:
-    return f"The console is at {listener.url} until Ctrl-C."
+def invitation(url: str) -> str:
+    return f"The console is at {url} until Ctrl-C."
 
 
 def serve(
-    home: "Home", config: "Config", listener: "Listener", announce: Callable[[], None]
+    home: "Home", config: "Config", listener: "Listener", announce: Callable[[str], None]
 ) -> None:
-    """Until a signal."""
+    """Serve until a signal. `announce` is given the address to open, with any token in it."""
     from ..console.app import create_app
     from ..console.context import open_context
     from ..console.server import server_for
@@ -55,7 +50,8 @@ def serve(
     with ExitStack() as stack:
         with progress("Reading commits") as advance:
             context = stack.enter_context(open_context(home, config, advance))
-        server = server_for(create_app(context, listener.token), listener)
-        announce()
+        app = create_app(context, listener.token)
+        server, token = server_for(app, listener), app.config["ADDRESS_TOKEN"]
+        announce(f"{listener.url}?token={token}" if token else listener.url)
         sys.stdout.flush()
         server.run()

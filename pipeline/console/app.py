@@ -1,5 +1,6 @@
 """The Flask app: its pages, its template filters and its error handlers."""
 
+import secrets
 from functools import partial
 from typing import Any
 
@@ -22,15 +23,18 @@ from .verdicts import SAID, Verdicts
 
 
 def create_app(context: AppContext, token: str = "") -> Flask:
-    """The console as a WSGI app. With a `token` or with `[console.oidc]`, users must sign in."""
+    """The console as a WSGI app, to which users sign in with the `token` or by `[console.oidc]`.
+
+    With neither, it makes a token of its own, `config["ADDRESS_TOKEN"]`, to be put in its address.
+    """
     app, settings = Flask(__name__), context.config.console
     sessions, verdicts = Sessions(), Verdicts(context)
     case_actions = CaseActions(context, verdicts)
     provider = Provider(app, settings.oidc) if settings.oidc.issuer else None
-    has_sign_in = bool(token or provider)
-    protect(app, sessions if has_sign_in else None, behind_tls=settings.url.startswith("https:"))
+    address_token = app.config["ADDRESS_TOKEN"] = "" if token or provider else secrets.token_hex(24)
+    protect(app, sessions, address_token, behind_tls=settings.url.startswith("https:"))
     for blueprint in (
-        sign_in.blueprint(sessions, token, provider, settings.url),
+        sign_in.blueprint(sessions, token or address_token, provider, settings.url),
         cases.blueprint(context),
         case.blueprint(context, case_actions),
         alerts.blueprint(context, verdicts, case_actions),
@@ -40,7 +44,7 @@ def create_app(context: AppContext, token: str = "") -> Flask:
         models.blueprint(context),
     ):
         app.register_blueprint(blueprint)
-    _prepare_templates(app, context, has_sign_in=has_sign_in)
+    _prepare_templates(app, context)
 
     @app.get("/healthz")
     @requires(Role.ANYONE)
@@ -52,13 +56,12 @@ def create_app(context: AppContext, token: str = "") -> Flask:
     return app
 
 
-def _prepare_templates(app: Flask, context: AppContext, *, has_sign_in: bool) -> None:
+def _prepare_templates(app: Flask, context: AppContext) -> None:
     templates, config = app.jinja_env, context.config
     templates.undefined = StrictUndefined
     templates.trim_blocks = templates.lstrip_blocks = True
     templates.globals.update(
         context=context,
-        has_sign_in=has_sign_in,
         said=SAID,
         geometry=charts,
         layout_width=neighbourhood.WIDTH,

@@ -1,18 +1,17 @@
-"""The checks on every request: its user's role, CSRF and DNS rebinding. And security headers."""
+"""The checks on every request: its user's role, and CSRF. And security headers."""
 
 import hmac
 import logging
 import secrets
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from flask import Flask, abort, current_app, flash, g, redirect, request, session, url_for
 from flask.sessions import SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 from werkzeug import Response
 
-from ..operations.listener import names_loopback
 from .audit import Actor
-from .users import LOCAL_USER, Role, Sessions, least_role
+from .users import LOCAL_USER, Role, Sessions, User, least_role
 
 log = logging.getLogger(__name__)
 
@@ -39,10 +38,10 @@ class _Cookies(SecureCookieSessionInterface):
         return super().get_cookie_secure(app) or session.get("https", False)
 
 
-def protect(app: Flask, sessions: Sessions | None, *, behind_tls: bool) -> None:
-    """Add the checks and the headers. With no `sessions` nobody signs in, so listen on loopback.
+def protect(app: Flask, sessions: Sessions, address_token: str, *, behind_tls: bool) -> None:
+    """Add the checks and the headers. Each request's user, or None, is in `g.user`.
 
-    Each request's user, or None, is in `g.user`.
+    A request with `?token=` and the `address_token`, if there is one, signs in as `LOCAL_USER`.
     """
     app.secret_key, app.session_interface = secrets.token_bytes(32), _Cookies()
     app.config.update(
@@ -54,11 +53,12 @@ def protect(app: Flask, sessions: Sessions | None, *, behind_tls: bool) -> None:
 
     @app.before_request
     def check() -> ResponseReturnValue | None:
-        g.user = sessions.user(session.get("id", "")) if sessions else LOCAL_USER
-        if not sessions and not names_loopback(request.host):
-            # The other site can read this answer, so send plain text rather than one of our pages.
-            text = "Without a token, the console answers only to localhost and its addresses.\n"
-            return text, 403, {"Content-Type": "text/plain"}
+        g.user = sessions.user(session.get("id", ""))
+        if address_token and equal_secrets(request.args.get("token", ""), address_token):
+            if not g.user:
+                begin_session(sessions, LOCAL_USER)
+            if request.headers.get("Sec-Fetch-Mode") == "navigate":  # a program may keep no cookie
+                return redirect(_without_token())
         changes = request.method not in ("GET", "HEAD", "OPTIONS")
         if changes and _is_cross_site():
             log.warning("Refused a request from %r for %r", request.origin, request.path)
@@ -73,6 +73,15 @@ def protect(app: Flask, sessions: Sessions | None, *, behind_tls: bool) -> None:
     def add_headers(response: Response) -> Response:
         response.headers.update(_HEADERS)
         return response
+
+
+def begin_session(sessions: Sessions, user: User) -> None:
+    """Sign the request's browser in, and end any session that it had."""
+    log.info("%r at %s signed in as %s", user.name, request.remote_addr, user.role.name.lower())
+    sessions.end(session.get("id", ""))
+    session.clear()
+    session.update(id=sessions.begin(user), https=(request.origin or "").startswith("https:"))
+    g.user = user
 
 
 def may(endpoint: str | None) -> bool:
@@ -125,7 +134,13 @@ def _refuse(*, changes: bool) -> ResponseReturnValue:
     if changes:
         flash("You were signed out, so nothing was changed. Sign in, and try again.", "warning")
         return redirect(url_for("sign_in.form", next=last_page()), 303)
-    return redirect(url_for("sign_in.form", next=request.full_path))
+    return redirect(url_for("sign_in.form", next=_without_token()))
+
+
+def _without_token() -> str:
+    """The request's path and query, less any token, which belongs in no history or bookmark."""
+    others = [(name, each) for name, each in request.args.items(multi=True) if name != "token"]
+    return own_page(f"{request.path}?{urlencode(others)}")
 
 
 def _csrf_token() -> str:

@@ -37,7 +37,7 @@ class User:
     verified_as: str = ""
 
 
-LOCAL_USER = User("local", Role.ADMINISTRATOR)  # whoever reaches a console that has no sign-in
+LOCAL_USER = User("local", Role.ADMINISTRATOR)  # whoever has the address that was printed
 
 
 def requires(role: Role) -> Callable[[_View], _View]:

@@ -42,7 +42,8 @@ def follow(cli, page, id="33621"):
         if words == ["console"]:
             with cli.spawn("console", "--port", "0", stdout=subprocess.PIPE) as console:
                 try:
-                    printed[line] = probes.get(console.stdout.readline().split()[4][:-1], "/")[1]
+                    url, query = console.stdout.readline().split()[4].rsplit("/", 1)
+                    printed[line] = probes.get(url, f"/{query}")[1]
                 finally:
                     console.terminate()
         elif words == ["serve"]:

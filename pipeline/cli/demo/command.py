@@ -63,9 +63,12 @@ def demo(
         plan = PLANS[report.data]
         if report.transport == "kafka":
             stack.enter_context(running(home, plan))
-        result = asdict(report) | {"console": listener.url}
-        text = f"{_describe(report)}\n\n{_OPEN_ALERTS}\n{invitation(listener)}"
-        serve(home, home.config(plan.settings), listener, lambda: show(result, as_json, text))
+
+        def announce(url: str) -> None:
+            text = f"{_describe(report)}\n\n{_OPEN_ALERTS}\n{invitation(url)}"
+            show(asdict(report) | {"console": url}, as_json, text)
+
+        serve(home, home.config(plan.settings), listener, announce)
 
 
 def _exchange(exchange: "Exchange") -> str:

@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue
 
 from ..bulkhead import Bulkhead
 from ..openid import Provider, SignInError
-from ..security import equal_secrets, own_page
+from ..security import begin_session, equal_secrets, own_page
 from ..users import LONGEST_NAME, Role, Sessions, User, requires
 
 log = logging.getLogger(__name__)
@@ -24,17 +24,12 @@ def blueprint(sessions: Sessions, token: str, provider: Provider | None, url: st
         return render_template("sign_in.html", refusal=refusal, **shown), 401 if refusal else 200
 
     def admit(user: User, next: str | None) -> ResponseReturnValue:
-        log.info("%r at %s signed in as %s", user.name, request.remote_addr, user.role.name.lower())
-        sessions.end(session.get("id", ""))
-        session.clear()
-        session.update(id=sessions.begin(user), https=(request.origin or "").startswith("https:"))
+        begin_session(sessions, user)
         return redirect(own_page(next))
 
     @pages.route("/sign-in", methods=["GET", "POST"])
     @requires(Role.ANYONE)
     def form() -> ResponseReturnValue:
-        if not (token or provider):
-            return redirect("/")
         if request.method != "POST":
             return page()
         if not (who := request.form.get("who", "").strip()[:LONGEST_NAME]):

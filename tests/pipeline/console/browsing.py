@@ -44,6 +44,7 @@ def visit(browser):
         page.on("response", lambda it: it.status == 500 and faults.append(it.url))
         page.on("request", lambda it: it.url.startswith(url) or faults.append(it.url))
         page.on("dialog", lambda it: it.accept() if it.type == "confirm" else faults.append(it))
+        page.request.get("/healthz", params={"token": app.config["ADDRESS_TOKEN"]})
         page.goto(path)
         return page
 

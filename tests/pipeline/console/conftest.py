@@ -29,7 +29,13 @@ class Console:
     def __post_init__(self):
         self.app = create_app(self.context, self.token)
         self.app.testing = True  # so that a crash is raised, and is not just a 500
-        self.client = self.app.test_client()
+        self.client = self.new_client()
+
+    def new_client(self):
+        """Another browser, which has opened the address that the console would print."""
+        client = self.app.test_client()
+        client.get("/healthz", query_string={"token": self.app.config["ADDRESS_TOKEN"]})
+        return client
 
     def get(self, path, **arguments):
         response = self.client.get(path, query_string=arguments)

@@ -248,7 +248,7 @@ def test_an_mlflow_that_hangs_holds_only_a_few_threads(open_console, recording, 
 
     monkeypatch.setattr(console.context, "registry", hang)
     with ThreadPoolExecutor(6) as pool:
-        held = [pool.submit(console.app.test_client().get, "/models/versions") for _ in range(6)]
+        held = [pool.submit(console.new_client().get, "/models/versions") for _ in range(6)]
         assert all(waiting.acquire(timeout=30) for _ in held)
         refused = console.client.get("/models/versions")
         release.set()

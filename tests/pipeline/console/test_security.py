@@ -4,12 +4,13 @@ import socket
 import subprocess
 import time
 from dataclasses import replace
+from threading import Thread
 from types import SimpleNamespace
 
 import pytest
 
 from deftstream.pipeline.config.console import Console as Settings
-from deftstream.pipeline.console import users
+from deftstream.pipeline.console import server, users
 from deftstream.pipeline.operations.listener import open_listener
 from deftstream.streams.errors import ConfigError
 from tests import probes
@@ -50,20 +51,47 @@ def test_no_route_changes_anything_for_another_site(console, headers, form):
     assert console.context.metadata_store.actions() == []
 
 
-@pytest.mark.parametrize(
-    ("host", "status"),
-    [
-        ("localhost:1", 200),
-        ("127.0.0.2", 200),
-        ("[::1]:1", 200),
-        ("127.0.0.1.example", 403),
-        ("[", 403),
-    ],
-)
-def test_without_a_token_it_answers_only_to_names_of_loopback(console, host, status):
-    response = console.client.get("/", headers={"Host": host})
-    assert response.status_code == status
-    assert (console.context.config.stream.name in response.text) == (status == 200)
+@pytest.mark.parametrize("query", ["", "?token=", "?token=guessed%C3%A9"])
+def test_on_loopback_nothing_is_shown_or_done_without_the_printed_token(console, query):
+    console.client = console.app.test_client()
+    for path in console.routes("GET") - {"/sign-in", "/healthz"}:
+        assert console.client.get(path + query).location.startswith("/sign-in")
+    for path in console.routes("POST") - {"/sign-in"}:
+        assert "You were signed out, so nothing was changed" in console.post(path + query).text
+    assert "Open the address that the console printed" in console.get("/sign-in")
+    assert console.context.metadata_store.actions() == []
+
+
+def test_the_printed_token_signs_in_and_leaves_the_browsers_address(console):
+    token, client = console.app.config["ADDRESS_TOKEN"], console.app.test_client()
+    opened = client.get(f"/alerts?token={token}&q=a", headers={"Sec-Fetch-Mode": "navigate"})
+    assert opened.location == "/alerts?q=a"
+    assert "<bdi>local<" in client.get(opened.location).text
+    assert replace(console).app.config["ADDRESS_TOKEN"] != token
+    assert "<bdi>Ann<" in console.post("/sign-in", who="Ann", token=token).text
+
+
+def test_the_shared_token_is_never_taken_from_an_address(locked):
+    assert locked.client.get("/alerts", query_string={"token": TOKEN}).location == (
+        "/sign-in?next=/alerts"
+    )
+
+
+def test_a_request_that_never_ends_or_has_huge_headers_is_cut_off(console, monkeypatch):
+    monkeypatch.setattr(server, "REQUEST_WITHIN_S", 1)
+    with open_listener(Settings(port=0)) as listener:
+        address, running = listener.socket.getsockname(), server.server_for(console.app, listener)
+        (thread := Thread(target=running.run, daemon=True)).start()
+        with socket.create_connection(address, 30) as huge:
+            huge.sendall(b"GET /healthz HTTP/1.1\r\nX: " + b"x" * (1 << 16))
+            assert b" 431 " in huge.recv(100)
+        with socket.create_connection(address, 30) as slow, pytest.raises(ConnectionError):
+            for _ in range(300):
+                slow.sendall(b"G")
+                time.sleep(0.1)
+        running.trigger.pull_trigger(running.close)
+        thread.join(30)
+        running.task_dispatcher.shutdown()
 
 
 def test_a_sign_in_ends_however_often_it_is_used(locked, monkeypatch):
@@ -163,9 +191,10 @@ def test_command_serves_on_loopback_until_it_is_told_to_stop(cli):
     config.unlink()
     with cli.spawn("console", "--port", "0", stdout=subprocess.PIPE) as process:
         try:
-            url = process.stdout.readline().split()[4]
+            url, query = process.stdout.readline().split()[4].rsplit("/", 1)
             assert url.startswith("http://127.0.0.1:")
-            assert probes.get(url.rstrip("/"), "/healthz") == (200, "ok\n")
+            assert probes.get(url, "/healthz") == (200, "ok\n")
+            assert [probes.get(url, path)[0] for path in ("/", f"/{query}")] == [302, 200]
             process.terminate()
             assert process.wait(20) == 0
         finally:

@@ -15,14 +15,15 @@ from tests.commands import QUICK
 
 @contextmanager
 def console_of(cli):
-    """Yields the report of `demo --console` and its address, and then presses Ctrl-C."""
+    """Yields the report of `demo --console` and a getter of pages, then presses Ctrl-C."""
     cli.setenv({"DEFTSTREAM_CONSOLE__PORT": "0", "DEFTSTREAM_METRICS__LISTEN": "off"})
     with cli.spawn("demo", "--console", stdout=subprocess.PIPE) as demo:
         try:
             report = ""
             while "The console is at" not in report:
                 report += demo.stdout.readline() or pytest.fail(report)
-            yield report, report.split()[-3].rstrip("/")
+            url, token = report.split()[-3].split("/?")
+            yield report, lambda path, query="": probes.get(url, f"{path}?{token}&{query}")[1]
         finally:
             demo.send_signal(signal.SIGINT)
         assert demo.wait(90) == 0
@@ -31,9 +32,9 @@ def console_of(cli):
 @pytest.mark.long
 def test_behind_the_demos_console_the_stream_runs_until_it_is_closed(kafka_jars, cli):
     cli.setenv(QUICK)
-    with console_of(cli) as (_, url):
-        assert probes.get(url, "/stream/health")[1].count(">ok<") == 6
-        assert "Top reason" in probes.get(url, "/?status=open")[1]
+    with console_of(cli) as (_, get):
+        assert get("/stream/health").count(">ok<") == 6
+        assert "Top reason" in get("/", "status=open")
         started = [
             p
             for p in psutil.Process().children(recursive=True)
@@ -91,8 +92,8 @@ def test_demo_falls_back_says_why_runs_again_and_spares_later_work(cli, tmp_path
     cli.setenv(QUICK | {"DEFTSTREAM_DATA": nothing, "DEFTSTREAM_CACHE": nothing})
     cli.setenv({"DEFTSTREAM_STORAGE__ARCHIVE": nothing})
     # In a process of its own: MLflow keeps its database open, and the next demo deletes that.
-    with console_of(cli) as (report, url):
-        assert "Top reason" in probes.get(url, "/?status=open")[1]
+    with console_of(cli) as (report, get):
+        assert "Top reason" in get("/", "status=open")
     assert "Data       simulated\nTransport  in process" in report
     assert "soc-sign-bitcoinotc.csv not found" in report
     assert "BLOCK, with the score" in report and "has been reported for fraud" in report

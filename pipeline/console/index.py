@@ -215,9 +215,12 @@ class Index:
         if last.base and known and last.start > known.start:
             _expire(cursor, last)
 
+    @property
+    def _decided_labels(self) -> pc.Expression:
+        return (pc.field("kind") == self._config.task) & pc.field("undecided").is_null()
+
     def _add_labels(self, cursor: SqlCursor, shard: Archive, commits: list[Commit]) -> None:
-        ours = pc.field("kind") == self._config.task
-        new = shard.select(_sequences(commits), "labels", ours, _LABEL)
+        new = shard.select(_sequences(commits), "labels", self._decided_labels, _LABEL)
         source = "new"
         if self._config.sharded:  # every shard reads all labels, and any may archive one first
             source += ' ANTI JOIN archived_labels USING (id, partition, "offset")'
@@ -233,7 +236,7 @@ class Index:
             return  # the next commit has replaced those files, and is about to be taken in
         # A replay publishes labels far ahead of the edges. Hide those of future windows.
         due = pc.field("window") <= last.progress.first_open
-        new = waiting.filter(due & (pc.field("kind") == self._config.task)).select(_LABEL)
+        new = waiting.filter(due & self._decided_labels).select(_LABEL)
         cursor.execute(
             """INSERT INTO changed SELECT id FROM (
                 SELECT *, $shard FROM new EXCEPT FROM waiting_labels

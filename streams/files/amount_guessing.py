@@ -98,8 +98,10 @@ def units(sample: Sample, keys: Keys, rates: Mapping[str, float]) -> tuple[Keys,
     says_minor = keys.keys().isdisjoint(("amount_scale", "minor_units")) and (
         vocabulary.is_in_minor_units(amount)
     )
-    if currency is None and (rates or says_minor or keys.get("minor_units")):
-        if len(columns := _currency_columns(sample, amount)) == 1:
+    if currency is None:
+        columns = _currency_columns(sample, amount)
+        is_wanted = bool(rates or says_minor or keys.get("minor_units"))
+        if len(columns) == 1 and (is_wanted or _has_one_currency(sample, amount, columns)):
             currency = found["currency"] = sample.use(next(iter(columns)))
         elif rates:
             raise ConfigError(f"{path}: --rates needs --currency, the column of each currency.")
@@ -111,15 +113,22 @@ def units(sample: Sample, keys: Keys, rates: Mapping[str, float]) -> tuple[Keys,
             )
         return found, dict(rates)
     if not rates:
-        if len(codes := _currencies_in(sample, currency, amount)) != 1:
+        if len(codes := _currencies_in(sample, currency, amount)) > 1:
             raise ConfigError(_several(sample, amount, currency, codes))
-        rates = {codes[0]: 1.0}
+        rates = dict.fromkeys(codes, 1.0)
     if says_minor:
         sample.notes.append(f"{amount} is read in each currency's minor unit (--no-minor-units).")
         found["minor_units"] = True
     elif "minor_units" not in keys:
         _require_known_scale(sample, keys | found, rates)
     return found, dict(rates)
+
+
+def _has_one_currency(sample: Sample, amount: str, columns: dict[str, list[str]]) -> bool:
+    """Whether every row names the same currency. Mapped, a later row's other one is noticed."""
+    [(name, codes)] = columns.items()
+    is_own = name != amount and not vocabulary.names_a_unit(amount)
+    return is_own and len(codes) == 1 and name not in sample.with_gaps
 
 
 def _require_known_scale(sample: Sample, keys: Keys, rates: Collection[str]) -> None:
@@ -227,7 +236,7 @@ def require_known_signs(sample: Sample, file: EdgeFile, survey: Survey) -> None:
             "give --negative refund."
         )
     sample.notes.append(
-        f"A few of {file.amount} are negative, and are read as refunds (--negative)."
+        f"{file.amount} is negative in a few rows, which are read as refunds (--negative)."
     )
 
 

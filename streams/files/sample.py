@@ -23,11 +23,13 @@ class Sample:
 
     Attributes:
         notes: What the user should check of the guesses.
+        with_gaps: The columns in which `values` has met an empty cell.
     """
 
     def __init__(self, export: Export, given: Iterable[Any], encoding: str = "") -> None:
         self.reader = open_table(export, vocabulary.name_finder(given), encoding)
         self.notes: list[str] = []
+        self.with_gaps: set[str] = set()
         self._used: set[str] = set()
         self._cells: dict[str, Cells] = {}
         self._values: dict[str, list[str]] = {}
@@ -51,6 +53,7 @@ class Sample:
         """
         if found := {name: {} for name in names if name not in self._values}:
             for rows in self.reader.read(*found):
+                self.with_gaps.update(name for name in found if rows[name].text.null_count)
                 growing = [name for name, each in found.items() if len(each) < MANY_VALUES]
                 for name in growing:
                     found[name] |= dict.fromkeys(rows[name].values)

@@ -170,6 +170,12 @@ def test_what_a_file_does_tell_needs_no_flag(init, text, edges):
     assert init(text) == (edges or [("a", "b", 5), ("b", "a", 6)])
 
 
+def test_another_currency_in_a_later_file_is_not_taken_for_the_first(cli, init):
+    assert init(CURRENCIES.replace("GBP", "")) == init(CURRENCIES.replace("GBP", "EUR"))
+    Path("b.csv").write_text(CURRENCIES.replace("@", DAY))
+    assert "row 3: ccy 'GBP' names no currency in edges.rates" in cli.refusal("sample", "b.csv")
+
+
 def test_minor_units_are_each_currencys_own(init):
     assert "give --minor-units" in init(MINOR, *AT_PAR)
     assert "0.01 is not the minor unit of JPY, KWD" in init(

@@ -91,6 +91,8 @@ def _example(config: Config) -> dict[str, Any]:
         *((file.path_to("features", name), "a") for name in names.categories),
         *((file.path_to("links", name), "a") for name in names.links),
     ]
+    beside = {"zone": "UTC", "credit": 0.0, "direction": "DBIT"}
+    values += [(file.path_of(name), value) for name, value in beside.items() if getattr(file, name)]
     if file.currency:
         currency = min(config.edges.rates)
         values.append(

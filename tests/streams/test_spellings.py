@@ -227,6 +227,23 @@ def test_a_statements_credit_is_paid_by_the_other_party(read, settings, paid, re
     assert "amount" in read(paid | {"amount": None, "in": None}, None, required, **settings)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"direction": "side"}, {"credit": "in"}, {"negative": "debit"}, {"zone": "tz"}),
+        *({"currency": "ccy", "minor_units": True}, {"currency": "amount"}),
+    ],
+)
+def test_a_replay_writes_what_a_mapping_reads_back(settings):
+    mapping = FieldMapping(src_prefix="card:", dst_prefix="shop:", **settings)
+    ends = [("card:a", "shop:b"), ("shop:b", "card:a")][: 1 + mapping.is_statement]
+    edges = [RECORD | {"src": src, "dst": dst, "amount": 12.125} for src, dst in ends]
+    rates = {"KWD": 1}
+    messages = [json.dumps(mapping.embed(dict(each), rates)).encode() for each in edges]
+    decoder = Decoder(TimeAxis("auto"), mapping=mapping, conventions=Conventions(rates=rates))
+    assert decoder.decode("edges", batch(messages)).rows.select(list(RECORD)).to_pylist() == edges
+
+
 def test_a_direction_must_be_known(read):
     assert "is neither a debit nor a credit" in read({"side": "up"}, direction="side")
     assert "side" in read({"side": None}, direction="side")

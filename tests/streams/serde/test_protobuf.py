@@ -3,7 +3,8 @@
 import base64
 
 import pytest
-from google.protobuf import message_factory
+from google.protobuf import message_factory, text_format
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from deftstream.streams.serde.messages import InvalidRecord
 from deftstream.streams.serde.registry.descriptors import file_descriptor
@@ -48,6 +49,27 @@ def test_the_other_counting_holds_where_only_it_fits():
     assert read(nested(0) + TWO_TEXTS) == REFUND
     with_counts = TWO_TEXTS + b"\x1a\x05\n\x01k\x10\x07"
     assert read(nested(1) + with_counts) == PAYMENT | {"counts": {"k": 7}}
+
+
+def test_confluents_descriptors_leave_names_unresolved():
+    text = """name: "default" syntax: "proto3" package: "bank"
+        dependency: "google/protobuf/timestamp.proto"
+        message_type {
+          name: "P"
+          field { name: "at" number: 1 type_name: "google.protobuf.Timestamp" }
+          field { name: "tags" number: 2 label: LABEL_REPEATED type_name: "tagsEntry" }
+          field { name: "kind" number: 3 type_name: "Kind" }
+          nested_type {
+            name: "tagsEntry" options { map_entry: true }
+            field { name: "key" number: 1 type: TYPE_STRING }
+            field { name: "value" number: 2 type: TYPE_STRING }
+          }
+        }
+        enum_type { name: "Kind" value { name: "CARD" number: 0 } }"""
+    file = text_format.Parse(text, FileDescriptorProto())
+    read = protobuf_reader(base64.b64encode(file.SerializeToString()).decode(), {}, "")
+    expected = {"at": "1970-01-01T00:00:05Z", "tags": {"a": "b"}, "kind": "CARD"}
+    assert read(b"\0\n\x02\x08\x05\x12\x06" + TWO_TEXTS) == expected
 
 
 def test_a_part_with_no_json_form_leaves_the_rest_whole():

@@ -10,61 +10,25 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, Self, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
 from .errors import ModelError
+from .label_counts import LabelCounts
 from .scorer import FitJob
 from .settings import Task
 from .snapshot import UNLABELLED, Example, Rows
 
 log = logging.getLogger(__name__)
 
-# Analysts cannot clear this share of all rows, so more licit labels have some other source.
-_FEW_LICIT = 0.1
 # Illicit shares: the most that a stream plausibly has, and a gap that no fair sample shows.
 _PLAUSIBLE_BASE_RATE, _MAX_RATE_GAP = 0.05, 0.2
 _SAMPLE_PAIRS = 2_000
 # Two samples differ if a classifier's ROC-AUC is this high, and so many standard errors above ½.
 _MIN_AUC, _MIN_Z = 0.6, 4.0
-
-
-@dataclass(frozen=True, slots=True)
-class LabelCounts:
-    """How many rows of some windows have a label of each class, and how many have none."""
-
-    by_class: NDArray[np.int64]
-    missing: int
-
-    @classmethod
-    def of(cls, examples: Iterable[Example], classes: int = 2) -> Self:
-        by_class, missing = np.zeros(classes, np.int64), 0
-        for example in examples:
-            by_class += np.bincount(example.y[example.y != UNLABELLED], minlength=classes)
-            missing += int(example.missing.sum())
-        return cls(by_class, missing)
-
-    @property
-    def labelled(self) -> int:
-        return int(self.by_class.sum())
-
-    @property
-    def labelled_share(self) -> float:
-        return self.labelled / max(self.labelled + self.missing, 1)
-
-    @property
-    def base_rate(self) -> float:
-        """The illicit share of the labels."""
-        return int(self.by_class[1]) / max(self.labelled, 1)
-
-    @property
-    def has_few_licit(self) -> bool:
-        """Whether most rows have no label, and few are known to be licit."""
-        licit_share = int(self.by_class[0]) / max(self.labelled + self.missing, 1)
-        return self.missing > self.labelled and licit_share < _FEW_LICIT
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,11 +61,13 @@ class CorrectedLabels:
         return {"labelled_share": self.labelled_share, "presumed_licit": float(self.presumed_licit)}
 
 
-def correct_labels(job: FitJob) -> CorrectedLabels:
+def correct_labels(job: FitJob, *, presumed: bool = False) -> CorrectedLabels:
     """Presume unlabelled rows licit where the labels are biased, and log a warning that says so.
 
     Training and validation are judged apart, since a fully labelled export may be followed by live
     windows that have only verdicts. Raises `ModelError` if either is left with one class.
+
+    `presumed` says that the job's unlabelled rows have been made licit already.
     """
     if job.task == "node":
         job = _presume_cleared_licit(job)
@@ -122,7 +88,7 @@ def correct_labels(job: FitJob) -> CorrectedLabels:
     elif biased_validation:
         _warn("validation", validation)
     corrected = CorrectedLabels(job, validation.labelled_share, biased_validation, biased_train)
-    return corrected.applied_to(job)
+    return replace(corrected.applied_to(job), presumed_licit=presumed or biased_validation)
 
 
 class PresumedLicit(Sequence[Example]):
@@ -273,10 +239,8 @@ def _require_two_classes(part: str, counts: LabelCounts, *, presumed: bool) -> N
 def _warn(part: str, counts: LabelCounts) -> None:
     log.warning(
         "Only %.1f%% of the %s rows have a label, %.0f%% of those are illicit, and they are no "
-        "fair sample of the rest, as with chargebacks and verdicts on alerts. A model fitted to "
-        "them alone would alert on far too many rows, so unlabelled rows are presumed licit in "
-        'this fit. Set labels.unlabelled = "licit", so that quality figures and alarms presume '
-        "the same, and labels.mature_after to the time that frauds take to be reported.",
+        "fair sample of the rest, as with chargebacks and verdicts on alerts. So unlabelled rows "
+        "are presumed licit, in this fit and in the model's figures.",
         100 * counts.labelled_share,
         part,
         100 * counts.base_rate,

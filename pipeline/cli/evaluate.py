@@ -114,6 +114,8 @@ def _describe(evaluation: "Evaluation") -> str:
         if several
         else "One seed; see --seeds."
     )
+    if evaluation.presumed_licit:
+        seeds += " Rows that nobody has labelled count as licit."
     return f"""\
 {evaluation.source}, split {evaluation.split}, {evaluation.features} features. Test: {test}.
 {seeds}

@@ -57,6 +57,10 @@ def quality(
     lines = ["No window that its model had not been fitted on is mature yet."]
     if report.windows:
         lines = [_table(report.windows + report.models)]
+        if report.presumed_licit:
+            lines.append("Rows that nobody has labelled count as licit.")
+    if report.mature_after:
+        lines.append(f"Windows younger than {report.mature_after} are not measured yet.")
     if served:
         lines += ["", "At arrival, as `serve` decided:", _table(served)]
     replayed = None

@@ -18,7 +18,7 @@ class Labels:
     mature_after: str | int = 0
     """How long frauds take to be reported. Younger windows do not count. 0: as the labels show."""
     unlabelled: Literal["unknown", "licit"] = "unknown"
-    """What has no label once it is mature is "unknown", or is presumed "licit"."""
+    """A mature row with no label is "licit". With "unknown", only if the labels are a selection."""
     undated_in_history: bool = True
     """Whether a file's labels enter history, a window late, if it has no known_at and no delay."""
     message: LabelMapping = field(default_factory=LabelMapping)
@@ -27,6 +27,10 @@ class Labels:
     def maturity_ticks(self, axis: TimeAxis) -> int:
         """The setting `mature_after` in ticks: microseconds, or steps."""
         return _ticks("labels.mature_after", self.mature_after, axis)
+
+    @property
+    def presumes_licit(self) -> bool:
+        return self.unlabelled == "licit"
 
     @property
     def are_undated(self) -> bool:

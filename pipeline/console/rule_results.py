@@ -15,12 +15,19 @@ from .context import AppContext
 from .reach import Reach
 from .sql import Row, SqlCursor
 
-# A hit counts as not fraud without a label if its window is mature, where the stream presumes so.
+# As in `rules test`, only the hits of mature windows count towards precision.
 _BY_RULE = """
 SELECT rule, count(*) AS hits, sum(abs(amount)) AS amount,
-    count(*) FILTER (label = 1) AS fraud, sum(abs(amount)) FILTER (label = 1) AS fraud_amount,
-    count(*) FILTER (label = 0 OR (label IS NULL AND "window" < $presumed_before)) AS licit
-FROM (SELECT *, unnest(rules || shadow_rules) AS rule FROM (SELECT DISTINCT * FROM hits))
+    count(*) FILTER (mature AND label = 1) AS fraud,
+    count(*) FILTER (mature AND coalesce(label = 0, $presumed AND id NOT IN (FROM disputed)))
+        AS licit,
+    count(*) FILTER (NOT mature AND label = 1) AS young_fraud,
+    count(*) FILTER (NOT mature AND label = 0) AS young_licit,
+    sum(abs(amount)) FILTER (label = 1) AS fraud_amount
+FROM (
+    SELECT *, "window" < $mature_before AS mature, unnest(rules || shadow_rules) AS rule
+    FROM (SELECT DISTINCT * FROM hits)
+)
 GROUP BY rule
 """
 
@@ -31,13 +38,15 @@ class RuleResults:
 
     Attributes:
         since: The first window that counts.
-        at_close: The `hits`, their `amount`, those that were `fraud` and `licit`, and the
-            `fraud_amount`.
+        presumed_licit: Whether the mature hits that nobody has labelled count as licit.
+        at_close: The `hits`, their `amount`, the mature ones that were `fraud` and `licit`, the
+            others as `young_fraud` and `young_licit`, and the `fraud_amount` of all.
         at_arrival: The same, of the decisions of `serve`.
     """
 
     rules: tuple[Rule, ...]
     since: int | None
+    presumed_licit: bool
     at_close: dict[str, Row]
     at_arrival: dict[str, Row]
 
@@ -49,7 +58,10 @@ class RuleResults:
 
 def read_rule_results(cursor: SqlCursor, context: AppContext) -> RuleResults:
     """The hits in the windows of live quality, and in those since."""
-    config, archive, lasts = context.config, context.archive, context.index.last.values()
+    from ..retraining.monitoring.label_settings import as_labels_show  # which is slow to import
+
+    archive, lasts = context.archive, context.index.last.values()
+    config = as_labels_show(archive, context.config)
     policies = PolicyStore(archive.store, config)
     digest = next((each.policy for each in lasts), None)
     policy = policies.last_good() or (digest and policies.load(digest))
@@ -57,23 +69,32 @@ def read_rule_results(cursor: SqlCursor, context: AppContext) -> RuleResults:
     latest = cursor.row('SELECT max("window") AS last FROM windows')["last"]
     since = None if latest is None else latest + 1 - maturity.windows - config.periods.recent
     reach = Reach(-FOREVER if since is None else since, FOREVER)
+    is_open, commits_of = pc.field("undecided") == "open", reach.commits(cursor)
+    # Every shard has all the labels.
+    shard, commits = next(iter(commits_of.items()), (0, range(0)))
+    disputed = archive.for_shard(shard).select(commits, "labels", is_open, ["id"])
 
     def by_rule(hits: pa.Table) -> dict[str, Row]:
         now = min((each.progress.first_open for each in lasts), default=-FOREVER)
-        presumed_before = now - maturity.windows if maturity.presume_licit else -FOREVER
-        labelled = context.labels_of(cursor, hits)
-        rows = cursor.rows(_BY_RULE, hits=labelled, presumed_before=presumed_before)
+        rows = cursor.rows(
+            _BY_RULE,
+            hits=context.labels_of(cursor, hits),
+            disputed=disputed,
+            mature_before=now - maturity.windows,
+            presumed=maturity.presume_licit,
+        )
         return {each["rule"]: each for each in rows}
 
     names = [name for name in RULE_HITS.names if name != "kind"]
     closes = [
         archive.for_shard(shard).select(commits, "rule_hits", reach.rows, names)
-        for shard, commits in reach.commits(cursor).items()
+        for shard, commits in commits_of.items()
     ]
     fired = [pc.list_value_length(pc.field(name)) > 0 for name in ("rules", "shadow_rules")]
     return RuleResults(
         rules=policy.rules if policy else (),
         since=since,
+        presumed_licit=maturity.presume_licit,
         at_close=by_rule(pa.concat_tables(closes)) if closes else {},
         at_arrival=by_rule(
             DecisionFiles(archive).select(reach.rows & (fired[0] | fired[1]), names)

@@ -27,7 +27,7 @@ class Maturity:
     @classmethod
     def of(cls, config: Config) -> Self:
         windows = config.spec.count(config.labels.maturity_ticks(config.axis))
-        return cls(windows, config.labels.unlabelled == "licit")
+        return cls(windows, config.labels.presumes_licit)
 
     def is_mature(self, window: int | NDArray[np.int64], now: int) -> Any:
         """Whether a window, or each of an array, is mature. `now` is the first yet to end."""

@@ -22,13 +22,14 @@ from ..config.home import Home
 from ..config.sections import Storage
 from ..labels.ground_truth import GroundTruth
 from ..labels.maturity import Maturity
+from ..labels.presumption import presumes_licit
 from ..labels.subjects import Subjects
 from ..registry.registry import Registry
 from ..runtime import offline
 from ..scoring.engine import WindowResult
 from ..scoring.replayer import ALL_WINDOWS
 from ..training.examples import fitted_windows
-from ..training.sources import RecordedTrainingSource, ground_truth
+from ..training.sources import RecordedTrainingSource, ground_truth, with_delay_of
 from ..training.train import parameters, train
 from .monitoring.labelled_scores import LabelledScores
 from .plots import draw_backtest
@@ -97,6 +98,7 @@ def backtest(source: Source, config: Config, registry: Registry, seeds: int) -> 
     Each seed's models and archive are in a scratch home, which is deleted.
     """
     past = RecordedTrainingSource(source, config.spec)
+    config = with_delay_of(past, config)
     split, fitted = fitted_windows(past, config, test=True)
     truth = ground_truth(past, config, Maturity.of(config))
     quarter = max(past.span.stop - len(past.span) // 4, fitted.stop)
@@ -166,6 +168,13 @@ def _one_seed(
                 (each for commit in commits for each in commit.results), truth
             ),
         }
+        if presumes_licit(
+            (e.census for e in labelled["frozen"].values()), config, first.label_figures
+        ):
+            labelled = {
+                name: {window: rows.presumed_licit() for window, rows in each.items()}
+                for name, each in labelled.items()
+            }
         metadata_store = MetadataStore(Store(home.archive_uri(config)))
         unseen, last = (
             PrAucs(**{name: _pooled_pr_auc(each, windows) for name, each in labelled.items()})
@@ -189,8 +198,8 @@ def _with_labels(results: Iterable[WindowResult], truth: GroundTruth) -> _ByWind
         rows = each.scores.filter(~pc.field("in_sample"))
         if len(rows):
             scores, alerts = columns.array(rows, "score"), columns.array(rows, "alert")
-            labels = truth.targets(Subjects.of(rows))
-            labelled[each.window.index] = LabelledScores.of(labels, scores, alerts)
+            labels, withheld = truth.targets_and_withheld(Subjects.of(rows))
+            labelled[each.window.index] = LabelledScores.of(labels, scores, alerts, withheld)
     return labelled
 
 

@@ -26,11 +26,12 @@ from ..scoring.active_models import WARM_UP_WINDOWS
 from ..scoring.model import Model
 from ..scoring.model_failure import attributed_to
 from ..scoring.policy import reaches_threshold
-from ..scoring.training_rows import TrainingRows, row_keys
+from ..scoring.training_rows import row_keys
 from ..state.keys import Keys
 from ..state.window_context import WindowContext
 from ..training.arrival import ArrivalExamples
 from ..training.parts import in_parts
+from .monitoring.label_settings import as_labels_show
 from .monitoring.labelled_scores import LabelledScores, MatureWindows
 
 
@@ -119,13 +120,15 @@ class RetrainingDataset:
         folder: An empty folder for the examples.
 
     Attributes:
+        config: The stream's settings, `as_labels_show` them.
         windows: From the first window that has an example to the last.
         label_counts: The labels in them.
         now: The first open window of the shard that is furthest on.
     """
 
     def __init__(self, archive: Archive, config: Config, folder: Path) -> None:
-        self.label_counts, self.now, self._config = LabelsByWindow(), NEVER, config
+        self.config = config = as_labels_show(archive, config, for_new_model=True)
+        self.label_counts, self.now = LabelsByWindow(), NEVER
         self._examples, self._hash = DiskDataset(Example, folder), hashlib.sha256()
         self._arrival = ArrivalExamples(config, folder)
         self._entries: list[_Entry] = []
@@ -183,10 +186,10 @@ class RetrainingDataset:
             subset([each.position for each in self._within(validation)]),
         )
 
-    def training_rows(self, train: range, validation: range) -> TrainingRows:
-        """The record of the rows that a model sees in training and validation."""
+    def row_keys(self, train: range, validation: range) -> list[tuple[int, Keys]]:
+        """The window and the rows' keys of each example to train on, and then to validate on."""
         seen = self._sample(train) + self._within(validation)
-        return TrainingRows.of(((each.window, each.row_keys) for each in seen), train.start)
+        return [(each.window, each.row_keys) for each in seen]
 
     def score(self, model: Model, windows: range) -> LabelledScores:
         """Score `windows` as a worker would that had just taken the model up."""
@@ -212,7 +215,7 @@ class RetrainingDataset:
     def _as_seen_by(self, model: Model, entries: list[_Entry]) -> Iterator[Example]:
         """One shard's consecutive examples, with the features of the model's own set."""
         examples = (self._examples[each.position] for each in entries)
-        if model.feature_set == self._config.feature_set:
+        if model.feature_set == self.config.feature_set:
             return examples
         if self._arrival.feature_set and model.feature_set == self._arrival.feature_set.id:
             return (self._arrival.dataset[each.position] for each in entries)
@@ -220,7 +223,7 @@ class RetrainingDataset:
         windows = range(entries[0].window, entries[-1].window + 1)
         # The last commit anew, since a running worker may have replaced its snapshot by now.
         replayed = self._replay(archive, archive.last(), windows, model.feature_set)
-        feature_set = feature_set_for(self._config, model.feature_set)
+        feature_set = feature_set_for(self.config, model.feature_set)
         snapshots = (
             part.snapshot
             for context, whole in replayed
@@ -233,15 +236,15 @@ class RetrainingDataset:
     def _in_parts(
         self, whole: Example, context: WindowContext, feature_set: FeatureSet
     ) -> Iterator[tuple[NDArray[np.int64], Example]]:
-        return in_parts(whole, context, feature_set, self._config.window.max_edges)
+        return in_parts(whole, context, feature_set, self.config.window.max_edges)
 
     def _replay(
         self, archive: Archive, last: Commit | None, windows: range, feature_set_id: str
     ) -> Iterator[tuple[WindowContext, GraphSnapshot]]:
         assert last
-        feature_set = feature_set_for(self._config, feature_set_id)
+        feature_set = feature_set_for(self.config, feature_set_id)
         state = feature_set.state_names
-        replay = ArchiveReplay(archive, self._config, last, windows, state, for_training=True)
+        replay = ArchiveReplay(archive, self.config, last, windows, state, for_training=True)
         return ((context, feature_set.compute(context)) for context in replay.contexts())
 
     def _within(self, windows: range) -> list[_Entry]:
@@ -259,8 +262,8 @@ class RetrainingDataset:
         A window is one optimiser step, so their number bounds a job's time. Short windows seldom
         hold a fraud, so up to half of the sample is kept for those that do.
         """
-        size, chosen = self._config.retrain.max_train_windows, []
-        rng = np.random.default_rng(self._config.train.seed)
+        size, chosen = self.config.retrain.max_train_windows, []
+        rng = np.random.default_rng(self.config.train.seed)
         for entries in self._by_shard(windows):
             shuffled = [entries[n] for n in rng.permutation(len(entries))]
             reserved = [each for each in shuffled if each.has_illicit][: size // 2]
@@ -270,7 +273,7 @@ class RetrainingDataset:
         return sorted(chosen, key=lambda each: each.position)
 
     def _add_shard(self, archive: Archive, mature: MatureWindows) -> None:
-        feature_set = feature_set_for(self._config)
+        feature_set = feature_set_for(self.config)
         for context, snapshot in self._replay(archive, mature.last, mature.windows, feature_set.id):
             window, graph = context.window.index, context.graph
             example = mature.truth.example(context, snapshot, archive.shard)

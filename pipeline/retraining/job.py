@@ -103,7 +103,7 @@ class JobRunner:
         )
         candidate = models[start]
 
-        gate, scores = run_gate(dataset, candidate, champion, config)
+        gate, scores = run_gate(dataset, candidate, champion, dataset.config)
         figures = validation_figures(candidate)
         gate_figures = {
             f"gate_{k}": v for k, v in asdict(gate).items() if isinstance(v, int | float)
@@ -133,7 +133,7 @@ class JobRunner:
         champion: Model | None,
     ) -> tuple[dict[str, Model], dict[str, list[Epoch]]]:
         """Fit a model from each starting point. Return the models and their epochs, by its name."""
-        config, rows = self.config, dataset.training_rows(train, validation)
+        config = dataset.config
         job = FitJob(
             task=config.task,
             train=dataset.training_examples(train),
@@ -144,7 +144,8 @@ class JobRunner:
             device=config.runtime.device,
             validation_days=config.days_in(len(validation)),
         )
-        corrected, arrival = correct_labels(job), None
+        corrected, arrival = correct_labels(job, presumed=config.labels.presumes_licit), None
+        rows = TrainingRows.learnt(corrected.job, dataset.row_keys(train, validation), train.start)
         if examples := dataset.arrival_examples(train, validation):
             arrival = Detector.fit_corrected(arrival_job(corrected, *examples, config))
         models, curves = {}, {}

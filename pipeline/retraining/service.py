@@ -51,8 +51,6 @@ def serve(
         raise ConfigError(f"A trainer is running in {home.folder}, and one is enough.") from None
     if warning := horizon_warning(config):
         log.warning("%s", warning)
-    if config.labels.unlabelled == "licit" and not config.labels.maturity_ticks(config.axis):
-        log.warning("With no labels.mature_after, frauds yet to be reported will count as licit")
     last_error = ""
     with lock, send_heartbeats(MetadataStore(Store(home.archive_uri(config))), lambda: last_error):
         cluster.create_topics(config.topic_names, config.kafka.partitions, config.spared_topics)

@@ -6,12 +6,14 @@ import numpy as np
 
 from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError, ModelUnavailableError
+from ..config.config import Config
 from ..labels.maturity import Maturity
 from ..registry.registry import CHAMPION, REFUSED, Registry, Version
 from .dataset import LabelRequirement, LabelsByWindow, TooFewLabels
 from .gate import ChampionScores, GateResult, ScoredBy, decide, with_blocking
 from .gate_blocking import lost_blocking
 from .job import SHADOW_SINCE_TAG, SHADOW_TAG, JobResult, JobRunner
+from .monitoring.label_settings import as_labels_show
 from .monitoring.labelled_scores import LabelledScores
 from .monitoring.quality import read_mature_scores
 
@@ -30,13 +32,14 @@ def conclude_shadow_test(runner: JobRunner, challenger: Version, now: int) -> Jo
     It goes on while labels are too few or a model cannot be fetched. It holds up other jobs, so
     it fails at a deadline. `now` is the first window that has not closed.
     """
-    config, registry, version = runner.config, runner.registry, challenger.version
+    config = as_labels_show(runner.archive, runner.config)
+    registry, version = runner.registry, challenger.version
     max_windows = max(config.periods.job, 3 * config.periods.shadow)
     alias = registry.aliases().get(CHAMPION)
     try:
         if REFUSED in challenger.tags:
             raise ModelError(f"A worker refused it. {challenger.tags[REFUSED]}")
-        gate = _run_gate(runner, version, max_windows)
+        gate = _run_gate(runner, config, version, max_windows)
     except (TooFewLabels, ModelUnavailableError, ConfigError, ModelError) as error:
         if isinstance(error, ModelUnavailableError):
             log.warning("The shadow test of version %s cannot be decided. %s", version, error)
@@ -57,9 +60,8 @@ def conclude_shadow_test(runner: JobRunner, challenger: Version, now: int) -> Jo
     return result
 
 
-def _run_gate(runner: JobRunner, version: str, max_windows: int) -> GateResult:
+def _run_gate(runner: JobRunner, config: Config, version: str, max_windows: int) -> GateResult:
     """Decide on the mature windows that both the challenger and the champion have scored."""
-    config = runner.config
     challenger, champion = runner.registry.load(version), runner.registry.serving()
     champion_version = champion.version if champion else ""
     scores = read_mature_scores(runner.archive, config, max_windows)

@@ -16,6 +16,7 @@ from ..config.home import Home
 from ..labels.maturity import Maturity
 from ..registry.registry import CHALLENGER, CHAMPION, Registry, Version
 from .job import JobResult, JobRunner
+from .monitoring.label_settings import as_labels_show
 from .monitoring.monitor import Monitor
 from .scheduler import Attempt, SchedulerState
 from .shadow import challenger_under_test, conclude_shadow_test
@@ -48,6 +49,7 @@ class Trainer:
         self._monitors: dict[int, Monitor] = {}
         self._validation_pr_auc: dict[str, float] = {}  # by model version
         self._next_shadow_check = NEVER
+        self._labels_read_at: int | None = None
         self.state = SchedulerState.load(self._metadata_store)
         self._predecessor_died = self.state.attempt is not None
 
@@ -62,6 +64,7 @@ class Trainer:
         """Catch up with the archive, and do what is due. After a StorageError, call it again."""
         state, aliases = self.state, self._registry.aliases()
         self._load_validation_figures(aliases.get(CHAMPION))
+        self._follow_labels()
         self._monitor_shards()
         challenger = challenger_under_test(self._registry) if CHALLENGER in aliases else None
         done = self._check_shadow_test(challenger) if challenger else []
@@ -89,6 +92,16 @@ class Trainer:
         if self.state.attempt:
             self.state.attempt.deaths -= 1
             self._save()
+
+    def _follow_labels(self) -> None:
+        """Once a day of the stream, take up what its labels show of their delay and their kind."""
+        lasts = filter(None, (shard.last() for shard in self._archive.shards()))
+        now = max((each.progress.first_open for each in lasts), default=NEVER)
+        if (day := now // self._config.periods.day) == self._labels_read_at:
+            return
+        config, self._labels_read_at = as_labels_show(self._archive, self._runner.config), day
+        if config.labels != self._config.labels:
+            self._config, self._monitors = config, {}
 
     def _monitor_shards(self) -> None:
         state, before = self.state, dict(self.state.next_windows)

@@ -1,4 +1,4 @@
-"""A record of the rows that a model has seen, which are `in_sample` and never alert.
+"""A record of the rows whose labels a model has learnt. Its scores of them are `in_sample`.
 
 A range of windows cannot say that: an export ends in the middle of a window, and one shard's rows
 are not another's. So a model carries a 64-bit key for each row.
@@ -6,12 +6,15 @@ are not another's. So a model carries a 64-bit key for each row.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from ...models.core.scorer import FitJob
+from ...models.core.snapshot import UNLABELLED
 from ..state.keys import Keys, combine, hash_ids
 from ..state.window_context import WindowContext
 
@@ -43,7 +46,7 @@ def row_keys(context: WindowContext, *, by_id: bool) -> Keys:
 
 @dataclass(frozen=True, slots=True)
 class TrainingRows:
-    """The keys of the rows that a model was trained or validated on.
+    """The keys of the rows on whose labels a model was trained or validated.
 
     The latest windows, which live edges may still reach, are recorded exactly. Of an older window
     only a sample is kept, and a window that holds any of its sample counts as seen whole.
@@ -76,6 +79,13 @@ class TrainingRows:
                 keys, exact_from = keys[:_SAMPLED_ROWS].copy(), max(exact_from, window + 1)
             kept[window] = keys
         return cls(kept, exact_from, recorded_from)
+
+    @classmethod
+    def learnt(cls, job: FitJob, keys: Iterable[tuple[int, Keys]], recorded_from: int) -> Self:
+        """The rows that have a label in a job, given each of its examples' window and row keys."""
+        examples = zip(chain(job.train, job.validation), keys, strict=True)
+        labelled = ((w, own[each.y[each.scored] != UNLABELLED]) for each, (w, own) in examples)
+        return cls.of(labelled, recorded_from)
 
     def after(self, parent: "TrainingRows | None", parent_end: int) -> "TrainingRows":
         """The record of a model that began with a parent's weights, and so has seen its rows too.

@@ -16,7 +16,7 @@ from ..config.split import Split
 from ..features.catalog import feature_set_for
 from ..labels.maturity import Maturity
 from ..scoring.replayer import replay
-from ..scoring.training_rows import TrainingRows, row_keys
+from ..scoring.training_rows import row_keys
 from ..state.keys import Keys
 from ..state.window_context import WindowContext
 from .accounts import Part, belong_to
@@ -34,7 +34,7 @@ class Examples:
         validated: The windows of `validation`. The split's later ones are not mature, and so are
             put with `test`, unlabelled: all of validation's figures then cover one period.
         windows: The window of each example, in all three parts.
-        rows: The record of the rows in the `fitted` windows.
+        keys: The window and the `row_keys` of each example in `train` and `validation`.
         accounts: Where labels are split by account, the keys of each example's nodes, by part.
         arrival: The same rows with the arrival model's features, if the stream has such a model.
     """
@@ -43,7 +43,7 @@ class Examples:
     fitted: range
     validated: range
     windows: list[int]
-    rows: TrainingRows
+    keys: list[tuple[int, Keys]]
     train: Sequence[Example]
     validation: Sequence[Example]
     test: Sequence[Example]
@@ -130,21 +130,22 @@ def prepare(
             example.y[~own] = UNLABELLED
             assert example.withheld is not None
             example.withheld[~own] = True
+        own_keys = row_keys(context, by_id=source.own_ids) if part != "test" else None
         for rows, each in in_parts(example, context, feature_set, config.window.max_edges):
             dataset.append(each)
             windows.append(index)
+            if own_keys is not None:
+                keys.append((index, own_keys[rows]))
             if timely.undated:
                 accounts[part].append(context.graph.keys[rows])
         arrival.add(context, example)
-        if index in fitted:
-            keys.append((index, row_keys(context, by_id=source.own_ids)))
     first_validation, first_test = cuts(windows, validated)
     examples = Examples(
         split=split,
         fitted=fitted,
         validated=validated,
         windows=windows,
-        rows=TrainingRows.of(keys, fitted.start),
+        keys=keys,
         train=dataset[:first_validation],
         validation=dataset[first_validation:first_test],
         test=dataset[first_test:],

@@ -17,7 +17,7 @@ from ..runtime.sources.guessing import Hints, guess
 from ..runtime.sources.reading import open_file_source
 from .evaluation.link_examples import link_examples, node_names
 from .examples import replay_snapshots
-from .sources import RecordedTrainingSource, ground_truth
+from .sources import RecordedTrainingSource, ground_truth, with_delay_of
 
 
 def snapshots(source: str, *, features: Literal["history", "paper"] = "history") -> Iterator[Data]:
@@ -51,7 +51,7 @@ def snapshots(source: str, *, features: Literal["history", "paper"] = "history")
 
     def for_labels() -> Iterator[Data]:
         windows = RecordedTrainingSource(recording, config.spec)
-        truth = ground_truth(windows, config, Maturity.of(config))
+        truth = ground_truth(windows, config, Maturity.of(with_delay_of(windows, config)))
         for context, snapshot in replay_snapshots(windows, config, windows.span.stop):
             names = context.node_rows()["id"].to_pylist()
             labels = truth.example(context, snapshot).y

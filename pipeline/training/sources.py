@@ -1,5 +1,6 @@
 """What a model is trained from: a dataset, a user's file, or the stream's own archive."""
 
+import logging
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Protocol
@@ -24,6 +25,9 @@ from ..labels.maturity import Maturity
 from ..labels.precedence import label_records
 from ..runtime.recovery import restore_history
 from ..scoring.history import History
+from .label_delay import measures_delay, with_measured_delay
+
+log = logging.getLogger(__name__)
 
 
 class TrainingSource(Protocol):
@@ -47,6 +51,11 @@ class TrainingSource(Protocol):
         """Whether the edges' ids are those by which a topic would know them."""
         ...
 
+    @property
+    def reported_until(self) -> int:
+        """The first window of whose reports of fraud it knows nothing."""
+        ...
+
     def history(self, config: Config, components: Collection[str]) -> History:
         """What was known before the first window."""
         ...
@@ -58,6 +67,31 @@ class TrainingSource(Protocol):
     def labels(self) -> Iterator[pa.Table]:
         """Every label, with the `window` in which it was delivered: null if it has no date."""
         ...
+
+    def count_edges(self, since: int) -> int:
+        """The number of edges from a window on."""
+        ...
+
+
+def with_delay_of(source: TrainingSource, config: Config) -> Config:
+    """The config with `labels.mature_after` measured, if it is 0 and rows may be presumed licit."""
+    if not measures_delay(config):
+        return config
+    if not config.labels.presumes_licit:
+        since = source.span.stop - config.periods.gate
+        recent = pc.field("label").is_valid() & (pc.field("window") >= since)
+        labels = sum(len(rows.filter(recent)) for rows in source.labels())
+        if 2 * labels > source.count_edges(since):
+            return config
+    find_edges = edges_in(source.windows, config.history_config)
+    measured = with_measured_delay(config, source.labels(), find_edges, source.span)
+    if measured is not config:
+        log.info(
+            "Frauds take up to about %s to be reported, so younger windows do not count "
+            "(labels.mature_after).",
+            measured.labels.mature_after,
+        )
+    return measured
 
 
 def ground_truth(
@@ -106,6 +140,13 @@ class RecordedTrainingSource:
     def own_ids(self) -> bool:
         return self.source.own_ids
 
+    @property
+    def reported_until(self) -> int:
+        # Chargebacks are often exported months after the payments that they are about.
+        frauds = (rows.filter(pc.field("label") == 1) for rows in self.source.rows("labels"))
+        latest = (self.spec.index(rows["known_at"][-1].as_py()) for rows in frauds if len(rows))
+        return max([self.span.stop, *(window + 1 for window in latest)])
+
     def history(self, config: Config, components: Collection[str]) -> History:
         return History(config.history_config, config.task, components)
 
@@ -117,6 +158,10 @@ class RecordedTrainingSource:
             yield Windower(self.spec).place("labels", rows)
         for rows in self.source.undated_labels():
             yield rows.append_column("window", pa.nulls(len(rows), pa.int64()))
+
+    def count_edges(self, since: int) -> int:
+        times = (columns.array(rows, "time") for rows in self.source.rows("edges"))
+        return sum(int((each >= self.spec.start(since)).sum()) for each in times)
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,6 +201,10 @@ class ArchiveTrainingSource:
         base = commits[-1].base if config.state_fingerprint.items() <= stored.items() else None
         return cls(archive, commits, waiting, range(first, last + 1), base)
 
+    @property
+    def reported_until(self) -> int:
+        return self.commits[-1].progress.first_open
+
     def history(self, config: Config, components: Collection[str]) -> History:
         return restore_history(self.archive, config, self.commits[-1], self.base, components)
 
@@ -166,3 +215,7 @@ class ArchiveTrainingSource:
         for commit in self.commits:
             yield self.archive.rows(commit, "labels")
         yield self.waiting_labels
+
+    def count_edges(self, since: int) -> int:
+        commits = self.archive.since(self.commits[-1], since)
+        return len(self.archive.select(commits, "edges", pc.field("window") >= since, ["window"]))

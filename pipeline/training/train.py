@@ -19,10 +19,11 @@ from ..config.config import Config
 from ..labels.maturity import horizon_warning
 from ..registry.registry import Registry
 from ..scoring.model import Model, ModelMetadata
+from ..scoring.training_rows import TrainingRows
 from .accounts import Accounts
 from .arrival import arrival_job
 from .examples import Examples, prepare
-from .sources import TrainingSource
+from .sources import TrainingSource, with_delay_of
 
 log = logging.getLogger(__name__)
 
@@ -56,21 +57,23 @@ def job_for(examples: Examples, config: Config, on_epoch: OnEpoch, classes: int 
 
 def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: None) -> Model:
     """Fit and calibrate a model. It is not registered."""
-    metadata = ModelMetadata.of(config, examples.fitted)
+    learnt = range(examples.fitted.start, examples.validated.stop)
     pool = Accounts(examples.accounts["validation"]).highest if examples.accounts else None
-    corrected = correct_labels(job_for(examples, config, on_epoch))
+    job = job_for(examples, config, on_epoch)
+    corrected = correct_labels(job, presumed=config.labels.presumes_licit)
     detector, arrival = Detector.fit_corrected(corrected, pool), None
     if rows := examples.arrival:
         log.info("Fitting the arrival model")
         arrival = Detector.fit_corrected(
             arrival_job(corrected, rows.train, rows.validation, config)
         )
-    return Model(detector, metadata, training_rows=examples.rows, arrival=arrival)
+    seen = TrainingRows.learnt(corrected.job, examples.keys, learnt.start)
+    return Model(detector, ModelMetadata.of(config, learnt), training_rows=seen, arrival=arrival)
 
 
 def train(source: TrainingSource, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:
     """Fit a model on a source, record that in an MLflow run, and register it."""
-    device = str(choose_device(config.runtime.device))
+    config, device = with_delay_of(source, config), str(choose_device(config.runtime.device))
     if warning := horizon_warning(config):
         log.warning("%s", warning)
     with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:

@@ -121,7 +121,7 @@ class Score(Output, frozen=True):
         score: The calibrated probability that it is illicit.
         alert: Whether the score raised an alert.
         late: Whether it came after its own window had closed, and was scored in a later one.
-        in_sample: Whether the model was fitted or validated on it. Such a score never alerts.
+        in_sample: Whether the model has learnt its label. If so, only a rule can make it alert.
         model: The model's version in the registry.
         src: An edge's payer.
         dst: An edge's payee.

@@ -1,30 +1,12 @@
 """How many alerts are plausible. The gate and the `alert_rate` alarm share this limit."""
 
-from scipy.special import bdtrc
-
 from ...config.config import Config
+from ...labels.presumption import presumes_licit
 from .labelled_scores import LabelledScores
-
-# Labels follow alerts if alerts have them so many times as often as all rows do, and not by chance.
-_MIN_SELECTION_FACTOR, _SIGNIFICANCE = 2, 0.001
 
 
 def has_biased_labels(rows: LabelledScores, config: Config) -> bool:
-    """Whether the labels are a selection of suspicious rows, such as chargebacks and verdicts.
-
-    Most rows must lack a label. Either the labelled rows then hold more fraud than a stream
-    plausibly does, or the model alerts on them far more often than on all rows.
-    """
-    if not 0 < len(rows.labels) < len(rows.missing_scores):
-        return False
-    if rows.base_rate > config.gate.max_base_rate:
-        return True
-    labelled_share = len(rows.labels) / (len(rows.labels) + len(rows.missing_scores))
-    labelled_alerts = int(rows.alerts.sum())
-    alerts = labelled_alerts + int(rows.missing_alerts.sum())
-    if labelled_alerts <= _MIN_SELECTION_FACTOR * labelled_share * alerts:
-        return False
-    return bool(bdtrc(labelled_alerts - 1, alerts, labelled_share) < _SIGNIFICANCE)
+    return presumes_licit([rows.census], config, {})
 
 
 def max_alert_rate(rows: LabelledScores | None, usual: float, config: Config) -> float:

@@ -23,6 +23,7 @@ from ...scoring.model import Model
 from ...scoring.policy import reaches_threshold
 from ...state.keys import hash_ids
 from ...state.numbering import find, number
+from .label_settings import as_labels_show
 from .labelled_scores import LabelledScores, MatureWindows, WindowScores
 from .quality import Quality
 
@@ -152,6 +153,7 @@ class _SkewMeter:
 def _mature(
     archive: Archive, config: Config, count: int
 ) -> Iterator[tuple[Archive, MatureWindows]]:
+    config = as_labels_show(archive, config)
     for shard in archive.shards():
         if mature := MatureWindows.of(shard, config, count):
             yield shard, mature

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ....models.core.label_counts import LabelCounts
 from ....models.core.resampling import ORIGIN, Origins, origins_of
 from ....models.core.score_curve import ScoreCurve
 from ....models.core.snapshot import UNLABELLED
@@ -24,6 +25,7 @@ from ...config.config import Config
 from ...labels.ground_truth import GroundTruth
 from ...labels.maturity import Maturity
 from ...labels.precedence import label_records
+from ...labels.presumption import LabelCensus
 from ...labels.subjects import Subjects
 from ...scoring.policy import reaches_threshold
 from ...state.keys import hash_ids
@@ -66,7 +68,8 @@ class LabelledScores:
         missing_alerts: Whether each of those rows alerted.
         missing_origins: The origins of those rows.
         withheld_alerts: Whether each row whose label does not count alerted. In mature windows
-            these are the accounts that were known to be illicit when they were scored.
+            these are the accounts that were known to be illicit when they were scored, and the
+            rows whose dispute is open.
     """
 
     labels: NDArray[np.int8]
@@ -144,6 +147,14 @@ class LabelledScores:
         """The share of all rows, labelled or not, that alert."""
         return float(
             np.concatenate([self.alerts, self.missing_alerts, self.withheld_alerts]).mean()
+        )
+
+    @property
+    def census(self) -> LabelCensus:
+        """What `presumes_licit` judges these rows by."""
+        return LabelCensus(
+            LabelCounts.among(self.labels, len(self.missing_scores)),
+            LabelCounts.among(self.labels[self.alerts], int(self.missing_alerts.sum())),
         )
 
     def curve(self, days: float) -> ScoreCurve:

@@ -21,7 +21,8 @@ from ...labels.edge_labels import max_lead_windows
 from ...labels.ground_truth import GroundTruth
 from ...labels.maturity import Maturity
 from ...labels.precedence import LABEL, label_records
-from .alert_rate import has_biased_labels, max_alert_rate
+from ...labels.presumption import presumes_licit
+from .alert_rate import max_alert_rate
 from .drift import HISTORY_DAYS, ScoreDriftDetector, quality_drop
 from .labelled_scores import LabelledScores, WindowScores, scored_windows
 
@@ -52,7 +53,7 @@ class Monitor:
 
     Args:
         archive: The shard.
-        config: The stream's settings.
+        config: The stream's settings, `as_labels_show` them.
         validation_pr_auc: Gives a model version's PR-AUC in validation, if it is known.
         since: The first window to report on.
     """
@@ -156,7 +157,7 @@ class Monitor:
         """The limit that the gate would set, by the latest mature labels."""
         windows, config = list(self._newest_mature()), self._config
         rows = self._fewest_with_enough_labels(windows) if windows else None
-        if rows and has_biased_labels(rows, config):
+        if rows and presumes_licit([rows.census], config, {}):
             rows = rows.presumed_licit()
         return max_alert_rate(rows, usual, config)
 

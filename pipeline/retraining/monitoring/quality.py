@@ -7,6 +7,7 @@ from typing import Self
 from ....models.core.metrics import pr_auc
 from ...archive.archive import Archive
 from ...config.config import Config
+from .label_settings import as_labels_show
 from .labelled_scores import LabelledScores, MatureWindows, scored_windows
 
 # By model version and whether it scored in shadow, and then by window.
@@ -56,10 +57,17 @@ class Quality:
 
 @dataclass(frozen=True, slots=True)
 class QualityReport:
-    """Each model's quality over all its windows, and window by window."""
+    """Each model's quality over all its windows, and window by window.
+
+    Attributes:
+        presumed_licit: Whether the rows that nobody has labelled count as licit.
+        mature_after: How old a window must be to count, as it is set or as the labels show it.
+    """
 
     models: list[Quality]
     windows: list[Quality]
+    presumed_licit: bool
+    mature_after: str | int
 
 
 def read_mature_scores(
@@ -90,7 +98,9 @@ def measure(archive: Archive, config: Config, count: int | None = None) -> Quali
 
     By default it measures the recent ones, and pools windows that are shorter than a day by day.
     """
-    periods, report = config.periods, QualityReport([], [])
+    config = as_labels_show(archive, config)
+    periods, labels = config.periods, config.labels
+    report = QualityReport([], [], labels.presumes_licit, labels.mature_after)
     scores = read_mature_scores(
         archive, config, count or periods.recent, pool_every=1 if count else periods.day
     )

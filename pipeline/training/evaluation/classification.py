@@ -49,7 +49,8 @@ class _Logits:
 def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Trials:
     """Fit each of the plan's models with each seed, and measure it on the test windows."""
     examples = prepare(RecordedTrainingSource(source, config.spec), config, folder, test=True)
-    corrected = correct_labels(job_for(examples, config, plan.on_epoch, source.classes))
+    job = job_for(examples, config, plan.on_epoch, source.classes)
+    corrected = correct_labels(job, presumed=config.labels.presumes_licit)
     job = corrected.job
     # Where validation counts unlabelled rows as licit, to undo biased labels, so must the test.
     if corrected.presumed_licit:
@@ -64,6 +65,7 @@ def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Tria
         leading="pr_auc" if binary else "micro_f1",
         paper_metric="minority_f1" if binary and job.task == "node" else "micro_f1",
         account_groups=_ACCOUNT_GROUPS if by_account else None,
+        presumed_licit=corrected.presumed_licit,
     )
     for seed in plan.seeds:
         seeded = replace(job, fit=replace(job.fit, seed=seed))

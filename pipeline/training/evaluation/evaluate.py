@@ -17,6 +17,7 @@ from ....streams.errors import ConfigError
 from ...config.config import Config
 from ...registry.registry import Registry
 from ...registry.tracking import Run
+from ..sources import RecordedTrainingSource, with_delay_of
 from ..train import parameters
 from . import classification, link_prediction
 from .plan import Plan
@@ -31,6 +32,7 @@ class Evaluation:
 
     Attributes:
         test: How many windows, and labels or links, the test had.
+        presumed_licit: Whether the rows that nobody has labelled count as licit.
         leading_metric: The metric that models are ranked by.
         papers_metric: The metric that the DEFT paper reports for this task.
         results: Each model's figures, by metric.
@@ -46,6 +48,7 @@ class Evaluation:
     alert_budget: float
     test: dict[str, int]
     by_account: bool
+    presumed_licit: bool
     leading_metric: str
     papers_metric: str
     results: dict[str, dict[str, Figure]]
@@ -78,6 +81,7 @@ def evaluate(
     plan = Plan(
         models, range(config.train.seed, config.train.seed + seeds), on_start, on_epoch, compare
     )
+    config = with_delay_of(RecordedTrainingSource(source, config.spec), config)
     about = parameters(config, str(choose_device(config.runtime.device)))
     about |= {"source": source.name, "seeds": seeds, "models": ",".join(models)}
 
@@ -95,6 +99,7 @@ def evaluate(
                 alert_budget=config.train.alert_budget,
                 test={"windows": len(trials.windows), **trials.counts},
                 by_account=trials.account_groups is not None,
+                presumed_licit=trials.presumed_licit,
                 leading_metric=trials.leading,
                 papers_metric=trials.paper_metric,
                 results=summarise(trials),

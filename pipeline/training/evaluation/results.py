@@ -34,6 +34,7 @@ class Trials:
         paper_metric: The metric that the paper reports.
         account_groups: Where metrics are by account, they are resampled over so many groups of
             accounts, rather than over windows.
+        presumed_licit: Whether the rows that nobody has labelled count as licit.
     """
 
     split: str
@@ -43,6 +44,7 @@ class Trials:
     paper_metric: str
     by_model: dict[str, list[Trial]] = field(default_factory=dict)
     account_groups: int | None = None
+    presumed_licit: bool = False
 
 
 @dataclass(frozen=True, slots=True)

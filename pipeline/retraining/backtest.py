@@ -111,7 +111,7 @@ def backtest(source: Source, config: Config, registry: Registry, seeds: int) -> 
             seeded = replace(
                 config, train=settings, storage=Storage(retention=config.storage.retention)
             )
-            result, labelled = _one_seed(source, seeded, truth, quarter)
+            result, labelled = _one_seed(source, seeded, truth, fitted.stop, quarter)
             results.append(result)
             windows = [w for w, rows in labelled["frozen"].items() if rows.illicit and rows.licit]
             for name, each in curves.items():
@@ -149,9 +149,12 @@ def backtest(source: Source, config: Config, registry: Registry, seeds: int) -> 
 
 
 def _one_seed(
-    source: Source, config: Config, truth: GroundTruth, quarter: int
+    source: Source, config: Config, truth: GroundTruth, start: int, quarter: int
 ) -> tuple[SeedResult, dict[str, _ByWindow]]:
-    """Return the result, and the "frozen" and "retrained" scores. `quarter` starts the last one."""
+    """Return the result, and the "frozen" and "retrained" scores.
+
+    They are of the windows from `start` on. The last quarter begins with `quarter`.
+    """
     with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
         home = Home(Path(folder))
         registry = Registry(home, config)
@@ -163,9 +166,9 @@ def _one_seed(
         config = replace(config, retrain=replace(config.retrain, promote="auto"))
         commits = simulate_stream(source, home, config, registry, Trainer(home, config, registry))
         labelled = {
-            "frozen": _with_labels(offline.score(source, config, first), truth),
+            "frozen": _with_labels(offline.score(source, config, first), truth, start),
             "retrained": _with_labels(
-                (each for commit in commits for each in commit.results), truth
+                (each for commit in commits for each in commit.results), truth, start
             ),
         }
         if presumes_licit(
@@ -192,11 +195,11 @@ def _one_seed(
     return result, labelled
 
 
-def _with_labels(results: Iterable[WindowResult], truth: GroundTruth) -> _ByWindow:
+def _with_labels(results: Iterable[WindowResult], truth: GroundTruth, start: int) -> _ByWindow:
     labelled = {}
     for each in results:
         rows = each.scores.filter(~pc.field("in_sample"))
-        if len(rows):
+        if len(rows) and each.window.index >= start:
             scores, alerts = columns.array(rows, "score"), columns.array(rows, "alert")
             labels, withheld = truth.targets_and_withheld(Subjects.of(rows))
             labelled[each.window.index] = LabelledScores.of(labels, scores, alerts, withheld)

@@ -103,7 +103,7 @@ class JobRunner:
         )
         candidate = models[start]
 
-        gate, scores = run_gate(dataset, candidate, champion, dataset.config)
+        gate, scores = run_gate(dataset, candidate, champion, config)
         figures = validation_figures(candidate)
         gate_figures = {
             f"gate_{k}": v for k, v in asdict(gate).items() if isinstance(v, int | float)

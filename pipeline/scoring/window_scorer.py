@@ -73,11 +73,11 @@ class WindowScorer:
     Attributes:
         policy: Decides which rows alert.
         max_edges: A larger window is scored in parts.
-        rules_alert_in_sample: False to decide as a commit did whose `Scoring` says so.
+        rules_alert_in_sample: False only to repeat the decisions of a commit that had it so.
     """
 
     def __init__(self, config: Config, shard: int = 0, *, with_reasons: bool = False) -> None:
-        self.policy, self.rules_alert_in_sample = Policy(), False
+        self.policy, self.rules_alert_in_sample = Policy(), True
         self.max_edges, self.with_reasons = config.window.max_edges, with_reasons
         self._config, self._shard = config, shard
         self._feature_sets: dict[str, FeatureSet] = {}

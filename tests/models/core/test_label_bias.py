@@ -29,7 +29,7 @@ def assert_left_alone(job, caplog):
 
 
 @pytest.mark.parametrize("mix", LABEL_MIXES)
-def test_biased_labels_are_completed_and_one_warning_names_the_remedy(mix, caplog):
+def test_biased_labels_are_completed_and_one_warning_says_so(mix, caplog):
     job = partly_labelled(FULL, LABEL_MIXES[mix])
     corrected = correct_labels(job)
     for part in ("train", "validation"):
@@ -38,7 +38,7 @@ def test_biased_labels_are_completed_and_one_warning_names_the_remedy(mix, caplo
     share = np.mean(labels_of(job.validation) != UNLABELLED)
     assert corrected.figures == {"labelled_share": share, "presumed_licit": 1}
     [warning] = caplog.messages
-    assert 'labels.unlabelled = "licit"' in warning and "labels.mature_after" in warning
+    assert "presumed licit, in this fit and in the model's figures" in warning
 
 
 @pytest.mark.parametrize(

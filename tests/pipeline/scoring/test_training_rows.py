@@ -1,4 +1,4 @@
-"""Only the rows that a model has seen are `in_sample`."""
+"""Only the rows whose labels a model has learnt are `in_sample`."""
 
 from dataclasses import replace
 
@@ -9,14 +9,19 @@ import pytest
 
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.benchmarks.workload import fit
 from deftstream.pipeline.config.reading import merge
 from deftstream.pipeline.runtime import offline
+from deftstream.pipeline.runtime.backfill import Backfill
 from deftstream.pipeline.runtime.codecs import encoder_for
+from deftstream.pipeline.runtime.verify import Verifier
 from deftstream.pipeline.scoring import training_rows
+from deftstream.pipeline.scoring.active_models import ServedModel
+from deftstream.pipeline.scoring.engine import Engine
 from deftstream.pipeline.scoring.training_rows import TrainingRows
 from deftstream.streams.datasets.simulated import Simulation
 from tests.rig import DAY, ORIGIN
-from tests.support import backfill, by_account, config_for, fit, reloaded, scores_of
+from tests.support import backfill, by_account, config_for, policy_of, reloaded, scores_of, until
 
 HOUR = 3_600 * 10**6
 
@@ -29,6 +34,14 @@ def trained(source, **sections):
     model = fit(source, config)
     point = replace(model.detector.operating_point, threshold=0.0)
     return reloaded(replace(model, detector=replace(model.detector, operating_point=point)), config)
+
+
+@pytest.fixture(scope="module")
+def recording(recording):
+    """Each label comes with its edge, so that a fit has them all."""
+    return replace(
+        recording, labels=recording.labels.set_column(3, "known_at", recording.edges["time"])
+    )
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +105,50 @@ def test_another_shards_rows_of_the_same_windows_alert(
         backfill(Archive(str(tmp_path), config.axis, shard), source, config, model)
     sql = 'SELECT shard, avg(in_sample::INT) FROM scores WHERE "window" < 9 GROUP BY 1 ORDER BY 1'
     assert query(Archive(str(tmp_path), config.axis), sql).column(1).to_pylist() == [1, 0]
+
+
+@pytest.mark.parametrize("unlabelled", ["unknown", "licit"])
+def test_windows_that_were_too_young_to_learn_from_alert(recording, unlabelled):
+    settings = {"labels": {"mature_after": "4d", "unlabelled": unlabelled}}
+    frauds = recording.labels.filter(pc.field("label") == 1)
+    model = trained(replace(recording, labels=frauds), **settings, train={"split": "12/8"})
+    assert model.metadata.fitted == range(16)
+    scores = scores_of(recording, config_for(recording), model)
+    assert_seen_until(scores, config_for(recording).spec.start(16))
+
+
+def test_rows_that_a_fair_sample_of_labels_left_out_alert(recording):
+    labelled = np.random.default_rng(0).random(len(recording.labels)) < 0.6
+    model = trained(replace(recording, labels=recording.labels.filter(labelled)))
+    scores = scores_of(recording, config_for(recording), model)
+    learnt = labelled & (scores["window"].to_numpy() < 9)
+    assert scores["in_sample"].to_pylist() == learnt.tolist()
+    assert scores["alert"].to_pylist() == (~learnt).tolist()
+
+
+def test_a_rule_alerts_on_a_row_that_the_model_has_learnt(recording):
+    config = config_for(recording)
+    policy, model = policy_of(config, "amount > 200"), trained(recording)
+    engine = Engine(config, ServedModel(model), policy=policy)
+    result = engine.step(next(recording.windows(config.spec)))
+    assert result.summary.in_sample
+    large = result.scores.filter(pc.field("amount") > 200)
+    assert result.alerts["id"].to_pylist() == large["id"].to_pylist() != []
+
+
+@pytest.mark.parametrize("rules_alert", [True, False])
+def test_verify_repeats_a_commit_whether_or_not_its_rules_alerted_in_sample(
+    recording, tmp_path, rules_alert
+):
+    config, model = config_for(recording), trained(recording)
+    job = Backfill(archive := Archive(str(tmp_path), config.axis), config, model, alerts=True)
+    job.checkpointed.enforce(policy_of(config, "amount > 200"))
+    job.checkpointed.engine.scorer.rules_alert_in_sample = rules_alert
+    list(job.run(until(recording, config, 3), close_all=True))
+    assert bool(len(query(archive, "FROM alerts"))) == rules_alert
+    verifier = Verifier(config, lambda _: model)
+    list(verifier.check(archive, range(3)))
+    assert (verifier.report.windows, verifier.report.differences) == (3, [])
 
 
 def test_a_child_has_seen_its_parents_rows_and_none_between_them(monkeypatch):

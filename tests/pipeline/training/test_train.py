@@ -64,7 +64,7 @@ def test_chargebacks_and_verdicts_give_the_model_that_presuming_licit_gives(repo
 
     default, presuming = detector("unknown").operating_point, detector("licit").operating_point
     assert replace(default, validation={}) == replace(presuming, validation={})
-    assert (default.validation["presumed_licit"], presuming.validation["presumed_licit"]) == (1, 0)
+    assert (default.validation["presumed_licit"], presuming.validation["presumed_licit"]) == (1, 1)
     assert default.validation["labelled_share"] < 0.1
     assert default.validation["alert_rate"] < 0.1
 
@@ -76,7 +76,7 @@ def test_user_is_told_of_biased_labels(cli, monkeypatch, mlflow_uri, stream, rep
     monkeypatch.setitem(DATASETS, "simulated", lambda: reported)
     result = cli.run(*command, "simulated", "--scorer", "trees")
     assert result.code == 0, result.err
-    assert result.err.count('Set labels.unlabelled = "licit"') == 1
+    assert result.err.count("rows are presumed licit") == 1
 
 
 def test_split_that_is_too_long_is_refused(recording):

@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 _TRANSACTION_MS = 600_000  # room for a window of millions; brokers allow 15 minutes by default
 _NOTABLE_THROTTLE_S = 1
 _WARN_EVERY_S = 300
-_PARTITION_OVERHEAD = 16  # in a request, besides the batch and the topic's name
+# What a request holds besides batches and topics' names: once, and for each partition.
+_REQUEST_OVERHEAD, _PARTITION_OVERHEAD = 1_000, 16
 
 _Packed = dict[TopicPartition, deque[PackedBatch]]
 
@@ -147,7 +148,7 @@ class BatchProducer:
 
 def _next_request(packed: _Packed) -> Iterator[TopicPartition]:
     """The partitions whose next batches fit in one request. aiokafka would send all that it has."""
-    size = 0
+    size = _REQUEST_OVERHEAD
     for n, (place, batches) in enumerate(packed.items()):
         size += batches[0].size + len(place.topic) + _PARTITION_OVERHEAD
         if n and size > MAX_REQUEST_BYTES:

@@ -62,9 +62,8 @@ class Deserializer:
         """The `wanted` ones of the `ENVELOPE_KEYS`, as members for the message's record."""
         key, found = envelope.key, {}
         if "$key" in wanted and key:
-            found["$key"] = self._key(
-                with_frame(key, envelope.headers or (), KEY_HEADER) or key, topic
-            )
+            framed = with_frame(key, envelope.headers or (), KEY_HEADER)
+            found["$key"] = self._key(framed or key, topic)
         if "$integer_key" in wanted and key:
             if len(key) not in (4, 8):
                 raise InvalidRecord("invalid_field", "$integer_key needs a key of 4 or 8 bytes")

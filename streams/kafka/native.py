@@ -43,10 +43,7 @@ def translating_errors(cluster: Cluster) -> Iterator[None]:
 class NativeProducer:
     """Sends batches of records that all carry one header. After an error, make a new one."""
 
-    def __init__(
-        self, cluster: Cluster, header: tuple[str, bytes], packing: Packing | None = None
-    ) -> None:
-        packing = packing or Packing()
+    def __init__(self, cluster: Cluster, header: tuple[str, bytes], packing: Packing) -> None:
         self._cluster, self._headers, self._failures = cluster, [header], []
         self._options = {
             "enable.idempotence": True,

@@ -53,9 +53,9 @@ def _with_losses(
     lost_rules = [] if file.has_end else _lost_rules(before.rules, read.rules)
     earlier = {name.lower(): Entries(entries) for name, entries in before.lists.items()}
     for name, path in file.endless.items():
-        entries = Entries(lists[name])
-        if len(lost := _lost(earlier.get(name.lower(), Entries()), entries)):
-            lists[name] = Entries(pa.concat_arrays([_without_cut_line(entries, lost), lost]))
+        had, has = earlier.get(name.lower(), Entries()), Entries(lists[name])
+        if len(lost := _lost(_without_cut_line(had, has), has)):
+            lists[name] = Entries(pa.concat_arrays([_without_cut_line(has, had).array, lost]))
             losses.append(_loss(str(path), f"{len(lost):,} of its entries"))
     if not lost_rules:
         return msgspec.structs.replace(read, lists=lists), losses
@@ -95,10 +95,13 @@ def _lost(before: Entries, read: Entries) -> Any:
     return before.array.filter(places.is_null())
 
 
-def _without_cut_line(entries: Entries, lost: Any) -> Any:
-    """The entries but for the last, if that is only the beginning of one that is lost."""
-    is_cut = len(entries) and pc.any(pc.starts_with(lost, entries[-1])).as_py()
-    return entries.array[:-1] if is_cut else entries.array
+def _without_cut_line(entries: Entries, other: Entries) -> Entries:
+    """One version of a list, without a last entry that only begins the other's in that place."""
+    last = len(entries) - 1
+    if not (0 <= last < len(other) and other[last].startswith(entries[last])):
+        return entries
+    is_whole = pc.index(other.array, entries[last]).as_py() >= 0
+    return entries if is_whole else Entries(entries.array[:last])
 
 
 def _loss(place: str, what: str) -> str:

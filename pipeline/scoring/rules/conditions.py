@@ -8,6 +8,7 @@ false?", and `NOT` only swaps the question. A rule fires where its condition is 
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -112,10 +113,13 @@ class _Compiler(TermCompiler):
             if term.kind == "text" and _is_constant(constant) and not _is_constant(term):
                 return self._among_constants(node, term, [constant], compare is operator.eq)
         if a.prefixed and b.prefixed:  # customer 42 is not terminal 42
-            self._require_alike(node, a, b, is_equality and compare is operator.eq)
+            if compare is operator.eq and not _may_be_equal(a, b):
+                raise never_true(node, "the mapping gives the two different prefixes")
             a, b = replace(a, compute=a.prefixed), replace(b, compute=b.prefixed)
         if a.name and b.name and not self.dialect_1:
             a, b = _rounded_like(a, b), _rounded_like(b, a)
+        elif a.name and a.rounded and b.literal is not None:  # the same test, with less work
+            a = replace(a, compute=operator.itemgetter(a.name), rounded=np.float32)
         a, b = _of_one_kind(a, b, ordered=not is_equality)
         if a.kind == "text":
             return lambda rows: _flags(
@@ -156,27 +160,24 @@ class _Compiler(TermCompiler):
         if not node.expression.is_string:
             raise ConditionError(f"the pattern in {sql_of(node)} must be text in single quotes")
         term, pattern = as_text(self.term(node.this)), node.expression.name
-        how = {
-            "is_start": isinstance(node, exp.StartsWith),
-            "caseless": isinstance(node, exp.ILike),
-        }
+        is_start, caseless = isinstance(node, exp.StartsWith), isinstance(node, exp.ILike)
         form, is_id = term.form, term.form.spell is canonical_id
         if not self.dialect_1:
-            if not how["caseless"]:
+            if not caseless:
                 self._require_case(node, term, [pattern])
-            if not (how["is_start"] or "%" in pattern or "_" in pattern):
+            if not (is_start or "%" in pattern or "_" in pattern):
                 [pattern] = form.respelt([pattern])
             pattern = plain_text(pattern) if is_id or not pattern.isascii() else pattern
-        fold = str.lower if how["caseless"] else str
+        matching = partial(id_matcher if is_id else matcher, is_start=is_start, caseless=caseless)
+        fold = str.lower if caseless else str
         prefix = next((each for each in form.prefixes if fold(pattern).startswith(fold(each))), "")
-        matches = (id_matcher if is_id else matcher)(pattern[len(prefix) :], **how)
+        matches, rest_matches = matching(pattern), matching(pattern[len(prefix) :])
 
         def test(rows: Values) -> Any:
             texts = term.compute(rows)
             found = [each is not None and bool(matches(each)) for each in texts]
-            if prefix and term.prefixed:
-                pairs = zip(found, term.prefixed(rows), strict=True)
-                found = [fits and id.startswith(prefix) for fits, id in pairs]
+            for n, id in enumerate(term.prefixed(rows) if prefix and term.prefixed else ()):
+                found[n] |= id.startswith(prefix) and bool(rest_matches(texts[n]))
             return _where(found, texts, wanted)
 
         return test
@@ -205,14 +206,11 @@ class _Compiler(TermCompiler):
         if case and (text := next((each for each in texts if case(each) != each), None)):
             raise never_true(node, f"{term.sql} is in {case.__name__} case, and {text!r} is not")
 
-    def _require_alike(self, node: Any, a: Term, b: Term, must_be_equal: bool) -> None:
-        pairs = [(x.lower(), y.lower()) for x in a.form.prefixes for y in b.form.prefixes]
-        if (
-            must_be_equal
-            and pairs
-            and not any(x.startswith(y) or y.startswith(x) for x, y in pairs)
-        ):
-            raise never_true(node, "the mapping gives the two different prefixes")
+
+def _may_be_equal(a: Term, b: Term) -> bool:
+    """Whether the prefixes of two ids let them be equal."""
+    pairs = [(x.lower(), y.lower()) for x in a.form.prefixes for y in b.form.prefixes]
+    return not pairs or any(x.startswith(y) or y.startswith(x) for x, y in pairs)
 
 
 def _is_constant(term: Term) -> bool:

@@ -11,7 +11,7 @@ Matcher = Callable[[str], Any]
 
 _LIKE_AS_GLOB = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 _ONLY_DIGITS = re.compile(r"[\d%]*", re.ASCII)
-_GAPS = re.compile(r"[- :0]")
+_GAP = "[- :0]"  # what printing may add to an id
 
 
 def matcher(pattern: str, *, is_start: bool, caseless: bool) -> Matcher:
@@ -32,7 +32,6 @@ def id_matcher(pattern: str, *, is_start: bool, caseless: bool) -> Matcher:
     printed = matcher(pattern, is_start=is_start, caseless=True)
     # Every printed form has the id's own characters, so most ids are ruled out at little cost.
     pieces = [pattern] if is_start else re.split("[%_]", pattern)
-    needed = _GAPS.sub("", max(pieces, key=len)).lower()
-    return lambda id: (
-        exact(id) or (needed in _GAPS.sub("", id).lower() and any(map(printed, printed_forms(id))))
-    )
+    needed = re.sub(_GAP, "", max(pieces, key=len))
+    may_fit = re.compile(f"{_GAP}*".join(map(re.escape, needed)), re.I).search
+    return lambda id: may_fit(id) and (exact(id) or any(map(printed, printed_forms(id))))

@@ -13,6 +13,7 @@ from msgspec.structs import asdict
 
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.parties import with_ids
+from deftstream.pipeline.archive.policies import PolicyStore
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.archive.store import Store
 from deftstream.pipeline.config.home import Home
@@ -23,6 +24,7 @@ from deftstream.pipeline.runtime.verify import Verifier
 from deftstream.pipeline.scoring.active_models import ActiveModels
 from deftstream.pipeline.state.keys import hash_id
 from deftstream.streams.datasets.card_rings import CardRings
+from deftstream.streams.datasets.recording import Recording
 from deftstream.streams.errors import ConfigError
 from deftstream.streams.records.types import Rejected
 from tests.chaos.workers import wait_for
@@ -259,3 +261,18 @@ def test_the_command_shows_before_it_does(cli, recording, model):
     assert done.code == 0 and account not in done.out + done.err
     assert traces(cli.home / "archive", account) == [] and cli.json("forget", account)["rows"] == {}
     assert "Name the accounts" in cli.refusal("forget")
+
+
+def test_every_spelling_of_a_card_goes_from_a_home_that_stored_several(cli, model, recording):
+    spellings = ["4111111111111111", "4111-1111-1111-1111", "4111 1111 1111 1111"]
+    cli.json("init", "simulated")
+    config, edges = config_for(recording), recording.edges
+    src = pa.array([*spellings[:2], *edges["src"].to_pylist()[2:]])
+    edges = edges.set_column(edges.column_names.index("src"), "src", src)
+    archive = Archive(str(cli.home / "archive"), config.axis)
+    stream_into(archive, Recording("cards", edges[:600]), config, model)
+    policy = policy_of(config, f"src IN stolen OR dst = '{spellings[1]}'", stolen=spellings[2:])
+    PolicyStore(archive.store, config).save(policy)
+    assert all(traces(cli.home / "archive", each) for each in spellings)
+    assert cli.run("forget", spellings[2], "--yes").code == 0
+    assert not any(traces(cli.home / "archive", each) for each in spellings)

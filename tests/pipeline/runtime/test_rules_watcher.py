@@ -194,6 +194,15 @@ def test_a_removal_from_a_file_that_is_evidently_whole_is_taken_up(home, file, t
     assert not process.watcher.error
 
 
+def test_half_a_line_is_told_from_an_entry_that_begins_another(home):
+    (home.folder / "stolen.txt").write_text("1\n12\n")
+    process = Process(home)
+    assert process.after("stolen.txt", "1\n")[1] == ["1", "12"]
+    process.after("stolen.txt", "1\n12\n34")
+    assert process.after("stolen.txt", "1\n12\n345\n")[1] == ["1", "12", "345"]
+    assert not process.watcher.error
+
+
 def test_a_cut_does_not_take_a_rule_out_of_shadow(home):
     (home.folder / "rules.toml").write_text(RULES + "shadow = true\n" + rules_named("a"))
     process = Process(home)

@@ -101,6 +101,9 @@ def test_a_prefix_still_tells_accounts_apart():
     assert fired(policy_of(config, "id = 42"), id=ids) == [True, True, False]
     assert fired(policy_of(config, "id = 'shop:42'"), id=ids) == [False, True, False]
     assert fired(policy_of(config, "id LIKE 'shop:%'"), id=ids) == [False, True, True]
+    alike = config_of(edges={"message": {"src_prefix": "c"}})
+    for condition in ("src = 'c1'", "src LIKE 'c1%'"):
+        assert fired(policy_of(alike, condition), src=["cc1", "cc2"]) == [True, False]
     with pytest.raises(SettingError, match="different prefixes"):
         policy_of(config_of(edges={"message": PREFIXES}), "src = dst")
 

@@ -142,10 +142,13 @@ class RecordedTrainingSource:
 
     @property
     def reported_until(self) -> int:
-        # Chargebacks are often exported months after the payments that they are about.
+        # Chargebacks are often exported months after their payments. When, the file does not say:
+        # the best guess is one average gap between reports after the last.
         frauds = (rows.filter(pc.field("label") == 1) for rows in self.source.rows("labels"))
-        latest = (self.spec.index(rows["known_at"][-1].as_py()) for rows in frauds if len(rows))
-        return max([self.span.stop, *(window + 1 for window in latest)])
+        known_at = [at for rows in frauds for at in rows["known_at"].to_pylist()]
+        if not known_at or (end := self.spec.index(max(known_at)) + 1) <= self.span.stop:
+            return self.span.stop
+        return end + (end - self.span.start) // len(known_at)
 
     def history(self, config: Config, components: Collection[str]) -> History:
         return History(config.history_config, config.task, components)

@@ -62,13 +62,20 @@ def test_a_rule_that_blocks_everything_has_the_precision_of_guessing(cli, frauds
     assert "0.010" in printed and "nobody has labelled count as licit" in printed
 
 
-def test_chargebacks_that_go_on_after_the_payments_make_them_mature(cli):
+@pytest.mark.parametrize(
+    ("reports", "counted"),
+    [
+        ("pay_3,2024-04-01", (1, 0, 99)),
+        ("pay_3,2024-03-06\npay_80,2024-03-10", (1, 1, 49)),
+    ],
+    ids=["reports go on after the payments", "they end together"],
+)
+def test_payments_that_are_too_young_for_their_reports_count_for_nothing(cli, reports, counted):
     payments()
-    reports = "payment_id,reported_at\npay_3,2024-04-01T08:00:00Z\npay_99,2024-04-11T20:00:00Z\n"
-    Path("frauds.csv").write_text(reports)
+    Path("frauds.csv").write_text(f"payment_id,reported_at\n{reports}\n")
     cli.json("init", "payments.csv", "--labels", "frauds.csv", "--window", "1d")
     fired = rule_test(cli)
-    assert (fired["frauds"], fired["young_frauds"], fired["licit"]) == (1, 1, 89)
+    assert (fired["frauds"], fired["young_frauds"], fired["licit"]) == counted
 
 
 @pytest.mark.parametrize("in_row", [False, True])

@@ -39,7 +39,7 @@ def test_figures_are_those_of_the_served_models_and_are_logged(small, recording)
     for scorer in ("deft", "trees", "deft+trees"):
         small.json("train", "simulated", "--scorer", scorer, "--seed", "1", "--promote")
         small.json("score", "simulated", "--out", "scores.parquet")
-        scores = pq.read_table("scores.parquet").filter(~pc.field("in_sample"))
+        scores = pq.read_table("scores.parquet").filter(pc.field("window") >= 6 + 3)
         labels = recording.labels["label"].to_numpy()[scores["id"].to_numpy().astype(int) - 1]
         served = average_precision_score(labels, scores["score"]), f1_score(labels, scores["alert"])
         assert [results[scorer][m]["seeds"][1] for m in ("pr_auc", "minority_f1")] == pytest.approx(

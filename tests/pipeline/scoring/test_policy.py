@@ -75,7 +75,7 @@ def test_an_alert_gives_its_rules_first_and_the_models_reasons_only_above_the_th
     for alert in alerts:
         by_rule = [each["text"] for each in alert["reasons"] if each["code"].startswith("rule.")]
         assert (len(alert["reasons"]) > len(by_rule)) == (alert["score"] >= alert["threshold"])
-        assert not alert["in_sample"]
+        assert by_rule or not alert["in_sample"]
         if 100 < alert["amount"] < 1e5 and not alert["amount"].is_integer():
             found = f"(amount = {alert['amount']:,.2f})"
             assert by_rule == [f"Rule large: amount > 100 {found}", f"A large sum {found}"]

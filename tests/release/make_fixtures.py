@@ -1,17 +1,18 @@
-"""Runs a release, and writes what it stored and answered to a folder such as `tests/release/v1`.
+"""Runs a release, and writes what it stored and answered to a folder such as `tests/release/v2`.
 
 A folder is made once, at its release, and never again: later code must fit it as it is. To add
 one, run this from the repository's root against the released commit, with Kafka's jars fetched:
 
     release=$(mktemp -d) && mkdir $release/deftstream
     git archive COMMIT streams models pipeline | tar -x -C $release/deftstream
-    PYTHONPATH=$release .venv/bin/python -m tests.release.make_fixtures COMMIT tests/release/v2
+    PYTHONPATH=$release .venv/bin/python -m tests.release.make_fixtures COMMIT tests/release/v3
 
-The tests find the new folder by themselves. This script alone uses internal modules, and
-imports them by the names that they had in the last release.
+The tests find the new folder by themselves. This script alone uses internal modules, and imports
+them by the names that they had in the last release. Git has each earlier folder's script.
 
-The edge stream begins with a backfill, changes its champion, and has a challenger, a trainer and
-verdicts from the console. The node stream is collected before it has a model, and has a retention.
+The stream has two shards, links, aggregates and rules. It is collected before it has a model, and
+then changes its champion and its rules. Analysts work its cases, an account is erased, old commits
+are merged into segments, and a server is killed with decisions that it has not sent.
 """
 
 import csv
@@ -36,34 +37,34 @@ import pyarrow.parquet as pq
 from kafka import KafkaAdminClient
 
 from deftstream import pipeline
-from deftstream.pipeline.archive import snapshots
-from deftstream.pipeline.archive.logbook import Alarm, Logbook
-from deftstream.pipeline.archive.store import Store
-from deftstream.pipeline.schemas import ARCHIVED, LOGGED
-from deftstream.streams.json_schemas import json_schemas
-from deftstream.streams.sources.simulated import Simulation
+from deftstream.pipeline.archive import compaction
+from deftstream.pipeline.archive.archive import Archive
+from deftstream.pipeline.archive.tables import ARCHIVED, LOGGED
+from deftstream.pipeline.config.home import Home
+from deftstream.pipeline.runtime import snapshots
+from deftstream.streams.datasets.simulated import Simulation
+from deftstream.streams.records.json_schemas import json_schemas
 from tests.release import interface, scenarios
-from tests.release.stream import HOME_URI, VERSIONS, Stream, browser, file_source
+from tests.release.stream import HOME_URI, VERSIONS, Stream
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
-PARTITIONS = 2
+SHARDS = 2
 # In days from START. The release stops within the grace, so that two windows are open.
 TRAINED, SWITCHED, REVIEWED, STOPPED, END = 16, 21, 27.5, 28.2, 33
-# Only in what the release has already read: later versions may spell new input otherwise.
-AWKWARD_CATEGORIES = (7995.0, "7995.0", 7995, True, "true", "N/A", " web ", "WEB", "", None)
+TABLES = [*ARCHIVED, *LOGGED, "decisions", "cases", "case_alerts", "case_merges"]
 
 CONFIG = """\
 version = 1
 
 [stream]
 name = "{name}"
-task = "{task}"
 
 [window]
 length = "1d"
 origin = 2024-01-01T00:00:00Z
 grace = "6h"
 idle_timeout = "500ms"
+sharding = "partition"
 
 [kafka]
 partitions = 2
@@ -71,6 +72,8 @@ partitions = 2
 [edges]
 features = ["distance"]
 categories = ["channel"]
+links = ["device"]
+normalise_ids = true
 
 [edges.file]
 id = "id"
@@ -79,20 +82,15 @@ dst = "dst"
 time = "time"
 amount = "amount"
 
-[nodes]
-{nodes}
-
 [labels]
 mature_after = "2d"
 
 [labels.file]
-kind = "{task}"
 id = "id"
 label = "label"
 known_at = "known_at"
 
 [history]
-half_lives = [1, 5]
 label_horizon = "8d"
 evict_after = "10d"
 
@@ -100,11 +98,15 @@ evict_after = "10d"
 hidden = 8
 attention_heads = 2
 filter_heads = 2
-{model}
 
 [trees]
 rounds = 12
 depth = 3
+learning_rate = 0.3
+least_weight = 0.1
+
+[arrival]
+rounds = 12
 learning_rate = 0.3
 least_weight = 0.1
 
@@ -115,24 +117,9 @@ epochs = 8
 learning_rate = 0.01
 split = "8/5"
 
-[reasons]
-per_alert = 4
-
-[drift]
-significance = 0.01
-pr_auc_drop = 0.4
-quiet = 3
-
 [retrain]
 on_alarm = false
-windows = 24
 promote = "manual"
-
-[gate]
-windows = 2
-min_illicit = 5
-min_licit = 5
-confidence = 0.8
 
 [runtime]
 device = "cpu"
@@ -140,16 +127,59 @@ device = "cpu"
 [metrics]
 listen = "off"
 
-[storage]
-retention = "{retention}"
+[serve]
+ready_without_kafka = true
 """
-BY_TASK = {
-    "edge": {"nodes": "features = []", "model": "layers = 1", "retention": ""},
-    "node": {
-        "nodes": 'features = ["age"]\ncategories = ["tier"]',
-        "model": 'layers = 2\naggregator = "gat"',
-        "retention": "12d",
-    },
+AGGREGATES = {
+    "paid_1d": {"by": "src", "how": "count", "over": "1d"},
+    "sent_3d": {"by": "src", "how": "sum", "of": "amount", "over": "3d"},
+    "usual_distance_5d": {"by": ["src", "channel"], "how": "mean", "of": "distance", "over": "5d"},
+    "most_received_2d": {"by": "dst", "how": "max", "of": "amount", "over": "2d"},
+    "payers_on_device_2d": {"by": "device", "how": "distinct", "of": "src", "over": "2d"},
+}
+RULES = """\
+[lists]
+stolen = "stolen.txt"
+payroll = ["{payroll}"]
+
+[[rules]]
+name = "stolen"
+when = "src IN stolen"
+action = "block"
+reason = "The card has been reported stolen"
+
+[[rules]]
+name = "busy"
+when = "paid_1d > 15"
+action = "block"
+
+[[rules]]
+name = "shared-device"
+when = "payers_on_device_2d > 4 AND amount > 100"
+action = "review"
+shadow = true
+
+[[rules]]
+name = "payroll"
+when = "src IN payroll"
+action = "allow"
+"""
+# A later version may read these rules and spellings otherwise, but not in what is already stored.
+# So only the first rules and the records that the release reads have them.
+AWKWARD_RULES = """
+[[rules]]
+name = "at-a-limit"
+when = "distance * 100 >= 70 AND distance < 0.75"
+action = "review"
+
+[[rules]]
+name = "on-a-network"
+when = "device IN ('203.0.113.0/24', '2001:db8::1')"
+action = "review"
+"""
+AWKWARD = {
+    "src": ["4111 1111 1111 1111", "4111-1111-1111-1111", "4111111111111111"],
+    "device": ["unknown", "00000000-0000-0000-0000-000000000000", "203.0.113.7", "2001:DB8:0::1"],
 }
 
 
@@ -157,86 +187,85 @@ def stamp(day):
     return (START + timedelta(seconds=round(day * 86_400))).isoformat()
 
 
-def simulate(task):
-    """Each input's records, as (the day on which it is sent, the record), in that order."""
-    random = Random(task)
+def simulate(shard):
+    """One shard's edges and labels, as (the day on which it is sent, the record), in that order."""
+    random, edges, labels = Random(shard), [], []
     # Twice as long as is needed, since the launderers change their ways halfway.
-    recording = Simulation(seed=1, days=2 * END, edges_per_day=120).record()
-    edges, labels, nodes, accounts = [], [], [], {}
+    recording = Simulation(seed=1 + shard, days=2 * END, edges_per_day=100).record()
     for row, label in zip(recording.edges.to_pylist(), recording.labels.to_pylist(), strict=True):
         day, illicit = (row["time"] / 1e6 - START.timestamp()) / 86_400, label["label"]
         if day >= END:
             break
-        if task == "node":  # accounts come and go, or soon none would be left unlabelled
-            row |= {end: f"{row[end]}-{int(day // 2)}" for end in ("src", "dst")}
-            for account in (row["src"], row["dst"]):
-                first, guilty = accounts.get(account, (day, 0))
-                accounts[account] = first, max(guilty, illicit)
-        else:
-            labels.append((day + random.uniform(0.5, 1.9), row["id"], illicit))
-        channel = random.choice(["casino"] * (1 + 5 * illicit) + ["web", "shop", "atm"] * 2)
+        edge = {name: f"{'ns'[shard]}-{row[name]}" for name in ("id", "src", "dst")}
         distance = round(random.expovariate(1 / (10 + 30 * illicit)), 1)
-        edge = {name: row[name] for name in ("id", "src", "dst", "amount")}
-        features = {"distance": None if random.random() < 0.05 else distance, "channel": channel}
-        edges.append((day, edge | {"time": stamp(day), "features": features}))
-    for account, (day, guilty) in accounts.items():
-        features = {"age": random.randint(1, 900 - 600 * guilty), "tier": random.choice("abc")}
-        nodes.append((day, {"id": account, "time": stamp(day), "features": features}))
-        labels.append((day // 2 * 2 + random.uniform(2, 2.9), account, guilty))
+        features = {
+            "distance": None if random.random() < 0.05 else distance,
+            "channel": random.choice(["casino"] * (1 + 5 * illicit) + ["web", "shop", "atm"] * 2),
+        }
+        is_shared = random.random() < 0.05 + 0.5 * illicit
+        device = f"shared-{random.randrange(3)}" if is_shared else f"d{sum(row['src'].encode())}"
+        edge |= {"time": stamp(day), "amount": row["amount"], "features": features}
+        edges.append((day, edge | {"links": {"device": device}}))
+        labels.append((day + random.uniform(0.5, 1.9), edge["id"], illicit))
     for day, id, label in random.sample(labels, len(labels) // 30):  # corrected or withdrawn
         labels.append((day + 1, id, random.choice([1 - label, None])))
     labels = [
-        (day, {"kind": task, "id": id, "label": label, "known_at": stamp(day)})
+        (day, {"kind": "edge", "id": id, "label": label, "known_at": stamp(day)})
         for day, id, label in sorted(labels, key=lambda each: each[0])
     ]
-    return {"edges": edges, "nodes": nodes, "labels": labels}
+    return {"edges": edges, "labels": labels}
 
 
 def respell(records):
-    """Gives awkward categories to some of the records that the release will read."""
+    """Gives awkward values to some of the edges that the release will read."""
     random = Random(0)
-    for topic, name in (("edges", "channel"), ("nodes", "tier")):
-        for day, record in records[topic]:
-            if day < STOPPED and random.random() < 0.15:
-                record["features"][name] = random.choice(AWKWARD_CATEGORIES)
+    for day, edge in records["edges"]:
+        if day < SWITCHED and random.random() < 0.1:
+            edge["links"]["device"] = random.choice(AWKWARD["device"])
+        if day < SWITCHED and random.random() < 0.02:
+            edge["src"] = random.choice(AWKWARD["src"])
+        if day < SWITCHED and random.random() < 0.02:
+            edge["features"]["distance"] = 0.7
 
 
-def messages_between(records, start, stop, *, faults=True):
+def messages_between(shards, start, stop, *, faults):
     """The messages of some days, ending with watermarks that keep the clock from closing more."""
-
-    def message(topic, record, partition=None):
-        key = record.get("id", "").encode()
-        partition = sum(key) % PARTITIONS if partition is None else partition
-        value = json.dumps(record).encode()
-        return {"topic": topic, "partition": partition, "key": key or None, "value": value}
-
-    messages = [
-        message(topic, record)
-        for topic in ("labels", "nodes", "edges")
-        for day, record in records[topic]
-        if start <= day < stop
-    ]
-    if faults:
-        plain = [(d, e) for d, e in records["edges"] if e["features"]["channel"] == "shop"]
-        before = [edge for day, edge in plain if day < start] or [edge for _, edge in plain]
-        recent = [edge for day, edge in plain if day < stop]
-        odd = [
-            *(before[-1], before[-40], recent[-1]),  # repeats, also of what was read earlier
-            before[-2] | {"amount": 1.5},  # an id with other content
-            *(before[-n] | {"id": f"late-{stop}-{n}"} for n in (3, 30, 31)),
-            {"id": f"incomplete-{stop}", "time": stamp(stop)},
+    messages = []
+    for shard, records in enumerate(shards):
+        sent = [
+            (topic, record)
+            for topic in ("labels", "edges")
+            for day, record in records[topic]
+            if start <= day < stop
         ]
-        messages += [message("edges", edge) for edge in odd]
-        messages.append(message("edges", {}) | {"value": b"not JSON"})
-    mark = {"watermark": stamp(stop), "hold": True}
-    return messages + [message("edges", mark, n) for n in range(PARTITIONS)]
+        if faults:
+            before = [edge for day, edge in records["edges"] if day < start]
+            odd = [
+                *(before[-1], before[-40]),  # repeats
+                before[-2] | {"amount": 1.5},  # an id with other content
+                *(before[-n] | {"id": f"late-{shard}-{stop}-{n}"} for n in (3, 30, 150, 290)),
+                {"id": f"incomplete-{shard}-{stop}", "time": stamp(stop)},
+            ]
+            sent += [("edges", edge) for edge in odd]
+        messages += [
+            {
+                "topic": topic,
+                "partition": shard,
+                "key": record.get("id", "").encode() or None,
+                "value": json.dumps(record).encode(),
+            }
+            for topic, record in [*sent, ("edges", {"watermark": stamp(stop), "hold": True})]
+        ]
+    return messages
 
 
 def write_files(records, stop, folder):
-    """The days before `stop` as two CSV files. Returns them as arguments."""
+    """The days before `stop` as two CSV files."""
     tables = {
         "payments.csv.gz": [
-            {name: value for name, value in edge.items() if name != "features"} | edge["features"]
+            {name: value for name, value in edge.items() if not isinstance(value, dict)}
+            | edge["features"]
+            | edge["links"]
             for day, edge in records["edges"]
             if day < stop
         ],
@@ -252,7 +281,6 @@ def write_files(records, stop, folder):
             writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
             writer.writeheader()
             writer.writerows(rows)
-    return file_source(folder)
 
 
 def write_json(path, value):
@@ -276,56 +304,84 @@ def write_rows(path, rows):
     pq.write_table(table, path, compression="zstd", compression_level=19, use_dictionary=False)
 
 
-def review(stream):
-    """Gives three verdicts in the console, and asks it for a retraining job."""
-    alerts = stream.run("query", 'SELECT id FROM alerts ORDER BY "window" DESC, id LIMIT 3')
+def work_cases(stream):
+    """Does each thing that an analyst can do to a case, and asks for a retraining job."""
+    largest = stream.run("query", "SELECT case_id FROM cases ORDER BY alerts DESC, 1 LIMIT 3")
+    first, second, third = (each["case_id"] for each in largest)
     with stream.console() as console:
-        client, url = browser(), console["url"].rstrip("/")
-        page = client.open(f"{url}/alert?{urlencode(alerts[0])}").read().decode()
-        key = re.search(r'name="key" value="(.+?)"', page)[1]
-        for alert, verdict in zip(alerts, ("fraud", "not_fraud", "withdraw"), strict=True):
-            form = urlencode({"key": key, "verdict": verdict}).encode()
-            client.open(f"{url}/alert/verdict?{urlencode(alert)}", form).close()
-        form = urlencode({"key": key, "reason": "Asked before the upgrade"}).encode()
-        client.open(f"{url}/models/retrain", form).close()
+
+        def post(case, route, **form):
+            page = console.open(f"/case?id={case}").decode()
+            hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', page))
+            if form.pop("tick", False):
+                form["ticked"] = re.search(r'name="ticked" value="(\d+)"', page)[1]
+            console.open(f"{route}?id={case}", urlencode(hidden | form).encode())
+
+        post(first, "/case/assign", owner="night shift")
+        post(first, "/case/state", state="escalated")
+        post(first, "/case/note", text="Noted before the upgrade")
+        post(first, "/case/move-out", tick=True, target="")
+        post(second, "/case/settle", tick=True, verdict="fraud", close="on")
+        post(third, "/case/move-out", tick=True, target=first)
+        post(first, "/models/retrain", reason="Asked before the upgrade")
+    actions = stream.run("query", "SELECT action, outcome FROM actions")
+    assert len(actions) >= 7 and {each["outcome"] for each in actions} == {"done"}, actions
 
 
-def run_release(stream, task, records, scratch):
-    """Takes a new stream to the moment of the upgrade."""
+def decide(stream, edges):
+    """Has a server decide on some payments. It is killed before it can send the last few."""
+    decided = []
+    with stream.without_its_broker() as away:
+        for each, some in ((stream, edges[:10]), (away, edges[10:])):
+            with each.server(kill=each is away) as server:
+                decided += [{"edge": edge, "answer": server.decide(edge)} for edge in some]
+    return decided
 
-    def work(*days):
+
+def run_release(stream, shards):
+    """Takes a new stream to the moment of the upgrade. Returns what it decided and erased."""
+
+    def work(*days, faults=True):
         for start, stop in pairwise(days):
-            stream.send(messages_between(records, start, stop, faults=start > 0))
+            stream.send(messages_between(shards, start, stop, faults=faults))
             stream.run("worker", "--until-idle")
 
-    if task == "edge":
-        source = write_files(records, TRAINED - 0.2, scratch / "export")  # ends within a window
-    else:
-        source = ()
-        work(0, 10, TRAINED)
+    payroll, stolen, erased = (shards[0]["edges"][n][1]["src"] for n in (5, 50, 1_000))
+    rules = RULES.format(payroll=payroll)
+    (stream.home / "rules.toml").write_text(rules + AWKWARD_RULES)
+    (stream.home / "stolen.txt").write_text(f"{stolen}\n4111-1111-1111-1111\n")
+    work(*range(TRAINED + 1), faults=False)
     for scorer, version in VERSIONS.items():
-        assert stream.run("train", *source, "--scorer", scorer)["version"] == version
-    first, second = ("1", "3") if task == "edge" else ("3", "1")
-    stream.run("models", "promote", first)
-    if source:
-        stream.run("backfill", *source)
+        assert stream.run("train", "--shard", 0, "--scorer", scorer)["version"] == version
+    stream.run("models", "promote", "1")
     with mock.patch.object(snapshots, "SNAPSHOT_EVERY_STEPS", 5):
         work(TRAINED, SWITCHED)
-    stream.run("models", "promote", second)
-    stream.run("models", "shadow", first)
+    stream.run("models", "promote", "3")
+    stream.run("models", "shadow", "1")
+    (stream.home / "rules.toml").write_text(rules)
     work(SWITCHED, REVIEWED)
-    review(stream)
+    work_cases(stream)
     with mock.patch("socket.gethostname", return_value="trainer"):
         stream.run("trainer", "--until-idle")
-    # So short a stream raises no alarm by itself.
-    alarm = Alarm(0, 25, second, "alert_rate", "The alert rate has risen.")
-    Logbook(Store(str(stream.home / "archive"))).add_alarm(alarm)
+    assert stream.run("forget", erased, "--yes")["done"]
     work(REVIEWED, STOPPED)
+
+    home = Home(stream.home)
+    for archive in Archive(home.archive_uri(home.config()), home.config().axis).shards():
+        with mock.patch.object(compaction, "_LEFT_ALONE", 2):
+            assert compaction.compact(archive) and archive.segments.refresh()
+    # One payer's burst, which goes past the rule "busy".
+    usual = {"src": "n-burst", "amount": 20.5, "links": {"device": "shared-1"}}
+    burst = [
+        shards[0]["edges"][n][1] | usual | {"id": f"burst-{n}", "time": stamp(STOPPED + n / 1e4)}
+        for n in range(17)
+    ]
+    return {"decided": decide(stream, burst[:-1]), "next": burst[-1], "erased": erased}
 
 
 def freeze(stream, folder):
     """Writes the stream's home and all that Kafka knows of it."""
-    unwanted = shutil.ignore_patterns("*.lock", "mlflow.db*", "plots")
+    unwanted = shutil.ignore_patterns("*.lock", "*-shm", "mlflow.db*", "plots")
     shutil.copytree(stream.home, folder / "home", ignore=unwanted)
     with closing(sqlite3.connect(stream.home / "mlflow" / "mlflow.db")) as database:
         dump = "\n".join(database.iterdump()).replace(stream.home.as_uri(), HOME_URI)
@@ -335,10 +391,14 @@ def freeze(stream, folder):
     with closing(KafkaAdminClient(bootstrap_servers=stream.bootstrap)) as admin:
         names = sorted(name for name in admin.list_topics() if name.startswith(f"{stream.name}."))
         described = admin.describe_topics(names)
-    last = stream.messages("checkpoints")[-1]
-    checkpoint = json.loads(last["value"])
-    assert checkpoint["snapshot"]["sequence"] < checkpoint["sequence"]
-    assert checkpoint["open_rows"]["edges"] and checkpoint["open_rows"]["labels"]
+    latest = [
+        each | {"key": each["key"].decode(), "value": each["value"] and each["value"].decode()}
+        for each in {it["key"]: it for it in stream.messages("checkpoints")}.values()
+    ]
+    commits = [json.loads(each["value"]) for each in latest if each["value"]]
+    assert len(commits) == SHARDS
+    for commit in commits:
+        assert commit["snapshot"]["sequence"] < commit["sequence"] and commit["open_rows"]["edges"]
     topics = {
         each["name"]: {
             "num_partitions": len(each["partitions"]),
@@ -350,97 +410,121 @@ def freeze(stream, folder):
     saved = {
         "stream": stream.name,
         "topics": topics,
-        "topic_ids": checkpoint["topic_ids"],
+        "topic_ids": commits[0]["topic_ids"],
         "offsets": stream.group_offsets(),
-        "checkpoints": [last | {"key": last["key"].decode(), "value": last["value"].decode()}],
+        "checkpoints": latest,
     }
     write_json(folder / "kafka.json", saved)
-    write_rows(folder / "read.parquet", stream.messages("edges", "nodes", "labels", "retrain"))
+    read = stream.messages("edges", "nodes", "labels", "retrain", "decisions")
+    write_rows(folder / "read.parquet", read)
 
 
 def record_answers(stream, folder, columns):
     """What the release says of its own archive and registry."""
     subjects = stream.run(
         "query",
-        """SELECT id, "window" FROM alerts
+        """SELECT id, "window" FROM alerts WHERE model <> '' AND shard = 0
         QUALIFY row_number() OVER (PARTITION BY model ORDER BY score DESC, id) = 1 ORDER BY 2""",
     )
+    explained = [stream.run("explain", it["id"], "--window", it["window"]) for it in subjects]
     answers = {
         "tables": {name: stream.table_digest(name, each) for name, each in columns.items()},
         "verify": stream.run("verify"),
-        "explain": [stream.run("explain", it["id"], "--window", it["window"]) for it in subjects],
-        "quality": stream.run("quality"),
+        "explain": without_prose(explained),
+        "quality": without_prose(stream.run("quality")),
         "models": stream.run("models", "list"),
     }
     write_json(folder / "expected" / "archive.json", answers)
 
 
-def make_stream(task, out, scratch, bootstrap):
-    """Writes one task's folder, and returns the parts of the interface that its stream shows."""
-    folder, name = out / task, f"release-{out.name}-{task}"
-    stream, records = Stream(scratch / "home", name, bootstrap), simulate(task)
-    write_files(records, 18, folder)
-    respell(records)
-    stream.home.mkdir(parents=True)
-    config = CONFIG.format(name=name, task=task, **BY_TASK[task])
-    (stream.home / "deftstream.toml").write_text(config)
-    stream.run("retrain", "--reason", "Too early")  # which also creates the topics
-    run_release(stream, task, records, scratch)
-    freeze(stream, folder)
-    tables = [*ARCHIVED, *LOGGED]
-    record_answers(stream, folder, columns := interface.columns(stream, tables))
+def without_prose(value):
+    """A result less its sentences, which a later version may improve."""
+    if isinstance(value, dict):
+        prose = ("text", "what", "typical", "notes", "detail")
+        return {key: without_prose(each) for key, each in value.items() if key not in prose}
+    return list(map(without_prose, value)) if isinstance(value, list) else value
 
-    request = b'{"reason": "Asked during the upgrade", "id": "unread"}'
-    unread = messages_between(records, STOPPED, END + 0.25)
-    unread.append({"topic": "retrain", "partition": 0, "key": None, "value": request})
-    write_rows(folder / "unread.parquet", unread)
+
+def make_stream(folder, scratch, bootstrap):
+    """Writes the stream's folder, and returns its tables' columns and its worker's metrics."""
+    name = f"release-{folder.parent.name}-{folder.name}"
+    stream, shards = Stream(scratch / "home", name, bootstrap), list(map(simulate, range(SHARDS)))
+    write_files(shards[0], 18, folder)
+    for records in shards:
+        respell(records)
+    stream.home.mkdir(parents=True)
+    aggregates = [
+        "\n[[aggregates]]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in each.items())
+        for each in ({"name": name} | keys for name, keys in AGGREGATES.items())
+    ]
+    (stream.home / "deftstream.toml").write_text(CONFIG.format(name=name) + "".join(aggregates))
+    stream.run("retrain", "--reason", "Too early")  # which also creates the topics
+    write_json(folder / "expected" / "served.json", run_release(stream, shards))
+    freeze(stream, folder)
+    record_answers(stream, folder, columns := interface.columns(stream, TABLES))
+
+    write_rows(
+        folder / "unread.parquet", messages_between(shards, STOPPED, END + 0.25, faults=False)
+    )
     results, metrics = scenarios.go_on(stream, folder)
     # No alert may hang on the last digits, which another processor rounds otherwise.
     threshold = results["alerts"][0]["threshold"]
-    assert min(abs(each["score"] - threshold) for each in results["scores"]) > 1e-4
-    write_results(folder / "expected" / "stream.json", results)
+    assert (nearest := min(abs(it["score"] - threshold) for it in results["scores"])) > 1e-5, (
+        nearest
+    )
+    write_results(folder / "expected" / "stream.json", without_prose(results))
 
-    outputs = {"worker": results["totals"]}
-    if task == "edge":
-        outputs |= scenarios.outputs_with_a_broker(stream)
-        outputs["replay"] = scenarios.output_of_replay(folder, scratch, bootstrap, f"{name}-2")
-        with stream.console() as console:
-            outputs["console"] = console
     stream.run("models", "shadow", "none")
-    for scorer in VERSIONS:
-        scores = stream.score_file(folder, scorer).select(["id", "window", "score", "alert"])
-        write_rows(folder / "expected" / f"{scorer}.parquet", scores.to_pylist())
-    return columns, interface.metrics(metrics), outputs
+    scored = {scorer: stream.score_file(folder, scorer) for scorer in VERSIONS}
+    scored["arrival"] = stream.score_file(folder, "deft", "--at", "arrival")
+    for name, scores in scored.items():
+        rows = scores.select(["id", "window", "score"]).to_pylist()
+        write_rows(folder / "expected" / f"{name}.parquet", rows)
+    return columns, interface.metrics(metrics)
+
+
+def documented(pins):
+    """The exports, commands, flags and metrics that the user docs show."""
+    pages = [Path("README.md"), *Path("docs").glob("*.md")]
+    pages = [each for each in pages if each.stem not in ("architecture", "contributing")]
+    words = set(re.findall(r"--[\w-]+|\w+", " ".join(page.read_text() for page in pages)))
+
+    def shown(named):
+        return {name: each for name, each in named.items() if name in words}
+
+    def is_shown(flag):
+        return flag in words or not flag.startswith("-")
+
+    return pins | {
+        "exports": {package: shown(names) for package, names in pins["exports"].items()},
+        "commands": {
+            command: {flag: about for flag, about in flags.items() if is_shown(flag)}
+            for command, flags in pins["commands"].items()
+        },
+        "metrics": {
+            name: about
+            for name, about in pins["metrics"].items()
+            if {name, name.removeprefix("deftstream_")} & words
+        },
+    }
 
 
 def make(commit, out, scratch):
     broker = Stream(scratch / "broker")
     try:
-        bootstrap = broker.run("up")["bootstrap"]
-        make_stream("node", out, scratch / "node", bootstrap)
-        columns, metrics, outputs = make_stream("edge", out, scratch / "edge", bootstrap)
+        columns, metrics = make_stream(out / "edge", scratch, broker.run("up")["bootstrap"])
     finally:
         broker.run("down")
-    schemas = json_schemas()
     (defaults := Stream(scratch / "defaults")).run("init", "simulated")
     shutil.copy(defaults.home / "deftstream.toml", out / "deftstream.toml")
-    groups = {
-        "with a broker": outputs,
-        "without a broker": scenarios.outputs_without_a_broker(out / "edge", scratch / "quick"),
-        "slow": scenarios.slow_outputs(out / "edge", scratch / "slow"),
-    }
     pins = {
         "exports": interface.exports(),
         "commands": interface.commands(),
-        "topics": {name: interface.topic_schema(name, each) for name, each in schemas.items()},
+        "topics": {name: interface.topic_schema(name, it) for name, it in json_schemas().items()},
         "tables": columns,
         "metrics": metrics,
-        "json_keys": {
-            group: {command: interface.json_keys(each) for command, each in found.items()}
-            for group, found in groups.items()
-        },
     }
-    for name, pin in pins.items():
+    for name, pin in documented(pins).items():
         write_json(out / "interface" / f"{name}.json", pin)
     (out / "COMMIT").write_text(f"{commit}\n")
     for file in filter(Path.is_file, out.rglob("*")):

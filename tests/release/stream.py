@@ -1,6 +1,6 @@
 """Puts back a stream that a release left behind, and drives it as a user would.
 
-A release's folder, such as `v1/`, holds one stream for each task:
+A release's folder, such as `v1/`, holds a stream for the task `edge`, and may for `node`:
 
     <task>/home/             its home, with MLflow's database as SQL text
     <task>/kafka.json        its topics, its group's offsets and its last checkpoint
@@ -25,9 +25,10 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.cookiejar import CookieJar
 from pathlib import Path
+from urllib.parse import urljoin
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import pyarrow.parquet as pq
@@ -37,9 +38,10 @@ from kafka.structs import OffsetAndMetadata, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from deftstream.pipeline.cli import main
+from tests.chaos.workers import wait_for
 
 RELEASES = sorted(Path(__file__).parent.glob("v[0-9]*"))
-TASKS = ("edge", "node")
+STREAMS = [home.parent for release in RELEASES for home in sorted(release.glob("*/home"))]
 VERSIONS = {"deft": "1", "trees": "2", "deft+trees": "3"}  # in each stream's registry
 HOME_URI = "@HOME@"  # stands for the home's URI in MLflow's database
 
@@ -60,6 +62,24 @@ def file_source(folder):
 def browser():
     """An HTTP client that keeps cookies, and uses no proxy."""
     return build_opener(ProxyHandler({}), HTTPCookieProcessor(CookieJar()))
+
+
+class Site:
+    """A client of the console or of a server, given the `--json` output of its command."""
+
+    def __init__(self, printed):
+        self.printed, self._browser = printed, browser()
+
+    def open(self, path, body=None):
+        with self._browser.open(urljoin(self.printed["url"], path), body, timeout=300) as page:
+            return page.read()
+
+    def is_ready(self):
+        with suppress(OSError):
+            return bool(self.open("/readyz"))
+
+    def decide(self, edge):
+        return json.loads(self.open("/v1/decisions?shard=0", json.dumps(edge).encode()))
 
 
 @dataclass(frozen=True)
@@ -108,15 +128,24 @@ class Stream:
 
     @contextmanager
     def console(self):
-        """Serves the console, and yields its `--json` output."""
-        command = [sys.executable, "-m", "deftstream.pipeline.cli", "console", "--port", "0"]
-        command += ["--home", str(self.home), "--json"]
-        variables = os.environ | self._variables({})
-        with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE) as process:
-            try:
-                yield json.loads(process.stdout.readline())
-            finally:
-                process.terminate()
+        """Serves the console, and yields a browser that has opened the address that it printed."""
+        with self._service("console") as site:
+            site.open(site.printed["url"])
+            yield site
+
+    @contextmanager
+    def server(self, *, kill=False):
+        """Runs `serve`, and yields a client of it once it is ready."""
+        with self._service("serve", kill=kill) as site:
+            wait_for(site.is_ready, "the server", 300, every_s=0.2)
+            yield site
+
+    @contextmanager
+    def without_its_broker(self):
+        """Yields this stream with the address of a broker that refuses every client."""
+        with socket.socket() as unused:
+            unused.bind(("127.0.0.1", 0))
+            yield replace(self, bootstrap=f"127.0.0.1:{unused.getsockname()[1]}")
 
     def send(self, messages):
         """Each message has a `topic`, less the stream's name, a `partition`, `key` and `value`."""
@@ -166,12 +195,23 @@ class Stream:
         rows = sorted(map(json.dumps, self.run("query", f"SELECT {quoted} FROM {table}")))
         return {"rows": len(rows), "sha256": hashlib.sha256("".join(rows).encode()).hexdigest()}
 
-    def score_file(self, folder, scorer):
+    def score_file(self, folder, scorer, *flags):
         """Makes a scorer's model the champion, and returns its scores of the fixture's file."""
         out = self.home / "scores.parquet"
         self.run("models", "promote", VERSIONS[scorer])
-        self.run("score", *file_source(folder), "--out", out)
+        self.run("score", *file_source(folder), "--out", out, *flags)
         return pq.read_table(out)
+
+    @contextmanager
+    def _service(self, name, *, kill=False):
+        command = [sys.executable, "-m", "deftstream.pipeline.cli", name, "--port", "0"]
+        command += ["--home", str(self.home), "--json"]
+        variables = os.environ | self._variables({})
+        with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE) as process:
+            try:
+                yield Site(json.loads(process.stdout.readline()))
+            finally:
+                process.kill() if kill else process.terminate()
 
     def _variables(self, settings):
         settings = {"kafka__bootstrap": self.bootstrap, **settings}
@@ -207,7 +247,7 @@ def restore_stream(folder, home, bootstrap):
     for manifest in home.glob("archive/shard-*/manifests/*.json"):
         manifest.write_bytes(with_new_ids(manifest.read_text(encoding="utf-8")))
     checkpoints = [
-        each | {"key": each["key"].encode(), "value": with_new_ids(each["value"])}
+        each | {"key": each["key"].encode(), "value": each["value"] and with_new_ids(each["value"])}
         for each in saved["checkpoints"]
     ]
     stream.send([*read_rows(folder / "read.parquet"), *checkpoints])

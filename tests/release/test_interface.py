@@ -45,8 +45,8 @@ def release(request):
     return request.param
 
 
-def test_the_first_release_is_pinned():
-    assert "v1" in [folder.name for folder in RELEASES]
+def test_every_release_is_pinned():
+    assert [folder.name for folder in RELEASES] == ["v1", "v2"]
 
 
 def test_exports_keep_their_signatures_fields_and_methods(release):

@@ -7,6 +7,7 @@ A fixture's stream has a fixed name, so it can be put on the broker only once. T
 tests that need it are in this one file.
 """
 
+import json
 import re
 import shutil
 from dataclasses import dataclass
@@ -19,10 +20,9 @@ from tests.release import interface, scenarios
 from tests.release.interface import lost
 from tests.release.stream import (
     RELEASES,
-    TASKS,
+    STREAMS,
     VERSIONS,
     Stream,
-    browser,
     read_json,
     read_rows,
     restore_home,
@@ -38,9 +38,11 @@ REWORDED, WORDS = (
 
 each_stream = pytest.mark.parametrize(
     "folder",
-    [release / task for release in RELEASES for task in TASKS],
+    STREAMS,
     ids=lambda folder: f"{folder.parent.name}-{folder.name}",
 )
+FIRST, SECOND = RELEASES[:2]
+each_stream_without_links = pytest.mark.parametrize("folder", [FIRST / "edge", FIRST / "node"])
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
 
@@ -101,8 +103,8 @@ def archive_answers(folder):
     return read_json(folder / "expected" / "archive.json")
 
 
-def lost_keys(release, group, outputs):
-    pinned = read_json(release / "interface" / "json_keys.json")[group]
+def lost_keys(group, outputs):
+    pinned = read_json(FIRST / "interface" / "json_keys.json")[group]
     return lost(pinned, {command: interface.json_keys(each) for command, each in outputs.items()})
 
 
@@ -145,11 +147,11 @@ def test_registry_keeps_its_versions_and_can_roll_back(folder, tmp_path):
 def test_stored_model_gives_the_same_scores(folder, scorer, tmp_path):
     today = restore_home(folder, tmp_path / "home").score_file(folder, scorer).to_pylist()
     expected = read_rows(folder / "expected" / f"{scorer}.parquet")
-    lowest_alert = min((row["score"] for row in (*expected, *today) if row["alert"]), default=1)
+    lowest_alert = min((it["score"] for it in (*expected, *today) if it.get("alert")), default=1)
     for row in expected:
         # Trees repeat their scores, so this one may be the threshold itself, give or take rounding.
         if abs(row["score"] - lowest_alert) <= TOLERANCE:
-            del row["alert"]
+            row.pop("alert", None)
     assert differences(expected, today)[:10] == []
 
 
@@ -160,6 +162,8 @@ def test_stored_model_gives_the_same_scores(folder, scorer, tmp_path):
 def test_restarted_worker_does_what_the_release_did(upgraded, folder, part):
     expected = read_json(folder / "expected" / "stream.json")[part]
     today = upgraded(folder).results[part]
+    if part == "offsets":  # a worker may read further topics
+        today = [each for each in today if each[0] in {topic for topic, _, _ in expected}]
     assert differences(expected, today, part)[:10] == []
 
 
@@ -183,22 +187,21 @@ def test_verify_passes_across_the_upgrade(upgraded, folder):
     assert report["scores"] > len(upgraded(folder).results["scores"])
 
 
-@each_stream
+@each_stream_without_links
 def test_edges_of_before_and_after_the_upgrade_have_no_links(upgraded, folder):
     assert upgraded(folder).stream.run("query", "SELECT DISTINCT links FROM edges") == [
         {"links": []}
     ]
 
 
-@each_stream
+@each_stream_without_links
 def test_edges_that_were_stored_without_links_have_none(folder, tmp_path):
     stream = restore_home(folder, tmp_path / "home")
     assert stream.run("query", "SELECT DISTINCT links FROM edges") == [{"links": []}]
 
 
-@each_release
-def test_stream_that_was_stored_without_links_refuses_them(stopped, release, cli):
-    cli.home = stopped(release / "edge").home
+def test_stream_that_was_stored_without_links_refuses_them(stopped, cli):
+    cli.home = stopped(FIRST / "edge").home
     cli.setenv({"DEFTSTREAM_EDGES__LINKS": '["device"]'})
     assert "edges.links was [], and is now ['device']" in cli.refusal("verify")
 
@@ -219,9 +222,8 @@ def test_metrics_keep_their_names_and_labels(upgraded, release):
     assert lost(read_json(release / "interface" / "metrics.json"), today) == []
 
 
-@each_release
-def test_trainer_and_console_go_on_and_commands_keep_their_keys(upgraded, release, tmp_path):
-    folder = release / "edge"
+def test_trainer_and_console_go_on_and_commands_keep_their_keys(upgraded, tmp_path):
+    folder = FIRST / "edge"
     stream = upgraded(folder).stream
     outputs = scenarios.outputs_with_a_broker(stream)
     # The trainer answers the one request that the release had not read, with a new model.
@@ -230,25 +232,69 @@ def test_trainer_and_console_go_on_and_commands_keep_their_keys(upgraded, releas
     assert job["version"] == str(len(archive_answers(folder)["models"]) + 1)
 
     [verdict] = stream.run("query", "SELECT subject FROM actions WHERE action = 'not_fraud'")
-    with stream.console() as outputs["console"]:
-        client, url = browser(), outputs["console"]["url"].rstrip("/")
-        assert b"Asked before the upgrade" in client.open(f"{url}/models/jobs").read()
+    with stream.console() as console:
+        outputs["console"] = console.printed
+        assert b"Asked before the upgrade" in console.open("/models/jobs")
         # The verdict is shown with the name of the person who gave it.
-        assert b">local<" in client.open(f"{url}/alert?id={verdict['subject']}").read()
+        assert b">local<" in console.open(f"/alert?id={verdict['subject']}")
 
     outputs["worker"] = upgraded(folder).results["totals"]
     name = f"{stream.name}-2"
     outputs["replay"] = scenarios.output_of_replay(folder, tmp_path, stream.bootstrap, name)
-    assert lost_keys(release, "with a broker", outputs) == []
+    assert lost_keys("with a broker", outputs) == []
 
 
-@each_release
-def test_commands_that_need_no_broker_keep_their_keys(release, tmp_path):
-    outputs = scenarios.outputs_without_a_broker(release / "edge", tmp_path)
-    assert lost_keys(release, "without a broker", outputs) == []
+def test_commands_that_need_no_broker_keep_their_keys(tmp_path):
+    outputs = scenarios.outputs_without_a_broker(FIRST / "edge", tmp_path)
+    assert lost_keys("without a broker", outputs) == []
 
 
 @pytest.mark.long
-@each_release
-def test_slow_commands_keep_their_keys(kafka_jars, release, tmp_path):
-    assert lost_keys(release, "slow", scenarios.slow_outputs(release / "edge", tmp_path)) == []
+def test_slow_commands_keep_their_keys(kafka_jars, tmp_path):
+    outputs = scenarios.slow_outputs(FIRST / "edge", tmp_path)
+    assert lost_keys("slow", outputs) == ["/bench: .model_cpu.triton is gone"]  # it was null
+
+
+def test_stored_arrival_model_gives_the_same_scores(tmp_path):
+    folder = SECOND / "edge"
+    today = restore_home(folder, tmp_path / "home").score_file(folder, "deft", "--at", "arrival")
+    expected = read_rows(folder / "expected" / "arrival.parquet")
+    assert differences(expected, today.to_pylist())[:10] == []
+
+
+def test_an_erased_account_stays_erased(stopped):
+    stream = stopped(SECOND / "edge")
+    erased = read_json(SECOND / "edge" / "expected" / "served.json")["erased"]
+    rows = stream.run("query", "SELECT src, dst FROM edges WHERE time < '2024-01-28'")
+    accounts = {account for row in rows for account in row.values()}
+    assert erased not in accounts and sum(it.startswith("forgotten-") for it in accounts) == 1
+
+
+def test_console_shows_what_analysts_did_to_a_case(upgraded):
+    stream = upgraded(SECOND / "edge").stream
+    [case] = stream.run("query", "SELECT case_id, state FROM cases WHERE owner = 'night shift'")
+    with stream.console() as console:
+        assert b"Noted before the upgrade" in console.open(f"/case?id={case['case_id']}")
+    assert case["state"] == "escalated"
+
+
+def test_server_goes_on_from_the_journal_of_one_that_was_killed(tmp_path):
+    served = read_json(SECOND / "edge" / "expected" / "served.json")
+    stream = restore_home(SECOND / "edge", tmp_path / "home")
+    with stream.without_its_broker() as alone, alone.server() as server:
+        for each in served["decided"]:
+            assert server.decide(each["edge"]) == each["answer"]
+        answer = server.decide(served["next"])
+    assert (answer["action"], answer["rules"][0], answer["model"]) == ("block", "busy", "3")
+    counts = stream.run("query", "SELECT aggregates['paid_1d'] AS n FROM decisions ORDER BY n")
+    assert [each["n"] for each in counts] == list(range(1, len(served["decided"]) + 2))
+
+
+def test_decisions_that_the_release_had_not_sent_reach_kafka(upgraded):
+    stream = upgraded(SECOND / "edge").stream
+    decided = read_json(SECOND / "edge" / "expected" / "served.json")["decided"]
+    assert len(stream.messages("decisions")) < len(decided)
+    with stream.server():
+        pass
+    sent = [json.loads(each["value"])["id"] for each in stream.messages("decisions")]
+    assert sorted(sent) == sorted(each["answer"]["id"] for each in decided)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ...streams.errors import BrokerError, Interrupted
 from ...streams.kafka.cluster import Cluster
 from ..config.config import Config
 from ..config.home import Home
@@ -27,6 +28,18 @@ class ServeContext:
     def header(self) -> tuple[str, bytes]:
         """The header of this server's records in Kafka, by which it knows not to read them."""
         return "deftstream-server", self.journal.name.encode()
+
+    def followed_topics(self, cluster: Cluster) -> list[str]:
+        """The topics that a server reads. It goes without `decided` if the ACLs hide that."""
+        names = self.config.topic_names
+        topics = [topic for topic, kind in self.config.input_topics.items() if kind != "nodes"]
+        try:
+            topics += cluster.count_partitions(names.decided)
+        except Interrupted:
+            raise
+        except BrokerError:
+            pass  # its sender says so
+        return [*topics, names.decisions]
 
     def connect(self, *topics: str) -> Cluster:
         """The cluster, with the server's topics and any other `topics` of the stream made.

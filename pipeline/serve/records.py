@@ -61,7 +61,7 @@ class DecisionCodec:
         time = self._axis.format_one(edge.time)
         return encode(Edge(*edge[:3], time, edge.amount, dict(features) or None, links or None))
 
-    def edges(self, jsons: Sequence[bytes]) -> pa.Table:
+    def edges(self, jsons: Sequence[bytes | None]) -> pa.Table:
         """The inverse of `edge_json`, as a table of edges."""
         return self._decoder.decode("edges", Batch("", 0, range(len(jsons)), jsons)).rows
 

@@ -4,6 +4,12 @@ from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+import pyarrow as pa
+import pyarrow.compute as pc
+from kafka.structs import TopicPartition
+
+from ...streams.serde.messages import Batch
+from ...streams.windowing.decided import part_of
 from ...streams.windowing.polls import Offsets, earliest_of
 from ...streams.windowing.spec import NEVER
 from ..archive.archive import Archive
@@ -13,6 +19,7 @@ from ..runtime.recovery import ArchiveReplay
 from ..scoring.history import History
 from ..scoring.live_history import LiveHistory
 from .backlog import Backlog
+from .records import DecisionCodec
 
 
 @dataclass(slots=True)
@@ -27,6 +34,7 @@ class Restored:
             It is emptied once all earlier decisions have been read.
         offsets: Where to go on reading the input topics.
         topic_ids: Kafka's ids of the topics to which the offsets belong.
+        has_caught_up: Whether those topics have been read to their ends.
     """
 
     components: frozenset[str]
@@ -35,6 +43,21 @@ class Restored:
     closed_until: dict[int, int] = field(default_factory=dict)
     offsets: Offsets = field(default_factory=dict)
     topic_ids: dict[str, str] = field(default_factory=dict)
+    has_caught_up: bool = False
+
+    def queue_decided(
+        self, batch: Batch, codec: DecisionCodec, erased: Collection[tuple[int, str]]
+    ) -> None:
+        """Queue the edges of a batch of the topic `decided`, but for some (shard, id)s.
+
+        The worker is yet to commit them, and the journal may have let them go. Once history has
+        caught up, the topic `decisions` brings the same edges.
+        """
+        for shard in () if self.has_caught_up else self.histories:
+            edges = codec.edges(part_of(shard, batch).values)
+            ids = pa.array([id for at, id in erased if at == shard], pa.string())
+            source = TopicPartition(batch.topic, batch.partition)
+            self.backlog.add(shard, edges.filter(~pc.field("id").isin(ids)), source)
 
     def add_empty_shard(self, shard: int, config: Config) -> None:
         history = History(config.history_config, "edge", self.components)

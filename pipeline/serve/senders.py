@@ -81,9 +81,9 @@ class _TopicSender(Sender):
 
     every_s = 0.1
 
-    def __init__(self, context: ServeContext, topic: str) -> None:
+    def __init__(self, context: ServeContext, topic: str, header: tuple[str, bytes]) -> None:
         super().__init__(context)
-        self._topic = topic
+        self._topic, self._header = topic, header
         self._producer: NativeProducer | None = None
 
     def _round(self, *, last: bool) -> None:
@@ -100,7 +100,7 @@ class _TopicSender(Sender):
     def _connect(self) -> NativeProducer:
         context = self._context
         packing = context.config.kafka.packing(Packing())
-        return NativeProducer(context.connect(self._topic), context.header, packing)
+        return NativeProducer(context.connect(self._topic), self._header, packing)
 
     @abstractmethod
     def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]: ...
@@ -112,7 +112,7 @@ class KafkaSender(_TopicSender):
     place = KAFKA
 
     def __init__(self, context: ServeContext) -> None:
-        super().__init__(context, context.config.topic_names.decisions)
+        super().__init__(context, context.config.topic_names.decisions, context.header)
         self._avro = avro_outputs_for(context.config)
 
     def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]:
@@ -132,7 +132,9 @@ class EdgeSender(_TopicSender):
     place = WORKER
 
     def __init__(self, context: ServeContext) -> None:
-        super().__init__(context, context.config.topic_names.decided)
+        # Not the server's usual header: after a restart, it must read its own records too.
+        header = "deftstream-decided-by", context.journal.name.encode()
+        super().__init__(context, context.config.topic_names.decided, header)
 
     def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]:
         for row in rows:

@@ -27,6 +27,14 @@ def shard_key(shard: int) -> bytes:
     return b"%d" % shard
 
 
+def part_of(shard: int, batch: Batch) -> Batch:
+    """One shard's records among those of a batch."""
+    key = shard_key(shard)
+    own = [n for n, each in enumerate(batch.envelopes) if each.key == key]
+    offsets, values = [batch.offsets[n] for n in own], [batch.values[n] for n in own]
+    return Batch(batch.topic, batch.partition, offsets, values)
+
+
 @dataclass(frozen=True, slots=True)
 class DecidedTopic:
     """Where one shard finds its decided edges.
@@ -86,10 +94,7 @@ class DecidedEdges:
     def decode(self, batch: Batch, poll: Poll) -> Decoded:
         """Decode the shard's part of a batch, and move the topic's clock by it."""
         if self.topic.shard is not None:
-            key = shard_key(self.topic.shard)
-            own = [n for n, each in enumerate(batch.envelopes) if each.key == key]
-            offsets, values = [batch.offsets[n] for n in own], [batch.values[n] for n in own]
-            batch = Batch(batch.topic, batch.partition, offsets, values)
+            batch = part_of(self.topic.shard, batch)
         decoded = self.topic.decoder.decode("edges", batch)
         times, offsets = (columns.array(decoded.rows, name) for name in ("time", "offset"))
         self.watermarks.advance(batch.partition, times, offsets, (), poll)

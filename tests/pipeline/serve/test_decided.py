@@ -62,6 +62,20 @@ def test_a_blocked_card_stays_blocked_and_its_payments_are_scored_once(site, str
     assert rig.read("rejected") == []
 
 
+def test_a_restart_forgets_no_payment_that_neither_the_journal_nor_the_archive_has(site):
+    site.configure(window={"sharding": "partition"})
+    site.write_rules()
+    server = site.start().wait_until_ready()
+    for n in range(5):
+        server.decide(edge(f"e{n}", ORIGIN + n), f"/v1/decisions?shard={n % 2}")
+    server.stop()
+    with open_journal(site.home.serve_folder) as journal:
+        journal.prune(remember=1)
+    server = site.start().wait_until_ready()
+    answers = [server.decide(edge("later", ORIGIN + 9), f"/v1/decisions?shard={n}") for n in (0, 1)]
+    assert list(map(paid, answers)) == [4, 3]
+
+
 def test_with_no_producer_at_all_what_was_decided_without_kafka_is_scored(site):
     site.configure(bootstrap="")
     server = site.start()

@@ -235,8 +235,9 @@ def test_without_mlflow_it_starts_from_the_cached_champion_and_answers_stale(sit
     assert (answer["model"], answer["stale"]) == (version, True)
 
 
-def test_each_shard_is_a_graph_of_its_own(site):
-    site.configure(window={"sharding": "partition"}, serve={"forward": True})
+@pytest.mark.parametrize("forward", [False, True])
+def test_each_shard_is_a_graph_of_its_own(site, forward):
+    site.configure(window={"sharding": "partition"}, serve={"forward": forward})
     site.write_rules()
     site.rig.send(edge("e", ORIGIN), partition=1)
     server = site.start().wait_until_ready()
@@ -247,10 +248,10 @@ def test_each_shard_is_a_graph_of_its_own(site):
     for query_string, word in (("", "?shard=N"), ("?shard=2", "no shard 2"), ("?shard=x", "shard")):
         status, problem = server.post(edge("g", ORIGIN), f"/v1/decisions{query_string}")
         assert status == 422 and word in problem["detail"]
+    server.decide(edge("h", ORIGIN + 2), "/v1/decisions?shard=1")
     server.stop()
     for shard in (0, 1):
         site.rig.send({"watermark": ORIGIN + DAY}, partition=shard)
     site.rig.work()
-    assert query(site.rig.archive, "SELECT shard FROM scores WHERE id = 'f' ORDER BY 1")[
-        0
-    ].to_pylist() == [0, 1]
+    scored = query(site.rig.archive, "SELECT shard || id FROM scores ORDER BY 1")[0].to_pylist()
+    assert scored == ["0f", "1e", "1f", "1h"]

@@ -74,6 +74,8 @@ def _by_schema(value: Any, schema: Any) -> Any:
             return (EPOCH + value * unit).replace(tzinfo=None)
         if type(value) is int and (unit := _TIME_OF_DAY.get(schema.get("name"))):
             return (EPOCH + value * unit).time().isoformat()
-    except (KeyError, TypeError, AttributeError, ValueError, ArithmeticError):
+    except ArithmeticError:  # as a number, a time beyond 9999 would pass in another unit
+        return {schema["name"]: value}
+    except (KeyError, TypeError, AttributeError, ValueError):
         pass  # the value is then refused by its field's parser, if it is used at all
     return value

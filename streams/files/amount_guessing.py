@@ -20,7 +20,6 @@ from .table_reader import listed
 
 _MOST_REFUNDS = 0.2  # of the rows, or of the money
 _TELLING_ROWS = 1_000
-_BANKS_SIDES = {"dbit", "crdt", "dr", "cr"}  # words that mean nothing else
 
 
 def debit_and_credit(sample: Sample, given: Keys) -> Keys:
@@ -63,17 +62,27 @@ def amount_columns(sample: Sample, keys: Keys, given: Keys) -> Keys:
 def _direction(sample: Sample, keys: Keys) -> Keys:
     names = [n for n in sample.unused[:MOST_SEARCHED_COLUMNS] if not vocabulary.is_card_type(n)]
     sample.cells(*names)
-    # "C" is in many columns, so the first rows choose, and only then is the whole file read.
-    for name in (n for n in names if any(is_credit(v) is not None for v in _first(sample, n))):
+    for name in names:
+        is_named = vocabulary.is_direction(name)
+        # The first rows choose the columns for which the whole file is read.
+        if not is_named and all(is_credit(each) is None for each in _first(sample, name)):
+            continue
         [values] = sample.values(name)
         sides = [side for each in values if (side := is_credit(each)) is not None]
         words = {each.lower().rstrip(".") for each in values}
-        is_certain = vocabulary.is_direction(name) or bool(words & _BANKS_SIDES)
+        # "CR" alone may be Costa Rica.
+        is_certain = is_named or words <= {"dbit", "crdt"} or words == {"dr", "cr"}
         has_both = len(set(sides)) == 2 and len(sides) == len(values)
         is_usable = is_certain and 2 * len(sides) > len(values)
         if has_both or (is_usable and (any(sides) or not vocabulary.is_payer(keys["src"]))):
             _accept(sample, keys, "direction", name, is_certain=is_certain)
             return {"direction": sample.use(name)}
+        if is_named and len(values) == 2:
+            raise ConfigError(
+                f"{sample.reader.path}: {name} may tell debits from credits, in unknown words "
+                f"({listed(values)}). Export them as DBIT and CRDT, or give --direction '' if "
+                f"{keys['src']} pays in every row."
+            )
     return {}
 
 

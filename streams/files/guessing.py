@@ -38,8 +38,8 @@ _DISGUISED_CLOCK = re.compile(
 _SHORT_DATE = re.compile(r"\d\d[/.]\d\d?[/.]\d\d?(?!\d)")
 # As in ************4242, 411111XXXXXX1111, •••• 4242, ...4242 and "Visa ending in 4242".
 _MASKED = re.compile(
-    r"(?:[*•●·#]{2}|(?<![a-z])x{3}|^[*•●x…]-?|\.{3}|ending(?: in| with)?)[- ]?\d{2,4}$|"
-    r"\d[- ]?(?:[*•●#]{4}|x{4})",
+    r"(?:[*•●·#]{2}|(?<![a-z])x{3}|^(?:[*•●…]|x-)|\.{3}|\bending(?: in| with)?)[- ]?\d{2,4}$|"
+    r"[*•●]{3}|\d[- ]?(?:#{4}|x{4})",
     re.I,
 )
 _UNSETTLED = re.compile(r"pending|pdng|authori[sz]ed|authori[sz]ation|vorgemerkt", re.I)

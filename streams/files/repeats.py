@@ -15,7 +15,7 @@ class Repeats(NamedTuple):
         example: The id of one such row.
     """
 
-    count: int = 0
+    rows: int = 0
     conflicts: int = 0
     example: str | None = None
 

@@ -19,9 +19,9 @@ _SELLER = "merchant|terminal|seller|store|shop|vendor|atm"
 _OF_ACCOUNT = f"{_IDENTIFIER}|{_ACCOUNT}|{_TRANSACTION}|name|fingerprint|token|masked"
 _PAYER = "src|source|from|sender|payer|originator|origin|orig|debtor|debit"
 _HOLDER = "customer|cust|client|cardholder|(?:card|cc|pan)fingerprint"  # before any card's number
-_OF_AMOUNT = "base|paid|sent|gross|net|billed|total|in|usd|eur|gbp|chf|cad|aud|jpy|inr|cents|minor"
-_OF_AMOUNT += "|pence|units?"
-_OF_SIDE = "amount|amt|value|betrag|money|paid|cash|usd|eur|gbp|chf|cad|aud|jpy|inr"
+_CODES = "usd|eur|gbp|chf|cad|aud|jpy|inr"
+_OF_AMOUNT = f"base|paid|sent|gross|net|billed|total|in|{_CODES}|cents|minor|pence|units?"
+_OF_SIDE = f"amount|amt|value|betrag|money|paid|cash|{_CODES}"
 _OF_TIME = "at|on|date|time|timestamp|ts|utc|local|epoch|unix|s|ms|us|millis|seconds"
 
 # The words that name a role, likeliest first, and the words that may stand around them.
@@ -155,7 +155,9 @@ def is_currency(name: str) -> bool:
 
 def names_a_unit(name: str) -> bool:
     """Whether the name of a column of amounts has their one currency, as "Amount (EUR)" does."""
-    return bool(re.search("usd|eur|gbp|chf|cad|aud|jpy|inr", plain(name)))
+    return bool(
+        re.search(f"(?:^|amount|amt|value|total|in)(?:{_CODES})(?:$|amount|amt)", plain(name))
+    )
 
 
 def is_in_minor_units(name: str) -> bool:
@@ -170,7 +172,7 @@ def is_payer(name: str) -> bool:
 
 def is_counterparty(name: str) -> bool:
     """Whether a column's name says only that its account is the other party, as on a statement."""
-    return bool(re.search("counterpart|gegenkonto|contra|other|partner", plain(name)))
+    return bool(re.search("counterpart|gegenkonto|contra(?!ct)|other|partner", plain(name)))
 
 
 def is_direction(name: str) -> bool:
@@ -186,7 +188,8 @@ def is_card_type(name: str) -> bool:
 
 def is_zone(name: str) -> bool:
     """Whether a column's name mentions a time zone."""
-    return bool(re.search("timezone|zeitzone|tz$|^tz|utcoffset|gmtoffset|^zone$", plain(name)))
+    is_short = re.search("(?<![a-z])tz(?![a-z])|(?<=[a-z])T[zZ]$|^TZ|_TZ", name)  # not "Umsatz"
+    return bool(is_short or re.search("timezone|zeitzone|utcoffset|gmtoffset|^zone$", plain(name)))
 
 
 def is_zone_of(name: str, time: str) -> bool:

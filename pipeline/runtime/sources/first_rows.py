@@ -26,8 +26,8 @@ def first_labels(source: FileSource, config: Config, count: int) -> list[Record]
     """The earliest labels. One that has no date, and so never enters history, has no `known_at`."""
     records = []
     for row in islice(_rows(chain(source.rows("labels"), source.undated_labels())), count):
-        is_dated = row["known_at"] is not None and not row["undated"]
-        known_at = config.axis.format_one(row["known_at"]) if is_dated else None
+        ticks = None if row["undated"] else row["known_at"]
+        known_at = None if ticks is None else config.axis.format_one(ticks)
         label = "pending" if row["undecided"] == "open" else row["label"]
         records.append({"kind": row["kind"], "id": row["id"], "label": label, "known_at": known_at})
     return records

@@ -229,8 +229,8 @@ class _WholeFile:
                 f"when it is pending and then posted, give --id {file.id!r}, and its first row "
                 "counts. If every row is a payment of its own, give --id ''."
             )
-        if repeats.count:
-            self.notes.append(f"Rows that repeat a payment, which counts once: {repeats.count:,}.")
+        if repeats.rows:
+            self.notes.append(f"Rows that repeat a payment, which counts once: {repeats.rows:,}.")
 
     def values(self, config: Config) -> Settings:
         """The fields that every row has, and a decimal mark that a single row would not show."""

@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from ...records.categories import canonical_category
 from .numbers import is_no_number, split_number
-from .parser import InvalidValue, Parser
+from .parser import InvalidValue, Parser, tidied
 
 
 def currency_code(currency: str) -> str:
     """A currency's one spelling. Its number in ISO 4217 may come as 036, 36 or 36.0."""
-    return (canonical_category(currency) or currency).upper().lstrip("0")
+    return (canonical_category(tidied(currency)) or currency).upper().lstrip("0").rstrip(".")
 
 
 def subunits(currency: str) -> int | None:

@@ -11,11 +11,11 @@ from .parser import InvalidValue, Parser, Shortcut, tidied
 
 _DEBIT = re.compile(
     r"d|dr|db|dbt|dbit|deb|d[eé]bit(?:o|ed)?|s|soll|af|out(?:going|bound|flow)?|sent|"
-    r"(?:money|paid|pay)[-_ ]?out|withdrawal"
+    r"(?:money|paid|pay)[-_ ]?out|withdrawal|ausgang|belastung|-"
 )
 _CREDIT = re.compile(
     r"c|cr|cdt|crdt|cred|cr[eé]dit(?:o|ed)?|h|haben|bij|in(?:coming|bound|flow)?|received|"
-    r"(?:money|paid|pay)[-_ ]?in|deposit"
+    r"(?:money|paid|pay)[-_ ]?in|deposit|eingang|gutschrift|\+"
 )
 
 

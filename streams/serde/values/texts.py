@@ -35,7 +35,8 @@ class IdParser(Parser):
 
     def __init__(self, prefix: str = "", *, normalise: IdForm = False) -> None:
         self.respelt: tuple[str, str] | None = None
-        self._prefix, self._normalise = prefix, normalise
+        self._prefix = prefix
+        self._normalise: IdForm = normalise
 
     def _parse(self, value: Any) -> str | None:
         text = given = value if type(value) is str else _spelt(value)

@@ -105,6 +105,11 @@ DOUBTS = {
         "type may mark credits",
         {("--direction", ""): amounts(5, 6)},
     ),
+    "sides in unknown words": (
+        "account,payee,time,amount,direction\na,b,@,5,1\na,b,@,6,2\n",
+        "in unknown words (1, 2)",
+        {("--direction", ""): amounts(5, 6)},
+    ),
     "credits beside a payer": (
         "src,dst,time,Amount In,Amount Out\na,b,@,,5\na,b,@,6,\n",
         "Amount In may mark credits",
@@ -158,8 +163,10 @@ def test_init_stops_and_each_flag_that_it_names_works(init, name):
         ("Account,Payee,Date,Debit,Credit\na,b,@,5,\na,b,@,,6\n", None),
         ("Account,Payee,Date,Paid in,Paid out\na,b,@,0.00,5.00\na,b,@,6.00,0.00\n", None),
         ("card,shop,time,amount,funding\na,b,@,5,debit\na,b,@,6,credit\n", amounts(5, 6)),
+        ("customer,shop,time,amount,country\na,b,@,5,CR\n", amounts(5)),
+        ("src,dst,time,amount,Steuersatz\nX12,b,@,5,19\n", [("X12", "b", 5)]),
         ("Debit,Credit,time,amount\n10,20,@,5\n", [("10", "20", 5)]),
-        ("src,dst,time,amount,ccy\na,b,@,5,eur\na,b,@,6,EUR\n", amounts(5, 6)),
+        ("src,dst,time,amount,ccy\na,b,@,5,eur.\na,b,@,6,EUR\n", amounts(5, 6)),
         (CURRENCIES.replace("amount", "amount_usd"), amounts(10.5, 100)),
         ("src,dst,time,amount_minor,ccy\na,b,@,12500,KWD\n", amounts(12.5)),
         ("id,src,dst,time,amount\n" + "t,a,b,@,5\n" * 2, amounts(5)),

@@ -6,6 +6,7 @@ right for the commits that lack it.
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import TypeVar
 
 import msgspec
@@ -17,6 +18,7 @@ from ...streams.windowing.intake import Progress
 from ...streams.windowing.polls import Offsets
 from ...streams.windowing.spec import FOREVER, NEVER
 from ..config.fingerprint import Fingerprint, feature_set_in
+from ..config.history import HistoryConfig
 
 FORMAT_VERSION = 1
 
@@ -138,6 +140,9 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         label_dates_checked_from: The first window whose edges refuse labels that are dated well
             before them. Earlier edges took any label with their id, and a replay must do the same.
             Left out: no window so far.
+        own_times_from: The first window whose late edges count at their own times in aggregates.
+            Earlier ones counted at the time of their group's latest edge, and a replay must do the
+            same. Left out: no window so far. Read it through `history_config`.
         snapshot: The latest snapshot of history. Recovery replays the windows after it.
         base: The snapshot that stands for the commits that retention has removed. The oldest
             commit that is retained, `start`, is the one after it.
@@ -168,6 +173,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     cases_opened: int = 0
     components: tuple[str, ...] = ("accounts", "pairs")
     label_dates_checked_from: int = FOREVER
+    own_times_from: int | UnsetType = UNSET  # see `Scoring`
     snapshot: StateSnapshot | None
     base: StateSnapshot | None
     anchors: list[StateSnapshot]
@@ -226,6 +232,11 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         for snapshot in filter(None, (self.snapshot, self.base, *self.anchors, *self.earlier)):
             files += snapshot.files.values()
         return [*files, *filter(None, [self.model_state]), *set(self.warmup_samples.values())]
+
+    def history_config(self, settings: HistoryConfig) -> HistoryConfig:
+        """The settings under which the stream's windows are replayed, and later ones are added."""
+        stored = FOREVER if self.own_times_from is UNSET else self.own_times_from
+        return replace(settings, own_times_from=min(stored, self.progress.first_open))
 
     def snapshot_before(self, window: int, components: Collection[str]) -> StateSnapshot | None:
         """The latest snapshot from which `components` can be replayed up to `window`."""

@@ -13,19 +13,21 @@ from ...streams.windowing.windower import Window
 from ..config.aggregate_definition import AggregateDefinition, EdgeField, How
 from ..config.history import HistoryConfig
 from ..state.aggregates.component import component_for
+from ..state.aggregates.store import LATE_DAYS
 from ..state.keys import combine
 from ..state.window_graph import WindowGraph
 
-_EDGES_IN_FRAME, _PAYEES = 1_000_000, 100_000
+_EDGES_IN_FRAME, _PAYEES = 250_000, 25_000
+_WARM_UP_DAYS, _DAYS = LATE_DAYS + 3, 4
 _OF = {"count": None, "distinct": EdgeField("dst")}
 
 
 def measure(how: How, payers: int, window_edges: int = 10_000) -> tuple[float, float]:
-    """Slide an aggregate by payer over a day that holds a million edges, for three days.
+    """Slide an aggregate by payer over a day of 250,000 edges, until edges expire as they come.
 
     Returns:
-        The CPU's µs for an edge of the last two days, and the most bytes that the store has
-        allocated in them, for each edge of a day.
+        The CPU's µs for an edge from then on, and the most bytes that the store has allocated, for
+        each edge of a day.
     """
     windows = _EDGES_IN_FRAME // window_edges
     spec, rng = WindowSpec(DAY // windows), np.random.default_rng(0)
@@ -35,7 +37,7 @@ def measure(how: How, payers: int, window_edges: int = 10_000) -> tuple[float, f
     state = component_for(definition)(HistoryConfig(spec, (1,), 1, 1))
     edges = columns.build("edges", id=pa.repeat("", window_edges))
     seconds, nbytes = 0.0, 0
-    for index in range(3 * windows):
+    for index in range((_WARM_UP_DAYS + _DAYS) * windows):
         window = Window(index, edges, edges[:0], edges[:0])
         graph = WindowGraph.of(
             src_keys=combine(rng.integers(payers, size=window_edges, dtype=np.uint64)),
@@ -47,14 +49,14 @@ def measure(how: How, payers: int, window_edges: int = 10_000) -> tuple[float, f
         started = time.process_time()
         state.store.advance(index)
         state.update(window, graph, state.read(window, graph))
-        if index >= windows:
+        if index >= _WARM_UP_DAYS * windows:
             seconds += time.process_time() - started
             nbytes = max(nbytes, state.store.nbytes)
-    return 1e6 * seconds / (2 * _EDGES_IN_FRAME), nbytes / _EDGES_IN_FRAME
+    return 1e6 * seconds / (_DAYS * _EDGES_IN_FRAME), nbytes / _EDGES_IN_FRAME
 
 
 if __name__ == "__main__":
     for kind in get_args(How):
-        for groups in (100_000, 1):
+        for groups in (25_000, 1):
             micros, size = measure(kind, groups)
             print(f"{kind:<8} {groups:>7,} payers  {micros:.2f} µs  {size:.0f} bytes", flush=True)

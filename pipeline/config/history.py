@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ...streams.records.columns import FeatureNames
 from ...streams.records.times import TimeAxis
-from ...streams.windowing.spec import WindowSpec
+from ...streams.windowing.spec import NEVER, WindowSpec
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +19,8 @@ class HistoryConfig:
         axis: Whether times are dates or steps.
         edge_features: The features and links that edges bring with them.
         node_features: The features that node records bring.
+        own_times_from: The first window whose late edges count at their own times in aggregates.
+            See the field of `Commit` with this name.
     """
 
     spec: WindowSpec
@@ -28,3 +30,4 @@ class HistoryConfig:
     axis: TimeAxis = field(default_factory=TimeAxis)
     edge_features: FeatureNames = field(default_factory=FeatureNames)
     node_features: FeatureNames = field(default_factory=FeatureNames)
+    own_times_from: int = NEVER

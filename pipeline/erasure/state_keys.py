@@ -83,9 +83,8 @@ class KeyMap:
             groups = [read_inputs(definition, rows, _graph_of(rows)).group for rows in self._edges]
             old, new = [*old, groups[0]], [*new, groups[1]]
             for part in store.read_parts(file) if definition.how == "distinct" else ():
-                queues = part["queue"].drop_null().to_numpy()
-                for keys, hashes in zip((old, new), self._hashes, strict=True):
-                    keys.append(value_keys(queues[:, None], hashes[None, :]).ravel())
+                before, after = value_keys(part, *self._hashes)
+                old, new = [*old, before], [*new, after]
         pairs = _sorted(np.concatenate(old), np.concatenate(new))
         for part in store.read_parts(file):
             results = [_in_column(each.combine_chunks(), *pairs) for each in part.columns]

@@ -10,6 +10,7 @@ from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..archive.reading import closed_windows
 from ..config.config import Config
+from ..config.history import HistoryConfig
 from ..scoring.active_models import ServedModel
 from ..scoring.engine import Engine, WindowResult
 from ..scoring.history import History
@@ -23,12 +24,15 @@ class BacklogScorer:
 
     Args:
         live: The shard's own engine, which is given the warm-up samples.
+        settings: Those of the shard's history.
     """
 
-    def __init__(self, archive: Archive, config: Config, live: Engine) -> None:
+    def __init__(
+        self, archive: Archive, config: Config, live: Engine, settings: HistoryConfig
+    ) -> None:
         self._archive, self._next = archive, 0
         self._engine = Engine(config, shard=live.shard)
-        self._engine.history = History(config.history_config, config.task, live.history.components)
+        self._engine.history = History(settings, config.task, live.history.components)
         self._engine.history.label_dates_checked_from = live.history.label_dates_checked_from
         self._engine.scorer, self._engine.samples = live.scorer, live.samples
 

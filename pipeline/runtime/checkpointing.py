@@ -24,6 +24,7 @@ from ..archive.policies import PolicyStore
 from ..archive.reading import has_other_spellings, require_same_stream
 from ..cases.gatherer import CaseGatherer
 from ..config.config import Config
+from ..config.history import HistoryConfig
 from ..scoring.active_models import WARM_UP_WINDOWS, ServedModel, WarmupSample
 from ..scoring.engine import Engine, WindowResult
 from ..scoring.history import History
@@ -95,6 +96,11 @@ class CheckpointedEngine:
             return bool(before or self.champion)
         model = self.champion.model
         return (before.model, before.digest) != (model.version, model.digest)
+
+    @property
+    def _history_config(self) -> HistoryConfig:
+        settings = self._config.history_config
+        return self._last.history_config(settings) if self._last else settings
 
     def serve(self, champion: ServedModel | None) -> None:
         """Change the champion. Call it straight after a commit, so that each has one model."""
@@ -171,7 +177,9 @@ class CheckpointedEngine:
     def score_backlog(self) -> list[WindowResult]:
         """Score some more of the backlog. Every closed window must be in a published commit."""
         assert self._last and self.champion and self._unscored_from is not None
-        backlog = self._backlog or BacklogScorer(self._archive, self._config, self.engine)
+        backlog = self._backlog or BacklogScorer(
+            self._archive, self._config, self.engine, self._history_config
+        )
         results, self._unscored_from = backlog.score(self._last, self._unscored_from, self.champion)
         self._backlog = backlog if self.has_backlog else None
         self.serve(self.champion)
@@ -285,6 +293,7 @@ class CheckpointedEngine:
             cases_opened=self.gatherer.opened,
             components=tuple(history.components),
             label_dates_checked_from=history.label_dates_checked_from,
+            own_times_from=self._history_config.own_times_from,
             snapshot=snapshots.latest,
             base=snapshots.base,
             anchors=snapshots.anchors,

@@ -37,7 +37,7 @@ def restore_history(
         raise StorageError(
             f"The archive at {archive} holds the state {min(unknown)!r}. Upgrade deftstream."
         )
-    history = History(config.history_config, config.task, components)
+    history = History(last.history_config(config.history_config), config.task, components)
     history.label_dates_checked_from = min(last.label_dates_checked_from, last.progress.first_open)
     if snapshot is None:
         return history

@@ -1,15 +1,36 @@
 """Labels that wait until the stream's time has passed their dates."""
 
+from heapq import heappop, heappush
+from itertools import count
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ...streams.records import columns
 from ...streams.windowing.spec import FOREVER, WindowSpec
-from ...streams.windowing.windower import WINDOWED, Windower, in_window_order, split_by_window
+from ...streams.windowing.windower import WINDOWED, Windower, in_window_order
+
+
+class _Run(NamedTuple):
+    """What is left of labels that were added together. Runs sort by their first two fields.
+
+    Attributes:
+        earliest: The first label's `known_at`.
+        number: Counts the runs, so that of two labels with one date the one added first leads.
+    """
+
+    earliest: int
+    number: int
+    known_at: NDArray[np.int64]
+    rows: pa.Table
 
 
 class LabelQueue:
-    """A queue of labels in the order of `known_at`, kept by window so that adding is cheap.
+    """A queue of labels in the order of `known_at`, as a heap of sorted runs.
+
+    Adding or taking some labels costs in proportion to their number, however many others wait.
 
     Attributes:
         earliest: The first label's `known_at`, or a number above every time.
@@ -17,36 +38,31 @@ class LabelQueue:
 
     def __init__(self, spec: WindowSpec) -> None:
         self.earliest = FOREVER
-        self._windower = Windower(spec)
-        self._by_window: dict[int, list[pa.Table]] = {}
-        self._sorted: set[int] = set()
+        self._spec, self._numbers = spec, count()
+        self._runs: list[_Run] = []
 
     def add(self, labels: pa.Table) -> None:
         """Add rows with the columns of the input `labels`."""
-        for window, rows in split_by_window(self._windower.place("labels", labels)):
-            self._by_window.setdefault(window, []).append(rows)
-            self._sorted.discard(window)
-            self.earliest = min(self.earliest, int(columns.array(rows, "known_at").min()))
+        if len(labels):
+            rows = in_window_order("labels", Windower(self._spec).place("labels", labels))
+            self._push(next(self._numbers), columns.array(rows, "known_at"), rows)
 
     def take(self, before: int, most: int = FOREVER) -> pa.Table:
         """Remove the first labels that were known before a time. They are all of one window."""
-        if self.earliest >= before:
-            return WINDOWED["labels"].empty_table()
-        window = self._windower.spec.index(self.earliest)
-        rows = self._in_order(window)
-        count = min(int(np.searchsorted(columns.array(rows, "known_at"), before)), most)
-        self._by_window[window] = [rows[count:]]
-        if count == len(rows):
-            del self._by_window[window]
-            self._sorted.discard(window)
-        self.earliest = FOREVER
-        if self._by_window:
-            self.earliest = self._in_order(min(self._by_window))["known_at"][0].as_py()
-        return rows[:count]
+        before = min(before, self._spec.start(self._spec.index(self.earliest) + 1))
+        taken = [WINDOWED["labels"].empty_table()]
+        while most and self.earliest < before:
+            run, until = heappop(self._runs), before
+            if self._runs:  # up to the first label of the next run
+                following = self._runs[0]
+                until = min(before, following.earliest + (run.number < following.number))
+            size = min(int(run.known_at.searchsorted(until)), most)
+            taken.append(run.rows.slice(0, size))
+            self._push(run.number, run.known_at[size:], run.rows.slice(size))
+            most -= size
+        return in_window_order("labels", pa.concat_tables(taken))
 
-    def _in_order(self, window: int) -> pa.Table:
-        if window not in self._sorted:
-            rows = in_window_order("labels", pa.concat_tables(self._by_window[window]))
-            self._by_window[window] = [rows]
-            self._sorted.add(window)
-        return self._by_window[window][0]
+    def _push(self, number: int, known_at: NDArray[np.int64], rows: pa.Table) -> None:
+        if len(known_at):
+            heappush(self._runs, _Run(int(known_at[0]), number, known_at, rows))
+        self.earliest = self._runs[0].earliest if self._runs else FOREVER

@@ -1,8 +1,10 @@
 """History that moves on by single edges as they arrive, and not by closed windows."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,23 +16,27 @@ from ...models.core.snapshot import UNLABELLED
 from ...streams.records import columns
 from ...streams.serde.decoding import DecodedEdge
 from ...streams.windowing.spec import FOREVER, NEVER
-from ...streams.windowing.windower import Window, Windower, split_by_window
+from ...streams.windowing.windower import Window
 from ..config.aggregate_definition import AggregateDefinition
 from ..config.history import HistoryConfig
 from ..labels.edge_labels import earliest_known_at
 from ..state.accounts import AccountState
 from ..state.aggregates.component import AggregateState
-from ..state.aggregates.in_place import InPlaceAggregate
 from ..state.edge_batch import EdgeBatch
 from ..state.edge_index import Admission
+from ..state.keys import Keys, hash_ids
 from ..state.memory.component import GraphMemory
 from ..state.memory.in_place import InPlaceMemory
 from ..state.memory.timeline import Measures
+from ..state.window_context import WindowContext
 from .history import History
 from .label_queue import LabelQueue
 
 RECENT_EDGES = 50_000
-_AGREEING_EDGES = 8  # so many must reach a window for time to move there; fewer may be misdated
+AT_ONCE = 400  # so many labels, and so many edges, are few enough for a request to wait for
+_LEAST_LABELS = 50  # applying fewer together takes about as long as applying so many
+_FEW_EDGES = 100  # so many are added sooner one by one than as a window
+_EDGES_PER_TICK = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +62,10 @@ class LiveHistory:
     them. An edge counts once, however often it comes. If it is among the `RECENT_EDGES`, a repeat
     gets what the first found. An older repeat finds the present, in which it has a part.
 
+    An edge's time bears only on the records of its own accounts, links and groups: it finds one
+    expired if that is so by its own time. Memory is reclaimed by a clock that a few misdated edges
+    cannot move: the median time of each `_EDGES_PER_TICK` edges.
+
     Args:
         history: Where to go on from. It must have the graph memory, and is changed in place.
         first_open: The first window that `history` has not been given.
@@ -64,9 +74,8 @@ class LiveHistory:
     def __init__(self, history: History, config: HistoryConfig, first_open: int = NEVER) -> None:
         self._history, self._config, self._spec = history, config, config.spec
         self._labels = LabelQueue(config.spec)
-        self._window = first_open
-        self._recent_times = deque([NEVER], maxlen=_AGREEING_EDGES)
-        self._now = NEVER  # the time that they have all reached
+        self._times: list[int] = []  # of the edges since the clock last ticked
+        self._now = NEVER  # the time of the edge that came last
         self._moved_to: int | None = None
         # Nothing here reads or keeps up the counts of `AccountState`, so it must take no labels.
         history.components[AccountState.name] = accounts = AccountState(config)
@@ -74,12 +83,13 @@ class LiveHistory:
         memory: Any = history.components[GraphMemory.name]
         self._memory = InPlaceMemory(memory)
         self._aggregates = {
-            each.definition: InPlaceAggregate(each)
+            each.definition: each
             for each in history.components.values()
             if isinstance(each, AggregateState)
         }
         room = self._memory.blank_measures(RECENT_EDGES)
         self._recent = _Recent([*room, *(np.empty(RECENT_EDGES) for _ in self._aggregates)])
+        self._set_clock(first_open)
 
     @property
     def size(self) -> int:
@@ -91,58 +101,85 @@ class LiveHistory:
 
     @property
     def has_due_labels(self) -> bool:
-        """Whether the latest edges have passed any label. It may be read while others write."""
+        """Whether the latest edge has passed any label. It may be read while others write."""
         return self._labels.earliest < self._now
 
-    def apply_some_labels(self, most: int) -> None:
-        """Apply some of the labels that are due."""
+    def apply_some_labels(self) -> None:
+        """Apply up to `AT_ONCE` of the labels that are due."""
         if self.has_due_labels:
-            self._apply_labels(self._now, most)
+            self._apply_labels(self._now, AT_ONCE)
 
-    def catch_up(self, edges: pa.Table) -> None:
-        """Add a backlog of edges, in the order of time, at the speed of whole windows."""
-        for index, rows in split_by_window(
-            Windower(self._spec, self._window).place("edges", edges)
-        ):
-            times = columns.array(rows, "time")
-            while self._labels.earliest < min(self._spec.start(index), times[-1]):
-                self._apply_labels(min(self._spec.start(index), int(times[-1])))
-            labels = self._labels.take(int(times[-1]))
-            self._advance(replace(Window.empty(index), edges=rows, labels=labels))
-            for time in times[-_AGREEING_EDGES:].tolist():
-                self._note(time)
+    def catch_up(self, edges: pa.Table, most: int = AT_ONCE) -> pa.Table:
+        """Take one step through a backlog that is in the order of time, and return what is left.
+
+        A step adds at most so many edges, and so many of the labels that they pass.
+        """
+        times = columns.array(edges[:most], "time")
+        if len(edges) <= min(_FEW_EDGES, most) and times[-1] <= self._labels.earliest:
+            deque(self.arrive(DecodedEdge.rows_of(edges)), maxlen=0)
+            return edges[:0]
+        index = self._window_of(int(times[0]))
+        if self._labels.earliest < (start := min(self._spec.start(index), int(times[0]))):
+            self._apply_labels(start, most)
+            return edges
+        times = times[times < self._spec.start(index + 1)]
+        labels = self._labels.take(int(times[-1]), most)
+        times = times[times <= self._labels.earliest]
+        added, rest = edges[: len(times)], edges[len(times) :]
+        context = self._advance(replace(Window.empty(index), edges=added, labels=labels))
+        if context.subject_count and len(rest) < RECENT_EDGES:
+            measures = context.view(GraphMemory).at_arrival()
+            values = [context.view(type(each)).values for each in self._aggregates.values()]
+            self._recent.keep(hash_ids(context.window.edges["id"]), [*measures, *values])
+        self._count_times(times.tolist())
+        return rest
 
     def arrive(self, edges: Sequence[DecodedEdge]) -> Iterator[Arrivals]:
-        """Add edges in the order given, and yield what they find, in one part or more."""
-        first = 0
+        """Add edges in the order given, and yield what they find, in one part or more.
+
+        Labels that the edges pass are applied first, up to `AT_ONCE` in all. The owner must
+        see to any more, by `apply_some_labels`.
+        """
+        first, allowance = 0, AT_ONCE
         while first < len(edges):
-            while self._labels.earliest < edges[first].time:
-                self._apply_labels(edges[first].time)
-            window, last = self._window_of(edges[first].time), first
-            while last < len(edges) and self._follows_on(edges[last].time, window):
-                self._note(edges[last].time)
+            while allowance > 0 and self._labels.earliest < edges[first].time:
+                allowance -= max(self._apply_labels(edges[first].time, allowance), _LEAST_LABELS)
+            window, last = self._window_of(edges[first].time), first + 1
+            until = self._labels.earliest if allowance > 0 else FOREVER
+            while (
+                last < len(edges)
+                and edges[last].time <= until
+                and self._window_of(edges[last].time) == window
+            ):
                 last += 1
             yield self._add(edges[first:last], window)
             first = last
 
-    def _follows_on(self, time: int, window: int) -> bool:
-        return self._window_of(time) == window and time <= self._labels.earliest
-
     def _window_of(self, time: int) -> int:
-        return max(self._spec.index(time), self._window)
+        return max(self._spec.index(time), self._clock)
 
-    def _note(self, time: int) -> None:
-        self._recent_times.append(time)
-        self._now = min(self._recent_times)
-        self._window = self._window_of(self._now)
+    def _count_times(self, times: list[int]) -> None:
+        """Note the times of some edges that have been added, and move the clock if it is due."""
+        self._now = times[-1] if times else self._now
+        self._times += times
+        if len(self._times) >= _EDGES_PER_TICK:
+            self._set_clock(self._window_of(int(np.median(self._times))))
+            self._times = []
 
-    def _apply_labels(self, before: int, most: int = FOREVER) -> None:
-        index = self._window_of(self._labels.earliest)
-        self._advance(replace(Window.empty(index), labels=self._labels.take(before, most)))
+    def _set_clock(self, window: int) -> None:
+        self._clock, self._moved_to = window, None
+        for store in self._history.stores.values():
+            store.hold_at(window)
 
-    def _advance(self, window: Window) -> None:
-        self._history.advance(window)
+    def _apply_labels(self, before: int, most: int) -> int:
+        """Apply the first labels that were known before a time, and return how many they are."""
+        index, labels = self._window_of(self._labels.earliest), self._labels.take(before, most)
+        self._advance(replace(Window.empty(index), labels=labels))
+        return len(labels)
+
+    def _advance(self, window: Window) -> WindowContext:
         self._moved_to = window.index
+        return self._history.advance(window).context
 
     def _add(self, edges: Sequence[DecodedEdge], window: int) -> Arrivals:
         if window != self._moved_to:
@@ -156,9 +193,8 @@ class LiveHistory:
         values = {
             key: each.add(batch, admitted.new, window) for key, each in self._aggregates.items()
         }
-        self._recent.exchange(
-            batch.ids.tolist(), admitted.new.tolist(), [*measures, *values.values()]
-        )
+        self._recent.exchange(batch.ids, admitted.new, [*measures, *values.values()])
+        self._count_times(batch.time.tolist())
         return Arrivals(edges, batch, admitted.conflict, measures, values)
 
     def _queue_waiting_labels(self, edges: Sequence[DecodedEdge], admitted: Admission) -> None:
@@ -178,21 +214,32 @@ class _Recent:
         self._slots: dict[int, int] = {}
         self._keys, self._next = [0] * RECENT_EDGES, 0
 
-    def exchange(self, keys: list[int], new: list[bool], arrays: list[NDArray[Any]]) -> None:
+    def keep(self, keys: Keys, arrays: list[NDArray[Any]]) -> None:
+        """Keep a row of each array for each of some new edges."""
+        first = 0
+        while first < len(keys):
+            start, size = self._next, min(len(keys) - first, RECENT_EDGES - self._next)
+            slots, rows = slice(start, start + size), slice(first, first + size)
+            for key in self._keys[slots]:
+                self._slots.pop(key, None)
+            self._keys[slots] = keys[rows].tolist()
+            self._slots.update(zip(self._keys[slots], count(start), strict=False))
+            for ring, array in zip(self._rings, arrays, strict=True):
+                ring[slots] = _as_bytes(array)[rows]
+            first, self._next = rows.stop, slots.stop % RECENT_EDGES
+
+    def exchange(self, keys: Keys, new: NDArray[np.bool_], arrays: list[NDArray[Any]]) -> None:
         """Keep the rows of the new edges, and overwrite each repeat's with those of its first."""
-        pairs = list(zip(self._rings, map(_as_bytes, arrays), strict=True))
-        for row, (key, is_new) in enumerate(zip(keys, new, strict=True)):
-            if is_new:
-                slot, self._next = self._next, (self._next + 1) % RECENT_EDGES
-                self._slots.pop(self._keys[slot], None)
-                self._slots[key], self._keys[slot] = slot, key
-                for ring, array in pairs:
-                    ring[slot] = array[row]
-            elif (slot := self._slots.get(key)) is not None:
-                for ring, array in pairs:
-                    array[row] = ring[slot]
+        if new.all():
+            self.keep(keys, arrays)
+            return
+        self.keep(keys[new], [_as_bytes(each)[new] for each in arrays])
+        slots = np.array([self._slots.get(key, -1) for key in keys.tolist()])
+        rows = np.flatnonzero((slots >= 0) & ~new)
+        for ring, array in zip(self._rings, arrays, strict=True):
+            _as_bytes(array)[rows] = ring[slots[rows]]
 
 
 def _as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     """A view [rows, bytes]. NumPy would copy a record field by field."""
-    return array.reshape(len(array), -1).view(np.uint8)
+    return array.reshape(len(array), math.prod(array.shape[1:])).view(np.uint8)

@@ -3,21 +3,20 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager
 
 import msgspec
-import pyarrow as pa
 from kafka.structs import TopicPartition
 
 from ...streams.errors import BrokerError, SchemaRegistryError, StorageError
 from ...streams.kafka.following import TopicFollower
 from ...streams.records.times import SECOND
-from ...streams.serde.decoding import DecodedEdge
 from ...streams.serde.messages import Batch, InvalidRecord
 from ...streams.windowing.spec import FOREVER, NEVER
 from ..archive.archive import Archive
 from ..runtime.codecs import decoder_for
+from ..scoring.live_history import AT_ONCE
 from .context import ServeContext
 from .decider import Decider
 from .erasing import Forgotten
@@ -30,9 +29,8 @@ log = logging.getLogger(__name__)
 _RETRY_S = 1
 _OFFSETS = "offsets of decisions"  # the journal's mark
 _SAVE_OFFSETS_EVERY_S = 5
-# How much is added to a history at a time. While it is in service, requests wait for each part.
-_EDGES_AT_ONCE, _LABELS_AT_ONCE, _ANSWERS_AT_ONCE = 32, 1_000, 50
-_BULK_EDGES = 2_000  # of more at once, what each found is not kept for a request that follows it
+_ANSWERS_AT_ONCE = 50
+_PAUSE_S = 0.0002  # Python's locks are not fair: with no pause, the follower would win every time
 
 
 class Follower:
@@ -170,9 +168,9 @@ class Follower:
             return
         labels = self._decoder.decode("labels", batch, now).rows
         for history in state.histories.values():
-            for first in range(0, len(labels), _LABELS_AT_ONCE):
-                with self._decider.lock:
-                    history.add_labels(labels.slice(first, _LABELS_AT_ONCE))
+            for first in range(0, len(labels), AT_ONCE):
+                with self._turn(state):
+                    history.add_labels(labels.slice(first, AT_ONCE))
 
     def _take_decisions(self, state: Restored, batch: Batch) -> None:
         answers: list[Answered] = []
@@ -202,41 +200,45 @@ class Follower:
             self._read_journal(state)
 
     def _release(self, state: Restored, behind: Collection[TopicPartition]) -> None:
-        for shard, edges in state.backlog.release(behind).items():
-            if shard in state.histories:
-                self._add(state, shard, edges)
-        for history in state.histories.values():
+        """Add the edges that no source which is `behind` can precede, and any due labels."""
+        most = AT_ONCE if self._in_service(state) else self._config.window.max_edges
+        released = state.backlog.release(behind)
+        for shard, history in state.histories.items():
+            edges = released.get(shard)
+            while edges:
+                with self._turn(state):
+                    edges = history.catch_up(edges, most)
             while history.has_due_labels:
-                with self._decider.lock:
-                    history.apply_some_labels(_LABELS_AT_ONCE)
+                with self._turn(state):
+                    history.apply_some_labels()
 
-    def _add(self, state: Restored, shard: int, edges: pa.Table) -> None:
-        history, lock, bulk = state.histories[shard], self._decider.lock, len(edges) - _BULK_EDGES
-        if not self._in_service(state):
-            lock = threading.Lock()  # nobody else has it yet
-        step = _BULK_EDGES if self._in_service(state) else self._config.window.max_edges
-        for first in range(0, bulk, step):
-            with lock:
-                history.catch_up(edges[first : min(first + step, bulk)])
-        latest = DecodedEdge.rows_of(edges[max(bulk, 0) :])
-        for first in range(0, len(latest), _EDGES_AT_ONCE):
-            with lock:
-                for _ in history.arrive(latest[first : first + _EDGES_AT_ONCE]):
-                    pass
-            time.sleep(0)  # a waiting request gets the lock
+    @contextmanager
+    def _turn(self, state: Restored) -> Iterator[None]:
+        """One short change to a history, after which any request that has waited goes first."""
+        if not self._in_service(state):  # nobody else has it yet
+            yield
+            return
+        with self._decider.lock:
+            yield
+        time.sleep(_PAUSE_S)
 
     def _hand_over(self, state: Restored) -> None:
         """Put a history into service, with what has been decided from the old one meanwhile."""
         if self._in_service(state):
             return
+        self._add_the_rest(state)
+        self._add_the_rest(state)  # what was decided during that, so that little is left
         with self._decider.lock:
-            self._read_journal(state)
-            for shard, edges in state.backlog.release(()).items():
-                if shard in state.histories:
-                    state.histories[shard].catch_up(edges)
+            self._add_the_rest(state)
+            old = self._decider.histories
             self._decider.histories, self.components = state.histories, state.components
+        del old  # freeing its memory need not hold the lock
         records = sum(each.size for each in state.histories.values())
         log.info("Deciding from a history of %s records", f"{records:,}")
+
+    def _add_the_rest(self, state: Restored) -> None:
+        self._read_journal(state)
+        self._release(state, behind=())
 
     def _in_service(self, state: Restored) -> bool:
         return self._decider.histories is state.histories

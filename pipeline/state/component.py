@@ -40,6 +40,10 @@ class StateStore(Protocol):
         """Move to `window`. Records that have expired by then count as absent."""
         ...
 
+    def hold_at(self, window: int) -> None:
+        """Reclaim only what has expired by `window`, so that `advance` may go past it and back."""
+        ...
+
     def fork(self) -> Self:
         """A copy whose writes leave this store alone. It is valid until this store is written."""
         ...

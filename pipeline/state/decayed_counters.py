@@ -61,4 +61,4 @@ class DecayedCounters(RecordTable):
         self.put(records)
 
     def _weight(self, age: NDArray[np.int64]) -> NDArray[np.float32]:
-        return np.exp2(-age.astype(np.float32)[:, None] / self._half_lives)
+        return np.exp2(-age.clip(min=0).astype(np.float32)[:, None] / self._half_lives)

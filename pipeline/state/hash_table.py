@@ -10,97 +10,148 @@ from .keys import Keys
 
 Rows = NDArray[np.int64]  # [rows, words]
 
-_EMPTY = -1
 _MIN_CAPACITY = 1_024
+# A new generation has room for half as many rows again. Moving four rows for each that is written
+# empties the old one before that room is used up.
+_MOVED_PER_WRITE = 4
 _MOVED_AT_ONCE = 1 << 18
 
 
-class Handle(NamedTuple):
-    """A table as a kernel reads and writes it, one row at a time, by `load` and `store`.
+class Generation(NamedTuple):
+    """Rows under an index with linear probing.
 
     Attributes:
-        used: [1]. The number of rows in use.
-        blank: The row that stands for an absent one.
-        oldest: Rows that were last seen before this window count as absent.
+        slots: A row's number, counting from 1, or 0 in an empty slot. A number beyond the end of
+            `rows` is that of a row which has moved to the next generation.
     """
 
     slots: NDArray[np.int32]
     rows: Rows
+
+
+NO_ROWS = Generation(np.zeros(1, np.int32), np.empty((0, 2), np.int64))
+
+
+class Handle(NamedTuple):
+    """A table as a kernel reads and writes it, one row at a time, by `find` and `edit`.
+
+    `load` and `store` do the same by way of a copy.
+
+    Attributes:
+        top: Where rows are written, and looked for first.
+        used: [1]. The number of its rows that are in use.
+        below: Where they are looked for next, in order, up to the first that is empty.
+        blank: The row that stands for an absent one.
+        oldest: Rows that were last seen before this window count as absent.
+    """
+
+    top: Generation
     used: NDArray[np.int64]
+    below: tuple[Generation, ...]
     blank: NDArray[np.int64]
     oldest: int
 
 
 class HashTable:
-    """Rows of 64-bit words, in the order of their arrival, under an index with linear probing.
+    """Rows of 64-bit words, which grow in number without any write having to wait for them all.
 
-    A row's first word is its key, and its second the window in which it was last seen. Rows seen
-    before `oldest` have expired, and their memory is reclaimed when the table fills. Growing never
-    holds two copies of the rows.
+    A row's first word is its key, and its second the window in which it was last seen. A table that
+    fills starts a new generation, and each later write moves a few of the older rows there. Those
+    seen before `kept_from` are left behind, which is how memory is reclaimed. The older generation
+    shrinks as it empties, so growing never holds two copies of the rows.
 
     Args:
         words: The width of a row.
+
+    Attributes:
+        newer: The generation that is written to.
+        used: [1]. The number of its rows that are in use.
+        older: The rows that have yet to move. One whose key is in `newer` too is outdated.
     """
 
     def __init__(self, words: int) -> None:
-        self._count = np.zeros(1, np.int64)
-        self._rows: Rows = np.empty((0, words), np.int64)
-        self._make_room(0, 0)
+        self.newer, self.older = _generation(_MIN_CAPACITY, words), NO_ROWS
+        self.used = np.zeros(1, np.int64)
+        self._limit = _MIN_CAPACITY
 
     @property
     def count(self) -> int:
-        return self._count.item()
-
-    @property
-    def rows(self) -> Rows:
-        """A view of all rows, which is invalid after the next `write`."""
-        return self._rows[: self.count]
+        return self.used.item() + len(self.older.rows)
 
     @property
     def nbytes(self) -> int:
-        return self._rows.nbytes + self._slots.nbytes
+        """The memory that it may touch before its next generation."""
+        rows = self.newer.rows[: self._limit]
+        return rows.nbytes + self.newer.slots.nbytes + self.older.slots.nbytes
+
+    def settled_rows(self, kept_from: int) -> Rows:
+        """Finish any move, and return a view of all rows. It is invalid after the next write."""
+        self._move(len(self.older.rows), kept_from, 0)
+        return self.newer.rows[: self.count]
 
     def read(self, keys: Keys, oldest: int, out: Rows) -> None:
         """Overwrite the rows of `out` whose keys are here, and were seen at `oldest` or later."""
-        _read(self._rows, _find(self._slots, self._rows, keys.view(np.int64)), oldest, out)
+        for slots, rows in (self.older, self.newer):
+            if len(rows):
+                _read(rows, _find(slots, rows, keys.view(np.int64)), oldest, out)
 
-    def write(self, rows: Rows, oldest: int) -> None:
+    def write(self, rows: Rows, kept_from: int) -> None:
         """Insert rows, or overwrite those that have their keys."""
-        if self.count + len(rows) > len(self._rows):
-            self._make_room(len(rows), oldest)
-        self._count[0] = _write(self._slots, self._rows, self.count, rows)
+        self.make_room(len(rows), kept_from)
+        _write(*self.newer, self.used, rows)
 
-    def handle(self, room: int, blank: NDArray[np.int64], oldest: int) -> Handle:
-        """A handle through which up to `room` rows may be added, until the table is next used."""
-        if self.count + room > len(self._rows):
-            self._make_room(room, oldest)
-        return Handle(self._slots, self._rows, self._count, blank, oldest)
+    def make_room(self, more: int, kept_from: int) -> None:
+        """Let `newer` take so many more rows, with work that is in proportion to their number."""
+        if self.count + more > self._limit:
+            count, words = self.settled_rows(kept_from).shape
+            if count + more > self._limit:
+                self._limit = _capacity_for(count + more)
+                self.newer.rows.resize((count, words), refcheck=False)
+                self.older, self.newer = self.newer, _generation(self._limit, words)
+                self.used[0] = 0
+        self._move(_MOVED_PER_WRITE * more, kept_from, more)
 
-    def _make_room(self, more: int, oldest: int) -> None:
-        self._count[0] = _compact(self._rows, self.count, oldest)
-        wanted = max(_MIN_CAPACITY, (self.count + more) * 3 // 2)
-        if not 0.9 * wanted <= len(self._rows) <= 2 * wanted:
-            self._move(wanted)
-        self._slots = np.full(1 << (2 * len(self._rows) - 1).bit_length(), _EMPTY, np.int32)
-        _index(self._slots, self._rows, self.count)
+    def _move(self, most: int, kept_from: int, more: int) -> None:
+        """Move some older rows. After the last, fit the limit to those kept, and `more`."""
+        rows = self.older.rows
+        if not len(rows):
+            return
+        remaining = max(len(rows) - most, 0)
+        while len(rows) > remaining:
+            first = max(len(rows) - _MOVED_AT_ONCE, remaining)
+            _adopt(*self.newer, self.used, rows[first:], kept_from)
+            rows.resize((first, rows.shape[1]), refcheck=False)
+        if not remaining:
+            self.older, self._limit = NO_ROWS, min(self._limit, _capacity_for(self.count + more))
 
-    def _move(self, capacity: int) -> None:
-        """Reallocate, shrinking the old array as the new one fills. Untouched pages are free."""
-        old, words = self._rows, self._rows.shape[1]
-        self._rows = np.empty((capacity, words), np.int64)
-        for start in reversed(range(0, self.count, _MOVED_AT_ONCE)):
-            stop = min(start + _MOVED_AT_ONCE, self.count)
-            self._rows[start:stop] = old[start:stop]
-            old.resize((start, words), refcheck=False)
+
+def _capacity_for(count: int) -> int:
+    return max(_MIN_CAPACITY, count * 3 // 2)
+
+
+def _generation(capacity: int, words: int) -> Generation:
+    """Neither array is filled, so the system gives each page only when it is first touched."""
+    slots = np.zeros(1 << (2 * capacity - 1).bit_length(), np.int32)
+    return Generation(slots, np.empty((capacity, words), np.int64))
 
 
 @inline
 def _slot_of(slots: NDArray[np.int32], rows: Rows, key: int) -> int:
     """The key's slot, or the empty one that it would take."""
     slot = key & (len(slots) - 1)
-    while slots[slot] != _EMPTY and rows[slots[slot], 0] != key:
+    while slots[slot] and (slots[slot] > len(rows) or rows[slots[slot] - 1, 0] != key):
         slot = (slot + 1) & (len(slots) - 1)
     return slot
+
+
+@inline
+def _place_for(slots: NDArray[np.int32], rows: Rows, used: NDArray[np.int64], key: int) -> int:
+    """The position of the key's row, which is added if there is none."""
+    slot = _slot_of(slots, rows, key)
+    if not slots[slot]:
+        used[0] += 1
+        slots[slot] = used[0]
+    return slots[slot] - 1
 
 
 @inline
@@ -110,29 +161,45 @@ def _copy(source: Rows, row: int, target: Rows, place: int) -> None:
 
 
 @inline
-def load(table: Handle, key: Any, out: NDArray[np.int64]) -> None:
-    """Copy a key's row to `out`, or a blank one with that key."""
-    row = table.slots[_slot_of(table.slots, table.rows, int(np.int64(key)))]
-    source = (
-        table.rows[row] if row != _EMPTY and table.rows[row, 1] >= table.oldest else table.blank
-    )
-    for word in range(len(source)):
-        out[word] = source[word]
+def find(table: Handle, key: Any) -> tuple[Rows, int]:
+    """The array that holds a key's row, and its position there, or −1. It is only to be read."""
+    (slots, rows), signed, n = table.top, int(np.int64(key)), 0
+    row = slots[_slot_of(slots, rows, signed)] - 1
+    while row < 0 and n < len(table.below) and len(table.below[n].rows):
+        slots, rows = table.below[n]
+        row, n = slots[_slot_of(slots, rows, signed)] - 1, n + 1
+    return rows, row if row >= 0 and rows[row, 1] >= table.oldest else -1
+
+
+@inline
+def load(table: Handle, key: Any, out: NDArray[np.int64]) -> bool:
+    """Copy a key's row to `out`, or a blank one with that key. Return whether it has a row."""
+    rows, row = find(table, key)
+    for word in range(len(table.blank)):
+        out[word] = rows[row, word] if row >= 0 else table.blank[word]
     out[0] = np.int64(key)
+    return row >= 0
+
+
+@inline
+def edit(table: Handle, key: Any) -> int:
+    """The position in `table.top` of a key's row, to be changed in place. A new one is blank."""
+    (slots, rows), end = table.top, table.used[0]
+    slot = _slot_of(slots, rows, int(np.int64(key)))
+    if not slots[slot] or rows[slots[slot] - 1, 1] < table.oldest:
+        load(table, key, rows[slots[slot] - 1 if slots[slot] else end])
+        if not slots[slot]:
+            slots[slot] = table.used[0] = end + 1
+    return slots[slot] - 1
 
 
 @inline
 def store(table: Handle, row: NDArray[np.int64]) -> None:
-    """Insert a row, or overwrite the one with its key. One that has expired is never inserted."""
-    slot = _slot_of(table.slots, table.rows, row[0])
-    if table.slots[slot] == _EMPTY:
-        if row[1] < table.oldest:
-            return
-        table.slots[slot] = table.used[0]
-        table.used[0] += 1
-    target = table.rows[table.slots[slot]]
-    for word in range(len(target)):
-        target[word] = row[word]
+    """Insert a row, or overwrite the one with its key."""
+    slots, rows = table.top
+    place = _place_for(slots, rows, table.used, row[0])
+    for word in range(rows.shape[1]):
+        rows[place, word] = row[word]
 
 
 @kernel
@@ -142,7 +209,7 @@ def _find(slots: NDArray[np.int32], rows: Rows, keys: NDArray[np.int64]) -> NDAr
     for n in range(len(keys)):
         found[n] = slots[keys[n] & (len(slots) - 1)]
     for n in range(len(keys)):
-        if found[n] != _EMPTY:
+        if found[n]:
             found[n] = slots[_slot_of(slots, rows, keys[n])]
     return found
 
@@ -150,35 +217,23 @@ def _find(slots: NDArray[np.int32], rows: Rows, keys: NDArray[np.int64]) -> NDAr
 @kernel
 def _read(rows: Rows, found: NDArray[np.int32], oldest: int, out: Rows) -> None:
     for n in range(len(found)):
-        if found[n] != _EMPTY and rows[found[n], 1] >= oldest:
-            _copy(rows, found[n], out, n)
+        if found[n] and rows[found[n] - 1, 1] >= oldest:
+            _copy(rows, found[n] - 1, out, n)
 
 
 @kernel
-def _write(slots: NDArray[np.int32], rows: Rows, count: int, new: Rows) -> int:
+def _write(slots: NDArray[np.int32], rows: Rows, used: NDArray[np.int64], new: Rows) -> None:
     for n in range(len(new)):
-        slot = _slot_of(slots, rows, new[n, 0])
-        if slots[slot] == _EMPTY:
-            slots[slot], count = count, count + 1
-        _copy(new, n, rows, slots[slot])
-    return count
+        _copy(new, n, rows, _place_for(slots, rows, used, new[n, 0]))
 
 
 @kernel
-def _compact(rows: Rows, count: int, oldest: int) -> int:
-    kept = 0
-    for row in range(count):
-        if rows[row, 1] >= oldest:
-            if kept < row:
-                _copy(rows, row, rows, kept)
-            kept += 1
-    return kept
-
-
-@kernel
-def _index(slots: NDArray[np.int32], rows: Rows, count: int) -> None:
-    for row in range(count):
-        slot = rows[row, 0] & (len(slots) - 1)
-        while slots[slot] != _EMPTY:
-            slot = (slot + 1) & (len(slots) - 1)
-        slots[slot] = row
+def _adopt(
+    slots: NDArray[np.int32], rows: Rows, used: NDArray[np.int64], older: Rows, kept_from: int
+) -> None:
+    """Insert the `older` rows that are to be kept, unless their keys have newer ones."""
+    for n in range(len(older)):
+        if older[n, 1] >= kept_from:
+            end = used[0]
+            if _place_for(slots, rows, used, older[n, 0]) == end:
+                _copy(older, n, rows, end)

@@ -73,6 +73,9 @@ class ListTable:
     def advance(self, window: int) -> None:
         self._pages.advance(window)
 
+    def hold_at(self, window: int) -> None:
+        self._pages.hold_at(window)
+
     def fork(self) -> Self:
         return self._over(self._pages.fork())
 

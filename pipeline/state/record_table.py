@@ -8,14 +8,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...streams.windowing.spec import NEVER
-from .hash_table import Handle, HashTable, Rows
+from ...streams.windowing.spec import FOREVER, NEVER
+from .hash_table import NO_ROWS, Handle, HashTable, Rows
 from .keys import Keys
 from .numbering import as_keys
 
 Records = NDArray[Any]  # a structured array
 
 _EXPORTED_AT_ONCE = 1 << 17
+_MOST_BELOW = 6  # generations under the top one, in the fork of a fork of a table that is frozen
 
 
 class RecordTable:
@@ -39,7 +40,7 @@ class RecordTable:
             self._blank[name] = value
         self._blank_words = as_words(self._blank)[0]
         self._lifetime = lifetime
-        self._oldest = NEVER + 1
+        self._oldest, self._held_at = NEVER + 1, FOREVER
         self._layers = [self._new_layer()]
 
     @property
@@ -49,6 +50,10 @@ class RecordTable:
     def advance(self, window: int) -> None:
         """Move to `window`, from which the records' ages are counted."""
         self._oldest = window - self._lifetime
+
+    def hold_at(self, window: int) -> None:
+        """Reclaim only what has expired by `window`, so that `advance` may go past it and back."""
+        self._held_at = window
 
     def get(self, keys: Keys) -> Records:
         """Copies of the keys' records. An absent one is blank, and `seen` at NEVER."""
@@ -60,12 +65,18 @@ class RecordTable:
 
     def put(self, records: Records) -> None:
         """Store records. No two may have the same key."""
-        self._layers[-1].write(as_words(records), self._oldest)
+        self._layers[-1].write(as_words(records), self._kept_from)
 
     def handle(self, room: int) -> Handle:
-        """The table, neither forked nor frozen, for a kernel that adds at most `room` records."""
-        [layer] = self._layers
-        return layer.handle(room, self._blank_words, self._oldest)
+        """The table for a kernel that adds at most `room` records. It is good for one call."""
+        *lower, top = self._layers
+        top.make_room(room, self._kept_from)
+        below = [top.older]
+        if lower:  # a kernel is compiled for each length of `below`, so there are only two
+            below += [part for each in reversed(lower) for part in (each.newer, each.older)]
+            below = [each for each in below if len(each.rows)]
+            below += [NO_ROWS] * (_MOST_BELOW - len(below))
+        return Handle(top.newer, top.used, tuple(below), self._blank_words, self._oldest)
 
     def fork(self) -> Self:
         """A copy whose writes leave this table alone. It is valid until this table is written."""
@@ -75,14 +86,20 @@ class RecordTable:
 
     def freeze(self) -> Self:
         """A copy that another thread can export while this table goes on, until `thaw`."""
+        self.written()  # the other thread needs rows that stay where they are
         frozen = copy(self)
         self._layers = [*self._layers, self._new_layer()]
         return frozen
 
     def thaw(self) -> None:
         """Merge what has been written since `freeze` into the layer below."""
-        *self._layers, newer = self._layers
-        self._layers[-1].write(newer.rows, self._oldest)
+        written = self.written()
+        self._layers = self._layers[:-1]
+        self.put(written)
+
+    def written(self) -> Records:
+        """A view of the top layer's records: in a fork, those written since it was made."""
+        return self._layers[-1].settled_rows(self._kept_from).reshape(-1).view(self.dtype)
 
     @property
     def size(self) -> int:
@@ -95,10 +112,10 @@ class RecordTable:
 
     def export(self) -> Iterator[pa.Table]:
         """The live records, in one part or more."""
-        [layer], dtype = self._layers, self._blank.dtype
+        records, dtype = self.written(), self._blank.dtype
         names = [name for name in dtype.names or () if dtype[name].itemsize]
-        for start in range(0, max(layer.count, 1), _EXPORTED_AT_ONCE):
-            part = layer.rows[start : start + _EXPORTED_AT_ONCE].reshape(-1).view(dtype)
+        for start in range(0, max(len(records), 1), _EXPORTED_AT_ONCE):
+            part = records[start : start + _EXPORTED_AT_ONCE]
             live = part.compress(part["seen"] >= self._oldest)
             yield pa.table({name: _to_arrow(live[name]) for name in names})
 
@@ -111,6 +128,10 @@ class RecordTable:
                 flat = column.flatten() if records[name].ndim > 1 else column
                 records[name] = flat.to_numpy(zero_copy_only=False).reshape(records[name].shape)
             self.put(records)
+
+    @property
+    def _kept_from(self) -> int:
+        return min(self._oldest, self._held_at - self._lifetime)
 
     def _new_layer(self) -> HashTable:
         return HashTable(self._blank.itemsize // 8)

@@ -9,15 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....streams.windowing.windower import Window
-from ...config.aggregate_definition import AggregateDefinition, EdgeField
+from ...config.aggregate_definition import AggregateDefinition, EdgeField, field_names
+from ...config.history import HistoryConfig
 from ..component import StateComponent, Transaction
+from ..edge_batch import EdgeBatch
 from ..keys import hash_id
 from ..label_changes import LabelChanges
+from ..record_table import Records
 from ..window_graph import Selection, WindowGraph
-from .exact_sums import DIGITS
-from .inputs import read_inputs
-from .sliding import Slide, Writes
-from .store import QueueStore
+from .inputs import batch_inputs, read_inputs
+from .store import FrameStore
 
 _PREFIX = "aggregate-"
 _AMOUNT = EdgeField("amount")
@@ -35,7 +36,7 @@ class AggregateView:
 
     values: NDArray[np.float64]
     definition: AggregateDefinition = field(compare=False)
-    writes: Writes | None = field(default=None, compare=False)
+    writes: Records | None = field(default=None, compare=False)
 
     def select(self, part: Selection) -> Self:
         """The edges outside the subgraph still count, so a window may be scored in parts."""
@@ -52,7 +53,7 @@ class AggregateView:
         if not (is_total and set(by) <= {"src", "dst"}):
             return self
         for edge in earlier:
-            framed = graph.time - definition.over < edge.time
+            framed = (graph.time - definition.over < edge.time) & (edge.time <= graph.time)
             for end in by:
                 framed &= graph.keys[getattr(graph, end)] == hash_id(getattr(edge, end))
             values[framed] -= (edge.amount or 0) if definition.of else 1
@@ -60,37 +61,38 @@ class AggregateView:
 
 
 class AggregateState(StateComponent[AggregateView]):
-    """The recent edges of each group of an aggregate. `component_for` makes its subclasses.
-
-    A window may also be added in pieces, down to one edge at a time: `read` and `update` each piece
-    in order, under the window's index. The values are the same.
-    """
+    """The recent edges of each group of an aggregate. `component_for` makes its subclasses."""
 
     definition: ClassVar[AggregateDefinition]
-    store: QueueStore
+    store: FrameStore
 
-    def new_store(self) -> QueueStore:
-        digits = DIGITS if self.definition.how in ("sum", "mean") else 0
-        return QueueStore(self.config.spec, self.definition.over, digits)
+    def __init__(self, config: HistoryConfig) -> None:
+        super().__init__(config)
+        fields, definition = list(field_names(config.edge_features)), self.definition
+        self._by = np.array([fields.index(each) for each in definition.by])
+        self._of = fields.index(definition.of or definition.by[0])  # a count needs only its group
+
+    def new_store(self) -> FrameStore:
+        return FrameStore(self.definition, self.config)
 
     def apply_labels(self, changes: LabelChanges) -> None:
         """No aggregate depends on labels."""
 
     def read(self, window: Window, graph: WindowGraph) -> AggregateView:
-        values = np.full(len(graph.time), np.nan)
-        inputs = read_inputs(self.definition, window.edges, graph)
-        if not len(inputs.rows):
-            return AggregateView(values, self.definition)
-        start = self.config.spec.start(window.index)
-        slide = Slide(self.definition, self.store, inputs, window.index, start)
-        values[inputs.rows] = slide.values
-        return AggregateView(values, self.definition, slide.writes)
+        if not len(window.edges):
+            return AggregateView(np.empty(0), self.definition)
+        fork, inputs = self.store.fork(), read_inputs(self.definition, window.edges, graph)
+        values = fork.add(inputs, window.index, len(window.edges))
+        return AggregateView(values, self.definition, fork.written())
 
     def update(self, window: Window, graph: WindowGraph, view: AggregateView) -> None:
-        if view.writes:
-            self.store.groups.put(view.writes.groups)
-            for entries in view.writes.entries:
-                self.store.entries.put(entries)
+        if view.writes is not None:
+            self.store.put(view.writes)
+
+    def add(self, edges: EdgeBatch, new: NDArray[np.bool_], window: int) -> NDArray[np.float64]:
+        """`read` and `update` at once, for edges as they arrive. Only the `new` ones are added."""
+        inputs = batch_inputs(self._by, self._of, edges.words, edges.known, edges.time, new)
+        return self.store.add(inputs, window, len(new))
 
 
 @cache

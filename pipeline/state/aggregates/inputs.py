@@ -1,28 +1,27 @@
-"""Reads from a window's edges the fields that an aggregate needs, as 64-bit words."""
+"""Reads from edges the fields that an aggregate needs, as 64-bit words."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ....models.core.jit import kernel
 from ...config.aggregate_definition import AggregateDefinition, EdgeField
-from ..keys import Keys, combine, hash_ids, number_words
+from ..keys import Keys, combine, hash_ids, mix, number_words
 from ..window_graph import WindowGraph
 
 
-@dataclass(frozen=True, slots=True)
-class Inputs:
-    """What an aggregate takes from each edge that has all its `by` fields, in (time, id) order.
+class Inputs(NamedTuple):
+    """What an aggregate takes from each edge that has all its `by` fields, in the edges' order.
 
     Attributes:
-        rows: The edges' positions in the window.
+        rows: The edges' positions.
         group: The key of the edge's `by` values.
         time: The edge's time.
         value: Its `of`: the key of an id, or the bits of a float64.
-        counts: Whether it has an `of`, or needs none.
+        counts: Whether it is to be added: it is no repeat, and has an `of` or needs none.
     """
 
     rows: NDArray[np.int64]
@@ -40,6 +39,29 @@ def read_inputs(definition: AggregateDefinition, edges: pa.Table, graph: WindowG
         value, counts = _read(definition.of, edges, graph)
     rows = np.flatnonzero(np.all(known, axis=0))
     return Inputs(rows, combine(*by)[rows], graph.time[rows], value[rows], counts[rows])
+
+
+@kernel
+def batch_inputs(
+    by: NDArray[np.int64],
+    of: int,
+    words: Keys,
+    known: NDArray[np.bool_],
+    time: NDArray[np.int64],
+    new: NDArray[np.bool_],
+) -> Inputs:
+    """The inputs in the arrays of an `EdgeBatch`, given the columns of the aggregate's fields."""
+    rows, times = np.empty_like(time), np.empty_like(time)
+    group, value = np.zeros(len(time), np.uint64), np.empty(len(time), np.uint64)
+    counts, n = np.empty_like(new), 0
+    for edge in range(len(time)):
+        key, has_group = np.uint64(0), True
+        for field in by:
+            key, has_group = mix(key ^ words[edge, field]), has_group and known[edge, field]
+        rows[n], group[n], times[n], value[n] = edge, key, time[edge], words[edge, of]
+        counts[n] = new[edge] and known[edge, of]
+        n += has_group
+    return Inputs(rows[:n], group[:n], times[:n], value[:n], counts[:n])
 
 
 def _read(field: EdgeField, edges: pa.Table, graph: WindowGraph) -> tuple[Keys, NDArray[np.bool_]]:

@@ -1,146 +1,113 @@
-"""An aggregate's storage: for each group, running totals and a queue of its recent edges."""
+"""An aggregate's storage: one table, in which each group has its trees of recent edges."""
 
-from collections.abc import Callable, Iterable, Iterator
-from copy import copy
-from typing import Self
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ....streams.windowing.spec import NEVER, WindowSpec
+from ....streams.records import columns
+from ....streams.windowing.spec import NEVER
+from ...config.aggregate_definition import AggregateDefinition
+from ...config.history import HistoryConfig
 from ..keys import Keys, combine
-from ..record_table import Records, RecordTable
+from ..record_table import RecordTable
+from .frames import FUNCTIONS, MOST_ROWS_PER_EDGE, ROOT, Aggregate, Place, add_edges
+from .inputs import Inputs
+from .time_tree import OWN, Trees
 
-Positions = NDArray[np.int64]
-# Given entries and the group of each, says which of them a scan may pass.
-Condition = Callable[[Records, Positions], NDArray[np.bool_]]
+# An edge that is at most so many days, or steps, behind the stream finds its whole frame.
+LATE_DAYS = 7
+_SUMMARY_WIDTHS = {"sum": 2, "mean": 3, "distinct": 2}
+_USUAL_ROWS_PER_EDGE = 4
 
 
-class QueueStore:
-    """Double-ended queues in hash tables, so that either end is reached without the middle.
+class FrameStore(RecordTable):
+    """The rows that `frames` and `time_tree` define, as a `time` and some more `words`."""
 
-    Args:
-        spec: The stream's windows.
-        over: The aggregate's length of time, in ticks.
-        digits: The width of each group's exact sum.
-
-    Attributes:
-        groups: For each group, the key of its `queue`, the positions of the queue's `head` and of
-            the place after its `tail`, the time of its `latest` edge, a running `count`, and the
-            `digits` of a sum.
-        entries: The `time` and `value` of a queued edge, under `entry_keys`. A distinct count also
-            keeps each value's last `time` here, under `value_keys`.
-    """
-
-    def __init__(self, spec: WindowSpec, over: int, digits: int) -> None:
-        zero, never = np.int64(0), np.int64(NEVER)
-        self.groups = RecordTable(
-            spec.count(over),
-            queue=np.uint64(0),
-            head=zero,
-            tail=zero,
-            latest=never,
-            count=zero,
-            digits=np.zeros(digits, np.int64),
+    def __init__(self, definition: AggregateDefinition, config: HistoryConfig) -> None:
+        spec, over, width = config.spec, definition.over, _SUMMARY_WIDTHS.get(definition.how, 1)
+        super().__init__(
+            spec.count(over + LATE_DAYS * config.axis.day) + 1,
+            time=np.int64(NEVER),
+            words=np.full(3 * width, np.nan).view(np.int64),
         )
-        # An entry is deleted when its group's next edge takes it out of the totals. That edge may
-        # come nearly `over` after the last, which was itself nearly `over` after the entry.
-        self.entries = RecordTable(spec.count(2 * over), time=never, value=np.uint64(0))
-
-    def scan(
-        self, groups: Records, batch: Positions, passes: Condition, *, from_tail: bool = False
-    ) -> tuple[Records, Positions]:
-        """Read each group's queue from one end, up to and including the first entry that fails.
-
-        The queue must be sorted so that all entries that pass come first. Batches double in size,
-        so the work is in proportion to `batch` and to the entries that pass.
-
-        Args:
-            groups: The groups' records.
-            batch: How many entries of each group to read at first.
-            passes: The condition.
-            from_tail: Whether to read the newest entries first.
-
-        Returns:
-            The entries, with those of any one group in the order of reading, and their groups.
-        """
-        length = groups["tail"] - groups["head"]
-        end, direction = (groups["tail"] - 1, -1) if from_tail else (groups["head"], 1)
-        found, owners = [self.entries.get(groups["key"][:0])], [np.empty(0, np.int64)]
-        unfinished, done = np.flatnonzero(length), np.zeros(len(groups), np.int64)
-        while len(unfinished):
-            sizes = np.minimum(done + batch, length - done)[unfinished]
-            owner = unfinished.repeat(sizes)
-            step = ranks_within(sizes)
-            depth = done[owner] + step
-            place = end[owner] + direction * depth
-            entries = self.entries.get(entry_keys(groups["queue"][owner], place))
-            passed = passes(entries, owner)
-            wanted = (step == 0) | np.append(True, passed[:-1])
-            found.append(entries.compress(wanted))
-            owners.append(owner[wanted])
-            done[unfinished] += sizes
-            unfinished = unfinished[passed[sizes.cumsum() - 1] & (done < length)[unfinished]]
-        return np.concatenate(found), np.concatenate(owners)
-
-    @property
-    def size(self) -> int:
-        return self.groups.size + self.entries.size
-
-    @property
-    def nbytes(self) -> int:
-        return self.groups.nbytes + self.entries.nbytes
+        trees, row = (
+            Trees(over, width, definition.how == "max"),
+            np.zeros(OWN + 3 * width, np.int64),
+        )
+        how = FUNCTIONS.index(definition.how)
+        self._aggregate, self._config = Aggregate(how, trees, spec.origin, spec.length, row), config
 
     def advance(self, window: int) -> None:
-        self.groups.advance(window)
-        self.entries.advance(window)
+        """A frame ends by its own time, so nothing need expire before it is to be reclaimed."""
+        super().advance(min(window, self._held_at))
 
-    def fork(self) -> Self:
-        return self._with_tables(self.groups.fork(), self.entries.fork())
-
-    def freeze(self) -> Self:
-        return self._with_tables(self.groups.freeze(), self.entries.freeze())
-
-    def thaw(self) -> None:
-        self.groups.thaw()
-        self.entries.thaw()
-
-    def export(self) -> Iterator[pa.Table]:
-        """The groups, then the entries, each with nulls in the columns of the other."""
-        tables = self.groups, self.entries
-        schema = pa.unify_schemas([next(table.export()).schema for table in tables])
-        if (digits := schema.get_field_index("digits")) >= 0:
-            # A list of any length, since older Parquet readers refuse a null one of fixed size.
-            schema = schema.set(digits, pa.field("digits", pa.list_(pa.int64())))
-        for table in tables:
-            for part in table.export():
-                own = part.cast(pa.schema(map(schema.field, part.column_names)))
-                yield pa.concat_tables([schema.empty_table(), own], promote_options="default")
+    def add(self, inputs: Inputs, window: int, edges: int) -> NDArray[np.float64]:
+        """Add the inputs of so many edges, in order. Return each edge's value, or NaN."""
+        spec, switch = self._config.spec, self._config.own_times_from
+        idle_before = spec.start(min(window, switch)) - self._aggregate.trees.span + 1
+        return self._add(inputs, Place(window, window < switch, max(idle_before, NEVER)), edges)
 
     def restore(self, parts: Iterable[pa.Table]) -> None:
+        parts = iter(parts)
+        if (first := next(parts, None)) is None:
+            return
+        if _holds_queues(first):
+            self._restore_queues(chain([first], parts))
+        else:
+            super().restore(chain([first], parts))
+
+    def _add(self, inputs: Inputs, place: Place, edges: int) -> NDArray[np.float64]:
+        values, done = np.full(edges, np.nan), 0
+        while done < len(inputs.rows):
+            room = MOST_ROWS_PER_EDGE + _USUAL_ROWS_PER_EDGE * (len(inputs.rows) - done)
+            done = add_edges(self._aggregate, self.handle(room), room, inputs, done, place, values)
+        return values
+
+    def _restore_queues(self, parts: Iterable[pa.Table]) -> None:
+        """Add again the edges of a snapshot in the older form: a queue for each group."""
+        entries, tables = RecordTable(0, time=np.int64(NEVER), value=np.uint64(0)), []
         for part in parts:
             is_entry = part["time"].is_valid()
-            self.groups.restore([part.filter(pc.invert(is_entry)).drop_columns(["time", "value"])])
-            self.entries.restore([part.filter(is_entry).select(["key", "seen", "time", "value"])])
+            entries.restore([part.filter(is_entry).select(["key", "seen", "time", "value"])])
+            tables.append(part.filter(pc.invert(is_entry)))
+        for groups in tables:
+            key, seen, queue, head, tail, latest = (
+                columns.array(groups, name)
+                for name in ("key", "seen", "queue", "head", "tail", "latest")
+            )
+            sizes = tail - head + 1  # the last stands for no edge, and only sets the floor
+            group = np.arange(len(sizes)).repeat(sizes)
+            position = np.arange(len(group)) - (sizes.cumsum() - tail - 1)[group]
+            queued = entries.get(combine(queue[group], position))
+            is_last = position == tail[group]
+            inputs = Inputs(
+                rows=np.arange(len(group)),
+                group=key[group],
+                time=np.where(is_last, latest[group], queued["time"]),
+                value=queued["value"].copy(),
+                counts=~is_last & (queued["seen"] != NEVER),
+            )
+            self._add(inputs, Place(NEVER + 1, raises_floor=True, idle_before=NEVER), len(group))
+            records = self.get(key)
+            records["seen"] = seen
+            self.put(records)
 
-    def _with_tables(self, groups: RecordTable, entries: RecordTable) -> Self:
-        other = copy(self)
-        other.groups, other.entries = groups, entries
-        return other
+
+def value_keys(saved: pa.Table, old: Keys, new: Keys) -> tuple[Keys, Keys]:
+    """The keys of some `old` distinct values in a part of a snapshot, and those of `new` ones."""
+    if _holds_queues(saved):
+        queues = ~saved["queue"].drop_null().to_numpy()[:, None]
+        return combine(queues, old[None, :]).ravel(), combine(queues, new[None, :]).ravel()
+    words: Any = pc.list_element(saved["words"], ROOT - OWN)
+    roots, keys = ~words.to_numpy().view(np.uint64), columns.array(saved, "key")
+    row, value = np.nonzero(combine(roots[:, None], old[None, :]) == keys[:, None])
+    return keys[row], combine(roots[row], new[value])
 
 
-def entry_keys(queues: Keys, positions: Positions) -> Keys:
-    """The keys of the entries at some positions of their queues."""
-    return combine(queues, positions)
-
-
-def value_keys(queues: Keys, values: Keys) -> Keys:
-    """The keys of the records of when some values last joined their queues."""
-    return combine(~queues, values)
-
-
-def ranks_within(sizes: Positions) -> Positions:
-    """Count from 0 within consecutive runs: the sizes `[2, 3]` give `[0, 1, 0, 1, 2]`."""
-    return np.arange(sizes.sum()) - (sizes.cumsum() - sizes).repeat(sizes)
+def _holds_queues(saved: pa.Table) -> bool:
+    return "queue" in saved.column_names

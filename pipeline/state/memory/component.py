@@ -65,7 +65,7 @@ class GraphMemory(StateComponent[MemoryView]):
         def stamped(changed: Records, *paid: np.ndarray | slice) -> Records:
             """Only a payment delays a record's eviction, and only a payment makes a record."""
             for rows in paid:
-                changed["seen"][rows] = window.index
+                changed["seen"][rows] = changed["seen"][rows].clip(min=window.index)
             known = changed["seen"] != NEVER
             return changed if known.all() else changed.compress(known)
 

@@ -207,5 +207,5 @@ def _scatter(tables: _Tables, space: _Space, window: int) -> None:
 
 @inline
 def _seen(row: NDArray[np.int64], window: int) -> NDArray[np.int64]:
-    row[1] = window
+    row[1] = max(row[1], window)  # a backdated payment brings no eviction forward
     return row

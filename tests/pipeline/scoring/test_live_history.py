@@ -11,6 +11,7 @@ from deftstream.pipeline.features.glossary import Glossary
 from deftstream.pipeline.features.own import OwnFields
 from deftstream.pipeline.scoring import live_history
 from deftstream.pipeline.scoring.history import History
+from deftstream.pipeline.scoring.label_queue import LabelQueue
 from deftstream.pipeline.scoring.live_history import LiveHistory
 from deftstream.pipeline.scoring.replayer import replay
 from deftstream.streams.records import columns
@@ -60,6 +61,10 @@ class Live:
         if labels:
             self.history.add_labels(labels)
 
+    def catch_up(self, edges, most=live_history.AT_ONCE):
+        while edges:
+            edges = self.history.catch_up(edges, most)
+
     def arrive(self, edges, at_once=1):
         """The model's input for each edge."""
         feature_set, rows = arrival_set_for(self.config), []
@@ -103,13 +108,14 @@ def test_on_steps_too_and_with_full_lists():
     np.testing.assert_array_equal(found, replayed(recording, config))
 
 
-def test_catching_up_and_single_edges_can_take_turns():
+@pytest.mark.parametrize("most", [3, 400])
+def test_catching_up_and_single_edges_can_take_turns(most):
     recording = stream(3)
     live, expected = Live(CONFIG, recording.labels), replayed(recording, CONFIG)
     for first in range(0, 400, 100):
-        live.history.catch_up(recording.edges[first : first + 70])
-        found = live.arrive(DecodedEdge.rows_of(recording.edges[first + 70 : first + 100]), 4)
-        np.testing.assert_array_equal(found, expected[first + 70 : first + 100])
+        live.catch_up(recording.edges[first : first + 70], most)
+        found = live.arrive(DecodedEdge.rows_of(recording.edges[first : first + 100]), 4)
+        np.testing.assert_array_equal(found, expected[first : first + 100])
 
 
 def test_an_edge_counts_once_and_its_repeat_finds_what_it_first_found():
@@ -121,7 +127,7 @@ def test_an_edge_counts_once_and_its_repeat_finds_what_it_first_found():
         twice = [*part, *reversed(part), first // 2]
         np.testing.assert_array_equal(live.arrive([edges[n] for n in twice], 9), expected[twice])
         assert not live.conflict.any()
-        live.history.catch_up(recording.edges[first : first + 30])
+        live.catch_up(recording.edges[first : first + 30])
         live.arrive([edges[first]._replace(amount=1234.0)])
         assert live.conflict.all()
 
@@ -130,7 +136,7 @@ def test_an_old_repeat_is_not_counted_again(monkeypatch):
     monkeypatch.setattr(live_history, "RECENT_EDGES", 2)
     live = Live(config_of(aggregates=[aggregate("paid", "src", "count", "", "1d")]))
     edges = DecodedEdge.rows_of(payments(*[("a", "b", n, 1.0) for n in range(5)]).edges)
-    assert live.arrive([*edges[:4], edges[0], edges[4]])[:, -1].tolist() == [1, 2, 3, 4, 4, 5]
+    assert live.arrive([*edges[:4], edges[0], edges[4]])[:, -1].tolist() == [1, 2, 3, 4, 1, 5]
 
 
 def test_a_label_counts_only_for_edges_dated_after_it_even_if_it_came_before_its_own():
@@ -153,13 +159,94 @@ def test_a_label_counts_only_for_edges_dated_after_it_even_if_it_came_before_its
         assert [illicit_at(DAY + hour * HOUR, early) for hour in (9, 10, 15)] == [1, 0, 0]
 
 
-def test_a_few_misdated_edges_evict_nothing():
-    live = Live(config_of(STEPS, aggregates=[aggregate("paid", "src", "count", "", 9)]))
-    steps = [*(("a", n) for n in range(8)), *[("typo", 10**6)] * 7, ("a", 8)]
-    edges = [
-        DecodedEdge(str(n), src, "b", step, 1.0, (), (), ()) for n, (src, step) in enumerate(steps)
-    ]
-    assert live.arrive(edges)[-1, -1] == 9
+def edges_of(*rows, prefix=""):
+    return [DecodedEdge(f"{prefix}{n:05}", *row, 1.0, (), (), ()) for n, row in enumerate(rows)]
+
+
+def table_of(edges):
+    fields = ("id", "src", "dst", "time", "amount")
+    return columns.build("edges", **{k: [getattr(each, k) for each in edges] for k in fields})
+
+
+VELOCITY = config_of(aggregates=[aggregate("n_10m", "src", "count", "", "10m")])
+NOW, MINUTE = 1_000 * DAY + HOUR // 2, HOUR // 60
+
+
+@pytest.mark.parametrize("ahead", [58 * MINUTE, 900 * DAY])
+@pytest.mark.parametrize("in_bulk", [False, True])
+def test_misdated_edges_change_nothing_for_other_accounts(ahead, in_bulk):
+    own = edges_of(*[("card", "shop", NOW + n) for n in range(6)])
+    # They are enough for every table to fill, and so to reclaim what it takes for expired.
+    misdated = edges_of(*[(f"a{n}", f"b{n}", NOW + ahead) for n in range(3_000)], prefix="x")
+    live = Live(VELOCITY)
+    found = [live.arrive(own[:3])]
+    if in_bulk:
+        live.catch_up(table_of(misdated))
+    else:
+        live.arrive(misdated, 500)
+    found.append(live.arrive(own[3:]))
+    np.testing.assert_array_equal(np.concatenate(found), Live(VELOCITY).arrive(own))
+    live.arrive([own[0]._replace(amount=2.0)])
+    assert live.conflict.all()
+
+
+def test_a_backdated_edge_does_not_hasten_the_eviction_of_its_accounts():
+    edges = edges_of(*[("card", "shop", time) for time in (NOW, NOW - 900 * DAY, NOW + 1)])
+    live = Live(VELOCITY)
+    live.arrive(edges[:2])
+    [found] = live.history.arrive(edges[2:])
+    assert found.measures.payments["pair_count"].tolist() == [2]
+
+
+def test_memory_is_reclaimed_once_most_edges_have_moved_on(monkeypatch):
+    monkeypatch.setattr(live_history, "_EDGES_PER_TICK", 500)
+    live, sizes = Live(VELOCITY), []
+    for year in range(12):
+        rows = [(f"a{year}.{n}", f"b{year}.{n}", year * 365 * DAY) for n in range(1_000)]
+        live.arrive(edges_of(*rows, prefix=f"{year}."), 500)
+        sizes.append(live.history.size)
+    assert max(sizes) < 4 * sizes[0]
+
+
+def test_the_last_50_000_of_a_burst_are_decided_on_what_they_found():
+    edges = edges_of(*[(f"card{n // 4}", "shop", NOW + n // 4) for n in range(51_000)])
+    live = Live(VELOCITY)
+    live.catch_up(table_of(edges), 20_000)
+    [found] = live.history.arrive(edges[1_000:1_008])
+    assert found.measures.payments["pair_count"].tolist() == [0, 1, 2, 3] * 2
+    assert next(iter(found.aggregates.values())).tolist() == [1, 2, 3, 4] * 2
+
+
+def test_no_call_applies_more_than_a_few_of_the_labels_that_fall_due_together(monkeypatch):
+    edges = edges_of(*[("card", "shop", NOW + n) for n in (*range(2_000), HOUR, HOUR, HOUR)])
+    live, rng = Live(VELOCITY), np.random.default_rng(0)
+    live.catch_up(table_of(edges[:2_000]), 2_000)
+    for ids in rng.permutation([each.id for each in edges[:2_000]]).reshape(10, 200):
+        known_at = NOW + MINUTE + rng.integers(50, size=200)
+        live.history.add_labels(
+            columns.build("labels", kind=["edge"] * 200, id=ids, label=[1] * 200, known_at=known_at)
+        )
+    applied, advance = [], History.advance
+    monkeypatch.setattr(
+        History, "advance", lambda h, w: applied.append(len(w.labels)) or advance(h, w)
+    )
+    live.arrive(edges[-3:-2])
+    assert applied == [live_history.AT_ONCE]
+    assert len(live.history.catch_up(table_of(edges[-2:-1]))) == 1
+    while live.history.has_due_labels:
+        live.history.apply_some_labels()
+    assert applied == [live_history.AT_ONCE] * 5
+    [found] = live.history.arrive(edges[-1:])
+    assert found.measures.payments["pair_illicit"].tolist() == [2_000]
+
+
+def test_of_two_labels_with_one_date_the_later_holds_however_they_are_taken():
+    queue = LabelQueue(CONFIG.spec)
+    for ids, label, known_at in ((["a", "x"], 1, [2, 3]), (["b", "x", "c"], 0, [1, 3, 4])):
+        rows = {"id": ids, "label": [label] * len(ids), "known_at": known_at}
+        queue.add(columns.build("labels", kind=["edge"] * len(ids), **rows))
+    taken = pa.concat_tables(queue.take(4, most=1) for _ in range(5))
+    assert taken.select(["id", "label"]).to_pydict() == {"id": list("baxx"), "label": [0, 1, 1, 0]}
 
 
 def test_every_column_is_declared_once_and_can_be_put_into_words():

@@ -3,6 +3,7 @@ import pyarrow as pa
 
 from deftstream.pipeline.state import hash_table
 from deftstream.pipeline.state import record_table as module
+from deftstream.pipeline.state.keys import combine
 from deftstream.pipeline.state.record_table import RecordTable
 from deftstream.streams.windowing.spec import NEVER
 
@@ -52,6 +53,27 @@ def test_expired_records_give_their_room_back():
         table.put(records)
         sizes.append(table.nbytes)
     assert max(sizes[100:]) <= max(sizes[:20])
+
+
+def test_no_write_moves_more_than_a_few_rows_however_large_the_table_grows(monkeypatch):
+    moved, adopt = [], hash_table._adopt
+    monkeypatch.setattr(hash_table, "_adopt", lambda *a: moved.append(len(a[3])) or adopt(*a))
+    table, keys = new_table(lifetime=9), combine(np.arange(100_000, dtype=np.uint64))
+    for first in range(0, len(keys), 100):
+        before = len(moved)
+        assert count_up(table, keys[first : first + 100], 0) == [1] * 100
+        assert sum(moved[before:]) <= 400
+    assert sum(moved) > len(keys) and (table.get(keys)["count"] == 1).all()
+
+
+def test_a_held_table_keeps_what_a_look_ahead_found_expired():
+    table = new_table(lifetime=3)
+    table.hold_at(0)
+    count_up(table, [1], 0)
+    for first in range(2, 9_000, 500):
+        count_up(table, range(first, first + 500), 99)
+    assert table.get(np.ones(1, np.uint64))["count"].tolist() == [0]
+    assert count_up(table, [1], 1) == [2]
 
 
 def test_empty_table_survives_a_restore():

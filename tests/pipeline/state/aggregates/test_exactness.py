@@ -11,7 +11,6 @@ from deftstream.pipeline.features.aggregates.feature_set import aggregate_values
 from deftstream.pipeline.features.catalog import feature_set_for
 from deftstream.pipeline.scoring.history import History
 from deftstream.pipeline.state.parts import split
-from deftstream.pipeline.state.record_table import RecordTable
 from deftstream.streams.datasets.recording import Recording
 from deftstream.streams.records import columns
 from deftstream.streams.windowing.windower import Window
@@ -170,40 +169,24 @@ def test_huge_amount_leaves_no_trace_in_a_sum():
     assert Stream(ONE_OF_EACH, 20).add(window)["sum"][-1].as_py() == 0.750000001
 
 
-def test_late_edge_counts_at_its_own_time_unless_its_group_has_a_later_one():
-    stream = Stream(ONE_OF_EACH, 5)
-    stream.add(window_of(0, [1, 3], [1, 2]))
-    # The first counts at 3, and the second at 4.
-    assert stream.add(window_of(1, [2, 4], [4, 8]))["sum"].to_pylist() == [7, 15]
-    assert stream.add(window_of(2, [12, 13, 14], [0, 0, 0]))["sum"].to_pylist() == [14, 8, 0]
-
-
-def test_very_late_edges_count_among_themselves_and_for_no_edge_that_is_on_time():
-    stream = Stream(ONE_OF_EACH, 20)
-    stream.add(window_of(0, [1], [2]))
-    found = stream.add(window_of(1, [2, 3, 12, 22], [2, 4, 8, 1])).to_pydict()
-    assert (found["sum"], found["distinct"]) == ([2, 6, 12, 1], [1, 2, 2, 1])
-
-
-def test_edge_of_a_large_group_reads_and_writes_a_few_records(monkeypatch):
-    size = 20_000
-    stream = Stream([each | {"over": size} for each in ONE_OF_EACH], 1)
-    # Falling amounts are the worst case of a maximum: each may yet become the largest.
-    stream.add(window_of(size - 1, np.arange(size), -np.arange(size, dtype=float)))
-    touched = []
-    for method in (RecordTable.get, RecordTable.put):
-        monkeypatch.setattr(
-            RecordTable, method.__name__, lambda t, r, f=method: touched.append(len(r)) or f(t, r)
-        )
-    [found] = stream.add(window_of(size, [size], [-size])).to_pylist()
-    assert (found["n"], found["distinct"], found["max"]) == (size, size, -1)
-    assert sum(touched) < 100
-
-
 def test_store_holds_no_more_as_the_stream_goes_on():
-    stream = Stream(ONE_OF_EACH, 5)
+    stream, sizes = Stream(ONE_OF_EACH, 5), []
+    stores = [store for name, store in stream.history.stores.items() if "aggregate" in name]
     for n in range(30):
         stream.add(window_of(n, np.arange(5 * n, 5 * n + 5), -np.arange(5.0 * n, 5 * n + 5)))
-    stores = [store for name, store in stream.history.stores.items() if "aggregate" in name]
-    # The group, ten edges and, for the distinct count, ten values.
-    assert [sum(map(len, store.export())) for store in stores] == [11, 11, 11, 11, 21]
+        sizes.append([sum(map(len, store.export())) for store in stores])
+    # The group, and the edges of four blocks. A distinct count has a row for each value too.
+    assert np.max(sizes, axis=0).tolist() == [41, 41, 41, 41, 81]
+
+
+@pytest.mark.parametrize("time", [0, 10_000, 20_000])
+def test_edge_of_a_large_group_writes_a_few_rows_however_late_it_is(time):
+    size = 20_000
+    stream = Stream([each | {"over": size} for each in ONE_OF_EACH], 1)
+    stream.add(window_of(size - 1, np.arange(size), -np.arange(size, dtype=float)))
+    context = stream.history.advance(window_of(size, [time], [-size])).context
+    [found] = stream.values(context).to_pylist()
+    expected = (size, size, -1) if time == size else (time + 2, time + 2, 0)
+    assert (found["n"], found["distinct"], found["max"]) == expected
+    written = [len(view.writes) for name, view in context.views.items() if "aggregate" in name]
+    assert max(written) < 20

@@ -47,9 +47,8 @@ class LabelQueue:
             rows = in_window_order("labels", Windower(self._spec).place("labels", labels))
             self._push(next(self._numbers), columns.array(rows, "known_at"), rows)
 
-    def take(self, before: int, most: int = FOREVER) -> pa.Table:
-        """Remove the first labels that were known before a time. They are all of one window."""
-        before = min(before, self._spec.start(self._spec.index(self.earliest) + 1))
+    def take(self, before: int, most: int) -> pa.Table:
+        """Remove the first labels that were known before a time."""
         taken = [WINDOWED["labels"].empty_table()]
         while most and self.earliest < before:
             run, until = heappop(self._runs), before

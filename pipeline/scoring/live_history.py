@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
@@ -33,7 +33,7 @@ from .history import History
 from .label_queue import LabelQueue
 
 RECENT_EDGES = 50_000
-AT_ONCE = 400  # so many labels, and so many edges, are few enough for a request to wait for
+AT_ONCE = 250  # so many labels, and so many edges, are few enough for a request to wait for
 _LEAST_LABELS = 50  # applying fewer together takes about as long as applying so many
 _FEW_EDGES = 100  # so many are added sooner one by one than as a window
 _EDGES_PER_TICK = 10_000
@@ -107,7 +107,7 @@ class LiveHistory:
     def apply_some_labels(self) -> None:
         """Apply up to `AT_ONCE` of the labels that are due."""
         if self.has_due_labels:
-            self._apply_labels(self._now, AT_ONCE)
+            self._apply_labels(self._within_label_window(self._now), AT_ONCE)
 
     def catch_up(self, edges: pa.Table, most: int = AT_ONCE) -> pa.Table:
         """Take one step through a backlog that is in the order of time, and return what is left.
@@ -120,11 +120,11 @@ class LiveHistory:
             return edges[:0]
         index = self._window_of(int(times[0]))
         if self._labels.earliest < (start := min(self._spec.start(index), int(times[0]))):
-            self._apply_labels(start, most)
+            self._apply_labels(self._within_label_window(start), most)
             return edges
-        times = times[times < self._spec.start(index + 1)]
+        times = times[: times.searchsorted(self._spec.start(index + 1))]
         labels = self._labels.take(int(times[-1]), most)
-        times = times[times <= self._labels.earliest]
+        times = times[: times.searchsorted(self._labels.earliest, "right")]
         added, rest = edges[: len(times)], edges[len(times) :]
         context = self._advance(replace(Window.empty(index), edges=added, labels=labels))
         if context.subject_count and len(rest) < RECENT_EDGES:
@@ -143,7 +143,10 @@ class LiveHistory:
         first, allowance = 0, AT_ONCE
         while first < len(edges):
             while allowance > 0 and self._labels.earliest < edges[first].time:
-                allowance -= max(self._apply_labels(edges[first].time, allowance), _LEAST_LABELS)
+                before = edges[first].time
+                if allowance > AT_ONCE // 2:  # later, many windows' labels must go together
+                    before = self._within_label_window(before)
+                allowance -= max(self._apply_labels(before, allowance), _LEAST_LABELS)
             window, last = self._window_of(edges[first].time), first + 1
             until = self._labels.earliest if allowance > 0 else FOREVER
             while (
@@ -170,6 +173,10 @@ class LiveHistory:
         self._clock, self._moved_to = window, None
         for store in self._history.stores.values():
             store.hold_at(window)
+
+    def _within_label_window(self, time: int) -> int:
+        """A time, or the end of the first label's window, by which it finds its edge expired."""
+        return min(time, self._spec.start(self._window_of(self._labels.earliest) + 1))
 
     def _apply_labels(self, before: int, most: int) -> int:
         """Apply the first labels that were known before a time, and return how many they are."""
@@ -204,6 +211,20 @@ class LiveHistory:
             self._labels.add(
                 columns.build("labels", kind=kinds, id=ids, label=label, known_at=known_at)
             )
+
+
+def compile_kernels(config: HistoryConfig, components: Collection[str]) -> None:
+    """Take a made-up burst through an empty history, so that no request waits for a compiler."""
+    names, size = config.edge_features, 2_000  # enough for tables to grow
+    own = {
+        name: [[None] * len(getattr(names, name))] * size
+        for name in ("numbers", "categories", "links")
+    }
+    ids = list(map(str, range(size)))
+    edges = columns.build("edges", id=ids, src=ids, dst=ids, time=[0] * size, **own)
+    history = LiveHistory(History(config, "edge", components), config)
+    while edges:
+        edges = history.catch_up(edges)
 
 
 class _Recent:

@@ -16,7 +16,7 @@ from ...streams.serde.messages import Batch, InvalidRecord
 from ...streams.windowing.spec import FOREVER, NEVER
 from ..archive.archive import Archive
 from ..runtime.codecs import decoder_for
-from ..scoring.live_history import AT_ONCE
+from ..scoring.live_history import AT_ONCE, compile_kernels
 from .context import ServeContext
 from .decider import Decider
 from .erasing import Forgotten
@@ -84,6 +84,7 @@ class Follower:
     def _restore(self) -> Restored:
         self._forgotten.apply()
         state = restore(self._archive, self._config, self._needed())
+        compile_kernels(self._config.history_config, state.components)
         self._journal_read = 0
         self._read_journal(state)
         saved = self._journal.mark(_OFFSETS) or "{}"

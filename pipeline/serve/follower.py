@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 _RETRY_S = 1
 _OFFSETS = "offsets of decisions"  # the journal's mark
 _SAVE_OFFSETS_EVERY_S = 5
-_ANSWERS_AT_ONCE = 50
 _PAUSE_S = 0.0002  # Python's locks are not fair: with no pause, the follower would win every time
 
 
@@ -106,10 +105,7 @@ class Follower:
 
     def _follow(self, state: Restored, stop: threading.Event) -> None:
         config, topics, cluster = self._config, self._topics, self._context.connect()
-        read = [
-            *(t for t, kind in config.input_topics.items() if kind != "nodes"),
-            topics.decisions,
-        ]
+        read = self._context.followed_topics(cluster)
         for topic, id in cluster.topic_ids(*read).items():
             if state.topic_ids.get(topic, id) != id:  # it has been made anew
                 state.offsets.pop(topic, None)
@@ -122,6 +118,8 @@ class Follower:
             for shard in {self._shard_of(n) for _, n in partitions} - state.histories.keys():
                 with self._decider.lock:
                     state.add_empty_shard(shard, config)
+            decided = state.offsets.get(topics.decided, ())
+            partitions += [TopicPartition(topics.decided, n) for n in decided]
             self._report("")
             saved_s, paused = time.monotonic(), []
             while not stop.is_set() and self._is_current(state):
@@ -134,7 +132,8 @@ class Follower:
                 if not behind:
                     self._decider.caught_up_s = kafka.asked_s
                     self._hand_over(state)
-                    self.has_caught_up, state.closed_until = True, {}
+                    self.has_caught_up = state.has_caught_up = True
+                    state.closed_until = {}
                 if time.monotonic() - saved_s > _SAVE_OFFSETS_EVERY_S:
                     saved_s, offsets = time.monotonic(), state.offsets[topics.decisions]
                     self._journal.set_mark(_OFFSETS, msgspec.json.encode(offsets).decode())
@@ -157,6 +156,9 @@ class Follower:
         """Records that cannot be used are passed over. The worker is the one to report them."""
         if batch.topic == self._topics.decisions:
             self._take_decisions(state, batch)
+            return
+        if batch.topic == self._topics.decided:
+            state.queue_decided(batch, self._codec, self._forgotten.decisions)
             return
         config = self._config
         now = (
@@ -193,8 +195,7 @@ class Follower:
             if each.shard in state.histories
             and (each.shard, each.id) not in self._forgotten.decisions
         ]
-        for first in range(0, len(answers), _ANSWERS_AT_ONCE):
-            self._journal.add(answers[first : first + _ANSWERS_AT_ONCE])
+        self._journal.add(answers)
         if self._in_service(state):
             self._queue_decided(state, [(each.shard, each.time, each.edge) for each in answers])
         else:

@@ -37,7 +37,7 @@ def trained(source, **sections):
 
 
 @pytest.fixture(scope="module")
-def recording(recording):
+def payments(recording):
     """Each label comes with its edge, so that a fit has them all."""
     return replace(
         recording, labels=recording.labels.set_column(3, "known_at", recording.edges["time"])
@@ -45,12 +45,12 @@ def recording(recording):
 
 
 @pytest.fixture(scope="module")
-def cut(recording):
-    return config_for(recording).spec.start(8) + 9 * HOUR
+def cut(payments):
+    return config_for(payments).spec.start(8) + 9 * HOUR
 
 
-def export_of(recording, cut):
-    return replace(recording, edges=recording.edges.filter(pc.field("time") < cut))
+def export_of(payments, cut):
+    return replace(payments, edges=payments.edges.filter(pc.field("time") < cut))
 
 
 def assert_seen_until(scores, cut):
@@ -59,34 +59,34 @@ def assert_seen_until(scores, cut):
 
 
 @pytest.mark.parametrize("max_edges", [1_000, 70])
-def test_the_afternoon_after_an_export_alerts(recording, cut, max_edges):
-    model = trained(export_of(recording, cut))
-    config = config_for(recording, window={"max_edges": max_edges})
-    results = list(offline.score(recording, config, model))
+def test_the_afternoon_after_an_export_alerts(payments, cut, max_edges):
+    model = trained(export_of(payments, cut))
+    config = config_for(payments, window={"max_edges": max_edges})
+    results = list(offline.score(payments, config, model))
     assert_seen_until(pa.concat_tables(each.scores for each in results), cut)
     assert [each.summary.in_sample for each in results[7:10]] == [True, False, False]
 
 
-def test_live_edges_alert_in_the_window_that_a_backfill_left_open(rig, recording, cut):
-    rig.model = trained(export := export_of(recording, cut))
+def test_live_edges_alert_in_the_window_that_a_backfill_left_open(rig, payments, cut):
+    rig.model = trained(export := export_of(payments, cut))
     backfill(rig.archive, export, rig.config, rig.model)
-    live = recording.edges.filter(pc.field("time") >= cut)[:10]
+    live = payments.edges.filter(pc.field("time") >= cut)[:10]
     rig.send(*encoder_for(rig.config).inputs("edges", live), {"watermark": ORIGIN + 9 * DAY})
     rig.work()
     assert {each["id"] for each in rig.read("alerts")} == set(live["id"].to_pylist())
 
 
-def test_an_export_without_ids_is_recognised_under_the_topics_ids(recording, cut):
-    export = replace(export_of(recording, cut), own_ids=False)
-    ids = pc.binary_join_element_wise("live-", recording.edges["id"], "")
-    live = replace(recording, edges=recording.edges.set_column(0, "id", ids))
+def test_an_export_without_ids_is_recognised_under_the_topics_ids(payments, cut):
+    export = replace(export_of(payments, cut), own_ids=False)
+    ids = pc.binary_join_element_wise("live-", payments.edges["id"], "")
+    live = replace(payments, edges=payments.edges.set_column(0, "id", ids))
     assert_seen_until(scores_of(live, config_for(live), trained(export)), cut)
 
 
-def test_an_account_is_unseen_once_it_does_more_in_the_window(recording):
-    accounts, cut = by_account(recording), config_for(recording).spec.start(9) - 2 * HOUR
+def test_an_account_is_unseen_once_it_does_more_in_the_window(payments):
+    accounts, cut = by_account(payments), config_for(payments).spec.start(9) - 2 * HOUR
     model = trained(export_of(accounts, cut))
-    later = recording.edges.filter((pc.field("time") >= cut) & (pc.field("time") < cut + 2 * HOUR))
+    later = payments.edges.filter((pc.field("time") >= cut) & (pc.field("time") < cut + 2 * HOUR))
     active = {*later["src"].to_pylist(), *later["dst"].to_pylist()}
     scores = scores_of(accounts, config_for(accounts), model).filter(pc.field("window") == 8)
     alerted = set(scores.filter(scores["alert"])["id"].to_pylist())
@@ -94,43 +94,41 @@ def test_an_account_is_unseen_once_it_does_more_in_the_window(recording):
 
 
 @pytest.mark.parametrize("most_exact", [10**6, 700])
-def test_another_shards_rows_of_the_same_windows_alert(
-    recording, monkeypatch, tmp_path, most_exact
-):
+def test_another_shards_rows_of_the_same_windows_alert(payments, monkeypatch, tmp_path, most_exact):
     monkeypatch.setattr(training_rows, "MOST_EXACT_ROWS", most_exact)
-    config, other = config_for(recording), Simulation(seed=5, days=10, edges_per_day=100).record()
-    model = trained(recording)
+    config, other = config_for(payments), Simulation(seed=5, days=10, edges_per_day=100).record()
+    model = trained(payments)
     assert model.training_rows.exact_from == (7 if most_exact == 700 else 0)
-    for shard, source in enumerate((recording, other)):
+    for shard, source in enumerate((payments, other)):
         backfill(Archive(str(tmp_path), config.axis, shard), source, config, model)
     sql = 'SELECT shard, avg(in_sample::INT) FROM scores WHERE "window" < 9 GROUP BY 1 ORDER BY 1'
     assert query(Archive(str(tmp_path), config.axis), sql).column(1).to_pylist() == [1, 0]
 
 
 @pytest.mark.parametrize("unlabelled", ["unknown", "licit"])
-def test_windows_that_were_too_young_to_learn_from_alert(recording, unlabelled):
+def test_windows_that_were_too_young_to_learn_from_alert(payments, unlabelled):
     settings = {"labels": {"mature_after": "4d", "unlabelled": unlabelled}}
-    frauds = recording.labels.filter(pc.field("label") == 1)
-    model = trained(replace(recording, labels=frauds), **settings, train={"split": "12/8"})
+    frauds = payments.labels.filter(pc.field("label") == 1)
+    model = trained(replace(payments, labels=frauds), **settings, train={"split": "12/8"})
     assert model.metadata.fitted == range(16)
-    scores = scores_of(recording, config_for(recording), model)
-    assert_seen_until(scores, config_for(recording).spec.start(16))
+    scores = scores_of(payments, config_for(payments), model)
+    assert_seen_until(scores, config_for(payments).spec.start(16))
 
 
-def test_rows_that_a_fair_sample_of_labels_left_out_alert(recording):
-    labelled = np.random.default_rng(0).random(len(recording.labels)) < 0.6
-    model = trained(replace(recording, labels=recording.labels.filter(labelled)))
-    scores = scores_of(recording, config_for(recording), model)
+def test_rows_that_a_fair_sample_of_labels_left_out_alert(payments):
+    labelled = np.random.default_rng(0).random(len(payments.labels)) < 0.6
+    model = trained(replace(payments, labels=payments.labels.filter(labelled)))
+    scores = scores_of(payments, config_for(payments), model)
     learnt = labelled & (scores["window"].to_numpy() < 9)
     assert scores["in_sample"].to_pylist() == learnt.tolist()
     assert scores["alert"].to_pylist() == (~learnt).tolist()
 
 
-def test_a_rule_alerts_on_a_row_that_the_model_has_learnt(recording):
-    config = config_for(recording)
-    policy, model = policy_of(config, "amount > 200"), trained(recording)
+def test_a_rule_alerts_on_a_row_that_the_model_has_learnt(payments):
+    config = config_for(payments)
+    policy, model = policy_of(config, "amount > 200"), trained(payments)
     engine = Engine(config, ServedModel(model), policy=policy)
-    result = engine.step(next(recording.windows(config.spec)))
+    result = engine.step(next(payments.windows(config.spec)))
     assert result.summary.in_sample
     large = result.scores.filter(pc.field("amount") > 200)
     assert result.alerts["id"].to_pylist() == large["id"].to_pylist() != []
@@ -138,13 +136,13 @@ def test_a_rule_alerts_on_a_row_that_the_model_has_learnt(recording):
 
 @pytest.mark.parametrize("rules_alert", [True, False])
 def test_verify_repeats_a_commit_whether_or_not_its_rules_alerted_in_sample(
-    recording, tmp_path, rules_alert
+    payments, tmp_path, rules_alert
 ):
-    config, model = config_for(recording), trained(recording)
+    config, model = config_for(payments), trained(payments)
     job = Backfill(archive := Archive(str(tmp_path), config.axis), config, model, alerts=True)
     job.checkpointed.enforce(policy_of(config, "amount > 200"))
     job.checkpointed.engine.scorer.rules_alert_in_sample = rules_alert
-    list(job.run(until(recording, config, 3), close_all=True))
+    list(job.run(until(payments, config, 3), close_all=True))
     assert bool(len(query(archive, "FROM alerts"))) == rules_alert
     verifier = Verifier(config, lambda _: model)
     list(verifier.check(archive, range(3)))

@@ -173,8 +173,6 @@ class WindowScorer:
         thresholds = model.detector.operating_point.thresholds
         rows = self._rows(context, model.version, thresholds.review, scores, in_sample)
         may_alert = wanted & ~silent[part.subjects] & served.alerts
-        if not self.rules_alert_in_sample:
-            may_alert &= ~in_sample
         decided, alerts = self._decide(context, rows, scores, thresholds, may_alert, explain)
         run.decided.append(decided if wanted.all() else decided.filter(wanted))
         run.alerts.append(alerts)
@@ -190,11 +188,14 @@ class WindowScorer:
     ) -> tuple[pa.Table, pa.Table]:
         """The rows as `DECIDED`, and their alerts. `explain` gives the model's reasons."""
         values = values_in(context, rows, scores)
-        # A model's score of a row whose label it has learnt is no finding. A rule's hit still is.
-        findings = np.where(columns.array(rows, "in_sample"), np.nan, scores)
-        decisions = self.policy.decide(values, findings, thresholds)
+        decisions = self.policy.decide(values, scores, thresholds)
+        outcome = self.policy.columns(decisions)
         alerted = (decisions.actions != Action.ALLOW) & may_alert
-        for name, column in {"alert": pa.array(alerted), **self.policy.columns(decisions)}.items():
+        if (in_sample := columns.array(rows, "in_sample")).any():
+            # A score of a row whose label the model has learnt is no finding. A rule's hit is.
+            by_rule = np.asarray(pc.list_value_length(outcome["rules"])) > 0
+            alerted &= ~in_sample | (by_rule & self.rules_alert_in_sample)
+        for name, column in {"alert": pa.array(alerted), **outcome}.items():
             rows = rows.append_column(name, column)
         decided, positions = rows.select(DECIDED.names).cast(DECIDED), np.flatnonzero(alerted)
 

@@ -60,7 +60,8 @@ class Tally:
     precision: float | None = None
 
     def add(self, chosen: Mask, rows: _Rows) -> None:
-        labels, withheld, known_frauds, amounts = (each[chosen] for each in rows)
+        labels, withheld = rows.labels[chosen], rows.withheld[chosen]
+        known_frauds, amounts = rows.known_frauds[chosen], rows.amounts[chosen]
         self.payments += len(labels)
         self.frauds += int((labels == 1).sum())
         self.licit += int((labels == 0).sum())

@@ -79,7 +79,7 @@ def with_delay_of(source: TrainingSource, config: Config) -> Config:
         return config
     if not config.labels.presumes_licit:
         since = source.span.stop - config.periods.gate
-        recent = pc.field("label").is_valid() & (pc.field("window") >= since)
+        recent = ~pc.field("label").is_null() & (pc.field("window") >= since)
         labels = sum(len(rows.filter(recent)) for rows in source.labels())
         if 2 * labels > source.count_edges(since):
             return config
@@ -145,7 +145,7 @@ class RecordedTrainingSource:
         # Chargebacks are often exported months after their payments. When, the file does not say:
         # the best guess is one average gap between reports after the last.
         frauds = (rows.filter(pc.field("label") == 1) for rows in self.source.rows("labels"))
-        known_at = [at for rows in frauds for at in rows["known_at"].to_pylist()]
+        known_at = [at for rows in frauds for at in columns.array(rows, "known_at").tolist()]
         if not known_at or (end := self.spec.index(max(known_at)) + 1) <= self.span.stop:
             return self.span.stop
         return end + (end - self.span.start) // len(known_at)

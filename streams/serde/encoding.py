@@ -81,7 +81,7 @@ class Encoder:
 
 
 def _label(
-    kind: Kind, id: str, label: Any, undecided: str | None, known_at: Any, undated: bool | None
+    kind: Kind, id: str, label: Any, undecided: Any, known_at: Any, undated: bool | None
 ) -> Label:
     word = "pending" if undecided == "open" else undecided
     return Label(kind, id, word or label, known_at, bool(undated))

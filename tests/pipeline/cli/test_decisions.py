@@ -101,9 +101,9 @@ def test_rules_are_checked_tested_and_applied_to_a_file(cli, export):
     assert [each["id"] for each in rows if each["action"] == "block"] == [
         each["id"] for each in large
     ]
-    assert all(each["alert"] == (each["action"] != "allow") for each in rows)
-    seen = [each for each in rows if each["in_sample"]]
-    assert [each["alert"] for each in seen] == [each["amount"] > 200 for each in seen]
+    for each in rows:  # only a rule alerts on a row that the model has learnt
+        alerting = ("block",) if each["in_sample"] else ("block", "review")
+        assert each["alert"] == (each["action"] in alerting)
     report = cli.json("rules", "test", "payments.parquet")
     fired, beyond = (report["rules"][0][name] for name in ("fired", "beyond_model"))
     assert (fired["payments"], fired["frauds"]) == (len(large), len(frauds))

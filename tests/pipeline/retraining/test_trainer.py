@@ -216,7 +216,8 @@ def test_job_learns_from_every_shard_and_one_that_lags_still_alerts(loop, world,
     # shard's window 14 would hold other payments.
     later = Simulation(seed=9, days=15, edges_per_day=50).record()
     for source, window, seen in (
-        (world, 11, True),
+        (world, 8, True),
+        (world, 11, False),  # its labels had not come
         (world, 12, False),
         (world, 14, True),
         (later, 14, False),

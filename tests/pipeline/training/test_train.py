@@ -74,8 +74,9 @@ def test_user_is_told_of_biased_labels(cli, monkeypatch, mlflow_uri, stream, rep
     cli.setenv({"DEFTSTREAM_STORAGE__MLFLOW": mlflow_uri, "DEFTSTREAM_STREAM__NAME": stream})
     cli.setenv({"DEFTSTREAM_TREES__ROUNDS": "5"})
     monkeypatch.setitem(DATASETS, "simulated", lambda: reported)
-    result = cli.run(*command, "simulated", "--scorer", "trees")
+    result = cli.run(*command, "simulated", "--scorer", "trees", "--split", "6/7")
     assert result.code == 0, result.err
+    assert "Frauds take up to about 3d to be reported" in result.err
     assert result.err.count("rows are presumed licit") == 1
 
 

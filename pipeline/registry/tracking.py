@@ -26,6 +26,7 @@ from ...streams.errors import RegistryError, without_secrets
 from ..config.config import Config
 from ..config.home import Home
 from .migration import migrate
+from .relocation import relocate
 
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 # By a part of MLflow's message.
@@ -75,7 +76,7 @@ class Tracking:
     def __init__(self, home: Home, config: Config) -> None:
         self._config, self._name = config, config.stream.name
         self._uri, self._artifacts = home.mlflow_uri(config), None
-        folder = home.mlflow_folder
+        self._folder = folder = home.mlflow_folder
         if self._uri.startswith(_DATABASES):  # else MLflow would use the working directory
             self._artifacts = (folder / "artifacts").as_uri()
         if not config.storage.mlflow:
@@ -91,6 +92,7 @@ class Tracking:
     @contextmanager
     def run(self, name: str, parameters: Mapping[str, Any]) -> Iterator[Run]:
         """Start a run. It ends as FINISHED, or as FAILED if the block raises."""
+        self._follow_home()
         with self._translating_errors():
             client = self._client
             found = client.get_experiment_by_name(self._name)
@@ -119,6 +121,11 @@ class Tracking:
         with self._translating_errors():
             if self._client.get_run(run_id).info.status == "RUNNING":
                 self._client.set_terminated(run_id, "KILLED")
+
+    def _follow_home(self) -> None:
+        """Before artifacts are read or written, see that they are this home's, if it has moved."""
+        if not self._config.storage.mlflow:
+            relocate(self._folder)
 
     def _parent_run_tag(self) -> dict[str, str]:
         """The tag that nests a run under the run of `mlflow run`, if both are in one store."""

@@ -12,6 +12,7 @@ import pytest
 
 from deftstream.pipeline.archive.query import query
 from deftstream.streams.kafka.durability import durability_warnings
+from tests import plain_client
 from tests.chaos.quorum import GROUPS, TRANSACTIONS, Quorum, free_ports
 from tests.chaos.script import SLICES_A_WINDOW
 from tests.chaos.workers import wait_for
@@ -30,6 +31,8 @@ class Storm:
         self.faults, self.answers, self.forgotten = Counter(), {}, []
         self.surprises, self._workers, self._forgetting = [], [], None
         [self._port] = free_ports(1)
+        # Not the topic that the worker reads: no twin could get its edges at the same moments.
+        self._decided = f"{trial.name}.unread"
         self._server, self._is_over = self._start_server(), threading.Event()
         self._load = threading.Thread(target=self._pay, daemon=True)
         self._load.start()
@@ -52,9 +55,16 @@ class Storm:
         wait_for(lambda: self._ask(sample[0]), "the server")
         assert [self._ask(n) for n in sample] == [self.answers[n] for n in sample]
         answered = {f"pay-{n}" for n in self.answers}
+        bootstrap, topics = (
+            self.trial.cluster.bootstrap,
+            (self.trial.topics.decisions, self._decided),
+        )
         wait_for(  # a killed server may have left some in a journal that no other has reopened
-            lambda: answered <= {each["id"] for each in self.trial.read("decisions")},
-            "every decision on the topic",
+            lambda: all(
+                answered <= {each["id"] for each in plain_client.values(bootstrap, topic)}
+                for topic in topics
+            ),
+            "every decision on its topics",
             every_s=1,
         )
         self._server.signal(SIGTERM)
@@ -133,7 +143,8 @@ class Storm:
             print(process.log)
 
     def _start_server(self):
-        return self.trial.start("--port", str(self._port), command="serve")
+        settings = {"topics": {"decided": self._decided}}
+        return self.trial.start("--port", str(self._port), settings=settings, command="serve")
 
     def _pay(self):
         while not self._is_over.wait(0.1) and len(self.answers) < MOST_PAYMENTS:

@@ -67,8 +67,9 @@ class Trial(Stream):
         self.script = Script(self.config, seed, slices, ghosts)
         self.feed = Feeder(self.script, cluster.bootstrap, self.topics).feed
 
-    def start(self, *arguments, **faults):
-        self.workers.append(Worker(self.home.folder, self.environment, *arguments, **faults))
+    def start(self, *arguments, settings=None, **faults):
+        environment = self.environment | as_environment(settings or {})
+        self.workers.append(Worker(self.home.folder, environment, *arguments, **faults))
         return self.workers[-1]
 
     def finish(self):

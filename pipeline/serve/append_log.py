@@ -59,3 +59,4 @@ class AppendLog:
 
     def close(self) -> None:
         os.close(self._file)
+        self._file = -1  # a late write must fail, and not reach the number's next owner

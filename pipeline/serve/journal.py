@@ -140,7 +140,8 @@ class Journal:
 
     def __init__(self, path: Path, *, durable: bool = True) -> None:
         self._path, self._database_lock = path, threading.RLock()
-        self._log_lock = threading.Lock()  # guards the first log, `last` and `_cached`
+        # Guards `_finder`, the first log, `last` and `_cached`. Only requests do I/O under it.
+        self._request_lock = threading.Lock()
         # What is in the logs, and not yet in the database.
         self._groups, self._answers = deque[_Group](), dict[tuple[int, str], tuple[bytes, bytes]]()
         self._cached = deque[OutboxEntry](maxlen=_CACHED_ROWS)
@@ -163,13 +164,13 @@ class Journal:
         """The edge and the answer of the first decision on an id."""
         if found := self._answers.get((shard, id)):
             return found
-        with self._translating_errors():
+        with self._request_lock, self._translating_errors():
             sql = "SELECT edge, answer FROM answers WHERE shard = ? AND id = ?"
             return self._finder.execute(sql, (shard, id)).fetchone()
 
     def record(self, entries: Sequence[JournalEntry]) -> None:
         """Write the server's own decisions, all or none, with one flush to the disk."""
-        with self._log_lock, self._translating_errors():
+        with self._request_lock, self._translating_errors():
             group = _Group(self.last + 1, entries)
             self._logs[0].append(msgspec.msgpack.encode(group))
             self._hold(group)
@@ -187,7 +188,7 @@ class Journal:
 
     def unsent(self, after: int, limit: int) -> tuple[int, list[OutboxEntry]]:
         """The outbox's entries that follow one, but for the erased, and the last one's number."""
-        with self._log_lock:
+        with self._request_lock:
             if (count := self.last - after) <= len(self._cached):
                 cached = list(islice(reversed(self._cached), count))[::-1][:limit]
                 return after + len(cached), cached
@@ -215,14 +216,14 @@ class Journal:
             database.executemany("DELETE FROM answers WHERE shard = ? AND id = ?", decisions)
             database.create_function("is_erased", 2, lambda *key: key in decisions)
             database.execute(_ERASE_FROM_OUTBOX, (sent, self.mark(ARCHIVE)))
-        with self._log_lock:
+        with self._request_lock:
             self._cached.clear()
         self._empty_logs()
 
     def sync(self, mode: str = "RESTART") -> None:
         """Flush the database to the disk, by a checkpoint of that `mode`, and empty a log."""
         with self._database_lock, self._translating_errors():
-            with self._log_lock:
+            with self._request_lock:
                 self._logs.reverse()
             self._take_in_logs()
             [(is_busy, _, _)] = self._read(f"PRAGMA wal_checkpoint({mode})")
@@ -234,7 +235,7 @@ class Journal:
         with self._database_lock:
             with suppress(StorageError):  # then the logs are read when it is next opened
                 self._empty_logs()
-            with self._log_lock:
+            with self._request_lock:
                 for each in (*self._logs, self._finder, self._database):
                     each.close()
 
@@ -261,7 +262,7 @@ class Journal:
                 self._insert("REPLACE INTO answers", [(None, *each.answered) for each in entries])
                 self._insert("INSERT INTO outbox", [(n, *each.unsent) for n, each in numbered])
             for answered, _ in entries:
-                del self._answers[answered.shard, answered.id]
+                self._answers.pop((answered.shard, answered.id), None)
             for _ in groups:
                 self._groups.popleft()
 

@@ -94,7 +94,7 @@ def test(
     champion = Registry(home, config).serving() if home.has_registry(config) else None
     with progress("Testing windows") as advance:
         report = run_rule_test(sources, config, policy, champion, advance)
-    show(report, as_json, _describe(report))
+    show(report, as_json, f"{_describe(report)}\n{_what_counts(report)}".rstrip())
 
 
 def _require_file(home: "Home", config: "Config") -> None:
@@ -106,14 +106,29 @@ def _action(action: str, shadow: bool) -> str:
     return f"{action} (shadow)" if shadow else action
 
 
+def _what_counts(report: "RuleTest") -> str:
+    """Which payments the precision is over."""
+    every, lines = report.all, []
+    if report.presumed_licit:
+        lines.append("Payments that nobody has labelled count as licit.")
+    if every.unlabelled:
+        lines.append(f"Precision leaves out {every.unlabelled:,} payments that have no label.")
+    if every.undecided:
+        young = f", or are younger than {report.mature_after}" if report.mature_after else ""
+        lines.append(f"Precision leaves out {every.undecided:,} that are in dispute{young}.")
+    if every.young_frauds:
+        lines.append('The frauds that are known among those follow a "+".')
+    return "\n".join(lines)
+
+
 def _describe(report: "RuleTest") -> str:
     header = ["payments", "frauds", "precision", "money", "fraud money"]
 
     def cells(tally: "Tally") -> list[str]:
-        labelled = tally.frauds + tally.licit
-        precision = f"{tally.frauds / labelled:.3f}" if labelled else ""
-        counts = (f"{count:,}" for count in (tally.payments, tally.frauds))
-        return [*counts, precision, f"{tally.money:,.2f}", f"{tally.fraud_money:,.2f}"]
+        precision = "" if tally.precision is None else f"{tally.precision:.3f}"
+        frauds = f"{tally.frauds:,}" + (f" + {tally.young_frauds:,}" if tally.young_frauds else "")
+        money = (f"{each:,.2f}" for each in (tally.money, tally.fraud_money))
+        return [f"{tally.payments:,}", frauds, precision, *money]
 
     def row(name: str, action: str, tally: "Tally") -> list[str]:
         return [name, action, *cells(tally)]

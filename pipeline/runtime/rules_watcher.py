@@ -49,7 +49,12 @@ def watch_rules(
 
     def run() -> None:
         while not stop.wait(_POLL_S):
-            watcher.poll()
+            try:
+                watcher.poll()
+            except Exception as error:  # or no later change would be taken up, and nothing say so
+                if watcher.error != (problem := f"The rules cannot be read: {error!r}"):
+                    log.exception(problem)
+                watcher.error = problem
 
     threading.Thread(target=run, name="rules", daemon=True).start()
     try:
@@ -88,9 +93,9 @@ class RulesWatcher:
         self._policy: Policy | None = None
         self._digest: str | None = None
         self._is_archived = True
-        self.error = ""
+        self.error = self._problem = ""  # `error` changes only once its policy is in force
         if not self._load() and self._good is not None and not self._good.rules:
-            raise ConfigError(self.error)
+            raise ConfigError(self._problem)
         self._take()
         self._seen = self._read
 
@@ -115,9 +120,9 @@ class RulesWatcher:
                 )
         policy, problem = in_force(file, self._good or PolicyDefinition(), self._config)
         self._read: dict[Path, Stamp] = file.stamps
-        if (problem := problem or unknown) not in ("", self.error):
+        if (problem := problem or unknown) not in ("", self._problem):
             log.error("The rules are not in force as they are written. %s", problem)
-        self.error = problem
+        self._problem = problem
         if policy:
             self._policy, self._good = policy, self._good and policy.definition
         elif self._good and not (self._policy and self._policy.definition is self._good):
@@ -127,7 +132,7 @@ class RulesWatcher:
     def _take(self) -> None:
         """Put the policy in force, and archive it for `verify` and for a restart."""
         policy = good = self._policy or Policy()
-        if self.error and self._or_review and not good.rules:
+        if self._problem and self._or_review and not good.rules:
             policy = Policy(PolicyDefinition.of([_STAND_IN], {}, self._config), self._config)
         # Where an amount is required, only such an edge has none. A server says so by itself.
         edges = self._config.edges
@@ -140,6 +145,7 @@ class RulesWatcher:
                 log.info("Rules in force: %d, as the policy %s", len(policy.rules), policy.digest)
             self._digest = policy.digest
             self._on_change(policy)
+        self.error = self._problem
         try:
             if self._good is not None:
                 self._archived.save(policy)

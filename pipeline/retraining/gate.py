@@ -10,10 +10,11 @@ from ...models.core.resampling import Bootstrap, Weights
 from ..config.config import Config
 from ..config.moments import Moment
 from ..features.catalog import arrival_set_for
+from ..labels.presumption import presumes_licit
 from ..scoring.model import Model
 from .dataset import RetrainingDataset
 from .gate_blocking import Blocks, lost_blocking, poor_blocking
-from .monitoring.alert_rate import has_biased_labels, max_alert_rate
+from .monitoring.alert_rate import max_alert_rate
 from .monitoring.labelled_scores import LabelledScores
 
 _MIN_ALERT_FACTOR = 0.1  # of the lowest of the illicit share, the budget and the champion's rate
@@ -128,6 +129,7 @@ def run_gate(
     Returns:
         The result, and the scores of the "candidate" and of any "champion".
     """
+    config = replace(config, labels=dataset.config.labels)
     windows = dataset.gate_windows(filter(None, (candidate, champion)))
     scores, baseline = {"candidate": dataset.score(candidate, windows)}, None
     if champion:
@@ -172,9 +174,7 @@ def decide(
         config: The stream's settings.
     """
     # Verdicts follow the champion's alerts, so its scores show such a bias best.
-    biased = bool(validation.get("presumed_licit")) or has_biased_labels(
-        champion.rows if champion else candidate, config
-    )
+    biased = presumes_licit([(champion.rows if champion else candidate).census], config, validation)
     if biased:
         candidate = candidate.presumed_licit()
         champion = champion and champion._replace(rows=champion.rows.presumed_licit())
@@ -320,11 +320,5 @@ def _refusals(result: GateResult, illicit_share: float) -> list[str]:
         causes.append(
             f"Its scores are not calibrated: they are off by {result.calibration_error:.3f} on "
             f"average, and gate.max_calibration_error allows {result.max_calibration_error:.3f}."
-        )
-    if result.presumed_licit and (miscalibrated or result.alert_rate > result.max_alert_rate):
-        causes.append(
-            "Most rows have no label, and the labelled ones are no fair sample. If they are "
-            'chargebacks or verdicts, set labels.unlabelled = "licit" and retrain; if they are '
-            "fair after all, raise gate.max_base_rate."
         )
     return causes

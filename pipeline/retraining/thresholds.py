@@ -14,11 +14,11 @@ from ...models.scorers.detector import Detector
 from ...streams.errors import ConfigError
 from ..config.config import Config
 from ..config.moments import MOMENTS, Moment
+from ..labels.presumption import presumes_licit
 from ..registry.registry import Registry
 from ..scoring.model import Model
 from ..training.train import validation_figures
 from .dataset import RetrainingDataset
-from .monitoring.alert_rate import has_biased_labels
 
 _FIELDS: dict[Moment, str] = {"close": "detector", "arrival": "arrival"}  # of a `Model`
 
@@ -115,6 +115,6 @@ def _live_curve(model: Model, at: Moment, dataset: RetrainingDataset, config: Co
     dataset.gate_windows([model])  # raises if their labels are too few
     unseen = range(max(model.metadata.fitted.stop, dataset.windows.start), dataset.windows.stop)
     rows = dataset.score(model.require_arrival() if at == "arrival" else model, unseen)
-    if has_biased_labels(rows, config):
+    if presumes_licit([rows.census], dataset.config, model.label_figures):
         rows = rows.presumed_licit()
     return rows.curve(config.days_in(len(unseen)))

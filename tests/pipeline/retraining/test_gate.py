@@ -61,7 +61,7 @@ def test_model_that_floods_the_unlabelled_rows_is_refused(verdicts, share, has_c
     result = gate(flood(stream, share), champion if has_champion else None)
     assert (result.passed, result.pr_auc, result.confidence) == (False, 1, 1)
     assert result.alert_rate == pytest.approx(share, abs=0.01)
-    for cause in ("gate.max_alert_factor allows 3.00%", "not calibrated", "labels.unlabelled"):
+    for cause in ("gate.max_alert_factor allows 3.00%", "not calibrated"):
         assert cause in str(result)
     tags = result.tags("gate")
     assert (tags["gate"], tags["gate.max_alert_rate"]) == ("refused", "0.0300")

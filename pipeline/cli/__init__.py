@@ -7,6 +7,7 @@ import atexit
 import gc
 import os
 import re
+import signal
 import sys
 
 import typer
@@ -97,6 +98,8 @@ def main() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Services freeze the objects that they begin with, and Triton would report those as leaks.
     atexit.register(gc.unfreeze)
+    # By default SIGTERM skips all clean-up, which would leave a user's payments in scratch files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         show_logs()
         app(prog_name="deftstream")

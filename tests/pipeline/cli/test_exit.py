@@ -1,6 +1,8 @@
 """How a command ends."""
 
 import errno
+import gzip
+import os
 import subprocess
 import sys
 from importlib import import_module
@@ -47,3 +49,26 @@ def test_a_service_that_froze_its_objects_ends_with_its_error_alone(tmp_path):
     command = [sys.executable, "-c", code, "serve", "--home", tmp_path / "none"]
     [line] = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     assert line.startswith("Error: There is no home")
+
+
+def test_sigterm_leaves_no_copy_of_a_file_behind(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    rows = (f"a{n % 7},b{n % 5},2024-01-{1 + n % 28:02}\n" for n in range(100))
+    (file := tmp_path / "payments.csv.gz").write_bytes(
+        gzip.compress("".join(["src,dst,time\n", *rows]).encode())
+    )
+    code = """
+import os, signal
+from deftstream.pipeline.cli import main
+from deftstream.pipeline.config.home import Home
+
+def interrupt(*_, **__):
+    print(len(os.listdir(os.environ["TMPDIR"])), flush=True)
+    signal.raise_signal(signal.SIGTERM)
+
+Home.write_config = interrupt
+main()
+"""
+    command = [sys.executable, "-c", code, "init", file, "--home", tmp_path / "home"]
+    run = subprocess.run(command, capture_output=True, env=os.environ | {"TMPDIR": str(scratch)})
+    assert (run.returncode, int(run.stdout) > 0, list(scratch.iterdir())) == (143, True, [])

@@ -192,6 +192,8 @@ class Stream:
     def table_digest(self, table, columns):
         """The number of a table's rows, and a hash of those columns of them."""
         quoted = ", ".join(f'"{name}"' for name in columns)
+        if table == "cases":  # its amount is a sum, whose last digits follow the order of rows
+            quoted = quoted.replace('"amount"', "round(amount, 4) AS amount")
         rows = sorted(map(json.dumps, self.run("query", f"SELECT {quoted} FROM {table}")))
         return {"rows": len(rows), "sha256": hashlib.sha256("".join(rows).encode()).hexdigest()}
 

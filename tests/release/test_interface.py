@@ -32,7 +32,8 @@ CHANGED_DEFAULTS = {
             "/retrain/windows: was 60, is 'auto'",
             "/gate/windows: was 3, is 'auto'",
         ],
-    }
+    },
+    "v2": {"settings": ["/edges/message/decimal: was '.', is 'auto'"]},  # see CHANGELOG.md
 }
 
 

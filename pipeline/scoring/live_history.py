@@ -20,6 +20,7 @@ from ...streams.windowing.windower import Window
 from ..config.aggregate_definition import AggregateDefinition
 from ..config.history import HistoryConfig
 from ..labels.edge_labels import earliest_known_at
+from ..labels.precedence import for_history, label_codes
 from ..state.accounts import AccountState
 from ..state.aggregates.component import AggregateState
 from ..state.edge_batch import EdgeBatch
@@ -28,13 +29,12 @@ from ..state.keys import Keys, hash_ids
 from ..state.memory.component import GraphMemory
 from ..state.memory.in_place import InPlaceMemory
 from ..state.memory.timeline import Measures
-from ..state.window_context import WindowContext
 from .history import History
 from .label_queue import LabelQueue
 
 RECENT_EDGES = 50_000
 AT_ONCE = 250  # so many labels, and so many edges, are few enough for a request to wait for
-_LEAST_LABELS = 50  # applying fewer together takes about as long as applying so many
+_LEAST_LABELS = 5  # applying fewer together takes about as long as applying so many
 _FEW_EDGES = 100  # so many are added sooner one by one than as a window
 _EDGES_PER_TICK = 10_000
 
@@ -97,7 +97,7 @@ class LiveHistory:
 
     def add_labels(self, labels: pa.Table) -> None:
         """Take in labels. Each will count for the edges that are dated after its `known_at`."""
-        self._labels.add(labels.filter(pc.field("kind") == "edge"))
+        self._labels.add(for_history(labels).filter(pc.field("kind") == "edge"))
 
     @property
     def has_due_labels(self) -> bool:
@@ -107,7 +107,7 @@ class LiveHistory:
     def apply_some_labels(self) -> None:
         """Apply up to `AT_ONCE` of the labels that are due."""
         if self.has_due_labels:
-            self._apply_labels(self._within_label_window(self._now), AT_ONCE)
+            self._apply_labels(self._now, AT_ONCE)
 
     def catch_up(self, edges: pa.Table, most: int = AT_ONCE) -> pa.Table:
         """Take one step through a backlog that is in the order of time, and return what is left.
@@ -120,13 +120,15 @@ class LiveHistory:
             return edges[:0]
         index = self._window_of(int(times[0]))
         if self._labels.earliest < (start := min(self._spec.start(index), int(times[0]))):
-            self._apply_labels(self._within_label_window(start), most)
+            self._apply_labels(start, most)
             return edges
         times = times[: times.searchsorted(self._spec.start(index + 1))]
         labels = self._labels.take(int(times[-1]), most)
         times = times[: times.searchsorted(self._labels.earliest, "right")]
         added, rest = edges[: len(times)], edges[len(times) :]
-        context = self._advance(replace(Window.empty(index), edges=added, labels=labels))
+        self._moved_to = index
+        window = replace(Window.empty(index), edges=added, labels=labels)
+        context = self._history.advance(window).context
         if context.subject_count and len(rest) < RECENT_EDGES:
             measures = context.view(GraphMemory).at_arrival()
             values = [context.view(type(each)).values for each in self._aggregates.values()]
@@ -143,10 +145,7 @@ class LiveHistory:
         first, allowance = 0, AT_ONCE
         while first < len(edges):
             while allowance > 0 and self._labels.earliest < edges[first].time:
-                before = edges[first].time
-                if allowance > AT_ONCE // 2:  # later, many windows' labels must go together
-                    before = self._within_label_window(before)
-                allowance -= max(self._apply_labels(before, allowance), _LEAST_LABELS)
+                allowance -= max(self._apply_labels(edges[first].time, allowance), _LEAST_LABELS)
             window, last = self._window_of(edges[first].time), first + 1
             until = self._labels.earliest if allowance > 0 else FOREVER
             while (
@@ -174,24 +173,23 @@ class LiveHistory:
         for store in self._history.stores.values():
             store.hold_at(window)
 
-    def _within_label_window(self, time: int) -> int:
-        """A time, or the end of the first label's window, by which it finds its edge expired."""
-        return min(time, self._spec.start(self._window_of(self._labels.earliest) + 1))
-
     def _apply_labels(self, before: int, most: int) -> int:
         """Apply the first labels that were known before a time, and return how many they are."""
-        index, labels = self._window_of(self._labels.earliest), self._labels.take(before, most)
-        self._advance(replace(Window.empty(index), labels=labels))
+        self._move_to(self._window_of(self._labels.earliest))
+        labels = self._labels.take(before, most)
+        known_at = columns.array(labels, "known_at").copy()
+        windows = np.maximum(self._spec.index(known_at), self._clock)
+        keys, codes = hash_ids(labels["id"]), label_codes(labels).copy()
+        self._memory.relabel(*self._history.edges.relabel(keys, codes, known_at, windows))
         return len(labels)
 
-    def _advance(self, window: Window) -> WindowContext:
-        self._moved_to = window.index
-        return self._history.advance(window).context
-
-    def _add(self, edges: Sequence[DecodedEdge], window: int) -> Arrivals:
+    def _move_to(self, window: int) -> None:
         if window != self._moved_to:
             self._history.move_to(window)
             self._moved_to = window
+
+    def _add(self, edges: Sequence[DecodedEdge], window: int) -> Arrivals:
+        self._move_to(window)
         batch = EdgeBatch.of(edges, self._config.edge_features)
         earliest = earliest_known_at(batch.time, self._config)
         admitted = self._history.edges.admit(batch, window, earliest)
@@ -221,8 +219,9 @@ def compile_kernels(config: HistoryConfig, components: Collection[str]) -> None:
         for name in ("numbers", "categories", "links")
     }
     ids = list(map(str, range(size)))
-    edges = columns.build("edges", id=ids, src=ids, dst=ids, time=[0] * size, **own)
+    edges = columns.build("edges", id=ids, src=ids, dst=ids, time=list(range(size)), **own)
     history = LiveHistory(History(config, "edge", components), config)
+    history.add_labels(columns.build("labels", kind=["edge"], id=["0"], label=[1], known_at=[0]))
     while edges:
         edges = history.catch_up(edges)
 

@@ -77,7 +77,7 @@ class EdgeIndex:
     name = "ledger"  # its file in a snapshot
 
     def __init__(self, config: HistoryConfig) -> None:
-        self._features = config.edge_features
+        self._features, self._horizon = config.edge_features, config.label_horizon
         none = np.uint64(0)
         self.store = RecordTable(
             config.label_horizon,
@@ -142,6 +142,26 @@ class EdgeIndex:
         self.store.put(records if new.all() else records.compress(new))
         return Admission(new, conflict, waited, records["known_at"])
 
+    def relabel(
+        self,
+        keys: Keys,
+        labels: NDArray[np.int8],
+        known_at: NDArray[np.int64],
+        windows: NDArray[np.int64],
+    ) -> tuple[Records, NDArray[np.int8]]:
+        """As `revise` and `label_edges`, for labels in order of precedence, each in its own window.
+
+        Returns:
+            For each label that changes an edge's, the edge's record, and what that adds to the
+            counts of illicit and of licit labels [changes, 2].
+        """
+        first, group = number(keys)
+        records, changes = self.store.get(keys[first]), np.zeros((len(keys), 2), np.int8)
+        _relabel(records, group, labels, known_at, windows, self._horizon, changes)
+        self.store.put(records)
+        changed = changes.any(axis=1)
+        return records.take(group[changed]), changes[changed]
+
 
 class _Content(NamedTuple):
     """All that two edges with one id must share to be the same edge. See `EdgeBatch`."""
@@ -177,6 +197,29 @@ def _admit(
         if record["known_at"] < earliest[n]:
             record["label"], record["known_at"] = UNLABELLED, earliest[n]
     return new, conflict
+
+
+@kernel
+def _relabel(
+    records: Records,
+    group: NDArray[np.int64],
+    labels: NDArray[np.int8],
+    known_at: NDArray[np.int64],
+    windows: NDArray[np.int64],
+    horizon: int,
+    changes: NDArray[np.int8],
+) -> None:
+    for n, label in enumerate(labels):
+        record = records[group[n]]
+        if record["seen"] < windows[n] - horizon:
+            record["arrived"], record["label"], record["known_at"] = False, UNLABELLED, NEVER
+        if known_at[n] >= record["known_at"]:
+            if record["arrived"]:
+                changes[n, 0] = int(label == 1) - int(record["label"] == 1)
+                changes[n, 1] = int(label == 0) - int(record["label"] == 0)
+            else:
+                record["seen"] = windows[n]
+            record["label"], record["known_at"] = label, known_at[n]
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Takes the graph memory through payments one at a time, straight in its tables.
+"""Takes the graph memory through payments and labels one at a time, straight in its tables.
 
 `MemoryView` gathers a window's records with NumPy, which costs about a millisecond however small
 the window is. This gathers one payment's records within a kernel, gives them to the same
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....models.core.jit import inline, kernel
+from ....streams.windowing.spec import NEVER
 from ..categories import NO_BUCKET
 from ..edge_batch import EdgeBatch
 from ..hash_table import Handle, Rows, load, store
@@ -73,6 +74,7 @@ class InPlaceMemory:
 
     def __init__(self, memory: GraphMemory) -> None:
         self._axis, self._links = memory.config.axis, len(memory.config.edge_features.links)
+        self._complete_from = memory.complete_from
         self._stores = [memory.store, *map(memory.more_stores.get, _Tables._fields[1:])]
         sizes = (2 + self._links, 2 + self._links, 2 * _NEAR, 2, self._links)
         self._most_stored = (*sizes[:2], 4, 1, self._links)
@@ -83,7 +85,7 @@ class InPlaceMemory:
             events=Events(
                 payments=np.zeros(1, timeline.PAYMENT),
                 payment_links=np.zeros((1, self._links), timeline.LINK),
-                labels=np.zeros(0, timeline.LABEL),
+                labels=np.zeros(1, timeline.LABEL),
                 label_links=np.zeros((0, self._links), timeline.LINK),
             ),
             scratch=walks.new_scratch(2 * _NEAR, _REACHED),
@@ -97,43 +99,69 @@ class InPlaceMemory:
 
     def add(self, edges: EdgeBatch, new: NDArray[np.bool_], window: int) -> Measures:
         """Measure each edge against all before it, and remember it if it is `new`."""
-        count, axis = len(new), self._axis
-        tables = _Tables(
-            *(
-                each.handle(count * n)
-                for each, n in zip(self._stores, self._most_stored, strict=True)
-            )
-        )
+        count = len(new)
         payments = np.empty(count, timeline.PAYMENT)
         payments["src"], payments["dst"], payments["time"] = edges.src, edges.dst, edges.time
         payments["magnitude"] = np.minimum(magnitudes(edges.amount), LARGEST_AMOUNT)
         payments["category"] = edges.buckets[:, 0] if edges.buckets.size else NO_BUCKET
-        out = self.blank_measures(count)
-        _add(tables, self._space, payments, edges.links, new, out, window, axis.day, axis.second)
+        return self._run(payments, edges.links, new, np.empty((0, 2), np.int8), window)
+
+    def relabel(self, edges: Records, changes: NDArray[np.int8]) -> None:
+        """Take in what `EdgeIndex.relabel` returns. A label delays no eviction."""
+        payments = np.zeros(len(edges), timeline.PAYMENT)
+        for name in ("src", "dst", "time"):
+            payments[name] = edges[name]
+        known = edges["seen"] >= self._complete_from
+        self._run(payments, edges["links"].copy(), known, changes, NEVER)
+
+    def _run(
+        self,
+        payments: Records,
+        links: Keys,
+        kept: NDArray[np.bool_],
+        changes: NDArray[np.int8],
+        window: int,
+    ) -> Measures:
+        rooms = zip(self._stores, self._most_stored, strict=True)
+        tables, axis = _Tables(*(each.handle(len(kept) * n) for each, n in rooms)), self._axis
+        out = self.blank_measures(len(kept) - len(changes))
+        _run(
+            tables, self._space, payments, links, kept, changes, out, window, axis.day, axis.second
+        )
         return out
 
 
 @kernel
-def _add(
+def _run(
     tables: _Tables,
     space: _Space,
     payments: Records,
     links: Keys,
-    new: NDArray[np.bool_],
+    kept: NDArray[np.bool_],
+    changes: NDArray[np.int8],
     out: Measures,
     window: int,
     day: int,
     second: int,
 ) -> None:
+    """Measure payments or, if there are `changes`, apply those to the payments' labels."""
+    paid, own_links, labels, _ = space.events
+    events = Events(paid, own_links, labels[:0], own_links)
+    if len(changes):
+        events = Events(paid[:0], own_links, labels, own_links)
     for e in range(len(payments)):
-        space.events.payments[0] = payments[e]
+        paid[0] = payments[e]
         _gather(tables, space, links[e])
+        if len(changes):
+            label = labels[0]
+            label["time"], label["payee"] = paid[0]["time"], paid[0]["payee"]
+            label["illicit"], label["licit"] = changes[e, 0], changes[e, 1]
         one = slice(e, e + 1)
         own = Measures(
             out.payments[one], out.links[one], out.walks[one], out.ends[one], out.fans[one]
         )
-        timeline.run(space.memory, space.events, own, space.scratch, day, second)
-        if new[e]:
+        timeline.run(space.memory, events, own, space.scratch, day, second)
+        if kept[e]:
             _scatter(tables, space, window)
 
 

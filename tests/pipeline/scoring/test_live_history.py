@@ -226,27 +226,25 @@ def test_no_call_applies_more_than_a_few_of_the_labels_that_fall_due_together(mo
         live.history.add_labels(
             columns.build("labels", kind=["edge"] * 200, id=ids, label=[1] * 200, known_at=known_at)
         )
-    applied, advance = [], History.advance
-    monkeypatch.setattr(
-        History, "advance", lambda h, w: applied.append(len(w.labels)) or advance(h, w)
-    )
+    applied, take = [], LabelQueue.take
+    monkeypatch.setattr(LabelQueue, "take", lambda *a: applied.append(rows := take(*a)) or rows)
     live.arrive(edges[-3:-2])
-    assert applied == [live_history.AT_ONCE]
+    assert list(map(len, applied)) == [live_history.AT_ONCE]
     assert len(live.history.catch_up(table_of(edges[-2:-1]))) == 1
     while live.history.has_due_labels:
         live.history.apply_some_labels()
-    assert applied == [live_history.AT_ONCE] * 8
+    assert list(map(len, applied)) == [live_history.AT_ONCE] * 8
     [found] = live.history.arrive(edges[-1:])
     assert found.measures.payments["pair_illicit"].tolist() == [2_000]
 
 
 def test_an_edge_after_a_long_silence_finds_the_labels_of_all_the_windows_between():
-    edges = edges_of(*[("card", "shop", NOW + n) for n in (*range(40), 41 * DAY)])
-    rows = {"id": [each.id for each in edges[:40]], "known_at": NOW + np.arange(1, 41) * DAY}
-    live = Live(VELOCITY, columns.build("labels", kind=["edge"] * 40, label=[1] * 40, **rows))
-    live.arrive(edges[:40], 40)
-    [found] = live.history.arrive(edges[40:])
-    assert found.measures.payments["pair_illicit"].tolist() == [40]
+    edges = edges_of(*[("card", "shop", NOW + n) for n in (*range(55), 56 * DAY)])
+    rows = {"id": [each.id for each in edges[:55]], "known_at": NOW + np.arange(1, 56) * DAY}
+    live = Live(VELOCITY, columns.build("labels", kind=["edge"] * 55, label=[1] * 55, **rows))
+    live.arrive(edges[:55], 55)
+    [found] = live.history.arrive(edges[55:])
+    assert found.measures.payments["pair_illicit"].tolist() == [55]
 
 
 def test_of_two_labels_with_one_date_the_later_holds_however_they_are_taken():

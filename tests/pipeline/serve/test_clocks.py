@@ -23,7 +23,6 @@ def test_payments_from_a_fast_clock_change_no_other_cards_count_even_after_a_res
         server.decide(edge(f"ahead{n}", now + 58 * 60, src=f"other{n}"))
     assert counts(server, range(2, 4)) == [3, 4]
     server.stop()
-    site.rig.work()
     assert counts(site.start().wait_until_ready(), range(4, 6)) == [5, 6]
 
 

@@ -242,6 +242,7 @@ class Registry(Tracking):
             self._write_lineage(lineage)
 
     def _download_files(self, version: str) -> "Files":
+        self._follow_home()
         with self._translating_errors():
             uri = self._client.get_model_version_download_uri(self._name, version)
         try:

@@ -52,7 +52,8 @@ class Edges:
             *self.links,
         }:
             raise ValueError(
-                f"required names {min(unknown)!r}, which is no amount, feature or link"
+                f"required names {min(unknown)!r}, which is no amount, feature or link. Remove it "
+                "from required too"
             )
         if not all(0 < rate < 1e30 for rate in self.rates.values()):
             raise ValueError("rates must be positive numbers")

@@ -46,5 +46,5 @@ def test_aggregate_is_added_to_a_stream_and_learnt_from_its_archive(cli, stream,
     [top] = cli.json("query", "SELECT id FROM scores WHERE model = '2' ORDER BY -score, id LIMIT 1")
     assert "distinct payers used this device in 2 days" in cli.run("explain", top["id"]).out
 
-    cli.setenv({"DEFTSTREAM_EDGES__LINKS": '["device"]'})
+    cli.setenv({"DEFTSTREAM_EDGES__LINKS": '["device"]', "DEFTSTREAM_EDGES__REQUIRED": "[]"})
     assert "edges.links was ['device', 'ip']" in cli.refusal("verify")

@@ -31,6 +31,7 @@ def test_sample_shows_what_a_mapping_makes_of_the_topic(cli, cluster, stream):
     mistakes |= {
         "FILE__SRC": "customer",
         "FILE__SRC_PREFIX": "customer:",
+        "MESSAGE__SRC_PREFIX": "c:",
         "MESSAGE__DST_PREFIX": "t:",
     }
     cli.setenv({f"DEFTSTREAM_EDGES__{key}": value for key, value in mistakes.items()})
@@ -39,7 +40,7 @@ def test_sample_shows_what_a_mapping_makes_of_the_topic(cli, cluster, stream):
         "has cents",
         "has features.channel",
         "around 1970",
-        "lack the prefixes",
+        "lack the file's prefixes",
         "dst_prefix is empty",
     ):
         assert warning in said

@@ -1,12 +1,7 @@
 """How many alerts are plausible. The gate and the `alert_rate` alarm share this limit."""
 
 from ...config.config import Config
-from ...labels.presumption import presumes_licit
 from .labelled_scores import LabelledScores
-
-
-def has_biased_labels(rows: LabelledScores, config: Config) -> bool:
-    return presumes_licit([rows.census], config, {})
 
 
 def max_alert_rate(rows: LabelledScores | None, usual: float, config: Config) -> float:

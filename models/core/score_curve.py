@@ -83,7 +83,8 @@ class ScoreCurve:
         """The thresholds that meet the targets. Whatever is blocked counts as an alert too.
 
         Raises:
-            UnreachableTarget: If no threshold has the precision, or no fraud has a cost.
+            UnreachableTarget: If no threshold has the precision or blocks so few, or no fraud has
+                a cost.
         """
         review, block = Target.parse(targets.review), Target.parse(targets.block)
         to_review = self._threshold("review", review, targets)
@@ -146,9 +147,9 @@ class ScoreCurve:
             case "f1":
                 return float(self.scores[self._f1().argmax()])
             case "budget":
-                return self._flagging(targets.alert_budget * self.rows[-1])
+                return self._flagging(which, targets.alert_budget * self.rows[-1])
             case "per_day":
-                return self._flagging(target.value * self.days)
+                return self._flagging(which, target.value * self.days)
             case "precision":
                 return self._with_precision(which, target.value)
             case "score":
@@ -160,7 +161,12 @@ class ScoreCurve:
                     raise UnreachableTarget(which, "no fraud has an amount. Give a fraud_cost.")
                 return None
 
-    def _flagging(self, most: float) -> float:
+    def _flagging(self, which: str, most: float) -> float:
+        if 1 <= most < self.rows[1]:  # more rows tie at the highest score than the target allows
+            if which == "review":
+                return float(self.floors[1])  # too many alerts are better than none, for ever
+            fewest = self.rows[1] / self.days
+            raise UnreachableTarget(which, f"{fewest:,.1f} rows a day tie at the highest score.")
         return float(self.floors[np.count_nonzero(self.rows[1:] <= most)])
 
     def _with_precision(self, which: str, least: float) -> float:

@@ -39,6 +39,15 @@ def test_a_volume_is_never_overspent(budget, alerts):
         assert (scores >= curve.choose(targets).review).sum() == alerts
 
 
+def test_a_tie_at_the_top_that_exceeds_the_volume_is_reviewed_and_never_silently_dropped():
+    scores = np.repeat([0.98, 0.5, 0.1], [50, 10, 940])
+    curve = ScoreCurve.of((scores > 0.9).astype(np.int8), scores, None, days=2)
+    for review in ("budget", "per_day=5"):
+        assert (scores >= curve.choose(Targets(review)).review).sum() == 50
+    with pytest.raises(UnreachableTarget, match=r"25\.0 rows a day tie at the highest score"):
+        curve.choose(Targets(block="per_day=5"))
+
+
 def test_a_precision_is_met_with_the_most_recall():
     review, block = CURVE.choose(Targets("precision=50%", "precision=0.9"))
     for threshold, least in ((review, 0.5), (block, 0.9)):

@@ -35,12 +35,13 @@ class UsersColumn:
         """Read the column of the file at `path`, which is None for a dataset."""
         if path is None or config.stream.task != "edge":
             raise ConfigError("--compare needs a file of your own, and a stream that scores edges.")
-        file = replace(config.edges.file, amount=name, amount_scale=1, currency="")
+        # The column is read as it stands: it may have gaps, and is no money.
+        file = replace(config.edges.file, amount=name, amount_scale=1, minor_units=False)
+        file = replace(file, currency="", credit="", direction="", negative="refund")
+        rates = config.edges.rates if config.edges.message.currency else {}
+        edges = replace(config.edges, file=file, required=(), rates=rates)
         try:
-            return cls(
-                name,
-                open_file_source(path, replace(config, edges=replace(config.edges, file=file))),
-            )
+            return cls(name, open_file_source(path, replace(config, edges=edges)))
         except (ConfigError, SourceError) as error:
             cause = str(error).replace("edges.file.amount", "--compare")
             raise ConfigError(f"--compare {name} cannot be used. {cause}") from error

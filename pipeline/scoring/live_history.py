@@ -1,6 +1,5 @@
 """History that moves on by single edges as they arrive, and not by closed windows."""
 
-import math
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -262,4 +261,4 @@ class _Recent:
 
 def _as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     """A view [rows, bytes]. NumPy would copy a record field by field."""
-    return array.reshape(len(array), math.prod(array.shape[1:])).view(np.uint8)
+    return array.reshape(len(array), -1).view(np.uint8)

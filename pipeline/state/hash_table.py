@@ -15,6 +15,9 @@ _MIN_CAPACITY = 1_024
 # empties the old one before that room is used up.
 _MOVED_PER_WRITE = 4
 _MOVED_AT_ONCE = 1 << 18
+# Rows are added in order, but a new index is hit all over at once, and the system would have to
+# clear all its pages then. So it is cleared bit by bit while the last eighth of the table fills.
+_CLEARED_FROM, _CLEARED_PER_WRITE = 7 / 8, 48
 
 
 class Generation(NamedTuple):
@@ -70,9 +73,12 @@ class HashTable:
     """
 
     def __init__(self, words: int) -> None:
-        self.newer, self.older = _generation(_MIN_CAPACITY, words), NO_ROWS
-        self.used = np.zeros(1, np.int64)
+        self.newer = Generation(
+            _slots_for(_MIN_CAPACITY), np.empty((_MIN_CAPACITY, words), np.int64)
+        )
+        self.older, self.used = NO_ROWS, np.zeros(1, np.int64)
         self._limit = _MIN_CAPACITY
+        self._next_slots, self._cleared = NO_ROWS.slots, 0
 
     @property
     def count(self) -> int:
@@ -80,9 +86,9 @@ class HashTable:
 
     @property
     def nbytes(self) -> int:
-        """The memory that it may touch before its next generation."""
-        rows = self.newer.rows[: self._limit]
-        return rows.nbytes + self.newer.slots.nbytes + self.older.slots.nbytes
+        """The memory that it has touched."""
+        indexes = self.newer.slots, self.older.slots, self._next_slots[: self._cleared]
+        return self.count * self.newer.rows.strides[0] + sum(each.nbytes for each in indexes)
 
     def settled_rows(self, kept_from: int) -> Rows:
         """Finish any move, and return a view of all rows. It is invalid after the next write."""
@@ -102,19 +108,39 @@ class HashTable:
 
     def make_room(self, more: int, kept_from: int) -> None:
         """Let `newer` take so many more rows, with work that is in proportion to their number."""
+        if self.older is NO_ROWS and self.used.item() + more <= _CLEARED_FROM * self._limit:
+            return
         if self.count + more > self._limit:
-            count, words = self.settled_rows(kept_from).shape
-            if count + more > self._limit:
-                self._limit = _capacity_for(count + more)
-                self.newer.rows.resize((count, words), refcheck=False)
-                self.older, self.newer = self.newer, _generation(self._limit, words)
-                self.used[0] = 0
+            self.settled_rows(kept_from)
+        if self.count + more > self._limit:
+            self._start_generation(_capacity_for(self.count + more))
+        elif self.older is NO_ROWS:
+            self._clear_next_slots(self.count + more)
         self._move(_MOVED_PER_WRITE * more, kept_from, more)
+
+    def _clear_next_slots(self, count: int) -> None:
+        if not self._cleared:
+            self._next_slots = _slots_for(_capacity_for(self._limit))
+        due = int((count - _CLEARED_FROM * self._limit) * _CLEARED_PER_WRITE)
+        self._next_slots[self._cleared : max(due, 0)] = 0
+        self._cleared = max(self._cleared, due)
+
+    def _start_generation(self, capacity: int) -> None:
+        slots, words = self._next_slots, self.newer.rows.shape[1]
+        if 2 * len(slots) < 3 * capacity:  # a large write has outrun it
+            slots = _slots_for(capacity)
+        self.newer.rows.resize((self.count, words), refcheck=False)
+        self.older, self.newer = (
+            self.newer,
+            Generation(slots, np.empty((capacity, words), np.int64)),
+        )
+        self.used[0], self._limit = 0, capacity
+        self._next_slots, self._cleared = NO_ROWS.slots, 0
 
     def _move(self, most: int, kept_from: int, more: int) -> None:
         """Move some older rows. After the last, fit the limit to those kept, and `more`."""
         rows = self.older.rows
-        if not len(rows):
+        if self.older is NO_ROWS:
             return
         remaining = max(len(rows) - most, 0)
         while len(rows) > remaining:
@@ -129,10 +155,9 @@ def _capacity_for(count: int) -> int:
     return max(_MIN_CAPACITY, count * 3 // 2)
 
 
-def _generation(capacity: int, words: int) -> Generation:
-    """Neither array is filled, so the system gives each page only when it is first touched."""
-    slots = np.zeros(1 << (2 * capacity - 1).bit_length(), np.int32)
-    return Generation(slots, np.empty((capacity, words), np.int64))
+def _slots_for(capacity: int) -> NDArray[np.int32]:
+    """An empty index. The system clears each of its pages only when that is first touched."""
+    return np.zeros(1 << (2 * capacity - 1).bit_length(), np.int32)
 
 
 @inline

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...streams.windowing.spec import FOREVER, NEVER
-from .hash_table import NO_ROWS, Handle, HashTable, Rows
+from .hash_table import NO_ROWS, Generation, Handle, HashTable, Rows
 from .keys import Keys
 from .numbering import as_keys
 
@@ -69,14 +69,10 @@ class RecordTable:
 
     def handle(self, room: int) -> Handle:
         """The table for a kernel that adds at most `room` records. It is good for one call."""
-        *lower, top = self._layers
+        top = self._layers[-1]
         top.make_room(room, self._kept_from)
-        below = [top.older]
-        if lower:  # a kernel is compiled for each length of `below`, so there are only two
-            below += [part for each in reversed(lower) for part in (each.newer, each.older)]
-            below = [each for each in below if len(each.rows)]
-            below += [NO_ROWS] * (_MOST_BELOW - len(below))
-        return Handle(top.newer, top.used, tuple(below), self._blank_words, self._oldest)
+        below = (top.older,) if len(self._layers) == 1 else self._generations_below()
+        return Handle(top.newer, top.used, below, self._blank_words, self._oldest)
 
     def fork(self) -> Self:
         """A copy whose writes leave this table alone. It is valid until this table is written."""
@@ -132,6 +128,12 @@ class RecordTable:
     @property
     def _kept_from(self) -> int:
         return min(self._oldest, self._held_at - self._lifetime)
+
+    def _generations_below(self) -> tuple[Generation, ...]:
+        """Those under the top one, padded, since a kernel is compiled for each length."""
+        every = [part for each in reversed(self._layers) for part in (each.newer, each.older)]
+        below = [each for each in every[1:] if each is not NO_ROWS]
+        return (*below, *[NO_ROWS] * (_MOST_BELOW - len(below)))
 
     def _new_layer(self) -> HashTable:
         return HashTable(self._blank.itemsize // 8)

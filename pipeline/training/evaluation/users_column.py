@@ -6,17 +6,19 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from ....streams.datasets.source import Source
 from ....streams.errors import ConfigError, SourceError
-from ....streams.records import columns
 from ....streams.windowing.spec import NEVER
 from ...config.config import Config
 from ...runtime.sources.reading import open_file_source
 from ...state.edge_index import EdgeIndex
+
+_FEATURE = "--compare"
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +26,7 @@ class UsersColumn:
     """One column of numbers, of which a higher one means a likelier fraud.
 
     Attributes:
-        edges: The file as a source whose edges have the column's values as their amounts.
+        edges: The file as a source whose edges have the column's values as their first feature.
     """
 
     name: str
@@ -35,15 +37,10 @@ class UsersColumn:
         """Read the column of the file at `path`, which is None for a dataset."""
         if path is None or config.stream.task != "edge":
             raise ConfigError("--compare needs a file of your own, and a stream that scores edges.")
-        # The column is read as it stands: it may have gaps, and is no money.
-        file = replace(config.edges.file, amount=name, amount_scale=1, minor_units=False)
-        file = replace(file, currency="", credit="", direction="", negative="refund")
-        rates = config.edges.rates if config.edges.message.currency else {}
-        edges = replace(config.edges, file=file, required=(), rates=rates)
         try:
-            return cls(name, open_file_source(path, replace(config, edges=edges)))
+            return cls(name, open_file_source(path, _with_column(config, name)))
         except (ConfigError, SourceError) as error:
-            cause = str(error).replace("edges.file.amount", "--compare")
+            cause = str(error).replace("edges.file.features", "--compare")
             raise ConfigError(f"--compare {name} cannot be used. {cause}") from error
 
     @property
@@ -53,11 +50,18 @@ class UsersColumn:
 
     def logits(self, config: Config, windows: Sequence[int]) -> NDArray[np.float64]:
         """The values of all of some windows' edges, as normal scores. A missing one ranks last."""
-        index, by_window = EdgeIndex(config.history_config), {}
+        index, by_window = EdgeIndex(_with_column(config, self.name).history_config), {}
         for window in self.edges.windows(config.spec):
             index.store.advance(window.index)
             scored = index.deduplicate(window.edges, window.index, NEVER).edges
-            by_window[window.index] = columns.array(scored, "amount")
+            by_window[window.index] = pc.list_element(scored["numbers"], 0).to_numpy()
         parts = [by_window[window] for window in dict.fromkeys(windows)]
         values = np.nan_to_num(np.concatenate(parts), nan=-np.inf)
         return ndtri(rankdata(values) / (len(values) + 1))
+
+
+def _with_column(config: Config, name: str) -> Config:
+    """One more feature leaves the rest of the mapping, and so the file's rows, as they are."""
+    edges = config.edges
+    file = replace(edges.file, features=edges.file.features | {_FEATURE: name})
+    return replace(config, edges=replace(edges, features=(_FEATURE, *edges.features), file=file))

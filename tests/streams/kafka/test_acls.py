@@ -14,6 +14,7 @@ import pytest
 from confluent_kafka import admin as theirs
 
 from deftstream.pipeline.config.home import Home
+from deftstream.pipeline.config.serve import Serve
 from deftstream.pipeline.erasure import forgetting
 from deftstream.pipeline.operations.status import examine
 from deftstream.streams import BrokerError, Security
@@ -151,7 +152,7 @@ def test_each_process_runs_on_its_own_row(site, broker, tmp_path):
     assert forgetting.finish(home, rig.config)[0].rows["edges"]
 
     become("serve")
-    server = Server(home, replace(rig.config, serve=replace(rig.config.serve, port=0)))
+    server = Server(home, replace(rig.config, serve=Serve(port=0, rules_only=True)))
     try:
         wait_for(lambda: server.readiness()[0] == 200, server.readiness, 40)
         server.decide(edge("now", ORIGIN + 3 * DAY))
@@ -166,7 +167,7 @@ def test_decided_payments_wait_until_the_acls_let_them_reach_the_worker(site, br
 
     def serve(*payments, **acls):
         become("serve", **acls)
-        server = Server(home, replace(rig.config, serve=replace(rig.config.serve, port=0)))
+        server = Server(home, replace(rig.config, serve=Serve(port=0, rules_only=True)))
         try:
             list(map(server.wait_until_ready().decide, payments))
         finally:

@@ -93,7 +93,7 @@ def test_drift_alarm_job_gate_and_promotion_into_the_running_stream(
     pairs = sorted({(each["window"], each["model"]) for each in scores})
     assert [window for window, _ in pairs] == list(range(60))
     assert [window for window, model in pairs if model == promoted.version] == [55, 56, 57]
-    assert {each["window"] for each in scores if each["in_sample"]} == set(range(30))
+    assert {each["window"] for each in scores if each["in_sample"]} == set(range(32))
     assert cli.json("verify")["scores"] == 60_000
     quality = {each["window"]: each["pr_auc"] for each in cli.json("quality")["windows"]}
     assert quality[55] > 3 * quality[41]

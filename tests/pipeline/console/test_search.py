@@ -81,6 +81,18 @@ def test_a_rules_precision_is_over_the_hits_whose_outcome_is_known(desk):
     assert "large review amount &gt;= 100 at close 4 700.00 2 1 67% 450.00" in page
 
 
+def test_a_rules_unreported_hits_are_licit_where_only_chargebacks_come(desk):
+    desk.day({f"p{n}": (f"c{n}", "shop", 100) for n in range(11)})
+    labels = [("p0", "fraud"), ("p0", "pending"), ("p1", "under_review")]
+    for n, (id, label) in enumerate(labels):
+        record = {"kind": "edge", "id": id, "label": label, "known_at": ORIGIN + DAY + n}
+        desk.rig.send(record, topic="labels")
+    desk.day({"small": ("c0", "shop", 1)})
+    page = words(desk.console.get("/rules/hits"))
+    assert "at close 11 1,100.00 1 9 10% 100.00" in page
+    assert "What nobody has reported counts as not fraud." in page
+
+
 def test_money_caught_and_missed_is_the_archives(open_console, recording, eager_model):
     console = open_console(recording, eager_model)
     [sums] = query(

@@ -148,11 +148,15 @@ class Segments:
 
 def despite_compaction(shards: Sequence[Segments], read: Callable[[], _T]) -> _T:
     """Call `read`, and again under a lease if compaction has taken files from under it."""
+    return despite_replacement(lambda: _leasing_on_failure(shards, read))
+
+
+def _leasing_on_failure(shards: Sequence[Segments], read: Callable[[], _T]) -> _T:
     with ExitStack() as leases:
         listed, is_leased = [each.refresh() for each in shards], False
         while True:
             try:
-                return despite_replacement(read)
+                return read()
             except StorageError:
                 if listed == [each.refresh() for each in shards]:
                     raise

@@ -26,7 +26,7 @@ def measure(how: How, payers: int, window_edges: int = 10_000) -> tuple[float, f
     """Slide an aggregate by payer over a day of 250,000 edges, until edges expire as they come.
 
     Returns:
-        The CPU's µs for an edge from then on, and the most bytes that the store has allocated, for
+        The CPU's µs for an edge from then on, and the most bytes that the store has used, for
         each edge of a day.
     """
     windows = _EDGES_IN_FRAME // window_edges

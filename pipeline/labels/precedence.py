@@ -39,7 +39,7 @@ def for_history(labels: pa.Table) -> pa.Table:
     """Those of a window's labels that may enter history: they are decided, and have a true date."""
     if labels["undecided"].null_count == labels["undated"].null_count == len(labels):
         return labels
-    undated = pc.field("undated").is_valid() & pc.field("undated")
+    undated = ~pc.field("undated").is_null() & pc.field("undated")
     return labels.filter(pc.field("undecided").is_null() & ~undated)
 
 

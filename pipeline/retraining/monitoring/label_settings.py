@@ -53,7 +53,7 @@ def _is_mostly_labelled(lasts: dict[Archive, Commit], config: Config) -> bool:
         commits = shard.since(lasts[shard], first)
         return len(shard.select(commits, table, where & (pc.field("window") >= first), ["window"]))
 
-    labels = count(next(iter(lasts)), "labels", pc.field("label").is_valid())  # each has them all
+    labels = count(next(iter(lasts)), "labels", ~pc.field("label").is_null())  # each has them all
     return 2 * labels > sum(count(shard, "edges", pc.scalar(True)) for shard in lasts)
 
 

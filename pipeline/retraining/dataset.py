@@ -150,6 +150,11 @@ class RetrainingDataset:
         """The SHA-256 of every feature and label."""
         return self._hash.hexdigest()
 
+    @property
+    def usual_fields(self) -> list[str]:
+        """The optional fields that every edge has, if there is to be an arrival model."""
+        return self._arrival.usual_fields
+
     def gate_windows(self, models: Iterable[Model]) -> range:
         """The latest windows that hold enough labels, after all that `models` were fitted on."""
         fitted = max((model.metadata.fitted.stop for model in models), default=self.windows.start)

@@ -154,7 +154,8 @@ class JobRunner:
             network = parent.detector.network if parent else None
             job = replace(corrected.job, start=network, on_epoch=epochs.append)
             detector = Detector.fit_corrected(replace(corrected, job=job))
-            model = self._model(detector, range(train.start, validation.stop), rows, parent)
+            fitted = range(train.start, validation.stop)
+            model = self._model(detector, fitted, rows, parent, dataset.usual_fields)
             models[name] = inherit_targets(replace(model, arrival=arrival), champion, config)
             run.log_series(f"{name}/loss", {each.number: each.loss for each in epochs})
             run.log_series(f"{name}/validation", {each.number: each.validation for each in epochs})
@@ -171,7 +172,12 @@ class JobRunner:
         return {name: each for name, each in both.items() if config.retrain.start in (name, "best")}
 
     def _model(
-        self, detector: Detector, fitted: range, rows: TrainingRows, parent: Model | None
+        self,
+        detector: Detector,
+        fitted: range,
+        rows: TrainingRows,
+        parent: Model | None,
+        usual_fields: list[str],
     ) -> Model:
         """Add the metadata. A model that began with a parent's weights has seen its rows too."""
         lagging = {}
@@ -179,4 +185,5 @@ class JobRunner:
             earlier = parent.metadata.fitted
             rows, lagging = rows.after(parent.training_rows, earlier.stop), parent.metadata.lagging
             fitted = range(min(fitted.start, earlier.start), max(fitted.stop, earlier.stop))
-        return Model(detector, ModelMetadata.of(self.config, fitted, lagging), training_rows=rows)
+        metadata = ModelMetadata.of(self.config, fitted, lagging, usual_fields)
+        return Model(detector, metadata, training_rows=rows)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ...models.core.snapshot import Rows
 from ...models.scorers.trees import LowLatencyTrees
+from ...streams.serde.decoding import DecodedEdge
 from ..config.aggregate_definition import AggregateDefinition, EdgeField, split_feature_set_id
 from ..config.config import Config
 from ..features.catalog import feature_set_for
@@ -18,6 +19,7 @@ from .model import Model
 from .policy import NO_MODEL, Action, Decisions, Policy, reaches_threshold
 from .reasons import AlertReasons, Narrator
 from .rules.names import Name, Values
+from .usual_fields import lacking_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +48,13 @@ class ArrivalModel:
         self._features = PastOnlyFeatures(config.history_config, "edge")
         self._aggregates = list(split_feature_set_id(model.feature_set)[1].values())
         self._narrator = Narrator(feature_set, model.detector, config.reasons.per_alert)
+        self._names = config.edge_features
+        # Where the user has said which fields are required, the others may be absent.
+        self._expected = set() if config.edges.required else set(model.metadata.usual_fields)
+
+    def lacks(self, edge: DecodedEdge) -> list[str]:
+        """The fields that the model has never been without, and that this edge does not have."""
+        return [each for each in lacking_in(edge, self._names) if each in self._expected]
 
     def score(self, arrivals: Arrivals) -> tuple[NDArray[np.float64], Rows]:
         """Each edge's score, and the model's input."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -41,6 +42,7 @@ class ModelMetadata(msgspec.Struct, frozen=True):
         feature_set: The id of its feature set. Read it through `Model.feature_set`.
         arrival_set: The id of the arrival model's feature set, if there is such a model.
         arrival_features: As `features`, for the arrival model.
+        usual_fields: The optional fields that every edge had on which the arrival model was fitted.
         overrides: If `models threshold` chose the thresholds, the config's targets at that time.
             Retraining keeps the model's own targets for as long as the config's are these.
     """
@@ -52,10 +54,17 @@ class ModelMetadata(msgspec.Struct, frozen=True):
     feature_set: str | None = None
     arrival_set: str | None = None
     arrival_features: dict[str, list[str]] = {}
+    usual_fields: list[str] = []
     overrides: Targets | None = None
 
     @classmethod
-    def of(cls, config: Config, windows: range, lagging: dict[int, int] | None = None) -> Self:
+    def of(
+        cls,
+        config: Config,
+        windows: range,
+        lagging: dict[int, int] | None = None,
+        usual_fields: Iterable[str] = (),
+    ) -> Self:
         """Make the metadata of a model that has just been fitted on `windows`."""
         feature_set, arrival = feature_set_for(config), arrival_set_for(config)
         return cls(
@@ -66,6 +75,7 @@ class ModelMetadata(msgspec.Struct, frozen=True):
             feature_set=feature_set.id,
             arrival_set=arrival.id if arrival else None,
             arrival_features=arrival.column_names if arrival else {},
+            usual_fields=list(usual_fields),
         )
 
     @property

@@ -65,7 +65,7 @@ class Service(Protocol):
 def create_app(config: Config, service: Service, metrics: ServeMetrics, token: str) -> Starlette:
     """The app. With no `token`, it must listen only on loopback."""
     decisions, description = (
-        _Decisions(config, service, metrics, token),
+        _Decisions(config, service, token),
         encode(describe(config, bool(token))),
     )
 
@@ -104,11 +104,10 @@ class _Decisions:
     So a lone request waits for nothing, and under load the cost of each one falls.
     """
 
-    def __init__(self, config: Config, service: Service, metrics: ServeMetrics, token: str) -> None:
+    def __init__(self, config: Config, service: Service, token: str) -> None:
         # A request is JSON, and so never waits for a Schema Registry.
         decoder = replace(decoder_for(config), deserializer=Deserializer())
         self._service, self._token, self._decoder = service, token.encode(), decoder
-        self._metrics = metrics
         self._sharded, self._most = config.sharded, config.serve.max_waiting
         self._tolerance = None if config.axis.stepped else config.future_tolerance
         self._waiting: list[tuple[Request, asyncio.Future[Reply]]] = []
@@ -134,8 +133,6 @@ class _Decisions:
         doubts = self._service.doubts
         if unpriced:
             doubts += (Reason("server.no_rate", f"The amount is unknown: {unpriced}"),)
-        for doubt in doubts:
-            self._metrics.doubts.labels(doubt.code).inc()
         request, loop = Request(edge, shard, body, doubts), asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._answer_all)

@@ -119,14 +119,20 @@ class Decider:
         self, request: Request, decided: Decided, row: int, policy: Policy, *, stale: bool
     ) -> Answer:
         rules, shadow_rules = policy.names(decided.decisions, row)
-        least = Action.REVIEW if request.doubts else Action.ALLOW
+        doubts = request.doubts
+        if not doubts and self.model and (fields := self.model.lacks(request.edge)):
+            text = f"It lacks {', '.join(fields)}, which the model's training payments all had"
+            doubts = (Reason("server.no_field", text),)
+        for doubt in doubts:
+            self._metrics.doubts.labels(doubt.code).inc()
+        least = Action.REVIEW if doubts else Action.ALLOW
         action: Any = ACTIONS[max(decided.decisions.actions[row], least)]
         return Answer(
             id=request.edge.id,
             action=action,
             score=float(decided.scores[row]) if self.model else None,
             rules=rules,
-            reasons=[*(Reason(*each) for each in decided.reasons[row]), *request.doubts],
+            reasons=[*(Reason(*each) for each in decided.reasons[row]), *doubts],
             model=self.model.model.version if self.model else None,
             stale=stale,
             shadow_rules=shadow_rules,

@@ -37,6 +37,7 @@ class Examples:
         keys: The window and the `row_keys` of each example in `train` and `validation`.
         accounts: Where labels are split by account, the keys of each example's nodes, by part.
         arrival: The same rows with the arrival model's features, if the stream has such a model.
+        usual_fields: For that model, the optional fields that every edge has.
     """
 
     split: Split
@@ -49,6 +50,7 @@ class Examples:
     test: Sequence[Example]
     accounts: dict[Part, list[Keys]] | None = None
     arrival: "Examples | None" = None
+    usual_fields: Sequence[str] = ()
 
 
 def replay_snapshots(
@@ -159,4 +161,4 @@ def prepare(
         validation=arrival.dataset[first_validation:first_test],
         test=arrival.dataset[first_test:],
     )
-    return replace(examples, arrival=at_arrival)
+    return replace(examples, arrival=at_arrival, usual_fields=arrival.usual_fields)

@@ -68,7 +68,8 @@ def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: 
             arrival_job(corrected, rows.train, rows.validation, config)
         )
     seen = TrainingRows.learnt(corrected.job, examples.keys, learnt.start)
-    return Model(detector, ModelMetadata.of(config, learnt), training_rows=seen, arrival=arrival)
+    metadata = ModelMetadata.of(config, learnt, usual_fields=examples.usual_fields)
+    return Model(detector, metadata, training_rows=seen, arrival=arrival)
 
 
 def train(source: TrainingSource, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:

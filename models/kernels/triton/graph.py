@@ -31,7 +31,8 @@ class KernelGraph(Graph):
 
     def attend(self, attention: Any, x: Tensor) -> Tensor:
         sizes, out = (attention.heads, attention.out_channels), torch.empty_like(x)
-        if is_gat := isinstance(attention, GATConv):
+        is_gat = issubclass(type(attention), GATConv)
+        if is_gat:
             value = attention.lin(x)
             query, key = value * attention.att_dst.flatten(), value * attention.att_src.flatten()
         else:

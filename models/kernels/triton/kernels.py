@@ -91,7 +91,7 @@ def attend(
         keys = tl.load(key + rows, present, 0.0)
         if ADDITIVE:
             scores = tl.sum(keys + own[None], 2)
-            scores = tl.maximum(scores, 0.2 * scores)
+            scores = tl.maximum(scores, 0.2 * scores)  # pyright: ignore[reportOperatorIssue]
         else:
             scores = tl.sum(keys * own[None], 2)
         scores = tl.where((at < end)[:, None], scores, float("-inf"))

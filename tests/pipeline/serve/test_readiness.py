@@ -122,3 +122,17 @@ def test_it_is_not_ready_if_the_registry_is_away_or_is_the_wrong_one(site, monke
     site.rig.replay(range(1))
     site.rig.work()  # with a model that this registry has never had
     assert_lacks_model(site.start(), "has had a champion")
+
+
+@pytest.mark.parametrize("required", [[], ["amount"]])
+def test_a_request_without_a_field_that_training_always_had_is_not_allowed(site, model, required):
+    site.configure(edges={"required": required})
+    site.promote(model)
+    server = site.start().wait_until_ready()
+    status, answer = server.post(edge("no-amount", ORIGIN))
+    if required:
+        assert (status, answer["error"]) == (422, "missing_field")
+    else:
+        assert answer["action"] == "review" and answer["reasons"][-1]["code"] == "server.no_field"
+        assert "lacks amount" in answer["reasons"][-1]["text"]
+    assert "server.no_field" not in [each["code"] for each in decide(server)["reasons"]]

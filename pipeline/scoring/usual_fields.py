@@ -1,0 +1,28 @@
+"""The optional fields that all of a model's training edges had, and so a request should have."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...streams.records.columns import FeatureNames
+from ...streams.serde.decoding import DecodedEdge
+
+
+def optional_fields(names: FeatureNames) -> list[str]:
+    return ["amount", *names.numbers, *names.categories, *names.links]
+
+
+def lacking_in_any(edges: pa.Table, names: FeatureNames) -> set[str]:
+    """The `optional_fields` that some of these edges lack."""
+    lacking = {"amount"} if edges["amount"].null_count else set()
+    for column in ("numbers", "categories", "links"):
+        own = getattr(names, column)
+        missing = pc.list_flatten(edges[column]).is_null().to_numpy()
+        found = missing.reshape(len(edges), len(own)).any(axis=0)
+        lacking |= {name for name, lacks in zip(own, found, strict=True) if lacks}
+    return lacking
+
+
+def lacking_in(edge: DecodedEdge, names: FeatureNames) -> list[str]:
+    """The `optional_fields` that one edge lacks."""
+    values = edge.amount, *edge.numbers, *edge.categories, *edge.links
+    return [name for name, it in zip(optional_fields(names), values, strict=True) if it is None]

@@ -1,0 +1,19 @@
+from deftstream.pipeline.runtime.codecs import decoder_for
+from deftstream.pipeline.scoring.usual_fields import lacking_in, lacking_in_any
+from deftstream.streams.serde.decoding import DecodedEdge
+from deftstream.streams.serde.messages import Batch
+from tests.rig import ORIGIN
+from tests.support import as_bytes, config_of, edge
+
+
+def test_a_table_and_an_edge_lack_the_same_fields():
+    config = config_of(edges={"features": ["a", "b"], "categories": ["c"], "links": ["d", "e"]})
+    records = [
+        edge("1", ORIGIN, amount=0, features={"a": 0, "b": 1, "c": "x"}, links={"d": "p"}),
+        edge("2", ORIGIN, amount=5, features={"a": 1, "c": "y"}, links={"d": "q", "e": "r"}),
+    ]
+    batch = Batch("edges", 0, range(2), list(map(as_bytes, records)))
+    edges, names = decoder_for(config).decode("edges", batch).rows, config.edge_features
+    assert [lacking_in(each, names) for each in DecodedEdge.rows_of(edges)] == [["e"], ["b"]]
+    assert lacking_in_any(edges, names) == {"b", "e"}
+    assert lacking_in_any(edges.slice(0, 0), names) == set()

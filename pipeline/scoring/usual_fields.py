@@ -17,8 +17,8 @@ def lacking_in_any(edges: pa.Table, names: FeatureNames) -> set[str]:
     for column in ("numbers", "categories", "links"):
         own = getattr(names, column)
         missing = pc.list_flatten(edges[column]).is_null().to_numpy()
-        found = missing.reshape(len(edges), len(own)).any(axis=0)
-        lacking |= {name for name, lacks in zip(own, found, strict=True) if lacks}
+        by_name = zip(own, missing.reshape(len(edges), len(own)).T, strict=True)
+        lacking |= {name for name, rows in by_name if rows.any()}
     return lacking
 
 

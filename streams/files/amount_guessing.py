@@ -20,6 +20,7 @@ from .table_reader import listed
 
 _MOST_REFUNDS = 0.2  # of the rows, or of the money
 _TELLING_ROWS = 1_000
+_BEYOND_ISO = {"RMB", "CNH", "BTC", "ETH", "USDT", "USDC", "DAI", "XRP", "LTC", "BNB", "SOL", "TRX"}
 
 
 def debit_and_credit(sample: Sample, given: Keys) -> Keys:
@@ -72,7 +73,7 @@ def _direction(sample: Sample, keys: Keys) -> Keys:
         words = {each.lower().rstrip(".") for each in values}
         # "CR" alone may be Costa Rica.
         is_certain = is_named or words <= {"dbit", "crdt"} or words == {"dr", "cr"}
-        has_both = len(set(sides)) == 2 and len(sides) == len(values)
+        has_both = len(set(sides)) == 2 and 2 * len(sides) > len(values)
         is_usable = is_certain and 2 * len(sides) > len(values)
         if has_both or (is_usable and (any(sides) or not vocabulary.is_payer(keys["src"]))):
             _accept(sample, keys, "direction", name, is_certain=is_certain)
@@ -158,7 +159,9 @@ def _require_known_scale(sample: Sample, keys: Keys, rates: Collection[str]) -> 
     elif all(each.removeprefix("-").isdecimal() for each in sample.values(amount)[0]):
         problem = f"Every {amount} is a whole number. {remedy}"
         # So the processors' interfaces write currencies, and they count in minor units.
-        if all(each.islower() and subunits(each) for each in sample.values(keys["currency"])[0]):
+        [codes] = sample.values(keys["currency"])
+        is_of_a_processor = all(each.islower() and subunits(each) for each in codes)
+        if is_of_a_processor or 1_000 in map(subunits, codes):  # whole dinars alone are unlikely
             raise ConfigError(f"{sample.reader.path}: {problem}")
         sample.notes.append(problem)
 
@@ -196,7 +199,7 @@ def _currency_columns(sample: Sample, amount: str) -> dict[str, list[str]]:
         name
         for name in names
         if vocabulary.is_currency(name)
-        or (_first(sample, name) and all(v.isalpha() and subunits(v) for v in _first(sample, name)))
+        or (_first(sample, name) and all(map(_is_unit, _first(sample, name))))
     ]
     sample.values(*suited)
     found = {
@@ -208,6 +211,10 @@ def _currency_columns(sample: Sample, amount: str) -> dict[str, list[str]]:
         for name, codes in found.items()
         if codes and all(subunits(each) or not split_number(each) for each in codes)
     }
+
+
+def _is_unit(text: str) -> bool:
+    return text.isalpha() and bool(subunits(text) or text.upper() in _BEYOND_ISO)
 
 
 def _currencies_in(sample: Sample, name: str, amount: str) -> list[str]:
@@ -247,6 +254,11 @@ def require_known_signs(sample: Sample, file: EdgeFile, survey: Survey) -> None:
     sample.notes.append(
         f"{file.amount} is negative in a few rows, which are read as refunds (--negative)."
     )
+
+
+def has_positive(sample: Sample, amount: str) -> bool:
+    """Whether any of a column's first amounts is written as a positive number."""
+    return any(each > 0 for each in _numbers(sample, amount) or ())
 
 
 def _first(sample: Sample, name: str) -> list[str]:

@@ -23,10 +23,12 @@ log = logging.getLogger(__name__)
 
 _EDGE_ID = """coalesce(id, $digest || '-' || ("offset" + 1))"""
 _ORIGIN = '"partition", "offset"'
-# A dated null withdraws an earlier label. With no date it says nothing, as "unknown" never does.
+# A dated null withdraws an earlier label. With no date it says nothing, as "unknown" never does,
+# unless a file of labels has given that id a label.
 _IS_INFORMATIVE = (
     "(label IS NOT NULL OR undecided = 'open' OR undecided IS NULL AND known_at IS NOT NULL)"
 )
+_WITHDRAWS = "undecided IS NULL AND id IN (SELECT id FROM listed WHERE label IS NOT NULL)"
 _UNDATED = "nullif($undated, false) AS undated"
 
 
@@ -241,7 +243,7 @@ class FileSource(Source):
                     REPLACE (coalesce(known_at, time + $delay) AS known_at, {_UNDATED})
                 FROM listed
                 LEFT JOIN (SELECT id, min(time) AS time FROM edges GROUP BY id) USING (id)
-                WHERE {_IS_INFORMATIVE} AND coalesce(known_at, time) IS NOT NULL
+                WHERE ({_IS_INFORMATIVE} OR {_WITHDRAWS}) AND coalesce(known_at, time) IS NOT NULL
                 ORDER BY coalesce(listed.known_at, time + $delay), "offset" """,
                 delay=self._mapping.label_delay,
                 undated=self._mapping.undated,

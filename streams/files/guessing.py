@@ -38,8 +38,8 @@ _DISGUISED_CLOCK = re.compile(
 _SHORT_DATE = re.compile(r"\d\d[/.]\d\d?[/.]\d\d?(?!\d)")
 # As in ************4242, 411111XXXXXX1111, •••• 4242, ...4242 and "Visa ending in 4242".
 _MASKED = re.compile(
-    r"(?:[*•●·#]{2}|(?<![a-z])x{3}|^(?:[*•●…]|x-)|\.{3}|\bending(?: in| with)?)[- ]?\d{2,4}$|"
-    r"[*•●]{3}|\d[- ]?(?:#{4}|x{4})",
+    r"(?:[*•●·#]{2}|(?<![a-z])x{2,}|^(?:[*•●…]|x-)|\.{3}|\bending(?: in| with)?)[- ]?\d{2,4}$|"
+    r"[*•●]{3}|\d[- ]?(?:#{4}|x{4})|^(?:visa|master ?card|mc|amex|maestro|discover)\W*\d{4}$",
     re.I,
 )
 _UNSETTLED = re.compile(r"pending|pdng|authori[sz]ed|authori[sz]ation|vorgemerkt", re.I)
@@ -116,10 +116,13 @@ def zone_column(sample: Sample, time: str, *, may_refuse: bool) -> str:
         if are_zones and vocabulary.is_zone_of(name, time):
             sample.notes.append(f"Each {time} is read in the time zone that {name} has (--zone).")
             return sample.use(name)
-        if may_refuse and values and (are_zones or plain(name) != "zone"):
+        if may_refuse and values and (are_zones or plain(name) not in ("zone", "offset")):
+            remedy = f"Give --zone {name!r} if it does"
+            if not all(zone_of(each) or is_no_number(each) for each in values):
+                remedy = 'If it does, export it as "Europe/Paris" or "+01:00"'
             raise ConfigError(
                 f"{sample.reader.path}: {time} names no time zone, and {name} may have it "
-                f"({listed(values, 3)}). Give --zone {name!r} if it does, or else --timezone with "
+                f"({listed(values, 3)}). {remedy}, or else give --timezone with "
                 "the zone of all rows, such as UTC."
             )
     return ""
@@ -222,7 +225,8 @@ def _party(sample: Sample, role: Role) -> str:
     """A `source` may be a channel, a `target` a label, and a `card` a user's first or second."""
     names = [name for name in sample.candidates(role) if not _holds_money(sample, name)]
     if masked := [name for name in names if _is_masked(sample, name)]:
-        names = [name for name in names if name not in masked]
+        tokens = [name for name in sample.unused if plain(name) == "fingerprint"]
+        names = [name for name in names + tokens if name not in masked]
         problem = f"{masked[0]} is masked, so that several accounts may share one id."
         if not any(len(each) > 1 for each in sample.values(*names)):
             raise ConfigError(

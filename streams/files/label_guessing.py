@@ -19,6 +19,7 @@ _MOST_COMPARED_COLUMNS, _MOST_OUTCOMES = 50, 10
 # Row numbers, amounts and the like, which two columns may share by chance.
 _COMMONPLACE = re.compile(r"-?\d{1,7}|-?\d+[.,]\d+")
 _WON_OR_LOST = re.compile(r"(?i)(?:.*[\W_])?(?:won|lost|charged.?back|upheld)(?:[\W_].*)?")
+_CLEARED = re.compile(r"(?i)(?:.*[\W_])?won|.*reversed")
 
 
 def label_columns(sample: Sample, given: Keys) -> Keys:
@@ -80,7 +81,8 @@ def _require_frauds_only(sample: Sample) -> None:
                 "or --label '' if every row is a fraud."
             )
         is_outcome = vocabulary.is_outcome(name) or any(map(_WON_OR_LOST.fullmatch, values))
-        if is_few and is_outcome and len(values) > 1:
+        differ = len(values) > 1 or (values and name in sample.with_gaps)
+        if is_few and ((is_outcome and differ) or any(map(_CLEARED.fullmatch, values))):
             raise ConfigError(
                 f"{sample.reader.path}: {name} may say which rows are frauds "
                 f"({listed(values, 5)}). If only some are, give --label {name!r} and list their "

@@ -19,7 +19,7 @@ _SELLER = "merchant|terminal|seller|store|shop|vendor|atm"
 _OF_ACCOUNT = f"{_IDENTIFIER}|{_ACCOUNT}|{_TRANSACTION}|name|fingerprint|token|masked"
 _PAYER = "src|source|from|sender|payer|originator|origin|orig|debtor|debit"
 _HOLDER = "customer|cust|client|cardholder|(?:card|cc|pan)fingerprint"  # before any card's number
-_CODES = "usd|eur|gbp|chf|cad|aud|jpy|inr"
+_CODES = "usd|eur|gbp|chf|cad|aud|jpy|inr|sek|nok|dkk|pln|czk|huf|brl|mxn|zar|sgd|hkd|nzd|cny|aed"
 _OF_AMOUNT = f"base|paid|sent|gross|net|billed|total|in|{_CODES}|cents|minor|pence|units?"
 _OF_SIDE = f"amount|amt|value|betrag|money|paid|cash|{_CODES}"
 _OF_TIME = "at|on|date|time|timestamp|ts|utc|local|epoch|unix|s|ms|us|millis|seconds"
@@ -143,7 +143,8 @@ def is_link(name: str) -> bool:
 
 def is_outcome(name: str) -> bool:
     """Whether a column's name suggests how a review has ended."""
-    return bool(re.search("outcome|status|verdict|result|decision|disposition", plain(name)))
+    words = "outcome|status|verdict|result|decision|disposition|recordtype|^(?:dispute|case)?state$"
+    return bool(re.search(words, plain(name)))
 
 
 def is_currency(name: str) -> bool:
@@ -189,7 +190,10 @@ def is_card_type(name: str) -> bool:
 def is_zone(name: str) -> bool:
     """Whether a column's name mentions a time zone."""
     is_short = re.search("(?<![a-z])tz(?![a-z])|(?<=[a-z])T[zZ]$|^TZ|_TZ", name)  # not "Umsatz"
-    return bool(is_short or re.search("timezone|zeitzone|utcoffset|gmtoffset|^zone$", plain(name)))
+    return bool(
+        is_short
+        or re.search("timezone|zeitzone|utcoffset|gmtoffset|^(?:zone|offset)$", plain(name))
+    )
 
 
 def is_zone_of(name: str, time: str) -> bool:

@@ -97,7 +97,7 @@ def printed_forms(id: str) -> list[str]:
     """
     if _CASELESS.fullmatch(id):
         return [id]
-    if _is_card(id) or _is_iban(id):
+    if is_card(id) or _is_iban(id):
         layouts = [[id[n : n + 4] for n in range(0, len(id), 4)]]
         if id.isdecimal() and len(id) in (14, 15):
             layouts.append([id[:4], id[4:10], id[10:]])
@@ -130,10 +130,10 @@ def _ungrouped(found: re.Match[str]) -> str:
     if found["digits"]:
         return found["digits"]
     joined = _GAPS.sub("", found[0]).upper()
-    return joined if (_is_card if found["card"] else _is_iban)(joined) else found[0]
+    return joined if (is_card if found["card"] else _is_iban)(joined) else found[0]
 
 
-def _is_card(text: str) -> bool:
+def is_card(text: str) -> bool:
     """Whether a text is a number of a card's length that passes the Luhn check."""
     if not _CARD.fullmatch(text):
         return False

@@ -119,7 +119,8 @@ class Decoder:
         for form, (positions, values) in by_form.items():
             found, problems = form.validator.validate(values)
             for n, problem in problems.items():
-                if problem.unpriced:
+                # Only where every other edge has an amount can the worker tell this one by that.
+                if problem.unpriced and "amount" in self.conventions.required:
                     unpriced.append(problem.text)
                 else:
                     failures[int(positions[n])] = _failure(kind, problem)

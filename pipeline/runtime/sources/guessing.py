@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -95,7 +96,7 @@ def guess(export: Export, hints: Hints, labels: Export | None = None) -> Guess:
     whole = _WholeFile(open_file_source(export, _config(settings), labels), hints)
     whole.require_no_doubt(samples[0], _config(settings).edges.file)
     refinements = (whole.times, whole.values, whole.window, whole.accounts, _label_prefix)
-    for refine in (*refinements, whole.labels, _messages):
+    for refine in (*refinements, whole.labels, partial(_messages, samples[0])):
         settings = merge(settings, _chosen(refine(_config(settings))))
     ignored = {each.reader.path.name: each.unused for each in samples}
     notes = [note for each in samples for note in each.notes]
@@ -179,7 +180,7 @@ def _edge_columns(sample: Sample, given: Keys) -> Keys:
     return keys if "id" in keys else keys | {"id": guessing.id_column(sample)}
 
 
-def _messages(config: Config) -> Settings:
+def _messages(sample: Sample, config: Config) -> Settings:
     """A row whose columns have deftstream's own names cannot be told from any other message."""
     file = config.edges.file
     if any(plain(getattr(file, name)) != name for name in ("src", "dst", "time")):
@@ -187,6 +188,8 @@ def _messages(config: Config) -> Settings:
     shared = ["date_order", "time_unit"]
     shared += ["decimal", "amount_scale", "negative"] if plain(file.amount) == "amount" else []
     values = {key: getattr(file, key) for key in shared}
+    if values.get("negative") == "debit" and not amount_guessing.has_positive(sample, file.amount):
+        values["negative"] = "payment"  # with no credits, a positive amount is in our own form
     return {"edges": {"message": {k: v for k, v in values.items() if v != getattr(EdgeFile(), k)}}}
 
 

@@ -10,6 +10,8 @@ from ...records.categories import canonical_category
 from .numbers import is_no_number, split_number
 from .parser import InvalidValue, Parser, tidied
 
+_SIGNS = {"€": "EUR", "£": "GBP", "₹": "INR"}
+
 
 def currency_code(currency: str) -> str:
     """A currency's one spelling. Its number in ISO 4217 may come as 036, 36 or 36.0."""
@@ -33,13 +35,26 @@ def _subunits() -> dict[str, int]:
     }
 
 
+def _letters(currency: str) -> str:
+    """The letters of a currency's number in ISO 4217, or of a sign that only one currency has."""
+    code = currency_code(currency)
+    return _by_number().get(code, code) if code.isdecimal() else _SIGNS.get(code, code)
+
+
+@cache
+def _by_number() -> dict[str, str]:
+    from iso4217 import Currency
+
+    return {str(each.number): each.code for each in Currency}
+
+
 class RateParser(Parser):
     """Parses a currency, alone or beside an amount, to the number that `rates` has for it."""
 
     type = pa.float64()
 
     def __init__(self, rates: Mapping[str, float]) -> None:
-        self._rates = {currency_code(currency): float(rate) for currency, rate in rates.items()}
+        self._rates = {_letters(currency): float(rate) for currency, rate in rates.items()}
 
     def parse(self, value: Any) -> float | None:
         if type(value) is dict:  # Protobuf's Money names its own
@@ -50,7 +65,7 @@ class RateParser(Parser):
         if is_no_number(text := str(value).strip()):
             return None
         written = split_number(text)
-        if (rate := self._rates.get(currency_code((written and written.currency) or text))) is None:
+        if (rate := self._rates.get(_letters((written and written.currency) or text))) is None:
             raise InvalidValue(
                 "names no currency in edges.rates. Add its rate there (init --rates)."
             )

@@ -23,10 +23,13 @@ _LICIT = re.compile(
 )
 # These three are matched without spaces and punctuation, so that "underReview" is "under_review".
 _WITHDRAWN = re.compile(r"null|withdrawn?|withdrawal|retracted|revoked")
-_UNKNOWN = re.compile(r"na|nan|nat|none|unknown|unlabell?ed|unspecified|inconclusive|undetermined")
+_UNKNOWN = re.compile(
+    r"na|nan|nat|none|unknown|unlabell?ed|unspecified|inconclusive|undetermined|closed|secondchargeback"
+)
 _OPEN = re.compile(
     r"(?:warning|dispute|chargeback|case)?(?:"
-    r"(?:pending|awaiting|waiting|needs|requires).*|"
+    r"(?:pending|awaiting|waiting|needs|requires|underreview|requestfor|notificationof).*|"
+    r"(?:information|evidence)supplied|representment|active|"
     r"(?:response|evidence|information|action|review|decision)(?:pending|required|needed)|"
     r"(?:under|in|manual)?(?:review|investigation|dispute|progress|process|arbitration)|"
     r"(?:re)?open(?:ed)?|new|created|initiated|received|(?:evidence)?submitted|responded|"

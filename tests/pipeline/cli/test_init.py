@@ -289,3 +289,82 @@ def test_sample_shows_a_file_with_no_home_and_makes_none(cli):
     assert re.search(r"edge +t1 +1\n", printed) and not cli.home.exists()
     Path("a.csv").write_text(CURRENCIES.replace("@", DAY))
     assert "Such flags go to `deftstream init a.csv`" in cli.refusal("sample", "a.csv")
+
+
+@pytest.mark.parametrize(
+    "card",
+    ["XXXX-XXXX-XXXX-4210", "XXXXXXXXXXXX4210", "4111-11XX-XXXX-4210", "xx4210", "Visa 4210"],
+)
+def test_a_masked_card_gives_way_to_its_fingerprint(init, card):
+    text = f"Card Number,Fingerprint,Merchant,time\n{card},f1,m,@\n{card},f2,m,@\n"
+    assert init(text, show=["src"]) == [("f1",), ("f2",)]
+    assert "is masked" in init(text.replace("Fingerprint", "Other"))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("account,payee,time,amount,type\na,b,@,1,CREDIT\na,b,@,2,DEBIT\na,b,@,3,FEE\n", "credits"),
+        ("src,dst,time,amount,token\na,b,@,1.5,ETH\na,b,@,2,USDT\n", "several currencies"),
+        ("src,dst,time,amount,cy\na,b,@,1.5,EUR\na,b,@,2,RMB\n", "several currencies"),
+        ("src,dst,time,tz\na,b,@ 10:00,IST\na,b,@ 10:00,BST\n", "export it as"),
+    ],
+)
+def test_a_stray_value_does_not_hide_what_a_column_is(init, text, words):
+    assert words in init(text)
+
+
+def test_other_spellings_of_units_and_zones(init):
+    assert "whole number" in init(MINOR.replace("kwd", "KWD").replace("jpy", "JPY"), *AT_PAR)
+    rates = "--rates", "EUR=1,GBP=2"
+    assert init("src,dst,time,amount\na,b,@,€5\na,b,@,£10\n", *rates) == amounts(5, 20)
+    numbered = "src,dst,time,amount,currency\na,b,@,5.5,978\na,b,@,10,826\n"
+    assert init(numbered, *rates) == amounts(5.5, 20)
+    sides = "account,payee,time,Debit (SEK),Credit (SEK)\na,b,@,5,\na,b,@,,6\n"
+    assert init(sides) == [("a", "b", 5), ("b", "a", 6)]
+    [(time,)] = init("src,dst,time,offset\na,b,@ 10:00,-08:00\n", show=["time"])
+    assert time.startswith(f"{DAY}T18:00")
+    assert init("src,dst,time,amount,offset\na,b,@ 10:00,5,17\n") == amounts(5)
+
+
+@pytest.mark.parametrize("amount", [25, -25])
+def test_a_file_of_debits_alone_turns_no_request_round(cli, init, amount):
+    assert init("id,src,dst,time,amount\n1,a,b,@,-9000.00\n", "--negative", "debit")
+    request = {"id": "p", "src": "stolen", "dst": "shop", "time": DAY, "amount": amount}
+    decoder = decoder_for(Home(cli.home).config())
+    edge, _ = decoder.decode_request(json.dumps(request).encode(), float("inf"))
+    assert (edge.src, edge.dst, edge.amount) == ("stolen", "shop", 25)
+
+
+PAYMENTS = "id,src,dst,time\nch_1,a,b,@\nch_2,a,b,@\nch_3,a,b,@\n"
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        "id,Record Type\nch_1,Chargeback\nch_2,ChargebackReversed\n",
+        "id,state\nch_1,confirmed\nch_2,rejected\n",
+        "id,status\nch_1,won\nch_2,won\n",
+        "id,status\nch_1,lost\nch_2,\n",
+    ],
+)
+def test_outcomes_are_never_all_taken_for_frauds(init, labels):
+    assert "may say which rows are frauds" in init(PAYMENTS, labels=labels)
+
+
+@pytest.mark.parametrize(
+    ("later", "frauds"),
+    [
+        *((each, 1) for each in ("InformationSupplied", "SecondChargeback", "closed")),
+        *((each, 0) for each in ("ChargebackReversed", "won", "withdrawn")),
+    ],
+)
+def test_only_a_win_or_a_withdrawal_undoes_a_chargeback(cli, init, later, frauds):
+    labels = f"id,status\nch_1,Chargeback\nch_1,{later}\n"
+    assert init(PAYMENTS, "--illicit", "Chargeback", labels=labels, show=["id"])[0] == ("ch_1",)
+    (cli.home / "rules.toml").write_text('[[rules]]\nname="all"\nwhen="TRUE"\naction="review"\n')
+    result = cli.json("rules", "test", "a.csv")
+    assert (
+        result["rules"][0]["fired"]["frauds"] + result["rules"][0]["fired"]["young_frauds"]
+        == frauds
+    )

@@ -141,3 +141,8 @@ def test_a_batch_of_many_forms_keeps_its_order_and_an_edge_whose_currency_has_no
     assert decoded.rows["amount"].to_pylist() == [25, 25, None, 50, 25]
     assert [each.offset for each in decoded.rejected] == [2, 4]
     assert ["ccy 'CHF'" in each for each in decoded.unpriced] == [True]
+
+
+def test_an_edge_with_no_rate_is_rejected_where_a_missing_amount_would_pass_unseen():
+    decoded = decoder_for(config_of(edges=EDGES)).decode("edges", batch([ROW | {"ccy": "CHF"}]))
+    assert len(decoded.rows) == 0 and "names no currency" in decoded.rejected[0].detail

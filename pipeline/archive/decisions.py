@@ -87,9 +87,8 @@ class DecisionFiles:
                 return
             self._store.delete(file)
 
-    def files(self, begun_by: datetime | None = None) -> list[str]:
-        """The table's files, or those whose first decision was made by some time."""
-        return self._listed(_GROWING, begun_by) + self._listed(_FOLDER, begun_by)
+    def files(self) -> list[str]:
+        return self._listed(_GROWING) + self._listed(_FOLDER)
 
     def delete_drafts(self) -> None:
         """Delete what killed servers have left. A live one would write its file again."""

@@ -73,7 +73,7 @@ def restore_shard(
     others = (each.last() for each in archive.shards() if commit is None)
     if sibling := next(filter(None, others), None):
         require_same_stream(sibling, config)
-    offsets, gaps = next_offsets(commit, inputs, partitions)
+    offsets, gaps = next_offsets(commit, inputs, partitions, topics.decided)
     progress = replace(commit.progress, offsets=offsets) if commit else Progress(offsets)
     if inputs.reread_topic:
         progress = replace(progress, times={})

@@ -105,13 +105,22 @@ def last_commit(
 
 
 def next_offsets(
-    commit: Commit | None, inputs: InputTopics, partitions: dict[str, list[int]]
+    commit: Commit | None, inputs: InputTopics, partitions: dict[str, list[int]], decided: str
 ) -> tuple[Offsets, list[Gap]]:
     """Find the offsets from which to read `partitions`, and any input that has been lost.
 
     `--from` applies only where no committed offset can be used. Without it, lost input is an error.
+    It never applies to the topic `decided`, whose payments may be nowhere else.
     """
-    start = inputs.start or inputs.earliest
+    if commit and decided in commit.progress.offsets.keys() - partitions and not inputs.start:
+        raise BrokerError(
+            f"The stream has been reading {decided}, which is gone or refused. Restore it or its "
+            "ACL. To go on without it, run `worker --from earliest` once."
+        )
+    start = {
+        topic: (inputs.earliest if topic == decided else inputs.start or inputs.earliest)[topic]
+        for topic in partitions
+    }
     gaps = []
     offsets = {topic: {p: start[topic][p] for p in each} for topic, each in partitions.items()}
     for topic in partitions:

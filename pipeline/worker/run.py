@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 from contextlib import suppress
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from ...streams.errors import BrokerError, Interrupted
 from ...streams.kafka import app
@@ -26,6 +26,8 @@ from .resume_point import StartPosition
 from .totals import Totals
 
 log = logging.getLogger(__name__)
+
+_LOOK_FOR_TOPIC_EVERY_S = 30
 
 
 async def run_worker(
@@ -76,17 +78,51 @@ async def run_worker(
         ),
         from_backup=from_backup,
     )
+    with context.heartbeats:
+        if not (context.has_decided_topic or until_idle):
+            await _work_until_topic_appears(context, start, stop)
+            context, start = replace(context, has_decided_topic=True), None
+            if stop.is_set():
+                return context.totals
+        await _work(context, start, stop, until_idle=until_idle)
+    return context.totals
+
+
+async def _work(
+    context: WorkerContext, start: StartPosition | None, stop: asyncio.Event, *, until_idle: bool
+) -> None:
+    config, cluster = context.config, context.cluster
     processor = ShardProcessor(context, start, stop, until_idle=until_idle)
     group = config.stream.name
-    sharded = topics.edges if config.sharded else None
+    sharded = config.topic_names.edges if config.sharded else None
     log.info("Joining the group %s at %s", group, cluster.bootstrap)
-    with context.heartbeats:
-        try:
-            membership = Membership(cluster, group, context.input_topics, sharded, config.session_s)
-            await app.run(membership, processor, stop)
-        finally:
-            await processor.close()
-    return context.totals
+    try:
+        membership = Membership(cluster, group, context.input_topics, sharded, config.session_s)
+        await app.run(membership, processor, stop)
+    finally:
+        await processor.close()
+
+
+async def _work_until_topic_appears(
+    context: WorkerContext, start: StartPosition | None, stop: asyncio.Event
+) -> None:
+    """Work without the topic `decided`, until it can be read or `stop` is set."""
+    topic, pause = context.config.topic_names.decided, asyncio.Event()
+
+    async def watch() -> None:
+        while not stop.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), _LOOK_FOR_TOPIC_EVERY_S)
+            with suppress(BrokerError):
+                if stop.is_set() or await asyncio.to_thread(context.cluster.partitions, topic):
+                    break
+        pause.set()
+
+    watching = asyncio.create_task(watch())
+    try:
+        await _work(context, start, pause, until_idle=False)
+    finally:
+        watching.cancel()
 
 
 def _make_topic(cluster: Cluster, config: Config, topic: str, without_it: str) -> bool:

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...streams.errors import ConfigError
-from ...streams.records.ids import address_of, canonical_id, is_rounded, printed_forms
+from ...streams.records.ids import address_of, canonical_id, is_card, is_rounded, printed_forms
 from ...streams.records.networks import networks_in
 from ...streams.text import encoding_of
 
@@ -27,7 +27,10 @@ _AT_ONCE = 4_096  # entries
 _SAMPLE_BYTES = 1 << 14
 _PADDING = ",;\t\ufeff\xa0 \r\n"  # a spreadsheet may add empty cells on either side
 _END = re.compile(r'"?#\s*end"?', re.I)
-_MORE_THAN_AN_ID = re.compile(r'[\0,;\t"#+/*]|\.\d+ ?-')
+_MORE_THAN_AN_ID = re.compile(r"""[\0,;\t"'#+/*|[]|\.\d+ ?[-eE]|(?:\d{13}|-\d{4})\s|\s\d{13}""")
+_JAVAS_DOUBLE = re.compile(r"\d\.\d+E\d\d")
+_WORD = re.compile(r"""[^\s|[\]"']+""")
+_AS_TEXT = re.compile(r"'(\d[\d -]*)'?")  # as a spreadsheet keeps digits from being a number
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
@@ -87,10 +90,13 @@ def read_list(path: Path) -> tuple[Entries, bool]:
 
 def check_entry(entry: str) -> str:
     """Return an entry, or raise `ValueError` if it cannot be what it is meant as."""
-    if is_rounded(entry):
+    if is_rounded(entry) or _JAVAS_DOUBLE.fullmatch(entry):
         raise ValueError(
             f"{entry!r} is an id that a spreadsheet has rounded. Export the column as text"
         )
+    words = _WORD.findall(id := canonical_id(entry) or "")
+    if words != [id] and any(is_card(canonical_id(each) or "") for each in words):
+        raise ValueError(f"{entry!r} has more than a card's number. Keep the number alone")
     networks_in(entry)
     return entry
 
@@ -126,6 +132,10 @@ def _entry_in(line: str) -> str:
     before, sign, _ = line.partition("#")
     if sign and before[-1:].isspace() and (id := canonical_id(before)):
         line = before.strip() if printed_forms(id) or address_of(id) or networks_in(id) else line
+    if re.search(r"\s# +[^\W\d]", line) and not _QUOTED.fullmatch(line):
+        raise ValueError("give the comment a line of its own, or put the id in double quotes")
+    if marked := _AS_TEXT.fullmatch(line):
+        return check_entry(marked[1])
     if _QUOTED.fullmatch(line):
         return check_entry(line[1:-1].replace('""', '"').strip())
     if line.startswith('"') or re.search(r"[,;\t]", check_entry(line)):

@@ -2,11 +2,14 @@
 
 A file that is being written, or whose copy has failed, is a good file that lacks its end. So a
 loss counts as meant only if the file is evidently whole: it ends with the line `END`, or it still
-has its last rule or entry, and the others in their order.
+has its last rule or entry, and the others in their order. What only allows payments is held only
+if its file is empty, since a permission that was taken back must not stay in force.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -20,6 +23,7 @@ from ..config.lists import END, Entries
 from ..config.rules import Rule, RulesFile
 from ..scoring.policy import Policy, PolicyDefinition
 
+_NEGATED = r"(?is)\bNOT\s+IN\W*{0}\b|\bNOT\s+(?!IN\b).*\b{0}\b|\bNOT\(.*\b{0}\b"
 _NAMED = 3  # lost rules, in a message
 
 
@@ -51,12 +55,18 @@ def _with_losses(
     """What was read, with what was lost after it, and a message for each file that lost any."""
     lists, losses = dict(read.lists), []
     lost_rules = [] if file.has_end else _lost_rules(before.rules, read.rules)
+    if read.rules:
+        lost_rules = [each for each in lost_rules if each.action != "allow"]
     earlier = {name.lower(): Entries(entries) for name, entries in before.lists.items()}
     for name, path in file.endless.items():
         had, has = earlier.get(name.lower(), Entries()), Entries(lists[name])
+        if has and _only_allows(name, [*read.rules, *lost_rules]):
+            continue
         if len(lost := _lost(_without_cut_line(had, has), has)):
             lists[name] = Entries(pa.concat_arrays([_without_cut_line(has, had).array, lost]))
             losses.append(_loss(str(path), f"{len(lost):,} of its entries"))
+        elif not has:
+            losses.append(may_be_emptied(path))
     if not lost_rules:
         return msgspec.structs.replace(read, lists=lists), losses
 
@@ -74,10 +84,19 @@ def _with_losses(
     return whole, [_loss(str(file.path), what), *losses]
 
 
+def _only_allows(list_name: str, rules: Sequence[Rule]) -> bool:
+    """Whether being on a list can only ever get a payment allowed."""
+    readers = [it for it in rules if re.search(rf"(?i)\b{re.escape(list_name)}\b", it.when)]
+    return bool(readers) and all(
+        each.action == "allow" and not re.search(_NEGATED.format(list_name), each.when)
+        for each in readers
+    )
+
+
 def _lost_rules(before: Sequence[Rule], read: Sequence[Rule]) -> list[Rule]:
     """A rule is known by its name or, if it has been renamed, by its condition and its action."""
-    names = {each.name for each in read}
-    by_content = {(each.when, each.action): each.name for each in read}
+    names, earlier = {each.name for each in read}, {each.name for each in before}
+    by_content = {(it.when, it.action): it.name for it in read if it.name not in earlier}
     known_as = [
         each.name if each.name in names else by_content.get((each.when, each.action), each.name)
         for each in before
@@ -102,6 +121,11 @@ def _without_cut_line(entries: Entries, other: Entries) -> Entries:
         return entries
     is_whole = pc.index(other.array, entries[last]).as_py() >= 0
     return entries if is_whole else Entries(entries.array[:last])
+
+
+def may_be_emptied(list_file: Path) -> str:
+    """The message for a list with no entries that does not end with `END`."""
+    return f"{list_file} has no entries. If that is meant, give it the line `{END}`."
 
 
 def _loss(place: str, what: str) -> str:

@@ -16,7 +16,7 @@ from ..config.home import Home
 from ..config.rules import Rule, RulesFile, Stamp, stamp_of
 from ..config.sections import Rules
 from ..scoring.policy import Policy, PolicyDefinition
-from .held_rules import InForce, in_force
+from .held_rules import InForce, in_force, may_be_emptied
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,11 @@ _NO_RATE = Rule(
 
 def read_policy(home: Home, config: Config) -> Policy:
     """The policy of the home's rules as they are written, or a `ConfigError`."""
-    return Policy.read(_file_of(home, config), config)
+    policy = Policy.read(file := _file_of(home, config), config)
+    for name, path in file.endless.items():
+        if not policy.definition.lists[name]:
+            raise ConfigError(may_be_emptied(path))
+    return policy
 
 
 def read_in_force(home: Home, config: Config) -> InForce:
@@ -118,7 +122,8 @@ class RulesWatcher:
                 unknown = (
                     f"The last good rules, which policies/last.json names, are unknown. {error}"
                 )
-        policy, problem = in_force(file, self._good or PolicyDefinition(), self._config)
+        before = self._good or (self._policy or Policy()).definition
+        policy, problem = in_force(file, before, self._config)
         self._read: dict[Path, Stamp] = file.stamps
         if (problem := problem or unknown) not in ("", self._problem):
             log.error("The rules are not in force as they are written. %s", problem)

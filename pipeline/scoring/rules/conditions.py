@@ -16,7 +16,8 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
-from ....streams.records.ids import canonical_id, plain_text
+from ....streams.records.ids import address_of, canonical_id, plain_text
+from ....streams.records.networks import may_be_network
 from ...config.lists import check_entry
 from .forms import Texts
 from .impossible import require_possible
@@ -112,6 +113,11 @@ class _Compiler(TermCompiler):
             term, constant = (b, a) if _is_constant(a) else (a, b)
             if term.kind == "text" and _is_constant(constant) and not _is_constant(term):
                 return self._among_constants(node, term, [constant], compare is operator.eq)
+        elif not self.dialect_1 and any(address_of(each.literal or "") for each in (a, b)):
+            raise ConditionError(
+                f"{sql_of(node)} would order addresses as text. Write a range or a network, as in "
+                "IN ('203.0.113.1-203.0.113.100', '198.51.100.0/24')"
+            )
         if a.prefixed and b.prefixed:  # customer 42 is not terminal 42
             if compare is operator.eq and not _may_be_equal(a, b):
                 raise never_true(node, "the mapping gives the two different prefixes")
@@ -166,16 +172,24 @@ class _Compiler(TermCompiler):
             if not caseless:
                 self._require_case(node, term, [pattern])
             if not (is_start or "%" in pattern or "_" in pattern):
+                if is_id and (pattern.endswith("*") or may_be_network(pattern)):
+                    raise never_true(node, "a pattern's wildcard is %, and a network goes with IN")
                 [pattern] = form.respelt([pattern])
             pattern = plain_text(pattern) if is_id or not pattern.isascii() else pattern
         matching = partial(id_matcher if is_id else matcher, is_start=is_start, caseless=caseless)
         fold = str.lower if caseless else str
         prefix = next((each for each in form.prefixes if fold(pattern).startswith(fold(each))), "")
         matches, rest_matches = matching(pattern), matching(pattern[len(prefix) :])
+        # As 'shop%' and '%:42' do, a pattern may also speak of the prefix without giving all of it.
+        names_prefix = not self.dialect_1 and any(
+            _names_part_of(fold(each), fold(pattern) + "%" * is_start) for each in form.prefixes
+        )
 
         def test(rows: Values) -> Any:
             texts = term.compute(rows)
             found = [each is not None and bool(matches(each)) for each in texts]
+            for n, id in enumerate(term.prefixed(rows) if names_prefix and term.prefixed else ()):
+                found[n] |= bool(matches(id))
             for n, id in enumerate(term.prefixed(rows) if prefix and term.prefixed else ()):
                 found[n] |= id.startswith(prefix) and bool(rest_matches(texts[n]))
             return _where(found, texts, wanted)
@@ -243,6 +257,11 @@ def _flags(flags: list[bool]) -> Any:
 
 def _differ(a: Any, b: Any) -> Any:
     return (a < b) | (a > b)
+
+
+def _names_part_of(prefix: str, pattern: str) -> bool:
+    word, mark = prefix[:-1], prefix[-1]
+    return mark in ":/" and pattern.startswith((f"{word}%", f"%{mark}"))
 
 
 def _joined(parts: list[Test], *, every: bool) -> Test:

@@ -21,6 +21,7 @@ _MIRRORED = {exp.LT: exp.GT, exp.LTE: exp.GTE, exp.GT: exp.LT, exp.GTE: exp.LTE}
 class _Constraint(NamedTuple):
     """That a term compares in some way with at least one of some values."""
 
+    key: str  # the term's whole text, which `term.sql` may cut
     term: Term
     compare: Callable[[Any, Any], bool]
     values: list[Any]
@@ -39,7 +40,7 @@ def require_possible(node: Any, compiler: TermCompiler) -> None:
             require_possible(part, compiler)
             continue
         for each in _constraints(part, compiler):
-            by_term.setdefault((each.term.sql, each.term.kind), []).append(each)
+            by_term.setdefault((each.key, each.term.kind), []).append(each)
     for constraints in by_term.values():
         if not _can_hold(constraints):
             raise never_true(node, _why(constraints))
@@ -73,7 +74,7 @@ def _constraints(node: Any, compiler: TermCompiler) -> Iterator[_Constraint]:
             term = as_number(term)
         values = [literal_like(each, term) for each in literals]
         if term.kind != "text" or (kind is exp.EQ and not any(map(may_be_network, values))):
-            yield _Constraint(term, COMPARISONS[kind][0], values)
+            yield _Constraint(subject.sql(), term, COMPARISONS[kind][0], values)
 
 
 def _can_hold(constraints: list[_Constraint]) -> bool:

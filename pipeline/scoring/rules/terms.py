@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -160,6 +160,8 @@ class TermCompiler:
         if kind in _EXACT and not self.dialect_1 and all(each.exact is not None for each in terms):
             exact = function(*(each.exact for each in terms))  # as in SQL, 0.1 + 0.2 is 0.3
             return replace(_number(str(exact)), sql=sql, literal=None)
+        if kind in _ROUNDING and not self.dialect_1:
+            function = partial(_to_15_digits, function)
         bounds = Bounds(0) if kind is exp.Abs else ANY_NUMBER
         return Term(
             "number", lambda rows: function(*[each(rows) for each in operands]), sql, bounds=bounds
@@ -171,6 +173,15 @@ class TermCompiler:
             return cased
         form = replace(term.form, case=case, prefixes=tuple(map(case, term.form.prefixes)))
         return replace(cased, form=form, prefixed=term.prefixed and _each(case, term.prefixed))
+
+
+def _to_15_digits(function: Callable[..., Any], *operands: Any) -> Any:
+    """A result without the last bits of binary arithmetic, so that 0.57 * 100 is 57."""
+    value = function(*operands)
+    with np.errstate(all="ignore"):
+        places = 14 - np.floor(np.log10(np.abs(value)))
+        scale = 10.0**places
+        return np.where((places > 0) & (places <= 22), np.round(value * scale) / scale, value)[()]
 
 
 def sql_of(node: Any) -> str:
@@ -338,6 +349,7 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     exp.Least: lambda *each: reduce(np.fmin, each),
     exp.Greatest: lambda *each: reduce(np.fmax, each),
 }
+_ROUNDING = (exp.Add, exp.Sub, exp.Mul, exp.Div)
 _EXACT = (exp.Add, exp.Sub, exp.Mul, exp.Neg)
 _OF_TIME: dict[type, tuple[Callable[[Any], Any], Bounds]] = {
     exp.Hour: (lambda ticks: ticks % DAY // TICKS["h"], Bounds(0, 23, whole=True)),

@@ -82,3 +82,40 @@ def test_a_rebuild_joins_the_spellings_behind_their_prefix():
     edges = columns.build("edges", id=list("abc"), src=src, dst=SPELLINGS, time=[0] * 3)
     converted = Conversion(old, new).convert("edges", edges).select(["src", "dst"]).to_pylist()
     assert converted == [{"src": f"card-{CARD}", "dst": CARD}] * 3
+
+
+@pytest.mark.parametrize("entry", [f"'{SPELLINGS[1]}", f"'{CARD}'"])
+def test_a_card_that_is_marked_as_text_matches(cli, home, entry):
+    (cli.home / "stolen.csv").write_text(f"{entry}\n")
+    assert cli.json("rules", "test", "p.csv")["rules"][0]["fired"]["payments"] == 30
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        ("4.111111111111111E15", "has rounded"),
+        (f"{CARD}|stolen", "more than a card"),
+        (f"{SPELLINGS[1]} stolen 2024-03-01", "more than a card"),
+        (f"stolen {CARD}", "more than a card"),
+        (f'["{CARD}"]', "more than a card"),
+        ("cus_17 # lost", "a line of its own"),
+        ("", "has no entries"),
+    ],
+)
+def test_a_list_that_could_never_match_is_refused(cli, home, entry, words):
+    (cli.home / "stolen.csv").write_text(f"{entry}\n")
+    assert words in cli.refusal("rules", "check")
+    assert words in cli.refusal("score", "p.csv", "--out", "scores.csv")
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "dst BETWEEN '203.0.113.1' AND '203.0.113.100'",
+        "dst LIKE '203.0.113.0/24'",
+        "src LIKE '41*'",
+    ],
+)
+def test_a_range_that_would_be_read_as_text_is_refused(cli, home, condition):
+    (cli.home / "rules.toml").write_text(RULES.replace("src IN stolen", condition))
+    assert "network" in cli.refusal("rules", "check")

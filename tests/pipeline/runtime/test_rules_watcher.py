@@ -235,3 +235,23 @@ def test_rules_come_back_once_the_archive_can_say_which_they_were(home):
     assert server.after()[0] == ["broken-rules"] and "has lost" in server.watcher.error
     shutil.move(home.folder / stored.name, stored)
     assert server.after()[0] == ["stolen"]
+
+
+def test_a_permission_that_is_taken_back_is_not_held(home):
+    vip = '[[rules]]\nname = "vip"\nwhen = "src IN vip AND src NOT IN stolen"\naction = "allow"\n'
+    rules = RULES.replace("[lists]", '[lists]\nvip = "vip.txt"')
+    (home.folder / "vip.txt").write_text("a\nb\n")
+    process = Process(home)
+    process.after("rules.toml", rules + vip)
+    for text, in_force in (("a\n", ["a"]), ("", ["a"])):
+        process.after("vip.txt", text)
+        assert list(process.taken[-1].definition.lists["vip"]) == in_force
+    assert process.after("stolen.txt", "007\n")[1] == ["007", "Zoë, Ltd"]
+    assert process.after("rules.toml", rules)[0] == ["stolen"]
+
+
+def test_a_rule_in_shadow_does_not_pass_for_its_twin(home):
+    twin = '[[rules]]\nname = "live"\nwhen = "src IN stolen"\naction = "block"\n'
+    process = Process(home)
+    process.after("rules.toml", f"{RULES}shadow = true\n{twin}")
+    assert process.after("rules.toml", f"{RULES}shadow = true\n")[0] == ["stolen", "live"]

@@ -136,3 +136,24 @@ def test_an_archived_policy_of_dialect_1_decides_as_it_did(condition, found):
     assert policy.digest == hashlib.sha256(json).hexdigest()[:32]
     src = [f"acct-{id}" for id in (CARDS[0], IPV4[0], CARDS[2])]
     assert fired(policy, src=src, f=np.float32([0.7] * 3), time=np.zeros(3)) == found
+
+
+def test_every_percentage_reaches_its_own_limit():
+    config, shares = config_of(edges={"features": ["f"]}), np.float32(np.arange(1, 100) / 100)
+    for percent in range(1, 100):
+        assert sum(fired(policy_of(config, f"f * 100 >= {percent}"), f=shares)) == 100 - percent
+
+
+@pytest.mark.parametrize(
+    "condition", ["dst LIKE 'shop%'", "starts_with(dst, 'shop')", "dst LIKE '%:42'"]
+)
+def test_a_pattern_may_name_a_part_of_the_prefix(condition):
+    assert fired(policy_of(config_of(edges={"message": PREFIXES}), condition), dst=["shop:42"]) == [
+        True
+    ]
+
+
+def test_two_long_terms_that_begin_alike_are_not_taken_for_one():
+    start = " + ".join(["amount * 0"] * 10)
+    policy = policy_of(config_of(), f"{start} + amount > 10 AND {start} - amount < 5")
+    assert fired(policy, amount=np.array([11.0, 9.0])) == [True, False]

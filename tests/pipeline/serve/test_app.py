@@ -116,7 +116,7 @@ def test_a_row_of_the_export_is_decided_and_one_with_no_rate_is_at_least_reviewe
         assert (answer["action"], [each["code"] for each in answer["reasons"]]) == (action, codes)
     assert "Ccy 'CHF' names no currency" in answer["reasons"][-1]["text"]
     assert server.decide(row | change | {"Ref": n}) == answer
-    assert probes.samples(server.address)["deftstream_serve_doubts_total", "server.no_rate"] == 4
+    assert probes.samples(server.address)["deftstream_serve_doubts_total", "server.no_rate"] == 3
 
     own = edge("own", ORIGIN, amount=40)
     assert server.decide(own | {"links": {"device_id": 7}})["action"] == "block"

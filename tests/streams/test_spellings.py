@@ -123,7 +123,9 @@ def test_currencies_are_converted_or_refused(read):
     rates = Conventions(rates={"EUR": 1, "GBP": 1.25, "$": 0.5})
     assert read({"amount": 8, "ccy": "gbp"}, conventions=rates, currency="ccy")["amount"] == 10
     assert read({"amount": "$8"}, conventions=rates, currency="amount")["amount"] == 4
-    unknown = read({"ccy": "SEK"}, conventions=rates, currency="ccy")
+    assert "edges.rates" in read({"ccy": "SEK"}, conventions=rates, currency="ccy")
+    with_amounts = Conventions(required=("amount",), rates=rates.rates)
+    unknown = read({"ccy": "SEK"}, conventions=with_amounts, currency="ccy")
     assert "edges.rates" in unknown if read.path == "file" else unknown["amount"] is None
     assert "ccy" in read({"ccy": None}, conventions=rates, currency="ccy")
 

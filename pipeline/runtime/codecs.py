@@ -28,6 +28,11 @@ def deserializer_for(config: Config) -> Deserializer:
     return Deserializer(schema_registry_for(config))
 
 
+def own_form_decoder_for(config: Config) -> Decoder:
+    """The decoder of decided edges, which are in deftstream's own form whatever the mapping."""
+    return Decoder(config.axis, config.edge_features)
+
+
 def decoder_for(config: Config) -> Decoder:
     """The decoder of the stream's input topics."""
     axis, file = config.axis, config.edges.file

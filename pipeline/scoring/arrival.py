@@ -54,6 +54,8 @@ class ArrivalModel:
 
     def lacks(self, edge: DecodedEdge) -> list[str]:
         """The fields that the model has never been without, and that this edge does not have."""
+        if not self._expected:
+            return []
         return [each for each in lacking_in(edge, self._names) if each in self._expected]
 
     def score(self, arrivals: Arrivals) -> tuple[NDArray[np.float64], Rows]:

@@ -13,11 +13,12 @@ from pyarrow import json
 
 from ...streams.records import columns
 from ...streams.records.types import Answer, Edge
-from ...streams.serde.decoding import DecodedEdge, Decoder
+from ...streams.serde.decoding import DecodedEdge
 from ...streams.serde.encoding import encode
 from ...streams.serde.messages import Batch
 from ..archive.tables import DECISIONS
 from ..config.config import Config
+from ..runtime.codecs import own_form_decoder_for
 from .journal import Answered, OutboxEntry
 
 
@@ -49,7 +50,7 @@ class DecisionCodec:
 
     def __init__(self, config: Config) -> None:
         self._axis, self._spec, self._names = config.axis, config.spec, config.edge_features
-        self._decoder = Decoder(self._axis, self._names)
+        self._decoder = own_form_decoder_for(config)
 
     def edge_json(self, edge: DecodedEdge) -> bytes:
         """The same bytes for any two requests that say the same."""

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from ...models.core.errors import ModelError
 from ...streams.errors import ConfigError
-from ...streams.serde.decoding import Decoder
 from ...streams.windowing.decided import DecidedTopic
 from ...streams.windowing.intake import Intake, Progress
 from ..archive.archive import Archive
@@ -15,7 +14,7 @@ from ..archive.commit import Commit
 from ..archive.reading import require_same_stream
 from ..erasure.files import erase_pending
 from ..runtime.checkpointing import CheckpointedEngine
-from ..runtime.codecs import intake_config
+from ..runtime.codecs import intake_config, own_form_decoder_for
 from ..runtime.pending_commit import Gap
 from ..scoring.active_models import ActiveModels, ServedModel
 from ..scoring.model import Model
@@ -79,7 +78,7 @@ def restore_shard(
         progress = replace(progress, times={})
 
     refill, earlier_closes = plan_refill(context, archive.shard, commit, checkpoint, inputs)
-    own_form = Decoder(config.axis, config.edge_features)
+    own_form = own_form_decoder_for(config)
     decided = DecidedTopic(topics.decided, own_form, archive.shard if config.sharded else None)
 
     def resume_with(champion: Model | None) -> tuple[Intake, CheckpointedEngine]:

@@ -1,6 +1,7 @@
 """The settings that state and features depend on."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ...streams.records.columns import FeatureNames
 from ...streams.records.times import TimeAxis
@@ -21,6 +22,8 @@ class HistoryConfig:
         node_features: The features that node records bring.
         own_times_from: The first window whose late edges count at their own times in aggregates.
             See the field of `Commit` with this name.
+        memory: The bytes that a process's histories may hold in memory.
+        folder: Where they keep the rest, or None for the system's temporary folder.
     """
 
     spec: WindowSpec
@@ -31,3 +34,5 @@ class HistoryConfig:
     edge_features: FeatureNames = field(default_factory=FeatureNames)
     node_features: FeatureNames = field(default_factory=FeatureNames)
     own_times_from: int = NEVER
+    memory: int = 10**9
+    folder: Path | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ...models.core.settings import DeftSettings, Task, TreeSettings
@@ -136,6 +137,8 @@ class Config:
             axis=axis,
             edge_features=self.edge_features,
             node_features=self.node_features,
+            memory=self.runtime.memory_bytes,
+            folder=Path(self.runtime.disk) if self.runtime.disk else None,
         )
 
     @property

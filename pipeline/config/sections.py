@@ -137,16 +137,34 @@ class Cases:
 
 @dataclass(frozen=True, slots=True)
 class Runtime:
-    """Where models run, and how a worker follows the registry."""
+    """Where models run, where history is held, and how a worker follows the registry."""
 
     device: str = "auto"
     """With "auto", CUDA where there is one. Or "cpu", "cuda" or "cuda:N"."""
+    memory: str | int = "1GB"
+    """The memory that history may take in a process. The rest is on disk."""
+    disk: str = ""
+    """The local folder for the rest. Empty: state/ in the home."""
     follow_every: str = "2s"
     """How often a worker asks MLflow which versions are the champion and the challenger."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", self.device):
             raise ValueError('device must be "auto", "cpu", "cuda" or "cuda:N"')
+        if self.memory_bytes < 10**6:
+            raise ValueError(
+                f'memory must be a size of at least 1MB, such as "4GB" or "512MiB", '
+                f"not {self.memory!r}"
+            )
+
+    @property
+    def memory_bytes(self) -> int:
+        """`memory` as a number of bytes, or 0 if it is no size. GB is 10⁹, and GiB is 2³⁰."""
+        size = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(self.memory).lower())
+        if size is None:
+            return 0
+        number, prefix, binary = size.groups()
+        return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
 
 
 @dataclass(frozen=True, slots=True)

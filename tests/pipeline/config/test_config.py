@@ -111,3 +111,17 @@ def test_password_in_the_file_is_refused_and_not_repeated(tmp_path):
     with pytest.raises(ConfigError, match="DEFTSTREAM_KAFKA__PASSWORD") as caught:
         Home(tmp_path).config()
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [("4GB", 4 * 10**9), ("512MiB", 2**29), ("4 gb", 4 * 10**9), ("1.5G", 15 * 10**8)],
+)
+def test_history_gets_its_memory_in_bytes(size, expected):
+    assert config_of({"runtime": {"memory": size}}).history_config.memory == expected
+
+
+@pytest.mark.parametrize("size", ["plenty", "", 4, "4", "900kB", "-1GB", "1,5GB", "1GB 500MB"])
+def test_memory_that_is_no_size_or_too_little_is_refused(size):
+    with pytest.raises(ConfigError, match='memory must be a size of at least 1MB, such as "4GB"'):
+        config_of({"runtime": {"memory": size}})

@@ -1,4 +1,4 @@
-# One stream on one machine. Every port is published on loopback only. See docs/deployment.md.
+# One stream on one machine. Every port is published on loopback only. See docs/guides/deployment.md.
 name: deftstream
 
 x-image: &image

@@ -25,7 +25,7 @@ class OperatingPoint:
     Attributes:
         slope: Positive, so that calibration keeps the ranking.
         threshold: A row alerts if its probability is at least this.
-        validation: Figures on the validation windows, which docs/model.md lists. A stored model
+        validation: Figures on the validation windows (see docs/reference/model.md). A stored model
             may have only `pr_auc`, `minority_f1`, `base_rate` and `alert_rate`.
         block_threshold: From this probability a row is to be blocked. None: from none.
         targets: What was asked of the thresholds, unless the model is too old to say.

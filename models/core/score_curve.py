@@ -94,7 +94,7 @@ class ScoreCurve:
         return Thresholds(min(to_review, to_block), None if to_block > 1 else to_block)
 
     def figures(self, thresholds: Thresholds, targets: Targets) -> dict[str, float]:
-        """What the thresholds do on these rows. docs/decisions.md lists the figures."""
+        """What the thresholds do on these rows. docs/guides/thresholds.md lists the figures."""
         flagged, blocked = self._point(thresholds.review), self._point(thresholds.block)
         labelled = self.illicit + self.licit
         a_day = self.rows[-1] / labelled[-1] / self.days  # what one labelled row stands for

@@ -99,7 +99,9 @@ def test(
 
 def _require_file(home: "Home", config: "Config") -> None:
     if not (path := home.rules_file(config)).exists():
-        raise ConfigError(f"There is no {path}. Write your rules there, as docs/rules.md shows.")
+        raise ConfigError(
+            f"There is no {path}. Write your rules there, as docs/guides/rules.md shows."
+        )
 
 
 def _action(action: str, shadow: bool) -> str:

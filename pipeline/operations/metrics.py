@@ -25,7 +25,7 @@ _SUMMARY_COUNTERS = {
 
 
 class Metrics:
-    """The Prometheus series of one worker process. docs/operations.md lists them.
+    """The Prometheus series of one worker process. docs/reference/metrics.md lists them.
 
     Attributes:
         health: The state behind `/healthz` and `/readyz`.

@@ -85,12 +85,12 @@ def test_no_page_is_left_out():
         p.stem for p in PAGES if commands_in("\n".join(blocks(p, "sh"))) or blocks(p, "python")
     ]
     # These by tests/deploy, test_bench.py, test_pyg_snapshots.py and test_notebook.py.
-    elsewhere = {"deployment", "performance", "model", "python"}
+    elsewhere = {"deployment", "performance", "model", "notebook"}
     assert set(running) == {*RUN_HERE, "architecture", *elsewhere}
 
 
 def test_the_feature_that_the_architecture_adds_is_learnt_and_named(recording, monkeypatch):
-    [code], defined = blocks("docs/architecture.md", "python"), {}
+    [code], defined = blocks("docs/reference/architecture.md", "python"), {}
     exec(code, defined)
     monkeypatch.setitem(FEATURE_SETS, "round-amounts", defined["RoundAmounts"])
     monkeypatch.setitem(FEATURE_SET_IDS, "history", "round-amounts")
@@ -128,11 +128,11 @@ def test_the_readme_and_the_pages_that_go_on_from_it(cli, kafka_jars, dataset, t
         assert "Model version 1 has the threshold" in printed["explain 33621"]
         assert "Top reason" in printed["console"] and "differ: none" in printed["verify"]
         for page in ("explanations", "console", "consuming"):
-            assert all(follow(cli, f"docs/{page}.md", id).values())
+            assert all(follow(cli, f"docs/guides/{page}.md", id).values())
 
         alerts = len(plain_client.values(broker.bootstrap, "deftstream.alerts"))
         outputs = python("README.md", broker.bootstrap) + python(
-            "docs/consuming.md", broker.bootstrap
+            "docs/guides/consuming.md", broker.bootstrap
         )
         assert [len(each.splitlines()) for each in outputs] == [alerts, alerts, 0, 3]
         for topic in ("edges", "labels"):
@@ -161,15 +161,18 @@ def test_from_an_export_to_a_stream_that_retrains(cli, cluster, stream, recordin
     cli.setenv(
         SMALL | {"DEFTSTREAM_STREAM__NAME": stream, "DEFTSTREAM_STORAGE__MLFLOW": mlflow_uri}
     )
-    assert "1,500 scores" in follow(cli, "docs/files.md")["score next-month.csv --out scores.csv"]
+    assert (
+        "1,500 scores"
+        in follow(cli, "docs/guides/files.md")["score next-month.csv --out scores.csv"]
+    )
 
     cli.setenv({"DEFTSTREAM_KAFKA__BOOTSTRAP": cluster.bootstrap})
     cli.json("replay", "next-month.csv")
-    printed = follow(cli, "docs/kafka.md")
+    printed = follow(cli, "docs/guides/kafka.md")
     assert "are edges" in printed["sample"] and "Committed" in printed["worker"]
     assert cli.json("query", "SELECT count(DISTINCT id) AS n FROM scores") == [{"n": 6_000}]
 
-    printed = follow(cli, "docs/retraining.md")
+    printed = follow(cli, "docs/guides/retraining.md")
     assert "PR-AUC" in printed["quality"] and "champion again" in printed["models rollback"]
 
 
@@ -179,13 +182,15 @@ def test_from_an_export_to_a_decision(cli, cluster, stream, recording, mlflow_ur
     cli.setenv({"DEFTSTREAM_STREAM__NAME": stream, "DEFTSTREAM_STORAGE__MLFLOW": mlflow_uri})
     (cli.home / "lists").mkdir(parents=True)
     (cli.home / "lists/stolen.txt").write_text("alice\n")
-    (cli.home / "rules.toml").write_text(*blocks("docs/rules.md", "toml"))
-    answer = follow(cli, "docs/decisions.md")["serve"]
+    (cli.home / "rules.toml").write_text(*blocks("docs/guides/rules.md", "toml"))
+    answer = follow(cli, "docs/guides/decisions.md")["serve"]
     assert (answer["action"], answer["rules"], answer["model"]) == ("block", ["stolen-card"], "2")
     assert [
-        name for name in answer if f"`{name}`" not in (ROOT / "docs/decisions.md").read_text()
+        name
+        for name in answer
+        if f"`{name}`" not in (ROOT / "docs/guides/decisions.md").read_text()
     ] == []
-    assert "large-at-night" in follow(cli, "docs/rules.md")["rules test payments.csv"]
+    assert "large-at-night" in follow(cli, "docs/guides/rules.md")["rules test payments.csv"]
 
 
 @pytest.mark.long
@@ -195,6 +200,6 @@ def test_mlflow_run(cli, dataset, tmp_path):
     cli.setenv(SMALL | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"})
     cli.json("init", "bitcoin-otc")
     (tmp_path / "project").symlink_to(ROOT / "mlflow")
-    for line in blocks("docs/retraining.md", "sh")[1].splitlines():
+    for line in blocks("docs/guides/retraining.md", "sh")[1].splitlines():
         subprocess.run(shlex.split(line.replace("run mlflow", "run project")), check=True)
     assert [each["tags"]["source"] for each in cli.json("models", "list")] == ["bitcoin-otc"]

@@ -49,7 +49,7 @@ def test_links_and_paths(page):
 
 def test_every_command_flag_table_and_page_is_listed():
     manual = "".join(page.read_text() for page in PAGES)
-    listed = (ROOT / "docs/commands.md").read_text()
+    listed = (ROOT / "docs/reference/commands.md").read_text()
     for name, command in COMMANDS.commands.items():
         assert f"`{name}" in listed
         assert [
@@ -57,9 +57,10 @@ def test_every_command_flag_table_and_page_is_listed():
         ] == []
     for synopsis in re.findall(r"`([a-z][^`]*--[^`]*)`", listed):
         assert unknown_in_command(synopsis.split()) == []
-    tables = (ROOT / "docs/records.md").read_text().partition("## The archive")[2]
+    tables = (ROOT / "docs/reference/records.md").read_text().partition("## The archive")[2]
     assert [name for name in (*ARCHIVED, *LOGGED) if f"`{name}`" not in tables] == []
-    assert [page for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    readme = PAGES[0].read_text()
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def test_the_settings_are_those_of_the_code():

@@ -1,4 +1,4 @@
-# One stream, on a Kafka, an MLflow and a bucket that you already run. See docs/deployment.md.
+# One stream, on a Kafka, an MLflow and a bucket that you already run. See docs/guides/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 

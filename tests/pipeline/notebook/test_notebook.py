@@ -38,7 +38,7 @@ def payments(cli, recording, monkeypatch):
 
 def test_the_manuals_example_gives_the_scores_of_the_command(cli, payments):
     found = {}
-    for block in blocks("docs/python.md", "python"):
+    for block in blocks("docs/guides/notebook.md", "python"):
         exec(block, found)
     cli.home = Path("cards")
     for at in ("close", "arrival"):

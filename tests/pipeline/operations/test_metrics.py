@@ -8,7 +8,7 @@ from deftstream.pipeline.serve.metrics import ServeMetrics
 from deftstream.streams.records.types import RejectionReason
 from tests.rig import DAY, ORIGIN, at
 
-DOCS = Path(__file__).parents[3] / "docs"
+DOCS = Path(__file__).parents[3] / "docs/reference"
 
 
 def test_windows_that_are_collected_and_scored_later_count_once(rig):
@@ -38,7 +38,7 @@ def test_last_commits_time_outlasts_a_recovery_but_not_the_loss_of_its_shard():
 
 
 def test_docs_name_every_metric_and_no_other():
-    documented = set(re.findall(r"`(deftstream_\w+)", (DOCS / "operations.md").read_text()))
+    documented = set(re.findall(r"`(deftstream_\w+)", (DOCS / "metrics.md").read_text()))
     assert documented == {
         family.name + ("_total" if family.type == "counter" else "")
         for metrics in (Metrics(), ServeMetrics())

@@ -49,7 +49,9 @@ def test_link_snapshots_hold_the_next_windows_links():
 
 def test_example_in_the_docs_runs():
     [code] = re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[3] / "docs/model.md").read_text(), re.S
+        r"```python\n(.*?)```",
+        (Path(__file__).parents[3] / "docs/reference/model.md").read_text(),
+        re.S,
     )
     exec(code, variables := {})
     assert variables["h"].shape == (variables["data"].num_nodes, 32)

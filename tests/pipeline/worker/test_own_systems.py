@@ -88,7 +88,7 @@ def test_from_init_to_alerts_and_a_retraining(cli, cluster, stream, schema_regis
         "train": {"scorer": "trees", "threshold": "budget"},
         "trees": {"rounds": 20},
     }
-    documented = tomllib.loads(blocks("docs/formats.md", "toml")[0])
+    documented = tomllib.loads(blocks("docs/guides/mapping.md", "toml")[0])
     home.write_config(
         merge(tomllib.loads(home.config_file.read_text()), documented, here), replace=True
     )

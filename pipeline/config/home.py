@@ -1,7 +1,7 @@
 """The folder that holds one stream: its config, archive, MLflow store and local broker."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...streams.errors import ConfigError
@@ -50,13 +50,19 @@ class Home:
         return self.folder / Path(config.rules.file).expanduser()
 
     def config(self, overrides: Settings | None = None) -> Config:
-        """The config: a command's `overrides`, then the environment, then the file."""
+        """The config: a command's `overrides`, then the environment, then the file.
+
+        Its `runtime.disk` is an absolute path, so it is never written back.
+        """
         saved, text = read_file(self.config_file) if self.config_file.exists() else ({}, "")
         config = to_config(saved, str(self.config_file), text)
         if environment := read_environment():
             saved = merge(saved, environment)
             config = to_config(saved, "The DEFTSTREAM_ variables")
-        return to_config(merge(saved, overrides), "The command line") if overrides else config
+        if overrides:
+            config = to_config(merge(saved, overrides), "The command line")
+        disk = (self.folder / Path(config.runtime.disk or "state").expanduser()).resolve()
+        return replace(config, runtime=replace(config.runtime, disk=str(disk)))
 
     def write_config(self, chosen: Settings, *, replace: bool = False) -> None:
         """Write the file with the `chosen` settings. Another is replaced only if asked."""

@@ -485,7 +485,7 @@ def make_stream(folder, scratch, bootstrap):
 
 def documented(pins):
     """The exports, commands, flags and metrics that the user docs show."""
-    pages = [Path("README.md"), *Path("docs").glob("*.md")]
+    pages = [Path("README.md"), *Path("docs").rglob("*.md")]
     pages = [each for each in pages if each.stem not in ("architecture", "contributing")]
     words = set(re.findall(r"--[\w-]+|\w+", " ".join(page.read_text() for page in pages)))
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...streams.waiting import Interval
 from .logs import log
 from .options import (
     DEFAULT_HOME,
@@ -62,13 +63,12 @@ def retrain(
 
 def _await_job(metadata_store: "MetadataStore", request: str, seen: set[str]) -> "JobRecord":
     """Wait for the job that a request starts. `seen` holds the ids of jobs that are not it."""
-    remind_s = 0.0
+    reminder = Interval(_REMIND_EVERY_S, at_once=True)
     while True:
         for job in metadata_store.jobs(exclude=seen):
             if any(trigger.id == request for trigger in job.triggers):
                 return job
             seen.add(job.id)
-        if time.monotonic() >= remind_s:
-            remind_s = time.monotonic() + _REMIND_EVERY_S
+        if reminder.is_due():
             log.info("Waiting for the job. It needs `deftstream trainer` running; --here does not")
         time.sleep(0.5)

@@ -2,13 +2,13 @@
 
 import signal
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from ...streams.waiting import Interval
 from .logs import log, wants_json
 
 if TYPE_CHECKING:
@@ -48,12 +48,10 @@ def printable(cell: Any) -> str:
 def progress(what: str) -> Iterator[Callable[[int, int], None]]:
     """Yield a function of (done, total) that draws a bar on a terminal, and elsewhere logs."""
     if wants_json() or not sys.stderr.isatty():
-        due_s = time.monotonic() + _PROGRESS_EVERY_S
+        interval = Interval(_PROGRESS_EVERY_S)
 
         def log_progress(done: int, total: int) -> None:
-            nonlocal due_s
-            if time.monotonic() >= due_s:
-                due_s = time.monotonic() + _PROGRESS_EVERY_S
+            if interval.is_due():
                 log.info("%s: %s of %s", what, f"{done:,}", f"{total:,}")
 
         yield log_progress

@@ -2,11 +2,10 @@
 
 import logging
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from threading import Event, Lock, Thread
+from threading import Event, Lock
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 
 from ...streams.errors import RegistryError, without_secrets
 from ...streams.kafka.cluster import Cluster
+from ...streams.waiting import Interval, Outage, in_background
 from ..archive.archive import Archive
 from ..archive.erasures import ErasureStore
 from ..archive.metadata_store import MetadataStore
@@ -36,16 +36,22 @@ class AppContext:
     """The stream's settings and stores, as every page and template gets them.
 
     Attributes:
-        refresh_error: Why the index has fallen behind the archive, or "" if it has not.
         erasures: The ids of the erasures that the index reflects.
     """
 
     def __init__(self, home: Home, config: Config, archive: Archive, index: Index) -> None:
         self.home, self.config, self.archive, self.index = home, config, archive, index
-        self.metadata_store, self.refresh_error = MetadataStore(archive.store), ""
+        self.metadata_store = MetadataStore(archive.store)
+        # Whatever the error is, the pages must say that they are stale.
+        self._outage = Outage(log, Exception, "The console cannot follow the archive.")
         self.erasures = ErasureStore(archive.store).done_ids()
         self._registry: Registry | None = None
         self._lock = Lock()
+
+    @property
+    def refresh_error(self) -> str:
+        """Why the index has fallen behind the archive, or "" if it has not."""
+        return without_secrets(str(self._outage.error or ""))
 
     def cluster(self) -> Cluster:
         return cluster_for(self.home, self.config)
@@ -72,19 +78,13 @@ class AppContext:
 
     def follow(self, stop: Event) -> None:
         """Refresh the index every second, until `stop` is set."""
-        read_actions_s = time.monotonic()
+        actions = Interval(_ACTIONS_EVERY_S)
         while not stop.wait(_REFRESH_EVERY_S):
-            try:
+            with self._outage:
                 self._follow_erasures()
                 self.index.refresh()
-                if time.monotonic() - read_actions_s >= _ACTIONS_EVERY_S:
+                if actions.is_due():
                     self.index.read_actions()
-                    read_actions_s = time.monotonic()
-                self.refresh_error = ""
-            except Exception as error:  # whatever it is, the pages must say that they are stale
-                if not self.refresh_error:
-                    log.warning("The console cannot follow the archive for now. %s", error)
-                self.refresh_error = without_secrets(str(error))
 
     def _follow_erasures(self) -> None:
         """`forget` changes files that have been copied, so the index then starts again."""
@@ -101,7 +101,7 @@ def open_context(
 
     `on_progress` is called with the commits read so far, and their total.
     """
-    archive, stop = Archive(home.archive_uri(config), config.axis), Event()
+    archive = Archive(home.archive_uri(config), config.axis)
     with (
         tempfile.TemporaryDirectory(prefix="deftstream-console-") as folder,
         closing(Index(archive, config, Path(folder))) as index,
@@ -109,9 +109,5 @@ def open_context(
         context = AppContext(home, config, archive, index)
         index.read_actions()
         index.refresh(on_progress)
-        (follower := Thread(target=context.follow, args=(stop,), name="index", daemon=True)).start()
-        try:
+        with in_background("index", context.follow):
             yield context
-        finally:
-            stop.set()
-            follower.join()

@@ -5,11 +5,11 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from ..operations.worker_heartbeat import EVERY_S, Sample, WorkerHeartbeat
+from ..runtime.heartbeats import SHARDS, Heartbeat, ShardState
 from .charts import Chart, Series, chart
 
 _PERIOD_S = 900
-_STEP_S = 3 * EVERY_S  # between points, each of which is a mean of the samples since the last
+_STEP_S = int(3 * SHARDS.every_s)  # between points, each a mean of the samples since the last
 _KEEPING_UP_S = 10  # the work that may wait for a worker that keeps up
 
 
@@ -30,11 +30,11 @@ class Traffic:
     lags: Chart
 
 
-def read_traffic(heartbeats: list[WorkerHeartbeat], uncommitted: int | None) -> Traffic:
+def read_traffic(heartbeats: list[Heartbeat[ShardState]], uncommitted: int | None) -> Traffic:
     """`uncommitted` is Kafka's count of the records past the last commit, if it answers."""
     now_s = time.time()
     times = [now_s - ago_s for ago_s in reversed(range(0, _PERIOD_S, _STEP_S))]
-    began_s = min((each.samples[0].at_s for each in heartbeats), default=now_s)
+    began_s = min((each.state.samples[0].at_s for each in heartbeats), default=now_s)
     points = [(at_s, *_summed(heartbeats, at_s)) for at_s in times if at_s >= began_s]
     _, rate, lag = points[-1]
     if not (heartbeats and all(each.alive for each in heartbeats)):
@@ -56,12 +56,13 @@ def read_traffic(heartbeats: list[WorkerHeartbeat], uncommitted: int | None) -> 
     return Traffic(rate, lag, trend, drawn("records a second", 1), drawn("records unread", 2))
 
 
-def _summed(heartbeats: list[WorkerHeartbeat], at_s: float) -> tuple[float, int | None]:
+def _summed(heartbeats: list[Heartbeat[ShardState]], at_s: float) -> tuple[float, int | None]:
     """The rate and the lag in the step that ends at a time."""
     rate, lags = 0.0, []
     for heartbeat in heartbeats:
-        start, stop = (bisect_left(heartbeat.samples, (each,)) for each in (at_s - _STEP_S, at_s))
-        samples: list[Sample] = heartbeat.samples[start:stop]
+        samples = heartbeat.state.samples
+        start, stop = (bisect_left(samples, (each,)) for each in (at_s - _STEP_S, at_s))
+        samples = samples[start:stop]
         rate += sum(each.rate for each in samples) / max(len(samples), 1)
         lags.append(samples[-1].lag if samples else None)
     return rate, None if None in lags or not lags else sum(lags)

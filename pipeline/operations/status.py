@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import astuple
+from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Literal
 
@@ -31,14 +32,13 @@ from ..config.config import Config
 from ..config.home import Home
 from ..labels.maturity import horizon_warning
 from ..registry.registry import CHALLENGER, CHAMPION, REFUSED, Registry
-from ..retraining.heartbeat import Heartbeat
 from ..retraining.scheduler import SchedulerState
 from ..runtime.brokers import cluster_for
 from ..runtime.codecs import decoder_for, schema_registry_for
+from ..runtime.heartbeats import SERVERS, TRAINERS
 from ..runtime.rules_watcher import read_in_force
 from .field_presence import FieldPresence
 from .mapping_checks import decode_sample, find_prefix_mismatch, newest_messages
-from .server_heartbeat import running_servers
 
 State = Literal["ok", "warning", "down", "unknown"]
 
@@ -221,18 +221,16 @@ class _Checks:
 
     def trainer(self) -> Finding:
         metadata_store = MetadataStore(self._archive.store)
-        if not ((heartbeat := Heartbeat.last(metadata_store)) and heartbeat.alive):
-            last = (
-                f" One was last heard of at {heartbeat.at:%Y-%m-%d %H:%M} UTC." if heartbeat else ""
-            )
-            detail = f"None is running, so drift goes unnoticed.{last}"
+        heartbeat = next(iter(TRAINERS.last(self._archive.store)), None)
+        if not (heartbeat and heartbeat.alive):
+            detail = "None is running, so drift goes unnoticed."
+            if heartbeat:
+                at = datetime.fromtimestamp(heartbeat.at_s, UTC)
+                detail += f" One was last heard of at {at:%Y-%m-%d %H:%M} UTC."
             return Finding("warning", detail, "Start one: deftstream trainer")
-        if heartbeat.error:
-            return Finding(
-                "warning",
-                f"It keeps failing. {heartbeat.error}",
-                "It goes on once that is mended.",
-            )
+        if heartbeat.state:
+            detail = f"It keeps failing. {heartbeat.state}"
+            return Finding("warning", detail, "It goes on once that is mended.")
         if SchedulerState.load(metadata_store).attempt:
             return Finding("ok", f"It runs on {heartbeat.host}, and is in the middle of a job.")
         if not (jobs := metadata_store.jobs(last=1)):
@@ -246,7 +244,7 @@ class _Checks:
 
     def servers(self) -> Finding | None:
         """None if no `serve` is running, since a stream need not have one."""
-        servers = running_servers(self._archive.store)
+        servers = SERVERS.running(self._archive.store)
         unready = [each for each in servers if each.state.why_not_ready]
         troubles = [f"The one on {s.host} is not ready. {s.state.why_not_ready}" for s in unready]
         troubles += dict.fromkeys(text for each in servers for text in each.state.warnings)

@@ -14,6 +14,7 @@ from pathlib import Path
 from ...models.core.devices import choose_device
 from ...models.core.errors import DeviceError, ModelError
 from ...streams.errors import ConfigError, RegistryError
+from ...streams.waiting import Outage
 from ..config.config import Config
 from ..config.home import Home
 from ..scoring.active_models import ActiveModels
@@ -69,7 +70,8 @@ class RegistryWatcher:
         self._registry: Registry | None = None
         self._refused: dict[str, Exception] = {}
         self._retry_at_s: dict[str, float] = {}
-        self._last_error: Exception | None = None
+        # Whatever the error is, the stream must go on.
+        self._outage = Outage(log, Exception, "The models stay as they are for now.")
         self._polled = threading.Event()
         self._champion_lock = threading.Lock()
 
@@ -80,28 +82,20 @@ class RegistryWatcher:
             Exception: The poll's error, if there is no champion to start with because of it.
         """
         answered = self._polled.wait(_REGISTRY_TIMEOUT_S if self._cache.path.exists() else None)
-        if answered and not self._last_error and not self._refused:
+        if answered and not self._outage.error and not self._refused:
             return
         self._start_from(self._cache)
         if not self.active_models.champion:
             self._polled.wait()
         if not self.active_models.champion:
-            for cause in filter(None, [self._last_error, *self._refused.values()]):
+            for cause in filter(None, [self._outage.error, *self._refused.values()]):
                 raise cause
 
     def run(self, stop: threading.Event) -> None:
         """Poll until `stop` is set."""
         while not stop.is_set():
-            try:
+            with self._outage:
                 self._poll()
-            except Exception as error:  # whatever it is, the stream must go on
-                if not self._last_error:
-                    log.warning("The models stay as they are for now. %s", error)
-                self._last_error = error
-            else:
-                if self._last_error:
-                    log.info("The registry answers again")
-                self._last_error = None
             self._polled.set()
             stop.wait(self._config.follow_every_s)
         if self._registry and self.active_models.failures:

@@ -8,16 +8,17 @@ from contextlib import closing
 from filelock import FileLock, Timeout
 
 from ...models.core.devices import choose_device
-from ...streams.errors import ConfigError, Interrupted, StorageError
+from ...streams.errors import ConfigError, Interrupted, StorageError, without_secrets
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.requests import RetrainRequestReader
-from ..archive.metadata_store import JobRecord, MetadataStore, Trigger
+from ...streams.waiting import Outage
+from ..archive.metadata_store import JobRecord, Trigger
 from ..archive.store import Store
 from ..config.config import Config
 from ..config.home import Home
 from ..labels.maturity import horizon_warning
 from ..registry.registry import Registry
-from .heartbeat import send_heartbeats
+from ..runtime.heartbeats import TRAINERS
 from .trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -51,8 +52,13 @@ def serve(
         raise ConfigError(f"A trainer is running in {home.folder}, and one is enough.") from None
     if warning := horizon_warning(config):
         log.warning("%s", warning)
-    last_error = ""
-    with lock, send_heartbeats(MetadataStore(Store(home.archive_uri(config))), lambda: last_error):
+    errors = () if until_idle else (StorageError, Interrupted)
+    outage = Outage(log, errors, "The trainer waits, and tries again.")
+    beating = TRAINERS.beating(
+        Store(home.archive_uri(config)),
+        lambda: {"trainer": without_secrets(str(outage.error or ""))},
+    )
+    with lock, beating:
         cluster.create_topics(config.topic_names, config.kafka.partitions, config.spared_topics)
         trainer = Trainer(home, config, Registry(home, config))
         with closing(
@@ -61,20 +67,15 @@ def serve(
             log.info("Watching the archive, and %s", config.topic_names.retrain)
             try:
                 while True:
-                    try:
-                        jobs, last_error = _step(trainer, reader), ""
-                    except (StorageError, Interrupted) as error:
-                        if until_idle:
-                            raise
-                        if not last_error:
-                            log.warning("%s Trying again.", error)
-                        jobs, last_error = [], str(error)
+                    jobs = []
+                    with outage:
+                        jobs = _step(trainer, reader)
                     for job in jobs:
                         on_job(job)
                     if not jobs and until_idle:
                         return
                     if not jobs:
-                        time.sleep(_RETRY_S if last_error else _POLL_S)
+                        time.sleep(_RETRY_S if outage.error else _POLL_S)
             except KeyboardInterrupt:
                 trainer.shut_down()
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ...streams.errors import ConfigError, StorageError
+from ...streams.waiting import Outage, in_background
 from ..archive.policies import PolicyStore
 from ..archive.store import Store
 from ..config.config import Config
@@ -49,9 +50,9 @@ def watch_rules(
     home: Home, config: Config, on_change: Callable[[Policy], None], *, or_review: bool = False
 ) -> Iterator["RulesWatcher"]:
     """Call `on_change` with the policy at once, and with each new one while the block runs."""
-    watcher, stop = RulesWatcher(home, config, on_change, or_review=or_review), threading.Event()
+    watcher = RulesWatcher(home, config, on_change, or_review=or_review)
 
-    def run() -> None:
+    def run(stop: threading.Event) -> None:
         while not stop.wait(_POLL_S):
             try:
                 watcher.poll()
@@ -60,11 +61,8 @@ def watch_rules(
                     log.exception(problem)
                 watcher.error = problem
 
-    threading.Thread(target=run, name="rules", daemon=True).start()
-    try:
+    with in_background("rules", run, join_s=0):
         yield watcher
-    finally:
-        stop.set()
 
 
 class RulesWatcher:
@@ -96,7 +94,7 @@ class RulesWatcher:
         self._good: PolicyDefinition | None = None  # until the archive has been read
         self._policy: Policy | None = None
         self._digest: str | None = None
-        self._is_archived = True
+        self._archiving = Outage(log, StorageError, "These rules are not archived yet.")
         self.error = self._problem = ""  # `error` changes only once its policy is in force
         if not self._load() and self._good is not None and not self._good.rules:
             raise ConfigError(self._problem)
@@ -109,7 +107,7 @@ class RulesWatcher:
         if self._seen == before != self._read or self._good is None:
             self._load()
             self._take()
-        elif not self._is_archived:
+        elif self._archiving.error:
             self._take()
 
     def _load(self) -> bool:
@@ -151,16 +149,10 @@ class RulesWatcher:
             self._digest = policy.digest
             self._on_change(policy)
         self.error = self._problem
-        try:
+        with self._archiving:
             if self._good is not None:
                 self._archived.save(policy)
                 self._archived.remember(good)
-        except StorageError as error:
-            if self._is_archived:
-                log.warning("These rules are not archived yet. %s", error)
-            self._is_archived = False
-        else:
-            self._is_archived = True
 
 
 def _file_of(home: Home, config: Config) -> RulesFile:

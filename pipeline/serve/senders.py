@@ -14,6 +14,7 @@ import pyarrow as pa
 from ...streams.errors import BrokerError, SchemaRegistryError, StorageError
 from ...streams.kafka.native import NativeProducer, Record
 from ...streams.records.topics import Packing
+from ...streams.waiting import Interval, Outage
 from ...streams.windowing.decided import shard_key
 from ..archive.archive import Archive
 from ..archive.decisions import DecisionFiles, file_name
@@ -51,17 +52,12 @@ class Sender(ABC):
 
     def run(self, stop: threading.Event) -> None:
         """Send until `stop` is set, and then once more."""
-        failing, last = False, False
+        outage = Outage(log, _AWAY, f"Decisions wait on disk, to be sent to {self.place}.")
+        last = False
         while not last:
-            last = stop.wait(_RETRY_S if failing else self.every_s)
-            try:
+            last = stop.wait(_RETRY_S if outage.error else self.every_s)
+            with outage:
                 self._round(last=last)
-            except _AWAY as error:
-                if not failing:
-                    log.warning("Decisions wait on disk, to be sent to %s. %s", self.place, error)
-                failing = True
-            else:
-                failing = False
 
     def send_rest(self) -> None:
         """Send what a server that has stopped has left."""
@@ -156,7 +152,7 @@ class ArchiveSender(Sender):
         self._files, self._erasures = DecisionFiles(archive), ErasureStore(archive.store)
         self._name, self._parts = "", list[pa.Table]()  # the file in the making
         self._read = self._written = self._sent
-        self._began_s = self._expired_s = time.monotonic()
+        self._began_s, self._expiry = time.monotonic(), Interval(_EXPIRE_EVERY_S)
 
     def _round(self, *, last: bool) -> None:
         while self._gather() >= _MOST_FILE_ROWS:
@@ -167,9 +163,8 @@ class ArchiveSender(Sender):
         seal = seal or bool(self._parts and self._erasures.pending())
         if self._parts and (seal or (is_small and self._read > self._written)):
             self._write(seal=seal)
-        if time.monotonic() - self._expired_s > _EXPIRE_EVERY_S:
+        if self._expiry.is_due():
             self._files.expire()
-            self._expired_s = time.monotonic()
 
     def _gather(self) -> int:
         """Add new rows to the file in the making, and return its length."""
@@ -214,13 +209,11 @@ def send_abandoned(context: ServeContext, stop: threading.Event) -> None:
 
 def tidy_journal(context: ServeContext, stop: threading.Event) -> None:
     """Each second until `stop` is set, sync the journal, and delete what it need not keep."""
-    journal = context.journal
+    journal, outage = context.journal, Outage(log, StorageError, "The journal cannot be tidied.")
     while not stop.wait(1):
-        try:
+        with outage:
             for place in PLACES:
                 sent = int(journal.mark(place))
                 context.metrics.unsent.labels(place.split()[-1].lower()).set(journal.last - sent)
             journal.sync()
             journal.prune(context.config.serve.remember)
-        except StorageError as error:
-            log.warning("%s", error)

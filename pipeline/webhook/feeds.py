@@ -4,13 +4,14 @@ webhook/alerts-<shard>.json, webhook/alarms.json, webhook/promotions.json
 """
 
 import logging
-import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...streams.waiting import Interval
 from ..archive.archive import Archive
 from ..archive.commit import FORMAT_VERSION, Commit
 from ..archive.metadata_store import MetadataStore
@@ -61,7 +62,7 @@ class Feeds:
         self._archive = Archive(home.archive_uri(config), config.axis)
         self._records, self._registry = MetadataStore(self._archive.store), None
         self._encoder = encoder_for(config)
-        self._listed_s: dict[int, float] = {}
+        self._listings = defaultdict[int, Interval](lambda: Interval(_LIST_EVERY_S, at_once=True))
 
     def alerts(self) -> Iterator[Sequence[Event]]:
         for shard in self._archive.shards():
@@ -140,9 +141,8 @@ class Feeds:
 
     def _retained(self, shard: Archive, place: _AlertsSent) -> _AlertsSent:
         """The place itself, unless retention has overtaken it. Listing the commits takes time."""
-        if time.monotonic() - self._listed_s.get(shard.shard, -_LIST_EVERY_S) < _LIST_EVERY_S:
+        if not self._listings[shard.shard].is_due():
             return place
-        self._listed_s[shard.shard] = time.monotonic()
         if not ((last := shard.last()) and last.start > place.sequence):
             return place
         if place.sequence:

@@ -14,6 +14,7 @@ from functools import partial
 from itertools import count, repeat
 
 from ...streams.errors import StorageError
+from ...streams.waiting import Outage
 from ..archive.store import Store
 from ..config.config import Config
 from ..config.home import Home
@@ -92,21 +93,15 @@ class WebhookService:
         *,
         until_idle: bool,
     ) -> None:
-        has_warned = False
+        outage = Outage(log, () if until_idle else StorageError, f"Each {name} waits to be sent.")
         with ThreadPoolExecutor(self._settings.connections, name) as posters, suppress(Stopped):
             for pause_s in pauses_s:
                 try:
-                    for events in feed():
-                        deque(posters.map(deliver, events), maxlen=0)
-                    has_warned = False
+                    with outage:
+                        for events in feed():
+                            deque(posters.map(deliver, events), maxlen=0)
                 except _KeepsItsPlace:
                     pause_s = RESEND_AFTER_S
-                except StorageError as error:
-                    if until_idle:
-                        raise
-                    if not has_warned:
-                        log.warning("Each %s waits to be sent. %s", name, error)
-                    has_warned = True
                 if until_idle or self._stop.wait(pause_s):
                     return
 

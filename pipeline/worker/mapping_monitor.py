@@ -1,11 +1,10 @@
 """Runs the mapping checks on samples of the edges that a worker reads, and logs what they find."""
 
 import logging
-import math
-import time
 from collections import deque
 
 from ...streams.serde.messages import Batch
+from ...streams.waiting import Interval
 from ...streams.windowing.polls import Poll
 from ..config.config import Config
 from ..operations import mapping_checks
@@ -28,21 +27,21 @@ class MappingMonitor:
         self._decoder, self._edge_topic = decoder_for(config), config.topic_names.edges
         self._presence = FieldPresence(config, fewest=_FEWEST_EDGES)
         self._unchecked: deque[Batch] = deque(maxlen=_BATCHES)
-        self._checked_at_s = -math.inf
+        self._checks = Interval(_CHECK_EVERY_S, at_once=True)
         self._missing: dict[str, str] = {}
         self._said: set[str] = set()
 
     def observe(self, poll: Poll) -> None:
         """Take in a poll that has been decoded already, so that its schemas are known."""
         self._unchecked.extend(b[-_MESSAGES:] for b in poll.batches if b.topic == self._edge_topic)
-        if time.monotonic() - self._checked_at_s >= _CHECK_EVERY_S:
+        if self._unchecked and self._checks.is_due():
             self.check()
 
     def check(self) -> None:
         """Check the messages that have come since the last check."""
         if not self._unchecked:
             return
-        batches, self._checked_at_s = list(self._unchecked), time.monotonic()
+        batches = list(self._unchecked)
         self._unchecked.clear()
         edges = mapping_checks.decode_sample(batches, self._decoder).rows
         self._presence.observe(edges)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -10,6 +9,7 @@ from typing import TypeVar
 
 from ...streams.errors import Interrupted, SchemaRegistryError, StorageError, StoreUnavailableError
 from ...streams.kafka.driver import TopicPartition
+from ...streams.waiting import Interval, Outage
 from ...streams.windowing.polls import Offsets, Poll, earliest_of
 from ..erasure.files import is_due
 from .committer import Committer
@@ -54,7 +54,7 @@ class ShardProcessor:
         every_s = context.config.preview_every_s
         self._previews = None if every_s is None else PreviewPublisher(context, every_s)
         self._warned_of_hold = False
-        self._checked_erasures_s = time.monotonic()
+        self._erasure_check = Interval(_ERASURES_EVERY_S)
         self._erase_after: Offsets | None = None  # the ends to read before a due erasure
         self._mapping_monitor = MappingMonitor(context.config, context.metrics)
 
@@ -112,21 +112,13 @@ class ShardProcessor:
 
     async def _with_registry(self, attempt: Callable[[], Awaitable[_T]]) -> _T:
         """Repeat an attempt while the Schema Registry is away, or until the worker stops."""
-        has_warned = False
+        outage = Outage(log, SchemaRegistryError, "Waiting for the Schema Registry.")
         while True:
-            try:
-                result = await attempt()
-            except SchemaRegistryError as error:
-                if not has_warned:
-                    log.warning("%s Waiting for it.", error)
-                has_warned = True
-                with self._metrics.health.step("waiting"), suppress(TimeoutError):
-                    await asyncio.wait_for(self._stop.wait(), _RETRY_S)
-                    raise Interrupted("Stopped while the Schema Registry was away.") from error
-            else:
-                if has_warned:
-                    log.info("The Schema Registry answers again")
-                return result
+            with outage:
+                return await attempt()
+            with self._metrics.health.step("waiting"), suppress(TimeoutError):
+                await asyncio.wait_for(self._stop.wait(), _RETRY_S)
+                raise Interrupted("Stopped while the Schema Registry was away.") from outage.error
 
     async def _recover(self, assigned: Collection[TopicPartition]) -> Offsets:
         await self.close()
@@ -193,9 +185,8 @@ class ShardProcessor:
             raise Interrupted("`forget` has asked for an erasure.")
 
     async def _is_erasure_due(self) -> bool:
-        if time.monotonic() - self._checked_erasures_s < _ERASURES_EVERY_S:
+        if not self._erasure_check.is_due():
             return False
-        self._checked_erasures_s = time.monotonic()
         try:
             return await asyncio.to_thread(any, (is_due(each.archive) for each in self._committers))
         except StorageError:  # which the next commit will report, if it lasts

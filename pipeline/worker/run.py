@@ -18,6 +18,7 @@ from ..config.config import Config
 from ..labels.maturity import horizon_warning
 from ..operations.metrics import Metrics
 from ..runtime.codecs import avro_outputs_for
+from ..runtime.heartbeats import SHARDS
 from ..scoring.active_models import ActiveModels
 from .context import WorkerContext
 from .heartbeats import Heartbeats
@@ -71,14 +72,14 @@ async def run_worker(
         Totals(),
         metrics or Metrics(),
         avro_outputs_for(config),
-        Heartbeats(archive.store),
+        Heartbeats(),
         has_case_topic=_make_topic(cluster, config, topics.cases, "Cases are only archived"),
         has_decided_topic=_make_topic(
             cluster, config, topics.decided, "Payments that only `serve` gets wait, unscored"
         ),
         from_backup=from_backup,
     )
-    with context.heartbeats:
+    with SHARDS.beating(archive.store, context.heartbeats.sample):
         if not (context.has_decided_topic or until_idle):
             await _work_until_topic_appears(context, start, stop)
             context, start = replace(context, has_decided_topic=True), None

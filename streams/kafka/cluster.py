@@ -39,7 +39,7 @@ _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(50 << 20)}
 _REFUSED_CONFIG = {
     each.errno for each in (InvalidConfigurationError, InvalidRequestError, PolicyViolationError)
 }
-_ACLS = "docs/kafka.md lists the ACLs that each process needs."
+_ACLS = "docs/guides/kafka.md lists the ACLs that each process needs."
 
 
 def _contains_abort_marker(_: object, batch: Any) -> bool:

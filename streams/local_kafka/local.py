@@ -4,7 +4,6 @@ import base64
 import os
 import socket
 import subprocess
-import time
 import uuid
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ import psutil
 from filelock import FileLock
 
 from ..errors import BrokerError
+from ..waiting import wait_until
 from . import jars
 from .java import find_java
 
@@ -84,7 +84,7 @@ class LocalBroker:
         with suppress(psutil.NoSuchProcess):
             for end in (process.terminate, process.kill):
                 end()
-                if _has_ended(process, _STOP_TIMEOUT_S):
+                if wait_until(lambda: _has_ended(process), 0.05, _STOP_TIMEOUT_S):
                     break
         return True
 
@@ -124,13 +124,13 @@ class LocalBroker:
         return f"127.0.0.1:{port}"
 
     def _await_ready(self, process: subprocess.Popen[bytes]) -> None:
-        deadline = time.monotonic() + _START_TIMEOUT_S
-        while b"Kafka Server started" not in self._log.read_bytes():
+        def is_ready() -> bool:
             if process.poll() is not None:
                 raise self._failure(f"exited with status {process.returncode}")
-            if time.monotonic() > deadline:
-                raise self._failure(f"was not ready within {_START_TIMEOUT_S} s")
-            time.sleep(0.1)
+            return b"Kafka Server started" in self._log.read_bytes()
+
+        if not wait_until(is_ready, 0.1, _START_TIMEOUT_S):
+            raise self._failure(f"was not ready within {_START_TIMEOUT_S} s")
 
     def _failure(self, what: str) -> BrokerError:
         lines = self._log.read_text(errors="replace").splitlines()
@@ -179,11 +179,6 @@ def _free_ports(preferred: tuple[int, int]) -> list[int]:
         return ports
 
 
-def _has_ended(process: psutil.Process, timeout_s: float) -> bool:
+def _has_ended(process: psutil.Process) -> bool:
     # In a container with no init process, a dead orphan stays a zombie, and `wait` would hang.
-    deadline = time.monotonic() + timeout_s
-    while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.05)
-    return True
+    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE

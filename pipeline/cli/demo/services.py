@@ -4,17 +4,16 @@ import logging
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from ...archive.metadata_store import MetadataStore
+from ....streams.waiting import wait_until
 from ...archive.store import Store
 from ...config.config import Config
 from ...config.home import Home
 from ...config.reading import as_environment
-from ...retraining.heartbeat import Heartbeat
 from ...runtime.brokers import cluster_for, local_broker
+from ...runtime.heartbeats import TRAINERS
 from .plan import Plan
 
 log = logging.getLogger(__name__)
@@ -41,16 +40,18 @@ def running(home: Home, plan: Plan) -> Iterator[None]:
             stack.callback(_stop, process)
             processes.append(process)
         config = home.config(plan.settings)
-        deadline_s = time.monotonic() + _START_WITHIN_S
-        while time.monotonic() < deadline_s and all(each.poll() is None for each in processes):
-            if _are_running(home, config):
-                break
-            time.sleep(0.5)
+        wait_until(
+            lambda: (
+                any(each.poll() is not None for each in processes) or _are_running(home, config)
+            ),
+            0.5,
+            _START_WITHIN_S,
+        )
         yield
 
 
 def _are_running(home: Home, config: Config) -> bool:
-    has_trainer = Heartbeat.is_trainer_alive(MetadataStore(Store(home.archive_uri(config))))
+    has_trainer = bool(TRAINERS.running(Store(home.archive_uri(config))))
     return has_trainer and cluster_for(home, config).group(config.stream.name).members > 0
 
 

@@ -7,9 +7,8 @@ from flask.typing import ResponseReturnValue
 
 from ....streams.errors import DeftstreamError, without_secrets
 from ...config.config import Config
-from ...operations.worker_heartbeat import worker_heartbeats
-from ...retraining.heartbeat import Heartbeat
 from ...retraining.scheduler import SchedulerState
+from ...runtime.heartbeats import SHARDS, TRAINERS
 from ..bulkhead import Bulkhead
 from ..context import AppContext
 from ..model_actions import ModelActions
@@ -44,7 +43,7 @@ def blueprint(context: AppContext) -> Blueprint:
             registry_error = without_secrets(str(error))
         mlflow_url = _mlflow_url(context.config)
         champion = next((each.version for each in versions if each.champion), "")
-        workers = [each for each in worker_heartbeats(context.archive.store) if each.alive]
+        workers = [each.state for each in SHARDS.running(context.archive.store)]
         return render_template(
             "parts/versions.html",
             versions=versions,
@@ -73,7 +72,7 @@ def blueprint(context: AppContext) -> Blueprint:
             # Read before the jobs, or one that is just ending could be missed.
             scheduler=SchedulerState.load(context.metadata_store),
             jobs=context.metadata_store.jobs(last=_LATEST)[::-1],
-            has_trainer=Heartbeat.is_trainer_alive(context.metadata_store),
+            has_trainer=bool(TRAINERS.running(context.archive.store)),
         )
 
     @pages.post("/models/retrain")

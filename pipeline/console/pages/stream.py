@@ -7,7 +7,7 @@ from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 
 from ....streams.errors import DeftstreamError
-from ...operations.worker_heartbeat import worker_heartbeats
+from ...runtime.heartbeats import SHARDS
 from .. import rejected, trends
 from ..bulkhead import Bulkhead
 from ..context import AppContext
@@ -39,7 +39,7 @@ def blueprint(context: AppContext) -> Blueprint:
     @requires(Role.VIEWER)
     @Bulkhead("the archive", 2).slot()
     def traffic() -> ResponseReturnValue:
-        heartbeats = worker_heartbeats(context.archive.store)
+        heartbeats = SHARDS.last(context.archive.store)
         with context.index.transaction() as cursor:
             last, counts = trends.last_window(cursor), rejected.counts(cursor)
         counted_s, count = uncommitted.get("latest", (0, None))

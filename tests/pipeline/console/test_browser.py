@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 
 from deftstream.pipeline.archive.metadata_store import Alarm, JobRecord, Trigger
 from deftstream.pipeline.retraining.gate import GateResult
-from deftstream.pipeline.retraining.heartbeat import send_heartbeats
 from deftstream.pipeline.retraining.scheduler import Attempt, SchedulerState
+from deftstream.pipeline.runtime.heartbeats import TRAINERS
 from tests import plain_client
 from tests.pipeline.console.browsing import HOSTILE, LAPTOP, PHONE, serving
 from tests.support import config_for, register, until
@@ -133,7 +133,7 @@ def test_a_job_is_followed_to_its_end_without_a_reload(open_console, recording, 
     page.goto("/models")
     outcomes = page.locator("[data-load] .tag")
     expect(outcomes).to_have_text(["waiting", "interrupted"])
-    with send_heartbeats(metadata_store, str):
+    with TRAINERS.beating(console.context.archive.store, lambda: {"trainer": ""}):
         expect(outcomes).to_have_text(["waiting", "running"])
         assert "A new scam." in look(page, "models")
         metadata_store.add_job(JobRecord("1", datetime.now(UTC), 3, triggers, "passed", "", "2"))

@@ -6,27 +6,22 @@ import time
 import pytest
 
 from deftstream.pipeline.console.traffic import read_traffic
-from deftstream.pipeline.operations.worker_heartbeat import (
-    Sample,
-    WorkerHeartbeat,
-    worker_heartbeats,
-)
+from deftstream.pipeline.runtime.heartbeats import SHARDS, Heartbeat, Sample, ShardState
 from tests.rig import at
 
 
-def heartbeat(rates, lags=None, silent_s=0, shard=0):
+def heartbeat(rates, lags=None, silent_s=0):
     """A sample every 3 s, until so many seconds ago."""
     end_s = time.time() - silent_s - 0.5
     times = [end_s - 3 * n for n in reversed(range(len(rates)))]
-    return WorkerHeartbeat(
-        shard, "1", None, list(map(Sample, times, rates, lags or [0] * len(rates)))
-    )
+    samples = list(map(Sample, times, rates, lags or [0] * len(rates)))
+    return Heartbeat("here", end_s, ShardState("1", None, samples), SHARDS.alive_for_s)
 
 
 def test_the_rate_is_of_the_last_seconds_and_of_all_shards():
     assert read_traffic([heartbeat([0] * 20 + [50] * 4)], None).rate == 50
     assert read_traffic([heartbeat([50] * 27 + [0] * 4)], None).rate == 0
-    assert read_traffic([heartbeat([50] * 9), heartbeat([20] * 9, shard=1)], None).rate == 70
+    assert read_traffic([heartbeat([50] * 9), heartbeat([20] * 9)], None).rate == 70
 
 
 @pytest.mark.parametrize(
@@ -52,11 +47,12 @@ def test_a_worker_that_has_read_all_has_no_lag_though_its_window_is_open(rig):
         while True:
             assert not running.done()
             await asyncio.sleep(0.1)
-            for beat in worker_heartbeats(rig.archive.store):
-                if any(each.rate for each in beat.samples) and beat.samples[-1][1:] == (0, 0):
-                    assert beat.alive and beat.champion == "1"
+            for beat in SHARDS.last(rig.archive.store):
+                samples = beat.state.samples
+                if any(each.rate for each in samples) and samples[-1][1:] == (0, 0):
+                    assert beat.alive and beat.state.champion == "1"
                     return
 
     rig.send(*at(*range(150)), {"watermark": 0, "hold": True})
     rig.work_during(scenario)
-    assert [each.alive for each in worker_heartbeats(rig.archive.store)] == [False]
+    assert [each.alive for each in SHARDS.last(rig.archive.store)] == [False]

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 
@@ -12,8 +12,8 @@ from deftstream.pipeline.archive.metadata_store import JobRecord, MetadataStore
 from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.operations import status
 from deftstream.pipeline.registry.registry import Registry
-from deftstream.pipeline.retraining.heartbeat import Heartbeat, send_heartbeats
 from deftstream.pipeline.retraining.scheduler import Attempt, SchedulerState
+from deftstream.pipeline.runtime.heartbeats import TRAINERS, Heartbeat
 from deftstream.pipeline.runtime.sources.homes import initialise
 from tests.rig import DAY, ORIGIN, at
 from tests.support import backfill, register, until
@@ -91,9 +91,9 @@ def test_a_shard_that_no_worker_will_read_is_named(cli, home, archive, cluster, 
 
 def test_trainer_is_known_by_its_heartbeat_and_its_last_job(cli, archive):
     metadata_store, now = MetadataStore(archive.store), datetime.now(UTC)
-    with send_heartbeats(metadata_store, lambda: "MLflow is away."):
+    with TRAINERS.beating(archive.store, lambda: {"trainer": "MLflow is away."}):
         assert finding(cli, "trainer")["detail"] == "It keeps failing. MLflow is away."
-    with send_heartbeats(metadata_store, str):
+    with TRAINERS.beating(archive.store, lambda: {"trainer": ""}):
         assert finding(cli, "trainer")["state"] == "ok"
         metadata_store.add_job(JobRecord("1", now, 0, [], "failed", "No room.\x1b[2J"))
         assert finding(cli, "trainer")["detail"].startswith("Its last job failed. No room.")
@@ -101,9 +101,8 @@ def test_trainer_is_known_by_its_heartbeat_and_its_last_job(cli, archive):
         SchedulerState(attempt=Attempt("2", [])).save(metadata_store)
         assert "in the middle of a job" in finding(cli, "trainer")["detail"]
     assert "None is running" in finding(cli, "trainer")["detail"]
-    metadata_store.write(
-        "trainer/heartbeat.json", Heartbeat(now - timedelta(minutes=2), "killed", False)
-    )
+    killed = Heartbeat("killed", now.timestamp() - 120, "", TRAINERS.alive_for_s)
+    metadata_store.write("heartbeats/trainers/trainer.json", killed)
     assert "None is running" in finding(cli, "trainer")["detail"]
 
 

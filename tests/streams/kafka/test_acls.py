@@ -69,7 +69,7 @@ def token(user, life_s=3_600):
 
 def documented(process, stream, topics):
     """A process's row of the manual, as (kind, name, is a prefix, operation)."""
-    manual = (ROOT / "docs/kafka.md").read_text()
+    manual = (ROOT / "docs/guides/kafka.md").read_text()
     read, write, other = re.search(rf"^\| `{process}` \|(.*)\|(.*)\|(.*)\|$", manual, re.M).groups()
     for operation, cell in (("READ", read), ("WRITE", write)):
         for name in re.findall(r"`(\w+)`", cell):

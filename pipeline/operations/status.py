@@ -52,7 +52,7 @@ class Finding(msgspec.Struct, frozen=True):
 
     state: State
     detail: str
-    remedy: str = msgspec.field(default="", name="cure")
+    remedy: str = ""
 
 
 def examine(home: Home, config: Config) -> dict[str, Finding]:

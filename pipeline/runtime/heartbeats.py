@@ -137,7 +137,7 @@ class ServerState(msgspec.Struct, frozen=True):
     warnings: list[str]
 
 
-SHARDS = Role("heartbeats/shards", ShardState, every_s=3, alive_for_s=20)
-SERVERS = Role("heartbeats/servers", ServerState, every_s=0.5, alive_for_s=60, keeps_last=False)
+SHARDS = Role("heartbeats/worker", ShardState, every_s=3, alive_for_s=20)
+SERVERS = Role("heartbeats/serve", ServerState, every_s=0.5, alive_for_s=60, keeps_last=False)
 # The trainer's state is the error that keeps it from working, or "".
-TRAINERS = Role("heartbeats/trainers", str, every_s=0.5, alive_for_s=60)
+TRAINERS = Role("heartbeats/trainer", str, every_s=0.5, alive_for_s=60)

@@ -132,7 +132,7 @@ class Rebuild:
         last, waiting = _settled(source)
         served = self._model and ServedModel(self._model, alerts=False)
         checkpointed = CheckpointedEngine(target, self._new, served, last.topic_ids)
-        checkpointed.rebuilt, checkpointed.packing = Rebuilt(last.digest, None, NEVER), last.packing
+        checkpointed.rebuilt = Rebuilt(last.digest, None, NEVER)
         # No id may come to mean another case.
         checkpointed.gatherer.restore(CASE_LOG.empty_table(), last.cases_opened)
         windower, encoder = Windower(self._new.spec), encoder_for(self._new)

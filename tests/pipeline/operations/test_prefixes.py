@@ -65,7 +65,7 @@ def test_status_sample_and_backfill_warn_until_it_is_mended(cli, rig, mlflow_uri
     def warned():
         topics = json.loads(cli.run("status", "--json").out)["parts"]["topics"]
         in_sample = REMEDY in " ".join(cli.json("sample")["notes"])
-        assert (topics["state"] == "warning") == (REMEDY in topics["cure"]) == in_sample
+        assert (topics["state"] == "warning") == (REMEDY in topics["remedy"]) == in_sample
         return in_sample
 
     settings = {"stream": {"name": rig.stream}, "storage": {"mlflow": mlflow_uri}}

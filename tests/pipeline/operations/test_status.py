@@ -53,7 +53,7 @@ def test_new_home_is_told_what_to_do_on_one_screen(cli):
 
 def test_missing_topic_is_named_with_whose_it_is(cli, home, cluster, stream):
     cli.setenv({"DEFTSTREAM_KAFKA__BOOTSTRAP": cluster.bootstrap})
-    assert finding(cli, "topics")["cure"] == "A worker creates them."
+    assert finding(cli, "topics")["remedy"] == "A worker creates them."
     cli.setenv({"DEFTSTREAM_TOPICS__EDGES": "misspelt"})
     assert finding(cli, "topics")["detail"] == "There is no misspelt."
 
@@ -73,7 +73,7 @@ def test_champion_that_is_not_served_is_told_from_one_that_was_refused(
     assert finding(cli, "champion") == {
         "state": "down",
         "detail": "A worker refused version 2. It is damaged.",
-        "cure": "Go back: deftstream models rollback",
+        "remedy": "Go back: deftstream models rollback",
     }
     cli.setenv({"DEFTSTREAM_WINDOW__LENGTH": "1h"})
     assert "window.length was" in finding(cli, "archive")["detail"]
@@ -102,7 +102,7 @@ def test_trainer_is_known_by_its_heartbeat_and_its_last_job(cli, archive):
         assert "in the middle of a job" in finding(cli, "trainer")["detail"]
     assert "None is running" in finding(cli, "trainer")["detail"]
     killed = Heartbeat("killed", now.timestamp() - 120, "", TRAINERS.alive_for_s)
-    metadata_store.write("heartbeats/trainers/trainer.json", killed)
+    metadata_store.write("heartbeats/trainer/trainer.json", killed)
     assert "None is running" in finding(cli, "trainer")["detail"]
 
 

@@ -114,7 +114,7 @@ def test_demo_falls_back_says_why_runs_again_and_spares_later_work(cli, tmp_path
         ("rules.toml", True),
         ("archive/decisions/1.parquet", True),
         ("kafka/data/deftstream.labels-0/0.log", True),
-        ("archive/heartbeats/trainers/trainer.json", False),
+        ("archive/heartbeats/trainer/trainer.json", False),
     ],
 )
 def test_work_behind_the_demos_console_is_the_users(tmp_path, name, kept):

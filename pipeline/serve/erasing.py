@@ -1,12 +1,11 @@
 """A server's part in `forget`. It needs no id: the archive says which decisions were affected."""
 
-import math
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ...streams.errors import StorageError
+from ...streams.waiting import Interval
 from ..archive.archive import Archive
 from ..archive.decisions import DecisionFiles
 from ..archive.erasures import ErasureStore
@@ -32,7 +31,7 @@ class Forgotten:
         self.decisions: set[tuple[int, str]] = set()
         self._archive, self._journal, self._erasures = archive, journal, ErasureStore(archive.store)
         self._applied: list[str] = []
-        self._done, self._checked_s = self._applied, -math.inf
+        self._done, self._checks = self._applied, Interval(_CHECK_EVERY_S, at_once=True)
         self._check = threading.Thread()
 
     @property
@@ -41,10 +40,9 @@ class Forgotten:
 
         A thread asks the archive, so that a store that hangs does not hold up the caller.
         """
-        if time.monotonic() - self._checked_s > _CHECK_EVERY_S and not self._check.is_alive():
+        if self._checks.is_due() and not self._check.is_alive():
             self._check = threading.Thread(target=self._ask, name="erasures", daemon=True)
             self._check.start()
-            self._checked_s = time.monotonic()
         return not set(self._done) <= set(self._applied)
 
     def apply(self) -> None:

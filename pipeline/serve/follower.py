@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 
 import msgspec
-from kafka.structs import TopicPartition
 
 from ...streams.errors import BrokerError, SchemaRegistryError, StorageError
+from ...streams.kafka.cluster import TopicPartition
 from ...streams.kafka.following import TopicFollower
 from ...streams.records.times import SECOND
 from ...streams.serde.messages import Batch, InvalidRecord

@@ -1,4 +1,4 @@
-"""A server's Prometheus metrics. docs/operations.md lists them."""
+"""A server's Prometheus metrics. docs/reference/metrics.md lists them."""
 
 from typing import Any
 

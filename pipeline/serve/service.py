@@ -6,7 +6,6 @@ import math
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 
 from ...streams.errors import without_secrets
 from ...streams.records.types import Reason
@@ -67,8 +66,8 @@ class DecisionService:
         """Run until `stop` is set, and then send what can be sent. Any part's error is raised."""
         # These import torch and MLflow, which takes seconds.
         from ..archive.archive import Archive
-        from ..operations.server_heartbeat import ServerState, send_server_heartbeats
         from ..registry.watcher import watch_registry
+        from ..runtime.heartbeats import SERVERS, ServerState
         from ..runtime.rules_watcher import watch_rules
         from ..scoring.active_models import ActiveModels
         from .decider import Decider
@@ -98,13 +97,13 @@ class DecisionService:
             self._start("abandoned", lambda stop: send_abandoned(context, stop), stop)
             for sender in (kind(context) for kind in SENDERS):
                 stack.callback(self._start(sender.place, sender.run, stop).join, _STOP_WITHIN_S)
-            send_heartbeats = partial(
-                send_server_heartbeats,
-                archive.store,
-                journal.name,
-                lambda: ServerState(self._model, self.why_not_ready(), self.warnings()),
-            )
-            stack.callback(self._start("heartbeats", send_heartbeats, stop).join, _STOP_WITHIN_S)
+
+            def states() -> dict[str, ServerState]:
+                return {
+                    journal.name: ServerState(self._model, self.why_not_ready(), self.warnings())
+                }
+
+            stack.enter_context(SERVERS.beating(archive.store, states))
             stack.callback(stop.set)
             while not stop.wait(_SWITCH_EVERY_S):
                 components, has_caught_up = follower.components, follower.has_caught_up

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from threading import Event, Thread
+from threading import Event
 
 import msgspec
 import numpy as np
@@ -15,14 +15,17 @@ from ...streams.datasets.recording import Recording
 from ...streams.errors import BrokerError
 from ...streams.kafka.cluster import Cluster
 from ...streams.kafka.publishing import BatchProducer
+from ...streams.kafka.reading import TopicReader, values_of
 from ...streams.kafka.wire.writing import Messages
 from ...streams.records import columns
 from ...streams.records.types import Score, WindowSummary
+from ...streams.waiting import in_background
 from ..runtime.codecs import encoder_for
 from .harness import Harness, TimedWorker
 from .throughput import measure_drain_rate
 
 _TICK_S = 0.02
+_LISTEN_S = 0.002  # the error of an arrival's time
 _WARM_UP_WINDOWS = 10
 _PREVIEW_EVERY = "200ms"
 
@@ -150,18 +153,13 @@ def _send_at_rate(
 def _receiving(cluster: Cluster, topic: str) -> Iterator[list[tuple[float, bytes]]]:
     """Gather a topic's values, each with the moment of its arrival."""
     received = []
-    stop = Event()
+    reader = TopicReader(cluster, [topic])
 
-    def listen() -> None:
-        while (records := consumer.poll(100).values()) or not stop.is_set():
+    def listen(stop: Event) -> None:
+        while (batches := reader.fetch(_LISTEN_S)) or not stop.is_set():
             now_s = time.monotonic()
-            received.extend((now_s, record.value) for each in records for record in each)
+            received.extend((now_s, value) for value in values_of(batches))
 
-    with closing(cluster.consumer(auto_offset_reset="earliest")) as consumer:
-        consumer.assign(cluster.partitions(topic))
-        (thread := Thread(target=listen, name="listener")).start()
-        try:
-            yield received
-        finally:
-            stop.set()
-            thread.join()
+    reader.seek(reader.firsts)
+    with closing(reader), in_background("listener", listen):
+        yield received

@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from statistics import median
 
+from confluent_kafka import OFFSET_END
+
 from ...streams.errors import BrokerError
-from ...streams.kafka.reading import offsets_at
+from ...streams.kafka.reading import TopicReader, offsets_at
 from ..archive.query import query
 from ..config.reading import Settings
 from . import peers
@@ -82,15 +84,14 @@ def _pass_through(harness: Harness, peer: str, topics: dict[str, str], records: 
     """A baseline's records a second. Its clock starts only once its first record is out."""
     cluster = harness.cluster
     sink = harness.new_stream()[1].topic_names.scores
-    partitions = cluster.partitions(sink)
     command = [peers.__file__, peer, cluster.bootstrap]
     with (
         harness.run_python(peer, [*command, sink, *topics.values()]) as process,
-        closing(cluster.consumer()) as consumer,
+        closing(TopicReader(cluster, [sink])) as reader,
     ):
 
         def sent() -> int:
-            return sum(consumer.end_offsets(partitions).values())
+            return sum(reader.offsets_at(OFFSET_END).values())
 
         began_s = process.wait_for(sent)
         ended_s = process.wait_for(lambda: sent() >= records)

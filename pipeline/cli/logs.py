@@ -50,7 +50,7 @@ def show_logs() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     # These libraries log every retry, with tracebacks. Our own messages say what matters.
-    for library in ("aiokafka", "kafka", "faust", "mode"):
+    for library in ("aiokafka", "faust", "mode"):
         logging.getLogger(library).setLevel(logging.CRITICAL + 1)
     logging.getLogger("asyncio").addFilter(_is_not_from_aiokafka)
     if wants_json():  # nothing else may break into the lines: no library, and no warning

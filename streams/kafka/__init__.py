@@ -1,5 +1,5 @@
 """Everything that talks to Kafka.
 
-Administration and the users' clients use kafka-python. The worker and replays use aiokafka, whose
-batches are far cheaper to produce.
+The worker and replays use aiokafka, whose whole batches are far cheaper to read and to produce.
+Everything else uses librdkafka, whose threads need no GIL.
 """

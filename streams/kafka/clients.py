@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import msgspec
+from confluent_kafka import OFFSET_END
 
 from ..errors import BrokerError, ConfigError
 from ..records.topics import DEFAULT_STREAM, Topics
@@ -16,9 +17,11 @@ from ..serde.messages import InvalidRecord
 from ..serde.registry.client import SchemaRegistry
 from ..serde.registry.settings import RegistrySettings
 from .cluster import Cluster
-from .reading import drain
+from .reading import TopicReader, values_of
 from .security import Security
 from .sharding import is_sharded
+
+_DELIVERY_MS = 120_000
 
 _encode = msgspec.json.Encoder().encode
 
@@ -61,8 +64,13 @@ class Producer:
         self._topics = {Edge: names.edges, Node: names.nodes, Label: names.labels}
         self._partitions = range(len(self._cluster.partitions(names.edges)))
         self._shard = None if shard is None else self._partition_of(shard)
-        self._producer = self._cluster.producer()
-        self._failures: list[BaseException] = []
+        self._failures = failures = list[str]()
+        options = {
+            "message.timeout.ms": _DELIVERY_MS,
+            "delivery.report.only.error": True,
+            "on_delivery": lambda error, _: failures.append(error.str()),
+        }
+        self._producer = self._cluster.producer(options, names.edges)
 
     def send(self, record: Edge | Node | Label, *, shard: int | None = None) -> None:
         """Queue one record for its topic.
@@ -98,8 +106,9 @@ class Producer:
     def flush(self) -> None:
         """Wait until the broker has every record sent so far."""
         with self._cluster.translating_errors():
-            self._producer.flush()
-        failures, self._failures = self._failures, []
+            while self._producer is not None and self._producer.flush(0.5):
+                pass  # a little at a time, so that Ctrl-C is heard
+        failures, self._failures[:] = self._failures.copy(), []
         if failures:
             raise BrokerError(f"{len(failures)} records were not delivered: {failures[0]}")
 
@@ -108,7 +117,7 @@ class Producer:
         try:
             self.flush()
         finally:
-            self._producer.close()
+            self._producer = None
 
     def __enter__(self) -> Self:
         return self
@@ -143,9 +152,18 @@ class Producer:
     def _send(
         self, topic: str, value: bytes, key: bytes | None = None, partition: int | None = None
     ) -> None:
+        if self._producer is None:
+            raise BrokerError("This producer has been closed. Make a new one.")
         with self._cluster.translating_errors():
-            sent = self._producer.send(topic, value, key, partition=partition)
-        sent.add_errback(lambda error: self._failures.append(error))
+            while True:
+                try:
+                    self._producer.produce(
+                        topic, value, key, -1 if partition is None else partition
+                    )
+                    break
+                except BufferError:  # its queue is full
+                    self._producer.poll(0.1)
+            self._producer.poll(0)  # which notes failures, and renews an OAuth token
 
 
 def _is_finite(value: object) -> bool:
@@ -197,26 +215,22 @@ class ScoreConsumer:
             raise ConfigError(f"The group {group!r} is the worker's. Choose another name.")
         registry = SchemaRegistry(RegistrySettings(**schema_registry)) if schema_registry else None
         self._as_json = Deserializer(registry).as_json
-        self._cluster = Cluster(bootstrap, security or Security())
         names = Topics(**topics or {}).of(stream)
         self._topic = names.alerts if alerts else names.scores
         self._decode = msgspec.json.Decoder(Alert if alerts else Score).decode
         self._group, self._follow = group, follow
-        self._partitions = self._cluster.partitions(self._topic)
-        self._consumer = self._cluster.consumer(group_id=group, auto_offset_reset="earliest")
+        self._reader = TopicReader(Cluster(bootstrap, security or Security()), [self._topic], group)
         self._unread: list[bytes] = []  # the rest of a batch, last first
-        if group:
-            self._consumer.subscribe([self._topic])
-        else:
-            self._consumer.assign(self._partitions)
+        if not group:
+            self._reader.seek(self._reader.firsts)
 
     def __iter__(self) -> Iterator[Score]:
-        with self._cluster.translating_errors():
-            ends = None if self._follow else self._consumer.end_offsets(self._partitions)
+        if not self._follow:
+            self._reader.ends = self._reader.offsets_at(OFFSET_END)
+        yield from self._finish_batch()
+        for batches in self._reader.fetches(follow=self._follow):
+            self._unread = values_of(batches)[::-1]
             yield from self._finish_batch()
-            for values in drain(self._consumer, ends):
-                self._unread = values[::-1]
-                yield from self._finish_batch()
 
     def _finish_batch(self) -> Iterator[Score]:
         if not self._unread:
@@ -233,11 +247,11 @@ class ScoreConsumer:
                 ) from error
             yield score
         if self._group:
-            self._consumer.commit()
+            self._reader.commit()
 
     def close(self) -> None:
         """Disconnect. A batch that the loop has not finished is not committed."""
-        self._consumer.close()
+        self._reader.close()
 
     def __enter__(self) -> Self:
         return self

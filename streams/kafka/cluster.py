@@ -1,76 +1,63 @@
 """Connections to a Kafka cluster, and the administration of its topics."""
 
-import time
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field
-from functools import wraps
 from itertools import combinations
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
+from uuid import UUID
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from kafka.consumer.fetcher import Fetcher
-from kafka.errors import (
-    InvalidConfigurationError,
-    InvalidPartitionsError,
-    InvalidRequestError,
+import tenacity
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
     KafkaError,
-    PolicyViolationError,
-    TopicAlreadyExistsError,
-    UnknownTopicOrPartitionError,
-    for_code,
+    KafkaException,
+    Producer,
+    TopicCollection,
 )
-from kafka.structs import TopicPartition
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from ..errors import BrokerError, Interrupted
 from ..records.topics import Replication, Topics
+from ..waiting import wait_until
 from .security import Security
-
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
 
 MAX_REQUEST_BYTES = 1_000_000  # Azure's Event Hubs takes no more than 1 MB in one request
 
-_CONNECT_TIMEOUT_MS = 10_000
-_FAILOVER_S = 45  # a frozen broker is given up on only after the client's timeout of 30 s
+_CONNECT_TIMEOUT_MS, _REQUEST_TIMEOUT_MS = 10_000, 30_000
+_FAILOVER_S = 45  # a frozen broker is given up on only once a request has timed out
 # Small segments, since only closed ones are compacted. Confluent Cloud allows no less than this.
 _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(50 << 20)}
-_REFUSED_CONFIG = {
-    each.errno for each in (InvalidConfigurationError, InvalidRequestError, PolicyViolationError)
-}
+_REFUSED_CONFIG = KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST, KafkaError.POLICY_VIOLATION
 _ACLS = "docs/guides/kafka.md lists the ACLs that each process needs."
 
 
-def _contains_abort_marker(_: object, batch: Any) -> bool:
-    """kafka-python's own raises on a control batch that the log cleaner has emptied."""
-    return batch.is_control_batch and any(record.abort for record in batch)
-
-
-_fetched_records: Any = Fetcher.PartitionRecords
-_fetched_records._contains_abort_marker = _contains_abort_marker
+class NotAuthorized(BrokerError):
+    """The ACLs forbid a request."""
 
 
 class _RequestFailed(Interrupted):
     """The cluster was reached, and a request failed in a way that may pass."""
 
 
-def despite_failover(function: Callable[_P, _T]) -> Callable[_P, _T]:
-    """Repeat a harmless call while the cluster elects a leader or loads a coordinator.
+# Repeats a harmless call while the cluster elects a leader or loads a coordinator. A cluster that
+# cannot be reached at all is reported at once.
+despite_failover = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(_RequestFailed),
+    wait=tenacity.wait_fixed(0.2),
+    stop=tenacity.stop_after_delay(_FAILOVER_S),
+    reraise=True,
+)
 
-    A cluster that cannot be reached at all is reported at once.
-    """
 
-    @wraps(function)
-    def repeating(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-        deadline_s = time.monotonic() + _FAILOVER_S
-        while time.monotonic() < deadline_s:
-            with suppress(_RequestFailed):
-                return function(*args, **kwargs)
-            time.sleep(0.2)
-        return function(*args, **kwargs)
+class TopicPartition(NamedTuple):
+    """A partition of a topic."""
 
-    return repeating
+    topic: str
+    partition: int
 
 
 class ConsumerGroup(NamedTuple):
@@ -101,49 +88,80 @@ class Cluster:
     @property
     def options(self) -> dict[str, Any]:
         """The connection options of aiokafka."""
-        return self._options(asynchronous=True)
+        options = {"bootstrap_servers": self.servers, "client_id": "deftstream"}
+        return options | self.security.aiokafka_options()
 
     @contextmanager
     def admin(self) -> Iterator[Any]:
-        """An administrative client, whose errors are translated."""
-        with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
+        """An administrative client that has reached a broker, and whose errors are translated."""
+        options = {"allow.auto.create.topics": False, "socket.timeout.ms": _REQUEST_TIMEOUT_MS}
+        admin = self._client(AdminClient, options)
+        try:
+            admin.describe_cluster(request_timeout=_CONNECT_TIMEOUT_MS / 1_000).result()
+        except KafkaException as error:
+            first = urlsplit(f"//{self.servers[0]}")
+            if cause := self.security.diagnose(first.hostname or "", first.port or 9092):
+                raise Interrupted(f"Kafka at {self.bootstrap} cannot be used: {cause}") from error
+            raise Interrupted(
+                f"No Kafka broker answers at {self.bootstrap}. Check kafka.bootstrap, or leave it "
+                "empty and run `deftstream up` for a local broker."
+            ) from error
+        with self.translating_errors():
             yield admin
 
-    def producer(self, **options: Any) -> KafkaProducer:
-        defaults = {"acks": "all", "enable_idempotence": True, "linger_ms": 5}
-        defaults["max_request_size"] = MAX_REQUEST_BYTES
-        return self._connect(KafkaProducer, **defaults | options)
+    def producer(self, options: dict[str, Any], topic: str | None = None) -> Any:
+        """An idempotent producer, which partitions by key as Java's does.
+
+        It looks up any `topic` at once, or its first record might wait a second for a timer.
+        """
+        defaults = {
+            "enable.idempotence": True,
+            "partitioner": "murmur2_random",
+            "batch.size": MAX_REQUEST_BYTES,  # a request holds one batch
+        }
+        producer = self._client(Producer, defaults | options)
+        if topic:
+            with self.translating_errors():
+                producer.list_topics(topic, _CONNECT_TIMEOUT_MS / 1_000)
+        return producer
+
+    def consumer(self, group: str | None = None) -> Any:
+        """A consumer that sees committed transactions only, and commits nothing by itself."""
+        options = {
+            "group.id": group or "deftstream.unused",  # it must have one, though it never joins
+            "enable.auto.commit": False,
+            "isolation.level": "read_committed",
+            "auto.offset.reset": "earliest",
+            "enable.partition.eof": True,  # whose offset is past any markers of transactions
+            "fetch.wait.max.ms": 100,
+            "fetch.queue.backoff.ms": 50,
+        }
+        return self._client(Consumer, options)
 
     def send(
-        self,
-        topic: str,
-        value: bytes | None,
-        key: bytes | None = None,
-        partition: int | None = None,
-    ) -> tuple[int, int]:
-        """Send one record, wait until the broker has it, and return its partition and offset."""
-        with self.translating_errors(), closing(self.producer()) as producer:
-            sent = producer.send(topic, value, key, partition=partition).get(timeout=30)
-        return sent.partition, sent.offset
+        self, topic: str, value: bytes | None, key: bytes | None = None, partition: int = -1
+    ) -> None:
+        """Send one record, and wait until the broker has it."""
+        self.send_all(topic, [(key, value)], partition)
 
-    def send_all(self, topic: str, records: Iterable[tuple[bytes, bytes]]) -> list[tuple[int, int]]:
-        """`send` for several records, each a key and a value. Those of one key keep their order."""
-        with self.translating_errors(), closing(self.producer()) as producer:
-            sending = [producer.send(topic, value, key) for key, value in records]
-            sent = [each.get(timeout=30) for each in sending]
-        return [(each.partition, each.offset) for each in sent]
+    def send_all(
+        self, topic: str, records: Iterable[tuple[bytes | None, bytes | None]], partition: int = -1
+    ) -> list[tuple[int, int]]:
+        """Send records, each a key and a value, and return their partitions and offsets.
 
-    def consumer(self, **options: Any) -> KafkaConsumer:
-        """A consumer that sees committed transactions only, and commits nothing by itself."""
-        return self._connect(
-            KafkaConsumer,
-            isolation_level="read_committed",
-            enable_auto_commit=False,
-            allow_auto_create_topics=False,
-            fetch_max_wait_ms=100,
-            max_poll_records=10_000,
-            **options,
-        )
+        With the partition −1, each key chooses one. Records of one key keep their order.
+        """
+        self.partitions(topic)  # whose errors tell the cause, as a record's time-out would not
+        producer, sent = self.producer({"message.timeout.ms": _REQUEST_TIMEOUT_MS}, topic), {}
+        with self.translating_errors():
+            for n, (key, value) in enumerate(records):
+                producer.produce(
+                    topic, value, key, partition, lambda _, record, n=n: sent.update({n: record})
+                )
+            producer.flush()
+            for error in filter(None, (each.error() for each in sent.values())):
+                raise KafkaException(error)
+        return [(sent[n].partition(), sent[n].offset()) for n in sorted(sent)]
 
     def partitions(self, *topics: str) -> list[TopicPartition]:
         """The partitions of some topics. A missing topic raises `BrokerError`."""
@@ -159,20 +177,25 @@ class Cluster:
     def count_partitions(self, *topics: str) -> dict[str, int]:
         """The number of partitions of each topic that exists."""
         with self.admin() as admin:
-            return _count_partitions(admin, topics)
+            return {name: len(each.partitions) for name, each in _existing(admin, topics).items()}
 
     @despite_failover
     def group(self, name: str) -> ConsumerGroup:
         """Describe a consumer group."""
         with self.admin() as admin:
-            return _describe_group(admin, name)
+            members = admin.describe_consumer_groups([name])[name].result().members
+            committed = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(name)])
+            offsets: dict[str, dict[int, int]] = {}
+            for each in committed[name].result().topic_partitions:
+                offsets.setdefault(each.topic, {})[each.partition] = each.offset
+        return ConsumerGroup(len(members), offsets)
 
     @despite_failover
     def topic_ids(self, *topics: str) -> dict[str, str]:
         """Each topic's id, which differs if the topic is made anew or is in another cluster."""
         with self.admin() as admin:
-            described = admin.describe_topics(list(topics))
-        return {each["name"]: str(each.get("topic_id") or "") for each in described}
+            ids = {name: _uuid(each.topic_id) for name, each in _existing(admin, topics).items()}
+        return dict.fromkeys(topics, "") | ids
 
     @despite_failover
     def create_topics(self, topics: Topics, partitions: int, spare: Collection[str] = ()) -> None:
@@ -180,75 +203,72 @@ class Cluster:
 
         A topic that the ACLs hide is left alone, since each process may know only its own.
         """
-        counts = dict.fromkeys(
-            [topics.windows, topics.retrain, topics.checkpoints, topics.decided], 1
-        )
+        single = topics.windows, topics.retrain, topics.checkpoints, topics.decided
         with self.admin() as admin:
-            described = admin.describe_topics([t for t in astuple(topics) if t not in spare])
-            unknown = UnknownTopicOrPartitionError.errno
-            if not (names := [each["name"] for each in described if each["error_code"] == unknown]):
-                return
-            copies = self.replication.on(len(admin.describe_cluster()["brokers"]))
-            durable = {"min.insync.replicas": str(copies.min_insync)}
+            described = describe_topics(admin, [t for t in astuple(topics) if t not in spare])
             missing = {
-                topic: {
-                    "num_partitions": counts.get(topic, partitions),
-                    "replication_factor": copies.factor,
-                    "configs": durable | (_COMPACTED if topic == topics.checkpoints else {}),
-                }
-                for topic in names
+                topic: 1 if topic in single else partitions
+                for topic, description in described.items()
+                if _is_unknown(description)
             }
+            if not missing:
+                return
+            copies = self.replication.on(count_brokers(admin))
+            durable = {"min.insync.replicas": str(copies.min_insync)}
             optional = ["segment.bytes", *([] if self.replication.min_insync else durable)]
-            if refused := _create(admin, missing, optional):
+            configs = {
+                t: durable | (_COMPACTED if t == topics.checkpoints else {}) for t in missing
+            }
+            for topic, error in _create(admin, missing, copies.factor, configs, optional).items():
                 raise BrokerError(
-                    f"Kafka at {self.bootstrap} refused to create {refused[0]['name']}: "
-                    f"{refused[0]['error_message']} Ask its administrator to create it."
+                    f"Kafka at {self.bootstrap} refused to create {topic}: {error.str()} "
+                    "Ask its administrator to create it."
                 )
-            admin.wait_for_topics(list(missing))
+            _await_leaders(admin, missing)
 
     def widen(self, topic: str, partitions: int) -> None:
         """Add partitions to a topic until it has at least `partitions`."""
-        with self.admin() as admin:
-            if _count_partitions(admin, [topic]).get(topic, partitions) < partitions:
-                with suppress(InvalidPartitionsError):  # another worker was quicker
-                    admin.create_partitions({topic: partitions})
-                # The broker answers before its metadata shows the new partitions.
-                deadline_s = time.monotonic() + _CONNECT_TIMEOUT_MS / 1_000
-                while _count_partitions(admin, [topic]).get(topic, 0) < partitions:
-                    if time.monotonic() > deadline_s:
-                        raise Interrupted(f"The new partitions of {topic} have not appeared.")
-                    time.sleep(0.05)
-                admin.wait_for_topics([topic])
+        if self.count_partitions(topic).get(topic, partitions) < partitions:
+            with self.admin() as admin:
+                widened = admin.create_partitions([NewPartitions(topic, partitions)])[topic]
+                # This error means that another worker was quicker.
+                if _code(widened) != KafkaError.INVALID_PARTITIONS:
+                    widened.result()
+                _await_leaders(admin, {topic: partitions})
 
     @contextmanager
     def translating_errors(self) -> Iterator[None]:
-        """Raise the library's errors as `BrokerError`, or as `Interrupted` if they may pass."""
+        """Raise librdkafka's errors as `BrokerError`, or as `Interrupted` if they may pass."""
         try:
             yield
-        except KafkaError as error:
-            kind = _RequestFailed if error.retriable else BrokerError
-            message = f"A request to Kafka at {self.bootstrap} failed: {error}."
-            raise kind(f"{message} {remedy_for(error)}".strip()) from error
+        except KafkaException as error:
+            name, cause = error.args[0].name(), error.args[0].str().rstrip(".")
+            message = f"A request to Kafka at {self.bootstrap} failed: {cause} ({name})."
+            if name.endswith("AUTHORIZATION_FAILED"):
+                raise NotAuthorized(f"{message} {_ACLS}") from error
+            raise (BrokerError if is_lasting(error.args[0]) else _RequestFailed)(message) from error
 
-    def _options(self, *, asynchronous: bool = False) -> dict[str, Any]:
-        options = {"bootstrap_servers": self.servers, "client_id": "deftstream"}
-        return options | self.security.client_options(asynchronous=asynchronous)
+    def _client(self, kind: Any, options: dict[str, Any]) -> Any:
+        """A client on librdkafka. The library's log is off, since callers report what fails."""
+        common = {
+            "bootstrap.servers": self.bootstrap,
+            "client.id": "deftstream",
+            "log_level": 0,
+            "reconnect.backoff.ms": 20,  # which also delays the first connection to a leader
+        }
+        with self.translating_errors():
+            client = kind(common | self.security.librdkafka_options() | options)
+            client.poll(0)  # which is when the library asks for an OAuth token
+        return client
 
-    def _connect(self, client: Any, **options: Any) -> Any:
-        try:
-            return client(bootstrap_timeout_ms=_CONNECT_TIMEOUT_MS, **self._options(), **options)
-        except KafkaError as error:
-            first = urlsplit(f"//{self.servers[0]}")
-            if cause := self.security.diagnose(first.hostname or "", first.port or 9092):
-                raise Interrupted(f"Kafka at {self.bootstrap} cannot be used: {cause}") from error
-            raise Interrupted(
-                f"No Kafka broker answers at {self.bootstrap} ({type(error).__name__}). Check "
-                "kafka.bootstrap, or leave it empty and run `deftstream up` for a local broker."
-            ) from error
+
+def is_lasting(error: KafkaError) -> bool:
+    """Whether no retry will mend an error. librdkafka itself tells that only of transactions."""
+    return bool(re.search("AUTHORIZATION|INVALID|POLICY|UNSUPPORTED|TOO_LARGE", error.name()))
 
 
 def remedy_for(error: BaseException) -> str:
-    """What to do about an error of either client library, if its kind tells."""
+    """What to do about an error of aiokafka's, if its kind tells."""
     return _ACLS if "AuthorizationFailed" in type(error).__name__ else ""
 
 
@@ -257,39 +277,80 @@ def too_large(topic: str, size: int) -> str:
     return f"{topic} takes no record of {size:,} bytes. Raise its max.message.bytes"
 
 
-def _create(admin: Any, topics: dict[str, Any], optional: list[str]) -> list[dict[str, Any]]:
-    """Create topics, and return the broker's results for those that it refuses.
+def count_brokers(admin: Any) -> int:
+    return len(admin.describe_cluster().result().nodes)
+
+
+def describe_topics(admin: Any, topics: Collection[str]) -> dict[str, Any]:
+    """A future of each topic's description, which fails for one that is missing or hidden."""
+    return admin.describe_topics(TopicCollection(list(dict.fromkeys(topics)))) if topics else {}
+
+
+def _code(future: Any) -> int:
+    """Wait for an administrative request, and return its error's code, or 0."""
+    return error.args[0].code() if (error := future.exception()) else 0
+
+
+def _is_unknown(topic: Any) -> bool:
+    code = _code(topic)
+    if code not in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED):
+        topic.result()
+    return code == KafkaError.UNKNOWN_TOPIC_OR_PART
+
+
+def _existing(admin: Any, topics: Collection[str]) -> dict[str, Any]:
+    """The descriptions of the topics that exist. One that the ACLs hide is an error."""
+    described = describe_topics(admin, topics)
+    for topic, each in described.items():
+        if (code := _code(each)) == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise KafkaException(KafkaError(code, f"{topic} may not be described"))
+    return {topic: each.result() for topic, each in described.items() if not _is_unknown(each)}
+
+
+def _uuid(id: Any) -> str:
+    """A topic's id in the standard form, which commits store. Old brokers give none."""
+    bits = id.get_most_significant_bits() << 64 | id.get_least_significant_bits() % 2**64
+    return str(UUID(int=bits % 2**128)) if bits else ""
+
+
+def _create(
+    admin: Any,
+    partitions: dict[str, int],
+    factor: int,
+    configs: dict[str, dict[str, str]],
+    optional: list[str],
+) -> dict[str, KafkaError]:
+    """Create topics, and return the errors of those that the broker refuses.
 
     A managed service such as MSK Serverless refuses the configs that it fixes itself. So the
     `optional` ones are left out where they have to be, and as few of them as can be.
     """
-    refused = []
+    refused = {}
     for left_out in (each for n in range(len(optional) + 1) for each in combinations(optional, n)):
-        asked = {}
-        for name, each in topics.items():
-            configs = {key: value for key, value in each["configs"].items() if key not in left_out}
-            asked[name] = each | {"configs": configs}
-        results = admin.create_topics(asked, raise_errors=False)["topics"]
-        # Another of our processes may have been quicker.
-        refused = [r for r in results if r["error_code"] not in (0, TopicAlreadyExistsError.errno)]
-        if not any(each["error_code"] in _REFUSED_CONFIG for each in refused):
+        asked = []
+        for topic in refused or partitions:
+            config = {key: value for key, value in configs[topic].items() if key not in left_out}
+            asked.append(NewTopic(topic, partitions[topic], factor, config=config))
+        refused = {}
+        for topic, created in admin.create_topics(asked).items():
+            if (code := _code(created)) < 0:  # librdkafka's own: the broker has not answered
+                created.result()
+            if code not in (0, KafkaError.TOPIC_ALREADY_EXISTS):  # another process was quicker
+                refused[topic] = created.exception().args[0]
+        if not any(error.code() in _REFUSED_CONFIG for error in refused.values()):
             break
-        topics = {each["name"]: topics[each["name"]] for each in refused}
     return refused
 
 
-def _describe_group(admin: Any, name: str) -> ConsumerGroup:
-    members, offsets = admin.describe_groups([name])[name]["members"], {}
-    for (topic, partition), committed in admin.list_group_offsets(name)[name].items():
-        offsets.setdefault(topic, {})[partition] = committed.offset
-    return ConsumerGroup(members=len(members), offsets=offsets)
+def _await_leaders(admin: Any, partitions: dict[str, int]) -> None:
+    """Wait for new partitions, since the broker answers before its metadata shows them."""
 
+    def are_led() -> bool:
+        led = {
+            topic: sum(bool(each.leader) for each in description.partitions)
+            for topic, description in _existing(admin, partitions).items()
+        }
+        return all(led.get(topic, 0) >= count for topic, count in partitions.items())
 
-def _count_partitions(admin: KafkaAdminClient, topics: Collection[str]) -> dict[str, int]:
-    counts = {}
-    for topic in admin.describe_topics(list(topics)):
-        if not topic["error_code"]:
-            counts[topic["name"]] = len(topic["partitions"])
-        elif topic["error_code"] != UnknownTopicOrPartitionError.errno:
-            raise for_code(topic["error_code"])(topic["name"])
-    return counts
+    if not wait_until(are_led, 0.05, _CONNECT_TIMEOUT_MS / 1_000):
+        raise Interrupted(f"The new partitions of {', '.join(partitions)} have not appeared.")

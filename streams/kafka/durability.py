@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from kafka.admin import ConfigResource, ConfigResourceType
+from confluent_kafka.admin import ConfigResource, ResourceType
 
-from .cluster import Cluster, despite_failover
+from .cluster import Cluster, count_brokers, describe_topics, despite_failover
 
 _CONFIGS = ("cleanup.policy", "min.insync.replicas", "unclean.leader.election.enable")
 
@@ -19,19 +19,20 @@ def durability_warnings(cluster: Cluster, topics: Collection[str], checkpoints: 
     """
     problems = defaultdict(list)
     with cluster.admin() as admin:
-        wanted = cluster.replication.on(len(admin.describe_cluster()["brokers"]))
-        for topic in (t for t in admin.describe_topics(list(topics)) if not t["error_code"]):
-            name = topic["name"]
-            factor = min(len(each["replica_nodes"]) for each in topic["partitions"])
+        wanted = cluster.replication.on(count_brokers(admin))
+        for name, topic in describe_topics(admin, topics).items():
+            if topic.exception():
+                continue
+            factor = min(len(each.replicas) for each in topic.result().partitions)
             if factor < wanted.factor:
                 problems[
                     f"A replication factor of {factor}, in place of {wanted.factor}, on",
                     "Reassign the partitions, or set kafka.replication_factor to accept it.",
                 ].append(name)
-            resource = ConfigResource(ConfigResourceType.TOPIC, name, dict.fromkeys(_CONFIGS, ""))
-            found = admin.describe_configs([resource], config_filter="all")["topic"][name]
-            policy, in_sync, unclean = (found.get(key, {}).get("value") for key in _CONFIGS)
-            if name == checkpoints and policy not in (None, "compact"):
+            (configs,) = admin.describe_configs([ConfigResource(ResourceType.TOPIC, name)]).values()
+            found = {} if configs.exception() else configs.result()
+            policy, in_sync, unclean = (key in found and found[key].value for key in _CONFIGS)
+            if name == checkpoints and policy and policy != "compact":
                 problems[
                     f"cleanup.policy is {policy}, so an idle stream loses its checkpoint, on",
                     "Set it to compact.",

@@ -1,12 +1,11 @@
-"""Clients on librdkafka, for a process whose GIL is precious: their I/O runs in threads of C."""
+"""The producer of `serve`, which waits for each batch of records."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException
 
-from ..errors import BrokerError, Interrupted
+from ..errors import BrokerError
 from ..records.topics import Packing
 from .cluster import MAX_REQUEST_BYTES, Cluster, too_large
 
@@ -24,42 +23,25 @@ class Record(NamedTuple):
     partition: int = -1
 
 
-def options_for(cluster: Cluster) -> dict[str, Any]:
-    """The connection's options. The library's log is off, since callers report what fails."""
-    options = {"bootstrap.servers": cluster.bootstrap, "client.id": "deftstream", "log_level": 0}
-    return options | cluster.security.librdkafka_options()
-
-
-@contextmanager
-def translating_errors(cluster: Cluster) -> Iterator[None]:
-    """Raise the library's errors as `Interrupted`."""
-    try:
-        yield
-    except KafkaException as error:
-        cause = error.args[0].str()
-        raise Interrupted(f"A request to Kafka at {cluster.bootstrap} failed: {cause}.") from error
-
-
 class NativeProducer:
     """Sends batches of records that all carry one header. After an error, make a new one."""
 
     def __init__(self, cluster: Cluster, header: tuple[str, bytes], packing: Packing) -> None:
         self._cluster, self._headers, self._failures = cluster, [header], []
         self._options = {
-            "enable.idempotence": True,
             "compression.type": packing.compression,
             "partitioner": _PARTITIONERS[packing.partitioner],
-            "batch.size": MAX_REQUEST_BYTES,  # a request holds one batch
+            "batch.size": MAX_REQUEST_BYTES,
             "linger.ms": 1_000,  # `send` flushes
             "message.timeout.ms": _SEND_TIMEOUT_MS,
             "delivery.report.only.error": True,
             "on_delivery": lambda _, message: self._failures.append(message),
         }
-        self._connect()
+        self._producer = self._cluster.producer(self._options)
 
     def send(self, records: Iterable[Record]) -> None:
         """Send records, and wait until the brokers have them all."""
-        with translating_errors(self._cluster):
+        with self._cluster.translating_errors():
             for topic, value, key, partition in records:
                 self._producer.produce(topic, value, key, partition, headers=self._headers)
             self._producer.flush()
@@ -78,9 +60,5 @@ class NativeProducer:
         if self._options["batch.size"] == 1:
             raise BrokerError(f"{too_large(refused[0].topic(), len(refused[0]))}.")
         self._options["batch.size"] = max(1, self._options["batch.size"] // 4)
-        self._connect()
+        self._producer = self._cluster.producer(self._options)
         self.send(Record(m.topic(), m.value(), m.key(), m.partition()) for m in refused)
-
-    def _connect(self) -> None:
-        with translating_errors(self._cluster):
-            self._producer: Any = Producer(options_for(self._cluster) | self._options)

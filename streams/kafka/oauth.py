@@ -14,7 +14,6 @@ from urllib.parse import quote_plus
 
 import aiokafka.abc
 import httpx
-import kafka.net.sasl.oauth
 
 from ..credentials import read_secret, tls_context
 from ..errors import DeftstreamError, Interrupted, without_secrets
@@ -100,16 +99,16 @@ def _with_times(value: str, life_s: float | None) -> Token:
     return Token(value, now_s + life_s / 2, now_s + life_s)
 
 
-class TokenProvider(kafka.net.sasl.oauth.AbstractTokenProvider):
-    """Gives kafka-python a token for each login."""
+class TokenProvider(aiokafka.abc.AbstractTokenProvider):
+    """Gives a client a token for each login, as when the broker has ended an expired session."""
 
     def __init__(self, source: TokenSource, extensions: Mapping[str, str]) -> None:
         self._source, self._extensions = source, dict(extensions)
 
-    def token(self) -> str:  # pyright: ignore[reportIncompatibleMethodOverride]
-        """Without a token it gives one that the broker refuses, since the client retries that."""
+    async def token(self) -> str:  # pyright: ignore[reportIncompatibleMethodOverride]
+        """Without a token it gives one that the broker refuses, since aiokafka retries that."""
         try:
-            return current_token(self._source).value
+            return (await asyncio.to_thread(current_token, self._source)).value
         except DeftstreamError as error:
             log.warning("%s", error)
             return "none"
@@ -120,16 +119,3 @@ class TokenProvider(kafka.net.sasl.oauth.AbstractTokenProvider):
     def for_librdkafka(self, _: object) -> tuple[str, float, str, dict[str, str]]:
         token = current_token(self._source)
         return token.value, token.expires_at_s, "", self._extensions
-
-
-class AsyncTokenProvider(aiokafka.abc.AbstractTokenProvider):
-    """The same for aiokafka, which logs in anew when the broker ends an expired session."""
-
-    def __init__(self, provider: TokenProvider) -> None:
-        self._provider = provider
-
-    async def token(self) -> str:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return await asyncio.to_thread(self._provider.token)
-
-    def extensions(self) -> dict[str, str]:
-        return self._provider.extensions()

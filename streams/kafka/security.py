@@ -67,35 +67,35 @@ class Security:
         if bool(self.sasl) != bool(self.username) and not self.token_file:
             raise ValueError("sasl and username need each other")
 
-    def client_options(self, *, asynchronous: bool = False) -> dict[str, Any]:
-        """kafka-python's options, or aiokafka's. Each call reads the files, which may change."""
-        transport = "SSL" if self.tls else "PLAINTEXT"
-        options: dict[str, Any] = {"security_protocol": transport}
-        if self.tls:
-            options["ssl_context"] = self._context()
-        if self.sasl:
-            options |= {"security_protocol": f"SASL_{transport}", "sasl_mechanism": self.sasl}
-        if self.sasl == "OAUTHBEARER":
-            options["sasl_oauth_token_provider"] = self._token_provider(asynchronous=asynchronous)
-        elif self.sasl:
-            options["sasl_plain_username"] = self.username
-            options["sasl_plain_password"] = self._password()
-        return options
-
     def librdkafka_options(self) -> dict[str, Any]:
-        """The same options, by librdkafka's names."""
-        given = self.client_options()
+        """librdkafka's options. Each call reads the files, which may change."""
+        if self.tls:
+            self._context()  # whose errors name the setting
+        is_oauth, system = self.sasl == "OAUTHBEARER", ssl.get_default_verify_paths()
         options = {
-            "security.protocol": given["security_protocol"],
-            "ssl.ca.location": self.ca_file,
+            "security.protocol": self._protocol,
+            # Both clients must trust the same authorities, and so both go by Python's.
+            "ssl.ca.location": self.tls and (self.ca_file or system.cafile or system.capath),
             "ssl.certificate.location": self.cert_file,
             "ssl.key.location": self.key_file or self.cert_file,
             "sasl.mechanism": self.sasl,
-            "sasl.username": given.get("sasl_plain_username"),
-            "sasl.password": given.get("sasl_plain_password"),
+            "sasl.username": not is_oauth and self.username,
+            "sasl.password": self.sasl and not is_oauth and self._password(),
+            "oauth_cb": is_oauth and self._token_provider().for_librdkafka,
         }
-        if provider := given.get("sasl_oauth_token_provider"):
-            options["oauth_cb"] = provider.for_librdkafka
+        return {name: value for name, value in options.items() if value}
+
+    def aiokafka_options(self) -> dict[str, Any]:
+        """The same options, by aiokafka's names."""
+        is_oauth = self.sasl == "OAUTHBEARER"
+        options = {
+            "security_protocol": self._protocol,
+            "ssl_context": self.tls and self._context(),
+            "sasl_mechanism": self.sasl,
+            "sasl_plain_username": not is_oauth and self.username,
+            "sasl_plain_password": self.sasl and not is_oauth and self._password(),
+            "sasl_oauth_token_provider": is_oauth and self._token_provider(),
+        }
         return {name: value for name, value in options.items() if value}
 
     def diagnose(self, host: str, port: int) -> str | None:
@@ -125,10 +125,14 @@ class Security:
         wanted = "kafka.cert_file" if self.tls else "kafka.tls"
         return f"it listens, but does not answer. It may want {wanted} or kafka.sasl."
 
+    @property
+    def _protocol(self) -> str:
+        return ("SASL_" if self.sasl else "") + ("SSL" if self.tls else "PLAINTEXT")
+
     def _context(self) -> ssl.SSLContext:
         return tls_context("kafka", self.ca_file, self.cert_file, self.key_file)
 
-    def _token_provider(self, *, asynchronous: bool) -> Any:
+    def _token_provider(self) -> Any:
         from . import oauth  # which imports the clients, as reading a config must not
 
         source = oauth.TokenSource(
@@ -140,8 +144,7 @@ class Security:
             ca_file=self.ca_file,
         )
         oauth.current_token(source)  # so that a failure is raised here, with its cause
-        provider = oauth.TokenProvider(source, self.token_extensions)
-        return oauth.AsyncTokenProvider(provider) if asynchronous else provider
+        return oauth.TokenProvider(source, self.token_extensions)
 
     def _password(self) -> str:
         if not (password := read_secret("kafka.password", self.password, self.password_file)):

@@ -8,12 +8,9 @@ there. The marker has no value, so readers of checkpoints pass over it.
 import logging
 from contextlib import closing
 
-from kafka.errors import TopicAuthorizationFailedError
-from kafka.structs import TopicPartition
-
-from ..errors import BrokerError, Interrupted
-from .cluster import Cluster, despite_failover
-from .reading import last_record
+from ..errors import BrokerError
+from .cluster import Cluster, NotAuthorized, TopicPartition
+from .reading import TopicReader, last_record
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +35,10 @@ def declare_sharding(cluster: Cluster, checkpoints: str, *, sharded: bool) -> No
             cluster.send(checkpoints, None, _SHARDED, _PARTITION)
         elif not sharded and last == _SHARDED:
             cluster.send(checkpoints, None, _NOT_SHARDED, _PARTITION)
-    except Interrupted:
-        raise
-    except (BrokerError, ValueError) as error:  # another broker may not know the partition yet
+    except BrokerError as error:  # another broker may not know the partition yet
         log.warning("Producers cannot be told how the stream is sharded: %s", error)
 
 
-@despite_failover
 def _last_key(cluster: Cluster, checkpoints: str) -> bytes | None:
     """The key of the partition's last record: None if it has none, and empty if that is secret."""
     has_records = False
@@ -52,11 +46,8 @@ def _last_key(cluster: Cluster, checkpoints: str) -> bytes | None:
         if cluster.count_partitions(checkpoints).get(checkpoints, 0) <= _PARTITION:
             return None
         partition = TopicPartition(checkpoints, _PARTITION)
-        with cluster.translating_errors(), closing(cluster.consumer()) as consumer:
-            has_records = consumer.end_offsets([partition])[partition] > 0
-        record = last_record(cluster, partition, tombstones=True) if has_records else None
-    except BrokerError as error:
-        if not isinstance(error.__cause__, TopicAuthorizationFailedError):
-            raise
+        with closing(TopicReader(cluster, [checkpoints])) as reader:
+            has_records = reader.ends.get(partition, 0) > 0
+            return last_record(reader, partition, tombstones=True)[0] if has_records else None
+    except NotAuthorized:
         return b"" if has_records else None
-    return record and record.key

@@ -5,18 +5,20 @@ import json
 import random
 import time
 import zlib
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigEntry, ConfigResource, NewTopic
 from confluent_kafka.admin import AlterConfigOpType as Operation
+from kafka import KafkaAdminClient
 from kafka.partitioner.default import murmur2
 
 from deftstream.streams.kafka import transactions
 from deftstream.streams.kafka.cluster import Cluster
 from deftstream.streams.kafka.durability import durability_warnings
-from deftstream.streams.kafka.reading import last_value
+from deftstream.streams.kafka.reading import last_value, newest
 from deftstream.streams.kafka.transactions import TransactionalProducer
 from deftstream.streams.kafka.wire.header import CODEC, CODECS, CONTROL
 from deftstream.streams.kafka.wire.reading import _batches
@@ -78,10 +80,7 @@ def test_control_batches_that_the_cleaner_has_emptied_are_read_past(rig, admin, 
     later = transactional(rig.cluster, f"{rig.stream}-later")
     wait_for(lambda: send(later), "an empty control batch", 40)
 
-    consumer = rig.cluster.consumer(auto_offset_reset="earliest")
-    consumer.assign(rig.cluster.partitions(topic))
-    wait_for(lambda: consumer.poll(100), "kafka-python's first record", 10)
-    consumer.close()
+    assert newest(rig.cluster, topic, 1_000)
     assert last_value(rig.cluster, topic, 0) == label.encode()
     rig.send(*at(1, 2), {"watermark": ORIGIN + DAY})
     assert rig.work().scores == 2
@@ -135,7 +134,7 @@ def set_quota(cluster, client, **quotas):
     operations = [entry.OpData(key=k, value=float(v), remove=False) for k, v in quotas.items()]
     entity = [entry.EntityData(entity_type="client-id", entity_name=client)]
     request = Request(entries=[entry(entity=entity, ops=operations)], validate_only=False)
-    with cluster.admin() as admin:
+    with closing(KafkaAdminClient(bootstrap_servers=cluster.bootstrap)) as admin:
 
         async def send():
             return await admin._manager.send(request)

@@ -1,9 +1,12 @@
 import asyncio
 import math
+from contextlib import closing
+from dataclasses import astuple
 from datetime import UTC, datetime
 from itertools import islice
 
 import pytest
+from kafka import KafkaAdminClient
 
 from deftstream.streams import (
     BrokerError,
@@ -138,3 +141,15 @@ def test_group_resumes_and_repeats_a_batch_that_it_did_not_finish(cluster, strea
 def test_a_consumer_is_kept_out_of_the_workers_group(cluster, stream):
     with pytest.raises(DeftstreamError, match="is the worker's"):
         ScoreConsumer(cluster.bootstrap, stream=stream, group=stream)
+
+
+def test_a_closed_producer_refuses_records(cluster, stream, topics):
+    (producer := Producer(cluster.bootstrap, stream=stream)).close()
+    with pytest.raises(BrokerError, match="has been closed"):
+        producer.send(Edge("1", "a", "b", NOON))
+
+
+def test_a_topics_id_has_the_form_that_released_commits_store(cluster, topics):
+    with closing(KafkaAdminClient(bootstrap_servers=cluster.bootstrap)) as admin:
+        described = admin.describe_topics(list(astuple(topics)))
+    assert cluster.topic_ids(*astuple(topics)) == {t["name"]: str(t["topic_id"]) for t in described}

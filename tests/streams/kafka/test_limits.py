@@ -3,15 +3,15 @@
 import asyncio
 import random
 import zlib
+from concurrent.futures import Future
 from dataclasses import replace
 
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.client import AIOKafkaClient
 from aiokafka.protocol.produce import ProduceRequest
-from kafka import KafkaAdminClient
-from kafka.admin import ConfigResource, ConfigResourceType
-from kafka.errors import InvalidConfigurationError, PolicyViolationError
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient, ConfigResource, ConfigSource, NewTopic
 from kafka.partitioner.default import murmur2
 
 from deftstream.streams.errors import BrokerError
@@ -21,6 +21,7 @@ from deftstream.streams.kafka.reading import newest
 from deftstream.streams.kafka.transactions import TransactionalProducer
 from deftstream.streams.kafka.wire.writing import Messages
 from deftstream.streams.records.topics import Packing, Replication, Topics
+from deftstream.streams.waiting import wait_until
 from tests import plain_client
 
 HEADER = ("from", b"here")
@@ -38,9 +39,8 @@ def incompressible(count, size):
 def create(cluster, name, partitions=1, **configs):
     configs = {key.replace("_", "."): str(value) for key, value in configs.items()}
     with cluster.admin() as admin:
-        topic = {"num_partitions": partitions, "replication_factor": 1, "configs": configs}
-        admin.create_topics({name: topic})
-        admin.wait_for_topics([name])
+        admin.create_topics([NewTopic(name, partitions, 1, config=configs)])[name].result()
+    assert wait_until(lambda: cluster.count_partitions(name), 0.05, 10)
     return name
 
 
@@ -125,33 +125,29 @@ def test_the_native_producer_partitions_as_it_is_told(cluster, stream, partition
 @pytest.mark.parametrize(
     ("fixed", "error"),
     [
-        ({"min.insync.replicas", "segment.bytes"}, InvalidConfigurationError),
-        ({"segment.bytes"}, PolicyViolationError),
-        ({"min.insync.replicas"}, PolicyViolationError),
+        ({"min.insync.replicas", "segment.bytes"}, KafkaError.INVALID_CONFIG),
+        ({"segment.bytes"}, KafkaError.POLICY_VIOLATION),
+        ({"min.insync.replicas"}, KafkaError.POLICY_VIOLATION),
     ],
 )
 def test_topics_go_without_the_configs_that_a_service_fixes(
     cluster, stream, monkeypatch, fixed, error
 ):
-    create_topics, topics = KafkaAdminClient.create_topics, Topics().of(stream)
+    create_topics, topics = AdminClient.create_topics, Topics().of(stream)
 
     def managed(admin, asked, **options):
-        if not any(fixed & each["configs"].keys() for each in asked.values()):
+        if not any(fixed & each.config.keys() for each in asked):
             return create_topics(admin, asked, **options)
-        refusal = {"error_code": error.errno, "error_message": "It cannot be set."}
-        return {"topics": [{"name": name} | refusal for name in asked]}
+        (refusal := Future()).set_exception(KafkaException(KafkaError(error, "It cannot be set.")))
+        return {each.topic: refusal for each in asked}
 
-    monkeypatch.setattr(KafkaAdminClient, "create_topics", managed)
+    monkeypatch.setattr(AdminClient, "create_topics", managed)
     if "min.insync.replicas" in fixed:  # which the user has asked for here
         with pytest.raises(BrokerError, match=r"refused to create .* It cannot be set"):
             replace(cluster, replication=Replication(1, 1)).create_topics(topics, 1)
     cluster.create_topics(topics, 1)
     with cluster.admin() as admin:
-        resource = ConfigResource(ConfigResourceType.TOPIC, topics.checkpoints)
-        configs = admin.describe_configs([resource], config_filter="all")["topic"]
-    own = {
-        key
-        for key, each in configs[topics.checkpoints].items()
-        if each["config_source"] == "DYNAMIC_TOPIC_CONFIG"
-    }
+        (configs,) = admin.describe_configs([ConfigResource("topic", topics.checkpoints)]).values()
+        source = ConfigSource.DYNAMIC_TOPIC_CONFIG.value
+        own = {key for key, each in configs.result().items() if each.source == source}
     assert own == {"cleanup.policy", "min.insync.replicas", "segment.bytes"} - fixed

@@ -150,7 +150,7 @@ def test_producer_that_may_only_write_edges(secure, stream, caplog, may_describe
 
     security = Security(**settings(folder, "SASL_PLAINTEXT", "PLAIN"))
     as_ana = Cluster(at["SASL_PLAINTEXT"], security)
-    with pytest.raises(BrokerError, match="TopicAuthorizationFailed"):
+    with pytest.raises(BrokerError, match=f"{topics.scores} .*AUTHORIZATION_FAILED.*the ACLs"):
         for _ in range(100):  # until the last ACL is in force
             as_ana.count_partitions(topics.scores)
 
@@ -212,7 +212,7 @@ def test_error_names_its_cause(secure, monkeypatch, listener, change, message):
 )
 def test_missing_secret_is_named(options, message):
     with pytest.raises(ConfigError, match=message):
-        Security(**options).client_options()
+        Security(**options).librdkafka_options()
 
 
 def test_password_is_not_in_the_repr():

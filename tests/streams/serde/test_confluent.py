@@ -116,10 +116,11 @@ def test_a_schemas_guid_may_be_in_a_header(cluster, stream):
         (DATA, b"a", [("__value_schema_id", unknown)]),
     ]
     fetch = MemoryRecordsBuilder(2, 0, 10_000)
-    with closing(cluster.producer()) as producer:
-        for data, account, each in messages:
-            producer.send(topics.edges, data, account, each, partition=0).get(30)
-            fetch.append(0, account, data, each)
+    producer = cluster.producer({})
+    for data, account, each in messages:
+        producer.produce(topics.edges, data, account, 0, headers=each)
+        fetch.append(0, account, data, each)
+    assert producer.flush(30) == 0
     fetch.close()
     batches = [
         read_fetch("t", 0, bytes(fetch.buffer()), 0, [])[0],

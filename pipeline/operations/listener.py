@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from ipaddress import ip_address
-from pathlib import Path
 from urllib.parse import urlsplit
 
+from ...streams.credentials import read_secret
 from ...streams.errors import ConfigError
 from ..config.console import Console
 from ..config.serve import Serve
@@ -62,12 +62,7 @@ def open_listener(settings: Console | Serve, *, or_any_port: bool = False) -> It
 
 def _token(settings: Console | Serve) -> str:
     section, service = _SERVICES[type(settings)]
-    if not (token := settings.token.strip()) and settings.token_file:
-        try:
-            token = Path(settings.token_file).read_text("utf-8-sig").strip()
-        except (OSError, UnicodeError) as error:
-            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-            raise ConfigError(f"{section}.token_file cannot be read: {cause}.") from None
+    token = read_secret(f"{section}.token", settings.token.strip(), settings.token_file).strip()
     if (settings.token or settings.token_file) and not (
         len(token) >= _MIN_TOKEN_LENGTH and token.isprintable()
     ):

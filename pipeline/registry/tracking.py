@@ -1,6 +1,7 @@
 """MLflow's client, and the runs in which training is recorded."""
 
 import os
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -61,6 +62,13 @@ class Run:
 
     def log_folder(self, folder: Path, name: str) -> None:
         self.client.log_artifacts(self.id, str(folder), name)
+
+    @contextmanager
+    def folder(self, name: str) -> Iterator[Path]:
+        """Yield an empty folder, whose files become the artifacts under `name`."""
+        with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+            yield Path(folder)
+            self.log_folder(Path(folder), name)
 
     def _log(self, points: list[tuple[str, float, int]]) -> None:
         now_ms = time.time_ns() // 1_000_000

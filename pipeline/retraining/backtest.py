@@ -10,7 +10,6 @@ import msgspec
 import numpy as np
 import pyarrow.compute as pc
 
-from ...models.core.devices import choose_device
 from ...models.core.metrics import pr_auc
 from ...streams.datasets.source import Source
 from ...streams.errors import ConfigError
@@ -102,8 +101,8 @@ def backtest(source: Source, config: Config, registry: Registry, seeds: int) -> 
     split, fitted = fitted_windows(past, config, test=True)
     truth = ground_truth(past, config, Maturity.of(config))
     quarter = max(past.span.stop - len(past.span) // 4, fitted.stop)
-    about = parameters(config, str(choose_device(config.runtime.device)))
-    with registry.run(f"backtest {source.name}", about | {"split": split, "seeds": seeds}) as run:
+    about = parameters(config) | {"split": split, "seeds": seeds}
+    with registry.run(f"backtest {source.name}", about) as run:
         results, windows, curves = [], [], {"frozen": [], "retrained": []}
         for seed in range(config.train.seed, config.train.seed + seeds):
             log.info("Backtest with seed %d", seed)
@@ -137,13 +136,10 @@ def backtest(source: Source, config: Config, registry: Registry, seeds: int) -> 
             "alarm": [alarm.window for alarm in results[0].alarms],
             "promotion": [j.window or 0 for j in results[0].jobs if j.outcome == "promoted"],
         }
-        with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+        with run.folder("backtest") as folder:
             quality = {name: np.array(each) for name, each in curves.items()}
-            draw_backtest(source.name, windows, quality, events, Path(folder, "backtest.png"))
-            Path(folder, "results.json").write_bytes(
-                msgspec.json.format(msgspec.json.encode(report))
-            )
-            run.log_folder(Path(folder), "backtest")
+            draw_backtest(source.name, windows, quality, events, folder / "backtest.png")
+            (folder / "results.json").write_bytes(msgspec.json.format(msgspec.json.encode(report)))
         run.log_metrics({f"{name}/last_quarter_pr_auc": getattr(last, name) for name in curves})
     return report
 

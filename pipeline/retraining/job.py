@@ -6,10 +6,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from ...models.core.devices import choose_device
 from ...models.core.fit import Epoch
 from ...models.core.label_bias import correct_labels
-from ...models.core.scorer import FitJob
 from ...models.scorers.detector import Detector
 from ..archive.archive import Archive
 from ..archive.metadata_store import JobOutcome, Trigger
@@ -19,7 +17,7 @@ from ..registry.tracking import Run
 from ..scoring.model import Model, ModelMetadata
 from ..scoring.training_rows import TrainingRows
 from ..training.arrival import arrival_job
-from ..training.train import parameters, validation_figures
+from ..training.train import job_for, parameters, validation_figures
 from . import plots
 from .dataset import RetrainingDataset, TooFewLabels
 from .gate import run_gate
@@ -53,7 +51,7 @@ class JobRunner:
         config = self.config
         tags = {"source": "the archive", "scorer": config.train.scorer}
         tags["trigger"] = ", ".join(dict.fromkeys(each.kind for each in triggers))
-        settings = parameters(config, str(choose_device(config.runtime.device)))
+        settings = parameters(config)
         for section in ("retrain", "gate"):
             settings |= {f"{section}.{k}": v for k, v in asdict(getattr(config, section)).items()}
         settings["reasons"] = " ".join(each.reason for each in triggers)[:5_000]
@@ -109,9 +107,8 @@ class JobRunner:
             f"gate_{k}": v for k, v in asdict(gate).items() if isinstance(v, int | float)
         }
         run.log_metrics(figures | gate_figures | {"threshold": candidate.detector.threshold})
-        with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
-            plots.draw_job(curves, scores, Path(folder))
-            run.log_folder(Path(folder), "plots")
+        with run.folder("plots") as folder:
+            plots.draw_job(curves, scores, folder)
         tags = tags | {"start": start, "split": f"{len(train)}/{len(validation)}"}
         tags |= {name: f"{value:.4f}" for name, value in figures.items()} | gate.tags("gate")
         version = registry.register(run, candidate, {k: str(v) for k, v in tags.items()})
@@ -134,15 +131,8 @@ class JobRunner:
     ) -> tuple[dict[str, Model], dict[str, list[Epoch]]]:
         """Fit a model from each starting point. Return the models and their epochs, by its name."""
         config = dataset.config
-        job = FitJob(
-            task=config.task,
-            train=dataset.training_examples(train),
-            validation=dataset.examples(validation),
-            deft=config.model,
-            fit=config.train,
-            trees=config.trees,
-            device=config.runtime.device,
-            validation_days=config.days_in(len(validation)),
+        job = job_for(
+            dataset.training_examples(train), dataset.examples(validation), validation, config
         )
         corrected, arrival = correct_labels(job, presumed=config.labels.presumes_licit), None
         rows = TrainingRows.learnt(corrected.job, dataset.row_keys(train, validation), train.start)

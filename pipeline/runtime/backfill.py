@@ -22,13 +22,12 @@ from ..scoring.active_models import ServedModel
 from ..scoring.model import Model
 from ..state.keys import Keys, combine, hash_ids
 from .checkpointing import CheckpointedEngine
-from .codecs import encoder_for
+from .driver import WINDOWS_AT_ONCE, Driver
 from .pending_commit import PendingCommit
 
 # Below every partition, so that of two edges with one id, the backfill's counts.
 PARTITION = -1
 
-_COMMIT_EVERY_ROWS = 500_000
 _PAUSES_AMONG_EDGES = 1_000
 
 
@@ -70,65 +69,55 @@ class Backfill:
         model: Model,
         *,
         alerts: bool = False,
-        windows_at_once: int = 200,
+        windows_at_once: int = WINDOWS_AT_ONCE,
     ) -> None:
-        self.loaded, self._windows_at_once = Loaded(), windows_at_once
-        self._archive, self._config, last = archive, config, archive.last()
+        self.loaded, self._config, last = Loaded(), config, archive.last()
         if last and (last.progress.offsets or (last.rebuilt and last.in_backfill)):
             raise ConfigError(
                 f"A worker has written to the archive at {archive}, and history cannot be put "
                 "before what it has scored. Backfill a new stream, before its first worker starts."
             )
-        self._encoder = encoder_for(config)
         self._earlier = last.progress if last else Progress({})
         self._windower = Windower(config.spec, self._earlier.first_open)
         self.checkpointed = CheckpointedEngine(archive, config, ServedModel(model, alerts))
         if last:
             self.checkpointed.resume(last, self._windower)
+        self._driver = Driver(self.checkpointed, self._windower, config, "", windows_at_once)
         self._waiting = {kind: _identities(kind, self._windower.open_rows(kind)) for kind in INPUTS}
 
     def run(self, source: Source, *, close_all: bool = False) -> Iterator[PendingCommit]:
         """Load a source, and yield each commit's contents. `close_all` leaves no window open."""
-        spec, pending, rows = self._config.spec, PendingCommit(), 0
+        spec, driver = self._config.spec, self._driver
         span, start, recent = source.span(spec), FOREVER, np.empty(0, np.int64)
         for window in source.windows(spec):
             times = columns.array(window.edges, "time")
             recent = np.concatenate([recent, times])[-_PAUSES_AMONG_EDGES:]
             start = min(start, int(times.min(initial=FOREVER)))
-            rows += self._add(window)
+            self._add(window)
             if len(recent):
-                self._close(spec.first_open(int(recent[-1])), pending)
-            if rows >= _COMMIT_EVERY_ROWS or len(pending.results) >= self._windows_at_once:
-                yield self._commit(pending, None)
-                pending, rows = PendingCommit(), 0
+                driver.close(spec.first_open(int(recent[-1])))
+            if driver.is_commit_due:
+                yield self._commit(None)
         if not len(recent):
             raise ConfigError(f"{source.name} holds no edges to backfill.")
         if close_all:
-            self._close(span.stop, pending)
-        yield self._commit(pending, self._boundary(start, recent, own_ids=source.own_ids))
+            driver.close(span.stop)
+        yield self._commit(self._boundary(start, recent, own_ids=source.own_ids))
 
-    def _add(self, window: Window) -> int:
-        """Add a window's rows that no earlier backfill had. Return how many rows it has."""
-        rows = sum(len(getattr(window, kind)) for kind in INPUTS)
-        if window.index < self._earlier.first_open:
-            self.loaded.skipped += rows
-            return 0
+    def _add(self, window: Window) -> None:
+        """Add a window's rows that no earlier backfill had."""
         for kind in INPUTS:
-            table: pa.Table = getattr(window, kind)
+            rows: pa.Table = getattr(window, kind)
+            if window.index < self._earlier.first_open:
+                self.loaded.skipped += len(rows)
+                continue
             if len(self._waiting[kind]):
-                again = np.isin(_identities(kind, table), self._waiting[kind])
-                table, self.loaded.skipped = (
-                    table.filter(~again),
-                    self.loaded.skipped + int(again.sum()),
-                )
-            origin = pa.array(np.full(len(table), PARTITION, np.int32))
-            position = table.column_names.index("partition")
-            self._windower.add(kind, table.set_column(position, "partition", origin))
-        return rows
-
-    def _close(self, before: int, pending: PendingCommit) -> None:
-        for window in self._windower.close(before):
-            pending.add(self.checkpointed.engine.step(window), "", self._encoder)
+                again = np.isin(_identities(kind, rows), self._waiting[kind])
+                rows = rows.filter(~again)
+                self.loaded.skipped += int(again.sum())
+            origin = pa.array(np.full(len(rows), PARTITION, np.int32))
+            position = rows.column_names.index("partition")
+            self._driver.add(kind, rows.set_column(position, "partition", origin))
 
     def _boundary(self, start: int, recent: np.ndarray, *, own_ids: bool) -> BackfillBoundary:
         """Where all backfills so far end. `recent` are the times of this one's last edges."""
@@ -144,10 +133,9 @@ class Backfill:
             )
         return boundary
 
-    def _commit(self, pending: PendingCommit, boundary: BackfillBoundary | None) -> PendingCommit:
+    def _commit(self, boundary: BackfillBoundary | None) -> PendingCommit:
         """Only the last commit has a `boundary`. A worker refuses to go on from any other."""
-        progress = Progress({}, self._windower.first_open, boundary=boundary)
-        self.checkpointed.commit(pending, progress, self._windower)
+        pending = self._driver.commit(Progress({}, boundary=boundary))
         loaded, summaries = self.loaded, pending.summaries
         loaded.windows += len(summaries)
         loaded.scores += sum(each.scores for each in summaries)

@@ -13,7 +13,6 @@ from ...streams.errors import ConfigError, StorageError
 from ...streams.records import columns
 from ...streams.records.columns import INPUTS, TIME_COLUMN, Input
 from ...streams.records.types import Rejected
-from ...streams.windowing.intake import Progress
 from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import Windower
 from ..archive.archive import Archive
@@ -26,11 +25,9 @@ from ..config.config import Config
 from ..scoring.active_models import ServedModel
 from ..scoring.model import Model
 from .checkpointing import CheckpointedEngine
-from .codecs import encoder_for
 from .conversion import Conversion
-from .pending_commit import Gap, PendingCommit
-
-_COMMIT_EVERY_ROWS, _COMMIT_EVERY_WINDOWS = 500_000, 200
+from .driver import Driver
+from .pending_commit import Gap
 
 
 class Rebuild:
@@ -135,43 +132,37 @@ class Rebuild:
         checkpointed.rebuilt = Rebuilt(last.digest, None, NEVER)
         # No id may come to mean another case.
         checkpointed.gatherer.restore(CASE_LOG.empty_table(), last.cases_opened)
-        windower, encoder = Windower(self._new.spec), encoder_for(self._new)
-        pending, rows, sequence = PendingCommit(), 0, 0
+        windower, sequence = Windower(self._new.spec), 0
+        driver = Driver(checkpointed, windower, self._new, self._new.topic_names.edges)
         for commit in source.commits(last):
-            rows += sum(self._add(windower, kind, source.rows(commit, kind)) for kind in INPUTS)
+            for kind in INPUTS:
+                self._add(driver, kind, source.rows(commit, kind))
+            pending = driver.pending
             pending.rejected += [Rejected(**r) for r in source.rows(commit, "rejected").to_pylist()]
             pending.gaps += [Gap(**each) for each in source.rows(commit, "gaps").to_pylist()]
             if (first_open := commit.progress.first_open) != NEVER:
-                for window in windower.close(
-                    self._new.spec.index(self._old.spec.start(first_open))
-                ):
-                    pending.add(
-                        checkpointed.engine.step(window), self._new.topic_names.edges, encoder
-                    )
-                    self.counts["windows"] += bool(pending.results[-1].summary)
-            if rows >= _COMMIT_EVERY_ROWS or len(pending.results) >= _COMMIT_EVERY_WINDOWS:
-                checkpointed.commit(pending, Progress({}, windower.first_open), windower)
-                pending, rows, sequence = PendingCommit(), 0, sequence + 1
+                driver.close(self._new.spec.index(self._old.spec.start(first_open)))
+            if driver.is_commit_due:
+                self.counts["windows"] += len(driver.commit().closed)
+                sequence += 1
             yield
 
         for kind, open_ones in waiting.items():
-            self._add(windower, kind, open_ones)
+            self._add(driver, kind, open_ones)
         was_published = last.unscored_from is None
         checkpointed.rebuilt = Rebuilt(
             last.digest, sequence, windower.first_open if was_published else NEVER
         )
-        progress = msgspec.structs.replace(last.progress, first_open=windower.first_open)
-        checkpointed.commit(pending, progress, windower)
+        self.counts["windows"] += len(driver.commit(last.progress).closed)
 
-    def _add(self, windower: Windower, kind: Input, rows: pa.Table) -> int:
+    def _add(self, driver: Driver, kind: Input, rows: pa.Table) -> None:
         """Put archived rows in the new windows that hold their times or, if late, their arrival."""
         spec, times = self._new.spec, columns.array(rows, TIME_COLUMN[kind])
         archived: Any = columns.array(rows, "window")
         window = spec.index(np.maximum(times, self._old.spec.start(archived)))
         placed = self._conversion.convert(kind, rows).append_column("window", pa.array(window))
-        windower.add(kind, placed.append_column("late", pa.array(window != spec.index(times))))
+        driver.add(kind, placed.append_column("late", pa.array(window != spec.index(times))))
         self.counts[kind] += len(rows)
-        return len(rows)
 
 
 def _settled(archive: Archive) -> tuple[Commit, dict[Input, pa.Table]]:

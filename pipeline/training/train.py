@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import tempfile
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from importlib import resources
@@ -14,6 +15,7 @@ from ...models.core.devices import choose_device
 from ...models.core.fit import Epoch, OnEpoch
 from ...models.core.label_bias import correct_labels
 from ...models.core.scorer import FitJob
+from ...models.core.snapshot import Example
 from ...models.scorers.detector import Detector
 from ..config.config import Config
 from ..labels.maturity import horizon_warning
@@ -39,19 +41,19 @@ class Trained:
     by_account: bool
 
 
-def job_for(examples: Examples, config: Config, on_epoch: OnEpoch, classes: int = 2) -> FitJob:
-    """What a scorer is to be fitted on, under the config's settings."""
+def job_for(
+    train: Sequence[Example], validation: Sequence[Example], validated: range, config: Config
+) -> FitJob:
+    """What a scorer is to be fitted on. `validated` has the windows of `validation`."""
     return FitJob(
         task=config.task,
-        train=examples.train,
-        validation=examples.validation,
+        train=train,
+        validation=validation,
         deft=config.model,
         fit=config.train,
         trees=config.trees,
         device=config.runtime.device,
-        on_epoch=on_epoch,
-        classes=classes,
-        validation_days=config.days_in(len(examples.validated)),
+        validation_days=config.days_in(len(validated)),
     )
 
 
@@ -59,8 +61,10 @@ def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: 
     """Fit and calibrate a model. It is not registered."""
     learnt = range(examples.fitted.start, examples.validated.stop)
     pool = Accounts(examples.accounts["validation"]).highest if examples.accounts else None
-    job = job_for(examples, config, on_epoch)
-    corrected = correct_labels(job, presumed=config.labels.presumes_licit)
+    job = job_for(examples.train, examples.validation, examples.validated, config)
+    corrected = correct_labels(
+        replace(job, on_epoch=on_epoch), presumed=config.labels.presumes_licit
+    )
     detector, arrival = Detector.fit_corrected(corrected, pool), None
     if rows := examples.arrival:
         log.info("Fitting the arrival model")
@@ -80,7 +84,7 @@ def train(source: TrainingSource, config: Config, registry: Registry, on_epoch: 
     with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
         examples = prepare(source, config, Path(folder))
         about = {"source": source.name, "split": str(examples.split), "scorer": config.train.scorer}
-        with registry.run(f"train {source.name}", about | parameters(config, device)) as run:
+        with registry.run(f"train {source.name}", about | parameters(config)) as run:
 
             def report(epoch: Epoch) -> None:
                 run.log_metrics(
@@ -107,7 +111,7 @@ def validation_figures(model: Model) -> dict[str, float]:
     }
 
 
-def parameters(config: Config, device: str) -> dict[str, Any]:
+def parameters(config: Config) -> dict[str, Any]:
     """What a run records of the settings. No address or path is among them."""
     sections = {
         name: asdict(getattr(config, name))
@@ -122,8 +126,8 @@ def parameters(config: Config, device: str) -> dict[str, Any]:
         | window
         | {f"aggregates.{name}": each.key for name, each in config.aggregate_definitions.items()}
         | {f"labels.{key}": getattr(config.labels, key) for key in ("mature_after", "unlabelled")}
-        | {"task": config.stream.task, "device": device, "deftstream": version("deftstream")}
-        | {"code_sha256": _code_digest()}
+        | {"task": config.stream.task, "device": str(choose_device(config.runtime.device))}
+        | {"deftstream": version("deftstream"), "code_sha256": _code_digest()}
     )
 
 

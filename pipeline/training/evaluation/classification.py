@@ -49,7 +49,8 @@ class _Logits:
 def run_trials(source: Source, config: Config, plan: Plan, folder: Path) -> Trials:
     """Fit each of the plan's models with each seed, and measure it on the test windows."""
     examples = prepare(RecordedTrainingSource(source, config.spec), config, folder, test=True)
-    job = job_for(examples, config, plan.on_epoch, source.classes)
+    job = job_for(examples.train, examples.validation, examples.validated, config)
+    job = replace(job, on_epoch=plan.on_epoch, classes=source.classes)
     corrected = correct_labels(job, presumed=config.labels.presumes_licit)
     job = corrected.job
     # Where validation counts unlabelled rows as licit, to undo biased labels, so must the test.

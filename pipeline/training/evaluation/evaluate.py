@@ -10,7 +10,6 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ....models.core.devices import choose_device
 from ....models.core.fit import OnEpoch
 from ....streams.datasets.source import Source
 from ....streams.errors import ConfigError
@@ -82,13 +81,13 @@ def evaluate(
         models, range(config.train.seed, config.train.seed + seeds), on_start, on_epoch, compare
     )
     config = with_delay_of(RecordedTrainingSource(source, config.spec), config)
-    about = parameters(config, str(choose_device(config.runtime.device)))
+    about = parameters(config)
     about |= {"source": source.name, "seeds": seeds, "models": ",".join(models)}
 
     with registry.run(f"evaluate {source.name}", about) as run:
         with tempfile.TemporaryDirectory(prefix="deftstream-") as scratch:
             trials = task.run_trials(source, config, plan, Path(scratch))
-        with tempfile.TemporaryDirectory(prefix="deftstream-") as folder:
+        with run.folder("evaluation") as folder:
             evaluation = Evaluation(
                 source=source.name,
                 task=config.stream.task,
@@ -105,12 +104,11 @@ def evaluate(
                 results=summarise(trials),
                 run_id=run.id,
                 artifacts=run.artifact_uri("evaluation"),
-                plots=draw(trials, f"{source.name}, split {trials.split}", Path(folder)),
+                plots=draw(trials, f"{source.name}, split {trials.split}", folder),
             )
-            Path(folder, "results.json").write_bytes(
+            (folder / "results.json").write_bytes(
                 msgspec.json.format(msgspec.json.encode(evaluation))
             )
-            run.log_folder(Path(folder), "evaluation")
         _log_metrics(run, trials, evaluation.results)
     return evaluation
 

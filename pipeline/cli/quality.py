@@ -6,12 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...streams.errors import ConfigError
-from .options import (
-    DEFAULT_HOME,
-    HomeOption,
-    JsonOption,
-    open_initialised,
-)
+from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
 from .terminal import show, table
 
 if TYPE_CHECKING:

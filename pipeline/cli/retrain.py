@@ -8,12 +8,7 @@ import typer
 
 from ...streams.waiting import Interval
 from .logs import log
-from .options import (
-    DEFAULT_HOME,
-    HomeOption,
-    JsonOption,
-    open_initialised,
-)
+from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
 from .terminal import show
 
 if TYPE_CHECKING:

@@ -18,10 +18,11 @@ _PROGRESS_EVERY_S = 5
 
 
 def interrupt_on_signals() -> None:
-    """Make SIGTERM and SIGHUP act as Ctrl-C, for a command that must stop its broker at the end."""
+    """Make SIGTERM and SIGHUP act as Ctrl-C, for a command that must end in good order."""
     for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda *_: signal.raise_signal(signal.SIGINT))
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # as SIGHUP is under nohup
+            signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 

@@ -1,17 +1,11 @@
 """The `trainer` command."""
 
-import signal
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .options import (
-    DEFAULT_HOME,
-    HomeOption,
-    JsonOption,
-    open_initialised,
-)
-from .terminal import show
+from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
+from .terminal import interrupt_on_signals, show
 
 if TYPE_CHECKING:
     from ..archive.metadata_store import JobRecord
@@ -33,9 +27,6 @@ def trainer(
     from ..retraining.service import serve
 
     jobs: list[JobRecord] = []
-    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        serve(home, config, cluster, jobs.append, until_idle=until_idle)
-    finally:
-        signal.signal(signal.SIGTERM, previous_handler)
+    interrupt_on_signals()
+    serve(home, config, cluster, jobs.append, until_idle=until_idle)
     show({"jobs": jobs}, as_json, "\n".join(map(str, jobs)) or "No job was due.")

@@ -7,12 +7,7 @@ from typing import Annotated
 import typer
 
 from ...streams.errors import ConfigError
-from .options import (
-    DEFAULT_HOME,
-    HomeOption,
-    JsonOption,
-    open_initialised,
-)
+from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
 from .terminal import progress, show, table
 
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
-from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from .connections import IDLE_S, BoundedConnection, Connections
 
 
-def http_server(app: Starlette, connections: Connections) -> uvicorn.Server:
+def http_server(app: ASGIApp, connections: Connections) -> uvicorn.Server:
     """A quiet Uvicorn server whose clients are held to the limits of `connections`."""
     protocol: Any = partial(BoundedConnection, connections)
     settings = uvicorn.Config(

@@ -4,12 +4,12 @@ import logging
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Thread
 
 from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 
 from ...streams.errors import ConfigError
+from ...streams.waiting import in_background
 from ..config.sections import Metrics as Settings
 from .connections import Connections
 from .http import http_server, metrics_route, probe_route
@@ -31,13 +31,11 @@ def serve_metrics(metrics: Metrics, settings: Settings) -> Iterator[None]:
     server = http_server(_app(metrics), Connections(_MOST_CONNECTIONS))
     with _bind(settings) as listening:
         log.info("Metrics are at %smetrics", Listener(listening, "").url)
-        thread = Thread(target=server.run, args=([listening],), name="metrics", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            server.should_exit = server.force_exit = True
-            thread.join()
+        with in_background("metrics", lambda _: server.run([listening])):
+            try:
+                yield
+            finally:
+                server.should_exit = server.force_exit = True
 
 
 def _app(metrics: Metrics) -> Starlette:

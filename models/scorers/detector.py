@@ -24,7 +24,7 @@ from ..deft.attribution import typical_row
 from ..deft.classifier import Classifier
 from .catalogue import scorer_class
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CURVE = "curve.safetensors"
 
 Pooling = Callable[[NDArray[Any]], NDArray[Any]]

@@ -23,10 +23,11 @@ import pyarrow.compute as pc
 
 from ...streams.errors import StorageError
 from ...streams.records.times import TimeAxis
+from ..migration.records import MISSING_COLUMNS
 from .commit import Commit
 from .segments import COMMIT, MANIFESTS, Segments, despite_compaction
 from .store import Store, conformed, despite_replacement
-from .tables import ADDED, ARCHIVED, for_files
+from .tables import ARCHIVED, for_files
 
 _T = TypeVar("_T")
 
@@ -82,6 +83,10 @@ class Archive:
         """The path at which this writer stores a commit's working file."""
         return f"{self._working}/{sequence:012}-{self._writer}-{name}"
 
+    def manifest_file(self, sequence: int) -> str:
+        """The path of a commit's manifest, for as long as no segment holds it."""
+        return f"shard-{self.shard}/manifests/{sequence:012}.json"
+
     def stage(self, staged: StagedCommit) -> None:
         """Write a commit's files. No reader sees them until it is published."""
         commit = staged.commit
@@ -103,7 +108,7 @@ class Archive:
 
         Doing so again, however much later, does no harm: no later commit names the deleted files.
         """
-        manifest, sequence = self._manifest(commit.sequence), commit.sequence
+        manifest, sequence = self.manifest_file(commit.sequence), commit.sequence
         if (published := self.commit(sequence)) is None:
             temporary = self.working_file(sequence, "manifest.json")
             self.store.write_whole(manifest, commit.encode(), temporary)
@@ -137,7 +142,7 @@ class Archive:
             if segment is None:
                 return self.read(commit.tables[table], table)
             rows = self.segments.rows(segment, table, commit.sequence)
-            return conformed(rows, ARCHIVED[table], ADDED.get(table))
+            return conformed(rows, ARCHIVED[table], MISSING_COLUMNS.get(table))
 
         return self._wherever(commit.sequence, read)
 
@@ -162,7 +167,7 @@ class Archive:
             return pa.concat_tables(parts)
 
         rows = despite_compaction([self.segments], scan)
-        for name, value in ADDED.get(table, {}).items():
+        for name, value in MISSING_COLUMNS.get(table, {}).items():
             if name in rows.column_names and rows[name].null_count:
                 filled = rows[name].fill_null(pa.scalar(value, schema.field(name).type))
                 rows = rows.set_column(rows.column_names.index(name), name, filled)
@@ -187,7 +192,7 @@ class Archive:
 
     def read(self, file: str, table: str) -> pa.Table:
         """A file of one of the ARCHIVED tables, with its times as ticks again."""
-        return self.store.read_table(file, ARCHIVED[table], ADDED.get(table))
+        return self.store.read_table(file, ARCHIVED[table], MISSING_COLUMNS.get(table))
 
     def commit(self, sequence: int) -> Commit | None:
         """The published commit with a sequence number, if there is one."""
@@ -197,7 +202,7 @@ class Archive:
                 file = self.segments.file(segment, MANIFESTS)
                 data = self.segments.rows(segment, MANIFESTS, sequence)[0][0].as_py()
             else:
-                data = self.store.read_whole(file := self._manifest(sequence))
+                data = self.store.read_whole(file := self.manifest_file(sequence))
             return Commit.decode(data, self.store.locate(file)) if data else None
 
         return self._wherever(sequence, read)
@@ -234,7 +239,9 @@ class Archive:
         merged = [each for each in self.segments.known if each.start in commits]
         own = (each for each in commits if not self.segments.holding(each))
         markers = {each.start: f"{self.segments.folder(each)}.json" for each in merged}
-        return [file for _, file in sorted((markers | {n: self._manifest(n) for n in own}).items())]
+        return [
+            file for _, file in sorted((markers | {n: self.manifest_file(n) for n in own}).items())
+        ]
 
     def unmerged(self) -> list[int]:
         """The commits that have manifests of their own, in order. The latest always does."""
@@ -243,7 +250,7 @@ class Archive:
 
     def _published(self, sequence: int) -> Commit:
         if (commit := self.commit(sequence)) is None:
-            lost = self.store.locate(self._manifest(sequence))
+            lost = self.store.locate(self.manifest_file(sequence))
             raise StorageError(f"The archive has lost {lost}. Restore it from a backup.")
         return commit
 
@@ -272,7 +279,7 @@ class Archive:
                 self.segments.delete(unwanted)
             else:
                 self.store.delete_folder(self._folder(unwanted.start))
-                self.store.delete(self._manifest(unwanted.start))
+                self.store.delete(self.manifest_file(unwanted.start))
 
     def _files(self, sequence: int) -> list[str]:
         """The files of a commit, whoever wrote them, and the working files up to it."""
@@ -292,9 +299,6 @@ class Archive:
 
     def _folder(self, sequence: int) -> str:
         return f"shard-{self.shard}/commits/{sequence:012}"
-
-    def _manifest(self, sequence: int) -> str:
-        return f"shard-{self.shard}/manifests/{sequence:012}.json"
 
 
 def _is_merged(file: str) -> bool:

@@ -1,26 +1,20 @@
-"""The record of one commit. It is both the checkpoint in Kafka and the manifest in the archive.
+"""The record of one commit. It is both the checkpoint in Kafka and the manifest in the archive."""
 
-These records are stored, so a field keeps its stored name, and a new field needs a default that is
-right for the commits that lack it.
-"""
-
-import hashlib
+import uuid
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
 import msgspec
-from msgspec import UNSET, UnsetType
 
 from ...streams.errors import StorageError
-from ...streams.records.topics import Packing
 from ...streams.windowing.intake import Progress
 from ...streams.windowing.polls import Offsets
-from ...streams.windowing.spec import FOREVER, NEVER
-from ..config.fingerprint import Fingerprint, feature_set_in
+from ...streams.windowing.spec import NEVER
+from ..config.config import FORMAT_VERSION
+from ..config.fingerprint import Fingerprint
 from ..config.history import HistoryConfig
-
-FORMAT_VERSION = 1
+from ..migration.records import Versioned, upgraded_record
 
 _T = TypeVar("_T")
 
@@ -33,7 +27,7 @@ class StateSnapshot(msgspec.Struct, frozen=True):
         first_open: The first window that the snapshot does not include.
         last_scored: The last window before it that had anything to score.
         files: The Parquet file of each state component, and of the edge index.
-        complete_from: The first window that each component has seen. Left out: all.
+        complete_from: The first window that each component has seen, if not the first of all.
     """
 
     sequence: int
@@ -55,8 +49,8 @@ class Scoring(msgspec.Struct, frozen=True):
         device: "cpu" or "cuda".
         max_edges: The size above which a window was scored in parts.
         alerts: False in a backfill, which raises none.
-        feature_set: The champion's. Read it through `Commit.feature_set`.
-        rules_alert_in_sample: Whether rules raised alerts on `in_sample` rows. Left out: no.
+        feature_set: The champion's, and so that of the warm-up samples.
+        rules_alert_in_sample: Whether rules raised alerts on `in_sample` rows.
         validation: The champion's `Model.label_figures`.
     """
 
@@ -65,17 +59,16 @@ class Scoring(msgspec.Struct, frozen=True):
     device: str
     max_edges: int
     alerts: bool
-    feature_set: str | None = None
-    # Unset, and not given defaults, so that a commit that lacks them keeps its `digest`.
-    rules_alert_in_sample: bool | UnsetType = UNSET
-    validation: dict[str, float] | UnsetType = UNSET
+    feature_set: str
+    rules_alert_in_sample: bool
+    validation: dict[str, float]
 
 
 class Rebuilt(msgspec.Struct, frozen=True):
     """That an archive was filled from another by `rebuild`.
 
     Attributes:
-        source: The `digest` of the other's last commit.
+        source: The `id` of the other's last commit.
         sequence: The rebuild's own last commit, or None while it is under way.
         published_from: The scores of earlier windows are not sent to Kafka, which has had the
             other archive's for the same rows.
@@ -118,13 +111,12 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     Paths are relative to the archive.
 
     Attributes:
+        id: Tells the commit from any other, in whichever archive.
         sequence: Counts the shard's commits from 0, with no gaps.
         made_at: The writer's clock, in microseconds since the epoch. No result depends on it.
         fingerprint: The settings under which the stream is kept.
         progress: How far the input has been read. A commit made without a broker has no offsets.
         topic_ids: Kafka's ids of the topics to which the offsets belong.
-        packing: How outputs are sent. Left out: so that no reader of the first release's outputs
-            finds an id in another partition, or needs another library to unpack them.
         scoring: None until the stream has a model.
         policy: The digest of the policy that decided which rows alert.
         unscored_from: The first commit whose windows were *collected*: they closed with no model,
@@ -139,10 +131,9 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         components: The state components that the stream keeps.
         label_dates_checked_from: The first window whose edges refuse labels that are dated well
             before them. Earlier edges took any label with their id, and a replay must do the same.
-            Left out: no window so far.
         own_times_from: The first window whose late edges count at their own times in aggregates.
             Earlier ones counted at the time of their group's latest edge, and a replay must do the
-            same. Left out: no window so far. Read it through `history_config`.
+            same. Read it through `history_config`.
         snapshot: The latest snapshot of history. Recovery replays the windows after it.
         base: The snapshot that stands for the commits that retention has removed. The oldest
             commit that is retained, `start`, is the one after it.
@@ -154,33 +145,33 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     """
 
     v: int = FORMAT_VERSION
+    id: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
     shard: int
     sequence: int
-    made_at: int | None = None
+    made_at: int
     fingerprint: Fingerprint
     progress: Progress
-    topic_ids: dict[str, str] = {}
-    packing: Packing = Packing("crc32", "gzip")
+    topic_ids: dict[str, str]
     scoring: Scoring | None
-    policy: str = "threshold"
+    policy: str
     unscored_from: int | None
     tables: dict[str, str]
     open_rows: dict[str, list[str]]
-    spilled: dict[str, int] = {}
+    spilled: dict[str, int]
     model_state: str | None
-    warmup_samples: dict[int, str] = msgspec.field(default_factory=dict, name="sketches")
+    warmup_samples: dict[int, str]
     last_scored: int | None
-    cases_opened: int = 0
-    components: tuple[str, ...] = ("accounts", "pairs")
-    label_dates_checked_from: int = FOREVER
-    own_times_from: int | UnsetType = UNSET  # see `Scoring`
+    cases_opened: int
+    components: tuple[str, ...]
+    label_dates_checked_from: int
+    own_times_from: int
     snapshot: StateSnapshot | None
     base: StateSnapshot | None
     anchors: list[StateSnapshot]
-    earlier: list[StateSnapshot] = []
-    unfinished: list[str] = []
-    rebuilt: Rebuilt | None = None
-    refill: Refill | None = None
+    earlier: list[StateSnapshot]
+    unfinished: list[str]
+    rebuilt: Rebuilt | None
+    refill: Refill | None
 
     @property
     def start(self) -> int:
@@ -201,8 +192,7 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def digest(self) -> str:
-        """Tells the commit from any other, in whichever archive."""
-        return hashlib.sha256(self.encode()).hexdigest()[:32]
+        return self.id
 
     @property
     def published_from(self) -> int:
@@ -220,28 +210,31 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         return not self.progress.offsets and self.progress.boundary is None
 
     @property
-    def feature_set(self) -> str:
-        """The feature set of the champion, and so of the warm-up samples."""
-        named = self.scoring.feature_set if self.scoring else None
-        return named or feature_set_in(self.fingerprint)
+    def snapshots(self) -> list[StateSnapshot]:
+        """The snapshots that the archive keeps. Ask only a shard's last commit for them."""
+        kept = list(filter(None, (self.snapshot, self.base, *self.anchors, *self.earlier)))
+        if not all(each.files for each in kept):
+            raise StorageError(
+                f"The history of shard {self.shard} is in an earlier format. Stop any worker of an "
+                "earlier release, and run `deftstream migrate`."
+            )
+        return kept
 
     @property
     def working_files(self) -> list[str]:
         """The files, besides the tables', that must be kept for a worker to go on from here."""
         files = [file for each in self.open_rows.values() for file in each]
-        for snapshot in filter(None, (self.snapshot, self.base, *self.anchors, *self.earlier)):
+        for snapshot in self.snapshots:
             files += snapshot.files.values()
         return [*files, *filter(None, [self.model_state]), *set(self.warmup_samples.values())]
 
     def history_config(self, settings: HistoryConfig) -> HistoryConfig:
         """The settings under which the stream's windows are replayed, and later ones are added."""
-        stored = FOREVER if self.own_times_from is UNSET else self.own_times_from
-        return replace(settings, own_times_from=min(stored, self.progress.first_open))
+        return replace(settings, own_times_from=min(self.own_times_from, self.progress.first_open))
 
     def snapshot_before(self, window: int, components: Collection[str]) -> StateSnapshot | None:
         """The latest snapshot from which `components` can be replayed up to `window`."""
-        kept = filter(None, (self.snapshot, *self.anchors, *self.earlier))
-        for snapshot in sorted(kept, key=lambda each: -each.sequence):
+        for snapshot in sorted(self.snapshots, key=lambda each: -each.sequence):
             if snapshot.first_open <= window and snapshot.holds(components):
                 return snapshot
         return self.base
@@ -257,14 +250,9 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
 def decode_versioned(data: bytes, kind: type[_T], place: str) -> _T:
     """Decode a stored JSON record that has a format version `v`. `place` names it in an error."""
     try:
-        if (version := msgspec.json.decode(data, type=_Versioned).v) != FORMAT_VERSION:
+        if (version := msgspec.json.decode(data, type=Versioned).v) > FORMAT_VERSION:
             raise StorageError(f"{place} has format version {version}. Upgrade deftstream.")
-        return msgspec.json.decode(data, type=kind)
+        current = data if version == FORMAT_VERSION else upgraded_record(data)
+        return msgspec.json.decode(current, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise StorageError(f"{place} is damaged ({error}). Restore it from a backup.") from error
-
-
-class _Versioned(msgspec.Struct):
-    """Just the format version of a stored record."""
-
-    v: int

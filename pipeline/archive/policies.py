@@ -5,6 +5,7 @@ policies/<digest>.redacted.json   the same, once `forget` has taken an id out of
 policies/last.json       the digest of the last good one
 """
 
+import hashlib
 import uuid
 from collections.abc import Iterator
 
@@ -14,7 +15,7 @@ from ...streams.errors import StorageError
 from ..config.config import Config
 from ..config.lists import Entries
 from ..scoring.policy import NO_RULES, Policy, PolicyDefinition
-from .commit import FORMAT_VERSION
+from .commit import FORMAT_VERSION, decode_versioned
 from .metadata_store import MetadataStore
 from .store import Store
 
@@ -70,17 +71,17 @@ class PolicyStore:
     def _definition(self, digest: str) -> PolicyDefinition:
         if digest == NO_RULES:
             return PolicyDefinition()
-        if (definition := self._read(digest)) is None:
-            if redacted := self._read(digest + _REDACTED):
-                return redacted
-            raise StorageError(f"The archive has lost {self._store.locate(_file(digest))}.")
-        if definition.digest() != digest:
-            raise StorageError(f"{self._store.locate(_file(digest))} has been altered.")
-        return definition
+        for name in (digest, digest + _REDACTED):
+            if definition := self._read(name):
+                return definition
+        raise StorageError(f"The archive has lost {self._store.locate(_file(digest))}.")
 
     def _read(self, name: str) -> PolicyDefinition | None:
-        if (stored := self._records.read(_file(name), PolicyDefinition)) is None:
+        if (data := self._store.read_whole(file := _file(name))) is None:
             return None
+        stored = decode_versioned(data, PolicyDefinition, place := self._store.locate(file))
+        if not (name.endswith(_REDACTED) or hashlib.sha256(data).hexdigest().startswith(name)):
+            raise StorageError(f"{place} has been altered.")
         lists = {name: Entries(entries) for name, entries in stored.lists.items()}
         return msgspec.structs.replace(stored, lists=lists)
 

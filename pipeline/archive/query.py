@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from ...streams.errors import ConfigError, StorageError
+from ..migration.records import MISSING_COLUMNS
 from .archive import Archive
 from .casebook import Casebook
 from .decisions import DecisionFiles
 from .metadata_store import MetadataStore
 from .reading import last_with_open_rows
 from .segments import despite_compaction
-from .tables import ADDED, ARCHIVED, LOGGED, for_files
+from .tables import ARCHIVED, LOGGED, for_files
 
 _READ_BY_ALL_SHARDS = ("labels", "nodes")
 _OF_A_SCAN = re.compile("arrow_scan|Arrow source")  # how DuckDB reports a dataset's error
@@ -52,7 +53,7 @@ def _connect(
         if table == "labels":
             rows = ds.dataset([rows, ds.dataset(waiting.cast(schema))])
         view = database.from_arrow(rows)
-        for name, value in ADDED.get(table, {}).items():
+        for name, value in MISSING_COLUMNS.get(table, {}).items():
             if value is not None:
                 view = view.project(f"* REPLACE (coalesce({name}, {value!r}) AS {name})")
         view.create_view(table)

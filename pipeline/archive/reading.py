@@ -56,11 +56,6 @@ def with_canonical_categories(window: Window) -> Window:
     return replace(window, edges=_canonical(window.edges), nodes=_canonical(window.nodes))
 
 
-def has_other_spellings(rows: pa.Table) -> bool:
-    """Whether any category of some archived edges or nodes is not in its canonical form."""
-    return _canonical(rows)["categories"] != rows["categories"]
-
-
 def _canonical(rows: pa.Table) -> pa.Table:
     texts = pc.list_flatten(rows["categories"].combine_chunks())
     if not len(texts):

@@ -1,7 +1,5 @@
 """The columns of the archive's tables. In memory their times are ticks; in files, timestamps."""
 
-from typing import Any
-
 import pyarrow as pa
 
 from ...streams.records.times import TimeAxis
@@ -57,13 +55,6 @@ ARCHIVED: dict[str, pa.Schema] = {
     "gaps": pa.schema({"topic": _TEXT, "detail": _TEXT}),
     # The evolving state with which each window was scored, as safetensors.
     "model_states": pa.schema({"window": _WHOLE, "model": _TEXT, "state": pa.binary()}),
-}
-
-# The columns that earlier releases' files lack, and the values that their rows read as.
-ADDED: dict[str, dict[str, Any]] = {
-    "edges": {"links": []},
-    "labels": {"undecided": None, "undated": None},
-    "alerts": {"action": "review", "rules": []},
 }
 
 # The table that `serve` writes: the fields of a `Decision`, with those of its edge spread out.

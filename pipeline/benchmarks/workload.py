@@ -38,7 +38,7 @@ class Workload:
     scale: float = 1
     repeats: int = 3
     device: str = "auto"
-    features: str = "history"
+    features: str = "v2"
 
     def scaled(self, count: int, minimum: int = 200) -> int:
         return max(round(count * self.scale), minimum)

@@ -52,16 +52,6 @@ def promote(
 
 
 @models.command()
-def upgrade(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
-    """Let mlflow.pyfunc load the versions that an earlier release registered."""
-    added = _open(home_dir).add_flavours()
-    text = (
-        f"Versions that are MLflow models now: {', '.join(added)}." if added else "None needed it."
-    )
-    show({"upgraded": added}, as_json, text)
-
-
-@models.command()
 def rollback(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
     """Go back to the champion before this one."""
     old, new = _open(home_dir).roll_back()
@@ -164,7 +154,7 @@ def threshold(
 
 
 def _open(home_dir: Path) -> "Registry":
-    home, config = open_initialised(home_dir)
+    home, config = open_initialised(home_dir, migrate=False)
 
     from ..registry.registry import Registry
 

@@ -49,25 +49,28 @@ LabelsOption = Annotated[
 ]
 ScorerOption = Annotated[ScorerName | None, typer.Option(help="The kind of model.")]
 FeaturesOption = Annotated[
-    Literal["history", "v1", "paper"] | None,
+    Literal["v2", "v1", "paper"] | None,
     typer.Option(help="Feature set 2, set 1, or the paper's degrees and own features."),
 ]
 
 
 def open_home(folder: Path) -> "Home":
-    from ..config.home import Home
+    from ..migration import home as migration
 
-    return Home(folder.expanduser())
+    return migration.open_home(folder)
 
 
 def open_with_source(
-    folder: Path, source: str, overrides: "Settings | None" = None
+    folder: Path, source: str, overrides: "Settings | None" = None, *, migrate: bool = False
 ) -> "tuple[Home, OpenSource, Config]":
     """Open a home and a SOURCE, a dataset or a user's file, with the config for the two."""
     from ...streams.datasets.catalog import open_source, users_file
+    from ..migration import home as migration
     from ..runtime.sources.homes import config_for_dataset, config_for_file
 
     home = open_home(folder)
+    if migrate:
+        migration.migrate(home)
     if path := users_file(source):
         from ..runtime.sources.reading import open_file_source
 
@@ -88,9 +91,17 @@ def with_labels(source: str | None, labels: Path | None) -> "Settings":
     return {"labels": {"file": {"path": str(labels.absolute())}}}
 
 
-def open_initialised(folder: Path, overrides: "Settings | None" = None) -> "tuple[Home, Config]":
-    """Open a home that must exist, unless the environment holds the settings."""
+def open_initialised(
+    folder: Path, overrides: "Settings | None" = None, *, migrate: bool = True
+) -> "tuple[Home, Config]":
+    """Open a home that must exist, unless the environment holds the settings.
+
+    Args:
+        migrate: Whether to bring it to the present format, which snapshots of history must be in.
+            A command that reads none leaves the home as it is.
+    """
     from ..config.reading import read_environment
+    from ..migration import home as migration
 
     home = open_home(folder)
     if not home.folder.is_dir() and not read_environment():
@@ -98,6 +109,8 @@ def open_initialised(folder: Path, overrides: "Settings | None" = None) -> "tupl
             f"There is no home at {home.folder}. Name it with --home or DEFTSTREAM_HOME, "
             "or make one with `deftstream init SOURCE`."
         )
+    if migrate:
+        migration.migrate(home)
     return home, home.config(overrides)
 
 

@@ -30,7 +30,7 @@ def query(
     from ..archive.archive import Archive
     from ..archive.query import query as run_query
 
-    home, config = open_initialised(home_dir)
+    home, config = open_initialised(home_dir, migrate=False)
     result = run_query(Archive(home.archive_uri(config), config.axis), sql)
     if as_json:
         encoder = msgspec.json.Encoder(enc_hook=str, decimal_format="number")

@@ -31,7 +31,7 @@ rules = typer.Typer(help="The rules and lists in rules.toml.", no_args_is_help=T
 @rules.command()
 def check(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
     """Check the rules and their lists, and name the line of any mistake."""
-    home, config = open_initialised(home_dir)
+    home, config = open_initialised(home_dir, migrate=False)
 
     from ..runtime.rules_watcher import read_in_force
 

@@ -83,7 +83,7 @@ def _describe_file(report: dict[str, Any]) -> str:
 def _sample_topics(home_dir: Path, as_json: bool) -> None:
     from ..runtime.brokers import cluster_for
 
-    home, config = open_initialised(home_dir)
+    home, config = open_initialised(home_dir, migrate=False)
     cluster, inputs = cluster_for(home, config), config.input_topics
     # The stream's own side topics may be yet to be made. Any other that is missing is an error.
     wanted = {*cluster.count_partitions(*inputs), *config.users_topics, config.topic_names.edges}

@@ -12,7 +12,7 @@ _STATE_WIDTH = 9
 
 def status(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> None:
     """Say whether the broker, topics, worker, archive, champion and trainer are well."""
-    home, config = open_initialised(home_dir)
+    home, config = open_initialised(home_dir, migrate=False)
 
     from ..operations.status import examine
 

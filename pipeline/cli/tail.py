@@ -39,7 +39,7 @@ def tail(
     from ..runtime.brokers import cluster_for
     from ..runtime.codecs import deserializer_for
 
-    home, config = open_initialised(home_dir)
+    home, config = open_initialised(home_dir, migrate=False)
     outputs = {
         name: getattr(config.topic_names, name)
         for name in ("scores", "alerts", "cases", "decisions", "previews", "windows", "rejected")

@@ -23,7 +23,7 @@ def webhook(
     """Post each alert, drift alarm and promotion to webhook.url, signed and at least once."""
     from ..webhook.service import WebhookService
 
-    service = WebhookService(*open_initialised(home_dir))
+    service = WebhookService(*open_initialised(home_dir, migrate=False))
     if skip_past:
         service.skip_past()
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -58,7 +58,7 @@ def worker(
     if reread and start is None:
         raise ConfigError("--reread needs --from, to say how far back.")
     start_ms = None if start is None else _parse_start(start)
-    home, config = open_initialised(home_dir)
+    home, config = open_initialised(home_dir, migrate=False)
     cluster = cluster_for(home, config)
 
     from ..operations.metrics import Metrics
@@ -67,11 +67,15 @@ def worker(
     # Probes are answered from here on, through the slow imports and the loading of the model.
     metrics = Metrics()
     with serve_metrics(metrics, config.metrics):
+        from ..migration.home import migrate
         from ..registry.watcher import watch_registry
         from ..runtime.rules_watcher import watch_rules
         from ..worker.resume_point import StartPosition
         from ..worker.run import run_worker, stop_on_signals
         from ..worker.tuning import tuned_interpreter
+
+        if migrate(home, take_over=True):
+            config = home.config()
 
         async def serve(active_models: "ActiveModels") -> "Totals":
             return await run_worker(

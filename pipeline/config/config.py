@@ -16,7 +16,7 @@ from . import retraining, sections
 from .aggregate_definition import AggregateDefinition, feature_set_id
 from .aggregates import Aggregate, define
 from .console import Console
-from .fingerprint import FEATURE_SET_IDS, Fingerprint
+from .fingerprint import Fingerprint
 from .history import HistoryConfig
 from .inputs import Edges, Nodes
 from .kafka import Kafka
@@ -25,7 +25,7 @@ from .serve import Serve
 from .split import Split
 from .webhook import Webhook
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # of all that is stored
 
 _T = TypeVar("_T")
 _PARSED = (
@@ -158,7 +158,7 @@ class Config:
     @property
     def feature_set(self) -> str:
         """The id of the feature set that new models are trained on, with any aggregates."""
-        return feature_set_id(FEATURE_SET_IDS[self.history.features], self.aggregate_definitions)
+        return feature_set_id(self.history.features, self.aggregate_definitions)
 
     def days_in(self, windows: int) -> float:
         """The length of so many windows, in days or in steps."""

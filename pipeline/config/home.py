@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ...streams.errors import ConfigError
 from ...streams.records.ids import IdForm
-from .config import Config
+from ..migration.settings import upgraded_settings
+from .config import FORMAT_VERSION, Config
 from .reading import Settings, merge, read_environment, read_file, to_config
 from .writing import render
 
@@ -16,9 +17,13 @@ class Home:
     """The paths within a home, and its config file.
 
     A home holds one stream. Settings may move the archive and MLflow elsewhere.
+
+    Attributes:
+        version: The format of its settings, unless they name one.
     """
 
     folder: Path
+    version: int = FORMAT_VERSION
 
     @property
     def config_file(self) -> Path:
@@ -49,12 +54,17 @@ class Home:
     def rules_file(self, config: Config) -> Path:
         return self.folder / Path(config.rules.file).expanduser()
 
+    def saved(self) -> tuple[Settings, str]:
+        """The settings in the config file, and its text. A home need not have one."""
+        return read_file(self.config_file) if self.config_file.exists() else ({}, "")
+
     def config(self, overrides: Settings | None = None) -> Config:
         """The config: a command's `overrides`, then the environment, then the file.
 
         Its `runtime.disk` is an absolute path, so it is never written back.
         """
-        saved, text = read_file(self.config_file) if self.config_file.exists() else ({}, "")
+        saved, text = self.saved()
+        saved = {"version": self.version} | saved
         config = to_config(saved, str(self.config_file), text)
         if environment := read_environment():
             saved = merge(saved, environment)
@@ -66,6 +76,7 @@ class Home:
 
     def write_config(self, chosen: Settings, *, replace: bool = False) -> None:
         """Write the file with the `chosen` settings. Another is replaced only if asked."""
+        chosen = upgraded_settings({"version": self.version} | chosen)
         text = render(to_config(chosen, "The command line"), chosen).encode()
         if not replace and self.config_file.exists() and self.config_file.read_bytes() != text:
             raise ConfigError(

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
 
 from ...streams.kafka.security import Security
 from ...streams.records.topics import Compression, Packing, Partitioner, Replication
@@ -20,10 +19,10 @@ class Kafka(Security):
     """For those topics too. 0: three, or as many as there are brokers."""
     min_insync_replicas: int = 0
     """Likewise: the copies that a write must reach. 0: two, if there are three replicas."""
-    partitioner: Literal["", Partitioner] = ""
-    """For outputs: "murmur2", as in Java, or "crc32". Empty: as so far; murmur2 in a new stream."""
-    compression: Literal["", Compression] = ""
-    """For outputs: "lz4", "zstd", "gzip", "snappy" or "none". Empty: as so far; lz4 if new."""
+    partitioner: Partitioner = "murmur2"
+    """For outputs: "murmur2", as in Java, or "crc32"."""
+    compression: Compression = "lz4"
+    """For outputs: "lz4", "zstd", "gzip", "snappy" or "none"."""
     session_timeout: str = "10s"
     """How long a dead worker keeps its partitions. By default, brokers refuse less than 6s."""
 
@@ -43,8 +42,9 @@ class Kafka(Security):
     def replication(self) -> Replication:
         return Replication(self.replication_factor, self.min_insync_replicas)
 
+    @property
+    def output_packing(self) -> Packing:
+        return Packing(self.partitioner, self.compression)
+
     def packing(self, so_far: Packing) -> Packing:
-        """How to send outputs, given how the stream has sent them."""
-        return Packing(
-            self.partitioner or so_far.partitioner, self.compression or so_far.compression
-        )
+        return self.output_packing

@@ -14,6 +14,7 @@ import msgspec
 
 from ...streams.errors import ConfigError
 from ...streams.text import encoding_of
+from ..migration.settings import upgraded_settings
 from .config import FORMAT_VERSION, Config
 from .locating import KeyPath, SettingError, line_of
 
@@ -28,7 +29,7 @@ _SECRETS += ("console.token", "console.oidc.client_secret")
 # On a stream of steps, the defaults cannot be durations.
 _STEP_DEFAULTS = {
     "window": {"length": 1, "origin": 0, "grace": 0, "future_tolerance": 100_000_000},
-    "history": {"label_horizon": 60, "evict_after": 180},
+    "history": {"label_horizon": 180, "evict_after": 180},
     "cases": {"span": 14},
 }
 
@@ -110,6 +111,7 @@ def to_config(settings: Settings, place: str, text: str = "") -> Config:
 
     With the TOML `text` that they were read from, an error in one setting names its line.
     """
+    settings = upgraded_settings(settings)
     if (version := settings.get("version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise ConfigError(f"{place} has format version {version!r}. Upgrade deftstream to read it.")
     try:

@@ -59,11 +59,11 @@ class Windows:
 class History:
     """What is remembered between windows, and which features new models get."""
 
-    features: Literal["history", "v1", "paper"] = "history"
-    """What new models see: "history" (feature set 2), set 1 as "v1", or the "paper"'s degrees."""
+    features: Literal["v2", "v1", "paper"] = "v2"
+    """What new models see: the feature set "v2" or "v1", or the "paper"'s degrees."""
     half_lives: tuple[float, ...] = (1, 7, 30)
     """Set 1's half-lives, in windows, for an account's counts of edges, amounts and labels."""
-    label_horizon: str | int = "60d"
+    label_horizon: str | int = "180d"
     """How long an edge is remembered, so that its label counts and a repeat of it does not."""
     evict_after: str | int = "180d"
     """How long an idle account is remembered. At least label_horizon."""

@@ -57,7 +57,7 @@ def add(cursor: SqlCursor, shard: Archive, commits: list[Commit]) -> None:
                 reason, detail, topic, partition, "offset", value[:{_KEPT_BYTES}], value_size
             FROM new""",
             new=rows,
-            read_at=commit.made_at or max(commit.progress.heard_at, 0),
+            read_at=commit.made_at,
             **place,
         )
     if commits:

@@ -7,7 +7,6 @@ stream's folder, which the command line can go on with. Mistakes raise `Deftstre
 import logging
 from collections.abc import Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -16,9 +15,9 @@ from ...models.core.settings import ScorerName
 from ...streams.datasets.source import Source
 from ...streams.files.formats import Frame
 from ..config.config import Config
-from ..config.home import Home
 from ..config.moments import Moment
 from ..config.reading import Settings, merge
+from ..migration.home import open_home
 from ..registry.flavour import for_frames
 from ..registry.registry import Registry
 from ..runtime.offline import Scoring
@@ -48,7 +47,7 @@ def init(
         force: Whether to replace a config with other settings.
         flags: Those of the command `init`, with underscores: `src`, `features`, `known_at`, ….
     """
-    folder = _home(home)
+    folder = open_home(home)
     hints = Hints.of_flags(folder, labels=None if labels is None else _LABELS, **flags)
     guessed = guess(frame_of(table, "table"), hints, _labels(labels))
     folder.write_config(guessed.settings, replace=force)
@@ -73,7 +72,7 @@ def train(
         promote: Whether to make it the champion.
     """
     source, config = _open(table, home, labels, {"train": {"split": split, "scorer": scorer}})
-    registry = Registry(_home(home), config)
+    registry = Registry(open_home(home), config)
     windows = RecordedTrainingSource(source, config.spec)
     version = train_model(windows, config, registry, lambda _: None).model.version
     if promote:
@@ -93,7 +92,7 @@ def score(table: Any, *, home: Folder, labels: Any = None, at: Moment = "close")
         order of their rows, without those that repeat an id. In pandas they keep their index.
     """
     source, config = _open(table, home, labels, {})
-    return scores_of(table, source, config, Scoring.of(_home(home), config, at))
+    return scores_of(table, source, config, Scoring.of(open_home(home), config, at))
 
 
 def evaluate(
@@ -117,7 +116,7 @@ def evaluate(
     """
     source, config = _open(table, home, labels, {"train": {"split": split, "scorer": scorer}})
     registry, chosen = (
-        Registry(_home(home), config),
+        Registry(open_home(home), config),
         None if baselines is None else listed_flag(baselines),
     )
     evaluation = evaluate_source(
@@ -128,18 +127,14 @@ def evaluate(
 
 def _open(table: Any, home: Folder, labels: Any, overrides: Settings) -> tuple[Source, Config]:
     """A home with no config gets a guessed one, whose notes are logged."""
-    if not _home(home).config_file.exists():
+    if not open_home(home).config_file.exists():
         for note in init(table, home=home, labels=labels):
             log.warning("%s", note)
     of_labels = {"labels": {"file": {"path": None if labels is None else _LABELS}}}
-    config = _home(home).config(merge(overrides, of_labels))
+    config = open_home(home).config(merge(overrides, of_labels))
     config = config if config.edges.file.src else for_frames(config)
     return open_file_source(frame_of(table, "table"), config, _labels(labels)), config
 
 
 def _labels(labels: Any) -> Frame | None:
     return None if labels is None else frame_of(labels, "labels")
-
-
-def _home(folder: Folder) -> Home:
-    return Home(Path(folder).expanduser())

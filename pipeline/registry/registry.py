@@ -62,24 +62,18 @@ class Registry(Tracking):
             self._client.log_text(run.id, version, f"model/data/{VERSION_FILE}")
             return version
 
-    def add_flavours(self) -> list[str]:
-        """Make an MLflow model of each version of this stream that is not one. Return those."""
-        added = []
-        for each in self.versions():
-            with self._translating_errors(), tempfile.TemporaryDirectory() as scratch:
-                stored = each.run_id and self._client.list_artifacts(each.run_id, "model")
-                if not each.run_id or any(file.path == "model/MLmodel" for file in stored or ()):
-                    continue
-                try:
-                    self.load(each.version)
-                except (ConfigError, ModelError) as error:
-                    log.warning("Passing over a version that cannot be loaded. %s", error)
-                    continue
-                write_flavour(folder := Path(scratch, "model"), self._config)
-                (folder / "data" / VERSION_FILE).write_text(each.version)
-                self._client.log_artifacts(each.run_id, str(folder), "model")
-                added.append(each.version)
-        return added
+    def has_flavour(self, run_id: str) -> bool:
+        """Whether a run's model has the files that make it an MLflow model."""
+        with self._translating_errors():
+            stored = self._client.list_artifacts(run_id, "model")
+        return any(file.path == "model/MLmodel" for file in stored)
+
+    def store_flavour(self, run_id: str, version: str) -> None:
+        """Store those files beside the weights of a version."""
+        with self._translating_errors(), tempfile.TemporaryDirectory() as scratch:
+            write_flavour(folder := Path(scratch, "model"), self._config)
+            (folder / "data" / VERSION_FILE).write_text(version)
+            self._client.log_artifacts(run_id, str(folder), "model")
 
     def versions(self) -> list[Version]:
         """Every version, oldest first."""

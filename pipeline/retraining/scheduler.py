@@ -47,10 +47,10 @@ class SchedulerState(msgspec.Struct):
 
     v: int = FORMAT_VERSION
     offsets: dict[int, int] = {}
-    next_windows: dict[int, int] = msgspec.field(default_factory=dict, name="watched")
-    alarm_windows: dict[str, int] = msgspec.field(default_factory=dict, name="alarmed")
+    next_windows: dict[int, int] = {}
+    alarm_windows: dict[str, int] = {}
     alarm_models: dict[str, str] = {}
-    last_job_window: int | None = msgspec.field(default=None, name="counted_from")
+    last_job_window: int | None = None
     new_labels: int = 0
     last_label_window: int | None = None
     follow_up_from: int | None = None

@@ -13,7 +13,6 @@ from ...models.core.devices import choose_device
 from ...models.core.state import State
 from ...streams.errors import ConfigError
 from ...streams.records.columns import INPUTS
-from ...streams.records.topics import Packing
 from ...streams.windowing.intake import Progress
 from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import Windower
@@ -21,7 +20,7 @@ from ..archive.archive import Archive, StagedCommit
 from ..archive.commit import Commit, Rebuilt, Refill, Scoring
 from ..archive.compaction import compact, is_due_after
 from ..archive.policies import PolicyStore
-from ..archive.reading import has_other_spellings, require_same_stream
+from ..archive.reading import require_same_stream
 from ..cases.gatherer import CaseGatherer
 from ..config.config import Config
 from ..config.history import HistoryConfig
@@ -61,7 +60,6 @@ class CheckpointedEngine:
     Attributes:
         rebuilt: What each commit says of a rebuild. Only a rebuild sets it.
         refill: What each commit says of a restore, until the stream has caught up.
-        packing: How the stream has sent its outputs so far. The config's settings outrank it.
     """
 
     def __init__(
@@ -77,7 +75,6 @@ class CheckpointedEngine:
         self._archive, self._config, self._topic_ids = archive, config, topic_ids or {}
         self.rebuilt: Rebuilt | None = None
         self.refill: Refill | None = None
-        self.packing = Packing()
         self._last: Commit | None = None
         self._unscored_from = None if champion else 0
         self._backlog: BacklogScorer | None = None
@@ -195,7 +192,7 @@ class CheckpointedEngine:
                 "has no champion. Check storage.mlflow, or run `deftstream models promote`."
             )
         self._last, self._unscored_from, self.rebuilt = commit, commit.unscored_from, commit.rebuilt
-        self.packing, self.refill = commit.packing, commit.refill
+        self.refill = commit.refill
 
         replay = ArchiveReplay(archive, self._config, commit)
         replay.history.required = ()  # a component that fails is left to `prepare_for`
@@ -205,16 +202,12 @@ class CheckpointedEngine:
         self.snapshots.trigger = replay.replayed
         self.gatherer = restore_gatherer(archive, self._config, commit)
         open_windows.restore(windower, archive, commit)
-        if has_other_spellings(windower.open_rows("edges")):
-            log.warning(
-                "Archived edges spell a category otherwise than new ones will, as with 7995.0 and "
-                "7995. A model that learnt that spelling will not know the new one: retrain it."
-            )
 
-        samples = engine.samples_of(commit.feature_set)
-        saved = {file: self._read_tensors(file) for file in set(commit.warmup_samples.values())}
-        for window, file in sorted(commit.warmup_samples.items()):
-            samples.append(WarmupSample(window, saved[file][str(window)].numpy()))
+        if commit.scoring:
+            samples = engine.samples_of(commit.scoring.feature_set)
+            saved = {file: self._read_tensors(file) for file in set(commit.warmup_samples.values())}
+            for window, file in sorted(commit.warmup_samples.items()):
+                samples.append(WarmupSample(window, saved[file][str(window)].numpy()))
         if champion:
             self.prepare_for(champion.model)
             if self.champion_changed:  # another model's state would mean nothing to it
@@ -278,7 +271,6 @@ class CheckpointedEngine:
             fingerprint=self._config.archive_fingerprint,
             progress=progress,
             topic_ids=self._topic_ids,
-            packing=self._config.kafka.packing(self.packing),
             scoring=self._scoring(),
             policy=self.engine.scorer.policy.digest,
             unscored_from=self._unscored_from,
@@ -333,7 +325,8 @@ class CheckpointedEngine:
             return {}
         feature_set, last = self.champion.model.feature_set, self._last
         samples = self.engine.samples_of(feature_set)
-        saved = last.warmup_samples if last and last.feature_set == feature_set else {}
+        is_same_set = last and last.scoring and last.scoring.feature_set == feature_set
+        saved = last.warmup_samples if last and is_same_set else {}
         if not (new := {str(window): x for window, x in samples if window not in saved}):
             return saved
         file = add_file("recent.safetensors", safetensors.numpy.save(new))

@@ -16,10 +16,11 @@ from ...models.core.errors import ModelError
 from ...models.core.snapshot import GraphSnapshot
 from ...models.core.targets import Targets
 from ...models.scorers.detector import Detector
-from ..config.config import Config
-from ..config.fingerprint import Fingerprint, feature_set_in, require_same
+from ..config.config import FORMAT_VERSION, Config
+from ..config.fingerprint import Fingerprint, require_same
 from ..features.catalog import arrival_set_for, feature_set_for
 from ..features.feature_set import FeatureSet
+from ..migration.records import Versioned, upgraded_model
 from ..state.window_context import WindowContext
 from .training_rows import TrainingRows
 
@@ -29,7 +30,7 @@ _ARRIVAL = "arrival."  # begins the names of the arrival model's files
 Files = dict[str, bytes]  # a model's files, by name
 
 
-class ModelMetadata(msgspec.Struct, frozen=True):
+class ModelMetadata(msgspec.Struct, frozen=True, kw_only=True):
     """What a model was fitted on and for. It is stored as `card.json`.
 
     Attributes:
@@ -39,7 +40,7 @@ class ModelMetadata(msgspec.Struct, frozen=True):
         features: The names of its input columns, for "nodes" and for "edges".
         lagging: For each shard that had not reached the end of `windows`, where its windows ended.
             It matters only where the model has no `training_rows`.
-        feature_set: The id of its feature set. Read it through `Model.feature_set`.
+        feature_set: The id of its feature set.
         arrival_set: The id of the arrival model's feature set, if there is such a model.
         arrival_features: As `features`, for the arrival model.
         usual_fields: The optional fields that every edge had on which the arrival model was fitted.
@@ -47,11 +48,12 @@ class ModelMetadata(msgspec.Struct, frozen=True):
             Retraining keeps the model's own targets for as long as the config's are these.
     """
 
+    v: int = FORMAT_VERSION
     fingerprint: Fingerprint
     windows: tuple[int, int]
     features: dict[str, list[str]]
     lagging: dict[int, int] = {}
-    feature_set: str | None = None
+    feature_set: str
     arrival_set: str | None = None
     arrival_features: dict[str, list[str]] = {}
     usual_fields: list[str] = []
@@ -109,7 +111,7 @@ class Model:
     @property
     def feature_set(self) -> str:
         """The id of the feature set that it must be scored with."""
-        return self.metadata.feature_set or feature_set_in(self.metadata.fingerprint)
+        return self.metadata.feature_set
 
     @property
     def label_figures(self) -> dict[str, float]:
@@ -134,7 +136,7 @@ class Model:
             return model
         raise ModelError(
             f"Model version {self.version} has no arrival model. Train one that has: it needs the "
-            'edge task, history.features = "history", and arrival.enabled.'
+            'edge task, history.features = "v2", and arrival.enabled.'
         )
 
     def in_sample(self, context: WindowContext, shard: int) -> NDArray[np.bool_]:
@@ -161,8 +163,12 @@ class Model:
             ConfigError: If it was made with other window or state settings.
             ModelError: If it is damaged, or cannot score.
         """
+        digest, files = digest_of(files), upgraded_model(files)
         try:
-            metadata = msgspec.json.decode(files.get("card.json", b""), type=ModelMetadata)
+            card = files.get("card.json", b"")
+            if (v := msgspec.json.decode(card, type=Versioned).v) != FORMAT_VERSION:
+                raise ModelError(f"Model version {version} is in format {v}. Upgrade deftstream.")
+            metadata = msgspec.json.decode(card, type=ModelMetadata)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise ModelError(
                 f"Model version {version} cannot be loaded: its card.json is missing or damaged."
@@ -179,7 +185,7 @@ class Model:
                 detector=_detector_in(files, config),
                 metadata=metadata,
                 version=version,
-                digest=digest_of(files),
+                digest=digest,
                 training_rows=_training_rows(files),
                 arrival=_detector_in(of_arrival, config) if of_arrival else None,
             )

@@ -35,7 +35,7 @@ class Committer:
         self.compactor = Compactor(self.archive)
         self.checkpoint: bytes | None = None
         self._totals = context.totals
-        self._metrics = context.metrics
+        self._metrics, self._packing = context.metrics, config.kafka.output_packing
         self._topics, self._has_case_topic = config.topic_names, context.has_case_topic
         self._encoder, self._avro = encoder_for(config), context.avro_outputs
         self._producer = TransactionalProducer(
@@ -112,7 +112,7 @@ class Committer:
                     published, self._topics, self._encoder, self._avro, cases=self._has_case_topic
                 )
                 offsets = commit.progress.offsets
-                await self._producer.commit(messages, offsets, checkpoint, commit.packing)
+                await self._producer.commit(messages, offsets, checkpoint, self._packing)
             self.checkpoint = checkpoint
 
             await to_thread(self.archive.publish, commit)

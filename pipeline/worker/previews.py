@@ -32,7 +32,7 @@ class PreviewPublisher:
         self._topics = context.config.topic_names
         self._encoder, self._avro = encoder_for(context.config), context.avro_outputs
         self._producer = BestEffortProducer(context.cluster)
-        self._metrics = context.metrics
+        self._metrics, self._packing = context.metrics, context.config.kafka.output_packing
         self._every_s = every_s
         self._due_s = 0.0
 
@@ -50,7 +50,7 @@ class PreviewPublisher:
             self._due_s = began_s + _PAUSE_S
             return
         if messages:
-            self._producer.send(messages, shards[0].packing)
+            self._producer.send(messages, self._packing)
             took_s = time.monotonic() - began_s
             self._due_s = began_s + max(self._every_s, took_s / MAX_TIME_SHARE)
             self._metrics.record_previews(sum(len(each.values) for each in messages), took_s)

@@ -13,6 +13,7 @@ from ..archive.archive import Archive
 from ..archive.commit import Commit
 from ..archive.reading import require_same_stream
 from ..erasure.files import erase_pending
+from ..migration.archive import read_checkpoint
 from ..runtime.checkpointing import CheckpointedEngine
 from ..runtime.codecs import intake_config, own_form_decoder_for
 from ..runtime.pending_commit import Gap
@@ -61,7 +62,8 @@ def restore_shard(
     topics = config.topic_names
     checkpoint = None
     if saved_checkpoint:
-        checkpoint = Commit.decode(saved_checkpoint, f"The checkpoint in {topics.checkpoints}")
+        place = f"The checkpoint in {topics.checkpoints}"
+        checkpoint = read_checkpoint(saved_checkpoint, place, archive, config)
     commit = last_commit(
         checkpoint, archive, trust_archive=inputs.start is not None, from_backup=context.from_backup
     )
@@ -87,8 +89,6 @@ def restore_shard(
         checkpointed = CheckpointedEngine(archive, config, served, inputs.ids)
         if commit:
             checkpointed.resume(commit, intake.windower)
-        elif other := sibling or checkpoint:
-            checkpointed.packing = other.packing
         checkpointed.refill, intake.earlier_closes = refill, earlier_closes
         return intake, checkpointed
 

@@ -70,7 +70,7 @@ def last_commit(
     """
     commit = archive.last()
     if commit and commit.rebuilt and commit.ends_rebuild:
-        if checkpoint is None or checkpoint.digest == commit.rebuilt.source:
+        if checkpoint is None or checkpoint.id == commit.rebuilt.source:
             return commit
         if checkpoint.rebuilt != commit.rebuilt:
             raise StorageError(
@@ -80,8 +80,8 @@ def last_commit(
             )
     if checkpoint is not None and not (commit and commit.rebuilt and commit.in_backfill):
         if _belongs(checkpoint, archive):
-            archive.publish(checkpoint)  # in case its worker died before doing so
             if archive.commit(checkpoint.sequence + 1) is None:
+                archive.publish(checkpoint)  # in case its worker died before doing so
                 return checkpoint
         elif not from_backup:
             raise StorageError(

@@ -22,7 +22,7 @@ class BackfillBoundary(msgspec.Struct, frozen=True):
     pause: int
     checkable_from: int
     first_live: int | None = None
-    checked: bool = msgspec.field(default=False, name="judged")
+    checked: bool = False
 
     @property
     def leaves_gap(self) -> bool:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from ..records import columns
@@ -47,17 +46,17 @@ class Progress(msgspec.Struct, frozen=True):
         heard_at: The wall time, in ticks, of the last edge or watermark record.
         boundary: The range of the backfill with which the stream began, if any.
         advanced_at: The wall time from which an idle stream's silence is counted. Outliers do not
-            move it. None stands for `heard_at`.
-        decided: The clock of the topic `decided`. Unset, it leaves a commit's digest as it was.
+            move it.
+        decided: The clock of the topic `decided`, if that is read.
     """
 
     offsets: Offsets
     first_open: int = NEVER
     times: dict[int, PartitionTime] = {}
     heard_at: int = NEVER
-    boundary: BackfillBoundary | None = msgspec.field(default=None, name="seam")
-    advanced_at: int | None = None
-    decided: DecidedTime | UnsetType = UNSET
+    boundary: BackfillBoundary | None = None
+    advanced_at: int = NEVER
+    decided: DecidedTime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +114,7 @@ class Intake:
         self._watermarks = Watermarks(
             {p: progress.times.get(p, PartitionTime()) for p in progress.offsets[self._edges]},
             config.spec,
-            advanced_at=progress.heard_at if progress.advanced_at is None else progress.advanced_at,
+            advanced_at=progress.advanced_at,
             idle_timeout_s=config.idle_timeout_s,
             stepped=config.decoder.axis.stepped,
             now_s=now_s,
@@ -150,7 +149,7 @@ class Intake:
             heard_at=self._heard_at,
             boundary=self.boundary,
             advanced_at=self._watermarks.advanced_at,
-            decided=self._decided.time if self._decided else UNSET,
+            decided=self._decided.time if self._decided else None,
         )
 
     @property

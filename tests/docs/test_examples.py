@@ -15,7 +15,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from deftstream.pipeline.config.fingerprint import FEATURE_SET_IDS
 from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.features.catalog import FEATURE_SETS
 from deftstream.pipeline.runtime.brokers import local_broker
@@ -93,7 +92,6 @@ def test_the_feature_that_the_architecture_adds_is_learnt_and_named(recording, m
     [code], defined = blocks("docs/reference/architecture.md", "python"), {}
     exec(code, defined)
     monkeypatch.setitem(FEATURE_SETS, "round-amounts", defined["RoundAmounts"])
-    monkeypatch.setitem(FEATURE_SET_IDS, "history", "round-amounts")
     # Here frauds, and nothing else, have round amounts.
     fraud = np.random.default_rng(0).random(len(recording.edges)) < 0.05
     amounts = np.ceil(recording.edges["amount"].to_numpy() / 100) * 100 + ~fraud
@@ -103,6 +101,7 @@ def test_the_feature_that_the_architecture_adds_is_learnt_and_named(recording, m
         labels=recording.labels.set_column(2, "label", [fraud.astype(np.int8)]),
     )
     config = config_for(source, train={"scorer": "trees"}, trees={"rounds": 20})
+    config = replace(config, history=replace(config.history, features="round-amounts"))
     engine = Engine(config, ServedModel(reloaded(fit(source, config), config)), with_reasons=True)
     alerts = [
         a for each in source.windows(config.spec) for a in engine.step(each).alerts.to_pylist()

@@ -14,11 +14,18 @@ from tests.support import STEPS, config_of
 
 SCHEMAS = Path(__file__).parents[2] / "docs" / "schemas"  # another test keeps them current
 
+FEATURES_FLAG = "/deftstream evaluate/--features/choices: history is gone"
+# A config of format 1 keeps its meaning: see `tests/pipeline/migration/`.
+HISTORY = [
+    "/history/features: was 'history', is 'v2'",
+    "/history/label_horizon: was '60d', is '180d'",
+]
 # The first release counted these in windows, so a stream of five-minute windows retrained on five
 # hours. "auto" is the same number on windows of a day or more and on steps, and else as many days.
 CHANGED_DEFAULTS = {
     "v1": {
         "commands": [
+            FEATURES_FLAG,
             "/deftstream quality/--last/default: was '30', is 'auto'",
             "/deftstream bench/--only/default: was 'model,stages,throughput,latency,memory,"
             "previews,preview-quality', is 'model,stages,throughput,latency,serve,memory,age,"
@@ -26,6 +33,7 @@ CHANGED_DEFAULTS = {
         ],
         "settings": [
             "/edges/message/time_unit: was 's', is 'auto'",  # which reads any past time as before
+            *HISTORY,
             "/drift/quiet: was 10, is 'auto'",
             "/retrain/follow_up_every: was 4, is 'auto'",
             "/retrain/follow_up_for: was 30, is 'auto'",
@@ -33,7 +41,15 @@ CHANGED_DEFAULTS = {
             "/gate/windows: was 3, is 'auto'",
         ],
     },
-    "v2": {"settings": ["/edges/message/decimal: was '.', is 'auto'"]},  # see CHANGELOG.md
+    "v2": {  # see CHANGELOG.md
+        "commands": [FEATURES_FLAG, "/deftstream models upgrade: gone"],
+        "settings": [
+            "/kafka/partitioner: was '', is 'murmur2'",
+            "/kafka/compression: was '', is 'lz4'",
+            "/edges/message/decimal: was '.', is 'auto'",
+            *HISTORY,
+        ],
+    },
 }
 
 

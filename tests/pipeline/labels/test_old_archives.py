@@ -11,7 +11,7 @@ from deftstream.pipeline.runtime import snapshots
 from deftstream.pipeline.runtime.verify import Verifier
 from deftstream.pipeline.scoring import history
 from deftstream.pipeline.scoring.replayer import ALL_WINDOWS
-from deftstream.streams.windowing.spec import NEVER
+from deftstream.streams.windowing.spec import FOREVER, NEVER
 from tests.pipeline.runtime.steps import fill
 from tests.support import config_for, fit, reloaded, table
 
@@ -35,9 +35,8 @@ def test_an_archive_of_the_old_rule_goes_on_and_verifies(
         old_rule.setattr(history, "earliest_known_at", lambda *_: NEVER)
         fill(archive, config, model, recording, range(7))
     for manifest in tmp_path.glob("shard-0/manifests/*.json"):
-        fields = json.loads(manifest.read_text())
-        del fields["label_dates_checked_from"]
-        manifest.write_text(json.dumps(fields))
+        as_migrated = json.loads(manifest.read_text()) | {"label_dates_checked_from": FOREVER}
+        manifest.write_text(json.dumps(as_migrated))
 
     def differences():
         verifier = Verifier(config, lambda _: model)

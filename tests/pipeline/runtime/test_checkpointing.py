@@ -90,7 +90,7 @@ def test_state_is_refused_under_other_settings(archive, config, model, recording
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("{", "is damaged"), ('{"v": 2}', "format version 2")]
+    ("text", "message"), [("{", "is damaged"), ('{"v": 3}', "format version 3")]
 )
 def test_unreadable_manifest_is_named(archive, config, model, recording, tmp_path, text, message):
     backfill(archive, recording, config, model, close_all=True)

@@ -26,7 +26,7 @@ def models(recording):
         config = config_for(recording, history={"features": features}, **TREES)
         return Model.load(fit(recording, config).files(), version, config_for(recording))
 
-    return {"1": trained("1", "paper"), "2": trained("2", "v1"), "3": trained("3", "history")}
+    return {"1": trained("1", "paper"), "2": trained("2", "v1"), "3": trained("3", "v2")}
 
 
 @pytest.mark.parametrize("snapshot_every", [4, 1_000])

@@ -78,7 +78,7 @@ def test_readable_report_has_the_chosen_models_and_the_papers_metric(small):
     assert "needs 21 windows" in small.refusal("evaluate", "simulated", "--split", "15/5")
 
 
-@pytest.mark.parametrize("features", ["history", "paper"])
+@pytest.mark.parametrize("features", ["v2", "paper"])
 def test_link_prediction_is_evaluated_and_never_served(small, features):
     results = small.json("evaluate", "sbm", "--features", features)["results"]
     assert list(results) == ["deft", "past-contact", "no-graph", "evolvegcn", "constant"]

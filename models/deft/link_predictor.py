@@ -102,11 +102,8 @@ def past_contact(
     counts = np.zeros((0, 0), np.float32)
     for n, example in enumerate(examples):
         snapshot = example.snapshot
-        counts = (
-            np.pad(counts, (0, len(snapshot.x) - len(counts)))
-            if len(snapshot.x) > len(counts)
-            else counts
-        )
+        if (new_nodes := len(snapshot.x) - len(counts)) > 0:
+            counts = np.pad(counts, (0, new_nodes))
         counts *= 2 ** (-snapshot.gap / half_life)
         for ends in (snapshot.edge_index, snapshot.edge_index[::-1]):
             np.add.at(counts, tuple(ends), 1)

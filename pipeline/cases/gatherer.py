@@ -40,7 +40,7 @@ class CaseGatherer:
         """Put a window's alerts into cases, and return the new rows of `CASE_LOG`."""
         if len(result.alerts):
             self._recent.advance(result.window.index)
-        elif self._config.task == "node" or not self._recent.reach(result.window.index):
+        elif self._config.task == "node" or not self._recent.may_pass_on_in(result.window.index):
             return CASE_LOG.empty_table()
         if self._config.task == "node":
             return self._log(result.alerts, self._place_accounts(result))

@@ -86,7 +86,7 @@ class RecentLeads:
         first = len(windows) if goes_back else np.searchsorted(windows, window - self._span)
         self._leads = self._leads[max(int(first), len(windows) - MOST_LEADS) :]
 
-    def reach(self, window: int) -> bool:
+    def may_pass_on_in(self, window: int) -> bool:
         """Whether any lead's money may be passed on in a window."""
         windows = self._leads.records["window"]
         return len(windows) > 0 and 0 <= window - windows[-1] <= self._span

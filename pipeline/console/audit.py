@@ -38,8 +38,7 @@ class AuditLog:
         text: str = "",
     ) -> str:
         """Log the action, do its `work`, log the outcome, and return a message for the user."""
-        store, now = self._context.metadata_store, datetime.now(UTC)
-        action = Action(new_id(), now, action=name, subject=subject, text=text, **actor._asdict())
+        store, action = self._context.metadata_store, _begin(actor, name, subject, text)
         store.save_action(action)
         try:
             action = replace(work(action), outcome="done")
@@ -47,8 +46,7 @@ class AuditLog:
             action = replace(action, outcome="failed", detail=without_secrets(str(error)))
             raise
         finally:
-            said = (actor.who, actor.address, name, subject, action.outcome, action.detail)
-            log.info("%r at %s: %s %r %s. %r", *said)
+            _log(action)
             try:
                 store.save_action(action)
             except DeftstreamError as error:  # it must not be reported as undone
@@ -66,19 +64,10 @@ class AuditLog:
         alerts: Sequence[CaseAlert] = (),
     ) -> str:
         """`do` for an action that is only its record, and so is done once that is written."""
-        action = Action(
-            id=new_id(),
-            time=datetime.now(UTC),
-            action=name,
-            subject=subject,
-            outcome="done",
-            detail=detail,
-            text=text,
-            alerts=list(alerts),
-            **actor._asdict(),
-        )
+        begun = _begin(actor, name, subject, text)
+        action = replace(begun, outcome="done", detail=detail, alerts=list(alerts))
         self._context.metadata_store.save_action(action)
-        log.info("%r at %s: %s %r done. %r", actor.who, actor.address, name, subject, detail)
+        _log(action)
         return self._show(action)
 
     def _show(self, action: Action) -> str:
@@ -87,3 +76,13 @@ class AuditLog:
         except StorageError as error:
             return f"{action.detail} It cannot be shown here yet. {error}"
         return action.detail
+
+
+def _begin(actor: Actor, name: ActionName, subject: str, text: str) -> Action:
+    now = datetime.now(UTC)
+    return Action(new_id(), now, action=name, subject=subject, text=text, **actor._asdict())
+
+
+def _log(action: Action) -> None:
+    said = action.who, action.address, action.action, action.subject, action.outcome, action.detail
+    log.info("%r at %s: %s %r %s. %r", *said)

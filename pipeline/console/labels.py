@@ -17,7 +17,7 @@ from ..labels.ground_truth import GroundTruth
 from ..labels.precedence import LABEL, PRECEDENCE, label_records
 from ..labels.subjects import Subjects
 from ..state.keys import hash_ids
-from .sql import Row, SqlCursor
+from .sql import Row, SqlCursor, id_table
 
 _LISTED = 20
 _LATEST_FIRST = ", ".join(f'given."{name}" DESC' for name in PRECEDENCE)
@@ -44,8 +44,7 @@ def latest_labels(cursor: SqlCursor, ids: Iterable[str]) -> dict[str, Row]:
 
     Its `version` tells it from every other label, so that a form can say what its page showed.
     """
-    wanted = pa.table({"id": pa.array(list(ids), pa.string())})
-    return {row["id"]: row for row in cursor.rows(_LATEST, wanted=wanted)}
+    return {row["id"]: row for row in cursor.rows(_LATEST, wanted=id_table(ids))}
 
 
 def add_authors(cursor: SqlCursor, alerts: list[Row]) -> None:
@@ -87,7 +86,7 @@ class ShardLabels:
 
     def listed(self, cursor: SqlCursor, alert: Row) -> list[Row]:
         """The latest labels about an alert, last first. A verdict has its `who` and its `time`."""
-        rows = _as_table(alert)
+        rows = pa.table({name: [alert[name]] for name in ("id", "window", "time")})
         about = self._truth(cursor, rows).labels_about(Subjects.of(rows))
         wanted = set(about[["known_at", "window"]].tolist())
         labels = cursor.rows(_LIST, id=alert["id"])
@@ -113,7 +112,3 @@ class ShardLabels:
         return GroundTruth(
             self._config, [self._expired, label_records(found, task)], self._find_edges
         )
-
-
-def _as_table(alert: Row) -> pa.Table:
-    return pa.table({name: [alert[name]] for name in ("id", "window", "time")})

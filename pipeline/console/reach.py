@@ -53,6 +53,16 @@ class Reach:
         found = cursor.rows(_COMMITS, first=self.first, last=self.last) if self else []
         return {each["shard"]: range(each["start"], each["stop"]) for each in found}
 
+    def select(
+        self, cursor: SqlCursor, archive: Archive, table: str, columns: list[str]
+    ) -> pa.Table:
+        """Some columns of the windows' rows in an archived table, from every shard."""
+        parts = (
+            archive.for_shard(shard).select(commits, table, self.rows, columns)
+            for shard, commits in self.commits(cursor).items()
+        )
+        return pa.concat_tables([ARCHIVED[table].empty_table().select(columns), *parts])
+
 
 def payments_in(
     cursor: SqlCursor, archive: Archive, reach: Reach, where: pc.Expression

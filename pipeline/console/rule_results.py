@@ -69,9 +69,9 @@ def read_rule_results(cursor: SqlCursor, context: AppContext) -> RuleResults:
     latest = cursor.row('SELECT max("window") AS last FROM windows')["last"]
     since = None if latest is None else latest + 1 - maturity.windows - config.periods.recent
     reach = Reach(-FOREVER if since is None else since, FOREVER)
-    is_open, commits_of = pc.field("undecided") == "open", reach.commits(cursor)
+    is_open = pc.field("undecided") == "open"
     # Every shard has all the labels.
-    shard, commits = next(iter(commits_of.items()), (0, range(0)))
+    shard, commits = next(iter(reach.commits(cursor).items()), (0, range(0)))
     disputed = archive.for_shard(shard).select(commits, "labels", is_open, ["id"])
 
     def by_rule(hits: pa.Table) -> dict[str, Row]:
@@ -86,16 +86,12 @@ def read_rule_results(cursor: SqlCursor, context: AppContext) -> RuleResults:
         return {each["rule"]: each for each in rows}
 
     names = [name for name in RULE_HITS.names if name != "kind"]
-    closes = [
-        archive.for_shard(shard).select(commits, "rule_hits", reach.rows, names)
-        for shard, commits in commits_of.items()
-    ]
     fired = [pc.list_value_length(pc.field(name)) > 0 for name in ("rules", "shadow_rules")]
     return RuleResults(
         rules=policy.rules if policy else (),
         since=since,
         presumed_licit=maturity.presume_licit,
-        at_close=by_rule(pa.concat_tables(closes)) if closes else {},
+        at_close=by_rule(reach.select(cursor, archive, "rule_hits", names)),
         at_arrival=by_rule(
             DecisionFiles(archive).select(reach.rows & (fired[0] | fired[1]), names)
         ),

@@ -1,6 +1,7 @@
 """SQL over the console's index."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import duckdb
@@ -42,3 +43,8 @@ class SqlCursor:
     def row(self, sql: str, **parameters: Any) -> Row:
         """Run a query, and return its first row, or an empty row if it has none."""
         return next(iter(self.rows(sql, **parameters)), {})
+
+
+def id_table(ids: Iterable[str]) -> pa.Table:
+    """Some ids as a table with the one column `id`, for a query to join."""
+    return pa.table({"id": pa.array(list(ids), pa.string())})

@@ -7,17 +7,16 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.polynomial.chebyshev import chebval
 
 from ...streams.records.times import DAY, SECOND
-from ...streams.windowing.spec import NEVER
+from ...streams.windowing.spec import FOREVER, NEVER
 from ..archive.archive import Archive
 from ..archive.metadata_store import Alarm
 from ..config.config import Config
 from ..features.formatting import moment
 from .charts import Annotation, Chart, Series, chart
+from .reach import Reach
 from .sql import Row, SqlCursor
 
 if TYPE_CHECKING:
@@ -149,22 +148,10 @@ def _percentiles(cursor: SqlCursor, archive: Archive, windows: list[Row]) -> lis
         return []
     fitting = np.cumsum([each["scores"] for each in reversed(windows)]) <= _MAX_SCORES
     first = windows[-max(int(fitting.sum()), 1)]["window"]
-    shards = cursor.rows(
-        """SELECT shard, min(sequence) AS start, max(sequence) + 1 AS stop FROM commits
-        WHERE first_open > $first GROUP BY shard""",
-        first=first,
-    )
-    wanted, columns = pc.field("window") >= first, ["window", "score"]
-    scores = pa.concat_tables(
-        archive.for_shard(it["shard"]).select(
-            range(it["start"], it["stop"]), "scores", wanted, columns
-        )
-        for it in shards
-    )
     rows = cursor.rows(
         """SELECT "window", quantile_disc(score, $shares) AS scores FROM found
         GROUP BY 1 ORDER BY 1""",
-        found=scores,
+        found=Reach(first, FOREVER).select(cursor, archive, "scores", ["window", "score"]),
         shares=[each / 100 for each in _PERCENTILES],
     )
     return [

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from threading import RLock
 
 import msgspec
-import pyarrow as pa
 from msgspec.structs import replace
 
 from ...streams.errors import ConfigError
@@ -17,7 +16,7 @@ from ..features.formatting import moment
 from .audit import Actor, AuditLog
 from .context import AppContext
 from .labels import latest_labels
-from .sql import Row
+from .sql import Row, id_table
 
 SAID = {1: "said fraud", 0: "said not fraud", None: "withdrew the labels before it"}
 
@@ -75,12 +74,8 @@ class Verdicts:
             records.append((alert["id"].encode(), msgspec.json.encode(label)))
         (cluster := self._context.cluster()).partitions(topic)
         first_partition = VERDICT_PARTITIONS * (topic == config.topic_names.verdicts)
-        return [
-            Published(date, first_partition + partition, offset)
-            for date, (partition, offset) in zip(
-                dates, cluster.send_all(topic, records), strict=True
-            )
-        ]
+        sent = zip(dates, cluster.send_all(topic, records), strict=True)
+        return [Published(date, first_partition + part, offset) for date, (part, offset) in sent]
 
     def _require_publishable(self, alerts: list[Row]) -> None:
         config, topic = self._config, self._config.own_labels_topic
@@ -108,7 +103,7 @@ class Verdicts:
             known = cursor.rows(
                 """SELECT id, max(known_at) AS latest FROM labels SEMI JOIN wanted USING (id)
                 GROUP BY id""",
-                wanted=pa.table({"id": [each["id"] for each in alerts]}),
+                wanted=id_table(each["id"] for each in alerts),
             )
         latest = {each["id"]: each["latest"] for each in known}
         clock, dates = time.time_ns() // 1_000, []

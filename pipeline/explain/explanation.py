@@ -50,7 +50,19 @@ class Feature:
 
 
 @dataclass(frozen=True, slots=True)
-class Neighbour:
+class Member:
+    """A transaction as an explanation shows it, such as one of a pattern."""
+
+    id: str
+    src: str
+    dst: str
+    time: str | int
+    amount: float | None
+    window: int
+
+
+@dataclass(frozen=True, slots=True)
+class Neighbour(Member):
     """A transaction of the same accounts that raised a score.
 
     Attributes:
@@ -58,26 +70,8 @@ class Neighbour:
         score_without: The score if it had never happened.
     """
 
-    id: str
-    src: str
-    dst: str
-    time: str | int
-    amount: float | None
-    window: int
     label: int | None
     score_without: float
-
-
-@dataclass(frozen=True, slots=True)
-class Member:
-    """A transaction of a pattern."""
-
-    id: str
-    src: str
-    dst: str
-    time: str | int
-    amount: float | None
-    window: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +98,7 @@ class Explanation:
 
     Attributes:
         score_without: The score with all the `features` and `transactions` taken away at once.
-        patterns: Those that the payment completes, whether or not they raised its score.
+        patterns: The patterns that the payment completes, even if they did not raise its score.
     """
 
     kind: str
@@ -177,11 +171,8 @@ def explain(reconstructor: ScoreReconstructor, record: Record) -> Explanation:
         unusual_features(counterfactual, glossary),
         reconstructor.candidates(record, counterfactual),
     )
-    typical = dict(
-        zip(
-            glossary.features, glossary.format_typical(counterfactual.detector.typical), strict=True
-        )
-    )
+    in_words = glossary.format_typical(counterfactual.detector.typical)
+    typical = dict(zip(glossary.features, in_words, strict=True))
     [categories] = category_texts(counterfactual.context, np.array([counterfactual.subject]))
 
     def time(ticks: int) -> str | int:

@@ -5,13 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
-import pyarrow as pa
-
 from ...archive.casebook import Casebook, Handling
 from ...archive.metadata_store import Action
 from ...features.formatting import counted
 from ..labels import add_authors
-from ..sql import Row, SqlCursor
+from ..sql import Row, SqlCursor, id_table
 from ..verdicts import SAID
 
 _LISTED_IDS = 5
@@ -35,7 +33,7 @@ class Event:
 
     Attributes:
         verified: Whether an identity provider vouched for `who`.
-        what: It in words, to follow their name.
+        what: The deed in words, to follow the name.
         note: The text of a note.
     """
 
@@ -179,7 +177,7 @@ def _listed(ids: list[str]) -> str:
 def _verdicts(cursor: SqlCursor, alerts: list[Row], actions: list[Action]) -> list[Event]:
     """The verdicts on the alerts that were given on their own pages, or in other cases."""
     settled = {(label.partition, label.offset) for a in actions for *_, label in a.verdicts}
-    wanted = pa.table({"id": pa.array([each["id"] for each in alerts], pa.string())})
+    wanted = id_table(each["id"] for each in alerts)
     return [
         Event(row["time"], row["who"], row["verified"], f"{SAID[row['label']]}, on {row['id']}")
         for row in cursor.rows("FROM own_labels SEMI JOIN wanted USING (id)", wanted=wanted)

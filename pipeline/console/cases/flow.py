@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..context import AppContext
 from ..reach import Reach, payments_in
-from ..sql import Row, SqlCursor
+from ..sql import Row, SqlCursor, id_table
 from .case import Case, accounts_of
 
 MOST_FOLLOWED = 10
@@ -105,11 +104,10 @@ def other_payments(
 
 def _with_alerts(cursor: SqlCursor, payments: dict[tuple[str, int], Row]) -> list[Row]:
     """Some payments. Those that are alerts `elsewhere` get their alert's columns and `case_id`."""
-    wanted = pa.table({"id": pa.array([id for id, _ in payments], pa.string())})
     alerts = cursor.rows(
         """SELECT *, true AS elsewhere FROM labelled_alerts LEFT JOIN placed USING (n)
         WHERE kind = 'edge' AND id IN (FROM wanted)""",
-        wanted=wanted,
+        wanted=id_table(id for id, _ in payments),
     )
     by_key = {(each["id"], each["window"]): each for each in alerts}
     return [payment | by_key.get(key, {}) for key, payment in payments.items()]

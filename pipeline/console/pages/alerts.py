@@ -42,6 +42,10 @@ def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions
         filters, errors = Filters.parse(arguments)
         return filters, filters.mistakes(context.config.axis, _models(cursor)) | errors
 
+    def requested() -> Row:
+        with context.index.transaction() as cursor:
+            return _find(cursor)
+
     def back_to(alert: Row) -> ResponseReturnValue:
         place = {name: request.args.get(name) for name in ("queue", "rank")}
         return redirect(_address(alert, **place), 303)
@@ -110,16 +114,13 @@ def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions
     @pages.get("/alert/explanation")
     @requires(Role.VIEWER)
     def explanation() -> ResponseReturnValue:
-        with context.index.transaction() as cursor:
-            found = _find(cursor)
-        return render_template("parts/explanation.html", explanation=explainer.explain(found))
+        return render_template("parts/explanation.html", explanation=explainer.explain(requested()))
 
     @pages.post("/alert/verdict")
     @requires(Role.ANALYST)
     @Bulkhead("Kafka to take a verdict", 8).slot()
     def verdict() -> ResponseReturnValue:
-        with context.index.transaction() as cursor:
-            found = _find(cursor)
+        found = requested()
         chosen: Any = request.form.get("verdict")
         if chosen not in VERDICTS:
             abort(400, f"A verdict is one of: {', '.join(VERDICTS)}.")
@@ -130,8 +131,7 @@ def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions
     @pages.post("/alert/move")
     @requires(Role.ANALYST)
     def move() -> ResponseReturnValue:
-        with context.index.transaction() as cursor:
-            found = _find(cursor)
+        found = requested()
         source, target = (request.form.get(name, "") for name in ("case_was", "target"))
         with flash_errors():
             flash(case_actions.move_one(current_actor(), found, source, target))

@@ -191,10 +191,6 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
             rest, length = rest[:-length], 2 * length
 
     @property
-    def digest(self) -> str:
-        return self.id
-
-    @property
     def published_from(self) -> int:
         """The first window whose scores and alerts are sent on."""
         return self.rebuilt.published_from if self.rebuilt else NEVER

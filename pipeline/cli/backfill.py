@@ -32,7 +32,9 @@ def backfill(
     as_json: JsonOption = False,
 ) -> None:
     """Load past data into the archive and the state, without alerts, for the worker to go on."""
-    home, recording, config = open_with_source(home_dir, source, with_labels(source, labels))
+    home, recording, config = open_with_source(
+        home_dir, source, with_labels(source, labels), migrate=True
+    )
     require_two_classes(recording)
     require_fitting_shard(shard, config)
 

@@ -1,13 +1,12 @@
 """The `webhook` command."""
 
-import signal
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
-from .terminal import show
+from .terminal import interrupt_on_signals, show
 
 
 def webhook(
@@ -26,11 +25,8 @@ def webhook(
     service = WebhookService(*open_initialised(home_dir, migrate=False))
     if skip_past:
         service.skip_past()
-    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with suppress(KeyboardInterrupt):
-            service.run(until_idle=until_idle)
-    finally:
-        signal.signal(signal.SIGTERM, previous_handler)
+    interrupt_on_signals()
+    with suppress(KeyboardInterrupt):
+        service.run(until_idle=until_idle)
     counts = ", ".join(f"{name} {count:,}" for name, count in service.totals.items())
     show(service.totals, as_json, f"Events: {counts}.")

@@ -129,7 +129,7 @@ class Rebuild:
         last, waiting = _settled(source)
         served = self._model and ServedModel(self._model, alerts=False)
         checkpointed = CheckpointedEngine(target, self._new, served, last.topic_ids)
-        checkpointed.rebuilt = Rebuilt(last.digest, None, NEVER)
+        checkpointed.rebuilt = Rebuilt(last.id, None, NEVER)
         # No id may come to mean another case.
         checkpointed.gatherer.restore(CASE_LOG.empty_table(), last.cases_opened)
         windower, sequence = Windower(self._new.spec), 0
@@ -151,7 +151,7 @@ class Rebuild:
             self._add(driver, kind, open_ones)
         was_published = last.unscored_from is None
         checkpointed.rebuilt = Rebuilt(
-            last.digest, sequence, windower.first_open if was_published else NEVER
+            last.id, sequence, windower.first_open if was_published else NEVER
         )
         self.counts["windows"] += len(driver.commit(last.progress).closed)
 

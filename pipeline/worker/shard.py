@@ -10,7 +10,6 @@ from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 
-from ...streams.records.topics import Packing
 from ...streams.windowing.backfill_boundary import BackfillBoundary
 from ...streams.windowing.polls import Poll
 from ...streams.windowing.spec import NEVER
@@ -89,11 +88,6 @@ class Shard:
     def has_champion(self) -> bool:
         """Whether the shard scores its windows. If not, it only collects them."""
         return self._checkpointed.champion is not None
-
-    @property
-    def packing(self) -> Packing:
-        """How the shard's outputs are sent."""
-        return self._config.kafka.packing(self._checkpointed.packing)
 
     def is_idle(self, poll: Poll) -> bool:
         """Whether, after `poll`, there is nothing left to read, score, warm or write."""

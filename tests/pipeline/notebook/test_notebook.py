@@ -62,7 +62,7 @@ def test_the_manuals_example_gives_the_scores_of_the_command(cli, payments):
     home = Home(cli.home)
     digest = Registry(home, home.config()).champion().digest
     next(file for file in stored if file.name == "MLmodel").unlink()
-    assert cli.json("models", "upgrade") == {"upgraded": ["1"]}
+    assert cli.json("migrate")["models"] == ["1"]
     assert (
         mlflow.pyfunc.load_model("models:/deftstream/1")
         .predict(payments)

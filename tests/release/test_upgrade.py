@@ -68,7 +68,10 @@ def upgraded(cluster, tmp_path_factory):
     @cache
     def restore(folder):
         home = tmp_path_factory.mktemp("upgraded") / "home"
-        return restore_stream(folder, home, cluster.bootstrap)
+        stream = restore_stream(folder, home, cluster.bootstrap)
+        if folder.name == "node":  # as if killed between Kafka's commit and the manifest
+            max(home.glob("archive/shard-0/manifests/*.json")).unlink()
+        return stream
 
     @cache
     def upgrade(folder):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -36,6 +36,10 @@ COMPARISONS: dict[type, tuple[Any, Any]] = {
 _CURLY_QUOTES = ("\u2018", "\u2019", "\u201c", "\u201e")
 _LENGTHS = Bounds(0, whole=True)
 _THURSDAY = 4  # the ISO weekday of 1 January 1970
+# The power of ten that makes 15 digits whole, in each decade in which that power is exact. Below
+# and above those, a power of two makes every bit whole, so that nothing is rounded.
+_DECADES = np.array([*(float(f"1e{n}") for n in range(-8, 15)), 2.0**52])
+_SCALES = np.array([2.0**1023, *(float(10**n) for n in range(22, 0, -1)), 2.0**6, 1])
 
 
 class ConditionError(ValueError):
@@ -161,7 +165,8 @@ class TermCompiler:
             exact = function(*(each.exact for each in terms))  # as in SQL, 0.1 + 0.2 is 0.3
             return replace(_number(str(exact)), sql=sql, literal=None)
         if kind in _ROUNDING and not self.dialect_1:
-            function = partial(_to_15_digits, function)
+            a, b = operands
+            return Term("number", lambda rows: _to_15_digits(function(a(rows), b(rows))), sql)
         bounds = Bounds(0) if kind is exp.Abs else ANY_NUMBER
         return Term(
             "number", lambda rows: function(*[each(rows) for each in operands]), sql, bounds=bounds
@@ -175,13 +180,10 @@ class TermCompiler:
         return replace(cased, form=form, prefixed=term.prefixed and _each(case, term.prefixed))
 
 
-def _to_15_digits(function: Callable[..., Any], *operands: Any) -> Any:
+def _to_15_digits(values: Any) -> Any:
     """A result without the last bits of binary arithmetic, so that 0.57 * 100 is 57."""
-    value = function(*operands)
-    with np.errstate(all="ignore"):
-        places = 14 - np.floor(np.log10(np.abs(value)))
-        scale = 10.0**places
-        return np.where((places > 0) & (places <= 22), np.round(value * scale) / scale, value)[()]
+    scale = _SCALES[_DECADES.searchsorted(abs(values), "right")]
+    return np.rint(values * scale) / scale
 
 
 def sql_of(node: Any) -> str:

@@ -6,10 +6,8 @@ has its last rule or entry, and the others in their order. What only allows paym
 if its file is empty, since a permission that was taken back must not stay in force.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -23,7 +21,6 @@ from ..config.lists import END, Entries
 from ..config.rules import Rule, RulesFile
 from ..scoring.policy import Policy, PolicyDefinition
 
-_NEGATED = r"(?is)\bNOT\s+IN\W*{0}\b|\bNOT\s+(?!IN\b).*\b{0}\b|\bNOT\(.*\b{0}\b"
 _NAMED = 3  # lost rules, in a message
 
 
@@ -43,54 +40,53 @@ def in_force(file: RulesFile, last_good: PolicyDefinition, config: Config) -> In
     """The policy of a file and its lists, with what they have lost since `last_good`."""
     losses = []
     try:
-        whole, losses = _with_losses(file, PolicyDefinition.of(*file.read(), config), last_good)
+        read = PolicyDefinition.of(*file.read(), config)
+        whole, losses = _with_lost_rules(file, read, last_good)
+        whole, lost_entries = _with_lost_entries(file, whole, last_good, config)
+        losses += lost_entries
         return InForce(Policy.of_file(whole, file, config), " ".join(losses))
     except ConfigError as error:
         return InForce(None, " ".join([*losses, str(error)]))
 
 
-def _with_losses(
+def _with_lost_rules(
     file: RulesFile, read: PolicyDefinition, before: PolicyDefinition
 ) -> tuple[PolicyDefinition, list[str]]:
-    """What was read, with what was lost after it, and a message for each file that lost any."""
-    lists, losses = dict(read.lists), []
+    """What was read, with the rules that were lost after it, and a message if any were."""
     lost_rules = [] if file.has_end else _lost_rules(before.rules, read.rules)
     if read.rules:
         lost_rules = [each for each in lost_rules if each.action != "allow"]
-    earlier = {name.lower(): Entries(entries) for name, entries in before.lists.items()}
-    for name, path in file.endless.items():
-        had, has = earlier.get(name.lower(), Entries()), Entries(lists[name])
-        if has and _only_allows(name, [*read.rules, *lost_rules]):
-            continue
-        if len(lost := _lost(_without_cut_line(had, has), has)):
-            lists[name] = Entries(pa.concat_arrays([_without_cut_line(has, had).array, lost]))
-            losses.append(_loss(str(path), f"{len(lost):,} of its entries"))
-        elif not has:
-            losses.append(may_be_emptied(path))
     if not lost_rules:
-        return msgspec.structs.replace(read, lists=lists), losses
-
+        return read, []
     names = ", ".join(repr(each.name) for each in lost_rules[:_NAMED])
     what = f"the rule{'s' * bool(lost_rules[1:])} {names}{'…' * bool(lost_rules[_NAMED:])}"
-    declared = {name.lower() for name in lists}
-    lists |= {name: each for name, each in before.lists.items() if name.lower() not in declared}
+    declared = {name.lower() for name in read.lists}
+    lists = read.lists | {n: each for n, each in before.lists.items() if n.lower() not in declared}
     # The cut may be within a rule, whose `shadow = true` would then be lost.
     on_trial = {each.name for each in before.rules if each.shadow}
     last = [
         replace(each, shadow=True) if each.name in on_trial else each for each in read.rules[-1:]
     ]
     rules = (*read.rules[:-1], *last, *lost_rules)
-    whole = msgspec.structs.replace(read, rules=rules, lists=lists)
-    return whole, [_loss(str(file.path), what), *losses]
+    return msgspec.structs.replace(read, rules=rules, lists=lists), [_loss(str(file.path), what)]
 
 
-def _only_allows(list_name: str, rules: Sequence[Rule]) -> bool:
-    """Whether being on a list can only ever get a payment allowed."""
-    readers = [it for it in rules if re.search(rf"(?i)\b{re.escape(list_name)}\b", it.when)]
-    return bool(readers) and all(
-        each.action == "allow" and not re.search(_NEGATED.format(list_name), each.when)
-        for each in readers
-    )
+def _with_lost_entries(
+    file: RulesFile, read: PolicyDefinition, before: PolicyDefinition, config: Config
+) -> tuple[PolicyDefinition, list[str]]:
+    """What was read, with the entries that its lists have lost, and a message for each of those."""
+    lists, losses = dict(read.lists), []
+    earlier = {name.lower(): Entries(entries) for name, entries in before.lists.items()}
+    rules_alone = msgspec.structs.replace(read, lists=dict.fromkeys(lists, ()))  # quick to compile
+    for name, path in file.endless.items():
+        had, has = earlier.get(name.lower(), Entries()), Entries(lists[name])
+        if not len(lost := _lost(_without_cut_line(had, has), has)):
+            if not has:
+                losses.append(f"{path} has no entries. If that is meant, give it the line `{END}`.")
+        elif not (has and Policy.of_file(rules_alone, file, config).only_allows(name)):
+            lists[name] = Entries(pa.concat_arrays([_without_cut_line(has, had).array, lost]))
+            losses.append(_loss(str(path), f"{len(lost):,} of its entries"))
+    return msgspec.structs.replace(read, lists=lists), losses
 
 
 def _lost_rules(before: Sequence[Rule], read: Sequence[Rule]) -> list[Rule]:
@@ -121,11 +117,6 @@ def _without_cut_line(entries: Entries, other: Entries) -> Entries:
         return entries
     is_whole = pc.index(other.array, entries[last]).as_py() >= 0
     return entries if is_whole else Entries(entries.array[:last])
-
-
-def may_be_emptied(list_file: Path) -> str:
-    """The message for a list with no entries that does not end with `END`."""
-    return f"{list_file} has no entries. If that is meant, give it the line `{END}`."
 
 
 def _loss(place: str, what: str) -> str:

@@ -17,7 +17,7 @@ from ..config.home import Home
 from ..config.rules import Rule, RulesFile, Stamp, stamp_of
 from ..config.sections import Rules
 from ..scoring.policy import Policy, PolicyDefinition
-from .held_rules import InForce, in_force, may_be_emptied
+from .held_rules import InForce, in_force
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +32,9 @@ _NO_RATE = Rule(
 
 def read_policy(home: Home, config: Config) -> Policy:
     """The policy of the home's rules as they are written, or a `ConfigError`."""
-    policy = Policy.read(file := _file_of(home, config), config)
-    for name, path in file.endless.items():
-        if not policy.definition.lists[name]:
-            raise ConfigError(may_be_emptied(path))
+    policy, error = in_force(_file_of(home, config), PolicyDefinition(), config)
+    if error or not policy:
+        raise ConfigError(error)
     return policy
 
 

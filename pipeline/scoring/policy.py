@@ -153,6 +153,16 @@ class Policy:
         """The state components that the rules read."""
         return sorted(component_for(each).name for each in self.aggregates)
 
+    def only_allows(self, list_name: str) -> bool:
+        """Whether a list is read, and being on it can only ever get a row allowed."""
+        effects = {
+            rule.action == "allow" and if_listed
+            for rule, condition in zip(self.rules, self._conditions, strict=True)
+            for name, if_listed in condition.lists
+            if name == list_name.lower()
+        }
+        return effects == {True}
+
     def decide(
         self, values: Values, scores: NDArray[np.float64], thresholds: Thresholds
     ) -> Decisions:
@@ -160,11 +170,12 @@ class Policy:
         actions = reaches_threshold(scores, thresholds.review).astype(np.int8)
         if thresholds.block is not None:
             actions[reaches_threshold(scores, thresholds.block)] = Action.BLOCK
-        fired = np.empty((len(self.rules), values.count), bool)
+        fired = np.zeros((len(self.rules), values.count), bool)
         with np.errstate(all="ignore"):
             for n, condition in enumerate(self._conditions):
-                fired[n] = condition.holds(values)
-        if fired.any():
+                if (holds := condition.holds(values)) is not np.False_:
+                    fired[n] = holds
+        if np.count_nonzero(fired):
             hit = {action: fired[rules].any(0) for action, rules in self._in_force.items()}
             actions = np.maximum(actions, hit[Action.REVIEW])
             actions[hit[Action.BLOCK]] = Action.BLOCK
@@ -193,9 +204,7 @@ class Policy:
 
     def reasons(self, decisions: Decisions, values: Values, row: int) -> list[tuple[str, str]]:
         """The code and the text of each rule behind a row's action, the strictest first."""
-        if not any(fired := decisions.fired[:, row].tolist()):
-            return []
-        allowed = decisions.actions[row] == Action.ALLOW
+        fired, allowed = decisions.fired[:, row].tolist(), not decisions.actions[row]
         actions = [Action.ALLOW] if allowed else [Action.BLOCK, Action.REVIEW]
         return [
             (f"rule.{self.rules[n].name}", self._sentence(n, values, row))

@@ -44,10 +44,15 @@ Test = Callable[[Values], Any]
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    """A compiled condition, and the names that it reads."""
+    """A compiled condition, and the names that it reads.
+
+    Attributes:
+        lists: Each list that it reads, in lower case, with whether being on it helps it to hold.
+    """
 
     holds: Test
     names: list[Name]
+    lists: set[tuple[str, bool]]
 
 
 def compile_condition(sql: str, names: Names, lists: Lists) -> Condition:
@@ -60,7 +65,7 @@ def compile_condition(sql: str, names: Names, lists: Lists) -> Condition:
         holds = compiler.test(statements[0], True)
         if not names.dialect_1:
             require_possible(statements[0], compiler)
-        return Condition(holds, list(compiler.used))
+        return Condition(holds, list(compiler.used), compiler.lists_read)
     except RecursionError:
         raise ConditionError("it is nested too deeply") from None
     except SqlglotError as error:
@@ -76,7 +81,7 @@ class _Compiler(TermCompiler):
 
     def __init__(self, names: Names, lists: Lists) -> None:
         super().__init__(names)
-        self._lists = lists
+        self._lists, self.lists_read = lists, set[tuple[str, bool]]()
 
     def test(self, node: Any, wanted: bool) -> Test:
         node = node.unnest()
@@ -145,6 +150,7 @@ class _Compiler(TermCompiler):
         term, first = self.term(node.this), items[0]
         is_column = len(items) == 1 and isinstance(first, exp.Column)
         if is_column and (node.args.get("field") or first.name in self._lists):
+            self.lists_read.add((first.name.lower(), wanted))
             return _among_texts(term, self._lists.named(first.name, as_text(term).form), wanted)
         terms = [self.term(each) for each in items]
         if any(each.literal is None for each in terms):
@@ -184,14 +190,15 @@ class _Compiler(TermCompiler):
         names_prefix = not self.dialect_1 and any(
             _names_part_of(fold(each), fold(pattern) + "%" * is_start) for each in form.prefixes
         )
+        reads_prefix = prefix or names_prefix
 
         def test(rows: Values) -> Any:
             texts = term.compute(rows)
             found = [each is not None and bool(matches(each)) for each in texts]
-            for n, id in enumerate(term.prefixed(rows) if names_prefix and term.prefixed else ()):
-                found[n] |= bool(matches(id))
-            for n, id in enumerate(term.prefixed(rows) if prefix and term.prefixed else ()):
-                found[n] |= id.startswith(prefix) and bool(rest_matches(texts[n]))
+            for n, id in enumerate(term.prefixed(rows) if term.prefixed and reads_prefix else ()):
+                fits_whole = names_prefix and matches(id)
+                fits_rest = prefix and id.startswith(prefix) and rest_matches(texts[n])
+                found[n] |= bool(fits_whole or fits_rest)
             return _where(found, texts, wanted)
 
         return test

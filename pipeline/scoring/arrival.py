@@ -1,7 +1,6 @@
 """Decides on edges as they arrive: the arrival model, then the policy, then reasons."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,20 +15,27 @@ from ..features.own import OwnFields
 from ..features.v2.past_only import PastOnlyFeatures
 from .live_history import Arrivals
 from .model import Model
-from .policy import NO_MODEL, Action, Decisions, Policy, reaches_threshold
+from .policy import NO_MODEL, Policy, reaches_threshold
 from .reasons import AlertReasons, Narrator
 from .rules.names import Name, Values
-from .usual_fields import lacking_in
+from .usual_fields import optional_fields, optional_values
 
 
-@dataclass(frozen=True, slots=True)
-class Decided:
-    """What became of some `Arrivals`. With no model, the scores are NaN and there are no inputs."""
+class Outcome(NamedTuple):
+    """What became of one edge.
 
-    scores: NDArray[np.float64]
-    inputs: Rows
-    decisions: Decisions
-    reasons: list[AlertReasons]
+    Attributes:
+        action: The number of its `Action`.
+        score: None with no model. Then there are no `inputs` either.
+        inputs: The model's input, as float32.
+    """
+
+    action: int
+    score: float | None
+    rules: list[str]
+    shadow_rules: list[str]
+    reasons: AlertReasons
+    inputs: bytes
 
 
 class ArrivalModel:
@@ -48,15 +54,15 @@ class ArrivalModel:
         self._features = PastOnlyFeatures(config.history_config, "edge")
         self._aggregates = list(split_feature_set_id(model.feature_set)[1].values())
         self._narrator = Narrator(feature_set, model.detector, config.reasons.per_alert)
-        self._names = config.edge_features
         # Where the user has said which fields are required, the others may be absent.
-        self._expected = set() if config.edges.required else set(model.metadata.usual_fields)
+        expected = () if config.edges.required else model.metadata.usual_fields
+        fields = enumerate(optional_fields(config.edge_features))
+        self._expected = [(n, name) for n, name in fields if name in expected]
 
     def lacks(self, edge: DecodedEdge) -> list[str]:
         """The fields that the model has never been without, and that this edge does not have."""
-        if not self._expected:
-            return []
-        return [each for each in lacking_in(edge, self._names) if each in self._expected]
+        values = optional_values(edge)
+        return [name for n, name in self._expected if values[n] is None]
 
     def score(self, arrivals: Arrivals) -> tuple[NDArray[np.float64], Rows]:
         """Each edge's score, and the model's input."""
@@ -68,9 +74,7 @@ class ArrivalModel:
         inputs = self._features.rows(own, arrivals.measures, aggregates)
         return self._point.probabilities(self._forest.logits(inputs)), inputs
 
-    def reasons(
-        self, arrivals: Arrivals, inputs: Rows, rows: NDArray[np.int64]
-    ) -> list[AlertReasons]:
+    def reasons(self, arrivals: Arrivals, inputs: Rows, rows: list[int]) -> list[AlertReasons]:
         """The reasons of some rows of the model's `inputs`."""
         batch, inputs = arrivals.batch, inputs[rows]
         added = self._forest.contributions(inputs)
@@ -78,26 +82,27 @@ class ArrivalModel:
         return self._narrator.reasons(inputs, added, (batch.src == batch.dst)[rows], categories)
 
 
-def decide(arrivals: Arrivals, model: ArrivalModel | None, policy: Policy) -> Decided:
-    """Score some edges if there is a model, and decide on them."""
+def decide(arrivals: Arrivals, model: ArrivalModel | None, policy: Policy) -> list[Outcome]:
+    """Score some edges if there is a model, and decide on each."""
     count = len(arrivals.edges)
     if model:
         (scores, inputs), thresholds = model.score(arrivals), model.thresholds
     else:
-        scores, inputs, thresholds = (
-            np.full(count, np.nan),
-            np.empty((count, 0), np.float32),
-            NO_MODEL,
-        )
+        scores, inputs, thresholds = np.full(count, np.nan), np.empty((count, 0), "f4"), NO_MODEL
     values = _values(arrivals, scores)
     decisions = policy.decide(values, scores, thresholds)
-    reasons = [policy.reasons(decisions, values, row) for row in range(count)]
-    if model and decisions.actions.any():
-        flagged = reaches_threshold(scores, thresholds.review) & (decisions.actions != Action.ALLOW)
-        rows = np.flatnonzero(flagged)
-        for row, of_model in zip(rows, model.reasons(arrivals, inputs, rows), strict=True):
-            reasons[row] += of_model
-    return Decided(scores, inputs, decisions, reasons)
+    outcomes, flagged = [], []
+    for row, action in enumerate(decisions.actions.tolist()):
+        score = scores.item(row) if model else None
+        rules, shadow_rules = policy.names(decisions, row)
+        reasons = policy.reasons(decisions, values, row) if rules else []
+        outcomes.append(Outcome(action, score, rules, shadow_rules, reasons, inputs[row].tobytes()))
+        if action and reaches_threshold(scores[row], thresholds.review):
+            flagged.append(row)
+    if model and flagged:
+        for row, of_model in zip(flagged, model.reasons(arrivals, inputs, flagged), strict=True):
+            outcomes[row].reasons.extend(of_model)
+    return outcomes
 
 
 def _values(arrivals: Arrivals, scores: NDArray[np.float64]) -> Values:

@@ -22,7 +22,6 @@ def lacking_in_any(edges: pa.Table, names: FeatureNames) -> set[str]:
     return lacking
 
 
-def lacking_in(edge: DecodedEdge, names: FeatureNames) -> list[str]:
-    """The `optional_fields` that one edge lacks."""
-    values = edge.amount, *edge.numbers, *edge.categories, *edge.links
-    return [name for name, it in zip(optional_fields(names), values, strict=True) if it is None]
+def optional_values(edge: DecodedEdge) -> tuple[object, ...]:
+    """One edge's value of each of the `optional_fields`, or None."""
+    return edge.amount, *edge.numbers, *edge.categories, *edge.links

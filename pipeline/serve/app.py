@@ -5,15 +5,17 @@ import hmac
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Protocol
 
 from starlette.applications import Starlette
+from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...streams.records.times import SECOND
 from ...streams.records.types import Reason
@@ -31,17 +33,20 @@ from .replies import Reply, Request
 
 log = logging.getLogger(__name__)
 
-_JSON = "application/json"
+_PATH, _JSON = "/v1/decisions", "application/json"
+_CONTENT_TYPE = b"content-type", _JSON.encode()
 _HEADERS = {
-    401: {"WWW-Authenticate": "Bearer"},
-    413: {"Connection": "close"},
-    503: {"Retry-After": "1"},
+    401: [(b"www-authenticate", b"Bearer")],
+    413: [(b"connection", b"close")],
+    503: [(b"retry-after", b"1")],
 }
 _TOO_LARGE = Reply.refusal(413, "too_large", f"a request may have {MAX_BODY_BYTES:,} bytes")
 _OVERLOADED = Reply.refusal(503, "overloaded", "serve.max_waiting requests are waiting already.")
 _FAILED = Reply.refusal(500, "internal", "The decision failed. See the server's log.")
 
 Answerer = Callable[[list[Request]], list[Reply]]
+
+_names_loopback = lru_cache(maxsize=16)(names_loopback)
 
 
 class Service(Protocol):
@@ -62,19 +67,10 @@ class Service(Protocol):
     def warnings(self) -> list[str]: ...
 
 
-def create_app(config: Config, service: Service, metrics: ServeMetrics, token: str) -> Starlette:
+def create_app(config: Config, service: Service, metrics: ServeMetrics, token: str) -> ASGIApp:
     """The app. With no `token`, it must listen only on loopback."""
-    decisions, description = (
-        _Decisions(config, service, token),
-        encode(describe(config, bool(token))),
-    )
-
-    async def decide(request: HttpRequest) -> Response:
-        began_s = time.perf_counter()
-        status, body = await decisions.reply(request)
-        metrics.requests[status].inc()
-        metrics.seconds.observe(time.perf_counter() - began_s)
-        return Response(body, status, _HEADERS.get(status), _JSON)
+    decisions = _Decisions(config, service, metrics, token)
+    description = encode(describe(config, bool(token)))
 
     async def openapi(_: HttpRequest) -> Response:
         return Response(description, media_type=_JSON)
@@ -82,12 +78,12 @@ def create_app(config: Config, service: Service, metrics: ServeMetrics, token: s
     async def no_route(_: HttpRequest, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
         reply = Reply.refusal(
-            error.status_code, "no_route", "POST to /v1/decisions, or GET /openapi.json."
+            error.status_code, "no_route", f"POST to {_PATH}, or GET /openapi.json."
         )
         return Response(reply.body, reply.status, error.headers, _JSON)
 
     routes = [
-        Route("/v1/decisions", decide, methods=["POST"]),
+        Route(_PATH, decisions, methods=["POST"]),
         Route("/openapi.json", openapi),
         probe_route("/healthz", lambda: None, lambda: "alive"),
         probe_route(
@@ -95,81 +91,102 @@ def create_app(config: Config, service: Service, metrics: ServeMetrics, token: s
         ),
         metrics_route(metrics.registry),
     ]
-    return Starlette(routes=routes, exception_handlers={HTTPException: no_route})
+    router = Starlette(routes=routes, exception_handlers={HTTPException: no_route})
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        # Starlette's layers and objects would add a tenth to a decision's delay.
+        is_decision = scope["path"] == _PATH and scope["method"] == "POST"
+        await (decisions if is_decision else router)(scope, receive, send)
+
+    return app
+
+
+@dataclass(slots=True)
+class _Batch:
+    """The requests of one turn of the event loop and, once they are decided, their replies."""
+
+    requests: list[Request] = field(default_factory=list)
+    replies: list[Reply] = field(default_factory=list)
 
 
 class _Decisions:
-    """Checks requests, and hands all that came in one turn of the event loop to the decider.
+    """The ASGI app that checks requests, and hands all of one turn of the loop to the decider.
 
     So a lone request waits for nothing, and under load the cost of each one falls.
     """
 
-    def __init__(self, config: Config, service: Service, token: str) -> None:
+    def __init__(self, config: Config, service: Service, metrics: ServeMetrics, token: str) -> None:
         # A request is JSON, and so never waits for a Schema Registry.
-        decoder = replace(decoder_for(config), deserializer=Deserializer())
-        self._service, self._token, self._decoder = service, token.encode(), decoder
+        self._decoder = replace(decoder_for(config), deserializer=Deserializer())
+        self._service, self._metrics, self._token = service, metrics, token.encode()
         self._sharded, self._most = config.sharded, config.serve.max_waiting
         self._tolerance = None if config.axis.stepped else config.future_tolerance
-        self._waiting: list[tuple[Request, asyncio.Future[Reply]]] = []
+        self._batch = _Batch()
 
-    async def reply(self, http: HttpRequest) -> Reply:
-        if refusal := self._refuse_caller(http):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began_s = time.perf_counter()
+        status, body = await self._reply(scope, receive)
+        self._metrics.requests[status].inc()
+        self._metrics.seconds.observe(time.perf_counter() - began_s)
+        headers = [_CONTENT_TYPE, (b"content-length", b"%d" % len(body)), *_HEADERS.get(status, ())]
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+    async def _reply(self, scope: Scope, receive: Receive) -> Reply:
+        headers = dict(reversed(scope["headers"]))  # of two with one name, the first counts
+        if refusal := self._refuse_caller(headers):
             return refusal
-        if (body := await _body_of(http)) is None:
+        if (body := await _read_body(headers, receive)) is None:
             return _TOO_LARGE
-        if len(self._waiting) >= self._most:
+        if len(self._batch.requests) >= self._most:
             return _OVERLOADED
         try:
             latest = FOREVER if self._tolerance is None else time.time() * SECOND + self._tolerance
             edge, unpriced = self._decoder.decode_request(body, latest)
-            shard = self._shard(http)
+            shard = self._shard(scope["query_string"])
         except InvalidRecord as error:
             reason, detail = error.args
             return Reply.refusal(
                 {"invalid_json": 400, "too_large": 413}.get(reason, 422), reason, detail
             )
-        if self._service.answerer is None:
+        if (answerer := self._service.answerer) is None:
             return Reply.refusal(503, "starting", self._service.why_not_ready() or "")
         doubts = self._service.doubts
         if unpriced:
             doubts += (Reason("server.no_rate", f"The amount is unknown: {unpriced}"),)
-        request, loop = Request(edge, shard, body, doubts), asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._answer_all)
-        self._waiting.append((request, future := loop.create_future()))
-        return await future
+        return await self._answer(Request(edge, shard, doubts), answerer)
 
-    def _answer_all(self) -> None:
-        waiting, self._waiting, answerer = self._waiting, [], self._service.answerer
-        assert answerer
-        try:
-            replies = answerer([request for request, _ in waiting])
-        except Exception:
-            log.exception("Decisions failed")
-            replies = [_FAILED] * len(waiting)
-        for (_, future), reply in zip(waiting, replies, strict=True):
-            if not future.cancelled():
-                future.set_result(reply)
+    async def _answer(self, request: Request, answerer: Answerer) -> Reply:
+        """Join the batch of this turn. The first of its requests to wake has them all decided."""
+        batch, position = self._batch, len(self._batch.requests)
+        batch.requests.append(request)
+        await asyncio.sleep(0)
+        if batch is self._batch:
+            self._batch = _Batch()
+            try:
+                batch.replies = answerer(batch.requests)
+            except Exception:
+                log.exception("Decisions failed")
+                batch.replies = [_FAILED] * len(batch.requests)
+        return batch.replies[position]
 
-    def _refuse_caller(self, http: HttpRequest) -> Reply | None:
-        headers = http.headers
+    def _refuse_caller(self, headers: dict[bytes, bytes]) -> Reply | None:
         if self._token:
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            if scheme.lower() == "bearer" and hmac.compare_digest(
-                given.strip().encode("latin-1"), self._token
-            ):
+            scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+            if scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), self._token):
                 return None
             return Reply.refusal(
                 401, "unauthorised", "Send the header Authorization: Bearer TOKEN."
             )
         # Any web page can make a browser post to loopback, and a decision changes history.
-        if "origin" in headers or not names_loopback(headers.get("host", "localhost")):
+        host = headers.get(b"host", b"localhost").decode("latin-1")
+        if b"origin" in headers or not _names_loopback(host):
             detail = "Without a token, only programs on this machine are answered, and no web page."
             return Reply.refusal(403, "forbidden", detail)
         return None
 
-    def _shard(self, http: HttpRequest) -> int:
-        given = http.query_params.get("shard") if http.scope["query_string"] else None
+    def _shard(self, query: bytes) -> int:
+        given = QueryParams(query).get("shard") if query else None
         if given is None and self._sharded:
             raise InvalidRecord(
                 "missing_field", "this stream is sharded, so add ?shard=N to the URL"
@@ -179,15 +196,14 @@ class _Decisions:
         return int(given or 0)
 
 
-async def _body_of(http: HttpRequest) -> bytes | None:
-    """The request's body, or None as soon as it is known to be too large."""
-    if int(http.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+async def _read_body(headers: dict[bytes, bytes], receive: Receive) -> bytes | None:
+    """A request's body: None once it is known to be too large, and empty if the client left."""
+    if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
         return None
     body = b""
-    try:
-        async for chunk in http.stream():
-            if len(body := body + chunk) > MAX_BODY_BYTES:
-                return None
-    except ClientDisconnect:
-        return b""
-    return body
+    while (message := await receive())["type"] == "http.request":
+        if len(body := body + message.get("body", b"")) > MAX_BODY_BYTES:
+            return None
+        if not message.get("more_body"):
+            return body
+    return b""

@@ -1,4 +1,4 @@
-"""An append-only log on disk, in which a write costs one system call and one flush."""
+"""An append-only log on disk, in which a record and its flush cost one system call."""
 
 import os
 import struct
@@ -19,8 +19,8 @@ class AppendLog:
     """
 
     def __init__(self, path: Path, *, durable: bool) -> None:
-        self._path, self._durable = path, durable
-        self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._path = path
+        self._file = os.open(path, os.O_RDWR | os.O_CREAT | (os.O_DSYNC if durable else 0), 0o600)
         self._end = sum(_FRAME.size + len(each) for each in self.records())
         folder = os.open(path.parent, os.O_RDONLY)
         try:
@@ -29,7 +29,7 @@ class AppendLog:
             os.close(folder)
 
     def records(self) -> Iterator[bytes]:
-        """The records, up to any that a crash has left incomplete."""
+        """The records, up to any that is incomplete. Some from before a `rewind` may follow."""
         data, start = self._path.read_bytes(), 0
         while start + _FRAME.size < len(data):
             length, checksum = _FRAME.unpack_from(data, start)
@@ -44,18 +44,19 @@ class AppendLog:
         try:
             while written < len(frame):
                 written += os.pwrite(self._file, frame[written:], self._end + written)
-            if self._durable:
-                os.fsync(self._file)
         except OSError:
             with suppress(OSError):
                 os.ftruncate(self._file, self._end)
             raise
         self._end += written
 
-    def clear(self) -> None:
-        if os.fstat(self._file).st_size:
-            os.ftruncate(self._file, 0)
+    def rewind(self) -> None:
+        """Write over the records from now on. A file that need not grow is flushed sooner."""
         self._end = 0
+
+    def clear(self) -> None:
+        os.ftruncate(self._file, 0)
+        self.rewind()
 
     def close(self) -> None:
         os.close(self._file)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from itertools import groupby
+from itertools import groupby, starmap
 from typing import Any
 
 from ...streams.errors import StorageError
@@ -14,7 +14,7 @@ from ...streams.records.types import Answer, Reason
 from ...streams.serde.encoding import encode
 from ..config.config import Config
 from ..scoring.active_models import ActiveModels
-from ..scoring.arrival import ArrivalModel, Decided, decide
+from ..scoring.arrival import ArrivalModel, Outcome, decide
 from ..scoring.live_history import Arrivals, LiveHistory
 from ..scoring.policy import ACTIONS, Action, Policy
 from .journal import Answered, Journal, JournalEntry, OutboxEntry
@@ -43,8 +43,7 @@ class Decider:
         self.model: ArrivalModel | None = None
         self.caught_up_s = -math.inf
         self._active, self._journal, self._metrics = active, journal, metrics
-        self._codec, self._forward = DecisionCodec(config), config.serve.forward
-        self._aggregates = config.aggregate_definitions
+        self._codec, self._aggregates = DecisionCodec(config), config.aggregate_definitions
         self._stale_after_s = config.stale_after_s
         self._model_stale_after_s = config.stale_after_s + config.follow_every_s
 
@@ -101,41 +100,33 @@ class Decider:
             own = list(run)
             remaining = iter(own)
             for arrivals in self.histories[shard].arrive([request.edge for request, _ in own]):
-                decided = decide(arrivals, self.model, policy)
-                for row, edge in enumerate(arrivals.edges):
+                for row, outcome in enumerate(decide(arrivals, self.model, policy)):
                     request, json = next(remaining)
                     if arrivals.conflict[row]:
                         continue
-                    answer = self._answer_of(request, decided, row, policy, stale=stale)
-                    text, about = encode(answer), self._context_of(shard, arrivals, row, policy)
-                    body = request.body if self._forward else None
-                    unsent = OutboxEntry(
-                        json, text, encode(about), decided.inputs[row].tobytes(), body
-                    )
+                    edge, answer = request.edge, self._answer_of(request, outcome, stale=stale)
+                    text, context = encode(answer), self._context_of(shard, arrivals, row, policy)
+                    unsent = OutboxEntry(json, text, encode(context), outcome.inputs)
                     answered = Answered(shard, edge.id, json, edge.time, text)
                     yield JournalEntry(answered, unsent), answer
 
-    def _answer_of(
-        self, request: Request, decided: Decided, row: int, policy: Policy, *, stale: bool
-    ) -> Answer:
-        rules, shadow_rules = policy.names(decided.decisions, row)
+    def _answer_of(self, request: Request, outcome: Outcome, *, stale: bool) -> Answer:
         doubts = request.doubts
         if not doubts and self.model and (fields := self.model.lacks(request.edge)):
             text = f"It lacks {', '.join(fields)}, which the model's training payments all had"
             doubts = (Reason("server.no_field", text),)
         for doubt in doubts:
             self._metrics.doubts.labels(doubt.code).inc()
-        least = Action.REVIEW if doubts else Action.ALLOW
-        action: Any = ACTIONS[max(decided.decisions.actions[row], least)]
+        action: Any = ACTIONS[max(outcome.action, Action.REVIEW) if doubts else outcome.action]
         return Answer(
             id=request.edge.id,
             action=action,
-            score=float(decided.scores[row]) if self.model else None,
-            rules=rules,
-            reasons=[*(Reason(*each) for each in decided.reasons[row]), *doubts],
+            score=outcome.score,
+            rules=outcome.rules,
+            reasons=[*starmap(Reason, outcome.reasons), *doubts],
             model=self.model.model.version if self.model else None,
             stale=stale,
-            shadow_rules=shadow_rules,
+            shadow_rules=outcome.shadow_rules,
         )
 
     def _context_of(
@@ -149,5 +140,5 @@ class Decider:
             threshold=review,
             block_threshold=block,
             policy=policy.digest,
-            aggregates={name: float(values[each][row]) for name, each in self._aggregates.items()},
+            aggregates={name: values[each].item(row) for name, each in self._aggregates.items()},
         )

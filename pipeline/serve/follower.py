@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 
 _RETRY_S = 1
 _OFFSETS = "offsets of decisions"  # the journal's mark
-_SAVE_OFFSETS_EVERY_S = 5
 _PAUSE_S = 0.0002  # Python's locks are not fair: with no pause, the follower would win every time
 
 
@@ -86,8 +85,8 @@ class Follower:
         compile_kernels(self._config.history_config, state.components)
         self._journal_read = 0
         self._read_journal(state)
-        saved = self._journal.mark(_OFFSETS) or "{}"
-        state.offsets[self._topics.decisions] = msgspec.json.decode(str(saved), type=dict[int, int])
+        saved = self._journal.marks.get(_OFFSETS, "{}")
+        state.offsets[self._topics.decisions] = msgspec.json.decode(saved, type=dict[int, int])
         return state
 
     def _read_journal(self, state: Restored) -> None:
@@ -121,10 +120,13 @@ class Follower:
             decided = state.offsets.get(topics.decided, ())
             partitions += [TopicPartition(topics.decided, n) for n in decided]
             self._report("")
-            saved_s, paused = time.monotonic(), []
+            paused = []
             while not stop.is_set() and self._is_current(state):
                 for batch in kafka.poll(paused):
-                    self._take_patiently(state, batch, stop)
+                    if not self._take_patiently(state, batch, stop):
+                        return
+                offsets = state.offsets[topics.decisions]
+                self._journal.marks[_OFFSETS] = msgspec.json.encode(offsets).decode()
                 # A label or a decision that is yet to be read may be of any time.
                 behind = kafka.behind
                 self._release(state, behind)
@@ -134,23 +136,24 @@ class Follower:
                     self._hand_over(state)
                     self.has_caught_up = state.has_caught_up = True
                     state.closed_until = {}
-                if time.monotonic() - saved_s > _SAVE_OFFSETS_EVERY_S:
-                    saved_s, offsets = time.monotonic(), state.offsets[topics.decisions]
-                    self._journal.set_mark(_OFFSETS, msgspec.json.encode(offsets).decode())
                 if kafka.has_new_partitions:
                     return
 
-    def _take_patiently(self, state: Restored, batch: Batch, stop: threading.Event) -> None:
-        """Take a batch, once its schemas can be had. Meanwhile answers say `stale`."""
+    def _take_patiently(self, state: Restored, batch: Batch, stop: threading.Event) -> bool:
+        """Take a batch once its schemas can be had, or return False at a stop.
+
+        Meanwhile answers say `stale`.
+        """
         while not stop.is_set():
             try:
                 self._take(state, batch)
                 self._report("")
-                return
+                return True
             except SchemaRegistryError as error:
                 self._report(f"Deciding without the latest records. {error}")
                 self._hand_over(state)
                 stop.wait(_RETRY_S)
+        return False
 
     def _take(self, state: Restored, batch: Batch) -> None:
         """Records that cannot be used are passed over. The worker is the one to report them."""

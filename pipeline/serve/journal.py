@@ -65,14 +65,12 @@ class OutboxEntry(NamedTuple):
     Attributes:
         context: JSON of the `DecisionContext`.
         inputs: The model's input, as float32.
-        request: The request's body, if it is to be forwarded.
     """
 
     edge: bytes
     answer: bytes
     context: bytes
     inputs: bytes
-    request: bytes | None
 
 
 class JournalEntry(NamedTuple):
@@ -127,8 +125,8 @@ class Journal:
     """A SQLite database behind two append-only logs. Its errors are `StorageError`s.
 
     A request calls `find` and `record` alone. Those write only to a log, and read on a connection
-    that no writer can block, so no request waits for the database's upkeep. Other threads copy
-    what is new into the database, and `sync` empties one log while requests go on in the other.
+    that no writer can block, so no request waits for the database's upkeep. `sync` copies what is
+    new into the database, and frees one log while requests go on in the other.
 
     Args:
         durable: Whether `record` waits for the disk. If not, the next `sync` does.
@@ -136,6 +134,8 @@ class Journal:
     Attributes:
         name: Tells this journal's decisions from those of other servers.
         last: The number of the outbox's last entry.
+        marks: How far each reader has come. The next `sync` stores them, so after a crash they
+            may be behind.
     """
 
     def __init__(self, path: Path, *, durable: bool = True) -> None:
@@ -153,12 +153,14 @@ class Journal:
             self._finder = sqlite3.connect(path, check_same_thread=False)
             self._logs = [AppendLog(Path(f"{path}-log{n}"), durable=durable) for n in range(2)]
             groups = [_group_in(each) for log in self._logs for each in log.records()]
+        self._stored_marks: dict[str, Any] = dict(self._read("SELECT name, value FROM marks"))
+        self.marks = dict.fromkeys(PLACES, 0) | self._stored_marks
         self.last = self._last_row("outbox")
         for group in sorted(groups, key=lambda each: each.first):
             if group.first == self.last + 1:
                 self._hold(group)
-        self.name = str(self.mark("name") or uuid.uuid4().hex[:12])
-        self.set_mark("name", self.name)
+        self.name: str = self.marks.setdefault("name", uuid.uuid4().hex[:12])
+        self._store_pending()
 
     def find(self, shard: int, id: str) -> tuple[bytes, bytes] | None:
         """The edge and the answer of the first decision on an id."""
@@ -182,7 +184,7 @@ class Journal:
 
     def edges(self, after: int, limit: int) -> list[tuple[int, int, int, bytes]]:
         """The number, shard, time and edge of the answers that follow one."""
-        self._take_in_logs()
+        self._store_pending()
         sql = "SELECT n, shard, time, edge FROM answers WHERE n > ? ORDER BY n LIMIT ?"
         return self._read(sql, after, limit)
 
@@ -192,17 +194,12 @@ class Journal:
             if (count := self.last - after) <= len(self._cached):
                 cached = list(islice(reversed(self._cached), count))[::-1][:limit]
                 return after + len(cached), cached
-        self._take_in_logs()
-        rows = self._read("SELECT * FROM outbox WHERE n > ? ORDER BY n LIMIT ?", after, limit)
+        self._store_pending()
+        columns = "n, edge, answer, circumstances, inputs"
+        rows = self._read(
+            f"SELECT {columns} FROM outbox WHERE n > ? ORDER BY n LIMIT ?", after, limit
+        )
         return rows[-1][0] if rows else after, [OutboxEntry(*row[1:]) for row in rows if row[1]]
-
-    def mark(self, name: str) -> int | str:
-        """A value that `set_mark` has stored, or 0."""
-        return next(iter(self._read("SELECT value FROM marks WHERE name = ?", name)), (0,))[0]
-
-    def set_mark(self, name: str, value: int | str) -> None:
-        with self._writing() as database:
-            database.execute("REPLACE INTO marks VALUES (?, ?)", (name, value))
 
     def prune(self, remember: int) -> None:
         """Delete the outbox's entries that every place has, and all but the latest answers."""
@@ -211,25 +208,30 @@ class Journal:
 
     def erase(self, decisions: Collection[tuple[int, str]]) -> None:
         """Leave no trace of some archived (shard, id)s, sent or not, nor of what has been sent."""
-        self._trim("outbox", sent := self._sent)
+        sent, archived = self._sent, self.marks[ARCHIVE]
+        self._trim("outbox", sent)
         with self._writing() as database:
             database.executemany("DELETE FROM answers WHERE shard = ? AND id = ?", decisions)
             database.create_function("is_erased", 2, lambda *key: key in decisions)
-            database.execute(_ERASE_FROM_OUTBOX, (sent, self.mark(ARCHIVE)))
+            database.execute(_ERASE_FROM_OUTBOX, (sent, archived))
         with self._request_lock:
             self._cached.clear()
         self._empty_logs()
 
-    def sync(self, mode: str = "RESTART") -> None:
-        """Flush the database to the disk, by a checkpoint of that `mode`, and empty a log."""
+    def sync(self, *, wipe: bool = False) -> None:
+        """Flush all to the database, and free a log. With `wipe`, empty it and SQLite's own."""
         with self._database_lock, self._translating_errors():
             with self._request_lock:
                 self._logs.reverse()
-            self._take_in_logs()
+            self._store_pending()
+            mode = "TRUNCATE" if wipe else "RESTART"
             [(is_busy, _, _)] = self._read(f"PRAGMA wal_checkpoint({mode})")
             if is_busy:
                 raise sqlite3.OperationalError("another program is reading it")
-            self._logs[1].clear()
+            if wipe:
+                self._logs[1].clear()
+            else:
+                self._logs[1].rewind()
 
     def close(self) -> None:
         with self._database_lock:
@@ -241,7 +243,7 @@ class Journal:
 
     @property
     def _sent(self) -> int:
-        return min(int(self.mark(place)) for place in PLACES)
+        return min(self.marks[place] for place in PLACES)
 
     def _hold(self, group: _Group) -> None:
         for answered, unsent in group.entries:
@@ -250,17 +252,19 @@ class Journal:
         self._groups.append(group)
         self.last += len(group.entries)
 
-    def _take_in_logs(self) -> None:
-        """Copy into the database what only the logs have."""
+    def _store_pending(self) -> None:
+        """Copy into the database the marks, and what only the logs have."""
         with self._database_lock, self._translating_errors():
-            if not (groups := list(self._groups)):
-                return
+            marks = dict(self.marks)  # before the entries, so that no mark is ahead of the outbox
+            groups = list(self._groups)
             entries = [entry for group in groups for entry in group.entries]
-            numbered = enumerate(entries, groups[0].first)
+            outbox = [(n, *it.unsent) for g in groups for n, it in enumerate(g.entries, g.first)]
             with self._database:
                 # The answer that this server gave holds, over any that a replica has just sent.
                 self._insert("REPLACE INTO answers", [(None, *each.answered) for each in entries])
-                self._insert("INSERT INTO outbox", [(n, *each.unsent) for n, each in numbered])
+                self._insert("INSERT INTO outbox (n, edge, answer, circumstances, inputs)", outbox)
+                self._insert("REPLACE INTO marks", [*marks.items() - self._stored_marks.items()])
+            self._stored_marks = marks
             for answered, _ in entries:
                 self._answers.pop((answered.shard, answered.id), None)
             for _ in groups:
@@ -269,7 +273,7 @@ class Journal:
     def _empty_logs(self) -> None:
         """Empty both logs, and SQLite's own."""
         for _ in self._logs:
-            self.sync("TRUNCATE")
+            self.sync(wipe=True)
 
     def _insert(self, statement: str, rows: Sequence[tuple[Any, ...]]) -> None:
         for first in range(0, len(rows), _INSERTED_AT_ONCE):
@@ -296,8 +300,8 @@ class Journal:
 
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
-        """A transaction. The logs go first, so that no mark is ever ahead of the outbox."""
-        self._take_in_logs()
+        """A transaction. What is pending goes first, so that no deletion is ahead of a mark."""
+        self._store_pending()
         with self._database_lock, self._translating_errors(), self._database:
             yield self._database
 

@@ -4,8 +4,6 @@ import logging
 import math
 from collections.abc import Collection
 
-import numpy as np
-
 from ...streams.errors import StorageError
 from ...streams.records import columns
 from ...streams.serde.decoding import DecodedEdge
@@ -111,6 +109,6 @@ class ModelSwitcher:
         )
         for part in (edges[:1], edges[1:]):
             for arrivals in history.arrive(part):
-                decided = decide(arrivals, model, Policy())
+                decide(arrivals, model, Policy())
                 if model:
-                    model.reasons(arrivals, decided.inputs, np.arange(len(decided.scores)))
+                    model.reasons(arrivals, model.score(arrivals)[1], [*range(len(arrivals.edges))])

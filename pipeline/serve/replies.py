@@ -10,7 +10,7 @@ from ...streams.serde.encoding import encode
 
 
 class Request(NamedTuple):
-    """A valid request: its edge, the graph that it is for, and its body as it came.
+    """A valid request: its edge, and the graph that it is for.
 
     Attributes:
         doubts: What the decision has to do without, such as a currency's rate or the model. With
@@ -19,7 +19,6 @@ class Request(NamedTuple):
 
     edge: DecodedEdge
     shard: int
-    body: bytes
     doubts: tuple[Reason, ...] = ()
 
 

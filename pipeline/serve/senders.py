@@ -48,7 +48,11 @@ class Sender(ABC):
     def __init__(self, context: ServeContext) -> None:
         self._context, self._journal = context, context.journal
         self._codec, self._topics = DecisionCodec(context.config), context.config.topic_names
-        self._sent = int(self._journal.mark(self.place))
+
+    @property
+    def _sent(self) -> int:
+        """The number of the last entry that the place has."""
+        return self._journal.marks[self.place]
 
     def run(self, stop: threading.Event) -> None:
         """Send until `stop` is set, and then once more."""
@@ -68,8 +72,7 @@ class Sender(ABC):
         """Send what there is."""
 
     def _mark(self, sent: int) -> None:
-        self._journal.set_mark(self.place, sent)
-        self._sent = sent
+        self._journal.marks[self.place] = sent
 
 
 class _TopicSender(Sender):
@@ -103,7 +106,7 @@ class _TopicSender(Sender):
 
 
 class KafkaSender(_TopicSender):
-    """Sends each decision to `decisions` and, under `serve.forward`, its request to `edges`."""
+    """Sends each decision to the topic `decisions`."""
 
     place = KAFKA
 
@@ -112,14 +115,9 @@ class KafkaSender(_TopicSender):
         self._avro = avro_outputs_for(context.config)
 
     def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]:
-        config = self._context.config
         messages = self._avro.encode("decisions", self._codec.messages(rows))
         for row, message in zip(rows, messages, strict=True):
-            key = answer_in(row.answer).id.encode()
-            yield Record(self._topic, message, key)
-            if row.request is not None:
-                shard = context_in(row.context).shard if config.sharded else -1
-                yield Record(self._topics.edges, row.request, key, shard)
+            yield Record(self._topic, message, answer_in(row.answer).id.encode())
 
 
 class EdgeSender(_TopicSender):
@@ -213,7 +211,7 @@ def tidy_journal(context: ServeContext, stop: threading.Event) -> None:
     while not stop.wait(1):
         with outage:
             for place in PLACES:
-                sent = int(journal.mark(place))
-                context.metrics.unsent.labels(place.split()[-1].lower()).set(journal.last - sent)
+                unsent = journal.last - journal.marks[place]
+                context.metrics.unsent.labels(place.split()[-1].lower()).set(unsent)
             journal.sync()
             journal.prune(context.config.serve.remember)

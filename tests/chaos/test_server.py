@@ -18,8 +18,6 @@ from tests.rig import ORIGIN
 from tests.support import edge
 
 CONFIG = """
-[serve]
-forward = true
 [[aggregates]]
 name = "paid"
 by = "src"
@@ -76,7 +74,7 @@ def test_a_killed_server_loses_no_answer(kafka_jars, cli):
         assert server.wait(60) == 0
 
         ids = {f"e{n}" for n in range(count + 2)}
-        for topic in ("decisions", "decided", "edges"):
+        for topic in ("decisions", "decided"):
             assert {
                 each["id"] for each in plain_client.values(bootstrap, f"deftstream.{topic}")
             } == ids

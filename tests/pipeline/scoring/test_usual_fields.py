@@ -1,5 +1,9 @@
 from deftstream.pipeline.runtime.codecs import decoder_for
-from deftstream.pipeline.scoring.usual_fields import lacking_in, lacking_in_any
+from deftstream.pipeline.scoring.usual_fields import (
+    lacking_in_any,
+    optional_fields,
+    optional_values,
+)
 from deftstream.streams.serde.decoding import DecodedEdge
 from deftstream.streams.serde.messages import Batch
 from tests.rig import ORIGIN
@@ -14,6 +18,8 @@ def test_a_table_and_an_edge_lack_the_same_fields():
     ]
     batch = Batch("edges", 0, range(2), list(map(as_bytes, records)))
     edges, names = decoder_for(config).decode("edges", batch).rows, config.edge_features
-    assert [lacking_in(each, names) for each in DecodedEdge.rows_of(edges)] == [["e"], ["b"]]
+    for each, lacking in zip(DecodedEdge.rows_of(edges), "eb", strict=True):
+        values = zip(optional_fields(names), optional_values(each), strict=True)
+        assert [name for name, value in values if value is None] == [lacking]
     assert lacking_in_any(edges, names) == {"b", "e"}
     assert lacking_in_any(edges.slice(0, 0), names) == set()

@@ -110,7 +110,7 @@ def test_a_file_whose_mark_a_power_cut_has_undone_is_not_written_again(site):
     server.decide(edge("finished", ORIGIN))
     server.stop()
     with open_journal(site.home.serve_folder) as journal:
-        journal.set_mark(ARCHIVE, 0)
+        journal.marks[ARCHIVE] = 0
     [file] = DecisionFiles(site.rig.archive).files()
     stamp, server = site.rig.archive.store.stamp(file), site.start().wait_until_ready()
     server.decide(edge("later", ORIGIN))

@@ -1,5 +1,6 @@
 """The journal by itself: what outlasts a power cut, and what a request waits for."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -25,7 +26,7 @@ from deftstream.streams.errors import StorageError
 
 def entry(id, answer=b"first"):
     edge = json.dumps({"id": id}).encode()
-    unsent = OutboxEntry(edge, answer, b'{"shard": 0}', b"", None)
+    unsent = OutboxEntry(edge, answer, b'{"shard": 0}', b"")
     return JournalEntry(Answered(0, id, edge, 1, answer), unsent)
 
 
@@ -37,15 +38,17 @@ class Disk:
     """What a power cut would leave of a journal's folder: only what has been flushed."""
 
     def __init__(self, folder, monkeypatch):
-        self.folder, self.flushed, self.flushes, fsync = folder, {}, 0, os.fsync
+        self.folder, self.flushed, self.flushes, pwrite = folder, {}, 0, os.pwrite
 
-        def noting(descriptor):
-            fsync(descriptor)
-            for file in folder.glob("*-log?"):
+        def noting(descriptor, data, offset):
+            written = pwrite(descriptor, data, offset)
+            is_flushed = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_DSYNC
+            for file in folder.glob("*-log?") if is_flushed else ():
                 if os.path.samestat(file.stat(), os.fstat(descriptor)):
                     self.flushed[file.name], self.flushes = file.read_bytes(), self.flushes + 1
+            return written
 
-        monkeypatch.setattr(os, "fsync", noting)
+        monkeypatch.setattr(os, "pwrite", noting)
 
     def after_power_cut(self, place):
         """SQLite's own log is taken as lost, and a truncation as having reached the disk."""
@@ -67,7 +70,7 @@ def test_every_recorded_answer_outlasts_a_power_cut(tmp_path, monkeypatch):
             if n % 4 == 1:
                 journal.sync()
             if n % 3 == 1:
-                journal.set_mark(KAFKA, len(ids))
+                journal.marks[KAFKA] = len(ids)
             with disk.after_power_cut(tmp_path / str(n)) as reopened:
                 assert unsent_ids(reopened) == ids
                 assert all(reopened.find(0, id)[1] == b"first" for id in ids)
@@ -98,13 +101,27 @@ def test_a_write_that_was_cut_short_loses_only_itself(tmp_path, tear):
         assert (unsent_ids(journal), journal.find(0, "b")) == (["a", "d"], None)
 
 
+def test_what_is_left_in_a_log_that_is_written_over_comes_back_once(tmp_path):
+    with open_journal(tmp_path / "serve") as journal:
+        for ids in ("abc", "de"):
+            for id in ids:
+                journal.record([entry(id)])
+            journal.marks[KAFKA] = journal.last
+            journal.sync()
+        journal.record([entry("f")])  # just where "a" was, so "b" and "c" are still whole
+        shutil.copytree(tmp_path / "serve", tmp_path / "killed")
+    with open_journal(tmp_path / "killed") as journal:
+        assert (unsent_ids(journal), journal.marks[KAFKA]) == (list("abcdef"), 5)
+
+
 def test_an_answer_that_cannot_be_flushed_is_not_kept(tmp_path, monkeypatch):
-    def failing(_):
+    def failing(*arguments, pwrite=os.pwrite):
+        pwrite(*arguments)
         raise OSError(28, "No space left on device")
 
     with open_journal(tmp_path / "serve") as journal:
         with monkeypatch.context() as patch, pytest.raises(StorageError, match="No space"):
-            patch.setattr(os, "fsync", failing)
+            patch.setattr(os, "pwrite", failing)
             journal.record([entry("a")])
         assert journal.find(0, "a") is None
         shutil.copytree(tmp_path / "serve", tmp_path / "killed")
@@ -136,7 +153,8 @@ def test_an_entry_is_kept_until_every_place_has_it_and_an_answer_until_it_is_old
     with open_journal(tmp_path) as journal:
         journal.record(list(map(entry, "abcd")))
         for place in PLACES:
-            journal.set_mark(place, 1 if place == WORKER else 4)
+            journal.marks[place] = 1 if place == WORKER else 4
+        journal.sync()
         journal.prune(remember=2)
     with open_journal(tmp_path) as journal:
         assert unsent_ids(journal) == ["b", "c", "d"]
@@ -155,8 +173,9 @@ def test_the_answer_that_was_given_holds_over_a_replicas(tmp_path):
 def test_an_erased_decision_is_in_no_file_and_is_sent_nowhere(tmp_path, places, left):
     with open_journal(tmp_path) as journal:
         journal.record([entry("secret"), entry("kept")])
+        journal.sync()  # which leaves them in the log, to be written over
         for place in places:
-            journal.set_mark(place, 2)
+            journal.marks[place] = 2
         journal.erase({(0, "secret")})
         assert journal.find(0, "kept") and unsent_ids(journal) == left
         assert not any(b"secret" in file.read_bytes() for file in tmp_path.iterdir())

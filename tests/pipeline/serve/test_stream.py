@@ -123,9 +123,7 @@ def test_an_edge_counts_once_from_any_side_and_a_retry_gets_the_first_answer(sit
     assert sorted(ids) == ["e0", "e1", "e3", "e4"]
 
 
-@pytest.mark.parametrize("forward", [False, True])
-def test_two_replicas_converge(site, recording, model, tmp_path_factory, forward):
-    site.configure(serve={"forward": forward})
+def test_two_replicas_converge(site, recording, model, tmp_path_factory):
     site.write_rules()
     site.promote(model)
     other = Home(tmp_path_factory.mktemp("replica"))
@@ -145,8 +143,7 @@ def test_two_replicas_converge(site, recording, model, tmp_path_factory, forward
         one, two = clients.map(lambda server: server.decide(probe), servers)
     assert paid(one) == paid(two) == payers.count(probe["src"]) + 1
     assert one["score"] == pytest.approx(two["score"], rel=0.05)
-    forwarded = [each for each in site.rig.read("edges") if each["src"].startswith("acct")]
-    assert len([each for each in forwarded if each["id"] != "probe"]) == (200 if forward else 0)
+    assert not any(each["src"].startswith("acct") for each in site.rig.read("edges"))
 
 
 def test_a_champion_and_the_rules_change_under_load_with_no_failed_request(site, recording, model):
@@ -235,9 +232,8 @@ def test_without_mlflow_it_starts_from_the_cached_champion_and_answers_stale(sit
     assert (answer["model"], answer["stale"]) == (version, True)
 
 
-@pytest.mark.parametrize("forward", [False, True])
-def test_each_shard_is_a_graph_of_its_own(site, forward):
-    site.configure(window={"sharding": "partition"}, serve={"forward": forward})
+def test_each_shard_is_a_graph_of_its_own(site):
+    site.configure(window={"sharding": "partition"})
     site.write_rules()
     site.rig.send(edge("e", ORIGIN), partition=1)
     server = site.start().wait_until_ready()

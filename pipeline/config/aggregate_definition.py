@@ -8,8 +8,7 @@ fingerprint fixes those positions.
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal, Self, cast, get_args
+from typing import Literal, NamedTuple, Self, cast, get_args
 
 from ...streams.records.columns import FeatureNames
 
@@ -22,8 +21,7 @@ _KEY = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class EdgeField:
+class EdgeField(NamedTuple):
     """A field of an edge.
 
     Attributes:
@@ -62,8 +60,7 @@ def field_names(features: FeatureNames) -> dict[EdgeField, str]:
     return named
 
 
-@dataclass(frozen=True, slots=True)
-class AggregateDefinition:
+class AggregateDefinition(NamedTuple):
     """An aggregate without its name. Two with the same definition share their state.
 
     Attributes:

@@ -15,8 +15,6 @@ class Serve:
     """A file that holds the token that callers give as a bearer token: 16 characters or more."""
     token: str = field(default="", repr=False)
     """Refused in this file. Use token_file, or DEFTSTREAM_SERVE__TOKEN."""
-    forward: bool = False
-    """Whether each request is also sent to the edge topic, for that topic's other readers."""
     durable: bool = True
     """Whether an answer waits for the disk. If not, a power cut loses the last second's."""
     remember: int = 1_000_000

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from ...streams.errors import StorageError
 from ..archive.commit import FORMAT_VERSION
+from ..migration.records import upgrade_journal
 from .append_log import AppendLog
 
 # The places to which the outbox goes. Each has a mark of this name: the last entry that it has.
@@ -30,18 +31,15 @@ CREATE TABLE IF NOT EXISTS answers (
     UNIQUE (shard, id)
 );
 CREATE TABLE IF NOT EXISTS outbox (
-    n INTEGER PRIMARY KEY, edge BLOB, answer BLOB, circumstances BLOB, inputs BLOB, request BLOB
+    n INTEGER PRIMARY KEY, edge BLOB, answer BLOB, context BLOB, inputs BLOB
 );
 CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, value);
--- A journal that lacks this mark has not kept what it had sent to Kafka.
-INSERT OR IGNORE INTO marks
-    VALUES ('{WORKER}', coalesce((SELECT value FROM marks WHERE name = '{KAFKA}'), 0));
 PRAGMA user_version = {FORMAT_VERSION};
 """
 _ERASE_FROM_OUTBOX = """
-UPDATE outbox SET edge = NULL, answer = NULL, circumstances = NULL, inputs = NULL, request = NULL
+UPDATE outbox SET edge = NULL, answer = NULL, context = NULL, inputs = NULL
 WHERE n <= ? OR n <= ? AND is_erased(
-    json_extract(CAST(circumstances AS TEXT), '$.shard'), json_extract(CAST(edge AS TEXT), '$.id')
+    json_extract(CAST(context AS TEXT), '$.shard'), json_extract(CAST(edge AS TEXT), '$.id')
 )
 """
 # SQLite would take the GIL from a request for every row that it is given or gives by itself.
@@ -149,6 +147,7 @@ class Journal:
             self._database = sqlite3.connect(path, check_same_thread=False)
             if (version := self._read("PRAGMA user_version")[0][0]) > FORMAT_VERSION:
                 raise StorageError(f"{path} has format version {version}. Upgrade deftstream.")
+            upgrade_journal(self._database)
             self._database.executescript(_SCHEMA)
             self._finder = sqlite3.connect(path, check_same_thread=False)
             self._logs = [AppendLog(Path(f"{path}-log{n}"), durable=durable) for n in range(2)]
@@ -195,10 +194,7 @@ class Journal:
                 cached = list(islice(reversed(self._cached), count))[::-1][:limit]
                 return after + len(cached), cached
         self._store_pending()
-        columns = "n, edge, answer, circumstances, inputs"
-        rows = self._read(
-            f"SELECT {columns} FROM outbox WHERE n > ? ORDER BY n LIMIT ?", after, limit
-        )
+        rows = self._read("SELECT * FROM outbox WHERE n > ? ORDER BY n LIMIT ?", after, limit)
         return rows[-1][0] if rows else after, [OutboxEntry(*row[1:]) for row in rows if row[1]]
 
     def prune(self, remember: int) -> None:
@@ -262,7 +258,7 @@ class Journal:
             with self._database:
                 # The answer that this server gave holds, over any that a replica has just sent.
                 self._insert("REPLACE INTO answers", [(None, *each.answered) for each in entries])
-                self._insert("INSERT INTO outbox (n, edge, answer, circumstances, inputs)", outbox)
+                self._insert("INSERT INTO outbox", outbox)
                 self._insert("REPLACE INTO marks", [*marks.items() - self._stored_marks.items()])
             self._stored_marks = marks
             for answered, _ in entries:

@@ -13,7 +13,6 @@ import pyarrow as pa
 
 from ...streams.errors import BrokerError, SchemaRegistryError, StorageError
 from ...streams.kafka.native import NativeProducer, Record
-from ...streams.records.topics import Packing
 from ...streams.waiting import Interval, Outage
 from ...streams.windowing.decided import shard_key
 from ..archive.archive import Archive
@@ -98,7 +97,7 @@ class _TopicSender(Sender):
 
     def _connect(self) -> NativeProducer:
         context = self._context
-        packing = context.config.kafka.packing(Packing())
+        packing = context.config.kafka.output_packing
         return NativeProducer(context.connect(self._topic), self._header, packing)
 
     @abstractmethod

@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,9 @@ import pyarrow.parquet as pq
 from ..errors import StorageError
 
 _BATCH_ROWS = 32_768
+# Opening DuckDB takes longer than a query on tables this small. After a query on larger ones it is
+# closed, since only that gives its memory back.
+_SMALL_BYTES = 1 << 20
 _SETTINGS: dict[str, Any] = {
     "memory_limit": "512MB",
     "threads": 2,  # each needs its share of that memory
@@ -42,12 +46,14 @@ class TempTables:
 
     def query_row(self, sql: str, **parameters: Any) -> tuple[Any, ...]:
         """Run a query over the tables, and return its single row."""
-        settings = _SETTINGS | {"temp_directory": str(self._folder / "spill")}
-        with self._translating_errors(), duckdb.connect(config=settings) as database:
-            database.execute("SET enable_progress_bar = false")
-            for file in self._folder.glob("*.parquet"):
-                database.read_parquet(str(file)).create_view(file.stem)
-            [row] = database.execute(sql, parameters).fetchall()
+        with self._translating_errors():
+            files = [file for file in self._folder.glob("*.parquet") if file.stem in sql]
+            for file in files:
+                self._database.read_parquet(str(file)).create_view(file.stem)
+            [row] = self._database.execute(sql, parameters).fetchall()
+            if sum(file.stat().st_size for file in files) > _SMALL_BYTES:
+                self._database.close()
+                del self._database
         return row
 
     def count(self, table: str) -> int:
@@ -63,6 +69,13 @@ class TempTables:
 
     def drop(self, table: str) -> None:
         self._file(table).unlink()
+
+    @cached_property
+    def _database(self) -> duckdb.DuckDBPyConnection:
+        settings = _SETTINGS | {"temp_directory": str(self._folder / "spill")}
+        database = duckdb.connect(config=settings)
+        database.execute("SET enable_progress_bar = false")
+        return database
 
     def _file(self, table: str) -> Path:
         return self._folder / f"{table}.parquet"

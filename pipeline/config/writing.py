@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict, fields, is_dataclass
 from datetime import datetime
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -49,6 +50,7 @@ def _lines(section: Any, chosen: Settings, prefix: str) -> Iterator[str]:
             yield f"{'' if name in chosen else '# '}{name} = {_toml(value)}"
 
 
+@cache
 def _comments(section: type) -> dict[str, str]:
     """The docstring under each field, which Python itself does not keep."""
     comments = {}

@@ -21,7 +21,7 @@ from .tables import ARCHIVED, LOGGED, for_files
 _READ_BY_ALL_SHARDS = ("labels", "nodes")
 _OF_A_SCAN = re.compile("arrow_scan|Arrow source")  # how DuckDB reports a dataset's error
 _CASE_TABLES = ("cases", "case_alerts", "case_merges")
-_OF_CASES = re.compile("|".join(_CASE_TABLES), re.I)
+_TABLES = (*ARCHIVED, *_CASE_TABLES, "decisions", *LOGGED)
 _CASE_VIEWS = """
 CREATE VIEW case_alerts AS
     SELECT coalesce(_moves.case_id, survivor, gathered.case_id) AS case_id, alerts.* FROM alerts
@@ -41,15 +41,23 @@ CREATE VIEW case_merges AS
 """
 
 
+def _tables_in(sql: str) -> set[str]:
+    """The tables that `sql` may read. No others are opened, unless it names none: `SHOW TABLES`."""
+    named = {table for table in _TABLES if re.search(table, sql, re.I)}
+    if named.intersection(_CASE_TABLES):
+        named |= {"case_log", "alerts"}
+    return named or {*ARCHIVED, *LOGGED}
+
+
 def _connect(
-    archive: Archive, files: dict[str, list[str]], waiting: pa.Table, sql: str
+    archive: Archive, tables: set[str], files: dict[str, list[str]], waiting: pa.Table
 ) -> duckdb.DuckDBPyConnection:
-    """A database with a view of each table, given the archived ones' files."""
+    """A database with a view of each of `tables`, given the archived ones' files."""
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
     database.execute("SET TimeZone = 'UTC'")
-    for table, schema in ARCHIVED.items():
-        schema = for_files(schema, archive.axis)
-        rows = archive.store.dataset(files[table], schema)
+    for table, own in files.items():
+        schema = for_files(ARCHIVED[table], archive.axis)
+        rows = archive.store.dataset(own, schema)
         if table == "labels":
             rows = ds.dataset([rows, ds.dataset(waiting.cast(schema))])
         view = database.from_arrow(rows)
@@ -57,7 +65,7 @@ def _connect(
             if value is not None:
                 view = view.project(f"* REPLACE (coalesce({name}, {value!r}) AS {name})")
         view.create_view(table)
-    if re.search("decisions", sql, re.I):  # a listing of its own
+    if "decisions" in tables:
         database.from_arrow(DecisionFiles(archive).dataset()).create_view("decisions")
     metadata_store = MetadataStore(archive.store)
     logged = {
@@ -65,9 +73,8 @@ def _connect(
         "jobs": metadata_store.jobs,
         "actions": metadata_store.actions,
     }
-    for table, read in logged.items():
-        records = read() if re.search(table, sql, re.I) else []  # each is a file to be opened
-        rows = msgspec.to_builtins(records, builtin_types=[datetime])
+    for table in tables.intersection(logged):
+        rows = msgspec.to_builtins(logged[table](), builtin_types=[datetime])
         database.register(table, pa.Table.from_pylist(rows, LOGGED[table]))
     return database
 
@@ -91,28 +98,25 @@ def query(archive: Archive, sql: str) -> pa.Table:
 
 
 def _query(shards: list[Archive], sql: str) -> pa.Table:
-    first, files = shards[0], {table: [] for table in ARCHIVED}
+    first, tables = shards[0], _tables_in(sql)
+    files = {table: [] for table in ARCHIVED if table in tables}
     first_last, waiting = last_with_open_rows(first, "labels")
     for shard in shards:
         if last := first_last if shard is first else shard.last():
-            tables = [
-                each for each in ARCHIVED if shard is first or each not in _READ_BY_ALL_SHARDS
-            ]
-            for table, own in shard.files(last.retained, tables).items():
+            wanted = [each for each in files if shard is first or each not in _READ_BY_ALL_SHARDS]
+            for table, own in shard.files(last.retained, wanted).items():
                 files[table] += own
-    named = [file for table, own in files.items() if re.search(table, sql, re.I) for file in own]
-    named += files["case_log"] + files["alerts"] if _OF_CASES.search(sql) else []
-    with _connect(first, files, waiting, sql) as database, first.store.finding_damage(named):
+    scanned = [file for own in files.values() for file in own]
+    with _connect(first, tables, files, waiting) as database, first.store.finding_damage(scanned):
         try:
-            if _OF_CASES.search(sql):
+            if tables.intersection(_CASE_TABLES):
                 _add_cases(database, MetadataStore(first.store))
             result = database.sql(sql)
             return pa.table({}) if result is None else result.to_arrow_table()
         except (duckdb.Error, OSError, pa.ArrowException) as error:
             if _OF_A_SCAN.search(str(error)):
                 raise StorageError(f"The archive at {first} cannot be read: {error}") from error
-            tables = [*ARCHIVED, *_CASE_TABLES, "decisions", *LOGGED]
-            hints = [f"The tables are: {', '.join(tables)}."]
+            hints = [f"The tables are: {', '.join(_TABLES)}."]
             if isinstance(error, duckdb.ParserException):
                 hints = ['Columns that are SQL words need quotes: "window", "offset", "end".']
             raise ConfigError(f"{error}\n{hints[0]}") from error

@@ -1,7 +1,8 @@
 """Compaction changes where rows are, and nothing that any reader sees."""
 
+import re
 import shutil
-from itertools import count, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow.compute as pc
@@ -31,12 +32,19 @@ from deftstream.streams.windowing.windower import Windower
 from tests.pipeline.runtime.steps import differences
 from tests.support import config_for, fit, reloaded
 
-COMMITS = 165
+COMMITS = 41
+
+
+@pytest.fixture(autouse=True)
+def short_segments(monkeypatch):
+    """Of four commits, so that a small archive has segments of two lengths."""
+    monkeypatch.setattr(compaction, "_SHORTEST", 4)
+    monkeypatch.setattr(compaction, "_LEFT_ALONE", 4)
 
 
 def short_windows(recording, **sections):
-    sections |= {"window": {"length": "2h"}, "history": {"features": "v1"}, "trees": {"rounds": 10}}
-    return config_for(recording, train={"scorer": "trees", "split": "120/60"}, **sections)
+    sections |= {"window": {"length": "8h"}, "history": {"features": "v1"}, "trees": {"rounds": 10}}
+    return config_for(recording, train={"scorer": "trees", "split": "30/15"}, **sections)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +74,7 @@ def write(archive, config, model, recording, windows, *, compacting=False):
 def unmerged(config, model, recording, tmp_path_factory):
     archive = Archive(str(tmp_path_factory.mktemp("unmerged")), config.axis)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(snapshots, "SNAPSHOT_EVERY_STEPS", 20)
+        patch.setattr(snapshots, "SNAPSHOT_EVERY_STEPS", 5)
         write(archive, config, model, recording, slice(COMMITS))
     return archive
 
@@ -89,12 +97,13 @@ def files(archive):
 def test_every_reader_sees_what_it_saw(archive, unmerged, config, model, monkeypatch):
     monkeypatch.setattr(compaction, "_GROUP_BYTES", 20_000)
     assert compact(archive)
-    assert archive.segments.known == [range(128), range(128, 144)]
-    assert len(files(archive)) < len(files(unmerged)) / 4
+    assert archive.segments.known == [range(32), range(32, 36)]
+    after, before = (sum("/working/" not in f for f in files(it)) for it in (archive, unmerged))
+    assert after < before / 4
     assert contents(archive) == contents(unmerged)
     for commit in reversed(contents(unmerged)[1]):
         assert all(archive.rows(commit, t) == unmerged.rows(commit, t) for t in commit.tables)
-    for commits in (range(5, 9), range(120, 150), range(0)):
+    for commits in (range(5, 9), range(30, 38), range(0)):
         wanted = (commits, "scores", pc.field("score") > 0.01, ["id", "time"])
         assert archive.select(*wanted) == unmerged.select(*wanted)
     for sql in ("FROM scores ORDER BY id", 'FROM windows ORDER BY "window"', "FROM labels"):
@@ -108,29 +117,34 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("step", [1, 8, 30, 351, 366])
+@pytest.mark.parametrize(
+    ("step", "path"),
+    [
+        ("move", "0-0+3/scores.parquet"),  # among the first segment's tables
+        ("move", "0-0+3.json"),  # as it is about to be whole
+        ("delete", "manifests/0+2.json"),  # among the commits that it holds
+        ("move", "0-0+31/scores.parquet"),  # among the tables of a segment of segments
+        ("delete_folder", "8-0+11"),  # among the segments that that one holds
+    ],
+)
 def test_a_kill_at_any_step_loses_nothing_and_the_next_run_finishes(
-    archive, unmerged, monkeypatch, step
+    archive, unmerged, monkeypatch, step, path
 ):
-    steps = count()
+    original = getattr(Store, step)
 
-    def mortal(original):
-        def call(*arguments):
-            if next(steps) == step:
-                raise Killed
-            return original(*arguments)
-
-        return call
+    def mortal(store, *paths):
+        if re.search(f"{path}$", paths[-1]):
+            raise Killed
+        return original(store, *paths)
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        for name in ("move", "delete", "delete_folder"):
-            patch.setattr(Store, name, mortal(getattr(Store, name)))
+        patch.setattr(Store, step, mortal)
         compact(archive)
     assert contents(archive) == (expected := contents(unmerged))
     assert compact(archive) and contents(archive) == expected
     folders = {file.split("/")[2][:25] for file in files(archive) if "/segments/" in file}
     assert len(folders) == 2 and not any(file.endswith(".draft") for file in files(archive))
-    assert len(list(Path(str(archive)).glob("shard-0/commits/*"))) == COMMITS - 144
+    assert len(list(Path(str(archive)).glob("shard-0/commits/*"))) == COMMITS - 36
 
 
 def test_a_query_whose_files_go_runs_again_and_compaction_waits_for_it(archive, monkeypatch):
@@ -189,10 +203,10 @@ def test_retention_removes_whole_segments_and_no_more(config, model, recording, 
 
 def test_forget_reaches_into_segments(archive, config, model, tmp_path):
     compact(archive)
-    account = archive.select(range(16), "edges")["dst"][0].as_py()
+    account = archive.select(range(4), "edges")["dst"][0].as_py()
     sql = f"SELECT count(*) FROM {{}} WHERE '{account}' IN (src, dst)"
     had, home = query(archive, sql.format("edges"))[0][0].as_py(), Home(tmp_path)
-    Path(str(archive), archive.segments.folder(range(128)), "left.draft").write_text(account)
+    Path(str(archive), archive.segments.folder(range(32)), "left.draft").write_text(account)
     assert forgetting.plan(home, config, [account]).rows["edges"] == had > 0
     forgetting.begin(home, config, [account])
     assert not compact(archive)
@@ -204,10 +218,10 @@ def test_forget_reaches_into_segments(archive, config, model, tmp_path):
 
 def test_an_old_window_is_replayed_from_a_snapshot_near_it(archive, config):
     last = archive.last()
-    for age in (15, 40, 80):
+    for age in (4, 10, 20):
         window = last.progress.first_open - age
         snapshot = ArchiveReplay(archive, config, last, range(window, window + 1)).snapshot
-        assert 0 <= window - snapshot.first_open <= max(age / 2, 25)
+        assert 0 <= window - snapshot.first_open <= max(age / 2, 6)
     assert all(map(archive.store.exists, last.working_files))
 
 
@@ -228,7 +242,7 @@ def test_a_backup_follows_the_archive_and_copies_only_what_is_new(
     archive.store.write("trainer/agenda.json", b"{}")
     assert back_up(archive, place).commits == {0: COMMITS - 1}
     assert back_up(archive, place).copied_files == 0
-    write(archive, config, model, recording, slice(COMMITS, COMMITS + 15), compacting=True)
+    write(archive, config, model, recording, slice(COMMITS, COMMITS + 4), compacting=True)
     report = back_up(archive, place)
     assert 0 < report.copied_files < report.files
     assert files(saved) == ["backup.json", *files(archive)] and contents(saved) == contents(archive)

@@ -28,6 +28,8 @@ os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side
 # Their brokers are short-lived, and would spend most of their time in the optimising compiler.
 os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# By default the garbage collector would walk through all of torch and MLflow again and again.
+gc.set_threshold(100_000)
 
 
 def pytest_addoption(parser):
@@ -37,7 +39,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_finish():
-    gc.freeze()  # or each full collection would walk through all of torch and MLflow
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

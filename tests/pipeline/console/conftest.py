@@ -3,6 +3,8 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 import pytest
+from flask import Flask
+from jinja2 import FileSystemBytecodeCache
 
 from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.config.home import Home
@@ -59,6 +61,10 @@ class Console:
 
 @pytest.fixture(scope="session")
 def console_factory(mlflow_uri, tmp_path_factory):
+    # Or each test's app would compile the templates again.
+    compiled = FileSystemBytecodeCache(tmp_path_factory.mktemp("templates"))
+    Flask.jinja_options = {"bytecode_cache": compiled}
+
     @contextmanager
     def console_factory(recording, model=None, **sections):
         """With a `model`, it is the champion, and has scored the recording."""

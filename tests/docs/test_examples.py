@@ -20,6 +20,8 @@ from deftstream.pipeline.features.catalog import FEATURE_SETS
 from deftstream.pipeline.runtime.brokers import local_broker
 from deftstream.pipeline.scoring.active_models import ServedModel
 from deftstream.pipeline.scoring.engine import Engine
+from deftstream.streams.datasets.catalog import DATASETS
+from deftstream.streams.datasets.simulated import Simulation
 from tests import plain_client, probes
 from tests.chaos.workers import wait_for
 from tests.commands import QUICK
@@ -29,15 +31,17 @@ from tests.pipeline.serve.servers import post
 from tests.support import config_for, fit, reloaded
 
 SMALL = QUICK | {"DEFTSTREAM_TREES__ROUNDS": "3", "DEFTSTREAM_TRAIN__THRESHOLD": "budget"}
-RUN_HERE = ["README", "explanations", "console", "consuming", "files", "kafka", "retraining"]
-RUN_HERE += ["decisions", "rules"]
+RUN_HERE = {"tutorial", "console", "consuming", "contributing"}
+RUN_HERE |= {"files", "kafka", "retraining", "decisions", "rules"}
 
 
-def follow(cli, page, id="33621"):
+def follow(cli, page, explained=None):
     """Returns what each command printed. It leaves out `down`, for other pages to go on."""
     printed = {}
     for words in commands_in("\n".join(blocks(page, "sh"))):
-        line, words = shlex.join(words), [id if word == "33621" else word for word in words]
+        line = shlex.join(words)
+        if words[0] == "explain":
+            words[1] = explained or words[1]
         if words == ["console"]:
             with cli.spawn("console", "--port", "0", stdout=subprocess.PIPE) as console:
                 try:
@@ -61,22 +65,15 @@ def follow(cli, page, id="33621"):
 
 
 def ask_the_server(cli, page):
-    """Returns the answer to the page's `curl`."""
-    body = re.search(r"curl .*?-d '(.*?)'", (ROOT / page).read_text(), re.S)[1]
+    """Returns the answer to each payment that the page sends with `curl`."""
+    bodies = re.findall(r"^\$ curl .* -d '(.*)'", (ROOT / page).read_text(), re.M)
     with cli.spawn("serve", "--port", "0", stdout=subprocess.PIPE) as server:
         try:
             address = re.search(r"//(.*?)/", server.stdout.readline())[1]
             wait_for(lambda: probes.get(address, "/readyz")[0] == 200, "the server", 180)
-            return post(address, body.encode())[1]
+            return [post(address, body.encode())[1] for body in bodies]
         finally:
             server.terminate()
-
-
-def python(page, bootstrap):
-    return [
-        subprocess.check_output([sys.executable, "-P", "-c", code, bootstrap], cwd=ROOT, text=True)
-        for code in blocks(page, "python")
-    ]
 
 
 def test_no_page_is_left_out():
@@ -85,11 +82,11 @@ def test_no_page_is_left_out():
     ]
     # These by tests/deploy, test_bench.py, test_pyg_snapshots.py and test_notebook.py.
     elsewhere = {"deployment", "performance", "model", "notebook"}
-    assert set(running) == {*RUN_HERE, "architecture", *elsewhere}
+    assert set(running) == RUN_HERE | elsewhere
 
 
-def test_the_feature_that_the_architecture_adds_is_learnt_and_named(recording, monkeypatch):
-    [code], defined = blocks("docs/reference/architecture.md", "python"), {}
+def test_the_feature_that_a_contributor_adds_is_learnt_and_named(recording, monkeypatch):
+    [code], defined = blocks("docs/guides/contributing.md", "python"), {}
     exec(code, defined)
     monkeypatch.setitem(FEATURE_SETS, "round-amounts", defined["RoundAmounts"])
     # Here frauds, and nothing else, have round amounts.
@@ -112,28 +109,29 @@ def test_the_feature_that_the_architecture_adds_is_learnt_and_named(recording, m
     )
 
 
-def test_the_readme_and_the_pages_that_go_on_from_it(cli, kafka_jars, dataset, tmp_path, request):
-    """Only `--chaos` has all of Bitcoin-OTC. Otherwise it is every eighth rating."""
-    ratings = (dataset("bitcoin-otc") / "soc-sign-bitcoinotc.csv").read_text().splitlines()
-    id = "33621" if (whole := request.config.getoption("chaos")) else "4203"
-    if not whole:
-        (tmp_path / "bitcoin-otc").mkdir()
-        (tmp_path / "bitcoin-otc/soc-sign-bitcoinotc.csv").write_text("\n".join(ratings[::8]))
-        cli.setenv({"DEFTSTREAM_DATA": str(tmp_path)})
-    cli.setenv(SMALL)
+def test_the_tutorial_and_the_guides_that_go_on_from_it(cli, kafka_jars, monkeypatch, request):
+    """Only `--chaos` has the whole simulation and the default model, and so the same outcomes."""
+    if not (whole := request.config.getoption("chaos")):
+        monkeypatch.setitem(DATASETS, "simulated", Simulation(days=20, edges_per_day=400).record)
+        cli.setenv(SMALL)
     broker = local_broker(Home(cli.home))
     try:
-        printed = follow(cli, "README.md", id)
-        assert "Model version 1 has the threshold" in printed["explain 33621"]
-        assert "Top reason" in printed["console"] and "differ: none" in printed["verify"]
-        for page in ("explanations", "console", "consuming"):
-            assert all(follow(cli, f"docs/guides/{page}.md", id).values())
+        printed = follow(cli, "docs/tutorial.md", explained=None if whole else "3772")
+        assert "Model version 1 has the threshold" in printed["explain 39772"]
+        assert "differ: none" in printed["verify"]
+        assert [each["model"] for each in printed["serve"]] == ["1", "1"]
+        assert re.search("PR-AUC .* against .* for version 1", printed["retrain --here"])
+        if whole:
+            assert "It is part of a flow chain" in printed["explain 39772"]
+            assert [each["action"] for each in printed["serve"]] == ["allow", "review"]
+            assert "Version 2 passed the gate" in printed["retrain --here"]
 
-        alerts = len(plain_client.values(broker.bootstrap, "deftstream.alerts"))
-        outputs = python("README.md", broker.bootstrap) + python(
-            "docs/guides/consuming.md", broker.bootstrap
-        )
-        assert [len(each.splitlines()) for each in outputs] == [alerts, alerts, 0, 3]
+        assert "Top reason" in follow(cli, "docs/guides/console.md")["console"]
+        assert all(follow(cli, "docs/guides/consuming.md").values())
+        [code] = blocks("docs/guides/consuming.md", "python")
+        lines = subprocess.check_output([sys.executable, "-P", "-c", code, broker.bootstrap])
+        alerts = plain_client.values(broker.bootstrap, "deftstream.alerts")
+        assert len(lines.splitlines()) == len(alerts) > 0
         for topic in ("edges", "labels"):
             assert "tx-1" in [
                 r.get("id") for r in plain_client.values(broker.bootstrap, f"deftstream.{topic}")
@@ -154,7 +152,7 @@ def export(name, recording, windows):
             writer.writerow([e["id"], time, e["src"], e["dst"], e["amount"], e["is_fraud"]])
 
 
-def test_from_an_export_to_a_stream_that_retrains(cli, cluster, stream, recording, mlflow_uri):
+def test_from_an_export_to_a_decision_and_a_retraining(cli, cluster, stream, recording, mlflow_uri):
     export("payments.csv", recording, range(15))
     export("next-month.csv", recording, range(15, 20))
     cli.setenv(
@@ -171,25 +169,17 @@ def test_from_an_export_to_a_stream_that_retrains(cli, cluster, stream, recordin
     assert "are edges" in printed["sample"] and "Committed" in printed["worker"]
     assert cli.json("query", "SELECT count(DISTINCT id) AS n FROM scores") == [{"n": 6_000}]
 
-    printed = follow(cli, "docs/guides/retraining.md")
-    assert "PR-AUC" in printed["quality"] and "champion again" in printed["models rollback"]
-
-
-def test_from_an_export_to_a_decision(cli, cluster, stream, recording, mlflow_uri):
-    export("payments.csv", recording, range(15))
-    cli.setenv(SMALL | {"DEFTSTREAM_KAFKA__BOOTSTRAP": cluster.bootstrap})
-    cli.setenv({"DEFTSTREAM_STREAM__NAME": stream, "DEFTSTREAM_STORAGE__MLFLOW": mlflow_uri})
-    (cli.home / "lists").mkdir(parents=True)
+    (cli.home / "lists").mkdir()
     (cli.home / "lists/stolen.txt").write_text("alice\n")
     (cli.home / "rules.toml").write_text(*blocks("docs/guides/rules.md", "toml"))
-    answer = follow(cli, "docs/guides/decisions.md")["serve"]
+    [answer] = follow(cli, "docs/guides/decisions.md")["serve"]
     assert (answer["action"], answer["rules"], answer["model"]) == ("block", ["stolen-card"], "2")
-    assert [
-        name
-        for name in answer
-        if f"`{name}`" not in (ROOT / "docs/guides/decisions.md").read_text()
-    ] == []
+    page = (ROOT / "docs/guides/decisions.md").read_text()
+    assert [name for name in answer if f"`{name}`" not in page] == []
     assert "large-at-night" in follow(cli, "docs/guides/rules.md")["rules test payments.csv"]
+
+    printed = follow(cli, "docs/guides/retraining.md")
+    assert "PR-AUC" in printed["quality"] and "champion again" in printed["models rollback"]
 
 
 @pytest.mark.long

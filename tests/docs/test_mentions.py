@@ -12,6 +12,8 @@ from tests.docs.pages import PAGES, blocks
 from tests.mentions import COMMANDS, ROOT, commands_in, unknown_in_command, unknown_settings
 from tests.support import config_of
 
+TEXTS = {".py", ".toml", ".txt", ".yaml", ".yml"}
+
 
 @pytest.fixture(params=PAGES, ids=lambda page: page.name)
 def page(request):
@@ -34,6 +36,7 @@ def test_the_checks_catch_mistakes():
     assert unknown_settings(text) == ["DEFTSTREAM_HOUSE", "window.size"]
 
 
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_and_paths(page):
     text = page.read_text()
     for target in re.findall(r"\]\((?!https?:)([^)]+)\)", text):
@@ -45,6 +48,13 @@ def test_links_and_paths(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
     for path in re.findall(r"[` ]((?:deploy|tests|pipeline|models|streams)/[\w/.-]*\w)", text):
         assert any((top / path).exists() for top in (ROOT, ROOT / "tests")), path
+
+
+def test_pages_that_the_code_points_to():
+    tops = ("streams", "models", "pipeline", "deploy")
+    files = [path for top in tops for path in (ROOT / top).rglob("*.*") if path.suffix in TEXTS]
+    named = {name for file in files for name in re.findall(r"docs/[\w/]+\.md", file.read_text())}
+    assert named and [name for name in named if not (ROOT / name).exists()] == []
 
 
 def test_every_command_flag_table_and_page_is_listed():

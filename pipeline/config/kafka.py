@@ -45,6 +45,3 @@ class Kafka(Security):
     @property
     def output_packing(self) -> Packing:
         return Packing(self.partitioner, self.compression)
-
-    def packing(self, so_far: Packing) -> Packing:
-        return self.output_packing

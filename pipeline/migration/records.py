@@ -112,6 +112,8 @@ def upgraded_record(data: bytes, snapshot_files: Mapping[int, Any] | None = None
     match record := msgspec.json.decode(data):
         case {"fingerprint": dict(), "progress": dict()}:
             record = _commit(record, data, snapshot_files or {})
+        case {"rules": _, "lists": _}:  # a policy
+            record = {"dialect": 1, "zone": ""} | record
         case {"watched": _}:  # the trainer's agenda
             record = _renamed(record, _AGENDA_NAMES)
     return msgspec.json.encode(record | {"v": 2})

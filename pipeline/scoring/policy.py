@@ -11,14 +11,13 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 import pyarrow as pa
-from msgspec import UNSET, UnsetType
 from numpy.typing import NDArray
 
 from ...models.core.score_curve import Thresholds
 from ...streams.errors import StorageError
 from ...streams.records.times import TimeAxis, zone_named
 from ..config.aggregate_definition import AggregateDefinition
-from ..config.config import Config
+from ..config.config import FORMAT_VERSION, Config
 from ..config.lists import Entries
 from ..config.locating import SettingError
 from ..config.rules import Rule, RulesFile
@@ -54,7 +53,7 @@ class PolicyDefinition(msgspec.Struct, frozen=True):
         lists: The entries of each list.
         aggregates: The key of each aggregate that a rule may name.
         prefixes: What the mapping puts before a "src" and a "dst".
-        dialect: Says what the conditions mean. The first has no number.
+        dialect: Says what the conditions mean.
         zone: That of `local_time`, or "".
     """
 
@@ -62,17 +61,16 @@ class PolicyDefinition(msgspec.Struct, frozen=True):
     lists: dict[str, Sequence[str]] = {}
     aggregates: dict[str, str] = {}
     prefixes: dict[str, str] = {}
-    v: int = 1
-    dialect: int | UnsetType = UNSET
-    zone: str | UnsetType = UNSET
+    v: int = FORMAT_VERSION
+    dialect: int = _DIALECT
+    zone: str = ""
 
     @classmethod
     def of(cls, rules: Sequence[Rule], lists: Mapping[str, Sequence[str]], config: Config) -> Self:
         """The definition of some rules under a stream's present settings."""
         aggregates = {name: each.key for name, each in config.aggregate_definitions.items()}
         zone = config.edges.message.timezone or config.edges.file.timezone
-        prefixes = prefixes_of(config)
-        return cls(tuple(rules), dict(lists), aggregates, prefixes, dialect=_DIALECT, zone=zone)
+        return cls(tuple(rules), dict(lists), aggregates, prefixes_of(config), zone=zone)
 
     def digest(self) -> str:
         return hashlib.sha256(self.encoded()).hexdigest()[:32] if self.rules else NO_RULES
@@ -241,10 +239,11 @@ def _compile(definition: PolicyDefinition, config: Config) -> Sequence[Condition
         if not (parsed := AggregateDefinition.parse(key)):
             raise StorageError(f"A policy has the aggregate {key!r}. Upgrade deftstream.")
         aggregates[name] = parsed
-    if not (dialect_1 := definition.dialect is UNSET) and definition.dialect != _DIALECT:
+    if definition.dialect > _DIALECT:
         raise StorageError(f"A policy is in dialect {definition.dialect}. Upgrade deftstream.")
+    dialect_1 = definition.dialect == 1
     each = names_of(config, aggregates, definition.prefixes, dialect_1=dialect_1)
-    names = Names(each, zone_named(definition.zone or ""), dialect_1)
+    names = Names(each, zone_named(definition.zone), dialect_1)
     lists = Lists(definition.lists, with_networks=not dialect_1)
     conditions = []
     for n, rule in enumerate(definition.rules):

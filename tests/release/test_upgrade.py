@@ -106,8 +106,12 @@ def archive_answers(folder):
     return read_json(folder / "expected" / "archive.json")
 
 
+def pinned_keys(group):
+    return read_json(FIRST / "interface" / "json_keys.json")[group]
+
+
 def lost_keys(group, outputs):
-    pinned = read_json(FIRST / "interface" / "json_keys.json")[group]
+    pinned = pinned_keys(group)
     return lost(pinned, {command: interface.json_keys(each) for command, each in outputs.items()})
 
 
@@ -244,7 +248,11 @@ def test_trainer_and_console_go_on_and_commands_keep_their_keys(upgraded, tmp_pa
     outputs["worker"] = upgraded(folder).results["totals"]
     name = f"{stream.name}-2"
     outputs["replay"] = scenarios.output_of_replay(folder, tmp_path, stream.bootstrap, name)
-    assert lost_keys("with a broker", outputs) == []
+    assert lost_keys("with a broker", outputs) == [  # it is `remedy`: see CHANGELOG.md
+        f"/status: {key} is gone"
+        for key in pinned_keys("with a broker")["status"]
+        if ".cure" in key
+    ]
 
 
 def test_commands_that_need_no_broker_keep_their_keys(tmp_path):

@@ -26,6 +26,8 @@ from deftstream.pipeline.archive.decisions import DecisionFiles
 from deftstream.pipeline.archive.erasures import Erasure, ErasureStore
 from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.archive.tables import DECISIONS
+from deftstream.pipeline.migration.archive import is_due, migrate_archive
+from deftstream.pipeline.migration.home import open_home
 from deftstream.pipeline.operations.metrics import Metrics
 from deftstream.pipeline.runtime.checkpointing import CheckpointedEngine
 from deftstream.pipeline.runtime.pending_commit import PendingCommit
@@ -37,6 +39,7 @@ from tests.chaos.seaweed import seaweed
 from tests.chaos.workers import wait_for
 from tests.pipeline.serve.conftest import site as site
 from tests.pipeline.serve.servers import paid
+from tests.release.stream import RELEASES
 from tests.rig import ORIGIN
 from tests.support import config_for, edge
 
@@ -131,6 +134,16 @@ def test_decisions_whose_file_is_finished_under_their_reader_are_read_once(gate)
     writer.write("1.parquet", decisions(3), finished=False)
     gate.before_reading["/1.parquet"] = partial(writer.write, "1.parquet", later := decisions(5))
     assert query(Archive(gate.uri, TimeAxis()), "FROM decisions")["id"] == later["id"]
+
+
+def test_an_archive_of_format_1_is_migrated_where_it_is(gate, tmp_path):
+    shutil.copytree(RELEASES[1] / "edge" / "home", tmp_path, dirs_exist_ok=True)
+    config = open_home(tmp_path).config()
+    local, remote = (Archive(each, config.axis) for each in (f"{tmp_path}/archive", gate.direct))
+    remote.store.write_all({f: local.store.read_bytes(f) for f in local.store.files_under("")})
+    assert migrate_archive(remote, config) == migrate_archive(local, config) > 20
+    assert remote.store.files_under("") == local.store.files_under("") and not is_due(remote)
+    assert list(remote.commits(remote.last())) == list(local.commits(local.last()))
 
 
 def test_a_record_that_is_replaced_under_its_reader_is_read_whole(gate):

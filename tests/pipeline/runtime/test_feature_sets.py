@@ -37,7 +37,7 @@ def test_state_that_a_new_champion_needs_is_rebuilt_from_the_archive(
     monkeypatch.setattr(snapshots, "SNAPSHOT_EVERY_STEPS", snapshot_every)
     assert fill(archive, config, models["1"], recording, range(6)).components == ("accounts",)
     last = fill(archive, config, models[new], recording, range(6, 9))
-    assert (last.components, last.feature_set) == (("accounts", component), id)
+    assert (last.components, last.scoring.feature_set) == (("accounts", component), id)
     expected = scores_of(recording, config, models[new]).filter(pc.field("window").isin([6, 7, 8]))
     stored = query(archive, f"SELECT score FROM scores WHERE model = '{new}' ORDER BY time, id")
     assert stored["score"] == expected["score"]

@@ -1,11 +1,10 @@
 """An id matches however a payment, a list or a condition spells it, whatever the home stores."""
 
-import hashlib
-
 import msgspec
 import numpy as np
 import pytest
 
+from deftstream.pipeline.archive.commit import decode_versioned
 from deftstream.pipeline.config.locating import SettingError
 from deftstream.pipeline.config.rules import Rule
 from deftstream.pipeline.scoring.policy import NO_MODEL, Policy, PolicyDefinition
@@ -131,9 +130,8 @@ def test_an_archived_policy_of_dialect_1_decides_as_it_did(condition, found):
     lists = {"listed": ["203.0.113.0/24", CARDS[2]]}
     stored = {"rules": [Rule("r", condition, "block")], "lists": lists, "aggregates": {}}
     json = msgspec.json.encode(stored | {"prefixes": {"src": "acct-", "dst": ""}, "v": 1})
-    definition = msgspec.json.decode(json, type=PolicyDefinition)
+    definition = decode_versioned(json, PolicyDefinition, "The policy")
     policy = Policy(definition, config_of(edges={"features": ["f"], "normalise_ids": True}))
-    assert policy.digest == hashlib.sha256(json).hexdigest()[:32]
     src = [f"acct-{id}" for id in (CARDS[0], IPV4[0], CARDS[2])]
     assert fired(policy, src=src, f=np.float32([0.7] * 3), time=np.zeros(3)) == found
 

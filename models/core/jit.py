@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import is_jitted
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -35,8 +36,11 @@ def in_place(function: _F) -> _F:
 
 
 def _cached(function: _F, options: dict[str, Any]) -> _F:
-    # Numba's cache misses changes to what a kernel inlines from the files beside it.
-    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent):08x}"
+    # Numba's cache misses changes to what a kernel inlines: from the files beside it, and from
+    # those beside the kernels that its module imports.
+    used = (each.py_func for each in function.__globals__.values() if is_jitted(each))
+    folders = sorted({Path(each.__code__.co_filename).parent for each in (function, *used)})
+    function.__qualname__ += f"_{zlib.crc32(repr(list(map(_digest, folders))).encode()):08x}"
     compiled: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         compiled.enable_caching()

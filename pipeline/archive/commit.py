@@ -26,15 +26,19 @@ class StateSnapshot(msgspec.Struct, frozen=True):
         sequence: The number of that commit.
         first_open: The first window that the snapshot does not include.
         last_scored: The last window before it that had anything to score.
-        files: The Parquet file of each state component, and of the edge index.
+        files: The runs of each table, the oldest first. Snapshots share those that they both have.
         complete_from: The first window that each component has seen, if not the first of all.
     """
 
     sequence: int
     first_open: int
     last_scored: int | None
-    files: dict[str, str]
+    files: dict[str, list[str]]
     complete_from: dict[str, int] = {}
+
+    @property
+    def all_files(self) -> list[str]:
+        return [file for runs in self.files.values() for file in runs]
 
     def holds(self, components: Iterable[str]) -> bool:
         return all(name in self.files for name in components)
@@ -221,8 +225,12 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
         """The files, besides the tables', that must be kept for a worker to go on from here."""
         files = [file for each in self.open_rows.values() for file in each]
         for snapshot in self.snapshots:
-            files += snapshot.files.values()
-        return [*files, *filter(None, [self.model_state]), *set(self.warmup_samples.values())]
+            files += snapshot.all_files
+        return [
+            *dict.fromkeys(files),
+            *filter(None, [self.model_state]),
+            *set(self.warmup_samples.values()),
+        ]
 
     def history_config(self, settings: HistoryConfig) -> HistoryConfig:
         """The settings under which the stream's windows are replayed, and later ones are added."""

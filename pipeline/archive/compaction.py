@@ -100,9 +100,7 @@ def _merge(archive: Archive, last: Commit, segment: range, check: Callable[[], N
     for table in sorted({MANIFESTS}.union(*(commit.tables for commit in commits))):
         draft, file, counts = next(drafts), segments.file(segment, table), []
         groups = _row_groups(archive, commits, table, check)
-        store.write_parts(
-            draft, (counts.append(len(each)) or each for each in groups), lasting=True
-        )
+        store.write_parts(draft, (counts.append(len(each)) or each for each in groups))
         with store.parquet(draft) as written:
             if written.metadata.num_rows != sum(counts):
                 raise StorageError(f"{store.locate(draft)} does not hold what was written to it.")

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...models.core.settings import Task
 from ...models.core.snapshot import UNLABELLED
 from ...streams.errors import StorageError
 from ...streams.records import columns
@@ -18,9 +17,11 @@ from ...streams.windowing.windower import WINDOWED, Window, split_by_window
 from ..config.config import Config
 from ..config.fingerprint import require_same
 from ..labels.precedence import LABEL
+from ..state.accounts import AccountState
 from ..state.record_table import Records
 from .archive import Archive
 from .commit import Commit
+from .runs import open_table
 
 
 def closed_windows(archive: Archive, commits: Iterable[Commit]) -> Iterator[Window]:
@@ -34,15 +35,15 @@ def closed_windows(archive: Archive, commits: Iterable[Commit]) -> Iterator[Wind
             )
 
 
-def expired_labels(archive: Archive, last: Commit, task: Task) -> Records:
+def expired_labels(archive: Archive, last: Commit, config: Config) -> Records:
     """The accounts' labels that history held when retention removed the commits that had them."""
-    if last.base is None or task == "edge":
+    if last.base is None or config.task == "edge":
         return np.empty(0, LABEL)
-    accounts = archive.store.read_table(last.base.files["accounts"])
-    accounts = accounts.filter(pc.field("label") != UNLABELLED)
+    table = open_table(archive.store, last.base, AccountState.name, config.history_config)
+    accounts = np.concatenate([part[part["label"] != UNLABELLED] for part in table.records()])
     labels = np.empty(len(accounts), LABEL)
     for name in ("key", "known_at", "label"):
-        labels[name] = columns.array(accounts, name)
+        labels[name] = accounts[name]
     labels["window"] = NEVER
     return labels
 

@@ -3,9 +3,8 @@
 import os
 import posixpath
 import re
-import shutil
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -23,6 +22,7 @@ from ...streams.errors import ConfigError, StorageError, StoreUnavailableError
 _T = TypeVar("_T")
 
 _WRITERS = 8
+_CHUNK = 8 << 20
 _READS = 3  # that fail, before a file is taken to be damaged
 # Trying a dictionary on any other column takes longer than all the rest of its writing.
 _DICTIONARY_COLUMNS = {
@@ -66,18 +66,18 @@ class Store:
         return f"{self.root}/{path}".removesuffix("/")
 
     def exists(self, file: str) -> bool:
-        with self._naming_errors("read", file):
+        with self.naming_errors("read", file):
             return self.filesystem.get_file_info(self.locate(file)).is_file
 
     def stamp(self, file: str) -> Stamp:
-        with self._naming_errors("read", file):
+        with self.naming_errors("read", file):
             if not (found := self.filesystem.get_file_info(self.locate(file))).is_file:
                 raise FileNotFoundError("there is no such file")
             return Stamp.of(found)
 
     def names(self, folder: str) -> list[str]:
         """The names in a folder. A missing folder has none."""
-        with self._naming_errors("read", folder):
+        with self.naming_errors("read", folder):
             selector = fs.FileSelector(self.locate(folder), allow_not_found=True)
             return [each.base_name for each in self.filesystem.get_file_info(selector)]
 
@@ -87,14 +87,14 @@ class Store:
 
     def stamps_under(self, folder: str) -> dict[str, Stamp]:
         """The same, each with its stamp."""
-        with self._naming_errors("read", folder):
+        with self.naming_errors("read", folder):
             selector = fs.FileSelector(self.locate(folder), allow_not_found=True, recursive=True)
             found = (each for each in self.filesystem.get_file_info(selector) if each.is_file)
             return {posixpath.relpath(each.path, self.root): Stamp.of(each) for each in found}
 
     def read_bytes(self, file: str) -> bytes:
         path = self.locate(file)
-        with self._naming_errors("read", file), self.filesystem.open_input_file(path) as source:
+        with self.naming_errors("read", file), self.filesystem.open_input_file(path) as source:
             return source.read()
 
     def read_whole(self, file: str) -> bytes | None:
@@ -104,7 +104,7 @@ class Store:
         replaced in between, it is read again.
         """
         path = self.locate(file)
-        with self._naming_errors("read", file), suppress(FileNotFoundError):
+        with self.naming_errors("read", file), suppress(FileNotFoundError):
             while True:
                 with self.filesystem.open_input_file(path) as source:
                     try:
@@ -120,14 +120,14 @@ class Store:
         """The same for a small Parquet file, with its checksums verified."""
         if (data := self.read_whole(file)) is None:
             return None
-        with self._naming_errors("read", file):
+        with self.naming_errors("read", file):
             return pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
 
     @contextmanager
     def parquet(self, file: str) -> Iterator[pq.ParquetFile]:
         """Open a Parquet file, whose pages are checked against their checksums as they are read."""
         path = self.locate(file)
-        with self._naming_errors("read", file), self.filesystem.open_input_file(path) as source:
+        with self.naming_errors("read", file), self.filesystem.open_input_file(path) as source:
             yield pq.ParquetFile(source, page_checksum_verification=True)
 
     def read_table(
@@ -146,7 +146,7 @@ class Store:
         columns: list[str] | None,
     ) -> pa.Table:
         """Some columns of the rows of several Parquet files that match `where`."""
-        with self.finding_damage(files), self._naming_errors("read", ""):
+        with self.finding_damage(files), self.naming_errors("read", ""):
             return self.dataset(files, schema).to_table(columns, where)
 
     def dataset(self, files: list[str], schema: pa.Schema) -> Any:
@@ -154,7 +154,7 @@ class Store:
         import pyarrow.dataset as ds  # which is slow to import, and of no use to a worker
 
         checked = ds.ParquetFileFormat(page_checksum_verification=True)  # type: ignore[call-arg]
-        with self._naming_errors("read", ""):
+        with self.naming_errors("read", ""):
             return ds.dataset(list(map(self.locate, files)), schema, checked, self.filesystem)
 
     @contextmanager
@@ -186,20 +186,51 @@ class Store:
             list(writers.map(self._put, contents, contents.values()))
         self._sync_folders(*contents)
 
-    def write_parts(self, file: str, parts: Iterator[pa.Table], *, lasting: bool = False) -> None:
-        """Write one Parquet file, of which only one part is in memory at a time.
-
-        Unless it is `lasting`, it gets a codec that is twice as fast and takes a tenth more room.
-        """
+    def write_parts(self, file: str, parts: Iterator[pa.Table]) -> None:
+        """Write one Parquet file, of which only one part is in memory at a time."""
         if (first := next(parts, None)) is None:
             return
-        options = _parquet_options(first.schema, "zstd" if lasting else "snappy")
+        options = _parquet_options(first.schema)
         with self._writing(file) as sink, pq.ParquetWriter(sink, first.schema, **options) as writer:
             for part in chain([first], parts):
                 writer.write_table(part)
                 # Synced all at once, a large file would hold up every commit on the same disk.
                 self._sync(self.locate(file))
         self._sync_folders(file)
+
+    def read_chunks(self, file: str) -> Iterator[bytes]:
+        """A file of any size, a part at a time. It is opened at once."""
+
+        def chunks(source: pa.NativeFile) -> Iterator[bytes]:
+            with self.naming_errors("read", file), source:
+                yield from iter(lambda: source.read(_CHUNK), b"")
+
+        with self.naming_errors("read", file):
+            return chunks(self.filesystem.open_input_stream(self.locate(file), compression=None))
+
+    def write_chunks(self, file: str, chunks: Iterable[bytes]) -> None:
+        with self._writing(file) as sink:
+            for chunk in chunks:
+                sink.write(chunk)
+        self._sync_folders(file)
+
+    def link(self, path: Path, file: str) -> bool:
+        """Give a local file a second name here, if that can be done without copying it."""
+        with self.naming_errors("written", file):
+            self._make_folders(file)
+            if not self.shares_disk_with(path):
+                return False
+            try:
+                os.link(path, self.locate(file))
+            except OSError:  # across mounts, for one
+                return False
+            self._sync(self.locate(file))
+        self._sync_folders(file)
+        return True
+
+    def shares_disk_with(self, path: Path) -> bool:
+        """Whether the store is on the same file system as a local path, which need not exist."""
+        return self._local and _device_of(Path(self.root)) == _device_of(path)
 
     def write_whole(self, file: str, data: pa.Table | bytes, temporary: str) -> None:
         """Write a file so that no reader sees half of it.
@@ -214,15 +245,12 @@ class Store:
 
     def copy_from(self, source: "Store", file: str, temporary: str) -> None:
         """Copy another store's file to the same path here, whole or not at all."""
-        with source._naming_errors("read", file):
-            original = source.filesystem.open_input_stream(source.locate(file), compression=None)
-        with original, self._writing(temporary) as sink:
-            shutil.copyfileobj(original, sink, 8 << 20)
+        self.write_chunks(temporary, source.read_chunks(file))
         self.move(temporary, file)
 
     def move(self, temporary: str, file: str) -> None:
         """Put a file in the place of another, of which readers see either the old or the new."""
-        with self._naming_errors("written", file):
+        with self.naming_errors("written", file):
             self._make_folders(file)
             if self._local:
                 self.filesystem.move(self.locate(temporary), self.locate(file))
@@ -232,11 +260,11 @@ class Store:
         self._sync_folders(file)
 
     def delete(self, file: str) -> None:
-        with self._naming_errors("tidied", file), suppress(FileNotFoundError):
+        with self.naming_errors("tidied", file), suppress(FileNotFoundError):
             self.filesystem.delete_file(self.locate(file))
 
     def delete_folder(self, folder: str) -> None:
-        with self._naming_errors("tidied", folder), suppress(FileNotFoundError):
+        with self.naming_errors("tidied", folder), suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.locate(folder))
 
     def _put(self, file: str, content: pa.Table | bytes) -> None:
@@ -248,7 +276,7 @@ class Store:
 
     @contextmanager
     def _writing(self, file: str) -> Iterator[pa.NativeFile]:
-        with self._naming_errors("written", file):
+        with self.naming_errors("written", file):
             self._make_folders(file)
             with self.filesystem.open_output_stream(self.locate(file)) as sink:
                 yield sink
@@ -256,7 +284,7 @@ class Store:
 
     def _sync_folders(self, *files: str) -> None:
         for folder in set(map(posixpath.dirname, files)):
-            with self._naming_errors("written", folder):
+            with self.naming_errors("written", folder):
                 self._sync(self.locate(folder))
 
     def _make_folders(self, file: str) -> None:
@@ -279,7 +307,7 @@ class Store:
                 os.close(descriptor)
 
     @contextmanager
-    def _naming_errors(self, verb: str, file: str) -> Iterator[None]:
+    def naming_errors(self, verb: str, file: str) -> Iterator[None]:
         try:
             yield
         except (OSError, ValueError, pa.ArrowException) as error:
@@ -301,6 +329,10 @@ def despite_replacement(read: Callable[[], _T]) -> _T:
     return read()
 
 
+def _device_of(path: Path) -> int:
+    return next(each for each in (path, *path.absolute().parents) if each.exists()).stat().st_dev
+
+
 @lru_cache
 def _connect(uri: str) -> tuple[fs.FileSystem, str]:
     """A process has one client for a store, since each makes connections and asks for keys."""
@@ -320,9 +352,9 @@ def conformed(rows: pa.Table, schema: pa.Schema, defaults: Mapping[str, Any] | N
     return rows.cast(schema)
 
 
-def _parquet_options(schema: pa.Schema, compression: str = "zstd") -> dict[str, Any]:
+def _parquet_options(schema: pa.Schema) -> dict[str, Any]:
     return {
-        "compression": compression,
+        "compression": "zstd",
         "write_page_checksum": True,
         "use_dictionary": [name for name in schema.names if name in _DICTIONARY_COLUMNS],
     }

@@ -15,6 +15,8 @@ from ..config.history import HistoryConfig
 from ..state.aggregates.component import component_for
 from ..state.aggregates.store import LATE_DAYS
 from ..state.keys import combine
+from ..state.storage.budget import Budget
+from ..state.storage.folder import Folder
 from ..state.window_graph import WindowGraph
 
 _EDGES_IN_FRAME, _PAYEES = 250_000, 25_000
@@ -26,8 +28,8 @@ def measure(how: How, payers: int, window_edges: int = 10_000) -> tuple[float, f
     """Slide an aggregate by payer over a day of 250,000 edges, until edges expire as they come.
 
     Returns:
-        The CPU's µs for an edge from then on, and the most bytes that the store has used, for
-        each edge of a day.
+        The CPU's µs for an edge from then on, and the most bytes that the live rows take in
+        a run, for each edge of a day.
     """
     windows = _EDGES_IN_FRAME // window_edges
     spec, rng = WindowSpec(DAY // windows), np.random.default_rng(0)
@@ -36,7 +38,7 @@ def measure(how: How, payers: int, window_edges: int = 10_000) -> tuple[float, f
     )
     state = component_for(definition)(HistoryConfig(spec, (1,), 1, 1))
     edges = columns.build("edges", id=pa.repeat("", window_edges))
-    seconds, nbytes = 0.0, 0
+    seconds, nbytes, budget = 0.0, 0, Budget(state.config.memory, folder := Folder(None))
     for index in range((_WARM_UP_DAYS + _DAYS) * windows):
         window = Window(index, edges, edges[:0], edges[:0])
         graph = WindowGraph.of(
@@ -47,11 +49,12 @@ def measure(how: How, payers: int, window_edges: int = 10_000) -> tuple[float, f
             described_keys=np.empty(0, np.uint64),
         )
         started = time.process_time()
+        budget.enforce([state.store], wait=True)
         state.store.advance(index)
         state.update(window, graph, state.read(window, graph))
         if index >= _WARM_UP_DAYS * windows:
             seconds += time.process_time() - started
-            nbytes = max(nbytes, state.store.nbytes)
+            nbytes = max(nbytes, state.store.merged(folder).nbytes if index % windows == 0 else 0)
     return 1e6 * seconds / (_DAYS * _EDGES_IN_FRAME), nbytes / _EDGES_IN_FRAME
 
 

@@ -23,11 +23,10 @@ from ...streams.serde.messages import Batch
 from ...streams.windowing.intake import Progress
 from ...streams.windowing.windower import Windower
 from ..archive.archive import Archive
-from ..archive.commit import StateSnapshot
 from ..runtime.checkpointing import CheckpointedEngine
 from ..runtime.codecs import avro_outputs_for, decoder_for, encoder_for
 from ..runtime.pending_commit import PendingCommit
-from ..runtime.snapshots import SNAPSHOT_EVERY_STEPS, SnapshotWriter, rows_between_snapshots
+from ..runtime.snapshots import SnapshotWriter
 from ..scoring.active_models import ServedModel
 from ..scoring.stopwatch import Stopwatch
 from ..worker.outputs import output_messages
@@ -94,6 +93,7 @@ def _cost(workload: Workload, archive: Archive, earlier: pa.Table, stream: Recor
     if len(earlier):
         for window in Recording("history", earlier).windows(config.spec):
             history.advance(window)
+        checkpointed.snapshots.trigger.rows = len(earlier)
 
     for index, fetches in _fetches(workload, stream):
         watch = Stopwatch()
@@ -130,11 +130,10 @@ def _cost(workload: Workload, archive: Archive, earlier: pa.Table, stream: Recor
 
     stages_us = {stage: 1_000 * median(each[1:]) / edges for stage, each in laps_ms.items()}
     # A median leaves out the rare window with a snapshot, so that has a share of its own.
-    began_s = time.perf_counter()
-    files = {name: f"{name}.parquet" for name in history.stores}
-    SnapshotWriter(archive.store, history, StateSnapshot(0, 0, None, files), anchor=False).finish()
-    edges_between = min(rows_between_snapshots(history), edges * SNAPSHOT_EVERY_STEPS // 2)
-    stages_us["snapshots"] = 1e6 * (time.perf_counter() - began_s) / edges_between
+    began_s, since = time.perf_counter(), checkpointed.snapshots.trigger.rows
+    latest = checkpointed.snapshots.latest
+    SnapshotWriter(archive, history, 10**9, 0, latest, anchor=False).finish()
+    stages_us["snapshots"] = 1e6 * (time.perf_counter() - began_s) / max(since, edges)
     return StageCosts(edges, history.stores["accounts"].size, stages_us, sum(stages_us.values()))
 
 

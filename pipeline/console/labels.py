@@ -71,7 +71,7 @@ class ShardLabels:
         """Move on to the shard's latest commit."""
         before = self._find_edges.last
         if before is None or before.base != last.base:
-            self._expired = expired_labels(self._archive, last, self._config.task)
+            self._expired = expired_labels(self._archive, last, self._config)
         self._find_edges.last = last
 
     def of(self, cursor: SqlCursor, rows: pa.Table) -> pa.Array:

@@ -21,11 +21,14 @@ from ..archive.erasures import ErasureRequest, ErasureStore
 from ..archive.metadata_store import VERDICTS, Action, MetadataStore
 from ..archive.parties import involves
 from ..archive.policies import PolicyStore
+from ..archive.runs import open_runs, save_run
 from ..archive.segments import COMMIT, MANIFESTS
 from ..archive.tables import ARCHIVED, for_files
 from ..config.config import Config
 from ..config.lists import Entries
 from ..scoring.policy import PolicyDefinition
+from ..state.storage.folder import Folder
+from ..state.storage.run import DamagedRun
 from .pseudonyms import Pseudonyms
 from .state_keys import KeyMap
 
@@ -33,6 +36,7 @@ _TABLE_FILE = re.compile(r"commits/(?P<sequence>\d+)/(?P<name>\w+)-\w+\.parquet$
 _SEGMENT_FILE = re.compile(r"segments/[\d-]+/(?:(?P<name>\w+)\.parquet|.+\.draft)$")
 _WORKING_FILE = re.compile(r"working/(?P<sequence>\d+)-\w+-(?P<name>.+)\.parquet$")
 _OPEN_ROWS = re.compile(r"edges|nodes|labels|spilled-\d+")
+_RUN_FILE = re.compile(r"working/\d+-\w+-(?P<name>.+)\.\d+\.run$")
 _WITHOUT_IDS = ("windows", "collected", "gaps", "model_states", MANIFESTS)
 
 
@@ -56,7 +60,7 @@ class Eraser:
 
     def erase_shard(self, archive: Archive, files: list[str]) -> None:
         """Erase from a shard's `files`, whether or not a manifest names them yet."""
-        last, snapshots, edges = archive.last(), [], [ARCHIVED["edges"].empty_table()]
+        last, edges = archive.last(), [ARCHIVED["edges"].empty_table()]
         for file in files:
             if (merged := _SEGMENT_FILE.search(file)) and merged["name"] not in _WITHOUT_IDS:
                 edges += self._erase_segment(archive, file, merged["name"])
@@ -64,7 +68,8 @@ class Eraser:
             if not found or (name := found["name"]) in _WITHOUT_IDS:
                 continue
             if found.re is _WORKING_FILE and not _OPEN_ROWS.fullmatch(name):
-                snapshots.append((file, name))
+                if self.drafts:  # it is of a snapshot that has been migrated, and nothing reads it
+                    archive.store.delete(file)
                 continue
             try:
                 rows = (
@@ -80,19 +85,13 @@ class Eraser:
                 edges.append(erased.filter(involves(erased, self.pseudonyms.of.values())))
 
         keys = KeyMap(self.pseudonyms.of, pa.concat_tables(edges), self.config.history_config)
+        in_base = last.base.all_files if last and last.base else []
         if last and last.base:
             keys.add_pairs_in(archive.store, last.base)
-        for file, name in reversed(snapshots):  # the base last, since the others need its pairs
-            try:
-                count = sum(count for _, count in keys.renamed_parts(archive.store, file, name))
-            except StorageError:
-                self._drop_if_cut_short(archive, file, None)
-                continue
-            self.rows += Counter(snapshots=count)
-            if count and self.drafts:
-                parts = (part for part, _ in keys.renamed_parts(archive.store, file, name))
-                archive.store.write_parts(draft := self._draft(), parts)
-                archive.store.move(draft, file)
+        # The base comes last, since the others need its pairs.
+        for file in sorted(files, key=in_base.__contains__):
+            if found := _RUN_FILE.search(file):
+                self._erase_run(archive, file, found["name"], keys)
 
     def erase_shared(self, archive: Archive, begun_by: datetime) -> None:
         """Erase from the decisions, the policies, and the console's and the trainer's records."""
@@ -179,9 +178,23 @@ class Eraser:
         self.rows += Counter({table: changed})
         if changed and self.drafts:
             parts = (self.pseudonyms.in_table(part)[0] for part in store.read_parts(file))
-            store.write_parts(draft := self._draft(), parts, lasting=True)
+            store.write_parts(draft := self._draft(), parts)
             store.move(draft, file)
         return edges
+
+    def _erase_run(self, archive: Archive, file: str, name: str, keys: KeyMap) -> None:
+        store, folder = archive.store, Folder(self.config.history_config.folder)
+        try:
+            table, count = keys.renamed(open_runs(store, [file], folder)[file], name)
+        except StorageError as error:
+            if store.exists(file) and not isinstance(error, DamagedRun):
+                raise
+            self._drop_if_cut_short(archive, file, None)
+            return
+        self.rows += Counter(snapshots=count)
+        if table and self.drafts:
+            save_run(store, table.merged(folder), draft := self._draft(), folder)
+            store.move(draft, file)
 
     def _inspect(self, rows: pa.Table, table: str) -> None:
         self.met |= {
@@ -200,7 +213,8 @@ class Eraser:
         """Deal with a file that cannot be read, which a killed writer may have left half of."""
         store, last = archive.store, archive.last()
         named = [*(commit.tables.values() if commit else ()), *(last.working_files if last else ())]
-        is_whole = store.exists(file) and store.read_bytes(file)[4:].endswith(b"PAR1")
+        is_table = file.endswith(".parquet") and store.exists(file)
+        is_whole = is_table and store.read_bytes(file)[4:].endswith(b"PAR1")
         if file in named or is_whole:
             raise StorageError(f"{store.locate(file)} cannot be read. Restore it, and try again.")
         if self.drafts:

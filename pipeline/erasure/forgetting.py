@@ -22,6 +22,7 @@ from ..config.config import Config
 from ..config.home import Home
 from ..runtime.brokers import cluster_for, local_broker
 from ..runtime.rules_watcher import read_in_force
+from ..state.storage.folder import Folder
 from .files import Eraser, erase_pending, eraser_for
 from .pseudonyms import Pseudonyms, new_pseudonym
 from .unread import notes_on_unread_input
@@ -86,7 +87,7 @@ def begin(home: Home, config: Config, ids: Sequence[str]) -> None:
     if cluster := _cluster(home, config):
         cluster.group(config.stream.name)  # so that nothing is begun that cannot be finished
     if new := set(ids).difference(*(each.pseudonyms for each in erasures.pending())):
-        pseudonyms = {id: new_pseudonym(id) for id in sorted(new)}
+        pseudonyms = {id: new_pseudonym() for id in sorted(new)}
         erasures.begin(ErasureRequest(new_id(), datetime.now(UTC), pseudonyms))
 
 
@@ -105,6 +106,7 @@ def finish(home: Home, config: Config) -> list[Erasure]:
         names, counts = sorted(request.pseudonyms.values()), dict(rows + eraser.rows)
         done.append(Erasure(request.id, request.time, datetime.now(UTC), names, counts))
         erasures.add(done[-1])
+    Folder(config.history_config.folder).sweep()
     return done
 
 

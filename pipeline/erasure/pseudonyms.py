@@ -20,16 +20,13 @@ from ..archive.parties import involves, with_column, with_ids
 from ..config.config import Config
 from ..runtime.codecs import decoder_for
 from ..scoring.rules.names import id_form, prefixes_of
-from ..state.keys import hash_id
 
 _TELLING_LENGTH = 8
 
 
-def new_pseudonym(id: str) -> str:
-    """A random name whose key ends in the id's 16 bits, by which a flow chain knows its root."""
-    wanted, start = int(hash_id(id)) & 0xFFFF, secrets.randbits(63)
-    names = (f"forgotten-{start + n:016x}" for n in range(1 << 62))
-    return next(name for name in names if int(hash_id(name)) & 0xFFFF == wanted)
+def new_pseudonym() -> str:
+    """A random name, which owes nothing to the id that it replaces."""
+    return f"forgotten-{secrets.token_hex(8)}"
 
 
 class Pseudonyms:

@@ -5,7 +5,7 @@ derives from an id, and the one that it would derive from the pseudonym. A snaps
 replaced is the one that the stream would have made if the pseudonym had always been the id.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,17 +15,23 @@ from ...streams.records import columns
 from ...streams.windowing.spec import NEVER
 from ..archive.commit import StateSnapshot
 from ..archive.parties import with_ids
+from ..archive.runs import open_table
 from ..archive.store import Store
 from ..config.history import HistoryConfig
 from ..state.aggregates.component import component_named
 from ..state.aggregates.inputs import read_inputs
 from ..state.aggregates.store import value_keys
+from ..state.catalog import new_table
 from ..state.edge_index import EdgeIndex
 from ..state.keys import Keys, combine, hash_ids
 from ..state.links import NO_LINK, link_keys_of, name_keys
+from ..state.memory.records import partly_known
+from ..state.record_table import RecordTable
+from ..state.storage.budget import Budget
+from ..state.storage.folder import Folder
+from ..state.storage.pointers import SEEN
+from ..state.storage.run import Run
 from ..state.window_graph import WindowGraph
-
-_MOST_PAGES = 8  # of any `ListTable`
 
 
 class KeyMap:
@@ -39,7 +45,7 @@ class KeyMap:
     def __init__(
         self, pseudonyms: Mapping[str, str], edges: pa.Table, config: HistoryConfig
     ) -> None:
-        self._config = config
+        self._config, self._replayed_from = config, None
         edges = edges.set_column(0, "id", pa.array(np.arange(len(edges))).cast(pa.string()))
         self._edges = with_ids(edges, {name: id for id, name in pseudonyms.items()}), edges
         self._hashes = [
@@ -47,17 +53,23 @@ class KeyMap:
             for each in (pseudonyms, pseudonyms.values())
         ]
         self._own = [self._with_links(each) for each in self._hashes]
+        roots = partly_known(self._hashes[0]), self._hashes[1]
+        # `combine` of one key gives that of its receiving side, and of its group in an aggregate.
         self._old, self._new = (
-            np.concatenate([*_of_lists(own), *self._of_edges(rows)])
-            for own, rows in zip(self._own, self._edges, strict=True)
+            np.concatenate([own, combine(own), root, *self._of_edges(rows)])
+            for own, root, rows in zip(self._own, roots, self._edges, strict=True)
         )
 
     def add_pairs_in(self, store: Store, base: StateSnapshot) -> None:
-        """Add the pairs whose edges retention has removed, by trying each account of the base."""
+        """Add the pairs whose edges retention has removed, by trying each account of the base.
+
+        Records that had expired by then may be of accounts that are gone, so `renamed` drops them.
+        """
+        self._replayed_from = base.first_open
 
         def keys_in(*names: str) -> Keys:
-            files = [base.files[name] for name in names if name in base.files]
-            keys = [columns.array(part, "key") for file in files for part in store.read_parts(file)]
+            tables = (open_table(store, base, name, self._config) for name in names)
+            keys = [part["key"].copy() for table in tables for part in table.records()]
             return np.unique(np.concatenate([np.empty(0, np.uint64), *keys]))
 
         pairs, others = (
@@ -75,23 +87,37 @@ class KeyMap:
                     np.append(self._new, after[found]),
                 )
 
-    def renamed_parts(self, store: Store, file: str, name: str) -> Iterator[tuple[pa.Table, int]]:
-        """Each part of the file of the store `name`, renamed, with the number of keys replaced."""
+    def renamed(self, run: Run, name: str) -> tuple[RecordTable | None, int]:
+        """A run of the table `name` with the ids' keys replaced, and the number of those.
+
+        The table is None if the run may stay as it is.
+        """
+        saved, table = new_table(name, self._config), new_table(name, self._config)
+        saved.restore([run])
+        table.restore([run])
+        if self._replayed_from is not None:
+            table.advance(self._replayed_from - 1)
         old, new = [self._old], [self._new]
         if aggregate := component_named(name):
             definition = aggregate.definition
             groups = [read_inputs(definition, rows, _graph_of(rows)).group for rows in self._edges]
             old, new = [*old, groups[0]], [*new, groups[1]]
-            for part in store.read_parts(file) if definition.how == "distinct" else ():
+            for part in saved.rows() if definition.how == "distinct" else ():
                 before, after = value_keys(part, *self._hashes)
                 old, new = [*old, before], [*new, after]
         pairs = _sorted(np.concatenate(old), np.concatenate(new))
-        for part in store.read_parts(file):
-            results = [_in_column(each.combine_chunks(), *pairs) for each in part.columns]
-            yield (
-                pa.table([each for each, _ in results], schema=part.schema),
-                sum(n for _, n in results),
-            )
+        budget, count = Budget(self._config.memory, Folder(self._config.folder)), 0
+        has_expired = False
+        for rows in saved.rows():
+            budget.enforce([table], wait=True)
+            # No word but a key is one of the old keys, except by a chance of 2⁻⁶⁴.
+            renamed = _replaced(rows.view(np.uint64), *pairs).view(np.int64)
+            changed = renamed != rows
+            count, changed = count + int(changed.sum()), changed.any(axis=1)
+            has_expired |= bool((rows[:, SEEN] < table.oldest).any())
+            rows[:, SEEN] = NEVER  # which deletes a row
+            table.put_rows(np.concatenate([rows[changed], renamed[changed]]))
+        return table if count or has_expired else None, count
 
     def _with_links(self, hashes: Keys) -> Keys:
         """Each id's key as an account, then as each kind of link."""
@@ -105,12 +131,6 @@ class KeyMap:
         src, links = records["src"], records["links"]
         with_links = combine(np.broadcast_to(src[:, None], links.shape), links)
         return [records["digest"], combine(src, records["dst"]), with_links[links != NO_LINK]]
-
-
-def _of_lists(own: Keys) -> list[Keys]:
-    """Some keys, those of their receiving sides and their aggregates, and those of their pages."""
-    heads = np.append(own, combine(own))
-    return [heads, *(combine(heads, np.full(len(heads), page)) for page in range(1, _MOST_PAGES))]
 
 
 def _graph_of(edges: pa.Table) -> WindowGraph:
@@ -139,17 +159,3 @@ def _positions(keys: Keys, ordered: Keys) -> Any:
 def _replaced(keys: Keys, old: Keys, new: Keys) -> Keys:
     positions = _positions(keys, old)
     return np.where(positions >= 0, new[positions], keys)
-
-
-def _in_column(column: Any, old: Keys, new: Keys) -> tuple[Any, int]:
-    """Replace any 64-bit word that is an old key. No other word is one but by a 2⁻⁶⁴ chance."""
-    if pa.types.is_fixed_size_list(column.type):
-        items, count = _in_column(column.flatten(), old, new)
-        return pa.FixedSizeListArray.from_arrays(
-            items, column.type.list_size
-        ) if count else column, count
-    if column.type not in (pa.int64(), pa.uint64()):
-        return column, 0
-    words = column.fill_null(0).to_numpy()
-    renamed = _replaced(words.view(np.uint64), old, new).view(words.dtype)
-    return pa.array(renamed, mask=np.asarray(column.is_null())), int((renamed != words).sum())

@@ -23,8 +23,8 @@ from ..archive.segments import MANIFESTS, Contents
 from ..archive.store import Store, despite_replacement
 from ..config.config import Config
 from ..config.fingerprint import require_same
-from ..config.history import HistoryConfig
-from .records import Commit1, Snapshot1, is_format_1, upgraded_record
+from .records import Commit1, is_format_1, upgraded_record
+from .snapshots import convert_snapshot
 
 _DRAFTS = "migrating"
 _WRITERS = 16  # each mostly waits for a disk or an object store
@@ -106,15 +106,11 @@ def _migrate(archive: Archive, config: Config) -> int:
         replaced = sum(writers.map(partial(_migrate_record, store), others))
     for file, data in lasts.items():
         old = msgspec.json.decode(data, type=Commit1).snapshots
-        new = {n: _convert_snapshot(store, config.history_config, each) for n, each in old.items()}
+        convert = partial(convert_snapshot, store, config.history_config, draft=_draft())
+        new = {sequence: convert(snapshot.files) for sequence, snapshot in old.items()}
         store.write_whole(file, upgraded_record(data, new), _draft())
     store.delete_folder(_DRAFTS)
     return replaced + len(lasts)
-
-
-def _convert_snapshot(store: Store, config: HistoryConfig, snapshot: Snapshot1) -> dict[str, str]:
-    """Write a snapshot's files in the present format, and return them as a commit names them."""
-    return snapshot.files
 
 
 def _migrate_record(store: Store, file: str) -> bool:
@@ -138,7 +134,7 @@ def _migrate_segment(store: Store, file: str, data: bytes) -> bytes:
         return rows.set_column(0, "manifest", pa.array(manifests, pa.binary()))
 
     table, draft = f"{file.removesuffix('.json')}/{MANIFESTS}.parquet", _draft()
-    store.write_parts(draft, map(upgraded, store.read_parts(table)), lasting=True)
+    store.write_parts(draft, map(upgraded, store.read_parts(table)))
     store.move(draft, table)
     sizes = decode_versioned(data, Contents, store.locate(file)).sizes
     return msgspec.json.encode(Contents(sizes | {MANIFESTS: store.stamp(table).size}))

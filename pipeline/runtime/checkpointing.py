@@ -290,7 +290,7 @@ class CheckpointedEngine:
             base=snapshots.base,
             anchors=snapshots.anchors,
             earlier=snapshots.earlier,
-            unfinished=list(snapshots.writer.snapshot.files.values()) if snapshots.writer else [],
+            unfinished=snapshots.writer.unfinished if snapshots.writer else [],
             rebuilt=self.rebuilt,
             refill=self.refill,
         )

@@ -1,6 +1,7 @@
 """Rebuilds history from the archive: a snapshot, then the windows that closed after it."""
 
 from collections.abc import Collection, Iterator
+from itertools import chain
 
 import pyarrow as pa
 import safetensors.torch
@@ -13,6 +14,7 @@ from ...streams.windowing.windower import Window
 from ..archive.archive import Archive
 from ..archive.commit import Commit, StateSnapshot
 from ..archive.reading import closed_windows, with_canonical_categories
+from ..archive.runs import open_runs
 from ..cases.gatherer import CaseGatherer
 from ..config.config import Config
 from ..scoring.history import History
@@ -42,9 +44,10 @@ def restore_history(
     if snapshot is None:
         return history
     history.last_scored = snapshot.last_scored
-    for name, store in history.stores.items():
-        if name in snapshot.files:
-            store.restore(archive.store.read_parts(snapshot.files[name]))
+    files = {name: snapshot.files.get(name, []) for name in history.stores}
+    runs = open_runs(archive.store, chain(*files.values()), history.folder)
+    for name, table in history.stores.items():
+        table.restore([runs[file] for file in files[name]])
     for name, component in history.components.items():
         stored = snapshot.complete_from.get(name, NEVER)
         component.complete_from = stored if name in snapshot.files else snapshot.first_open

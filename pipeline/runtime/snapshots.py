@@ -1,28 +1,23 @@
 """When history is saved, and the thread that saves it while the stream goes on."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
 
 from ...streams.errors import StorageError
 from ..archive.archive import Archive
 from ..archive.commit import Commit, StateSnapshot
 from ..archive.retention import anchor_is_due, expire, thin_out
-from ..archive.store import Store
+from ..archive.runs import save_run
 from ..scoring.history import History
-from ..state.component import StateStore
+from ..state.storage.folder import SUFFIX
+from ..state.storage.run import Run
 
 # Recovery replays all windows since the last snapshot, so these bound how long it takes.
 SNAPSHOT_EVERY_ROWS = 1_000_000
 SNAPSHOT_EVERY_STEPS = 250
 # A history of no more records is saved in a few milliseconds, within the commit that asks for it.
 SMALL_HISTORY = 100_000
-
-
-def rows_between_snapshots(history: History) -> int:
-    """A large history waits for more rows, or each edge's share of the work would grow with it."""
-    return max(SNAPSHOT_EVERY_ROWS, history.size // 2)
 
 
 @dataclass(slots=True)
@@ -32,27 +27,53 @@ class SnapshotTrigger:
     rows: int = 0
     steps: int = 0
 
-    def is_due(self, history: History) -> bool:
-        return self.rows >= rows_between_snapshots(history) or self.steps >= SNAPSHOT_EVERY_STEPS
+    @property
+    def is_due(self) -> bool:
+        return self.rows >= SNAPSHOT_EVERY_ROWS or self.steps >= SNAPSHOT_EVERY_STEPS
 
 
 class SnapshotWriter:
-    """Writes history to the archive from a thread. Until `finish`, changes go to a layer on top.
+    """Flushes history, and has a thread write to the archive those of its runs that are new.
+
+    Args:
+        sequence: The commit that is being made.
+        first_open: That commit's oldest open window.
+        latest: The snapshot before, whose files the new one may share.
 
     Attributes:
-        snapshot: The record of the snapshot, which names its files.
+        snapshot: The record of the snapshot.
+        unfinished: The files that it adds to the archive.
         anchor: Whether retention is to keep it.
     """
 
     def __init__(
-        self, store: Store, history: History, snapshot: StateSnapshot, *, anchor: bool
+        self,
+        archive: Archive,
+        history: History,
+        sequence: int,
+        first_open: int,
+        latest: StateSnapshot | None,
+        *,
+        anchor: bool,
     ) -> None:
-        self.snapshot, self.anchor = snapshot, anchor
-        self._store, self._live, self._wanted = store, history.stores, True
-        self._small = history.size <= SMALL_HISTORY
-        frozen = {name: each.freeze() for name, each in self._live.items()}
+        self._store, self._folder, self.anchor = archive.store, history.folder, anchor
+        self._small, self._wanted = history.size <= SMALL_HISTORY, True
+        self._runs: dict[str, Run | Future[Run]] = {}
+        files, shared = {name: [] for name in history.stores}, latest.all_files if latest else []
+        for name, table in history.stores.items():
+            for n, run in enumerate(table.flush(self._folder)):
+                file = archive.working_file(sequence, f"{name}.{n}{SUFFIX}")
+                if isinstance(run, Run) and run.archived_as and run.archived_as in shared:
+                    file = run.archived_as
+                files[name].append(file)
+                self._runs[file] = run
+        complete_from = {name: each.complete_from for name, each in history.components.items()}
+        self.snapshot = StateSnapshot(
+            sequence, first_open, history.last_scored, files, complete_from
+        )
+        self.unfinished = [file for file in self._runs if file not in shared]
         thread = ThreadPoolExecutor(1, "snapshot")
-        self._writing = thread.submit(self._write, frozen)
+        self._writing = thread.submit(self._write)
         thread.shutdown(wait=False)
 
     @property
@@ -61,24 +82,25 @@ class SnapshotWriter:
         return self._small or self._writing.done()
 
     def finish(self) -> StateSnapshot:
-        """Wait for the files, and merge the changes made meanwhile back into history."""
+        """Wait for the files."""
         self._writing.result()
-        for each in self._live.values():
-            each.thaw()
         return self.snapshot
 
     def abandon(self) -> None:
         """Stop writing. The next commit deletes whatever has been written."""
         self._wanted = False
 
-    def _write(self, frozen: dict[str, StateStore]) -> None:
+    def _write(self) -> None:
         try:
-            for name, file in self.snapshot.files.items():
-                parts = takewhile(lambda _: self._wanted, frozen[name].export())
-                self._store.write_parts(file, parts)
+            for file in self.unfinished:
+                run = self._runs[file]
+                run = run if isinstance(run, Run) else run.result()
+                if not self._wanted:
+                    return
+                save_run(self._store, run, file, self._folder)
         except StorageError:
             with suppress(StorageError):  # on a full disk, each attempt would leave it fuller
-                for file in self.snapshot.files.values():
+                for file in self.unfinished:
                     self._store.delete(file)
             raise
 
@@ -101,6 +123,7 @@ class SnapshotKeeper:
         self.latest, self.base = (last.snapshot, last.base) if last else (None, None)
         self.anchors, self.earlier = (last.anchors, last.earlier) if last else ([], [])
         self.writer: SnapshotWriter | None = None
+        self._finished: SnapshotWriter | None = None  # which holds the latest's local copies
         self.trigger = SnapshotTrigger()
 
     def on_commit(
@@ -128,11 +151,14 @@ class SnapshotKeeper:
         newest = self.anchors[-1] if self.anchors else self.base
         anchor = closed_any and anchor_is_due(newest, first_open, retention)
         outdated = self.latest is not None and not self.latest.holds(history.components)
-        if not self.writer and (anchor or outdated or self.trigger.is_due(history)):
-            self._begin(history, sequence, first_open, anchor=anchor)
+        if not self.writer and (anchor or outdated or self.trigger.is_due):
+            self.writer = SnapshotWriter(
+                self._archive, history, sequence, first_open, self.latest, anchor=anchor
+            )
+            self.trigger = SnapshotTrigger()
         if (writer := self.writer) and (wait or writer.ready):
             earlier = [*self.earlier, *filter(None, [self.latest])]
-            self.latest, self.writer = writer.finish(), None
+            self.latest, self.writer, self._finished = writer.finish(), None, writer
             earlier = [each for each in earlier if each.holds(history.components)]
             self.earlier = thin_out(earlier, self.latest, self._most_earlier)
             if writer.anchor and self.latest.holds(history.components):
@@ -140,17 +166,3 @@ class SnapshotKeeper:
         self.base, self.anchors = expire(self.base, self.anchors, first_open, retention)
         if base := self.base:
             self.earlier = [each for each in self.earlier if each.sequence > base.sequence]
-
-    def _begin(self, history: History, sequence: int, first_open: int, *, anchor: bool) -> None:
-        archive = self._archive
-        snapshot = StateSnapshot(
-            sequence=sequence,
-            first_open=first_open,
-            last_scored=history.last_scored,
-            files={
-                name: archive.working_file(sequence, f"{name}.parquet") for name in history.stores
-            },
-            complete_from={name: each.complete_from for name, each in history.components.items()},
-        )
-        self.writer = SnapshotWriter(archive.store, history, snapshot, anchor=anchor)
-        self.trigger = SnapshotTrigger()

@@ -23,12 +23,14 @@ from ..archive.erasures import ErasureStore
 from ..archive.parties import involves
 from ..archive.policies import PolicyStore
 from ..archive.reading import require_same_stream
+from ..archive.runs import open_runs
 from ..config.config import Config
 from ..scoring.active_models import ServedModel
 from ..scoring.model import Model
 from ..scoring.policy import NO_RULES
 from ..scoring.tables import ALERTS, SCORES
 from ..scoring.window_scorer import WindowScorer
+from ..state.storage.folder import Folder
 from ..state.window_context import WindowContext
 from .recovery import ArchiveReplay, load_model_state
 
@@ -115,6 +117,10 @@ class Verifier:
         if erasures.pending():
             raise ConfigError("An erasure is not finished. Wait, or run `deftstream forget --yes`.")
         self._pseudonyms = erasures.pseudonyms()
+        if last.snapshot:  # of which a restart reads only what it needs
+            folder = Folder(self._config.history_config.folder)
+            for run in open_runs(archive.store, last.snapshot.all_files, folder).values():
+                run.check()
         stop = windows.stop
         scored_until = FOREVER
         if last.unscored_from is not None:  # the backlog has no scores yet

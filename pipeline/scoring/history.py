@@ -20,10 +20,13 @@ from ..labels.precedence import for_history, revise
 from ..labels.timeline import LabelTimeline
 from ..state.accounts import AccountState
 from ..state.catalog import new_component
-from ..state.component import StateComponent, StateStore
+from ..state.component import StateComponent
 from ..state.edge_index import EdgeIndex
 from ..state.keys import hash_ids
 from ..state.label_changes import LabelChanges
+from ..state.record_table import RecordTable
+from ..state.storage.budget import Budget
+from ..state.storage.folder import Folder
 from ..state.window_context import WindowContext
 from ..state.window_graph import WindowGraph
 
@@ -60,6 +63,8 @@ class History:
             before them. See the field of `Commit` with this name.
         required: The components whose errors `advance` raises, or None for all. Any other
             component that raises is dropped.
+        folder: Where its runs are written.
+        budget: What `advance` keeps its memory within, or None if the owner sees to that.
         dropped: The error of each component that the last `advance` dropped.
     """
 
@@ -69,13 +74,15 @@ class History:
         self.required: Collection[str] | None = None
         self.dropped: dict[str, Exception] = {}
         self.label_dates_checked_from = NEVER
+        self.folder = Folder(config.folder)
+        self.budget: Budget | None = Budget(config.memory, self.folder)
         self._config, self.edges = config, EdgeIndex(config)
         self.components: dict[str, StateComponent[Any]] = {
             name: new_component(name, config) for name in (AccountState.name, *components)
         }
 
     @property
-    def stores(self) -> dict[str, StateStore]:
+    def stores(self) -> dict[str, RecordTable]:
         """Everything that a snapshot must hold, by name."""
         stores = {
             name: store
@@ -92,14 +99,14 @@ class History:
     def fork(self) -> "History":
         """A copy to try windows on. It is valid until this history next advances."""
         forked = copy(self)
-        forked.edges = self.edges.fork()
+        forked.edges, forked.budget = self.edges.fork(), None
         forked.components = {name: each.fork() for name, each in self.components.items()}
         return forked
 
     def adopt(self, rebuilt: "History", components: Iterable[str]) -> None:
         """Take components from a history that has been replayed up to the same window.
 
-        Its edge index comes too: one that an earlier release saved lacks the edges' times.
+        Its edge index comes too: a migrated one may lack the edges' times, which they need.
         """
         self.edges = rebuilt.edges
         self.components |= {name: rebuilt.components[name] for name in components}
@@ -113,6 +120,8 @@ class History:
         """Apply the window's labels, read the state, and only then add the window's own edges."""
         index = window.index
         self.dropped = {}
+        if self.budget:
+            self.budget.enforce(self.stores.values(), wait=True)
         self.move_to(index)
         labels, timeline = for_history(window.labels), None
         if any(each.reads_label_events for each in self.components.values()):

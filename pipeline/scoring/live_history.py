@@ -1,9 +1,10 @@
 """History that moves on by single edges as they arrive, and not by closed windows."""
 
-from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+import logging
+from collections import OrderedDict, deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...models.core.snapshot import UNLABELLED
+from ...streams.errors import StorageError
 from ...streams.records import columns
 from ...streams.serde.decoding import DecodedEdge
 from ...streams.windowing.spec import FOREVER, NEVER
@@ -26,16 +28,20 @@ from ..state.edge_batch import EdgeBatch
 from ..state.edge_index import Admission
 from ..state.keys import Keys, hash_ids
 from ..state.memory.component import GraphMemory
-from ..state.memory.in_place import InPlaceMemory
 from ..state.memory.timeline import Measures
 from .history import History
 from .label_queue import LabelQueue
+
+log = logging.getLogger(__name__)
 
 RECENT_EDGES = 50_000
 AT_ONCE = 250  # so many labels, and so many edges, are few enough for a request to wait for
 _LEAST_LABELS = 5  # applying fewer together takes about as long as applying so many
 _FEW_EDGES = 100  # so many are added sooner one by one than as a window
 _EDGES_PER_TICK = 10_000
+_EDGES_PER_CHECK = 1_000  # of the memory that history takes
+
+_Arrays = tuple[NDArray[Any], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +61,7 @@ class Arrivals:
 
 
 class LiveHistory:
-    """One graph's history, for edges in whatever order they come. It does no I/O.
+    """One graph's history, for edges in whatever order they come.
 
     Edges that come in the order of (time, id) find just what a replay of their windows would give
     them. An edge counts once, however often it comes. If it is among the `RECENT_EDGES`, a repeat
@@ -64,6 +70,8 @@ class LiveHistory:
     An edge's time bears only on the records of its own accounts, links and groups: it finds one
     expired if that is so by its own time. Memory is reclaimed by a clock that a few misdated edges
     cannot move: the median time of each `_EDGES_PER_TICK` edges.
+
+    No edge waits for a run to be written. While the disk is full, history stays in memory.
 
     Args:
         history: Where to go on from. It must have the graph memory, and is changed in place.
@@ -79,15 +87,14 @@ class LiveHistory:
         # Nothing here reads or keeps up the counts of `AccountState`, so it must take no labels.
         history.components[AccountState.name] = accounts = AccountState(config)
         accounts.complete_from = FOREVER
-        memory: Any = history.components[GraphMemory.name]
-        self._memory = InPlaceMemory(memory)
+        self._memory: Any = history.components[GraphMemory.name]
+        self._budget, history.budget, self._unchecked = history.budget, None, 0
         self._aggregates = {
             each.definition: each
             for each in history.components.values()
             if isinstance(each, AggregateState)
         }
-        room = self._memory.blank_measures(RECENT_EDGES)
-        self._recent = _Recent([*room, *(np.empty(RECENT_EDGES) for _ in self._aggregates)])
+        self._recent = _Recent()
         self._set_clock(first_open)
 
     @property
@@ -131,7 +138,8 @@ class LiveHistory:
         if context.subject_count and len(rest) < RECENT_EDGES:
             measures = context.view(GraphMemory).at_arrival()
             values = [context.view(type(each)).values for each in self._aggregates.values()]
-            self._recent.keep(hash_ids(context.window.edges["id"]), [*measures, *values])
+            keys = hash_ids(context.window.edges["id"])
+            self._recent.exchange(keys, repeat(True), (*measures, *values))
         self._count_times(times.tolist())
         return rest
 
@@ -166,6 +174,16 @@ class LiveHistory:
         if len(self._times) >= _EDGES_PER_TICK:
             self._set_clock(self._window_of(int(np.median(self._times))))
             self._times = []
+        self._count_writes(len(times))
+
+    def _count_writes(self, count: int) -> None:
+        self._unchecked += count
+        if self._budget and self._unchecked >= _EDGES_PER_CHECK:
+            self._unchecked = 0
+            try:
+                self._budget.enforce(self._history.stores.values(), wait=False)
+            except StorageError as error:
+                log.error("%s Until then it stays in memory, beyond runtime.memory.", error)
 
     def _set_clock(self, window: int) -> None:
         self._clock, self._moved_to = window, None
@@ -180,6 +198,7 @@ class LiveHistory:
         windows = np.maximum(self._spec.index(known_at), self._clock)
         keys, codes = hash_ids(labels["id"]), label_codes(labels).copy()
         self._memory.relabel(*self._history.edges.relabel(keys, codes, known_at, windows))
+        self._count_writes(len(labels))
         return len(labels)
 
     def _move_to(self, window: int) -> None:
@@ -197,7 +216,7 @@ class LiveHistory:
         values = {
             key: each.add(batch, admitted.new, window) for key, each in self._aggregates.items()
         }
-        self._recent.exchange(batch.ids, admitted.new, [*measures, *values.values()])
+        self._recent.exchange(batch.ids, admitted.new.tolist(), (*measures, *values.values()))
         self._count_times(batch.time.tolist())
         return Arrivals(edges, batch, admitted.conflict, measures, values)
 
@@ -212,7 +231,7 @@ class LiveHistory:
 
 def compile_kernels(config: HistoryConfig, components: Collection[str]) -> None:
     """Take a made-up burst through an empty history, so that no request waits for a compiler."""
-    names, size = config.edge_features, 2_000  # enough for tables to grow
+    names, size = config.edge_features, 2 * _FEW_EDGES
     own = {
         name: [[None] * len(getattr(names, name))] * size
         for name in ("numbers", "categories", "links")
@@ -222,43 +241,24 @@ def compile_kernels(config: HistoryConfig, components: Collection[str]) -> None:
     history = LiveHistory(History(config, "edge", components), config)
     history.add_labels(columns.build("labels", kind=["edge"], id=["0"], label=[1], known_at=[0]))
     while edges:
-        edges = history.catch_up(edges)
+        edges = history.catch_up(edges, _FEW_EDGES + 1)
 
 
 class _Recent:
-    """A ring of what the latest edges found, by the keys of their ids."""
+    """What the latest edges found: for the key of each id, some arrays and its row in them."""
 
-    def __init__(self, arrays: list[NDArray[Any]]) -> None:
-        self._rings = list(map(_as_bytes, arrays))
-        self._slots: dict[int, int] = {}
-        self._keys, self._next = [0] * RECENT_EDGES, 0
+    def __init__(self) -> None:
+        self._found: OrderedDict[int, tuple[_Arrays, int]] = OrderedDict()
 
-    def keep(self, keys: Keys, arrays: list[NDArray[Any]]) -> None:
-        """Keep a row of each array for each of some new edges."""
-        first = 0
-        while first < len(keys):
-            start, size = self._next, min(len(keys) - first, RECENT_EDGES - self._next)
-            slots, rows = slice(start, start + size), slice(first, first + size)
-            for key in self._keys[slots]:
-                self._slots.pop(key, None)
-            self._keys[slots] = keys[rows].tolist()
-            self._slots.update(zip(self._keys[slots], count(start), strict=False))
-            for ring, array in zip(self._rings, arrays, strict=True):
-                ring[slots] = _as_bytes(array)[rows]
-            first, self._next = rows.stop, slots.stop % RECENT_EDGES
-
-    def exchange(self, keys: Keys, new: NDArray[np.bool_], arrays: list[NDArray[Any]]) -> None:
+    def exchange(self, keys: Keys, new: Iterable[bool], arrays: _Arrays) -> None:
         """Keep the rows of the new edges, and overwrite each repeat's with those of its first."""
-        if new.all():
-            self.keep(keys, arrays)
-            return
-        self.keep(keys[new], [_as_bytes(each)[new] for each in arrays])
-        slots = np.array([self._slots.get(key, -1) for key in keys.tolist()])
-        rows = np.flatnonzero((slots >= 0) & ~new)
-        for ring, array in zip(self._rings, arrays, strict=True):
-            _as_bytes(array)[rows] = ring[slots[rows]]
-
-
-def _as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
-    """A view [rows, bytes]. NumPy would copy a record field by field."""
-    return array.reshape(len(array), -1).view(np.uint8)
+        for row, (key, is_new) in enumerate(zip(keys.tolist(), new, strict=False)):
+            if is_new:
+                self._found[key] = arrays, row
+                self._found.move_to_end(key)
+            elif key in self._found:
+                firsts, at = self._found[key]
+                for array, first in zip(arrays, firsts, strict=True):
+                    array[row] = first[at]
+        while len(self._found) > RECENT_EDGES:
+            self._found.popitem(last=False)

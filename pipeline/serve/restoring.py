@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from kafka.structs import TopicPartition
 
+from ...streams.kafka.cluster import TopicPartition
 from ...streams.serde.messages import Batch
 from ...streams.windowing.decided import part_of
 from ...streams.windowing.polls import Offsets, earliest_of

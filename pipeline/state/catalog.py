@@ -6,8 +6,10 @@ from ..config.history import HistoryConfig
 from .accounts import AccountState
 from .aggregates.component import component_named
 from .component import StateComponent
+from .edge_index import EdgeIndex
 from .memory.component import GraphMemory
 from .pairs import PairState
+from .record_table import RecordTable
 
 STATE_COMPONENTS: dict[str, type[StateComponent[Any]]] = {
     kind.name: kind for kind in (AccountState, PairState, GraphMemory)
@@ -24,3 +26,10 @@ def new_component(name: str, config: HistoryConfig) -> StateComponent[Any]:
     if not (kind := component_kind(name)):
         raise KeyError(name)
     return kind(config)
+
+
+def new_table(name: str, config: HistoryConfig) -> RecordTable:
+    """An empty table of the kind that a snapshot has under this name."""
+    if name == EdgeIndex.name:
+        return EdgeIndex(config).store
+    return new_component(name.partition(".")[0], config).stores[name]

@@ -1,17 +1,16 @@
 """The interface of a state component: one thing that the stream remembers between windows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
-
-import pyarrow as pa
+from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
 from ...streams.windowing.spec import NEVER
 from ...streams.windowing.windower import Window
 from ..config.history import HistoryConfig
 from .label_changes import LabelChanges
+from .record_table import RecordTable
 from .window_graph import Selection, WindowGraph
 
 
@@ -26,41 +25,6 @@ class Transaction:
     amount: float | None
     window: int
     label: int | None = None
-
-
-class StateStore(Protocol):
-    """The storage behind a component, which can be forked and saved without being copied."""
-
-    @property
-    def size(self) -> int:
-        """The number of records held. It decides how often snapshots are taken."""
-        ...
-
-    def advance(self, window: int) -> None:
-        """Move to `window`. Records that have expired by then count as absent."""
-        ...
-
-    def hold_at(self, window: int) -> None:
-        """Reclaim only what has expired by `window`, so that `advance` may go past it and back."""
-        ...
-
-    def fork(self) -> Self:
-        """A copy whose writes leave this store alone. It is valid until this store is written."""
-        ...
-
-    def freeze(self) -> Self:
-        """A copy for another thread to export while this store is written to, until `thaw`."""
-        ...
-
-    def thaw(self) -> None: ...
-
-    def export(self) -> Iterator[pa.Table]:
-        """The contents, in one part or more with the same schema."""
-        ...
-
-    def restore(self, parts: Iterable[pa.Table]) -> None:
-        """Fill an empty store with what `export` gave."""
-        ...
 
 
 class StateView(Protocol):
@@ -86,8 +50,8 @@ class StateComponent(ABC, Generic[View]):
     alone, because recovery, training and `verify` rebuild it by replaying them.
 
     Attributes:
-        name: The component's file in a snapshot. It is stored, so it never changes.
-        store: What the component remembers. Snapshots export and restore it.
+        name: The name of its table in a snapshot. It is stored, so it never changes.
+        store: What the component remembers. Snapshots save and restore it.
         more_stores: Any further stores, by names that are unique within the component.
         reads_label_events: Whether `read` needs the graph's `labels`, which take time to list.
         complete_from: The first window that the component has seen: `NEVER`, unless it was added
@@ -100,17 +64,17 @@ class StateComponent(ABC, Generic[View]):
     def __init__(self, config: HistoryConfig) -> None:
         self.config = config
         self.store = self.new_store()
-        self.more_stores: dict[str, Any] = {}
+        self.more_stores: dict[str, RecordTable] = {}
         self.complete_from = NEVER
 
     @property
-    def stores(self) -> dict[str, StateStore]:
-        """Every store, by the name of its file in a snapshot."""
+    def stores(self) -> dict[str, RecordTable]:
+        """Every store, by its name in a snapshot."""
         more = {f"{self.name}.{name}": store for name, store in self.more_stores.items()}
         return {self.name: self.store} | more
 
     @abstractmethod
-    def new_store(self) -> StateStore:
+    def new_store(self) -> RecordTable:
         """An empty store for this component's config."""
 
     @abstractmethod

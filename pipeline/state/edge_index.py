@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...models.core.jit import inline, kernel
+from ...models.core.jit import in_place, inline, kernel
 from ...models.core.snapshot import UNLABELLED
 from ...streams.records import columns
 from ...streams.windowing.spec import NEVER
@@ -20,6 +20,7 @@ from .label_changes import LABEL_FIELDS, LabelChanges
 from .links import NO_LINK, link_keys
 from .numbering import number
 from .record_table import Records, RecordTable
+from .storage.access import Handle, load_all, reload, store
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +75,7 @@ class EdgeIndex:
     that edge. While an edge has no label, its `known_at` is the earliest date that one may have.
     """
 
-    name = "ledger"  # its file in a snapshot
+    name = "ledger"  # its table's name in a snapshot
 
     def __init__(self, config: HistoryConfig) -> None:
         self._features, self._horizon = config.edge_features, config.label_horizon
@@ -118,12 +119,11 @@ class EdgeIndex:
         categories = category_keys(edges, len(self._features.categories))
         parts: Any = src, dst, time, amount, numbers, categories, links
         content = _Content._make(np.require(each, requirements=["C", "W"]) for each in parts)
-        records, earliest = self.store.get(keys), np.full(len(keys), earliest_known_at)
-        new, conflict = _admit(records, content, _winners(edges, keys), earliest, window)
+        order, earliest = _by_arrival(edges, keys), np.full(len(keys), earliest_known_at)
+        records, new, conflict, _ = self._admit(keys, content, order, earliest, window, False)
         conflicts = edges.take(np.flatnonzero(conflict))
         if not new.all():
             edges, records = edges.filter(new), records.compress(new)
-        self.store.put(records)
         return DedupResult(edges, records, int((~conflict & ~new).sum()), conflicts)
 
     def admit(
@@ -133,14 +133,25 @@ class EdgeIndex:
 
         A label that waited for an edge is taken out of the index, for the caller to apply.
         """
-        first, group = number(edges.ids)
         content = _Content(*(getattr(edges, name) for name in _Content._fields))
-        records = self.store.get(edges.ids)
-        new, conflict = _admit(records, content, first[group], earliest_known_at, window)
-        waited = np.where(new, records["label"], UNLABELLED)
-        records["label"] = UNLABELLED
-        self.store.put(records if new.all() else records.compress(new))
-        return Admission(new, conflict, waited, records["known_at"])
+        order = np.arange(len(edges.ids))
+        records, *found = self._admit(edges.ids, content, order, earliest_known_at, window, True)
+        return Admission(*found, records["known_at"])
+
+    def _admit(
+        self,
+        keys: Keys,
+        content: "_Content",
+        order: NDArray[np.int64],
+        earliest: NDArray[np.int64],
+        window: int,
+        takes_labels: bool,
+    ) -> tuple[Records, Any, Any, Any]:
+        count = len(keys)
+        out = np.empty(count, self.store.dtype), np.empty(count, bool), np.empty(count, bool)
+        out = *out, np.empty(count, np.int8)
+        _admit(self.store.handle(count), keys, content, order, earliest, window, takes_labels, out)
+        return out
 
     def relabel(
         self,
@@ -175,28 +186,44 @@ class _Content(NamedTuple):
     links: Keys
 
 
-@kernel
+@in_place
 def _admit(
-    records: Records,
+    table: Handle,
+    keys: Keys,
     content: _Content,
-    winner: NDArray[np.int64],
+    order: NDArray[np.int64],
     earliest: NDArray[np.int64],
     window: int,
-) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Write each edge into its id's record. Return whether it is new, and whether it conflicts."""
-    new, conflict = np.empty(len(records), np.bool_), np.empty(len(records), np.bool_)
-    for n, record in enumerate(records):
+    takes_labels: bool,
+    out: tuple[Records, NDArray[np.bool_], NDArray[np.bool_], NDArray[np.int8]],
+) -> None:
+    """Store the edges whose ids are new, in some order.
+
+    Args:
+        takes_labels: Whether a label that waited for an edge is left out of its record.
+        out: For each edge: its id's record, whether it is new, whether it conflicts with an
+            earlier one, and the label that waited for it.
+    """
+    records, new, conflict, waited = out
+    load_all(table, keys, np.int64(records.ctypes.data))
+    for n in order:
+        record, address = records[n], np.int64(records[n:].ctypes.data)
+        reload(table, address)  # an earlier one of these edges may have its id
         digest = _digest(content, n)
-        new[n] = not record["arrived"] and winner[n] == n
-        held = record["digest"] if record["arrived"] else _digest(content, winner[n])
-        conflict[n] = digest != held
+        new[n], waited[n] = not record["arrived"], UNLABELLED
+        conflict[n] = record["arrived"] and record["digest"] != digest
+        if not new[n]:
+            continue
         record["digest"], record["src"], record["dst"] = digest, content.src[n], content.dst[n]
         record["time"], record["arrived"], record["seen"] = content.time[n], True, window
-        for k, link in enumerate(content.links[n]):
-            record["links"][k] = link
+        for k in range(content.links.shape[1]):
+            record["links"][k] = content.links[n, k]
         if record["known_at"] < earliest[n]:
             record["label"], record["known_at"] = UNLABELLED, earliest[n]
-    return new, conflict
+        waited[n] = record["label"]
+        if takes_labels:
+            record["label"] = UNLABELLED
+        store(table, address)
 
 
 @kernel
@@ -240,13 +267,11 @@ def _bits(value: float) -> Any:
     return np.float64(np.inf if np.isnan(value) else value).view(np.uint64)
 
 
-def _winners(edges: pa.Table, keys: Keys) -> NDArray[np.int64]:
-    """For each edge, the position of the edge with its id and the lowest (partition, offset)."""
+def _by_arrival(edges: pa.Table, keys: Keys) -> NDArray[np.int64]:
+    """The edges' positions, with those that share an id in the order of (partition, offset)."""
     _, group = number(keys)
     shared = np.flatnonzero(np.bincount(group)[group] > 1)
     origin = [columns.array(edges, name)[shared] for name in ("offset", "partition")]
-    by_arrival = shared[np.lexsort(origin)]
-    first, group = number(keys[by_arrival])
-    winner = np.arange(len(keys))
-    winner[by_arrival] = by_arrival[first][group]
-    return winner
+    order = np.arange(len(keys))
+    order[shared] = shared[np.lexsort(origin)]
+    return order

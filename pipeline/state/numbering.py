@@ -29,16 +29,26 @@ def as_keys(values: NDArray[Any]) -> NDArray[np.uint64]:
 def rank(values: NDArray[Any]) -> tuple[NDArray[Any], Positions]:
     """As `np.unique(values, return_inverse=True)`, but sorting only the distinct values."""
     first, numbers = number(values)
-    order = np.argsort(distinct := values[first])
+    order = np.argsort(found := values[first])
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order))
-    return distinct[order], ranks[numbers]
+    return found[order], ranks[numbers]
 
 
-def find(distinct: NDArray[Any], wanted: NDArray[Any]) -> Positions:
-    """The position of each `wanted` value in `distinct`, which has no repeats, or −1."""
-    positions = number(np.concatenate([distinct, wanted]))[1][len(distinct) :]
-    return np.where(positions < len(distinct), positions, -1)
+def find(known: NDArray[Any], wanted: NDArray[Any]) -> Positions:
+    """The position of each `wanted` value in `known`, which has no repeats, or −1."""
+    positions = number(np.concatenate([known, wanted]))[1][len(known) :]
+    return np.where(positions < len(known), positions, -1)
+
+
+@kernel
+def distinct(values: NDArray[np.uint64]) -> tuple[NDArray[np.uint64], Positions]:
+    """As `number`, within a kernel, but with the distinct values and not their positions."""
+    first, numbers = _number(values)
+    found = np.empty(len(first), np.uint64)
+    for n, position in enumerate(first):
+        found[n] = values[position]
+    return found, numbers
 
 
 @kernel

@@ -225,7 +225,7 @@ class MatureWindows:
         )
         delivered = (archive.rows(commit, "labels") for commit in archive.commits_from(last, since))
         tables = chain(delivered, [waiting.filter(pc.field("window") <= now)])
-        labels = [expired_labels(archive, last, config.task)]
+        labels = [expired_labels(archive, last, config)]
         labels += (label_records(rows, config.task) for rows in tables)
         truth = GroundTruth(config, labels, ArchiveEdgeFinder(archive, last), maturity, now)
         return cls(last, range(end - count, end), truth)

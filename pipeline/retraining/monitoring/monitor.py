@@ -112,7 +112,7 @@ class Monitor:
             if self._config.task == "node":  # an account's label holds however old it is
                 back = FOREVER // 2
             self._immature_commits.clear()
-            self._truth.log.add(expired_labels(archive, last, self._config.task))
+            self._truth.log.add(expired_labels(archive, last, self._config))
             yield from archive.commits_from(last, self._since - back)
 
     def _step(

@@ -9,15 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....streams.windowing.windower import Window
-from ...config.aggregate_definition import AggregateDefinition, EdgeField, field_names
-from ...config.history import HistoryConfig
+from ...config.aggregate_definition import AggregateDefinition, EdgeField
 from ..component import StateComponent, Transaction
 from ..edge_batch import EdgeBatch
 from ..keys import hash_id
 from ..label_changes import LabelChanges
-from ..record_table import Records
+from ..storage.memtable import Rows
 from ..window_graph import Selection, WindowGraph
-from .inputs import batch_inputs, read_inputs
+from .inputs import read_inputs
 from .store import FrameStore
 
 _PREFIX = "aggregate-"
@@ -36,11 +35,11 @@ class AggregateView:
 
     values: NDArray[np.float64]
     definition: AggregateDefinition = field(compare=False)
-    writes: Records | None = field(default=None, compare=False)
+    writes: Sequence[Rows] = field(default=(), compare=False)
 
     def select(self, part: Selection) -> Self:
         """The edges outside the subgraph still count, so a window may be scored in parts."""
-        return replace(self, values=self.values[part.edges], writes=None)
+        return replace(self, values=self.values[part.edges], writes=())
 
     def without(self, earlier: Sequence[Transaction], graph: WindowGraph, window: int) -> Self:
         """Only counts and sums of amounts, by accounts alone, are taken back.
@@ -57,7 +56,7 @@ class AggregateView:
             for end in by:
                 framed &= graph.keys[getattr(graph, end)] == hash_id(getattr(edge, end))
             values[framed] -= (edge.amount or 0) if definition.of else 1
-        return replace(self, values=values, writes=None)
+        return replace(self, values=values, writes=())
 
 
 class AggregateState(StateComponent[AggregateView]):
@@ -65,12 +64,6 @@ class AggregateState(StateComponent[AggregateView]):
 
     definition: ClassVar[AggregateDefinition]
     store: FrameStore
-
-    def __init__(self, config: HistoryConfig) -> None:
-        super().__init__(config)
-        fields, definition = list(field_names(config.edge_features)), self.definition
-        self._by = np.array([fields.index(each) for each in definition.by])
-        self._of = fields.index(definition.of or definition.by[0])  # a count needs only its group
 
     def new_store(self) -> FrameStore:
         return FrameStore(self.definition, self.config)
@@ -83,16 +76,15 @@ class AggregateState(StateComponent[AggregateView]):
             return AggregateView(np.empty(0), self.definition)
         fork, inputs = self.store.fork(), read_inputs(self.definition, window.edges, graph)
         values = fork.add(inputs, window.index, len(window.edges))
-        return AggregateView(values, self.definition, fork.written())
+        return AggregateView(values, self.definition, fork.written_since(self.store))
 
     def update(self, window: Window, graph: WindowGraph, view: AggregateView) -> None:
-        if view.writes is not None:
-            self.store.put(view.writes)
+        for rows in view.writes:
+            self.store.put_rows(rows)
 
     def add(self, edges: EdgeBatch, new: NDArray[np.bool_], window: int) -> NDArray[np.float64]:
         """`read` and `update` at once, for edges as they arrive. Only the `new` ones are added."""
-        inputs = batch_inputs(self._by, self._of, edges.words, edges.known, edges.time, new)
-        return self.store.add(inputs, window, len(new))
+        return self.store.add_batch(edges, new, window)
 
 
 @cache

@@ -16,13 +16,14 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import in_place, inline
+from ....models.core.jit import in_place, inline, kernel
 from ....streams.windowing.spec import NEVER
 from ...config.aggregate_definition import How
-from ..hash_table import Handle, edit, load, store
-from ..keys import combine_two, mix
-from .inputs import Inputs
-from .time_tree import MOST_LEVELS, SEEN, Summary, Trees, as_float, gather, insert, merged, root_of
+from ..keys import Keys, combine_two, mix
+from ..storage.access import Handle, edit, load, room_in, store
+from ..storage.pointers import SEEN
+from .inputs import Inputs, batch_inputs
+from .time_tree import MOST_LEVELS, Summary, Trees, as_float, gather, insert, merged, root_of
 
 FUNCTIONS = get_args(How)
 _COUNT, _MEAN, _DISTINCT = map(FUNCTIONS.index, ("count", "mean", "distinct"))
@@ -79,7 +80,6 @@ class _Edge(NamedTuple):
 def add_edges(
     aggregate: Aggregate,
     table: Handle,
-    room: int,
     inputs: Inputs,
     first: int,
     place: Place,
@@ -88,11 +88,10 @@ def add_edges(
     """Add the `inputs` from `first` on, and write each one's value to its row of `values`.
 
     Returns:
-        The first input that was not added, since the table's `room` for new rows might not do.
+        The first input that was not added, since the table might have no room for its rows.
     """
-    full = table.used[0] + room - MOST_ROWS_PER_EDGE
     for n in range(first, len(inputs.rows)):
-        if table.used[0] > full:
+        if room_in(table) < MOST_ROWS_PER_EDGE:
             return n
         owner, time = _join_group(table, inputs.group[n], inputs.time[n], place)
         # A tree ages from its block's end. A floor may hold a frame there for another `over`.
@@ -106,10 +105,24 @@ def add_edges(
     return len(inputs.rows)
 
 
+@kernel
+def add_batch(
+    aggregate: Aggregate,
+    table: Handle,
+    fields: NDArray[np.int64],
+    edges: tuple[Keys, NDArray[np.bool_], NDArray[np.int64], NDArray[np.bool_]],
+    place: Place,
+    values: NDArray[np.float64],
+) -> None:
+    """`add_edges` of `batch_inputs`, in one call. The table must have room for them all."""
+    values.fill(np.nan)
+    add_edges(aggregate, table, batch_inputs(fields, *edges), 0, place, values)
+
+
 @inline
 def _join_group(table: Handle, key: Any, time: int, place: Place) -> tuple[Any, int]:
     """The owner of a group's trees, and the time at which an edge counts in them."""
-    group = table.top.rows[edit(table, key)]
+    group = edit(table, key)
     is_idle = group[SEEN] != place.window and NEVER < group[_FLOOR] < place.idle_before
     if is_idle or group[SEEN] == NEVER:
         group[_FLOOR], group[_OWNER] = NEVER, np.int64(mix(key ^ mix(np.uint64(place.window))))
@@ -164,17 +177,18 @@ def _add_distinct(aggregate: Aggregate, table: Handle, edge: _Edge) -> None:
     else:
         _move(trees, table, owner, row, _SINCE, min(since, row[_SINCE]))
         _move(trees, table, owner, row, _LAST, max(time, row[_LAST]))
-    store(table, row)
+    store(table, np.int64(row.ctypes.data))
     if _load_value(aggregate, table, edge, time + trees.span):
         _move(trees, table, owner, row, _SINCE, max(time + trees.span, row[_SINCE]))
-        store(table, row)
+        store(table, np.int64(row.ctypes.data))
 
 
 @inline
 def _load_value(aggregate: Aggregate, table: Handle, edge: _Edge, time: int) -> bool:
     """Load the row of an edge's value for the block of a time. `value_keys` has the same keys."""
     root = root_of(aggregate.trees, edge.owner, time)
-    return load(table, combine_two(~root, edge.value), aggregate.row)
+    key = np.int64(combine_two(~root, edge.value))
+    return load(table, key, np.int64(aggregate.row.ctypes.data))
 
 
 @in_place

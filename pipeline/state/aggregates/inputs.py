@@ -43,14 +43,14 @@ def read_inputs(definition: AggregateDefinition, edges: pa.Table, graph: WindowG
 
 @kernel
 def batch_inputs(
-    by: NDArray[np.int64],
-    of: int,
+    fields: NDArray[np.int64],
     words: Keys,
     known: NDArray[np.bool_],
     time: NDArray[np.int64],
     new: NDArray[np.bool_],
 ) -> Inputs:
-    """The inputs in the arrays of an `EdgeBatch`, given the columns of the aggregate's fields."""
+    """The inputs in an `EdgeBatch`'s arrays, given the columns of `by`, and then that of `of`."""
+    by, of = fields[:-1], fields[-1]
     rows, times = np.empty_like(time), np.empty_like(time)
     group, value = np.zeros(len(time), np.uint64), np.empty(len(time), np.uint64)
     counts, n = np.empty_like(new), 0

@@ -1,21 +1,16 @@
 """An aggregate's storage: one table, in which each group has its trees of recent edges."""
 
-from collections.abc import Iterable
-from itertools import chain
-from typing import Any
-
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ....streams.records import columns
 from ....streams.windowing.spec import NEVER
-from ...config.aggregate_definition import AggregateDefinition
+from ...config.aggregate_definition import AggregateDefinition, field_names
 from ...config.history import HistoryConfig
+from ..edge_batch import EdgeBatch
 from ..keys import Keys, combine
 from ..record_table import RecordTable
-from .frames import FUNCTIONS, MOST_ROWS_PER_EDGE, ROOT, Aggregate, Place, add_edges
+from ..storage.memtable import Rows
+from .frames import FUNCTIONS, MOST_ROWS_PER_EDGE, ROOT, Aggregate, Place, add_batch, add_edges
 from .inputs import Inputs
 from .time_tree import OWN, Trees
 
@@ -41,6 +36,9 @@ class FrameStore(RecordTable):
         )
         how = FUNCTIONS.index(definition.how)
         self._aggregate, self._config = Aggregate(how, trees, spec.origin, spec.length, row), config
+        columns = list(field_names(config.edge_features))
+        fields = *definition.by, definition.of or definition.by[0]  # a count needs only its group
+        self._columns = np.array([columns.index(each) for each in fields])
 
     def advance(self, window: int) -> None:
         """A frame ends by its own time, so nothing need expire before it is to be reclaimed."""
@@ -48,66 +46,32 @@ class FrameStore(RecordTable):
 
     def add(self, inputs: Inputs, window: int, edges: int) -> NDArray[np.float64]:
         """Add the inputs of so many edges, in order. Return each edge's value, or NaN."""
-        spec, switch = self._config.spec, self._config.own_times_from
-        idle_before = spec.start(min(window, switch)) - self._aggregate.trees.span + 1
-        return self._add(inputs, Place(window, window < switch, max(idle_before, NEVER)), edges)
+        return self.add_at(inputs, self._place_of(window), edges)
 
-    def restore(self, parts: Iterable[pa.Table]) -> None:
-        parts = iter(parts)
-        if (first := next(parts, None)) is None:
-            return
-        if _holds_queues(first):
-            self._restore_queues(chain([first], parts))
-        else:
-            super().restore(chain([first], parts))
+    def add_batch(
+        self, edges: EdgeBatch, new: NDArray[np.bool_], window: int
+    ) -> NDArray[np.float64]:
+        """As `add`, for edges as they arrive. Only the `new` ones are added."""
+        table, values = self.handle(MOST_ROWS_PER_EDGE * len(new)), np.empty(len(new))
+        arrays = edges.words, edges.known, edges.time, new
+        add_batch(self._aggregate, table, self._columns, arrays, self._place_of(window), values)
+        return values
 
-    def _add(self, inputs: Inputs, place: Place, edges: int) -> NDArray[np.float64]:
+    def add_at(self, inputs: Inputs, place: Place, edges: int) -> NDArray[np.float64]:
         values, done = np.full(edges, np.nan), 0
         while done < len(inputs.rows):
             room = MOST_ROWS_PER_EDGE + _USUAL_ROWS_PER_EDGE * (len(inputs.rows) - done)
-            done = add_edges(self._aggregate, self.handle(room), room, inputs, done, place, values)
+            done = add_edges(self._aggregate, self.handle(room), inputs, done, place, values)
         return values
 
-    def _restore_queues(self, parts: Iterable[pa.Table]) -> None:
-        """Add again the edges of a snapshot in the older form: a queue for each group."""
-        entries, tables = RecordTable(0, time=np.int64(NEVER), value=np.uint64(0)), []
-        for part in parts:
-            is_entry = part["time"].is_valid()
-            entries.restore([part.filter(is_entry).select(["key", "seen", "time", "value"])])
-            tables.append(part.filter(pc.invert(is_entry)))
-        for groups in tables:
-            key, seen, queue, head, tail, latest = (
-                columns.array(groups, name)
-                for name in ("key", "seen", "queue", "head", "tail", "latest")
-            )
-            sizes = tail - head + 1  # the last stands for no edge, and only sets the floor
-            group = np.arange(len(sizes)).repeat(sizes)
-            position = np.arange(len(group)) - (sizes.cumsum() - tail - 1)[group]
-            queued = entries.get(combine(queue[group], position))
-            is_last = position == tail[group]
-            inputs = Inputs(
-                rows=np.arange(len(group)),
-                group=key[group],
-                time=np.where(is_last, latest[group], queued["time"]),
-                value=queued["value"].copy(),
-                counts=~is_last & (queued["seen"] != NEVER),
-            )
-            self._add(inputs, Place(NEVER + 1, raises_floor=True, idle_before=NEVER), len(group))
-            records = self.get(key)
-            records["seen"] = seen
-            self.put(records)
+    def _place_of(self, window: int) -> Place:
+        spec, switch = self._config.spec, self._config.own_times_from
+        idle_before = spec.start(min(window, switch)) - self._aggregate.trees.span + 1
+        return Place(window, window < switch, max(idle_before, NEVER))
 
 
-def value_keys(saved: pa.Table, old: Keys, new: Keys) -> tuple[Keys, Keys]:
-    """The keys of some `old` distinct values in a part of a snapshot, and those of `new` ones."""
-    if _holds_queues(saved):
-        queues = ~saved["queue"].drop_null().to_numpy()[:, None]
-        return combine(queues, old[None, :]).ravel(), combine(queues, new[None, :]).ravel()
-    words: Any = pc.list_element(saved["words"], ROOT - OWN)
-    roots, keys = ~words.to_numpy().view(np.uint64), columns.array(saved, "key")
+def value_keys(rows: Rows, old: Keys, new: Keys) -> tuple[Keys, Keys]:
+    """The keys that some `old` distinct values have among some rows, and those of `new` ones."""
+    keys, roots = rows.view(np.uint64)[:, 0], ~rows.view(np.uint64)[:, ROOT]
     row, value = np.nonzero(combine(roots[:, None], old[None, :]) == keys[:, None])
     return keys[row], combine(roots[row], new[value])
-
-
-def _holds_queues(saved: pa.Table) -> bool:
-    return "queue" in saved.column_names

@@ -19,11 +19,12 @@ import numpy as np
 
 from ....models.core.jit import inline
 from ....streams.windowing.spec import NEVER
-from ..hash_table import Handle, Rows, edit, find
 from ..keys import combine_two, mix
+from ..storage.access import Handle, edit, find
+from ..storage.pointers import SEEN, Pointer
 
 # A node's words. From `OWN` on, it has three summaries: its own, and its two halves'.
-SEEN, TIME, OWN = 1, 2, 3
+TIME, OWN = 2, 3
 MOST_LEVELS = 64
 
 Summary = tuple[float, float, float]
@@ -59,19 +60,19 @@ def insert(
     Returns:
         The summary of the block up to that time, without what was added, and the tree's `seen`.
     """
-    rows, earlier = table.top.rows, NOTHING
+    earlier = NOTHING
     key, start, size = root_of(trees, owner, time), time - time % trees.span, trees.span
     while True:
         node = edit(table, key)
-        if rows[node, TIME] == NEVER:
-            rows[node, SEEN], rows[node, TIME] = seen, time
-        seen = rows[node, SEEN]
+        if node[TIME] == NEVER:
+            node[SEEN], node[TIME] = seen, time
+        seen = node[SEEN]
         half, key, start, size = _descend(key, start, size, time)
-        earlier = merged(trees, earlier, _beside(trees, rows, node, time, half, False))
-        part = 0 if rows[node, TIME] == time else 1 + half
-        if part == 0 and not math.isnan(_read(trees, rows, node, 1 + half)[0]):
+        earlier = merged(trees, earlier, _beside(trees, node, time, half, False))
+        part = 0 if node[TIME] == time else 1 + half
+        if part == 0 and not math.isnan(_read(trees, node, 1 + half)[0]):
             earlier = merged(trees, earlier, _gather(trees, table, key, start, size, time, False))
-        _write(trees, rows, node, part, merged(trees, _read(trees, rows, node, part), added))
+        _write(trees, node, part, merged(trees, _read(trees, node, part), added))
         if part == 0:
             return earlier, seen
 
@@ -102,12 +103,12 @@ def _gather(
 ) -> Summary:
     summary = NOTHING
     while True:
-        rows, node = find(table, key)
-        if node < 0:
+        exists, node = find(table, key)
+        if not exists:
             return summary
         half, key, start, size = _descend(key, start, size, time)
-        summary = merged(trees, summary, _beside(trees, rows, node, time, half, after))
-        if math.isnan(_read(trees, rows, node, 1 + half)[0]):
+        summary = merged(trees, summary, _beside(trees, node, time, half, after))
+        if math.isnan(_read(trees, node, 1 + half)[0]):
             return summary
 
 
@@ -120,28 +121,28 @@ def _descend(key: Any, start: int, size: int, time: int) -> tuple[int, Any, int,
 
 
 @inline
-def _beside(trees: Trees, rows: Rows, node: int, time: int, half: int, after: bool) -> Summary:
+def _beside(trees: Trees, node: Pointer, time: int, half: int, after: bool) -> Summary:
     """What a node holds up to a time, or `after` it, apart from the `half` that the time is in."""
-    own = _read(trees, rows, node, 0) if (rows[node, TIME] > time) == after else NOTHING
-    return merged(trees, own, _read(trees, rows, node, 2 - half)) if half != after else own
+    own = _read(trees, node, 0) if (node[TIME] > time) == after else NOTHING
+    return merged(trees, own, _read(trees, node, 2 - half)) if half != after else own
 
 
 @inline
-def _read(trees: Trees, rows: Rows, node: int, part: int) -> Summary:
+def _read(trees: Trees, node: Pointer, part: int) -> Summary:
     """A node's own summary, or with `part` 1 or 2 that of a half."""
     word = OWN + part * trees.width
     return (
-        as_float(rows[node, word]),
-        as_float(rows[node, word + 1]) if trees.width > 1 else 0.0,
-        as_float(rows[node, word + 2]) if trees.width > 2 else 0.0,
+        as_float(node[word]),
+        as_float(node[word + 1]) if trees.width > 1 else 0.0,
+        as_float(node[word + 2]) if trees.width > 2 else 0.0,
     )
 
 
 @inline
-def _write(trees: Trees, rows: Rows, node: int, part: int, summary: Summary) -> None:
+def _write(trees: Trees, node: Pointer, part: int, summary: Summary) -> None:
     for n in range(3):
         if n < trees.width:
-            rows[node, OWN + part * trees.width + n] = np.float64(summary[n]).view(np.int64)
+            node[OWN + part * trees.width + n] = np.float64(summary[n]).view(np.int64)
 
 
 @inline

@@ -36,7 +36,7 @@ def extend_chain(
     time, amount = payment["time"], payment["magnitude"]
     out["hop"], out["root_amount"], out["root_age"], out["returns"] = 1, amount, 0, 0
     out["ratio"] = out["gap"] = out["parent_ratio"] = out["parent_gap"] = np.nan
-    out["root_category"], root_payer = payment["category"], np.uint16(payment["src"])
+    out["root_category"], root_payer = payment["category"], payment["src"]
 
     place = likeliest_parent(of_payer, time, amount, day)
     if place >= 0:
@@ -50,7 +50,8 @@ def extend_chain(
                 parent["root_category"],
             )
             out["root_age"], root_payer = parent["root_age"] + out["gap"], parent["root_payer"]
-            to_root = root_payer == np.uint16(payment["dst"])
+            # Set 2's models were fitted on a comparison of 16 bits.
+            to_root = np.uint16(root_payer) == np.uint16(payment["dst"])
             out["returns"] = to_root or parent["payer"] == payment["dst"]
 
     receipt = push(of_payee, -1)

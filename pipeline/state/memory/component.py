@@ -1,6 +1,9 @@
-"""The graph memory as a state component."""
+"""The graph memory as a state component, for windows and for payments as they arrive."""
+
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ....models.core.snapshot import UNLABELLED
 from ....streams.windowing.spec import NEVER
@@ -8,13 +11,19 @@ from ....streams.windowing.windower import Window
 from ...config.history import HistoryConfig
 from ..categories import NO_BUCKET, buckets
 from ..component import StateComponent
+from ..edge_batch import EdgeBatch
+from ..keys import Keys
 from ..label_changes import LabelChanges
 from ..links import link_keys
-from ..list_table import ListTable
-from ..record_table import Records, RecordTable, copy_of
+from ..record_table import Records, RecordTable
 from ..window_graph import WindowGraph
-from . import records
-from .view import MemoryView, Payments, Tables
+from . import timeline
+from .records import FIELDS
+from .tables import MemoryTables
+from .timeline import Events, Measures
+from .view import MemoryView, Payments
+
+_NO_NODES = np.empty(0, np.uint64)
 
 
 class GraphMemory(StateComponent[MemoryView]):
@@ -26,65 +35,73 @@ class GraphMemory(StateComponent[MemoryView]):
 
     name = "memory"
     reads_label_events = True
-    store: RecordTable
 
     def __init__(self, config: HistoryConfig) -> None:
         super().__init__(config)
-        lifetime = config.evict_after
-        self.more_stores = {
-            "pairs": RecordTable(lifetime, **records.PAIR_FIELDS),
-            "counterparties": ListTable(lifetime, records.COUNTERPARTY, records.COUNTERPARTIES, 2),
-            "receipts": ListTable(lifetime, records.RECEIPT, records.RECEIPTS, 4),
-            "link_users": ListTable(lifetime, records.LINK_USER, records.LINK_USERS, 4),
-            "account_labels": RecordTable(lifetime, label=np.int8(UNLABELLED)),
-        }
+        self.more_stores = MemoryTables.empty(config.evict_after)._asdict()
+        del self.more_stores["activity"]
 
     def new_store(self) -> RecordTable:
-        return RecordTable(self.config.evict_after, **records.ACTIVITY_FIELDS)
+        return RecordTable(self.config.evict_after, **FIELDS["activity"])
+
+    @property
+    def _tables(self) -> MemoryTables:
+        return MemoryTables(self.store, **self.more_stores)
 
     def apply_labels(self, changes: LabelChanges) -> None:
         """Do nothing: `update` applies the same labels, each in its turn."""
 
     def read(self, window: Window, graph: WindowGraph) -> MemoryView:
         names, edges, axis = self.config.edge_features, window.edges, self.config.axis
-        category = np.full(len(edges), NO_BUCKET, np.int8)
-        if names.categories:
-            category = buckets(edges, len(names.categories))[:, 0]
         if self.complete_from != NEVER:
             graph = graph.with_labels_from(self.complete_from)
+        category = _first(buckets(edges, len(names.categories)))
         payments = Payments(graph, link_keys(edges, names.links), category)
-        tables = Tables(self.store.get, **{k: each.get for k, each in self.more_stores.items()})
-        return MemoryView.gather(tables, payments, axis.day, axis.second)
+        return MemoryView.gather(self._tables, payments, axis.day, axis.second)
 
     def update(self, window: Window, graph: WindowGraph, view: MemoryView) -> None:
-        after, payments, stores = view.after(), view.events.payments, self.more_stores
-        links = view.events.payment_links[view.events.payment_links["activity"] >= 0]
-        ends = np.concatenate([payments["payer"], payments["payee"]])
-        accounts = len(after.activity) - len(after.link_users)
-
-        def stamped(changed: Records, *paid: np.ndarray | slice) -> Records:
-            """Only a payment delays a record's eviction, and only a payment makes a record."""
-            for rows in paid:
-                changed["seen"][rows] = changed["seen"][rows].clip(min=window.index)
-            known = changed["seen"] != NEVER
-            return changed if known.all() else changed.compress(known)
-
-        self.store.put(stamped(copy_of(after.activity), ends, links["activity"]))
-        stores["pairs"].put(stamped(copy_of(after.pairs), payments["pair"], links["pair"]))
-        counterparties = view.by_key(after.counterparties[: 2 * accounts])
-        stores["counterparties"].put(stamped(counterparties, 2 * ends, 2 * ends + 1))
-        stores["receipts"].put(
-            stamped(after.receipts.take(np.unique(payments["payee"])), slice(None))
-        )
-        stores["link_users"].put(stamped(copy_of(after.link_users), links["users"]))
-        self._store_account_labels(graph, view, window.index)
-
-    def _store_account_labels(self, graph: WindowGraph, view: MemoryView, window: int) -> None:
-        """A label is kept for as long as its account is active."""
-        table = self.more_stores["account_labels"]
-        changed = table.get(graph.labels.accounts)
+        tables = self._tables
+        tables.store(view.after(), view.events, window.index)
+        # An account's own label is kept for as long as the account is active.
+        changed = tables.account_labels.get(graph.labels.accounts)
         changed["label"] = graph.labels.account_labels
         active = view.account_labels[: len(graph.keys)]
         for labels in (changed, active.compress(active["label"] != UNLABELLED)):
-            labels["seen"] = window
-            table.put(labels)
+            labels["seen"] = window.index
+            tables.account_labels.put(labels)
+
+    def add(self, edges: EdgeBatch, new: NDArray[np.bool_], window: int) -> Measures:
+        """Measure each edge against all that arrived before it, and remember it if it is `new`."""
+        count, links = edges.links.shape
+        events, out = Events.blank(count, links), Measures.blank(count, links, in_full=True)
+        events.set_payments(slice(None), *edges[1:5], _first(edges.buckets))
+        if new.all():
+            self._take(events, edges.links, out, window)
+            return out
+        # A repeat is taken alone, and what it changes is dropped.
+        repeats = np.flatnonzero(~new)
+        for start, stop in pairwise(np.unique([0, *repeats, *(repeats + 1), count])):
+            part, own = (kind._make(each[start:stop] for each in kind) for kind in (events, out))
+            self._take(part, edges.links[start:stop], own, window if new[start] else None)
+        return out
+
+    def relabel(self, edges: Records, changes: NDArray[np.int8]) -> None:
+        """Take in what `EdgeIndex.relabel` returns, at once."""
+        known = edges["seen"] >= self.complete_from
+        edges, changes = edges.compress(known), changes[known]
+        events = Events.blank(*edges["links"].shape)
+        events.set_labels(slice(None), edges, *changes.T, timeline.LABEL)
+        self._take(events, edges["links"].copy(), Measures.blank(0, 0, in_full=False), NEVER)
+
+    def _take(self, events: Events, links: Keys, out: Measures, window: int | None) -> None:
+        """Take the memory through events, and keep the changes if they are of a `window`."""
+        tables, axis = self._tables, self.config.axis
+        memory = tables.gather(_NO_NODES, events, links)
+        timeline.run(memory, events, out, axis.day, axis.second)
+        if window is not None:
+            tables.store(memory, events, window)
+
+
+def _first(categories: NDArray[np.int8]) -> NDArray[np.int8]:
+    """The bucket of each edge's first category."""
+    return categories[:, 0] if categories.shape[1] else np.full(len(categories), NO_BUCKET, np.int8)

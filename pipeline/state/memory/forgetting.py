@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..component import Transaction
-from ..keys import Keys, combine, hash_id
+from ..keys import combine, hash_id
 from ..label_changes import LabelEvents
 from ..record_table import Records
 from .records import HORIZON_DAYS, IN, LARGEST_AMOUNT, OUT
@@ -11,7 +11,7 @@ from .timeline import Neighbourhood
 
 
 def forget(
-    transaction: Transaction, memory: Neighbourhood, events: LabelEvents, keys: Keys, day: int
+    transaction: Transaction, memory: Neighbourhood, events: LabelEvents, day: int
 ) -> LabelEvents:
     """Remove a transaction from its pair, and from its accounts' counters and lists.
 
@@ -26,7 +26,7 @@ def forget(
     illicit = int(transaction.label == 1) > labels["illicit"][to_come].sum()
     licit = int(transaction.label == 0) > labels["licit"][to_come].sum()
 
-    pairs = memory.pairs
+    keys, pairs = memory.keys, memory.pairs
     pair = pairs["key"] == combine(np.array([src]), np.array([dst]))
     for name, value in {"count": 1, "amount": amount, "illicit": illicit, "licit": licit}.items():
         pairs[name][pair] = np.maximum(pairs[name][pair] - value, 0)

@@ -3,8 +3,12 @@
 Times are ticks. A *day* is 24 hours or, on a stream of steps, one step.
 """
 
-import numpy as np
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from ....models.core.snapshot import UNLABELLED
 from ....streams.windowing.spec import NEVER
 
 OUT, IN = 0, 1  # an account's two sides: the payments that it made, and those that it received
@@ -53,13 +57,13 @@ CHAIN_DAYS = 14
 RECEIPT = np.dtype(
     [
         ("payer", "u8"),
+        ("root_payer", "u8"),  # that of the chain's first payment
         ("time", "i8"),
         ("amount", "f4"),
         ("ratio", "f4"),  # to the amount of its parent: the payer's receipt that it best matches
         ("gap", "f4"),  # the seconds or steps since that parent
         ("root_amount", "f4"),  # that of the chain's first payment
         ("root_age", "f4"),
-        ("root_payer", "u2"),  # the low bits of its key
         ("root_category", "i1"),  # the bucket of its first category
         ("hop", "u1"),  # 1 for a chain's first payment
     ],
@@ -70,5 +74,25 @@ RECEIPT = np.dtype(
 LINK_USERS = 32
 LINK_USER = np.dtype([("account", "u8"), ("time", "i8")], align=True)
 
+
+def _list_of(entry: np.dtype, capacity: int) -> dict[str, Any]:
+    return {"length": np.int64(0), "entries": np.zeros(capacity, entry)}
+
+
+# Each table's fields, with their values in a new record.
+FIELDS: dict[str, dict[str, Any]] = {
+    "activity": ACTIVITY_FIELDS,
+    "pairs": PAIR_FIELDS,
+    "counterparties": _list_of(COUNTERPARTY, COUNTERPARTIES),
+    "receipts": _list_of(RECEIPT, RECEIPTS),
+    "link_users": _list_of(LINK_USER, LINK_USERS),
+    "account_labels": {"label": np.int8(UNLABELLED)},
+}
+
 # Larger amounts count as this, so that no sum of them overflows a float32.
 LARGEST_AMOUNT = 1e24
+
+
+def partly_known(keys: NDArray[Any]) -> NDArray[np.uint64]:
+    """The `root_payer` of a migrated receipt, which knows only the low 16 bits of that key."""
+    return np.uint64(0x9E3779B97F4A0000) | keys.astype(np.uint16)

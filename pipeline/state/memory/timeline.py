@@ -5,23 +5,27 @@ same whether it comes alone, or in a window of an hour or of a day.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ....models.core.jit import in_place
 from ....streams.windowing.spec import NEVER
-from ..record_table import Records
+from ..keys import Keys
+from ..record_table import Records, copy_of, record_type
+from ..window_graph import magnitudes
 from .activity import Record, clock, count_label, count_payment, decay, position_of, push
 from .chains import extend_chain
 from .fans import FANS, measure_fans
 from .records import (
+    ACTIVITY_FIELDS,
     AMOUNT,
     COUNT,
     HORIZON_DAYS,
     ILLICIT,
     IN,
+    LARGEST_AMOUNT,
     LICIT,
     LOG_AMOUNT,
     LOG_AMOUNT_SQUARED,
@@ -29,30 +33,26 @@ from .records import (
     OUT,
     RECENT_DAYS,
 )
-from .walks import LANES, ROWS, Scratch, count_walks
+from .walks import LANES, ROWS, Scratch, count_walks, new_scratch
 
-# A payment, with its accounts' keys, and the rows of its records in a `Neighbourhood`.
-PAYMENT = np.dtype(
+# The kinds of event: a payment, a change of an earlier window's payment's label, and a change of
+# the label of a payment among the same events.
+PAYMENT, LABEL, OWN_LABEL = range(3)
+EVENT = np.dtype(
     [
         *[(name, "u8") for name in ("src", "dst")],
-        *[(name, "i8") for name in ("time", "payer", "payee", "pair", "reverse")],
+        ("time", "i8"),  # the payment's, for a label too
+        *[(name, "i4") for name in ("payer", "payee", "pair", "reverse")],  # in a `Neighbourhood`
         ("magnitude", "f4"),
-        ("category", "i1"),
+        *[(name, "i1") for name in ("kind", "category")],
+        *[(name, "i1") for name in ("illicit", "licit")],  # what a label adds to those counts
     ],
     align=True,
 )
-# A change of a payment's label, which takes effect just before the payment at position `before`.
-LABEL = np.dtype(
-    [
-        *[(name, "i8") for name in ("time", "payer", "payee", "pair", "before")],
-        *[(name, "i1") for name in ("illicit", "licit")],
-        ("in_window", "?"),  # whether the payment is one of the same window
-    ],
-    align=True,
-)
-# One link of a payment or a label: the rows of its activity, its users, and its pair with the
-# payer. They are −1 where the payment has no such link.
-LINK = np.dtype([(name, "i8") for name in ("activity", "users", "pair")])
+# One link of an event: the rows of its activity, its users, and its pair with the payer. They are
+# −1 where the payment has no such link.
+LINK = np.dtype([(name, "i4") for name in ("activity", "users", "pair")])
+_ACTIVITY = record_type(**ACTIVITY_FIELDS)
 
 
 def _floats(*names: str) -> np.dtype:
@@ -81,36 +81,59 @@ _DAY, _WEEK, _MONTH, _YEAR = range(len(HORIZON_DAYS))
 
 
 class Neighbourhood(NamedTuple):
-    """The records that some payments and labels read and change.
+    """The records that some events read and change.
 
-    Accounts are numbered: first the payments' own, then others that labels touch, then their
-    counterparties, and last those accounts' counterparties, which have no records here.
+    Accounts are numbered: first the events' own, then their counterparties, and last those
+    accounts' counterparties, which have no records here.
 
     Attributes:
-        activity: That of the payments' and the labels' accounts, by number, and then of links.
+        keys: The key of each numbered account.
+        activity: That of the events' accounts, by number, and then of links.
         counterparties: At `2·number + side`. The entries name accounts by number, not by key.
-        receipts: Those of the payments' accounts, by number.
+        receipts: Those of the events' accounts, by number.
         link_users: Each link's last users.
     """
 
+    keys: Keys
     activity: Records
     pairs: Records
     counterparties: Records
     receipts: Records
     link_users: Records
 
+    def copy(self) -> "Neighbourhood":
+        return Neighbourhood(self.keys, *map(copy_of, self[1:]))
+
 
 class Events(NamedTuple):
-    """`PAYMENT`s in the order of (time, id), `LABEL`s in order, and each one's `LINK`s."""
+    """`EVENT`s in the order in which they take effect, and each one's `LINK`s [events, links]."""
 
-    payments: Records
-    payment_links: Records
-    labels: Records
-    label_links: Records
+    records: Records
+    links: Records
+
+    @classmethod
+    def blank(cls, count: int, links: int) -> Self:
+        return cls(np.zeros(count, EVENT), np.empty((count, links), LINK))
+
+    def set_payments(
+        self, at: Any, src: Keys, dst: Keys, time: Any, amount: Any, category: Any
+    ) -> None:
+        """Make payments of the events at some positions."""
+        magnitude = np.minimum(magnitudes(amount), LARGEST_AMOUNT)
+        self._set(at, src=src, dst=dst, time=time, magnitude=magnitude, category=category)
+
+    def set_labels(self, at: Any, edges: Records, illicit: Any, licit: Any, kind: Any) -> None:
+        """Make labels on some `edges` of the events at some positions."""
+        payments = {name: edges[name] for name in ("src", "dst", "time")}
+        self._set(at, **payments, illicit=illicit, licit=licit, kind=kind)
+
+    def _set(self, at: Any, **fields: Any) -> None:
+        for name, values in fields.items():
+            self.records[name][at] = values
 
 
 class Measures(NamedTuple):
-    """What each payment found. The last three cost most, and are skipped if they have no rows.
+    """The raw measurements for some payments. With no rows in them, the last three are skipped.
 
     Attributes:
         payments: [E] `PAYMENT_MEASURES`.
@@ -127,37 +150,57 @@ class Measures(NamedTuple):
     fans: NDArray[np.float32]
 
     @classmethod
-    def blank(cls, edges: int, links: int, activity: np.dtype, *, in_full: bool) -> "Measures":
+    def blank(cls, edges: int, links: int, *, in_full: bool) -> "Measures":
         """Room for the measures of so many edges, each with so many links."""
         full = edges * in_full
         return cls(
             payments=np.empty(edges, PAYMENT_MEASURES),
             links=np.full((edges, links * _LINK_WIDTH), np.nan, np.float32).view(LINK_MEASURES),
             walks=np.zeros((full, ROWS, LANES), np.float32),
-            ends=np.empty((full, 2), activity),
+            ends=np.empty((full, 2), _ACTIVITY),
             fans=np.zeros((full, 2, 3, len(FANS)), np.float32),
         )
 
 
-@in_place
 def run(
+    memory: Neighbourhood,
+    events: Events,
+    out: Measures,
+    day: int,
+    second: int,
+    *,
+    own_labels: bool = True,
+) -> None:
+    """Take `memory` through the events in place, and write what each payment found to `out`.
+
+    Args:
+        day: The ticks in a day.
+        second: The ticks in a second.
+        own_labels: Whether the events of the kind `OWN_LABEL` count.
+    """
+    sizes = (len(memory.counterparties), len(memory.keys)) if len(out.walks) else (0, 0)
+    _run(memory, events, out, new_scratch(*sizes), day, second, own_labels)
+
+
+@in_place
+def _run(
     memory: Neighbourhood,
     events: Events,
     out: Measures,
     scratch: Scratch,
     day: int,
     second: int,
+    own_labels: bool,
 ) -> None:
-    """Take `memory` through the events in place. `day` and `second` are those units in ticks."""
-    label = 0
-    for e in range(len(events.payments) + 1):
-        while label < len(events.labels) and events.labels[label]["before"] <= e:
-            _apply_label(memory, events.labels[label], events.label_links[label], day)
-            label += 1
-        if e == len(events.payments):
-            return
-        payment = events.payments[e]
-        time, payer, payee = payment["time"], payment["payer"], payment["payee"]
+    e = -1  # counts the payments
+    for position in range(len(events.records)):
+        payment, links = events.records[position], events.links[position]
+        if payment["kind"] != PAYMENT:
+            if own_labels or payment["kind"] == LABEL:
+                _apply_label(memory, payment, links, day)
+            continue
+        e += 1
+        time, payer, payee = payment["time"], np.int64(payment["payer"]), np.int64(payment["payee"])
         decay(memory.activity[payer], time, day)
         if payee != payer:
             decay(memory.activity[payee], time, day)
@@ -173,8 +216,8 @@ def run(
         receipts = memory.receipts
         extend_chain(receipts[payer], receipts[payee], payment, day, second, out.payments[e])
         _remember(memory, payment, day)
-        for n in range(events.payment_links.shape[1]):
-            link = events.payment_links[e, n]
+        for n in range(len(links)):
+            link = links[n]
             if link["activity"] >= 0:
                 _remember_link(memory, link, payment, day)
                 _measure_link(memory, link, time, day, second, out.links[e, n])

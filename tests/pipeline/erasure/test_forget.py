@@ -15,6 +15,7 @@ from deftstream.pipeline.archive.archive import Archive
 from deftstream.pipeline.archive.parties import with_ids
 from deftstream.pipeline.archive.policies import PolicyStore
 from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.archive.runs import open_table
 from deftstream.pipeline.archive.store import Store
 from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.erasure import forgetting
@@ -123,13 +124,32 @@ def test_the_archive_is_as_if_the_pseudonym_had_always_been_the_id(
     expected = filled(tmp_path / "expected", renamed, (request.pseudonyms[card],))
     for sql in ("FROM edges", "SELECT id, src, dst, score FROM scores"):
         assert query(archive, sql) == query(expected, sql)
-    for name, file in archive.last().snapshot.files.items():
-        if not name.startswith("aggregate"):  # whose queues keep their numbers
-            ours = archive.store.read_table(file).sort_by("key")
-            theirs = expected.store.read_table(expected.last().snapshot.files[name]).sort_by("key")
-            kept = [n for n in ours.column_names if n != "digest" or not retention]
-            assert ours["key"] == theirs["key"], name
-            assert name != "ledger" or ours.select(kept) == theirs.select(kept)
+    for name in archive.last().snapshot.files:
+        if not name.startswith("aggregate"):  # whose trees keep their numbers
+            ours, theirs = (live_records(each, name, config) for each in (archive, expected))
+            assert ours["key"].tolist() == theirs["key"].tolist(), name
+            kept = [n for n in ours.dtype.names if n != "digest" or not retention]
+            for field in kept if name == "ledger" else ():
+                np.testing.assert_array_equal(ours[field], theirs[field])
+            if name == "memory.receipts":
+                roots = (each["entries"]["root_payer"] for each in (ours, theirs))
+                np.testing.assert_array_equal(*roots)
+
+
+def live_records(archive, name, config):
+    snapshot = archive.last().snapshot
+    table = open_table(archive.store, snapshot, name, config.history_config)
+    table.advance(snapshot.first_open)
+    return np.concatenate(list(table.records()))
+
+
+def test_a_pseudonym_keeps_no_bits_of_its_id(recording, tmp_path):
+    home, config, ids = Home(tmp_path), config_for(recording), [f"id-{n}" for n in range(400)]
+    forgetting.begin(home, config, ids)
+    [request] = forgetting.ErasureStore(Store(home.archive_uri(config))).pending()
+    differences = np.array([hash_id(id) ^ hash_id(name) for id, name in request.pseudonyms.items()])
+    shares = np.unpackbits(differences.view(np.uint8)).reshape(-1, 64).mean(axis=0)
+    assert shares.min() > 0.3 and shares.max() < 0.7
 
 
 def test_an_erasure_that_is_cut_short_anywhere_is_finished_by_the_next(

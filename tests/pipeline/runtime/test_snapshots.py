@@ -6,7 +6,6 @@ import pyarrow.compute as pc
 import pytest
 
 from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.archive.store import Store
 from deftstream.pipeline.runtime import snapshots
 from deftstream.pipeline.runtime.checkpointing import CheckpointedEngine
 from deftstream.pipeline.runtime.pending_commit import PendingCommit
@@ -21,13 +20,13 @@ from tests.support import scores_of
 @pytest.fixture
 def slow_disk(monkeypatch):
     """A snapshot begins in the third commit. Its last file waits for the event."""
-    write_parts, done = Store.write_parts, Event()
+    save_run, done = snapshots.save_run, Event()
 
-    def slowly(self, file, parts):
-        assert not file.endswith("ledger.parquet") or done.wait(60)
-        write_parts(self, file, parts)
+    def slowly(store, run, file, folder):
+        assert "ledger" not in file or done.wait(60)
+        save_run(store, run, file, folder)
 
-    monkeypatch.setattr(Store, "write_parts", slowly)
+    monkeypatch.setattr(snapshots, "save_run", slowly)
     monkeypatch.setattr(snapshots, "SMALL_HISTORY", 0)
     monkeypatch.setattr(snapshots, "SNAPSHOT_EVERY_STEPS", 6)
     yield done
@@ -67,7 +66,7 @@ def assert_resumes(archive, config, model, recording, window):
 def test_snapshot_is_of_the_commit_that_began_it(archive, config, model, recording, slow_disk):
     stream = Stream(archive, config, model, recording)
     waiting = stream.commit(5)
-    assert (waiting.snapshot, len(waiting.unfinished)) == (None, 8)  # one for each store
+    assert (waiting.snapshot, len(waiting.unfinished)) == (None, 6)  # the tables that are not empty
     slow_disk.set()
     stream.await_snapshot()
     last = stream.commit()
@@ -98,4 +97,4 @@ def test_snapshot_that_cannot_be_written_stops_the_next_commit(
     stream.await_snapshot()
     with pytest.raises(StorageError, match=f"cannot be written at .*{blocked}"):
         stream.commit()
-    assert not list(tmp_path.glob("**/*accounts.parquet"))
+    assert not list(tmp_path.glob("**/*accounts.*.run"))

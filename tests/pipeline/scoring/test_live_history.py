@@ -18,6 +18,7 @@ from deftstream.streams.records import columns
 from deftstream.streams.records.times import DAY
 from deftstream.streams.serde.decoding import DecodedEdge
 from tests.pipeline.features.v2.streams import HOUR, payments, random_payments
+from tests.pipeline.state.saving import saved
 from tests.support import STEPS, aggregate, config_of
 
 AGGREGATES = [
@@ -198,13 +199,14 @@ def test_a_backdated_edge_does_not_hasten_the_eviction_of_its_accounts():
     assert found.measures.payments["pair_count"].tolist() == [2]
 
 
-def test_memory_is_reclaimed_once_most_edges_have_moved_on(monkeypatch):
+def test_room_is_reclaimed_once_most_edges_have_moved_on(monkeypatch):
     monkeypatch.setattr(live_history, "_EDGES_PER_TICK", 500)
     live, sizes = Live(VELOCITY), []
     for year in range(12):
         rows = [(f"a{year}.{n}", f"b{year}.{n}", year * 365 * DAY) for n in range(1_000)]
         live.arrive(edges_of(*rows, prefix=f"{year}."), 500)
         sizes.append(live.history.size)
+        saved(live.history._history)
     assert max(sizes) < 4 * sizes[0]
 
 

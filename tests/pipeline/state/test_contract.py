@@ -3,13 +3,13 @@
 from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from deftstream.pipeline.scoring.history import History
 from deftstream.pipeline.state.catalog import STATE_COMPONENTS, new_component
 from deftstream.pipeline.state.component import Transaction
 from deftstream.streams.records.times import DAY
+from tests.pipeline.state.saving import saved
 from tests.support import STEPS, config_for, config_of, recording_of
 
 HOWS = ["count", "sum-amount", "mean-amount", "max-amount", "distinct-dst"]
@@ -53,7 +53,7 @@ def next_view(history, window, name):
 
 
 def exported(history):
-    return repr([pa.concat_tables(each.export()).to_pydict() for each in history.stores.values()])
+    return [part.tobytes() for each in history.stores.values() for part in each.rows()]
 
 
 def test_it_remembers_earlier_windows(windows, config, name):
@@ -81,16 +81,21 @@ def test_a_fork_goes_on_alike_and_leaves_the_original_alone(windows, config, nam
     np.testing.assert_equal([next_view(history, window, name) for window in windows[-2:]], ahead)
 
 
-def test_what_was_frozen_is_restored_however_the_original_went_on(windows, config, name):
+def test_what_was_flushed_is_restored_however_the_original_went_on(windows, config, name):
     history = history_after(windows[:-3], config, name)
-    frozen = {key: store.freeze() for key, store in history.stores.items()}
-    expected = [next_view(history, window, name) for window in windows[-3:-1]]
-    restored = history_after([], config, name)
-    for key, store in restored.stores.items():
-        store.restore(frozen[key].export())
-        history.stores[key].thaw()
-    expected.append(next_view(history, windows[-1], name))
+    restore = saved(history)
+    expected = [next_view(history, window, name) for window in windows[-3:]]
+    restored = restore(history_after([], config, name))
     np.testing.assert_equal([next_view(restored, each, name) for each in windows[-3:]], expected)
+
+
+def test_it_gives_the_same_with_no_memory_to_spare(windows, config, name):
+    roomy, tight = (
+        History(replace(config.history_config, memory=n), "edge", [name]) for n in (1e9, 1)
+    )
+    for window in windows:
+        np.testing.assert_equal(next_view(tight, window, name), next_view(roomy, window, name))
+    assert 0 < 2 * tight.edges.store.nbytes < roomy.edges.store.nbytes
 
 
 def test_the_view_of_a_subgraph_is_what_reading_that_subgraph_gives(windows, config, name):

@@ -7,6 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from deftstream.pipeline.archive.runs import open_runs
+from deftstream.pipeline.archive.store import Store
+from deftstream.pipeline.migration.snapshots import convert_snapshot
 from deftstream.pipeline.scoring.history import History
 from deftstream.pipeline.scoring.live_history import LiveHistory
 from deftstream.pipeline.state.aggregates.component import component_for
@@ -16,6 +19,7 @@ from deftstream.streams.records.times import DAY, SECOND
 from deftstream.streams.serde.decoding import DecodedEdge
 from deftstream.streams.windowing.spec import FOREVER, NEVER
 from deftstream.streams.windowing.windower import Window, in_window_order
+from tests.pipeline.state.saving import saved
 from tests.support import aggregate, config_of
 
 MINUTE, HOUR, NOW = 60 * SECOND, 3_600 * SECOND, 20_000 * DAY + 1_800 * SECOND
@@ -90,10 +94,7 @@ def in_window(history, index, edges):
 
 
 def restarted(history):
-    restored = new_history()
-    for name, store in restored.stores.items():
-        store.restore(history.stores[name].export())
-    return restored
+    return saved(history)(new_history())
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -168,10 +169,16 @@ def queues_of(minutes, amounts):
     return [whole[:1], whole[1:]]
 
 
-def test_an_older_snapshot_goes_on_just_as_a_replay_from_the_start_does():
+def test_an_older_snapshot_goes_on_just_as_a_replay_from_the_start_does(tmp_path):
     replayed, restored = new_history(own_times_from=1), new_history(own_times_from=1)
     sums_in(replayed, 0, (40, 64), (51, 1), (53, 2))
-    restored.stores[NAMES[1]].restore(queues_of([51, 53], [1.0, 2.0]))
+    (store := Store(str(tmp_path))).write_parts(
+        "old.parquet", iter(queues_of([51, 53], [1.0, 2.0]))
+    )
+    [files] = convert_snapshot(
+        store, restored.components[NAMES[1]].config, {NAMES[1]: "old.parquet"}, "draft"
+    ).values()
+    restored.stores[NAMES[1]].restore(list(open_runs(store, files, restored.folder).values()))
     for history in (replayed, restored):
         # The snapshot has lost what a frame before 53 would need, so no edge counts earlier.
         assert sums_in(history, 1, (45, 4), (62, 8)) == [7, 14]

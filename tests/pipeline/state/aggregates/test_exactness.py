@@ -14,6 +14,7 @@ from deftstream.pipeline.state.parts import split
 from deftstream.streams.datasets.recording import Recording
 from deftstream.streams.records import columns
 from deftstream.streams.windowing.windower import Window
+from tests.pipeline.state.saving import saved
 from tests.support import STEPS, aggregate, config_of
 
 FIELDS = {"features": ["fee"], "categories": ["channel"], "links": ["device", "ip"]}
@@ -135,16 +136,10 @@ def test_values_survive_previews_and_snapshots_at_any_window(case):
     windows = stream.windows(edges)
     for n in range(0, len(windows), 4):
         stream.history.fork().advance(windows[n])
-        frozen = [store.freeze() for store in stream.history.stores.values()]
+        restore = saved(stream.history)
         found.append(stream.add(*windows[n : n + 4]))
-        restored = stream.empty_history()
-        for live, saved, store in zip(
-            stream.history.stores.values(), frozen, restored.stores.values(), strict=True
-        ):
-            store.restore(saved.export())
-            live.thaw()
         if n % 8:  # as after a kill
-            stream.history = restored
+            stream.history = restore(stream.empty_history())
             found[-1] = stream.add(*windows[n : n + 4])
     assert_as_expected(pa.concat_tables(found), expected)
 
@@ -174,7 +169,7 @@ def test_store_holds_no_more_as_the_stream_goes_on():
     stores = [store for name, store in stream.history.stores.items() if "aggregate" in name]
     for n in range(30):
         stream.add(window_of(n, np.arange(5 * n, 5 * n + 5), -np.arange(5.0 * n, 5 * n + 5)))
-        sizes.append([sum(map(len, store.export())) for store in stores])
+        sizes.append([sum(map(len, store.rows())) for store in stores])
     # The group, and the edges of four blocks. A distinct count has a row for each value too.
     assert np.max(sizes, axis=0).tolist() == [41, 41, 41, 41, 81]
 
@@ -188,5 +183,7 @@ def test_edge_of_a_large_group_writes_a_few_rows_however_late_it_is(time):
     [found] = stream.values(context).to_pylist()
     expected = (size, size, -1) if time == size else (time + 2, time + 2, 0)
     assert (found["n"], found["distinct"], found["max"]) == expected
-    written = [len(view.writes) for name, view in context.views.items() if "aggregate" in name]
+    written = [
+        sum(map(len, view.writes)) for name, view in context.views.items() if "aggregate" in name
+    ]
     assert max(written) < 20

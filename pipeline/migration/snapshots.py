@@ -1,0 +1,134 @@
+"""Turns a snapshot of format 1, a Parquet file for each table of history, into runs."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...streams.records import columns
+from ...streams.windowing.spec import NEVER
+from ..archive.runs import save_run
+from ..archive.store import Store
+from ..config.history import HistoryConfig
+from ..state.aggregates.frames import Place
+from ..state.aggregates.inputs import Inputs
+from ..state.aggregates.store import FrameStore
+from ..state.catalog import new_table
+from ..state.keys import combine
+from ..state.memory.records import COUNTERPARTY, LINK_USER, RECEIPT, partly_known
+from ..state.record_table import Records, RecordTable
+from ..state.storage.budget import Budget
+from ..state.storage.folder import SUFFIX, Folder
+
+# A receipt had only the low 16 bits of its root's key.
+_RECEIPT = np.dtype(
+    [
+        *[("payer", "u8"), ("time", "i8")],
+        *[(name, "f4") for name in ("amount", "ratio", "gap", "root_amount", "root_age")],
+        *[("root_payer", "u2"), ("root_category", "i1"), ("hop", "u1")],
+    ],
+    align=True,
+)
+# A list was stored in pages of so many such entries.
+_PAGED = {
+    "memory.counterparties": (2, COUNTERPARTY),
+    "memory.receipts": (4, _RECEIPT),
+    "memory.link_users": (4, LINK_USER),
+}
+
+# Reads a file's parts, and between them keeps some tables within the memory that they may take.
+_Parts = Callable[..., Iterator[pa.Table]]
+
+
+def convert_snapshot(
+    store: Store, config: HistoryConfig, files: Mapping[str, str], draft: str
+) -> dict[str, list[str]]:
+    """Write each table's run beside its Parquet file, and return the `files` of the new snapshot.
+
+    Each is written to `draft` and moved. Doing so again writes the same files anew.
+    """
+    folder = Folder(config.folder)
+    budget, converted = Budget(config.memory, folder), {}
+    for name, file in files.items():
+
+        def parts(*tables: RecordTable, file: str = file) -> Iterator[pa.Table]:
+            for part in store.read_parts(file):
+                budget.enforce(tables, wait=True)
+                yield part
+
+        table = new_table(name, config)
+        if name in _PAGED:
+            _add_lists(table, parts, *_PAGED[name])
+        elif isinstance(table, FrameStore) and "queue" in next(parts()).column_names:
+            _add_queues(table, parts)
+        else:
+            for part in parts(table):
+                table.put(_records(table, part))
+        converted[name] = [f"{file.removesuffix('.parquet')}.0{SUFFIX}"]
+        save_run(store, table.merged(folder), draft, folder)
+        store.move(draft, converted[name][0])
+    return converted
+
+
+def _records(table: RecordTable, part: pa.Table) -> Records:
+    """A part's rows as a table's records. A field that it lacks is blank."""
+    records = table.get(columns.array(part, "key"))
+    for name in part.column_names:
+        column: Any = part[name].combine_chunks()
+        flat = column.flatten() if records[name].ndim > 1 else column
+        records[name] = flat.to_numpy(zero_copy_only=False).reshape(records[name].shape)
+    return records
+
+
+def _add_lists(table: RecordTable, parts: _Parts, size: int, entry: np.dtype) -> None:
+    """Join pages into lists. A list's first page has its key, from which the others' follow."""
+    words = np.zeros(size * entry.itemsize // 8, np.int64)
+    pages = RecordTable(0, length=np.int64(0), words=words)
+    for part in parts(pages):
+        pages.put(_records(pages, part))
+    for part in parts(pages, table):
+        keys = columns.array(part, "key")
+        later = range(1, table.dtype["entries"].shape[0] // size)
+        every = [pages.get(keys), *(pages.get(combine(keys, np.full(len(keys), n))) for n in later)]
+        entries = np.concatenate([each["words"] for each in every], axis=1).view(entry)
+        lists = table.get(keys)
+        lists["seen"], lists["length"] = every[0]["seen"], every[0]["length"]
+        for name in entry.names or ():
+            lists["entries"][name] = entries[name]
+        if lists.dtype["entries"].base == RECEIPT:
+            payer, root = entries["payer"], entries["root_payer"]
+            is_own = payer.astype(np.uint16) == root
+            lists["entries"]["root_payer"] = np.where(is_own, payer, partly_known(root))
+        table.put(lists.compress((lists["length"] <= size) | (every[1]["seen"] != NEVER)))
+
+
+def _add_queues(table: FrameStore, parts: _Parts) -> None:
+    """Add again the edges of an aggregate, which had a queue of them for each group."""
+    entries = RecordTable(0, time=np.int64(NEVER), value=np.uint64(0))
+    for part in parts(entries):
+        queued = part.filter(pc.field("time").is_valid()).select(["key", "seen", "time", "value"])
+        entries.put(_records(entries, queued))
+    for part in parts(entries, table):
+        groups = part.filter(pc.field("time").is_null())
+        key, seen, queue, head, tail, latest = (
+            columns.array(groups, name)
+            for name in ("key", "seen", "queue", "head", "tail", "latest")
+        )
+        sizes = tail - head + 1  # the last stands for no edge, and only sets the floor
+        group = np.arange(len(sizes)).repeat(sizes)
+        position = np.arange(len(group)) - (sizes.cumsum() - tail - 1)[group]
+        queued = entries.get(combine(queue[group], position))
+        is_last = position == tail[group]
+        inputs = Inputs(
+            rows=np.arange(len(group)),
+            group=key[group],
+            time=np.where(is_last, latest[group], queued["time"]),
+            value=queued["value"].copy(),
+            counts=~is_last & (queued["seen"] != NEVER),
+        )
+        table.add_at(inputs, Place(NEVER + 1, raises_floor=True, idle_before=NEVER), len(group))
+        records = table.get(key)
+        records["seen"] = seen
+        table.put(records)

@@ -2,12 +2,14 @@
 
 import asyncio
 import os
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
 
@@ -30,16 +32,23 @@ from .workload import Workload
 
 _POLL_EVERY_S = 0.05
 _TIMEOUT_S = 1_800
+_CLI = ("-m", "deftstream.pipeline.cli")
 
 
 @dataclass(slots=True)
 class TimedProcess:
-    """A child process under measurement, and the file that its output goes to."""
+    """A child process under measurement, and the file that its output goes to.
+
+    Attributes:
+        peak_bytes: The most resident memory that `wait_for` has seen, with that of mapped files.
+        peak_unpageable_bytes: The same without those, which the system takes back as it needs.
+    """
 
     name: str
     process: psutil.Popen
     log: Path
-    _sampled_bytes: int = 0
+    peak_bytes: int = 0
+    peak_unpageable_bytes: int = 0
 
     def wait_for(self, condition: Callable[[], object]) -> float:
         """Wait until `condition` holds, and return that monotonic time in seconds."""
@@ -49,17 +58,12 @@ class TimedProcess:
                 last = "".join(self.log.read_text(errors="replace").splitlines()[-1:])
                 raise BrokerError(f"The benchmark of {self.name} did not finish: {last}")
             with suppress(psutil.NoSuchProcess):
-                self._sampled_bytes = max(self._sampled_bytes, self.process.memory_info().rss)
+                memory = self.process.memory_info()
+                unpageable = memory.rss - getattr(memory, "shared", 0)  # which only Linux tells
+                self.peak_bytes = max(self.peak_bytes, memory.rss)
+                self.peak_unpageable_bytes = max(self.peak_unpageable_bytes, unpageable)
             time.sleep(_POLL_EVERY_S)
         return time.monotonic()
-
-    @property
-    def peak_bytes(self) -> int:
-        """Peak resident memory. Only Linux records it; elsewhere it is the highest sample."""
-        with suppress(OSError):
-            status = Path(f"/proc/{self.process.pid}/status").read_text()
-            return 1_024 * int(status.partition("VmHWM:")[2].split()[0])
-        return self._sampled_bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,11 +136,41 @@ class Harness:
         """Run a worker on a new stream, with the workload's model as its champion, or another's."""
         workload = workload or self.workload
         merged, config = self.new_stream(merge(workload.settings, settings or {}))
-        home = self.home_with(merged, config, workload.model)
-        archive = Archive(home.archive_uri(config), config.axis)
-        command = ["-m", "deftstream.pipeline.cli", "worker", "--home", str(home.folder)]
-        with self.run_python("the worker", command) as process:
+        with self.worker_in(self.home_with(merged, config, workload.model)) as worker:
+            yield worker
+
+    @contextmanager
+    def worker_in(self, home: Home) -> Iterator[TimedWorker]:
+        """Run a worker on a home's stream. At the end it gets SIGKILL."""
+        archive = Archive(home.archive_uri(config := home.config()), config.axis)
+        with self.run_python(
+            "the worker", [*_CLI, "worker", "--home", str(home.folder)]
+        ) as process:
             yield TimedWorker(process, config, archive, process.wait_for(archive.last))
+
+    def server_in(self, home: Home) -> AbstractContextManager[tuple[TimedProcess, int]]:
+        """Run `serve` on a home's stream, as `http_server` does."""
+        return self.http_server(
+            "the server", [*_CLI, "serve", "--home", str(home.folder)], "/readyz"
+        )
+
+    @contextmanager
+    def http_server(
+        self, name: str, arguments: Sequence[str], probe: str
+    ) -> Iterator[tuple[TimedProcess, int]]:
+        """Run Python with a free `--port`, and yield both once the path `probe` answers 200."""
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+
+        def answers() -> bool:
+            with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, 5)) as connection:
+                connection.request("GET", probe)
+                return connection.getresponse().status == 200
+            return False
+
+        with self.run_python(name, [*arguments, "--port", str(port)]) as server:
+            server.wait_for(answers)
+            yield server, port
 
     @contextmanager
     def run_python(self, name: str, arguments: Sequence[str]) -> Iterator[TimedProcess]:

@@ -12,11 +12,17 @@ _WINDOWS = 2
 
 @dataclass(frozen=True, slots=True)
 class Memory:
-    """The peak resident memory of a worker, and the sizes that it was measured at."""
+    """A worker's peak memory, and the sizes that it was measured at.
+
+    Attributes:
+        peak_gb: That which cannot be paged out.
+        with_mapped_files_gb: All that was resident: also the cached pages of runs and libraries.
+    """
 
     window_edges: int
     accounts: int
     peak_gb: float
+    with_mapped_files_gb: float
 
 
 def measure_memory(harness: Harness) -> tuple[Memory, Memory]:
@@ -36,6 +42,7 @@ def measure_memory(harness: Harness) -> tuple[Memory, Memory]:
         with harness.worker({"topics": topics}, of) as worker:
             worker.wait_for_window(_WINDOWS - 1)
             worker.process.wait_for(lambda: (last := worker.archive.last()) and not last.unfinished)
-            return Memory(edges, accounts, worker.process.peak_bytes / 1e9)
+            peaks = worker.process.peak_unpageable_bytes, worker.process.peak_bytes
+            return Memory(edges, accounts, *(each / 1e9 for each in peaks))
 
     return peak(workload), peak(replace(workload, features="v1"))

@@ -9,6 +9,7 @@ Part = Literal[
     "latency",
     "serve",
     "memory",
+    "large-history",
     "age",
     "previews",
     "preview-quality",

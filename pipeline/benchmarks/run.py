@@ -21,6 +21,7 @@ from ...streams.local_kafka.local import LocalBroker
 from ..config.reading import merge, to_config
 from .age import Age, measure_age
 from .harness import Harness
+from .large_history import LargeHistory, measure_large_history
 from .latency import Latency, measure_commit_latency, measure_previews
 from .memory import Memory, measure_memory
 from .model import measure_model, measure_training
@@ -58,6 +59,7 @@ class Results:
     stages: dict[str, StageCosts] | None = None
     memory: Memory | None = None
     memory_features_v1: Memory | None = None
+    large_history: LargeHistory | None = None
     age: list[Age] | None = None
     latency: Latency | None = None
     serve: Serving | None = None
@@ -95,6 +97,8 @@ def run_bench(workload: Workload, parts: Collection[Part], folder: Path) -> Resu
                         results.ratios["mlflow_serve"] = served.mlflow.p50_ms / served.quiet.p50_ms
                     case "memory":
                         results.memory, results.memory_features_v1 = measure_memory(harness())
+                    case "large-history":
+                        results.large_history = measure_large_history(harness())
                     case "age":
                         results.age = measure_age(harness())
                     case "previews":

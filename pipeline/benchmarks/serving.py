@@ -1,11 +1,10 @@
 """The delay of a decision over HTTP, beside that of MLflow's server on the same trees."""
 
 import logging
-import socket
+import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from http.client import HTTPConnection
 from itertools import islice
 from typing import Any
 
@@ -88,18 +87,8 @@ def measure_serving(harness: Harness) -> Serving:
         pass
     bodies = _bodies(payments[2 * per_window :], config)
 
-    port = _free_port()
-    command = [
-        "-m",
-        "deftstream.pipeline.cli",
-        "serve",
-        "--port",
-        str(port),
-        "--home",
-        str(home.folder),
-    ]
-    with harness.run_python("the server", command) as server:
-        server.wait_for(lambda: _answers(port, "/readyz"))
+    os.sync()  # or the server's first flushes would wait for all that was written above
+    with harness.server_in(home) as (server, port):
 
         def load(per_s: int, seconds: float) -> Delays:
             some = list(islice(bodies, workload.scaled(int(per_s * seconds), 50)))
@@ -124,7 +113,7 @@ def measure_serving(harness: Harness) -> Serving:
         msgspec.json.encode({"inputs": [row]})
         for row in np.nan_to_num(np.array(decided, float)).tolist()
     ]
-    with _mlflow_server(harness, booster.booster) as port:
+    with _mlflow_server(harness, booster.booster) as (_, port):
         post_on_schedule(port, "/invocations", rows[:20], _QUIET_RATE)
         theirs = post_on_schedule(port, "/invocations", rows[: quiet.requests], _QUIET_RATE)
     trees = booster.booster.num_boosted_rounds()
@@ -152,37 +141,11 @@ def _bodies(payments: pa.Table, config: Config) -> Iterator[bytes]:
         yield from encoder_for(config).inputs("edges", payments.slice(first, 10_000))
 
 
-@contextmanager
-def _mlflow_server(harness: Harness, booster: Any) -> Iterator[int]:
-    """Run `mlflow models serve` on some trees, and yield its port."""
+def _mlflow_server(harness: Harness, booster: Any) -> AbstractContextManager[tuple[Any, int]]:
+    """Run `mlflow models serve` on some trees."""
     import mlflow.xgboost
 
-    folder, port = harness.folder / "served-by-mlflow", _free_port()
-    mlflow.xgboost.save_model(booster, str(folder), pip_requirements=[])  # type: ignore[attr-defined]
-    command = [
-        "-m",
-        "mlflow",
-        "models",
-        "serve",
-        "--model-uri",
-        str(folder),
-        "--env-manager",
-        "local",
-    ]
-    with harness.run_python(
-        "MLflow's server", [*command, "--host", "127.0.0.1", "--port", str(port)]
-    ) as server:
-        server.wait_for(lambda: _answers(port, "/ping"))
-        yield port
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def _answers(port: int, path: str) -> bool:
-    with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
-        connection.request("GET", path)
-        return connection.getresponse().status == 200
-    return False
+    folder = str(harness.folder / "served-by-mlflow")
+    mlflow.xgboost.save_model(booster, folder, pip_requirements=[])  # type: ignore[attr-defined]
+    command = ["-m", "mlflow", "models", "serve", "--model-uri", folder, "--host", "127.0.0.1"]
+    return harness.http_server("MLflow's server", [*command, "--env-manager", "local"], "/ping")

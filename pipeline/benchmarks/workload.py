@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ...streams.datasets.recording import Recording
 from ...streams.datasets.simulated import Simulation
@@ -33,12 +34,14 @@ class Workload:
         scale: Multiplies every size.
         repeats: Each figure is the median of at least so many runs.
         features: The value of `history.features`.
+        decides: Whether the model has an arrival model too.
     """
 
     scale: float = 1
     repeats: int = 3
     device: str = "auto"
     features: str = "v2"
+    decides: bool = False
 
     def scaled(self, count: int, minimum: int = 200) -> int:
         return max(round(count * self.scale), minimum)
@@ -59,7 +62,7 @@ class Workload:
     def model(self) -> Model:
         """A model trained on another seed, so that about as many edges alert as are illicit."""
         recording = Simulation(seed=1, days=16, edges_per_day=self.scaled(5_000, 1_000)).record()
-        training = {"train": {"split": "10/5", "epochs": 5}, "arrival": {"enabled": False}}
+        training = {"train": {"split": "10/5", "epochs": 5}, "arrival": {"enabled": self.decides}}
         model = fit(recording, to_config(merge(self.settings, training), "The benchmark"))
         return replace(model, metadata=msgspec.structs.replace(model.metadata, windows=(0, 0)))
 
@@ -82,9 +85,9 @@ class Workload:
         payer = np.arange(accounts)
         windows = -(-accounts // _NEW_ACCOUNTS_A_WINDOW)
         time = np.linspace(spec.start(-windows), spec.start(0) - 1, accounts).astype(np.int64)
-        ids = _named("crowd-", payer)
-        src = _named("acct-", payer)
-        dst = _named("acct-", payer + 1)
+        ids = named("crowd-", payer)
+        src = named("acct-", payer)
+        dst = named("acct-", payer + 1)
         return columns.build("edges", id=ids, src=src, dst=dst, time=time, amount=payer % 100 + 1.0)
 
     def spread_over(self, payments: pa.Table, accounts: int) -> pa.Table:
@@ -94,14 +97,16 @@ class Workload:
         """
         window = self.config.spec.index(columns.array(payments, "time"))
         shuffled = np.random.default_rng(0).permutation(accounts)
-        for end in ("src", "dst"):
-            number = (
-                pc.utf8_slice_codeunits(payments[end], len("acct-")).cast(pa.int64()).to_numpy()
-            )
-            account = shuffled[(number + window * len(payments) // (window[-1] + 1)) % accounts]
-            column = payments.column_names.index(end)
-            payments = payments.set_column(column, end, _named("acct-", account))
-        return payments
+        return moved_to(payments, shuffled, window * len(payments) // (window[-1] + 1))
+
+
+def moved_to(payments: pa.Table, accounts: NDArray[np.int64], shift: Any = 0) -> pa.Table:
+    """Give the simulator's account `n` the number `accounts[n + shift]`."""
+    for end in ("src", "dst"):
+        number = pc.utf8_slice_codeunits(payments[end], len("acct-")).cast(pa.int64()).to_numpy()
+        moved = named("acct-", accounts.take(number + shift, mode="wrap"))
+        payments = payments.set_column(payments.column_names.index(end), end, moved)
+    return payments
 
 
 def fit(recording: Recording, config: Config) -> Model:
@@ -111,5 +116,5 @@ def fit(recording: Recording, config: Config) -> Model:
         return replace(fit_model(examples, config), version="1")
 
 
-def _named(prefix: str, numbers: Any) -> pa.Array:
+def named(prefix: str, numbers: Any) -> pa.Array:
     return pc.utf8_replace_slice(pa.array(numbers).cast(pa.string()), 0, 0, prefix)

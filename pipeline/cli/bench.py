@@ -92,6 +92,14 @@ def _rows(results: "Results") -> Iterator[list[str]]:
         set_1 = results.memory_features_v1
         against = f"With feature set 1: {set_1.peak_gb:.2f} GB" if set_1 else ""
         yield [what, f"{memory.peak_gb:.2f} GB at the peak", against, ""]
+    if large := results.large_history:
+        what = f"{large.accounts:,} accounts and {large.edges:,} edges, in {large.disk_gb:.1f} GB"
+        rate, usual = large.edges_per_s, large.usual_edges_per_s
+        yield [what, f"{rate:,.0f} edges/s", f"With no past: {usual:,.0f}", f"{rate / usual:.2f}×"]
+        peaks = f"{large.worker_gb:.2f} GB; a server's {large.server_gb:.2f} GB"
+        yield ["Its worker's peak", peaks, f"The page cache: {large.page_cache_gb:.1f} GB", ""]
+        yield ["From SIGKILL to the next commit", f"{large.recovery_s:.1f} s", "", ""]
+        yield ["From a server's start to ready", f"{large.server_ready_s:.1f} s", "", ""]
     if results.age:
         young, old = results.age
         figures: dict[str, tuple[float, float]] = {"files": (old.files, young.files)}

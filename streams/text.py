@@ -1,6 +1,10 @@
 """Tells the encoding of a user's text file."""
 
+from functools import partial
+from pathlib import Path
+
 _USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_BLOCK_BYTES = 1 << 14
 
 
 def encoding_of(sample: bytes) -> str:
@@ -10,3 +14,11 @@ def encoding_of(sample: bytes) -> str:
     return (
         chardet.detect(sample, max_bytes=1 << 30, include_encodings=_USUAL)["encoding"] or "utf-8"
     )
+
+
+def encoding_of_file(path: Path) -> str:
+    """The encoding that suits a file's first bytes beyond ASCII, however late they come."""
+    with path.open("rb") as file:
+        blocks = iter(partial(file.read, _BLOCK_BYTES), b"")
+        telling = next((each for each in blocks if b"\0" in each or not each.isascii()), b"")
+        return encoding_of(telling + next(blocks, b""))  # a block may end within a character

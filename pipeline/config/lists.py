@@ -7,7 +7,6 @@ are kept in Arrow, and become Python objects only a few at a time.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -18,13 +17,12 @@ import pyarrow.compute as pc
 from ...streams.errors import ConfigError
 from ...streams.records.ids import address_of, canonical_id, is_card, is_rounded, printed_forms
 from ...streams.records.networks import networks_in
-from ...streams.text import encoding_of
+from ...streams.text import encoding_of_file
 
 MAX_FILE_BYTES = 128 << 20  # of the rules, and of each list
 END = "# end"  # as a file's last line, says that the file is whole
 
 _AT_ONCE = 4_096  # entries
-_SAMPLE_BYTES = 1 << 14
 _PADDING = ",;\t\ufeff\xa0 \r\n"  # a spreadsheet may add empty cells on either side
 _END = re.compile(r'"?#\s*end"?', re.I)
 _MORE_THAN_AN_ID = re.compile(r"""[\0,;\t"'#+/*|[]|\.\d+ ?[-eE]|(?:\d{13}|-\d{4})\s|\s\d{13}""")
@@ -111,10 +109,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
     try:
         if path.exists() and not (path.is_file() and path.stat().st_size <= MAX_FILE_BYTES):
             raise ConfigError(f"{path} must be a file of at most {MAX_FILE_BYTES >> 20} MiB.")
-        with path.open("rb") as file:
-            blocks = iter(partial(file.read, _SAMPLE_BYTES), b"")
-            sample = next((each for each in blocks if b"\0" in each or not each.isascii()), b"")
-        with path.open(encoding=encoding_of(sample)) as text:
+        with path.open(encoding=encoding_of_file(path)) as text:
             yield text
     except UnicodeError:
         raise ConfigError(f"{path} cannot be read as text. Save it as UTF-8.") from None

@@ -1,10 +1,12 @@
 """AS-733: daily graphs of the Internet's autonomous systems (Leskovec et al., 2005), from SNAP."""
 
+from itertools import islice
+
 import numpy as np
 import pyarrow as pa
 
-from .delimited import DelimitedFile
-from .original_files import SNAP, find, locate, read_members
+from .original_files import SNAP, find, locate
+from .published_table import read_tables
 from .recording import Recording, numbered_edges
 
 _ARCHIVE = "as-733.tar.gz"
@@ -14,16 +16,9 @@ _DAYS = 100  # of 733, as in the paper
 
 def read_as_733() -> Recording:
     """Read the first 100 daily files, packed or not. Each is a step, whatever dates are missing."""
-    days = [(path, None) for path in find("as-733", _DAILY)]
-    if not days:
-        [archive] = locate("as-733", {_ARCHIVE: f"{SNAP}/{_ARCHIVE}"}, f"{SNAP}/as-733.html")
-        days = [
-            (archive / name, data) for name, data in sorted(read_members(archive, _DAILY).items())
-        ]
-    files = [
-        DelimitedFile(path, ["FromNodeId", "ToNodeId"], " ", data=data)
-        for path, data in days[:_DAYS]
-    ]
+    paths = find("as-733", _DAILY)
+    paths = paths or locate("as-733", {_ARCHIVE: f"{SNAP}/{_ARCHIVE}"}, f"{SNAP}/as-733.html")
+    files = list(islice(read_tables(paths, ["FromNodeId", "ToNodeId"], _DAILY, spaced=True), _DAYS))
     return Recording(
         "as-733",
         numbered_edges(

@@ -2,11 +2,9 @@
 
 from typing import Literal
 
-import numpy as np
-
 from ..records.times import SECOND
-from .delimited import DelimitedFile
 from .original_files import SNAP, locate
+from .published_table import read_tables
 from .recording import Recording, edge_labels, numbered_edges, windows_from_first
 
 _WINDOW_S = 1_200_000
@@ -18,10 +16,9 @@ def read_bitcoin(market: Literal["otc", "alpha"]) -> Recording:
     The rating is the label, so it does not travel in the edge: it is known one window later.
     """
     dataset, name = f"bitcoin-{market}", f"soc-sign-bitcoin{market}.csv"
-    [path] = locate(dataset, {name: f"{SNAP}/{name}.gz"}, f"{SNAP}/soc-sign-{dataset}.html")
-    file = DelimitedFile(path, ["source", "target", "rating", "time"])
-    time = np.rint(file.numbers("time") * SECOND).astype(np.int64)
-    edges = numbered_edges(src=file.ids("source"), dst=file.ids("target"), time=time)
+    paths = locate(dataset, {name: f"{SNAP}/{name}.gz"}, f"{SNAP}/soc-sign-{dataset}.html")
+    [file] = read_tables(paths, ["source", "target", "rating", "time"])
+    edges = numbered_edges(src=file.ids("source"), dst=file.ids("target"), time=file.times("time"))
     return Recording(
         dataset,
         edges,

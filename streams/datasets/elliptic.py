@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..records import columns
-from .delimited import DelimitedFile
 from .original_files import locate
+from .published_table import PublishedTable, read_tables
 from .recording import Recording, numbered_edges
 
 _FILES = ("elliptic_txs_features.csv", "elliptic_txs_edgelist.csv", "elliptic_txs_classes.csv")
@@ -18,12 +18,12 @@ _PUBLISHER = "https://www.kaggle.com/datasets/ellipticco/elliptic-data-set"
 def read_elliptic() -> Recording:
     """Read Elliptic, with a window for each step. A node's label is known one step later."""
     node_path, edge_path, class_path = locate("elliptic", dict.fromkeys(_FILES), _PUBLISHER)
-    nodes = DelimitedFile(node_path, ["txId", "step"], wide=True)
-    edges = DelimitedFile(edge_path, ["txId1", "txId2"])
-    classes = DelimitedFile(class_path, ["txId", "class"])
-    ids, steps, features = nodes.ids("txId"), nodes.integers("step"), nodes.extra_columns()
+    [nodes] = read_tables([node_path], ["txId", "step"], wide=True)
+    [edges] = read_tables([edge_path], ["txId1", "txId2"])
+    [classes] = read_tables([class_path], ["txId", "class"])
+    ids, steps, features = nodes.ids("txId"), nodes.integers("step"), nodes.features
 
-    def step_of(file: DelimitedFile, name: str) -> NDArray[np.int64]:
+    def step_of(file: PublishedTable, name: str) -> NDArray[np.int64]:
         rows = pc.index_in(file.ids(name), ids)
         file.require(rows.is_valid(), name, f"a transaction of {node_path.name}")
         return steps[rows.to_numpy()]

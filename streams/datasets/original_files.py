@@ -1,15 +1,11 @@
-"""Finds, downloads and unpacks the files of a published dataset."""
+"""Finds and downloads the files of a published dataset."""
 
-import gzip
 import os
-import tarfile
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from collections.abc import Mapping
+from pathlib import Path
 
 from ..downloads import cache_folder, download
-from ..errors import SourceError, UnavailableError
+from ..errors import UnavailableError
 
 SNAP = "https://snap.stanford.edu/data"
 
@@ -54,31 +50,3 @@ def locate(dataset: str, files: Mapping[str, str | None], publisher: str) -> lis
             f"{dataset}/."
         )
     return found
-
-
-def read_bytes(path: Path) -> bytes:
-    """A file's content, decompressed if its name ends with `.gz`."""
-    with _translating_errors(path):
-        return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-
-
-def read_members(archive: Path, pattern: str) -> dict[str, bytes]:
-    """The files in a tar archive whose names match. Nothing is extracted to disk."""
-    with _translating_errors(archive), tarfile.open(archive) as tar:
-        matching = (each for each in tar if PurePosixPath(each.name).match(pattern))
-        members = {
-            PurePosixPath(each.name).name: file.read()
-            for each in matching
-            if (file := tar.extractfile(each))
-        }
-    if not members:
-        raise SourceError(f"{archive} holds no {pattern}. Use the publisher's file.")
-    return members
-
-
-@contextmanager
-def _translating_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
-        raise SourceError(f"{path} cannot be read: {error}. Get it again.") from error

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from ..records.times import DAY
-from .delimited import DelimitedFile
 from .original_files import SNAP, locate
+from .published_table import read_tables
 from .recording import Recording, edge_labels, numbered_edges, windows_from_first
 
 _FILES = ("soc-redditHyperlinks-title.tsv", "soc-redditHyperlinks-body.tsv")
@@ -27,7 +27,7 @@ def read_reddit() -> Recording:
     """
     addresses = {name: f"{SNAP}/{name}" for name in _FILES}
     paths = locate("reddit", addresses, f"{SNAP}/soc-RedditHyperlinks.html")
-    files = [DelimitedFile(path, _COLUMNS, "\t") for path in paths]
+    files = list(read_tables(paths, _COLUMNS))
     src, dst = (
         pa.concat_arrays([file.text(name, r"\S{1,512}", "a subreddit") for file in files])
         for name in _COLUMNS[:2]

@@ -1,8 +1,7 @@
 """UCI: messages among students (Opsahl and Panzarasa, 2009), from KONECT."""
 
-from ..records.times import SECOND
-from .delimited import DelimitedFile
-from .original_files import find, locate, read_members
+from .original_files import find, locate
+from .published_table import read_tables
 from .recording import Recording, numbered_edges, windows_from_first
 
 _FILE = "out.opsahl-ucsocial"
@@ -12,15 +11,13 @@ _KONECT = "http://konect.cc"
 
 def read_uci() -> Recording:
     """Read the messages, from KONECT's archive or from its unpacked edge list."""
-    if loose := find("uci", _FILE) or find("uci", f"{_FILE}.gz"):
-        path, data = loose[0], None
-    else:
-        publisher = f"{_KONECT}/networks/opsahl-ucsocial"
-        [archive] = locate("uci", {_ARCHIVE: f"{_KONECT}/files/{_ARCHIVE}"}, publisher)
-        path, data = archive / _FILE, read_members(archive, _FILE)[_FILE]
-    file = DelimitedFile(path, ["sender", "receiver", "weight", "time"], " ", data=data)
-    time = file.integers("time", digits=11) * SECOND
-    edges = numbered_edges(src=file.ids("sender"), dst=file.ids("receiver"), time=time)
+    paths = find("uci", _FILE) or find("uci", f"{_FILE}.gz")
+    publisher = f"{_KONECT}/networks/opsahl-ucsocial"
+    paths = paths or locate("uci", {_ARCHIVE: f"{_KONECT}/files/{_ARCHIVE}"}, publisher)
+    names = ["sender", "receiver", "weight", "time"]
+    file = next(read_tables(paths, names, f"{_FILE}*", spaced=True))
+    src, dst = file.ids("sender"), file.ids("receiver")
+    edges = numbered_edges(src=src, dst=dst, time=file.times("time"))
     return Recording(
         "uci",
         edges,

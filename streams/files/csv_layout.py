@@ -39,7 +39,8 @@ class Layout(NamedTuple):
 
 def find_layout(path: Path, lines: list[str], is_name: Callable[[str], bool]) -> Layout:
     """The layout of a file that begins with `lines`. `is_name` knows the usual column names."""
-    heads = {separator: _rows(lines, separator) for separator in _SEPARATORS}
+    declared = re.match(f'"?sep=([{_SEPARATORS}])', "".join(lines[:1]))  # a line for Excel
+    heads = {each: _rows(lines, each) for each in (declared[1] if declared else _SEPARATORS)}
 
     def score(row: Row) -> tuple[int, int, int]:
         words = sum(bool(_LETTER.search(cell)) for cell in row)
@@ -120,9 +121,12 @@ class _Head:
         return filled(rows[later]) > filled(rows[earlier]) and (names > 0 or not is_known)
 
     def _can_be_header(self, n: int) -> bool:
+        return self._is_unlike_data(n) and not any(map(is_date, self._rows[n]))
+
+    def _is_unlike_data(self, n: int) -> bool:
         row, below = self._rows[n], self._below(n)
         cells = list(filter(None, row))
-        if any(map(is_date, cells)) or not (below or len(self._rows) == 1 or self._is_named(n)):
+        if not (below or len(self._rows) == 1 or self._is_named(n)):
             return False
         pairs = list(zip(row, below[0] if below else [], strict=False))
         if any(self._is_name(cell) and _DIGIT.search(under) for cell, under in pairs):

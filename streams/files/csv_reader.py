@@ -3,14 +3,14 @@
 import csv
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from operator import itemgetter
 
-import numpy as np
 import pyarrow as pa
 
 from ..errors import SourceError
 from .csv_layout import filled, find_layout
 from .limits import MAX_LINE
-from .table_reader import BATCH_CHARACTERS, Cells, Rows, TableReader
+from .table_reader import Cells, RowReader
 from .text_lines import TextLines
 
 _HEAD_LINES, _HEAD_CHARACTERS = 50, 1 << 20
@@ -19,7 +19,7 @@ _SPARK_CELL = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
 
-class CsvReader(TableReader):
+class CsvReader(RowReader):
     """A `TableReader` of delimited text, which detects the separator and the header.
 
     Without a header, the columns are column1, column2 and so on. A header that comes again, as in
@@ -41,38 +41,32 @@ class CsvReader(TableReader):
         )
         self._set_names([name or f"column{n}" for n, name in enumerate(self._header, 1)])
 
-    def batches(self, names: Sequence[str], size: int) -> Iterator[Rows]:
-        positions, width = [self.names.index(name) for name in names], len(self.names)
-        records = self._records()
-        while True:
-            numbers, kept, malformed, characters = [], [], {}, 0
-            for number, row in records:
-                if len(row) != width and (len(row) < width or filled(row[width:])):
-                    malformed[number] = (
-                        f"has {len(row)} cells, but there are {width} columns. Quote any value "
-                        f"that holds {self._separator!r}, or remove the row if it is not a record."
-                    )
-                else:
-                    numbers.append(number)
-                    kept.append([row[n] for n in positions])
-                    characters += sum(map(len, kept[-1]))
-                if len(numbers) + len(malformed) == size or characters > BATCH_CHARACTERS:
-                    break
-            if not (numbers or malformed):
-                return
-            cells = {
-                name: Cells.of(pa.array([row[n] for row in kept], pa.string()))
-                for n, name in enumerate(names)
-            }
-            yield Rows(self, np.array(numbers, np.int64), cells, malformed)
-
     def whole_rows(self, numbers: Container[int]) -> Iterator[tuple[int, object]]:
-        for number, row in self._records():
+        for number, row in self._rows():
             if number in numbers:
                 fits = len(row) == len(self.names)
                 yield number, dict(zip(self.names, row, strict=True)) if fits else row
 
-    def _records(self) -> Iterator[tuple[int, list[str]]]:
+    def _picker(self, names: Sequence[str]) -> Callable[[list[str]], Sequence[str]]:
+        first, *rest = map(self.names.index, names)
+        return itemgetter(first, *rest) if rest else itemgetter(slice(first, first + 1))
+
+    def _cells(self, values: Sequence[str]) -> Cells:
+        return Cells.of(pa.array(values, pa.string()))
+
+    def _records(self) -> Iterator[tuple[int, list[str] | str]]:
+        width = len(self.names)
+        for number, row in self._rows():
+            if len(row) == width or (len(row) > width and not filled(row[width:])):
+                yield number, row
+            else:
+                problem = (
+                    f"has {len(row)} cells, but there are {width} columns. Quote any value that "
+                    f"holds {self._separator!r}, or remove the row if it is not a record."
+                )
+                yield number, problem
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
         # Strict, or a quote that is never closed would swallow the rows after it.
         lines = _standard_lines(self._lines, self._separator)
         reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=True)

@@ -1,12 +1,11 @@
 """Reads the formats whose rows are nested records, as messages are: JSON Lines and Avro."""
 
-from abc import abstractmethod
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from types import NoneType
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from ..errors import SourceError
@@ -15,12 +14,12 @@ from ..serde.json_records import parse_json
 from ..serde.paths import ABSENT, Path
 from ..serde.values.wrappers import as_text, unwrapped
 from .limits import require_few_columns
-from .table_reader import BATCH_CHARACTERS, Cells, Rows, TableReader
+from .table_reader import Cells, RowReader
 from .text_lines import TextLines
 from .unpacking import PlainFile
 
 
-class NestedReader(TableReader):
+class NestedReader(RowReader):
     """A `TableReader` of records. Any record may add a key, so the names take a full pass."""
 
     def __init__(self) -> None:
@@ -35,10 +34,6 @@ class NestedReader(TableReader):
             cause = f", row {number} {problem}" if type(problem) is str else " holds no fields."
             raise SourceError(f"{self.path}{cause}")
 
-    @abstractmethod
-    def _records(self) -> Iterator[tuple[int, dict[str, Any] | str]]:
-        """Each row's number, with its record or with what is wrong with it."""
-
     def has_path(self, name: str) -> bool:
         path = Path.of(name)
         related = any(
@@ -47,23 +42,12 @@ class NestedReader(TableReader):
         records = (record for _, record in self._records())
         return related and "+" not in name and any(path.find(r) is not ABSENT for r in records)
 
-    def batches(self, names: Sequence[str], size: int) -> Iterator[Rows]:
-        paths, records = list(map(Path.of, names)), self._records()
-        while True:
-            numbers, kept, malformed, characters = [], [], {}, 0
-            for number, record in records:
-                if isinstance(record, str):
-                    malformed[number] = record
-                else:
-                    numbers.append(number)
-                    kept.append([path.get(record) for path in paths])
-                    characters += sum(len(each) for each in kept[-1] if type(each) is str)
-                if len(numbers) + len(malformed) == size or characters > BATCH_CHARACTERS:
-                    break
-            if not (numbers or malformed):
-                return
-            cells = {name: cells_of([row[n] for row in kept]) for n, name in enumerate(names)}
-            yield Rows(self, np.array(numbers, np.int64), cells, malformed)
+    def _picker(self, names: Sequence[str]) -> Callable[[Any], Sequence[Any]]:
+        paths = list(map(Path.of, names))
+        return lambda record: [path.get(record) for path in paths]
+
+    def _cells(self, values: Sequence[Any]) -> Cells:
+        return cells_of(values)
 
     def whole_rows(self, numbers: Container[int]) -> Iterator[tuple[int, Any]]:
         return ((number, record) for number, record in self._records() if number in numbers)
@@ -109,16 +93,13 @@ class AvroReader(NestedReader):
             raise SourceError(f"{self.path} cannot be read as Avro: {error!r}.") from error
 
 
-def cells_of(values: list[Any]) -> Cells:
+def cells_of(values: Sequence[Any]) -> Cells:
     """Python values as cells. A list or an object is left for its field's parser to refuse."""
     values = [unwrapped(each) if type(each) is dict else each for each in values]
     kinds = set(map(type, values))
-    nested = tuple(n for n, each in enumerate(values) if type(each) in (list, dict))
-    cells = Cells.of(
-        pa.array(list(map(as_text, values)), pa.string()),
-        typed=kinds <= {int, float, Decimal, NoneType},
-    )
-    return Cells(cells.text, cells.typed, {n: values[n] for n in nested}, cells.written)
+    nested = {n: each for n, each in enumerate(values) if type(each) in (list, dict)}
+    text = pa.array(list(map(as_text, values)), pa.string())
+    return replace(Cells.of(text, typed=kinds <= {int, float, Decimal, NoneType}), nested=nested)
 
 
 def _leaves(record: dict[str, Any], prefix: str = "") -> Iterator[str]:

@@ -1,8 +1,10 @@
 """The interface that presents a table of any format as named columns of text."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
+from operator import length_hint
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,10 +17,9 @@ from ..errors import SourceError
 from ..records.categories import MISSING
 from ..serde.paths import JOINED_BY, plain
 
-BATCH_CHARACTERS = 16 << 20  # at which a batch of a text file ends, however few rows it has
-
 _MISSING = pa.array(sorted(MISSING))
 _BATCH_CELLS = 200_000
+_BATCH_CHARACTERS = 16 << 20  # at which a batch of a text file ends, however few rows it has
 
 
 def listed(names: Sequence[str], most: int = 30) -> str:
@@ -170,6 +171,40 @@ class TableReader(ABC):
         for rows in self.batches(distinct, _BATCH_CELLS // max(len(distinct), 5) + 1):
             cells = {name: _joined([rows[part] for part in each]) for name, each in parts.items()}
             yield replace(rows, cells=cells)
+
+
+class RowReader(TableReader):
+    """A `TableReader` of a format that is read a row at a time, and not by columns."""
+
+    @abstractmethod
+    def _records(self) -> Iterator[tuple[int, Any]]:
+        """Each row's number, with its contents or with a `str` that says what is wrong with it."""
+
+    @abstractmethod
+    def _picker(self, names: Sequence[str]) -> Callable[[Any], Sequence[Any]]:
+        """The function that takes some columns' values from a row."""
+
+    @abstractmethod
+    def _cells(self, values: Sequence[Any]) -> Cells:
+        """One column's values as cells."""
+
+    def batches(self, names: Sequence[str], size: int) -> Iterator[Rows]:
+        pick, records = self._picker(names), self._records()
+        while True:
+            numbers, kept, malformed, characters = [], [], {}, 0
+            for number, record in islice(records, size):
+                if type(record) is str:
+                    malformed[number] = record
+                    continue
+                numbers.append(number)
+                kept.append(values := pick(record))
+                if (characters := characters + sum(map(length_hint, values))) > _BATCH_CHARACTERS:
+                    break
+            if not (numbers or malformed):
+                return
+            columns = zip(*kept, strict=True) if kept else [()] * len(names)
+            cells = dict(zip(names, map(self._cells, columns), strict=True))
+            yield Rows(self, np.array(numbers, np.int64), cells, malformed)
 
 
 def _joined(parts: list[Cells]) -> Cells:

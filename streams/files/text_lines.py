@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from ..errors import SourceError
-from ..text import encoding_of
+from ..text import encoding_of_file
 from .limits import MAX_LINE
 from .unpacking import PlainFile
 
@@ -18,10 +18,7 @@ class TextLines:
 
     def __init__(self, source: PlainFile, encoding: str = "") -> None:
         self.path, self._file = source
-        with self._file.open("rb") as file:
-            blocks = iter(partial(file.read, 1 << 20), b"")
-            telling = (each for each in blocks if b"\0" in each or not each.isascii())
-            self._encoding = encoding or encoding_of(next(telling, b""))
+        self._encoding = encoding or encoding_of_file(self._file)
 
     def __iter__(self) -> Iterator[str]:
         try:

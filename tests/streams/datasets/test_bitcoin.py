@@ -18,6 +18,7 @@ ROWS = "6,2,4,1300000000.72836\n900,6,-10,1300000001\n6,2,1,1302400001.5"
         {NAME: ROWS.replace(",", ";").replace("\n", "\n;;;\n  \n").encode("utf-16")},
         {NAME: ROWS.replace("\n", ",\r") + ","},
         {NAME: ROWS.replace("1300000001\n", "1.300000001E+09\n")},
+        {NAME: "sep=;\n" + ROWS.replace(",", ";").replace(".", ",")},
         {f"{NAME}.gz": gzip.compress(ROWS.encode())},
     ],
 )
@@ -45,10 +46,11 @@ def test_every_row_is_read_once_and_its_rating_is_known_a_window_later(files, co
     ("text", "message"),
     [
         (ROWS.replace("-10", "bad"), "row 2: rating is 'bad'"),
-        (ROWS.replace(",", "|"), "not the columns source, target"),
+        (ROWS.replace(",", ":"), "and not source, target, rating, time"),
+        ("target,source,rating,time\n" + ROWS, "has the columns target, source"),
         (ROWS.replace("1.5", "1500"), "row 3: time is '1302400001500'"),
-        (ROWS + "\n1,2,3", "Expected 4 columns"),
-        ("", "first line is ''"),
+        (ROWS + "\n1,2,3", "row 4 has 3 cells, but there are 4 columns"),
+        ("", "does not begin with rows"),
     ],
 )
 def test_damaged_file_is_refused_with_the_place(files, text, message):

@@ -43,6 +43,12 @@ def test_edge_to_an_unknown_transaction_is_refused(files):
         open_source("elliptic")
 
 
+def test_feature_that_is_no_number_is_refused_with_its_place(files):
+    files("elliptic", FILES | {"elliptic_txs_features.csv": "10,1,0,\n11,1,0,1\n20,2,inf,1\n"})
+    with pytest.raises(SourceError, match="row 3: column3 is 'inf'"):
+        open_source("elliptic")
+
+
 def test_published_step_with_all_its_features(dataset, request):
     contents = {name: (dataset("elliptic-step30") / name).read_bytes() for name in FILES}
     request.getfixturevalue("files")("elliptic", contents)

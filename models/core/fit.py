@@ -17,6 +17,8 @@ from .state import ShardStates, State
 
 _SHUFFLE_BLOCK = 512  # windows, which bounds the memory that their states take
 _MANY_LABELS = 2_400  # in a window
+_WEIGHT_DECAY = 0.01
+_UNROLL = 2  # the windows through whose evolving weights gradients flow back
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,12 +69,12 @@ def fit(
     # A step on many labels is less noisy, and there are few such steps to be had.
     boost = float(np.clip(np.sqrt(labelled / steps / _MANY_LABELS), 1, 2))
     rate = settings.learning_rate * boost
-    optimiser = torch.optim.AdamW(weights, rate, weight_decay=settings.weight_decay, fused=True)
+    optimiser = torch.optim.AdamW(weights, rate, weight_decay=_WEIGHT_DECAY, fused=True)
 
     best, best_weights = Epoch(0, np.inf, -np.inf), {}
     for number in range(1, settings.epochs + 1):
         losses = []
-        for loss in _losses(network, train, settings.unroll):
+        for loss in _losses(network, train, _UNROLL):
             optimiser.zero_grad()
             # One divisor for all steps, or a label in a quiet window would weigh more.
             ((loss * steps + network.penalty(rare_labels)) / labelled).backward()

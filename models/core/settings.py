@@ -1,7 +1,7 @@
 """The settings of the models and their training. Importing this does not import torch."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from .targets import Targets
 
@@ -106,18 +106,12 @@ class FitSettings:
     """Training stops after this many epochs with no better validation result."""
     learning_rate: float = 0.002
     """AdamW's step size. It is up to doubled for windows with many labels."""
-    weight_decay: float = 0.01
-    """AdamW's weight decay."""
-    unroll: int = 2
-    """For how many windows gradients flow back through the evolving weights."""
 
     def __post_init__(self) -> None:
-        _require_positive(self, "epochs", "patience", "learning_rate", "unroll")
+        _require_positive(self, "epochs", "patience", "learning_rate")
         _ = self.targets
         if not 0 <= self.seed < 2**32:
             raise ValueError("seed must be between 0 and 2³² − 1")
-        if not 0 <= self.weight_decay < float("inf"):
-            raise ValueError("weight_decay must be 0 or more")
 
     @property
     def targets(self) -> Targets:
@@ -135,6 +129,10 @@ class FitSettings:
 class TreeSettings:
     """How XGBoost grows its trees."""
 
+    FEATURES_OF_A_TREE: ClassVar[float] = 1.0  # the share of features that it sees
+    FEATURES_OF_A_SPLIT: ClassVar[float] = 0.3  # the share of those that a split chooses from
+    MAX_LICIT: ClassVar[int] = 1_000_000_000  # of more licit rows, trees are grown on a sample
+
     rounds: int = 2_000
     """The most trees."""
     patience: int = 100
@@ -143,22 +141,13 @@ class TreeSettings:
     """The greatest depth of a tree."""
     learning_rate: float = 0.05
     """Each tree's share in the sum."""
-    row_share: float = 0.8
-    """The share of rows that a tree sees."""
-    feature_share: float = 0.3
-    """The share of features that a split chooses from."""
     least_weight: float = 1.0
     """The least sum of second derivatives in a leaf."""
-    tree_feature_share: float = 1.0
-    """The share of features that a whole tree sees. `feature_share` is a share of those."""
-    max_licit: int = 1_000_000_000
-    """Of more licit rows than this, the trees are grown on a sample."""
 
     def __post_init__(self) -> None:
         _require_positive(self, *(field.name for field in fields(TreeSettings)))
-        for name in ("learning_rate", "row_share", "feature_share", "tree_feature_share"):
-            if getattr(self, name) > 1:
-                raise ValueError(f"{name} must be at most 1")
+        if self.learning_rate > 1:
+            raise ValueError("learning_rate must be at most 1")
 
 
 def _require_positive(settings: object, *names: str) -> None:

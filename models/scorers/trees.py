@@ -17,6 +17,7 @@ from ..core.state import State
 from ..kernels.cpu.forest import Forest
 
 _CELLS_PER_BATCH = 1 << 24
+_ROWS_OF_A_TREE = 0.8  # the share of rows that it sees
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,10 @@ class TreeScorer:
         parameters = objective | {
             "max_depth": settings.depth,
             "eta": settings.learning_rate,
-            "subsample": settings.row_share,
-            "colsample_bynode": settings.feature_share,
+            "subsample": _ROWS_OF_A_TREE,
+            "colsample_bynode": settings.FEATURES_OF_A_SPLIT,
             "min_child_weight": settings.least_weight,
-            "colsample_bytree": settings.tree_feature_share,
+            "colsample_bytree": settings.FEATURES_OF_A_TREE,
             "seed": job.fit.seed,
         }
         with tempfile.TemporaryDirectory(prefix="deftstream-") as cache:
@@ -113,7 +114,7 @@ class _Batches(xgboost.DataIter):
         self._examples, self._job, self._licit_share = examples, job, 1.0
         if job.classes == 2:
             licit = sum(int((each.y == 0).sum()) for each in examples)
-            self._licit_share = job.trees.max_licit / max(licit, 1)
+            self._licit_share = job.trees.MAX_LICIT / max(licit, 1)
         self.reset()
 
     def reset(self) -> None:

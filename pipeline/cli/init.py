@@ -144,7 +144,7 @@ def _for_topics(home: "Home", hints: "Hints", force: bool) -> None:
     edges = {key: names for key, names in named.items() if names}
     edges = edges | {"normalise_ids": hints.normalise_ids}
     chosen = {"window": {"length": hints.window}, "stream": {"task": hints.task}, "edges": edges}
-    home.write_config(merge(chosen, {"labels": {"undated_in_history": False}}), replace=force)
+    home.write_config(merge(chosen), replace=force)
 
 
 def _for_dataset(home: "Home", name: str, hints: "Hints", force: bool) -> dict[str, Any]:

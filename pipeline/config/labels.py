@@ -19,8 +19,6 @@ class Labels:
     """How long frauds take to be reported. Younger windows do not count. 0: as the labels show."""
     unlabelled: Literal["unknown", "licit"] = "unknown"
     """A mature row with no label is "licit". With "unknown", only if the labels are a selection."""
-    undated_in_history: bool = True
-    """Whether a file's labels enter history, a window late, if it has no known_at and no delay."""
     message: LabelMapping = field(default_factory=LabelMapping)
     file: LabelFile = field(default_factory=LabelFile)
 
@@ -35,7 +33,7 @@ class Labels:
     @property
     def are_undated(self) -> bool:
         """Whether a file's labels on edges are marked `undated`, and so stay out of history."""
-        return not (self.undated_in_history or self.file.known_at) and self.file.delay == ""
+        return not self.file.known_at and self.file.delay == ""
 
     def delay_ticks(self, axis: TimeAxis) -> int | None:
         """The setting `file.delay` in ticks, or None if it is not set."""

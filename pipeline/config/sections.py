@@ -85,14 +85,12 @@ class Train(FitSettings):
 class Arrival(TreeSettings):
     """The trees that score a payment as it arrives, which are fitted beside the window's model."""
 
+    FEATURES_OF_A_TREE = 0.3
+    FEATURES_OF_A_SPLIT = 1.0
+    MAX_LICIT = 100_000
+
     depth: int = 4
     """The greatest depth of a tree."""
-    feature_share: float = 1.0
-    """The share of features that a split chooses from."""
-    tree_feature_share: float = 0.3
-    """The share of features that a whole tree sees. `feature_share` is a share of those."""
-    max_licit: int = 100_000
-    """Of more licit rows than this, the trees are grown on a sample."""
     enabled: bool = True
     """Whether new models get an arrival model. It needs the edge task and feature set 2."""
 

@@ -20,6 +20,9 @@ HISTORY = [
     "/history/features: was 'history', is 'v2'",
     "/history/label_horizon: was '60d', is '180d'",
 ]
+# These shaped new fits only, and are constants.
+TREES = ("row_share", "feature_share", "tree_feature_share", "max_licit")
+TRAIN = ["/train/weight_decay: gone", "/train/unroll: gone"]
 # The first release counted these in windows, so a stream of five-minute windows retrained on five
 # hours. "auto" is the same number on windows of a day or more and on steps, and else as many days.
 CHANGED_DEFAULTS = {
@@ -34,6 +37,8 @@ CHANGED_DEFAULTS = {
         "settings": [
             "/edges/message/time_unit: was 's', is 'auto'",  # which reads any past time as before
             *HISTORY,
+            *(f"/trees/{name}: gone" for name in TREES[:2]),
+            *TRAIN,
             "/drift/quiet: was 10, is 'auto'",
             "/retrain/follow_up_every: was 4, is 'auto'",
             "/retrain/follow_up_for: was 30, is 'auto'",
@@ -48,6 +53,8 @@ CHANGED_DEFAULTS = {
             "/kafka/compression: was '', is 'lz4'",
             "/edges/message/decimal: was '.', is 'auto'",
             *HISTORY,
+            *(f"/{trees}/{name}: gone" for trees in ("trees", "arrival") for name in TREES),
+            *TRAIN,
             "/serve/forward: gone",
         ],
     },

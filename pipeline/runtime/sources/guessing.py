@@ -329,7 +329,7 @@ class _WholeFile:
 
     def labels(self, config: Config) -> Settings:
         file, spec, survey = config.labels.file, config.spec, self._survey
-        settings: Settings = {"undated_in_history": False}
+        settings: Settings = {}
         if not survey.illicit:
             if config.stream.task != "link":
                 self.notes.append(

@@ -1,5 +1,6 @@
 import re
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -63,7 +64,7 @@ def test_written_example_of_an_aggregate_is_valid(chosen):
         ({"edges": {"message": {"timezone": "Mars/Olympus"}}}, "is no known zone"),
         ({"topics": {"scores": "deftstream.edges"}}, "a name of its own"),
         (STEPS | {"window": {"length": "1d"}}, "not a whole number of steps"),
-        ({"version": 2}, "format version 2"),
+        ({"version": 3}, "format version 3"),
     ],
 )
 def test_bad_setting_is_refused_by_name(settings, message):
@@ -125,3 +126,13 @@ def test_history_gets_its_memory_in_bytes(size, expected):
 def test_memory_that_is_no_size_or_too_little_is_refused(size):
     with pytest.raises(ConfigError, match='memory must be a size of at least 1MB, such as "4GB"'):
         config_of({"runtime": {"memory": size}})
+
+
+@pytest.mark.parametrize(("disk", "expected"), [("", "home/state"), ("~/ssd", "user/ssd")])
+def test_historys_folder_is_absolute_and_is_not_written_down(tmp_path, monkeypatch, disk, expected):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    (home := Home(Path("home"))).write_config({"runtime": {"disk": disk}})
+    assert home.config().history_config.folder == tmp_path / expected
+    assert str(tmp_path) not in home.config_file.read_text() + str(home.config().fingerprint)
+    assert Config().history_config.folder is None

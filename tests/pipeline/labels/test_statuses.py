@@ -156,7 +156,7 @@ def test_a_replay_keeps_labels_open_and_undated():
 
 
 @pytest.mark.parametrize("column", ["Labels", "has_cbk", "fraud_ind", "IsChargeback"])
-def test_undated_labels_count_but_stay_out_of_a_new_homes_history(cli, column):
+def test_undated_labels_count_but_stay_out_of_history(cli, column):
     def read():
         _, source, config = open_with_source(cli.home, "payments.csv", {})
         return labels_of(source, config)
@@ -167,8 +167,6 @@ def test_undated_labels_count_but_stay_out_of_a_new_homes_history(cli, column):
 
     config = cli.home / "deftstream.toml"
     assert tomllib.loads(config.read_text())["labels"]["file"]["label"] == column
-    config.write_text(config.read_text().replace("\nundated_in_history = false", ""))
-    assert read() == (1, [1, *[0] * 99])
 
     cli.json("init", "payments.csv", "--label-delay", "2d", "--force")
     assert read() == (1, [1, *[0] * 99])

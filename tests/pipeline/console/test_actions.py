@@ -177,10 +177,10 @@ def test_edges_that_share_an_id_show_their_own_labels(open_console, recording, e
     point = replace(eager_model.detector.operating_point, threshold=0.0)
     model = replace(eager_model, detector=replace(eager_model.detector, operating_point=point))
     day = config_for(recording).spec.start
-    edges = [("x", "a", "b", day(20), 1.0), ("x", "a", "b", day(100), 2.0)]
-    reused = recording_of(edges, [("edge", "x", 1, day(90))])
+    edges = [("x", "a", "b", day(20), 1.0), ("x", "a", "b", day(220), 2.0)]
+    reused = recording_of(edges, [("edge", "x", 1, day(210))])
     console = open_console(replace(reused, preset=recording.preset), model)
-    old, new = (console.get("/alert", id="x", window=window) for window in (20, 100))
+    old, new = (console.get("/alert", id="x", window=window) for window in (20, 220))
     assert "a label said fraud" in old and ">open<" not in old
     assert "a label said" not in new and ">open<" in new
     page = console.post("/alert/verdict?id=x&window=20", verdict="not_fraud").text

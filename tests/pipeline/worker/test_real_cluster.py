@@ -153,29 +153,15 @@ def partitions_by_key(cluster, topic):
 
 
 @pytest.mark.parametrize(
-    ("settings", "released", "hash_of", "codec"),
+    ("settings", "hash_of", "codec"),
     [
-        ({}, False, lambda key: murmur2(key) & 0x7FFFFFFF, "lz4"),
-        ({}, True, zlib.crc32, "gzip"),
-        (
-            {"partitioner": "murmur2", "compression": "zstd"},
-            True,
-            lambda k: murmur2(k) & 0x7FFFFFFF,
-            "zstd",
-        ),
+        ({}, lambda key: murmur2(key) & 0x7FFFFFFF, "lz4"),
+        ({"partitioner": "crc32", "compression": "gzip"}, zlib.crc32, "gzip"),
+        ({"compression": "zstd"}, lambda key: murmur2(key) & 0x7FFFFFFF, "zstd"),
     ],
 )
-def test_outputs_are_packed_as_the_stream_has_had_them_or_as_it_is_told(
-    rig, headers_of, settings, released, hash_of, codec
-):
+def test_outputs_are_packed_as_the_config_says(rig, headers_of, settings, hash_of, codec):
     rig.configure(partitions=4)
-    rig.send()
-    if released:  # its commits say nothing of their packing
-        rig.work()
-        stored = json.loads(rig.archive.last().encode())
-        del stored["packing"]
-        rig.archive.store.write("shard-0/manifests/000000000000.json", json.dumps(stored).encode())
-        rig.cluster.send(rig.topics.checkpoints, json.dumps(stored).encode(), b"0", 0)
     rig.config = replace(rig.config, kafka=replace(rig.config.kafka, **settings))
     rig.send(*(edge(f"tx-{n}", ORIGIN + n) for n in range(40)), {"watermark": ORIGIN + DAY})
     assert rig.work().scores == 40

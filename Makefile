@@ -6,13 +6,15 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --no-compile --constraint constraints.txt
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 
-.PHONY: demo test warm chaos lint format schemas constraints
+.PHONY: demo test suite warm chaos lint format schemas constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/deftstream demo
 
 test: $(VENV)/.installed-dev
-	$(MAKE) --no-print-directory --jobs 2 lint warm
+	$(MAKE) --no-print-directory --jobs 2 lint suite
+
+suite: warm
 	@# Four even on two cores, since many tests wait on a broker. The long files come first.
 	$(PYTEST) --numprocesses 4 --dist loadfile --no-loadscope-reorder
 

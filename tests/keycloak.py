@@ -1,15 +1,19 @@
 """A real OpenID Connect provider, Keycloak. Run as a module, this downloads it."""
 
+import hashlib
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import tarfile
+import tempfile
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.request import urlopen
 
-import httpx
-
+from deftstream.streams.downloads import cache_folder
 from deftstream.streams.local_kafka import jars
 from deftstream.streams.local_kafka.java import find_java
 from tests.chaos.workers import wait_for
@@ -52,18 +56,35 @@ def _realm():
     }
 
 
-@contextmanager
+def _installed(bundle):
+    """An installation in the cache that has run once: a first start takes four times as long."""
+    realm = json.dumps(_realm())
+    digest = hashlib.sha256(realm.encode()).hexdigest()[:8]
+    if not (installed := cache_folder() / f"keycloak-{VERSION}-{digest}").exists():
+        with tempfile.TemporaryDirectory(dir=installed.parent) as scratch:
+            with tarfile.open(bundle) as files:
+                files.extractall(scratch, filter="data")
+            home = Path(scratch, f"keycloak-{VERSION}")
+            (home / "data/import").mkdir(parents=True)
+            (home / "data/import/bank.json").write_text(realm)
+            with _started(home, "--import-realm", stop=signal.SIGTERM):  # which saves its database
+                pass
+            home.rename(installed)
+    return installed
+
+
 def running(bundle, folder):
-    """Yields the issuer's URL."""
-    with tarfile.open(bundle) as files:
-        files.extractall(folder, filter="data")
-    home, log = folder / f"keycloak-{VERSION}", folder / "log"
-    (home / "data/import").mkdir(parents=True)
-    (home / "data/import/bank.json").write_text(json.dumps(_realm()))
+    """A context that gives the issuer's URL."""
+    return _started(shutil.copytree(_installed(bundle), folder / "keycloak"))
+
+
+@contextmanager
+def _started(home, *options, stop=signal.SIGKILL):
+    log = home / "log"
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     issuer = f"http://127.0.0.1:{port}/realms/bank"
-    command = [home / "bin/kc.sh", "start-dev", "--import-realm", "--http-host=127.0.0.1"]
+    command = [home / "bin/kc.sh", "start-dev", *options, "--http-host=127.0.0.1"]
     environment = os.environ | {"JAVA": find_java(), "JAVA_OPTS": "-Xmx512m"}
     with log.open("wb") as out:
         process = subprocess.Popen(
@@ -76,15 +97,15 @@ def running(bundle, folder):
 
     def answers():
         assert process.poll() is None, log.read_text()
-        with suppress(httpx.HTTPError):
-            return httpx.get(issuer, timeout=60).is_success
+        with suppress(OSError), urlopen(issuer, timeout=60):
+            return True
 
     try:
         wait_for(answers, log.read_text, 480, every_s=0.5)
         yield issuer
     finally:
         with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+            os.killpg(process.pid, stop)
         process.wait()
 
 

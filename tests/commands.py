@@ -4,14 +4,20 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cache
+
+import typer.main
 
 from deftstream.pipeline.cli import main
+from deftstream.streams.datasets.catalog import DATASETS
 
 QUICK = {
     "DEFTSTREAM_TRAIN__EPOCHS": "2",
     "DEFTSTREAM_MODEL__HIDDEN": "8",
     "DEFTSTREAM_ARRIVAL__ROUNDS": "30",
 }
+# What each command would otherwise make again.
+_simulated, _get_command = cache(DATASETS["simulated"]), cache(typer.main.get_command)
 
 
 @dataclass
@@ -24,6 +30,8 @@ class Result:
 class Cli:
     def __init__(self, home, capfd, monkeypatch):
         self.home, self._capfd, self._monkeypatch = home, capfd, monkeypatch
+        monkeypatch.setitem(DATASETS, "simulated", _simulated)
+        monkeypatch.setattr(typer.main, "get_command", _get_command)
 
     def run(self, *arguments):
         self._monkeypatch.setattr(sys, "argv", ["deftstream", *self._arguments(arguments)])

@@ -181,24 +181,26 @@ def eager_model(recording, model):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def mlflow_migrates_once():
+def mlflow_migrates_once(shared):
     """MLflow takes seconds to make a database. Each after the first is a copy of its empty one."""
     if "mlflow.tracking" not in sys.modules:  # no test that was collected uses it
         yield
         return
     from mlflow.store.db import utils
 
-    empty, initialise = (
-        sqlite3.connect(":memory:", check_same_thread=False),
-        utils._initialize_tables,
-    )
+    initialise = utils._initialize_tables
+
+    def copy(source, target):
+        with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+            old.backup(new)
 
     def initialise_or_copy(engine):
-        if not (is_made := empty.execute("SELECT * FROM sqlite_master").fetchone()):
-            initialise(engine)
-        with closing(sqlite3.connect(engine.url.database)) as database:
-            source, target = (empty, database) if is_made else (database, empty)
-            source.backup(target)
+        with shared("shared-mlflow.db") as empty:
+            if empty.exists():
+                copy(empty, engine.url.database)
+            else:
+                initialise(engine)
+                copy(engine.url.database, empty)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(utils, "_initialize_tables", initialise_or_copy)

@@ -22,19 +22,22 @@ _FORKS.set_forkserver_preload(
         "deftstream.pipeline.worker.run",
         "mlflow.store.model_registry.sqlalchemy_store",
         "mlflow.store.tracking.sqlalchemy_store",
-        *(["tests.chaos.warm"] if "--chaos" in sys.argv else []),
+        "tests.chaos.warm",
     ]
 )
 
 
 def wait_for(condition, what, timeout_s=90, every_s=0.005):
+    """A costly condition is asked less often, so that it leaves the CPU to what it waits for."""
     deadline = time.monotonic() + timeout_s
-    while not (result := condition()):
+    while True:
+        began = time.thread_time()
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, (
             f"gave up waiting for {what() if callable(what) else what}"
         )
-        time.sleep(every_s)
-    return result
+        time.sleep(max(every_s, min(10 * (time.thread_time() - began), 0.5)))
 
 
 class Worker:

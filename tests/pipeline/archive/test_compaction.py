@@ -22,14 +22,9 @@ from deftstream.pipeline.config.home import Home
 from deftstream.pipeline.erasure import forgetting
 from deftstream.pipeline.explain.lookup import find_score
 from deftstream.pipeline.runtime import snapshots
-from deftstream.pipeline.runtime.checkpointing import CheckpointedEngine
-from deftstream.pipeline.runtime.pending_commit import PendingCommit
 from deftstream.pipeline.runtime.recovery import ArchiveReplay
-from deftstream.pipeline.scoring.active_models import ServedModel
 from deftstream.streams.errors import ConfigError, StorageError
-from deftstream.streams.windowing.intake import Progress
-from deftstream.streams.windowing.windower import Windower
-from tests.pipeline.runtime.steps import differences
+from tests.pipeline.runtime.steps import differences, write
 from tests.support import config_for, fit, reloaded
 
 COMMITS = 41
@@ -57,25 +52,12 @@ def model(recording, config):
     return reloaded(fit(recording, config), config)
 
 
-def write(archive, config, model, recording, windows, *, compacting=False):
-    """One commit for each window."""
-    writer, windower = (
-        CheckpointedEngine(archive, config, ServedModel(model)),
-        Windower(config.spec),
-    )
-    if last := archive.last():
-        writer.resume(last, windower)
-    for window in list(recording.windows(config.spec))[windows]:
-        step = PendingCommit([writer.engine.step(window)]), Progress({}, window.index + 1), windower
-        writer.commit(*step) if compacting else archive.publish(writer.stage(*step))
-
-
 @pytest.fixture(scope="module")
 def unmerged(config, model, recording, tmp_path_factory):
     archive = Archive(str(tmp_path_factory.mktemp("unmerged")), config.axis)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(snapshots, "SNAPSHOT_EVERY_STEPS", 5)
-        write(archive, config, model, recording, slice(COMMITS))
+        write(archive, config, model, recording, range(COMMITS))
     return archive
 
 
@@ -194,7 +176,7 @@ def test_a_manifest_that_is_still_empty_is_not_there_yet(archive):
 def test_retention_removes_whole_segments_and_no_more(config, model, recording, tmp_path):
     config = short_windows(recording, storage={"retention": "12d"})
     archive = Archive(str(tmp_path), config.axis)
-    write(archive, config, model, recording, slice(None), compacting=True)
+    write(archive, config, model, recording, range(60), compacting=True)
     last, segments = archive.last(), archive.segments.listed(whole=False)
     assert segments and 0 < last.start <= min(segments[0].start, archive.unmerged()[0])
     assert min(query(archive, "FROM windows")["window"].to_pylist()) >= last.base.first_open
@@ -242,7 +224,7 @@ def test_a_backup_follows_the_archive_and_copies_only_what_is_new(
     archive.store.write("trainer/agenda.json", b"{}")
     assert back_up(archive, place).commits == {0: COMMITS - 1}
     assert back_up(archive, place).copied_files == 0
-    write(archive, config, model, recording, slice(COMMITS, COMMITS + 4), compacting=True)
+    write(archive, config, model, recording, range(COMMITS, COMMITS + 4), compacting=True)
     report = back_up(archive, place)
     assert 0 < report.copied_files < report.files
     assert files(saved) == ["backup.json", *files(archive)] and contents(saved) == contents(archive)

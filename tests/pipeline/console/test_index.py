@@ -23,7 +23,7 @@ from deftstream.pipeline.console.index import Index
 from deftstream.pipeline.features.formatting import number
 from deftstream.streams.errors import StorageError
 from deftstream.streams.records.columns import FeatureNames
-from tests.pipeline.runtime.steps import fill
+from tests.pipeline.runtime.steps import write
 from tests.support import by_account, config_for, fit
 
 
@@ -53,7 +53,7 @@ def test_it_holds_what_the_archive_holds_as_commits_come_and_expire(
         "SELECT id, label FROM {} WHERE label IS NOT NULL ORDER BY id",
     )
     for windows in (range(11), range(11, 20)):
-        last = fill(context.archive, context.config, eager_model, recording, windows)
+        last = write(context.archive, context.config, eager_model, recording, windows)
         wait_for(lambda last=last: context.index.last.get(0) == last)
         for sql in (
             "SELECT id, reasons FROM alerts ORDER BY id",
@@ -77,7 +77,7 @@ def test_it_says_when_it_is_stale_and_goes_on_once_that_is_mended(
 ):
     console = open_console(recording)
     context = console.context
-    fill(context.archive, context.config, None, recording, range(2))
+    write(context.archive, context.config, None, recording, range(2))
     wait_for(lambda: "2 windows wait for a first model" in console.get("/"))
     (
         manifest := Path(context.archive.store.locate("shard-0/manifests/000000000002.json"))
@@ -95,7 +95,7 @@ def test_it_goes_back_with_an_archive_that_is_restored(
     context, folder = console.context, console.context.archive.store.root
 
     def go_on(windows):
-        fill(context.archive, context.config, eager_model, recording, windows)
+        write(context.archive, context.config, eager_model, recording, windows)
         context.index.refresh()
         assert indexed(console, sql) == query(context.archive, sql).to_pylist() != []
 

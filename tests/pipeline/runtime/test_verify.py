@@ -7,7 +7,7 @@ import pytest
 
 from deftstream.pipeline.runtime.verify import Verifier
 from deftstream.streams.errors import ConfigError, StorageError
-from tests.pipeline.runtime.steps import fill
+from tests.pipeline.runtime.steps import write
 from tests.support import config_for
 
 EVERY = range(1_000)
@@ -32,12 +32,12 @@ def edit(file, column, change):
 
 @pytest.fixture
 def causes(archive, config, model, recording):
-    fill(archive, config, model, recording, range(5))
+    write(archive, config, model, recording, range(5))
     return lambda: {d.window: d.cause for d in verify(archive, config, lambda _: model).differences}
 
 
 def test_untouched_archive_verifies_under_another_size_limit(archive, config, model, recording):
-    fill(archive, config_for(recording, window={"max_edges": 100}), model, recording, range(5))
+    write(archive, config_for(recording, window={"max_edges": 100}), model, recording, range(5))
     verdict = verify(archive, config, lambda _: model)
     assert (verdict.windows, verdict.scores, verdict.differences) == (5, 1_500, [])
     assert verify(archive, config, lambda _: model, range(2, 4)).windows == 2
@@ -94,7 +94,7 @@ def test_model_that_is_gone_or_replaced_is_named(archive, config, model, causes)
 def test_alerts_that_are_not_those_of_the_scores_name_their_window(
     archive, config, model, recording
 ):
-    fill(archive, config, model, recording, range(10))
+    write(archive, config, model, recording, range(10))
     edit(file_of(archive, 9, "alerts"), "dst", pc.utf8_upper)
     [found] = verify(archive, config, lambda _: model).differences
     assert (found.window, found.cause) == (9, "Its alerts are not those of its scores.")

@@ -1,4 +1,4 @@
-"""A stream with a daily and a weekly rhythm, on windows of an hour and of five minutes."""
+"""A stream with a daily and a weekly rhythm, on windows from three hours to five minutes."""
 
 from dataclasses import replace
 
@@ -36,7 +36,9 @@ def with_rhythms(recording):
     return replace(recording, edges=edges, labels=labels)
 
 
-@pytest.fixture(scope="module", params=["1h", pytest.param("5m", marks=pytest.mark.long)])
+@pytest.fixture(
+    scope="module", params=["3h", *(pytest.param(n, marks=pytest.mark.long) for n in ("1h", "5m"))]
+)
 def streamed(request, tmp_path_factory, mlflow_uri):
     """Returns the home, the config, the archive and the first model."""
     world = with_rhythms(Simulation(days=2 * CHANGE, edges_per_day=6_000).record())

@@ -1,5 +1,6 @@
 """Fixtures for headless Chromium. Each test leaves screenshots in its temporary folder."""
 
+import shutil
 import threading
 from contextlib import ExitStack, contextmanager
 
@@ -17,8 +18,10 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser(program):
+    """The headless shell takes a third of the CPU time that the whole browser does."""
+    path = shutil.which("chromium-headless-shell") or program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
+        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu"])
 
 
 @contextmanager
@@ -59,7 +62,8 @@ def look(tmp_path):
         expect(page.locator("[aria-busy=true]")).to_have_count(0)
         expect(page.get_by_role("alert")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        page.screenshot(path=tmp_path / f"{name}.png", full_page=True)
+        top = {"x": 0, "y": 0, "width": 3_000, "height": 3_000}  # a large case's page takes seconds
+        page.screenshot(path=tmp_path / f"{name}.png", full_page=True, clip=top)
         return page.locator("main").inner_text()
 
     return look

@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from urllib.request import urlopen
 
+import msgspec
 import pytest
 from mlflow import MlflowClient
 
@@ -25,8 +26,9 @@ def server(tmp_path):
         port = free.getsockname()[1]
     uri, folder = f"http://127.0.0.1:{port}", tmp_path / "server"
     folder.mkdir()
+    MlflowClient(store := f"sqlite:///{folder}/mlflow.db")  # which is quicker here than there
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
-    command += ["--workers", "1", "--backend-store-uri", f"sqlite:///{folder}/mlflow.db"]
+    command += ["--workers", "1", "--backend-store-uri", store]
     environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(
@@ -62,7 +64,8 @@ def test_worker_follows_refuses_rolls_back_and_outlives_the_server(
         register(registry, model)
     [damaged, *_] = sorted(folder.glob("**/deft.safetensors"), key=os.path.getmtime, reverse=True)
     damaged.write_bytes(damaged.read_bytes()[:-1] + b"?")
-    card = type(model.metadata)(model.metadata.fingerprint | {"window.length": "1s"}, (0, 1), {})
+    fingerprint = model.metadata.fingerprint | {"window.length": "1s"}
+    card = msgspec.structs.replace(model.metadata, fingerprint=fingerprint)
     assert register(registry, type(model)(model.detector, card)) == "4"
 
     def move(alias, version):

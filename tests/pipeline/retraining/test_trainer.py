@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 from mlflow import MlflowClient
@@ -109,7 +110,9 @@ def test_gate_refuses_shuffled_labels_even_against_a_champion_that_has_failed(
             assert not result.passed
             assert (result.champion_pr_auc or 0) < 0.2
 
-    fitted_on_all = replace(model, metadata=type(model.metadata)({}, (0, 49), {}))
+    fitted_on_all = replace(
+        model, metadata=msgspec.structs.replace(model.metadata, windows=(0, 49))
+    )
     with pytest.raises(TooFewLabels, match="from window 49 on"):
         run_gate(dataset, fitted_on_all, model, loop.config)
 

@@ -4,6 +4,7 @@ import socket
 from dataclasses import replace
 from itertools import count
 
+import msgspec
 import pytest
 from mlflow import MlflowClient
 
@@ -58,7 +59,8 @@ def set_champion(site, model):
 @pytest.fixture
 def unusable(model):
     """Champions that cannot decide, by the words that say why."""
-    card = type(model.metadata)(model.metadata.fingerprint | {"window.length": "1s"}, (0, 1), {})
+    fingerprint = model.metadata.fingerprint | {"window.length": "1s"}
+    card = msgspec.structs.replace(model.metadata, fingerprint=fingerprint)
     return {
         "has no arrival model": replace(model, arrival=None),
         "window.length was 1s": replace(model, metadata=card),

@@ -57,7 +57,7 @@ def _realm():
 
 
 def _installed(bundle):
-    """An installation in the cache that has run once: a first start takes four times as long."""
+    """An installation in the cache that has run once: a first start takes twice as long."""
     realm = json.dumps(_realm())
     digest = hashlib.sha256(realm.encode()).hexdigest()[:8]
     if not (installed := cache_folder() / f"keycloak-{VERSION}-{digest}").exists():

@@ -66,7 +66,8 @@ def traces(folder, id):
             words = [c.drop_null().to_numpy() for c in flat if c.type in (pa.int64(), pa.uint64())]
             has_it = any((each.view(np.uint64) == key).any() for each in words)
         else:
-            has_it = repr(id) in str(table.to_pylist()) or f'"{id}"' in str(table.to_pylist())
+            text = str([c.to_pylist() for c in table.columns if not pa.types.is_primitive(c.type)])
+            has_it = repr(id) in text or f'"{id}"' in text
         found += [file.name] * has_it
     return found
 

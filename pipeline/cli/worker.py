@@ -74,8 +74,8 @@ def worker(
         from ..worker.run import run_worker, stop_on_signals
         from ..worker.tuning import tuned_interpreter
 
-        if migrate(home, take_over=True):
-            config = home.config()
+        migrate(home, take_over=True)
+        config = home.config()  # to which this or another process's migration may have added
 
         async def serve(active_models: "ActiveModels") -> "Totals":
             return await run_worker(

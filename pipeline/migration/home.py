@@ -54,8 +54,9 @@ def migrate(home: Home, *, take_over: bool = False, thorough: bool = False) -> i
             "using it. Stop that worker, or start an upgraded one, which migrates the archive."
         )
     replaced = _migrate_config(home, lasts)  # first, since it takes `packing` from the manifests
-    if due:
+    if lasts:
         log.info("Migrating the archive at %s to format 2", archive)
+    if due:
         replaced += migrate_archive(archive, config)
     return replaced
 
@@ -77,8 +78,12 @@ def _settings(home: Home) -> Settings:
 
 
 def _migrate_config(home: Home, lasts: dict[str, bytes]) -> bool:
-    """Rewrite the config file if it needs that, and say whether it was. One that is read-only,
-    or missing, does as it is unless the stream's outputs would be packed in another way.
+    """Rewrite the config file if it needs that, and say whether it was rewritten.
+
+    A read-only or missing file may stay so, unless outputs would then be packed in another way.
+
+    Args:
+        lasts: The shards' last manifests of format 1, which say how outputs have been packed.
     """
     settings, file = _settings(home), home.config_file
     packing = {
@@ -90,9 +95,7 @@ def _migrate_config(home: Home, lasts: dict[str, bytes]) -> bool:
     changes = changes_to(settings) | packing
     if not (packing or (changes and file.exists())):
         return False
-    if dropped := [
-        key for key, value in changes.items() if value is None and value_at(settings, key)
-    ]:
+    if dropped := [key for key, new in changes.items() if new is None and value_at(settings, key)]:
         log.warning("Format 2 has no %s. See CHANGELOG.md.", ", ".join(dropped))
     try:
         _rewrite(home, changes)
@@ -110,7 +113,7 @@ def _migrate_config(home: Home, lasts: dict[str, bytes]) -> bool:
 
 
 def _rewrite(home: Home, changes: Changes) -> None:
-    """Replace the config file whole, with its comments and its permissions."""
+    """Replace the config file whole, with its comments, its owner and its permissions."""
     document, file = tomlkit.parse(home.saved()[1]), home.config_file.resolve()
     apply_changes(changes, document)
     draft = file.with_name(f"{file.name}.{uuid.uuid4().hex}.draft")
@@ -122,6 +125,8 @@ def _rewrite(home: Home, changes: Changes) -> None:
         if file.exists():
             file.open("a").close()  # a read-only file could be replaced, but is not meant to be
             shutil.copymode(file, draft)
+            if (old := file.stat()).st_uid != draft.stat().st_uid:  # as under sudo
+                os.chown(draft, old.st_uid, old.st_gid)
         draft.replace(file)
     finally:
         with suppress(OSError):

@@ -41,9 +41,8 @@ def changes_to(settings: Mapping[str, Any]) -> Changes:
     if value_at(settings, "history.label_horizon") is None:
         changes["history.label_horizon"] = 60 if stepped else "60d"
     if _has_undated_labels(settings):  # which entered history one window after their edges
-        changes["labels.file.delay"] = value_at(settings, "window.length") or (
-            1 if stepped else "1d"
-        )
+        length = value_at(settings, "window.length") or (1 if stepped else "1d")
+        changes["labels.file.delay"] = length
     if stepped:  # the environment may have said so, and a file must be valid without it
         changes["edges.message.time_unit"] = "step"
     return changes

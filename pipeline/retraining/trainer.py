@@ -17,6 +17,7 @@ from ..labels.maturity import Maturity
 from ..registry.registry import CHALLENGER, CHAMPION, Registry, Version
 from .job import JobResult, JobRunner
 from .monitoring.label_settings import as_labels_show
+from .monitoring.late_labels import count_late_labels
 from .monitoring.monitor import Monitor
 from .scheduler import Attempt, SchedulerState
 from .shadow import challenger_under_test, conclude_shadow_test
@@ -102,6 +103,8 @@ class Trainer:
         config, self._labels_read_at = as_labels_show(self._archive, self._runner.config), day
         if config.labels != self._config.labels:
             self._config, self._monitors = config, {}
+        if warning := count_late_labels(self._archive, config, config.periods.day).warning:
+            log.warning("%s", warning)
 
     def _monitor_shards(self) -> None:
         state, before = self.state, dict(self.state.next_windows)

@@ -9,6 +9,7 @@ from ...archive.archive import Archive
 from ...config.config import Config
 from .label_settings import as_labels_show
 from .labelled_scores import LabelledScores, MatureWindows, scored_windows
+from .late_labels import LateLabels, count_late_labels
 
 # By model version and whether it scored in shadow, and then by window.
 ScoresByModel = dict[tuple[str, bool], dict[int, LabelledScores]]
@@ -62,12 +63,14 @@ class QualityReport:
     Attributes:
         presumed_licit: Whether the rows that nobody has labelled count as licit.
         mature_after: How old a window must be to count, as it is set or as the labels show it.
+        late_labels: Those that have lately come too late to enter history.
     """
 
     models: list[Quality]
     windows: list[Quality]
     presumed_licit: bool
     mature_after: str | int
+    late_labels: LateLabels
 
 
 def read_mature_scores(
@@ -100,7 +103,8 @@ def measure(archive: Archive, config: Config, count: int | None = None) -> Quali
     """
     config = as_labels_show(archive, config)
     periods, labels = config.periods, config.labels
-    report = QualityReport([], [], labels.presumes_licit, labels.mature_after)
+    late = count_late_labels(archive, config, count or periods.recent)
+    report = QualityReport([], [], labels.presumes_licit, labels.mature_after, late)
     scores = read_mature_scores(
         archive, config, count or periods.recent, pool_every=1 if count else periods.day
     )

@@ -69,8 +69,10 @@ class FeatureSetV2(FeatureSet):
             snapshot = snapshot_of(context, nodes, {})
         else:
             between = self._walks(context)
-            snapshot = snapshot_of(context, nodes, self._edge_columns(context, between))
-            snapshot = replace(snapshot, walks=walks.powers(between)[context.graph.pair])
+            edges, powers = self._edge_columns(context, between), walks.powers(between)
+            del between  # before the columns are copied, which is a window's peak of memory
+            snapshot = snapshot_of(context, nodes, edges)
+            snapshot = replace(snapshot, walks=powers[context.graph.pair])
         return replace(snapshot, context_slot=known.context_slot, context_attr=known.context_attr)
 
     def _end(self, context: WindowContext) -> int:

@@ -64,6 +64,7 @@ class MemoryTables(NamedTuple):
         self, memory: Neighbourhood, events: Events, window: int, *, changed_only: bool = True
     ) -> None:
         """Write back the records that the events have changed, as of a window."""
+        memory = memory.changeable() if changed_only else memory
         tables = zip(self, memory[1:], strict=False)
         handles = tuple(table.handle(len(records)) for table, records in tables)
         _store(handles, memory, *events, window, _READ if changed_only else _CHANGED)

@@ -101,6 +101,10 @@ class Neighbourhood(NamedTuple):
     receipts: Records
     link_users: Records
 
+    def changeable(self) -> "Neighbourhood":
+        """The same without the neighbours' lists, which no event changes."""
+        return self._replace(counterparties=self.counterparties[: 2 * len(self.receipts)])
+
     def copy(self) -> "Neighbourhood":
         return Neighbourhood(self.keys, *map(copy_of, self[1:]))
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..component import Transaction
 from ..keys import Keys
 from ..numbering import find
-from ..record_table import Records
+from ..record_table import Records, as_words, copy_of
 from ..window_graph import Selection, WindowGraph
 from . import timeline, walks
 from .forgetting import forget
@@ -57,7 +57,10 @@ class MemoryView:
     """The memory around a window's accounts as it was before the window, with the window's events.
 
     Attributes:
-        before: The records. The graph's nodes are numbered first, in its order.
+        before: The records that the events may change. The graph's nodes are numbered first, in
+            its order. It lacks their neighbours' lists, which are many, and the same `at_close`.
+        at_close: The window taken in without the labels on its own edges, which no score of it
+            may see.
         account_labels: The records of the labels on the accounts that have lists, by number.
         day: The ticks in a day, or 1 on a stream of steps.
         second: The same for a second.
@@ -65,6 +68,7 @@ class MemoryView:
 
     payments: Payments
     before: Neighbourhood
+    at_close: Outcome
     events: Events
     account_labels: Records
     day: int
@@ -74,34 +78,32 @@ class MemoryView:
     def gather(cls, tables: MemoryTables, payments: Payments, day: int, second: int) -> Self:
         """Look up all that the payments and their graph's labels need: at most two hops."""
         graph, (events, links) = payments.graph, payments.events()
-        before = tables.gather(graph.keys, events, links)
-        listed = before.keys[: len(before.counterparties) // 2]
+        memory = tables.gather(graph.keys, events, links)
+        before = memory.changeable().copy()
+        measures = Measures.blank(*payments.links.shape, in_full=False)
+        timeline.run(memory, events, measures, day, second, own_labels=False)
+        listed = memory.keys[: len(memory.counterparties) // 2]
         account_labels = tables.account_labels.get(listed)
         if len(graph.labels.accounts):
             changed = find(listed, graph.labels.accounts)
             is_listed = changed >= 0
             account_labels["label"][changed[is_listed]] = graph.labels.account_labels[is_listed]
-        return cls(payments, before, events, account_labels, day, second)
+        return cls(payments, before, Outcome(memory, measures), events, account_labels, day, second)
 
     @property
     def keys(self) -> Keys:
         """The key of each numbered account."""
         return self.before.keys
 
-    @cached_property
-    def at_close(self) -> Outcome:
-        """The window taken in without the labels on its own edges, which no score of it may see."""
-        return self._run(own_labels=False, in_full=False)
-
     def after(self) -> Neighbourhood:
         """The records as they are to be stored."""
         if (self.events.records["kind"] == timeline.OWN_LABEL).any():
-            return self._run(own_labels=True, in_full=False).memory
+            return self._run(self.before.copy(), in_full=False).memory
         return self.at_close.memory
 
     def at_arrival(self) -> Measures:
         """All that each payment could have been told as it came, its walks included."""
-        return self._run(own_labels=True, in_full=True).measures
+        return self._run(self._copy_before(), in_full=True).measures
 
     def walks_at(self, time: int) -> NDArray[np.float32]:
         """The walks [P, ROWS, LANES] between the ends of each of the graph's pairs, at close."""
@@ -125,7 +127,7 @@ class MemoryView:
 
     def without(self, earlier: Sequence[Transaction], graph: WindowGraph, window: int) -> Self:
         """What a transaction displaced from a list does not come back, nor do its links forget."""
-        memory, own = self.before.copy(), self.payments.graph
+        memory, own = self._copy_before(), self.payments.graph
         labels = own.labels
         for transaction in earlier:
             labels = forget(transaction, memory, labels, self.day)
@@ -135,12 +137,15 @@ class MemoryView:
 
     @cached_property
     def _sub_memory(self) -> MemoryTables:
-        return MemoryTables.holding(self.before, self.account_labels)
+        return MemoryTables.holding(self._copy_before(), self.account_labels)
 
-    def _run(self, *, own_labels: bool, in_full: bool) -> Outcome:
-        memory, measures = (
-            self.before.copy(),
-            Measures.blank(*self.payments.links.shape, in_full=in_full),
-        )
-        timeline.run(memory, self.events, measures, self.day, self.second, own_labels=own_labels)
+    def _copy_before(self) -> Neighbourhood:
+        """All the records as they were before the window, the neighbours' lists included."""
+        lists, own = copy_of(self.at_close.memory.counterparties), self.before.counterparties
+        as_words(lists)[: len(own)] = as_words(own)
+        return self.before.copy()._replace(counterparties=lists)
+
+    def _run(self, memory: Neighbourhood, *, in_full: bool) -> Outcome:
+        measures = Measures.blank(*self.payments.links.shape, in_full=in_full)
+        timeline.run(memory, self.events, measures, self.day, self.second)
         return Outcome(memory, measures)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ....models.core.jit import in_place, inline
 from .entries import HEADER, length_of
 from .memtable import first_slot, insert, likely_row, next_row, room, search
-from .pointers import KEY, SEEN, WORD, Address, Pointer, prefetch, words_at
+from .pointers import KEY, SEEN, WORD, Address, Pointer, is_on_disk, prefetch, read_ahead, words_at
 from .run import block_for, bucket_for, entries_in, find_entry, may_hold
 
 Handle = int  # the address of the words below
@@ -22,6 +22,8 @@ TOP = 6  # from here on, the layers' addresses, the newest first
 
 # So many keys ahead of a look-up, each of the three lines that it will wait for is asked for.
 _AHEAD = 8
+# So many keys' pages are asked of the disk together, if a sample shows that any are not in memory.
+_READ_TOGETHER, _SAMPLED_ONE_IN = 4_096, 64
 
 
 @in_place
@@ -100,6 +102,8 @@ def load_all(table: Handle, keys: NDArray[np.uint64], out: Address) -> None:
             if 0 <= ahead < len(keys):
                 _prepare(fields, np.int64(keys[ahead]), step)
         if n >= 0:
+            if n % _READ_TOGETHER == 0 and fields[RUNS] < fields[END]:
+                _read_ahead(fields, keys[n : n + _READ_TOGETHER])
             load(table, np.int64(keys[n]), out + WORD * fields[WIDTH] * n)
 
 
@@ -123,6 +127,32 @@ def _locate(fields: Pointer, key: Any) -> tuple[Address, Any]:
         entry = find_entry(words_at(fields[n]), key)
         if entry:
             return entry + WORD * HEADER, length_of(words_at(entry)[HEADER]) - HEADER
+    return 0, 0
+
+
+@inline
+def _read_ahead(fields: Pointer, keys: NDArray[np.uint64]) -> None:
+    """Ask the disk for all that some keys need. Faults in turn take four times as long."""
+    is_cold = False
+    for n in range(_SAMPLED_ONE_IN - 1, len(keys), _SAMPLED_ONE_IN):
+        start, end = _bucket_in_runs(fields, np.int64(keys[n]))
+        is_cold = is_cold or (start < end and is_on_disk(start, fields[SPARE]))
+    for n in range(len(keys) * is_cold):
+        start, end = _bucket_in_runs(fields, np.int64(keys[n]))
+        if start < end:
+            read_ahead(start, end)
+
+
+@inline
+def _bucket_in_runs(fields: Pointer, key: Any) -> tuple[Address, Address]:
+    """The entries among which a key's row is likely to be, unless that is in a memtable."""
+    for n in range(TOP, fields[END]):
+        layer = words_at(fields[n])
+        if n < fields[RUNS]:
+            if likely_row(layer, key):
+                break
+        elif may_hold(layer, key):
+            return entries_in(layer, bucket_for(layer, key))
     return 0, 0
 
 

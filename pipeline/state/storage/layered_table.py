@@ -113,9 +113,7 @@ class LayeredTable:
         Returns:
             The runs that hold the table as it is now, the oldest first.
         """
-        if self._flush:
-            wait([self._flush.run])
-            self.tidy(folder)
+        self.finish_flush(folder)
         runs, rows = self._runs, sum(map(len, self._memtables))
         if not rows:
             return [*runs]
@@ -124,6 +122,12 @@ class LayeredTable:
         self._flush = self._begin(self._layers[len(runs) :], folder, _FLUSHING)
         self._stack(self._layers, max(min(rows * 5 // 4, self._top.capacity), _FIRST_ROWS))
         return [*runs, self._flush.run]
+
+    def finish_flush(self, folder: Folder) -> None:
+        """Wait for any flush, and free the memory that it has written."""
+        if self._flush:
+            wait([self._flush.run])
+            self.tidy(folder)
 
     def merged(self, folder: Folder) -> Run:
         """A new run of all the live rows. The table stays as it is."""

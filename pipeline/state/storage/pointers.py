@@ -4,11 +4,14 @@ A table has any number of layers, and Numba compiles a kernel anew for each leng
 kernel is given one address, at which it finds those of the layers.
 """
 
+import mmap
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+
+from ....models.core.jit import inline
 
 Address = Any  # an int64
 Pointer = Any  # to be indexed like an array, with no bounds
@@ -38,3 +41,19 @@ def _prefetch(_: Any, address: Any) -> Any:
 
 words_at: Any = intrinsic(_words_at)  # the `Pointer` to an `Address`
 prefetch: Any = intrinsic(_prefetch)  # has an address on its way to the cache. It never faults.
+
+_mincore: Any = types.ExternalFunction("mincore", types.intc(types.intp, types.intp, types.intp))
+_madvise: Any = types.ExternalFunction("madvise", types.intc(types.intp, types.intp, types.intc))
+_PAGE, _WILL_NEED = mmap.PAGESIZE, mmap.MADV_WILLNEED
+
+
+@inline
+def is_on_disk(address: Address, spare: Address) -> bool:
+    """Whether reading a mapped file's address would wait for the disk. `spare` is overwritten."""
+    return _mincore(address & -_PAGE, 1, spare) == 0 and words_at(spare)[0] & 1 == 0
+
+
+@inline
+def read_ahead(start: Address, end: Address) -> None:
+    """Have a part of a mapped file on its way from the disk."""
+    _madvise(start & -_PAGE, end - (start & -_PAGE), _WILL_NEED)

@@ -73,6 +73,15 @@ def test_memory_and_latencies_are_measured(bench):
     assert f"p99 {found['latency']['p99_ms']:.0f} ms" in text
 
 
+@pytest.mark.long
+def test_a_large_history_is_scored_recovered_and_served(bench):
+    found, text = bench("large-history")
+    large = found["large_history"]
+    assert (large["accounts"], large["edges"]) == (20_000, 200_000)
+    assert large["disk_gb"] > 200_000 * 64 / 1e9 and min(large.values()) > 0
+    assert f"{large['recovery_s']:.1f} s" in text
+
+
 def test_part_that_fails_costs_only_its_own_figures(cli, monkeypatch):
     def fail(*_):
         raise BrokerError("It broke.")

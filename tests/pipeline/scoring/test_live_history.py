@@ -210,6 +210,21 @@ def test_room_is_reclaimed_once_most_edges_have_moved_on(monkeypatch):
     assert max(sizes) < 4 * sizes[0]
 
 
+def test_a_server_finds_the_same_on_disk_and_goes_on_while_that_is_full(
+    tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(live_history, "_EDGES_PER_CHECK", 50)
+    runtime = replace(VELOCITY.runtime, memory="1MB", disk=str(state := tmp_path / "a" / "state"))
+    roomy, tight = Live(VELOCITY), Live(replace(VELOCITY, runtime=runtime))
+    edges = edges_of(*[(f"a{n % 700}", f"a{n * n % 701}", NOW + n) for n in range(6_000)])
+    state.parent.touch()  # a file where a folder belongs
+    np.testing.assert_equal(tight.arrive(edges[:3_000], 50), roomy.arrive(edges[:3_000], 50))
+    assert f"History cannot be written to {state}" in caplog.text
+    state.parent.unlink()
+    np.testing.assert_equal(tight.arrive(edges[3_000:], 50), roomy.arrive(edges[3_000:], 50))
+    assert list(state.glob("*.run"))
+
+
 def test_the_last_50_000_of_a_burst_are_decided_on_what_they_found():
     edges = edges_of(*[(f"card{n // 4}", "shop", NOW + n // 4) for n in range(51_000)])
     live = Live(VELOCITY)

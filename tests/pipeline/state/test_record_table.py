@@ -181,6 +181,15 @@ def test_damage_anywhere_in_a_run_is_found(folder, tmp_path, monkeypatch, is_lar
             table.get(hashed(40))
 
 
+def test_a_run_that_has_left_the_page_cache_is_read_from_the_disk(folder, monkeypatch):
+    monkeypatch.setattr(run, "_CHECKED_WHOLE", 0)
+    count_up(table := new_table(lifetime=3), hashed(20_000), 0)
+    [saved] = settle(table, folder)
+    os.fsync(saved.file.descriptor)
+    os.posix_fadvise(saved.file.descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+    assert table.get(hashed(10_000, 30_000))["count"].tolist() == [1] * 10_000 + [0] * 10_000
+
+
 def test_files_of_a_killed_process_are_deleted_and_those_of_a_live_one_are_not(folder):
     count_up(table := new_table(lifetime=3), hashed(10), 0)
     [own] = settle(table, folder)

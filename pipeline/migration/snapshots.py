@@ -111,7 +111,7 @@ def _add_queues(table: FrameStore, parts: _Parts) -> None:
         queued = part.filter(pc.field("time").is_valid()).select(["key", "seen", "time", "value"])
         entries.put(_records(entries, queued))
     for part in parts(entries, table):
-        groups = part.filter(pc.field("time").is_null())
+        groups = part.filter(~pc.field("time").is_valid())
         key, seen, queue, head, tail, latest = (
             columns.array(groups, name)
             for name in ("key", "seen", "queue", "head", "tail", "latest")

@@ -120,7 +120,9 @@ class EdgeIndex:
         parts: Any = src, dst, time, amount, numbers, categories, links
         content = _Content._make(np.require(each, requirements=["C", "W"]) for each in parts)
         order, earliest = _by_arrival(edges, keys), np.full(len(keys), earliest_known_at)
-        records, new, conflict, _ = self._admit(keys, content, order, earliest, window, False)
+        records, new, conflict, _ = self._admit(
+            keys, content, order, earliest, window, takes_labels=False
+        )
         conflicts = edges.take(np.flatnonzero(conflict))
         if not new.all():
             edges, records = edges.filter(new), records.compress(new)
@@ -135,8 +137,10 @@ class EdgeIndex:
         """
         content = _Content(*(getattr(edges, name) for name in _Content._fields))
         order = np.arange(len(edges.ids))
-        records, *found = self._admit(edges.ids, content, order, earliest_known_at, window, True)
-        return Admission(*found, records["known_at"])
+        records, new, conflict, waited = self._admit(
+            edges.ids, content, order, earliest_known_at, window, takes_labels=True
+        )
+        return Admission(new, conflict, waited, records["known_at"])
 
     def _admit(
         self,

@@ -74,14 +74,16 @@ class GraphMemory(StateComponent[MemoryView]):
         """Measure each edge against all that arrived before it, and remember it if it is `new`."""
         count, links = edges.links.shape
         events, out = Events.blank(count, links), Measures.blank(count, links, in_full=True)
-        events.set_payments(slice(None), *edges[1:5], _first(edges.buckets))
+        category = _first(edges.buckets)
+        events.set_payments(slice(None), edges.src, edges.dst, edges.time, edges.amount, category)
         if new.all():
             self._take(events, edges.links, out, window)
             return out
         # A repeat is taken alone, and what it changes is dropped.
-        repeats = np.flatnonzero(~new)
-        for start, stop in pairwise(np.unique([0, *repeats, *(repeats + 1), count])):
-            part, own = (kind._make(each[start:stop] for each in kind) for kind in (events, out))
+        repeats = np.flatnonzero(~new).tolist()
+        for start, stop in pairwise(sorted({0, *repeats, *(n + 1 for n in repeats), count})):
+            part = Events._make(each[start:stop] for each in events)
+            own = Measures._make(each[start:stop] for each in out)
             self._take(part, edges.links[start:stop], own, window if new[start] else None)
         return out
 
@@ -90,7 +92,7 @@ class GraphMemory(StateComponent[MemoryView]):
         known = edges["seen"] >= self.complete_from
         edges, changes = edges.compress(known), changes[known]
         events = Events.blank(*edges["links"].shape)
-        events.set_labels(slice(None), edges, *changes.T, timeline.LABEL)
+        events.set_labels(slice(None), edges, changes[:, 0], changes[:, 1], timeline.LABEL)
         self._take(events, edges["links"].copy(), Measures.blank(0, 0, in_full=False), NEVER)
 
     def _take(self, events: Events, links: Keys, out: Measures, window: int | None) -> None:

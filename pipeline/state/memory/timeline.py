@@ -42,7 +42,7 @@ EVENT = np.dtype(
     [
         *[(name, "u8") for name in ("src", "dst")],
         ("time", "i8"),  # the payment's, for a label too
-        *[(name, "i4") for name in ("payer", "payee", "pair", "reverse")],  # in a `Neighbourhood`
+        *[(name, "i8") for name in ("payer", "payee", "pair", "reverse")],  # in a `Neighbourhood`
         ("magnitude", "f4"),
         *[(name, "i1") for name in ("kind", "category")],
         *[(name, "i1") for name in ("illicit", "licit")],  # what a label adds to those counts
@@ -204,7 +204,7 @@ def _run(
                 _apply_label(memory, payment, links, day)
             continue
         e += 1
-        time, payer, payee = payment["time"], np.int64(payment["payer"]), np.int64(payment["payee"])
+        time, payer, payee = payment["time"], payment["payer"], payment["payee"]
         decay(memory.activity[payer], time, day)
         if payee != payer:
             decay(memory.activity[payee], time, day)

@@ -128,7 +128,7 @@ class Run:
         end = self._directory[(stop - 1) * buckets // _PREFIXES + 1]
         # Read, and not mapped, so that a merge neither faults page by page nor keeps what it read.
         entries, offset = np.empty(end - start, np.int64), WORD * (self._header.offsets[2] + start)
-        self._require(os.preadv(self.file.descriptor, [entries], offset) == entries.nbytes)
+        self._require(os.preadv(self.file.descriptor, [entries.data], offset) == entries.nbytes)
         start, end = span_of(entries, first, stop)
         self._require(start >= 0)
         return entries[start:end]

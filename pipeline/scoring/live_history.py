@@ -221,8 +221,8 @@ class LiveHistory:
         return Arrivals(edges, batch, admitted.conflict, measures, values)
 
     def _queue_waiting_labels(self, edges: Sequence[DecodedEdge], admitted: Admission) -> None:
-        if len(rows := (admitted.label != UNLABELLED).nonzero()[0]):
-            ids, kinds = [edges[n].id for n in rows.tolist()], ["edge"] * len(rows)
+        if rows := [n for n, label in enumerate(admitted.label.tolist()) if label != UNLABELLED]:
+            ids, kinds = [edges[n].id for n in rows], ["edge"] * len(rows)
             label, known_at = admitted.label[rows], admitted.known_at[rows]
             self._labels.add(
                 columns.build("labels", kind=kinds, id=ids, label=label, known_at=known_at)

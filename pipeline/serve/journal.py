@@ -153,7 +153,7 @@ class Journal:
             self._logs = [AppendLog(Path(f"{path}-log{n}"), durable=durable) for n in range(2)]
             groups = [_group_in(each) for log in self._logs for each in log.records()]
         self._stored_marks: dict[str, Any] = dict(self._read("SELECT name, value FROM marks"))
-        self.marks = dict.fromkeys(PLACES, 0) | self._stored_marks
+        self.marks: dict[str, Any] = dict.fromkeys(PLACES, 0) | self._stored_marks
         self.last = self._last_row("outbox")
         for group in sorted(groups, key=lambda each: each.first):
             if group.first == self.last + 1:

@@ -4,11 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ...streams.errors import ConfigError
-from ...streams.files.mapping import EdgeFile, LabelFile
+from ...streams.files.mapping import LabelFile
 from ...streams.records.times import TimeAxis
 from ...streams.serde.mapping import LabelMapping
-
-__all__ = ["EdgeFile", "Labels"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,7 +73,7 @@ class PublishedTable:
             for number, problem in rows.malformed.items():
                 raise SourceError(f"{self.path}, row {number} {problem}")
             texts = [rows[name].written for name in own]
-            parts.append(pa.table([rows.numbers, *texts], ["row", *names]))
+            parts.append(pa.table([pa.array(rows.numbers), *texts], ["row", *names]))
             features.append(self._matrix(rows, extra))
         if not parts:
             raise SourceError(f"{self.path} has no rows. Use the publisher's file.")

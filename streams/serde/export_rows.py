@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..records.columns import FeatureNames
-from ..records.limits import MAX_ID_LENGTH
+from ..records.ids import IdForm
 from ..records.times import TimeAxis
 from .forms import Form, Record, edge_form
 from .mapping import Conventions, FieldMapping
@@ -19,7 +18,8 @@ from .paths import ABSENT, Path, plain
 from .validation import Field, Notation, Validator, edge_validator
 from .values.currencies import RateParser
 from .values.numbers import split_number
-from .values.parser import InvalidValue, Parser, Section, Shortcut, matches
+from .values.parser import Section, Shortcut, matches
+from .values.texts import IdParser
 
 # The fields that make up one value of an edge, such as an amount and then its currency.
 _Source = tuple[Field, ...]
@@ -66,7 +66,8 @@ class EdgeForms:
         )
         self._check, self._form = own.check, lru_cache(_MOST_FORMS)(self._form_with)
         self._choose_flat = lru_cache(_MOST_FORMS)(self._choose_by_keys)
-        self._own = _sources([_prefixed(each, mapping, export) for each in own.validator.fields])
+        ids = conventions.normalise_ids
+        self._own = _sources([_prefixed(f, mapping, export, ids) for f in own.validator.fields])
         self._row = _sources(edge_validator(export, names, notation, conventions).fields)
         # With the same names, only a row's other columns tell it from deftstream's own form.
         self._looks_alike = _agrees(mapping, export) and all(
@@ -184,31 +185,9 @@ class _WrittenRate(RateParser):
         return pa.array(np.ones(len(values))), is_bare
 
 
-class _PrefixedOnce(Parser):
-    """Parses ids, and gives the `prefix` to those that have none of the `known` ones."""
-
-    type = pa.string()
-
-    def __init__(self, ids: Parser, prefix: str, known: tuple[str, ...]) -> None:
-        self._ids, self._prefix, self._known = ids, prefix, known
-
-    def _parse(self, value: Any) -> str | None:
-        if (id := self._ids.parse(value)) is None or id.startswith(self._known):
-            return id
-        if len(id := self._prefix + id) > MAX_ID_LENGTH:
-            raise InvalidValue(f"is longer, with its prefix, than {MAX_ID_LENGTH} characters.")
-        return id
-
-    def _shortcut(self, values: Any) -> Shortcut | None:
-        if not (shortcut := self._ids._shortcut(values)):
-            return None
-        ids, done = shortcut
-        has_prefix = pc.or_(*(pc.starts_with(ids, self._known[n]) for n in (0, -1)))
-        ids = pc.if_else(has_prefix, ids, pc.utf8_replace_slice(ids, 0, 0, self._prefix))
-        return ids, done & (pc.binary_length(ids).fill_null(0).to_numpy() <= MAX_ID_LENGTH)
-
-
-def _prefixed(field: Field, mapping: FieldMapping, export: FieldMapping) -> Field:
+def _prefixed(
+    field: Field, mapping: FieldMapping, export: FieldMapping, normalise: IdForm
+) -> Field:
     """Make an account's id find its history, whether or not the producer adds the export's prefix.
 
     Either prefix is kept at either end, as in a refund from a terminal to a customer.
@@ -217,7 +196,7 @@ def _prefixed(field: Field, mapping: FieldMapping, export: FieldMapping) -> Fiel
     if not (prefix := getattr(export, setting, "")) or getattr(mapping, setting):
         return field
     known = tuple(filter(None, (export.src_prefix, export.dst_prefix)))
-    return field._replace(parser=_PrefixedOnce(field.parser, prefix, known))
+    return field._replace(parser=IdParser(prefix, normalise=normalise, known=known))
 
 
 def _sources(fields: Sequence[Field]) -> dict[str, _Source]:

@@ -25,6 +25,7 @@ class IdParser(Parser):
     Args:
         prefix: Goes before each id.
         normalise: The form that ids get.
+        known: Prefixes that an id may have already, and then it gets no other.
 
     Attributes:
         respelt: The last id that was not in its normal form, and that form.
@@ -33,9 +34,11 @@ class IdParser(Parser):
     type = pa.string()
     _unusual = r"\+"  # finds every id that the rule may change or refuse
 
-    def __init__(self, prefix: str = "", *, normalise: IdForm = False) -> None:
+    def __init__(
+        self, prefix: str = "", *, normalise: IdForm = False, known: tuple[str, ...] = ()
+    ) -> None:
         self.respelt: tuple[str, str] | None = None
-        self._prefix = prefix
+        self._prefix, self._known = prefix, known
         self._normalise: IdForm = normalise
 
     def _parse(self, value: Any) -> str | None:
@@ -50,7 +53,9 @@ class IdParser(Parser):
             )
         if self._normalise and (text := in_form(text, self._normalise)) and text != given:
             self.respelt = given, text
-        if text and len(text := self._prefix + text) > MAX_ID_LENGTH:
+        if text and not text.startswith(self._known):
+            text = self._prefix + text
+        if text and len(text) > MAX_ID_LENGTH:
             raise InvalidValue(_TOO_LONG)
         return text or None
 
@@ -64,8 +69,10 @@ class IdParser(Parser):
         if self._normalise or self._unusual != IdParser._unusual:
             left = pc.or_(left, pc.is_in(ids, _MISSING))
         fits = (lengths > 0) & (lengths <= MAX_ID_LENGTH - len(self._prefix))
-        ids = pc.utf8_replace_slice(ids, 0, 0, self._prefix) if self._prefix else ids
-        return ids, fits & ~np.asarray(left.fill_null(False))
+        prefixed = pc.utf8_replace_slice(ids, 0, 0, self._prefix) if self._prefix else ids
+        for known in self._known:
+            prefixed = pc.if_else(pc.starts_with(ids, known), ids, prefixed)
+        return prefixed, fits & ~np.asarray(left.fill_null(False))
 
 
 class LinkParser(IdParser):

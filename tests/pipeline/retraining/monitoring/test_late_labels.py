@@ -3,6 +3,7 @@
 import pytest
 
 from deftstream.pipeline.archive.archive import Archive
+from deftstream.pipeline.archive.query import query
 from deftstream.pipeline.retraining.monitoring.late_labels import LateLabels, count_late_labels
 from deftstream.pipeline.retraining.monitoring.quality import measure
 from deftstream.pipeline.runtime.backfill import Backfill
@@ -21,6 +22,15 @@ LABELS = [  # each with the day on which it is known
 ]
 
 
+class Resending(Recording):
+    """Sends its first label again at the end, when history has forgotten that edge."""
+
+    def rows(self, kind):
+        yield from super().rows(kind)
+        if kind == "labels":
+            yield self.labels[:1]
+
+
 @pytest.fixture(scope="module")
 def stream(model, tmp_path_factory):
     config = config_of(history={"label_horizon": "3d"})
@@ -30,7 +40,7 @@ def stream(model, tmp_path_factory):
     labels.append(("edge", "pending", None, 8 * DAY, "open"))
     names = ["kind", "id", "label", "known_at", "undecided"]
     archive = Archive(str(tmp_path_factory.mktemp("archive")), config.axis)
-    recording = Recording("payments", edges, table("labels", names, labels))
+    recording = Resending("payments", edges, table("labels", names, labels))
     list(Backfill(archive, config, model, windows_at_once=1).run(recording, close_all=True))
     return archive, config
 
@@ -38,6 +48,7 @@ def stream(model, tmp_path_factory):
 def test_only_labels_whose_edges_history_had_forgotten_are_counted(stream):
     archive, config = stream
     late = measure(archive, config).late_labels
+    assert len(query(archive, "FROM labels WHERE id = 'just in time'")) == 2
     assert (late.count, late.illicit) == (2, 1)
     assert "history.label_horizon (3d)" in late.warning and "it is 8d or more" in late.warning
 

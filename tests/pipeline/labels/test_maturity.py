@@ -13,10 +13,10 @@ from tests.support import config_of
 @pytest.mark.parametrize(
     ("task", "length", "mature_after", "warns"),
     [
-        ("edge", "1d", "60d", False),
-        ("edge", "1d", "61d", True),
-        ("edge", "7d", "63d", False),  # both are nine windows
-        ("node", "1d", "90d", False),
+        ("edge", "1d", "180d", False),
+        ("edge", "1d", "181d", True),
+        ("edge", "7d", "182d", False),  # both are 26 windows
+        ("node", "1d", "270d", False),
     ],
 )
 def test_only_labels_that_would_miss_history_are_warned_of(task, length, mature_after, warns):

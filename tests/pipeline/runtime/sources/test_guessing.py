@@ -134,8 +134,8 @@ def test_labels_on_edges_need_their_ids(guessed):
 
 def test_reporting_delay_sets_maturity_and_how_long_edges_are_remembered(guessed):
     text = "id,src,dst,time\nt1,a,b,2024-01-01\nt2,a,b,2024-01-02\n"
-    _, config = guessed(text, "txn_id,reported_at\nt1,2024-02-15\n")
-    assert (config.labels.mature_after, config.history.label_horizon) == ("45d", "90d")
+    _, config = guessed(text, "txn_id,reported_at\nt1,2024-04-10\n")
+    assert (config.labels.mature_after, config.history.label_horizon) == ("100d", "200d")
 
 
 @pytest.mark.parametrize("window", [None, "1m", "1h", "7d", "365d"])

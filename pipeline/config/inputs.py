@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from ...streams.files.mapping import EdgeFile
 from ...streams.records.ids import IdForm
 from ...streams.records.limits import MAX_FEATURES
 from ...streams.records.times import TimeUnit
 from ...streams.serde.mapping import EDGE_FIELDS, Conventions, FieldMapping, NodeMapping
 from ...streams.serde.values.currencies import subunits
-from .labels import EdgeFile
 from .locating import SettingError
 
 

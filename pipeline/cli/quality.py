@@ -56,6 +56,8 @@ def quality(
             lines.append("Rows that nobody has labelled count as licit.")
     if report.mature_after:
         lines.append(f"Windows younger than {report.mature_after} are not measured yet.")
+    if report.late_labels.count:
+        lines.append(report.late_labels.warning)
     if served:
         lines += ["", "At arrival, as `serve` decided:", _table(served)]
     replayed = None

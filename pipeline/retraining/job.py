@@ -21,6 +21,7 @@ from ..training.train import job_for, parameters, validation_figures
 from . import plots
 from .dataset import RetrainingDataset, TooFewLabels
 from .gate import run_gate
+from .monitoring.late_labels import count_late_labels
 from .thresholds import inherit_targets
 
 log = logging.getLogger(__name__)
@@ -107,6 +108,8 @@ class JobRunner:
             f"gate_{k}": v for k, v in asdict(gate).items() if isinstance(v, int | float)
         }
         run.log_metrics(figures | gate_figures | {"threshold": candidate.detector.threshold})
+        late = count_late_labels(self.archive, config, config.periods.job)
+        run.log_metrics({"late_labels": late.count})
         with run.folder("plots") as folder:
             plots.draw_job(curves, scores, folder)
         tags = tags | {"start": start, "split": f"{len(train)}/{len(validation)}"}

@@ -129,11 +129,6 @@ class Policy:
         }
 
     @classmethod
-    def read(cls, file: RulesFile, config: Config) -> Self:
-        """The policy in a file of rules, or a `ConfigError` that names the line of a mistake."""
-        return cls.of_file(PolicyDefinition.of(*file.read(), config), file, config)
-
-    @classmethod
     def of_file(cls, definition: PolicyDefinition, file: RulesFile, config: Config) -> Self:
         """Compile what was read from a file, whose line a `ConfigError` then names."""
         try:

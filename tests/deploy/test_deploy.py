@@ -15,10 +15,9 @@ import yaml
 from deftstream.pipeline.config.config import Config
 from deftstream.pipeline.config.console import Console
 from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.config.rules import RulesFile
 from deftstream.pipeline.config.serve import Serve
 from deftstream.pipeline.operations.health import Phase
-from deftstream.pipeline.scoring.policy import Policy
+from deftstream.pipeline.runtime.rules_watcher import read_policy
 from tests.mentions import ROOT, commands_in, series, unknown_in_command, unknown_settings
 
 DEPLOY = ROOT / "deploy"
@@ -214,5 +213,5 @@ def test_every_query_of_the_dashboard_parses_and_uses_labels_that_exist(run, tmp
 
 @pytest.mark.parametrize("folder", ["rules", "kubernetes/base"])
 def test_the_rules_are_good(folder):
-    policy = Policy.read(RulesFile(DEPLOY / folder / "rules.toml"), Config())
+    policy = read_policy(Home(DEPLOY / folder), Config())
     assert all(rule.shadow for rule in policy.rules)

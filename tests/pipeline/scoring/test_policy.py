@@ -42,6 +42,23 @@ def test_allow_outranks_block_and_block_outranks_review(fired, score, action):
     assert as_columns == {"action": action, "rules": named, "shadow_rules": ["trial"]}
 
 
+@pytest.mark.parametrize(
+    ("allows", "blocks", "only_allows"),
+    [
+        ("src IN VIP", "FALSE", True),
+        ("NOT amount > 5 AND NOT (src NOT IN vip)", "dst = 'vip'", True),
+        ("NOT (amount > 5 OR src IN vip)", "FALSE", False),
+        ("src IN vip", "dst IN vip", False),
+        ("amount > 5", "FALSE", False),
+    ],
+)
+def test_a_list_only_allows_if_every_rule_that_reads_it_favours_its_entries(
+    allows, blocks, only_allows
+):
+    rules = Rule("a", allows, "allow"), Rule("b", blocks, "block")
+    assert policy_of(config_of(), *rules, vip=("x",)).only_allows("Vip") == only_allows
+
+
 def test_the_digest_follows_rules_and_lists():
     config = config_of()
     digests = [

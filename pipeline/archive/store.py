@@ -60,6 +60,7 @@ class Store:
     def __init__(self, uri: str) -> None:
         self.filesystem, self.root = _connect(uri)
         self._local = isinstance(self.filesystem, fs.LocalFileSystem)
+        self._uploads_are_atomic = self.filesystem.type_name in ("s3", "gcs")
 
     def locate(self, path: str) -> str:
         """The full path of a file or a folder."""
@@ -210,9 +211,21 @@ class Store:
 
     def write_chunks(self, file: str, chunks: Iterable[bytes]) -> None:
         with self._writing(file) as sink:
-            for chunk in chunks:
+            for n, chunk in enumerate(chunks, 1):
                 sink.write(chunk)
+                if n % _WRITERS == 0:  # or Arrow would hold all that it has yet to upload
+                    sink.flush()
         self._sync_folders(file)
+
+    def write_chunks_whole(self, file: str, chunks: Iterable[bytes], temporary: str) -> None:
+        """As `write_whole`, for a file of any size: S3 cannot move one of over 5 GB."""
+        if self._uploads_are_atomic:
+            # In a thread, since an interrupt would close the upload, and so publish half of it.
+            with ThreadPoolExecutor(1, "upload") as thread:
+                thread.submit(self.write_chunks, file, chunks).result()
+        else:
+            self.write_chunks(temporary, chunks)
+            self.move(temporary, file)
 
     def link(self, path: Path, file: str) -> bool:
         """Give a local file a second name here, if that can be done without copying it."""
@@ -237,7 +250,7 @@ class Store:
 
         It is written to `temporary` and moved, except to a store whose uploads are atomic.
         """
-        if isinstance(data, bytes) and self.filesystem.type_name in ("s3", "gcs"):
+        if isinstance(data, bytes) and self._uploads_are_atomic:
             self.write(file, data)
             return
         self.write(temporary, data)
@@ -245,8 +258,13 @@ class Store:
 
     def copy_from(self, source: "Store", file: str, temporary: str) -> None:
         """Copy another store's file to the same path here, whole or not at all."""
-        self.write_chunks(temporary, source.read_chunks(file))
-        self.move(temporary, file)
+        chunks = source.read_chunks(file)
+        try:
+            self.write_chunks_whole(file, chunks, temporary)
+        except StorageError:
+            if self._uploads_are_atomic:  # but one whose source fails is published as it stands
+                self.delete(file)
+            raise
 
     def move(self, temporary: str, file: str) -> None:
         """Put a file in the place of another, of which readers see either the old or the new."""

@@ -193,8 +193,7 @@ class Eraser:
             return
         self.rows += Counter(snapshots=count)
         if table and self.drafts:
-            save_run(store, table.merged(folder), draft := self._draft(), folder)
-            store.move(draft, file)
+            save_run(store, table.merged(folder), file, folder, self._draft())
 
     def _inspect(self, rows: pa.Table, table: str) -> None:
         self.met |= {

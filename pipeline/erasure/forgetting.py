@@ -106,7 +106,7 @@ def finish(home: Home, config: Config) -> list[Erasure]:
         names, counts = sorted(request.pseudonyms.values()), dict(rows + eraser.rows)
         done.append(Erasure(request.id, request.time, datetime.now(UTC), names, counts))
         erasures.add(done[-1])
-    Folder(config.history_config.folder).sweep()
+    Folder(config.history_config.folder).sweep(deep=True)
     return done
 
 

@@ -67,21 +67,18 @@ class KeyMap:
         """
         self._replayed_from = base.first_open
 
-        def keys_in(*names: str) -> Keys:
-            tables = (open_table(store, base, name, self._config) for name in names)
-            keys = [part["key"].copy() for table in tables for part in table.records()]
-            return np.unique(np.concatenate([np.empty(0, np.uint64), *keys]))
+        def tables(*names: str) -> list[RecordTable]:
+            return [open_table(store, base, name, self._config) for name in names]
 
-        pairs, others = (
-            keys_in("pairs", "memory.pairs"),
-            np.union1d(keys_in("accounts", "memory"), self._own[0]),
-        )
+        pairs, accounts = tables("pairs", "memory.pairs"), tables("accounts", "memory")
+        keys = (part["key"].copy() for table in accounts for part in table.records())
+        others = np.unique(np.concatenate([self._own[0], *keys]))
         renamed = _replaced(others, *_sorted(*self._own))
         for old, new in zip(*self._own, strict=True):
             ends = [np.full(len(others), old), others], [np.full(len(others), new), renamed]
             for step in (1, -1):
                 before, after = (combine(*each[::step]) for each in ends)
-                found = _positions(before, pairs) >= 0
+                found = np.any([table.get(before)["seen"] != NEVER for table in pairs], axis=0)
                 self._old, self._new = (
                     np.append(self._old, before[found]),
                     np.append(self._new, after[found]),

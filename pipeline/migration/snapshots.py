@@ -47,7 +47,7 @@ def convert_snapshot(
 ) -> dict[str, list[str]]:
     """Write each table's run beside its Parquet file, and return the `files` of the new snapshot.
 
-    Each is written to `draft` and moved. Doing so again writes the same files anew.
+    Each appears whole or not at all, by way of `draft`. Doing so again writes the same files anew.
     """
     folder = Folder(config.folder)
     budget, converted = Budget(config.memory, folder), {}
@@ -67,8 +67,7 @@ def convert_snapshot(
             for part in parts(table):
                 table.put(_records(table, part))
         converted[name] = [f"{file.removesuffix('.parquet')}.0{SUFFIX}"]
-        save_run(store, table.merged(folder), draft, folder)
-        store.move(draft, converted[name][0])
+        save_run(store, table.merged(folder), converted[name][0], folder, draft)
     return converted
 
 
@@ -106,6 +105,7 @@ def _add_lists(table: RecordTable, parts: _Parts, size: int, entry: np.dtype) ->
 
 def _add_queues(table: FrameStore, parts: _Parts) -> None:
     """Add again the edges of an aggregate, which had a queue of them for each group."""
+    table.next_owner[0] = 0  # so that whoever migrates writes the same bytes
     entries = RecordTable(0, time=np.int64(NEVER), value=np.uint64(0))
     for part in parts(entries):
         queued = part.filter(pc.field("time").is_valid()).select(["key", "seen", "time", "value"])

@@ -119,8 +119,7 @@ class Verifier:
         self._pseudonyms = erasures.pseudonyms()
         if last.snapshot:  # of which a restart reads only what it needs
             folder = Folder(self._config.history_config.folder)
-            for run in open_runs(archive.store, last.snapshot.all_files, folder).values():
-                run.check()
+            open_runs(archive.store, last.snapshot.all_files, folder, check=True)
         stop = windows.stop
         scored_until = FOREVER
         if last.unscored_from is not None:  # the backlog has no scores yet

@@ -40,6 +40,7 @@ _LEAST_LABELS = 5  # applying fewer together takes about as long as applying so 
 _FEW_EDGES = 100  # so many are added sooner one by one than as a window
 _EDGES_PER_TICK = 10_000
 _EDGES_PER_CHECK = 1_000  # of the memory that history takes
+_CHECKS_SKIPPED = 20  # after one has found the disk full
 
 _Arrays = tuple[NDArray[Any], ...]
 
@@ -183,6 +184,7 @@ class LiveHistory:
             try:
                 self._budget.enforce(self._history.stores.values(), wait=False)
             except StorageError as error:
+                self._unchecked = -_CHECKS_SKIPPED * _EDGES_PER_CHECK
                 log.error("%s Until then it stays in memory, beyond runtime.memory.", error)
 
     def _set_clock(self, window: int) -> None:

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from ....models.core.jit import in_place, inline, kernel
 from ....streams.windowing.spec import NEVER
 from ...config.aggregate_definition import How
-from ..keys import Keys, combine_two, mix
+from ..keys import Keys, combine_two
 from ..storage.access import Handle, edit, load, room_in, store
 from ..storage.pointers import SEEN
 from .inputs import Inputs, batch_inputs
@@ -43,6 +43,8 @@ class Aggregate(NamedTuple):
         how: Its position in `FUNCTIONS`.
         window_origin: With `window_length`, the stream's windows, by which rows expire.
         row: Room for a distinct value's row.
+        next_owner: [1]. Counts the groups from a random start. An owner that came from a group's
+            key would tell which id a pseudonym stands for.
     """
 
     how: int
@@ -50,6 +52,7 @@ class Aggregate(NamedTuple):
     window_origin: int
     window_length: int
     row: NDArray[np.int64]
+    next_owner: NDArray[np.int64]
 
 
 class Place(NamedTuple):
@@ -93,7 +96,7 @@ def add_edges(
     for n in range(first, len(inputs.rows)):
         if room_in(table) < MOST_ROWS_PER_EDGE:
             return n
-        owner, time = _join_group(table, inputs.group[n], inputs.time[n], place)
+        owner, time = _join_group(aggregate, table, inputs.group[n], inputs.time[n], place)
         # A tree ages from its block's end. A floor may hold a frame there for another `over`.
         end = (time // aggregate.trees.span + 1 + place.raises_floor) * aggregate.trees.span
         seen = max(place.window, (end - aggregate.window_origin) // aggregate.window_length)
@@ -120,12 +123,15 @@ def add_batch(
 
 
 @inline
-def _join_group(table: Handle, key: Any, time: int, place: Place) -> tuple[Any, int]:
+def _join_group(
+    aggregate: Aggregate, table: Handle, key: Any, time: int, place: Place
+) -> tuple[Any, int]:
     """The owner of a group's trees, and the time at which an edge counts in them."""
     group = edit(table, key)
     is_idle = group[SEEN] != place.window and NEVER < group[_FLOOR] < place.idle_before
     if is_idle or group[SEEN] == NEVER:
-        group[_FLOOR], group[_OWNER] = NEVER, np.int64(mix(key ^ mix(np.uint64(place.window))))
+        group[_FLOOR], group[_OWNER] = NEVER, aggregate.next_owner[0]
+        aggregate.next_owner[0] += 1
     time, group[SEEN] = max(time, group[_FLOOR]), max(place.window, group[SEEN])
     if place.raises_floor:
         group[_FLOOR] = time

@@ -1,5 +1,7 @@
 """An aggregate's storage: one table, in which each group has its trees of recent edges."""
 
+import secrets
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,7 +37,8 @@ class FrameStore(RecordTable):
             np.zeros(OWN + 3 * width, np.int64),
         )
         how = FUNCTIONS.index(definition.how)
-        self._aggregate, self._config = Aggregate(how, trees, spec.origin, spec.length, row), config
+        self.next_owner, self._config = np.array([secrets.randbits(62)]), config
+        self._aggregate = Aggregate(how, trees, spec.origin, spec.length, row, self.next_owner)
         columns = list(field_names(config.edge_features))
         fields = *definition.by, definition.of or definition.by[0]  # a count needs only its group
         self._columns = np.array([columns.index(each) for each in fields])

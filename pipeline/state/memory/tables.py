@@ -15,8 +15,7 @@ from ..keys import Keys, combine_two, mix
 from ..links import NO_LINK
 from ..numbering import distinct
 from ..record_table import Records, RecordTable, record_type
-from ..storage import access
-from ..storage.access import Handle
+from ..storage.access import WIDTH, Handle, load_all, store
 from ..storage.pointers import SEEN, WORD, words_at
 from .records import FIELDS, IN, OUT
 from .timeline import PAYMENT, Events, Neighbourhood
@@ -126,7 +125,7 @@ def _gather(
 
 @inline
 def _load(table: Handle, keys: Keys, out: Records) -> Records:
-    access.load_all(table, keys, np.int64(out.ctypes.data))
+    load_all(table, keys, np.int64(out.ctypes.data))
     return out
 
 
@@ -164,15 +163,16 @@ def _store(
     events: Records,
     rows: Records,
     window: int,
-    least: int,
+    unmarked: int,
 ) -> None:
+    """Mark what the events did to each record, and store it. The others count as `unmarked`."""
     activity, pairs, counterparties, receipts, link_users = tables
-    active, paired = _marks(len(memory.activity), least), _marks(len(memory.pairs), least)
+    active, paired = _marks(len(memory.activity), unmarked), _marks(len(memory.pairs), unmarked)
     listed, received = (
-        _marks(len(memory.counterparties), least),
-        _marks(len(memory.receipts), least),
+        _marks(len(memory.counterparties), unmarked),
+        _marks(len(memory.receipts), unmarked),
     )
-    used = _marks(len(memory.link_users), least)
+    used = _marks(len(memory.link_users), unmarked)
     for e, event in enumerate(events):
         mark = _PAID if event["kind"] == PAYMENT else _CHANGED
         paired[event["pair"]] = max(paired[event["pair"]], mark)
@@ -211,8 +211,8 @@ def _marks(count: int, mark: int) -> NDArray[np.int8]:
 def _store_marked(table: Handle, records: Any, marks: NDArray[np.int8], window: int) -> None:
     """Store those of the records at an address that have been changed, or paid in `window`."""
     for n, mark in enumerate(marks):
-        record = records + WORD * words_at(table)[access.WIDTH] * n
+        record = records + WORD * words_at(table)[WIDTH] * n
         # A backdated payment brings no eviction forward.
         seen = max(words_at(record)[SEEN], window if mark == _PAID else NEVER)
         if mark != _READ and seen != NEVER:
-            access.store(table, record)[SEEN] = seen
+            store(table, record)[SEEN] = seen

@@ -4,8 +4,10 @@ A process holds a shared lock on each file that it uses. So a file that nobody h
 over, as from a killed process, and whoever next creates a file deletes it.
 """
 
+import errno
 import fcntl
 import os
+import shutil
 import tempfile
 import uuid
 import weakref
@@ -23,6 +25,7 @@ from ....streams.errors import StorageError
 SUFFIX = ".run"
 _SYNCED_FROM = 1 << 20  # bytes in one write
 _CHUNK = 8 << 20
+_WITH_MARGIN = 1.25
 
 
 class HeldFile:
@@ -77,35 +80,46 @@ class Folder:
     def path(self) -> Path:
         return self._path or Path(_temporary_folder(os.getpid()).name)
 
-    @contextmanager
-    def creating(self) -> Iterator[HeldFile]:
-        """A new file to fill, which is deleted at once if that fails."""
-        try:
+    def require_room(self, size: int) -> None:
+        """Raise `StorageError` unless so many bytes fit, with some to spare for others."""
+        with self._naming_errors():
             self.path.mkdir(0o700, parents=True, exist_ok=True)
+            self.sweep()
+            if shutil.disk_usage(self.path).free < size * _WITH_MARGIN:
+                raise OSError(errno.ENOSPC, f"There is no room for {size / 1e6:,.0f} MB more")
+
+    @contextmanager
+    def creating(self, size: int) -> Iterator[HeldFile]:
+        """A new file of about so many bytes to fill, which is deleted at once if that fails."""
+        self.require_room(size)
+        with self._naming_errors():
             with self._locked():
-                self._sweep()
                 file = HeldFile(self.path / f"{uuid.uuid4().hex}{SUFFIX}", is_new=True)
             try:
                 yield file
             except BaseException:
                 file.close()
                 raise
+
+    def sweep(self, *, deep: bool = False) -> None:
+        """Delete the files that no process is using: if `deep`, those in its folders too."""
+        with suppress(FileNotFoundError), self._locked():
+            for path in self.path.glob(f"*{SUFFIX}"):
+                with suppress(BlockingIOError, FileNotFoundError), path.open("rb") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    path.unlink()
+        for inner in self.path.glob("shard-*") if deep else ():
+            Folder(inner).sweep()
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise StorageError(
                 f"History cannot be written to {self.path}: {error.strerror or error}. Nothing is "
                 "lost. Make room there, or set runtime.disk to another folder."
             ) from error
-
-    def sweep(self) -> None:
-        """Delete the files that no process is using."""
-        with suppress(FileNotFoundError), self._locked():
-            self._sweep()
-
-    def _sweep(self) -> None:
-        for path in self.path.glob(f"*{SUFFIX}"):
-            with suppress(BlockingIOError, FileNotFoundError), path.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                path.unlink()
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

@@ -1,8 +1,9 @@
 """A table as a stack of memtables on runs, and the threads that turn the first into the second."""
 
+import logging
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from copy import copy
 from typing import NamedTuple, Self
@@ -17,7 +18,9 @@ from .access import Handle
 from .entries import decode
 from .folder import Folder
 from .memtable import Memtable, Rows
-from .run import Layer, Run, entries_of, write_run
+from .run import DamagedRun, Layer, Run, entries_of, size_of, write_run
+
+log = logging.getLogger(__name__)
 
 _FIRST_ROWS, _GROWTH, _LARGEST_MEMTABLE = 1_024, 8, 1 << 30
 # A flush takes in the runs below this size, so a small table is one file.
@@ -27,6 +30,7 @@ _SMALL_RUN = 4 << 20
 _MERGED_AT = 3
 # This bounds the spare room that a merge needs, and keeps a run within what S3 takes as one file.
 _LARGEST_RUN = 64 << 30
+_SLOW_TO_FREE = 32 << 20
 
 # So many of each kind of job are at work at once in a process.
 _FLUSHING, _MERGING = threading.Semaphore(1), threading.Semaphore(2)
@@ -119,6 +123,7 @@ class LayeredTable:
             return [*runs]
         while runs and runs[-1].nbytes < _SMALL_RUN and not self._is_merging(runs[-1]):
             runs.pop()
+        folder.require_room(size_of(self._layers[len(runs) :]))
         self._flush = self._begin(self._layers[len(runs) :], folder, _FLUSHING)
         self._stack(self._layers, max(min(rows * 5 // 4, self._top.capacity), _FIRST_ROWS))
         return [*runs, self._flush.run]
@@ -138,48 +143,39 @@ class LayeredTable:
         return self._flush is not None and not self._flush.run.done()
 
     def tidy(self, folder: Folder) -> None:
-        """Take in the runs that are finished, let expired ones go, and begin a merge if one is due.
+        """Take in the runs that are finished. After one, let expired runs go, and merge others.
 
         Raises:
-            StorageError: If a run could not be written. Its layers stay, to be tried again.
+            StorageError: If a flush has failed. Its layers stay, to be tried again.
         """
+        has_new_run = False
         if (job := self._flush) and job.run.done():
-            self._flush = None
+            self._flush, has_new_run = None, True
             self._replace(job.layers, [job.run.result()])
         if (job := self._merge) and job.run.done():
-            self._merge = None
-            self._replace(job.layers, [job.run.result()])
-        if self._merge or self._flush:
+            self._merge, error = None, job.run.exception()
+            if isinstance(error, StorageError) and not isinstance(error, DamagedRun):
+                log.warning("%s Until then its files are not merged, which slows it.", error)
+            else:
+                has_new_run = True
+                self._replace(job.layers, [job.run.result()])
+        if not has_new_run or self._merge or self._flush:
             return
+        while self._runs and self._runs[0].newest < self._kept_from:
+            self._replace(self._layers[:1], [])
         runs = self._runs
-        while runs and runs[0].newest < self._kept_from:
-            self._replace([runs.pop(0)], [])
-        sizes = [each.nbytes for each in runs]
-        for first, size in enumerate(sizes):
-            if (1 + _MERGED_AT) * size <= sum(sizes[first:]) <= _LARGEST_RUN:
-                self._merge = self._begin(runs[first:], folder, _MERGING, weakref.ref(self))
+        for first, run in enumerate(runs):
+            if (1 + _MERGED_AT) * run.nbytes <= size_of(runs[first:]) <= _LARGEST_RUN:
+                self._merge = self._begin(runs[first:], folder, _MERGING)
                 return
 
-    def _begin(
-        self,
-        layers: Sequence[Layer],
-        folder: Folder,
-        turn: threading.Semaphore,
-        is_wanted: Callable[[], object] = lambda: True,
-    ) -> _Job:
+    def _begin(self, layers: Sequence[Layer], folder: Folder, turn: threading.Semaphore) -> _Job:
         # Over an older layer, an expired row must stay, to hide any row that its key has there.
         kept_from = self._kept_from if layers[0] is self._layers[0] else NEVER
         job = _Job(list(layers), Future())
-
-        def write() -> None:
-            with turn:
-                try:
-                    job.run.set_result(write_run(folder, job.layers, kept_from, is_wanted))
-                except Exception as error:
-                    job.run.set_exception(error)
-
+        arguments = weakref.ref(job.run), folder, job.layers, kept_from, turn
         # A daemon, since a process that is ending has no use for the run.
-        threading.Thread(target=write, name="history", daemon=True).start()
+        threading.Thread(target=_write, args=arguments, name="history", daemon=True).start()
         return job
 
     def _is_merging(self, run: Run) -> bool:
@@ -205,6 +201,8 @@ class LayeredTable:
     def _replace(self, old: list[Layer], new: list[Run]) -> None:
         first = self._layers.index(old[0])
         self._set_layers([*self._layers[:first], *new, *self._layers[first + len(old) :]])
+        if size_of(old) >= _SLOW_TO_FREE:  # a decision may be waiting for this thread
+            threading.Thread(target=old.clear, name="history", daemon=True).start()
 
     def _set_layers(self, layers: list[Layer]) -> None:
         self._layers, self._spare = layers, self._blank.copy()
@@ -213,3 +211,19 @@ class LayeredTable:
         addresses = (each.address for each in reversed(layers))
         self._fields = np.array([len(self._blank), self._oldest, *rows, first_run, end, *addresses])
         self._handle = self._fields.ctypes.data
+
+
+def _write(
+    awaited: weakref.ref[Future[Run]],
+    folder: Folder,
+    layers: list[Layer],
+    kept_from: int,
+    turn: threading.Semaphore,
+) -> None:
+    """Write a run for a future, but stop once nobody holds that, as when its table is dropped."""
+    with turn:
+        try:
+            run = write_run(folder, layers, kept_from, is_wanted=lambda: awaited() is not None)
+            (awaited() or Future()).set_result(run)
+        except Exception as error:
+            (awaited() or Future()).set_exception(error.with_traceback(None))

@@ -10,6 +10,7 @@ So a key that is absent costs one cache line, and one that is present costs one 
 
 import mmap
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from itertools import pairwise
@@ -35,7 +36,7 @@ _SLICE_BYTES = 8 << 20  # so much is merged at a time
 _CHECKED_WHOLE = 64 << 20  # a larger run's entries are checked only as they are read
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _NO_ENTRIES = np.empty(0, np.int64)
-_DAMAGE = "A file of history is damaged. `deftstream verify` names it, if it is in the archive."
+_DAMAGE = "A file of history is damaged. Run `deftstream verify`, and start again."
 
 # A run as kernels see it.
 _FILTER, _BLOCKS, _DIRECTORY, _BUCKETS, _ENTRIES = range(5)
@@ -84,6 +85,7 @@ class Run:
 
     Args:
         place: Names the run in an error. By default, the file's path does.
+        check: Whether to check every entry now, however large the run is.
 
     Attributes:
         address: By which kernels read it.
@@ -95,7 +97,7 @@ class Run:
         DamagedRun: If it is damaged.
     """
 
-    def __init__(self, file: HeldFile, place: str = "") -> None:
+    def __init__(self, file: HeldFile, place: str = "", *, check: bool = False) -> None:
         self.file, self.place = file, place or str(file.path)
         self.archived_as: str | None = None
         self.nbytes = os.fstat(file.descriptor).st_size
@@ -109,17 +111,12 @@ class Run:
         addresses = [each.ctypes.data for each in (bits, self._directory, self._entries)]
         self._fields = np.insert(addresses, (1, 2), (header.blocks, header.buckets))
         self.address = self._fields.ctypes.data
-        if self.nbytes <= _CHECKED_WHOLE:
-            self.check()
+        if check or self.nbytes <= _CHECKED_WHOLE:
+            deque(entries_of([self], NEVER), maxlen=0)
         self._mapped.madvise(mmap.MADV_RANDOM)  # a look-up must not read ahead
 
     def __len__(self) -> int:
         return self._header.rows
-
-    def check(self) -> None:
-        """Read every entry, and raise `DamagedRun` if one is damaged."""
-        for _ in entries_of([self], NEVER):
-            pass
 
     def between(self, first: int, stop: int) -> Entries:
         """The checked entries whose keys' prefixes are in a range."""
@@ -162,7 +159,7 @@ def write_run(
     folder: Folder,
     layers: Sequence[Layer],
     kept_from: int,
-    is_wanted: Callable[[], object] = lambda: True,
+    is_wanted: Callable[[], bool] = lambda: True,
 ) -> Run:
     """Merge layers into a new run, as `entries_of` does. It takes little memory however large.
 
@@ -172,10 +169,10 @@ def write_run(
     """
     slices, most_rows = _slices_for(layers), sum(map(len, layers))
     blocks = most_rows // (slices * _KEYS_IN_A_BLOCK) + 1  # for each slice
-    buckets = min(most_rows, sum(each.nbytes for each in layers) // _BUCKET_BYTES) // slices + 1
+    buckets = min(most_rows, size_of(layers) // _BUCKET_BYTES) // slices + 1
     header = _Header(_MAGIC, layers[0].width, 0, NEVER, slices * blocks, slices * buckets, 0)
     filter_at, directory_at, entries_at, _ = header.offsets
-    with folder.creating() as file:
+    with folder.creating(size_of(layers)) as file:
         for n, entries in enumerate(entries_of(layers, kept_from)):
             if not is_wanted():
                 raise CancelledError
@@ -198,8 +195,13 @@ def write_run(
         return Run(file)
 
 
+def size_of(layers: Sequence[Layer]) -> int:
+    """The bytes of some layers, which are about the most that a run of them takes."""
+    return sum(layer.nbytes for layer in layers)
+
+
 def _slices_for(layers: Sequence[Layer]) -> int:
-    return 1 << (sum(each.nbytes for each in layers) // _SLICE_BYTES).bit_length()
+    return 1 << (size_of(layers) // _SLICE_BYTES).bit_length()
 
 
 def _sorted(memtable: Memtable) -> Callable[[int, int], Entries]:

@@ -59,7 +59,11 @@ def test_runs_of_an_archive_elsewhere_are_fetched_only_if_there_is_no_copy(
     shutil.rmtree(tmp_path / "state")
     fill(archive, tight, model, recording, range(3, 5))
     assert sorted(fetched) == sorted(last.snapshot.all_files)
-    assert_scored(5)
+    for copy in (tmp_path / "state/shard-0").iterdir():  # as a power cut may leave them
+        copy.unlink()
+        copy.write_bytes(bytes(800))
+    fill(archive, tight, model, recording, range(5, 6))
+    assert_scored(6)
 
 
 def test_a_full_disk_stops_the_commit_and_loses_nothing(

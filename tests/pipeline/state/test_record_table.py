@@ -1,10 +1,12 @@
 import errno
 import gc
 import os
+import shutil
 import subprocess
 import sys
 import zlib
 from concurrent.futures import wait
+from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -181,6 +183,20 @@ def test_damage_anywhere_in_a_run_is_found(folder, tmp_path, monkeypatch, is_lar
             table.get(hashed(40))
 
 
+def test_no_run_is_begun_that_would_not_fit_and_a_merge_can_wait(folder, monkeypatch, caplog):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=60_000))
+    table = new_table(lifetime=99)
+    for window in range(8):
+        count_up(table, hashed(200 * window, 200 * window + 200), window)
+        assert len(settle(table, folder)) == window + 1
+    assert "There is no room for" in caplog.text
+    count_up(table, hashed(1_600, 2_600), 8)
+    with pytest.raises(StorageError, match="There is no room for"):
+        table.flush(folder)
+    monkeypatch.undo()
+    assert len(settle(table, folder)) == 1 and (table.get(hashed(2_600))["count"] == 1).all()
+
+
 def test_a_run_that_has_left_the_page_cache_is_read_from_the_disk(folder, monkeypatch):
     monkeypatch.setattr(run, "_CHECKED_WHOLE", 0)
     count_up(table := new_table(lifetime=3), hashed(20_000), 0)
@@ -202,7 +218,7 @@ def test_files_of_a_killed_process_are_deleted_and_those_of_a_live_one_are_not(f
         folder.sweep()
         assert theirs.exists()
         other.kill()
-    with folder.creating():
+    with folder.creating(0):
         assert own.file.path.exists() and not theirs.exists()
 
 

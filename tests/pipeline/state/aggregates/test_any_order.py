@@ -149,6 +149,14 @@ def sums_in(history, index, *payments):
     return in_window(history, index, edges)[1][:, 1].tolist()
 
 
+def test_a_groups_row_tells_nothing_of_its_key():
+    def words(history):
+        sums_in(history, 0, (51, 1))
+        return history.stores[NAMES[1]].get(combine(hash_ids(pa.array(["a"]))))["words"][0, 0]
+
+    assert words(new_history()) != words(new_history())
+
+
 def test_windows_from_before_own_times_replay_as_they_were_scored():
     history = new_history(own_times_from=FOREVER)
     sums_in(history, 0, (51, 1), (53, 2))

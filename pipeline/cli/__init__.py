@@ -7,8 +7,10 @@ import atexit
 import gc
 import os
 import re
+import resource
 import signal
 import sys
+from contextlib import suppress
 
 import typer
 
@@ -98,6 +100,10 @@ def main() -> None:
     """Run the command line. An error that the user can mend is printed, and exits with 2."""
     # OpenMP's threads otherwise spin while they wait, and on a busy machine starve each other.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # History keeps two descriptors for each run, and the usual soft limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS allows less than its hard limit says
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard), hard))
     # Services freeze the objects that they begin with, and Triton would report those as leaks.
     atexit.register(gc.unfreeze)
     # By default SIGTERM skips all clean-up, which would leave a user's payments in scratch files.

@@ -1,23 +1,9 @@
 """The models that score a window's graph, and their training: arrays in, arrays out.
 
 Each package imports only those before it: `core`, `deft`, `kernels`, `scorers`, `bench`.
-The names in `__all__` are the public interface. Other modules may change between releases.
+The names in `__init__.pyi` are the public interface. The subpackages may change between releases.
 """
 
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-from .core.settings import DeftSettings
-
-if TYPE_CHECKING:
-    from .deft.layer import DeftLayer
-
-__all__ = ["DeftLayer", "DeftSettings"]
-
-
-def __getattr__(name: str) -> Any:
-    # The config holds `DeftSettings`, and reading it must not wait for torch.
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .deft import layer
-
-    return getattr(layer, name)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

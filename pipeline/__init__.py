@@ -1,21 +1,8 @@
 """Joins the streams and the models: config, history, the engine, storage and the commands.
 
-The names below are the public interface. Other modules may change between releases.
+The names in `__init__.pyi` are the public interface. The subpackages may change between releases.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-if TYPE_CHECKING:
-    from .notebook.interface import evaluate, init, score, train
-    from .training.pyg_snapshots import snapshots
-
-__all__ = ["evaluate", "init", "score", "snapshots", "train"]
-
-
-def __getattr__(name: str) -> Any:
-    # Every command imports this package, and must not wait for torch.
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = ".training.pyg_snapshots" if name == "snapshots" else ".notebook.interface"
-    return getattr(import_module(module, __name__), name)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -105,8 +105,8 @@ def shared(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cluster(kafka_jars, shared):
     """One real Apache Kafka, which all tests share under stream names of their own."""
-    from deftstream.streams.kafka.cluster import Cluster
-    from deftstream.streams.local_kafka.local import LocalBroker
+    from deftstream.streams.kafka import Cluster
+    from deftstream.streams.local_kafka import LocalBroker
 
     with shared("shared-kafka") as folder:
         return Cluster(LocalBroker(folder).start())
@@ -131,7 +131,7 @@ def pytest_sessionfinish(session):
     gc.unfreeze()  # or extension modules report leaks at exit
     folder = session.config._tmp_path_factory.getbasetemp() / "shared-kafka"
     if folder.exists():
-        from deftstream.streams.local_kafka.local import LocalBroker
+        from deftstream.streams.local_kafka import LocalBroker
 
         LocalBroker(folder).stop()
     if (folder := folder.with_name("shared-registry")).exists():
@@ -147,7 +147,7 @@ def stream():
 
 @pytest.fixture(scope="session")
 def recording():
-    from deftstream.streams.datasets.simulated import Simulation
+    from deftstream.streams.datasets import Simulation
 
     return Simulation(days=20, edges_per_day=300).record()
 
@@ -155,7 +155,7 @@ def recording():
 @pytest.fixture(scope="session")
 def model(recording, shared):
     """A small DEFT-T, trained a little on `recording` by the first process that needs it."""
-    from deftstream.pipeline.scoring.model import Model
+    from deftstream.pipeline.engine import Model
     from tests.support import config_for, fit
 
     config = config_for(recording)

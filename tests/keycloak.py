@@ -14,8 +14,7 @@ from pathlib import Path
 from urllib.request import urlopen
 
 from deftstream.streams.downloads import cache_folder
-from deftstream.streams.local_kafka import jars
-from deftstream.streams.local_kafka.java import find_java
+from deftstream.streams.local_kafka import find_java, jars
 from tests.chaos.workers import wait_for
 
 VERSION = "26.0.7"

@@ -8,10 +8,10 @@ from pathlib import Path
 from typer.main import get_command
 
 from deftstream.pipeline.cli import app
-from deftstream.pipeline.config.config import Config
-from deftstream.pipeline.operations.metrics import Metrics
-from deftstream.pipeline.retraining.gate import GateResult
-from deftstream.pipeline.serve.metrics import ServeMetrics
+from deftstream.pipeline.config import Config
+from deftstream.pipeline.lifecycle.retraining import GateResult
+from deftstream.pipeline.services.operations import Metrics
+from deftstream.pipeline.services.serve import ServeMetrics
 
 ROOT = Path(__file__).parents[1]
 COMMANDS = get_command(app)

@@ -6,12 +6,12 @@ from collections import Counter
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.runtime.codecs import encoder_for
-from deftstream.pipeline.scoring.active_models import ActiveModels
-from deftstream.pipeline.worker.run import run_worker
-from deftstream.streams.kafka.replay import Replay
+from deftstream.pipeline.archive import Archive
+from deftstream.pipeline.engine import ActiveModels
+from deftstream.pipeline.query import query
+from deftstream.pipeline.services.worker import run_worker
+from deftstream.pipeline.sources import encoder_for
+from deftstream.streams.kafka import Replay
 from tests import plain_client
 from tests.support import config_for, edge, scores_of
 

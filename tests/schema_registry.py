@@ -12,8 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import psutil
 
-from deftstream.streams.local_kafka import jars
-from deftstream.streams.local_kafka.java import find_java
+from deftstream.streams.local_kafka import find_java, jars
 
 VERSION = "2.3.1.Final"
 

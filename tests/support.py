@@ -6,21 +6,22 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deftstream.pipeline.benchmarks import workload
-from deftstream.pipeline.config.reading import merge, to_config
-from deftstream.pipeline.config.rules import Rule
-from deftstream.pipeline.runtime import offline
-from deftstream.pipeline.runtime.backfill import Backfill
-from deftstream.pipeline.scoring.history import History
-from deftstream.pipeline.scoring.model import Model
-from deftstream.pipeline.scoring.policy import Policy, PolicyDefinition
-from deftstream.pipeline.scoring.replayer import replay
-from deftstream.pipeline.scoring.training_rows import TrainingRows, row_keys
+from deftstream.pipeline.benchmarks import harness
+from deftstream.pipeline.config import Rule, merge, to_config
+from deftstream.pipeline.engine import (
+    History,
+    Model,
+    Policy,
+    PolicyDefinition,
+    TrainingRows,
+    replay,
+    row_keys,
+)
+from deftstream.pipeline.lifecycle.evaluation import offline
+from deftstream.pipeline.maintenance import Backfill
 from deftstream.pipeline.state.catalog import STATE_COMPONENTS
-from deftstream.streams.datasets.recording import Recording
-from deftstream.streams.records import columns
-from deftstream.streams.records.times import DAY
-from deftstream.streams.serde.messages import Batch
+from deftstream.streams.datasets import Recording
+from deftstream.streams.records import DAY, Batch, columns
 
 SMALL = {
     "model": {"hidden": 12, "attention_heads": 2, "filter_heads": 3},
@@ -51,7 +52,7 @@ def config_for(recording, **sections):
 
 def fit(recording, config):
     """A model for which its windows are `in_sample` whole, as if no label had come too late."""
-    model = workload.fit(recording, config)
+    model = harness.fit(recording, config)
     history, fitted = History(config.history_config, config.task), model.metadata.fitted
     keys = (
         (context.window.index, row_keys(context, by_id=recording.own_ids))

@@ -7,10 +7,8 @@ from dataclasses import asdict
 import numpy as np
 import torch
 
-from ..core.devices import choose_device
-from ..core.settings import DeftSettings
-from ..core.snapshot import Example, GraphSnapshot
-from ..deft.classifier import Classifier, ClassifierSpec
+from ..core import DeftSettings, Example, GraphSnapshot, choose_device
+from ..deft import Classifier, ClassifierSpec
 from .measure import compare, training_edges_per_s
 
 # The sizes of the default feature set.

@@ -57,7 +57,7 @@ def on_device(name: str, work: Callable[[torch.device], _T]) -> _T:
 
 @cache
 def _trial_error(device: torch.device) -> Exception | None:
-    """A GPU may be listed, and yet be full, taken, or too old for the driver or for this torch."""
+    """Why a trial product fails, if it does: a listed GPU may be full, taken or too old."""
     try:
         torch.ones(8, 8, device=device).matrix_power(2).sum().item()
     except (RuntimeError, AssertionError) as error:

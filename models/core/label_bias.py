@@ -17,10 +17,9 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
 from .errors import ModelError
-from .label_counts import LabelCounts
 from .scorer import FitJob
 from .settings import Task
-from .snapshot import UNLABELLED, Example, Rows
+from .snapshot import UNLABELLED, Example, LabelCounts, Rows
 
 log = logging.getLogger(__name__)
 

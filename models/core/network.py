@@ -1,4 +1,4 @@
-"""The base classes of networks: what the training loop needs, and what all tasks share."""
+"""The base classes of networks, with their evolving state, dropout and feature scaling."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -8,14 +8,90 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from .dropout import dropout
-from .scaling import Scaler
 from .settings import DeftSettings
 from .snapshot import GraphSnapshot
-from .state import ShardStates, State
+
+# Tensors by name. It is empty before the first window, and always empty for trees.
+State = dict[str, Tensor]
+
+# Each shard is a graph of its own, so each has its own state. A shard not yet met has no entry.
+ShardStates = dict[int, State]
 
 
-class Encoder(nn.Module, ABC):
+_LEVELS = 256
+
+
+def dropout(x: Tensor, share: float, training: bool) -> Tensor:
+    """In training, zero about `share` of the values, and scale the rest up to keep the mean."""
+    dropped = min(round(share * _LEVELS), _LEVELS - 1)
+    if not training or not dropped:
+        return x
+    words = x.new_empty(-(-x.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
+    levels = words.view(torch.uint8)[: x.numel()].view(x.shape)
+    return x * (levels >= dropped).to(x.dtype).mul_(_LEVELS / (_LEVELS - dropped))
+
+
+class Dropout(nn.Dropout):
+    """`dropout` as a module."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout(input, self.p, self.training)
+
+
+# Far-out values are drawn in, not cut off: a rare signal lies tens of deviations from its mean.
+SOFT, LIMIT = 3.0, 4.0
+
+
+class Scaler(nn.Module):
+    """Standardises features [rows, F] on a log scale, and bounds them softly.
+
+        z = (sign(x)·log(1 + |x|) − mean) / std
+        y = SOFT · clamp(asinh(z / SOFT), −LIMIT, LIMIT)
+
+    A missing value gives 0. The mean and std are those of the training windows, never those of
+    the window being scored.
+    """
+
+    count: Tensor
+    mean: Tensor
+    squares: Tensor
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        for name in ("count", "mean", "squares"):
+            self.register_buffer(name, torch.zeros(features, dtype=torch.float64))
+
+    def observe(self, x: Tensor) -> None:
+        """Add rows to the moments, by Welford's update."""
+        x = signed_log1p(x).double()
+        self.count += x.isfinite().sum(0)
+        before = x - self.mean
+        self.mean += before.nansum(0) / self.count.clamp(min=1)
+        self.squares += (before * (x - self.mean)).nansum(0)
+
+    @property
+    def gain(self) -> Tensor:
+        """[F]. `1 / std`."""
+        std = (self.squares / self.count.clamp(min=1)).sqrt()
+        # A feature that never varied in training has untrained weights, so it is silenced.
+        return torch.where(std > 1e-6, 1 / std, 0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        scaled = (signed_log1p(x) - self.mean.to(x.dtype)) * self.gain.to(x.dtype)
+        return bound(scaled.nan_to_num(0))
+
+
+def bound(z: Tensor) -> Tensor:
+    """Draw far-out values in: the second line of `Scaler`'s equation."""
+    return SOFT * (z / SOFT).asinh().clamp(max=LIMIT, min=-LIMIT)
+
+
+def signed_log1p(x: Tensor) -> Tensor:
+    """`sign(x)·log(1 + |x|)`."""
+    return x.abs().log1p().copysign(x)
+
+
+class GraphEncoder(nn.Module, ABC):
     """A graph network that embeds one window's nodes, with weights that evolve between windows."""
 
     reads_memory: ClassVar[bool] = False
@@ -37,7 +113,7 @@ class Encoder(nn.Module, ABC):
 
 
 # Builds an encoder for a number of node features.
-EncoderFactory = Callable[[int, DeftSettings], Encoder]
+EncoderFactory = Callable[[int, DeftSettings], GraphEncoder]
 
 
 class WindowExample(Protocol):

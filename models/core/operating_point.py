@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 from .metrics import calibration_error, pr_auc
 from .score_curve import ScoreCurve, Thresholds, UnreachableTarget
+from .settings import Targets
 from .snapshot import UNLABELLED
-from .targets import Targets
 
 log = logging.getLogger(__name__)
 

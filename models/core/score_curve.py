@@ -8,7 +8,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from .errors import ModelError
-from .targets import Target, Targets
+from .settings import Target, Targets
 
 UNREACHED = float(np.nextafter(1, 2))  # a threshold above every score
 
@@ -61,7 +61,7 @@ class ScoreCurve:
     def of(
         cls, labels: NDArray[np.int8], scores: Column, amounts: NDArray[Any] | None, days: float
     ) -> Self:
-        """From one value for each row. A label that is neither 0 nor 1 is a missing one."""
+        """The curve of some scored rows. A label that is neither 0 nor 1 is a missing one."""
         order = np.argsort(-scores, kind="stable")
         labels, scores = labels[order], scores[order]
         ends = np.flatnonzero(np.diff(scores, append=-np.inf))  # of runs of ties

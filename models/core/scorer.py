@@ -8,11 +8,10 @@ from typing import Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .fit import OnEpoch
-from .network import Network
+from .fitting import OnEpoch
+from .network import Network, ShardStates, State
 from .settings import DeftSettings, FitSettings, Task, TreeSettings
 from .snapshot import Example, GraphSnapshot, Rows
-from .state import ShardStates, State
 
 
 @dataclass(frozen=True, slots=True)

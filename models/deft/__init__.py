@@ -1,2 +1,6 @@
 """DEFT (Bastos et al., "Learnable Spectral Wavelets on Dynamic Graphs to Capture Global
 Interactions"), with one file for each of the paper's modules."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,23 +1,31 @@
-"""Edge and node classification, with two classes or more."""
+"""Edge and node classification, and what each feature adds to a logit against a typical row."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, pad
 
-from ..core.metrics import pr_auc
-from ..core.network import EncoderFactory, Network
-from ..core.scaling import Scaler, bound, signed_log1p
-from ..core.settings import DeftSettings, Task
-from ..core.snapshot import UNLABELLED, Example, GraphSnapshot
-from ..core.state import ShardStates, State
-from .context import ContextAggregation
-from .encoder import DeftEncoder
-from .heads import EdgeHead, NodeHead
-from .pair_wavelet import pair_wavelets
+from ..core import (
+    UNLABELLED,
+    DeftSettings,
+    EncoderFactory,
+    Example,
+    GraphSnapshot,
+    Network,
+    Rows,
+    Scaler,
+    ShardStates,
+    State,
+    Task,
+    bound,
+    pr_auc,
+    signed_log1p,
+)
+from .heads import ContextAggregation, EdgeHead, NodeHead, pair_wavelets
+from .layer import DeftEncoder
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,3 +165,61 @@ class Classifier(Network[Example]):
         logits, state = self(example.snapshot, state)
         known = np.flatnonzero(example.y != UNLABELLED)  # here, since a mask would stall a GPU
         return logits.index_select(0, self.tensor(known)), self.tensor(example.y[known]), state
+
+
+_SAMPLE_ROWS = 20_000
+_ROWS_PER_BATCH = 512
+
+
+def typical_row(examples: Sequence[Example], task: Task) -> Rows:
+    """The baseline for attribution: each feature's median in a sample, or NaN if mostly missing."""
+    share = max(_SAMPLE_ROWS // len(examples), 1)
+    sample = np.concatenate(
+        [
+            each.snapshot.rows(task, np.arange(0, len(each.y), -(-len(each.y) // share)))
+            for each in examples
+            if len(each.y)
+        ]
+    )
+    known = (~np.isnan(sample)).sum(0)
+    medians = np.sort(sample, axis=0)[(known - 1) // 2, np.arange(sample.shape[1])]  # NaN is last
+    return np.where(2 * known > len(sample), medians, np.float32(np.nan))
+
+
+def integrated_gradients(
+    network: Classifier, rows: Rows, typical: Rows, state: State, gap: int
+) -> Rows:
+    """Integrated gradients [rows, features] from `typical` to each row, by the midpoint rule.
+
+        (z − z₀) · mean_t ∇logit(z₀ + t(z − z₀)),  for scaled features z, and z₀ those of `typical`
+
+    Each row is taken as a graph of its own, under the weights and filters that its window left in
+    `state`. So the cost does not depend on the window, and neighbours, remembered edges and walks
+    count only through features.
+    """
+    parts = (rows[n : n + _ROWS_PER_BATCH] for n in range(0, len(rows), _ROWS_PER_BATCH))
+    state = {name: each.to(network.device) for name, each in state.items()}
+    return np.concatenate([_integrate(network, part, typical, state, gap) for part in parts])
+
+
+@torch.enable_grad()
+def _integrate(network: Classifier, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:
+    assert isinstance(network.encoder, DeftEncoder)
+    spec, both = network.spec, network.tensor(np.vstack([typical, rows]))
+    by_edge = spec.task == "edge"
+    widths = [spec.node_features, 0]
+    if by_edge:
+        widths = [spec.node_features, spec.node_features, spec.edge_features]
+    *nodes, edges = both.split(widths, dim=1)
+    edges = network.edge_scaler(edges) if by_edge else edges
+    scaled = torch.cat([*map(network.node_scaler, nodes), edges], dim=1)
+    change, points = scaled[1:] - scaled[0], spec.attribution_points
+    path = torch.cat([scaled[0] + (n + 0.5) / points * change for n in range(points)])
+
+    *nodes, edges = path.requires_grad_().split(widths, dim=1)
+    pairs = torch.arange(2 * len(path) if by_edge else 0, device=network.device).view(2, -1)
+    h = network.encoder.embed_frozen(torch.cat(nodes), pairs, state, gap)
+    edges = pad(edges, (0, network.wavelet_count))
+    logits = network.head(h, pairs, edges) if by_edge else network.head(h)
+    [gradient] = torch.autograd.grad(logits.sum(), path)
+    return (gradient.view(points, *change.shape).mean(0) * change).cpu().numpy()

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..core.pyg import add_self_loops, to_undirected
+from ..core import add_self_loops, to_undirected
 
 
 class Graph:

@@ -1,10 +1,86 @@
-"""Classification heads: MLPs from node embeddings to logits."""
+"""Classification heads, from node embeddings to logits, and their further inputs.
 
+Those are the messages over edges of earlier windows, and the wavelet that is centred on an edge's
+source.
+"""
+
+from functools import cache
+
+import numpy as np
 import torch
+from numpy.polynomial.chebyshev import cheb2poly
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, leaky_relu, linear
 
-from ..core.dropout import Dropout
+from ..core import Dropout, Scaler
+
+MESSAGE_CHANNELS = 32
+
+
+class ContextAggregation(nn.Module):
+    """What a node's remembered edges add to its embedding, with their direction and features.
+
+        m_d(i) = log(1 + Σ_{e ∈ context(i, d)} relu(Linear(e)))     for d = paid, was paid
+        h_i   += Linear(m_paid(i) ‖ m_was paid(i))
+
+    A remembered edge stands for all the payments of one pair, so parallel edges are aggregated
+    before neighbours are. The sum can count neighbours of a kind, which a mean cannot, and the
+    logarithm keeps a busy account in range. A node with no context gets zeros.
+
+    Args:
+        features: The number of a remembered edge's features.
+        channels: The width C of the embeddings.
+    """
+
+    def __init__(self, features: int, channels: int) -> None:
+        super().__init__()
+        self.scaler = Scaler(features)
+        self.message = nn.Linear(features, MESSAGE_CHANNELS)
+        self.out = nn.Linear(2 * MESSAGE_CHANNELS, channels, bias=False)
+
+    def forward(self, nodes: int, slot: Tensor, attr: Tensor) -> Tensor:
+        """Return [nodes, C], from `GraphSnapshot`'s `context_slot` and `context_attr`."""
+        sums = _sum_by_slot(self.message(self.scaler(attr)).relu(), slot, 2 * nodes)
+        return self.out(sums.log1p().view(nodes, 2 * MESSAGE_CHANNELS))
+
+
+def _sum_by_slot(messages: Tensor, slot: Tensor, slots: int) -> Tensor:
+    if messages.is_cpu:
+        return messages.new_zeros(slots, MESSAGE_CHANNELS).index_add(0, slot, messages)
+    # On a GPU, index_add's threads add in whatever order they come, so its rounding would vary.
+    starts = torch.searchsorted(slot, torch.arange(slots + 1, device=slot.device))
+    return torch.segment_reduce(messages, "sum", offsets=starts, unsafe=True)
+
+
+# Normalised walks are small, so a wavelet is measured in these units before it is log-scaled.
+UNIT = 1e-3
+
+
+def pair_wavelets(walks: Tensor, filters: Tensor) -> Tensor:
+    """Each filter's wavelet between the ends of each edge, as [E, signals · heads].
+
+        ψ(u, v) = Σ_k c_k T_k(L − I)[u, v],   where L − I = −Â
+
+    Two embeddings cannot say how their nodes are related; this can. A polynomial in `Â` has, at
+    [u, v], only the walks from u to v, so no filter need be applied to the whole remembered graph.
+    Walks longer than those given count as none.
+
+    Args:
+        walks: [E, signals, lengths]. `Âᵏ[u, v]` for k = 1, 2, …
+        filters: [heads, M]. The window's Chebyshev coefficients `c`.
+    """
+    by_length = filters @ _powers(filters.shape[1], walks.shape[2]).to(filters)
+    return (walks @ (by_length.T / UNIT)).flatten(1)
+
+
+@cache
+def _powers(order: int, lengths: int) -> Tensor:
+    """[order, lengths]. The coefficient of `Âᵏ` in each `T_m(−Â)`, for k = 1, 2, …"""
+    powers = np.zeros((order, max(order, lengths + 1)))
+    for m in range(order):
+        powers[m, : m + 1] = (-1) ** m * cheb2poly(np.eye(order)[m])
+    return torch.from_numpy(powers[:, 1 : lengths + 1])
+
 
 KNOTS = (-1.0, 0.0, 1.0, 2.0, 3.0)  # in standard deviations, one apart
 

@@ -8,14 +8,18 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, softplus
 
-from ..core.link_metrics import average_precision
-from ..core.network import EncoderFactory, Network
-from ..core.scaling import Scaler
-from ..core.settings import DeftSettings
-from ..core.snapshot import LinkExample
-from ..core.state import ShardStates, State
-from .encoder import DeftEncoder
+from ..core import (
+    DeftSettings,
+    EncoderFactory,
+    LinkExample,
+    Network,
+    Scaler,
+    ShardStates,
+    State,
+    average_precision,
+)
 from .heads import NodeHead
+from .layer import DeftEncoder
 
 _PAIRS_PER_STEP = 1 << 20
 # Where the logits start: one pair in 1,000 is linked, and 100 times more among those with a past.

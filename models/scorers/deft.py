@@ -1,4 +1,7 @@
-"""The scorer `deft`: the graph network."""
+"""The scorer `deft`, and the encoders that take its place in `evaluate`, to show what it adds.
+
+Those baselines cannot be stored. One is EvolveGCN (Pareja et al., 2020), which DEFT builds on.
+"""
 
 from copy import deepcopy
 from dataclasses import asdict
@@ -10,19 +13,90 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn.functional import leaky_relu
 
-from ..core.devices import CPU, on_device
-from ..core.fit import fit
-from ..core.network import EncoderFactory
-from ..core.scorer import FitJob
-from ..core.settings import DeftSettings
-from ..core.snapshot import GraphSnapshot, Rows
-from ..core.state import State
-from ..deft.attribution import integrated_gradients
-from ..deft.classifier import Classifier, ClassifierSpec
-from ..deft.encoder import DeftEncoder
-from ..kernels.inference import Predictor, fastest_predictor
-from ..kernels.training import kernel_scalers
+from ..core import (
+    CPU,
+    DeftSettings,
+    EncoderFactory,
+    FitJob,
+    GraphEncoder,
+    GraphSnapshot,
+    Rows,
+    State,
+    fit,
+    on_device,
+)
+from ..deft import Classifier, ClassifierSpec, DeftEncoder, Graph, integrated_gradients
+from ..kernels import Predictor, fastest_predictor, kernel_scalers
+
+
+class EvolveGcn(GraphEncoder):
+    """EvolveGCN-O: two graph convolutions whose weights evolve without reading the input.
+
+        W_t = GRU(W_{t−1}, W_{t−1})
+        H'  = σ(Â H W_t)
+
+    A convolution blurs a node's own features, which matter most here. So the output also gets them
+    through a skip connection, as its authors' code allows.
+    """
+
+    def __init__(self, features: int, settings: DeftSettings) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(
+            _MatrixGru(rows, settings.hidden) for rows in (features, settings.hidden)
+        )
+        self.skip = nn.Linear(features, settings.hidden)
+
+    @property
+    def input_layer(self) -> nn.Linear:
+        return self.skip
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor, state: State, gap: int
+    ) -> tuple[Tensor, State]:
+        h, graph, state = x, Graph(edge_index, len(x)), self.evolve(x, edge_index, state, gap)
+        for n in range(len(self.layers)):
+            h = leaky_relu(graph.propagate(h @ state[str(n)]))
+        return h + self.skip(x), state
+
+    def evolve(self, x: Tensor, edge_index: Tensor, state: State, gap: int) -> State:
+        return {str(n): gru(state.get(str(n))) for n, gru in enumerate(self.layers)}
+
+
+class _MatrixGru(nn.Module):
+    """A GRU over the columns of `W` [rows, columns]. Each entry has biases of its own."""
+
+    def __init__(self, rows: int, columns: int) -> None:
+        super().__init__()
+        bound = rows**-0.5
+        self.initial = nn.Parameter(torch.empty(rows, columns).uniform_(-bound, bound))
+        self.mix = nn.Parameter(torch.empty(4, rows, rows).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(3, rows, columns).uniform_(-bound, bound))
+
+    def forward(self, weight: Tensor | None) -> Tensor:
+        weight = self.initial if weight is None else weight
+        update, reset = (self.mix[:2] @ weight + self.bias[:2]).sigmoid()
+        candidate = (self.mix[2] @ weight + self.mix[3] @ (reset * weight) + self.bias[2]).tanh()
+        return weight.lerp(candidate, update)
+
+
+class NoGraphEncoder(DeftEncoder):
+    """DEFT on the same features, with no edges to pass messages along."""
+
+    reads_memory = False
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor, state: State, gap: int
+    ) -> tuple[Tensor, State]:
+        return super().forward(x, edge_index[:, :0], state, gap)
+
+    def evolve(self, x: Tensor, edge_index: Tensor, state: State, gap: int) -> State:
+        return super().evolve(x, edge_index[:, :0], state, gap)
+
+
+BASELINE_ENCODERS: dict[str, EncoderFactory] = {"no-graph": NoGraphEncoder, "evolvegcn": EvolveGcn}
 
 
 class DeftScorer:
@@ -75,7 +149,7 @@ class DeftScorer:
         return on_device(self._device, predict)
 
     def evolve(self, snapshot: GraphSnapshot, state: State) -> State:
-        """It is little work, and so done on the CPU."""
+        """The next state alone. That is little work, so it is done on the CPU."""
         with torch.no_grad():
             return self.network.evolve(snapshot, state)
 

@@ -1,9 +1,10 @@
-"""A fitted scorer with its calibration and its thresholds: all that is needed to raise alerts."""
+"""The `Detector`: a scorer, found by its name and fitted, with its calibration and thresholds."""
 
 import json
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from importlib import import_module
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -12,17 +13,43 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
-from ..core.errors import ModelError
-from ..core.label_bias import CorrectedLabels, correct_labels
-from ..core.operating_point import OperatingPoint
-from ..core.score_curve import ScoreCurve
-from ..core.scorer import FitJob, Scorer, score_sequence
-from ..core.snapshot import GraphSnapshot, Rows
-from ..core.state import State
-from ..core.targets import Targets
-from ..deft.attribution import typical_row
-from ..deft.classifier import Classifier
-from .catalogue import scorer_class
+from ..core import (
+    SCORERS,
+    CorrectedLabels,
+    FitJob,
+    GraphSnapshot,
+    ModelError,
+    OperatingPoint,
+    Rows,
+    ScoreCurve,
+    Scorer,
+    State,
+    Targets,
+    correct_labels,
+    score_sequence,
+)
+from ..deft import Classifier, typical_row
+from .deft import BASELINE_ENCODERS, DeftScorer
+
+ARRIVAL = "arrival"  # the scorer of an arrival model, which is no choice of `train.scorer`
+_CLASSES = SCORERS | {ARRIVAL: "trees.LowLatencyTrees"}
+
+
+def scorer_class(name: str) -> type[Scorer]:
+    """The class that `SCORERS` lists under `name`, or that of `ARRIVAL`.
+
+    Its module is imported only here, since XGBoost brings a second OpenMP runtime with it.
+    """
+    module, _, class_name = _CLASSES[name].partition(".")
+    return getattr(import_module(f".{module}", __package__), class_name)
+
+
+def fit_scorer(name: str, job: FitJob) -> Scorer:
+    """Fit one of `SCORERS`, or DEFT's head on one of `BASELINE_ENCODERS`."""
+    if name in BASELINE_ENCODERS:
+        return DeftScorer.fit(job, BASELINE_ENCODERS[name])
+    return scorer_class(name).fit(job)
+
 
 FORMAT_VERSION = 2
 _CURVE = "curve.safetensors"

@@ -1,4 +1,4 @@
-"""The scorer `trees`: gradient boosting on DEFT's features, with no graph and no state."""
+"""The scorers `trees`, gradient boosting on DEFT's features, and `deft+trees`, an ensemble."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -11,10 +11,10 @@ import numpy as np
 import xgboost
 from numpy.typing import NDArray
 
-from ..core.scorer import FitJob
-from ..core.snapshot import UNLABELLED, Example, GraphSnapshot, Rows
-from ..core.state import State
-from ..kernels.cpu.forest import Forest
+from ..core import UNLABELLED, Example, FitJob, GraphSnapshot, Rows, State
+from ..deft import Classifier
+from ..kernels import Forest
+from .deft import DeftScorer
 
 _CELLS_PER_BATCH = 1 << 24
 _ROWS_OF_A_TREE = 0.8  # the share of rows that it sees
@@ -44,9 +44,9 @@ class TreeScorer:
             "seed": job.fit.seed,
         }
         with tempfile.TemporaryDirectory(prefix="deftstream-") as cache:
-            batches = _Batches(job.train, job, f"{cache}/train")
+            batches = _LabelledRows(job.train, job, f"{cache}/train")
             train = xgboost.ExtMemQuantileDMatrix(batches)
-            batches = _Batches(job.validation, job, f"{cache}/validation")
+            batches = _LabelledRows(job.validation, job, f"{cache}/validation")
             validation = xgboost.ExtMemQuantileDMatrix(batches, ref=train)
             booster = xgboost.train(
                 parameters,
@@ -90,7 +90,7 @@ class TreeScorer:
 
 
 class LowLatencyTrees(TreeScorer):
-    """The same trees, for a caller that scores one row at a time. They must have two classes."""
+    """A `TreeScorer` of two classes, for a caller that scores one row at a time."""
 
     @cached_property
     def forest(self) -> Forest:
@@ -103,7 +103,7 @@ class LowLatencyTrees(TreeScorer):
         return self.forest.contributions(rows)
 
 
-class _Batches(xgboost.DataIter):
+class _LabelledRows(xgboost.DataIter):
     """Feeds XGBoost the labelled rows, a few windows at a time. It keeps its own copy on disk.
 
     Of too many licit rows it feeds a sample. That shifts the logits, which calibration undoes.
@@ -140,3 +140,46 @@ def _batches(
             yield batch
             batch, cells = [], 0
     yield batch
+
+
+@dataclass(frozen=True, slots=True)
+class BlendScorer:
+    """The mean of DEFT's and the trees' logits. Each is fitted on its own.
+
+    The trees do not get DEFT's embeddings, which are fitted to the same labels and would leak them.
+    """
+
+    deft: DeftScorer
+    trees: TreeScorer
+
+    @classmethod
+    def fit(cls, job: FitJob) -> Self:
+        return cls(DeftScorer.fit(job), TreeScorer.fit(job))
+
+    @classmethod
+    def load(cls, folder: Path, device: str) -> Self:
+        return cls(DeftScorer.load(folder, device), TreeScorer.load(folder, device))
+
+    def save(self, folder: Path) -> None:
+        self.deft.save(folder)
+        self.trees.save(folder)
+
+    @property
+    def network(self) -> Classifier:
+        return self.deft.network
+
+    def logits(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
+        logits, state = self.deft.logits(snapshot, state)
+        return blend(logits, self.trees.logits(snapshot, state)[0]), state
+
+    def evolve(self, snapshot: GraphSnapshot, state: State) -> State:
+        return self.deft.evolve(snapshot, state)
+
+    def contributions(self, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:
+        parts = (each.contributions(rows, typical, state, gap) for each in (self.deft, self.trees))
+        return blend(*parts)
+
+
+def blend(deft: NDArray[np.float32], trees: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Combine the two scorers' logits, or their contributions."""
+    return (deft + trees) / np.float32(2)

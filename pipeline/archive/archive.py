@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...streams.errors import StorageError
-from ...streams.records.times import TimeAxis
+from ...streams.records import TimeAxis
 from ..migration.records import MISSING_COLUMNS
 from .commit import Commit
 from .segments import COMMIT, MANIFESTS, Segments, despite_compaction

@@ -8,12 +8,10 @@ from typing import TypeVar
 import msgspec
 
 from ...streams.errors import StorageError
-from ...streams.windowing.intake import Progress
-from ...streams.windowing.polls import Offsets
-from ...streams.windowing.spec import NEVER
-from ..config.config import FORMAT_VERSION
-from ..config.fingerprint import Fingerprint
-from ..config.history import HistoryConfig
+from ...streams.ingest import Progress
+from ...streams.records import Offsets
+from ...streams.windowing import NEVER
+from ..config import FORMAT_VERSION, Fingerprint, HistoryConfig
 from ..migration.records import Versioned, upgraded_record
 
 _T = TypeVar("_T")
@@ -69,7 +67,7 @@ class Scoring(msgspec.Struct, frozen=True):
 
 
 class Rebuilt(msgspec.Struct, frozen=True):
-    """That an archive was filled from another by `rebuild`.
+    """The record that `rebuild` filled this archive from another.
 
     Attributes:
         source: The `id` of the other's last commit.

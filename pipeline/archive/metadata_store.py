@@ -16,7 +16,8 @@ from typing import Literal, TypeVar
 
 import msgspec
 
-from .commit import FORMAT_VERSION, decode_versioned
+from ..config import FORMAT_VERSION
+from .commit import decode_versioned
 from .store import Store
 
 _T = TypeVar("_T")
@@ -113,7 +114,7 @@ class CaseAlert(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.shard, self.id, self.window
 
 
-class Action(msgspec.Struct, frozen=True):
+class UserAction(msgspec.Struct, frozen=True):
     """The audit record of something that was asked of the console. It is written before the act.
 
     Attributes:
@@ -165,7 +166,7 @@ class MetadataStore:
     def add_job(self, job: JobRecord) -> None:
         self.write(f"trainer/jobs/{job.id}.json", job)
 
-    def save_action(self, action: Action) -> None:
+    def save_action(self, action: UserAction) -> None:
         """Write an action's record, replacing any earlier record with its id."""
         self.write(f"console/actions/{action.id}.json", action)
 
@@ -184,9 +185,9 @@ class MetadataStore:
     def job(self, id: str) -> JobRecord | None:
         return self.read(f"trainer/jobs/{id}.json", JobRecord)
 
-    def actions(self, exclude: Container[str] = (), last: int | None = None) -> list[Action]:
+    def actions(self, exclude: Container[str] = (), last: int | None = None) -> list[UserAction]:
         """The console's actions, oldest first. `jobs` describes the arguments."""
-        return self._each("console/actions", Action, exclude, last)
+        return self._each("console/actions", UserAction, exclude, last)
 
     def read(self, file: str, kind: type[_T]) -> _T | None:
         """The record in a file, or None if there is no such file."""

@@ -11,11 +11,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ..config.history import HistoryConfig
-from ..state.catalog import new_table
-from ..state.record_table import RecordTable
-from ..state.storage.folder import SUFFIX, Folder, HeldFile
-from ..state.storage.run import DamagedRun, Run
+from ..config import HistoryConfig
+from ..state import RecordTable, new_table
+from ..state.storage import SUFFIX, DamagedRun, Folder, HeldFile, Run
 from .commit import StateSnapshot
 from .store import Store
 

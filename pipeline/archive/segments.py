@@ -1,4 +1,4 @@
-"""Segments: runs of commits that compaction has merged, and how they are read.
+"""Segments, the runs of commits that compaction has merged, and what retention keeps of them.
 
     shard-0/segments/<first>-<last>.json             says that the segment is whole
     shard-0/segments/<first>-<last>/<table>.parquet  its commits' rows, with the column `commit`
@@ -20,7 +20,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...streams.errors import StorageError
-from .commit import FORMAT_VERSION, decode_versioned
+from ..config import FORMAT_VERSION
+from .commit import StateSnapshot, decode_versioned
 from .store import Store, despite_replacement
 
 _T = TypeVar("_T")
@@ -163,3 +164,49 @@ def _leasing_on_failure(shards: Sequence[Segments], read: Callable[[], _T]) -> _
             for each in () if is_leased else shards:
                 leases.enter_context(each.lease())
             listed, is_leased = [each.refresh() for each in shards], True
+
+
+# Which snapshots the archive keeps, and which commits under `storage.retention`. A window can be
+# recomputed only from the history before it. So four times in each span of the retention, a
+# snapshot of history is kept as an *anchor*. Once an anchor is a whole span old it becomes the
+# *base*, and the commits before it are deleted.
+
+_ANCHORS_IN_A_SPAN = 4
+# A snapshot goes once its neighbours are no further apart than this share of their age.
+_GAP_TO_AGE = 1 / 2
+
+
+def anchor_is_due(newest: StateSnapshot | None, first_open: int, windows: int | None) -> bool:
+    """Whether to take an anchor, given the `newest` one and the `windows` that must be kept."""
+    if windows is None:
+        return False
+    return not newest or (first_open - newest.first_open) * _ANCHORS_IN_A_SPAN >= windows
+
+
+def expire(
+    base: StateSnapshot | None, anchors: list[StateSnapshot], first_open: int, windows: int | None
+) -> tuple[StateSnapshot | None, list[StateSnapshot]]:
+    """The new base and anchors: the newest anchor that leaves `windows` whole is the base."""
+    if windows is None:
+        return base, []
+    old = [each for each in anchors if each.first_open <= first_open - windows]
+    return old[-1] if old else base, anchors[len(old) :]
+
+
+def thin_out(earlier: list[StateSnapshot], latest: StateSnapshot, most: int) -> list[StateSnapshot]:
+    """Choose at most `most` of the `earlier` snapshots to keep.
+
+    Replaying up to a window then takes a time that follows its own age, and not the stream's.
+    """
+    kept = [*earlier, latest]
+
+    def gap_to_age(position: int) -> float:
+        before, after = kept[position - 1].first_open, kept[position + 1].first_open
+        return (after - before) / (latest.first_open - after + 1)
+
+    while len(kept) > 2:
+        position = min(range(1, len(kept) - 1), key=gap_to_age)
+        if len(kept) - 1 <= most and gap_to_age(position) > _GAP_TO_AGE:
+            break
+        del kept[position]
+    return kept[:-1][:most]

@@ -87,7 +87,7 @@ class Store:
         return sorted(self.stamps_under(folder))
 
     def stamps_under(self, folder: str) -> dict[str, Stamp]:
-        """The same, each with its stamp."""
+        """The files under a folder, each with its stamp."""
         with self.naming_errors("read", folder):
             selector = fs.FileSelector(self.locate(folder), allow_not_found=True, recursive=True)
             found = (each for each in self.filesystem.get_file_info(selector) if each.is_file)
@@ -118,7 +118,7 @@ class Store:
                     return data or None
 
     def read_whole_table(self, file: str) -> pa.Table | None:
-        """The same for a small Parquet file, with its checksums verified."""
+        """`read_whole` for a small Parquet file, with its checksums verified."""
         if (data := self.read_whole(file)) is None:
             return None
         with self.naming_errors("read", file):
@@ -353,7 +353,7 @@ def _device_of(path: Path) -> int:
 
 @lru_cache
 def _connect(uri: str) -> tuple[fs.FileSystem, str]:
-    """A process has one client for a store, since each makes connections and asks for keys."""
+    """The process's one client for a store, since each makes connections and asks for keys."""
     try:
         return fs.FileSystem.from_uri(uri) if "://" in uri else (fs.LocalFileSystem(), uri)
     except (pa.ArrowException, OSError) as error:

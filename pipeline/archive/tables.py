@@ -2,10 +2,36 @@
 
 import pyarrow as pa
 
-from ...streams.records.times import TimeAxis
-from ...streams.windowing.windower import WINDOWED
-from ..cases.log import CASE_LOG
-from ..scoring.tables import ALERTS, OUTCOME, REASONS, RULE_HITS, SCORES
+from ...streams.records import TimeAxis
+from ...streams.windowing import WINDOWED
+from ..engine import ALERTS, OUTCOME, REASONS, RULE_HITS, SCORES
+
+# A row for each alert, and for each other payment through which a case's money was followed.
+#   case_id: The case that it joined. A later row may merge that one into another.
+#   merged: The cases that it brought into that one.
+#   hops: The payments since the last alert on the money's way, itself included: 0 for an alert.
+#   src, dst, links: Those that tie later alerts to the case. A hub is null.
+#   case_alerts, case_amount: The case's totals with this row.
+CASE_LOG = pa.schema(
+    {
+        "case_id": pa.string(),
+        "merged": pa.list_(pa.string()),
+        "alert": pa.bool_(),
+        "hops": pa.int64(),
+        "kind": pa.string(),
+        "id": pa.string(),
+        "src": pa.string(),
+        "dst": pa.string(),
+        "links": pa.list_(pa.string()),
+        "time": pa.int64(),
+        "amount": pa.float64(),
+        "window": pa.int64(),
+        "shard": pa.int64(),
+        "case_alerts": pa.int64(),
+        "case_amount": pa.float64(),
+    }
+)
+
 
 _TEXT, _WHOLE, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 

@@ -11,20 +11,15 @@ from statistics import median
 
 import pyarrow.compute as pc
 
-from ...streams.windowing.intake import Progress
-from ...streams.windowing.windower import Windower
-from ..archive.archive import Archive
-from ..config.config import Config
-from ..config.home import Home
-from ..explain.explanation import explain
-from ..explain.lookup import find_score
-from ..explain.reconstruction import ScoreReconstructor
-from ..operations.status import examine
-from ..retraining.dataset import RetrainingDataset
-from ..runtime.checkpointing import CheckpointedEngine
-from ..runtime.pending_commit import PendingCommit
-from ..scoring.active_models import ServedModel
-from ..scoring.model import Model
+from ...streams.ingest import Progress
+from ...streams.windowing import Windower
+from ..archive import Archive
+from ..checkpoints import CheckpointedEngine, PendingCommit
+from ..config import Config, Home
+from ..engine import Model, ServedModel
+from ..explain import ScoreReconstructor, explain, find_score
+from ..lifecycle.retraining import RetrainingDataset
+from ..services.operations import examine
 from .harness import Harness
 
 _EDGES, _YOUNG, _OLD = 2_000, 500, 5_000

@@ -6,18 +6,12 @@ from typing import get_args
 import numpy as np
 import pyarrow as pa
 
-from ...streams.records import columns
-from ...streams.records.times import DAY
-from ...streams.windowing.spec import WindowSpec
-from ...streams.windowing.windower import Window
-from ..config.aggregate_definition import AggregateDefinition, EdgeField, How
-from ..config.history import HistoryConfig
-from ..state.aggregates.component import component_for
-from ..state.aggregates.store import LATE_DAYS
-from ..state.keys import combine
-from ..state.storage.budget import Budget
-from ..state.storage.folder import Folder
-from ..state.window_graph import WindowGraph
+from ...streams.records import DAY, columns
+from ...streams.windowing import Window, WindowSpec
+from ..config import AggregateDefinition, EdgeField, HistoryConfig, How
+from ..state import WindowGraph, combine
+from ..state.aggregates import LATE_DAYS, component_for
+from ..state.storage import Budget, Folder
 
 _EDGES_IN_FRAME, _PAYEES = 250_000, 25_000
 _WARM_UP_DAYS, _DAYS = LATE_DAYS + 3, 4

@@ -10,16 +10,13 @@ import numpy as np
 import psutil
 import pyarrow.compute as pc
 
-from ...streams.datasets.recording import Recording
-from ...streams.windowing.windower import Window
-from ..archive.archive import Archive
-from ..config.config import Config
-from ..config.home import Home
-from ..config.reading import merge, to_config
-from ..runtime.backfill import Backfill
-from ..runtime.snapshots import SNAPSHOT_EVERY_ROWS
-from .harness import Harness
-from .workload import Workload, moved_to, named
+from ...streams.datasets import Recording
+from ...streams.windowing import Window
+from ..archive import Archive
+from ..checkpoints import SNAPSHOT_EVERY_ROWS
+from ..config import Config, Home, merge, to_config
+from ..maintenance import Backfill
+from .harness import Harness, Workload, moved_to, named
 
 log = logging.getLogger(__name__)
 

@@ -1,17 +1,23 @@
-"""The model benchmark, on the third window of a simulated stream."""
+"""The model's speed on a simulated stream, and the ranking quality that its previews lose."""
 
 from collections import deque
 from copy import deepcopy
+from dataclasses import dataclass, replace
 
+import numpy as np
+import pyarrow.compute as pc
 import torch
 
-from ...models.bench.measure import Comparison, compare, training_edges_per_s
-from ...models.core.snapshot import GraphSnapshot
-from ...models.deft.classifier import Classifier
-from ...streams.datasets.simulated import Simulation
-from ..training.examples import replay_snapshots
-from ..training.sources import RecordedTrainingSource
-from .workload import Workload
+from ...models.bench import Comparison, compare, training_edges_per_s
+from ...models.core import GraphSnapshot, pr_auc
+from ...models.deft import Classifier
+from ...streams.datasets import Recording, Simulation
+from ...streams.records import columns
+from ..config import Config
+from ..engine import Engine, Model, ServedModel
+from ..labels import Subjects
+from ..lifecycle.training import RecordedTrainingSource, ground_truth, replay_snapshots
+from .harness import Workload
 
 
 def measure_model(workload: Workload, device: str, edges: int) -> Comparison:
@@ -37,3 +43,39 @@ def _window(workload: Workload, edges: int) -> GraphSnapshot:
     config = workload.config
     [(_, snapshot)] = deque(replay_snapshots(source, config, 3), maxlen=1)
     return snapshot
+
+
+@dataclass(frozen=True, slots=True)
+class PreviewQuality:
+    """The PR-AUC of previews and of final scores, on the same edges."""
+
+    source: str
+    edges: int
+    preview_pr_auc: float
+    final_pr_auc: float
+
+
+def measure_preview_quality(recording: Recording, config: Config, model: Model) -> PreviewQuality:
+    """Score each test edge on arrival, with no later edge or label, and at its window's close."""
+    engine = Engine(config, ServedModel(model))
+    truth = ground_truth(RecordedTrainingSource(recording, config.spec), config)
+    labels = []
+    previews = []
+    finals = []
+    for window in recording.windows(config.spec):
+        is_test = window.index >= model.metadata.fitted.stop
+        if is_test:
+            for n, now in enumerate(columns.array(window.edges, "time").tolist()):
+                known = window.labels.filter(pc.field("known_at") <= now)
+                so_far = replace(window, edges=window.edges[: n + 1], labels=known)
+                previews.append(engine.fork().step(so_far).scores["score"][n].as_py())
+        result = engine.step(window)
+        if is_test:
+            labels.append(truth.targets(Subjects.of(result.scores)))
+            finals.append(columns.array(result.scores, "score"))
+    return PreviewQuality(
+        source=recording.name,
+        edges=len(previews),
+        preview_pr_auc=pr_auc(np.concatenate(labels), np.hstack(previews)),
+        final_pr_auc=pr_auc(np.concatenate(labels), np.hstack(finals)),
+    )

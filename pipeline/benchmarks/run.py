@@ -12,25 +12,22 @@ from pathlib import Path
 
 import psutil
 
-from ...models.bench.measure import Comparison
-from ...models.core.devices import choose_device
-from ...streams.datasets.catalog import open_source
+from ...models.bench import Comparison
+from ...models.core import choose_device
+from ...streams.datasets import open_source
 from ...streams.errors import DeftstreamError, UnavailableError
-from ...streams.kafka.cluster import Cluster
-from ...streams.local_kafka.local import LocalBroker
-from ..config.reading import merge, to_config
+from ...streams.kafka import Cluster
+from ...streams.local_kafka import LocalBroker
+from ..config import merge, to_config
 from .age import Age, measure_age
-from .harness import Harness
+from .harness import Harness, Workload, fit
 from .large_history import LargeHistory, measure_large_history
-from .latency import Latency, measure_commit_latency, measure_previews
-from .memory import Memory, measure_memory
-from .model import measure_model, measure_training
+from .latency import Latency, Memory, measure_commit_latency, measure_memory, measure_previews
+from .model import PreviewQuality, measure_model, measure_preview_quality, measure_training
 from .parts import Part
-from .preview_quality import PreviewQuality, measure_preview_quality
 from .serving import Serving, measure_serving
 from .stages import StageCosts, measure_stages
 from .throughput import Throughput, measure_throughput
-from .workload import Workload, fit
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +36,7 @@ _SIZES = ("larger_windows", "more_accounts", "most_accounts")
 
 
 @dataclass(slots=True)
-class Results:
+class BenchResults:
     """The figures of a run, as `bench --json` prints them. What was not measured is None.
 
     Attributes:
@@ -69,9 +66,9 @@ class Results:
     failed: bool = False
 
 
-def run_bench(workload: Workload, parts: Collection[Part], folder: Path) -> Results:
+def run_bench(workload: Workload, parts: Collection[Part], folder: Path) -> BenchResults:
     """Run some benchmarks. All files go under `folder`, and no process is left running."""
-    results = Results(_machine(workload), workload.scale)
+    results = BenchResults(_machine(workload), workload.scale)
     with ExitStack() as stack:
 
         @cache
@@ -111,7 +108,7 @@ def run_bench(workload: Workload, parts: Collection[Part], folder: Path) -> Resu
     return results
 
 
-def _model(workload: Workload, results: Results) -> None:
+def _model(workload: Workload, results: BenchResults) -> None:
     results.model_cpu = measure_model(workload, "cpu", 100_000)
     results.ratios["model_cpu"] = results.model_cpu.ours.ratio
     if (device := choose_device(workload.device)).type == "cuda":
@@ -122,12 +119,12 @@ def _model(workload: Workload, results: Results) -> None:
     results.training_edges_per_s = measure_training(workload)
 
 
-def _stages(workload: Workload, folder: Path, results: Results) -> None:
+def _stages(workload: Workload, folder: Path, results: BenchResults) -> None:
     results.stages = costs = measure_stages(workload, folder)
     results.ratios |= {name: costs[name].total_us / costs["usual"].total_us for name in _SIZES}
 
 
-def _throughput(harness: Harness, results: Results) -> None:
+def _throughput(harness: Harness, results: BenchResults) -> None:
     results.throughput = rates = measure_throughput(harness)
     results.ratios["avro"] = rates["avro"].edges_per_s / rates["deftstream"].edges_per_s
     for peer in rates.keys() & {"faust", "quix"}:

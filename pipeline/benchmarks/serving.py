@@ -2,8 +2,11 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+import select
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -11,21 +14,94 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+from httptools import HttpResponseParser
 
-from ...streams.datasets.recording import Recording
-from ...streams.datasets.simulated import Simulation
-from ..archive.archive import Archive
-from ..archive.query import query
-from ..config.config import Config
-from ..config.reading import Settings, merge, to_config
-from ..runtime.backfill import Backfill
-from ..runtime.codecs import encoder_for
-from ..scoring.model import Model
-from .harness import Harness
-from .load import Delays, post_on_schedule
-from .workload import fit
+from ...streams.datasets import Recording, Simulation
+from ...streams.errors import BrokerError
+from ..archive import Archive
+from ..config import Config, Settings, merge, to_config
+from ..engine import Model
+from ..maintenance import Backfill
+from ..query import query
+from ..sources import encoder_for
+from .harness import Harness, fit
 
 log = logging.getLogger(__name__)
+
+# Sends HTTP requests on a schedule, and times each from when it was due. A client that waits for
+# each answer before its next request sends fewer when the server stalls, and so hides the stall.
+# Here a late request counts its wait too.
+
+_MOST_CONNECTIONS = 200
+_SILENT_S = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Delays:
+    """The delays of requests that were sent at a steady rate. `failed` had no status 200."""
+
+    per_s: float
+    requests: int
+    failed: int
+    p50_ms: float
+    p99_ms: float
+    max_ms: float
+
+
+class _Connection:
+    """A kept-alive connection, with one request under way at most."""
+
+    def __init__(self, connected: socket.socket) -> None:
+        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.socket, self.due_s, self.answered = connected, 0.0, False
+        self.parser = HttpResponseParser(self)  # type: ignore[arg-type]
+
+    def fileno(self) -> int:
+        return self.socket.fileno()
+
+    def on_message_complete(self) -> None:
+        self.answered = True
+
+
+def post_on_schedule(port: int, path: str, bodies: Sequence[bytes], per_s: float) -> Delays:
+    """POST each JSON body to a server on loopback, `per_s` of them a second."""
+    head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nContent-Type: application/json\r\n"
+    idle: list[_Connection] = []
+    busy: list[_Connection] = []
+    delays_s, failed, sent, began_s = [], 0, 0, time.perf_counter()
+    with ExitStack() as stack:
+        while len(delays_s) < len(bodies):
+            due_s = began_s + sent / per_s
+            can_send = sent < len(bodies) and len(busy) < _MOST_CONNECTIONS
+            if can_send and time.perf_counter() >= due_s:
+                if not idle:
+                    idle.append(
+                        _Connection(
+                            stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+                        )
+                    )
+                busy.append(connection := idle.pop())
+                connection.due_s, connection.answered, body = due_s, False, bodies[sent]
+                connection.socket.sendall(
+                    b"%sContent-Length: %d\r\n\r\n%s" % (head.encode(), len(body), body)
+                )
+                sent += 1
+                continue
+            wait_s = max(due_s - time.perf_counter(), 0) if can_send else _SILENT_S
+            if not (readable := select.select(busy, [], [], wait_s)[0]) and not can_send:
+                raise BrokerError(f"The benchmark's server has not answered for {_SILENT_S} s.")
+            for connection in readable:
+                if not (data := connection.socket.recv(1 << 16)):
+                    raise BrokerError("The benchmark's server closed a connection.")
+                connection.parser.feed_data(data)
+                if connection.answered:
+                    delays_s.append(time.perf_counter() - connection.due_s)
+                    failed += connection.parser.get_status_code() != 200
+                    busy.remove(connection)
+                    idle.append(connection)
+    p50, p99, most = (1_000 * np.quantile(delays_s, [0.5, 0.99, 1])).tolist()
+    return Delays(per_s, len(bodies), failed, p50, p99, most)
+
 
 _RATE, _QUIET_RATE = 500, 50  # a second. MLflow's server keeps up with the second.
 _SECONDS, _STEP_SECONDS = 70, 5  # the first takes in a minute's file of the table `decisions`

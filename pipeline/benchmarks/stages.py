@@ -13,24 +13,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...streams.datasets.recording import Recording
-from ...streams.kafka.wire.reading import read_fetch
-from ...streams.kafka.wire.writing import Messages, pack
-from ...streams.records import columns
-from ...streams.records.columns import Input
-from ...streams.records.topics import Packing
-from ...streams.serde.messages import Batch
-from ...streams.windowing.intake import Progress
-from ...streams.windowing.windower import Windower
-from ..archive.archive import Archive
-from ..runtime.checkpointing import CheckpointedEngine
-from ..runtime.codecs import avro_outputs_for, decoder_for, encoder_for
-from ..runtime.pending_commit import PendingCommit
-from ..runtime.snapshots import SnapshotWriter
-from ..scoring.active_models import ServedModel
-from ..scoring.stopwatch import Stopwatch
-from ..worker.outputs import output_messages
-from .workload import Workload
+from ...streams.datasets import Recording
+from ...streams.ingest import Progress
+from ...streams.kafka import Messages, pack, read_fetch
+from ...streams.records import Batch, Input, Packing, columns
+from ...streams.windowing import Windower
+from ..archive import Archive
+from ..checkpoints import CheckpointedEngine, PendingCommit, SnapshotWriter
+from ..engine import ServedModel, Stopwatch
+from ..services.worker import output_messages
+from ..sources import avro_outputs_for, decoder_for, encoder_for
+from .harness import Workload
 
 _EDGES = 50_000
 _HUB_PAYERS_PER_EDGE = 20

@@ -1,25 +1,83 @@
-"""Kafka to Kafka: the whole worker, against baselines that only pass records through."""
+"""Kafka to Kafka: the whole worker, on JSON and on Avro, against baselines that do no work."""
 
+import json
 import logging
 import math
+import threading
 from collections import defaultdict
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.util import find_spec
+from io import BytesIO
 from statistics import median
+from typing import Any
 
+import pyarrow as pa
 from confluent_kafka import OFFSET_END
 
 from ...streams.errors import BrokerError
-from ...streams.kafka.reading import TopicReader, offsets_at
-from ..archive.query import query
-from ..config.reading import Settings
+from ...streams.ingest.serde import Encoder
+from ...streams.kafka import TopicReader, offsets_at
+from ...streams.records import Input
+from ..config import Settings
+from ..query import query
 from . import peers
-from .avro import AvroEncoder, schema_server
-from .harness import Harness
-from .workload import Workload
+from .harness import Harness, Workload
 
 log = logging.getLogger(__name__)
+
+_SCHEMA: Any = {
+    "type": "record",
+    "name": "Payment",
+    "fields": [
+        *({"name": name, "type": "string"} for name in ("id", "src", "dst")),
+        {"name": "time", "type": {"type": "long", "logicalType": "timestamp-micros"}},
+        {"name": "amount", "type": ["null", "double"]},
+    ],
+}
+_FRAME = (1).to_bytes(5)
+
+
+@dataclass(frozen=True, slots=True)
+class AvroEncoder(Encoder):
+    """Writes edges as Avro with a registry's frame. Labels and watermarks stay JSON."""
+
+    def inputs(self, kind: Input, rows: pa.Table) -> list[bytes]:
+        from fastavro import parse_schema, schemaless_writer
+
+        if kind != "edges":
+            return Encoder.inputs(self, kind, rows)
+        schema, messages = parse_schema(_SCHEMA), []
+        for edge in rows.select([each["name"] for each in _SCHEMA["fields"]]).to_pylist():
+            schemaless_writer(message := BytesIO(), schema, edge)
+            messages.append(_FRAME + message.getvalue())
+        return messages
+
+
+class _Handler(BaseHTTPRequestHandler):
+    """Answers any request with the schema. A worker asks once, so this is no part of its rate."""
+
+    def do_GET(self) -> None:
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"schema": json.dumps(_SCHEMA)}).encode())
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Log nothing."""
+
+
+@contextmanager
+def schema_server() -> Iterator[str]:
+    """Serve the schema on loopback, and yield the address."""
+    with HTTPServer(("127.0.0.1", 0), _Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
 
 _WINDOWS = 40
 _WINDOW_EDGES = 50_000

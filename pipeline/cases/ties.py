@@ -13,10 +13,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ...models.core.jit import inline, kernel
-from ..state.memory.chains import LEAST_RATIO, MOST_RATIO
-from ..state.numbering import Positions
-from ..state.record_table import Records
+from ...models.core import inline, kernel
+from ..state import Positions, Records
+from ..state.memory import LEAST_RATIO, MOST_RATIO
 
 NONE = -1  # in the place of a lead or a case
 NO_KEY = 0  # in the place of a hub, or of a link that is missing
@@ -80,7 +79,7 @@ class Ties(NamedTuple):
     def blank(
         cls, leads: Records, keys: Positions, key_count: int, cases: int, span: int, max_alerts: int
     ) -> Self:
-        """With empty lists, and room for so many `cases`."""
+        """Ties with empty lists, and room for so many `cases`."""
         records = np.zeros(cases, _CASE)
         records["into"], records["merged_by"], records["first"] = np.arange(cases), NONE, NONE
         return cls(

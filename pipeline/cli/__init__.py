@@ -1,6 +1,6 @@
-"""The `deftstream` command, with one module for each subcommand.
+"""The `deftstream` command, with one module for each group of subcommands.
 
-Each imports what it needs inside its function, so that `--help` is quick.
+Each subcommand imports what it needs inside its function, so that `--help` is quick.
 """
 
 import atexit
@@ -14,41 +14,22 @@ from contextlib import suppress
 
 import typer
 
-from ...models.core.errors import DeviceError, ModelError
+from ...models.core import DeviceError, ModelError
 from ...streams.errors import DeftstreamError
 from . import (
-    backfill,
-    backtest,
-    backup,
     bench,
-    console,
-    down,
-    evaluate,
-    explain,
-    forget,
-    init,
-    migrate,
+    inputs,
+    inspection,
+    maintenance,
     models,
-    quality,
-    query,
-    rebuild,
-    replay,
-    retrain,
+    processes,
+    retraining,
     rules,
-    sample,
-    score,
-    serve,
-    status,
-    tail,
-    train,
-    trainer,
-    up,
-    verify,
-    webhook,
-    worker,
+    topics,
+    training,
 )
 from .demo.command import demo
-from .logs import show_error, show_logs
+from .terminal import show_error, show_logs
 
 # As Python, NumPy, Arrow, DuckDB, torch, XGBoost and the system say it. They share no exception.
 _OUT_OF_MEMORY = re.compile("MemoryError|OutOfMemory|allocate memory|bad_alloc")
@@ -63,32 +44,32 @@ app = typer.Typer(
 )
 for command in (
     demo,
-    init.init,
-    up.up,
-    down.down,
-    train.train,
-    evaluate.evaluate,
-    score.score,
-    backfill.backfill,
-    replay.replay,
-    sample.sample,
-    worker.worker,
-    serve.serve,
-    webhook.webhook,
-    tail.tail,
-    status.status,
-    console.console,
-    quality.quality,
-    retrain.retrain,
-    trainer.trainer,
-    backtest.backtest,
-    query.query,
-    explain.explain,
-    verify.verify,
-    backup.backup,
-    migrate.migrate,
-    rebuild.rebuild,
-    forget.forget,
+    inputs.init,
+    topics.up,
+    topics.down,
+    training.train,
+    training.evaluate,
+    training.score,
+    maintenance.backfill,
+    topics.replay,
+    inputs.sample,
+    processes.worker,
+    processes.serve,
+    processes.webhook,
+    topics.tail,
+    inspection.status,
+    processes.console,
+    retraining.quality,
+    retraining.retrain,
+    processes.trainer,
+    retraining.backtest,
+    inspection.query,
+    inspection.explain,
+    maintenance.verify,
+    maintenance.backup,
+    maintenance.migrate,
+    maintenance.rebuild,
+    maintenance.forget,
     bench.bench,
 ):
     app.command()(command)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...streams.errors import ConfigError
-from ..benchmarks.parts import PARTS, Part
+from ..benchmarks import PARTS, Part
 from .options import DEFAULT_HOME, HomeOption, JsonOption, open_home
 from .terminal import interrupt_on_signals, show, table
 
 if TYPE_CHECKING:
-    from ..benchmarks.run import Results
+    from ..benchmarks import BenchResults
 
 _PEERS = {"faust": "A plain Faust agent", "quix": "Quix Streams"}
 
@@ -38,8 +38,7 @@ def bench(
     device = home.config().runtime.device
     parent = home.folder if home.folder.is_dir() else None
 
-    from ..benchmarks.run import run_bench
-    from ..benchmarks.workload import Workload
+    from ..benchmarks import Workload, run_bench
 
     with tempfile.TemporaryDirectory(prefix="deftstream-bench-", dir=parent) as folder:
         parts: list[Part] = [part for part in PARTS if part in wanted]
@@ -56,7 +55,7 @@ def bench(
         raise typer.Exit(1)
 
 
-def _rows(results: "Results") -> Iterator[list[str]]:
+def _rows(results: "BenchResults") -> Iterator[list[str]]:
     """One table row for each figure: what it measures, the figure, its baseline, the ratio."""
     ratios = {name: f"{ratio:.2f}×" for name, ratio in results.ratios.items() if ratio}
     rates = {

@@ -1,20 +1,65 @@
-"""The `models` group of commands."""
+"""The `models` group of commands, and how a model's thresholds are printed."""
 
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ...streams.errors import ConfigError
-from ..config.moments import MOMENTS, Moment
-from . import operating_points
-from .logs import log
+from ..config import MOMENTS, Moment
 from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
-from .terminal import show, table
+from .terminal import log, show, table
 
 if TYPE_CHECKING:
-    from ..registry.registry import Registry
+    from ...models.core import OperatingPoint
+    from ..engine import Model
+    from ..lifecycle.registry import Registry
+
+# The figures that are shown if any is above 0, with their names and formats.
+_FIGURES = {
+    "pr_auc": ("PR-AUC", ".3f"),
+    "precision": ("Precision", ".3f"),
+    "recall": ("Recall", ".3f"),
+    "alerts_per_day": ("Alerts a day", ",.1f"),
+    "blocks_per_day": ("  of which blocked", ",.1f"),
+    "false_declines_per_day": ("  of which licit", ",.1f"),
+    "money_caught_per_day": ("Fraud money caught a day", ",.2f"),
+    "money_missed_per_day": ("Fraud money missed a day", ",.2f"),
+    "loss_per_day": ("Loss a day, with costs", ",.2f"),
+}
+
+
+def as_fields(model: "Model") -> dict[str, Any]:
+    """The keys that `--json` has for a model's operating points."""
+
+    def fields(point: "OperatingPoint") -> dict[str, Any]:
+        names = ("threshold", "block_threshold", "targets", "validation")
+        return {name: getattr(point, name) for name in names}
+
+    arrival = model.arrival and fields(model.arrival.operating_point)
+    return fields(model.detector.operating_point) | {"arrival": arrival}
+
+
+def as_table(model: "Model") -> str:
+    """A column for the window's model, and one for any arrival model."""
+    points = [each.operating_point for each in (model.detector, model.arrival) if each]
+    rows = [
+        ["Review from the score", *(_threshold(each.threshold) for each in points)],
+        ["Block from the score", *(_threshold(each.block_threshold) for each in points)],
+    ]
+    for key, (name, form) in _FIGURES.items():
+        values = [each.validation.get(key, 0) for each in points]
+        if any(values):
+            rows.append([name, *(format(value, form) for value in values)])
+    return table(["", "at close", "at arrival"][: 1 + len(points)], rows)
+
+
+def _threshold(score: float | None) -> str:
+    from ..features import probability
+
+    return "never" if score is None or score > 1 else probability(score)
+
 
 models = typer.Typer(help="The registered models.", no_args_is_help=True)
 
@@ -79,10 +124,9 @@ def gate(
     """Judge a version against the champion, and record the result. If refused, exit with 1."""
     home, config = open_initialised(home_dir)
 
-    from ..archive.archive import Archive
-    from ..registry.registry import Registry
-    from ..retraining.dataset import RetrainingDataset
-    from ..retraining.gate import run_gate
+    from ..archive import Archive
+    from ..lifecycle.registry import Registry
+    from ..lifecycle.retraining import RetrainingDataset, run_gate
 
     registry = Registry(home, config)
     candidate = registry.load(version)
@@ -127,10 +171,9 @@ def threshold(
         raise ConfigError(f"Give --review or --block a target: {_TARGETS}")
     home, config = open_initialised(home_dir)
 
-    from ..archive.archive import Archive
-    from ..registry.registry import Registry
-    from ..retraining.dataset import RetrainingDataset
-    from ..retraining.thresholds import register_with_targets, with_targets
+    from ..archive import Archive
+    from ..lifecycle.registry import Registry
+    from ..lifecycle.retraining import RetrainingDataset, register_with_targets, with_targets
 
     registry = Registry(home, config)
     model = registry.load(version)
@@ -144,11 +187,10 @@ def threshold(
     if promote:
         registry.promote(new)
     show(
-        {"version": new, "weights_of": version, "promoted": promote}
-        | operating_points.as_fields(model),
+        {"version": new, "weights_of": version, "promoted": promote} | as_fields(model),
         as_json,
         f"Registered model version {new}, with the weights of version {version}.\n"
-        f"\n{operating_points.as_table(model)}\n\n"
+        f"\n{as_table(model)}\n\n"
         + ("It is the champion." if promote else f"To serve it: deftstream models promote {new}"),
     )
 
@@ -156,6 +198,6 @@ def threshold(
 def _open(home_dir: Path) -> "Registry":
     home, config = open_initialised(home_dir, migrate=False)
 
-    from ..registry.registry import Registry
+    from ..lifecycle.registry import Registry
 
     return Registry(home, config)

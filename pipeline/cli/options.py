@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ...models.core.settings import ScorerName
+from ...models.core import ScorerName
 from ...streams.errors import ConfigError
 
 if TYPE_CHECKING:
-    from ...streams.datasets.source import Source as OpenSource
-    from ..config.config import Config
-    from ..config.home import Home
-    from ..config.reading import Settings
+    from ...streams.windowing import Source as OpenSource
+    from ..config import Config, Home, Settings
 
 DEFAULT_HOME = Path(".deftstream")
 SOURCES = (
@@ -64,15 +62,15 @@ def open_with_source(
     folder: Path, source: str, overrides: "Settings | None" = None, *, migrate: bool = False
 ) -> "tuple[Home, OpenSource, Config]":
     """Open a home and a SOURCE, a dataset or a user's file, with the config for the two."""
-    from ...streams.datasets.catalog import open_source, users_file
+    from ...streams.datasets import open_source, users_file
     from ..migration import home as migration
-    from ..runtime.sources.homes import config_for_dataset, config_for_file
+    from ..sources import config_for_dataset, config_for_file
 
     home = open_home(folder)
     if migrate:
         migration.migrate(home)
     if path := users_file(source):
-        from ..runtime.sources.reading import open_file_source
+        from ..sources import open_file_source
 
         config = config_for_file(home, path, overrides)
         return home, open_file_source(path, config), config
@@ -82,7 +80,7 @@ def open_with_source(
 
 def with_labels(source: str | None, labels: Path | None) -> "Settings":
     """The config overrides that `--labels` stands for."""
-    from ...streams.datasets.catalog import users_file
+    from ...streams.datasets import users_file
 
     if labels is None:
         return {}
@@ -100,7 +98,7 @@ def open_initialised(
         migrate: Whether to bring it to the present format, which snapshots of history must be in.
             A command that reads none leaves the home as it is.
     """
-    from ..config.reading import read_environment
+    from ..config import read_environment
     from ..migration import home as migration
 
     home = open_home(folder)
@@ -136,8 +134,8 @@ def require_fitting_shard(shard: int | None, config: "Config") -> None:
 
 def latest_accepted_time(config: "Config") -> int:
     """The latest event time, in ticks, that a worker would accept at this moment."""
-    from ...streams.records.times import SECOND
-    from ...streams.windowing.spec import FOREVER
+    from ...streams.records import SECOND
+    from ...streams.windowing import FOREVER
 
     now = int(time.time() * SECOND)
     return FOREVER if config.axis.stepped else now + config.future_tolerance

@@ -19,9 +19,8 @@ from .options import (
 from .terminal import progress, show, table
 
 if TYPE_CHECKING:
-    from ..config.config import Config
-    from ..config.home import Home
-    from ..training.rule_test import RuleTest, Tally
+    from ..config import Config, Home
+    from ..lifecycle.training import RuleTest, Tally
 
 _IN_UTC = re.compile(r"\b(?:hour|isodow)\s*\(\s*time\s*\)", re.I)
 
@@ -33,7 +32,7 @@ def check(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> N
     """Check the rules and their lists, and name the line of any mistake."""
     home, config = open_initialised(home_dir, migrate=False)
 
-    from ..runtime.rules_watcher import read_in_force
+    from ..policies import read_in_force
 
     policy, error = read_in_force(home, config)
     if error or not policy:
@@ -67,9 +66,9 @@ def test(
     as_json: JsonOption = False,
 ) -> None:
     """Show what each rule would have stopped, and what it adds to the model."""
-    from ..archive.archive import Archive
-    from ..runtime.rules_watcher import read_policy
-    from ..training.sources import ArchiveTrainingSource, RecordedTrainingSource
+    from ..archive import Archive
+    from ..lifecycle.training import ArchiveTrainingSource, RecordedTrainingSource
+    from ..policies import read_policy
 
     overrides = with_labels(source, labels)
     if source is None:
@@ -88,8 +87,8 @@ def test(
     if not (policy := read_policy(home, config)).rules:
         raise ConfigError(f"{home.rules_file(config)} has no [[rules]] to test.")
 
-    from ..registry.registry import Registry
-    from ..training.rule_test import run_rule_test
+    from ..lifecycle.registry import Registry
+    from ..lifecycle.training import run_rule_test
 
     champion = Registry(home, config).serving() if home.has_registry(config) else None
     with progress("Testing windows") as advance:

@@ -1,16 +1,118 @@
-"""The `[[aggregates]]` of the config file, and the checks that turn them into definitions."""
+"""The config's `[[aggregates]]`, and the checked definitions that models and commits store."""
 
 import difflib
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NoReturn, cast, get_args
+from typing import Literal, NamedTuple, NoReturn, Self, cast, get_args
 
-from ...streams.records.columns import FeatureNames
-from ...streams.records.times import DAY, TimeAxis
-from ...streams.serde.mapping import EDGE_FIELDS
-from .aggregate_definition import AggregateDefinition, EdgeField, How, field_names
+from ...streams.ingest.serde import EDGE_FIELDS
+from ...streams.records import DAY, FeatureNames, TimeAxis
 from .locating import SettingError
+
+# What an aggregate computes, in the form that models and commits store. A definition is written as
+# its *key*, such as `distinct-src-by-link0-over-86400000000`. The key is all that is needed to
+# compute the aggregate, so whatever stores it is independent of the config. It is also safe as a
+# file's name, because it gives the user's columns by position. The window fingerprint fixes those
+# positions.
+
+How = Literal["count", "sum", "mean", "max", "distinct"]
+
+_LISTS = {"link": "links", "category": "categories", "number": "numbers"}
+_FIELD = r"(?:src|dst|amount|(?:link|category|number)\d+)"
+_KEY = re.compile(
+    rf"({'|'.join(get_args(How))})(?:-({_FIELD}))?-by((?:-{_FIELD})+)-over-([1-9]\d*)", re.A
+)
+
+
+class EdgeField(NamedTuple):
+    """A field of an edge.
+
+    Attributes:
+        kind: "src", "dst", "amount", "link", "category" or "number".
+        position: For the last three, its place in `edges.links`, `edges.categories` or
+            `edges.features`.
+    """
+
+    kind: str
+    position: int | None = None
+
+    def __str__(self) -> str:
+        return self.kind if self.position is None else f"{self.kind}{self.position}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        kind = text.rstrip("0123456789")
+        return cls(kind, None if kind == text else int(text.removeprefix(kind)))
+
+    @property
+    def column(self) -> str:
+        """The column of a table of edges that holds the field, or the list that it is in."""
+        return _LISTS.get(self.kind, self.kind)
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind in ("amount", "number")
+
+
+def field_names(features: FeatureNames) -> dict[EdgeField, str]:
+    """Each field that a stream's aggregates can read, and the name by which the user knows it."""
+    named = {EdgeField(name): name for name in ("src", "dst", "amount")}
+    lists = {"link": features.links, "category": features.categories, "number": features.numbers}
+    for kind, names in lists.items():
+        named |= {EdgeField(kind, n): name for n, name in enumerate(names)}
+    return named
+
+
+class AggregateDefinition(NamedTuple):
+    """An aggregate without its name. Two with the same definition share their state.
+
+    Attributes:
+        how: The function.
+        of: The field that it is applied to. A count has none.
+        by: The fields whose values make a group, sorted.
+        over: The length of time, in ticks.
+    """
+
+    how: How
+    of: EdgeField | None
+    by: tuple[EdgeField, ...]
+    over: int
+
+    @property
+    def fields(self) -> tuple[EdgeField, ...]:
+        return (self.of, *self.by) if self.of else self.by
+
+    @property
+    def key(self) -> str:
+        of = [self.of] if self.of else []
+        return "-".join(map(str, [self.how, *of, "by", *self.by, "over", self.over]))
+
+    @classmethod
+    def parse(cls, key: str) -> Self | None:
+        """The inverse of `key`, or None for a key that this release does not know."""
+        if not (match := _KEY.fullmatch(key)):
+            return None
+        how, of, by, over = match.groups()
+        fields = tuple(map(EdgeField.parse, by.split("-")[1:]))
+        return cls(cast(How, how), EdgeField.parse(of) if of else None, fields, int(over))
+
+
+def feature_set_id(base: str, aggregates: Mapping[str, AggregateDefinition]) -> str:
+    """The id of a feature set with aggregates, such as `v1+payments_1h=count-by-src-over-3600`."""
+    return "+".join([base, *(f"{name}={each.key}" for name, each in aggregates.items())])
+
+
+def split_feature_set_id(id: str) -> tuple[str, dict[str, AggregateDefinition]]:
+    """The inverse of `feature_set_id`. An id that it did not write is returned whole."""
+    base, *parts = id.split("+")
+    aggregates = {}
+    for name, _, key in (part.partition("=") for part in parts):
+        if not (definition := AggregateDefinition.parse(key)):
+            return id, {}
+        aggregates[name] = definition
+    return base, aggregates
+
 
 MAX_AGGREGATES = 32
 MAX_BY_FIELDS = 8
@@ -22,7 +124,7 @@ _RESERVED = (*EDGE_FIELDS, "features", "links", "score", "window", "late")
 
 
 @dataclass(frozen=True, slots=True)
-class Aggregate:
+class AggregateSection:
     """One table of `[[aggregates]]`, as it is written."""
 
     name: str = ""
@@ -37,15 +139,15 @@ class Aggregate:
     """How far back from each edge, which counts too: a duration, or steps."""
 
 
-def example(axis: TimeAxis) -> Aggregate:
+def example(axis: TimeAxis) -> AggregateSection:
     """An aggregate that is valid on any stream of edges with this kind of time."""
     if axis.stepped:
-        return Aggregate(name="payees_7_steps", by="src", how="distinct", of="dst", over=7)
-    return Aggregate(name="payees_1d", by="src", how="distinct", of="dst", over="1d")
+        return AggregateSection(name="payees_7_steps", by="src", how="distinct", of="dst", over=7)
+    return AggregateSection(name="payees_1d", by="src", how="distinct", of="dst", over="1d")
 
 
 def define(
-    aggregates: Sequence[Aggregate], features: FeatureNames, axis: TimeAxis, task: str
+    aggregates: Sequence[AggregateSection], features: FeatureNames, axis: TimeAxis, task: str
 ) -> dict[str, AggregateDefinition]:
     """Each aggregate's definition, by name.
 
@@ -75,7 +177,7 @@ def define(
 class _Checker:
     """Parses one aggregate. Each method returns the key of that name, or refuses it."""
 
-    def __init__(self, aggregate: Aggregate, position: int, features: FeatureNames) -> None:
+    def __init__(self, aggregate: AggregateSection, position: int, features: FeatureNames) -> None:
         self._aggregate, self._position = aggregate, position
         self._fields: dict[str, EdgeField] = {}
         for field, name in field_names(features).items():

@@ -5,25 +5,25 @@ from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ...models.core.settings import DeftSettings, Task, TreeSettings
+from ...models.core import DeftSettings, Task, TreeSettings
 from ...streams.errors import ConfigError
-from ...streams.records.columns import FeatureNames, Input
-from ...streams.records.times import SECOND, TimeAxis, parse_duration, zone_named
-from ...streams.records.topics import Topics
-from ...streams.serde.registry.settings import RegistrySettings
-from ...streams.windowing.spec import WindowSpec
+from ...streams.ingest.schema_registry import RegistrySettings
+from ...streams.records import (
+    SECOND,
+    FeatureNames,
+    Input,
+    TimeAxis,
+    Topics,
+    parse_duration,
+    zone_named,
+)
+from ...streams.windowing import WindowSpec
 from . import retraining, sections
-from .aggregate_definition import AggregateDefinition, feature_set_id
-from .aggregates import Aggregate, define
-from .console import Console
-from .fingerprint import Fingerprint
-from .history import HistoryConfig
-from .inputs import Edges, Nodes
-from .kafka import Kafka
-from .labels import Labels
-from .serve import Serve
-from .split import Split
-from .webhook import Webhook
+from .aggregates import AggregateDefinition, AggregateSection, define, feature_set_id
+from .fingerprint import Fingerprint, HistoryConfig
+from .inputs import Edges, Labels, Nodes
+from .sections import Kafka, Split
+from .services import Console, Serve, Webhook
 
 FORMAT_VERSION = 2  # of all that is stored
 
@@ -61,7 +61,7 @@ class Config:
     edges: Edges = field(default_factory=Edges)
     nodes: Nodes = field(default_factory=Nodes)
     labels: Labels = field(default_factory=Labels)
-    history: sections.History = field(default_factory=sections.History)
+    history: sections.HistorySection = field(default_factory=sections.HistorySection)
     model: DeftSettings = field(default_factory=DeftSettings)
     trees: TreeSettings = field(default_factory=TreeSettings)
     arrival: sections.Arrival = field(default_factory=sections.Arrival)
@@ -73,12 +73,12 @@ class Config:
     retrain: retraining.Retrain = field(default_factory=retraining.Retrain)
     gate: retraining.Gate = field(default_factory=retraining.Gate)
     runtime: sections.Runtime = field(default_factory=sections.Runtime)
-    metrics: sections.Metrics = field(default_factory=sections.Metrics)
+    metrics: sections.MetricsSection = field(default_factory=sections.MetricsSection)
     console: Console = field(default_factory=Console)
     serve: Serve = field(default_factory=Serve)
     webhook: Webhook = field(default_factory=Webhook)
     storage: sections.Storage = field(default_factory=sections.Storage)
-    aggregates: tuple[Aggregate, ...] = ()
+    aggregates: tuple[AggregateSection, ...] = ()
     """Your own counts and sums over recent edges, which new models see: one table for each."""
 
     def __post_init__(self) -> None:
@@ -242,7 +242,7 @@ class Config:
 
     @property
     def retention(self) -> int | None:
-        """In windows."""
+        """`storage.retention` in windows, or None if everything is kept."""
         if self.storage.retention == "":
             return None
         if not (span := _at("storage.retention", self.axis.span, self.storage.retention)):
@@ -251,7 +251,7 @@ class Config:
 
     @property
     def case_span(self) -> int:
-        """In windows. A restart reads that much of the archive, so it is within the retention."""
+        """`cases.span` in windows. A restart reads that much, so it is within the retention."""
         windows = self.spec.count(_at("cases.span", self.axis.span, self.cases.span))
         return min(windows, self.retention or windows)
 

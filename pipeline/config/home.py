@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...streams.errors import ConfigError
-from ...streams.records.ids import IdForm
+from ...streams.records import IdForm
 from ..migration.settings import upgraded_settings
 from .config import FORMAT_VERSION, Config
-from .reading import Settings, merge, read_environment, read_file, to_config
+from .loading import Settings, merge, read_environment, read_file, to_config
 from .writing import render
 
 

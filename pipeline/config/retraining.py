@@ -7,8 +7,8 @@ as "12h", or as "auto". `Periods` has them all as numbers of windows.
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from ...streams.records.times import DAY, TimeAxis
-from ...streams.windowing.spec import WindowSpec
+from ...streams.records import DAY, TimeAxis
+from ...streams.windowing import WindowSpec
 
 AUTO = "auto"
 

@@ -10,9 +10,9 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from .aggregates import Aggregate, example
+from .aggregates import AggregateSection, example
 from .config import FORMAT_VERSION, Config
-from .reading import Settings
+from .loading import Settings
 
 _HEADER = """\
 # deftstream's settings for one stream. A key that is commented out shows its default.
@@ -29,7 +29,7 @@ def render(config: Config, chosen: Settings) -> str:
 def _aggregates(config: Config) -> Iterator[str]:
     """The tables of `[[aggregates]]` or, if there are none, an example in comments."""
     yield f"\n## {_comments(Config)['aggregates']}"
-    comments = _comments(Aggregate)
+    comments = _comments(AggregateSection)
     for aggregate in config.aggregates or [example(config.axis)]:
         # One mark stands for a default, which the example is not.
         mark = "" if config.aggregates else "##   "

@@ -14,23 +14,27 @@ import msgspec
 import pyarrow as pa
 
 from ...streams.errors import StorageError
-from ..archive.archive import Archive
-from ..archive.commit import Commit
-from ..archive.decisions import DecisionFiles
-from ..archive.erasures import ErasureRequest, ErasureStore
-from ..archive.metadata_store import VERDICTS, Action, MetadataStore
-from ..archive.parties import involves
-from ..archive.policies import PolicyStore
-from ..archive.runs import open_runs, save_run
-from ..archive.segments import COMMIT, MANIFESTS
-from ..archive.tables import ARCHIVED, for_files
-from ..config.config import Config
-from ..config.lists import Entries
-from ..scoring.policy import PolicyDefinition
-from ..state.storage.folder import Folder
-from ..state.storage.run import DamagedRun
-from .pseudonyms import Pseudonyms
-from .state_keys import KeyMap
+from ..archive import (
+    ARCHIVED,
+    COMMIT,
+    MANIFESTS,
+    VERDICTS,
+    Archive,
+    Commit,
+    DecisionFiles,
+    MetadataStore,
+    UserAction,
+    for_files,
+    involves,
+    open_runs,
+    save_run,
+)
+from ..config import Config, Entries
+from ..engine import PolicyDefinition
+from ..policies import PolicyStore
+from ..state.storage import DamagedRun, Folder
+from .pseudonyms import KeyMap, Pseudonyms
+from .records import ErasureRequest, ErasureStore
 
 _TABLE_FILE = re.compile(r"commits/(?P<sequence>\d+)/(?P<name>\w+)-\w+\.parquet$")
 _SEGMENT_FILE = re.compile(r"segments/[\d-]+/(?:(?P<name>\w+)\.parquet|.+\.draft)$")
@@ -125,7 +129,7 @@ class Eraser:
         }
         return msgspec.structs.replace(policy, rules=tuple(rules), lists=lists)
 
-    def _in_action(self, action: Action) -> Action:
+    def _in_action(self, action: UserAction) -> UserAction:
         """An action without the ids in its words and, where accounts are scored, as its alerts."""
         in_text, subject = self.pseudonyms.in_text, action.subject
         accounts = self.pseudonyms.of if self.config.stream.task == "node" else {}

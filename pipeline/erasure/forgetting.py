@@ -2,39 +2,60 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from ...streams.errors import ConfigError, Interrupted
-from ...streams.kafka.cluster import Cluster
-from ...streams.kafka.transactions import TransactionalProducer
-from ...streams.records.limits import MAX_ID_LENGTH
-from ..archive.archive import Archive
-from ..archive.decisions import DecisionFiles
-from ..archive.erasures import Counts, Erasure, ErasureRequest, ErasureStore
-from ..archive.metadata_store import new_id
-from ..archive.parties import archived_forms, forms_by_prefix
-from ..archive.segments import despite_compaction
-from ..config.config import Config
-from ..config.home import Home
-from ..runtime.brokers import cluster_for, local_broker
-from ..runtime.rules_watcher import read_in_force
-from ..state.storage.folder import Folder
+from ...streams.errors import BrokerError, ConfigError, Interrupted
+from ...streams.kafka import Cluster, TransactionalProducer, offsets_at
+from ...streams.records import MAX_ID_LENGTH
+from ..archive import (
+    Archive,
+    DecisionFiles,
+    archived_forms,
+    despite_compaction,
+    forms_by_prefix,
+    new_id,
+)
+from ..config import Config, Home
+from ..policies import read_in_force
+from ..sources import cluster_for, local_broker
+from ..state.storage import Folder
 from .files import Eraser, erase_pending, eraser_for
 from .pseudonyms import Pseudonyms, new_pseudonym
-from .unread import notes_on_unread_input
+from .records import Counts, Erasure, ErasureRequest, ErasureStore
 
 log = logging.getLogger(__name__)
+
+
+def notes_on_unread_input(cluster: Cluster, config: Config) -> list[str]:
+    """A note for each such topic that Kafka shows. A running worker reads them before it erases."""
+    try:
+        group, notes = cluster.group(config.stream.name), []
+    except BrokerError:  # which `begin` reports
+        return []
+    for topic in () if group.members else (*config.input_topics, config.topic_names.decided):
+        with suppress(BrokerError):  # there is no such topic, or the ACLs hide it
+            first, ends = (offsets_at(cluster, [topic], at)[topic] for at in (-math.inf, math.inf))
+            read = first | group.offsets.get(topic, {})
+            if any(read[partition] < end for partition, end in ends.items()):
+                notes.append(
+                    f"No worker has read the last records of {topic}, which may hold an id. Start "
+                    "a worker, and run `forget` while it runs."
+                )
+    return notes
+
 
 MAX_IDS = 1_000
 SERVERS_NOTICE_S = 3  # within which a server sees a request, and finishes its file of decisions
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class ErasurePlan:
     """What an erasure would do.
 
     Attributes:
@@ -48,7 +69,7 @@ class Plan:
     notes: list[str]
 
 
-def plan(home: Home, config: Config, given: Sequence[str]) -> Plan:
+def plan(home: Home, config: Config, given: Sequence[str]) -> ErasurePlan:
     """Read the whole archive for some ids. An id may be given without its prefix."""
     if len(given) > MAX_IDS or not all(0 < len(id.strip()) <= MAX_ID_LENGTH for id in given):
         raise ConfigError(f"Give up to {MAX_IDS:,} ids, each of 1 to {MAX_ID_LENGTH} characters.")
@@ -78,7 +99,7 @@ def plan(home: Home, config: Config, given: Sequence[str]) -> Plan:
         )
     if cluster := _cluster(home, config):
         notes += notes_on_unread_input(cluster, config)
-    return Plan(list(dict.fromkeys(ids)), dict(eraser.rows), notes)
+    return ErasurePlan(list(dict.fromkeys(ids)), dict(eraser.rows), notes)
 
 
 def begin(home: Home, config: Config, ids: Sequence[str]) -> None:
@@ -161,6 +182,6 @@ def _archive(home: Home, config: Config) -> Archive:
 
 
 def _cluster(home: Home, config: Config) -> Cluster | None:
-    """None if the home's own broker is not running, so that no worker can be."""
+    """The home's Kafka, or None if its own broker is not running, so that no worker can be."""
     is_known = config.kafka.bootstrap or local_broker(home).bootstrap
     return cluster_for(home, config) if is_known else None

@@ -6,10 +6,9 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from ...models.core.settings import Task
+from ...models.core import Task
 from ...streams.errors import ConfigError
-from ..archive.archive import Archive
-from ..archive.commit import Commit
+from ..archive import Archive, Commit
 
 Record = dict[str, Any]  # a row of the table `scores`
 

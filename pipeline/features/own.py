@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...streams.records import columns
-from ...streams.records.columns import FeatureNames
-from ..state.categories import BUCKETS, buckets, one_hot
-from ..state.window_context import WindowContext
+from ...streams.records import FeatureNames, columns
+from ..state import BUCKETS, WindowContext, buckets, one_hot
 from .spec import Block, Columns, FeatureSpec, Values, by_name
 
 AMOUNT = FeatureSpec.single("amount", "the amount", "money")

@@ -1,22 +1,203 @@
 """The labels that models are fitted to and measured by. Whatever needs a row's label asks here."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...models.core.snapshot import UNLABELLED, Example, GraphSnapshot
-from ...streams.records import columns
-from ...streams.windowing.spec import FOREVER, NEVER
-from ..config.config import Config
-from ..state.keys import hash_ids
-from ..state.record_table import Records
-from ..state.window_context import WindowContext
-from .account_labels import account_labels
-from .edge_labels import EdgeFinder, labels_about_edges, max_lead_windows
+from ...models.core import UNLABELLED, Example, GraphSnapshot
+from ...streams.records import DAY, columns
+from ...streams.windowing import FOREVER, NEVER, Window, WindowSpec
+from ..config import Config, HistoryConfig
+from ..state import EdgeIndex, Keys, Records, WindowContext, hash_ids
 from .maturity import Maturity
-from .precedence import OPEN, LabelLog, Positions, codes_at, last_where
-from .subjects import HeldLabels, Subjects
+from .precedence import OPEN, LabelLog, Positions, codes_at, label_records, last_where, matches
+
+
+@dataclass(frozen=True, slots=True)
+class Subjects:
+    """Edges or accounts, each in one window. An id alone is not enough to find a label.
+
+    Attributes:
+        keys: The hashes of their ids.
+        window: The window in which each was scored.
+        time: Each edge's own time, in ticks. It is not used for accounts.
+    """
+
+    keys: Keys
+    window: NDArray[np.int64]
+    time: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, rows: pa.Table) -> Self:
+        """The subjects of a table with `id`, `window` and `time`: edges, scores or alerts."""
+        return cls(hash_ids(rows["id"]), columns.array(rows, "window"), columns.array(rows, "time"))
+
+    @classmethod
+    def concat(cls, parts: Iterable["Subjects"]) -> Self:
+        every = [cls(np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64)), *parts]
+        return cls(
+            keys=np.concatenate([each.keys for each in every]),
+            window=np.concatenate([each.window for each in every]),
+            time=np.concatenate([each.time for each in every]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def take(self, positions: NDArray[np.int64]) -> "Subjects":
+        return Subjects(self.keys[positions], self.window[positions], self.time[positions])
+
+    def sorted_by_key(self) -> "Subjects":
+        return self.take(np.argsort(self.keys))
+
+
+@dataclass(frozen=True, slots=True)
+class HeldLabels:
+    """The label that holds for each of some `Subjects`, whatever their maturity.
+
+    Attributes:
+        labels: 1, 0 or UNLABELLED.
+        in_features: Whether that very label had entered history when the row was scored.
+        known_illicit: Whether history had the account as illicit then, rightly or not.
+        after_clearance: Whether the row is licit only by a clearance that is dated before it.
+    """
+
+    labels: NDArray[np.int8]
+    in_features: NDArray[np.bool_]
+    known_illicit: NDArray[np.bool_]
+    after_clearance: NDArray[np.bool_]
+
+
+# The label of an account in one window, given that an account can be cleared and then go bad. A
+# clearance (the label 0) vouches for every window that began before its date. In later windows the
+# account's last label holds. So a conviction (the label 1) reaches back to the last clearance, and
+# a clearance overturns the convictions before it.
+#
+# A withdrawal cancels every label before it. A conviction that is dated at most one window's length
+# after a clearance is a correction, and cancels that clearance.
+
+
+def account_labels(
+    row: Positions, labels: Records, accounts: Subjects, spec: WindowSpec
+) -> HeldLabels:
+    """The label that holds for each account in its window, among those of `LabelLog.find`."""
+    count, code, window = len(accounts), labels["label"], accounts.window[row]
+
+    withdrawn = np.arange(len(row)) < last_where(row, code == UNLABELLED, count)[row]
+    cancelled = withdrawn | _is_corrected(row, labels, spec)
+    vouches = (code == 0) & ~cancelled & (window <= spec.index(labels["known_at"] - 1))
+
+    clearance = last_where(row, vouches, count)
+    holding = np.where(clearance >= 0, clearance, last_where(row, np.ones_like(vouches), count))
+    held, applied = codes_at(labels, holding), labels["window"] <= window
+    return HeldLabels(
+        labels=held,
+        in_features=np.append(applied, False)[holding],
+        known_illicit=codes_at(labels, last_where(row, applied, count)) == 1,
+        after_clearance=(held == 0) & (clearance < 0),
+    )
+
+
+def _is_corrected(row: Positions, labels: Records, spec: WindowSpec) -> NDArray[np.bool_]:
+    """Whether a conviction follows each label within a window's length."""
+    convictions = np.flatnonzero(labels["label"] == 1)
+    following = np.searchsorted(convictions, np.arange(len(row)))
+    exists = following < len(convictions)
+    conviction = np.append(convictions, 0)[following]
+    soon = labels["known_at"][conviction] <= labels["known_at"] + spec.length
+    return exists & (row[conviction] == row) & soon
+
+
+# The label of an edge, given that its id may be reused once it has left `history.label_horizon`. A
+# label is about the first edge with its id that has not left the horizon when the label is
+# delivered or, if all have left it, about the last. An edge that is dated well after the label does
+# not count. Of the labels about an edge, the last holds.
+
+# How far a label may be dated before its edge. A day and a half covers a date without a time, even
+# if it is read in the wrong zone.
+_MAX_LEAD = 3 * DAY // 2
+_MAX_LEAD_WINDOWS = 2  # on a stream of steps
+
+# Gives the edges in a range of windows that have any of some keys. It may give others too.
+EdgeFinder = Callable[[Keys, range], Subjects]
+
+
+def earliest_known_at(time: NDArray[np.int64], config: HistoryConfig) -> NDArray[np.int64]:
+    """The earliest date that a label can have and still be about an edge dated `time`."""
+    if config.axis.stepped:
+        spec = config.spec
+        return spec.origin + (spec.index(time) - _MAX_LEAD_WINDOWS) * spec.length
+    return time - _MAX_LEAD
+
+
+def max_lead_windows(config: HistoryConfig) -> int:
+    """The most windows by which a label's date can precede its edge's."""
+    return _MAX_LEAD_WINDOWS if config.axis.stepped else config.spec.count(_MAX_LEAD)
+
+
+def labels_about_edges(
+    log: LabelLog, edges: Subjects, config: HistoryConfig, find_edges: EdgeFinder, now: int
+) -> tuple[Positions, Records]:
+    """Find each edge's labels, leaving out those about other edges with its id, up to `now`.
+
+    `find_edges` is called only for labels that were delivered before their edge or past its
+    horizon, since no other edge can have a claim to the rest.
+    """
+    row, labels = log.find(edges.keys)
+    keys, known_at, delivered = labels["key"], labels["known_at"], labels["window"]
+    window, horizon = edges.window[row], config.label_horizon
+    own = known_at >= earliest_known_at(edges.time[row], config)
+
+    def leave_to_others(doubtful: NDArray[np.bool_], first: NDArray, last: NDArray) -> None:
+        """Disown each `doubtful` label that fits another edge in its windows `first` to `last`."""
+        if not len(positions := np.flatnonzero(doubtful & (first <= last))):
+            return
+        searched = range(first[positions].min(), last[positions].max() + 1)
+        others = find_edges(keys[positions], searched).sorted_by_key()
+        pair, other = matches(keys[positions], others.keys)
+        label, others = positions[pair], others.take(other)
+        fits = (first[label] <= others.window) & (others.window <= last[label])
+        own[label[fits & (known_at[label] >= earliest_known_at(others.time, config))]] = False
+
+    leave_to_others(own, delivered - horizon, window - horizon - 1)
+    past_horizon = own & (delivered > window + horizon)
+    leave_to_others(past_horizon, window + horizon + 1, np.full(len(row), now))
+    return row[own], labels.compress(own)
+
+
+def labels_in_history(applied: pa.Table, edges: Subjects, horizon: int) -> NDArray[np.int8]:
+    """The label that history counts for each edge, given rows of the table `applied_labels`."""
+    log = LabelLog([label_records(applied.rename_columns({"applied_window": "window"}), "edge")])
+    row, labels = log.find(edges.keys)
+    age = labels["window"] - edges.window[row]
+    # A label that comes with its edge is applied in the next window, even with no horizon.
+    own = (age >= 1) & (age <= max(horizon, 1))
+    return codes_at(labels, last_where(row, own, len(edges)))
+
+
+def edges_in(windows: Callable[[], Iterable[Window]], config: HistoryConfig) -> EdgeFinder:
+    """A finder over a source's `windows`, which it reads once, when it is first called."""
+
+    @cache
+    def read() -> Subjects:
+        index, parts = EdgeIndex(config), []
+        for window in windows():
+            index.store.advance(window.index)
+            new = index.deduplicate(window.edges, window.index, NEVER)
+            keys, seen = new.records["key"].copy(), new.records["seen"].copy()
+            parts.append(Subjects(keys, seen, columns.array(new.edges, "time").copy()))
+        return Subjects.concat(parts).sorted_by_key()
+
+    def find(keys: Keys, _windows: range) -> Subjects:
+        _, positions = matches(keys, read().keys)
+        return read().take(positions)
+
+    return find
 
 
 class GroundTruth:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..config.config import Config
+from ..config import Config
 
 
 @dataclass(frozen=True, slots=True)

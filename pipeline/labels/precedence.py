@@ -1,4 +1,4 @@
-"""The order of the labels on one id. The last one holds.
+"""The order of the labels on one id, of which the last holds, and the changes that they make.
 
 Labels are ordered by `known_at`, with undated ones first. Those of one date are in the order in
 which they came: by the window that delivered them, then by partition and offset.
@@ -15,13 +15,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ...models.core.settings import Task
-from ...models.core.snapshot import UNLABELLED
+from ...models.core import UNLABELLED, Task
 from ...streams.records import columns
-from ...streams.windowing.spec import FOREVER, NEVER
-from ..state.keys import Keys, hash_ids, last_of_each
-from ..state.label_changes import LabelChanges
-from ..state.record_table import Records, RecordTable
+from ...streams.windowing import FOREVER, NEVER
+from ..state import (
+    EDGE_LABEL_EVENT,
+    Keys,
+    LabelChanges,
+    LabelEvents,
+    Records,
+    RecordTable,
+    find,
+    hash_ids,
+    last_of_each,
+    number,
+)
 
 # The columns of a label table by which its rows are ordered.
 PRECEDENCE = ("known_at", "window", "partition", "offset")
@@ -36,7 +44,7 @@ Positions = NDArray[np.int64]
 
 
 def for_history(labels: pa.Table) -> pa.Table:
-    """Those of a window's labels that may enter history: they are decided, and have a true date."""
+    """The labels of a window that may enter history: the decided ones that have a true date."""
     if labels["undecided"].null_count == labels["undated"].null_count == len(labels):
         return labels
     undated = ~pc.field("undated").is_null() & pc.field("undated")
@@ -145,3 +153,74 @@ def revise(table: RecordTable, labels: pa.Table) -> LabelChanges:
     before = records["label"].copy()
     records["label"], records["known_at"] = label[replaces], known_at[replaces]
     return LabelChanges(labels.filter(replaces), records, before)
+
+
+class LabelTimeline:
+    """A window's labels on edges, beside what the edge index held before them.
+
+    Args:
+        index: The edge index's table, before the labels are stored in it.
+        labels: The window's labels, in order of precedence.
+    """
+
+    def __init__(self, index: RecordTable, labels: pa.Table) -> None:
+        labels = labels.filter(pc.field("kind") == "edge")
+        self._stored = index.get(hash_ids(labels["id"]))
+        self._label, self._known_at = label_codes(labels), columns.array(labels, "known_at")
+
+    def events(
+        self, new: Records, earliest: NDArray[np.int64] | int, of_accounts: LabelChanges
+    ) -> LabelEvents:
+        """The changes of labels, on earlier edges and on the window's own.
+
+        Args:
+            new: The index's records of the window's edges, with the window's labels stored.
+            earliest: The earliest `known_at` that a label on each of those edges may have.
+            of_accounts: The window's labels on accounts.
+        """
+        # Candidates, in order of precedence: a label that waited for its edge, and the window's.
+        stored, delivered = self._stored, self._known_at >= self._stored["known_at"]
+        waited = stored.compress(~stored["arrived"] & (stored["label"] != UNLABELLED))
+        labelled = new.compress(new["label"] != UNLABELLED)
+        only_waited = labelled.compress(~np.isin(labelled["key"], stored["key"]))
+        edges = np.concatenate([waited, only_waited, stored.compress(delivered)])
+        before = np.where(edges["arrived"], edges["label"], np.int8(UNLABELLED))
+        before[: len(waited) + len(only_waited)] = UNLABELLED
+        label, known_at = (
+            np.concatenate([waited[name], only_waited[name], values[delivered]])
+            for name, values in (("label", self._label), ("known_at", self._known_at))
+        )
+
+        position = np.full(len(edges), -1)
+        if len(only_waited) or not edges["arrived"].all():
+            position = find(new["key"], edges["key"])
+        own = np.flatnonzero(position >= 0)
+        edges[own] = new[position[own]]
+        valid = edges["arrived"].copy()
+        valid[own] = known_at[own] >= np.broadcast_to(earliest, len(new))[position[own]]
+
+        order = np.flatnonzero(valid)
+        order = order[np.argsort(known_at[order], kind="stable")]
+        edges, label = edges.take(order), label[order]
+        before = _previous(edges["key"], label, before[order])
+        events = np.zeros(len(order), EDGE_LABEL_EVENT)
+        for name in ("src", "dst", "time"):
+            events[name] = edges[name]
+        events["window"], events["edge"] = edges["seen"], position[order]
+        events["known_at"] = known_at[order]
+        for name, code in (("illicit", 1), ("licit", 0)):
+            events[name] = (label == code).astype(np.int8) - (before == code)
+        accounts = of_accounts.records
+        every = LabelEvents(events, edges["links"], accounts["key"], accounts["label"])
+        return every.filter(label != before)
+
+
+def _previous(keys: NDArray, labels: NDArray[np.int8], initial: NDArray) -> NDArray[np.int8]:
+    """For each label, the one before it with the same key or, if it is the first, `initial`."""
+    first, subject = number(keys)
+    if len(first) == len(keys):
+        return initial
+    by_subject, previous = np.argsort(subject, kind="stable"), np.empty_like(labels)
+    previous[by_subject] = np.roll(labels[by_subject], 1)
+    previous[first] = initial[first]
+    return previous

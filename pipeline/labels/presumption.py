@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtrc
 
-from ...models.core.label_counts import LabelCounts
-from ...models.core.snapshot import UNLABELLED
-from ..config.config import Config
+from ...models.core import UNLABELLED, LabelCounts
+from ..config import Config
 
 # Labels follow alerts if alerts have them so many times as often as all rows do, and not by chance.
 _MIN_SELECTION_FACTOR, _SIGNIFICANCE = 2, 0.001
@@ -31,7 +30,7 @@ class LabelCensus:
     def of(
         cls, labels: NDArray[np.int8], withheld: NDArray[np.bool_], alerts: NDArray[np.bool_]
     ) -> "LabelCensus":
-        """From what `GroundTruth.targets_and_withheld` gave, and whether each row alerted."""
+        """Count what `GroundTruth.targets_and_withheld` gave, by whether each row alerted."""
         missing = (labels == UNLABELLED) & ~withheld
         return cls(
             LabelCounts.among(labels, int(missing.sum())),

@@ -17,12 +17,16 @@ from functools import partial
 import msgspec
 import pyarrow as pa
 
-from ..archive.archive import Archive
-from ..archive.commit import Commit, decode_versioned
-from ..archive.segments import MANIFESTS, Contents
-from ..archive.store import Store, despite_replacement
-from ..config.config import Config
-from ..config.fingerprint import require_same
+from ..archive import (
+    MANIFESTS,
+    Archive,
+    Commit,
+    Contents,
+    Store,
+    decode_versioned,
+    despite_replacement,
+)
+from ..config import Config, require_same
 from .records import Commit1, is_format_1, upgraded_record
 from .snapshots import convert_snapshot
 

@@ -11,10 +11,9 @@ import msgspec
 import tomlkit
 
 from ...streams.errors import ConfigError, StorageError
-from ...streams.records.topics import Packing
-from ..archive.archive import Archive
-from ..config.home import Home
-from ..config.reading import Settings, merge, read_environment
+from ...streams.records import Packing
+from ..archive import Archive
+from ..config import Home, Settings, merge, read_environment
 from .archive import has_old_worker, is_due, migrate_archive, unmigrated
 from .records import Commit1, is_format_1_card
 from .settings import Changes, apply_changes, changes_to, value_at

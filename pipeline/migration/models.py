@@ -2,11 +2,10 @@
 
 import logging
 
-from ...models.core.errors import ModelError
+from ...models.core import ModelError
 from ...streams.errors import ConfigError
-from ..config.config import Config
-from ..config.home import Home
-from ..registry.registry import Registry
+from ..config import Config, Home
+from ..lifecycle.registry import Registry
 
 log = logging.getLogger(__name__)
 

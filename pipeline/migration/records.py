@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from ...streams.windowing.spec import FOREVER, NEVER
+from ...streams.windowing import FOREVER, NEVER
 
 Record = dict[str, Any]
 

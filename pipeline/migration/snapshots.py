@@ -8,19 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...streams.records import columns
-from ...streams.windowing.spec import NEVER
-from ..archive.runs import save_run
-from ..archive.store import Store
-from ..config.history import HistoryConfig
-from ..state.aggregates.frames import Place
-from ..state.aggregates.inputs import Inputs
-from ..state.aggregates.store import FrameStore
-from ..state.catalog import new_table
-from ..state.keys import combine
-from ..state.memory.records import COUNTERPARTY, LINK_USER, RECEIPT, partly_known
-from ..state.record_table import Records, RecordTable
-from ..state.storage.budget import Budget
-from ..state.storage.folder import SUFFIX, Folder
+from ...streams.windowing import NEVER
+from ..archive import Store, save_run
+from ..config import HistoryConfig
+from ..state import Records, RecordTable, combine, new_table
+from ..state.aggregates import FrameStore, Inputs, Place
+from ..state.memory import COUNTERPARTY, LINK_USER, RECEIPT, partly_known
+from ..state.storage import SUFFIX, Budget, Folder
 
 # A receipt had only the low 16 bits of its root's key.
 _RECEIPT = np.dtype(

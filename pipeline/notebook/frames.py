@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...streams.datasets.source import Source
 from ...streams.errors import SourceError
-from ...streams.files.formats import Frame
+from ...streams.ingest.files import Frame
+from ...streams.ingest.values import as_text
 from ...streams.records import columns
-from ...streams.serde.values.wrappers import as_text
-from ..archive.tables import for_files
-from ..config.config import Config
-from ..runtime.offline import Scoring
-from ..runtime.score_files import as_records
+from ...streams.windowing import Source
+from ..archive import for_files
+from ..config import Config
+from ..lifecycle.evaluation import OfflineScoring, as_records
 
 
 def frame_of(table: Any, name: str) -> Frame:
@@ -29,7 +28,7 @@ def frame_of(table: Any, name: str) -> Frame:
         raise SourceError(f"{name} must be a pandas, Polars or Arrow table: {error}") from error
 
 
-def scores_of(table: Any, source: Source, config: Config, scoring: Scoring) -> Any:
+def scores_of(table: Any, source: Source, config: Config, scoring: OfflineScoring) -> Any:
     """The columns of the command `score`, for a `table` that has been opened as `source`.
 
     Edges come in the order of the table's rows and, in pandas, under their index.

@@ -11,21 +11,15 @@ from typing import Any
 
 import msgspec
 
-from ...models.core.settings import ScorerName
-from ...streams.datasets.source import Source
-from ...streams.files.formats import Frame
-from ..config.config import Config
-from ..config.moments import Moment
-from ..config.reading import Settings, merge
-from ..migration.home import open_home
-from ..registry.flavour import for_frames
-from ..registry.registry import Registry
-from ..runtime.offline import Scoring
-from ..runtime.sources.guessing import Hints, guess, listed_flag
-from ..runtime.sources.reading import open_file_source
-from ..training.evaluation.evaluate import evaluate as evaluate_source
-from ..training.sources import RecordedTrainingSource
-from ..training.train import train as train_model
+from ...models.core import ScorerName
+from ...streams.ingest.files import Frame
+from ...streams.windowing import Source
+from ..config import Config, Moment, Settings, merge
+from ..lifecycle.evaluation import OfflineScoring, evaluate as evaluate_source
+from ..lifecycle.registry import Registry, for_frames
+from ..lifecycle.training import RecordedTrainingSource, train as train_model
+from ..migration import open_home
+from ..sources import Hints, guess, listed_flag, open_file_source
 from .frames import frame_of, scores_of
 
 log = logging.getLogger(__name__)
@@ -92,7 +86,7 @@ def score(table: Any, *, home: Folder, labels: Any = None, at: Moment = "close")
         order of their rows, without those that repeat an id. In pandas they keep their index.
     """
     source, config = _open(table, home, labels, {})
-    return scores_of(table, source, config, Scoring.of(open_home(home), config, at))
+    return scores_of(table, source, config, OfflineScoring.of(open_home(home), config, at))
 
 
 def evaluate(
@@ -115,10 +109,8 @@ def evaluate(
         What `evaluate --json` prints. For example, `["results"]["deft"]["pr_auc"]["mean"]`.
     """
     source, config = _open(table, home, labels, {"train": {"split": split, "scorer": scorer}})
-    registry, chosen = (
-        Registry(open_home(home), config),
-        None if baselines is None else listed_flag(baselines),
-    )
+    registry = Registry(open_home(home), config)
+    chosen = None if baselines is None else listed_flag(baselines)
     evaluation = evaluate_source(
         source, config, registry, seeds, chosen, lambda *_: None, lambda _: None
     )

@@ -5,12 +5,11 @@ from typing import Any
 
 import msgspec
 
-from ..config.reading import merge, to_config
-from ..registry.flavour import VERSION_FILE, own_files
-from ..runtime.offline import Scoring
-from ..runtime.sources.reading import open_file_source
-from ..scoring.model import Model
-from ..scoring.policy import Policy
+from ..config import merge, to_config
+from ..engine import Model, Policy
+from ..lifecycle.evaluation import OfflineScoring
+from ..lifecycle.registry import VERSION_FILE, own_files
+from ..sources import open_file_source
 from .frames import frame_of, scores_of
 
 
@@ -22,10 +21,8 @@ class FrameScorer:
     """
 
     def __init__(self, settings_file: Path) -> None:
-        self._settings, self._place = (
-            msgspec.json.decode(settings_file.read_bytes()),
-            str(settings_file),
-        )
+        self._settings = msgspec.json.decode(settings_file.read_bytes())
+        self._place = str(settings_file)
         files, named = own_files(settings_file.parents[1]), settings_file.with_name(VERSION_FILE)
         version = named.read_text() if named.exists() else ""
         self._model = Model.load(files, version, to_config(self._settings, self._place))
@@ -36,7 +33,7 @@ class FrameScorer:
         labels = {"labels": {"file": {"path": params.get("labels") or None}}}
         config = to_config(merge(self._settings, labels), self._place)
         source = open_file_source(frame_of(model_input, "The frame"), config)
-        scoring = Scoring(self._model, Policy(), params.get("at", "close"))
+        scoring = OfflineScoring(self._model, Policy(), params.get("at", "close"))
         return scores_of(model_input, source, config, scoring)
 
 

@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...streams.records import columns
-from ...streams.windowing.spec import NEVER
-from ...streams.windowing.windower import Window
+from ...streams.windowing import NEVER, Window
 from .categories import NO_BUCKET, buckets
 from .component import StateComponent, Transaction
 from .decayed_counters import DecayedCounters

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from ..config.history import HistoryConfig
+from ..config import HistoryConfig
 from .accounts import AccountState
-from .aggregates.component import component_named
+from .aggregates import component_named
 from .component import StateComponent
 from .edge_index import EdgeIndex
-from .memory.component import GraphMemory
+from .memory import GraphMemory
 from .pairs import PairState
 from .record_table import RecordTable
 

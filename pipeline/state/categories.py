@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ...models.core.jit import kernel
+from ...models.core import kernel
 from .keys import Keys, hash_ids
 
 BUCKETS = 16

@@ -6,9 +6,8 @@ from copy import copy
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
-from ...streams.windowing.spec import NEVER
-from ...streams.windowing.windower import Window
-from ..config.history import HistoryConfig
+from ...streams.windowing import NEVER, Window
+from ..config import HistoryConfig
 from .label_changes import LabelChanges
 from .record_table import RecordTable
 from .window_graph import Selection, WindowGraph

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from ...models.core.jit import kernel
-from ...streams.records.columns import FeatureNames
-from ...streams.serde.decoding import DecodedEdge
+from ...models.core import kernel
+from ...streams.ingest.serde import DecodedEdge
+from ...streams.records import FeatureNames
 from .categories import buckets_of
 from .keys import Keys, number_words
 from .links import link_keys_of, name_keys

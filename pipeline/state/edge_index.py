@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...models.core.jit import in_place, inline, kernel
-from ...models.core.snapshot import UNLABELLED
+from ...models.core import UNLABELLED, in_place, inline, kernel
 from ...streams.records import columns
-from ...streams.windowing.spec import NEVER
-from ..config.history import HistoryConfig
+from ...streams.windowing import NEVER
+from ..config import HistoryConfig
 from .categories import category_keys
 from .edge_batch import EdgeBatch
 from .keys import Keys, combine_two, hash_ids, mix
@@ -20,7 +19,7 @@ from .label_changes import LABEL_FIELDS, LabelChanges
 from .links import NO_LINK, link_keys
 from .numbering import number
 from .record_table import Records, RecordTable
-from .storage.access import Handle, load_all, reload, store
+from .storage import Handle, load_all, reload, store
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from .accounts import ACCOUNT_COUNTERS
-from .memory.component import GraphMemory
-from .memory.records import NEW
+from .memory import NEW, GraphMemory
 from .window_context import WindowContext
 
 _PAYMENTS = [ACCOUNT_COUNTERS.index(name) for name in ("out_count", "in_count")]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from ...models.core.jit import inline, kernel
+from ...models.core import inline, kernel
 from .numbering import number
 
 Keys = NDArray[np.uint64]

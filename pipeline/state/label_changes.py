@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...models.core.snapshot import UNLABELLED
-from ...streams.windowing.spec import NEVER
+from ...models.core import UNLABELLED
+from ...streams.windowing import NEVER
 from .keys import Keys
 from .numbering import find
 from .record_table import Records

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ...models.core.jit import kernel
+from ...models.core import kernel
 from .keys import Keys, combine_two, hash_id, hash_ids
 
 NO_LINK = np.uint64(0)

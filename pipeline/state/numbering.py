@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...models.core.jit import kernel
+from ...models.core import kernel
 
 Positions = NDArray[np.int64]
 

@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ...streams.windowing.spec import NEVER
-from ...streams.windowing.windower import Window
+from ...streams.windowing import NEVER, Window
 from .component import StateComponent, Transaction
 from .decayed_counters import DecayedCounters
 from .keys import combine, hash_id

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...streams.windowing.spec import NEVER
+from ...streams.windowing import NEVER
 from .keys import Keys
 from .numbering import as_keys
-from .storage.access import load_all, store_all
-from .storage.layered_table import LayeredTable
-from .storage.memtable import Rows
+from .storage import LayeredTable, Rows, load_all, store_all
 
 Records = NDArray[Any]  # a structured array
 

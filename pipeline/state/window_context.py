@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...models.core.settings import Task
-from ...streams.windowing.windower import Window
+from ...models.core import Task
+from ...streams.windowing import Window
 from .accounts import AccountState
 from .component import StateComponent, Transaction, View
 from .record_table import Records

@@ -1,1 +1,5 @@
-"""The `Source` interface of finite streams, the published datasets, and the simulator."""
+"""The published datasets and the simulators, each as a `Source`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -19,8 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..records import columns
-from ..records.times import DAY, SECOND
+from ..records import DAY, SECOND, columns
 from .recording import Recording, edge_labels, numbered_edges
 
 _Numbers = NDArray[np.int64]
@@ -45,7 +44,7 @@ class CardRings:
         """Run the simulation."""
         rng = np.random.default_rng(self.seed)
         count = self.days * self.edges_per_day
-        world = _World(rng, cards=max(3 * self.edges_per_day, 100))
+        world = _CardWorld(rng, cards=max(3 * self.edges_per_day, 100))
         # Most payments are made by day, around three in the afternoon.
         time_of_day = (rng.normal(15 / 24, 4 / 24, count) % 1 * DAY).astype(np.int64)
         time = np.sort(rng.integers(self.days, size=count) * DAY + time_of_day)
@@ -88,7 +87,7 @@ class CardRings:
         return drawn[np.sort(first_of_card)[:_RING_SIZE]]
 
 
-class _World:
+class _CardWorld:
     """The cards and their holders' habits. Each method draws one column of honest payments."""
 
     def __init__(self, rng: np.random.Generator, cards: int) -> None:

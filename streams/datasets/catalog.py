@@ -5,17 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from ..errors import ConfigError
-from .autonomous_systems import read_as_733
-from .bitcoin import read_bitcoin
-from .brain import read_brain
 from .card_rings import CardRings
-from .elliptic import read_elliptic
-from .handbook import read_handbook
+from .fraud import read_bitcoin, read_elliptic, read_handbook
+from .paper import generate_sbm, read_as_733, read_brain, read_reddit, read_uci
 from .recording import Recording
-from .reddit import read_reddit
-from .sbm import generate_sbm
 from .simulated import Simulation
-from .uci import read_uci
 
 DATASETS: dict[str, Callable[[], Recording]] = {
     "bitcoin-otc": partial(read_bitcoin, "otc"),

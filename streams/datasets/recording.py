@@ -9,10 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..errors import SourceError
-from ..records import columns
-from ..records.columns import TIME_COLUMN, Input
-from ..records.times import TimeAxis
-from .source import Source
+from ..records import TIME_COLUMN, Input, TimeAxis, columns
+from ..windowing import Source
 
 
 @dataclass(frozen=True)

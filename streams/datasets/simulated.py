@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..records.times import DAY, SECOND
+from ..records import DAY, SECOND
 from .recording import Recording, edge_labels, numbered_edges
 
 _START = 1_704_067_200 * SECOND  # 2024-01-01

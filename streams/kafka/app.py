@@ -13,10 +13,10 @@ import faust
 import mode
 
 from ..errors import BrokerError, Interrupted
-from ..windowing.polls import Offsets, Poll
+from ..records import Offsets, Poll
 from . import driver
 from .cluster import remedy_for
-from .driver import Membership, TopicPartition
+from .driver import Membership, PartitionKey
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +29,11 @@ class Processor(Protocol):
     Any method may raise `Interrupted`, and `recover` is then the next to be called.
     """
 
-    async def recover(self, assigned: Collection[TopicPartition]) -> Offsets:
+    async def recover(self, assigned: Collection[PartitionKey]) -> Offsets:
         """Drop all state in memory, go back to the last commit, and return the offsets to read."""
         ...
 
-    async def process(self, poll: Poll) -> Collection[TopicPartition]:
+    async def process(self, poll: Poll) -> Collection[PartitionKey]:
         """Process one poll, and return the partitions to pause."""
         ...
 
@@ -110,7 +110,7 @@ class _FetchLoop:
                     self._failure = error
                     self._stop.set()
 
-    async def on_assigned(self, _: Any, assigned: Collection[TopicPartition], **__: Any) -> None:
+    async def on_assigned(self, _: Any, assigned: Collection[PartitionKey], **__: Any) -> None:
         if not assigned:  # so no fetch will say that the position is lost
             self._leaving = asyncio.create_task(self._stand_by())
 

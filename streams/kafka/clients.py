@@ -10,16 +10,23 @@ import msgspec
 from confluent_kafka import OFFSET_END
 
 from ..errors import BrokerError, ConfigError
-from ..records.topics import DEFAULT_STREAM, Topics
-from ..records.types import Alert, Edge, Label, Node, Score, Watermark
-from ..serde.deserializer import Deserializer
-from ..serde.messages import InvalidRecord
-from ..serde.registry.client import SchemaRegistry
-from ..serde.registry.settings import RegistrySettings
+from ..ingest.schema_registry import RegistrySettings, SchemaRegistry
+from ..ingest.serde import Deserializer
+from ..records import (
+    DEFAULT_STREAM,
+    Alert,
+    Edge,
+    InvalidRecord,
+    Label,
+    Node,
+    Score,
+    Topics,
+    Watermark,
+)
 from .cluster import Cluster
-from .reading import TopicReader, values_of
+from .control import is_sharded
 from .security import Security
-from .sharding import is_sharded
+from .topic_reader import TopicReader, values_of
 
 _DELIVERY_MS = 120_000
 

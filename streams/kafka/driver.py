@@ -1,4 +1,6 @@
-"""A Faust transport whose events are whole fetches. It overrides Faust's and aiokafka's internals.
+"""A Faust transport whose events are whole fetches, and which gives each graph one owner.
+
+It overrides Faust's and aiokafka's internals.
 
 Faust spends some 200 µs on an event, so one event for each record would cost many times more
 than scoring it. Here each fetch, even an empty one, is one numbered `Fetch` event.
@@ -11,12 +13,18 @@ agent that it must recover and seek again.
 import asyncio
 import logging
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import aiokafka
+from aiokafka.cluster import ClusterMetadata
+from aiokafka.consumer import fetcher
+from aiokafka.coordinator.protocol import (
+    ConsumerProtocolMemberAssignment as Assignment,
+    ConsumerProtocolMemberMetadata as Subscription,
+)
 from aiokafka.errors import (
     GroupAuthorizationFailedError,
     IllegalStateError,
@@ -26,13 +34,95 @@ from aiokafka.errors import (
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
 
-from ..windowing.polls import Offsets, Poll
-from .assignor import GraphAssignor
+from ..records import Batch, Offsets, Poll
 from .cluster import Cluster
-from .whole_fetches import WHOLE_FETCHES
-from .wire.reading import joined
+from .wire.parsing import is_readable, joined, read_fetch
 
 log = logging.getLogger(__name__)
+
+
+class GraphAssignor:
+    """A partition assignor that deals out the partitions of the topic `sharded`.
+
+    Without such a topic, one member gets everything. Each owner of a graph is also assigned all
+    partitions of the other topics, which the broker allows. Older members come first, so a standby
+    takes nothing from a running worker.
+    """
+
+    def __init__(self, sharded: str | None = None) -> None:
+        self._sharded, self._started = sharded, time.time_ns().to_bytes(8, "big")
+        # Members that disagree on this have no protocol in common, and the broker says so.
+        self.name = "deftstream-by-partition" if sharded else "deftstream-one-graph"
+
+    def assign(
+        self, cluster: ClusterMetadata, members: Mapping[str, Subscription]
+    ) -> dict[str, Assignment]:
+        by_age = sorted(members, key=lambda member: (members[member].user_data, member))
+        everything = {
+            topic: sorted(cluster.partitions_for_topic(topic) or ())
+            for topic in sorted(members[by_age[0]].subscription)
+        }
+        shares = {by_age[0]: everything}
+        if self._sharded:
+            shares = {
+                member: everything | {self._sharded: shards}
+                for n, member in enumerate(by_age)
+                if (shards := everything[self._sharded][n :: len(by_age)])
+            }
+        return {each: Assignment(0, list(shares.get(each, {}).items()), b"") for each in members}
+
+    def metadata(self, topics: Iterable[str]) -> Subscription:
+        return Subscription(0, list(topics), self._started)
+
+    def on_assignment(self, assignment: Assignment) -> None:
+        pass
+
+
+# Makes an aiokafka consumer return one `Batch` for each partition's fetch, and not its records. It
+# overrides aiokafka's internals, for those consumers alone whose `value_deserializer` is
+# `WHOLE_FETCHES`. The records are then parsed by a kernel, many times faster.
+
+_parser_of = fetcher.MemoryRecords
+_partition_records: Any = fetcher.PartitionRecords
+_unpack_singly = _partition_records._unpack_records
+
+
+def _unchanged(value: bytes) -> bytes:
+    return value
+
+
+WHOLE_FETCHES = _unchanged
+
+
+class _Fetched:
+    """aiokafka's parser of a fetch, which does not give its bytes back, together with those."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data, self._parser = data, _parser_of(data)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._parser, name)
+
+
+def _unpack(self: Any) -> Iterator[Any]:
+    if self._value_deserializer is not WHOLE_FETCHES:
+        yield from _unpack_singly(self)
+        return
+    topic, partition = self._tp
+    if is_readable(data := self._records.data):
+        start, aborted = self.next_fetch_offset, self._aborted_transactions
+        batch, self.next_fetch_offset = read_fetch(topic, partition, data, start, aborted)
+    else:
+        records = list(_unpack_singly(self))
+        offsets, values = [each.offset for each in records], [each.value for each in records]
+        batch = Batch(topic, partition, offsets, values, records)
+    if batch.values:
+        yield batch
+
+
+fetcher.MemoryRecords = _Fetched
+_partition_records._unpack_records = _unpack
+
 
 _FETCH_S, _REFETCH_S = 0.2, 0.03
 # Each poll has a cost of its own, so a steady flow is not taken a few records at a time.
@@ -41,7 +131,7 @@ _SILENT_BROKER_S = 5
 # An outage or a frozen process says nothing about whether a partition is idle.
 _MAX_LISTENED_S = 1.0
 
-TopicPartition = tuple[str, int]
+PartitionKey = tuple[str, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +205,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
         if self._consumer is not None:
             await self._consumer._client.close()
 
-    async def poll(self, paused: Collection[TopicPartition]) -> Poll:
+    async def poll(self, paused: Collection[PartitionKey]) -> Poll:
         consumer = self._ensure_consumer()
         await asyncio.sleep(self._next_poll_s - time.monotonic())
         consumer.resume(*(tp for tp in consumer.paused() if tp not in paused))
@@ -162,7 +252,7 @@ class Consumer(stock.Consumer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.paused: Collection[TopicPartition] = ()
+        self.paused: Collection[PartitionKey] = ()
         self._number = 0
         self._positioned = False
         self._fetching = asyncio.Lock()

@@ -1,19 +1,32 @@
-"""Produces whole record batches, which costs a small fraction of sending record by record."""
+"""Produces whole record batches: plainly, at best effort, or in the worker's transaction.
+
+That costs a small fraction of sending record by record.
+"""
 
 import asyncio
 import logging
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Self
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
+from aiokafka.errors import (
+    BrokerResponseError,
+    InvalidProducerEpoch,
+    InvalidTxnState,
+    KafkaError,
+    MessageSizeTooLargeError,
+    ProducerFenced,
+    RecordListTooLargeError,
+)
 from aiokafka.protocol.produce import ProduceRequest
 
-from ..records.topics import Packing
-from .cluster import MAX_REQUEST_BYTES, Cluster, too_large
-from .wire.writing import BATCH_BYTES, Messages, PackedBatch, pack
+from ..errors import BrokerError, Interrupted
+from ..records import Offsets, Packing
+from .cluster import MAX_REQUEST_BYTES, Cluster, remedy_for, too_large
+from .topic_reader import last_value
+from .wire.packing import BATCH_BYTES, Messages, PackedBatch, pack
 
 log = logging.getLogger(__name__)
 
@@ -154,3 +167,133 @@ def _next_request(packed: _Packed) -> Iterator[TopicPartition]:
         if n and size > MAX_REQUEST_BYTES:
             return
         yield place
+
+
+_TIMEOUT_S = 10
+_BACKOFF_S = 5  # after a failure
+
+
+class BestEffortProducer:
+    """Sends in the background and drops what fails, so that it never holds up a commit."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._producer: BatchProducer | None = None
+        self._sending: asyncio.Task[None] | None = None
+        self._failing = False
+
+    @property
+    def busy(self) -> bool:
+        """Whether a send, or the pause after a failed one, is under way."""
+        return self._sending is not None and not self._sending.done()
+
+    def send(self, messages: Sequence[Messages], packing: Packing) -> None:
+        """Start a send, and return at once. The producer must not be `busy`."""
+        self._sending = asyncio.create_task(self._send(messages, packing))
+
+    async def close(self) -> None:
+        if self._sending:
+            await asyncio.wait([self._sending], timeout=0 if self._failing else 1)
+            self._sending.cancel()
+        await self._disconnect()
+
+    async def _send(self, messages: Sequence[Messages], packing: Packing) -> None:
+        try:
+            async with asyncio.timeout(_TIMEOUT_S):
+                if self._producer is None:
+                    self._producer = BatchProducer(self._cluster)
+                    await self._producer.client.start()
+                await self._producer.publish(messages, packing)
+            self._failing = False
+        except (KafkaError, TimeoutError) as error:
+            if not self._failing:
+                log.warning("Records for %s are being dropped: %r", messages[0].topic, error)
+            self._failing = True
+            await self._disconnect()
+            await asyncio.sleep(_BACKOFF_S)
+
+    async def _disconnect(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            await producer.close()
+
+
+_PATIENCE_S = 20  # for any one answer
+
+
+class TransactionalProducer:
+    """The single writer of a shard's outputs and checkpoints.
+
+    Args:
+        cluster: The Kafka cluster.
+        group: The workers' consumer group, whose offsets each transaction commits.
+        checkpoints: The topic of checkpoints.
+        shard: The shard, which is also its partition of that topic.
+    """
+
+    def __init__(self, cluster: Cluster, group: str, checkpoints: str, shard: int) -> None:
+        self._cluster, self._group = cluster, group
+        self._checkpoints, self._shard = checkpoints, shard
+        self._producer: BatchProducer | None = None
+
+    async def take_over(self) -> bytes | None:
+        """Fence every earlier writer, and return the last committed checkpoint."""
+        await self.close()
+        # Fence first: a zombie may still hold an open transaction.
+        self._producer = BatchProducer(self._cluster, f"{self._group}.shard-{self._shard}")
+        try:
+            await asyncio.wait_for(self._producer.client.start(), _PATIENCE_S)
+        except (KafkaError, TimeoutError) as error:
+            raise self._translate(error) from error
+        return await self.checkpoint()
+
+    async def checkpoint(self) -> bytes | None:
+        """The shard's last committed checkpoint, if it has one."""
+        return await asyncio.to_thread(last_value, self._cluster, self._checkpoints, self._shard)
+
+    async def commit(
+        self,
+        outputs: Iterator[list[Messages]],
+        offsets: Offsets,
+        checkpoint: bytes,
+        packing: Packing,
+    ) -> None:
+        """Send the outputs, the input offsets and the checkpoint in one transaction.
+
+        Each item of `outputs` is computed in a thread, while the one before it is sent.
+        """
+        producer = self._producer
+        assert producer is not None, "take_over comes first"
+        key = str(self._shard).encode()
+        saved = Messages(self._checkpoints, [checkpoint], [key], self._shard)
+        positions = {
+            TopicPartition(topic, partition): offset
+            for topic, partitions in offsets.items()
+            for partition, offset in partitions.items()
+        }
+        # A failure needs no abort: the next `take_over` or the broker's timeout does that.
+        try:
+            await producer.client.begin_transaction()
+            part = [*await asyncio.to_thread(next, outputs, []), saved]
+            while part:
+                making = asyncio.create_task(asyncio.to_thread(next, outputs, []))
+                async with producer.while_progressing(_PATIENCE_S):
+                    await producer.publish(part, packing)
+                part = await making
+            async with asyncio.timeout(_PATIENCE_S):
+                await producer.client.send_offsets_to_transaction(positions, self._group)
+                await producer.client.commit_transaction()
+        except (KafkaError, TimeoutError) as error:
+            raise self._translate(error) from error
+
+    async def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            await producer.close()
+
+    def _translate(self, error: Exception) -> BrokerError:
+        fenced = isinstance(error, ProducerFenced | InvalidProducerEpoch | InvalidTxnState)
+        if isinstance(error, BrokerResponseError) and not error.retriable and not fenced:
+            message = f"Kafka at {self._cluster.bootstrap} refused a transaction: {error}."
+            return BrokerError(f"{message} {remedy_for(error)}".strip())
+        return Interrupted(f"A transaction was cut short ({type(error).__name__}).")

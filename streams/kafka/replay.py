@@ -9,17 +9,14 @@ import numpy as np
 import pyarrow as pa
 from aiokafka.errors import KafkaError
 
-from ..datasets.source import Cursor, Source
 from ..errors import BrokerError, ConfigError
-from ..records import columns
-from ..records.columns import INPUTS, TIME_COLUMN, Input
-from ..records.topics import Topics
-from ..serde.encoding import Encoder
-from ..windowing.spec import FOREVER, WindowSpec
+from ..ingest.serde import Encoder
+from ..records import INPUTS, TIME_COLUMN, Input, Topics, columns
+from ..windowing import FOREVER, Cursor, Source, WindowSpec
 from .cluster import Cluster
+from .control import is_sharded
 from .publishing import BatchProducer
-from .sharding import is_sharded
-from .wire.writing import Messages
+from .wire.packing import Messages
 
 _BATCH_ROWS = 10_000
 _TICK_S = 0.05

@@ -1,4 +1,6 @@
-"""The canonical form of an id, which edges, lists, rules and searches share.
+"""The canonical forms of ids, categories, links and sets of IP addresses.
+
+Files, topics, lists, rules and searches all share them, so that two spellings of one thing match.
 
 Only spellings that can mean nothing else are made one. Letter case in general is kept, since it
 tells apart base58 addresses and many systems' own ids.
@@ -10,10 +12,55 @@ account's history would split.
 
 import re
 import unicodedata
-from ipaddress import IPv4Address, IPv6Address, ip_address
-from typing import Literal
+from decimal import Decimal
+from ipaddress import (
+    IPv4Address,
+    IPv4Network,
+    IPv6Address,
+    IPv6Network,
+    ip_address,
+    ip_network,
+    summarize_address_range,
+)
+from typing import Any, Literal
 
-from .categories import MISSING
+import pyarrow as pa
+
+# The canonical form of a category, which files and topics share. A model hashes a category's text,
+# so `7995` in a training file and `7995.0` on a topic must become the same text. Readers apply this
+# form to new input. What the archive holds is never rewritten.
+
+# What databases and spreadsheets write for a missing value. Not "NA", which is also Namibia.
+MISSING = frozenset(["", "NULL", "null", "\\N", "NaN", "nan", "N/A", "n/a", "#N/A"])
+
+_BOOLEANS = {"true": "True", "false": "False"}
+# How programs print a float or a decimal. "007" and "12E4" are codes, and do not match.
+_FRACTIONAL = re.compile(
+    r"-?(?:0|[1-9]\d*)(?:\.\d+(?:[eE][-+]?\d{1,3})?|[eE][-+]\d{1,3})", re.ASCII
+)
+
+
+def canonical_category(value: str | float | bool | None) -> str | None:
+    """Return the one spelling of a category, or None if the value is missing.
+
+    Padding is removed, booleans become "True" and "False", and a number loses its exponent and
+    the zeros that end its fraction. No digit is rounded, and any other text stays as it is.
+    """
+    if value is None or (text := str(value).strip()) in MISSING:
+        return None
+    if _FRACTIONAL.fullmatch(text):
+        number = Decimal(text)
+        digits = f"{number:f}" if number else "0"
+        return digits.rstrip("0").removesuffix(".") if "." in digits else digits
+    return _BOOLEANS.get(text.lower(), text)
+
+
+def canonical_categories(text: Any) -> pa.Array:
+    """Apply `canonical_category` to an Arrow array of strings, once for each distinct value."""
+    encoded = text.dictionary_encode()
+    distinct = list(map(canonical_category, encoded.dictionary.to_pylist()))
+    return pa.array(distinct, pa.string()).take(encoded.indices)
+
 
 # The values of `edges.normalise_ids`. False: as written. True: `normal_id`. "all": `canonical_id`.
 IdForm = bool | Literal["all"]
@@ -146,3 +193,77 @@ def _is_iban(text: str) -> bool:
         return False
     iban = text.replace(" ", "")
     return int("".join(str(int(each, 36)) for each in iban[4:] + iban[:4])) % 97 == 1
+
+
+# The canonical form of a link, which files and topics share. A link is the id of something that
+# ties payments together, such as a device or an IP address.
+
+# What systems write when they have no value. Every payment with one would be tied to all others.
+_THING = r"device|id|ip|address|e-?mail|phone|user|customer|fingerprint|value|data|info"
+_NOTHING = (
+    r"unknown|none|null|nil|nan|na|n/a|n\.a\.?|undefined|unspecified|unavailable|missing|empty|"
+    r"blank|default|anonymous|redacted|invalid|tbd|unbekannt|inconnu|desconocido|"
+    r"not[-_ ]?(?:set|available|applicable|provided|found|known)"
+)
+PLACEHOLDER = (
+    rf"(?i:[<(\[]?(?:{_NOTHING}|(?:no|{_NOTHING})(?:[-_ ]?(?:{_THING})){{1,2}}|"
+    rf"(?:{_THING})[-_ ]?(?:{_NOTHING}))[>)\]]?|"
+    rf"(?:{_NOTHING}|no|no[-_.]?(?:e?mail|reply))@.+|"
+    # Zeros, as in the nil UUID, 0.0.0.0 and ::; mere punctuation; and all bits set.
+    r"[-+0.:_ ?*#/(){}\[\]]+|0x0+|x{3,}|-1|999[-9 ]{4,}|ff[-:f]{10,}|255\.255\.255\.255|"
+    # A proxy's own address, and what phones report in place of a MAC address or an Android id.
+    r"localhost|127\.0\.0\.1|::1|02:00:00:00:00:00|9774d56d682e549c)"
+)
+_PLACEHOLDER = re.compile(PLACEHOLDER, re.ASCII)
+
+
+def is_placeholder(link: str) -> bool:
+    """Whether a link only stands in for one that is not known, as "unknown" and 0.0.0.0 do."""
+    return bool(_PLACEHOLDER.fullmatch(link))
+
+
+def canonical_link(text: str) -> str | None:
+    """Return the one spelling of a link, or None if it is missing.
+
+    Padding is removed. So is the ".0" of a whole number, which pandas writes as soon as a column
+    of numbers has a gap. Any other text stays as it is, leading zeros included.
+    """
+    text = text.strip()
+    text = _WHOLE.sub(r"\1", text) if text.endswith(".0") else text
+    return None if text in MISSING else text
+
+
+Network = IPv4Network | IPv6Network
+
+_ADDRESS = r"(?:\d{1,3}(?:\.\d{1,3}){3}|[\da-f]{0,4}(?::[\da-f.]{0,15}){2,7})"
+_NETWORK = re.compile(
+    rf"(?P<first>{_ADDRESS}) ?(?:- ?(?P<last>{_ADDRESS})|/ ?(?P<size>\d{{1,3}}|{_ADDRESS}))"
+    r"|\d{1,3}(?:\.\d{1,3}){2}/\d\d?|\d{1,3}(?:\.\d{1,3}){1,2}(?:\.\*){1,2}",
+    re.I | re.ASCII,
+)
+_MAPPED_BITS = 96  # of an IPv6 address, before the IPv4 address that it maps
+
+# A quick test, which most ids fail.
+may_be_network = _NETWORK.fullmatch
+
+
+def networks_in(text: str) -> list[Network]:
+    """The networks that a text such as 203.0.113.0/24 or 10.0.0.1-10.0.0.9 means. Most mean none.
+
+    Raises:
+        ValueError: If the text is evidently meant as a network, and is not one.
+    """
+    if not (found := may_be_network(text)):
+        return []
+    try:
+        if found["last"]:
+            ends: Any = address_of(found["first"]), address_of(found["last"])
+            return list(summarize_address_range(*ends)) if any(ends) else []
+        if found["first"] and ":" in text and not address_of(found["first"]):
+            return []  # such as a time of day that is joined to a number
+        network = ip_network(text.replace(" ", ""), strict=False)
+    except (ValueError, TypeError):
+        raise ValueError(f"{text!r} is no network, such as 203.0.113.0/24") from None
+    if mapped := getattr(network.network_address, "ipv4_mapped", None):
+        return [IPv4Network((mapped, network.prefixlen - _MAPPED_BITS))]
+    return [network]

@@ -1,8 +1,13 @@
-"""The names of a stream's topics, and how messages are put into them."""
+"""A stream's topics, and their messages: one partition's `Batch`, and a whole fetch's `Poll`."""
 
-from dataclasses import dataclass, fields
-from typing import Literal
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, NamedTuple, Self
 
+import pyarrow as pa
+
+from ..errors import DeftstreamError
 from .columns import Input
 
 DEFAULT_STREAM = "deftstream"
@@ -27,7 +32,7 @@ class Replication:
     min_insync: int = 0
 
     def on(self, brokers: int) -> "Replication":
-        """The same with its numbers filled in, for a cluster of so many brokers."""
+        """This replication with its numbers filled in, for a cluster of so many brokers."""
         factor = self.factor or max(min(3, brokers), self.min_insync)
         return Replication(factor, self.min_insync or (2 if factor >= 3 else 1))
 
@@ -72,3 +77,138 @@ class Topics:
     @property
     def inputs(self) -> dict[Input, str]:
         return {"edges": self.edges, "nodes": self.nodes, "labels": self.labels}
+
+
+class InvalidRecord(DeftstreamError):
+    """Raised with a `RejectionReason` and a detail for the user."""
+
+    def __str__(self) -> str:
+        return f"A record cannot be read: {self.args[1]}"
+
+
+class Envelope(NamedTuple):
+    """What a message has besides its value. The Kafka clients' own records have these names too.
+
+    Attributes:
+        timestamp: In milliseconds since the epoch.
+    """
+
+    key: bytes | None = None
+    headers: Sequence[tuple[str, bytes | None]] = ()
+    timestamp: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ValueColumn(Sequence[bytes | None]):
+    """Messages' values in one Arrow array. They become Python objects only if they are read so."""
+
+    array: Any
+
+    @classmethod
+    def of(cls, values: Sequence[bytes | None]) -> Self:
+        return values if isinstance(values, cls) else cls(pa.array(values, pa.large_binary()))
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, at: Any) -> Any:
+        return ValueColumn(self.array[at]) if isinstance(at, slice) else self.array[at].as_py()
+
+    def __iter__(self) -> Iterator[bytes | None]:
+        return iter(self.array.to_numpy(zero_copy_only=False).tolist())
+
+    def take(self, positions: Any) -> "ValueColumn":
+        return ValueColumn(self.array.take(positions))
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Consecutive messages of one partition. `envelopes`, if known, has an `Envelope` for each."""
+
+    topic: str
+    partition: int
+    offsets: Sequence[int]
+    values: Sequence[bytes | None]
+    envelopes: Sequence[Any] = ()
+
+    def __getitem__(self, part: slice) -> Self:
+        offsets, values, envelopes = self.offsets[part], self.values[part], self.envelopes[part]
+        return replace(self, offsets=offsets, values=values, envelopes=envelopes)
+
+
+# Topic, then partition, to the offset of the next message.
+Offsets = dict[str, dict[int, int]]
+
+
+@dataclass(frozen=True, slots=True)
+class Poll:
+    """One fetch from the input topics.
+
+    Attributes:
+        batches: The messages, by partition.
+        positions: The consumer's next offsets.
+        ends: The partitions' end offsets, as requested *after* the fetch.
+        now_s: The seconds for which the consumer has been listening. An outage does not count.
+        wall_time: The wall clock, in microseconds since the epoch.
+        held_back: The partitions that have records past their `ends`, in an open transaction.
+    """
+
+    batches: list[Batch]
+    positions: Offsets
+    ends: Offsets
+    now_s: float
+    wall_time: int
+    held_back: Collection[tuple[str, int]] = ()
+
+    def drained(self, topic: str) -> set[int]:
+        """The partitions of a topic that have been read to their ends, with nothing held back."""
+        return {
+            partition
+            for partition, end in self.ends[topic].items()
+            if self.positions[topic][partition] >= end and (topic, partition) not in self.held_back
+        }
+
+    def short_of(self, ends: Offsets) -> set[tuple[str, int]]:
+        """The partitions that have yet to be read to some `ends`."""
+        return {
+            (topic, partition)
+            for topic, partitions in ends.items()
+            for partition, end in partitions.items()
+            if self.positions[topic][partition] < end
+        }
+
+    def count(self, topic: str) -> int:
+        """The messages that the poll has brought from a topic."""
+        return sum(len(batch.offsets) for batch in self.batches if batch.topic == topic)
+
+    def lag(self, topic: str) -> int:
+        """The offsets of a topic that are yet to be read."""
+        return sum(max(end - self.positions[topic][p], 0) for p, end in self.ends[topic].items())
+
+    def after(self, offsets: Offsets) -> "Poll":
+        """The part of the poll that is new to one shard: its partitions, from its `offsets` on."""
+        batches = []
+        for batch in self.batches:
+            if (offset := offsets[batch.topic].get(batch.partition)) is not None:
+                first = bisect_left(batch.offsets, offset)
+                if first < len(batch.offsets):
+                    batches.append(batch[first:])
+        return replace(
+            self,
+            batches=batches,
+            positions={
+                topic: {p: max(offset, self.positions[topic][p]) for p, offset in each.items()}
+                for topic, each in offsets.items()
+            },
+            ends={t: {p: self.ends[t][p] for p in each} for t, each in offsets.items()},
+        )
+
+
+def earliest_of(*readers: Offsets) -> Offsets:
+    """The offsets from which one consumer must fetch to serve several shards."""
+    merged: Offsets = {}
+    for reader in readers:
+        for topic, partitions in reader.items():
+            known = merged.setdefault(topic, {})
+            known |= {p: min(offset, known.get(p, offset)) for p, offset in partitions.items()}
+    return merged

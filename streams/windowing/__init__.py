@@ -1,1 +1,5 @@
 """Event-time windowing. Nothing here does I/O or reads a clock."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

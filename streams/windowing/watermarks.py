@@ -2,15 +2,63 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..records.times import SECOND
-from ..serde.decoding import DecodedWatermark
-from .outliers import QUORUM, SAMPLE_SIZE, latest_plausible, pace_of
-from .polls import Poll
-from .spec import FOREVER, NEVER, WindowSpec
+from ..records import SECOND, Poll
+from .windower import FOREVER, NEVER, WindowSpec
+
+
+class DecodedWatermark(NamedTuple):
+    """A watermark record, with its time in ticks and its offset in the partition."""
+
+    time: int
+    hold: bool
+    offset: int = -1
+
+
+# Tells an edge that is dated far ahead of its partition from a real jump in time. Everything here
+# is a function of one partition's last few edge times, so neither the size of a fetch nor a restart
+# can change an answer.
+
+SAMPLE_SIZE = 32  # edges
+# So many edges of the sample confirm a jump. Fewer may all be outliers.
+QUORUM = 8
+# The fence is so many typical gaps past the confirmed time, which is QUORUM - 1 gaps behind.
+_FENCE_GAPS = 16
+
+
+class Pace(NamedTuple):
+    """Where a partition's edges are in event time, estimated so that outliers have no effect.
+
+    Attributes:
+        confirmed: The time that `QUORUM` edges of the sample have reached, or a majority of a
+            smaller sample.
+        fence: The latest time that fits the partition's usual gaps. Later edges are outliers.
+    """
+
+    confirmed: int
+    fence: int
+
+
+def pace_of(times: Sequence[int]) -> Pace:
+    """Estimate the pace from a partition's last `SAMPLE_SIZE` edge times, or as many as it has."""
+    ordered = sorted(times)
+    gaps = sorted(later - earlier for earlier, later in pairwise(ordered))
+    ignored = min(QUORUM - 1, len(ordered) // 2)
+    confirmed = ordered[-1 - ignored]
+    typical_gap = gaps[-1 - ignored] if ignored < len(gaps) else 0
+    return Pace(confirmed, fence=confirmed + _FENCE_GAPS * typical_gap)
+
+
+def latest_plausible(times: Sequence[int]) -> int:
+    """The latest of a partition's last edge times that is not an outlier."""
+    fence = pace_of(times).fence
+    return max(time for time in times if time <= fence)
+
 
 # After so long a silence, the last edges are taken for a real jump, however few they are.
 _OUTLIER_TIMEOUT_S = 3_600
@@ -98,10 +146,8 @@ class Watermarks:
         # Rejected records do not count as heard, or a stream of junk would stall every window.
         if not len(times) and not records:
             return times
-        old, leader = (
-            self.partitions[partition],
-            max(each.watermark for each in self.partitions.values()),
-        )
+        old = self.partitions[partition]
+        leader = max(each.watermark for each in self.partitions.values())
         by_records = np.maximum.accumulate([old.watermark, *(each.time for each in records)])
         promised = by_records[np.searchsorted([each.offset for each in records], offsets)]
         sample = np.concatenate([np.array(old.recent, np.int64), times])

@@ -1,18 +1,55 @@
-"""Holds the rows of open windows, and hands the windows over in order as they close."""
+"""Windows: their boundaries, and the `Windower` that holds their rows until they close."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..records import columns
-from ..records.columns import INPUTS, SIDE_INPUTS, TIME_COLUMN, Input
-from .spec import FOREVER, NEVER, WindowSpec
+from ..records import INPUTS, SIDE_INPUTS, TIME_COLUMN, Input, columns
+
+_Ticks = TypeVar("_Ticks", int, NDArray[np.int64])
+
+# NEVER is before every time and every window, and FOREVER is after them all. Both are far enough
+# from int64's limits to do sums with.
+NEVER = -(2**62)
+FOREVER = 2**62
+
+
+@dataclass(frozen=True, slots=True)
+class WindowSpec:
+    """Tumbling windows, in ticks: window `k` is `[origin + k·length, origin + (k+1)·length)`.
+
+    A window stays open until the watermark is `grace` past its end.
+    """
+
+    length: int
+    origin: int = 0
+    grace: int = 0
+
+    def index(self, time: _Ticks) -> _Ticks:
+        """The window that contains a time."""
+        return (time - self.origin) // self.length
+
+    def start(self, window: int) -> int:
+        return self.origin + window * self.length
+
+    def first_open(self, watermark: _Ticks) -> _Ticks:
+        """The oldest window whose end plus grace `watermark` has not reached."""
+        return self.index(watermark - self.grace)
+
+    def next_close(self, watermark: int) -> int:
+        """The lowest watermark that closes one more window than `watermark` does."""
+        return self.start(self.first_open(watermark) + 1) + self.grace
+
+    def count(self, span: int) -> int:
+        """The number of windows that it takes to cover `span` ticks."""
+        return -(-span // self.length)
+
 
 WINDOWED: dict[Input, pa.Schema] = {
     kind: schema.append(pa.field("window", pa.int64())).append(pa.field("late", pa.bool_()))
@@ -69,7 +106,7 @@ class Windower:
         keep_through: The last window that is never spilled. By default, none is spilled. `Intake`
             sets it to the watermark's window.
         spilled: The name of each spilled file, and the oldest window that has rows in it. On
-            recovery, `runtime/open_windows.py` sets it from the last commit.
+            recovery, `checkpoints/pending_commit.py` sets it from the last commit.
     """
 
     def __init__(self, spec: WindowSpec, first_open: int = NEVER) -> None:

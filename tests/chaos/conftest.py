@@ -1,8 +1,8 @@
 import pytest
 
-from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.registry.registry import Registry
-from deftstream.pipeline.runtime.sources.homes import initialise
+from deftstream.pipeline.config import Home
+from deftstream.pipeline.lifecycle.registry import Registry
+from deftstream.pipeline.sources import initialise
 from tests import support
 from tests.chaos.trial import Trial
 

@@ -9,8 +9,8 @@ from contextlib import ExitStack, suppress
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
-from deftstream.streams.kafka.cluster import Cluster
-from deftstream.streams.local_kafka.local import LocalBroker, new_cluster_id
+from deftstream.streams.kafka import Cluster
+from deftstream.streams.local_kafka import LocalBroker, new_cluster_id
 from tests.chaos.workers import wait_for
 
 NODES = (1, 2, 3)

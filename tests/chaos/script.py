@@ -7,8 +7,8 @@ from zlib import crc32
 import pyarrow.compute as pc
 from confluent_kafka import Producer
 
-from deftstream.pipeline.runtime.codecs import encoder_for
-from deftstream.streams.datasets.simulated import Simulation
+from deftstream.pipeline.sources import encoder_for
+from deftstream.streams.datasets import Simulation
 
 PARTITIONS = 4
 SLICES_A_WINDOW = 2

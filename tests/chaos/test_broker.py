@@ -3,9 +3,9 @@
 import pytest
 from confluent_kafka import Producer
 
-from deftstream.streams.kafka.cluster import Cluster
-from deftstream.streams.local_kafka.local import LocalBroker
-from deftstream.streams.records.topics import Topics
+from deftstream.streams.kafka import Cluster
+from deftstream.streams.local_kafka import LocalBroker
+from deftstream.streams.records import Topics
 from tests import plain_client
 from tests.chaos.workers import wait_for
 

@@ -14,13 +14,12 @@ import psutil
 import pyarrow as pa
 import pytest
 
-from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.registry.registry import Registry
-from deftstream.pipeline.runtime.codecs import encoder_for
-from deftstream.pipeline.worker.totals import Totals
-from deftstream.streams.datasets.recording import edge_labels
-from deftstream.streams.kafka.publishing import BatchProducer
-from deftstream.streams.kafka.wire.writing import Messages
+from deftstream.pipeline.lifecycle.registry import Registry
+from deftstream.pipeline.query import query
+from deftstream.pipeline.services.worker import Totals
+from deftstream.pipeline.sources import encoder_for
+from deftstream.streams.datasets import edge_labels
+from deftstream.streams.kafka import BatchProducer, Messages
 from deftstream.streams.records import columns
 from tests.chaos.trial import Stream
 from tests.chaos.workers import Worker, wait_for

@@ -12,10 +12,9 @@ from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 import psutil
 import pytest
 
-from deftstream.pipeline.archive.segments import MANIFESTS
-from deftstream.pipeline.archive.tables import ARCHIVED
-from deftstream.streams.kafka.cluster import Cluster
-from deftstream.streams.local_kafka.local import LocalBroker
+from deftstream.pipeline.archive import ARCHIVED, MANIFESTS
+from deftstream.streams.kafka import Cluster
+from deftstream.streams.local_kafka import LocalBroker
 from tests.chaos.workers import wait_for
 
 COMMITTED = "Committed up to window"

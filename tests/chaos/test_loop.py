@@ -10,14 +10,13 @@ from signal import SIGTERM
 import pytest
 from mlflow import MlflowClient
 
-from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.metadata_store import MetadataStore
-from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.retraining.monitoring.monitor import Monitor
-from deftstream.pipeline.retraining.scheduler import SchedulerState
-from deftstream.pipeline.runtime.backfill import Backfill
-from deftstream.streams.datasets.simulated import Simulation
-from deftstream.streams.windowing.spec import NEVER
+from deftstream.pipeline.archive import Archive, MetadataStore
+from deftstream.pipeline.config import Home
+from deftstream.pipeline.lifecycle.monitoring import Monitor
+from deftstream.pipeline.lifecycle.retraining import SchedulerState
+from deftstream.pipeline.maintenance import Backfill
+from deftstream.streams.datasets import Simulation
+from deftstream.streams.windowing import NEVER
 from tests import plain_client
 from tests.chaos.trial import Stream
 from tests.chaos.workers import Worker, wait_for

@@ -6,9 +6,9 @@ from signal import SIGCONT, SIGSTOP, SIGTERM
 
 import pytest
 
-from deftstream.pipeline.operations import status
-from deftstream.streams.kafka.cluster import Cluster
-from deftstream.streams.local_kafka.local import LocalBroker
+from deftstream.pipeline.services.operations import status
+from deftstream.streams.kafka import Cluster
+from deftstream.streams.local_kafka import LocalBroker
 from tests import plain_client
 from tests.chaos.workers import wait_for
 from tests.probes import get, samples

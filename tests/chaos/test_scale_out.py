@@ -4,7 +4,7 @@ from signal import SIGTERM
 
 import pytest
 
-from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.query import query
 from tests.chaos.seaweed import seaweed
 
 SHARDED = {"sharding": "partition"}

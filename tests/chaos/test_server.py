@@ -9,11 +9,11 @@ from http.client import HTTPException
 
 import pytest
 
-from deftstream.streams.local_kafka.local import LocalBroker
+from deftstream.streams.local_kafka import LocalBroker
 from tests import plain_client, probes
 from tests.chaos.workers import wait_for
-from tests.pipeline.serve.conftest import COUNTING
-from tests.pipeline.serve.servers import paid, post
+from tests.pipeline.services.serve.conftest import COUNTING
+from tests.pipeline.services.serve.servers import paid, post
 from tests.rig import ORIGIN
 from tests.support import edge
 

@@ -10,13 +10,13 @@ from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 
 import pytest
 
-from deftstream.pipeline.archive.query import query
-from deftstream.streams.kafka.durability import durability_warnings
+from deftstream.pipeline.query import query
+from deftstream.streams.kafka import durability_warnings
 from tests import plain_client
 from tests.chaos.quorum import GROUPS, TRANSACTIONS, Quorum, free_ports
 from tests.chaos.script import SLICES_A_WINDOW
 from tests.chaos.workers import wait_for
-from tests.pipeline.serve.servers import post
+from tests.pipeline.services.serve.servers import post
 from tests.rig import ORIGIN
 from tests.support import edge
 

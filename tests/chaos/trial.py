@@ -6,13 +6,12 @@ import re
 import uuid
 from collections import Counter
 
-from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.archive.tables import ARCHIVED
-from deftstream.pipeline.config.reading import as_environment, merge
-from deftstream.pipeline.runtime.verify import Verifier
-from deftstream.pipeline.scoring.active_models import ActiveModels
-from deftstream.pipeline.worker.run import run_worker
+from deftstream.pipeline.archive import ARCHIVED, Archive
+from deftstream.pipeline.config import as_environment, merge
+from deftstream.pipeline.engine import ActiveModels
+from deftstream.pipeline.maintenance import Verifier
+from deftstream.pipeline.query import query
+from deftstream.pipeline.services.worker import run_worker
 from tests import plain_client
 from tests.chaos.script import PARTITIONS, Feeder, Script
 from tests.chaos.workers import Worker

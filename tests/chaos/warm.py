@@ -5,9 +5,8 @@ from collections import deque
 
 from sqlalchemy.orm import configure_mappers
 
-from deftstream.pipeline.scoring.active_models import ServedModel
-from deftstream.pipeline.scoring.engine import Engine
-from deftstream.streams.datasets.simulated import Simulation
+from deftstream.pipeline.engine import Engine, ServedModel
+from deftstream.streams.datasets import Simulation
 from tests.support import config_for, fit
 
 _recording = Simulation(days=20, edges_per_day=100).record()

@@ -16,10 +16,10 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         "deftstream.pipeline.cli",
-        "deftstream.pipeline.registry.registry",
-        "deftstream.pipeline.retraining.service",
-        "deftstream.pipeline.serve.run",
-        "deftstream.pipeline.worker.run",
+        "deftstream.pipeline.lifecycle.registry.registry",
+        "deftstream.pipeline.lifecycle.retraining.service",
+        "deftstream.pipeline.services.serve.service",
+        "deftstream.pipeline.services.worker.run",
         "mlflow.store.model_registry.sqlalchemy_store",
         "mlflow.store.tracking.sqlalchemy_store",
         "tests.chaos.warm",
@@ -118,13 +118,10 @@ def is_a_step_of_compaction(_, path, *__):
 
 
 def _work(command, environment, output, step, begun, trap, file_limit):
-    from deftstream.pipeline.archive.archive import Archive
-    from deftstream.pipeline.archive.store import Store
+    from deftstream.pipeline.archive import Archive, Store
     from deftstream.pipeline.cli import main
-    from deftstream.pipeline.worker import shard
-    from deftstream.pipeline.worker.committer import Committer
-    from deftstream.pipeline.worker.shard import Shard
-    from deftstream.streams.kafka import transactions
+    from deftstream.pipeline.services.worker import Committer, Shard, shard
+    from deftstream.streams.kafka import publishing
 
     def watch(owner, method, name, has_scores=lambda *_: False):
         original = getattr(owner, method)
@@ -160,9 +157,9 @@ def _work(command, environment, output, step, begun, trap, file_limit):
     watch(Shard, "_take", "scoring")
     watch(Shard, "_score", "scoring")
     watch(Archive, "stage", "files", lambda _, staged: "windows" in staged.tables)
-    watch(transactions.BatchProducer, "publish", "sending", lambda *each: len(each[1][0].values))
+    watch(publishing.BatchProducer, "publish", "sending", lambda *each: len(each[1][0].values))
     watch(
-        transactions.TransactionalProducer,
+        publishing.TransactionalProducer,
         "commit",
         "transaction",
         lambda *each: b'"scores":' in each[-2],

@@ -12,12 +12,9 @@ from zipfile import ZipFile
 import pytest
 import yaml
 
-from deftstream.pipeline.config.config import Config
-from deftstream.pipeline.config.console import Console
-from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.config.serve import Serve
-from deftstream.pipeline.operations.health import Phase
-from deftstream.pipeline.runtime.rules_watcher import read_policy
+from deftstream.pipeline.config import Config, Console, Home, Serve
+from deftstream.pipeline.policies import read_policy
+from deftstream.pipeline.services.operations import Phase
 from tests.mentions import ROOT, commands_in, series, unknown_in_command, unknown_settings
 
 DEPLOY = ROOT / "deploy"

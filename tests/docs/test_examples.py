@@ -15,19 +15,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.features.catalog import FEATURE_SETS
-from deftstream.pipeline.runtime.brokers import local_broker
-from deftstream.pipeline.scoring.active_models import ServedModel
-from deftstream.pipeline.scoring.engine import Engine
+from deftstream.pipeline.config import Home
+from deftstream.pipeline.engine import Engine, ServedModel
+from deftstream.pipeline.features import FEATURE_SETS
+from deftstream.pipeline.sources import local_broker
+from deftstream.streams.datasets import Simulation
 from deftstream.streams.datasets.catalog import DATASETS
-from deftstream.streams.datasets.simulated import Simulation
 from tests import plain_client, probes
 from tests.chaos.workers import wait_for
 from tests.commands import QUICK
 from tests.docs.pages import PAGES, blocks
 from tests.mentions import ROOT, commands_in
-from tests.pipeline.serve.servers import post
+from tests.pipeline.services.serve.servers import post
 from tests.support import config_for, fit, reloaded
 
 SMALL = QUICK | {"DEFTSTREAM_TREES__ROUNDS": "3", "DEFTSTREAM_TRAIN__THRESHOLD": "budget"}

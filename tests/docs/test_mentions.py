@@ -5,9 +5,8 @@ import tomllib
 
 import pytest
 
-from deftstream.pipeline.archive.query import ARCHIVED, LOGGED
-from deftstream.pipeline.config.config import Config
-from deftstream.pipeline.config.writing import render
+from deftstream.pipeline.archive import ARCHIVED, LOGGED
+from deftstream.pipeline.config import Config, render
 from tests.docs.pages import PAGES, blocks
 from tests.mentions import COMMANDS, ROOT, commands_in, unknown_in_command, unknown_settings
 from tests.support import config_of

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from deftstream.models.core.snapshot import GraphSnapshot
-from deftstream.models.deft.classifier import Classifier, ClassifierSpec
-from deftstream.models.kernels.inference import torch_predictor
+from deftstream.models.core import GraphSnapshot
+from deftstream.models.deft import Classifier, ClassifierSpec
+from deftstream.models.kernels import torch_predictor
 from tests.models import synthetic
 
 

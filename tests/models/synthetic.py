@@ -4,9 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from deftstream.models.core.scorer import FitJob
-from deftstream.models.core.settings import DeftSettings, FitSettings, TreeSettings
-from deftstream.models.core.snapshot import UNLABELLED, Example, GraphSnapshot
+from deftstream.models.core import (
+    UNLABELLED,
+    DeftSettings,
+    Example,
+    FitJob,
+    FitSettings,
+    GraphSnapshot,
+    TreeSettings,
+)
 
 SMALL = DeftSettings(hidden=12, attention_heads=2, filter_heads=3, order=5)
 

@@ -37,12 +37,10 @@ import pyarrow.parquet as pq
 from kafka import KafkaAdminClient
 
 from deftstream import pipeline
-from deftstream.pipeline.archive import compaction
-from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.tables import ARCHIVED, LOGGED
-from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.runtime import snapshots
-from deftstream.streams.datasets.simulated import Simulation
+from deftstream.pipeline.archive import ARCHIVED, LOGGED, Archive
+from deftstream.pipeline.checkpoints import compaction, snapshots
+from deftstream.pipeline.config import Home
+from deftstream.streams.datasets import Simulation
 from deftstream.streams.records.json_schemas import json_schemas
 from tests.release import interface, scenarios
 from tests.release.stream import HOME_URI, VERSIONS, Stream

@@ -7,14 +7,10 @@ import pyarrow as pa
 import pytest
 
 from deftstream.streams.errors import SourceError
-from deftstream.streams.files.file_source import FileSource
-from deftstream.streams.files.mapping import EdgeFile, FileMapping
-from deftstream.streams.records.columns import FeatureNames
-from deftstream.streams.records.ids import normal_id
-from deftstream.streams.records.times import TimeAxis
-from deftstream.streams.serde.decoding import Decoder
-from deftstream.streams.serde.mapping import Conventions, FieldMapping
-from deftstream.streams.serde.values.texts import IdParser
+from deftstream.streams.ingest.files import EdgeFile, FileMapping, FileSource
+from deftstream.streams.ingest.serde import Conventions, Decoder, FieldMapping
+from deftstream.streams.ingest.values import IdParser
+from deftstream.streams.records import FeatureNames, TimeAxis, normal_id
 from tests.support import batch
 
 FIVE_PAST_FOUR = 1_711_382_700_000_000

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.jit import inline, kernel
-from ...core.snapshot import Rows
+from ...core import Rows, inline, kernel
 
 # A leaf has the feature −1. `mean` is a leaf's value, or the mean of the leaves below a split.
 # A split's right child follows its left one.
@@ -36,7 +35,7 @@ class Forest(NamedTuple):
 
     @classmethod
     def of(cls, saved: bytes | bytearray) -> "Forest":
-        """From a booster's JSON, which must have the objective `binary:logistic`."""
+        """Read a booster's JSON, which must have the objective `binary:logistic`."""
         learner = json.loads(saved)["learner"]
         parameters, parts, roots = learner["learner_model_param"], [], [0]
         for tree in learner["gradient_booster"]["model"]["trees"]:

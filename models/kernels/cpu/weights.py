@@ -1,9 +1,15 @@
-"""Converts torch's parameters to the arrays that the kernels take."""
+"""Torch's parameters as the arrays that kernels take, and the feature scaler as a kernel."""
 
+import math
+from typing import NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from .functions import Matrix
+from ...core import LIMIT, SOFT, Scaler, kernel
+from .simd import Matrix, absolute, asinh, copysign, load, log1p, minimum, store, zero_if_nan
 
 
 def empty(*shape: int) -> Matrix:
@@ -22,3 +28,51 @@ def dense(weight: Tensor, bias: Tensor | None = None) -> Matrix:
     """A layer's `weight` [outputs, inputs] and `bias`, as `functions.linear` takes them."""
     bias = weight.new_zeros(len(weight)) if bias is None else bias
     return array(torch.cat([weight.T, bias[None]]))
+
+
+_LANES = 32
+_SATURATED = math.sinh(LIMIT)
+
+
+class Moments(NamedTuple):
+    """A scaler's mean and gain, repeated for `_LANES` rows, so that they fill whole vectors."""
+
+    mean: Matrix
+    gain: Matrix
+
+    @classmethod
+    def of(cls, scaler: Scaler, unscaled: int = 0) -> "Moments":
+        """The moments of a scaler, and of further columns that are bounded but not standardised."""
+        both = pad(scaler.mean, (0, unscaled)), pad(scaler.gain, (0, unscaled), value=1) / SOFT
+        return cls(*(array(each.repeat(_LANES).view(-1, _LANES)) for each in both))
+
+
+class KernelScaler(Scaler):
+    """A `Scaler` with the same buffers that runs `scale`. No gradient reaches its input."""
+
+    def __init__(self, scaler: Scaler) -> None:
+        super().__init__(len(scaler.mean))
+        self.load_state_dict(scaler.state_dict())
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(scale(np.require(x, np.float32, ["C", "W"]), Moments.of(self)))
+
+
+@kernel
+def scale(x: Matrix, moments: Moments) -> Matrix:
+    """The kernels' counterpart of `Scaler.forward`, for `x` [rows, F]."""
+    rows, features = x.shape
+    groups = -(-rows // _LANES)
+    scaled = np.empty((groups * features, _LANES), np.float32)
+    flat, source = scaled.reshape(-1), x.reshape(-1)
+    for n in range(x.size):
+        flat[n] = source[n]
+    flat[x.size :] = 0
+    for group in range(groups):
+        for k in range(features):
+            raw = load(scaled, group * features + k, _LANES)
+            z = copysign(log1p(absolute(raw)), raw) - load(moments.mean, k, _LANES)
+            z *= load(moments.gain, k, _LANES)
+            bounded = copysign(SOFT * asinh(minimum(absolute(z), _SATURATED)), z)
+            store(scaled, group * features + k, zero_if_nan(bounded, raw))
+    return flat[: x.size].reshape(rows, features)

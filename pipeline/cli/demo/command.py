@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from ..console import invitation, serve
-from ..logs import log
 from ..options import DEFAULT_HOME, HomeOption, JsonOption, open_home
-from ..terminal import interrupt_on_signals, show, show_epoch, table
+from ..processes import invitation, serve_console
+from ..terminal import interrupt_on_signals, log, show, show_epoch, table
 
 if TYPE_CHECKING:
     from .report import Exchange, Report
@@ -40,8 +39,8 @@ def demo(
 ) -> None:
     """Train on Bitcoin-OTC, stream it through Kafka, retrain on the way, and block a payment."""
     interrupt_on_signals()
-    from ...operations.listener import open_listener
-    from .scratch import claim
+    from ...services.operations import open_listener
+    from .plan import claim
 
     with ExitStack() as stack:
         hand_over = stack.enter_context(claim(home := open_home(home_dir)))
@@ -49,9 +48,9 @@ def demo(
         if with_console:  # first, so that a mistake in its settings does not cost a whole demo
             listener = stack.enter_context(open_listener(home.config().console, or_any_port=True))
         log.info("Loading torch and MLflow")
+        from .ending import running
         from .plan import PLANS
         from .run import run_demo
-        from .services import running
 
         report = run_demo(
             home, kafka=not no_kafka, withhold_last_labels=with_console, on_epoch=show_epoch
@@ -68,7 +67,7 @@ def demo(
             text = f"{_describe(report)}\n\n{_OPEN_ALERTS}\n{invitation(url)}"
             show(asdict(report) | {"console": url}, as_json, text)
 
-        serve(home, home.config(plan.settings), listener, announce)
+        serve_console(home, home.config(plan.settings), listener, announce)
 
 
 def _exchange(exchange: "Exchange") -> str:

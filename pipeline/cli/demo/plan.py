@@ -1,16 +1,22 @@
-"""The demo's schedule: a first model from the stream's early days, and one retraining later."""
+"""The demo's schedule, and its home, in which it can run again and never deletes a user's work."""
 
+import json
+import re
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
-from ....streams.records.topics import Topics
-from ...config.kafka import Kafka
-from ...config.reading import Settings
-from ...config.sections import Rules, Storage
-from ...config.serve import Serve
+from ....streams.errors import ConfigError
+from ....streams.records import Topics
+from ...config import Home, Kafka, Rules, Serve, Settings, Storage
+from ...sources import local_broker
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class DemoPlan:
     """When the demo does what, in windows from the start of its dataset.
 
     Attributes:
@@ -43,6 +49,72 @@ class Plan:
 
 
 PLANS = {
-    "bitcoin-otc": Plan("30/10", retrain_at=76, judged_from=80, open_from=118),
-    "simulated": Plan("24/8", retrain_at=56, judged_from=60, open_from=78),
+    "bitcoin-otc": DemoPlan("30/10", retrain_at=76, judged_from=80, open_from=118),
+    "simulated": DemoPlan("24/8", retrain_at=56, judged_from=60, open_from=78),
 }
+
+
+_MARKER = "demo.json"
+_CONTENTS = ("deftstream.toml", "rules.toml", "archive", "mlflow", "kafka", "champions", "serve")
+# Files that change even when a stream is only read, so they are no sign of a user's work. They
+# include all of Kafka's data but the `.log` segments that hold the topics' records.
+_VOLATILE = re.compile(
+    r"mlflow/mlflow\.db.*|champions/.*\.zip|serve/.*|kafka/(kafka\.log|run\.json|start\.lock)"
+    r"|kafka/data/(?![^/_]+/\d+\.log$).*"
+)
+# Files that change when a person works on the stream, but not when a worker and a trainer just run.
+_BY_HAND = re.compile(
+    r"(deftstream|rules)\.toml|archive/(console|decisions)/.*|mlflow/artifacts/.*"
+    r"|kafka/data/[^/]*\.(edges|nodes|labels|retrain)-\d+/.*"
+)
+
+
+@contextmanager
+def claim(home: Home) -> Iterator[Callable[[], None]]:
+    """Empty a home for the demo, provided that it holds only what an earlier demo left there.
+
+    Yields:
+        A function to call when the user takes the home over. Later changes are the user's work.
+    """
+    marker = home.folder / _MARKER
+    try:
+        left = json.loads(marker.read_bytes())
+    except (OSError, ValueError):
+        left = None
+    present = [path for name in _CONTENTS if (path := home.folder / name).exists()]
+    if present and _inventory(home) != left:
+        raise ConfigError(
+            f"{home.folder} holds work of yours, and the demo needs an empty home. "
+            "Name another with --home or DEFTSTREAM_HOME, or delete this one."
+        )
+    local_broker(home).stop()
+    for path in present:
+        if path.is_dir():
+            shutil.rmtree(path)
+        path.unlink(missing_ok=True)
+    home.create()
+    marker.unlink(missing_ok=True)
+    handed_over: list[dict[str, int]] = []
+    try:
+        yield lambda: handed_over.append(_inventory(home))
+    finally:
+        left = _inventory(home)
+        if all(_by_hand(each) == _by_hand(left) for each in handed_over):
+            marker.write_text(json.dumps(left))
+
+
+def _by_hand(inventory: dict[str, int]) -> dict[str, int]:
+    """The part of an inventory that changes only when a person works on the stream."""
+    return {name: signature for name, signature in inventory.items() if _BY_HAND.fullmatch(name)}
+
+
+def _inventory(home: Home) -> dict[str, int]:
+    """Each file's size or, for a TOML file, which an edit may leave as long, its checksum."""
+    signatures = {}
+    for top in (home.folder / name for name in _CONTENTS):
+        for path in filter(Path.is_file, [top, *top.rglob("*")] if top.is_dir() else [top]):
+            if not _VOLATILE.fullmatch(name := path.relative_to(home.folder).as_posix()):
+                signatures[name] = (
+                    zlib.crc32(path.read_bytes()) if path == top else path.stat().st_size
+                )
+    return signatures

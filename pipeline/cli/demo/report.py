@@ -6,19 +6,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ....models.core.metrics import minority_f1, pr_auc
-from ....models.core.snapshot import UNLABELLED
-from ....streams.records.times import TimeAxis
-from ....streams.records.types import Answer, Edge, Score
-from ...labels.ground_truth import GroundTruth
-from ...labels.subjects import Subjects
-from ...state.keys import hash_ids
+from ....models.core import UNLABELLED, minority_f1, pr_auc
+from ....streams.records import Answer, Edge, Score, TimeAxis
+from ...labels import GroundTruth, Subjects
+from ...state import hash_ids
 
 _TOP = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Quality:
+class DemoQuality:
     """The quality of the labelled scores after the retraining, in windows that no model saw."""
 
     first_window: int
@@ -76,7 +73,7 @@ class Report:
     alerts: int
     rejected: int
     retraining: Retraining
-    unseen: Quality
+    unseen: DemoQuality
     top_alerts: list[TopAlert]
     decision: Exchange
     seconds: float
@@ -91,12 +88,12 @@ def labels_of(scores: list[Score], truth: GroundTruth, axis: TimeAxis) -> NDArra
 
 def judge(
     scores: list[Score], truth: GroundTruth, axis: TimeAxis
-) -> tuple[Quality, list[TopAlert]]:
+) -> tuple[DemoQuality, list[TopAlert]]:
     """Measure the scores that are not in sample against their labels, and pick the top alerts."""
     unseen = sorted((each for each in scores if not each.in_sample), key=lambda s: (-s.score, s.id))
     labels = labels_of(unseen, truth, axis)
     known = labels != UNLABELLED
-    quality = Quality(
+    quality = DemoQuality(
         first_window=min(each.window for each in unseen),
         scores=int(known.sum()),
         illicit=int(labels[known].sum()),

@@ -1,39 +1,119 @@
-"""The demo's steps, with its fallbacks for when Bitcoin-OTC or Kafka cannot be had."""
+"""The demo's steps, on Kafka, with fallbacks for when Bitcoin-OTC or Kafka cannot be had."""
 
 import asyncio
 import logging
+import os
+import sys
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 
 import msgspec
 import pyarrow.compute as pc
 
-from ....models.core.fit import OnEpoch
-from ....streams.datasets.catalog import open_source
-from ....streams.datasets.recording import Recording
-from ....streams.errors import UnavailableError
-from ....streams.kafka.clients import ScoreConsumer
-from ....streams.records.types import Score
-from ...archive.metadata_store import JobRecord, MetadataStore, Trigger
-from ...archive.store import Store
-from ...config.config import Config
-from ...config.home import Home
-from ...registry.registry import Registry
-from ...registry.watcher import watch_registry
-from ...retraining.simulation import simulate_stream
-from ...retraining.trainer import Trainer
-from ...runtime.brokers import cluster_for, local_broker
-from ...runtime.codecs import encoder_for
-from ...runtime.sources.homes import config_for_dataset
-from ...training.sources import RecordedTrainingSource, ground_truth
-from ...training.train import train
-from .decision import decide_over_http
-from .live import stream_live
-from .plan import PLANS, Plan
+from ....models.core import OnEpoch
+from ....streams.datasets import Recording, open_source
+from ....streams.errors import StorageError, UnavailableError
+from ....streams.kafka import Replay, ScoreConsumer
+from ....streams.records import Score
+from ....streams.windowing import Source
+from ...archive import Archive, Commit, JobRecord, MetadataStore, Store, Trigger
+from ...config import Config, Home, as_environment
+from ...engine import ActiveModels
+from ...lifecycle.registry import Registry, watch_registry
+from ...lifecycle.retraining import Trainer, simulate_stream
+from ...lifecycle.training import RecordedTrainingSource, ground_truth, train
+from ...services.worker import Totals, run_worker
+from ...sources import cluster_for, config_for_dataset, encoder_for, local_broker
+from .ending import decide_over_http
+from .plan import PLANS, DemoPlan
 from .report import Report, Retraining, judge, labels_of
 
 log = logging.getLogger(__name__)
+
+_WINDOW_EVERY_S = 4  # while the job runs
+
+
+async def stream_live(
+    home: Home, config: Config, source: Source, plan: DemoPlan, active_models: ActiveModels
+) -> tuple[Totals, JobRecord]:
+    """Replay `source` into a worker, and retrain on the way. Return its totals and the job."""
+    cluster = cluster_for(home, config)
+    span = source.span(config.spec)
+    stop = asyncio.Event()
+    cluster.create_topics(config.topic_names, config.kafka.partitions)
+    archive = Archive(home.archive_uri(config), config.axis)
+
+    async def replay(windows: range) -> None:
+        if windows:
+            part = Replay(source, config.spec, encoder_for(config), windows)
+            await part.run(cluster, config.topic_names)
+            await wait_for_commit(lambda last: last.progress.first_open >= windows.stop)
+
+    async def wait_for_commit(condition: Callable[[Commit], bool]) -> None:
+        while not ((last := archive.last()) and condition(last)):
+            if worker.done():
+                worker.result()
+            await asyncio.sleep(0.1)
+
+    worker = asyncio.create_task(
+        run_worker(config, cluster, home.archive_uri(config), active_models, stop)
+    )
+    try:
+        await replay(span[: plan.retrain_at])
+        log.info("Retraining from the archive, while the stream goes on")
+        training_started = asyncio.Event()
+        job = asyncio.create_task(_retrain(home, plan, training_started))
+        await training_started.wait()  # so that every run of the demo trains on the same windows
+        next_window = plan.retrain_at
+        while next_window < plan.judged_from:
+            await asyncio.wait([job], timeout=_WINDOW_EVERY_S)
+            if job.done():
+                break
+            await replay(span[next_window : next_window + 1])
+            next_window += 1
+        record = await job
+        log.info("%s", record)
+        if record.outcome == "promoted":
+            await wait_for_commit(
+                lambda last: bool(last.scoring and last.scoring.model == record.version)
+            )
+        await replay(span[next_window:])
+    finally:
+        stop.set()
+        totals = await worker
+    return totals, record
+
+
+async def _retrain(home: Home, plan: DemoPlan, training_started: asyncio.Event) -> JobRecord:
+    """Run `retrain --here` in a process. Set `training_started` once it has read the archive."""
+    command = [sys.executable, "-m", "deftstream.pipeline.cli", "retrain", "--here", "--json"]
+    command += ["--reason", "The demo.", "--home", str(home.folder)]
+    process = await asyncio.create_subprocess_exec(
+        *command,
+        env=os.environ | as_environment(plan.settings),
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    assert process.stdout and process.stderr
+    last_line = b""  # of its log, which says why if the job dies
+    try:
+        async for line in process.stderr:
+            last_line = line
+            if b"Training on windows" in line:
+                training_started.set()
+        output = await process.stdout.read()
+    finally:
+        training_started.set()
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+    if not output:
+        raise StorageError(f"The retraining job died: {last_line.decode(errors='replace').strip()}")
+    return msgspec.json.decode(output, type=JobRecord)
+
 
 _SIMULATED = "The demo runs on simulated data instead, whose launderers change their ways halfway."
 
@@ -117,7 +197,7 @@ def _run(home: Home, kafka: bool, withhold_last_labels: bool, on_epoch: OnEpoch)
 
 
 def _through_kafka(
-    home: Home, config: Config, recording: Recording, plan: Plan
+    home: Home, config: Config, recording: Recording, plan: DemoPlan
 ) -> tuple[list[Score], int, JobRecord]:
     """Return the scores as a consumer reads them, the count of rejected records, and the job."""
     log.info("Replaying %s edges and their labels", f"{len(recording.edges):,}")
@@ -130,7 +210,7 @@ def _through_kafka(
 
 
 def _in_process(
-    home: Home, config: Config, recording: Recording, plan: Plan
+    home: Home, config: Config, recording: Recording, plan: DemoPlan
 ) -> tuple[list[Score], int, JobRecord]:
     """Score and retrain in this process. Return the scores, the count of rejected, and the job."""
     log.info("Scoring %s edges in process", f"{len(recording.edges):,}")

@@ -1,19 +1,19 @@
 """An edge's features: its amount and timing against its accounts' habits, and its pair's past."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from ...config.history import HistoryConfig
-from ...state.accounts import ACCOUNT_COUNTERS
-from ...state.pairs import PAIR_COUNTERS, PairState
-from ...state.window_context import WindowContext
+from ...config import HistoryConfig
+from ...state import ACCOUNT_COUNTERS, PAIR_COUNTERS, PairState, WindowContext
 from .. import in_window
-from ..ratio import ratio
-from ..spec import Columns
-from .counters import counters
+from ..in_window import ratio
+from ..spec import Columns, FeatureSpec, Values, at_least, of_which
+from .nodes import counters
 
 
 def compute(context: WindowContext, config: HistoryConfig) -> Columns:
-    """The columns that `edge_specs` declares."""
+    """The columns that `declare` describes."""
     return _amounts(context) | _pairs(context) | _timing(context, config)
 
 
@@ -45,3 +45,21 @@ def _timing(context: WindowContext, config: HistoryConfig) -> Columns:
         "reverse": context.view(PairState).reverse["last"][graph.pair],
     }
     return in_window.timing(graph, config.spec.start(context.window.index), config, in_history)
+
+
+def declare(config: HistoryConfig) -> Iterator[FeatureSpec]:
+    """The features of an edge, apart from those that came with it."""
+    yield in_window.amount_against("src_usual", "what the payer usually pays")
+    yield in_window.amount_against("dst_usual", "what the payee usually gets")
+    yield from (_pair(*each) for each in in_window.DIRECTIONS.items())
+    yield from in_window.of_edges(stepped=config.axis.stepped)
+
+
+def _pair(name: str, direction: str) -> FeatureSpec:
+    columns = tuple(f"{name}.past_{counter}" for counter in PAIR_COUNTERS)
+
+    def phrase(values: Values) -> str:
+        return of_which(*(at_least(values[column]) for column in columns))
+
+    description = f"earlier payments {direction}"
+    return FeatureSpec(f"past_{name}", description, "count", columns, phrase)

@@ -1,12 +1,10 @@
 """Feature set 1."""
 
-from ...state.accounts import AccountState
-from ...state.pairs import PairState
-from ...state.window_context import WindowContext
+from ...state import AccountState, PairState, WindowContext
 from .. import own
 from ..feature_set import FeatureSet
 from ..spec import Columns, FeatureSpec
-from . import edge_specs, edges, node_specs, nodes
+from . import edges, nodes
 
 
 class FeatureSetV1(FeatureSet):
@@ -16,11 +14,11 @@ class FeatureSetV1(FeatureSet):
     state = (AccountState, PairState)
 
     def node_specs(self) -> list[FeatureSpec]:
-        return [*node_specs.declare(self.config), *own.node_specs(self.config.node_features)]
+        return [*nodes.declare(self.config), *own.node_specs(self.config.node_features)]
 
     def edge_specs(self) -> list[FeatureSpec]:
         own_specs = own.edge_specs(self.config.edge_features)
-        return [own.AMOUNT, *edge_specs.declare(self.config), *own_specs]
+        return [own.AMOUNT, *edges.declare(self.config), *own_specs]
 
     def node_columns(self, context: WindowContext) -> Columns:
         own_columns = own.node_columns(context, self.config.node_features)

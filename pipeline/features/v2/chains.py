@@ -6,14 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import inline, kernel
-from ...state.categories import BUCKETS
-from ...state.memory.chains import LEAST_RATIO, MOST_RATIO
-from ...state.memory.records import CHAIN_DAYS
-from ...state.record_table import Records
-from ..formatting import money, share
-from ..spec import Block, FeatureSpec, Values
-from .phrases import Times, ordinal
+from ....models.core import inline, kernel
+from ...state import BUCKETS, Records
+from ...state.memory import CHAIN_DAYS, LEAST_RATIO, MOST_RATIO
+from ..spec import Block, FeatureSpec, Values, money, share
+from .activity import Times, ordinal
 
 _MEASURES = ("hop", "gap", "parent_gap", "root_amount", "root_age", "returns")
 _RATIOS = ("ratio", "parent_ratio")

@@ -6,13 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import kernel
-from ...state.memory.fans import DEGREE_DAYS, FANS, add_fans
-from ...state.memory.records import COUNTERPARTIES, RECENT_DAYS, SIDES
-from ...state.record_table import Records
-from ..formatting import count, counted, share
-from ..spec import Block, Columns, FeatureSpec, Values
-from .phrases import Times, capped
+from ....models.core import kernel
+from ...state import Records
+from ...state.memory import COUNTERPARTIES, DEGREE_DAYS, FANS, RECENT_DAYS, SIDES, add_fans
+from ..spec import Block, Columns, FeatureSpec, Values, count, counted, share
+from .activity import Times, capped
 
 SUMMARY = (*FANS, "known_illicit")
 GROUPS = ("recent_payees", "recent_payers")
@@ -77,10 +75,8 @@ def _group_specs(group: str, whom: str, times: Times, *, at_close: bool) -> Iter
     """The means over the counterparties that an account has gained lately."""
     those = f"the {whom} that {{account}} gained in {times.span(RECENT_DAYS)}"
     degrees = tuple(f"{group}.{side}_partners.{days}d" for side in SIDES for days in DEGREE_DAYS)
-    dealings, known = (
-        [f"{group}.{side}_partners.illicit" for side in SIDES],
-        f"{group}.known_illicit",
-    )
+    dealings = [f"{group}.{side}_partners.illicit" for side in SIDES]
+    known = f"{group}.known_illicit"
     labels = (*dealings, known) if at_close else tuple(dealings)
 
     def fans(values: Values) -> str:

@@ -11,15 +11,12 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import kernel
-from ...state.memory.records import LINK_USERS
-from ...state.memory.timeline import LINK_HORIZON_HOURS, LINK_MEASURES
-from ...state.record_table import Records
-from ...state.window_graph import WindowGraph
-from ..formatting import share
-from ..ratio import ratio_of_two
-from ..spec import Block, Columns, FeatureSpec, Phrase, Values
-from .phrases import Times, about, capped, ordinal
+from ....models.core import kernel
+from ...state import Records, WindowGraph
+from ...state.memory import LINK_HORIZON_HOURS, LINK_MEASURES, LINK_USERS
+from ..in_window import ratio_of_two
+from ..spec import Block, Columns, FeatureSpec, Phrase, Values, share
+from .activity import Times, about, capped, ordinal
 
 _MEASURES = LINK_MEASURES.names or ()
 _ILLICIT, _LICIT = map(_MEASURES.index, ("illicit", "licit"))
@@ -53,7 +50,7 @@ def _values(measures: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def at_close(measures: Records, names: Sequence[str]) -> Columns:
-    """The same at the window's end, when a ring's first payment is seen with those that follow."""
+    """The links' columns at the window's end, when a ring's later payments are seen too."""
     return {
         _column(name, f"{key}.close"): measures[key][:, n]
         for n, name in enumerate(names)

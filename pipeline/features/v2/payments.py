@@ -5,13 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import inline, kernel
-from ...state.record_table import Records
-from ..formatting import count, number, of_which
-from ..in_window_specs import DIRECTIONS, amount_against
-from ..ratio import ratio_of_two
-from ..spec import Block, FeatureSpec, Values
-from .phrases import Times
+from ....models.core import inline, kernel
+from ...state import Records
+from ..in_window import DIRECTIONS, amount_against, ratio_of_two
+from ..spec import Block, FeatureSpec, Values, count, number, of_which
+from .activity import Times
 
 _LEAST_DEVIATION = 0.1  # of log amounts, or an account that always pays the same would divide by 0
 _ROUNDEST = 5  # zeros at the end of an amount in cents: a multiple of 1,000
@@ -83,7 +81,7 @@ def _trailing_zeros(amount: float) -> int:
 
 
 def specs(times: Times) -> Iterator[FeatureSpec]:
-    """Declare `block`, but for the gaps that `in_window_specs` pairs with those that follow."""
+    """Declare `block`, but for the gaps that `in_window` pairs with those that follow."""
     for pair, direction in DIRECTIONS.items():
         yield _pair(pair, direction)
         yield amount_against(f"{pair}_usual", f"the mean of earlier payments {direction}")

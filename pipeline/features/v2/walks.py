@@ -12,11 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....models.core import jit
-from ...state.memory import walks as kernel
-from ...state.memory.records import RECENT_DAYS
-from ..formatting import counted, number
-from ..spec import Block, FeatureSpec, Phrase, Values
-from .phrases import Times
+from ...state.memory import RECENT_DAYS, walks as kernel
+from ..spec import Block, FeatureSpec, Phrase, Values, counted, number
+from .activity import Times
 
 Walks = NDArray[np.float32]  # [E, ROWS, LANES], from `count_walks`
 

@@ -8,13 +8,13 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ....streams.windowing.windower import Window
-from ...config.aggregate_definition import AggregateDefinition, EdgeField
+from ....streams.windowing import Window
+from ...config import AggregateDefinition, EdgeField
 from ..component import StateComponent, Transaction
 from ..edge_batch import EdgeBatch
 from ..keys import hash_id
 from ..label_changes import LabelChanges
-from ..storage.memtable import Rows
+from ..storage import Rows
 from ..window_graph import Selection, WindowGraph
 from .inputs import read_inputs
 from .store import FrameStore

@@ -16,12 +16,11 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import in_place, inline, kernel
-from ....streams.windowing.spec import NEVER
-from ...config.aggregate_definition import How
+from ....models.core import in_place, inline, kernel
+from ....streams.windowing import NEVER
+from ...config import How
 from ..keys import Keys, combine_two
-from ..storage.access import Handle, edit, load, room_in, store
-from ..storage.pointers import SEEN
+from ..storage import SEEN, Handle, edit, load, room_in, store
 from .inputs import Inputs, batch_inputs
 from .time_tree import MOST_LEVELS, Summary, Trees, as_float, gather, insert, merged, root_of
 

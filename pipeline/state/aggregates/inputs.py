@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ....models.core.jit import kernel
-from ...config.aggregate_definition import AggregateDefinition, EdgeField
+from ....models.core import kernel
+from ...config import AggregateDefinition, EdgeField
 from ..keys import Keys, combine, hash_ids, mix, number_words
 from ..window_graph import WindowGraph
 

@@ -5,13 +5,12 @@ import secrets
 import numpy as np
 from numpy.typing import NDArray
 
-from ....streams.windowing.spec import NEVER
-from ...config.aggregate_definition import AggregateDefinition, field_names
-from ...config.history import HistoryConfig
+from ....streams.windowing import NEVER
+from ...config import AggregateDefinition, HistoryConfig, field_names
 from ..edge_batch import EdgeBatch
 from ..keys import Keys, combine
 from ..record_table import RecordTable
-from ..storage.memtable import Rows
+from ..storage import Rows
 from .frames import FUNCTIONS, MOST_ROWS_PER_EDGE, ROOT, Aggregate, Place, add_batch, add_edges
 from .inputs import Inputs
 from .time_tree import OWN, Trees
@@ -32,10 +31,8 @@ class FrameStore(RecordTable):
             time=np.int64(NEVER),
             words=np.full(3 * width, np.nan).view(np.int64),
         )
-        trees, row = (
-            Trees(over, width, definition.how == "max"),
-            np.zeros(OWN + 3 * width, np.int64),
-        )
+        trees = Trees(over, width, definition.how == "max")
+        row = np.zeros(OWN + 3 * width, np.int64)
         how = FUNCTIONS.index(definition.how)
         self.next_owner, self._config = np.array([secrets.randbits(62)]), config
         self._aggregate = Aggregate(how, trees, spec.origin, spec.length, row, self.next_owner)

@@ -17,11 +17,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....models.core.jit import inline
-from ....streams.windowing.spec import NEVER
+from ....models.core import inline
+from ....streams.windowing import NEVER
 from ..keys import combine_two, mix
-from ..storage.access import Handle, edit, find
-from ..storage.pointers import SEEN, Pointer
+from ..storage import SEEN, Handle, Pointer, edit, find
 
 # A node's words. From `OWN` on, it has three summaries: its own, and its two halves'.
 TIME, OWN = 2, 3

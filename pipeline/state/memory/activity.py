@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ....models.core.jit import in_place
-from ....streams.windowing.spec import NEVER
+from ....models.core import in_place
+from ....streams.windowing import NEVER
 from .records import (
     AMOUNT,
     COUNT,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ....models.core.jit import in_place
+from ....models.core import in_place
 from .activity import Record, push
 from .records import CHAIN_DAYS
 

@@ -5,10 +5,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.snapshot import UNLABELLED
-from ....streams.windowing.spec import NEVER
-from ....streams.windowing.windower import Window
-from ...config.history import HistoryConfig
+from ....models.core import UNLABELLED
+from ....streams.windowing import NEVER, Window
+from ...config import HistoryConfig
 from ..categories import NO_BUCKET, buckets
 from ..component import StateComponent
 from ..edge_batch import EdgeBatch

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import in_place
+from ....models.core import in_place
 from ..record_table import Records
 from .records import RECENT_DAYS, SIDES
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.snapshot import UNLABELLED
-from ....streams.windowing.spec import NEVER
+from ....models.core import UNLABELLED
+from ....streams.windowing import NEVER
 
 OUT, IN = 0, 1  # an account's two sides: the payments that it made, and those that it received
 SIDES = ("out", "in")

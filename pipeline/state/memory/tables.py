@@ -9,14 +9,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import inline, kernel
-from ....streams.windowing.spec import NEVER
+from ....models.core import inline, kernel
+from ....streams.windowing import NEVER
 from ..keys import Keys, combine_two, mix
 from ..links import NO_LINK
 from ..numbering import distinct
 from ..record_table import Records, RecordTable, record_type
-from ..storage.access import WIDTH, Handle, load_all, store
-from ..storage.pointers import SEEN, WORD, words_at
+from ..storage import SEEN, WIDTH, WORD, Handle, load_all, store, words_at
 from .records import FIELDS, IN, OUT
 from .timeline import PAYMENT, Events, Neighbourhood
 
@@ -168,10 +167,8 @@ def _store(
     """Mark what the events did to each record, and store it. The others count as `unmarked`."""
     activity, pairs, counterparties, receipts, link_users = tables
     active, paired = _marks(len(memory.activity), unmarked), _marks(len(memory.pairs), unmarked)
-    listed, received = (
-        _marks(len(memory.counterparties), unmarked),
-        _marks(len(memory.receipts), unmarked),
-    )
+    listed = _marks(len(memory.counterparties), unmarked)
+    received = _marks(len(memory.receipts), unmarked)
     used = _marks(len(memory.link_users), unmarked)
     for e, event in enumerate(events):
         mark = _PAID if event["kind"] == PAYMENT else _CHANGED

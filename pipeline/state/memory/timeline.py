@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import in_place
-from ....streams.windowing.spec import NEVER
+from ....models.core import in_place
+from ....streams.windowing import NEVER
 from ..keys import Keys
 from ..record_table import Records, copy_of, record_type
 from ..window_graph import magnitudes
@@ -320,11 +320,9 @@ def _copy_to_lists(memory: Neighbourhood, payer: int, payee: int, pair: Record) 
 
 @in_place
 def _remember_link(memory: Neighbourhood, link: Record, payment: Record, day: int) -> None:
-    time, amount, activity = (
-        payment["time"],
-        payment["magnitude"],
-        memory.activity[link["activity"]],
-    )
+    time = payment["time"]
+    amount = payment["magnitude"]
+    activity = memory.activity[link["activity"]]
     new = _count_in_pair(memory.pairs[link["pair"]], payment)
     decay(activity, time, day)
     count_payment(activity, IN, time, amount, math.log1p(amount), new, day)

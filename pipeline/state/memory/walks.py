@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import in_place, inline
-from ....models.kernels.cpu.simd import Vector, full, load, store
-from ....models.kernels.cpu.threads import map_chunks
+from ....models.core import in_place, inline
+from ....models.kernels import Vector, full, load, map_chunks, store
 from ..record_table import Records
 from .records import COUNTERPARTIES
 

@@ -11,3 +11,7 @@ like size are merged. So a snapshot is a list of runs, and a restart opens them 
 RocksDB and LMDB are not used because a kernel cannot call them. Through their Python bindings, to
 look up a new key and insert it takes 3 to 4 µs, and an edge needs about ten keys.
 """
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

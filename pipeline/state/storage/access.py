@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import in_place, inline
+from ....models.core import in_place, inline
 from .entries import HEADER, length_of
 from .memtable import first_slot, insert, likely_row, next_row, room, search
 from .pointers import KEY, SEEN, WORD, Address, Pointer, is_on_disk, prefetch, read_ahead, words_at

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import in_place, inline, kernel
+from ....models.core import in_place, inline, kernel
 from ..keys import mix
 from .memtable import Rows
 from .pointers import KEY, SEEN, WORD, Address, words_at

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....streams.errors import StorageError
-from ....streams.windowing.spec import FOREVER, NEVER
+from ....streams.windowing import FOREVER, NEVER
 from . import access
 from .access import Handle
 from .entries import decode

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core.jit import inline
+from ....models.core import inline
 from .pointers import KEY, WORD, Address, Pointer, words_at
 
 Rows = NDArray[np.int64]  # [rows, words]

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ....models.core.jit import inline
+from ....models.core import inline
 
 Address = Any  # an int64
 Pointer = Any  # to be indexed like an array, with no bounds

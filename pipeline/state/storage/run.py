@@ -20,9 +20,9 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
-from ....models.core.jit import in_place, inline
+from ....models.core import in_place, inline
 from ....streams.errors import StorageError
-from ....streams.windowing.spec import NEVER
+from ....streams.windowing import NEVER
 from .entries import HEADER, Entries, encode, is_whole, length_of, merge, prefix_of, span_of
 from .folder import Folder, HeldFile
 from .memtable import Memtable
@@ -176,10 +176,8 @@ def write_run(
         for n, entries in enumerate(entries_of(layers, kept_from)):
             if not is_wanted():
                 raise CancelledError
-            bits, starts = (
-                np.zeros(blocks * _BLOCK_WORDS, np.int64),
-                np.zeros(buckets + 1, np.int64),
-            )
+            bits = np.zeros(blocks * _BLOCK_WORDS, np.int64)
+            starts = np.zeros(buckets + 1, np.int64)
             rows, newest = _index(entries, n, slices, bits, starts)
             file.write_at(WORD * (filter_at + n * len(bits)), bits)
             file.write_at(WORD * (directory_at + n * buckets), header.words + starts.cumsum())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from deftstream.models.bench.plain_pyg import PlainPygPredictor
+from deftstream.models.bench.measure import PlainPygPredictor
 from tests.models.networks import assert_agrees, network, windows
 from tests.models.synthetic import SMALL
 

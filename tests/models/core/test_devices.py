@@ -3,9 +3,7 @@
 import pytest
 import torch
 
-from deftstream.models.core import devices
-from deftstream.models.core.devices import CPU, choose_device, on_device
-from deftstream.models.core.errors import DeviceError
+from deftstream.models.core import CPU, DeviceError, choose_device, devices, on_device
 
 
 @pytest.fixture(autouse=True)

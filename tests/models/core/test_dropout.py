@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from deftstream.models.core.dropout import dropout
+from deftstream.models.core.network import dropout
 
 
 @pytest.mark.parametrize("share", [0.1, 0.15, 0.9])

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 import torch
 
-from deftstream.models.core import fit as fitting
-from deftstream.models.core.disk_dataset import DiskDataset
-from deftstream.models.core.metrics import pr_auc
-from deftstream.models.core.scorer import score_sequence
-from deftstream.models.core.snapshot import Example, GraphSnapshot
-from deftstream.models.deft.classifier import Classifier
-from deftstream.models.deft.encoder import DeftEncoder
-from deftstream.models.deft.graph import Graph
-from deftstream.models.scorers.baselines import NoGraphEncoder
-from deftstream.models.scorers.deft import DeftScorer
+from deftstream.models.core import (
+    DiskDataset,
+    Example,
+    GraphSnapshot,
+    fitting,
+    pr_auc,
+    score_sequence,
+)
+from deftstream.models.deft import Classifier, DeftEncoder, Graph
+from deftstream.models.scorers import DeftScorer, NoGraphEncoder
 from tests.models import networks, synthetic
 
 

@@ -3,9 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from deftstream.models.core.errors import ModelError
-from deftstream.models.core.label_bias import correct_labels
-from deftstream.models.core.snapshot import UNLABELLED
+from deftstream.models.core import UNLABELLED, ModelError, correct_labels
 from tests.models import synthetic
 from tests.models.synthetic import LABEL_MIXES, partly_labelled, rare_fraud_job
 

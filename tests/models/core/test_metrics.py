@@ -2,12 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, average_precision_score, f1_score
 
-from deftstream.models.core.metrics import (
-    Ranking,
-    calibration_error,
-)
-from deftstream.models.core.operating_point import OperatingPoint
-from deftstream.models.core.targets import Targets
+from deftstream.models.core import OperatingPoint, Ranking, Targets, calibration_error
 
 rng = np.random.default_rng(0)
 SCORES = rng.random(300).round(1)  # many ties

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from deftstream.models.core.operating_point import OperatingPoint
-from deftstream.models.core.score_curve import ScoreCurve, UnreachableTarget
-from deftstream.models.core.targets import Target, Targets
+from deftstream.models.core import OperatingPoint, ScoreCurve, Target, Targets
+from deftstream.models.core.score_curve import UnreachableTarget
 
 rng = np.random.default_rng(0)
 SCORES = (rng.random(2_000) ** 3).round(2)  # many ties

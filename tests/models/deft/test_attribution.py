@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from deftstream.models.core.snapshot import Example, GraphSnapshot
-from deftstream.models.deft.attribution import integrated_gradients, typical_row
+from deftstream.models.core import Example, GraphSnapshot
+from deftstream.models.deft import integrated_gradients, typical_row
 from tests.models import synthetic
 from tests.models.networks import network
 

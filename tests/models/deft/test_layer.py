@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from deftstream.models import DeftLayer, DeftSettings
-from deftstream.models.deft.encoder import DeftEncoder
+from deftstream.models.deft import DeftEncoder
 
 SIZES = {"hidden": 12, "attention_heads": 2, "filter_heads": 3, "order": 5}
 VARIANTS = [

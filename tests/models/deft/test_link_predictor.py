@@ -6,8 +6,12 @@ import torch
 from sklearn.metrics import average_precision_score
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from deftstream.models.core.link_metrics import average_precision, mean_reciprocal_rank
-from deftstream.models.core.snapshot import GraphSnapshot, LinkExample
+from deftstream.models.core import (
+    GraphSnapshot,
+    LinkExample,
+    average_precision,
+    mean_reciprocal_rank,
+)
 from deftstream.models.deft import link_predictor
 from tests.models.synthetic import SMALL
 

@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from deftstream.models.deft.classifier import Classifier, ClassifierSpec
-from deftstream.models.deft.context import ContextAggregation
-from deftstream.models.deft.graph import Graph
-from deftstream.models.deft.pair_wavelet import UNIT, pair_wavelets
-from deftstream.models.deft.wavelets import apply_filter
-from deftstream.models.scorers.baselines import NoGraphEncoder
+from deftstream.models.deft import Classifier, ClassifierSpec, ContextAggregation, Graph
+from deftstream.models.deft.heads import UNIT, pair_wavelets
+from deftstream.models.deft.modules import apply_filter
+from deftstream.models.scorers import NoGraphEncoder
 from tests.models.networks import network, windows
 from tests.models.synthetic import SMALL
 

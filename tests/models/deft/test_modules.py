@@ -5,11 +5,8 @@ import torch
 from torch.nn.functional import layer_norm, leaky_relu
 
 from deftstream.models import DeftSettings
-from deftstream.models.deft.aggregation import Aggregation
-from deftstream.models.deft.evolution import Evolution
-from deftstream.models.deft.graph import Graph
-from deftstream.models.deft.hrm import Hrm, fourier_features
-from deftstream.models.deft.spatial import Spatial
+from deftstream.models.deft import Graph
+from deftstream.models.deft.modules import Aggregation, Evolution, Hrm, Spatial, fourier_features
 
 
 def test_spatial_module_is_a_graph_convolution_with_the_evolved_weight(edges, adjacency):

@@ -7,9 +7,8 @@ from numpy.polynomial import chebyshev
 from scipy.integrate import quad
 
 from deftstream.models import DeftSettings
-from deftstream.models.deft.graph import Graph
-from deftstream.models.deft.spectral import Spectral
-from deftstream.models.deft.wavelets import apply_filter, rescalings
+from deftstream.models.deft import Graph
+from deftstream.models.deft.modules import Spectral, apply_filter, rescalings
 
 
 def filtered(adjacency, response, x):

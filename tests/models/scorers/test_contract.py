@@ -7,11 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from deftstream.models.core.errors import ModelError
-from deftstream.models.core.metrics import pr_auc
-from deftstream.models.core.operating_point import OperatingPoint
-from deftstream.models.core.settings import SCORERS
-from deftstream.models.scorers.detector import Detector
+from deftstream.models.core import SCORERS, ModelError, OperatingPoint, pr_auc
+from deftstream.models.scorers import Detector
 from tests.models import synthetic
 
 

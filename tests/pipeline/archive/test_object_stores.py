@@ -18,27 +18,21 @@ import pyarrow.compute as pc
 import pytest
 from pyarrow import fs
 
-from deftstream.pipeline.archive import store
-from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.backup import back_up
-from deftstream.pipeline.archive.compaction import compact
-from deftstream.pipeline.archive.decisions import DecisionFiles
-from deftstream.pipeline.archive.erasures import Erasure, ErasureStore
-from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.archive.tables import DECISIONS
-from deftstream.pipeline.migration.archive import is_due, migrate_archive
-from deftstream.pipeline.migration.home import open_home
-from deftstream.pipeline.operations.metrics import Metrics
-from deftstream.pipeline.runtime.checkpointing import CheckpointedEngine
-from deftstream.pipeline.runtime.pending_commit import PendingCommit
-from deftstream.streams.records.times import TimeAxis
-from deftstream.streams.windowing.intake import Progress
-from deftstream.streams.windowing.windower import Windower
+from deftstream.pipeline.archive import DECISIONS, Archive, DecisionFiles, store
+from deftstream.pipeline.checkpoints import CheckpointedEngine, PendingCommit, compact
+from deftstream.pipeline.erasure import Erasure, ErasureStore
+from deftstream.pipeline.maintenance import back_up
+from deftstream.pipeline.migration import is_due, migrate_archive, open_home
+from deftstream.pipeline.query import query
+from deftstream.pipeline.services.operations import Metrics
+from deftstream.streams.ingest import Progress
+from deftstream.streams.records import TimeAxis
+from deftstream.streams.windowing import Windower
 from tests.chaos.quorum import free_ports
 from tests.chaos.seaweed import seaweed
 from tests.chaos.workers import wait_for
-from tests.pipeline.serve.conftest import site as site
-from tests.pipeline.serve.servers import paid
+from tests.pipeline.services.serve.conftest import site as site
+from tests.pipeline.services.serve.servers import paid
 from tests.release.stream import RELEASES
 from tests.rig import ORIGIN
 from tests.support import config_for, edge

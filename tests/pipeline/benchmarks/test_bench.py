@@ -5,9 +5,8 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from deftstream.pipeline.benchmarks import run
-from deftstream.pipeline.benchmarks.preview_quality import PreviewQuality, measure_preview_quality
-from deftstream.pipeline.benchmarks.workload import Workload
+from deftstream.pipeline.benchmarks import Workload, run
+from deftstream.pipeline.benchmarks.model import PreviewQuality, measure_preview_quality
 from deftstream.streams.errors import BrokerError
 from deftstream.streams.records import columns
 from tests.support import config_for, until
@@ -26,13 +25,14 @@ def bench(cli, kafka_jars, monkeypatch, tmp_path):
             "deftstream.streams.datasets.original_files.cache_folder", lambda: tmp_path
         )
         monkeypatch.setattr(
-            run, "run_bench", lambda *a: results.append(run_bench(*a)) or results[0]
+            "deftstream.pipeline.benchmarks.run_bench",
+            lambda *a: results.append(run_bench(*a)) or results[0],
         )
         found = cli.json("bench", "--only", parts, "--scale", 0.002, "--repeats", 1)
         assert list(tmp_path.rglob("*")) == [cli.home]
         left = set(psutil.Process().children()) - children
         assert all(each.status() == psutil.STATUS_ZOMBIE for each in left)
-        monkeypatch.setattr(run, "run_bench", lambda *_: results[0])
+        monkeypatch.setattr("deftstream.pipeline.benchmarks.run_bench", lambda *_: results[0])
         return found, cli.run("bench").out
 
     return bench

@@ -7,12 +7,9 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
-from deftstream.pipeline.archive.casebook import Casebook
-from deftstream.pipeline.cases.gatherer import CaseGatherer
-from deftstream.pipeline.cases.log import updates_in
-from deftstream.pipeline.scoring.engine import Engine
-from deftstream.streams.records import columns
-from deftstream.streams.records.times import DAY
+from deftstream.pipeline.cases import Casebook, CaseGatherer, updates_in
+from deftstream.pipeline.engine import Engine
+from deftstream.streams.records import DAY, columns
 from tests.support import config_of, policy_of, recording_of
 
 
@@ -91,7 +88,7 @@ def test_only_the_latest_leads_are_remembered(monkeypatch):
         ("a", "e", 1, 700.0),
         ("c", "f", 1, 700.0),
     ]
-    monkeypatch.setattr("deftstream.pipeline.cases.leads.MOST_LEADS", 1)
+    monkeypatch.setattr("deftstream.pipeline.cases.gatherer.MOST_LEADS", 1)
     assert list(cases_of(payments).values()) == [[0], [1, 3], [2]]
 
 

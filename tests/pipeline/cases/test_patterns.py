@@ -6,9 +6,9 @@ from statistics import fmean, harmonic_mean
 import duckdb
 import pytest
 
-from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.query import query
+from deftstream.pipeline.archive import Archive
 from deftstream.pipeline.cli.options import open_with_source
+from deftstream.pipeline.query import query
 from tests.support import fit, stream_into
 
 FIRST_TEST_WINDOW = 104

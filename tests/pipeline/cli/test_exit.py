@@ -37,7 +37,7 @@ def in_a_system_call():
     ],
 )
 def test_running_out_of_memory_is_said_in_a_line(cli, monkeypatch, allocate):
-    command = import_module("deftstream.pipeline.cli.init")
+    command = import_module("deftstream.pipeline.cli.inputs")
     monkeypatch.setattr(command, "open_home", lambda _: allocate())
     [line] = cli.refusal("init").splitlines()
     assert line.startswith("Error: The memory ran out.")

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from deftstream.pipeline.cli.options import open_with_source
-from deftstream.pipeline.state.keys import hash_ids
-from deftstream.pipeline.training.accounts import belong_to
+from deftstream.pipeline.lifecycle.training import belong_to
+from deftstream.pipeline.state import hash_ids
 from deftstream.streams.datasets.catalog import DATASETS
 from tests.commands import QUICK
 from tests.support import scores_of

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.runtime.codecs import decoder_for, encoder_for
-from deftstream.pipeline.runtime.sources.reading import open_file_source
+from deftstream.pipeline.config import Home
+from deftstream.pipeline.sources import decoder_for, encoder_for, open_file_source
 from tests.support import batch
 
 DAY = "2024-03-25"

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from deftstream.streams.datasets.card_rings import CardRings
+from deftstream.streams.datasets import CardRings
 
 AGGREGATE = """
 [[aggregates]]

@@ -5,7 +5,7 @@ import sys
 
 NOISY = """
 import logging, threading, warnings
-from deftstream.pipeline.cli.logs import log, show_error, show_logs
+from deftstream.pipeline.cli.terminal import log, show_error, show_logs
 show_logs()
 log.info("Two\\nlines, from https://me:secret@example.com")
 logging.getLogger("a.library").warning("Careful")

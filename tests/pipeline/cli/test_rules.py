@@ -4,10 +4,10 @@ import csv
 
 import pytest
 
-from deftstream.pipeline.archive.parties import archived_forms
-from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.runtime.conversion import Conversion
-from deftstream.pipeline.runtime.rules_watcher import RulesWatcher
+from deftstream.pipeline.archive import archived_forms
+from deftstream.pipeline.config import Home
+from deftstream.pipeline.maintenance import Conversion
+from deftstream.pipeline.policies import RulesWatcher
 from deftstream.streams.records import columns
 from tests.support import config_of
 

@@ -1,4 +1,4 @@
-from deftstream.streams.records.topics import Topics
+from deftstream.streams.records import Topics
 from tests import plain_client
 
 

@@ -4,12 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from deftstream.pipeline.config.config import Config
-from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.config.reading import to_config
-from deftstream.pipeline.config.writing import render
+from deftstream.pipeline.config import Config, Home, render, to_config
 from deftstream.streams.errors import ConfigError
-from deftstream.streams.records.times import SECOND
+from deftstream.streams.records import SECOND
 from tests.support import STEPS, aggregate, config_of
 
 

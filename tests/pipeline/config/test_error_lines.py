@@ -2,7 +2,7 @@
 
 import pytest
 
-from deftstream.pipeline.config.home import Home
+from deftstream.pipeline.config import Home
 from deftstream.streams.errors import ConfigError
 
 

@@ -11,27 +11,22 @@ import pyarrow.parquet as pq
 import pytest
 from msgspec.structs import asdict
 
-from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.parties import with_ids
-from deftstream.pipeline.archive.policies import PolicyStore
-from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.archive.runs import open_table
-from deftstream.pipeline.archive.store import Store
-from deftstream.pipeline.config.home import Home
+from deftstream.pipeline.archive import Archive, Store, open_table, with_ids
+from deftstream.pipeline.config import Home
+from deftstream.pipeline.engine import ActiveModels
 from deftstream.pipeline.erasure import forgetting
 from deftstream.pipeline.erasure.pseudonyms import Pseudonyms
-from deftstream.pipeline.runtime.backfill import Backfill
-from deftstream.pipeline.runtime.verify import Verifier
-from deftstream.pipeline.scoring.active_models import ActiveModels
-from deftstream.pipeline.state.keys import hash_id
-from deftstream.streams.datasets.card_rings import CardRings
-from deftstream.streams.datasets.recording import Recording
+from deftstream.pipeline.maintenance import Backfill, Verifier
+from deftstream.pipeline.policies import PolicyStore
+from deftstream.pipeline.query import query
+from deftstream.pipeline.state import hash_id
+from deftstream.streams.datasets import CardRings, Recording
 from deftstream.streams.errors import ConfigError
-from deftstream.streams.records.types import Rejected
+from deftstream.streams.records import Rejected
 from tests.chaos.workers import wait_for
-from tests.pipeline.console.conftest import console_factory as console_factory
-from tests.pipeline.serve.conftest import site as site
-from tests.pipeline.serve.servers import paid
+from tests.pipeline.services.console.conftest import console_factory as console_factory
+from tests.pipeline.services.serve.conftest import site as site
+from tests.pipeline.services.serve.servers import paid
 from tests.rig import DAY, ORIGIN
 from tests.support import (
     aggregate,
@@ -97,7 +92,7 @@ def rings():
 def test_the_archive_is_as_if_the_pseudonym_had_always_been_the_id(
     rings, tmp_path, retention, monkeypatch
 ):
-    monkeypatch.setattr("deftstream.pipeline.runtime.snapshots.SNAPSHOT_EVERY_STEPS", 5)
+    monkeypatch.setattr("deftstream.pipeline.checkpoints.snapshots.SNAPSHOT_EVERY_STEPS", 5)
     (recording, model), home = rings, Home(tmp_path / "home")
     config = config_for(recording, aggregates=AGGREGATES, storage={"retention": retention})
     card, shop = (commonest(recording.edges[end]) for end in ("src", "dst"))
@@ -157,7 +152,7 @@ def test_an_erasure_that_is_cut_short_anywhere_is_finished_by_the_next(
     recording, model, tmp_path, monkeypatch
 ):
     home, config, account = Home(tmp_path), config_for(recording), commonest(recording.edges["src"])
-    monkeypatch.setattr("deftstream.pipeline.runtime.snapshots.SNAPSHOT_EVERY_STEPS", 8)
+    monkeypatch.setattr("deftstream.pipeline.checkpoints.snapshots.SNAPSHOT_EVERY_STEPS", 8)
     stream_into(archive := Archive(home.archive_uri(config), config.axis), recording, config, model)
     (tmp_path / "archive/shard-0/working/000000000099-dead-edges.parquet").write_text(
         f"PAR1 '{account}'"

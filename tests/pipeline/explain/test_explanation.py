@@ -5,17 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.explain import explanation
-from deftstream.pipeline.explain.explanation import explain
-from deftstream.pipeline.explain.lookup import find_score
-from deftstream.pipeline.explain.reconstruction import ScoreReconstructor
-from deftstream.pipeline.features.catalog import feature_set_for
-from deftstream.pipeline.features.glossary import Glossary
-from deftstream.pipeline.registry.registry import Registry
-from deftstream.pipeline.runtime.sources.homes import initialise
+from deftstream.pipeline.archive import Archive
+from deftstream.pipeline.explain import ScoreReconstructor, explain, explanation, find_score
+from deftstream.pipeline.features import Glossary, feature_set_for
+from deftstream.pipeline.lifecycle.registry import Registry
+from deftstream.pipeline.sources import initialise
 from deftstream.streams.errors import ConfigError, StorageError
-from tests.pipeline.runtime.test_verify import edit, file_of
+from tests.pipeline.maintenance.test_verify import edit, file_of
 from tests.support import by_account, config_for, fit, history_for, register, stream_into
 
 
@@ -159,7 +155,7 @@ def test_a_score_that_cannot_be_reproduced_is_not_explained(archived, model):
 
 
 def test_command(cli, recording, model, mlflow_uri, stream):
-    from deftstream.pipeline.config.home import Home
+    from deftstream.pipeline.config import Home
 
     home = Home(cli.home)
     initialise(home, recording, {"storage": {"mlflow": mlflow_uri}, "stream": {"name": stream}})

@@ -10,12 +10,11 @@ from statistics import mean
 
 import pytest
 
-from deftstream.pipeline.archive.archive import Archive
+from deftstream.pipeline.archive import Archive
+from deftstream.pipeline.explain import ScoreReconstructor
 from deftstream.pipeline.explain.explanation import unusual_features, weigh
-from deftstream.pipeline.explain.reconstruction import ScoreReconstructor
-from deftstream.pipeline.features.catalog import feature_set_for
-from deftstream.pipeline.features.glossary import Glossary
-from deftstream.streams.datasets.catalog import open_source
+from deftstream.pipeline.features import Glossary, feature_set_for
+from deftstream.streams.datasets import open_source
 from tests.support import config_of, fit, reloaded, stream_into
 
 DRAWS = 5

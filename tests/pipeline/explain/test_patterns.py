@@ -2,11 +2,9 @@
 
 import pytest
 
-from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.explain.explanation import explain
-from deftstream.pipeline.explain.lookup import find_score
-from deftstream.pipeline.explain.reconstruction import ScoreReconstructor
-from deftstream.streams.records.times import DAY
+from deftstream.pipeline.archive import Archive
+from deftstream.pipeline.explain import ScoreReconstructor, explain, find_score
+from deftstream.streams.records import DAY
 from tests.pipeline.features.v2.streams import payments
 from tests.support import config_for, stream_into
 

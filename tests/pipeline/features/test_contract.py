@@ -8,12 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from deftstream.pipeline.features.catalog import FEATURE_SETS, feature_set_for
-from deftstream.pipeline.features.glossary import Glossary
-from deftstream.pipeline.scoring.history import History
-from deftstream.pipeline.scoring.replayer import replay
-from deftstream.pipeline.state.catalog import component_kind
-from deftstream.pipeline.state.parts import split
+from deftstream.pipeline.engine import History, replay
+from deftstream.pipeline.features import FEATURE_SETS, Glossary, feature_set_for
+from deftstream.pipeline.state import component_kind, split
 from tests.support import STEPS, aggregate, config_for, config_of, until
 
 OWN = {

@@ -11,25 +11,21 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from deftstream.models.core.snapshot import UNLABELLED
-from deftstream.pipeline.archive.account_activity import labelled_as_of
-from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.console.index import Index
-from deftstream.pipeline.labels.maturity import Maturity
-from deftstream.pipeline.retraining.monitoring.labelled_scores import (
+from deftstream.models.core import UNLABELLED
+from deftstream.pipeline.archive import Archive, labelled_as_of
+from deftstream.pipeline.checkpoints import CheckpointedEngine, PendingCommit
+from deftstream.pipeline.engine import ServedModel, replay
+from deftstream.pipeline.labels import Maturity
+from deftstream.pipeline.lifecycle.monitoring import (
     LabelledScores,
     MatureWindows,
+    Monitor,
     scored_windows,
 )
-from deftstream.pipeline.retraining.monitoring.monitor import Monitor
-from deftstream.pipeline.runtime.checkpointing import CheckpointedEngine
-from deftstream.pipeline.runtime.pending_commit import PendingCommit
-from deftstream.pipeline.scoring.active_models import ServedModel
-from deftstream.pipeline.scoring.replayer import replay
-from deftstream.pipeline.training.sources import ArchiveTrainingSource, ground_truth
-from deftstream.streams.windowing.intake import Progress
-from deftstream.streams.windowing.spec import NEVER
-from deftstream.streams.windowing.windower import Windower
+from deftstream.pipeline.lifecycle.training import ArchiveTrainingSource, ground_truth
+from deftstream.pipeline.services.console import Index
+from deftstream.streams.ingest import Progress
+from deftstream.streams.windowing import NEVER, Windower
 from tests.support import STEPS, config_of, fit, recording_of, table
 
 START, STOP, HORIZON, LEAD = 100, 124, 3, 2  # the model is fitted on earlier windows

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 
-from deftstream.models.core.snapshot import UNLABELLED
-from deftstream.pipeline.labels.maturity import Maturity
-from deftstream.pipeline.labels.precedence import LABEL, LabelLog
-from deftstream.pipeline.scoring.replayer import replay
-from deftstream.pipeline.training.sources import RecordedTrainingSource, ground_truth
-from deftstream.streams.records.times import DAY
+from deftstream.models.core import UNLABELLED
+from deftstream.pipeline.engine import replay
+from deftstream.pipeline.labels import LABEL, LabelLog, Maturity
+from deftstream.pipeline.lifecycle.training import RecordedTrainingSource, ground_truth
+from deftstream.streams.records import DAY
 from tests.support import STEPS, config_of, fit, history_for, recording_of, scores_of
 
 HOUR = DAY // 24

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.labels.maturity import horizon_warning
-from deftstream.pipeline.runtime.sources.homes import initialise
+from deftstream.pipeline.config import Home
+from deftstream.pipeline.labels import horizon_warning
+from deftstream.pipeline.sources import initialise
 from tests.support import config_of
 
 

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.runtime import snapshots
-from deftstream.pipeline.runtime.verify import Verifier
-from deftstream.pipeline.scoring import history
-from deftstream.pipeline.scoring.replayer import ALL_WINDOWS
-from deftstream.streams.windowing.spec import FOREVER, NEVER
-from tests.pipeline.runtime.steps import fill
+from deftstream.pipeline.archive import Archive
+from deftstream.pipeline.checkpoints import snapshots
+from deftstream.pipeline.engine import ALL_WINDOWS, history
+from deftstream.pipeline.maintenance import Verifier
+from deftstream.pipeline.query import query
+from deftstream.streams.windowing import FOREVER, NEVER
+from tests.pipeline.checkpoints.steps import fill
 from tests.support import config_for, fit, reloaded, table
 
 

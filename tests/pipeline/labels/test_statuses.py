@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from deftstream.models.core.snapshot import UNLABELLED
+from deftstream.models.core import UNLABELLED
 from deftstream.pipeline.cli.options import open_with_source
-from deftstream.pipeline.labels.subjects import Subjects
-from deftstream.pipeline.runtime.codecs import decoder_for, encoder_for
-from deftstream.pipeline.training.sources import RecordedTrainingSource, ground_truth
-from deftstream.streams.datasets.recording import Recording
+from deftstream.pipeline.labels import Subjects
+from deftstream.pipeline.lifecycle.training import RecordedTrainingSource, ground_truth
+from deftstream.pipeline.sources import decoder_for, encoder_for
+from deftstream.streams.datasets import Recording
 from deftstream.streams.records import columns
 from tests.support import STEPS, batch, config_of, history_for, table
 

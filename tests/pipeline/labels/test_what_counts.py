@@ -7,23 +7,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from deftstream.models.core.label_counts import LabelCounts
-from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.labels.presumption import LabelCensus, presumes_licit
-from deftstream.pipeline.retraining.dataset import RetrainingDataset
-from deftstream.pipeline.retraining.gate import run_gate
-from deftstream.pipeline.retraining.monitoring.label_settings import as_labels_show
-from deftstream.pipeline.retraining.monitoring.quality import measure
-from deftstream.pipeline.training.rule_test import run_rule_test
-from deftstream.pipeline.training.sources import (
+from deftstream.models.core import LabelCounts
+from deftstream.pipeline.archive import Archive
+from deftstream.pipeline.labels import LabelCensus, presumes_licit
+from deftstream.pipeline.lifecycle.monitoring import as_labels_show, measure
+from deftstream.pipeline.lifecycle.retraining import RetrainingDataset, run_gate
+from deftstream.pipeline.lifecycle.training import (
     ArchiveTrainingSource,
     RecordedTrainingSource,
+    run_rule_test,
     with_delay_of,
 )
-from deftstream.streams.datasets.recording import edge_labels
-from deftstream.streams.datasets.simulated import Simulation
-from deftstream.streams.records.times import DAY
+from deftstream.pipeline.query import query
+from deftstream.streams.datasets import Simulation, edge_labels
+from deftstream.streams.records import DAY
 from tests.support import config_for, config_of, policy_of, stream_into
 
 DAYS, DELAY = 36, 6

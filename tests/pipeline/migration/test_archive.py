@@ -15,12 +15,10 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from deftstream.pipeline.archive.archive import Archive
-from deftstream.pipeline.archive.backup import back_up
-from deftstream.pipeline.archive.query import query
-from deftstream.pipeline.archive.store import Store
-from deftstream.pipeline.migration import archive as migration
-from deftstream.pipeline.migration.home import migrate, open_home
+from deftstream.pipeline.archive import Archive, Store
+from deftstream.pipeline.maintenance import back_up
+from deftstream.pipeline.migration import archive as migration, migrate, open_home
+from deftstream.pipeline.query import query
 from deftstream.streams.errors import ConfigError, StorageError
 from tests.release.stream import RELEASES, Stream, read_json
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from deftstream.pipeline.migration.home import migrate, open_home
+from deftstream.pipeline.migration import migrate, open_home
 from deftstream.streams.errors import ConfigError
-from deftstream.streams.records.topics import Packing
+from deftstream.streams.records import Packing
 from tests.release.stream import RELEASES
 
 FIRST, SECOND = (release / "edge" / "home" for release in RELEASES[:2])

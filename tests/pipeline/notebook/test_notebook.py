@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from deftstream import pipeline
-from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.registry.registry import Registry
+from deftstream.pipeline.config import Home
+from deftstream.pipeline.lifecycle.registry import Registry
 from deftstream.streams import DeftstreamError
 from tests.commands import QUICK
 from tests.docs.pages import blocks

@@ -5,10 +5,10 @@ from dataclasses import fields, is_dataclass, replace
 import numpy as np
 import pytest
 
-from deftstream.pipeline.scoring.history import History
-from deftstream.pipeline.state.catalog import STATE_COMPONENTS, new_component
-from deftstream.pipeline.state.component import Transaction
-from deftstream.streams.records.times import DAY
+from deftstream.pipeline.engine import History
+from deftstream.pipeline.state import Transaction, new_component
+from deftstream.pipeline.state.catalog import STATE_COMPONENTS
+from deftstream.streams.records import DAY
 from tests.pipeline.state.saving import saved
 from tests.support import STEPS, config_for, config_of, recording_of
 

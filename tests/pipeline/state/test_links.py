@@ -1,7 +1,6 @@
 import numpy as np
 
-from deftstream.pipeline.state.keys import hash_id
-from deftstream.pipeline.state.links import NO_LINK, link_keys
+from deftstream.pipeline.state import NO_LINK, hash_id, link_keys
 from deftstream.streams.records import columns
 
 EDGES = columns.build("edges", id=["1", "2", "3"], links=[["7", "7"], ["7", None], ["8", "7"]])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from deftstream.pipeline.state.numbering import find, number, rank
+from deftstream.pipeline.state import find, number, rank
 
 
 @pytest.mark.parametrize(("count", "distinct"), [(0, 1), (1, 1), (900, 7), (5_000, 4_000)])

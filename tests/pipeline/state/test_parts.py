@@ -4,12 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deftstream.pipeline.runtime import offline
-from deftstream.pipeline.scoring.active_models import ServedModel
-from deftstream.pipeline.scoring.engine import Engine
-from deftstream.streams.datasets.recording import Recording
+from deftstream.pipeline.engine import Engine, ServedModel
+from deftstream.pipeline.lifecycle.evaluation import offline
+from deftstream.streams.datasets import Recording
 from deftstream.streams.records import columns
-from deftstream.streams.windowing.windower import Window
+from deftstream.streams.windowing import Window
 from tests.support import config_for, fit, scores_of
 
 

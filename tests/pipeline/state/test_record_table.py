@@ -12,16 +12,12 @@ import numba
 import numpy as np
 import pytest
 
-from deftstream.pipeline.config.history import HistoryConfig
-from deftstream.pipeline.state.catalog import new_table as table_named
-from deftstream.pipeline.state.keys import combine
-from deftstream.pipeline.state.record_table import RecordTable
-from deftstream.pipeline.state.storage import layered_table, run
-from deftstream.pipeline.state.storage.budget import Budget
-from deftstream.pipeline.state.storage.folder import Folder, HeldFile
+from deftstream.pipeline.config import HistoryConfig
+from deftstream.pipeline.state import RecordTable, combine, new_table as table_named
+from deftstream.pipeline.state.storage import Budget, Folder, HeldFile, layered_table, run
 from deftstream.streams.errors import StorageError
-from deftstream.streams.records.columns import FeatureNames
-from deftstream.streams.windowing.spec import NEVER, WindowSpec
+from deftstream.streams.records import FeatureNames
+from deftstream.streams.windowing import NEVER, WindowSpec
 from tests.pipeline.state.saving import finished
 
 

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from deftstream.streams.datasets.catalog import open_source
+from deftstream.streams.datasets import open_source
 from deftstream.streams.errors import SourceError, UnavailableError
 from tests.support import config_for
 

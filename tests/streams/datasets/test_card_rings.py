@@ -2,9 +2,8 @@ import duckdb
 import numpy as np
 import pytest
 
-from deftstream.streams.datasets.card_rings import CardRings
-from deftstream.streams.datasets.catalog import open_source
-from deftstream.streams.records.times import DAY
+from deftstream.streams.datasets import CardRings, open_source
+from deftstream.streams.records import DAY
 from tests.support import config_of
 
 

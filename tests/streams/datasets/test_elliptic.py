@@ -1,6 +1,6 @@
 import pytest
 
-from deftstream.streams.datasets.catalog import open_source
+from deftstream.streams.datasets import open_source
 from deftstream.streams.errors import SourceError, UnavailableError
 from deftstream.streams.records import columns
 

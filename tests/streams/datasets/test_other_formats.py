@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from deftstream.streams.datasets.catalog import DATASETS, open_source
-from deftstream.streams.datasets.sbm import generate_sbm
+from deftstream.streams.datasets import generate_sbm, open_source
+from deftstream.streams.datasets.catalog import DATASETS
 from deftstream.streams.errors import SourceError, UnavailableError
-from deftstream.streams.records.times import DAY, SECOND
+from deftstream.streams.records import DAY, SECOND
 from tests.support import config_of
 
 KONECT = "% asym positive\n% 2 3 3\n1 2 1 1000000000 \n3\t1\t1\t1000190080\n"

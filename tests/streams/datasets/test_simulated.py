@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from deftstream.models.core.metrics import pr_auc
-from deftstream.streams.datasets.simulated import Simulation
-from deftstream.streams.records.times import DAY
+from deftstream.models.core import pr_auc
+from deftstream.streams.datasets import Simulation
+from deftstream.streams.records import DAY
 from tests.support import config_of, fit, scores_of
 
 

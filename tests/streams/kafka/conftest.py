@@ -1,6 +1,6 @@
 import pytest
 
-from deftstream.streams.records.topics import Topics
+from deftstream.streams.records import Topics
 
 
 @pytest.fixture

@@ -13,22 +13,24 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from confluent_kafka import admin as theirs
 
-from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.config.serve import Serve
+from deftstream.pipeline.config import Home, Serve
 from deftstream.pipeline.erasure import forgetting
-from deftstream.pipeline.operations.status import examine
+from deftstream.pipeline.services.operations import examine
 from deftstream.streams import BrokerError, Security
-from deftstream.streams.kafka.cluster import Cluster
-from deftstream.streams.kafka.following import TopicFollower
-from deftstream.streams.kafka.native import NativeProducer, Record
-from deftstream.streams.kafka.requests import RetrainRequestReader, send_request
-from deftstream.streams.local_kafka.local import LocalBroker
-from deftstream.streams.records.topics import Packing
-from deftstream.streams.records.types import RetrainRequest
+from deftstream.streams.kafka import (
+    Cluster,
+    NativeProducer,
+    Record,
+    RetrainRequestReader,
+    TopicFollower,
+    send_request,
+)
+from deftstream.streams.local_kafka import LocalBroker
+from deftstream.streams.records import Packing, RetrainRequest
 from tests import plain_client
 from tests.chaos.workers import wait_for
 from tests.mentions import ROOT
-from tests.pipeline.serve.servers import Server
+from tests.pipeline.services.serve.servers import Server
 from tests.rig import DAY, ORIGIN, Rig, at
 from tests.support import edge
 

@@ -12,10 +12,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord
 from mode.threads import WorkerThread
 
 from deftstream.streams.errors import Interrupted
-from deftstream.streams.kafka import app
-from deftstream.streams.kafka.driver import Membership
-from deftstream.streams.kafka.publishing import BatchProducer
-from deftstream.streams.kafka.wire.writing import Messages
+from deftstream.streams.kafka import BatchProducer, Membership, Messages, app
 from tests import plain_client
 
 

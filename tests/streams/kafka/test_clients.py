@@ -18,11 +18,15 @@ from deftstream.streams import (
     Score,
     ScoreConsumer,
 )
-from deftstream.streams.kafka.publishing import BatchProducer
-from deftstream.streams.kafka.reading import last_value, offsets_at
-from deftstream.streams.kafka.sharding import declare_sharding, is_sharded
-from deftstream.streams.kafka.wire.writing import Messages
-from deftstream.streams.serde.encoding import encode
+from deftstream.streams.ingest.serde import encode
+from deftstream.streams.kafka import (
+    BatchProducer,
+    Messages,
+    declare_sharding,
+    last_value,
+    offsets_at,
+)
+from deftstream.streams.kafka.control import is_sharded
 from tests import plain_client
 
 NOON = datetime(2024, 1, 1, 12, tzinfo=UTC)

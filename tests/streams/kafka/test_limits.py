@@ -15,12 +15,15 @@ from confluent_kafka.admin import AdminClient, ConfigResource, ConfigSource, New
 from kafka.partitioner.default import murmur2
 
 from deftstream.streams.errors import BrokerError
-from deftstream.streams.kafka.native import NativeProducer, Record
-from deftstream.streams.kafka.publishing import BatchProducer
-from deftstream.streams.kafka.reading import newest
-from deftstream.streams.kafka.transactions import TransactionalProducer
-from deftstream.streams.kafka.wire.writing import Messages
-from deftstream.streams.records.topics import Packing, Replication, Topics
+from deftstream.streams.kafka import (
+    BatchProducer,
+    Messages,
+    NativeProducer,
+    Record,
+    TransactionalProducer,
+    newest,
+)
+from deftstream.streams.records import Packing, Replication, Topics
 from deftstream.streams.waiting import wait_until
 from tests import plain_client
 

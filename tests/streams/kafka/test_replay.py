@@ -6,12 +6,10 @@ import pyarrow as pa
 import pytest
 
 from deftstream.streams.errors import BrokerError, ConfigError
-from deftstream.streams.kafka.reading import offsets_at
-from deftstream.streams.kafka.replay import Replay
-from deftstream.streams.kafka.sharding import declare_sharding
-from deftstream.streams.records.times import TimeAxis
-from deftstream.streams.serde.encoding import Encoder
-from deftstream.streams.windowing.spec import WindowSpec
+from deftstream.streams.ingest.serde import Encoder
+from deftstream.streams.kafka import Replay, declare_sharding, offsets_at
+from deftstream.streams.records import TimeAxis
+from deftstream.streams.windowing import WindowSpec
 from tests import plain_client
 from tests.support import recording_of
 

@@ -26,10 +26,9 @@ from cryptography.hazmat.primitives.serialization import (
 
 from deftstream.streams import BrokerError, Edge, Producer, ScoreConsumer, Security
 from deftstream.streams.errors import ConfigError
-from deftstream.streams.kafka.cluster import Cluster
-from deftstream.streams.kafka.sharding import declare_sharding
-from deftstream.streams.local_kafka.local import LocalBroker
-from deftstream.streams.records.topics import Topics
+from deftstream.streams.kafka import Cluster, declare_sharding
+from deftstream.streams.local_kafka import LocalBroker
+from deftstream.streams.records import Topics
 from tests import plain_client
 from tests.commands import QUICK
 from tests.rig import Rig

@@ -3,9 +3,8 @@ import asyncio
 import pytest
 
 from deftstream.streams.errors import Interrupted
-from deftstream.streams.kafka.transactions import TransactionalProducer
-from deftstream.streams.kafka.wire.writing import Messages
-from deftstream.streams.records.topics import Packing
+from deftstream.streams.kafka import Messages, TransactionalProducer
+from deftstream.streams.records import Packing
 from tests import plain_client
 
 

@@ -11,16 +11,15 @@ from aiokafka.errors import CorruptRecordException
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
 from aiokafka.structs import TopicPartition
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from kafka.partitioner.default import murmur2
 from kafka.record import MemoryRecords
 
-from deftstream.streams.kafka.whole_fetches import WHOLE_FETCHES
-from deftstream.streams.kafka.wire.header import CODECS, CONTROL, LAYOUT, Header, checksum
-from deftstream.streams.kafka.wire.reading import joined, read_fetch
-from deftstream.streams.kafka.wire.writing import Messages, pack
-from deftstream.streams.records.topics import Packing
+from deftstream.streams.kafka import Messages, pack, read_fetch
+from deftstream.streams.kafka.driver import WHOLE_FETCHES
+from deftstream.streams.kafka.wire.layout import CODECS, CONTROL, LAYOUT, Header, checksum
+from deftstream.streams.kafka.wire.parsing import joined
+from deftstream.streams.records import Packing
 
 MAYBE = st.none() | st.binary(max_size=200)
 RECORDS = st.lists(

@@ -7,12 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from deftstream.streams.files.file_source import FileSource
-from deftstream.streams.files.mapping import EdgeFile, FileMapping
-from deftstream.streams.records.columns import FeatureNames
-from deftstream.streams.records.times import TimeAxis
-from deftstream.streams.serde.decoding import Decoder
-from deftstream.streams.serde.mapping import FieldMapping
+from deftstream.streams.ingest.files import EdgeFile, FileMapping, FileSource
+from deftstream.streams.ingest.serde import Decoder, FieldMapping
+from deftstream.streams.records import FeatureNames, TimeAxis
 from tests.support import batch, edge
 
 NAMES = FeatureNames(categories=("mcc",))

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from deftstream.streams.records.ids import MAY_CHANGE, canonical_id, in_form, printed_forms
+from deftstream.streams.records import MAY_CHANGE, canonical_id, in_form, printed_forms
 
 SPELLINGS = {
     "4111111111111111": [

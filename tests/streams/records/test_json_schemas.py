@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from deftstream.streams.records.columns import INPUTS
+from deftstream.streams.records import INPUTS
 from deftstream.streams.records.json_schemas import json_schemas
 from tests.rig import ORIGIN
 from tests.support import edge

@@ -7,13 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from deftstream.streams.errors import SourceError
-from deftstream.streams.files.file_source import FileSource
-from deftstream.streams.files.mapping import EdgeFile, FileMapping
-from deftstream.streams.records.columns import FeatureNames
-from deftstream.streams.records.times import TimeAxis
-from deftstream.streams.serde.decoding import Decoder
-from deftstream.streams.serde.encoding import Encoder
-from deftstream.streams.serde.mapping import FieldMapping
+from deftstream.streams.ingest.files import EdgeFile, FileMapping, FileSource
+from deftstream.streams.ingest.serde import Decoder, Encoder, FieldMapping
+from deftstream.streams.records import FeatureNames, TimeAxis
 from tests.support import batch, edge
 
 NAMES = FeatureNames(links=("device", "ip"))

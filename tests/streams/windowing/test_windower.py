@@ -1,7 +1,6 @@
 import pyarrow as pa
 
-from deftstream.streams.windowing.spec import WindowSpec
-from deftstream.streams.windowing.windower import Windower
+from deftstream.streams.windowing import Windower, WindowSpec
 from tests.support import recording_of
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from deftstream.models.core.settings import DeftSettings
-from deftstream.models.kernels.cpu import passes
+from deftstream.models.core import DeftSettings
+from deftstream.models.kernels import fastest_predictor
+from deftstream.models.kernels.cpu import layer
 from deftstream.models.kernels.cpu.classifier import KernelClassifier
-from deftstream.models.kernels.inference import fastest_predictor
 from tests.models.networks import assert_agrees, network, windows
 from tests.models.synthetic import SMALL
 
@@ -94,6 +94,6 @@ def test_torch_scores_where_the_kernels_cannot_be_imported(monkeypatch, caplog):
 
 
 def test_torch_scores_where_a_kernel_does_not_compile(monkeypatch, caplog):
-    monkeypatch.setattr(passes, "aggregate", numba.njit(lambda *_: object()))
+    monkeypatch.setattr(layer, "aggregate", numba.njit(lambda *_: object()))
     assert_agrees(fastest_predictor(trained := network(SMALL)), trained, windows(), 0)
     assert "TypingError" in caplog.text

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from deftstream.models.kernels.cpu.forest import Forest
+from deftstream.models.kernels import Forest
 
 xgboost = pytest.importorskip("xgboost")
 

@@ -1,8 +1,8 @@
 import numpy as np
 
-from deftstream.models.core.jit import kernel
-from deftstream.models.kernels.cpu.functions import asinh, exp, log1p, sin_cos
-from deftstream.models.kernels.cpu.simd import load, store
+from deftstream.models.core import kernel
+from deftstream.models.kernels import load, store
+from deftstream.models.kernels.cpu.simd import asinh, exp, log1p, sin_cos
 
 
 @kernel

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 import torch
 
-from deftstream.models.core.settings import DeftSettings
-from deftstream.models.kernels.inference import fastest_predictor, torch_predictor, triton_predictor
+from deftstream.models.core import DeftSettings
+from deftstream.models.kernels import fastest_predictor, torch_predictor
+from deftstream.models.kernels.fast_paths import triton_predictor
 from tests.models.networks import assert_agrees, network, windows
 from tests.models.synthetic import SMALL
 
@@ -96,9 +97,12 @@ def test_kernels_compile_for_an_h100(monkeypatch):
 
 
 if __name__ == "__main__":
-    from deftstream.models.kernels.triton import graph
+    from deftstream.models.kernels.triton import modules
 
-    graph._HUB_DEGREE, graph._HUB = 8, (512, 4)  # so that a small window's hub takes several blocks
+    modules._HUB_DEGREE, modules._HUB = (
+        8,
+        (512, 4),
+    )  # so that a small window's hub takes several blocks
     for settings, memory in zip(SETTINGS, (False, True, False), strict=True):
         each = network(settings, memory=memory)
         assert_agrees(triton_predictor(each), each, windows(30, 70, memory)[:3], 3e-5)

@@ -5,9 +5,9 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from deftstream.pipeline.cli.demo.scratch import claim
-from deftstream.pipeline.config.home import Home
-from deftstream.pipeline.runtime.brokers import local_broker
+from deftstream.pipeline.cli.demo.plan import claim
+from deftstream.pipeline.config import Home
+from deftstream.pipeline.sources import local_broker
 from deftstream.streams.errors import ConfigError
 from tests import plain_client, probes
 from tests.commands import QUICK

@@ -2,8 +2,7 @@ import math
 
 import pytest
 
-from deftstream.pipeline.features.catalog import feature_set_for
-from deftstream.pipeline.features.glossary import Glossary
+from deftstream.pipeline.features import Glossary, feature_set_for
 from tests.support import STEPS, aggregate, config_of
 
 FIELDS = {"features": ["fee"], "categories": ["mcc"], "links": ["device"]}

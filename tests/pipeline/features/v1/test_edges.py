@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from deftstream.pipeline.features.catalog import feature_set_for
+from deftstream.pipeline.features import feature_set_for
 from tests.support import STEPS, config_of, last_context, recording_of
 
 CONFIG = config_of(STEPS, window={"length": 100}, history={"features": "v1"})

@@ -4,11 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from deftstream.pipeline.features.catalog import feature_set_for
-from deftstream.pipeline.features.glossary import Glossary, category_texts
-from deftstream.streams.datasets.recording import Recording
-from deftstream.streams.records import columns
-from deftstream.streams.records.times import DAY
+from deftstream.pipeline.features import Glossary, category_texts, feature_set_for
+from deftstream.streams.datasets import Recording
+from deftstream.streams.records import DAY, columns
 from tests.support import config_of, last_context, recording_of
 
 

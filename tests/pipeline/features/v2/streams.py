@@ -5,10 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from deftstream.pipeline.features.catalog import feature_set_for
-from deftstream.pipeline.features.glossary import Glossary
-from deftstream.streams.records import columns
-from deftstream.streams.records.times import DAY
+from deftstream.pipeline.features import Glossary, feature_set_for
+from deftstream.streams.records import DAY, columns
 from tests.support import config_of, history_for, last_context, recording_of
 
 HOUR = DAY // 24

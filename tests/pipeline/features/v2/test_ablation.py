@@ -13,10 +13,8 @@ from sklearn.metrics import average_precision_score
 from xgboost import XGBClassifier
 
 from deftstream.pipeline.cli.options import open_with_source
-from deftstream.pipeline.features.catalog import feature_set_for
-from deftstream.pipeline.features.glossary import Glossary
-from deftstream.pipeline.training.examples import prepare
-from deftstream.pipeline.training.sources import RecordedTrainingSource
+from deftstream.pipeline.features import Glossary, feature_set_for
+from deftstream.pipeline.lifecycle.training import RecordedTrainingSource, prepare
 
 # By their features' reason codes.
 PARTS = {

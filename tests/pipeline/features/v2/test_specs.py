@@ -2,7 +2,7 @@
 
 import pytest
 
-from deftstream.streams.records.times import DAY
+from deftstream.streams.records import DAY
 from tests.pipeline.features.v2.streams import DEVICES, HOUR, MINUTE, at_arrival, payments, said
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow.compute as pc
 import pytest
 
-from deftstream.pipeline.features.catalog import feature_set_for
-from deftstream.pipeline.state.component import Transaction
-from deftstream.streams.records.times import DAY
+from deftstream.pipeline.features import feature_set_for
+from deftstream.pipeline.state import Transaction
+from deftstream.streams.records import DAY
 from tests.pipeline.features.v2.streams import (
     DEVICES,
     HOUR,

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from deftstream.pipeline.features.v2.walks import SHAPES
-from deftstream.pipeline.state.memory.records import COUNTERPARTIES
-from deftstream.streams.records.times import DAY
+from deftstream.pipeline.state.memory import COUNTERPARTIES
+from deftstream.streams.records import DAY
 from tests.pipeline.features.v2.streams import HOUR, at_arrival, at_close, payments
 
 ACCOUNTS = [str(n) for n in range(COUNTERPARTIES + 1)]  # so few that no list overflows

@@ -7,18 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from deftstream.pipeline.archive.runs import open_runs
-from deftstream.pipeline.archive.store import Store
-from deftstream.pipeline.migration.snapshots import convert_snapshot
-from deftstream.pipeline.scoring.history import History
-from deftstream.pipeline.scoring.live_history import LiveHistory
-from deftstream.pipeline.state.aggregates.component import component_for
-from deftstream.pipeline.state.keys import combine, hash_ids, number_words
-from deftstream.streams.records import columns
-from deftstream.streams.records.times import DAY, SECOND
-from deftstream.streams.serde.decoding import DecodedEdge
-from deftstream.streams.windowing.spec import FOREVER, NEVER
-from deftstream.streams.windowing.windower import Window, in_window_order
+from deftstream.pipeline.archive import Store, open_runs
+from deftstream.pipeline.engine import History, LiveHistory
+from deftstream.pipeline.migration import convert_snapshot
+from deftstream.pipeline.state import combine, hash_ids
+from deftstream.pipeline.state.aggregates import component_for
+from deftstream.pipeline.state.keys import number_words
+from deftstream.streams.ingest.serde import DecodedEdge
+from deftstream.streams.records import DAY, SECOND, columns
+from deftstream.streams.windowing import FOREVER, NEVER, Window, in_window_order
 from tests.pipeline.state.saving import saved
 from tests.support import aggregate, config_of
 

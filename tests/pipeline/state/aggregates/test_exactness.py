@@ -7,13 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from deftstream.pipeline.features.aggregates.feature_set import aggregate_values
-from deftstream.pipeline.features.catalog import feature_set_for
-from deftstream.pipeline.scoring.history import History
-from deftstream.pipeline.state.parts import split
-from deftstream.streams.datasets.recording import Recording
+from deftstream.pipeline.engine import History
+from deftstream.pipeline.features import aggregate_values, feature_set_for
+from deftstream.pipeline.state import split
+from deftstream.streams.datasets import Recording
 from deftstream.streams.records import columns
-from deftstream.streams.windowing.windower import Window
+from deftstream.streams.windowing import Window
 from tests.pipeline.state.saving import saved
 from tests.support import STEPS, aggregate, config_of
 

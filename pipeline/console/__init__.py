@@ -1,1 +1,0 @@
-"""`deftstream console`: a web app over the archive and the registry."""

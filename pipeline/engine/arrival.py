@@ -1,0 +1,120 @@
+"""Decides on edges as they arrive: the arrival model, then the policy, then reasons."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...models.core import Rows
+from ...models.scorers import LowLatencyTrees
+from ...streams.ingest.serde import DecodedEdge
+from ..config import AggregateDefinition, Config, EdgeField, split_feature_set_id
+from ..features import OwnFields, PastOnlyFeatures, feature_set_for
+from .live_history import Arrivals
+from .model import Model
+from .policy import NO_MODEL, Policy, reaches_threshold
+from .reasons import AlertReasons, Narrator
+from .rules.names import Name, Values
+from .training_rows import optional_fields, optional_values
+
+
+class ArrivalOutcome(NamedTuple):
+    """What became of one edge.
+
+    Attributes:
+        action: The number of its `Action`.
+        score: None with no model. Then there are no `inputs` either.
+        inputs: The model's input, as float32.
+    """
+
+    action: int
+    score: float | None
+    rules: list[str]
+    shadow_rules: list[str]
+    reasons: AlertReasons
+    inputs: bytes
+
+
+class ArrivalModel:
+    """An arrival model, with what it takes to score and to explain a few edges quickly.
+
+    Args:
+        model: From `Model.at_arrival`.
+    """
+
+    def __init__(self, model: Model, config: Config) -> None:
+        trees, self._point = model.detector.scorer, model.detector.operating_point
+        assert isinstance(trees, LowLatencyTrees)
+        self.model, self.thresholds, self._forest = model, self._point.thresholds, trees.forest
+        feature_set = feature_set_for(config, model.feature_set)
+        self.state_names = feature_set.state_names
+        self._features = PastOnlyFeatures(config.history_config, "edge")
+        self._aggregates = list(split_feature_set_id(model.feature_set)[1].values())
+        self._narrator = Narrator(feature_set, model.detector, config.reasons.per_alert)
+        # Where the user has said which fields are required, the others may be absent.
+        expected = () if config.edges.required else model.metadata.usual_fields
+        fields = enumerate(optional_fields(config.edge_features))
+        self._expected = [(n, name) for n, name in fields if name in expected]
+
+    def lacks(self, edge: DecodedEdge) -> list[str]:
+        """The fields that the model has never been without, and that this edge does not have."""
+        values = optional_values(edge)
+        return [name for n, name in self._expected if values[n] is None]
+
+    def score(self, arrivals: Arrivals) -> tuple[NDArray[np.float64], Rows]:
+        """Each edge's score, and the model's input."""
+        batch = arrivals.batch
+        own = OwnFields(
+            batch.time, batch.amount, batch.numbers, batch.buckets, batch.src == batch.dst
+        )
+        aggregates = [arrivals.aggregates[each] for each in self._aggregates]
+        inputs = self._features.rows(own, arrivals.measures, aggregates)
+        return self._point.probabilities(self._forest.logits(inputs)), inputs
+
+    def reasons(self, arrivals: Arrivals, inputs: Rows, rows: list[int]) -> list[AlertReasons]:
+        """The reasons of some rows of the model's `inputs`."""
+        batch, inputs = arrivals.batch, inputs[rows]
+        added = self._forest.contributions(inputs)
+        categories = [arrivals.edges[n].categories for n in rows]
+        return self._narrator.reasons(inputs, added, (batch.src == batch.dst)[rows], categories)
+
+
+def decide(arrivals: Arrivals, model: ArrivalModel | None, policy: Policy) -> list[ArrivalOutcome]:
+    """Score some edges if there is a model, and decide on each."""
+    count = len(arrivals.edges)
+    if model:
+        (scores, inputs), thresholds = model.score(arrivals), model.thresholds
+    else:
+        scores, inputs, thresholds = np.full(count, np.nan), np.empty((count, 0), "f4"), NO_MODEL
+    values = _values(arrivals, scores)
+    decisions = policy.decide(values, scores, thresholds)
+    outcomes, flagged = [], []
+    for row, action in enumerate(decisions.actions.tolist()):
+        score = scores.item(row) if model else None
+        rules, shadow_rules = policy.names(decisions, row)
+        reasons = policy.reasons(decisions, values, row) if rules else []
+        outcomes.append(
+            ArrivalOutcome(action, score, rules, shadow_rules, reasons, inputs[row].tobytes())
+        )
+        if action and reaches_threshold(scores[row], thresholds.review):
+            flagged.append(row)
+    if model and flagged:
+        for row, of_model in zip(flagged, model.reasons(arrivals, inputs, flagged), strict=True):
+            outcomes[row].reasons.extend(of_model)
+    return outcomes
+
+
+def _values(arrivals: Arrivals, scores: NDArray[np.float64]) -> Values:
+    def read(name: Name) -> Any:
+        source = name.source
+        if isinstance(source, AggregateDefinition):
+            return arrivals.aggregates[source]
+        if source == "score":
+            return scores
+        if not isinstance(source, EdgeField) or source.position is None:
+            return [getattr(edge, str(source)) for edge in arrivals.edges]
+        if name.kind == "text":
+            return [getattr(edge, source.column)[source.position] for edge in arrivals.edges]
+        return arrivals.batch.numbers[:, source.position]
+
+    return Values(len(scores), read)

@@ -1,0 +1,260 @@
+"""The one engine: closed windows in, scores out. A fork of it previews windows that are open.
+
+The worker, `score` and `backfill` all step this engine, and training replays the same history and
+features, so what is trained on is what is served.
+"""
+
+from collections import deque
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...models.core import State
+from ...models.deft import filters_in
+from ...streams.records import WindowSummary, columns
+from ...streams.windowing import Window
+from ..config import Config
+from ..state import WindowGraph, count_parts, find_hubs
+from .active_models import WARM_UP_WINDOWS, ModelFailure, ServedModel, WarmupSample
+from .history import History, HistoryStep
+from .model import Model
+from .policy import Policy
+from .tables import SCORES
+from .window_scorer import ScoredWindow, Stopwatch, WindowScorer
+
+
+@dataclass(frozen=True, slots=True)
+class WindowResult:
+    """All that came of one closed window.
+
+    Attributes:
+        window: The window's inputs, without repeats.
+        applied_labels: The labels that entered history.
+        conflicts: The edges that reused an id with other content.
+        decided: Each row with the policy's action, and with the champion's score if there is one.
+        scores: The champion's scores.
+        alerts: The rows that alert, with their reasons.
+        shadow_scores: The challenger's scores.
+        summary: The record for the topic `windows`. A window that held only labels has none.
+        incoming_state: The champion's evolving state before the window, which `verify` needs.
+        graph: The window's edges as arrays.
+        hubs: The number of counterparties of each account or link that has very many, by its key.
+        challenger_failure: Why the challenger was dropped in this window, if it was.
+    """
+
+    window: Window
+    applied_labels: pa.Table
+    conflicts: pa.Table
+    decided: pa.Table
+    scores: pa.Table
+    alerts: pa.Table
+    shadow_scores: pa.Table
+    summary: WindowSummary | None
+    incoming_state: State
+    graph: WindowGraph
+    hubs: dict[int, float]
+    challenger_failure: ModelFailure | None = None
+
+
+class Engine:
+    """Scores one graph's windows in order. It does no I/O, and no result depends on a clock.
+
+    Args:
+        config: The stream's settings.
+        champion: The model whose scores are published. Without one, the rules alone alert.
+        shard: The shard that the records name.
+        with_reasons: Whether alerts get reasons.
+        policy: The rules. `CheckpointedEngine` may replace those of the `scorer` between steps.
+
+    Attributes:
+        champion: Between steps, `CheckpointedEngine` or `BacklogScorer` may replace it.
+        challenger: A model that scores beside the champion, in shadow. If it fails, or its
+            features or their state do, it is dropped, and the champion's scores are unaffected.
+            The worker's `ModelSwitcher` sets it, and so does `simulate_stream`.
+        history: The state that features read. It must hold the state components of both models'
+            feature sets. `CheckpointedEngine` replaces it on recovery.
+        samples: For each feature set, the latest windows on which to warm a new model.
+            `CheckpointedEngine` refills them on recovery.
+        scorer: Computes features and scores. `BacklogScorer` has an engine and a `history` of its
+            own, but gives that engine the live one's `scorer` and `samples`.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        champion: ServedModel | None = None,
+        shard: int = 0,
+        *,
+        with_reasons: bool = False,
+        policy: Policy | None = None,
+    ) -> None:
+        self.champion, self.shard = champion, shard
+        self.challenger: ServedModel | None = None
+        self.scorer = WindowScorer(config, shard, with_reasons=with_reasons)
+        feature_set = champion.model.feature_set if champion else config.feature_set
+        self.scorer.policy = policy = policy or Policy()
+        components = [*self.scorer.feature_set(feature_set).state_names, *policy.state_names]
+        self.history = History(config.history_config, config.task, components)
+        self.samples: dict[str, deque[WarmupSample]] = {}
+        self._spec, self._axis = config.spec, config.axis
+        self._hub_counterparties = config.cases.hub_counterparties
+
+    def fork(self) -> "Engine":
+        """A copy for previews: early scores of windows that are still open.
+
+        The copy has no challenger and gives no reasons. It is valid until the next `step`.
+        """
+        forked = copy(self)
+        forked.history, forked.samples = self.history.fork(), {}
+        forked.champion, forked.challenger = copy(self.champion), None
+        forked.scorer = copy(self.scorer)
+        forked.scorer.with_reasons = False
+        return forked
+
+    def step(
+        self, window: Window, *, summarise: bool = False, alerted: pa.Array | None = None
+    ) -> WindowResult:
+        """Move history on by a closed window, and score it.
+
+        With `summarise`, even a window with no edges or nodes gets a summary. The ids in `alerted`
+        have had an alert already, and get no other.
+        """
+        watch, champion = Stopwatch(), self.champion
+        incoming = champion.state if champion else {}
+        self.history.required = None
+        if champion:
+            self.history.required = [*self._state_names(champion), *self.scorer.policy.state_names]
+        step = self.history.advance(window)
+        failure = self._drop_challenger_without_state()
+        watch.lap("history")
+
+        scored = shadow = ScoredWindow()
+        if champion and step.context.subject_count:
+            models = [champion, self.challenger] if self.challenger else [champion]
+            results = self.scorer.score(step.context, models, watch, alerted)
+            scored, shadow = results[0], results[1] if self.challenger else shadow
+            samples = {
+                served.model.feature_set: result.sample
+                for served, result in zip(models, results, strict=True)
+                if result.sample
+            }
+            for feature_set, sample in samples.items():
+                self.samples_of(feature_set).append(sample)
+            for unused in self.samples.keys() - samples.keys():  # they age out, a window at a time
+                if len(self.samples[unused]) > 1:
+                    self.samples[unused].popleft()
+                else:
+                    del self.samples[unused]
+            if shadow.failure:
+                failure = shadow.failure
+                self.challenger = None
+        elif self.scorer.policy.rules and step.context.subject_count:
+            scored = self.scorer.apply_rules(step.context)
+
+        scores, summary = scored.scores if champion else SCORES.empty_table(), None
+        if summarise or len(window.edges) or len(window.nodes):
+            summary = self._summarise(window, step, scores, len(scored.alerts), watch)
+        return WindowResult(
+            window=step.context.window,
+            applied_labels=step.applied_labels,
+            conflicts=step.conflicts,
+            decided=scored.decided,
+            scores=scores,
+            alerts=scored.alerts,
+            shadow_scores=shadow.scores,
+            summary=summary,
+            incoming_state=incoming,
+            graph=step.context.graph,
+            hubs=find_hubs(step.context, self._hub_counterparties) if len(scored.decided) else {},
+            challenger_failure=failure,
+        )
+
+    def samples_of(self, feature_set: str) -> deque[WarmupSample]:
+        return self.samples.setdefault(feature_set, deque(maxlen=WARM_UP_WINDOWS))
+
+    def warmed(self, model: Model, *, alerts: bool = True) -> ServedModel:
+        """A model that is ready to take over, with its state evolved through the latest windows."""
+        return ServedModel(model, alerts).warm_and_try(self.samples_of(model.feature_set))
+
+    def _state_names(self, served: ServedModel) -> Collection[str]:
+        return self.scorer.feature_set(served.model.feature_set).state_names
+
+    def _drop_challenger_without_state(self) -> ModelFailure | None:
+        """Drop the challenger if history has just dropped a component that it reads."""
+        challenger = self.challenger
+        for name, error in self.history.dropped.items():
+            if challenger and name in self._state_names(challenger):
+                self.challenger = None
+                return ModelFailure(challenger.model.version, f"updating the state {name!r}", error)
+        return None
+
+    def _summarise(
+        self, window: Window, step: HistoryStep, scores: pa.Table, alerts: int, watch: Stopwatch
+    ) -> WindowSummary:
+        """Summarise a window as it came, repeats included. With no champion, `model` is empty."""
+        champion, context, start = self.champion, step.context, self._spec.start(window.index)
+        partition, offset = (columns.array(window.edges, name) for name in ("partition", "offset"))
+        by_partition = {int(n): offset[partition == n] for n in np.unique(partition)}
+        return WindowSummary(
+            window=window.index,
+            shard=self.shard,
+            start=self._axis.format_one(start),
+            end=self._axis.format_one(start + self._spec.length),
+            edges=len(context.window.edges),
+            nodes=len(context.graph.keys),
+            labels=len(window.labels),
+            parts=count_parts(context, self.scorer.max_edges),
+            late=int(columns.array(context.window.edges, "late").sum()),
+            duplicates=step.duplicates,
+            conflicts=len(step.conflicts),
+            scores=len(scores),
+            alerts=alerts,
+            in_sample=self._is_in_sample(window.index, scores),
+            model=champion.model.version if champion else "",
+            offsets={n: (int(each.min()), int(each.max())) for n, each in by_partition.items()},
+            filters=filters_in(champion.state) if champion else [],
+            timings_ms=watch.laps_ms,
+        )
+
+    def _is_in_sample(self, window: int, scores: pa.Table) -> bool:
+        """Whether the champion has seen the whole window."""
+        if len(scores):
+            return bool(columns.array(scores, "in_sample").all())
+        return bool(
+            self.champion and self.champion.model.metadata.was_fitted_on(window, self.shard)
+        )
+
+
+def preview(engine: Engine, windows: Sequence[Window], offsets: Mapping[int, int]) -> pa.Table:
+    """Score new edges, or their nodes, as if the open windows closed now.
+
+    Of a window that is too large for one graph, only the newest edges count.
+
+    Args:
+        engine: The live engine, which is left as it was.
+        windows: The open windows, in order.
+        offsets: For each partition, the offset from which its edges are new.
+    """
+    new_edges = [_edges_from(window.edges, offsets) for window in windows]
+    while new_edges and not len(new_edges[-1]):
+        new_edges.pop()
+    fork, scores = engine.fork(), [SCORES.empty_table()]
+    id_columns = ["id"] if engine.history.task == "edge" else ["src", "dst"]
+    for window, new in zip(windows, new_edges, strict=False):
+        ids = pa.concat_arrays([new[name].combine_chunks() for name in id_columns])
+        newest = window.edges[-engine.scorer.max_edges :]
+        scored = fork.step(replace(window, edges=newest)).scores
+        scores.append(scored.filter(pc.is_in(scored["id"], ids)))
+    return pa.concat_tables(scores)
+
+
+def _edges_from(edges: pa.Table, offsets: Mapping[int, int]) -> pa.Table:
+    partition, offset = (columns.array(edges, name) for name in ("partition", "offset"))
+    new = np.zeros(len(edges), bool)
+    for number, first in offsets.items():
+        new |= (partition == number) & (offset >= first)
+    return edges.filter(new)

@@ -1,0 +1,223 @@
+"""All that one graph's stream remembers, and the one loop that replays closed windows into it."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ...models.core import Task
+from ...streams.records import columns
+from ...streams.windowing import FOREVER, NEVER, Window
+from ..config import HistoryConfig
+from ..labels import LabelTimeline, earliest_known_at, for_history, revise
+from ..state import (
+    AccountState,
+    EdgeIndex,
+    LabelChanges,
+    RecordTable,
+    StateComponent,
+    WindowContext,
+    WindowGraph,
+    hash_ids,
+    new_component,
+)
+from ..state.storage import Budget, Folder
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryStep:
+    """What history made of a window.
+
+    Attributes:
+        context: The window without its repeats, and what was known before it.
+        applied_labels: The labels that entered history, each with its `applied_window`.
+        duplicates: How many edges and node records repeated earlier ones.
+        conflicts: The edges that reused an id with other content.
+    """
+
+    context: WindowContext
+    applied_labels: pa.Table
+    duplicates: int
+    conflicts: pa.Table
+
+
+class History:
+    """The index of recent edges, and the state components that features are computed from.
+
+    Args:
+        config: The windows, half-lives and horizons.
+        task: What is scored.
+        components: The names of the components to keep, besides that of accounts.
+
+    Attributes:
+        edges: The index of recent edges.
+        last_scored: The last window that had anything to score.
+        label_dates_checked_from: The first window whose edges refuse labels that are dated well
+            before them. See the field of `Commit` with this name.
+        required: The components whose errors `advance` raises, or None for all. Any other
+            component that raises is dropped.
+        folder: Where its runs are written.
+        budget: What `advance` keeps its memory within, or None if the owner sees to that.
+        dropped: The error of each component that the last `advance` dropped.
+    """
+
+    def __init__(self, config: HistoryConfig, task: Task, components: Iterable[str] = ()) -> None:
+        self.task: Task = task
+        self.last_scored: int | None = None
+        self.required: Collection[str] | None = None
+        self.dropped: dict[str, Exception] = {}
+        self.label_dates_checked_from = NEVER
+        self.folder = Folder(config.folder)
+        self.budget: Budget | None = Budget(config.memory, self.folder)
+        self._config, self.edges = config, EdgeIndex(config)
+        self.components: dict[str, StateComponent[Any]] = {
+            name: new_component(name, config) for name in (AccountState.name, *components)
+        }
+
+    @property
+    def stores(self) -> dict[str, RecordTable]:
+        """Everything that a snapshot must hold, by name."""
+        stores = {
+            name: store
+            for component in self.components.values()
+            for name, store in component.stores.items()
+        }
+        return stores | {EdgeIndex.name: self.edges.store}
+
+    @property
+    def size(self) -> int:
+        """The number of records held."""
+        return sum(store.size for store in self.stores.values())
+
+    def fork(self) -> "History":
+        """A copy to try windows on. It is valid until this history next advances."""
+        forked = copy(self)
+        forked.edges, forked.budget = self.edges.fork(), None
+        forked.components = {name: each.fork() for name, each in self.components.items()}
+        return forked
+
+    def adopt(self, rebuilt: "History", components: Iterable[str]) -> None:
+        """Take components from a history that has been replayed up to the same window.
+
+        Its edge index comes too: a migrated one may lack the edges' times, which they need.
+        """
+        self.edges = rebuilt.edges
+        self.components |= {name: rebuilt.components[name] for name in components}
+
+    def move_to(self, window: int) -> None:
+        """Count every record's age from this window."""
+        self.edges.store.advance(window)
+        self._map(lambda component: [each.advance(window) for each in component.stores.values()])
+
+    def advance(self, window: Window) -> HistoryStep:
+        """Apply the window's labels, read the state, and only then add the window's own edges."""
+        index = window.index
+        self.dropped = {}
+        if self.budget:
+            self.budget.enforce(self.stores.values(), wait=True)
+        self.move_to(index)
+        labels, timeline = for_history(window.labels), None
+        if any(each.reads_label_events for each in self.components.values()):
+            timeline = LabelTimeline(self.edges.store, labels)
+        applied, of_nodes = self._apply_labels(labels, index)
+
+        new = self.edges.deduplicate(window.edges, index, self._earliest(window.edges, index))
+        nodes = self._accounts.drop_repeats(window.nodes)
+        duplicates = new.duplicates + len(window.nodes) - len(nodes)
+        window = Window(index, new.edges, nodes, window.labels)
+        graph = WindowGraph.of(
+            src_keys=new.records["src"],
+            dst_keys=new.records["dst"],
+            time=columns.array(new.edges, "time"),
+            amount=columns.array(new.edges, "amount"),
+            described_keys=hash_ids(nodes["id"]),
+        )
+        if timeline:
+            earliest = self._earliest(new.edges, index)
+            graph = replace(graph, labels=timeline.events(new.records, earliest, of_nodes))
+
+        views = self._map(lambda component: component.read(window, graph))
+        self._map(lambda component: component.update(window, graph, views[component.name]))
+        # An edge's label never informs its own window, so these count from the next.
+        applied.append(self._label_edges(new.early_labels(), index + 1))
+
+        gap = 1 if self.last_scored is None else index - self.last_scored
+        context = WindowContext(window, graph, views, self.task, gap)
+        if context.subject_count:
+            self.last_scored = index
+        return HistoryStep(context, pa.concat_tables(applied), duplicates, new.conflicts)
+
+    def _earliest(self, edges: pa.Table, window: int) -> NDArray[np.int64] | int:
+        """The earliest `known_at` that a label on each of a window's edges may have."""
+        if window < self.label_dates_checked_from:
+            return NEVER
+        return earliest_known_at(columns.array(edges, "time"), self._config)
+
+    def _map(self, action: Callable[[StateComponent[Any]], Any]) -> dict[str, Any]:
+        """The results of `action` on each component, by name."""
+        results = {}
+        for name, component in list(self.components.items()):
+            try:
+                results[name] = action(component)
+            except Exception as error:
+                if self.required is None or name in (AccountState.name, *self.required):
+                    raise
+                del self.components[name]
+                self.dropped[name] = error
+        return results
+
+    @property
+    def _accounts(self) -> AccountState:
+        accounts = self.components[AccountState.name]
+        assert isinstance(accounts, AccountState)
+        return accounts
+
+    def _apply_labels(self, labels: pa.Table, window: int) -> tuple[list[pa.Table], LabelChanges]:
+        """Store a window's labels. Return the rows for `applied_labels`, and those on accounts."""
+        on_edges = pc.field("kind") == "edge"
+        of_edges = self.edges.label_edges(revise(self.edges.store, labels.filter(on_edges)), window)
+        applied = self._label_edges(of_edges, window)
+        of_nodes = revise(self._accounts.store, labels.filter(~on_edges))
+        self._accounts.label_accounts(of_nodes, window)
+        return [applied, _applied(of_nodes, window)], of_nodes
+
+    def _label_edges(self, changes: LabelChanges, window: int) -> pa.Table:
+        """Tell each component of the label changes on the edges that it has seen."""
+
+        def apply(component: StateComponent[Any]) -> None:
+            known = changes.records["seen"] >= component.complete_from
+            component.apply_labels(changes if known.all() else changes.filter(known))
+
+        if len(changes.labels):
+            self._map(apply)
+        return _applied(changes, window)
+
+
+def _applied(changes: LabelChanges, window: int) -> pa.Table:
+    """Rows for the table `applied_labels`."""
+    labels = changes.labels.select(["kind", "id", "label", "known_at"])
+    return labels.append_column("applied_window", pa.array(np.full(len(labels), window)))
+
+
+ALL_WINDOWS = range(NEVER, FOREVER)
+
+
+def replay(
+    history: History, windows: Iterable[Window], wanted: range = ALL_WINDOWS
+) -> Iterator[WindowContext]:
+    """Advance `history` through `windows`, and stop before the end of `wanted`.
+
+    Yields:
+        The context of each `wanted` window that has anything to score, just as a worker saw it.
+    """
+    for window in windows:
+        if window.index >= wanted.stop:
+            return
+        context = history.advance(window).context
+        if context.subject_count and window.index >= wanted.start:
+            yield context

@@ -1,0 +1,102 @@
+"""The sets behind `IN` and `=`: some texts, and the IP addresses of any networks among them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from ....streams.records import address_of, may_be_network, networks_in
+from ...config import Entries
+from .names import TextForm, Texts
+from .terms import ConditionError
+
+# A larger Python set would hold the GIL for milliseconds as it grows, is collected or is freed.
+_MOST_AS_OBJECTS = 20_000
+
+
+class Members:
+    """A set of texts in some form.
+
+    A large one keeps sorted 64-bit hashes, as history does. With 10 million entries, a text that
+    is none of them is taken for one once in 10¹² look-ups.
+
+    Args:
+        with_networks: Whether an entry such as 203.0.113.0/24 stands for its addresses too.
+
+    Attributes:
+        has_prefixed: Whether any entry begins with one of the form's prefixes.
+    """
+
+    def __init__(self, entries: Sequence[str], form: TextForm, *, with_networks: bool) -> None:
+        self.has_prefixed = False
+        self._sizes: set[tuple[int, int]] = set()  # each IP version and count of host bits
+        parts = (self._keys(each, form, with_networks) for each in Entries(entries).parts())
+        self._has: Callable[[Texts], list[bool]]
+        if len(entries) <= _MOST_AS_OBJECTS:
+            members = frozenset(chain.from_iterable(parts))
+            self._has = lambda texts: [each in members for each in texts]
+        else:
+            keys = np.sort(np.concatenate([_hashes(each) for each in parts]))
+            self._has = lambda texts: _among(keys, _hashes(texts))
+
+    def find(self, texts: Texts) -> list[bool]:
+        """Which of some texts are members. None is not."""
+        found = self._has(texts)
+        for n, text in enumerate(texts if self._sizes else ()):
+            if text and not found[n] and (address := address_of(text)):
+                sizes = (bits for version, bits in self._sizes if version == address.version)
+                keys = [_network_key(address.version, bits, int(address)) for bits in sizes]
+                found[n] = any(self._has(keys))
+        return found
+
+    def _keys(self, entries: list[str], form: TextForm, with_networks: bool) -> list[str]:
+        keys = form.respelt(entries)
+        bare = form.bare(keys)
+        self.has_prefixed |= bare != keys
+        of_networks = []
+        for entry in filter(may_be_network, bare) if with_networks else ():
+            with suppress(ValueError):  # readers refuse such an entry, but for one with a prefix
+                for network in networks_in(entry):
+                    size = network.version, network.max_prefixlen - network.prefixlen
+                    self._sizes.add(size)
+                    of_networks.append(_network_key(*size, int(network.network_address)))
+        return keys + of_networks
+
+
+class Lists:
+    """The lists by name, each as `Members` in every form that a condition has asked for."""
+
+    def __init__(self, entries: Mapping[str, Sequence[str]], *, with_networks: bool) -> None:
+        self._entries = {name.lower(): each for name, each in entries.items()}
+        self._with_networks = with_networks
+        self._members: dict[tuple[str, TextForm], Members] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name.lower() in self._entries
+
+    def named(self, name: str, form: TextForm) -> Members:
+        if name not in self:
+            known = ", ".join(self._entries) or "none"
+            raise ConditionError(f"there is no list {name!r}. Under [lists] there are: {known}")
+        if (key := (name.lower(), form)) not in self._members:
+            self._members[key] = self.of(self._entries[name.lower()], form)
+        return self._members[key]
+
+    def of(self, entries: Sequence[str], form: TextForm) -> Members:
+        return Members(entries, form, with_networks=self._with_networks)
+
+
+def _network_key(version: int, host_bits: int, address: int) -> str:
+    return f"\0{version}/{host_bits}/{address >> host_bits}"
+
+
+def _hashes(texts: Texts) -> NDArray[np.uint64]:
+    encoded = (each.encode() if each else b"" for each in texts)
+    return np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, len(texts))
+
+
+def _among(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> list[bool]:
+    return (keys[keys[:-1].searchsorted(wanted)] == wanted).tolist()

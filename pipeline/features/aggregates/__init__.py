@@ -1,1 +1,0 @@
-"""Users' aggregates as features, which can be added to any feature set."""

@@ -1,0 +1,1 @@
+"""A model's life: the registry, training, evaluation, monitoring, and retraining with its gate."""

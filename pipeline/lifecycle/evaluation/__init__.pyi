@@ -1,0 +1,9 @@
+from .evaluation import Evaluation as Evaluation, evaluate as evaluate
+from .offline import (
+    OfflineScoring as OfflineScoring,
+    as_records as as_records,
+    check_target as check_target,
+    write_scores as write_scores,
+)
+from .plan import UsersColumn as UsersColumn
+from .results import METRICS as METRICS, Estimate as Estimate

@@ -1,0 +1,132 @@
+"""Scores a source with the engine alone, with no broker and no archive, into a file of scores."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import csv
+
+from ....streams.errors import ConfigError
+from ....streams.ingest.serde import Encoder
+from ....streams.records import TimeAxis, columns, inert
+from ....streams.windowing import Source
+from ...archive import for_files
+from ...config import MOMENTS, Config, Home
+from ...engine import DECIDED, OUTCOME, SCORES, Engine, Model, Policy, ServedModel, WindowResult
+from ...policies import read_policy
+from ..registry import CHAMPION, Registry
+
+SUFFIXES = (".parquet", ".csv", ".jsonl", ".ndjson")
+
+
+def check_target(path: Path) -> None:
+    """Refuse a file that cannot be written, before the work is done."""
+    if path.suffix.lower() not in SUFFIXES:
+        raise ConfigError(f"--out {path}: the name must end in one of {', '.join(SUFFIXES)}.")
+    if path.is_dir() or not path.parent.is_dir():
+        raise ConfigError(f"--out {path}: name a file in a folder that exists.")
+
+
+def write_scores(
+    windows: Iterable[pa.Table], path: Path, axis: TimeAxis, *, with_actions: bool = False
+) -> None:
+    """Write each window's scores to `path`, which appears whole or not at all.
+
+    `with_actions`, the tables are `DECIDED`, and the file has their last three columns too.
+    """
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    write = {".parquet": _parquet, ".csv": _csv}.get(path.suffix.lower(), _json_lines)
+    try:
+        write(windows, DECIDED if with_actions else SCORES, temporary, axis)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def as_records(scores: pa.Table) -> pa.Table:
+    """The scores with the fields of the `scores` topic."""
+    return scores.drop_columns(["threshold", "amount"]).add_column(
+        0, "v", pa.repeat(1, len(scores))
+    )
+
+
+def _parquet(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAxis) -> None:
+    schema = for_files(as_records(given.empty_table()).schema, axis)
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for scores in windows:
+            writer.write_table(as_records(scores).cast(schema))
+
+
+def _csv(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAxis) -> None:
+    def as_text(scores: pa.Table) -> pa.Table:
+        rows = as_records(scores)
+        times = pa.array(
+            axis.format(columns.array(rows, "time")), pa.int64() if axis.stepped else pa.string()
+        )
+        rows = rows.set_column(rows.column_names.index("time"), "time", times)
+        for name in ("id", "src", "dst"):
+            rows = rows.set_column(rows.column_names.index(name), name, inert(rows[name]))
+        for name in {"rules", "shadow_rules"} & set(given.names):  # no name can begin a formula
+            joined: Any = pc.binary_join(rows[name], ",")
+            rows = rows.set_column(rows.column_names.index(name), name, joined)
+        return rows
+
+    with csv.CSVWriter(str(path), as_text(given.empty_table()).schema) as writer:
+        for scores in windows:
+            writer.write_table(as_text(scores))
+
+
+def _json_lines(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAxis) -> None:
+    more = [name for name in OUTCOME if name in given.names]
+    with path.open("wb") as file:
+        for scores in windows:
+            file.writelines(
+                record + b"\n" for record in Encoder(axis).scores(scores, *more).to_pylist()
+            )
+
+
+def score(
+    source: Source, config: Config, model: Model | None, policy: Policy | None = None
+) -> Iterator[WindowResult]:
+    """Each window's result, starting from an empty history. With no model the rules decide."""
+    engine = Engine(config, model and ServedModel(model), policy=policy)
+    span = source.span(config.spec)
+    for window in source.windows(config.spec):
+        if window.index < span.stop:
+            yield engine.step(window)
+
+
+class OfflineScoring:
+    """What `score` does, as a command and in Python.
+
+    Attributes:
+        model: The champion or its arrival model, if there is one.
+        with_actions: Whether rules or a threshold for blocking make an action worth a column.
+    """
+
+    def __init__(self, champion: Model | None, policy: Policy, at: str) -> None:
+        if at not in MOMENTS:
+            raise ConfigError(f'at must be "close" or "arrival", not {at!r}.')
+        self.model = champion.require_arrival() if champion and at == "arrival" else champion
+        detectors = filter(None, (champion.detector, champion.arrival) if champion else ())
+        blocks = any(each.operating_point.block_threshold is not None for each in detectors)
+        self._policy, self.with_actions = policy, blocks or bool(policy.rules)
+
+    @classmethod
+    def of(cls, home: Home, config: Config, at: str) -> Self:
+        """By a home's champion and its rules, of which it needs at least one."""
+        policy = read_policy(home, config)
+        if policy.rules and not home.has_registry(config):
+            return cls(None, policy, at)
+        registry = Registry(home, config)
+        by_rules_alone = policy.rules and CHAMPION not in registry.aliases()
+        return cls(None if by_rules_alone else registry.champion(), policy, at)
+
+    def run(self, source: Source, config: Config) -> Iterator[tuple[WindowResult, pa.Table]]:
+        """Each window's result, and its rows for the user."""
+        for result in score(source, config, self.model, self._policy):
+            yield result, result.decided if self.with_actions else result.scores

@@ -1,0 +1,5 @@
+"""Monitoring of a running stream: live quality, and alarms on drift."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

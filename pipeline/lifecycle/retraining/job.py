@@ -1,0 +1,317 @@
+"""One retraining job, in one MLflow run: build the dataset, fit, run the gate, and promote.
+
+The shadow test is the gate again, on scores that the challenger and the champion gave live.
+"""
+
+import logging
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from sklearn.metrics import precision_recall_curve
+
+from ....models.core import Epoch, ModelError, correct_labels
+from ....models.scorers import Detector
+from ....streams.errors import ConfigError, ModelUnavailableError
+from ...archive import Archive, JobOutcome, Trigger
+from ...config import Config
+from ...engine import Model, ModelMetadata, TrainingRows
+from ...labels import Maturity
+from ..monitoring import LabelledScores, as_labels_show, count_late_labels, read_mature_scores
+from ..registry import CHAMPION, REFUSED, Registry, TrackedRun, Version
+from ..training import arrival_job, job_for, parameters, validation_figures
+from .dataset import LabelRequirement, LabelsByWindow, RetrainingDataset, TooFewLabels
+from .gate import ChampionScores, GateResult, ScoredBy, decide, run_gate, with_blocking
+from .gate_blocking import lost_blocking
+from .thresholds import inherit_targets
+
+log = logging.getLogger(__name__)
+
+
+def draw_job(
+    curves: Mapping[str, list[Epoch]], scores: Mapping[str, LabelledScores], folder: Path
+) -> None:
+    """Write `training.png`, of each starting point's epochs, and `gate.png`, of the gate."""
+    if any(curves.values()):  # trees have no epochs
+        figure = Figure((9, 4), layout="constrained")
+        loss, quality = figure.subplots(1, 2)
+        for name, epochs in curves.items():
+            numbers = [each.number for each in epochs]
+            loss.plot(numbers, [each.loss for each in epochs], label=f"from {name}")
+            quality.plot(numbers, [each.validation for each in epochs])
+        loss.set(xlabel="epoch", ylabel="training loss")
+        quality.set(xlabel="epoch", ylabel="validation PR-AUC")
+        loss.legend()
+        figure.savefig(folder / "training.png", dpi=120)
+
+    figure = Figure((6, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for name, rows in scores.items():
+        precision, recall, _ = precision_recall_curve(
+            rows.labels, rows.scores, drop_intermediate=True
+        )
+        axes.step(recall[:-1], precision[:-1], where="post", label=name)
+    axes.axhline(scores["candidate"].labels.mean(), color="grey", linestyle=":", label="guessing")
+    axes.set(xlabel="recall", ylabel="precision", title="The gate's windows", ylim=(0, 1.02))
+    axes.legend()
+    figure.savefig(folder / "gate.png", dpi=120)
+
+
+def draw_backtest(
+    title: str,
+    windows: Sequence[int],
+    quality: Mapping[str, NDArray[np.float64]],
+    events: Mapping[str, Sequence[int]],
+    path: Path,
+) -> None:
+    """Plot PR-AUC over the windows, with marks where alarms and promotions came.
+
+    Args:
+        title: The plot's title.
+        windows: The windows' numbers.
+        quality: Each curve's PR-AUC, as [seeds, windows].
+        events: The windows of the first seed's alarms, and those of its promotions.
+        path: The PNG file to write.
+    """
+    figure = Figure((10, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for name, values in quality.items():
+        [line] = axes.plot(windows, values.mean(0), ".-", label=name)
+        axes.fill_between(windows, values.min(0), values.max(0), color=line.get_color(), alpha=0.2)
+    for (name, at), marker, colour in zip(
+        events.items(), "v^", ("tab:red", "tab:green"), strict=True
+    ):
+        axes.scatter(at, [1.05] * len(at), marker=marker, color=colour, label=f"{name}, first seed")
+    axes.set(
+        xlabel="window", ylabel="PR-AUC: the seeds' mean and range", ylim=(0, 1.1), title=title
+    )
+    figure.legend(loc="outside right center")
+    figure.savefig(path, dpi=120)
+
+
+# A version's tags: the state of its shadow test, and the window in which that began.
+SHADOW_TAG, SHADOW_SINCE_TAG = "shadow", "shadow.since"
+
+
+@dataclass(frozen=True, slots=True)
+class JobResult:
+    """How a job or a shadow test ended. `version` is the candidate's, if one was registered."""
+
+    outcome: JobOutcome
+    detail: str
+    version: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class JobRunner:
+    """Runs retraining jobs on one stream's archive and registry."""
+
+    archive: Archive
+    config: Config
+    registry: Registry
+
+    def run(self, triggers: list[Trigger], on_start: Callable[[str], None]) -> JobResult:
+        """Run one job. `on_start` is called with the id of its MLflow run."""
+        config = self.config
+        tags = {"source": "the archive", "scorer": config.train.scorer}
+        tags["trigger"] = ", ".join(dict.fromkeys(each.kind for each in triggers))
+        settings = parameters(config)
+        for section in ("retrain", "gate"):
+            settings |= {f"{section}.{k}": v for k, v in asdict(getattr(config, section)).items()}
+        settings["reasons"] = " ".join(each.reason for each in triggers)[:5_000]
+        with (
+            self.registry.run("retrain", tags | settings) as run,
+            tempfile.TemporaryDirectory(prefix="deftstream-") as scratch,
+        ):
+            on_start(run.id)
+            try:
+                result = self._retrain(run, Path(scratch), tags)
+            except TooFewLabels as error:
+                result = JobResult("skipped", str(error))
+            run.tag({"outcome": result.outcome, "detail": result.detail})
+        return result
+
+    def promote(self, version: str, compared_alias: str | None, detail: str) -> JobResult:
+        """Promote a version that has passed, unless that is left to a person.
+
+        Args:
+            version: The version that has passed.
+            compared_alias: Where the alias `champion` pointed when the comparison began. If it has
+                moved since, the version is not promoted.
+            detail: The gate's figures, for the result.
+        """
+        if self.config.retrain.promote == "manual":
+            return JobResult("passed", detail, version)
+        if (champion := self.registry.aliases().get(CHAMPION)) != compared_alias:
+            return JobResult("passed", f"{detail} But version {champion} is champion now.", version)
+        self.registry.promote(version)
+        return JobResult("promoted", detail, version)
+
+    def _retrain(self, run: TrackedRun, scratch: Path, tags: dict[str, str]) -> JobResult:
+        config, registry = self.config, self.registry
+        alias, champion = registry.aliases().get(CHAMPION), registry.serving()
+        dataset = RetrainingDataset(self.archive, config, scratch)
+        gate_windows = dataset.gate_windows([champion] if champion else [])
+        train, validation = dataset.split_before(gate_windows)
+        parts = {"train": train, "validation": validation, "gate": gate_windows}
+        run.log_parameters(
+            {f"windows.{name}": f"{each.start}:{each.stop}" for name, each in parts.items()}
+            | {"data_sha256": dataset.digest, "champion": champion and champion.version}
+        )
+        log.info("Training on windows %d to %d", train.start, train.stop - 1)
+        models, curves = self._fit(run, dataset, train, validation, champion)
+        start = max(
+            models, key=lambda name: models[name].detector.operating_point.validation["pr_auc"]
+        )
+        candidate = models[start]
+
+        gate, scores = run_gate(dataset, candidate, champion, config)
+        figures = validation_figures(candidate)
+        gate_figures = {
+            f"gate_{k}": v for k, v in asdict(gate).items() if isinstance(v, int | float)
+        }
+        run.log_metrics(figures | gate_figures | {"threshold": candidate.detector.threshold})
+        late = count_late_labels(self.archive, config, config.periods.job)
+        run.log_metrics({"late_labels": late.count})
+        with run.folder("plots") as folder:
+            draw_job(curves, scores, folder)
+        tags = tags | {"start": start, "split": f"{len(train)}/{len(validation)}"}
+        tags |= {name: f"{value:.4f}" for name, value in figures.items()} | gate.tags("gate")
+        version = registry.register(run, candidate, {k: str(v) for k, v in tags.items()})
+
+        if not gate.passed:
+            return JobResult("refused", str(gate), version)
+        if champion and config.periods.shadow:
+            registry.tag(version, {SHADOW_TAG: "pending", SHADOW_SINCE_TAG: dataset.now})
+            registry.challenge(version)
+            return JobResult("shadow", str(gate), version)
+        return self.promote(version, alias, str(gate))
+
+    def _fit(
+        self,
+        run: TrackedRun,
+        dataset: RetrainingDataset,
+        train: range,
+        validation: range,
+        champion: Model | None,
+    ) -> tuple[dict[str, Model], dict[str, list[Epoch]]]:
+        """Fit a model from each starting point. Return the models and their epochs, by its name."""
+        config = dataset.config
+        job = job_for(
+            dataset.training_examples(train), dataset.examples(validation), validation, config
+        )
+        corrected, arrival = correct_labels(job, presumed=config.labels.presumes_licit), None
+        rows = TrainingRows.learnt(corrected.job, dataset.row_keys(train, validation), train.start)
+        if examples := dataset.arrival_examples(train, validation):
+            arrival = Detector.fit_corrected(arrival_job(corrected, *examples, config))
+        models, curves = {}, {}
+        for name, parent in self._starting_points(champion).items():
+            epochs = curves[name] = []
+            network = parent.detector.network if parent else None
+            job = replace(corrected.job, start=network, on_epoch=epochs.append)
+            detector = Detector.fit_corrected(replace(corrected, job=job))
+            fitted = range(train.start, validation.stop)
+            model = self._model(detector, fitted, rows, parent, dataset.usual_fields)
+            models[name] = inherit_targets(replace(model, arrival=arrival), champion, config)
+            run.log_series(f"{name}/loss", {each.number: each.loss for each in epochs})
+            run.log_series(f"{name}/validation", {each.number: each.validation for each in epochs})
+        return models, curves
+
+    def _starting_points(self, champion: Model | None) -> dict[str, Model | None]:
+        """The models to start from, by `retrain.start`. A champion of another shape is left out."""
+        config, network = self.config, champion and champion.detector.network
+        if not network or network.settings != config.model or config.train.scorer == "trees":
+            return {"scratch": None}
+        if champion and champion.feature_set != config.feature_set:
+            return {"scratch": None}
+        both = {"champion": champion, "scratch": None}
+        return {name: each for name, each in both.items() if config.retrain.start in (name, "best")}
+
+    def _model(
+        self,
+        detector: Detector,
+        fitted: range,
+        rows: TrainingRows,
+        parent: Model | None,
+        usual_fields: list[str],
+    ) -> Model:
+        """Add the metadata. A model that began with a parent's weights has seen its rows too."""
+        lagging = {}
+        if parent:
+            earlier = parent.metadata.fitted
+            rows, lagging = rows.after(parent.training_rows, earlier.stop), parent.metadata.lagging
+            fitted = range(min(fitted.start, earlier.start), max(fitted.stop, earlier.stop))
+        metadata = ModelMetadata.of(self.config, fitted, lagging, usual_fields)
+        return Model(detector, metadata, training_rows=rows)
+
+
+def challenger_under_test(registry: Registry) -> Version | None:
+    """The challenger, if a job made it so. One that a person chose is left to that person."""
+    challengers = (each for each in registry.versions() if each.challenger and not each.champion)
+    return next((each for each in challengers if each.tags.get(SHADOW_TAG) == "pending"), None)
+
+
+def conclude_shadow_test(runner: JobRunner, challenger: Version, now: int) -> JobResult | None:
+    """Promote or dismiss the challenger, or return None if the test has to go on.
+
+    It goes on while labels are too few or a model cannot be fetched. It holds up other jobs, so
+    it fails at a deadline. `now` is the first window that has not closed.
+    """
+    config = as_labels_show(runner.archive, runner.config)
+    registry, version = runner.registry, challenger.version
+    max_windows = max(config.periods.job, 3 * config.periods.shadow)
+    alias = registry.aliases().get(CHAMPION)
+    try:
+        if REFUSED in challenger.tags:
+            raise ModelError(f"A worker refused it. {challenger.tags[REFUSED]}")
+        gate = _run_gate(runner, config, version, max_windows)
+    except (TooFewLabels, ModelUnavailableError, ConfigError, ModelError) as error:
+        if isinstance(error, ModelUnavailableError):
+            log.warning("The shadow test of version %s cannot be decided. %s", version, error)
+        since = int(challenger.tags[SHADOW_SINCE_TAG])
+        deadline = since + Maturity.of(config).windows + max_windows
+        if isinstance(error, TooFewLabels | ModelUnavailableError) and now < deadline:
+            return None
+        registry.tag(version, {SHADOW_TAG: "failed"})
+        registry.challenge(None)
+        return JobResult("failed", f"Version {version} could not be judged. {error}", version)
+
+    result = JobResult("refused", f"In shadow: {gate}", version)
+    if gate.passed:
+        result = runner.promote(version, alias, result.detail)
+    else:
+        registry.challenge(None)
+    registry.tag(version, gate.tags(SHADOW_TAG))
+    return result
+
+
+def _run_gate(runner: JobRunner, config: Config, version: str, max_windows: int) -> GateResult:
+    """Decide on the mature windows that both the challenger and the champion have scored."""
+    challenger, champion = runner.registry.load(version), runner.registry.serving()
+    champion_version = champion.version if champion else ""
+    scores = read_mature_scores(runner.archive, config, max_windows)
+    shadow, live = scores.get((version, True), {}), scores.get((champion_version, False), {})
+    # Shards take a model up at different windows, and only the same rows can be compared.
+    shared = [
+        window
+        for window, rows in shadow.items()
+        if window in live and np.array_equal(rows.labels, live[window].labels)
+    ]
+    counts = LabelsByWindow()
+    for window in shared:
+        counts.add(window, shadow[window].labels)
+    windows = range(min(shared, default=0), max(shared, default=-1) + 1)
+    required = LabelRequirement.of(config, config.retrain.shadow_windows, config.periods.shadow)
+    counts.latest(windows, required, "in shadow")  # raises if they are too few
+    point = challenger.detector.operating_point
+    ours = ScoredBy(point, LabelledScores.pool([shadow[window] for window in shared]))
+    rows = LabelledScores.pool([live[window] for window in shared])
+    theirs = champion and ScoredBy(champion.detector.operating_point, rows)
+    baseline = ChampionScores(champion_version, rows)
+    result = decide(ours.rows, point.validation, baseline, windows, config)
+    result = result.refused_for(lost_blocking(challenger, champion, config))
+    return with_blocking(result, "close", ours, theirs, config)

@@ -1,0 +1,31 @@
+from .examples import (
+    Accounts as Accounts,
+    ArrivalExamples as ArrivalExamples,
+    Examples as Examples,
+    arrival_job as arrival_job,
+    belong_to as belong_to,
+    cuts as cuts,
+    fitted_windows as fitted_windows,
+    in_parts as in_parts,
+    prepare as prepare,
+    replay_snapshots as replay_snapshots,
+)
+from .label_delay import (
+    measures_delay as measures_delay,
+    with_measured_delay as with_measured_delay,
+)
+from .pyg_snapshots import link_examples as link_examples, snapshots as snapshots
+from .rule_test import RuleTest as RuleTest, Tally as Tally, run_rule_test as run_rule_test
+from .sources import (
+    ArchiveTrainingSource as ArchiveTrainingSource,
+    RecordedTrainingSource as RecordedTrainingSource,
+    ground_truth as ground_truth,
+    with_delay_of as with_delay_of,
+)
+from .training import (
+    fit_model as fit_model,
+    job_for as job_for,
+    parameters as parameters,
+    train as train,
+    validation_figures as validation_figures,
+)

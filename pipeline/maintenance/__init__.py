@@ -1,0 +1,5 @@
+"""Jobs over a whole archive: backfill, rebuild, backup and verification."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,1 +1,0 @@
-"""What an operator sees of a stream: metrics, probes, mapping checks and `status`."""

@@ -1,0 +1,5 @@
+"""The rules in force: watched in their file, and recorded in the archive."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

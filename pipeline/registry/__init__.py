@@ -1,1 +1,0 @@
-"""MLflow: the runs that record training, and the registry of model versions."""

@@ -1,1 +1,0 @@
-"""Retraining: the scheduler, the job, the gate, the shadow test, and backtests of them all."""

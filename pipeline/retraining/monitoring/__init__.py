@@ -1,1 +1,0 @@
-"""Monitoring of a running stream: live quality, and alarms on drift."""

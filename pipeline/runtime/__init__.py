@@ -1,1 +1,0 @@
-"""Joins the engine to the archive: checkpoints, recovery, backfill, offline scoring, verify."""

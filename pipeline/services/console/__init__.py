@@ -1,0 +1,5 @@
+"""`deftstream console`: a web app over the archive and the registry."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,111 @@
+"""What the pages share: the stream's archive, its index, its registry and its broker."""
+
+import logging
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from threading import Event, Lock
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ....streams.errors import RegistryError, without_secrets
+from ....streams.kafka import Cluster
+from ....streams.waiting import Interval, Outage, in_background
+from ...archive import Archive, MetadataStore
+from ...config import Config, Home
+from ...erasure import ErasureStore
+from ...sources import cluster_for
+from .index import Index
+from .queries import SqlCursor
+
+if TYPE_CHECKING:
+    from ...lifecycle.registry import Registry
+
+log = logging.getLogger(__name__)
+
+_REFRESH_EVERY_S = 1
+_ACTIONS_EVERY_S = 15  # for those of any other console
+
+
+class AppContext:
+    """The stream's settings and stores, as every page and template gets them.
+
+    Attributes:
+        erasures: The ids of the erasures that the index reflects.
+    """
+
+    def __init__(self, home: Home, config: Config, archive: Archive, index: Index) -> None:
+        self.home, self.config, self.archive, self.index = home, config, archive, index
+        self.metadata_store = MetadataStore(archive.store)
+        # Whatever the error is, the pages must say that they are stale.
+        self._outage = Outage(log, Exception, "The console cannot follow the archive.")
+        self.erasures = ErasureStore(archive.store).done_ids()
+        self._registry: Registry | None = None
+        self._lock = Lock()
+
+    @property
+    def refresh_error(self) -> str:
+        """Why the index has fallen behind the archive, or "" if it has not."""
+        return without_secrets(str(self._outage.error or ""))
+
+    def cluster(self) -> Cluster:
+        return cluster_for(self.home, self.config)
+
+    def registry(self) -> "Registry":
+        """The registry. It is opened on first use, so that the alerts' pages need no MLflow."""
+        if self.config.storage.mlflow and not self.home.has_registry(self.config):
+            uri = without_secrets(self.config.storage.mlflow)
+            raise RegistryError(f"There is no registry at {uri}. Check storage.mlflow.")
+        with self._lock:
+            from ...lifecycle.registry import Registry
+
+            self._registry = self._registry or Registry(self.home, self.config)
+            return self._registry
+
+    def labels_of(self, cursor: SqlCursor, rows: pa.Table) -> pa.Table:
+        """Some archived rows of any shards, shard by shard, each with its `label` or null."""
+        parts = [rows[:0].append_column("label", pa.nulls(0, pa.int8()))]
+        for shard in map(int, rows["shard"].unique().to_numpy()):
+            own, labels = rows.filter(pc.field("shard") == shard), self.index.labels.get(shard)
+            held = labels.of(cursor, own) if labels else pa.nulls(len(own), pa.int8())
+            parts.append(own.append_column("label", held))
+        return pa.concat_tables(parts)
+
+    def follow(self, stop: Event) -> None:
+        """Refresh the index every second, until `stop` is set."""
+        actions = Interval(_ACTIONS_EVERY_S)
+        while not stop.wait(_REFRESH_EVERY_S):
+            with self._outage:
+                self._follow_erasures()
+                self.index.refresh()
+                if actions.is_due():
+                    self.index.read_actions()
+
+    def _follow_erasures(self) -> None:
+        """`forget` changes files that have been copied, so the index then starts again."""
+        if (done := ErasureStore(self.archive.store).done_ids()) != self.erasures:
+            self.index.reset()
+            self.erasures = done
+
+
+@contextmanager
+def open_context(
+    home: Home, config: Config, on_progress: Callable[[int, int], None] = lambda *_: None
+) -> Iterator[AppContext]:
+    """Index the archive, and keep the index fresh from a thread.
+
+    `on_progress` is called with the commits read so far, and their total.
+    """
+    archive = Archive(home.archive_uri(config), config.axis)
+    with (
+        tempfile.TemporaryDirectory(prefix="deftstream-console-") as folder,
+        closing(Index(archive, config, Path(folder))) as index,
+    ):
+        context = AppContext(home, config, archive, index)
+        index.read_actions()
+        index.refresh(on_progress)
+        with in_background("index", context.follow):
+            yield context

@@ -1,0 +1,254 @@
+"""One case, with all that its page shows, and its export as a CSV file."""
+
+import hashlib
+import io
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+import pyarrow as pa
+from pyarrow import csv
+
+from .....streams.records import TimeAxis, inert
+from ....archive import UserAction
+from ....cases import Casebook, Handling
+from ....features import counted, moment
+from ..labels import add_authors
+from ..queries import Row, SqlCursor, id_table
+from ..verdicts import SAID
+
+_LISTED_IDS = 5
+
+
+@dataclass(slots=True)
+class Party:
+    """An account in a case, with the count and the sum of the alerted payments on each side."""
+
+    account: str
+    alerts: int = 0
+    made: int = 0
+    paid: float = 0
+    got: int = 0
+    received: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class CaseEvent:
+    """Something that a person did to a case, or to one of its alerts.
+
+    Attributes:
+        verified: Whether an identity provider vouched for `who`.
+        what: The deed in words, to follow the name.
+        note: The text of a note.
+    """
+
+    time: datetime
+    who: str
+    verified: bool
+    what: str
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A case as it stands.
+
+    Attributes:
+        totals: Its row in the index's `cases`. It is empty once every alert has left it.
+        alerts: In the order of time, each with its label's author, and whether it is `new` since
+            the case was closed.
+        events: What people have done, oldest first.
+        merges: The cases that were merged into it, or into those, oldest first.
+    """
+
+    id: str
+    handling: Handling
+    totals: Row
+    alerts: list[Row]
+    events: list[CaseEvent]
+    merges: list[Row]
+
+    @property
+    def parties(self) -> list[Party]:
+        """The accounts of its alerts, those with the most first."""
+        parties: dict[str, Party] = {}
+        for alert in self.alerts:
+            for account in dict.fromkeys(accounts_of(alert)):
+                parties.setdefault(account, Party(account)).alerts += 1
+            if alert["kind"] == "edge":
+                payer, payee = parties[alert["src"]], parties[alert["dst"]]
+                payer.made, payer.paid = payer.made + 1, payer.paid + (alert["amount"] or 0)
+                payee.got, payee.received = payee.got + 1, payee.received + (alert["amount"] or 0)
+        return sorted(parties.values(), key=lambda each: -each.alerts)
+
+    @property
+    def has_amounts(self) -> bool:
+        return any(each["amount"] is not None for each in self.alerts)
+
+    @property
+    def latest(self) -> int:
+        """The index's number of its latest alert."""
+        return max((each["n"] for each in self.alerts), default=0)
+
+    def version(self, up_to: int) -> str:
+        """A digest of the alerts numbered up to `up_to` and of their labels.
+
+        A form sends it back, so that an action applies to what its page showed. Later alerts
+        leave it as it is, or a busy case could never be settled.
+        """
+        seen = sorted((each["n"], each["version"]) for each in self.alerts if each["n"] <= up_to)
+        return hashlib.sha256(repr(seen).encode()).hexdigest()[:16]
+
+
+def accounts_of(alert: Row) -> list[str]:
+    return [alert["src"], alert["dst"]] if alert["kind"] == "edge" else [alert["id"]]
+
+
+def read_case(cursor: SqlCursor, casebook: Casebook, id: str) -> Case | None:
+    """The case that has an id, or into which that case has been merged."""
+    id = casebook.survivor(id)
+    numbers = cursor.table("SELECT n FROM placed WHERE case_id = $id", id=id)
+    alerts = cursor.rows(
+        'FROM labelled_alerts WHERE n IN (FROM numbers) ORDER BY time, "window", id',
+        numbers=numbers,
+    )
+    handling, actions = casebook.handling(id), casebook.history(id)
+    if not (alerts or actions):
+        return None
+    add_authors(cursor, alerts)
+    for alert in alerts:
+        key = alert["shard"], alert["id"], alert["window"]
+        alert["new"] = handling.state == "closed" and key not in handling.closed_with
+    parts = casebook.parts(id)
+    events = [_event(action, parts) for action in actions] + _verdicts(cursor, alerts, actions)
+    return Case(
+        id=id,
+        handling=handling,
+        totals=cursor.row("FROM cases WHERE case_id = $id", id=id),
+        alerts=alerts,
+        events=sorted(events, key=lambda each: each.time),
+        merges=cursor.rows(
+            "FROM merges WHERE case_id IN $parts ORDER BY time, merged", parts=parts
+        ),
+    )
+
+
+def _event(action: UserAction, parts: list[str]) -> CaseEvent:
+    match action.action:
+        case "assign" if action.text == action.who:
+            what = "took the case"
+        case "assign":
+            what = f"gave the case to {action.text}" if action.text else "left it with no owner"
+        case "set_state":
+            what = f"marked it {action.text}"
+        case "note":
+            what = "wrote a note"
+        case "settle":
+            what = _settled(action)
+        case _:
+            what = _moved(action, parts)
+    if action.subject in parts[1:]:
+        what += f", in {action.subject}"
+    note = action.text if action.action == "note" else ""
+    time = action.time.replace(tzinfo=None)
+    return CaseEvent(time, action.who, bool(action.verified_as), what, note)
+
+
+def _settled(action: UserAction) -> str:
+    ids = defaultdict(list)
+    for id, verdict, _ in action.verdicts:
+        ids[verdict].append(id)
+    said = [
+        f"{verdict.replace('_', ' ')} of {_listed(ids[verdict])}"
+        for verdict in ("fraud", "not_fraud")
+        if ids[verdict]
+    ]
+    return f"said {', and '.join(said)}"
+
+
+def _moved(action: UserAction, parts: list[str]) -> str:
+    if action.subject not in parts:
+        ids = [each.id for each in action.alerts if each.case_id in parts]
+        return f"moved {_listed(ids)} out, to {action.subject}"
+    sources = ", ".join(dict.fromkeys(each.case_id or "no case" for each in action.alerts))
+    return f"moved {_listed([each.id for each in action.alerts])} in, from {sources}"
+
+
+def _listed(ids: list[str]) -> str:
+    more = ", …" if len(ids) > _LISTED_IDS else ""
+    return f"{counted(len(ids), 'alert')} ({', '.join(ids[:_LISTED_IDS])}{more})"
+
+
+def _verdicts(cursor: SqlCursor, alerts: list[Row], actions: list[UserAction]) -> list[CaseEvent]:
+    """The verdicts on the alerts that were given on their own pages, or in other cases."""
+    settled = {(label.partition, label.offset) for a in actions for *_, label in a.verdicts}
+    wanted = id_table(each["id"] for each in alerts)
+    return [
+        CaseEvent(row["time"], row["who"], row["verified"], f"{SAID[row['label']]}, on {row['id']}")
+        for row in cursor.rows("FROM own_labels SEMI JOIN wanted USING (id)", wanted=wanted)
+        if (row["partition"], row["offset"]) not in settled
+    ]
+
+
+_TEXT, _REAL = pa.string(), pa.float64()
+_COLUMNS = pa.schema(
+    {
+        **dict.fromkeys(("case_id", "record", "id", "time", "payer", "payee"), _TEXT),
+        **dict.fromkeys(("amount", "paid", "received", "score"), _REAL),
+        **dict.fromkeys(("verdict", "who"), _TEXT),
+        "verified": pa.bool_(),
+        "text": _TEXT,
+    }
+)
+_VERDICTS = {1: "fraud", 0: "not fraud", None: "open"}
+
+
+def as_csv(case: Case, axis: TimeAxis) -> bytes:
+    """UTF-8 with a byte order mark, which spreadsheets need. No text in it runs as a formula."""
+    rows = pa.Table.from_pylist([{"case_id": case.id} | r for r in _rows(case, axis)], _COLUMNS)
+    safe = [inert(column) if column.type == _TEXT else column for column in rows.columns]
+    file = io.BytesIO()
+    file.write("\ufeff".encode())
+    csv.write_csv(pa.table(safe, schema=_COLUMNS), file)
+    return file.getvalue()
+
+
+def _rows(case: Case, axis: TimeAxis) -> Iterator[Row]:
+    owner, state, at_risk = case.handling.owner, case.handling.state, case.totals.get("at_risk")
+    yield {"record": "case", "id": case.id, "amount": at_risk, "who": owner, "text": state}
+    for party in case.parties:
+        money = {"paid": round(party.paid, 6), "received": round(party.received, 6)}
+        yield {"record": "party", "id": party.account, **(money if case.has_amounts else {})}
+    for alert in case.alerts:
+        author = alert["latest"] or {}
+        yield {
+            "record": "transaction" if alert["kind"] == "edge" else "account",
+            "id": alert["id"],
+            "time": moment(axis.format_one(alert["time"])),
+            "payer": alert["src"],
+            "payee": alert["dst"],
+            "amount": alert["amount"],
+            "score": alert["score"] if alert["model"] else None,
+            "verdict": _VERDICTS[alert["label"]],
+            "who": author.get("who"),
+            "verified": author.get("verified"),
+        }
+    for alert in case.alerts:
+        for reason in alert["reasons"]:
+            yield {"record": "reason", "id": alert["id"], "text": reason["text"]}
+    for merge in case.merges:
+        yield {
+            "record": "merge",
+            "id": merge["merged"],
+            "time": moment(axis.format_one(merge["time"])),
+            "text": f"became part of {merge['case_id']}, through {merge['id']}",
+        }
+    for event in case.events:
+        yield {
+            "record": "note" if event.note else "action",
+            "time": moment(event.time),
+            "who": event.who,
+            "verified": event.verified,
+            "text": event.note or event.what,
+        }

@@ -1,0 +1,227 @@
+"""Empties the journal's outbox, into Kafka and into the archive. Either may be away for long."""
+
+import logging
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import product
+
+import pyarrow as pa
+
+from ....streams.errors import BrokerError, SchemaRegistryError, StorageError
+from ....streams.ingest import shard_key
+from ....streams.kafka import NativeProducer, Record
+from ....streams.waiting import Interval, Outage
+from ...archive import Archive, DecisionFiles, file_name
+from ...config import Config, Home
+from ...erasure import ErasureStore, Forgotten
+from ...sources import avro_outputs_for
+from .journal import ARCHIVE, KAFKA, PLACES, WORKER, OutboxEntry, idle_journals
+from .records import DecisionCodec, answer_in, context_in
+from .resources import ServeContext, ServeMetrics
+
+log = logging.getLogger(__name__)
+
+_ROWS_AT_ONCE = 1_000
+_RETRY_S = 1
+_FILE_ROWS, _MOST_FILE_ROWS, _FILE_S = 2_000, 100_000, 60
+_EXPIRE_EVERY_S = 3_600
+_ABANDONED_S = 30  # until then, a server that restarts is sure to get its own journal back
+_AWAY = (BrokerError, SchemaRegistryError, StorageError)
+
+
+class Sender(ABC):
+    """Takes the outbox's rows to one place, at least once, and marks in the journal how far it is.
+
+    Attributes:
+        place: The name of the place, and of the mark.
+        every_s: The pause between two rounds.
+    """
+
+    place: str
+    every_s: float
+
+    def __init__(self, context: ServeContext) -> None:
+        self._context, self._journal = context, context.journal
+        self._codec, self._topics = DecisionCodec(context.config), context.config.topic_names
+
+    @property
+    def _sent(self) -> int:
+        """The number of the last entry that the place has."""
+        return self._journal.marks[self.place]
+
+    def run(self, stop: threading.Event) -> None:
+        """Send until `stop` is set, and then once more."""
+        outage = Outage(log, _AWAY, f"Decisions wait on disk, to be sent to {self.place}.")
+        last = False
+        while not last:
+            last = stop.wait(_RETRY_S if outage.error else self.every_s)
+            with outage:
+                self._round(last=last)
+
+    def send_rest(self) -> None:
+        """Send what a server that has stopped has left."""
+        self._round(last=True)
+
+    @abstractmethod
+    def _round(self, *, last: bool) -> None:
+        """Send what there is."""
+
+    def _mark(self, sent: int) -> None:
+        self._journal.marks[self.place] = sent
+
+
+class _TopicSender(Sender):
+    """Sends to Kafka. Each topic has a sender, so that one that is refused holds up no other."""
+
+    every_s = 0.1
+
+    def __init__(self, context: ServeContext, topic: str, header: tuple[str, bytes]) -> None:
+        super().__init__(context)
+        self._topic, self._header = topic, header
+        self._producer: NativeProducer | None = None
+
+    def _round(self, *, last: bool) -> None:
+        end = self._journal.last
+        while self._sent < end:
+            number, rows = self._journal.unsent(self._sent, _ROWS_AT_ONCE)
+            if rows:
+                producer, self._producer = self._producer, None  # one that fails is dropped
+                producer = producer or self._connect()
+                producer.send(self._records(rows))
+                self._producer = producer
+            self._mark(number)
+
+    def _connect(self) -> NativeProducer:
+        context = self._context
+        packing = context.config.kafka.output_packing
+        return NativeProducer(context.connect(self._topic), self._header, packing)
+
+    @abstractmethod
+    def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]: ...
+
+
+class KafkaSender(_TopicSender):
+    """Sends each decision to the topic `decisions`."""
+
+    place = KAFKA
+
+    def __init__(self, context: ServeContext) -> None:
+        super().__init__(context, context.config.topic_names.decisions, context.header)
+        self._avro = avro_outputs_for(context.config)
+
+    def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]:
+        messages = self._avro.encode("decisions", self._codec.messages(rows))
+        for row, message in zip(rows, messages, strict=True):
+            yield Record(self._topic, message, answer_in(row.answer).id.encode())
+
+
+class EdgeSender(_TopicSender):
+    """Sends each decided edge to the topic `decided`, from which the worker reads it."""
+
+    place = WORKER
+
+    def __init__(self, context: ServeContext) -> None:
+        # Not the server's usual header: after a restart, it must read its own records too.
+        header = "deftstream-decided-by", context.journal.name.encode()
+        super().__init__(context, context.config.topic_names.decided, header)
+
+    def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]:
+        for row in rows:
+            yield Record(self._topic, row.edge, shard_key(context_in(row.context).shard))
+
+
+class ArchiveSender(Sender):
+    """Writes the table `decisions`, exactly once: a file is named after its first decision.
+
+    A small file grows in each round, so that a quiet stream's decisions can be queried at once
+    and still make few files. A larger one is written once more, finished, when it is a minute old.
+    """
+
+    place, every_s = ARCHIVE, 1
+
+    def __init__(self, context: ServeContext) -> None:
+        super().__init__(context)
+        archive = Archive(context.archive_uri, context.config.axis)
+        self._files, self._erasures = DecisionFiles(archive), ErasureStore(archive.store)
+        self._name, self._parts = "", list[pa.Table]()  # the file in the making
+        self._read = self._written = self._sent
+        self._began_s, self._expiry = time.monotonic(), Interval(_EXPIRE_EVERY_S)
+
+    def _round(self, *, last: bool) -> None:
+        while self._gather() >= _MOST_FILE_ROWS:
+            self._write(seal=True)
+        is_small = sum(map(len, self._parts)) < _FILE_ROWS
+        seal = last or (not is_small and time.monotonic() - self._began_s >= _FILE_S)
+        # `forget` is about to rewrite the file, which must then not be written again from memory.
+        seal = seal or bool(self._parts and self._erasures.pending())
+        if self._parts and (seal or (is_small and self._read > self._written)):
+            self._write(seal=seal)
+        if self._expiry.is_due():
+            self._files.expire()
+
+    def _gather(self) -> int:
+        """Add new rows to the file in the making, and return its length."""
+        while (count := sum(map(len, self._parts))) < _MOST_FILE_ROWS:
+            read, rows = self._journal.unsent(
+                self._read, min(_ROWS_AT_ONCE, _MOST_FILE_ROWS - count)
+            )
+            if not rows:
+                break
+            if not self._parts:
+                self._name = file_name(context_in(rows[0].context).decided_at, self._journal.name)
+                self._began_s = time.monotonic()
+                if written := self._files.resume(self._name):  # a crash has undone its mark
+                    self._mark(self._sent + written)
+                    self._read = self._written = self._sent
+                    continue
+            self._parts.append(self._codec.table(rows))
+            self._read = read
+        return count
+
+    def _write(self, *, seal: bool) -> None:
+        rows = pa.concat_tables(self._parts).combine_chunks()
+        self._files.write(self._name, rows, finished=seal)
+        self._parts, self._written = [rows], self._read
+        if seal:
+            self._mark(self._read)
+            self._parts = []
+
+
+SENDERS = ArchiveSender, EdgeSender, KafkaSender
+
+
+def send_abandoned(context: ServeContext, stop: threading.Event) -> None:
+    """Until `stop` is set, send what is left in the home's journals that no server has reopened."""
+    while not stop.wait(_ABANDONED_S / 3):
+        # This server's own senders report a place that is away, and the next round tries again.
+        with suppress(*_AWAY), idle_journals(context.home.serve_folder, _ABANDONED_S) as journals:
+            for journal, sender in product(journals, SENDERS):
+                with suppress(*_AWAY):
+                    sender(replace(context, journal=journal)).send_rest()
+
+
+def tidy_journal(context: ServeContext, stop: threading.Event) -> None:
+    """Each second until `stop` is set, sync the journal, and delete what it need not keep."""
+    journal, outage = context.journal, Outage(log, StorageError, "The journal cannot be tidied.")
+    while not stop.wait(1):
+        with outage:
+            for place in PLACES:
+                unsent = journal.last - journal.marks[place]
+                context.metrics.unsent.labels(place.split()[-1].lower()).set(unsent)
+            journal.sync()
+            journal.prune(context.config.serve.remember)
+
+
+@contextmanager
+def tending_idle_journals(home: Home, config: Config) -> Iterator[None]:
+    """Around an erasure, do the part of the home's servers that are not running."""
+    with idle_journals(home.serve_folder) as journals:
+        for journal in journals:
+            ArchiveSender(ServeContext(home, config, journal, ServeMetrics())).send_rest()
+        yield
+        for journal in journals:
+            Forgotten(Archive(home.archive_uri(config), config.axis), journal.erase).apply()

@@ -1,0 +1,5 @@
+"""The worker: it scores Kafka's input topics, and commits the results exactly once."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,8 @@
+from .component import (
+    AggregateState as AggregateState,
+    component_for as component_for,
+    component_named as component_named,
+)
+from .frames import Place as Place
+from .inputs import Inputs as Inputs, read_inputs as read_inputs
+from .store import LATE_DAYS as LATE_DAYS, FrameStore as FrameStore, value_keys as value_keys

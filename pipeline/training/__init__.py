@@ -1,1 +1,0 @@
-"""From a stream's past to a registered model."""

@@ -1,1 +1,0 @@
-"""`deftstream evaluate`: a model beside its baselines, on windows that none of them has seen."""

@@ -1,1 +1,0 @@
-"""The worker: it scores Kafka's input topics, and commits the results exactly once."""

@@ -1,0 +1,11 @@
+from .errors import BrokerError as BrokerError, DeftstreamError as DeftstreamError
+from .kafka.clients import Producer as Producer, ScoreConsumer as ScoreConsumer
+from .kafka.security import Security as Security
+from .records.types import (
+    Alert as Alert,
+    Edge as Edge,
+    Label as Label,
+    Node as Node,
+    Reason as Reason,
+    Score as Score,
+)

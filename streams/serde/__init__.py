@@ -1,1 +1,0 @@
-"""Converts between Kafka messages and Arrow tables, and validates what comes in."""

@@ -1,1 +1,0 @@
-"""Avro, Protobuf and JSON Schema, through any registry that speaks Confluent's API."""

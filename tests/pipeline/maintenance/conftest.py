@@ -1,0 +1,1 @@
+from tests.pipeline.checkpoints.conftest import archive as archive, config as config

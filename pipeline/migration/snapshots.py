@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...streams.records import columns
 from ...streams.windowing import NEVER
@@ -102,10 +101,10 @@ def _add_queues(table: FrameStore, parts: _Parts) -> None:
     table.next_owner[0] = 0  # so that whoever migrates writes the same bytes
     entries = RecordTable(0, time=np.int64(NEVER), value=np.uint64(0))
     for part in parts(entries):
-        queued = part.filter(pc.field("time").is_valid()).select(["key", "seen", "time", "value"])
+        queued = part.filter(part["time"].is_valid()).select(["key", "seen", "time", "value"])
         entries.put(_records(entries, queued))
     for part in parts(entries, table):
-        groups = part.filter(~pc.field("time").is_valid())
+        groups = part.filter(part["time"].is_null())
         key, seen, queue, head, tail, latest = (
             columns.array(groups, name)
             for name in ("key", "seen", "queue", "head", "tail", "latest")

@@ -19,19 +19,19 @@ TOKEN = "sixteen-letters!"
 
 
 @pytest.fixture(scope="module")
-def shared(console_factory, recording):
+def unchanged(console_factory, recording):
     with console_factory(recording) as console:
         yield console
 
 
 @pytest.fixture
-def console(shared):
-    return replace(shared)
+def console(unchanged):
+    return replace(unchanged)
 
 
 @pytest.fixture
-def locked(shared):
-    return replace(shared, token=TOKEN)
+def locked(unchanged):
+    return replace(unchanged, token=TOKEN)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import pytest
         ("from deftstream.streams import Producer, ScoreConsumer", {"torch", "mlflow", "faust"}),
         (
             "import deftstream.pipeline.cli",
-            {"torch", "mlflow", "faust", "confluent_kafka", "pyarrow", "numba"},
+            {"torch", "mlflow", "faust", "confluent_kafka", "pyarrow", "numba", "numpy"},
         ),
     ],
 )

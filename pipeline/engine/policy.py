@@ -25,7 +25,7 @@ from ..config import (
     RulesFile,
     SettingError,
 )
-from ..features import spec
+from ..features import formatting
 from ..state.aggregates import component_for
 from .rules.conditions import Condition, compile_condition
 from .rules.members import Lists
@@ -224,10 +224,11 @@ class Policy:
         if name.kind == "text":
             return repr(value[:_LONGEST_QUOTE])
         if name.kind == "time":
-            return spec.moment(self._axis.format_one(int(value)))
+            return formatting.moment(self._axis.format_one(int(value)))
         if name.source == "score":
-            return spec.probability(value)
-        return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e15 else spec.money(value)
+            return formatting.probability(value)
+        is_whole = value.is_integer() and abs(value) < 1e15
+        return f"{value:,.0f}" if is_whole else formatting.money(value)
 
 
 def _compile(definition: PolicyDefinition, config: Config) -> Sequence[Condition]:

@@ -12,14 +12,14 @@ from .feature_set import (
     category_texts as category_texts,
     pays_itself as pays_itself,
 )
-from .own import OwnFields as OwnFields
-from .spec import (
+from .formatting import (
     counted as counted,
     moment as moment,
     money as money,
     number as number,
     probability as probability,
 )
+from .own import OwnFields as OwnFields
 from .v1.feature_set import FeatureSetV1 as FeatureSetV1
 from .v2.feature_set import FeatureSetV2 as FeatureSetV2, PastOnlyFeatures as PastOnlyFeatures
 from .v2.walks import PATTERNS as PATTERNS

@@ -12,7 +12,7 @@ from ...streams.records import TICKS, TimeAxis
 from ..config import AggregateDefinition, EdgeField, HistoryConfig, feature_set_id, field_names
 from ..state import WindowContext
 from ..state.aggregates import component_for
-from . import spec as formatting
+from . import formatting
 from .feature_set import FeatureSet
 from .spec import Columns, FeatureSpec, Unit
 

@@ -12,7 +12,8 @@ from ...streams.windowing import NEVER
 from ..config import HistoryConfig
 from ..state import WindowGraph
 from ..state.memory import SIDES
-from .spec import Columns, FeatureSpec, Unit, Values, count, counted, duration, money, number, share
+from .formatting import count, counted, duration, money, number, share
+from .spec import Columns, FeatureSpec, Unit, Values
 
 # Decayed counts below this are rounding error, or too old to say anything.
 _NEGLIGIBLE = 1e-5

@@ -7,8 +7,9 @@ import numpy as np
 from ...config import HistoryConfig
 from ...state import ACCOUNT_COUNTERS, PAIR_COUNTERS, PairState, WindowContext
 from .. import in_window
+from ..formatting import at_least, of_which
 from ..in_window import ratio
-from ..spec import Columns, FeatureSpec, Values, at_least, of_which
+from ..spec import Columns, FeatureSpec, Values
 from .nodes import counters
 
 

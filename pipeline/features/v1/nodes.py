@@ -9,8 +9,9 @@ from ....streams.windowing import NEVER
 from ...config import HistoryConfig
 from ...state import ACCOUNT_COUNTERS, Records, WindowContext
 from .. import in_window
+from ..formatting import at_least, duration, money, share
 from ..in_window import ratio
-from ..spec import Columns, FeatureSpec, Values, at_least, duration, money, share
+from ..spec import Columns, FeatureSpec, Values
 
 
 def at_half_life(name: str, half_life: float) -> str:

@@ -12,8 +12,9 @@ from ....streams.records import TimeAxis
 from ....streams.windowing import NEVER
 from ...state import Records, copy_of
 from ...state.memory import AMOUNT, COUNT, HORIZON_DAYS, ILLICIT, LICIT, NEW, SIDES
+from ..formatting import counted, duration, money, number, share
 from ..in_window import VERBS, ratio_of_two
-from ..spec import Block, FeatureSpec, Values, counted, duration, money, number, share
+from ..spec import Block, FeatureSpec, Values
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from ....models.core import inline, kernel
 from ...state import BUCKETS, Records
 from ...state.memory import CHAIN_DAYS, LEAST_RATIO, MOST_RATIO
-from ..spec import Block, FeatureSpec, Values, money, share
+from ..formatting import money, share
+from ..spec import Block, FeatureSpec, Values
 from .activity import Times, ordinal
 
 _MEASURES = ("hop", "gap", "parent_gap", "root_amount", "root_age", "returns")

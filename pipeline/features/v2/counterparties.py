@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from ....models.core import kernel
 from ...state import Records
 from ...state.memory import COUNTERPARTIES, DEGREE_DAYS, FANS, RECENT_DAYS, SIDES, add_fans
-from ..spec import Block, Columns, FeatureSpec, Values, count, counted, share
+from ..formatting import count, counted, share
+from ..spec import Block, Columns, FeatureSpec, Values
 from .activity import Times, capped
 
 SUMMARY = (*FANS, "known_illicit")

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from ....models.core import kernel
 from ...state import Records, WindowGraph
 from ...state.memory import LINK_HORIZON_HOURS, LINK_MEASURES, LINK_USERS
+from ..formatting import share
 from ..in_window import ratio_of_two
-from ..spec import Block, Columns, FeatureSpec, Phrase, Values, share
+from ..spec import Block, Columns, FeatureSpec, Phrase, Values
 from .activity import Times, about, capped, ordinal
 
 _MEASURES = LINK_MEASURES.names or ()

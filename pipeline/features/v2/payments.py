@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from ....models.core import inline, kernel
 from ...state import Records
+from ..formatting import count, number, of_which
 from ..in_window import DIRECTIONS, amount_against, ratio_of_two
-from ..spec import Block, FeatureSpec, Values, count, number, of_which
+from ..spec import Block, FeatureSpec, Values
 from .activity import Times
 
 _LEAST_DEVIATION = 0.1  # of log amounts, or an account that always pays the same would divide by 0

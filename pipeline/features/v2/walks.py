@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from ....models.core import jit
 from ...state.memory import RECENT_DAYS, walks as kernel
-from ..spec import Block, FeatureSpec, Phrase, Values, counted, number
+from ..formatting import counted, number
+from ..spec import Block, FeatureSpec, Phrase, Values
 from .activity import Times
 
 Walks = NDArray[np.float32]  # [E, ROWS, LANES], from `count_walks`

@@ -1,4 +1,5 @@
 from .evaluation import Evaluation as Evaluation, evaluate as evaluate
+from .names import METRICS as METRICS
 from .offline import (
     OfflineScoring as OfflineScoring,
     as_records as as_records,
@@ -6,4 +7,4 @@ from .offline import (
     write_scores as write_scores,
 )
 from .plan import UsersColumn as UsersColumn
-from .results import METRICS as METRICS, Estimate as Estimate
+from .results import Estimate as Estimate

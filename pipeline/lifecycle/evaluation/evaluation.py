@@ -21,8 +21,9 @@ from ...config import Config
 from ..registry import Registry, TrackedRun
 from ..training import RecordedTrainingSource, parameters, with_delay_of
 from . import classification, link_prediction
+from .names import METRICS
 from .plan import EvaluationPlan, UsersColumn
-from .results import METRICS, Estimate, Trials, summarise
+from .results import Estimate, Trials, summarise
 
 
 def draw(trials: Trials, title: str, folder: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""From each seed's predictions to named figures with their uncertainty."""
+"""From each seed's predictions to figures with their uncertainty."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,21 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-METRICS = {
-    "pr_auc": "PR-AUC",
-    "minority_f1": "minority F1",
-    "precision_at_budget": "precision at budget",
-    "recall_at_budget": "recall at budget",
-    "calibration_error": "calibration error",
-    "micro_f1": "micro-F1",
-    "money_caught": "fraud money caught",
-    "money_missed": "fraud money missed",
-    "money_at_budget": "fraud money caught at budget",
-    "map": "MAP",
-    "mrr": "MRR",
-}
-
 
 _RESAMPLES = 500
 

@@ -13,7 +13,7 @@ from werkzeug.exceptions import HTTPException
 
 from ....models.core import ModelError
 from ....streams.errors import ConfigError, DeftstreamError, without_secrets
-from ...features import spec
+from ...features import formatting
 from ..operations import Listener
 from . import account_activity, trends
 from .backend import AppContext
@@ -69,14 +69,14 @@ def _prepare_templates(app: Flask, context: AppContext) -> None:
         layout_width=account_activity.WIDTH,
     )
     templates.filters.update(
-        when=lambda ticks: spec.moment(config.axis.format_one(ticks)),
+        when=lambda ticks: formatting.moment(config.axis.format_one(ticks)),
         window_start=partial(trends.date_of, config),
-        moment=spec.moment,
-        money=lambda amount: "" if amount is None else spec.money(amount),
-        number=spec.number,
-        probability=spec.probability,
-        share=spec.share,
-        counted=spec.counted,
+        moment=formatting.moment,
+        money=lambda amount: "" if amount is None else formatting.money(amount),
+        number=formatting.number,
+        probability=formatting.probability,
+        share=formatting.share,
+        counted=formatting.counted,
         whole=lambda count: f"{count:,.0f}",
         figure=lambda value: "" if value is None else f"{float(value):.3f}",
     )

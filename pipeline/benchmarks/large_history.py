@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -11,19 +11,20 @@ import psutil
 import pyarrow.compute as pc
 
 from ...streams.datasets import Recording
-from ...streams.windowing import Window
-from ..archive import Archive
+from ...streams.windowing import NEVER, Window
+from ..archive import Archive, Commit
 from ..checkpoints import SNAPSHOT_EVERY_ROWS
 from ..config import Config, Home, merge, to_config
 from ..maintenance import Backfill
-from .harness import Harness, Workload, moved_to, named
+from .harness import Harness, TimedWorker, Workload, moved_to, named
 
 log = logging.getLogger(__name__)
 
 _ACCOUNTS, _PAST_WINDOWS, _PAST_EDGES = 10_000_000, 100, 1_000_000
+_IN_FULL = 67  # of those windows. The others only fill the edge index, which saves time.
 _EDGES, _WINDOWS = 50_000, 54
 # The kill and the end each come just before a snapshot is due, when there is most to replay.
-_WARM_FROM, _KILLED_AFTER = 1, 35
+_KILLED_AFTER = 33
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,21 +66,24 @@ def remember_past(workload: Workload, home: Home, uri: str) -> None:
     config = to_config(settings, "The benchmark")
     backfill = Backfill(Archive(uri, config.axis), config, workload.model)
     windows = _past(workload, config, range(-_PAST_WINDOWS - 1, 0))
-    for past in islice(windows, _PAST_WINDOWS):
-        backfill.checkpointed.engine.history.advance(past)
+    history = backfill.checkpointed.engine.history
+    for n, past in enumerate(islice(windows, _PAST_WINDOWS)):
+        history.advance(past if n < _IN_FULL else Window.empty(past.index), read=False)
+        if n >= _IN_FULL:
+            history.edges.deduplicate(past.edges, past.index, NEVER)
         log.info("Window %d of the past is in history", past.index)
     backfill.checkpointed.snapshots.trigger.rows = SNAPSHOT_EVERY_ROWS
-    last = next(windows).edges[: workload.scaled(_EDGES)]
+    last = next(windows).edges[: workload.scaled(_EDGES)].drop_columns(["window", "late"])
     list(backfill.run(Recording("past", last), close_all=True))
 
 
 def measure_on(harness: Harness, workload: Workload, uri: str) -> LargeHistory:
     """Time the services on an archive that `remember_past` has filled."""
-    accounts, edges = workload.scaled(_ACCOUNTS), workload.scaled(_EDGES)
+    # Smaller windows would all be committed together, and leave nothing to recover to.
+    accounts, edges = workload.scaled(_ACCOUNTS), workload.scaled(_EDGES, 20_000)
     usual = workload.stream(_WINDOWS, edges)
-    timed = (_KILLED_AFTER - _WARM_FROM) * edges
     with harness.worker({"topics": harness.publish(usual)}, workload) as worker:
-        usual_s = -worker.wait_for_window(_WARM_FROM) + worker.wait_for_window(_KILLED_AFTER)
+        usual_rate = edges * _windows_per_s(worker)
 
     topics = harness.publish(replace(usual, edges=workload.spread_over(usual.edges, accounts)))
     settings, config = harness.new_stream({"topics": topics, "storage": {"archive": uri}})
@@ -88,12 +92,12 @@ def measure_on(harness: Harness, workload: Workload, uri: str) -> LargeHistory:
     snapshot = (last := archive.last()) and last.snapshot
     disk = sum(archive.store.stamp(file).size for file in snapshot.all_files) if snapshot else 0
     with harness.worker_in(home) as worker:
-        large_s = -worker.wait_for_window(_WARM_FROM) + worker.wait_for_window(_KILLED_AFTER)
+        rate = edges * _windows_per_s(worker)
         peak, cached = worker.process.peak_unpageable_bytes, psutil.virtual_memory().cached
-        killed_s = time.monotonic()
-    reached = (last := archive.last()) and last.progress.first_open
+        killed_s, killed_at = time.monotonic(), time.time_ns() // 1_000
     with harness.worker_in(home) as worker:
-        recovery_s = worker.wait_for_window(min(reached or 0, _WINDOWS - 1)) - killed_s
+        _commit_where(worker, lambda commit: commit.made_at > killed_at)
+        recovery_s = time.monotonic() - killed_s
         worker.wait_for_window(_WINDOWS - 1)
         peak = max(peak, worker.process.peak_unpageable_bytes)
     started_s = time.monotonic()
@@ -106,11 +110,31 @@ def measure_on(harness: Harness, workload: Workload, uri: str) -> LargeHistory:
         page_cache_gb=cached / 1e9,
         worker_gb=peak / 1e9,
         server_gb=server.peak_unpageable_bytes / 1e9,
-        edges_per_s=timed / large_s,
-        usual_edges_per_s=timed / usual_s,
+        edges_per_s=rate,
+        usual_edges_per_s=usual_rate,
         recovery_s=recovery_s,
         server_ready_s=ready_s,
     )
+
+
+def _windows_per_s(worker: TimedWorker) -> float:
+    """From a worker's first commit, until it is to be killed."""
+    _commit_where(worker, lambda commit: commit.progress.offsets)
+    began_s = time.monotonic()
+    last = _commit_where(worker, lambda commit: commit.progress.first_open > _KILLED_AFTER)
+    return last.progress.first_open / (time.monotonic() - began_s)
+
+
+def _commit_where(worker: TimedWorker, holds: Callable[[Commit], object]) -> Commit:
+    """Wait until a worker's last commit is of some kind, and return it."""
+    seen: list[Commit] = []
+
+    def look() -> bool:
+        seen[:] = filter(holds, filter(None, [worker.archive.last()]))
+        return bool(seen)
+
+    worker.process.wait_for(look)
+    return seen[0]
 
 
 def _past(workload: Workload, config: Config, indexes: range) -> Iterator[Window]:

@@ -116,7 +116,7 @@ class CheckpointedEngine:
             rebuilt = History(config.history_config, config.task, missing)
             if self._last:
                 replay = ArchiveReplay(self._archive, config, self._last, components=missing)
-                deque(replay.contexts(), maxlen=0)
+                replay.catch_up()
                 rebuilt = replay.history
             self._adopt(rebuilt, missing, "A rule")
         engine.scorer.policy = policy
@@ -195,7 +195,7 @@ class CheckpointedEngine:
 
         replay = ArchiveReplay(archive, self._config, commit)
         replay.history.required = ()  # a component that fails is left to `prepare_for`
-        deque(replay.contexts(), maxlen=0)
+        replay.catch_up()
         engine.history = replay.history
         self.snapshots = SnapshotKeeper(archive, self._config.storage.snapshots, commit)
         self.snapshots.trigger = replay.replayed

@@ -277,6 +277,11 @@ class ArchiveReplay:
         """The wanted windows that have anything to score, each as the worker saw it."""
         return replay(self.history, self._closed_windows(), self._windows)
 
+    def catch_up(self) -> None:
+        """Bring `history` up to the last commit, and make no contexts."""
+        for window in self._closed_windows():
+            self.history.advance(window, read=False)
+
     def _closed_windows(self) -> Iterator[Window]:
         for commit in self._archive.commits(self._last, self.first_commit):
             self.replayed.steps += 1

@@ -114,8 +114,11 @@ class History:
         self.edges.store.advance(window)
         self._map(lambda component: [each.advance(window) for each in component.stores.values()])
 
-    def advance(self, window: Window) -> HistoryStep:
-        """Apply the window's labels, read the state, and only then add the window's own edges."""
+    def advance(self, window: Window, *, read: bool = True) -> HistoryStep:
+        """Apply the window's labels, read the state, and only then add the window's own edges.
+
+        Without `read` it is quicker, and the step's context has no views.
+        """
         index = window.index
         self.dropped = {}
         if self.budget:
@@ -141,8 +144,12 @@ class History:
             earliest = self._earliest(new.edges, index)
             graph = replace(graph, labels=timeline.events(new.records, earliest, of_nodes))
 
-        views = self._map(lambda component: component.read(window, graph))
-        self._map(lambda component: component.update(window, graph, views[component.name]))
+        views: dict[str, Any] = {}
+        if read:
+            views = self._map(lambda component: component.read(window, graph))
+            self._map(lambda component: component.update(window, graph, views[component.name]))
+        else:
+            self._map(lambda component: component.update_unread(window, graph))
         # An edge's label never informs its own window, so these count from the next.
         applied.append(self._label_edges(new.early_labels(), index + 1))
 
@@ -218,6 +225,6 @@ def replay(
     for window in windows:
         if window.index >= wanted.stop:
             return
-        context = history.advance(window).context
+        context = history.advance(window, read=window.index >= wanted.start).context
         if context.subject_count and window.index >= wanted.start:
             yield context

@@ -88,6 +88,10 @@ class StateComponent(ABC, Generic[View]):
     def update(self, window: Window, graph: WindowGraph, view: View) -> None:
         """Remember the window. `view` is what `read` returned, and must not be changed."""
 
+    def update_unread(self, window: Window, graph: WindowGraph) -> None:
+        """Remember a window whose view nobody wants. A component may have a quicker way."""
+        self.update(window, graph, self.read(window, graph))
+
     def fork(self) -> Self:
         """A copy to try windows on. It is valid until this component next changes."""
         forked = copy(self)

@@ -1,6 +1,5 @@
 """Restores the history of each shard from the archive, without changing the archive."""
 
-from collections import deque
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 
@@ -108,7 +107,7 @@ def restore(archive: Archive, config: Config, components: Collection[str]) -> Re
         require_same_stream(last, config)
         labels, first_open = open_rows(shard, last, "labels"), last.progress.first_open
         replay = ArchiveReplay(shard, config, last, components=components, only=True)
-        deque(replay.contexts(), maxlen=0)
+        replay.catch_up()
         live = LiveHistory(replay.history, config.history_config, first_open)
         live.add_labels(labels.drop_columns(["window", "late"]))
         restored.histories[shard.shard] = live

@@ -51,23 +51,20 @@ class GraphMemory(StateComponent[MemoryView]):
         """Do nothing: `update` applies the same labels, each in its turn."""
 
     def read(self, window: Window, graph: WindowGraph) -> MemoryView:
-        names, edges, axis = self.config.edge_features, window.edges, self.config.axis
-        if self.complete_from != NEVER:
-            graph = graph.with_labels_from(self.complete_from)
-        category = _first(buckets(edges, len(names.categories)))
-        payments = Payments(graph, link_keys(edges, names.links), category)
-        return MemoryView.gather(self._tables, payments, axis.day, axis.second)
+        axis = self.config.axis
+        return MemoryView.gather(self._tables, self._payments(window, graph), axis.day, axis.second)
 
     def update(self, window: Window, graph: WindowGraph, view: MemoryView) -> None:
-        tables = self._tables
-        tables.store(view.after(), view.events, window.index)
-        # An account's own label is kept for as long as the account is active.
-        changed = tables.account_labels.get(graph.labels.accounts)
-        changed["label"] = graph.labels.account_labels
-        active = view.account_labels[: len(graph.keys)]
-        for labels in (changed, active.compress(active["label"] != UNLABELLED)):
-            labels["seen"] = window.index
-            tables.account_labels.put(labels)
+        self._tables.store(view.after(), view.events, window.index)
+        self._label_accounts(graph, window.index)
+
+    def update_unread(self, window: Window, graph: WindowGraph) -> None:
+        payments = self._payments(window, graph)
+        events, links = payments.events()
+        self._take(
+            events, links, Measures.blank(*payments.links.shape, in_full=False), window.index
+        )
+        self._label_accounts(graph, window.index)
 
     def add(self, edges: EdgeBatch, new: NDArray[np.bool_], window: int) -> Measures:
         """Measure each edge against all that arrived before it, and remember it if it is `new`."""
@@ -94,10 +91,26 @@ class GraphMemory(StateComponent[MemoryView]):
         events.set_labels(slice(None), edges, changes[:, 0], changes[:, 1], timeline.LABEL)
         self._take(events, edges["links"].copy(), Measures.blank(0, 0, in_full=False), NEVER)
 
+    def _payments(self, window: Window, graph: WindowGraph) -> Payments:
+        names, edges = self.config.edge_features, window.edges
+        if self.complete_from != NEVER:
+            graph = graph.with_labels_from(self.complete_from)
+        category = _first(buckets(edges, len(names.categories)))
+        return Payments(graph, link_keys(edges, names.links), category)
+
+    def _label_accounts(self, graph: WindowGraph, window: int) -> None:
+        """An account's own label is kept for as long as the account is active."""
+        table = self._tables.account_labels
+        active, changed = table.get(graph.keys), table.get(graph.labels.accounts)
+        changed["label"] = graph.labels.account_labels
+        for labels in (active.compress(active["label"] != UNLABELLED), changed):
+            labels["seen"] = window
+            table.put(labels)
+
     def _take(self, events: Events, links: Keys, out: Measures, window: int | None) -> None:
         """Take the memory through events, and keep the changes if they are of a `window`."""
         tables, axis = self._tables, self.config.axis
-        memory = tables.gather(_NO_NODES, events, links)
+        memory = tables.gather(_NO_NODES, events, links, two_hops=2 * len(out.walks))
         timeline.run(memory, events, out, axis.day, axis.second)
         if window is not None:
             tables.store(memory, events, window)

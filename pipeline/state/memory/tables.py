@@ -48,15 +48,17 @@ class MemoryTables(NamedTuple):
         tables.store(gathered, none, NEVER, changed_only=False)
         return tables
 
-    def gather(self, nodes: Keys, events: Events, links: Keys) -> Neighbourhood:
+    def gather(self, nodes: Keys, events: Events, links: Keys, two_hops: int) -> Neighbourhood:
         """Copy out what some accounts and events need, and write its rows into the events.
 
         Args:
             nodes: Accounts that are to be numbered first, and in this order.
             links: [events, links]. The keys of the events' links.
+            two_hops: The first so many accounts also get their neighbours' lists, which cost most.
+                Only from those may walks and fans be read.
         """
         handles = tuple(each.handle() for each in self[:-1])
-        return Neighbourhood(*_gather(handles, nodes, *events, links))
+        return Neighbourhood(*_gather(handles, nodes, *events, links, two_hops))
 
     def store(
         self, memory: Neighbourhood, events: Events, window: int, *, changed_only: bool = True
@@ -70,7 +72,12 @@ class MemoryTables(NamedTuple):
 
 @kernel
 def _gather(
-    tables: tuple[Handle, ...], nodes: Keys, events: Records, rows: Records, links: Keys
+    tables: tuple[Handle, ...],
+    nodes: Keys,
+    events: Records,
+    rows: Records,
+    links: Keys,
+    two_hops: int,
 ) -> tuple[Any, ...]:
     activity, pairs, counterparties, receipts, link_users = tables
     count, width = links.shape
@@ -108,12 +115,15 @@ def _gather(
     _load(activity, accounts, active)
     _load(activity, link_keys, active[len(accounts) :])
     own = np.empty(2 * len(accounts), _COUNTERPARTIES)
-    near = _load_lists(counterparties, accounts, 0, own)
+    _load_lists(counterparties, accounts, own)
+    followed = 2 * min(two_hops, len(accounts))
+    near = _number_named(accounts, own[:followed])
     lists = np.empty(2 * len(near), _COUNTERPARTIES)
     for n in range(len(own)):
         lists[n] = own[n]
+    _load_lists(counterparties, near[len(accounts) :], lists[len(own) :])
     return (
-        _load_lists(counterparties, near, len(accounts), lists[len(own) :]),
+        _number_named(near, lists[followed:]),
         active,
         _load(pairs, pair_keys, np.empty(len(pair_keys), _PAIR)),
         lists,
@@ -129,17 +139,18 @@ def _load(table: Handle, keys: Keys, out: Records) -> Records:
 
 
 @kernel
-def _load_lists(table: Handle, accounts: Keys, first: int, lists: Records) -> Keys:
-    """Load the counterparties of the accounts from `first` on, and number those that they name.
-
-    Returns:
-        The `accounts`, and after them the others that are named.
-    """
+def _load_lists(table: Handle, accounts: Keys, lists: Records) -> None:
     keys = np.empty(len(lists), np.uint64)
-    for n, account in enumerate(accounts[first:]):
+    for n, account in enumerate(accounts):
         keys[2 * n + OUT], keys[2 * n + IN] = account, mix(account)
+    _load(table, keys, lists)
+
+
+@kernel
+def _number_named(accounts: Keys, lists: Records) -> Keys:
+    """Have some lists name accounts by number. Return the `accounts`, and then the new ones."""
     count = len(accounts)
-    for listed in _load(table, keys, lists):
+    for listed in lists:
         count += listed["length"]
     named, count = np.empty(count, np.uint64), len(accounts)
     for n, account in enumerate(accounts):

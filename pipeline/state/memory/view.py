@@ -78,7 +78,7 @@ class MemoryView:
     def gather(cls, tables: MemoryTables, payments: Payments, day: int, second: int) -> Self:
         """Look up all that the payments and their graph's labels need: at most two hops."""
         graph, (events, links) = payments.graph, payments.events()
-        memory = tables.gather(graph.keys, events, links)
+        memory = tables.gather(graph.keys, events, links, two_hops=len(graph.keys))
         before = memory.changeable().copy()
         measures = Measures.blank(*payments.links.shape, in_full=False)
         timeline.run(memory, events, measures, day, second, own_labels=False)

@@ -89,6 +89,14 @@ def test_what_was_flushed_is_restored_however_the_original_went_on(windows, conf
     np.testing.assert_equal([next_view(restored, each, name) for each in windows[-3:]], expected)
 
 
+def test_windows_that_were_not_read_leave_the_same_state(windows, config, name):
+    unread = history_after([], config, name)
+    for window in windows[:-1]:
+        unread.advance(window, read=False)
+    expected = next_view(history_after(windows[:-1], config, name), windows[-1], name)
+    np.testing.assert_equal(next_view(unread, windows[-1], name), expected)
+
+
 def test_it_gives_the_same_with_no_memory_to_spare(windows, config, name):
     roomy, tight = (
         History(replace(config.history_config, memory=n), "edge", [name]) for n in (1e9, 1)

@@ -51,9 +51,9 @@ def median_seconds(functions: Mapping[str, Callable[[], object]], repeats: int) 
     return {name: median(each[1:]) for name, each in seconds.items()}
 
 
-# DEFT-T as one would first write it in PyG: what the tuned paths are measured against. It reads a
-# trained network's weights, and follows the equations with no regard for memory. Every product with
-# the graph is a round of message passing, and one recurrence serves all scales.
+# `PlainPygPredictor` is DEFT-T as one would first write it in PyG: the baseline for the tuned
+# paths. It reads a trained network's weights, and follows the equations with no regard for memory.
+# Every product with the graph is a round of message passing, and one recurrence serves all scales.
 
 
 class _WeightedSum(MessagePassing):

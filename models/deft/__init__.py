@@ -1,5 +1,5 @@
 """DEFT (Bastos et al., "Learnable Spectral Wavelets on Dynamic Graphs to Capture Global
-Interactions"), with one file for each of the paper's modules."""
+Interactions"). `modules` has the paper's modules, and `layer` joins them."""
 
 import lazy_loader
 

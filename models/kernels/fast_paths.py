@@ -1,4 +1,7 @@
-"""Chooses the fastest way to score with a network or to train one, and falls back to torch."""
+"""Chooses the fastest way to score with a network or to train one, and falls back to torch.
+
+It also holds the `Uploader`, which copies windows to a GPU in the background.
+"""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -17,8 +20,8 @@ from ..deft import Classifier
 
 log = logging.getLogger(__name__)
 
-# Copies a window to a GPU while the GPU works on the arrays that it has already. The copy takes
-# longer than all the arithmetic: a million edges bring 750 MB.
+# `Uploader` copies a window to a GPU while the GPU works on the arrays that it has already. The
+# copy takes longer than all the arithmetic: a million edges bring 750 MB.
 
 # In the order in which a `Classifier` reads them.
 _ARRAYS = ("edge_index", "x", "context_slot", "context_attr", "edge_attr", "walks")

@@ -17,8 +17,8 @@ from ..archive import ARCHIVED, Archive, Commit, Refill, open_rows
 from ..cases import CaseGatherer, updates_in
 from ..engine import ALERTS, RULE_HITS, SCORES, WindowResult
 
-# Saves the rows of open windows with each commit, and reads them back. They are kept in the archive
-# because Kafka's retention may be shorter than a window.
+# `save` adds the rows of open windows to each commit, and `restore` reads them back. They are kept
+# in the archive because Kafka's retention may be shorter than a window.
 
 _MOST_FILES = 64  # for each kind of input
 

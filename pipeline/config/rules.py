@@ -26,9 +26,9 @@ from ...streams.records import (
 from .loading import Settings, convert
 from .locating import KeyPath, SettingError, line_of
 
-# Reads the lists that rules name, as spreadsheets and editors save them. A server reads a changed
-# list while it decides, so nothing here holds the GIL for long: entries are kept in Arrow, and
-# become Python objects only a few at a time.
+# `read_list` reads the lists that rules name, as spreadsheets and editors save them. A server reads
+# a changed list while it decides, so the reading never holds the GIL for long: `Entries` are kept
+# in Arrow, and become Python objects only a few at a time.
 
 MAX_FILE_BYTES = 128 << 20  # of the rules, and of each list
 END = "# end"  # as a file's last line, says that the file is whole

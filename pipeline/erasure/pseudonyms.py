@@ -161,10 +161,10 @@ def _as_word(texts: Collection[str]) -> str:
     return rf"(?<![\w.@-])(?:{_any_of(texts)})(?![\w@-]|\.\w)"
 
 
-# Renames accounts and links in snapshots of history, which know them only by keys. A key is the
-# hash of an id, or of several keys. So this works out every key that a state component derives from
-# an id, and the one that it would derive from the pseudonym. A snapshot with each replaced is the
-# one that the stream would have made if the pseudonym had always been the id.
+# Snapshots of history know accounts and links only by keys. A key is the hash of an id, or of
+# several keys. So `KeyMap` works out every key that a state component derives from an id, and the
+# key that it would derive from the pseudonym. With those keys replaced, a snapshot is what the
+# stream would have made if the pseudonym had always been the id.
 
 
 class KeyMap:

@@ -1,4 +1,7 @@
-"""Names the evidence that raised a score, by taking each piece away and scoring again."""
+"""Names the evidence that raised a score, by taking each piece away and scoring again.
+
+It also finds the laundering patterns that a scored payment completes.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields
@@ -13,7 +16,7 @@ from ..state.memory import GraphMemory, MemoryView, likeliest_parent, records
 from .lookup import Record
 from .reconstruction import Counterfactual, ScoreReconstructor
 
-# Finds the transactions of the flow chain, the cycle or other pattern that a payment is part of.
+# `find_patterns` finds the transactions of a payment's flow chain, cycle or other pattern.
 # The graph memory holds only hashes. It says that a pattern exists, and the archive has its ids.
 
 # An account's transactions up to the window that is explained, in the order of the stream.

@@ -130,9 +130,9 @@ def _transpose(by_column: NDArray[np.float32], by_row: NDArray[np.float32]) -> N
                 by_row[row, k] = math.copysign(_LARGEST, value) if math.isinf(value) else value
 
 
-# Finds each declared feature in the rows that a model scores, to put their values into words. A
-# *row* is what `GraphSnapshot.rows` returns for one score: a node's columns, or an edge's payer's
-# columns, then its payee's, then its own.
+# The `Glossary` finds each declared feature in the rows that a model scores, to put its values into
+# words. A *row* is what `GraphSnapshot.rows` returns for one score: a node's columns, or an edge's
+# payer's columns, then its payee's, then its own.
 
 _ACCOUNTS = {"src": "the payer", "dst": "the payee", "node": "the account"}
 _LONGEST_CATEGORY = 100  # characters

@@ -22,7 +22,7 @@ from .store import PolicyStore
 
 log = logging.getLogger(__name__)
 
-# Keeps in force the rules and the entries that a file may have lost by accident. A file that is
+# `in_force` keeps the rules and the entries that a file may have lost by accident. A file that is
 # being written, or whose copy has failed, is a good file that lacks its end. So a loss counts as
 # meant only if the file is evidently whole: it ends with the line `END`, or it still has its last
 # rule or entry, and the others in their order. What only allows payments is held only if its file

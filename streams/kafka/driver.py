@@ -78,9 +78,9 @@ class GraphAssignor:
         pass
 
 
-# Makes an aiokafka consumer return one `Batch` for each partition's fetch, and not its records. It
-# overrides aiokafka's internals, for those consumers alone whose `value_deserializer` is
-# `WHOLE_FETCHES`. The records are then parsed by a kernel, many times faster.
+# `_Fetched` and `_unpack` override aiokafka's internals, so that a consumer returns one `Batch` for
+# each partition's fetch, and not its records. They affect only consumers whose `value_deserializer`
+# is `WHOLE_FETCHES`. The records are then parsed by a kernel, many times faster.
 
 _parser_of = fetcher.MemoryRecords
 _partition_records: Any = fetcher.PartitionRecords

@@ -20,8 +20,8 @@ class DecodedWatermark(NamedTuple):
     offset: int = -1
 
 
-# Tells an edge that is dated far ahead of its partition from a real jump in time. Everything here
-# is a function of one partition's last few edge times, so neither the size of a fetch nor a restart
+# A `Pace` tells an edge that is dated far ahead of its partition from a real jump in time. It
+# depends only on one partition's last few edge times, so neither the size of a fetch nor a restart
 # can change an answer.
 
 SAMPLE_SIZE = 32  # edges

@@ -25,7 +25,7 @@ def array(values: Tensor) -> Matrix:
 
 
 def dense(weight: Tensor, bias: Tensor | None = None) -> Matrix:
-    """A layer's `weight` [outputs, inputs] and `bias`, as `functions.linear` takes them."""
+    """A layer's `weight` [outputs, inputs] and `bias`, as `simd.linear` takes them."""
     bias = weight.new_zeros(len(weight)) if bias is None else bias
     return array(torch.cat([weight.T, bias[None]]))
 

@@ -228,9 +228,9 @@ class MatureWindows:
         return cls(last, range(end - count, end), truth)
 
 
-# Settles what `[labels]` leaves to the labels themselves, by a stream's archive. Every figure of a
-# live stream is measured under the config that this gives, so that `quality`, the alarms,
-# retraining, the gate and the console agree on which rows count, and as what.
+# `as_labels_show` infers from the archive's labels the settings that `[labels]` leaves open. Every
+# figure of a live stream is measured under the config that it returns, so that `quality`, the
+# alarms, retraining, the gate and the console agree on which rows count, and as what.
 
 
 def as_labels_show(archive: Archive, config: Config, *, for_new_model: bool = False) -> Config:

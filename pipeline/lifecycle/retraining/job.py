@@ -1,6 +1,7 @@
 """One retraining job, in one MLflow run: build the dataset, fit, run the gate, and promote.
 
-The shadow test is the gate again, on scores that the challenger and the champion gave live.
+This module also draws the plots of jobs and backtests, and concludes the shadow test. That test is
+the gate again, on scores that the challenger and the champion gave live.
 """
 
 import logging

@@ -65,9 +65,9 @@ def _edges_of(snapshot: GraphSnapshot, edges: NDArray[np.int64]) -> GraphSnapsho
     )
 
 
-# Splits labels by account, and measures by account, where the labels have no dates. An account's
-# undated label holds in every window, so a split by time alone would test a model on answers that
-# it has learnt.
+# Where labels have no dates, `belong_to` splits them by account, and `Accounts` pools rows so that
+# quality is measured by account. An account's undated label holds in every window, so a split by
+# time alone would test a model on answers that it has learnt.
 
 Part = Literal["train", "validation", "test"]
 

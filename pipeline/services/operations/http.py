@@ -16,9 +16,9 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-# Bounds the time, the files and the memory that HTTP clients can hold. Uvicorn waits for ever for a
-# request, and reads headers of any size. Its `limit_concurrency` closes no connection, and refuses
-# the newcomer, who is the one most likely to be honest.
+# `Connections` and `BoundedConnection` limit the time, the files and the memory that clients can
+# hold. Uvicorn waits for ever for a request, and reads headers of any size. Its `limit_concurrency`
+# closes no connection, and refuses the newcomer, who is the one most likely to be honest.
 
 REQUEST_S = 10  # for a request to arrive whole, and for its response to be taken
 IDLE_S = 75  # longer than load balancers keep an idle connection

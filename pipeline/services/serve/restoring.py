@@ -1,4 +1,7 @@
-"""Restores the history of each shard from the archive, without changing the archive."""
+"""Restores the history of each shard from the archive, without changing the archive.
+
+The `Backlog` holds edges back while any of their sources is behind.
+"""
 
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
@@ -80,7 +83,7 @@ class Restored:
     def queue_decided(
         self, batch: Batch, codec: DecisionCodec, erased: Collection[tuple[int, str]]
     ) -> None:
-        """Queue the edges of a batch of the topic `decided`, but for some (shard, id)s.
+        """Queue the edges of a batch of the topic `decided`. Skip the `erased` (shard, id)s.
 
         The worker is yet to commit them, and the journal may have let them go. Once history has
         caught up, the topic `decisions` brings the same edges.

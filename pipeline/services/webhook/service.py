@@ -28,7 +28,7 @@ from .delivery import Event, EventPoster, Refusals, Stopped
 
 log = logging.getLogger(__name__)
 
-# Finds the events that are yet to be sent, and keeps in the archive how far each kind has got.
+# `Feeds` finds the unsent events, and records how far each type has got in these archive files:
 #
 # webhook/alerts-<shard>.json, webhook/alarms.json, webhook/promotions.json
 
@@ -204,7 +204,10 @@ class WebhookService:
             deque(feed(), maxlen=0)
 
     def run(self, *, until_idle: bool = False) -> None:
-        """Send until Ctrl-C or `stop` or, `until_idle`, until all that is left has been refused."""
+        """Send events until Ctrl-C or `stop`.
+
+        With `until_idle`, also return once every event that is left has been refused.
+        """
         follow = partial(self._follow, until_idle=until_idle)
         with closing(self._sender), ThreadPoolExecutor(len(self._feeds) + 1, "feed") as threads:
             lanes = [

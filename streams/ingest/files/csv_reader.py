@@ -16,8 +16,8 @@ from ..values import is_date
 from .table_reader import MAX_COLUMNS, MAX_LINE, Cells, RowReader, require_few_columns
 from .unpacking import TextLines
 
-# Finds a CSV file's separator, its header and the titles above that, from its first lines. A row is
-# passed over, as a header or a title, only if it is unlike the rows of data.
+# `find_layout` finds a CSV file's separator, its header and any titles above the header, from its
+# first lines. A row is skipped, as a header or a title, only if it is unlike the rows of data.
 
 Row = list[str]
 

@@ -267,8 +267,8 @@ def _failure(kind: Input, problem: RecordProblem) -> InvalidRecord:
     return InvalidRecord(problem.reason, detail)
 
 
-# Decodes the batches of several partitions as one. A call of the decoder costs as much as a
-# thousand messages do, and a steady flow comes as a few hundred messages from each partition.
+# `decode_jointly` decodes the batches of several partitions as one. A call of the decoder costs as
+# much as a thousand messages do, and a steady flow brings a few hundred from each partition.
 
 _MOST_MESSAGES = 20_000
 

@@ -21,7 +21,7 @@ from ...records import MAX_FEATURES, MAX_NESTING, ValueColumn, nests_too_deep
 from ..values import MAX_EXACT_FLOAT, Values
 from .mapping import FieldPath
 
-# The fastest way to chosen fields of many JSON messages: Arrow's reader, which makes no objects. It
+# `ColumnReader` is the fast path: it uses Arrow's JSON reader, which makes no Python objects. It
 # serves messages that are alike, with one type in each field, and declines any others. Whatever
 # Arrow might read otherwise than msgspec does is declined too, so batching never changes a result.
 

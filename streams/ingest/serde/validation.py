@@ -32,9 +32,9 @@ from ..values import (
 )
 from .mapping import Conventions, FieldMapping, FieldPath
 
-# Turns a row of a statement into a payment, whose amount is positive and whose `src` pays. A
-# statement lists an account's debits and credits. Its `src` is that account and its `dst` the other
-# party, so the two change places in a credit.
+# `direct_columns` and `direct_record` turn a statement's rows into payments, whose amounts are
+# positive and whose `src` pays. A statement lists an account's debits and credits. Its `src` is
+# that account and its `dst` the other party, so the two change places in a credit.
 
 
 def direct_columns(found: dict[str, Any]) -> None:

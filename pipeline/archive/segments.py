@@ -1,4 +1,4 @@
-"""Segments, the runs of commits that compaction has merged, and what retention keeps of them.
+"""Segments, the ranges of commits that compaction has merged, and the rules of retention.
 
     shard-0/segments/<first>-<last>.json             says that the segment is whole
     shard-0/segments/<first>-<last>/<table>.parquet  its commits' rows, with the column `commit`
@@ -41,7 +41,7 @@ class Contents(msgspec.Struct, frozen=True):
 
 
 class _RowGroups(NamedTuple):
-    """Some row groups of a file as it stood, which hold the rows of the `commits` and no others."""
+    """Cached row groups of a file, with all the rows of `commits`. Valid while `stamp` holds."""
 
     file: str
     stamp: object
@@ -53,7 +53,7 @@ class Segments:
     """One shard's segments. Each is known by the range of its commits' sequence numbers.
 
     Attributes:
-        known: Those to read, in order, as of the last `refresh`.
+        known: The complete segments that no larger one contains, in order, at the last `refresh`.
     """
 
     def __init__(self, store: Store, shard: int) -> None:
@@ -63,6 +63,7 @@ class Segments:
         self._last_read: dict[str, _RowGroups] = {}  # by table, since most readers go in order
 
     def refresh(self) -> list[range]:
+        """List the store again, and return the new `known`."""
         outermost = []
         for segment in self.listed(whole=True):
             if not outermost or segment.start >= outermost[-1].stop:
@@ -71,7 +72,10 @@ class Segments:
         return outermost
 
     def listed(self, *, whole: bool) -> list[range]:
-        """The segments that have any file, or those that are `whole`; each before those in it."""
+        """The segments in the store, in order, with each before the segments that it contains.
+
+        With `whole`, only published segments are listed. Otherwise, unfinished ones are too.
+        """
         names = filter(None, map(_NAME.fullmatch, self._store.names(self._folder)))
         found = {range(int(each[1]), int(each[2]) + 1) for each in names if each[3] or not whole}
         return sorted(found, key=lambda segment: (segment.start, -segment.stop))
@@ -134,7 +138,7 @@ class Segments:
         return leased
 
     def _read(self, file: str, sequence: int) -> tuple[range, pa.Table]:
-        """The row groups that hold a commit's rows. Those hold no part of any other commit's."""
+        """Read the row groups with a commit's rows. Return the commits they cover, and the rows."""
         with self._store.parquet(file) as parquet:
             column, spans = parquet.metadata.num_columns - 1, {}
             for n in range(parquet.num_row_groups):
@@ -177,7 +181,13 @@ _GAP_TO_AGE = 1 / 2
 
 
 def anchor_is_due(newest: StateSnapshot | None, first_open: int, windows: int | None) -> bool:
-    """Whether to take an anchor, given the `newest` one and the `windows` that must be kept."""
+    """Whether the next snapshot should be kept as an anchor.
+
+    Args:
+        newest: The newest anchor, or else the base, if there is either.
+        first_open: The first window that has not closed.
+        windows: The retention, in windows. None keeps everything, and so needs no anchors.
+    """
     if windows is None:
         return False
     return not newest or (first_open - newest.first_open) * _ANCHORS_IN_A_SPAN >= windows
@@ -186,7 +196,7 @@ def anchor_is_due(newest: StateSnapshot | None, first_open: int, windows: int | 
 def expire(
     base: StateSnapshot | None, anchors: list[StateSnapshot], first_open: int, windows: int | None
 ) -> tuple[StateSnapshot | None, list[StateSnapshot]]:
-    """The new base and anchors: the newest anchor that leaves `windows` whole is the base."""
+    """The new base and anchors. The newest anchor at least `windows` old becomes the base."""
     if windows is None:
         return base, []
     old = [each for each in anchors if each.first_open <= first_open - windows]
@@ -196,7 +206,8 @@ def expire(
 def thin_out(earlier: list[StateSnapshot], latest: StateSnapshot, most: int) -> list[StateSnapshot]:
     """Choose at most `most` of the `earlier` snapshots to keep.
 
-    Replaying up to a window then takes a time that follows its own age, and not the stream's.
+    The gaps between them grow with their age. So the time to replay up to a window depends on that
+    window's age, and not on the stream's.
     """
     kept = [*earlier, latest]
 

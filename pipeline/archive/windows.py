@@ -61,7 +61,7 @@ def _canonical(rows: pa.Table) -> pa.Table:
 
 
 def open_rows(archive: Archive, commit: Commit, kind: Input, skip: Container[str] = ()) -> pa.Table:
-    """The edges, nodes or labels that were in open windows at a commit, but for `skip`'s."""
+    """The edges, nodes or labels in open windows at a commit. Files in `skip` are not read."""
     parts = [
         archive.read(file, kind) for file in commit.open_rows.get(kind, []) if file not in skip
     ]

@@ -226,7 +226,7 @@ class CaseGatherer:
         return self._recent.place(rows, pairs[order, 1], starts)
 
     def _hubs(self, result: WindowResult, named: Keys) -> Keys:
-        """The hubs, but for those that are so busy only by alerts, as a mule may be."""
+        """The window's hubs, except those that only their alerts make so busy, such as a mule."""
         if not len(busy := np.fromiter(result.hubs, np.uint64)):
             return busy
         alerts = count_among(busy, named) + self._recent.alerts_on(busy)

@@ -1,4 +1,4 @@
-"""The commands that only look: `status`, `query` and `explain`."""
+"""The commands that inspect a stream: `status`, `query` and `explain`."""
 
 import textwrap
 from typing import TYPE_CHECKING, Annotated
@@ -43,7 +43,7 @@ def status(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> 
         raise typer.Exit(1)
 
 
-_MOST_SHOWN = 200
+_MAX_ROWS_SHOWN = 200
 
 
 def query(
@@ -65,9 +65,9 @@ def query(
         encoder = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
         print(encoder.encode(result.to_pylist()).decode())
     elif result.num_columns:
-        shown = [column.to_pylist() for column in result.slice(0, _MOST_SHOWN).columns]
+        shown = [column.to_pylist() for column in result.slice(0, _MAX_ROWS_SHOWN).columns]
         print(table(result.column_names, list(zip(*shown, strict=True))))
-        if len(result) > _MOST_SHOWN:
+        if len(result) > _MAX_ROWS_SHOWN:
             log.info(
                 "%s rows in all. Use --json for them all, or COPY (…) TO 'FILE'.",
                 f"{len(result):,}",
@@ -145,6 +145,7 @@ def _describe_explanation(result: "Explanation") -> str:
 
 
 def _cells(edge: "Member | Neighbour", window: int) -> list[str | int]:
+    """A transaction's row under `_COLUMNS`. `window` is that of the score being explained."""
     amount = "" if edge.amount is None else money(edge.amount)
     when = "this" if edge.window == window else edge.window
     return [edge.id, edge.src, edge.dst, moment(edge.time), amount, when]

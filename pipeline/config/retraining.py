@@ -15,7 +15,8 @@ AUTO = "auto"
 # What "auto" stands for: so many days or so many windows, whichever is longer. Steps have no days.
 _QUIET_DAYS, _FOLLOW_UP_EVERY_DAYS, _FOLLOW_UP_FOR_DAYS = 10, 4, 30
 _JOB_DAYS, _GATE_DAYS, _RECENT_DAYS = 60, 3, 30
-# Each window that is read costs time, so to these three a day is never more windows than this.
+# Each window that is read costs time. So in the automatic lengths of a job, of the gate and of live
+# quality, a day counts as at most this many windows.
 _MAX_WINDOWS_A_DAY = 1_440
 
 
@@ -125,7 +126,11 @@ class Periods:
     def of(
         cls, drift: Drift, retrain: Retrain, gate: Gate, axis: TimeAxis, spec: WindowSpec
     ) -> Self:
-        """Raises ValueError, with the key, for a value that is no length of time or too short."""
+        """Convert the three sections' lengths of time to numbers of windows.
+
+        Raises:
+            ValueError: If a value is not a length of time, or is too short. It names the key.
+        """
 
         def days(count: int) -> int:
             return count if axis.stepped else max(count, spec.count(count * DAY))
@@ -168,7 +173,7 @@ class Periods:
 
 
 def count_windows(key: str, value: int | str, axis: TimeAxis, spec: WindowSpec, least: int) -> int:
-    """A whole number of windows as it is, or the windows that it takes to cover a duration."""
+    """The setting `key` in windows: an integer as it is, or enough windows to cover a duration."""
     try:
         count = value if isinstance(value, int) else spec.count(axis.span(value))
     except (ValueError, OverflowError) as error:

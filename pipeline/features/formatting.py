@@ -1,4 +1,4 @@
-"""Numbers as an analyst would write them. NaN is a missing one."""
+"""Formats numbers, times and durations for an analyst. NaN stands for a missing value."""
 
 import math
 from datetime import datetime
@@ -21,12 +21,12 @@ def count(value: float) -> str:
 
 
 def at_least(faded: float) -> str:
-    """A count that has faded with age, as the least whole number that it can have come from."""
+    """A decayed count as a lower bound on the true count: 2.3 gives "at least 3"."""
     return f"at least {number(math.ceil(faded - 1e-3) or 1)}" if faded > 1e-5 else "none"
 
 
 def of_which(total: str, illicit: str, licit: str) -> str:
-    """A count of payments, with those that are known to be fraud and those known not to be."""
+    """Join three formatted counts of payments: "9, of which 2 confirmed as fraud and 1 cleared"."""
     known = {"confirmed as fraud": illicit, "cleared": licit}
     parts = [f"{some} {as_what}" for as_what, some in known.items() if some not in ("0", "none")]
     return f"{total}, of which {' and '.join(parts)}" if parts else total

@@ -1,4 +1,8 @@
-"""Features of a window's own graph, which need little or no history. Sets 1 and 2 share them."""
+"""Features of a window's own graph, which need little or no history.
+
+Feature sets 1 and 2 share them. The first half of this module computes their columns. The second
+half declares them as `FeatureSpec`s, which put their values into words for an analyst.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -26,13 +30,15 @@ def ratio(part: NDArray[Any], whole: NDArray[Any]) -> NDArray[Any]:
 
 @inline
 def ratio_of_two(part: Any, whole: Any) -> Any:
-    """`ratio` of two float32s, within a kernel."""
+    """`ratio` for two float32 scalars, to be called from a Numba kernel."""
     return part / whole if whole > np.float32(_NEGLIGIBLE) else np.float32(np.nan)
 
 
 Integers = NDArray[np.int64]
 
-# The kinds of other edge to the nearest of which `timing` measures each edge's gaps.
+# For each edge, `timing` measures the time to the nearest other edge of each of these kinds.
+# "src_received" is a payment that the edge's payer received, and "reverse" is one from its payee
+# back to its payer.
 NEAREST = ("src_sent", "src_received", "dst_sent", "dst_received", "reverse")
 
 
@@ -50,7 +56,10 @@ def degrees(graph: WindowGraph) -> Columns:
 
 
 def neighbour_means(graph: WindowGraph, features: Columns) -> Columns:
-    """The means over a node's payers and over its payees, since the model has no direction."""
+    """Each feature's mean over a node's payers, and its mean over the node's payees.
+
+    The model's graph is undirected, so it cannot tell the two groups apart by itself.
+    """
     means, values = {}, np.stack(list(features.values()), axis=1, dtype=np.float64)
     for group, node, neighbour in (
         ("payers", graph.pair_dst, graph.pair_src),
@@ -131,7 +140,7 @@ def _means(
 def _gaps(
     owner: Integers, asked: Integers, in_history: Integers, time: Integers, owners: int, unit: int
 ) -> NDArray[np.float32]:
-    """For each edge, the time since the previous edge of some owner, and until the next.
+    """For each edge, the time since its `asked` owner's previous edge and until the next: [2, E].
 
     Args:
         owner: The account or the pair that each edge belongs to.
@@ -171,10 +180,12 @@ SELF_TRANSFER = FeatureSpec.single("self_transfer", "payer and payee are one acc
 
 
 def of_nodes(past_count: str, illicit_share: str, *, stepped: bool) -> Iterator[FeatureSpec]:
-    """A node's part in the window, its label, and the means over its neighbours there.
+    """Declare a node's features: its payments in the window, its label, and its neighbours' means.
 
-    `past_count` and `illicit_share` are the set's names, after "out_" or "in_", for the two
-    columns of the neighbours' pasts that it averages.
+    Args:
+        past_count: The feature set's column of earlier payments, without its "out_" or "in_".
+        illicit_share: Its column of their illicit share, also without that prefix.
+        stepped: Whether the stream's time is in steps, and not in dates.
     """
     for side in SIDES:
         yield from _payments(side, stepped=stepped)
@@ -187,7 +198,7 @@ def of_nodes(past_count: str, illicit_share: str, *, stepped: bool) -> Iterator[
 
 
 def of_edges(*, stepped: bool) -> Iterator[FeatureSpec]:
-    """An edge's amount and time against those of the window's other edges."""
+    """Declare an edge's features: its amount and time, against the window's other edges."""
     yield amount_against("src_received", "the mean that the payer got in this window")
     yield amount_against("dst_sent", "the mean that the payee paid in this window")
     for name, direction in DIRECTIONS.items():
@@ -202,7 +213,10 @@ def of_edges(*, stepped: bool) -> Iterator[FeatureSpec]:
 
 
 def amount_against(reference: str, words: str, *more_columns: str) -> FeatureSpec:
-    """The column `amount_over_<reference>`, which is `log1p(amount) − log1p(usual)`."""
+    """Declare the column `amount_over_<reference>`, which is `log1p(amount) − log1p(usual)`.
+
+    `words` name the usual amount for an analyst, such as "what the payer usually pays".
+    """
     column = f"amount_over_{reference}"
 
     def phrase(values: Values) -> str:
@@ -226,7 +240,7 @@ def _label(values: Values) -> str:
 
 
 def _payments(side: str, *, stepped: bool) -> Iterator[FeatureSpec]:
-    """The payments that an account made, or those that it received."""
+    """Declare the features of the payments that an account made ("out") or received ("in")."""
     verb, partners = VERBS[side], "payees" if side == "out" else "payers"
     payments = f"payments that {{account}} {verb}"
 
@@ -253,7 +267,7 @@ def _payments(side: str, *, stepped: bool) -> Iterator[FeatureSpec]:
 
 
 def _neighbours(group: str, past_count: str, illicit_share: str) -> Iterator[FeatureSpec]:
-    """The means over an account's payers, or over its payees."""
+    """Declare the means over an account's payers, or over its payees."""
     whom = _GROUPS[group]
 
     def both_sides(measure: str) -> tuple[str, ...]:

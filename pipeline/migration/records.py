@@ -96,7 +96,7 @@ def is_format_1(data: bytes) -> bool:
 
 
 def is_format_1_card(data: bytes) -> bool:
-    """The same for a model's `card.json`, which named no format."""
+    """Whether a model's `card.json` is of format 1, whose cards named no format."""
     return _format_named_in(data) == 0
 
 

@@ -55,7 +55,7 @@ class PolicyStore:
                 yield name, definition
 
     def redact(self, name: str, definition: PolicyDefinition) -> None:
-        """Replace a stored policy with one that decides alike, but for forgotten accounts."""
+        """Replace a stored policy with one that decides alike, except on forgotten accounts."""
         self._write(_file(name.removesuffix(_REDACTED) + _REDACTED), definition)
         if not name.endswith(_REDACTED):
             self._store.delete(_file(name))

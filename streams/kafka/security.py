@@ -86,7 +86,7 @@ class Security:
         return {name: value for name, value in options.items() if value}
 
     def aiokafka_options(self) -> dict[str, Any]:
-        """The same options, by aiokafka's names."""
+        """The TLS and SASL settings as aiokafka's options."""
         is_oauth = self.sasl == "OAUTHBEARER"
         options = {
             "security_protocol": self._protocol,

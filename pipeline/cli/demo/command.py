@@ -70,7 +70,8 @@ def demo(
         serve_console(home, home.config(plan.settings), listener, announce)
 
 
-def _exchange(exchange: "Exchange") -> str:
+def _describe_exchange(exchange: "Exchange") -> str:
+    """The demo's HTTP request and the server's answer, as indented lines of the report."""
     answer = exchange.answer
     score = "" if answer.score is None else f", with the score {answer.score:.3f}"
     reasons = (
@@ -114,7 +115,7 @@ Top alerts
 {table(["score", "edge", "from", "to", "time (UTC)", "truth"], top)}
 
 A new payment, decided over HTTP before it is authorised
-{_exchange(report.decision)}
+{_describe_exchange(report.decision)}
 
 Look further: {program} console{home}
               {program} explain {report.top_alerts[0].id if report.top_alerts else "ID"}{home}

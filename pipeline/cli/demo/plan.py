@@ -1,4 +1,4 @@
-"""The demo's schedule, and its home, in which it can run again and never deletes a user's work."""
+"""The demo's schedule, and `claim`, which empties its home unless that holds a user's work."""
 
 import json
 import re
@@ -20,8 +20,8 @@ class DemoPlan:
     """When the demo does what, in windows from the start of its dataset.
 
     Attributes:
-        split: The first model's training and validation windows.
-        retrain_at: Where the stream is when the retraining job begins.
+        split: The first model's training and validation windows, as in the setting `train.split`.
+        retrain_at: The number of windows that are replayed before the retraining job begins.
         judged_from: The first window of the reported quality. The stream waits here for the job.
         open_from: With the console, labels stop here, which leaves some alerts to be judged.
     """
@@ -54,7 +54,7 @@ PLANS = {
 }
 
 
-_MARKER = "demo.json"
+_MARKER = "demo.json"  # the `_inventory` of what the last demo left in the home
 _CONTENTS = ("deftstream.toml", "rules.toml", "archive", "mlflow", "kafka", "champions", "serve")
 # Files that change even when a stream is only read, so they are no sign of a user's work. They
 # include all of Kafka's data but the `.log` segments that hold the topics' records.
@@ -109,7 +109,10 @@ def _by_hand(inventory: dict[str, int]) -> dict[str, int]:
 
 
 def _inventory(home: Home) -> dict[str, int]:
-    """Each file's size or, for a TOML file, which an edit may leave as long, its checksum."""
+    """A signature for each file that is not volatile, by its path in the home.
+
+    That is the file's size. The TOML files get a checksum, since an edit may not change their size.
+    """
     signatures = {}
     for top in (home.folder / name for name in _CONTENTS):
         for path in filter(Path.is_file, [top, *top.rglob("*")] if top.is_dir() else [top]):

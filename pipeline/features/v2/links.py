@@ -70,7 +70,7 @@ def by_payer(of_edges: Columns, graph: WindowGraph) -> Columns:
 def specs(
     names: Sequence[str], times: Times, *, of_nodes: bool, at_close: bool = True
 ) -> Iterator[FeatureSpec]:
-    """Declare the columns of `at_arrival` and `at_close` or, `of_nodes`, those of `by_payer`."""
+    """Declare the columns of `at_arrival` and `at_close`, or of `by_payer` if `of_nodes` is set."""
     for name in names:
         link = f"any one of {{account}}'s {name} links" if of_nodes else f"this {name}"
         yield from _specs(name, link, times, _AT_CLOSE if at_close else ())

@@ -82,7 +82,7 @@ def _trailing_zeros(amount: float) -> int:
 
 
 def specs(times: Times) -> Iterator[FeatureSpec]:
-    """Declare `block`, but for the gaps that `in_window` pairs with those that follow."""
+    """Declare the columns of `block`, except the `since_…` gaps that `in_window` declares."""
     for pair, direction in DIRECTIONS.items():
         yield _pair(pair, direction)
         yield amount_against(f"{pair}_usual", f"the mean of earlier payments {direction}")

@@ -36,7 +36,7 @@ def write_scores(
 ) -> None:
     """Write each window's scores to `path`, which appears whole or not at all.
 
-    `with_actions`, the tables are `DECIDED`, and the file has their last three columns too.
+    With `with_actions`, the tables are `DECIDED`, and the file has their last three columns too.
     """
     temporary = path.with_name(f".{path.name}.{os.getpid()}.draft")
     write = {".parquet": _parquet, ".csv": _csv}.get(path.suffix.lower(), _json_lines)

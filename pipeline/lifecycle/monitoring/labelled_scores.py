@@ -236,8 +236,8 @@ class MatureWindows:
 def as_labels_show(archive: Archive, config: Config, *, for_new_model: bool = False) -> Config:
     """The config with `labels.mature_after` and `labels.unlabelled` as they hold just now.
 
-    `for_new_model`, rows are not licit only because the champion's fit presumed so, or every
-    successor would inherit that. The new fit makes the same test anew.
+    With `for_new_model`, rows do not count as licit merely because the champion's fit presumed so,
+    or every successor would inherit that presumption. The new fit makes the same test anew.
     """
     lasts = {shard: last for shard in archive.shards() if (last := shard.last())}
     is_set = config.labels.presumes_licit

@@ -64,7 +64,7 @@ class Monitor:
         self._truth = GroundTruth(config, [], self._edges, self._maturity)
         self._last: Commit | None = None
         self._last_quality_check = NEVER  # counts periods of `Periods.recheck` windows
-        # Scores wait to mature on disk, but for those of the oldest commit.
+        # Scores wait on disk until they mature. Only the oldest commit's are held in memory.
         self._immature_commits: deque[Commit] = deque()
         self._immature: deque[WindowScores] = deque()
         self._mature: deque[WindowScores] = deque(maxlen=self._periods.recent)

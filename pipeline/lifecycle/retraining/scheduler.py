@@ -75,7 +75,7 @@ class SchedulerState(msgspec.Struct):
             self.pending.append(trigger)
 
     def observe(self, report: WindowReport, config: Config) -> list[Alarm]:
-        """Take in a closed window. Return its alarms, but for those that `drift.quiet` silences."""
+        """Take in a closed window. Return its alarms, except those that `drift.quiet` silences."""
         self.next_windows[report.shard] = report.window + 1
         if self.last_job_window is None:
             self.last_job_window = report.window

@@ -246,7 +246,11 @@ class Journal:
         return self._read(sql, after, limit)
 
     def unsent(self, after: int, limit: int) -> tuple[int, list[OutboxEntry]]:
-        """The outbox's entries that follow one, but for the erased, and the last one's number."""
+        """Read up to `limit` of the outbox's entries that follow the number `after`.
+
+        Returns:
+            The number of the last entry that was read, and the entries, without any erased ones.
+        """
         with self._request_lock:
             if (count := self.last - after) <= len(self._cached):
                 cached = list(islice(reversed(self._cached), count))[::-1][:limit]

@@ -121,7 +121,7 @@ class DecisionCodec:
 
 
 def _members(row: OutboxEntry) -> bytes:
-    """The JSON members of a `Decision`, but for its inputs."""
+    """The JSON members of a `Decision`, except its inputs."""
     return b'%s,"edge":%s,%s' % (row.answer[1:-1], row.edge, row.context[1:-1])
 
 

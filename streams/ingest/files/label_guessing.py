@@ -1,4 +1,4 @@
-"""Guesses the columns of labels, and what a second file's labels are about."""
+"""Guesses the columns of labels, and whether a label file is about transactions or accounts."""
 
 import re
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def label_columns(sample: TableSample, given: Keys) -> Keys:
         if key in given
     }
     if "label" not in keys:
-        keys["label"] = _holding(sample, keys.get("illicit", ())) or guess(sample, "label")
+        keys["label"] = _column_with(sample, keys.get("illicit", ())) or guess(sample, "label")
         if "path" in keys and not keys["label"]:
             _require_frauds_only(sample)
     if "known_at" not in keys and "delay" not in keys and (keys["label"] or "path" in keys):
@@ -43,7 +43,7 @@ def label_columns(sample: TableSample, given: Keys) -> Keys:
     return keys
 
 
-def _holding(sample: TableSample, illicit: Sequence[str]) -> str:
+def _column_with(sample: TableSample, illicit: Sequence[str]) -> str:
     """Mark the one column that has a value of `--illicit` as used, and return its name or ""."""
     if not illicit:
         return ""
@@ -69,6 +69,7 @@ def _holding(sample: TableSample, illicit: Sequence[str]) -> str:
 
 
 def _require_frauds_only(sample: TableSample) -> None:
+    """Refuse to take every row of a label file as a fraud if a column looks like an outcome."""
     names, parser = sample.unused, LabelParser(Section("labels.file"))
     for name, values in zip(names, sample.values(*names), strict=True):
         labels, refused = parser.parse_column(values)
@@ -101,12 +102,14 @@ def shared_id(
     """Find a transaction's id in both files by its values, whatever either calls it.
 
     Args:
+        labels: The label file.
+        edges: The edge file.
         columns: The edge file's columns.
         given: The keys of `LabelFile` so far.
         is_fixed: Whether the user has said which column is the edges' id.
 
     Returns:
-        Its column among the labels, and its column among the edges.
+        The id's column in the label file and its column in the edge file, or None if none match.
     """
     taken = {plain(columns[key]) for key in ("src", "dst", "time", "amount")}
     accounts = vocabulary.candidates("account", labels.unused)

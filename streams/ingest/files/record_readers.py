@@ -261,7 +261,7 @@ class LabelReader(_ValidRows):
 
 
 class EdgeReader(_ValidRows):
-    """Reads a file's edges. `with_labels`, each has its row's `label` and `known_at`."""
+    """Reads a file's edges. If `with_labels` is set, each has its row's `label` and `known_at`."""
 
     SCHEMA = pa.schema(
         [*columns.SCHEMAS["edges"], *map(columns.SCHEMAS["labels"].field, _LABEL_COLUMNS)]

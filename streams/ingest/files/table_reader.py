@@ -80,7 +80,8 @@ class Cells:
     def to_parse(self, *, as_numbers: bool, as_written: bool = False) -> Any:
         """The cells as a parser takes them.
 
-        `as_numbers`, those that were numbers are so again. `as_written`, an empty one is no null.
+        With `as_numbers`, cells that were numbers become numbers again. With `as_written`, a word
+        for a missing value stays as it was written, and does not become a null.
         """
         if as_written and self.written is not None and not self.nested:
             return self.written

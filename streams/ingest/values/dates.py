@@ -6,12 +6,14 @@ from datetime import date, datetime, timedelta, timezone
 from functools import lru_cache
 from typing import NamedTuple
 
+# A time of day, with an optional zone: "9:30", "09:30:15.25 pm", "09:30:15+01:00".
 CLOCK = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
     r"(?: ?(?P<half>[ap])\.?m\.?)?"
     r" ?(?P<zone>z|utc|gmt|(?:utc|gmt)?(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?"
     r"(?: [a-z]{3,5}| [-+]\d{2,4})?)?"  # Go follows an offset with its zone's name
 )
+# A date with no separators, and an optional time of day: "20240131", "20240131T093015Z".
 COMPACT = re.compile(
     r"((?:19|20)\d\d)([01]\d)([0-3]\d)"
     r"(?:[T ]?([0-2]\d):?([0-5]\d)(?::?([0-5]\d)(?:\.?(\d{3,9}))?)?(Z|[-+]\d\d:?\d\d)?)?"
@@ -39,17 +41,18 @@ _RESPELLINGS = [
 ]
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+")
 _PIECE = re.compile(r"(\d+)(?:st|nd|rd|th)?|([a-z]{3})[a-z]*|([^-/., ])")
+# The formats for each order of day, month and year. Those under "" can be read in only one way.
 _FORMATS = {
     "": ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y"),
     "dmy": ("%d %m %Y", "%d %m %y"),
     "mdy": ("%m %d %Y", "%m %d %y"),
     "ymd": ("%y %m %d",),
 }
-_LONGEST = 120
+_MAX_CHARACTERS = 120
 
 
 class WrittenTime(NamedTuple):
-    """The parts of a time's text. `dates` reads its `day`."""
+    """A timestamp's text in parts. `day` is the date, still as text, for `dates_by_order`."""
 
     day: str
     since_midnight: timedelta
@@ -58,7 +61,7 @@ class WrittenTime(NamedTuple):
 
 def split_time(text: str) -> WrittenTime | None:
     """Take a time's text apart. None means that it is not a date with a valid time of day."""
-    if len(text) > _LONGEST:
+    if len(text) > _MAX_CHARACTERS:
         return None
     for pattern, usual in _RESPELLINGS:
         text = pattern.sub(usual, text)
@@ -82,7 +85,11 @@ def split_time(text: str) -> WrittenTime | None:
 
 @lru_cache(maxsize=16_384)
 def dates_by_order(day: str) -> dict[str, date]:
-    """The date that a text means under each order that fits it, or under "" if it needs none."""
+    """The dates that a text may mean, by the order of its fields: "dmy", "mdy" or "ymd".
+
+    "03/04/2024" has a date under "dmy" and another under "mdy". A text that needs no order, such as
+    "2024-04-03" or "3 Apr 2024", has its date under "".
+    """
     pieces = " ".join(map("".join, _PIECE.findall(_WEEKDAY.sub("", day.lower()))))
     found = {}
     for order, formats in _FORMATS.items():

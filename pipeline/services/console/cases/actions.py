@@ -85,7 +85,10 @@ class CaseActions:
         exceptions_get: Literal["opposite", "nothing"],
         close: bool,
     ) -> str:
-        """Give one verdict to the alerts that the page showed, but for some, by their numbers."""
+        """Give one verdict to the alerts that the page showed.
+
+        The alerts numbered in `exceptions` get the opposite verdict or none, by `exceptions_get`.
+        """
         with self._lock:
             case = self._read(seen.case_id)
             alerts = self._as_seen(case, seen)

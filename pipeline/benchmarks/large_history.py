@@ -1,6 +1,7 @@
 """A worker and a server on a history that is far larger than their memory."""
 
 import logging
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ import psutil
 import pyarrow.compute as pc
 
 from ...streams.datasets import Recording
+from ...streams.errors import UnavailableError
 from ...streams.windowing import NEVER, Window
 from ..archive import Archive, Commit
 from ..checkpoints import SNAPSHOT_EVERY_ROWS
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _ACCOUNTS, _PAST_WINDOWS, _PAST_EDGES = 10_000_000, 100, 1_000_000
 _IN_FULL = 67  # of those windows. The others only fill the edge index, which saves time.
+_DISK_BYTES = 50 * 10**9
 _EDGES, _WINDOWS = 50_000, 54
 # The kill and the end each come just before a snapshot is due, when there is most to replay.
 _KILLED_AFTER = 33
@@ -55,6 +58,8 @@ class LargeHistory:
 def measure_large_history(harness: Harness) -> LargeHistory:
     """Give a stream its past, and then score, kill, recover and serve on top of that."""
     workload = replace(harness.workload, decides=True)
+    if shutil.disk_usage(harness.folder).free < (needed := workload.scaled(_DISK_BYTES)):
+        raise UnavailableError(f"It needs {needed / 1e9:.0f} GB of free disk.")
     archive = (harness.folder / "large-history").resolve()
     remember_past(workload, Home(harness.folder), str(archive))
     return measure_on(harness, workload, str(archive))

@@ -15,6 +15,9 @@ from tests.support import STEPS, config_of
 SCHEMAS = Path(__file__).parents[2] / "docs" / "schemas"  # another test keeps them current
 
 FEATURES_FLAG = "/deftstream evaluate/--features/choices: history is gone"
+BENCH_PARTS = (
+    "'model,stages,throughput,latency,serve,memory,large-history,age,previews,preview-quality'"
+)
 # A config of format 1 keeps its meaning: see `tests/pipeline/migration/`.
 HISTORY = [
     "/history/features: was 'history', is 'v2'",
@@ -31,8 +34,7 @@ CHANGED_DEFAULTS = {
             FEATURES_FLAG,
             "/deftstream quality/--last/default: was '30', is 'auto'",
             "/deftstream bench/--only/default: was 'model,stages,throughput,latency,memory,"
-            "previews,preview-quality', is 'model,stages,throughput,latency,serve,memory,age,"
-            "previews,preview-quality'",
+            f"previews,preview-quality', is {BENCH_PARTS}",
         ],
         "settings": [
             "/edges/message/time_unit: was 's', is 'auto'",  # which reads any past time as before
@@ -47,7 +49,12 @@ CHANGED_DEFAULTS = {
         ],
     },
     "v2": {  # see CHANGELOG.md
-        "commands": [FEATURES_FLAG, "/deftstream models upgrade: gone"],
+        "commands": [
+            FEATURES_FLAG,
+            "/deftstream bench/--only/default: was 'model,stages,throughput,latency,serve,memory,"
+            f"age,previews,preview-quality', is {BENCH_PARTS}",
+            "/deftstream models upgrade: gone",
+        ],
         "settings": [
             "/kafka/partitioner: was '', is 'murmur2'",
             "/kafka/compression: was '', is 'lz4'",

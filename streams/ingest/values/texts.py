@@ -24,6 +24,7 @@ from .parser import MAX_EXACT_FLOAT, InvalidValue, Parser, Shortcut, unwrapped
 
 _MISSING = pa.array(sorted(MISSING))
 _TOO_LONG = f"is longer than the {MAX_ID_LENGTH} characters that an id may have."
+_TOO_LONG_WITH_PREFIX = f"is longer, with its prefix, than {MAX_ID_LENGTH} characters."
 
 
 class IdParser(Parser):
@@ -63,7 +64,7 @@ class IdParser(Parser):
         if text and not text.startswith(self._known):
             text = self._prefix + text
         if text and len(text) > MAX_ID_LENGTH:
-            raise InvalidValue(_TOO_LONG)
+            raise InvalidValue(_TOO_LONG_WITH_PREFIX if self._prefix else _TOO_LONG)
         return text or None
 
     def _shortcut(self, values: Any) -> Shortcut | None:

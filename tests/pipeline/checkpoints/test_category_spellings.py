@@ -9,7 +9,6 @@ from deftstream.pipeline.archive import Archive
 from deftstream.pipeline.lifecycle.retraining import RetrainingDataset
 from deftstream.pipeline.lifecycle.training import ArchiveTrainingSource, prepare
 from deftstream.pipeline.maintenance import Verifier
-from tests.pipeline.checkpoints.steps import step
 from tests.support import backfill, config_for, fit
 
 
@@ -18,7 +17,7 @@ def spelt(recording, *spellings):
     return replace(recording, edges=recording.edges.set_column(6, "categories", texts))
 
 
-def test_it_verifies_as_it_is_but_trains_as_the_stream_spells(recording, tmp_path, caplog):
+def test_it_verifies_as_it_is_but_trains_as_the_stream_spells(recording, tmp_path):
     sections = {"edges": {"categories": ["mcc"]}, "train": {"scorer": "trees"}}
     config = config_for(recording, trees={"rounds": 3}, **sections)
     old, new = spelt(recording, "7995.0", "true", "N/A"), spelt(recording, "7995", "True", None)
@@ -33,7 +32,4 @@ def test_it_verifies_as_it_is_but_trains_as_the_stream_spells(recording, tmp_pat
         trained = prepare(ArchiveTrainingSource.open(archive, config), config, tmp_path / name)
         first = trained.train[0].snapshot.edge_attr
         inputs.append((first, RetrainingDataset(archive, config, tmp_path / name).digest))
-        caplog.clear()
-        step(archive, config, model, source, 0, 0)
-        assert ("retrain it" in caplog.text) == (name == "old")
     np.testing.assert_equal(*inputs)

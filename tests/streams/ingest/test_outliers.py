@@ -4,9 +4,11 @@ import msgspec
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from deftstream.streams.ingest import Intake, Progress
+from deftstream.pipeline.archive import Commit
+from deftstream.streams.ingest import Intake
 from deftstream.streams.records import SECOND
 from deftstream.streams.windowing import WindowSpec
+from tests.release.stream import RELEASES
 from tests.streams.ingest.feed import Feed
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
@@ -140,9 +142,9 @@ def test_checkpoint_without_recent_times_goes_on():
     feed = feed_of()
     times = {0: {"watermark": 50 * SECOND, "hold": False}}
     saved = {"offsets": feed.offsets, "first_open": 0, "times": times, "heard_at": 10**15}
-    feed.intake = Intake(
-        feed.config, msgspec.json.decode(msgspec.json.encode(saved), type=Progress)
-    )
+    manifest = max((RELEASES[0] / "edge/home/archive/shard-0/manifests").iterdir())
+    checkpoint = msgspec.json.decode(manifest.read_bytes()) | {"progress": saved}
+    feed.intake = Intake(feed.config, Commit.decode(msgspec.json.encode(checkpoint), "").progress)
     feed.poll(now_s=15)
     assert feed.intake.watermark == 65 * SECOND
     feed.poll(AHEAD, AHEAD, AHEAD, 66, 125, now_s=16)

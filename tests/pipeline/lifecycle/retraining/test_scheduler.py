@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from deftstream.pipeline.archive import Alarm, Trigger
+from deftstream.pipeline.archive import Alarm, Trigger, decode_versioned
 from deftstream.pipeline.lifecycle.monitoring import WindowReport
 from deftstream.pipeline.lifecycle.retraining import SchedulerState
 from tests.release.stream import RELEASES
@@ -99,6 +99,7 @@ def test_state_that_the_first_release_stored_goes_on_with_its_quiet_and_its_foll
     file = RELEASES[0] / "edge/home/archive/trainer/agenda.json"
     stored = msgspec.json.decode(file.read_bytes())
     stored |= {"alarmed": {"0 pr_auc": 25}, "follow_up_until": 36}
-    state = msgspec.json.decode(msgspec.json.encode(stored), type=SchedulerState)
-    assert stored.items() <= msgspec.json.decode(msgspec.json.encode(state)).items()
+    state = decode_versioned(msgspec.json.encode(stored), SchedulerState, "The agenda")
+    assert (state.offsets, state.next_windows, state.last_job_window) == ({0: 2}, {0: 27}, 27)
+    assert (state.alarm_windows, state.follow_up_until) == ({"0 pr_auc": 25}, 36)
     assert jobs(60, alarming=[28], state=state) == {n: ["follow_up"] for n in (30, 34, 38)}

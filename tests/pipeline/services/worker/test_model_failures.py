@@ -224,14 +224,12 @@ def test_failed_challenger_is_dropped_from_every_shard(rig, model):
 
 
 def test_storage_error_is_not_blamed_on_the_model(rig, model, paper_model, monkeypatch):
-    def unreadable(self, contexts=ArchiveReplay.contexts):
-        if replays.pop():
-            raise StorageError("The disk is gone.")
-        return contexts(self)
+    def unreadable(self):
+        raise StorageError("The disk is gone.")
 
     rig.replay(range(2))
     rig.work()
-    replays = [True, False]  # recovery's own replay succeeds, and the challenger's does not
+    # Recovery's own replay makes no contexts, so only the challenger's fails.
     monkeypatch.setattr(ArchiveReplay, "contexts", unreadable)
     rig.active_models = ActiveModels(model, paper_model)
     with pytest.raises(StorageError, match="The disk is gone"):

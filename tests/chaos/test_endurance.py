@@ -29,6 +29,33 @@ from tests.support import config_for, edge, fit, register
 FORGETFUL = {"history": {"label_horizon": "10d", "evict_after": "20d"}}
 
 
+def test_no_windows_data_waits_for_the_garbage_collector(rig, monkeypatch):
+    """A worker seldom runs it, so whatever a reference cycle holds is as good as leaked."""
+    held, add = [], Totals.add
+
+    def weigh(self, work):
+        add(self, work)
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        gc.collect()
+        gc.set_debug(0)
+        data = (np.ndarray, pa.Table, pa.Array, pa.ChunkedArray)
+        held.append([each for each in gc.get_referents(*gc.garbage) if isinstance(each, data)])
+        gc.garbage.clear()
+        gc.collect()
+
+    async def flow(running):
+        for window in range(5):
+            await asyncio.to_thread(rig.replay, range(window, window + 1))
+            while len(held) <= window and not running.done():
+                await asyncio.sleep(0.02)
+
+    rig.send()
+    monkeypatch.setattr(Totals, "add", weigh)
+    rig.work_during(flow)
+    assert len(held) >= 5
+    assert not any(held[2:])  # those before may be of other tests, and of imports
+
+
 @pytest.mark.long
 def test_restart_with_two_windows_open_and_then_a_thousand_more(rig, monkeypatch):
     held, add = {}, Totals.add
@@ -93,7 +120,8 @@ def test_ten_million_edges(home, cluster, recording, tmp_path, seed, request):
     for day in range(days):
         asyncio.run(send(day))
         wait_for(lambda: scored(day - 1), lambda: worker.log)  # noqa: B023
-        memory.append(psutil.Process(worker.pid).memory_info().rss / 2**20)
+        resident = psutil.Process(worker.pid).memory_info()
+        memory.append((resident.rss - getattr(resident, "shared", 0)) / 2**20)  # but mapped files
         disk.append(sum(f.stat().st_size for f in Path(tmp_path).glob("*/[cs]*/*/*")) / 2**20)
     wait_for(lambda: scored(days - 1), lambda: worker.log)
     half, end = max(memory[80:100]), max(memory[180:])

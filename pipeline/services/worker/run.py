@@ -36,6 +36,7 @@ def tuned_interpreter() -> Iterator[None]:
     threads = torch.get_num_threads()
     # A fetch can make objects by the 100,000, none in a cycle. By default the garbage collector
     # would look through them many times, and now and then through all of torch and MLflow.
+    # It then runs so seldom that no window's data may be in a cycle, which a test checks.
     gc.freeze()
     gc.set_threshold(500_000)
     # Scoring gives up the GIL for each of its many kernels. While another thread is busy with

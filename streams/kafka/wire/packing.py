@@ -96,6 +96,30 @@ class PackedBatch:
     _build = build
 
 
+@dataclass(frozen=True, slots=True)
+class _Records:
+    """The bytes of some messages, from which batches are packed."""
+
+    keys: Bytes
+    key_starts: Integers
+    values: Bytes
+    value_starts: Integers
+    sizes: Integers
+    attributes: int
+
+    def batch_of(self, rows: Integers) -> PackedBatch:
+        data = np.empty(self.sizes[rows].sum(), np.uint8)
+        size = layout.write_records(
+            self.keys, self.key_starts, self.values, self.value_starts, rows, data
+        )
+        return PackedBatch(
+            data[:size].tobytes(),
+            len(rows),
+            self.attributes,
+            halves=lambda: list(map(self.batch_of, np.array_split(rows, 2))),
+        )
+
+
 def pack(
     messages: Messages,
     partitions: int,
@@ -120,23 +144,14 @@ def pack(
     codec = [each.name for each in CODECS].index(packing.compression)
     attributes = codec | TRANSACTIONAL * transactional
 
-    def batch_of(rows: Integers) -> PackedBatch:
-        data = np.empty(sizes[rows].sum(), np.uint8)
-        size = layout.write_records(keys, key_starts, values, value_starts, rows, data)
-        return PackedBatch(
-            data[:size].tobytes(),
-            len(rows),
-            attributes,
-            halves=lambda: list(map(batch_of, np.array_split(rows, 2))),
-        )
-
+    records = _Records(keys, key_starts, values, value_starts, sizes, attributes)
     order = np.argsort(chosen.astype(np.min_scalar_type(chosen.max(initial=0))), kind="stable")
     ends, chosen = np.append(0, np.cumsum(sizes[order])), chosen[order]
     start = 0
     while start < len(order):
         full = max(int(ends.searchsorted(ends[start] + batch_bytes, "right")) - 1, start + 1)
         stop = min(full, int(chosen.searchsorted(chosen[start], "right")))
-        yield int(chosen[start]), batch_of(order[start:stop])
+        yield int(chosen[start]), records.batch_of(order[start:stop])
         start = stop
 
 

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...models.core import Task
 from ...streams.records import columns
 from ...streams.windowing import FOREVER, NEVER, Window
 from ..config import HistoryConfig
-from ..labels import LabelTimeline, earliest_known_at, for_history, revise
+from ..labels import LabelTimeline, earliest_known_at, for_history, of_kind, revise
 from ..state import (
     AccountState,
     EdgeIndex,
@@ -186,10 +185,9 @@ class History:
 
     def _apply_labels(self, labels: pa.Table, window: int) -> tuple[list[pa.Table], LabelChanges]:
         """Store a window's labels. Return the rows for `applied_labels`, and those on accounts."""
-        on_edges = pc.field("kind") == "edge"
-        of_edges = self.edges.label_edges(revise(self.edges.store, labels.filter(on_edges)), window)
+        of_edges = self.edges.label_edges(revise(self.edges.store, of_kind(labels, "edge")), window)
         applied = self._label_edges(of_edges, window)
-        of_nodes = revise(self._accounts.store, labels.filter(~on_edges))
+        of_nodes = revise(self._accounts.store, of_kind(labels, "node"))
         self._accounts.label_accounts(of_nodes, window)
         return [applied, _applied(of_nodes, window)], of_nodes
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...models.core import UNLABELLED
@@ -27,7 +26,7 @@ from ...streams.windowing import (
     in_window_order,
 )
 from ..config import AggregateDefinition, HistoryConfig
-from ..labels import earliest_known_at, for_history, label_codes
+from ..labels import earliest_known_at, for_history, label_codes, of_kind
 from ..state import AccountState, Admission, EdgeBatch, Keys, hash_ids
 from ..state.aggregates import AggregateState
 from ..state.memory import GraphMemory, Measures
@@ -160,7 +159,7 @@ class LiveHistory:
 
     def add_labels(self, labels: pa.Table) -> None:
         """Take in labels. Each will count for the edges that are dated after its `known_at`."""
-        self._labels.add(for_history(labels).filter(pc.field("kind") == "edge"))
+        self._labels.add(of_kind(for_history(labels), "edge"))
 
     @property
     def has_due_labels(self) -> bool:

@@ -18,6 +18,7 @@ from .precedence import (
     label_codes as label_codes,
     label_records as label_records,
     matches as matches,
+    of_kind as of_kind,
     revise as revise,
 )
 from .presumption import LabelCensus as LabelCensus, presumes_licit as presumes_licit

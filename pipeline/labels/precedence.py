@@ -51,6 +51,12 @@ def for_history(labels: pa.Table) -> pa.Table:
     return labels.filter(pc.field("undecided").is_null() & ~undated)
 
 
+def of_kind(labels: pa.Table, kind: Task) -> pa.Table:
+    """The labels on edges, or those on nodes."""
+    # By a mask: for an expression, Arrow would plan a query and wake its threads in each window.
+    return labels.filter(pc.equal(labels["kind"], pa.scalar(kind)))
+
+
 def label_codes(labels: pa.Table) -> NDArray[np.int8]:
     """1, 0, or UNLABELLED for a withdrawal."""
     return labels["label"].fill_null(pa.scalar(UNLABELLED, pa.int8())).to_numpy()
@@ -58,7 +64,7 @@ def label_codes(labels: pa.Table) -> NDArray[np.int8]:
 
 def label_records(labels: pa.Table, kind: Task) -> Records:
     """The labels of one `kind` as `LABEL` records. The table needs a `window` column."""
-    labels = labels.filter(pc.field("kind") == kind)
+    labels = of_kind(labels, kind)
     is_qualified = "undecided" in labels.column_names
     if is_qualified:
         undecided = pc.field("undecided")
@@ -164,7 +170,7 @@ class LabelTimeline:
     """
 
     def __init__(self, index: RecordTable, labels: pa.Table) -> None:
-        labels = labels.filter(pc.field("kind") == "edge")
+        labels = of_kind(labels, "edge")
         self._stored = index.get(hash_ids(labels["id"]))
         self._label, self._known_at = label_codes(labels), columns.array(labels, "known_at")
 

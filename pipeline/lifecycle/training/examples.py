@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ....models.core import UNLABELLED, CorrectedLabels, DiskDataset, Example, GraphSnapshot
@@ -20,7 +19,7 @@ from ....streams.windowing import NEVER
 from ...config import Config, Split
 from ...engine import lacking_in_any, optional_fields, replay, row_keys
 from ...features import FeatureSet, arrival_set_for, feature_set_for
-from ...labels import Maturity
+from ...labels import Maturity, of_kind
 from ...state import Keys, WindowContext, count_parts, split
 from .sources import TrainingSource, ground_truth
 
@@ -210,7 +209,7 @@ def prepare(
     are mature by then.
     """
     task, (split, fitted) = config.task, fitted_windows(source, config, test=test)
-    if not any(len(rows.filter(pc.field("kind") == task)) for rows in source.labels()):
+    if not any(len(of_kind(rows, task)) for rows in source.labels()):
         raise ConfigError(
             f"There are no labels on {task}s in {source.name} to learn from. Check stream.task "
             "and, for a file, [labels.file] (init --label or --labels)."

@@ -1,15 +1,14 @@
-"""The latency of final scores and of previews at a steady rate, and the worker's peak memory."""
+"""The latency of final scores and of previews at a steady rate."""
 
 import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from threading import Event
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...streams.datasets import Recording
@@ -18,7 +17,7 @@ from ...streams.kafka import BatchProducer, Cluster, Messages, TopicReader, valu
 from ...streams.records import Score, WindowSummary, columns
 from ...streams.waiting import in_background
 from ..sources import encoder_for
-from .harness import Harness, TimedWorker, Workload
+from .harness import Harness, TimedWorker
 from .throughput import measure_drain_rate
 
 _TICK_S = 0.02
@@ -160,44 +159,3 @@ def _receiving(cluster: Cluster, topic: str) -> Iterator[list[tuple[float, bytes
     reader.seek(reader.firsts)
     with closing(reader), in_background("listener", listen):
         yield received
-
-
-_WINDOWS = 2
-
-
-@dataclass(frozen=True, slots=True)
-class Memory:
-    """A worker's peak memory, and the sizes that it was measured at.
-
-    Attributes:
-        peak_gb: That which cannot be paged out.
-        with_mapped_files_gb: All that was resident: also the cached pages of runs and libraries.
-    """
-
-    window_edges: int
-    accounts: int
-    peak_gb: float
-    with_mapped_files_gb: float
-
-
-def measure_memory(harness: Harness) -> tuple[Memory, Memory]:
-    """Measure a worker's whole life: it reads the accounts' history, then two large windows.
-
-    Returns:
-        The figure with the default feature set, and that with set 1.
-    """
-    workload = harness.workload
-    edges = workload.scaled(1_000_000)
-    accounts = workload.scaled(5_000_000)
-    stream = workload.stream(_WINDOWS, edges)
-    parts = [workload.account_history(accounts), workload.spread_over(stream.edges, accounts)]
-    topics = harness.publish(replace(stream, edges=pa.concat_tables(parts)))
-
-    def peak(of: Workload) -> Memory:
-        with harness.worker({"topics": topics}, of) as worker:
-            worker.wait_for_window(_WINDOWS - 1)
-            worker.process.wait_for(lambda: (last := worker.archive.last()) and not last.unfinished)
-            peaks = worker.process.peak_unpageable_bytes, worker.process.peak_bytes
-            return Memory(edges, accounts, *(each / 1e9 for each in peaks))
-
-    return peak(workload), peak(replace(workload, features="v1"))

@@ -22,7 +22,8 @@ from ..config import merge, to_config
 from .age import Age, measure_age
 from .harness import Harness, Workload, fit
 from .large_history import LargeHistory, measure_large_history
-from .latency import Latency, Memory, measure_commit_latency, measure_memory, measure_previews
+from .latency import Latency, measure_commit_latency, measure_previews
+from .memory import Memory, measure_memory
 from .model import PreviewQuality, measure_model, measure_preview_quality, measure_training
 from .parts import Part
 from .serving import Serving, measure_serving

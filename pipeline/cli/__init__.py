@@ -77,14 +77,22 @@ app.add_typer(models.models, name="models")
 app.add_typer(rules.rules, name="rules")
 
 
+_OPEN_FILES_ON_MACOS = 10_240  # whose hard limit says that there is none
+
+
+def _allow_open_files() -> None:
+    """Raise the usual soft limit of 1,024, for history's runs and a server's connections."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    most = _OPEN_FILES_ON_MACOS if hard == resource.RLIM_INFINITY else hard
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+
+
 def main() -> None:
     """Run the command line. An error that the user can mend is printed, and exits with 2."""
     # OpenMP's threads otherwise spin while they wait, and on a busy machine starve each other.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    # History keeps two descriptors for each run, and the usual soft limit is 1,024.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):  # macOS allows less than its hard limit says
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard), hard))
+    _allow_open_files()
     # Services freeze the objects that they begin with, and Triton would report those as leaks.
     atexit.register(gc.unfreeze)
     # By default SIGTERM skips all clean-up, which would leave a user's payments in scratch files.

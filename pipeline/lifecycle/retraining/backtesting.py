@@ -34,7 +34,7 @@ from ..training import (
     train,
     with_delay_of,
 )
-from .job import draw_backtest
+from .plots import draw_backtest
 from .trainer import Trainer
 
 log = logging.getLogger(__name__)

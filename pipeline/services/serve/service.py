@@ -170,7 +170,7 @@ def prepared_server(home: Home, config: Config, listener: Listener) -> Iterator[
     metrics, stop, ended = ServeMetrics(), threading.Event(), Future[None]()
     service = DecisionService(home, config, metrics)
     # Half of the process's files stay free, for the journal, Kafka, MLflow and the archive.
-    most = _allow_files(2 * _MOST_CONNECTIONS) // 2
+    most = min(_MOST_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
     connections = Connections(most, lambda cause: metrics.dropped.labels(cause).inc())
     metrics.connections.set_function(lambda: len(connections))
     server = http_server(create_app(config, service, metrics, listener.token), connections)
@@ -189,12 +189,3 @@ def prepared_server(home: Home, config: Config, listener: Listener) -> Iterator[
         stop.set()
         with suppress(TimeoutError):
             ended.result(_STOP_WITHIN_S)
-
-
-def _allow_files(wanted: int) -> int:
-    """Raise the limit on open files as far as needed and allowed. Return how many may be open."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-    if soft != resource.RLIM_INFINITY and soft < allowed:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-    return allowed

@@ -37,8 +37,8 @@ class GraphMemory(StateComponent[MemoryView]):
 
     def __init__(self, config: HistoryConfig) -> None:
         super().__init__(config)
-        self.more_stores = MemoryTables.empty(config.evict_after)._asdict()
-        del self.more_stores["activity"]
+        for name in MemoryTables._fields[1:]:  # the first is `store`
+            self.more_stores[name] = RecordTable(config.evict_after, **FIELDS[name])
 
     def new_store(self) -> RecordTable:
         return RecordTable(self.config.evict_after, **FIELDS["activity"])

@@ -84,8 +84,9 @@ class Folder:
         """Raise `StorageError` unless so many bytes fit, with some to spare for others."""
         with self._naming_errors():
             self.path.mkdir(0o700, parents=True, exist_ok=True)
-            self.sweep()
-            if shutil.disk_usage(self.path).free < size * _WITH_MARGIN:
+            if not self._has_room(size):
+                self.sweep()
+            if not self._has_room(size):
                 raise OSError(errno.ENOSPC, f"There is no room for {size / 1e6:,.0f} MB more")
 
     @contextmanager
@@ -93,6 +94,7 @@ class Folder:
         """A new file of about so many bytes to fill, which is deleted at once if that fails."""
         self.require_room(size)
         with self._naming_errors():
+            self.sweep()
             with self._locked():
                 file = HeldFile(self.path / f"{uuid.uuid4().hex}{SUFFIX}", is_new=True)
             try:
@@ -110,6 +112,9 @@ class Folder:
                     path.unlink()
         for inner in self.path.glob("shard-*") if deep else ():
             Folder(inner).sweep()
+
+    def _has_room(self, size: int) -> bool:
+        return shutil.disk_usage(self.path).free >= size * _WITH_MARGIN
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:

@@ -245,7 +245,8 @@ class Harness:
     @contextmanager
     def worker_in(self, home: Home) -> Iterator[TimedWorker]:
         """Run a worker on a home's stream. At the end it gets SIGKILL."""
-        archive = Archive(home.archive_uri(config := home.config()), config.axis)
+        config = to_config(home.saved()[0], "The benchmark")  # without the user's environment
+        archive = Archive(home.archive_uri(config), config.axis)
         with self.run_python(
             "the worker", [*_CLI, "worker", "--home", str(home.folder)]
         ) as process:

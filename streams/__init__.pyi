@@ -7,5 +7,6 @@ from .records.types import (
     Label as Label,
     Node as Node,
     Reason as Reason,
+    Revision as Revision,
     Score as Score,
 )

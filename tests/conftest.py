@@ -155,11 +155,27 @@ def recording():
 @pytest.fixture(scope="session")
 def model(recording, shared):
     """A small DEFT-T, trained a little on `recording` by the first process that needs it."""
+    return _fitted_once(recording, shared)
+
+
+@pytest.fixture(scope="session")
+def mule_rings():
+    from tests import rings
+
+    return rings.mule_rings()
+
+
+@pytest.fixture(scope="session")
+def two_stage_model(mule_rings, shared):
+    return _fitted_once(mule_rings, shared)
+
+
+def _fitted_once(recording, shared):
     from deftstream.pipeline.engine import Model
     from tests.support import config_for, fit
 
     config = config_for(recording)
-    with shared("shared-model") as folder:
+    with shared(f"shared-model-{recording.name}") as folder:
         if not folder.exists():
             files = fit(recording, config).files()
             folder.mkdir()

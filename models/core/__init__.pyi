@@ -28,7 +28,7 @@ from .network import (
     bound as bound,
     signed_log1p as signed_log1p,
 )
-from .operating_point import OperatingPoint as OperatingPoint
+from .operating_point import OperatingPoint as OperatingPoint, platt as platt
 from .pyg import (
     Data as Data,
     GATConv as GATConv,

@@ -54,15 +54,27 @@ class OperatingPoint:
         The labelled rows are taken as a fair sample, which `label_bias.correct_labels` sees to.
         """
         known = labels != UNLABELLED
-        slope, bias = _platt(labels[known], logits[known].astype(np.float64))
-        scores = _sigmoid(slope * logits.astype(np.float64) + bias)
-        validation = {
+        slope, bias = platt(labels[known], logits[known].astype(np.float64))
+        point = cls(slope, bias, 1, {})
+        return point.measured_on(labels, point.probabilities(logits), targets, amounts, days)
+
+    def measured_on(
+        self,
+        labels: NDArray[np.int8],
+        scores: NDArray[np.float64],
+        targets: Targets,
+        amounts: NDArray[Any] | None,
+        days: float,
+    ) -> "OperatingPoint":
+        """The same calibration, with the figures and the thresholds of some validation scores."""
+        known = labels != UNLABELLED
+        validation = self.validation | {
             "pr_auc": pr_auc(labels[known], scores[known]),
             "base_rate": float(labels[known].mean()),
             "calibration_error": calibration_error(labels[known], scores[known]),
         }
         curve = ScoreCurve.of(labels, scores, amounts, days)
-        return cls(slope, bias, 1, validation).aimed_near(targets, curve)
+        return replace(self, validation=validation).aimed_near(targets, curve)
 
     @property
     def thresholds(self) -> Thresholds:
@@ -102,7 +114,8 @@ class OperatingPoint:
         return _sigmoid(self.slope * logits.astype(np.float64) + self.bias)
 
 
-def _platt(labels: NDArray[np.int8], logits: NDArray[np.float64]) -> tuple[float, float]:
+def platt(labels: NDArray[np.int8], logits: NDArray[np.float64]) -> tuple[float, float]:
+    """The slope and the bias that calibrate some logits, whose labels are of both classes."""
     regression = LogisticRegression().fit(logits[:, None], labels)
     slope, bias = np.asarray(regression.coef_).item(), np.asarray(regression.intercept_).item()
     if slope >= _MIN_SLOPE:

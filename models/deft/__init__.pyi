@@ -19,3 +19,4 @@ from .layer import (
     layer_state as layer_state,
 )
 from .link_predictor import LinkPredictor as LinkPredictor, past_contact as past_contact
+from .second_stage import LAYER as LAYER, Corrector as Corrector, Surroundings as Surroundings

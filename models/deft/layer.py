@@ -1,6 +1,7 @@
 """One DEFT layer, which joins the paper's modules, and the encoder, which stacks such layers."""
 
 import math
+import re
 from dataclasses import replace
 from typing import cast
 
@@ -14,9 +15,8 @@ from .modules import Aggregation, Hrm, Spatial, Spectral
 
 def filters_in(state: State) -> list[list[float]]:
     """The Chebyshev coefficients of every head, layer by layer, in an encoder's state."""
-    return [
-        head for name in sorted(state) if name.endswith("filters") for head in state[name].tolist()
-    ]
+    names = (name for name in sorted(state) if re.fullmatch(r"\d+\.filters", name))
+    return [head for name in names for head in state[name].tolist()]
 
 
 def encode_gap(gap: float) -> float:
@@ -113,7 +113,7 @@ class DeftLayer(nn.Module):
         time = h.new_full((len(h), 1), encode_gap(gap))
         return self.aggregation(h + self.hrm(torch.cat([*views, time], dim=1)), graph)
 
-    def _evolve(self, x: Tensor, state: State) -> State:
+    def evolve(self, x: Tensor, state: State) -> State:
         """The weights that `forward` would evolve. They depend only on the mean of `x`."""
         if not len(x):
             return state
@@ -175,6 +175,6 @@ class DeftEncoder(GraphEncoder):
         for n, layer in enumerate(self.layers):
             assert isinstance(layer, DeftLayer)
             own = layer_state(state, n)
-            x, own = layer(x, graph, own, gap) if n < full_layers else (x, layer._evolve(x, own))
+            x, own = layer(x, graph, own, gap) if n < full_layers else (x, layer.evolve(x, own))
             evolved |= {f"{n}.{name}": value for name, value in own.items()}
         return x, evolved

@@ -11,7 +11,7 @@ from ...streams.errors import StorageError
 from ...streams.ingest import Progress
 from ...streams.records import Offsets
 from ...streams.windowing import NEVER
-from ..config import FORMAT_VERSION, Fingerprint, HistoryConfig
+from ..config import FORMAT_VERSION, Fingerprint, HistoryConfig, SuspectLimits
 from ..migration.records import Versioned, upgraded_record
 
 _T = TypeVar("_T")
@@ -54,6 +54,7 @@ class Scoring(msgspec.Struct, frozen=True):
         feature_set: The champion's, and so that of the warm-up samples.
         rules_alert_in_sample: Whether rules raised alerts on `in_sample` rows.
         validation: The champion's `Model.label_figures`.
+        suspect_limits: The limits of the suspect graph, if the stream kept one.
     """
 
     model: str
@@ -64,6 +65,7 @@ class Scoring(msgspec.Struct, frozen=True):
     feature_set: str
     rules_alert_in_sample: bool
     validation: dict[str, float]
+    suspect_limits: SuspectLimits | None = None
 
 
 class Rebuilt(msgspec.Struct, frozen=True):

@@ -4,7 +4,8 @@ import pyarrow as pa
 
 from ...streams.records import TimeAxis
 from ...streams.windowing import WINDOWED
-from ..engine import ALERTS, OUTCOME, REASONS, RULE_HITS, SCORES
+from ..engine import ALERTS, OUTCOME, REASONS, REVISIONS, RULE_HITS, SCORES, SUSPECTS
+from ..state import APPLIED_LABELS
 
 # A row for each alert, and for each other payment through which a case's money was followed.
 #   case_id: The case that it joined. A later row may merge that one into another.
@@ -12,6 +13,7 @@ from ..engine import ALERTS, OUTCOME, REASONS, RULE_HITS, SCORES
 #   hops: The payments since the last alert on the money's way, itself included: 0 for an alert.
 #   src, dst, links: Those that tie later alerts to the case. A hub is null.
 #   case_alerts, case_amount: The case's totals with this row.
+#   revised_in: For an alert that a revision raised, the window at whose close it did.
 CASE_LOG = pa.schema(
     {
         "case_id": pa.string(),
@@ -29,6 +31,7 @@ CASE_LOG = pa.schema(
         "shard": pa.int64(),
         "case_alerts": pa.int64(),
         "case_amount": pa.float64(),
+        "revised_in": pa.int64(),
     }
 )
 
@@ -53,17 +56,11 @@ ARCHIVED: dict[str, pa.Schema] = {
     "edges": WINDOWED["edges"],
     "nodes": WINDOWED["nodes"],
     "labels": WINDOWED["labels"],
-    "applied_labels": pa.schema(
-        {
-            "kind": _TEXT,
-            "id": _TEXT,
-            "label": pa.int8(),
-            "known_at": _WHOLE,
-            "applied_window": _WHOLE,
-        }
-    ),
+    "applied_labels": APPLIED_LABELS,
     "scores": SCORES,
     "alerts": ALERTS,
+    "revisions": REVISIONS,
+    "suspects": SUSPECTS,
     "case_log": CASE_LOG,
     "shadow_scores": SCORES,
     "rule_hits": RULE_HITS,  # the rows on which any rule fired

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from ...streams.records import CaseUpdate
 from ..archive import CaseActionName, UserAction
+from ..engine import raised_in
 
 
 def updates_in(log: pa.Table) -> list[CaseUpdate]:
@@ -22,6 +23,7 @@ def updates_in(log: pa.Table) -> list[CaseUpdate]:
     An alert is `added` to the case that it joined, even if that is merged in the same window.
     """
     added, merged, totals, into = defaultdict(list), defaultdict(list), {}, {}
+    log = log.set_column(log.column_names.index("window"), "window", raised_in(log))
     wanted = ["shard", "window", "case_id", "id", "merged", "case_alerts", "case_amount"]
     alerts = log.filter(log["alert"]).select(wanted).to_pydict()
     for shard, window, case_id, id, others, count, amount in zip(*alerts.values(), strict=True):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...streams.records import columns
 from ..archive import CASE_LOG
 from ..config import Config
-from ..engine import WindowResult
+from ..engine import WindowResult, raised_in
 from ..state import (
     Keys,
     Positions,
@@ -152,6 +152,7 @@ def _from_words(words: NDArray[np.int64]) -> Records:
 
 
 _AS_LOGGED = ("alert", "hops", "case_alerts", "case_amount")  # of `LEAD` and of `CASE_LOG`
+_OF_A_REVISION = ["id", "src", "dst", "time", "amount", "window", "revised_in"]
 
 
 class CaseGatherer:
@@ -176,7 +177,11 @@ class CaseGatherer:
             return CASE_LOG.empty_table()
         if self._config.task == "node":
             return self._log(result.alerts, self._place_accounts(result))
-        return self._log(result.window.edges, self._place_payments(result))
+        revised = result.alerts.filter(result.alerts["revised_in"].is_valid())
+        payments = pa.concat_tables(
+            [result.window.edges, revised.select(_OF_A_REVISION)], promote_options="default"
+        )
+        return self._log(payments, self._place_payments(result, revised))
 
     def restore(self, log: pa.Table, opened: int) -> None:
         """Remember again what some rows of `CASE_LOG` say. They must reach back for the span."""
@@ -195,21 +200,29 @@ class CaseGatherer:
             np.column_stack([*ends, marks]),
             case=[int(id.rpartition("-")[2]) for id in survivors],
             amount=magnitudes(columns.array(log, "amount")),
-            **{name: columns.array(log, name) for name in ("window", *_AS_LOGGED)},
+            window=raised_in(log).to_numpy(),
+            **{name: columns.array(log, name) for name in _AS_LOGGED},
         )
         self._recent.restore(leads, opened)
 
-    def _place_payments(self, result: WindowResult) -> Placed:
-        """Go through the window in the order of time, for alerts and for the money's next hops."""
+    def _place_payments(self, result: WindowResult, revised: pa.Table) -> Placed:
+        """Go through the window in the order of time, for alerts and for the money's next hops.
+
+        The alerts that revisions raised come last, by when the rest of their ring has its case.
+        """
         edges, graph, names = result.window.edges, result.graph, self._config.edges.links
-        is_alert = np.asarray(pc.is_in(edges["id"], result.alerts["id"].combine_chunks()))
-        keys = np.zeros((len(edges), 2 + len(names)), np.uint64)
-        keys[:, PAYER], keys[:, PAYEE] = graph.keys[graph.src], graph.keys[graph.dst]
-        keys[is_alert, 2:] = link_keys(edges.filter(is_alert), names)
+        own = result.alerts["id"][: len(result.alerts) - len(revised)].combine_chunks()
+        is_alert = np.asarray(pc.is_in(edges["id"], own))
+        keys = np.zeros((len(edges) + len(revised), 2 + len(names)), np.uint64)
+        keys[:, PAYER] = np.append(graph.keys[graph.src], hash_ids(revised["src"]))
+        keys[:, PAYEE] = np.append(graph.keys[graph.dst], hash_ids(revised["dst"]))
+        keys[: len(edges)][is_alert, 2:] = link_keys(edges.filter(is_alert), names)
+        is_alert = np.append(is_alert, np.ones(len(revised), bool))
         named, busy = keys[is_alert], np.fromiter(result.hubs, np.uint64)
         keys[_among(busy, keys[:, PAYEE]), PAYEE] = NO_KEY
         keys[is_alert] = np.where(_among(self._hubs(result, named), named), NO_KEY, named)
-        rows = Leads.of(keys, window=result.window.index, amount=graph.magnitude, alert=is_alert)
+        amounts = np.append(graph.magnitude, magnitudes(columns.array(revised, "amount")))
+        rows = Leads.of(keys, window=result.window.index, amount=amounts, alert=is_alert)
         return self._recent.place(rows, busy[:0], np.zeros(len(rows) + 1, np.int64))
 
     def _place_accounts(self, result: WindowResult) -> Placed:
@@ -240,7 +253,7 @@ class CaseGatherer:
             return CASE_LOG.empty_table()
         taken, task = subjects.take(placed.rows), self._config.task
         log: dict[str, Any] = {name: records[name] for name in _AS_LOGGED}
-        log |= {name: taken[name] for name in ("id", "time", "amount", "window")}
+        log |= {name: taken[name] for name in ("id", "time", "amount", "window", "revised_in")}
         log |= {"kind": pa.repeat(task, count), "shard": pa.repeat(self._shard, count)}
         log["case_id"] = self._ids(records["case"])
         starts: Any = pa.array(np.searchsorted(placed.merged_by, np.arange(count + 1)), pa.int32())
@@ -249,7 +262,12 @@ class CaseGatherer:
         log["dst"] = _unless(untied[:, PAYEE], taken["dst"])
         log["links"] = columns.in_rows(pa.nulls(0, pa.string()), count, 0)
         if width := len(self._config.edges.links) * (task == "edge"):
-            links = _unless(untied[:, 2:].ravel(), pc.list_flatten(taken["links"]))
+            # The rows of revisions come last, and have no links.
+            of_revisions = pa.nulls(taken["links"].null_count * width, pa.string())
+            links = pa.chunked_array(
+                [pc.list_flatten(taken["links"].combine_chunks()), of_revisions]
+            )
+            links = _unless(untied[:, 2:].ravel(), links)
             log["links"] = columns.in_rows(links, count, width)
         return pa.table(log, CASE_LOG)
 

@@ -5,7 +5,9 @@ from .snapshots import (
     SNAPSHOT_EVERY_ROWS as SNAPSHOT_EVERY_ROWS,
     ArchiveReplay as ArchiveReplay,
     SnapshotWriter as SnapshotWriter,
+    first_unscored as first_unscored,
     load_model_state as load_model_state,
     restore_gatherer as restore_gatherer,
     restore_history as restore_history,
+    restore_suspects as restore_suspects,
 )

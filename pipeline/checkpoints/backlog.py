@@ -18,14 +18,14 @@ class BacklogScorer:
     """A second engine that starts from the stream's beginning, since it needs history as it was.
 
     Args:
-        live: The shard's own engine, which is given the warm-up samples.
+        live: The shard's own engine, which is given the warm-up samples and the suspect graph.
         settings: Those of the shard's history.
     """
 
     def __init__(
         self, archive: Archive, config: Config, live: Engine, settings: HistoryConfig
     ) -> None:
-        self._archive, self._next = archive, 0
+        self._archive, self._live, self._next = archive, live, 0
         self._engine = Engine(config, shard=live.shard)
         self._engine.history = History(settings, config.task, live.history.components)
         self._engine.history.label_dates_checked_from = live.history.label_dates_checked_from
@@ -62,9 +62,11 @@ class BacklogScorer:
         results = []
         for index in sorted(windows | collected):
             window, row = windows.get(index) or Window.empty(index), collected.get(index)
+            self._engine.suspects = self._live.suspects
             result = self._engine.step(
                 window, summarise=row is not None, alerted=alerted.get(index)
             )
+            self._live.suspects = self._engine.suspects
             if row and result.summary:
                 # Repeats are not archived, so only the first summary knows of them.
                 summary = msgspec.structs.replace(
@@ -74,4 +76,6 @@ class BacklogScorer:
                     offsets={partition: tuple(ends) for partition, ends in row["offsets"]},
                 )
                 results.append(replace(result, summary=summary))
+            elif len(result.suspect_log):  # it held only labels
+                results.append(result)
         return results

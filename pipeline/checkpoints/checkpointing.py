@@ -33,7 +33,14 @@ from . import pending_commit
 from .backlog import BacklogScorer
 from .compaction import compact, is_due_after
 from .pending_commit import PendingCommit
-from .snapshots import ArchiveReplay, SnapshotKeeper, load_model_state, restore_gatherer
+from .snapshots import (
+    ArchiveReplay,
+    SnapshotKeeper,
+    first_unscored,
+    load_model_state,
+    restore_gatherer,
+    restore_suspects,
+)
 
 log = logging.getLogger(__name__)
 
@@ -191,7 +198,7 @@ class CheckpointedEngine:
                 "has no champion. Check storage.mlflow, or run `deftstream models promote`."
             )
         self._last, self._unscored_from, self.rebuilt = commit, commit.unscored_from, commit.rebuilt
-        self.refill = commit.refill
+        self.refill, engine.scorer.published_from = commit.refill, commit.published_from
 
         replay = ArchiveReplay(archive, self._config, commit)
         replay.history.required = ()  # a component that fails is left to `prepare_for`
@@ -200,6 +207,10 @@ class CheckpointedEngine:
         self.snapshots = SnapshotKeeper(archive, self._config.storage.snapshots, commit)
         self.snapshots.trigger = replay.replayed
         self.gatherer = restore_gatherer(archive, self._config, commit)
+        if limits := self._config.suspect_limits:
+            engine.suspects = restore_suspects(
+                archive, commit, limits, first_unscored(archive, commit)
+            )
         pending_commit.restore(windower, archive, commit)
 
         if commit.scoring:
@@ -311,6 +322,7 @@ class CheckpointedEngine:
             feature_set=model.feature_set,
             rules_alert_in_sample=scorer.rules_alert_in_sample,
             validation=model.label_figures,
+            suspect_limits=self._config.suspect_limits,
         )
 
     def _save_model_state(self, add_file: _AddFile, *, scored_any: bool) -> str | None:

@@ -15,7 +15,7 @@ from ...streams.records import INPUTS, CaseUpdate, Rejected, WindowSummary
 from ...streams.windowing import NEVER, Windower, WindowSpec
 from ..archive import ARCHIVED, Archive, Commit, Refill, open_rows
 from ..cases import CaseGatherer, updates_in
-from ..engine import ALERTS, RULE_HITS, SCORES, WindowResult
+from ..engine import ALERTS, REVISIONS, RULE_HITS, SCORES, WindowResult, raised_in
 
 # `save` adds the rows of open windows to each commit, and `restore` reads them back. They are kept
 # in the archive because Kafka's retention may be shorter than a window.
@@ -131,6 +131,10 @@ class PendingCommit:
         return pa.concat_tables([ALERTS.empty_table(), *(each.alerts for each in self._all)])
 
     @property
+    def revisions(self) -> pa.Table:
+        return pa.concat_tables([REVISIONS.empty_table(), *(each.revisions for each in self._all)])
+
+    @property
     def summaries(self) -> list[WindowSummary]:
         """The summaries of the windows that have been scored."""
         return [each.summary for each in self._all if each.summary and each.summary.model]
@@ -169,7 +173,7 @@ class PendingCommit:
         ]
         backlog = [each for each in self.backlog if each.window.index >= first_scored]
         windows = pa.array([each.window.index for each in backlog + results], pa.int64())
-        case_log = [each.filter(pc.is_in(each["window"], windows)) for each in self.case_log]
+        case_log = [each.filter(pc.is_in(raised_in(each), windows)) for each in self.case_log]
         return replace(self, results=results, backlog=backlog, rejected=rejected, case_log=case_log)
 
     def tables(self, spec: WindowSpec) -> dict[str, pa.Table]:
@@ -198,6 +202,8 @@ class PendingCommit:
         parts |= {kind: [getattr(each.window, kind) for each in self.results] for kind in INPUTS}
         parts["applied_labels"] = [each.applied_labels for each in self.results]
         parts["scores"], parts["alerts"] = [self.scores], [self.alerts]
+        parts["revisions"] = [self.revisions]
+        parts["suspects"] = [each.suspect_log for each in self._all]
         parts["case_log"] = self.case_log
         parts["shadow_scores"] = [each.shadow_scores for each in self.results]
         # A backlog's rows were recorded when they were collected, by the rules of that time.

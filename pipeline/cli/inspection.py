@@ -53,8 +53,8 @@ def query(
 ) -> None:
     """Run SQL over the archive, with DuckDB.
 
-    The tables are edges, nodes, labels, applied_labels, scores, alerts, shadow_scores, windows,
-    collected, rejected, gaps, alarms, jobs and actions.
+    The tables are edges, nodes, labels, applied_labels, scores, alerts, revisions, suspects,
+    shadow_scores, windows, collected, rejected, gaps, alarms, jobs and actions.
     """
     from ..archive import Archive
     from ..query import query as run_query
@@ -131,6 +131,7 @@ def _describe_explanation(result: "Explanation") -> str:
         f"{subject}, at {moment(result.time)}, in window {result.window}.\n"
         f"Its score of {probability(result.score)} is {verdict}. "
         f"Model version {result.model} has the threshold {probability(result.threshold)}.",
+        *_suspicion(result),
         table(["without it", "feature"], features) if features else "No feature raised it.",
         table(header, transactions) if transactions else "No other transaction raised it.",
     ]
@@ -142,6 +143,16 @@ def _describe_explanation(result: "Explanation") -> str:
         rows = [_cells(each, result.window) for each in pattern.transactions]
         paragraphs.append(f"It is part of {pattern.title}:\n{table(_COLUMNS, rows)}")
     return "\n\n".join(paragraphs)
+
+
+def _suspicion(result: "Explanation") -> list[str]:
+    if result.first_score == result.score:
+        return []
+    when = "" if result.revised_in is None else f" by the close of window {result.revised_in}"
+    return [
+        f"Its first score was {probability(result.first_score)}. The suspicion on the payments "
+        f"around it{when} made the difference, and is held fixed below."
+    ]
 
 
 def _cells(edge: "Member | Neighbour", window: int) -> list[str | int]:

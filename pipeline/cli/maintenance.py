@@ -121,6 +121,11 @@ def verify(
         f"difference is {report.largest_difference:.2g}. "
         f"Windows that differ: {len(report.differences) or 'none'}."
     )
+    if report.first_stage_only:
+        text += (
+            f" In {report.first_stage_only:,} only first scores were checked, since "
+            "storage.retention has removed suspects that their second stage read."
+        )
     if rows := [(each.shard, each.window, each.cause) for each in report.differences]:
         text += "\n\n" + table(["shard", "window", "cause"], rows)
     show(report, as_json, text)

@@ -38,7 +38,10 @@ def as_fields(model: "Model") -> dict[str, Any]:
         return {name: getattr(point, name) for name in names}
 
     arrival = model.arrival and fields(model.arrival.operating_point)
-    return fields(model.detector.operating_point) | {"arrival": arrival}
+    return fields(model.detector.operating_point) | {
+        "arrival": arrival,
+        "revision_threshold": model.reviser and model.reviser.later_threshold,
+    }
 
 
 def as_table(model: "Model") -> str:
@@ -48,6 +51,9 @@ def as_table(model: "Model") -> str:
         ["Review from the score", *(_threshold(each.threshold) for each in points)],
         ["Block from the score", *(_threshold(each.block_threshold) for each in points)],
     ]
+    if (reviser := model.reviser) and reviser.stage.later.slope:
+        later = _threshold(reviser.later_threshold)
+        rows.insert(1, ["  or from the revised score", later, ""][: 1 + len(points)])
     for key, (name, form) in _FIGURES.items():
         values = [each.validation.get(key, 0) for each in points]
         if any(values):

@@ -4,7 +4,7 @@ import re
 import sys
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import typer
 
@@ -141,14 +141,12 @@ def tail(
     as_json: JsonOption = False,
 ) -> None:
     """Follow an output topic, printing one JSON record a line."""
+    from ...streams.ingest.schema_registry import Output
     from ...streams.kafka import read
     from ..sources import cluster_for, deserializer_for
 
     home, config = open_initialised(home_dir, migrate=False)
-    outputs = {
-        name: getattr(config.topic_names, name)
-        for name in ("scores", "alerts", "cases", "decisions", "previews", "windows", "rejected")
-    }
+    outputs = {name: getattr(config.topic_names, name) for name in get_args(Output)}
     if (name := outputs.get(topic, topic)) not in outputs.values():
         raise ConfigError(f"{topic!r} is not an output topic. Choose one of: {', '.join(outputs)}.")
     back = {"recent": 10, "earliest": sys.maxsize, "latest": 0}[start]

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...streams.errors import ConfigError
-from ..config import Moment
 from ..lifecycle.evaluation import METRICS
 from . import models
 from .options import (
@@ -140,8 +139,9 @@ def evaluate(
 ) -> None:
     """Train, then report on the remaining windows beside the baselines.
 
-    They are deft, deft+trees, trees, no-graph, evolvegcn and constant. For link prediction,
-    past-contact takes the place of the trees. The arrival model is reported as "arrival".
+    They are deft, deft+trees, trees, no-graph, evolvegcn, summed-scores and constant. For link
+    prediction, past-contact takes the place of the trees. The model is also reported at "arrival",
+    as its "first-stage" alone, and as "revised" half of lookback.over after the close.
     """
     overrides = {"train": {"split": split, "scorer": scorer}, "history": {"features": features}}
     home, recording, config = open_with_source(
@@ -222,7 +222,12 @@ def score(
     source: Source,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
     at: Annotated[
-        Moment, typer.Option(help="When its window closes, or as `serve` would at its arrival.")
+        str,
+        typer.Option(
+            metavar="WHEN",
+            help='At its window\'s "close", as `serve` would at its "arrival", or as revised by a '
+            "time after the close, such as 7d.",
+        ),
     ] = "close",
     labels: LabelsOption = None,
     home_dir: HomeOption = DEFAULT_HOME,
@@ -250,7 +255,8 @@ def score(
                 if summary := result.summary:
                     totals["windows"] += 1
                     totals["scores"] += len(rows)
-                    for name in ("alerts", "duplicates", "conflicts"):
+                    totals["alerts"] += int(rows["alert"].to_numpy().sum())
+                    for name in ("duplicates", "conflicts"):
                         totals[name] += getattr(summary, name)
                     in_sample += int(rows["in_sample"].to_numpy().sum())
                     advance(summary.window - span.start + 1, len(span))

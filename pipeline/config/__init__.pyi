@@ -23,6 +23,7 @@ from .loading import (
     to_config as to_config,
 )
 from .locating import SettingError as SettingError
+from .lookback import SuspectLimits as SuspectLimits
 from .moments import MOMENTS as MOMENTS, Moment as Moment
 from .retraining import AUTO as AUTO, Periods as Periods, count_windows as count_windows
 from .rules import (

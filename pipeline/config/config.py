@@ -22,6 +22,7 @@ from . import retraining, sections
 from .aggregates import AggregateDefinition, AggregateSection, define, feature_set_id
 from .fingerprint import Fingerprint, HistoryConfig
 from .inputs import Edges, Labels, Nodes
+from .lookback import Lookback, SuspectLimits
 from .sections import Kafka, Split
 from .services import Console, Serve, Webhook
 
@@ -35,6 +36,7 @@ _PARSED = (
     "future_tolerance",
     "retention",
     "case_span",
+    "suspect_limits",
     "periods",
     "session_s",
     "follow_every_s",
@@ -65,6 +67,7 @@ class Config:
     model: DeftSettings = field(default_factory=DeftSettings)
     trees: TreeSettings = field(default_factory=TreeSettings)
     arrival: sections.Arrival = field(default_factory=sections.Arrival)
+    lookback: Lookback = field(default_factory=Lookback)
     train: sections.Train = field(default_factory=sections.Train)
     reasons: sections.Reasons = field(default_factory=sections.Reasons)
     rules: sections.Rules = field(default_factory=sections.Rules)
@@ -194,6 +197,7 @@ class Config:
             names.decisions: False,
             names.decided: False,
             names.cases: False,
+            names.revisions: False,
             names.previews: bool(self.window.preview_every),
             names.verdicts: names.verdicts in self.input_topics,
         }
@@ -254,6 +258,20 @@ class Config:
         """`cases.span` in windows. A restart reads that much, so it is within the retention."""
         windows = self.spec.count(_at("cases.span", self.axis.span, self.cases.span))
         return min(windows, self.retention or windows)
+
+    @property
+    def suspect_limits(self) -> SuspectLimits | None:
+        """The limits of the suspect graph, which only a stream that scores edges keeps.
+
+        A restart reads the graph's whole memory, so that is within the retention.
+        """
+        section = self.lookback
+        if not (over := self.spec.count(_at("lookback.over", self.axis.span, section.over))):
+            raise ValueError("lookback.over must be more than 0")
+        if self.stream.task != "edge":
+            return None
+        memory = min(2 * over, self.retention or 2 * over)
+        return SuspectLimits(min(over, memory), memory, section.suspects)
 
     @property
     def periods(self) -> retraining.Periods:

@@ -31,6 +31,7 @@ _STEP_DEFAULTS = {
     "window": {"length": 1, "origin": 0, "grace": 0, "future_tolerance": 100_000_000},
     "history": {"label_horizon": 180, "evict_after": 180},
     "cases": {"span": 14},
+    "lookback": {"over": 14},
 }
 
 

@@ -34,13 +34,17 @@ from .policy import (
     reaches_threshold as reaches_threshold,
 )
 from .rules.names import id_form as id_form, prefixes_of as prefixes_of
+from .suspects import Suspects as Suspects
 from .tables import (
     ALERTS as ALERTS,
     DECIDED as DECIDED,
     OUTCOME as OUTCOME,
     REASONS as REASONS,
+    REVISIONS as REVISIONS,
     RULE_HITS as RULE_HITS,
     SCORES as SCORES,
+    SUSPECTS as SUSPECTS,
+    raised_in as raised_in,
 )
 from .training_rows import (
     TrainingRows as TrainingRows,

@@ -18,11 +18,12 @@ from ...models.deft import filters_in
 from ...streams.records import WindowSummary, columns
 from ...streams.windowing import Window
 from ..config import Config
-from ..state import WindowGraph, count_parts, find_hubs
+from ..state import WindowContext, WindowGraph, count_parts, find_hubs, hash_ids, stored_hubs
 from .active_models import WARM_UP_WINDOWS, ModelFailure, ServedModel, WarmupSample
 from .history import History, HistoryStep
 from .model import Model
 from .policy import Policy
+from .suspects import Suspects, take_labels
 from .tables import SCORES
 from .window_scorer import ScoredWindow, Stopwatch, WindowScorer
 
@@ -37,7 +38,9 @@ class WindowResult:
         conflicts: The edges that reused an id with other content.
         decided: Each row with the policy's action, and with the champion's score if there is one.
         scores: The champion's scores.
-        alerts: The rows that alert, with their reasons.
+        alerts: The rows that alert, with their reasons, and then the revisions that do.
+        revisions: The champion's later scores of earlier windows' payments.
+        suspect_log: The new rows of the table `suspects`.
         shadow_scores: The challenger's scores.
         summary: The record for the topic `windows`. A window that held only labels has none.
         incoming_state: The champion's evolving state before the window, which `verify` needs.
@@ -52,6 +55,8 @@ class WindowResult:
     decided: pa.Table
     scores: pa.Table
     alerts: pa.Table
+    revisions: pa.Table
+    suspect_log: pa.Table
     shadow_scores: pa.Table
     summary: WindowSummary | None
     incoming_state: State
@@ -77,10 +82,12 @@ class Engine:
             The worker's `ModelSwitcher` sets it, and so does `simulate_stream`.
         history: The state that features read. It must hold the state components of both models'
             feature sets. `CheckpointedEngine` replaces it on recovery.
+        suspects: The suspect graph, if the stream keeps one. Only a champion moves it on.
+            `CheckpointedEngine` replaces it on recovery.
         samples: For each feature set, the latest windows on which to warm a new model.
             `CheckpointedEngine` refills them on recovery.
         scorer: Computes features and scores. `BacklogScorer` has an engine and a `history` of its
-            own, but gives that engine the live one's `scorer` and `samples`.
+            own, but gives that engine the live one's `scorer`, `samples` and `suspects`.
     """
 
     def __init__(
@@ -100,19 +107,20 @@ class Engine:
         components = [*self.scorer.feature_set(feature_set).state_names, *policy.state_names]
         self.history = History(config.history_config, config.task, components)
         self.samples: dict[str, deque[WarmupSample]] = {}
-        self._spec, self._axis = config.spec, config.axis
+        self.suspects = config.suspect_limits and Suspects.empty(config.suspect_limits)
+        self._config, self._spec, self._axis = config, config.spec, config.axis
         self._hub_counterparties = config.cases.hub_counterparties
 
     def fork(self) -> "Engine":
         """A copy for previews: early scores of windows that are still open.
 
-        The copy has no challenger and gives no reasons. It is valid until the next `step`.
+        The copy has no challenger, reasons or revisions. It is valid until the next `step`.
         """
         forked = copy(self)
         forked.history, forked.samples = self.history.fork(), {}
         forked.champion, forked.challenger = copy(self.champion), None
         forked.scorer = copy(self.scorer)
-        forked.scorer.with_reasons = False
+        forked.scorer.with_reasons = forked.scorer.revises = False
         return forked
 
     def step(
@@ -135,7 +143,7 @@ class Engine:
         scored = shadow = ScoredWindow()
         if champion and step.context.subject_count:
             models = [champion, self.challenger] if self.challenger else [champion]
-            results = self.scorer.score(step.context, models, watch, alerted)
+            results = self.scorer.score(step.context, models, watch, alerted, self.suspects)
             scored, shadow = results[0], results[1] if self.challenger else shadow
             samples = {
                 served.model.feature_set: result.sample
@@ -154,22 +162,28 @@ class Engine:
                 self.challenger = None
         elif self.scorer.policy.rules and step.context.subject_count:
             scored = self.scorer.apply_rules(step.context)
+        elif champion and self.suspects and len(step.context.applied_labels):
+            found = take_labels(self.suspects, step.context, self._config, self.shard)
+            scored = ScoredWindow(suspects=found.suspects, suspect_log=found.log)
+        self.suspects = scored.suspects or self.suspects
 
         scores, summary = scored.scores if champion else SCORES.empty_table(), None
         if summarise or len(window.edges) or len(window.nodes):
             summary = self._summarise(window, step, scores, len(scored.alerts), watch)
         return WindowResult(
             window=step.context.window,
-            applied_labels=step.applied_labels,
+            applied_labels=step.context.applied_labels,
             conflicts=step.conflicts,
             decided=scored.decided,
             scores=scores,
             alerts=scored.alerts,
+            revisions=scored.revisions,
+            suspect_log=scored.suspect_log,
             shadow_scores=shadow.scores,
             summary=summary,
             incoming_state=incoming,
             graph=step.context.graph,
-            hubs=find_hubs(step.context, self._hub_counterparties) if len(scored.decided) else {},
+            hubs=self._hubs(step.context, scored) if len(scored.decided) else {},
             challenger_failure=failure,
         )
 
@@ -179,6 +193,14 @@ class Engine:
     def warmed(self, model: Model, *, alerts: bool = True) -> ServedModel:
         """A model that is ready to take over, with its state evolved through the latest windows."""
         return ServedModel(model, alerts).warm_and_try(self.samples_of(model.feature_set))
+
+    def _hubs(self, context: WindowContext, scored: ScoredWindow) -> dict[int, float]:
+        """Those of the window, and of revised payments, whose accounts may be idle in it."""
+        hubs, revised = find_hubs(context, self._hub_counterparties), scored.revisions
+        if len(revised := revised.filter(revised["alert"])):
+            keys = np.append(hash_ids(revised["src"]), hash_ids(revised["dst"]))
+            hubs = stored_hubs(self.history.components, keys, self._hub_counterparties) | hubs
+        return hubs
 
     def _state_names(self, served: ServedModel) -> Collection[str]:
         return self.scorer.feature_set(served.model.feature_set).state_names

@@ -34,13 +34,11 @@ class HistoryStep:
 
     Attributes:
         context: The window without its repeats, and what was known before it.
-        applied_labels: The labels that entered history, each with its `applied_window`.
         duplicates: How many edges and node records repeated earlier ones.
         conflicts: The edges that reused an id with other content.
     """
 
     context: WindowContext
-    applied_labels: pa.Table
     duplicates: int
     conflicts: pa.Table
 
@@ -153,10 +151,10 @@ class History:
         applied.append(self._label_edges(new.early_labels(), index + 1))
 
         gap = 1 if self.last_scored is None else index - self.last_scored
-        context = WindowContext(window, graph, views, self.task, gap)
+        context = WindowContext(window, graph, views, self.task, gap, pa.concat_tables(applied))
         if context.subject_count:
             self.last_scored = index
-        return HistoryStep(context, pa.concat_tables(applied), duplicates, new.conflicts)
+        return HistoryStep(context, duplicates, new.conflicts)
 
     def _earliest(self, edges: pa.Table, window: int) -> NDArray[np.int64] | int:
         """The earliest `known_at` that a label on each of a window's edges may have."""
@@ -220,9 +218,13 @@ def replay(
     Yields:
         The context of each `wanted` window that has anything to score, just as a worker saw it.
     """
+    applied: list[pa.Table] = []
     for window in windows:
         if window.index >= wanted.stop:
             return
         context = history.advance(window, read=window.index >= wanted.start).context
-        if context.subject_count and window.index >= wanted.start:
-            yield context
+        if window.index >= wanted.start:
+            applied.append(context.applied_labels)
+            if context.subject_count:
+                yield replace(context, applied_labels=pa.concat_tables(applied))
+                applied = []

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from ...models.core import GraphSnapshot, ModelError, Targets
-from ...models.scorers import Detector
+from ...models.scorers import Detector, SecondStage
 from ..config import FORMAT_VERSION, Config, Fingerprint, require_same
 from ..features import FeatureSet, arrival_set_for, feature_set_for
 from ..migration.records import Versioned, upgraded_model
 from ..state import WindowContext
+from ..suspects import Reviser
 from .training_rows import TrainingRows
 
 _TRAINING_ROWS = "training_rows.safetensors"
@@ -95,6 +96,8 @@ class Model:
         training_rows: The rows that it has seen. Where it has no such record, all the rows of its
             metadata's windows count as seen.
         arrival: The detector that scores a payment as it arrives. Use it through `at_arrival`.
+        second_stage: Corrects the detector's scores by the suspicion around them. The detector's
+            thresholds and figures are those of the corrected scores.
     """
 
     detector: Detector
@@ -103,6 +106,7 @@ class Model:
     digest: str = ""
     training_rows: TrainingRows | None = None
     arrival: Detector | None = None
+    second_stage: SecondStage | None = None
 
     @property
     def feature_set(self) -> str:
@@ -115,6 +119,11 @@ class Model:
         figures = self.detector.operating_point.validation
         return {name: figures[name] for name in ("presumed_licit", "base_rate") if name in figures}
 
+    @property
+    def reviser(self) -> Reviser | None:
+        """The second stage with its thresholds, if there is one."""
+        return self.second_stage and Reviser.of(self.second_stage, self.detector.operating_point)
+
     def at_arrival(self) -> "Model | None":
         """The arrival model as a model of its own, with the same version, if there is one."""
         if self.arrival is None:
@@ -124,7 +133,9 @@ class Model:
             feature_set=self.metadata.arrival_set,
             features=self.metadata.arrival_features,
         )
-        return replace(self, detector=self.arrival, metadata=metadata, arrival=None)
+        return replace(
+            self, detector=self.arrival, metadata=metadata, arrival=None, second_stage=None
+        )
 
     def require_arrival(self) -> "Model":
         """`at_arrival`, or a `ModelError` that says how to get one."""
@@ -147,6 +158,8 @@ class Model:
         files = _files_of(self.detector)
         if self.arrival:
             files |= {_ARRIVAL + name: data for name, data in _files_of(self.arrival).items()}
+        if self.second_stage:
+            files |= self.second_stage.files()
         if self.training_rows:
             files[_TRAINING_ROWS] = self.training_rows.encode()
         return files | {"card.json": msgspec.json.format(msgspec.json.encode(self.metadata))}
@@ -184,6 +197,7 @@ class Model:
                 digest=digest,
                 training_rows=_training_rows(files),
                 arrival=_detector_in(of_arrival, config) if of_arrival else None,
+                second_stage=SecondStage.load(files),
             )
             for each in filter(None, (model, model.at_arrival())):
                 each._try_out(feature_set_for(config, each.feature_set))

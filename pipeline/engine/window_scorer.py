@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ...models.core import GraphSnapshot, State, Thresholds
 from ...streams.records import columns
+from ...streams.windowing import NEVER
 from ..config import Config
 from ..features import FeatureSet, feature_set_for
 from ..state import Part, WindowContext, split
@@ -20,7 +21,8 @@ from .active_models import ModelFailure, ServedModel, WarmupSample, require_numb
 from .policy import NO_MODEL, Action, Policy
 from .reasons import AlertReasons, ReasonWriter
 from .rules.names import values_in
-from .tables import ALERTS, DECIDED, REASONS, SCORES
+from .suspects import Findings, SecondLook, Suspects
+from .tables import ALERTS, DECIDED, REASONS, REVISED, REVISIONS, SCORES, SUSPECTS
 
 
 class Stopwatch:
@@ -41,12 +43,20 @@ class ScoredWindow:
 
     Attributes:
         decided: Each row, with its score and what the policy made of it.
+        alerts: Those of its own rows, and then those that revisions have raised.
+        suspects: The suspect graph afterwards, if there is one.
+        suspect_log: The new rows of that graph's log.
+        first_error: For `verify`, how far any first score is from its archived one.
         sample: Some of the input that the model was given.
         failure: Why a challenger gave no scores.
     """
 
     decided: pa.Table = field(default_factory=DECIDED.empty_table)
     alerts: pa.Table = field(default_factory=ALERTS.empty_table)
+    revisions: pa.Table = field(default_factory=REVISIONS.empty_table)
+    suspects: Suspects | None = None
+    suspect_log: pa.Table = field(default_factory=SUSPECTS.empty_table)
+    first_error: float = 0
     sample: WarmupSample | None = None
     failure: ModelFailure | None = None
 
@@ -62,11 +72,32 @@ class _ModelRun:
     served: ServedModel
     incoming: State
     is_challenger: bool
+    suspects: Suspects | None
     in_sample: NDArray[np.bool_] | None = None  # for each subject of the whole window
     decided: list[pa.Table] = field(default_factory=list)
     alerts: list[pa.Table] = field(default_factory=list)
+    findings: list[Findings] = field(default_factory=list)
+    first_error: float = 0
     sample: WarmupSample | None = None
     failure: ModelFailure | None = None
+
+    def result(self, context: WindowContext) -> ScoredWindow:
+        if self.failure:
+            return ScoredWindow(failure=self.failure)
+        scored = ScoredWindow(
+            _joined(self.decided, context), _joined(self.alerts, context), sample=self.sample
+        )
+        if not self.findings:
+            return scored
+        last = self.findings[-1]  # only the last part revises
+        return replace(
+            scored,
+            alerts=pa.concat_tables([scored.alerts, last.alerts]),
+            revisions=last.revisions,
+            suspects=last.suspects,
+            suspect_log=pa.concat_tables(each.log for each in self.findings),
+            first_error=self.first_error,
+        )
 
 
 class WindowScorer:
@@ -81,12 +112,14 @@ class WindowScorer:
         policy: Decides which rows alert.
         max_edges: A larger window is scored in parts.
         rules_alert_in_sample: False only to repeat the decisions of a commit that had it so.
+        revises: Whether the first model looks at earlier payments again.
+        published_from: After a rebuild, the old stream has decided on the windows before this one.
     """
 
     def __init__(self, config: Config, shard: int = 0, *, with_reasons: bool = False) -> None:
-        self.policy, self.rules_alert_in_sample = Policy(), True
+        self.policy, self.rules_alert_in_sample, self.revises = Policy(), True, True
         self.max_edges, self.with_reasons = config.window.max_edges, with_reasons
-        self._config, self._shard = config, shard
+        self._config, self._shard, self.published_from = config, shard, NEVER
         self._feature_sets: dict[str, FeatureSet] = {}
         self._reasons = ReasonWriter(config.reasons)
 
@@ -101,6 +134,7 @@ class WindowScorer:
         models: Sequence[ServedModel],
         watch: Stopwatch | None = None,
         alerted: pa.Array | None = None,
+        suspects: Suspects | None = None,
     ) -> list[ScoredWindow]:
         """Score a window that has subjects with each model, and move each model's state on.
 
@@ -112,9 +146,11 @@ class WindowScorer:
         part, or whose scores are not numbers, gives no scores at all, and a `failure`.
 
         The ids in `alerted` raise no alert: the rules raised theirs before there was a model.
+
+        Each model adds its own first scores to the `suspects`, which are left as they are.
         """
         watch = watch or Stopwatch()
-        runs = [_ModelRun(each, each.state, is_challenger=n > 0) for n, each in enumerate(models)]
+        runs = [_ModelRun(each, each.state, n > 0, suspects) for n, each in enumerate(models)]
         for run in runs:
             with _isolating(run):
                 run.in_sample = run.served.model.in_sample(context, self._shard)
@@ -123,23 +159,20 @@ class WindowScorer:
         if alerted is not None and len(alerted):
             silent = np.asarray(pc.is_in(context.subjects()["id"], alerted))
         in_parts = self.feature_set(models[0].model.feature_set).scored_in_parts
-        for part in split(context, self.max_edges) if in_parts else [Part(context, slice(None))]:
+        parts = split(context, self.max_edges) if in_parts else [Part(context, slice(None))]
+        for part in parts:
+            is_last = np.count_nonzero(unscored) == np.count_nonzero(unscored[part.subjects])
             snapshots: dict[str, GraphSnapshot] = {}
             for run in (each for each in runs if not each.failure):
                 with _isolating(run):
                     if (id := run.served.model.feature_set) not in snapshots:
                         snapshots[id] = self.feature_set(id).compute(part.context)
                         watch.lap("features")
-                    self._score_part(run, part, snapshots[id], unscored, silent, watch)
+                    self._score_part(
+                        run, part, snapshots[id], unscored, silent, watch, is_last=is_last
+                    )
             unscored[part.subjects] = False
-        return [
-            ScoredWindow(failure=run.failure)
-            if run.failure
-            else ScoredWindow(
-                _joined(run.decided, context), _joined(run.alerts, context), run.sample
-            )
-            for run in runs
-        ]
+        return [run.result(context) for run in runs]
 
     def apply_rules(self, context: WindowContext) -> ScoredWindow:
         """Decide on a window by the rules alone. Its rows have the score 0, and name no model."""
@@ -158,20 +191,32 @@ class WindowScorer:
         unscored: NDArray[np.bool_],
         silent: NDArray[np.bool_],
         watch: Stopwatch,
+        *,
+        is_last: bool,
     ) -> None:
         """Score one part. `unscored` and `silent` are of the whole window's subjects."""
         served, context, model = run.served, part.context, run.served.model
         scores, served.state = model.detector.score(snapshot, run.incoming)
+        run.sample, second = WarmupSample.of(context.window.index, snapshot), None
+        watch.lap("model")
+        if run.suspects:
+            revises = self.revises and is_last and not run.is_challenger
+            second = SecondLook(
+                run.suspects, context, scores, model, run.incoming, self._config, revises=revises
+            )
+            scores, served.state = second.scores, served.state | second.state
+            run.first_error = max(run.first_error, second.first_error)
+            watch.lap("suspects")
         if run.is_challenger:
             require_numbers(scores, served.state)
-        run.sample = WarmupSample.of(context.window.index, snapshot)
-        watch.lap("model")
 
         def explain(alerts: NDArray[np.int64]) -> list[AlertReasons]:
             features = self.feature_set(model.feature_set)
             reasons = self._reasons.write(
                 features, context, snapshot, served, alerts, scores[alerts]
             )
+            if second:
+                second.add_reasons(alerts, reasons)
             watch.lap("reasons")
             return reasons
 
@@ -183,6 +228,15 @@ class WindowScorer:
         decided, alerts = self._decide(context, rows, scores, thresholds, may_alert, explain)
         run.decided.append(decided if wanted.all() else decided.filter(wanted))
         run.alerts.append(alerts)
+        if second:
+            # A revision may alert only on a row that could have alerted, but for its score.
+            no_rule = ~np.asarray(pc.list_value_length(decided["rules"]), bool)
+            is_open = may_alert & no_rule & ~in_sample & (scores < thresholds.review)
+            is_open &= context.window.index >= self.published_from
+            found = second.conclude(is_open, self._shard, with_reasons=self.with_reasons)
+            run.suspects = found.suspects
+            run.findings.append(found)
+            watch.lap("suspects")
 
     def _decide(
         self,
@@ -212,6 +266,8 @@ class WindowScorer:
             for n in np.flatnonzero(decisions.fired[:, positions].any(0)).tolist():
                 reasons[n] = self.policy.reasons(decisions, values, positions[n]) + reasons[n]
         alerts = decided.take(positions).append_column("reasons", pa.array(reasons, REASONS))
+        for name, kind in REVISED.items():
+            alerts = alerts.append_column(name, pa.nulls(len(alerts), kind))
         return decided, alerts.select(ALERTS.names)
 
     def _rows(

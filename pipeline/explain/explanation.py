@@ -199,6 +199,9 @@ class Explanation:
     """A score record, with the evidence that raised it, the strongest first.
 
     Attributes:
+        first_score: The score before any suspicion around it was weighed. What that added to the
+            logit is held fixed in every `score_without`.
+        revised_in: If a revision raised its alert, the window at whose close it did.
         score_without: The score with all the `features` and `transactions` taken away at once.
         patterns: The patterns that the payment completes, even if they did not raise its score.
     """
@@ -219,6 +222,8 @@ class Explanation:
     features: list[Feature]
     transactions: list[Neighbour]
     score_without: float
+    first_score: float
+    revised_in: int | None = None
     patterns: list[Pattern] = field(default_factory=list)
 
 
@@ -305,6 +310,7 @@ def explain(reconstructor: ScoreReconstructor, record: Record) -> Explanation:
     known["time"] = time(record["time"])
     return Explanation(
         **known,
+        first_score=counterfactual.first_score or record["score"],
         features=[describe_feature(*each) for each in attribution.features.items()],
         transactions=[describe_edge(*each) for each in attribution.transactions.items()],
         score_without=counterfactual.probability(

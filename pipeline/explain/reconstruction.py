@@ -6,8 +6,10 @@ from functools import cache, cached_property, lru_cache
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from scipy import special
 
 from ...models.core import GraphSnapshot, Rows, State
 from ...models.scorers import Detector
@@ -41,6 +43,8 @@ class Counterfactual:
         state: The model's evolving state before the window.
         context: The window, or the part of it, that held the subject.
         subject: The position of the scored edge or node in `context`.
+        first_score: For a suspect, its score before the second stage.
+        correction: What the second stage added to the logit of that.
     """
 
     feature_set: FeatureSet
@@ -48,6 +52,8 @@ class Counterfactual:
     state: State
     context: WindowContext
     subject: int
+    first_score: float | None = None
+    correction: float = 0
 
     @cached_property
     def snapshot(self) -> GraphSnapshot:
@@ -74,7 +80,8 @@ class Counterfactual:
         return float(logits[self.subject])
 
     def probability(self, logit: float) -> float:
-        return float(self.detector.operating_point.probabilities(np.array([logit]))[0])
+        point = self.detector.operating_point
+        return float(point.probabilities(np.array([logit + self.correction / point.slope]))[0])
 
     def nearest_edges(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The window's edges, by their hops from the subject and then by time; and those hops."""
@@ -142,13 +149,14 @@ _CANDIDATES_OF_A_KIND = 24
 class _Window:
     """A scored window, and the commits within `history.evict_after` up to it.
 
-    The `subject` of `whole` is not set yet.
+    The `subject` of `whole` is not set yet. `suspects` has the log's rows of its payments.
     """
 
     archive: Archive
     commits: range
     whole: Counterfactual
     max_edges: int
+    suspects: pa.Table
 
 
 class ScoreReconstructor:
@@ -167,16 +175,18 @@ class ScoreReconstructor:
     def counterfactual(self, record: Record) -> Counterfactual:
         """The inputs of a score, once they are seen to give that score again."""
         window = self._window(record["shard"], record["window"])
+        logged = window.suspects.filter(pc.field("id") == record["id"])["first_score"]
+        first = logged[0].as_py() if len(logged) else record["score"]
         for part in split(window.whole.context, window.max_edges):
             row = pc.index(part.context.subjects()["id"], record["id"]).as_py()
             if row >= 0:
-                counterfactual = replace(window.whole, context=part.context, subject=row)
-                if (
-                    abs(counterfactual.probability(counterfactual.logit()) - record["score"])
-                    <= TOLERANCE_WITH_A_GPU
-                ):
-                    return counterfactual
-                break
+                found = replace(window.whole, context=part.context, subject=row)
+                if abs(found.probability(found.logit()) - first) > TOLERANCE_WITH_A_GPU:
+                    break
+                if first == record["score"]:
+                    return found
+                before, after = special.logit(np.minimum([first, record["score"]], 1 - 1e-12))
+                return replace(found, first_score=first, correction=float(after - before))
         raise StorageError(
             f"The score of {record['id']!r} does not come out as it was archived, so it cannot be "
             f"explained. See why: deftstream verify --windows {record['window']}:"
@@ -250,4 +260,5 @@ class ScoreReconstructor:
         commits = range(first, commit.sequence + 1)
         feature_set = feature_set_for(config, model.feature_set)
         whole = Counterfactual(feature_set, model.detector, state, context, subject=-1)
-        return _Window(archive, commits, whole, scoring.max_edges)
+        suspects = archive.rows(commit, "suspects").filter(pc.field("window") == index)
+        return _Window(archive, commits, whole, scoring.max_edges, suspects)

@@ -14,6 +14,7 @@ from .feature_set import (
 )
 from .formatting import (
     counted as counted,
+    duration as duration,
     moment as moment,
     money as money,
     number as number,

@@ -1,7 +1,7 @@
 """Recomputes archived windows from their inputs and their models, and names those that differ."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from heapq import merge
 from itertools import groupby
@@ -14,15 +14,27 @@ import pyarrow.compute as pc
 from ...models.core import ModelError, choose_device
 from ...streams.errors import ConfigError, ModelUnavailableError, RegistryError, StorageError
 from ...streams.records import columns
-from ...streams.windowing import FOREVER, NEVER, split_by_window
+from ...streams.windowing import FOREVER, split_by_window
 from ..archive import Archive, Commit, involves, open_runs, require_same_stream
-from ..checkpoints import ArchiveReplay, load_model_state
+from ..checkpoints import ArchiveReplay, first_unscored, load_model_state, restore_suspects
 from ..config import Config
-from ..engine import ALERTS, NO_RULES, SCORES, Model, ServedModel, WindowScorer
+from ..engine import (
+    ALERTS,
+    NO_RULES,
+    REVISIONS,
+    SCORES,
+    SUSPECTS,
+    Model,
+    ServedModel,
+    Suspects,
+    WindowScorer,
+    raised_in,
+)
 from ..erasure import ErasureStore
 from ..policies import PolicyStore
 from ..state import WindowContext
 from ..state.storage import Folder
+from ..suspects import is_worth_publishing
 
 TOLERANCE = 1e-5
 TOLERANCE_WITH_A_GPU = 1e-4  # cards differ in the order in which their matrix products add
@@ -42,11 +54,17 @@ class Difference:
 
 @dataclass(slots=True)
 class VerifyReport:
-    """How many windows and scores were recomputed, and which windows differ."""
+    """How many windows and scores were recomputed, and which windows differ.
+
+    Attributes:
+        first_stage_only: The windows whose second stage could not be repeated, since retention has
+            removed suspects that it read.
+    """
 
     windows: int = 0
     scores: int = 0
     largest_difference: float = 0.0
+    first_stage_only: int = 0
     differences: list[Difference] = field(default_factory=list)
 
 
@@ -71,7 +89,18 @@ class _CommitOutputs:
 
     @cached_property
     def _alerts(self) -> dict[int, pa.Table]:
-        return dict(split_by_window(self.archive.rows(self.commit, "alerts")))
+        rows = self.archive.rows(self.commit, "alerts")
+        return _grouped(rows, raised_in(rows))
+
+    @cached_property
+    def revisions(self) -> dict[int, pa.Table]:
+        rows = self.archive.rows(self.commit, "revisions")
+        return _grouped(rows, rows["revised_in"])
+
+    @cached_property
+    def suspects(self) -> dict[int, pa.Table]:
+        rows = self.archive.rows(self.commit, "suspects")
+        return _grouped(rows, rows["changed_in"])
 
     @cached_property
     def collected(self) -> list[int]:
@@ -111,10 +140,7 @@ class Verifier:
             folder = Folder(self._config.history_config.folder)
             open_runs(archive.store, last.snapshot.all_files, folder, check=True)
         stop = windows.stop
-        scored_until = FOREVER
-        if last.unscored_from is not None:  # the backlog has no scores yet
-            scored = archive.commit(last.unscored_from - 1) if last.unscored_from else None
-            scored_until = scored.progress.first_open if scored else NEVER
+        scored_until = FOREVER if last.unscored_from is None else first_unscored(archive, last)
         replay = ArchiveReplay(archive, self._config, last, range(windows.start, stop))
         start = max(windows.start, replay.snapshot.first_open) if replay.snapshot else windows.start
         scorer = WindowScorer(self._config, archive.shard)
@@ -129,9 +155,11 @@ class Verifier:
             ((context.window.index, "inputs", context) for context in replay.contexts()),
             outputs(lambda each: each.collected if each.commit.policy != NO_RULES else (), "ruled"),
             outputs(lambda each: each.states, "scored"),
+            outputs(lambda each: each.suspects, "logged"),
             key=_first,
         )
         policies = lru_cache(maxsize=2)(PolicyStore(archive.store, self._config).load)
+        suspects: Suspects | None = None
         for window, group in groupby(sides, key=_first):
             if window >= stop:
                 return
@@ -145,7 +173,8 @@ class Verifier:
                     self.report.windows += window >= scored_until
                 if window < scored_until and (context or stored):
                     scorer.policy = policies(stored.commit.policy if stored else NO_RULES)
-                    self._check(scorer, context, stored, alerted)
+                    suspects = stored and _before(window, suspects, stored, last)
+                    self._check(scorer, context, stored, alerted, suspects)
             except (_MismatchError, ConfigError, ModelError, StorageError) as error:
                 # One model's lost files concern its own windows, and an outage of MLflow all.
                 if isinstance(error, RegistryError) and not isinstance(
@@ -153,6 +182,8 @@ class Verifier:
                 ):
                     raise
                 self.report.differences.append(Difference(archive.shard, window, str(error)))
+            if suspects and (logged := found.get("logged")):
+                suspects = suspects.with_log(logged.suspects[window])
             if stored:
                 yield stored.commit.sequence - last.start, last.sequence - last.start + 1
 
@@ -162,6 +193,7 @@ class Verifier:
         context: WindowContext | None,
         stored: _CommitOutputs | None,
         alerted: pa.Array | None,
+        suspects: Suspects | None,
     ) -> None:
         if context is None:
             raise _MismatchError("It has scores, but its inputs are gone.")
@@ -178,7 +210,7 @@ class Verifier:
         scorer.rules_alert_in_sample = bool(scoring.rules_alert_in_sample)
         state = load_model_state(stored.states[window], "Its state")
         served = ServedModel(model, scoring.alerts, state)
-        [recomputed] = scorer.score(context, [served], alerted=alerted)
+        [recomputed] = scorer.score(context, [served], alerted=alerted, suspects=suspects)
         ours, archived = recomputed.scores, stored.scores[window]
         alerts, flagged = stored.alerts_in(window), archived.filter(archived["alert"])
         if forgotten := self._forgotten(context):
@@ -186,7 +218,15 @@ class Verifier:
         on_cpus = scoring.device == self._device.type == "cpu"
         tolerance = TOLERANCE if on_cpus else TOLERANCE_WITH_A_GPU
         self._compare(ours, archived, tolerance)
-        if alerts.select(SCORES.names) != flagged:
+        if recomputed.first_error > tolerance:
+            raise _MismatchError("Its suspects' first scores differ.")
+        revisions = stored.revisions.get(window, REVISIONS.empty_table())
+        if not suspects or suspects.is_whole:
+            _compare_revisions(recomputed.revisions, revisions, tolerance)
+        elif model.second_stage:
+            self.report.first_stage_only += 1
+        revised = revisions.filter(revisions["alert"]).select(SCORES.names)
+        if alerts.select(SCORES.names) != pa.concat_tables([flagged, revised]):
             raise _MismatchError("Its alerts are not those of its scores.")
         alerts, ours = (_without(each, forgotten) for each in (alerts, recomputed.alerts))
         if alerts["id"] == ours["id"] and alerts["rules"] != ours["rules"]:
@@ -221,6 +261,47 @@ class Verifier:
                 f"{wrong.sum():,} of its {len(ours):,} scores differ. The first, {was['id']!r}, is "
                 f"archived as {_format(was)}, and comes out as {_format(now)}."
             )
+
+
+def _before(
+    window: int, followed: Suspects | None, stored: _CommitOutputs, last: Commit
+) -> Suspects | None:
+    """The suspect graph that a window was scored by, given any that has been `followed` so far."""
+    if not (limits := stored.commit.scoring and stored.commit.scoring.suspect_limits):
+        return None
+    if not followed or followed.graph.limits != limits:  # as the worker did when it restarted
+        followed = restore_suspects(stored.archive, last, limits, window)
+    log = stored.suspects.get(window, SUSPECTS.empty_table())
+    return replace(
+        followed.followed_by(followed.graph.at(window, followed.graph.records[:0]), log[:0]),
+        archived=log.filter(pc.equal(log["window"], pa.scalar(window))),
+        is_whole=not last.base or last.base.first_open <= window - limits.memory,
+    )
+
+
+def _compare_revisions(ours: pa.Table, archived: pa.Table, tolerance: float) -> None:
+    """A revision may be on one side alone only if rounding could have decided that."""
+    sides = [
+        {(row["id"], row["window"]): row for row in each.to_pylist()} for each in (ours, archived)
+    ]
+    for key, row in (sides[0] | sides[1]).items():
+        is_borderline = abs(row["score"] - row["threshold"]) <= tolerance
+        if key in sides[0] and key in sides[1]:
+            own = sides[0][key]
+            is_wrong = abs(own["score"] - row["score"]) > tolerance
+            is_wrong |= own["previous"] != row["previous"]
+            is_wrong |= own["alert"] != row["alert"] and not is_borderline
+        else:
+            is_wrong = row["alert"] and not is_borderline
+            is_wrong |= is_worth_publishing(row["score"], row["previous"], slack=0.01)
+        if is_wrong:
+            raise _MismatchError(f"Its revisions differ. The first is that of {key[0]!r}.")
+
+
+def _grouped(rows: pa.Table, windows: Any) -> dict[int, pa.Table]:
+    """Some rows by a window of each, in their order."""
+    numbered = pa.table({"window": windows, "row": pa.array(np.arange(len(rows)))})
+    return {window: rows.take(own["row"]) for window, own in split_by_window(numbered)}
 
 
 def _check_rules(

@@ -19,7 +19,8 @@ Record = dict[str, Any]
 MISSING_COLUMNS: dict[str, dict[str, Any]] = {
     "edges": {"links": []},
     "labels": {"undecided": None, "undated": None},
-    "alerts": {"action": "review", "rules": []},
+    "alerts": {"action": "review", "rules": [], "previous": None, "revised_in": None},
+    "case_log": {"revised_in": None},
 }
 
 _COMMIT_DEFAULTS: Record = {

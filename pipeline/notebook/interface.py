@@ -14,7 +14,7 @@ import msgspec
 from ...models.core import ScorerName
 from ...streams.ingest.files import Frame
 from ...streams.windowing import Source
-from ..config import Config, Moment, Settings, merge
+from ..config import Config, Settings, merge
 from ..lifecycle.evaluation import OfflineScoring, evaluate as evaluate_source
 from ..lifecycle.registry import Registry, for_frames
 from ..lifecycle.training import RecordedTrainingSource, train as train_model
@@ -74,12 +74,13 @@ def train(
     return version
 
 
-def score(table: Any, *, home: Folder, labels: Any = None, at: Moment = "close") -> Any:
+def score(table: Any, *, home: Folder, labels: Any = None, at: str | int = "close") -> Any:
     """Score a table with the champion and the rules, from an empty history.
 
     Args:
         labels: A second table, of labels.
-        at: "close", or "arrival" for the scores that `serve` would have given.
+        at: "close"; "arrival", for the scores that `serve` would have given; or a duration such as
+            "7d", for the scores as revised by so long after the close.
 
     Returns:
         A table of the same library, with the columns of the command `score`. Edges are in the

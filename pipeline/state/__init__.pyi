@@ -8,7 +8,7 @@ from .categories import BUCKETS as BUCKETS, buckets as buckets, one_hot as one_h
 from .component import StateComponent as StateComponent, Transaction as Transaction
 from .edge_batch import EdgeBatch as EdgeBatch
 from .edge_index import Admission as Admission, EdgeIndex as EdgeIndex
-from .hubs import find_hubs as find_hubs
+from .hubs import find_hubs as find_hubs, stored_hubs as stored_hubs
 from .keys import (
     Keys as Keys,
     combine as combine,
@@ -17,6 +17,7 @@ from .keys import (
     last_of_each as last_of_each,
 )
 from .label_changes import (
+    APPLIED_LABELS as APPLIED_LABELS,
     EDGE_LABEL_EVENT as EDGE_LABEL_EVENT,
     LabelChanges as LabelChanges,
     LabelEvents as LabelEvents,

@@ -15,6 +15,17 @@ from .record_table import Records
 # The fields of a record that can be labelled, with their values while it has no label.
 LABEL_FIELDS = {"label": np.int8(UNLABELLED), "known_at": np.int64(NEVER)}
 
+# The labels that have entered history, each with the first window that it informs.
+APPLIED_LABELS = pa.schema(
+    {
+        "kind": pa.string(),
+        "id": pa.string(),
+        "label": pa.int8(),
+        "known_at": pa.int64(),
+        "applied_window": pa.int64(),
+    }
+)
+
 
 @dataclass(frozen=True, slots=True)
 class LabelChanges:

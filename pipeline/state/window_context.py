@@ -1,7 +1,7 @@
 """A closed window together with what the stream knew before it: the input of every feature."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from ...models.core import Task
 from ...streams.windowing import Window
 from .accounts import AccountState
 from .component import StateComponent, Transaction, View
+from .label_changes import APPLIED_LABELS
 from .record_table import Records
 from .window_graph import Selection, WindowGraph
 
@@ -25,6 +26,8 @@ class WindowContext:
         views: Each state component's view, by the component's name.
         task: Whether edges or nodes are scored. The rows that are scored are the *subjects*.
         gap: The windows since the last one that had any subjects; 1 for the first.
+        applied_labels: The labels that entered history since the last context, each with its
+            `applied_window`.
     """
 
     window: Window
@@ -32,6 +35,7 @@ class WindowContext:
     views: dict[str, Any]
     task: Task
     gap: int = 1
+    applied_labels: pa.Table = field(default_factory=APPLIED_LABELS.empty_table)
 
     def view(self, component: type[StateComponent[View]]) -> View:
         return self.views[component.name]

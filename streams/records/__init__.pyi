@@ -78,6 +78,7 @@ from .types import (
     Rejected as Rejected,
     RejectionReason as RejectionReason,
     RetrainRequest as RetrainRequest,
+    Revision as Revision,
     Score as Score,
     Watermark as Watermark,
     WindowSummary as WindowSummary,

@@ -16,6 +16,7 @@ _TYPES: dict[str, list[type]] = {
     "retrain": [types.RetrainRequest],
     "scores": [types.Score],
     "previews": [types.Score],
+    "revisions": [types.Revision],
     "alerts": [types.Alert],
     "cases": [types.CaseUpdate],
     "decisions": [types.Decision],

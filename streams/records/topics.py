@@ -69,6 +69,8 @@ class Topics:
     """The alerts that each window adds to a case, and the merges of cases."""
     decided: str = ""
     """Each edge that `serve` has decided, in deftstream's own form, for the worker to score."""
+    revisions: str = ""
+    """Later scores of payments, as what is known of their neighbours changes."""
 
     def of(self, stream: str) -> "Topics":
         """A copy in which each empty name has its default for `stream`."""

@@ -141,6 +141,20 @@ class Score(Output, frozen=True):
     dst: str | None = None
 
 
+class Revision(Score, frozen=True, kw_only=True):
+    """A later `Score` of a payment, whose `window` is still the payment's own.
+
+    Its `alert` says whether this revision raised one. The last revision of a payment holds.
+
+    Attributes:
+        previous: The payment's score until now.
+        revised_in: The window at whose close it was scored again.
+    """
+
+    previous: float
+    revised_in: int
+
+
 class Reason(Struct, frozen=True):
     """One thing that raised a score.
 
@@ -164,6 +178,8 @@ class Alert(Score, frozen=True, kw_only=True):
         amount: An edge's amount, if it has one.
         action: "block" if a rule or the model's second threshold says so, and otherwise "review".
         rules: The names of the rules that fired.
+        previous: If a `Revision` raised the alert, the payment's score until then.
+        revised_in: If a `Revision` raised the alert, the window at whose close it did.
     """
 
     threshold: float
@@ -171,6 +187,8 @@ class Alert(Score, frozen=True, kw_only=True):
     amount: float | None = None
     action: str = "review"
     rules: list[str] = []
+    previous: float | None = None
+    revised_in: int | None = None
 
 
 class CaseUpdate(Output, frozen=True):
@@ -180,7 +198,7 @@ class CaseUpdate(Output, frozen=True):
         case_id: The case's id, which never changes.
         shard: The graph to which it belongs. It is 0 unless the stream is sharded.
         window: The number of the window.
-        added: The ids of that window's alerts that have joined it.
+        added: The ids of the alerts that have joined it at that window's close.
         merged: The ids of the cases that have become part of it, with all their alerts.
         alerts: How many alerts it has now.
         amount: The sum of their amounts, without their signs.

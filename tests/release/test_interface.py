@@ -51,6 +51,7 @@ CHANGED_DEFAULTS = {
     "v2": {  # see CHANGELOG.md
         "commands": [
             FEATURES_FLAG,
+            "/deftstream score/--at/choices: gone",  # it takes them still, and durations too
             "/deftstream bench/--only/default: was 'model,stages,throughput,latency,serve,memory,"
             f"age,previews,preview-quality', is {BENCH_PARTS}",
             "/deftstream models upgrade: gone",

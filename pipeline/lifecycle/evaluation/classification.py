@@ -1,6 +1,6 @@
 """Fits and tests each model of an evaluation of edge or node classification."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logit
 from sklearn.metrics import precision_recall_curve
 
 from ....models.core import (
@@ -27,22 +28,36 @@ from ....models.scorers import ARRIVAL, BASELINE_ENCODERS, blend, fit_scorer
 from ....streams.errors import ConfigError
 from ....streams.windowing import Source
 from ...config import Config
-from ..training import Accounts, Examples, RecordedTrainingSource, arrival_job, job_for, prepare
+from ..training import (
+    Accounts,
+    Examples,
+    RecordedTrainingSource,
+    SecondStageTraining,
+    arrival_job,
+    job_for,
+    prepare,
+)
 from .plan import EvaluationPlan, UsersColumn
 from .results import Trial, Trials
+from .second_stage import corrected_scores
 
-MODELS = (*sorted(SCORERS), *BASELINE_ENCODERS, "constant")
+_SUMMED = "summed-scores"  # a baseline for the second stage, on the same first stage
+MODELS = (*sorted(SCORERS), *BASELINE_ENCODERS, _SUMMED, "constant")
 
 _ACCOUNT_GROUPS = 200
 
 
 @dataclass(frozen=True, slots=True)
 class _Logits:
-    """A model's logits for all validation rows and the labelled test rows, and its filters."""
+    """A model's logits for all validation rows and the labelled test rows, and its filters.
+
+    `by_example` has those of all rows, for each example of validation and of the test.
+    """
 
     validation: NDArray[Any]
     test: NDArray[Any]
     filters: NDArray[Any] | None = None
+    by_example: Sequence[NDArray[Any]] = ()
 
 
 def run_trials(source: Source, config: Config, plan: EvaluationPlan, folder: Path) -> Trials:
@@ -69,7 +84,12 @@ def run_trials(source: Source, config: Config, plan: EvaluationPlan, folder: Pat
     )
     for seed in plan.seeds:
         seeded = replace(job, fit=replace(job.fit, seed=seed))
-        for name, logits in _fit_all(plan, seeded, examples):
+        fitted = dict(_fit_all(plan, seeded, examples))
+        if (first := fitted[plan.models[0]]) and (
+            training := SecondStageTraining.of(seeded, examples.evidence, config)
+        ):
+            fitted |= _with_second_stages(training, first, plan, seeded, examples, config)
+        for name, logits in fitted.items():
             trials.by_model.setdefault(name, []).append(test_set.trial(logits))
         if binary and (rows := examples.arrival):
             plan.on_start(ARRIVAL, seed)
@@ -82,6 +102,30 @@ def run_trials(source: Source, config: Config, plan: EvaluationPlan, folder: Pat
         trial = test_set.trial(_from_column(plan.compare, config, examples))
         trials.by_model[plan.compare.label] = [trial] * len(plan.seeds)
     return trials
+
+
+def _with_second_stages(
+    training: SecondStageTraining,
+    first: _Logits,
+    plan: EvaluationPlan,
+    job: FitJob,
+    examples: Examples,
+    config: Config,
+) -> dict[str, _Logits]:
+    """The model under test as it is served, its first stage alone, and its revised scores."""
+    after = config.axis.span(config.lookback.over) // 2 // config.spec.length
+    is_known = np.concatenate([each.y != UNLABELLED for each in examples.test])
+    correctors: dict[tuple[str, str], Any] = {(plan.models[0], "revised"): training.corrector}
+    if _SUMMED in plan.models:
+        correctors[_SUMMED, f"{_SUMMED}-revised"] = training.corrector.trees
+    found = {"first-stage": replace(first, filters=None)}
+    for names, corrector in correctors.items():
+        by_moment = corrected_scores(training, corrector, first.by_example, job, examples, after)
+        for name, scores in zip(names[: 1 + bool(after)], by_moment, strict=False):
+            logits = logit(scores.clip(1e-300, 1 - 1e-16))
+            validation, test = np.split(logits, [len(first.validation)])
+            found[name] = _Logits(validation, test[is_known], first.filters)
+    return found
 
 
 def _presumed_licit(examples: Examples) -> Examples:
@@ -110,25 +154,29 @@ def _fit_all(
         if name == "deft+trees":
             deft, trees = logits_of("deft"), logits_of("trees")
             return _Logits(
-                blend(deft.validation, trees.validation), blend(deft.test, trees.test), deft.filters
+                blend(deft.validation, trees.validation),
+                blend(deft.test, trees.test),
+                deft.filters,
+                list(map(blend, deft.by_example, trees.by_example)),
             )
         if name not in fitted:
             plan.on_start(name, job.fit.seed)
             fitted[name] = _predict(fit_scorer(name, job), examples)
         return fitted[name]
 
-    for name in plan.models:
+    for name in (each for each in plan.models if each != _SUMMED):
         yield name, None if name == "constant" else logits_of(name)
 
 
 def _predict(scorer: Scorer, examples: Examples) -> _Logits:
     train, validation = len(examples.train), len(examples.validation)
-    kept, filters = [], []
+    kept, every, filters = [], [], []
     for n, (example, logits, state) in enumerate(
         score_sequence(scorer, chain(examples.train, examples.validation, examples.test))
     ):
         filters.append(filters_in(state))
         if n >= train:
+            every.append(logits)
             kept.append(
                 logits[example.scored if n < train + validation else example.y != UNLABELLED]
             )
@@ -136,6 +184,7 @@ def _predict(scorer: Scorer, examples: Examples) -> _Logits:
         validation=np.concatenate(kept[:validation]),
         test=np.concatenate(kept[validation:]),
         filters=np.array(filters) if filters[0] else None,
+        by_example=every,
     )
 
 

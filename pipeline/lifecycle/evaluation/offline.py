@@ -1,6 +1,7 @@
 """Scores a source with the engine alone, with no broker and no archive, into a file of scores."""
 
 import os
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -13,8 +14,8 @@ from pyarrow import csv
 from ....streams.errors import ConfigError
 from ....streams.ingest.serde import Encoder
 from ....streams.records import TimeAxis, columns, inert
-from ....streams.windowing import Source
-from ...archive import for_files
+from ....streams.windowing import Source, split_by_window
+from ...archive import for_files, with_column
 from ...config import MOMENTS, Config, Home
 from ...engine import DECIDED, OUTCOME, SCORES, Engine, Model, Policy, ServedModel, WindowResult
 from ...policies import read_policy
@@ -103,22 +104,25 @@ def score(
 class OfflineScoring:
     """What `score` does, as a command and in Python.
 
+    Args:
+        at: "arrival", "close", or a duration after the close.
+
     Attributes:
         model: The champion or its arrival model, if there is one.
         with_actions: Whether rules or a threshold for blocking make an action worth a column.
     """
 
-    def __init__(self, champion: Model | None, policy: Policy, at: str) -> None:
-        if at not in MOMENTS:
-            raise ConfigError(f'at must be "close" or "arrival", not {at!r}.')
+    def __init__(self, champion: Model | None, policy: Policy, at: str | int) -> None:
+        self._at = at
         self.model = champion.require_arrival() if champion and at == "arrival" else champion
         detectors = filter(None, (champion.detector, champion.arrival) if champion else ())
         blocks = any(each.operating_point.block_threshold is not None for each in detectors)
         self._policy, self.with_actions = policy, blocks or bool(policy.rules)
 
     @classmethod
-    def of(cls, home: Home, config: Config, at: str) -> Self:
+    def of(cls, home: Home, config: Config, at: str | int) -> Self:
         """By a home's champion and its rules, of which it needs at least one."""
+        _windows_after(at, config)
         policy = read_policy(home, config)
         if policy.rules and not home.has_registry(config):
             return cls(None, policy, at)
@@ -127,6 +131,51 @@ class OfflineScoring:
         return cls(None if by_rules_alone else registry.champion(), policy, at)
 
     def run(self, source: Source, config: Config) -> Iterator[tuple[WindowResult, pa.Table]]:
-        """Each window's result, and its rows for the user."""
+        """Each window's result, and its rows for the user, as they stand at the chosen time."""
+        after = _windows_after(self._at, config)
+        waiting: deque[tuple[WindowResult, pa.Table]] = deque()
+        revised: dict[int, list[pa.Table]] = defaultdict(list)  # by the payments' own window
+
+        def oldest() -> tuple[WindowResult, pa.Table]:
+            result, rows = waiting.popleft()
+            return result, _with_revisions(rows, revised.pop(result.window.index, []))
+
         for result in score(source, config, self.model, self._policy):
-            yield result, result.decided if self.with_actions else result.scores
+            now = result.window.index
+            for window, revisions in split_by_window(result.revisions):
+                if now <= window + after:
+                    revised[window].append(revisions)
+            waiting.append((result, result.decided if self.with_actions else result.scores))
+            while waiting and waiting[0][0].window.index + after <= now:
+                yield oldest()
+        while waiting:
+            yield oldest()
+
+
+def _windows_after(at: str | int, config: Config) -> int:
+    """How many later windows have closed by a moment, or by a duration after a window's close."""
+    if at in MOMENTS:
+        return 0
+    try:
+        return config.axis.span(at) // config.spec.length
+    except (ValueError, OverflowError):
+        span = "a number of steps" if config.axis.stepped else 'a duration such as "7d"'
+        raise ConfigError(f'at must be "close", "arrival" or {span}, not {at!r}.') from None
+
+
+def _with_revisions(rows: pa.Table, revisions: list[pa.Table]) -> pa.Table:
+    """A window's rows with their latest scores. One alerts if it has at any time."""
+    if not revisions:
+        return rows
+    latest_first = pa.concat_tables(revisions[::-1]).combine_chunks()
+    latest = pc.index_in(rows["id"], latest_first["id"])
+    raised = pc.is_in(rows["id"], latest_first.filter(latest_first["alert"])["id"])
+    changes: dict[str, Any] = {
+        "score": pc.coalesce(latest_first["score"].take(latest), rows["score"]),
+        "alert": pc.or_(rows["alert"], raised),
+    }
+    if "action" in rows.column_names:
+        changes["action"] = pc.if_else(raised, pa.scalar("review"), rows["action"])
+    for name, column in changes.items():
+        rows = with_column(rows, name, column)
+    return rows

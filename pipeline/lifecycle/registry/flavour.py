@@ -32,7 +32,7 @@ _MLFLOW_FILES = frozenset(
 SETTINGS_FILE, VERSION_FILE = "settings.json", "version.txt"  # in the folder data/
 
 _LOADER = "deftstream.pipeline.notebook.pyfunc"
-_SECTIONS = ("stream", "window", "edges", "nodes", "labels", "history", "aggregates")
+_SECTIONS = ("stream", "window", "edges", "nodes", "labels", "history", "aggregates", "lookback")
 _TIME_PARTS = {2: ["2024-01-31", "16:05"], 3: ["2024", "1", "31", "16", "5", "0"]}
 
 

@@ -14,13 +14,14 @@ from ....models.core import DiskDataset, Example, GraphSnapshot, Origins, origin
 from ....streams.errors import DeftstreamError
 from ....streams.windowing import NEVER
 from ...archive import Archive, Commit
-from ...checkpoints import ArchiveReplay
+from ...checkpoints import ArchiveReplay, restore_suspects
 from ...config import AUTO, Config, Periods
 from ...engine import WARM_UP_WINDOWS, Model, attributed_to, reaches_threshold, row_keys
 from ...features import FeatureSet, feature_set_for
 from ...state import Keys, WindowContext
+from ...suspects import Evidence
 from ..monitoring import LabelledScores, MatureWindows, as_labels_show
-from ..training import ArrivalExamples, in_parts
+from ..training import ArrivalExamples, EvidenceDataset, LookReplay, in_parts
 
 
 class TooFewLabels(DeftstreamError):
@@ -119,6 +120,7 @@ class RetrainingDataset:
         self.label_counts, self.now = LabelsByWindow(), NEVER
         self._examples, self._hash = DiskDataset(Example, folder), hashlib.sha256()
         self._arrival = ArrivalExamples(config, folder)
+        self._evidence = EvidenceDataset(folder)
         self._entries: list[_Entry] = []
         self._archive = archive
         for shard in archive.shards():
@@ -167,6 +169,11 @@ class RetrainingDataset:
         """The examples of `windows`, or a sample if they exceed `retrain.max_train_windows`."""
         return self._examples.subset([each.position for each in self._sample(windows)])
 
+    def evidence(self, *parts: range) -> EvidenceDataset:
+        """What the `examples` of each of some ranges of windows bring to the suspect graph."""
+        entries = (entry for each in parts for entry in self._within(each))
+        return self._evidence.subset([each.position for each in entries if self._evidence])
+
     def arrival_examples(
         self, train: range, validation: range
     ) -> tuple[DiskDataset[Example], DiskDataset[Example]] | None:
@@ -185,8 +192,20 @@ class RetrainingDataset:
         return [(each.window, each.row_keys) for each in seen]
 
     def score(self, model: Model, windows: range) -> LabelledScores:
-        """Score `windows` as a worker would that had just taken the model up."""
+        """Score `windows` as a worker would that had just taken the model up.
+
+        So a second stage begins from the stream's own suspect graph. The model's first scores of
+        the windows before, which it was fitted on, would give their labels away.
+        """
         detector, parts = model.detector, []
+        limits, reviser, replay = self.config.suspect_limits, model.reviser, None
+        if limits and reviser:
+            replay = LookReplay(self.config, limits, reviser.stage.over, reviser, revises=False)
+            for shard in self._archive.shards():
+                if last := shard.last():
+                    replay.begin(
+                        shard.shard, restore_suspects(shard, last, limits, windows.start).graph
+                    )
         for entries in self._by_shard(range(self.windows.start, windows.stop)):
             earlier = sorted({each.window for each in entries if each.window < windows.start})
             first = min(earlier[-WARM_UP_WINDOWS:], default=windows.start)
@@ -198,6 +217,8 @@ class RetrainingDataset:
                             state = detector.scorer.evolve(example.snapshot, state)
                         continue
                     scores, evolved = detector.score(example.snapshot, state)
+                    if replay:
+                        scores = replay.scores(entry.shard, self._evidence[entry.position], scores)
                 state = evolved if example.ends_window else state
                 alerts = reaches_threshold(scores, detector.threshold)
                 rows: Any = (example.y, scores, alerts, ~example.missing, example.at_stake)
@@ -285,6 +306,8 @@ class RetrainingDataset:
                 )
                 self._entries.append(entry)
                 self._examples.append(part)
+                if self.config.suspect_limits:
+                    self._evidence.append(Evidence.of(context, rows, ends_window=part.ends_window))
             self._arrival.add(context, example)
             self.label_counts.add(window, labels)
             for array in (snapshot.x, snapshot.edge_index, snapshot.edge_attr, labels):

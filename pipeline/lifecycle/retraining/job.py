@@ -21,7 +21,7 @@ from ...engine import Model, ModelMetadata, TrainingRows
 from ...labels import Maturity
 from ..monitoring import LabelledScores, as_labels_show, count_late_labels, read_mature_scores
 from ..registry import CHAMPION, REFUSED, Registry, TrackedRun, Version
-from ..training import arrival_job, job_for, parameters, validation_figures
+from ..training import SecondStageTraining, arrival_job, job_for, parameters, validation_figures
 from .dataset import LabelRequirement, LabelsByWindow, RetrainingDataset, TooFewLabels
 from .gate import ChampionScores, GateResult, ScoredBy, decide, run_gate, with_blocking
 from .gate_blocking import lost_blocking
@@ -145,15 +145,22 @@ class JobRunner:
         rows = TrainingRows.learnt(corrected.job, dataset.row_keys(train, validation), train.start)
         if examples := dataset.arrival_examples(train, validation):
             arrival = Detector.fit_corrected(arrival_job(corrected, *examples, config))
+        # The suspect graph needs every window, where the first stage may train on a sample.
+        whole = corrected.applied_to(replace(job, train=dataset.examples(train))).job
+        following = range(validation.stop, dataset.windows.stop)
+        evidence = dataset.evidence(train, validation, following)
+        training = SecondStageTraining.of(whole, evidence, config, dataset.examples(following))
         models, curves = {}, {}
         for name, parent in self._starting_points(champion).items():
             epochs = curves[name] = []
             network = parent.detector.network if parent else None
             job = replace(corrected.job, start=network, on_epoch=epochs.append)
             detector = Detector.fit_corrected(replace(corrected, job=job))
+            detector, second = training.added_to(detector) if training else (detector, None)
             fitted = range(train.start, validation.stop)
             model = self._model(detector, fitted, rows, parent, dataset.usual_fields)
-            models[name] = inherit_targets(replace(model, arrival=arrival), champion, config)
+            model = replace(model, arrival=arrival, second_stage=second)
+            models[name] = inherit_targets(model, champion, config)
             run.log_series(f"{name}/loss", {each.number: each.loss for each in epochs})
             run.log_series(f"{name}/validation", {each.number: each.validation for each in epochs})
         return models, curves

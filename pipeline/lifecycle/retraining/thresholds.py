@@ -101,8 +101,14 @@ def _changed(targets: Targets, changes: Mapping[str, Any]) -> Targets:
 
 
 def _with_point(model: Model, at: Moment, point: OperatingPoint, config: Config) -> Model:
-    detector = replace(detectors_of(model)[at], operating_point=point)
     metadata = msgspec.structs.replace(model.metadata, overrides=config.train.targets)
+    if at == "close" and (stage := model.second_stage):  # revisions follow the same targets
+        later = stage.operating_point
+        assert point.targets and later.curve
+        later = later.aimed_near(point.targets, later.curve)
+        stage = replace(stage, operating_point=later)
+        model, point = replace(model, second_stage=stage), stage.sharing_budget(point)
+    detector = replace(detectors_of(model)[at], operating_point=point)
     return replace(model, metadata=metadata, **{_FIELDS[at]: detector})
 
 

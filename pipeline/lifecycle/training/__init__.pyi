@@ -16,6 +16,11 @@ from .label_delay import (
 )
 from .pyg_snapshots import link_examples as link_examples, snapshots as snapshots
 from .rule_test import RuleTest as RuleTest, Tally as Tally, run_rule_test as run_rule_test
+from .second_stage import (
+    EvidenceDataset as EvidenceDataset,
+    LookReplay as LookReplay,
+    SecondStageTraining as SecondStageTraining,
+)
 from .sources import (
     ArchiveTrainingSource as ArchiveTrainingSource,
     RecordedTrainingSource as RecordedTrainingSource,

@@ -21,6 +21,8 @@ from ...engine import lacking_in_any, optional_fields, replay, row_keys
 from ...features import FeatureSet, arrival_set_for, feature_set_for
 from ...labels import Maturity, of_kind
 from ...state import Keys, WindowContext, count_parts, split
+from ...suspects import Evidence
+from .second_stage import EvidenceDataset
 from .sources import TrainingSource, ground_truth
 
 
@@ -147,6 +149,7 @@ class Examples:
         accounts: Where labels are split by account, the keys of each example's nodes, by part.
         arrival: The same rows with the arrival model's features, if the stream has such a model.
         usual_fields: For that model, the optional fields that every edge has.
+        evidence: What each example of the three parts brings to the suspect graph, if there is one.
     """
 
     split: Split
@@ -160,6 +163,7 @@ class Examples:
     accounts: dict[Part, list[Keys]] | None = None
     arrival: "Examples | None" = None
     usual_fields: Sequence[str] = ()
+    evidence: Sequence[Evidence] = ()
 
 
 def replay_snapshots(
@@ -224,7 +228,7 @@ def prepare(
     final = ground_truth(source, config, maturity) if test else timely
     mature_before = (timely if source.dated_labels else final).now - maturity.windows
     validated = range(fitted.start + split.train, min(fitted.stop, mature_before))
-    dataset, windows = DiskDataset(Example, folder), []
+    dataset, evidence, windows = DiskDataset(Example, folder), EvidenceDataset(folder), []
     feature_set, arrival = feature_set_for(config), ArrivalExamples(config, folder)
     keys: list[tuple[int, Keys]] = []
     accounts: dict[Part, list[Keys]] = {"train": [], "validation": [], "test": []}
@@ -245,6 +249,8 @@ def prepare(
         for rows, each in in_parts(example, context, feature_set, config.window.max_edges):
             dataset.append(each)
             windows.append(index)
+            if config.suspect_limits and config.lookback.second_stage:
+                evidence.append(Evidence.of(context, rows, ends_window=each.ends_window))
             if own_keys is not None:
                 keys.append((index, own_keys[rows]))
             if timely.undated:
@@ -261,6 +267,7 @@ def prepare(
         validation=dataset[first_validation:first_test],
         test=dataset[first_test:],
         accounts=accounts if timely.undated else None,
+        evidence=evidence,
     )
     if not arrival.feature_set:
         return examples

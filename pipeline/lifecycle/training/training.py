@@ -18,6 +18,7 @@ from ...engine import Model, ModelMetadata, TrainingRows
 from ...labels import horizon_warning
 from ..registry import Registry
 from .examples import Accounts, Examples, arrival_job, prepare
+from .second_stage import SecondStageTraining
 from .sources import TrainingSource, with_delay_of
 
 log = logging.getLogger(__name__)
@@ -59,6 +60,9 @@ def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: 
         replace(job, on_epoch=on_epoch), presumed=config.labels.presumes_licit
     )
     detector, arrival = Detector.fit_corrected(corrected, pool), None
+    second_stage = None
+    if training := SecondStageTraining.of(corrected.job, examples.evidence, config):
+        detector, second_stage = training.added_to(detector)
     if rows := examples.arrival:
         log.info("Fitting the arrival model")
         arrival = Detector.fit_corrected(
@@ -66,7 +70,7 @@ def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: 
         )
     seen = TrainingRows.learnt(corrected.job, examples.keys, learnt.start)
     metadata = ModelMetadata.of(config, learnt, usual_fields=examples.usual_fields)
-    return Model(detector, metadata, training_rows=seen, arrival=arrival)
+    return Model(detector, metadata, training_rows=seen, arrival=arrival, second_stage=second_stage)
 
 
 def train(source: TrainingSource, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:
@@ -108,7 +112,7 @@ def parameters(config: Config) -> dict[str, Any]:
     """What a run records of the settings. No address or path is among them."""
     sections = {
         name: asdict(getattr(config, name))
-        for name in ("model", "trees", "arrival", "train", "history")
+        for name in ("model", "trees", "arrival", "lookback", "train", "history")
     }
     flat = {
         f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()

@@ -83,7 +83,10 @@ def read_activity(
     ids = list(dict.fromkeys(alert[k] for k in (("src", "dst") if alert["src"] else ("id",))))
     parameters = {name: alert[name] for name in ("kind", "id", "time", "window", "shard")}
     first, last = (
-        cursor.row(_FURTHEST_WINDOW, way=way, edges=edges, windows=windows, **parameters)["window"]
+        # A revision's alert may outlast its payment's window in the archive.
+        cursor.row(_FURTHEST_WINDOW, way=way, edges=edges, windows=windows, **parameters).get(
+            "window", alert["window"]
+        )
         for way, (edges, windows) in ((-1, _MAX_BACK), (1, _MAX_AHEAD))
     )
     parameters |= {"first": first, "last": last, "accounts": ids}

@@ -319,8 +319,8 @@ def _expire(cursor: SqlCursor, last: Commit) -> None:
     """Delete what retention has removed from the archive: all before the commit `last.start`."""
     assert last.base
     old = {"shard": last.shard, "window": last.base.first_open, "sequence": last.start}
-    for table in ("alerts", "windows"):
-        cursor.execute(f'DELETE FROM {table} WHERE shard = $shard AND "window" < $window', **old)
+    for table, window in (("alerts", 'coalesce(revised_in, "window")'), ("windows", '"window"')):
+        cursor.execute(f"DELETE FROM {table} WHERE shard = $shard AND {window} < $window", **old)
     for table in ("commits", "rejected", "rejected_counts"):
         cursor.execute(f"DELETE FROM {table} WHERE shard = $shard AND sequence < $sequence", **old)
     cursor.execute("DELETE FROM alert_labels WHERE n NOT IN (SELECT n FROM alerts)")

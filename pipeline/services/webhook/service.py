@@ -23,6 +23,7 @@ from ....streams.errors import StorageError
 from ....streams.waiting import Interval, Outage
 from ...archive import Archive, Commit, MetadataStore, Store
 from ...config import FORMAT_VERSION, Config, EventType, Home
+from ...engine import raised_in
 from ...sources import encoder_for
 from .delivery import Event, EventPoster, Refusals, Stopped
 
@@ -163,7 +164,8 @@ class Feeds:
 
 
 def _published_alerts(shard: Archive, commit: Commit) -> pa.Table:
-    return shard.rows(commit, "alerts").filter(pc.field("window") >= commit.published_from)
+    alerts = shard.rows(commit, "alerts")
+    return alerts.filter(pc.greater_equal(raised_in(alerts), pa.scalar(commit.published_from)))
 
 
 _POLL_EVERY_S: dict[EventType, float] = {"alert": 0.5, "alarm": 5, "promotion": 2}

@@ -94,7 +94,7 @@ class Committer:
         self.checkpoint: bytes | None = None
         self._totals = context.totals
         self._metrics, self._packing = context.metrics, config.kafka.output_packing
-        self._topics, self._has_case_topic = config.topic_names, context.has_case_topic
+        self._topics, self._lacking = config.topic_names, context.lacking
         self._encoder, self._avro = encoder_for(config), context.avro_outputs
         self._producer = TransactionalProducer(
             context.cluster, config.stream.name, self._topics.checkpoints, shard
@@ -167,7 +167,7 @@ class Committer:
             with self._metrics.timing("transaction"):
                 published = pending.unpublished(commit)
                 messages = output_messages(
-                    published, self._topics, self._encoder, self._avro, cases=self._has_case_topic
+                    published, self._topics, self._encoder, self._avro, self._lacking
                 )
                 offsets = commit.progress.offsets
                 await self._producer.commit(messages, offsets, checkpoint, self._packing)

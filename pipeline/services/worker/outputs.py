@@ -1,6 +1,6 @@
 """The Kafka messages that a commit sends."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ....streams.ingest.schema_registry import AvroOutputs, Output
@@ -17,10 +17,12 @@ def output_messages(
     topics: Topics,
     encoder: Encoder,
     avro: AvroOutputs,
-    *,
-    cases: bool = True,
+    lacking: Collection[Output] = (),
 ) -> Iterator[list[Messages]]:
-    """Encode a commit's scores, alerts, window summaries, rejected records and any `cases`.
+    """Encode a commit's scores, alerts, revisions, cases, window summaries and rejected records.
+
+    Args:
+        lacking: The outputs that have no topic, and are only archived.
 
     Yields:
         One chunk or more, since a large window's JSON would take more memory than its scoring.
@@ -34,7 +36,7 @@ def output_messages(
     summaries = pending.summaries
     summary_keys = [b"%d" % each.shard for each in summaries]
     rejected_keys = [b"%d" % each.partition for each in pending.rejected]
-    for start in range(0, max(len(scores), 1), _SCORES_AT_ONCE):
+    for start in range(0, max(len(scores), len(alerts), 1), _SCORES_AT_ONCE):
         some_scores = scores.slice(start, _SCORES_AT_ONCE)
         some_alerts = alerts.slice(start, _SCORES_AT_ONCE)
         chunk = [
@@ -46,7 +48,9 @@ def output_messages(
                 messages("windows", list(map(encode, summaries)), summary_keys),
                 messages("rejected", list(map(encode, pending.rejected)), rejected_keys),
             ]
-            if updates := pending.case_updates if cases else []:
+            if updates := [] if "cases" in lacking else pending.case_updates:
                 keys = [each.case_id.encode() for each in updates]
                 chunk.append(messages("cases", list(map(encode, updates)), keys))
+            if len(revised := pending.revisions) and "revisions" not in lacking:
+                chunk.append(messages("revisions", encoder.revisions(revised), id_bytes(revised)))
         yield chunk

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
-from ....streams.ingest.schema_registry import AvroOutputs
+from ....streams.ingest.schema_registry import AvroOutputs, Output
 from ....streams.kafka import Cluster
 from ...archive import SHARDS, Sample, ShardState
 from ...checkpoints import PendingCommit
@@ -123,7 +123,7 @@ class WorkerContext:
     Attributes:
         active_models: The models that every shard should serve. Another thread keeps them current.
         totals: What the worker has committed, for its log and the command's output.
-        has_case_topic: Whether the topic `cases` exists. If not, cases are only archived.
+        lacking: The outputs whose topics could not be made, and that are only archived.
         has_decided_topic: Whether the topic `decided` exists, and so is read.
         from_backup: Whether an archive that is behind its checkpoint is to be filled again.
     """
@@ -136,7 +136,7 @@ class WorkerContext:
     metrics: Metrics
     avro_outputs: AvroOutputs
     heartbeats: Heartbeats
-    has_case_topic: bool = True
+    lacking: tuple[Output, ...] = ()
     has_decided_topic: bool = True
     from_backup: bool = False
 

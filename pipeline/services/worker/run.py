@@ -13,6 +13,7 @@ from dataclasses import astuple, replace
 import torch
 
 from ....streams.errors import BrokerError, Interrupted
+from ....streams.ingest.schema_registry import Output
 from ....streams.kafka import Cluster, Membership, app, declare_sharding, durability_warnings
 from ...archive import SHARDS, Archive
 from ...config import Config
@@ -94,6 +95,7 @@ async def run_worker(
     cluster.partitions(*config.input_topics)  # a missing topic is an error, not a silence
     for warning in durability_warnings(cluster, config.own_topics, topics.checkpoints):
         log.warning("%s", warning)
+    optional: list[Output] = ["cases", "revisions"] if config.suspect_limits else ["cases"]
     context = WorkerContext(
         config,
         cluster,
@@ -103,7 +105,13 @@ async def run_worker(
         metrics or Metrics(),
         avro_outputs_for(config),
         Heartbeats(),
-        has_case_topic=_make_topic(cluster, config, topics.cases, "Cases are only archived"),
+        lacking=tuple(
+            name
+            for name in optional
+            if not _make_topic(
+                cluster, config, getattr(topics, name), f"{name.title()} are only archived"
+            )
+        ),
         has_decided_topic=_make_topic(
             cluster, config, topics.decided, "Payments that only `serve` gets wait, unscored"
         ),

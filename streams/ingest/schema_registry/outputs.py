@@ -18,6 +18,7 @@ from .settings import Output
 _TYPES: dict[Output, type] = {
     "scores": types.Score,
     "previews": types.Score,
+    "revisions": types.Revision,
     "alerts": types.Alert,
     "cases": types.CaseUpdate,
     "windows": types.WindowSummary,

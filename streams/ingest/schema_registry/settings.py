@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Output = Literal["scores", "alerts", "previews", "windows", "rejected", "decisions", "cases"]
+Output = Literal[
+    "scores", "alerts", "previews", "windows", "rejected", "decisions", "cases", "revisions"
+]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -21,6 +21,7 @@ from ...records import (
     Kind,
     Label,
     Node,
+    Revision,
     Score,
     TimeAxis,
     Watermark,
@@ -135,6 +136,10 @@ class Encoder:
     def scores(self, scores: pa.Table, *more: str) -> Any:
         """`Score` records as an Arrow array of bytes, with any `more` columns as further fields."""
         return self._outputs(scores, [*Score.__struct_fields__, *more])
+
+    def revisions(self, revisions: pa.Table) -> Any:
+        """`Revision` records, as an Arrow array of bytes."""
+        return self._outputs(revisions, list(Revision.__struct_fields__))
 
     def alerts(self, alerts: pa.Table) -> Any:
         """`Alert` records, as an Arrow array of bytes."""

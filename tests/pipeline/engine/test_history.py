@@ -27,7 +27,7 @@ def features_of(step, account):
 
 
 def applied(steps):
-    rows = [row for each in steps.values() for row in each.applied_labels.to_pylist()]
+    rows = [row for each in steps.values() for row in each.context.applied_labels.to_pylist()]
     return [(row["id"], row["label"], row["applied_window"]) for row in rows]
 
 

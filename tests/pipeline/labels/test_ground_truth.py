@@ -93,7 +93,7 @@ def test_a_label_is_about_one_of_the_edges_that_share_an_id(labels, expected, in
     )
     assert targets(recording, config) == expected
     steps = map(history_for(config).advance, recording.windows(config.spec))
-    applied = [row for each in steps for row in each.applied_labels.to_pylist()]
+    applied = [row for each in steps for row in each.context.applied_labels.to_pylist()]
     applied = [(row["label"], row["applied_window"]) for row in applied]
     assert [each for each in applied if each[0] is not None] == in_history
 

@@ -44,7 +44,7 @@ def labels_of(source, config):
     past = RecordedTrainingSource(source, config.spec)
     steps = list(map(history_for(config).advance, past.windows()))
     first = Subjects.of(steps[0].context.window.edges[:1])
-    applied = pa.concat_tables(each.applied_labels for each in steps)
+    applied = pa.concat_tables(each.context.applied_labels for each in steps)
     return ground_truth(past, config).held_for(first).labels.item(), applied["label"].to_pylist()
 
 

@@ -54,9 +54,9 @@ def test_the_manuals_example_gives_the_scores_of_the_command(cli, payments):
     assert model.metadata.signature.outputs.input_names() == list(expected.columns)
     assert len(model.predict(payments.drop(columns="is_fraud"))) == len(payments)
     stored = [file for file in Path("cards/mlflow/artifacts").rglob("model/**/*") if file.is_file()]
-    assert not [
-        f for f in stored if f.suffix in (".py", ".pkl", ".pt") or f.read_bytes()[:1] == b"\x80"
-    ]
+    assert not [each for each in stored if each.suffix in (".py", ".pkl", ".pt")]
+    others = (each for each in stored if each.suffix != ".safetensors")  # which begin with a length
+    assert not [each for each in others if each.read_bytes()[:1] == b"\x80"]
 
     # As the first release stored it, with none of MLflow's files.
     home = Home(cli.home)

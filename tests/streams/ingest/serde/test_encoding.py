@@ -32,10 +32,12 @@ def test_columns_give_the_bytes_that_the_records_would(axis, rows):
     assert Encoder(axis).scores(table).to_pylist() == list(map(encode, scores))
     reasons = [[{"code": row["model"], "text": row["id"]}][: row["shard"] + 1] for row in rows]
     alerts = [
-        Alert(**row, reasons=each, action="block", rules=['"r"'])
+        Alert(**row, reasons=each, action="block", rules=['"r"'], previous=0.5)
         for row, each in zip(rows, reasons, strict=True)
     ]
     table = table.append_column("reasons", pa.array(reasons, REASONS))
     table = table.append_column("action", pa.repeat("block", len(table)))
     table = table.append_column("rules", pa.array([['"r"']] * len(table), pa.list_(pa.string())))
+    table = table.append_column("previous", pa.repeat(0.5, len(table)))
+    table = table.append_column("revised_in", pa.nulls(len(table), pa.int64()))
     assert Encoder(axis).alerts(table).to_pylist() == list(map(encode, alerts))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from deftstream.pipeline.config import Home
@@ -15,7 +17,10 @@ def home(recording, tmp_path_factory):
 
 
 @pytest.fixture
-def register(home, model):
+def register(home, model, two_stage_model):
+    """Its model has evolving weights in both stages."""
+    model = replace(model, second_stage=two_stage_model.second_stage)
+
     def register(config):
         registry = Registry(home, config)
         registry.promote(support.register(registry, model))

@@ -63,6 +63,7 @@ def test_sigkill_between_each_two_steps_of_the_commit(trial):
         trial.feed(4)
         assert worker.wait() == -SIGKILL, worker.log
     trial.finish()
+    assert trial.read("revisions")
     assert_no_stray_files(trial)
 
 

@@ -16,7 +16,7 @@ from tests import plain_client
 from tests.chaos.script import PARTITIONS, Feeder, Script
 from tests.chaos.workers import Worker
 
-_OUTPUTS = ("scores", "alerts", "cases", "windows", "rejected")
+_OUTPUTS = ("scores", "revisions", "alerts", "cases", "windows", "rejected")
 _VARYING = ("topic", "timings_ms")
 _GHOST = re.compile(r"ghost-\d+|forgotten-\w+")
 

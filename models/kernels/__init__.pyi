@@ -2,6 +2,7 @@ from .cpu.forest import Forest as Forest
 from .cpu.layer import Adjacency as Adjacency
 from .cpu.simd import Vector as Vector, full as full, load as load, store as store
 from .cpu.threads import map_chunks as map_chunks
+from .cpu.weights import KernelScaler as KernelScaler
 from .fast_paths import (
     Predictor as Predictor,
     fastest_predictor as fastest_predictor,

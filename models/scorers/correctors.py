@@ -1,7 +1,9 @@
 """What a second stage corrects first scores by: a DEFT network, shallow trees, or their mean."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +15,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ..core import DeftSettings, State
 from ..deft import LAYER, Corrector, Surroundings
+from ..kernels import KernelScaler
 from .second_stage import Column
 
 _FEWEST_STEPS, _MOST_STEPS, _FRAUDS_A_STEP = 200, 1_200, 10
@@ -38,7 +41,7 @@ class Lesson:
     weights: NDArray[np.float32]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class DeftCorrector:
     """A trained `Corrector`. It runs on the CPU, since the suspect graph is small and bounded."""
 
@@ -79,8 +82,14 @@ class DeftCorrector:
 
     @torch.no_grad()
     def corrections(self, around: Surroundings, state: State) -> tuple[Column, State]:
-        corrections, state = self.network(around, state)
+        corrections, state = self._quick(around, state)
         return corrections.double().numpy(), state
+
+    @cached_property
+    def _quick(self) -> Corrector:
+        network = deepcopy(self.network)
+        network.payment_scaler = KernelScaler(network.payment_scaler)
+        return network
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,16 +16,17 @@ from ...models.core import UNLABELLED, State
 from ...streams.records import columns
 from ...streams.windowing import NEVER
 from ..config import Config, SuspectLimits
-from ..features import counted, duration, number, probability
+from ..features import duration, probability
 from ..labels import label_codes
-from ..state import Positions, WindowContext, combine, hash_ids, magnitudes, number as number_keys
+from ..state import Positions, WindowContext, combine, hash_ids, magnitudes, number
 from ..suspects import STRONG, SUSPECT, Evidence, Look, SuspectGraph, look
 from .model import Model
-from .reasons import AlertReasons
+from .reasons import ALWAYS_EXPLAINED, AlertReasons
 from .tables import ALERTS, REASONS, REVISIONS, SUSPECTS
 
 _NAMES = pa.schema(map(SUSPECTS.field, ["id", "src", "dst", "amount", "late"]))
 _MOST_CHUNKS = 32  # of a column of names
+_STRONG_IN_WORDS = f"with a first score of {STRONG} or more"
 _TELLING_RISE = 1.5  # the factor by which suspicion must raise a score's odds to be a reason for it
 
 
@@ -60,7 +61,7 @@ class Suspects:
         new["labelled_in"] = log["labelled_in"].fill_null(pa.scalar(NEVER)).to_numpy()
 
         records = np.concatenate([self.graph.records, new], dtype=SUSPECT)
-        firsts, suspect = number_keys(combine(records["key"].copy(), records["window"].copy()))
+        firsts, suspect = number(combine(records["key"].copy(), records["window"].copy()))
         latest = np.zeros(len(firsts), np.int64)
         np.maximum.at(latest, suspect, np.arange(len(suspect)))
         # Retention may have removed a suspect's first row, and so its place in the graph.
@@ -165,6 +166,9 @@ class SecondLook:
         threshold = self._model.detector.threshold
         raised = score * (1 - first) > _TELLING_RISE * first * (1 - score)
         raised = (raised | (first < threshold)) & (score >= threshold)
+        # In a flood only the highest alerts have reasons, and suspicion must not undo that limit.
+        if len(alerts) > ALWAYS_EXPLAINED:
+            raised &= np.isin(self._rows, alerts[list(map(bool, reasons))])
         _, alert, n = np.intersect1d(alerts, self._rows[raised], True, return_indices=True)
         found = zip(alert, first[raised][n], self._around(own[raised][n]), strict=True)
         for position, before, around in found:
@@ -246,8 +250,8 @@ class SecondLook:
 
 
 def _in_words(party: str, confirmed: int, strong: int, new: int, every: int) -> str:
-    kinds = {"confirmed as fraud": confirmed, f"with a first score of {STRONG} or more": strong}
-    parts = [f"{number(count)} {kind}" for kind, count in kinds.items() if count]
-    text = f"The {party} has {counted(every, 'other recent suspect payment')}"
+    kinds = {"confirmed as fraud": confirmed, _STRONG_IN_WORDS: strong}
+    parts = [f"{count:,} {kind}" for kind, count in kinds.items() if count]
+    text = f"The {party} has {every:,} other recent suspect payment{'s' * (every != 1)}"
     text += f": {' and '.join(parts)}" if parts else ""
-    return text + (f", of which {number(new)} just came to light" if new else "")
+    return text + (f", of which {new:,} just came to light" if new else "")

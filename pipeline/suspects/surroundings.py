@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 
 from ...models.core import Rows, inline, kernel
 from ...models.deft import Surroundings
+from ...models.kernels import map_chunks
 from ..state import Positions, number
 from .graph import STRONG, SuspectGraph
 
 _LIST = 24
+_CHUNK = 8_192  # payments for one thread
 _OUT, _IN = 0, 1
 _FOLLOWED = 0.003  # the least suspicion of a hop from which paths of three steps are sought
 
@@ -93,7 +95,7 @@ class Neighbourhoods:
         """The second stage's input for some suspects."""
         graph, (own, lists) = self.graph, self._indexed
         features = np.zeros((len(suspects), _COLUMNS), np.float32)
-        _measure(lists, own, self.ends, suspects, features)
+        map_chunks(_measure, len(suspects), _CHUNK, lists, own, self.ends, suspects, features)
         first, windows = (graph.records[name][suspects] for name in ("first", "window"))
         features[:, _ODDS] = first / np.maximum(1 - first, 1e-6)
         features[:, _AGE] = (graph.window - windows) / self._over
@@ -181,12 +183,19 @@ def _describe(lists: _Lists, accounts: Positions, x: Rows) -> None:
 
 @kernel
 def _measure(
-    lists: _Lists, own: NDArray[np.void], ends: Positions, suspects: Positions, features: Rows
+    start: int,
+    stop: int,
+    lists: _Lists,
+    own: NDArray[np.void],
+    ends: Positions,
+    suspects: Positions,
+    features: Rows,
 ) -> None:
     entries, starts, totals = lists
     # By list: the suspicion of the hop from the payer to that account, on that side of the payer.
     from_payer = np.zeros(len(totals), np.float32)
-    for row, suspect in enumerate(suspects):
+    for row in range(start, stop):
+        suspect = suspects[row]
         payment, payer = own[suspect], ends[0, suspect]
         for end in range(2):
             for side in (_OUT, _IN):

@@ -39,7 +39,10 @@ def test_no_windows_data_waits_for_the_garbage_collector(rig, monkeypatch):
         gc.collect()
         gc.set_debug(0)
         data = (np.ndarray, pa.Table, pa.Array, pa.ChunkedArray)
-        held.append([each for each in gc.get_referents(*gc.garbage) if isinstance(each, data)])
+        # Not `isinstance`, which raises on a weak proxy whose object has gone.
+        kept = gc.get_referents(*gc.garbage)
+        held.append([each for each in kept if issubclass(type(each), data)])
+        del kept
         gc.garbage.clear()
         gc.collect()
 

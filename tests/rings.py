@@ -11,7 +11,6 @@ PRESET = {
     "window": {"length": "1d", "origin": "2024-01-01T00:00:00Z"},
     "train": {"split": "20/10", "scorer": "trees"},
     "trees": {"rounds": 25, "learning_rate": 0.3, "depth": 3},
-    "arrival": {"enabled": False},
     "lookback": {"second_stage": True, "over": "6d"},
 }
 

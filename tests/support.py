@@ -25,7 +25,7 @@ from deftstream.streams.records import DAY, Batch, columns
 
 SMALL = {
     "model": {"hidden": 12, "attention_heads": 2, "filter_heads": 3},
-    "train": {"epochs": 3},
+    "train": {"epochs": 3, "scorer": "deft"},
     "arrival": {"rounds": 30, "learning_rate": 0.3},
 }
 STEPS = {"edges": {"message": {"time_unit": "step"}}}
@@ -47,7 +47,7 @@ def policy_of(config, *rules, **lists):
 
 
 def config_for(recording, **sections):
-    return config_of(recording.preset, SMALL, sections)
+    return config_of(SMALL, recording.preset, sections)
 
 
 def fit(recording, config):

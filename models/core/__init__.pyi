@@ -28,7 +28,11 @@ from .network import (
     bound as bound,
     signed_log1p as signed_log1p,
 )
-from .operating_point import OperatingPoint as OperatingPoint, platt as platt
+from .operating_point import (
+    OperatingPoint as OperatingPoint,
+    finite_logit as finite_logit,
+    platt as platt,
+)
 from .pyg import (
     Data as Data,
     GATConv as GATConv,
@@ -60,9 +64,11 @@ from .settings import (
 )
 from .snapshot import (
     UNLABELLED as UNLABELLED,
+    Arrays as Arrays,
     Example as Example,
     GraphSnapshot as GraphSnapshot,
     LabelCounts as LabelCounts,
     LinkExample as LinkExample,
     Rows as Rows,
+    fields_of as fields_of,
 )

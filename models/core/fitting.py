@@ -7,9 +7,9 @@ at a time.
 import copy
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Protocol, Self, TypeVar, overload
 
 import numpy as np
 import torch
@@ -20,9 +20,17 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from .errors import ModelError
 from .network import E, Network, ShardStates, State
 from .settings import FitSettings
-from .snapshot import Example, GraphSnapshot, LinkExample
+from .snapshot import Arrays
 
-_Stored = TypeVar("_Stored", Example, LinkExample)
+
+class _Storable(Protocol):
+    def arrays(self) -> Arrays: ...
+
+    @classmethod
+    def of_arrays(cls, arrays: Arrays) -> Self: ...
+
+
+_Stored = TypeVar("_Stored", bound=_Storable)
 
 
 class DiskDataset(Sequence[_Stored]):
@@ -43,14 +51,8 @@ class DiskDataset(Sequence[_Stored]):
         self._folder, self._numbers = folder, numbers
 
     def append(self, example: _Stored) -> None:
-        values = _values(example.snapshot) | _values(example)
-        arrays = {
-            name: np.asarray(each, order="C")
-            for name, each in values.items()
-            if name != "snapshot" and each is not None
-        }
-        save_file(arrays, self._folder / f"{len(self)}.safetensors")
         self._numbers = range(len(self) + 1)
+        self[-1] = example
 
     def subset(self, places: Sequence[int]) -> "DiskDataset[_Stored]":
         """A view of the examples at these positions."""
@@ -66,18 +68,15 @@ class DiskDataset(Sequence[_Stored]):
     def __getitem__(self, index: int | slice) -> "_Stored | DiskDataset[_Stored]":
         if isinstance(index, slice):
             return DiskDataset(self._kind, self._folder, self._numbers[index])
-        arrays = load_file(self._folder / f"{self._numbers[index]}.safetensors")
-        values: dict[str, Any] = {
-            name: each if each.ndim else each.item() for name, each in arrays.items()
-        }
-        snapshot = GraphSnapshot(
-            **{field.name: values.pop(field.name) for field in fields(GraphSnapshot)}
-        )
-        return self._kind(snapshot, **values)
+        arrays = load_file(self._file(index))
+        return self._kind.of_arrays({k: v if v.ndim else v.item() for k, v in arrays.items()})
 
+    def __setitem__(self, index: int, example: _Stored) -> None:
+        given = ((k, v) for k, v in example.arrays().items() if v is not None)
+        save_file({k: np.asarray(v, order="C") for k, v in given}, self._file(index))
 
-def _values(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
+    def _file(self, index: int) -> Path:
+        return self._folder / f"{self._kind.__name__}-{self._numbers[index]}.safetensors"
 
 
 _SHUFFLE_BLOCK = 512  # windows, which bounds the memory that their states take
@@ -120,7 +119,7 @@ def fit(
 
     Args:
         train: The windows to learn from. Each shard's must be in the order of time.
-        validation: The windows that follow them.
+        validation: The windows that follow them. With none, it trains for all the epochs.
         on_epoch: Called after each epoch.
         fit_scalers: False keeps the scalers of a network that has been trained before.
     """
@@ -150,6 +149,9 @@ def fit(
         if not np.isfinite(total := sum(torch.stack(losses).tolist())):
             raise ModelError(f"Training diverged in epoch {number}. Lower train.learning_rate.")
 
+        if not validation:
+            best_weights = average.state_dict()
+            continue
         with torch.no_grad():
             epoch = Epoch(
                 number,

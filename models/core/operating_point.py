@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from .metrics import calibration_error, pr_auc
@@ -123,6 +124,11 @@ def platt(labels: NDArray[np.int8], logits: NDArray[np.float64]) -> tuple[float,
     # The scorer has learnt nothing that holds on these windows: answer about the base rate.
     rate = labels.mean()
     return _MIN_SLOPE, float(np.log(rate / (1 - rate)) - _MIN_SLOPE * logits.mean())
+
+
+def finite_logit(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The log odds. A probability of 0 or 1 is first moved a little away from that."""
+    return logit(np.clip(probabilities, 1e-300, 1 - 1e-12))
 
 
 def _sigmoid(x: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,25 @@ class FitJob:
     start: Network[Example] | None = None
     validation_days: float = 1
 
+    @property
+    def every_example(self) -> Sequence[Example]:
+        """Those to train on, and then those of validation."""
+        return _Joined(self.train, self.validation)
+
+
+@dataclass(frozen=True, slots=True)
+class _Joined(Sequence[Example]):
+    first: Sequence[Example]
+    second: Sequence[Example]
+
+    def __len__(self) -> int:
+        return len(self.first) + len(self.second)
+
+    def __getitem__(self, index: Any) -> Any:
+        return (
+            self.first[index] if index < len(self.first) else self.second[index - len(self.first)]
+        )
+
 
 class Scorer(Protocol):
     """A trainable model that gives each edge or node of a window a logit of being illicit.
@@ -50,6 +69,13 @@ class Scorer(Protocol):
     @classmethod
     def fit(cls, job: FitJob) -> Self:
         """Train on the job. On a CPU, the same seed must give the same saved files."""
+        ...
+
+    def refit(self, job: FitJob) -> Self:
+        """A scorer that has learnt from all the examples of the job that this one was fitted on.
+
+        What validation has chosen, such as a number of trees, stays as it is.
+        """
         ...
 
     @classmethod
@@ -87,13 +113,16 @@ class Scorer(Protocol):
 
 
 def score_sequence(
-    scorer: Scorer, examples: Iterable[Example]
+    scorer: Scorer, examples: Iterable[Example], after: Iterable[Example] = ()
 ) -> Iterator[tuple[Example, NDArray[np.float32], State]]:
     """Score windows as they would be served: in order, and each shard from its own state.
 
-    Yield each example with its logits and the state after it.
+    Yield each example with its logits and the state after it. The states are first evolved through
+    the windows `after` which they come.
     """
     states: ShardStates = {}
+    for example in (each for each in after if each.ends_window and scorer.network):
+        states[example.shard] = scorer.evolve(example.snapshot, states.get(example.shard, {}))
     for example in examples:
         logits, state = scorer.logits(example.snapshot, states.get(example.shard, {}))
         if example.ends_window:

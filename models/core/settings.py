@@ -157,7 +157,7 @@ class DeftSettings:
 class FitSettings:
     """How a scorer is fitted."""
 
-    scorer: ScorerName = "deft"
+    scorer: ScorerName = "deft+trees"
     """The kind of model: "deft", gradient-boosted "trees", or their mean, "deft+trees"."""
     threshold: str = "f1"
     """Review from the best "f1", the "budget", "per_day=200", "precision=0.3" or least "loss"."""
@@ -177,6 +177,8 @@ class FitSettings:
     """The most passes over the training windows."""
     patience: int = 6
     """Training stops after this many epochs with no better validation result."""
+    refit: bool = True
+    """Whether a model is fitted again with the validation windows, once those have judged it."""
     learning_rate: float = 0.002
     """AdamW's step size. It is up to doubled for windows with many labels."""
 

@@ -1,7 +1,8 @@
 """A model's input: one window's graph as arrays, with or without labels, and its labels' counts."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ UNLABELLED = -1
 
 # A table of features, [rows, features], where a row is an edge or a node.
 Rows = NDArray[np.float32]
+# Arrays and numbers by name, as a `DiskDataset` stores them.
+Arrays = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +51,29 @@ class GraphSnapshot:
         return np.hstack([self.x[src], self.x[dst], self.edge_attr[which]])
 
 
+def fields_of(record: Any) -> Arrays:
+    """A dataclass's fields, which unlike those of `asdict` are not copied."""
+    return {each.name: getattr(record, each.name) for each in fields(record)}
+
+
+class _WithSnapshot:
+    """The base of a dataclass whose first field is a `snapshot`."""
+
+    __slots__ = ()
+
+    def arrays(self) -> Arrays:
+        own = fields_of(self)
+        return fields_of(own.pop("snapshot")) | own
+
+    @classmethod
+    def of_arrays(cls, arrays: Arrays) -> Self:
+        kind: Any = cls
+        snapshot = GraphSnapshot(*(arrays.pop(each.name) for each in fields(GraphSnapshot)))
+        return kind(snapshot, **arrays)
+
+
 @dataclass(frozen=True, slots=True)
-class Example:
+class Example(_WithSnapshot):
     """One window with its labels, to train or test a classifier on; or one part of a large window.
 
     Attributes:
@@ -91,7 +115,7 @@ class Example:
 
 
 @dataclass(frozen=True, slots=True)
-class LinkExample:
+class LinkExample(_WithSnapshot):
     """One window for link prediction: all N nodes seen so far, and the next window's links.
 
     Pairs are undirected, and each is listed once.

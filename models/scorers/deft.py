@@ -4,7 +4,7 @@ Those baselines cannot be stored. One is EvolveGCN (Pareja et al., 2020), which 
 """
 
 from copy import deepcopy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from json import dumps, loads
 from pathlib import Path
 from typing import Self
@@ -127,6 +127,12 @@ class DeftScorer:
             return network.cpu()
 
         return cls(on_device(job.device, fit_on), job.device)
+
+    def refit(self, job: FitJob) -> Self:
+        """Go on from these weights for a tenth of the most epochs. Starting anew gains little."""
+        settings = replace(job.fit, epochs=-(-job.fit.epochs // 10))
+        every = replace(job, train=job.every_example, validation=(), start=self.network)
+        return self.fit(replace(every, fit=settings))
 
     @classmethod
     def load(cls, folder: Path, device: str) -> Self:

@@ -2,20 +2,22 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib import import_module
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError
+from scipy.optimize import brentq
 
 from ..core import (
     SCORERS,
     CorrectedLabels,
+    Example,
     FitJob,
     GraphSnapshot,
     ModelError,
@@ -32,7 +34,7 @@ from ..deft import Classifier, typical_row
 from .deft import BASELINE_ENCODERS, DeftScorer
 
 ARRIVAL = "arrival"  # the scorer of an arrival model, which is no choice of `train.scorer`
-_CLASSES = SCORERS | {ARRIVAL: "trees.LowLatencyTrees"}
+_CLASSES = SCORERS | {ARRIVAL: "arrival.ArrivalScorer"}
 
 
 def scorer_class(name: str) -> type[Scorer]:
@@ -73,31 +75,14 @@ class Detector:
 
     @classmethod
     def fit(cls, job: FitJob, pool: Pooling | None = None) -> "Detector":
-        """Fit on the training windows; stop, calibrate and set the threshold on validation.
+        """Fit on the training windows, and judge on validation. See `Validated` for the rest.
 
         Args:
             job: The examples and settings. Biased labels are corrected first: see `label_bias`.
             pool: Turns the labels or logits of all validation rows into those to calibrate on,
                 such as one for each account.
         """
-        return cls.fit_corrected(correct_labels(job), pool)
-
-    @classmethod
-    def fit_corrected(cls, corrected: CorrectedLabels, pool: Pooling | None = None) -> "Detector":
-        """As `fit`, for a job whose labels have been corrected."""
-        job = corrected.job
-        scorer = scorer_class(job.fit.scorer).fit(job)
-        scored = score_sequence(scorer, chain(job.train, job.validation))
-        parts = [
-            (each.y[each.scored], logits[each.scored], each.at_stake[each.scored])
-            for each, logits, _ in islice(scored, len(job.train), None)
-        ]
-        labels, logits, amounts = map(np.concatenate, zip(*parts, strict=True))
-        if pool:
-            labels, logits, amounts = pool(labels), pool(logits), pool(amounts)
-        point = OperatingPoint.fit(labels, logits, job.fit.targets, amounts, job.validation_days)
-        point = replace(point, validation=point.validation | corrected.figures)
-        return cls(job.fit.scorer, scorer, point, typical_row(job.validation, job.task))
+        return Validated.fit(correct_labels(job), pool).refitted()
 
     @property
     def threshold(self) -> float:
@@ -142,3 +127,100 @@ class Detector:
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             cause = f"{type(error).__name__}: {error}".splitlines()[0]
             raise ModelError(f"its files are damaged ({cause})") from error
+
+
+_LARGEST_SHIFT = 0.5  # of a refitted scorer's calibrated logits
+
+
+@dataclass(frozen=True, slots=True)
+class Validated:
+    """A detector that has learnt from the training windows alone, and has been judged on the rest.
+
+    Attributes:
+        logits: Its scorer's, for each example of validation, and then of any that follow.
+    """
+
+    detector: Detector
+    job: FitJob
+    logits: Sequence[NDArray[np.float32]]
+
+    @classmethod
+    def fit(
+        cls,
+        corrected: CorrectedLabels,
+        pool: Pooling | None = None,
+        following: Sequence[Example] = (),
+    ) -> Self:
+        """Fit a scorer. Stop, calibrate and set the thresholds on validation."""
+        job = corrected.job
+        scorer = scorer_class(job.fit.scorer).fit(job)
+        logits = logits_after(scorer, job.train, chain(job.validation, following))
+        parts = [
+            (each.y[each.scored], own[each.scored], each.at_stake[each.scored])
+            for each, own in zip(job.validation, logits, strict=False)
+        ]
+        labels, judged, amounts = map(np.concatenate, zip(*parts, strict=True))
+        if pool:
+            labels, judged, amounts = pool(labels), pool(judged), pool(amounts)
+        point = OperatingPoint.fit(labels, judged, job.fit.targets, amounts, job.validation_days)
+        point = replace(point, validation=point.validation | corrected.figures)
+        typical = typical_row(job.validation, job.task)
+        return cls(Detector(job.fit.scorer, scorer, point, typical), job, logits)
+
+    def at(self, point: OperatingPoint) -> Self:
+        """The same with other thresholds and figures."""
+        return replace(self, detector=replace(self.detector, operating_point=point))
+
+    def refitted(self) -> Detector:
+        """The detector to serve: if the settings ask for it, one that has learnt validation too.
+
+        Its thresholds and its figures stay those of the scorer that had not seen those rows.
+        """
+        detector, job = self.detector, self.job
+        if not job.fit.refit:
+            return detector
+        scorer, point = detector.scorer.refit(job), detector.operating_point
+        after = logits_after(scorer, job.train, job.validation)
+        shift = shift_after_refit(point, job.validation, self.logits[: len(after)], after)
+        point = replace(point, bias=point.bias + point.slope * shift)
+        return replace(detector, scorer=scorer, operating_point=point)
+
+
+def logits_after(
+    scorer: Scorer, earlier: Iterable[Example], examples: Iterable[Example]
+) -> list[NDArray[np.float32]]:
+    """The logits of each of some examples, with the states that the `earlier` ones have left."""
+    return [logits for _, logits, _ in score_sequence(scorer, examples, after=earlier)]
+
+
+def shift_after_refit(
+    point: OperatingPoint,
+    validation: Iterable[Example],
+    before: Sequence[NDArray[Any]],
+    after: Sequence[NDArray[Any]],
+) -> float:
+    """What to add to a refitted scorer's logits, for its first fit's calibration to hold for them.
+
+    That calibration made up for what the first fit had missed of the validation windows, and would
+    now do so twice. So the mean score of those rows is kept. The shift is bounded, since a scorer
+    is surer of the rows that it has learnt than it will be of new ones. But learning them explains
+    neither lower scores for the illicit rows nor higher ones for the rest: such a drift is undone.
+
+    Args:
+        point: Of the first fit.
+        before: That fit's logits for each example of `validation`.
+        after: The refitted scorer's.
+    """
+    old, new = np.concatenate(before), np.concatenate(after).astype(np.float64)
+    is_illicit = np.concatenate([each.y == 1 for each in validation])
+
+    def keeping_the_mean_of(rows: NDArray[np.bool_] | slice) -> float:
+        mean, logits = point.probabilities(old[rows]).mean(), new[rows]
+        reach = float(np.abs(old[rows] - logits).max()) + 1
+        found: Any = brentq(lambda s: point.probabilities(logits + s).mean() - mean, -reach, reach)
+        return found
+
+    bound = _LARGEST_SHIFT / point.slope
+    shift = np.clip(keeping_the_mean_of(slice(None)), -bound, bound)
+    least, most = sorted(map(keeping_the_mean_of, (is_illicit, ~is_illicit)))
+    return float(np.clip(shift, least, most))

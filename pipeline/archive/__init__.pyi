@@ -18,7 +18,9 @@ from .heartbeats import (
     ShardState as ShardState,
 )
 from .metadata_store import (
+    ACCOUNT_VERDICTS as ACCOUNT_VERDICTS,
     VERDICTS as VERDICTS,
+    AccountVerdict as AccountVerdict,
     ActionName as ActionName,
     Alarm as Alarm,
     CaseActionName as CaseActionName,

@@ -12,7 +12,7 @@ from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, get_args
 
 import msgspec
 
@@ -81,9 +81,11 @@ class JobRecord(msgspec.Struct, frozen=True):
 
 Verdict = Literal["fraud", "not_fraud", "withdraw"]
 CaseActionName = Literal["settle", "assign", "set_state", "note", "move"]
-ActionName = Literal[Verdict, CaseActionName, "retrain", "promote", "roll_back"]
+AccountVerdict = Literal["confirm_account", "clear_account", "unlabel_account"]
+ActionName = Literal[Verdict, AccountVerdict, CaseActionName, "retrain", "promote", "roll_back"]
 # The label that each verdict becomes.
 VERDICTS: dict[str, Literal[0, 1] | None] = {"fraud": 1, "not_fraud": 0, "withdraw": None}
+ACCOUNT_VERDICTS = dict(zip(get_args(AccountVerdict), VERDICTS.values(), strict=True))
 
 
 class Published(msgspec.Struct, frozen=True):
@@ -121,7 +123,7 @@ class UserAction(msgspec.Struct, frozen=True):
         id: A unique id that sorts by time, from `new_id`.
         who: The user's name.
         address: The address that the request came from.
-        subject: The alert's id, the case's id, or the model's version.
+        subject: The alert's, the account's or the case's id, or the model's version.
         verified_as: The identity provider's id for the user. It is "" if nothing verified `who`.
         text: A case's new owner, its new state, or a note on it.
         alerts: The alerts that were settled or moved, or with which a case was closed.
@@ -143,8 +145,8 @@ class UserAction(msgspec.Struct, frozen=True):
 
     @property
     def verdicts(self) -> list[tuple[str, str, Published]]:
-        """The id, the verdict and the label of each verdict that the action has published."""
-        if self.label:
+        """The id, the verdict and the label of each verdict on an alert that it has published."""
+        if self.label and self.action in VERDICTS:
             return [(self.subject, self.action, self.label)]
         return [(a.id, a.verdict, a.label) for a in self.alerts if a.verdict and a.label]
 

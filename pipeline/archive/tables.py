@@ -4,7 +4,16 @@ import pyarrow as pa
 
 from ...streams.records import TimeAxis
 from ...streams.windowing import WINDOWED
-from ..engine import ALERTS, OUTCOME, REASONS, REVISIONS, RULE_HITS, SCORES, SUSPECTS
+from ..engine import (
+    ACCOUNT_SCORES,
+    ALERTS,
+    OUTCOME,
+    REASONS,
+    REVISIONS,
+    RULE_HITS,
+    SCORES,
+    SUSPECTS,
+)
 from ..state import APPLIED_LABELS
 
 # A row for each alert, and for each other payment through which a case's money was followed.
@@ -60,6 +69,7 @@ ARCHIVED: dict[str, pa.Schema] = {
     "scores": SCORES,
     "alerts": ALERTS,
     "revisions": REVISIONS,
+    "account_scores": ACCOUNT_SCORES,
     "suspects": SUSPECTS,
     "case_log": CASE_LOG,
     "shadow_scores": SCORES,

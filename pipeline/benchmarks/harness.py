@@ -29,7 +29,7 @@ from ...streams.ingest.serde import Encoder
 from ...streams.kafka import Cluster, Replay
 from ...streams.records import columns
 from ..archive import Archive, Commit
-from ..config import Config, Home, Settings, is_setting, merge, to_config
+from ..config import Config, HistorySection, Home, Settings, is_setting, merge, to_config
 from ..engine import Model
 from ..lifecycle.registry import Registry
 from ..lifecycle.training import RecordedTrainingSource, fit_model, prepare
@@ -53,7 +53,7 @@ class Workload:
     scale: float = 1
     repeats: int = 3
     device: str = "auto"
-    features: str = "v2"
+    features: str = HistorySection().features
     decides: bool = False
 
     def scaled(self, count: int, minimum: int = 200) -> int:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Event
 
 import msgspec
@@ -83,7 +83,7 @@ def measure_previews(harness: Harness) -> Latency:
     stream = harness.workload.stream(windows, edges)
     settings = {"preview_every": _PREVIEW_EVERY}
     with (
-        harness.worker({"window": settings}) as worker,
+        harness.worker({"window": settings}, replace(harness.workload, decides=True)) as worker,
         _receiving(harness.cluster, worker.config.topic_names.previews) as received,
     ):
         due_s = _send_at_rate(harness.cluster, worker, stream, edges, rate)

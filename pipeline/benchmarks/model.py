@@ -2,9 +2,9 @@
 
 from collections import deque
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
@@ -14,8 +14,9 @@ from ...models.deft import Classifier
 from ...streams.datasets import Recording, Simulation
 from ...streams.records import columns
 from ..config import Config
-from ..engine import Engine, Model, ServedModel
+from ..engine import Model
 from ..labels import Subjects
+from ..lifecycle.evaluation import score
 from ..lifecycle.training import RecordedTrainingSource, ground_truth, replay_snapshots
 from .harness import Workload
 
@@ -56,26 +57,14 @@ class PreviewQuality:
 
 
 def measure_preview_quality(recording: Recording, config: Config, model: Model) -> PreviewQuality:
-    """Score each test edge on arrival, with no later edge or label, and at its window's close."""
-    engine = Engine(config, ServedModel(model))
+    """Score each test edge as a preview does, by the arrival model, and at its window's close."""
     truth = ground_truth(RecordedTrainingSource(recording, config.spec), config)
-    labels = []
-    previews = []
-    finals = []
-    for window in recording.windows(config.spec):
-        is_test = window.index >= model.metadata.fitted.stop
-        if is_test:
-            for n, now in enumerate(columns.array(window.edges, "time").tolist()):
-                known = window.labels.filter(pc.field("known_at") <= now)
-                so_far = replace(window, edges=window.edges[: n + 1], labels=known)
-                previews.append(engine.fork().step(so_far).scores["score"][n].as_py())
-        result = engine.step(window)
-        if is_test:
-            labels.append(truth.targets(Subjects.of(result.scores)))
-            finals.append(columns.array(result.scores, "score"))
-    return PreviewQuality(
-        source=recording.name,
-        edges=len(previews),
-        preview_pr_auc=pr_auc(np.concatenate(labels), np.hstack(previews)),
-        final_pr_auc=pr_auc(np.concatenate(labels), np.hstack(finals)),
-    )
+
+    def measure(scorer: Model) -> tuple[int, float]:
+        scores = pa.concat_tables(each.scores for each in score(recording, config, scorer))
+        scores = scores.filter(pc.field("window") >= model.metadata.fitted.stop)
+        labels = truth.targets(Subjects.of(scores))
+        return len(scores), pr_auc(labels, columns.array(scores, "score"))
+
+    (edges, early), (_, final) = map(measure, (model.require_arrival(), model))
+    return PreviewQuality(recording.name, edges, early, final)

@@ -138,9 +138,7 @@ def _throughput(harness: Harness, results: BenchResults) -> None:
 
 def _preview_quality(workload: Workload) -> PreviewQuality:
     recording = open_source("bitcoin-otc")
-    settings = merge(
-        recording.preset, {"runtime": {"device": workload.device}, "arrival": {"enabled": False}}
-    )
+    settings = merge(recording.preset, {"runtime": {"device": workload.device}})
     config = to_config(settings, place="The benchmark")
     return measure_preview_quality(recording, config, fit(recording, config))
 

@@ -184,15 +184,15 @@ def measure_serving(harness: Harness) -> Serving:
     decided = query(archive, "SELECT inputs FROM decisions LIMIT 500")["inputs"].to_pylist()
     flagged = query(archive, "SELECT avg((action != 'allow')::INT) FROM decisions")[0][0].as_py()
 
-    booster: Any = model.require_arrival().detector.scorer
+    scorer: Any = model.require_arrival().detector.scorer
     rows = [
         msgspec.json.encode({"inputs": [row]})
         for row in np.nan_to_num(np.array(decided, float)).tolist()
     ]
-    with _mlflow_server(harness, booster.booster) as (_, port):
+    with _mlflow_server(harness, scorer.trees.booster) as (_, port):
         post_on_schedule(port, "/invocations", rows[:20], _QUIET_RATE)
         theirs = post_on_schedule(port, "/invocations", rows[: quiet.requests], _QUIET_RATE)
-    trees = booster.booster.num_boosted_rounds()
+    trees = scorer.trees.booster.num_boosted_rounds()
     return Serving(accounts, count, trees, flagged, delays, highest, quiet, theirs)
 
 

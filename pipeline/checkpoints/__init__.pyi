@@ -5,9 +5,14 @@ from .snapshots import (
     SNAPSHOT_EVERY_ROWS as SNAPSHOT_EVERY_ROWS,
     ArchiveReplay as ArchiveReplay,
     SnapshotWriter as SnapshotWriter,
-    first_unscored as first_unscored,
     load_model_state as load_model_state,
     restore_gatherer as restore_gatherer,
     restore_history as restore_history,
+)
+from .suspects import (
+    SuspectReplay as SuspectReplay,
+    first_unscored as first_unscored,
+    follow_suspects as follow_suspects,
+    latest_suspects as latest_suspects,
     restore_suspects as restore_suspects,
 )

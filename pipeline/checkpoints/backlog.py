@@ -30,6 +30,7 @@ class BacklogScorer:
         self._engine.history = History(settings, config.task, live.history.components)
         self._engine.history.label_dates_checked_from = live.history.label_dates_checked_from
         self._engine.scorer, self._engine.samples = live.scorer, live.samples
+        self._engine.recent = live.recent
 
     def score(
         self, last: Commit, first: int, champion: ServedModel
@@ -76,6 +77,6 @@ class BacklogScorer:
                     offsets={partition: tuple(ends) for partition, ends in row["offsets"]},
                 )
                 results.append(replace(result, summary=summary))
-            elif len(result.suspect_log):  # it held only labels
+            elif len(result.suspect_log) or len(result.account_scores):  # it held only labels
                 results.append(result)
         return results

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 import pyarrow as pa
 import safetensors.numpy
@@ -33,14 +34,8 @@ from . import pending_commit
 from .backlog import BacklogScorer
 from .compaction import compact, is_due_after
 from .pending_commit import PendingCommit
-from .snapshots import (
-    ArchiveReplay,
-    SnapshotKeeper,
-    first_unscored,
-    load_model_state,
-    restore_gatherer,
-    restore_suspects,
-)
+from .snapshots import ArchiveReplay, SnapshotKeeper, load_model_state, restore_gatherer
+from .suspects import archived_payments, first_unscored, latest_suspects
 
 log = logging.getLogger(__name__)
 
@@ -208,9 +203,8 @@ class CheckpointedEngine:
         self.snapshots.trigger = replay.replayed
         self.gatherer = restore_gatherer(archive, self._config, commit)
         if limits := self._config.suspect_limits:
-            engine.suspects = restore_suspects(
-                archive, commit, limits, first_unscored(archive, commit)
-            )
+            engine.suspects = latest_suspects(archive, commit, limits)
+        self._recall_from(commit)
         pending_commit.restore(windower, archive, commit)
 
         if commit.scoring:
@@ -255,6 +249,8 @@ class CheckpointedEngine:
         archive, history, snapshots = self._archive, self.engine.history, self.snapshots
         sequence = self._last.sequence + 1 if self._last else 0
         working = {}
+        if self._last:  # which has been published by now
+            self._recall_from(self._last)
 
         def add_file(name: str, content: pa.Table | bytes) -> str:
             file = archive.working_file(sequence, name)
@@ -308,6 +304,11 @@ class CheckpointedEngine:
             log.info("Shard %d has caught up with what it had published", archive.shard)
             self.refill = None
         return StagedCommit(self._last, tables, working)
+
+    def _recall_from(self, published: Commit) -> None:
+        """Have the engine recall from the archive the payments that are scored up to a commit."""
+        read = partial(archived_payments, self._archive, published)
+        self.engine.recent.archived(first_unscored(self._archive, published), read)
 
     def _scoring(self) -> Scoring | None:
         if not self.champion:

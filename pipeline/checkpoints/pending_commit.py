@@ -15,7 +15,7 @@ from ...streams.records import INPUTS, CaseUpdate, Rejected, WindowSummary
 from ...streams.windowing import NEVER, Windower, WindowSpec
 from ..archive import ARCHIVED, Archive, Commit, Refill, open_rows
 from ..cases import CaseGatherer, updates_in
-from ..engine import ALERTS, REVISIONS, RULE_HITS, SCORES, WindowResult, raised_in
+from ..engine import ACCOUNT_SCORES, ALERTS, REVISIONS, RULE_HITS, SCORES, WindowResult, raised_in
 
 # `save` adds the rows of open windows to each commit, and `restore` reads them back. They are kept
 # in the archive because Kafka's retention may be shorter than a window.
@@ -135,6 +135,11 @@ class PendingCommit:
         return pa.concat_tables([REVISIONS.empty_table(), *(each.revisions for each in self._all)])
 
     @property
+    def account_scores(self) -> pa.Table:
+        parts = (each.account_scores for each in self._all)
+        return pa.concat_tables([ACCOUNT_SCORES.empty_table(), *parts])
+
+    @property
     def summaries(self) -> list[WindowSummary]:
         """The summaries of the windows that have been scored."""
         return [each.summary for each in self._all if each.summary and each.summary.model]
@@ -202,7 +207,7 @@ class PendingCommit:
         parts |= {kind: [getattr(each.window, kind) for each in self.results] for kind in INPUTS}
         parts["applied_labels"] = [each.applied_labels for each in self.results]
         parts["scores"], parts["alerts"] = [self.scores], [self.alerts]
-        parts["revisions"] = [self.revisions]
+        parts["revisions"], parts["account_scores"] = [self.revisions], [self.account_scores]
         parts["suspects"] = [each.suspect_log for each in self._all]
         parts["case_log"] = self.case_log
         parts["shadow_scores"] = [each.shadow_scores for each in self.results]

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from itertools import chain
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import safetensors.torch
 from safetensors import SafetensorError
 
@@ -30,8 +29,8 @@ from ..archive import (
     with_canonical_categories,
 )
 from ..cases import CaseGatherer
-from ..config import Config, SuspectLimits
-from ..engine import ALL_WINDOWS, History, Suspects, raised_in, replay
+from ..config import Config
+from ..engine import ALL_WINDOWS, History, raised_in, replay
 from ..state import WindowContext, component_kind
 from ..state.storage import SUFFIX, Run
 
@@ -234,25 +233,6 @@ def restore_gatherer(archive: Archive, config: Config, last: Commit) -> CaseGath
             log = log_around(raised_in(log)[-1].as_py() if len(log) else NEVER)
         gatherer.restore(log, last.cases_opened)
     return gatherer
-
-
-def restore_suspects(
-    archive: Archive, last: Commit, limits: SuspectLimits, window: int
-) -> Suspects:
-    """The suspect graph as it stood before a window was scored."""
-    first = max(window - limits.memory, NEVER)
-    wanted = (pc.field("window") >= first) & (pc.field("changed_in") < window)
-    return Suspects.empty(limits).with_log(
-        archive.select(archive.since(last, first), "suspects", wanted)
-    )
-
-
-def first_unscored(archive: Archive, last: Commit) -> int:
-    """The window from which a model has yet to score."""
-    if last.unscored_from is None:
-        return last.progress.first_open
-    scored = archive.commit(last.unscored_from - 1) if last.unscored_from else None
-    return scored.progress.first_open if scored else NEVER
 
 
 class ArchiveReplay:

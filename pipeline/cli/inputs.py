@@ -71,6 +71,12 @@ def init(
     dst_prefix: Annotated[str | None, _option("TEXT", "Goes before each payee's id.")] = None,
     label: Annotated[str | None, _column("The label, here or in --labels.")] = None,
     labels: LabelsOption = None,
+    account_labels: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", exists=True, help="Confirmed and cleared accounts, with dates."
+        ),
+    ] = None,
     label_id: Annotated[str | None, _column("What a label is about.")] = None,
     illicit: Annotated[list[str] | None, _option("A,B", "The labels that mean illicit.")] = None,
     known_at: Annotated[str | None, _column("When a label became known.")] = None,
@@ -121,6 +127,7 @@ def init(
         **{"zone": zone, "minor_units": minor_units},
         **{"label": label, "label_id": label_id, "known_at": known_at, "label_delay": label_delay},
         labels=labels and str(labels.absolute()),
+        account_labels=account_labels,
         illicit=_items(illicit) or None,
         features=_items(features),
         categories=_items(categories),
@@ -150,7 +157,7 @@ def _for_topics(home: "Home", hints: "Hints", force: bool) -> None:
     """Write the config for a stream that starts from its topics, with no file."""
     from ..config import merge
 
-    if hints.edges or hints.labels or hints.rates:
+    if hints.edges or hints.labels or hints.rates or hints.account_labels:
         raise ConfigError("The flags that describe a file's columns need a file as SOURCE.")
     named = {"features": hints.features, "categories": hints.categories, "links": hints.links}
     edges = {key: names for key, names in named.items() if names}
@@ -165,7 +172,8 @@ def _for_dataset(home: "Home", name: str, hints: "Hints", force: bool) -> dict[s
     from ..sources import initialise
 
     recording = open_source(name)
-    if any([hints.edges, hints.labels, hints.features, hints.categories, hints.links, hints.rates]):
+    of_files = hints.edges, hints.labels, hints.account_labels, hints.rates
+    if any([*of_files, hints.features, hints.categories, hints.links]):
         raise ConfigError(f"{name} is a dataset, and takes only --window and --task.")
     overrides = {"window": {"length": hints.window}, "stream": {"task": hints.task}}
     chosen = initialise(home, recording, overrides, replace=force)

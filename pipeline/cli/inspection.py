@@ -54,6 +54,7 @@ def query(
     """Run SQL over the archive, with DuckDB.
 
     The tables are edges, nodes, labels, applied_labels, scores, alerts, revisions, suspects,
+    account_scores,
     shadow_scores, windows, collected, rejected, gaps, alarms, jobs and actions.
     """
     from ..archive import Archive

@@ -47,8 +47,8 @@ LabelsOption = Annotated[
 ]
 ScorerOption = Annotated[ScorerName | None, typer.Option(help="The kind of model.")]
 FeaturesOption = Annotated[
-    Literal["v2", "v1", "paper"] | None,
-    typer.Option(help="Feature set 2, set 1, or the paper's degrees and own features."),
+    Literal["v3", "v2", "v1", "paper"] | None,
+    typer.Option(help="Feature set 3, 2 or 1, or the paper's degrees and own features."),
 ]
 
 

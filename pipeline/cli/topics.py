@@ -125,7 +125,9 @@ def tail(
     topic: Annotated[
         str,
         typer.Argument(
-            metavar="TOPIC", help="scores, alerts, cases, decisions, previews, windows or rejected."
+            metavar="TOPIC",
+            help="scores, revisions, account_scores, alerts, cases, decisions, previews, windows "
+            "or rejected.",
         ),
     ],
     start: Annotated[

@@ -229,6 +229,10 @@ def score(
             "time after the close, such as 7d.",
         ),
     ] = "close",
+    accounts_out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write each change of an account's risk there."),
+    ] = None,
     labels: LabelsOption = None,
     home_dir: HomeOption = DEFAULT_HOME,
     as_json: JsonOption = False,
@@ -236,22 +240,40 @@ def score(
     """Score a source with the champion and the rules, from an empty history and with no broker."""
     from ..lifecycle.evaluation import check_target, write_scores
 
-    check_target(out)
+    targets = {"--out": out} | ({"--accounts-out": accounts_out} if accounts_out else {})
+    for flag, path in targets.items():
+        check_target(path, flag)
     home, recording, config = open_with_source(home_dir, source, with_labels(source, labels))
-    if out.resolve() in (Path(source).resolve(), Path(config.labels.file.path).resolve()):
-        raise ConfigError(f"--out {out} would overwrite the input. Name another file.")
+    taken = [source, config.labels.file.path, config.labels.accounts.path]
+    for flag, path in targets.items():
+        if path.resolve() in [Path(each).resolve() for each in taken]:
+            what = (
+                "the scores" if flag != "--out" and path.resolve() == out.resolve() else "the input"
+            )
+            raise ConfigError(f"{flag} {path} would overwrite {what}. Name another file.")
+        taken.append(str(path))
+    if accounts_out and (config.task != "edge" or at == "arrival"):
+        raise ConfigError(
+            "--accounts-out needs a stream that scores payments, and their scores at the close or "
+            "later. In a stream that scores accounts, --out has those."
+        )
 
+    from ..engine import ACCOUNT_SCORES, DECIDED, SCORES
     from ..lifecycle.evaluation import OfflineScoring
 
     scoring, span = OfflineScoring.of(home, config, at), recording.span(config.spec)
     version = scoring.model and scoring.model.version
     totals = {"windows": 0, "scores": 0, "alerts": 0, "duplicates": 0, "conflicts": 0}
-    in_sample = 0
+    in_sample, accounts = 0, []
+    if accounts_out and not version:
+        raise ConfigError("--accounts-out needs a champion. Train one, with --promote.")
 
     def scored() -> "Iterator[pa.Table]":
         nonlocal in_sample
         with progress("Scoring windows") as advance:
             for result, rows in scoring.run(recording, config):
+                if accounts_out and len(result.account_scores):
+                    accounts.append(result.account_scores)
                 if summary := result.summary:
                     totals["windows"] += 1
                     totals["scores"] += len(rows)
@@ -262,9 +284,13 @@ def score(
                     advance(summary.window - span.start + 1, len(span))
                     yield rows
 
-    write_scores(scored(), out, config.axis, with_actions=scoring.with_actions)
+    write_scores(scored(), DECIDED if scoring.with_actions else SCORES, out, config.axis)
     what = f"scores of model {version}" if version else "rows"
     text = f"Wrote {totals['scores']:,} {what} to {out}; {totals['alerts']:,} are alerts."
+    if accounts_out:
+        write_scores(accounts, ACCOUNT_SCORES, accounts_out, config.axis)
+        totals["account_scores"] = sum(map(len, accounts))
+        text += f" {accounts_out} has {totals['account_scores']:,} scores of accounts."
     if not version:
         text += " There is no champion, so the rules alone decided, and every score is 0."
     if in_sample:

@@ -36,6 +36,7 @@ from .rules import (
     stamp_of as stamp_of,
 )
 from .sections import (
+    HistorySection as HistorySection,
     Kafka as Kafka,
     MetricsSection as MetricsSection,
     Reasons as Reasons,

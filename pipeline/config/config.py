@@ -198,6 +198,7 @@ class Config:
             names.decided: False,
             names.cases: False,
             names.revisions: False,
+            names.account_scores: False,
             names.previews: bool(self.window.preview_every),
             names.verdicts: names.verdicts in self.input_topics,
         }

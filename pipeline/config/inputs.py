@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ...streams.errors import ConfigError
-from ...streams.ingest.files import EdgeFile, LabelFile
+from ...streams.ingest.files import AccountLabelFile, EdgeFile, LabelFile
 from ...streams.ingest.serde import (
     EDGE_FIELDS,
     Conventions,
@@ -27,6 +27,11 @@ class Labels:
     """A mature row with no label is "licit". With "unknown", only if the labels are a selection."""
     message: LabelMapping = field(default_factory=LabelMapping)
     file: LabelFile = field(default_factory=LabelFile)
+    accounts: AccountLabelFile = field(default_factory=AccountLabelFile)
+
+    def __post_init__(self) -> None:
+        if self.accounts.path and self.file.kind == "node":
+            raise ValueError("accounts goes beside labels on payments, and file is of accounts too")
 
     def maturity_ticks(self, axis: TimeAxis) -> int:
         """The setting `mature_after` in ticks: microseconds, or steps."""

@@ -127,8 +127,8 @@ class Windows:
 class HistorySection:
     """What is remembered between windows, and which features new models get."""
 
-    features: Literal["v2", "v1", "paper"] = "v2"
-    """What new models see: the feature set "v2" or "v1", or the "paper"'s degrees."""
+    features: Literal["v3", "v2", "v1", "paper"] = "v3"
+    """What new models see: the feature set "v3", "v2" or "v1", or the "paper"'s degrees."""
     half_lives: tuple[float, ...] = (1, 7, 30)
     """Set 1's half-lives, in windows, for an account's counts of edges, amounts and labels."""
     label_horizon: str | int = "180d"
@@ -160,7 +160,7 @@ class Arrival(TreeSettings):
     depth: int = 4
     """The greatest depth of a tree."""
     enabled: bool = True
-    """Whether new models get an arrival model. It needs the edge task and feature set 2."""
+    """Whether new models get an arrival model. It needs the edge task and feature set 2 or 3."""
 
 
 @dataclass(frozen=True, slots=True)

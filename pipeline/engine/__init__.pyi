@@ -1,3 +1,4 @@
+from .account_scores import changed_accounts as changed_accounts
 from .active_models import (
     WARM_UP_WINDOWS as WARM_UP_WINDOWS,
     ActiveModels as ActiveModels,
@@ -11,7 +12,7 @@ from .arrival import (
     ArrivalOutcome as ArrivalOutcome,
     decide as decide,
 )
-from .engine import Engine as Engine, WindowResult as WindowResult, preview as preview
+from .engine import Engine as Engine, WindowResult as WindowResult
 from .history import ALL_WINDOWS as ALL_WINDOWS, History as History, replay as replay
 from .live_history import (
     AT_ONCE as AT_ONCE,
@@ -33,9 +34,12 @@ from .policy import (
     PolicyDefinition as PolicyDefinition,
     reaches_threshold as reaches_threshold,
 )
+from .previews import preview as preview
+from .recall import RECALLED as RECALLED, ScoredPayments as ScoredPayments
 from .rules.names import id_form as id_form, prefixes_of as prefixes_of
-from .suspects import Suspects as Suspects
+from .suspects import Admitted as Admitted, Suspects as Suspects
 from .tables import (
+    ACCOUNT_SCORES as ACCOUNT_SCORES,
     ALERTS as ALERTS,
     DECIDED as DECIDED,
     OUTCOME as OUTCOME,

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...models.core import Rows
-from ...models.scorers import LowLatencyTrees
+from ...models.scorers import ArrivalScorer
 from ...streams.ingest.serde import DecodedEdge
 from ..config import AggregateDefinition, Config, EdgeField, split_feature_set_id
-from ..features import OwnFields, PastOnlyFeatures, feature_set_for
+from ..features import LiveInputs, PastOnlyFeatures, feature_set_for
+from .holds import reasons_to_hold
 from .live_history import Arrivals
 from .model import Model
 from .policy import NO_MODEL, Policy, reaches_threshold
@@ -43,13 +44,13 @@ class ArrivalModel:
     """
 
     def __init__(self, model: Model, config: Config) -> None:
-        trees, self._point = model.detector.scorer, model.detector.operating_point
-        assert isinstance(trees, LowLatencyTrees)
-        self.model, self.thresholds, self._forest = model, self._point.thresholds, trees.forest
-        feature_set = feature_set_for(config, model.feature_set)
-        self.state_names = feature_set.state_names
-        self._features = PastOnlyFeatures(config.history_config, "edge")
-        self._aggregates = list(split_feature_set_id(model.feature_set)[1].values())
+        scorer, self._point = model.detector.scorer, model.detector.operating_point
+        base, aggregates = split_feature_set_id(model.feature_set)
+        feature_set, features = (feature_set_for(config, id) for id in (model.feature_set, base))
+        assert isinstance(scorer, ArrivalScorer) and isinstance(features, PastOnlyFeatures)
+        self.model, self.thresholds, self._scorer = model, self._point.thresholds, scorer
+        self.state_names, self._features = feature_set.state_names, features
+        self._aggregates = list(aggregates.values())
         self._narrator = Narrator(feature_set, model.detector, config.reasons.per_alert)
         # Where the user has said which fields are required, the others may be absent.
         expected = () if config.edges.required else model.metadata.usual_fields
@@ -63,18 +64,18 @@ class ArrivalModel:
 
     def score(self, arrivals: Arrivals) -> tuple[NDArray[np.float64], Rows]:
         """Each edge's score, and the model's input."""
-        batch = arrivals.batch
-        own = OwnFields(
-            batch.time, batch.amount, batch.numbers, batch.buckets, batch.src == batch.dst
-        )
+        batch, around = arrivals.batch, None
+        if arrivals.suspicion and self.model.metadata.arrival_reads_suspicion:
+            around = arrivals.suspicion.found_by(batch.src, batch.dst, batch.time, batch.amount)
         aggregates = [arrivals.aggregates[each] for each in self._aggregates]
-        inputs = self._features.rows(own, arrivals.measures, aggregates)
-        return self._point.probabilities(self._forest.logits(inputs)), inputs
+        found = LiveInputs(batch, arrivals.measures, arrivals.profiles, around, aggregates)
+        inputs = self._features.rows(found)
+        return self._point.probabilities(self._scorer.logits_of(inputs)), inputs
 
     def reasons(self, arrivals: Arrivals, inputs: Rows, rows: list[int]) -> list[AlertReasons]:
         """The reasons of some rows of the model's `inputs`."""
         batch, inputs = arrivals.batch, inputs[rows]
-        added = self._forest.contributions(inputs)
+        added = self._scorer.contributions(inputs, self.model.detector.typical, {}, 1)
         categories = [arrivals.edges[n].categories for n in rows]
         return self._narrator.reasons(inputs, added, (batch.src == batch.dst)[rows], categories)
 
@@ -87,12 +88,13 @@ def decide(arrivals: Arrivals, model: ArrivalModel | None, policy: Policy) -> li
     else:
         scores, inputs, thresholds = np.full(count, np.nan), np.empty((count, 0), "f4"), NO_MODEL
     values = _values(arrivals, scores)
-    decisions = policy.decide(values, scores, thresholds)
+    decisions = policy.decide(values, scores, thresholds, arrivals.confirmed)
     outcomes, flagged = [], []
     for row, action in enumerate(decisions.actions.tolist()):
         score = scores.item(row) if model else None
         rules, shadow_rules = policy.names(decisions, row)
         reasons = policy.reasons(decisions, values, row) if rules else []
+        reasons += reasons_to_hold(*arrivals.confirmed[row].tolist()) if action else []
         outcomes.append(
             ArrivalOutcome(action, score, rules, shadow_rules, reasons, inputs[row].tobytes())
         )

@@ -1,30 +1,39 @@
-"""The one engine: closed windows in, scores out. A fork of it previews windows that are open.
+"""The one engine: closed windows in, scores out.
 
 The worker, `score` and `backfill` all step this engine, and training replays the same history and
 features, so what is trained on is what is served.
 """
 
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
-from copy import copy
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...models.core import State
 from ...models.deft import filters_in
 from ...streams.records import WindowSummary, columns
 from ...streams.windowing import Window
 from ..config import Config
-from ..state import WindowContext, WindowGraph, count_parts, find_hubs, hash_ids, stored_hubs
+from ..state import (
+    WindowContext,
+    WindowGraph,
+    count_parts,
+    counterparties_in,
+    hash_ids,
+    hubs_among,
+    stored_counterparties,
+)
+from .account_scores import changed_accounts
 from .active_models import WARM_UP_WINDOWS, ModelFailure, ServedModel, WarmupSample
 from .history import History, HistoryStep
 from .model import Model
 from .policy import Policy
-from .suspects import Suspects, take_labels
-from .tables import SCORES
+from .recall import RecentScores
+from .second_look import take_labels
+from .suspects import Suspects
+from .tables import ACCOUNT_SCORES, SCORES, SUSPECTS
 from .window_scorer import ScoredWindow, Stopwatch, WindowScorer
 
 
@@ -40,6 +49,7 @@ class WindowResult:
         scores: The champion's scores.
         alerts: The rows that alert, with their reasons, and then the revisions that do.
         revisions: The champion's later scores of earlier windows' payments.
+        account_scores: The accounts whose risk the close has changed.
         suspect_log: The new rows of the table `suspects`.
         shadow_scores: The challenger's scores.
         summary: The record for the topic `windows`. A window that held only labels has none.
@@ -56,6 +66,7 @@ class WindowResult:
     scores: pa.Table
     alerts: pa.Table
     revisions: pa.Table
+    account_scores: pa.Table
     suspect_log: pa.Table
     shadow_scores: pa.Table
     summary: WindowSummary | None
@@ -71,6 +82,7 @@ class Engine:
     Args:
         config: The stream's settings.
         champion: The model whose scores are published. Without one, the rules alone alert.
+            If it is an arrival model, the scores are those that `serve` would have given.
         shard: The shard that the records name.
         with_reasons: Whether alerts get reasons.
         policy: The rules. `CheckpointedEngine` may replace those of the `scorer` between steps.
@@ -84,10 +96,11 @@ class Engine:
             feature sets. `CheckpointedEngine` replaces it on recovery.
         suspects: The suspect graph, if the stream keeps one. Only a champion moves it on.
             `CheckpointedEngine` replaces it on recovery.
+        recent: The scores from which the payments of a confirmed account are recalled.
         samples: For each feature set, the latest windows on which to warm a new model.
             `CheckpointedEngine` refills them on recovery.
         scorer: Computes features and scores. `BacklogScorer` has an engine and a `history` of its
-            own, but gives that engine the live one's `scorer`, `samples` and `suspects`.
+            own, but gives that engine the live one's `scorer`, `samples`, `suspects` and `recent`.
     """
 
     def __init__(
@@ -105,23 +118,16 @@ class Engine:
         feature_set = champion.model.feature_set if champion else config.feature_set
         self.scorer.policy = policy = policy or Policy()
         components = [*self.scorer.feature_set(feature_set).state_names, *policy.state_names]
+        self._at_close = None  # leaves the suspicion that an arrival model reads
+        if champion and champion.model.at_close:
+            self._at_close = ServedModel(champion.model.at_close)
+            components += self._state_names(self._at_close)
         self.history = History(config.history_config, config.task, components)
         self.samples: dict[str, deque[WarmupSample]] = {}
         self.suspects = config.suspect_limits and Suspects.empty(config.suspect_limits)
+        self.recent = RecentScores(config.suspect_limits.over if config.suspect_limits else 1)
         self._config, self._spec, self._axis = config, config.spec, config.axis
         self._hub_counterparties = config.cases.hub_counterparties
-
-    def fork(self) -> "Engine":
-        """A copy for previews: early scores of windows that are still open.
-
-        The copy has no challenger, reasons or revisions. It is valid until the next `step`.
-        """
-        forked = copy(self)
-        forked.history, forked.samples = self.history.fork(), {}
-        forked.champion, forked.challenger = copy(self.champion), None
-        forked.scorer = copy(self.scorer)
-        forked.scorer.with_reasons = forked.scorer.revises = False
-        return forked
 
     def step(
         self, window: Window, *, summarise: bool = False, alerted: pa.Array | None = None
@@ -141,10 +147,14 @@ class Engine:
         watch.lap("history")
 
         scored = shadow = ScoredWindow()
+        before, recalled = self.suspects, self._recall(step.context)
         if champion and step.context.subject_count:
             models = [champion, self.challenger] if self.challenger else [champion]
             results = self.scorer.score(step.context, models, watch, alerted, self.suspects)
             scored, shadow = results[0], results[1] if self.challenger else shadow
+            if self._at_close:
+                [closed] = self.scorer.score(step.context, [self._at_close], suspects=self.suspects)
+                scored = replace(scored, suspects=closed.suspects)
             samples = {
                 served.model.feature_set: result.sample
                 for served, result in zip(models, results, strict=True)
@@ -166,6 +176,8 @@ class Engine:
             found = take_labels(self.suspects, step.context, self._config, self.shard)
             scored = ScoredWindow(suspects=found.suspects, suspect_log=found.log)
         self.suspects = scored.suspects or self.suspects
+        accounts = self._account_scores(before, step.context, scored)
+        watch.lap("suspects")
 
         scores, summary = scored.scores if champion else SCORES.empty_table(), None
         if summarise or len(window.edges) or len(window.nodes):
@@ -178,7 +190,8 @@ class Engine:
             scores=scores,
             alerts=scored.alerts,
             revisions=scored.revisions,
-            suspect_log=scored.suspect_log,
+            account_scores=accounts,
+            suspect_log=pa.concat_tables([recalled, scored.suspect_log]),
             shadow_scores=shadow.scores,
             summary=summary,
             incoming_state=incoming,
@@ -194,12 +207,40 @@ class Engine:
         """A model that is ready to take over, with its state evolved through the latest windows."""
         return ServedModel(model, alerts).warm_and_try(self.samples_of(model.feature_set))
 
+    def _recall(self, context: WindowContext) -> pa.Table:
+        """Add to the suspects the payments of newly confirmed accounts, and return their log."""
+        if not (self.champion and self.suspects):
+            return SUSPECTS.empty_table()
+        log = self.recent.recall(self.suspects.graph, context, self.history, self.shard)
+        self.suspects = self.suspects.joined_by(log)
+        return log
+
+    def _account_scores(
+        self, before: Suspects | None, context: WindowContext, scored: ScoredWindow
+    ) -> pa.Table:
+        """What the close has changed. It also remembers the window's scores, for `_recall`."""
+        champion, window = self.champion, context.window.index
+        if not (champion and before and scored.suspects):
+            return ACCOUNT_SCORES.empty_table()
+        may_alert = champion.alerts and window >= self.scorer.published_from
+        self.recent.add(window, scored.decided, scored.alerts, may_alert=may_alert)
+        return changed_accounts(
+            before,
+            scored.suspects,
+            context.applied_labels,
+            window=window,
+            shard=self.shard,
+            model=champion.model.version,
+        )
+
     def _hubs(self, context: WindowContext, scored: ScoredWindow) -> dict[int, float]:
         """Those of the window, and of revised payments, whose accounts may be idle in it."""
-        hubs, revised = find_hubs(context, self._hub_counterparties), scored.revisions
+        least, revised = self._hub_counterparties, scored.revisions
+        hubs = hubs_among(*counterparties_in(context), least)
         if len(revised := revised.filter(revised["alert"])):
             keys = np.append(hash_ids(revised["src"]), hash_ids(revised["dst"]))
-            hubs = stored_hubs(self.history.components, keys, self._hub_counterparties) | hubs
+            counts = stored_counterparties(self.history.components, keys)
+            hubs = hubs_among(keys, counts, least) | hubs
         return hubs
 
     def _state_names(self, served: ServedModel) -> Collection[str]:
@@ -249,34 +290,3 @@ class Engine:
         return bool(
             self.champion and self.champion.model.metadata.was_fitted_on(window, self.shard)
         )
-
-
-def preview(engine: Engine, windows: Sequence[Window], offsets: Mapping[int, int]) -> pa.Table:
-    """Score new edges, or their nodes, as if the open windows closed now.
-
-    Of a window that is too large for one graph, only the newest edges count.
-
-    Args:
-        engine: The live engine, which is left as it was.
-        windows: The open windows, in order.
-        offsets: For each partition, the offset from which its edges are new.
-    """
-    new_edges = [_edges_from(window.edges, offsets) for window in windows]
-    while new_edges and not len(new_edges[-1]):
-        new_edges.pop()
-    fork, scores = engine.fork(), [SCORES.empty_table()]
-    id_columns = ["id"] if engine.history.task == "edge" else ["src", "dst"]
-    for window, new in zip(windows, new_edges, strict=False):
-        ids = pa.concat_arrays([new[name].combine_chunks() for name in id_columns])
-        newest = window.edges[-engine.scorer.max_edges :]
-        scored = fork.step(replace(window, edges=newest)).scores
-        scores.append(scored.filter(pc.is_in(scored["id"], ids)))
-    return pa.concat_tables(scores)
-
-
-def _edges_from(edges: pa.Table, offsets: Mapping[int, int]) -> pa.Table:
-    partition, offset = (columns.array(edges, name) for name in ("partition", "offset"))
-    new = np.zeros(len(edges), bool)
-    for number, first in offsets.items():
-        new |= (partition == number) & (offset >= first)
-    return edges.filter(new)

@@ -1,7 +1,6 @@
 """All that one graph's stream remembers, and the one loop that replays closed windows into it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,17 +12,28 @@ from ...models.core import Task
 from ...streams.records import columns
 from ...streams.windowing import FOREVER, NEVER, Window
 from ..config import HistoryConfig
-from ..labels import LabelTimeline, earliest_known_at, for_history, of_kind, revise
+from ..labels import (
+    LABEL,
+    LabelTimeline,
+    earliest_known_at,
+    for_history,
+    label_records,
+    of_kind,
+    revise,
+)
 from ..state import (
     AccountState,
     EdgeIndex,
+    Keys,
     LabelChanges,
+    Records,
     RecordTable,
     StateComponent,
     WindowContext,
     WindowGraph,
     hash_ids,
     new_component,
+    number,
 )
 from ..state.storage import Budget, Folder
 
@@ -91,13 +101,6 @@ class History:
         """The number of records held."""
         return sum(store.size for store in self.stores.values())
 
-    def fork(self) -> "History":
-        """A copy to try windows on. It is valid until this history next advances."""
-        forked = copy(self)
-        forked.edges, forked.budget = self.edges.fork(), None
-        forked.components = {name: each.fork() for name, each in self.components.items()}
-        return forked
-
     def adopt(self, rebuilt: "History", components: Iterable[str]) -> None:
         """Take components from a history that has been replayed up to the same window.
 
@@ -124,19 +127,14 @@ class History:
         labels, timeline = for_history(window.labels), None
         if any(each.reads_label_events for each in self.components.values()):
             timeline = LabelTimeline(self.edges.store, labels)
+        account_labels = self._account_labels(labels) if read else None
         applied, of_nodes = self._apply_labels(labels, index)
 
         new = self.edges.deduplicate(window.edges, index, self._earliest(window.edges, index))
         nodes = self._accounts.drop_repeats(window.nodes)
         duplicates = new.duplicates + len(window.nodes) - len(nodes)
         window = Window(index, new.edges, nodes, window.labels)
-        graph = WindowGraph.of(
-            src_keys=new.records["src"],
-            dst_keys=new.records["dst"],
-            time=columns.array(new.edges, "time"),
-            amount=columns.array(new.edges, "amount"),
-            described_keys=hash_ids(nodes["id"]),
-        )
+        graph = _graph_of(window, new.records["src"], new.records["dst"])
         if timeline:
             earliest = self._earliest(new.edges, index)
             graph = replace(graph, labels=timeline.events(new.records, earliest, of_nodes))
@@ -151,10 +149,51 @@ class History:
         applied.append(self._label_edges(new.early_labels(), index + 1))
 
         gap = 1 if self.last_scored is None else index - self.last_scored
-        context = WindowContext(window, graph, views, self.task, gap, pa.concat_tables(applied))
+        changes = pa.concat_tables(applied)
+        context = WindowContext(window, graph, views, self.task, gap, changes, account_labels)
         if context.subject_count:
             self.last_scored = index
         return HistoryStep(context, duplicates, new.conflicts)
+
+    def peek(self, window: Window) -> WindowContext:
+        """The context of a window that is still open. History is left as it was.
+
+        Only the graph memory and the profiles take its labels in, and none on its own edges.
+        """
+        keys, labels = hash_ids(window.edges["id"]), for_history(window.labels)
+        first = number(keys)[0]
+        edges = window.edges.take(first[~self.edges.store.get(keys[first])["arrived"]])
+        window = replace(window, edges=edges, nodes=self._accounts.drop_repeats(window.nodes))
+        events = LabelTimeline(self.edges.store, labels).events(
+            self.edges.store.get(keys[:0]), NEVER, self._revised_accounts(labels)
+        )
+        graph = _graph_of(window, hash_ids(edges["src"]), hash_ids(edges["dst"]))
+        graph = replace(graph, labels=events)
+        views = {name: each.read(window, graph) for name, each in self.components.items()}
+        gap = 1 if self.last_scored is None else window.index - self.last_scored
+        context = WindowContext(window, graph, views, self.task, gap)
+        return replace(context, account_labels=self._account_labels(labels))
+
+    def label_accounts(self, labels: pa.Table, window: int) -> LabelChanges:
+        """Store those of some labels that are on accounts, and that replace the stored ones."""
+        changes = self._revised_accounts(labels)
+        self._accounts.label_accounts(changes, window)
+        return changes
+
+    def _revised_accounts(self, labels: pa.Table) -> LabelChanges:
+        return revise(self._accounts.store, of_kind(labels, "node"))
+
+    def _account_labels(self, labels: pa.Table) -> Records | None:
+        """See `WindowContext.account_labels`. The labels must be yet to be stored."""
+        if self.task != "edge" or not len(labels := of_kind(labels, "node")):
+            return None
+        given = label_records(labels, "node")
+        stored = self._accounts.store.get(np.unique(given["key"]))
+        earlier = np.zeros(len(stored), LABEL)
+        for name in ("key", "known_at", "label"):
+            earlier[name] = stored[name]
+        earlier["window"] = NEVER
+        return np.append(earlier, given)
 
     def _earliest(self, edges: pa.Table, window: int) -> NDArray[np.int64] | int:
         """The earliest `known_at` that a label on each of a window's edges may have."""
@@ -185,8 +224,7 @@ class History:
         """Store a window's labels. Return the rows for `applied_labels`, and those on accounts."""
         of_edges = self.edges.label_edges(revise(self.edges.store, of_kind(labels, "edge")), window)
         applied = self._label_edges(of_edges, window)
-        of_nodes = revise(self._accounts.store, of_kind(labels, "node"))
-        self._accounts.label_accounts(of_nodes, window)
+        of_nodes = self.label_accounts(labels, window)
         return [applied, _applied(of_nodes, window)], of_nodes
 
     def _label_edges(self, changes: LabelChanges, window: int) -> pa.Table:
@@ -199,6 +237,16 @@ class History:
         if len(changes.labels):
             self._map(apply)
         return _applied(changes, window)
+
+
+def _graph_of(window: Window, payers: Keys, payees: Keys) -> WindowGraph:
+    return WindowGraph.of(
+        src_keys=payers,
+        dst_keys=payees,
+        time=columns.array(window.edges, "time"),
+        amount=columns.array(window.edges, "amount"),
+        described_keys=hash_ids(window.nodes["id"]),
+    )
 
 
 def _applied(changes: LabelChanges, window: int) -> pa.Table:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...models.core import UNLABELLED
+from ...models.core import UNLABELLED, Rows
 from ...streams.errors import StorageError
 from ...streams.ingest.serde import DecodedEdge
 from ...streams.records import columns
@@ -27,10 +27,12 @@ from ...streams.windowing import (
 )
 from ..config import AggregateDefinition, HistoryConfig
 from ..labels import earliest_known_at, for_history, label_codes, of_kind
-from ..state import AccountState, Admission, EdgeBatch, Keys, hash_ids
+from ..state import AccountState, Admission, EdgeBatch, Keys, Profiles, hash_ids
 from ..state.aggregates import AggregateState
 from ..state.memory import GraphMemory, Measures
+from ..suspects import Suspicion
 from .history import History
+from .holds import Confirmed
 
 log = logging.getLogger(__name__)
 
@@ -107,6 +109,8 @@ class Arrivals:
     Attributes:
         conflict: Whether an earlier edge with other content has its id. Such an edge is ignored.
         aggregates: The values of each aggregate, with the edge itself counted once.
+        profiles: What `Profiles` measured, if history has that.
+        suspicion: That of the last close, if one is known.
     """
 
     edges: Sequence[DecodedEdge]
@@ -114,6 +118,9 @@ class Arrivals:
     conflict: NDArray[np.bool_]
     measures: Measures
     aggregates: dict[AggregateDefinition, NDArray[np.float64]]
+    profiles: Rows | None
+    confirmed: Confirmed
+    suspicion: Suspicion | None
 
 
 class LiveHistory:
@@ -132,6 +139,9 @@ class LiveHistory:
     Args:
         history: Where to go on from. It must have the graph memory, and is changed in place.
         first_open: The first window that `history` has not been given.
+
+    Attributes:
+        suspicion: What the worker's last close has left. Any thread may replace it.
     """
 
     def __init__(self, history: History, config: HistoryConfig, first_open: int = NEVER) -> None:
@@ -140,9 +150,10 @@ class LiveHistory:
         self._times: list[int] = []  # of the edges since the clock last ticked
         self._now = NEVER  # the time of the edge that came last
         self._moved_to: int | None = None
-        # Nothing here reads or keeps up the counts of `AccountState`, so it must take no labels.
-        history.components[AccountState.name] = accounts = AccountState(config)
-        accounts.complete_from = FOREVER
+        # Nothing here reads or keeps up the counts of `AccountState`, so it takes no edge's label.
+        history.components[AccountState.name].complete_from = FOREVER
+        self.suspicion: Suspicion | None = None
+        self._profiles: Any = history.components.get(Profiles.name)
         self._memory: Any = history.components[GraphMemory.name]
         self._budget, history.budget, self._unchecked = history.budget, None, 0
         self._aggregates = {
@@ -159,7 +170,7 @@ class LiveHistory:
 
     def add_labels(self, labels: pa.Table) -> None:
         """Take in labels. Each will count for the edges that are dated after its `known_at`."""
-        self._labels.add(of_kind(for_history(labels), "edge"))
+        self._labels.add(for_history(labels))
 
     @property
     def has_due_labels(self) -> bool:
@@ -194,6 +205,7 @@ class LiveHistory:
         if context.subject_count and len(rest) < RECENT_EDGES:
             measures = context.view(GraphMemory).at_arrival()
             values = [context.view(type(each)).values for each in self._aggregates.values()]
+            values += [context.view(Profiles).at_arrival] if self._profiles else []
             keys = hash_ids(context.window.edges["id"])
             self._recent.exchange(keys, repeat(True), (*measures, *values))
         self._count_times(times.tolist())
@@ -250,13 +262,20 @@ class LiveHistory:
     def _apply_labels(self, before: int, most: int) -> int:
         """Apply the first labels that were known before a time, and return how many they are."""
         self._move_to(self._window_of(self._labels.earliest))
-        labels = self._labels.take(before, most)
+        taken = self._labels.take(before, most)
+        labels = of_kind(taken, "edge")
         known_at = columns.array(labels, "known_at").copy()
         windows = np.maximum(self._spec.index(known_at), self._clock)
         keys, codes = hash_ids(labels["id"]), label_codes(labels).copy()
-        self._memory.relabel(*self._history.edges.relabel(keys, codes, known_at, windows))
-        self._count_writes(len(labels))
-        return len(labels)
+        changes = self._history.edges.relabel(keys, codes, known_at, windows)
+        for component in filter(None, (self._memory, self._profiles)):
+            component.relabel(*changes)
+        if len(labels) < len(taken):
+            window = self._window_of(taken["known_at"][-1].as_py())
+            accounts = self._history.label_accounts(taken, window).records
+            self._memory.label_accounts(accounts["key"], accounts["label"], window)
+        self._count_writes(len(taken))
+        return len(taken)
 
     def _move_to(self, window: int) -> None:
         if window != self._moved_to:
@@ -273,9 +292,21 @@ class LiveHistory:
         values = {
             key: each.add(batch, admitted.new, window) for key, each in self._aggregates.items()
         }
-        self._recent.exchange(batch.ids, admitted.new.tolist(), (*measures, *values.values()))
+        profiles = [self._profiles.add(batch, admitted.new, window)] if self._profiles else []
+        found = (*measures, *values.values(), *profiles)
+        self._recent.exchange(batch.ids, admitted.new.tolist(), found)
         self._count_times(batch.time.tolist())
-        return Arrivals(edges, batch, admitted.conflict, measures, values)
+        confirmed = self._memory.labels_of(np.append(batch.src, batch.dst), window) == 1
+        return Arrivals(
+            edges=edges,
+            batch=batch,
+            conflict=admitted.conflict,
+            measures=measures,
+            aggregates=values,
+            profiles=profiles[0] if profiles else None,
+            confirmed=confirmed.reshape(2, -1).T,
+            suspicion=self.suspicion,
+        )
 
     def _queue_waiting_labels(self, edges: Sequence[DecodedEdge], admitted: Admission) -> None:
         if rows := [n for n, label in enumerate(admitted.label.tolist()) if label != UNLABELLED]:

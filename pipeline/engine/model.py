@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from ...models.core import GraphSnapshot, ModelError, Targets
-from ...models.scorers import Detector, SecondStage
+from ...models.scorers import ARRIVAL, Detector, SecondStage
 from ..config import FORMAT_VERSION, Config, Fingerprint, require_same
 from ..features import FeatureSet, arrival_set_for, feature_set_for
 from ..migration.records import Versioned, upgraded_model
 from ..state import WindowContext
-from ..suspects import Reviser
+from ..suspects import Reviser, try_out
 from .training_rows import TrainingRows
 
 _TRAINING_ROWS = "training_rows.safetensors"
@@ -40,6 +40,7 @@ class ModelMetadata(msgspec.Struct, frozen=True, kw_only=True):
         feature_set: The id of its feature set.
         arrival_set: The id of the arrival model's feature set, if there is such a model.
         arrival_features: As `features`, for the arrival model.
+        arrival_reads_suspicion: Whether the arrival model was trained on the suspect graph too.
         usual_fields: The optional fields that every edge had on which the arrival model was fitted.
         overrides: If `models threshold` chose the thresholds, the config's targets at that time.
             Retraining keeps the model's own targets for as long as the config's are these.
@@ -53,6 +54,7 @@ class ModelMetadata(msgspec.Struct, frozen=True, kw_only=True):
     feature_set: str
     arrival_set: str | None = None
     arrival_features: dict[str, list[str]] = {}
+    arrival_reads_suspicion: bool = False
     usual_fields: list[str] = []
     overrides: Targets | None = None
 
@@ -98,6 +100,8 @@ class Model:
         arrival: The detector that scores a payment as it arrives. Use it through `at_arrival`.
         second_stage: Corrects the detector's scores by the suspicion around them. The detector's
             thresholds and figures are those of the corrected scores.
+        at_close: In the result of `at_arrival`, the model that it is of, if it reads the suspicion
+            which that model's closes leave.
     """
 
     detector: Detector
@@ -107,6 +111,12 @@ class Model:
     training_rows: TrainingRows | None = None
     arrival: Detector | None = None
     second_stage: SecondStage | None = None
+    at_close: "Model | None" = None
+
+    @property
+    def is_arrival(self) -> bool:
+        """Whether it is a result of `at_arrival`."""
+        return self.detector.kind == ARRIVAL
 
     @property
     def feature_set(self) -> str:
@@ -133,9 +143,9 @@ class Model:
             feature_set=self.metadata.arrival_set,
             features=self.metadata.arrival_features,
         )
-        return replace(
-            self, detector=self.arrival, metadata=metadata, arrival=None, second_stage=None
-        )
+        at_close = self if metadata.arrival_reads_suspicion else None
+        alone = replace(self, arrival=None, second_stage=None, at_close=at_close)
+        return replace(alone, detector=self.arrival, metadata=metadata)
 
     def require_arrival(self) -> "Model":
         """`at_arrival`, or a `ModelError` that says how to get one."""
@@ -143,7 +153,7 @@ class Model:
             return model
         raise ModelError(
             f"Model version {self.version} has no arrival model. Train one that has: it needs the "
-            'edge task, history.features = "v2", and arrival.enabled.'
+            'edge task, the feature set "v3" or "v2", and arrival.enabled.'
         )
 
     def in_sample(self, context: WindowContext, shard: int) -> NDArray[np.bool_]:
@@ -219,6 +229,8 @@ class Model:
             scores, state = detector.score(snapshot, {})
             rows = snapshot.rows(feature_set.task)
             detector.scorer.contributions(rows, detector.typical, state, 1)
+            if self.second_stage:
+                scores = np.append(scores, try_out(self.second_stage))
         except (RuntimeError, ValueError, TypeError) as error:
             cause = str(error).splitlines()[0]
             raise ModelError(f"it cannot score these features ({cause})") from error

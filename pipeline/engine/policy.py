@@ -27,6 +27,7 @@ from ..config import (
 )
 from ..features import formatting
 from ..state.aggregates import component_for
+from .holds import Confirmed
 from .rules.conditions import Condition, compile_condition
 from .rules.members import Lists
 from .rules.names import Name, Names, Values, names_of, prefixes_of
@@ -102,7 +103,8 @@ class Policy:
     """Decides on each row from that row alone.
 
     A rule that allows outranks everything. Otherwise the row gets the strictest action of the
-    rules that fire and of the model's thresholds. So the order of the rules makes no difference.
+    rules that fire and of the model's thresholds, and a payment of a confirmed account is reviewed
+    at least. So the order of the rules makes no difference.
 
     A policy is no part of any fingerprint, so it can change while a stream runs. Each commit
     stores the `digest` of the policy that decided its rows, and `verify` decides by the same.
@@ -161,10 +163,16 @@ class Policy:
         return effects == {True}
 
     def decide(
-        self, values: Values, scores: NDArray[np.float64], thresholds: Thresholds
+        self,
+        values: Values,
+        scores: NDArray[np.float64],
+        thresholds: Thresholds,
+        confirmed: Confirmed | None = None,
     ) -> Decisions:
         """Decide on some rows. Where there is no model, their scores are NaN."""
         actions = reaches_threshold(scores, thresholds.review).astype(np.int8)
+        if confirmed is not None:
+            actions |= confirmed[:, 0] | confirmed[:, 1]
         if thresholds.block is not None:
             actions[reaches_threshold(scores, thresholds.block)] = Action.BLOCK
         fired = np.zeros((len(self.rules), values.count), bool)

@@ -36,6 +36,9 @@ ALERTS = pa.unify_schemas(
 RULE_HITS = pa.schema(
     map(DECIDED.field, ["kind", "id", "time", "window", "shard", "amount", *OUTCOME])
 )
+ACCOUNT_SCORES = pa.schema(
+    map(ALERTS.field, ["id", "window", "shard", "score", "alert", "reasons", "model"])
+)
 # A suspect as it stood after the close of the window `changed_in`. See `SUSPECT`.
 SUSPECTS = pa.schema(
     [
@@ -47,6 +50,9 @@ SUSPECTS = pa.schema(
                 "label": pa.int8(),
                 "labelled_in": pa.int64(),
                 "may_alert": pa.bool_(),
+                **dict.fromkeys(("src_label", "dst_label"), pa.int8()),
+                **dict.fromkeys(("src_counterparties", "dst_counterparties"), pa.float32()),
+                "added_in": pa.int64(),
                 "changed_in": pa.int64(),
             }
         ),

@@ -18,10 +18,12 @@ from ..config import Config
 from ..features import FeatureSet, feature_set_for
 from ..state import Part, WindowContext, split
 from .active_models import ModelFailure, ServedModel, WarmupSample, require_numbers
+from .holds import Confirmed, confirmed_at_arrival, confirmed_at_close, reasons_to_hold
 from .policy import NO_MODEL, Action, Policy
 from .reasons import AlertReasons, ReasonWriter
 from .rules.names import values_in
-from .suspects import Findings, SecondLook, Suspects
+from .second_look import Findings, SecondLook
+from .suspects import Suspects
 from .tables import ALERTS, DECIDED, REASONS, REVISED, REVISIONS, SCORES, SUSPECTS
 
 
@@ -46,7 +48,6 @@ class ScoredWindow:
         alerts: Those of its own rows, and then those that revisions have raised.
         suspects: The suspect graph afterwards, if there is one.
         suspect_log: The new rows of that graph's log.
-        first_error: For `verify`, how far any first score is from its archived one.
         sample: Some of the input that the model was given.
         failure: Why a challenger gave no scores.
     """
@@ -56,7 +57,6 @@ class ScoredWindow:
     revisions: pa.Table = field(default_factory=REVISIONS.empty_table)
     suspects: Suspects | None = None
     suspect_log: pa.Table = field(default_factory=SUSPECTS.empty_table)
-    first_error: float = 0
     sample: WarmupSample | None = None
     failure: ModelFailure | None = None
 
@@ -77,7 +77,6 @@ class _ModelRun:
     decided: list[pa.Table] = field(default_factory=list)
     alerts: list[pa.Table] = field(default_factory=list)
     findings: list[Findings] = field(default_factory=list)
-    first_error: float = 0
     sample: WarmupSample | None = None
     failure: ModelFailure | None = None
 
@@ -96,7 +95,6 @@ class _ModelRun:
             revisions=last.revisions,
             suspects=last.suspects,
             suspect_log=pa.concat_tables(each.log for each in self.findings),
-            first_error=self.first_error,
         )
 
 
@@ -112,12 +110,11 @@ class WindowScorer:
         policy: Decides which rows alert.
         max_edges: A larger window is scored in parts.
         rules_alert_in_sample: False only to repeat the decisions of a commit that had it so.
-        revises: Whether the first model looks at earlier payments again.
         published_from: After a rebuild, the old stream has decided on the windows before this one.
     """
 
     def __init__(self, config: Config, shard: int = 0, *, with_reasons: bool = False) -> None:
-        self.policy, self.rules_alert_in_sample, self.revises = Policy(), True, True
+        self.policy, self.rules_alert_in_sample = Policy(), True
         self.max_edges, self.with_reasons = config.window.max_edges, with_reasons
         self._config, self._shard, self.published_from = config, shard, NEVER
         self._feature_sets: dict[str, FeatureSet] = {}
@@ -147,7 +144,8 @@ class WindowScorer:
 
         The ids in `alerted` raise no alert: the rules raised theirs before there was a model.
 
-        Each model adds its own first scores to the `suspects`, which are left as they are.
+        Each model adds its own first scores to the `suspects`, which are left as they are. An
+        arrival model only reads them.
         """
         watch = watch or Stopwatch()
         runs = [_ModelRun(each, each.state, n > 0, suspects) for n, each in enumerate(models)]
@@ -196,16 +194,21 @@ class WindowScorer:
     ) -> None:
         """Score one part. `unscored` and `silent` are of the whole window's subjects."""
         served, context, model = run.served, part.context, run.served.model
+        confirmed = second = None
+        if run.suspects and model.is_arrival:
+            confirmed = confirmed_at_arrival(context)
+            if model.metadata.arrival_reads_suspicion:
+                found = run.suspects.found_by(context, self._config.axis.day)
+                snapshot = self.feature_set(model.feature_set).with_suspicion(snapshot, found)
         scores, served.state = model.detector.score(snapshot, run.incoming)
-        run.sample, second = WarmupSample.of(context.window.index, snapshot), None
+        run.sample = WarmupSample.of(context.window.index, snapshot)
         watch.lap("model")
-        if run.suspects:
-            revises = self.revises and is_last and not run.is_challenger
+        if run.suspects and not model.is_arrival:
+            revises, confirmed = is_last and not run.is_challenger, confirmed_at_close(context)
             second = SecondLook(
                 run.suspects, context, scores, model, run.incoming, self._config, revises=revises
             )
             scores, served.state = second.scores, served.state | second.state
-            run.first_error = max(run.first_error, second.first_error)
             watch.lap("suspects")
         if run.is_challenger:
             require_numbers(scores, served.state)
@@ -225,13 +228,15 @@ class WindowScorer:
         thresholds = model.detector.operating_point.thresholds
         rows = self._rows(context, model.version, thresholds.review, scores, in_sample)
         may_alert = wanted & ~silent[part.subjects] & served.alerts
-        decided, alerts = self._decide(context, rows, scores, thresholds, may_alert, explain)
+        decided, alerts = self._decide(
+            context, rows, scores, thresholds, may_alert, explain, confirmed
+        )
         run.decided.append(decided if wanted.all() else decided.filter(wanted))
         run.alerts.append(alerts)
         if second:
             # A revision may alert only on a row that could have alerted, but for its score.
             no_rule = ~np.asarray(pc.list_value_length(decided["rules"]), bool)
-            is_open = may_alert & no_rule & ~in_sample & (scores < thresholds.review)
+            is_open = may_alert & no_rule & ~in_sample & ~columns.array(decided, "alert")
             is_open &= context.window.index >= self.published_from
             found = second.conclude(is_open, self._shard, with_reasons=self.with_reasons)
             run.suspects = found.suspects
@@ -246,16 +251,18 @@ class WindowScorer:
         thresholds: Thresholds,
         may_alert: NDArray[np.bool_],
         explain: Callable[[NDArray[np.int64]], list[AlertReasons]] | None = None,
+        confirmed: Confirmed | None = None,
     ) -> tuple[pa.Table, pa.Table]:
         """The rows as `DECIDED`, and their alerts. `explain` gives the model's reasons."""
         values = values_in(context, rows, scores)
-        decisions = self.policy.decide(values, scores, thresholds)
+        confirmed = np.zeros((len(rows), 2), bool) if confirmed is None else confirmed
+        decisions = self.policy.decide(values, scores, thresholds, confirmed)
         outcome = self.policy.columns(decisions)
         alerted = (decisions.actions != Action.ALLOW) & may_alert
         if (in_sample := columns.array(rows, "in_sample")).any():
             # A score of a row whose label the model has learnt is no finding. A rule's hit is.
             by_rule = np.asarray(pc.list_value_length(outcome["rules"])) > 0
-            alerted &= ~in_sample | (by_rule & self.rules_alert_in_sample)
+            alerted &= ~in_sample | (by_rule & self.rules_alert_in_sample) | confirmed.any(axis=1)
         for name, column in {"alert": pa.array(alerted), **outcome}.items():
             rows = rows.append_column(name, column)
         decided, positions = rows.select(DECIDED.names).cast(DECIDED), np.flatnonzero(alerted)
@@ -263,6 +270,9 @@ class WindowScorer:
         reasons: list[AlertReasons] = [[]] * len(positions)
         if self.with_reasons and len(positions):
             reasons = explain(positions) if explain else reasons
+            held = confirmed[positions]
+            for n in np.flatnonzero(held.any(axis=1)):
+                reasons[n] = reasons_to_hold(*held[n]) + reasons[n]
             for n in np.flatnonzero(decisions.fired[:, positions].any(0)).tolist():
                 reasons[n] = self.policy.reasons(decisions, values, positions[n]) + reasons[n]
         alerts = decided.take(positions).append_column("reasons", pa.array(reasons, REASONS))

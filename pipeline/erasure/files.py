@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from ...streams.errors import StorageError
 from ..archive import (
+    ACCOUNT_VERDICTS,
     ARCHIVED,
     COMMIT,
     MANIFESTS,
@@ -137,6 +138,8 @@ class Eraser:
             subject = in_text(subject)
         elif action.action in VERDICTS:
             subject = accounts.get(subject, subject)
+        elif action.action in ACCOUNT_VERDICTS:
+            subject = self.pseudonyms.of.get(subject, subject)
         return msgspec.structs.replace(
             action,
             subject=subject,

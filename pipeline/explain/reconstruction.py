@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from scipy import special
 
-from ...models.core import GraphSnapshot, Rows, State
+from ...models.core import GraphSnapshot, Rows, State, finite_logit
 from ...models.scorers import Detector
 from ...streams.errors import ConfigError, StorageError
 from ..archive import (
@@ -185,7 +184,7 @@ class ScoreReconstructor:
                     break
                 if first == record["score"]:
                     return found
-                before, after = special.logit(np.minimum([first, record["score"]], 1 - 1e-12))
+                before, after = finite_logit(np.array([first, record["score"]]))
                 return replace(found, first_score=first, correction=float(after - before))
         raise StorageError(
             f"The score of {record['id']!r} does not come out as it was archived, so it cannot be "

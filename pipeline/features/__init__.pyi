@@ -22,5 +22,10 @@ from .formatting import (
 )
 from .own import OwnFields as OwnFields
 from .v1.feature_set import FeatureSetV1 as FeatureSetV1
-from .v2.feature_set import FeatureSetV2 as FeatureSetV2, PastOnlyFeatures as PastOnlyFeatures
+from .v2.feature_set import (
+    FeatureSetV2 as FeatureSetV2,
+    LiveInputs as LiveInputs,
+    PastOnlyFeatures as PastOnlyFeatures,
+)
 from .v2.walks import PATTERNS as PATTERNS
+from .v3.feature_set import FeatureSetV3 as FeatureSetV3, PastOnlyFeaturesV3 as PastOnlyFeaturesV3

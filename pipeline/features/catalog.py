@@ -11,6 +11,7 @@ from .feature_set import FeatureSet
 from .spec import Columns, FeatureSpec
 from .v1.feature_set import FeatureSetV1
 from .v2.feature_set import FeatureSetV2, PastOnlyFeatures
+from .v3.feature_set import FeatureSetV3, PastOnlyFeaturesV3
 
 _SMALL_DEGREES = {f"partners={n}": n for n in range(4)}
 _WAVES = {
@@ -63,10 +64,13 @@ def _degrees(graph: WindowGraph) -> Columns:
 
 
 FEATURE_SETS: dict[str, type[FeatureSet]] = {
-    kind.id: kind for kind in (FeatureSetV1, FeatureSetV2, PaperFeatures)
+    kind.id: kind for kind in (FeatureSetV1, FeatureSetV2, FeatureSetV3, PaperFeatures)
 }
 # The past-only part of each set that has one.
-_PAST_ONLY: dict[str, type[FeatureSet]] = {FeatureSetV2.id: PastOnlyFeatures}
+_PAST_ONLY: dict[str, type[FeatureSet]] = {
+    FeatureSetV2.id: PastOnlyFeatures,
+    FeatureSetV3.id: PastOnlyFeaturesV3,
+}
 
 
 def feature_set_for(config: Config, id: str | None = None) -> FeatureSet:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -80,6 +80,18 @@ class FeatureSet(ABC):
         views = {kind.name: kind(self.config).read(window, graph) for kind in self.state}
         empty = WindowContext(window, graph, views, self.task)
         return {"nodes": list(self.node_columns(empty)), "edges": list(self._edge_inputs(empty))}
+
+    @cached_property
+    def suspicion_columns(self) -> list[int]:
+        """The edge columns that `with_suspicion` fills. Only an arrival model's set has any."""
+        names = enumerate(self.column_names["edges"])
+        return [n for n, name in names if name.startswith("suspicion.")]
+
+    def with_suspicion(self, snapshot: GraphSnapshot, found: Rows) -> GraphSnapshot:
+        """A snapshot of this set, with what a `Suspicion` gave for its edges."""
+        edge_attr = snapshot.edge_attr.copy()
+        edge_attr[:, self.suspicion_columns] = found
+        return replace(snapshot, edge_attr=edge_attr)
 
     def _edge_inputs(self, context: WindowContext) -> Columns:
         return self.edge_columns(context) if self.task == "edge" else {}

@@ -100,5 +100,7 @@ def _one_hot(category: str) -> tuple[str, ...]:
 
 
 def _bucket(values: Values) -> str:
-    filled = [bucket for bucket, value in enumerate(values.values()) if value]
+    filled = [
+        bucket for bucket, value in zip(range(BUCKETS), values.values(), strict=False) if value
+    ]
     return f"one in hash bucket {filled[0]}" if filled else "none"

@@ -210,7 +210,7 @@ class LabelTimeline:
         edges, label = edges.take(order), label[order]
         before = _previous(edges["key"], label, before[order])
         events = np.zeros(len(order), EDGE_LABEL_EVENT)
-        for name in ("src", "dst", "time"):
+        for name in ("key", "src", "dst", "time"):
             events[name] = edges[name]
         events["window"], events["edge"] = edges["seen"], position[order]
         events["known_at"] = known_at[order]

@@ -16,9 +16,10 @@ from ...streams.errors import ConfigError, ModelUnavailableError, RegistryError,
 from ...streams.records import columns
 from ...streams.windowing import FOREVER, split_by_window
 from ..archive import Archive, Commit, involves, open_runs, require_same_stream
-from ..checkpoints import ArchiveReplay, first_unscored, load_model_state, restore_suspects
+from ..checkpoints import ArchiveReplay, first_unscored, load_model_state
 from ..config import Config
 from ..engine import (
+    ACCOUNT_SCORES,
     ALERTS,
     NO_RULES,
     REVISIONS,
@@ -26,7 +27,6 @@ from ..engine import (
     SUSPECTS,
     Model,
     ServedModel,
-    Suspects,
     WindowScorer,
     raised_in,
 )
@@ -34,7 +34,7 @@ from ..erasure import ErasureStore
 from ..policies import PolicyStore
 from ..state import WindowContext
 from ..state.storage import Folder
-from ..suspects import is_worth_publishing
+from .verify_suspects import MismatchError, SuspectLog, compare_revisions
 
 TOLERANCE = 1e-5
 TOLERANCE_WITH_A_GPU = 1e-4  # cards differ in the order in which their matrix products add
@@ -68,10 +68,6 @@ class VerifyReport:
     differences: list[Difference] = field(default_factory=list)
 
 
-class _MismatchError(Exception):
-    """Raised with the cause of a `Difference`."""
-
-
 @dataclass(frozen=True)
 class _CommitOutputs:
     """A commit's scores, alerts and model states by window, each read only when it is needed."""
@@ -90,17 +86,21 @@ class _CommitOutputs:
     @cached_property
     def _alerts(self) -> dict[int, pa.Table]:
         rows = self.archive.rows(self.commit, "alerts")
-        return _grouped(rows, raised_in(rows))
+        return dict(split_by_window(rows, raised_in(rows)))
 
     @cached_property
     def revisions(self) -> dict[int, pa.Table]:
         rows = self.archive.rows(self.commit, "revisions")
-        return _grouped(rows, rows["revised_in"])
+        return dict(split_by_window(rows, rows["revised_in"]))
 
     @cached_property
     def suspects(self) -> dict[int, pa.Table]:
         rows = self.archive.rows(self.commit, "suspects")
-        return _grouped(rows, rows["changed_in"])
+        return dict(split_by_window(rows, rows["changed_in"]))
+
+    @cached_property
+    def account_scores(self) -> dict[int, pa.Table]:
+        return dict(split_by_window(self.archive.rows(self.commit, "account_scores")))
 
     @cached_property
     def collected(self) -> list[int]:
@@ -159,7 +159,7 @@ class Verifier:
             key=_first,
         )
         policies = lru_cache(maxsize=2)(PolicyStore(archive.store, self._config).load)
-        suspects: Suspects | None = None
+        suspects = SuspectLog(archive, last)
         for window, group in groupby(sides, key=_first):
             if window >= stop:
                 return
@@ -173,17 +173,17 @@ class Verifier:
                     self.report.windows += window >= scored_until
                 if window < scored_until and (context or stored):
                     scorer.policy = policies(stored.commit.policy if stored else NO_RULES)
-                    suspects = stored and _before(window, suspects, stored, last)
                     self._check(scorer, context, stored, alerted, suspects)
-            except (_MismatchError, ConfigError, ModelError, StorageError) as error:
+                elif logged := found.get("logged"):  # it held only labels
+                    suspects.end(logged.suspects[window], None, ACCOUNT_SCORES.empty_table())
+            except (MismatchError, ConfigError, ModelError, StorageError) as error:
                 # One model's lost files concern its own windows, and an outage of MLflow all.
                 if isinstance(error, RegistryError) and not isinstance(
                     error, ModelUnavailableError
                 ):
                     raise
                 self.report.differences.append(Difference(archive.shard, window, str(error)))
-            if suspects and (logged := found.get("logged")):
-                suspects = suspects.with_log(logged.suspects[window])
+                suspects = SuspectLog(archive, last)  # the log may not have been followed
             if stored:
                 yield stored.commit.sequence - last.start, last.sequence - last.start + 1
 
@@ -193,44 +193,46 @@ class Verifier:
         context: WindowContext | None,
         stored: _CommitOutputs | None,
         alerted: pa.Array | None,
-        suspects: Suspects | None,
+        suspects: SuspectLog,
     ) -> None:
         if context is None:
-            raise _MismatchError("It has scores, but its inputs are gone.")
+            raise MismatchError("It has scores, but its inputs are gone.")
         self.report.windows += 1
         window = context.window.index
         if not stored or not (scoring := stored.commit.scoring) or window not in stored.scores:
-            raise _MismatchError("It has inputs, but its scores or its model's state are gone.")
+            raise MismatchError("It has inputs, but its scores or its model's state are gone.")
         if (model := self._load(scoring.model)).digest != scoring.digest:
-            raise _MismatchError(
+            raise MismatchError(
                 f"The registry's version {scoring.model} is not the one that scored it."
             )
 
         scorer.max_edges = scoring.max_edges
         scorer.rules_alert_in_sample = bool(scoring.rules_alert_in_sample)
         state = load_model_state(stored.states[window], "Its state")
-        served = ServedModel(model, scoring.alerts, state)
-        [recomputed] = scorer.score(context, [served], alerted=alerted, suspects=suspects)
+        on_cpus = scoring.device == self._device.type == "cpu"
+        tolerance = TOLERANCE if on_cpus else TOLERANCE_WITH_A_GPU
+        log = stored.suspects.get(window, SUSPECTS.empty_table())
+        before = suspects.begin(context, scoring.suspect_limits, log, tolerance)
+        repeated = model if suspects.is_whole else replace(model, second_stage=None)
+        served = ServedModel(repeated, scoring.alerts, state)
+        [recomputed] = scorer.score(context, [served], alerted=alerted, suspects=before)
         ours, archived = recomputed.scores, stored.scores[window]
         alerts, flagged = stored.alerts_in(window), archived.filter(archived["alert"])
         if forgotten := self._forgotten(context):
             ours, archived = _as_before_erasure(ours, archived, forgotten)
-        on_cpus = scoring.device == self._device.type == "cpu"
-        tolerance = TOLERANCE if on_cpus else TOLERANCE_WITH_A_GPU
         self._compare(ours, archived, tolerance)
-        if recomputed.first_error > tolerance:
-            raise _MismatchError("Its suspects' first scores differ.")
         revisions = stored.revisions.get(window, REVISIONS.empty_table())
-        if not suspects or suspects.is_whole:
-            _compare_revisions(recomputed.revisions, revisions, tolerance)
+        if suspects.is_whole:
+            compare_revisions(recomputed.revisions, revisions, tolerance)
         elif model.second_stage:
             self.report.first_stage_only += 1
         revised = revisions.filter(revisions["alert"]).select(SCORES.names)
         if alerts.select(SCORES.names) != pa.concat_tables([flagged, revised]):
-            raise _MismatchError("Its alerts are not those of its scores.")
+            raise MismatchError("Its alerts are not those of its scores.")
         alerts, ours = (_without(each, forgotten) for each in (alerts, recomputed.alerts))
         if alerts["id"] == ours["id"] and alerts["rules"] != ours["rules"]:
-            raise _MismatchError("Its alerts name other rules than those that fire.")
+            raise MismatchError("Its alerts name other rules than those that fire.")
+        suspects.end(log, context, stored.account_scores.get(window, ACCOUNT_SCORES.empty_table()))
 
     def _forgotten(self, context: WindowContext) -> list[str]:
         """The pseudonyms in a window or, in one whose edges are scored, the edges that have one."""
@@ -243,9 +245,9 @@ class Verifier:
 
     def _compare(self, ours: pa.Table, archived: pa.Table, tolerance: float) -> None:
         if len(ours) != len(archived):
-            raise _MismatchError(f"It has {len(archived):,} scores, and should have {len(ours):,}.")
+            raise MismatchError(f"It has {len(archived):,} scores, and should have {len(ours):,}.")
         if other := [name for name in _EXACT_COLUMNS if ours[name] != archived[name]]:
-            raise _MismatchError(f"Its scores differ in {', '.join(other)}.")
+            raise MismatchError(f"Its scores differ in {', '.join(other)}.")
         scores = columns.array(archived, "score")
         apart = np.nan_to_num(np.abs(columns.array(ours, "score") - scores), nan=1)
         self.report.scores += len(ours)
@@ -257,51 +259,10 @@ class Verifier:
         if wrong.any():
             first = int(wrong.argmax())
             was, now = (each.slice(first, 1).to_pylist()[0] for each in (archived, ours))
-            raise _MismatchError(
+            raise MismatchError(
                 f"{wrong.sum():,} of its {len(ours):,} scores differ. The first, {was['id']!r}, is "
                 f"archived as {_format(was)}, and comes out as {_format(now)}."
             )
-
-
-def _before(
-    window: int, followed: Suspects | None, stored: _CommitOutputs, last: Commit
-) -> Suspects | None:
-    """The suspect graph that a window was scored by, given any that has been `followed` so far."""
-    if not (limits := stored.commit.scoring and stored.commit.scoring.suspect_limits):
-        return None
-    if not followed or followed.graph.limits != limits:  # as the worker did when it restarted
-        followed = restore_suspects(stored.archive, last, limits, window)
-    log = stored.suspects.get(window, SUSPECTS.empty_table())
-    return replace(
-        followed.followed_by(followed.graph.at(window, followed.graph.records[:0]), log[:0]),
-        archived=log.filter(pc.equal(log["window"], pa.scalar(window))),
-        is_whole=not last.base or last.base.first_open <= window - limits.memory,
-    )
-
-
-def _compare_revisions(ours: pa.Table, archived: pa.Table, tolerance: float) -> None:
-    """A revision may be on one side alone only if rounding could have decided that."""
-    sides = [
-        {(row["id"], row["window"]): row for row in each.to_pylist()} for each in (ours, archived)
-    ]
-    for key, row in (sides[0] | sides[1]).items():
-        is_borderline = abs(row["score"] - row["threshold"]) <= tolerance
-        if key in sides[0] and key in sides[1]:
-            own = sides[0][key]
-            is_wrong = abs(own["score"] - row["score"]) > tolerance
-            is_wrong |= own["previous"] != row["previous"]
-            is_wrong |= own["alert"] != row["alert"] and not is_borderline
-        else:
-            is_wrong = row["alert"] and not is_borderline
-            is_wrong |= is_worth_publishing(row["score"], row["previous"], slack=0.01)
-        if is_wrong:
-            raise _MismatchError(f"Its revisions differ. The first is that of {key[0]!r}.")
-
-
-def _grouped(rows: pa.Table, windows: Any) -> dict[int, pa.Table]:
-    """Some rows by a window of each, in their order."""
-    numbered = pa.table({"window": windows, "row": pa.array(np.arange(len(rows)))})
-    return {window: rows.take(own["row"]) for window, own in split_by_window(numbered)}
 
 
 def _check_rules(
@@ -311,7 +272,7 @@ def _check_rules(
     alerts = stored.alerts_in(context.window.index)
     ours = scorer.apply_rules(context).alerts.drop_columns("reasons")
     if _without(alerts, forgotten) != _without(ours, forgotten):
-        raise _MismatchError("Its alerts from before the first model are not those of its rules.")
+        raise MismatchError("Its alerts from before the first model are not those of its rules.")
     return alerts["id"].combine_chunks()
 
 

@@ -30,7 +30,7 @@ from .window_length import format_duration, window_length
 # The flags of `init` that are no keys of `[edges.file]`.
 _LABEL_FLAGS = {"labels": "path", "label_id": "id", "label_delay": "delay"}
 _LABEL_FLAGS |= {name: name for name in ("label", "illicit", "known_at")}
-_OWN_FLAGS = ("features", "categories", "links", "window", "task", "rates")
+_OWN_FLAGS = ("features", "categories", "links", "window", "task", "rates", "account_labels")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,7 @@ class Hints:
     links: Sequence[str] = ()
     rates: dict[str, float] = field(default_factory=dict)
     normalise_ids: IdForm = "all"
+    account_labels: str = ""
 
     @classmethod
     def of_flags(cls, home: Home, **flags: Any) -> Self:
@@ -60,6 +61,8 @@ class Hints:
             )
         if not isinstance(flags.get("rates", {}), dict):
             raise ConfigError('rates must be a dict, such as {"EUR": 1, "GBP": 1.17}.')
+        if "account_labels" in flags:
+            flags["account_labels"] = str(Path(flags["account_labels"]).absolute())
         if flags.pop("skip_bad_rows", False):
             flags["skip_bad_rows_to"] = str(home.skipped_folder)
         labels = {key: flags.pop(flag) for flag, key in _LABEL_FLAGS.items() if flag in flags}
@@ -147,6 +150,12 @@ def _from_columns(
         if labels.get("kind") == "node" and labels["label"]:
             labels.setdefault("id", edges["src"])
 
+    accounts = {}
+    if hints.account_labels:
+        samples.append(TableSample(Path(hints.account_labels), [], encoding))
+        accounts = label_guessing.account_columns(samples[-1], sample, edges)
+        accounts["path"] = hints.account_labels
+
     units, rates = amount_guessing.units(sample, edges, hints.rates)
     edges |= units
     features = guessing.features(sample, hints.features, hints.categories)
@@ -172,7 +181,7 @@ def _from_columns(
             "message": {"time_unit": "step" if edges["time_unit"] == "step" else None},
             "file": edges,
         },
-        "labels": {"file": labels},
+        "labels": {"file": labels, "accounts": accounts},
     }
     return _chosen(settings), samples
 
@@ -199,12 +208,17 @@ def _messages(sample: TableSample, config: Config) -> Settings:
 
 def _label_prefix(config: Config) -> Settings:
     """Labelled accounts are payers, unless their column is called as the payees' is."""
-    file, labels = config.edges.file, config.labels.file
-    if labels.kind != "node" or not labels.id:
-        return {}
-    kind = vocabulary.kind_of_account(labels.id)
-    paid = plain(labels.id) == plain(file.dst) or kind == vocabulary.kind_of_account(file.dst) != ""
-    return {"labels": {"file": {"id_prefix": file.dst_prefix if paid else file.src_prefix}}}
+    file, labels = config.edges.file, config.labels
+
+    def prefix_for(column: str) -> Keys:
+        kind = vocabulary.kind_of_account(column)
+        paid = (
+            plain(column) == plain(file.dst) or kind == vocabulary.kind_of_account(file.dst) != ""
+        )
+        return {"id_prefix": file.dst_prefix if paid else file.src_prefix} if column else {}
+
+    of_file = prefix_for(labels.file.id) if labels.file.kind == "node" else {}
+    return {"labels": {"file": of_file, "accounts": prefix_for(labels.accounts.id)}}
 
 
 def _chosen(settings: Settings) -> Settings:

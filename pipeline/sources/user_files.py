@@ -19,8 +19,9 @@ def open_file_source(export: Export, config: Config, of_labels: Export | None = 
         # Often only frauds have a date. If licit labels came sooner, lacking one would mean fraud.
         delay = max(config.spec.length, labels.maturity_ticks(axis) if labels.file.known_at else 0)
     file, names = config.edges.file, config.edge_features
+    conventions, undated = config.edges.conventions, labels.are_undated
     mapping = FileMapping(
-        file, labels.file, axis, names, delay, config.edges.conventions, undated=labels.are_undated
+        file, labels.file, axis, names, delay, conventions, undated, labels.accounts
     )
     return FileSource(export, mapping, of_labels)
 

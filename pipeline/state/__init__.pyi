@@ -4,11 +4,21 @@ from .catalog import (
     new_component as new_component,
     new_table as new_table,
 )
-from .categories import BUCKETS as BUCKETS, buckets as buckets, one_hot as one_hot
+from .categories import (
+    BUCKETS as BUCKETS,
+    NO_CATEGORY as NO_CATEGORY,
+    buckets as buckets,
+    one_hot as one_hot,
+    value_keys as value_keys,
+)
 from .component import StateComponent as StateComponent, Transaction as Transaction
 from .edge_batch import EdgeBatch as EdgeBatch
 from .edge_index import Admission as Admission, EdgeIndex as EdgeIndex
-from .hubs import find_hubs as find_hubs, stored_hubs as stored_hubs
+from .hubs import (
+    counterparties_in as counterparties_in,
+    hubs_among as hubs_among,
+    stored_counterparties as stored_counterparties,
+)
 from .keys import (
     Keys as Keys,
     combine as combine,
@@ -31,6 +41,12 @@ from .links import (
 from .numbering import Positions as Positions, find as find, number as number, rank as rank
 from .pairs import PAIR_COUNTERS as PAIR_COUNTERS, PairState as PairState
 from .parts import Part as Part, count_parts as count_parts, split as split
+from .profiles import (
+    OF_A_CATEGORY as OF_A_CATEGORY,
+    OF_A_NUMBER as OF_A_NUMBER,
+    PROFILE_DAYS as PROFILE_DAYS,
+    Profiles as Profiles,
+)
 from .record_table import (
     Records as Records,
     RecordTable as RecordTable,

@@ -9,10 +9,11 @@ from .component import StateComponent
 from .edge_index import EdgeIndex
 from .memory import GraphMemory
 from .pairs import PairState
+from .profiles import Profiles
 from .record_table import RecordTable
 
 STATE_COMPONENTS: dict[str, type[StateComponent[Any]]] = {
-    kind.name: kind for kind in (AccountState, PairState, GraphMemory)
+    kind.name: kind for kind in (AccountState, PairState, GraphMemory, Profiles)
 }
 
 

@@ -8,10 +8,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...models.core import kernel
-from .keys import Keys, hash_ids
+from .keys import Keys, combine_two, hash_ids
 
 BUCKETS = 16
 NO_BUCKET = -1
+NO_CATEGORY = np.uint64(0)
 
 _EACH_BUCKET = np.arange(BUCKETS, dtype=np.int8)[:, None]
 
@@ -23,8 +24,26 @@ def category_keys(rows: pa.Table, width: int) -> Keys:
 
 def buckets(rows: pa.Table, width: int) -> NDArray[np.int8]:
     """The hash bucket [rows, width] of each category, or `NO_BUCKET` where it is missing."""
-    missing = np.asarray(pc.list_flatten(rows["categories"]).is_null()).reshape(len(rows), width)
-    return buckets_of(category_keys(rows, width), missing)
+    return buckets_of(category_keys(rows, width), _missing(rows, width))
+
+
+def value_keys(rows: pa.Table, width: int) -> Keys:
+    """A key [rows, width] for each category's column and value together, or `NO_CATEGORY`."""
+    return value_keys_of(category_keys(rows, width), _missing(rows, width))
+
+
+def _missing(rows: pa.Table, width: int) -> NDArray[np.bool_]:
+    return np.asarray(pc.list_flatten(rows["categories"]).is_null()).reshape(len(rows), width)
+
+
+@kernel
+def value_keys_of(keys: Keys, missing: NDArray[np.bool_]) -> Keys:
+    """`value_keys`, from the categories' keys."""
+    found = np.full(keys.shape, NO_CATEGORY)
+    for row, n in np.ndindex(keys.shape):
+        if not missing[row, n]:
+            found[row, n] = combine_two(keys[row, n], n + 1)
+    return found
 
 
 @kernel

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
@@ -91,10 +90,3 @@ class StateComponent(ABC, Generic[View]):
     def update_unread(self, window: Window, graph: WindowGraph) -> None:
         """Remember a window whose view nobody wants. A component may have a quicker way."""
         self.update(window, graph, self.read(window, graph))
-
-    def fork(self) -> Self:
-        """A copy to try windows on. It is valid until this component next changes."""
-        forked = copy(self)
-        forked.store = self.store.fork()
-        forked.more_stores = {name: store.fork() for name, store in self.more_stores.items()}
-        return forked

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 from ...models.core import kernel
 from ...streams.ingest.serde import DecodedEdge
 from ...streams.records import FeatureNames
-from .categories import buckets_of
+from .categories import buckets_of, value_keys_of
 from .keys import Keys, number_words
 from .links import link_keys_of, name_keys
 
@@ -23,6 +23,7 @@ class EdgeBatch(NamedTuple):
         numbers: [edges, numbers].
         categories: [edges, categories]. Their keys.
         buckets: [edges, categories]. Their hash buckets.
+        values: [edges, categories], as `value_keys` gives them.
         links: [edges, links], as `link_keys` gives them.
         words: [edges, fields]. Each field as an aggregate reads it: a key, or the bits of a
             float64. The fields are in the order of `field_names`.
@@ -37,6 +38,7 @@ class EdgeBatch(NamedTuple):
     numbers: NDArray[np.float32]
     categories: Keys
     buckets: NDArray[np.int8]
+    values: Keys
     links: Keys
     words: Keys
     known: NDArray[np.bool_]
@@ -79,6 +81,7 @@ def _arranged(
         numbers,
         categories,
         buckets_of(categories, missing[:, first:stop].copy()),
+        value_keys_of(categories, missing[:, first:stop].copy()),
         link_keys_of(hashes[:, 3:first].copy(), missing[:, 3:first].copy(), links),
         words,
         known,

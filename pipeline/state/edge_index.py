@@ -1,6 +1,5 @@
 """The index of recent edges by id. It detects repeats, and finds a labelled edge's accounts."""
 
-from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -89,12 +88,6 @@ class EdgeIndex:
             arrived=np.False_,
             **LABEL_FIELDS,
         )
-
-    def fork(self) -> "EdgeIndex":
-        """A copy to try windows on. It is valid until this index next changes."""
-        forked = copy(self)
-        forked.store = self.store.fork()
-        return forked
 
     def label_edges(self, changes: LabelChanges, window: int) -> LabelChanges:
         """Store labels on edges, and return those whose edges are in earlier windows."""

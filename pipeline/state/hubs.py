@@ -1,9 +1,10 @@
-"""Finds the hubs in a window: accounts and links with very many counterparties."""
+"""Counts accounts' counterparties, and finds the hubs: those accounts and links with very many."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .accounts import ACCOUNT_COUNTERS, AccountState
 from .component import StateComponent
@@ -14,33 +15,30 @@ from .window_context import WindowContext
 _PAYMENTS = [ACCOUNT_COUNTERS.index(name) for name in ("out_count", "in_count")]
 
 
-def find_hubs(context: WindowContext, least: int) -> dict[int, float]:
-    """The count for each key that has paid, or been paid by, at least `least` accounts.
+def counterparties_in(context: WindowContext) -> tuple[Keys, NDArray[Any]]:
+    """Keys that begin with the graph's own, and how many accounts each has paid or been paid by.
 
     For a link it counts the accounts that have used it. Counts fade over about a year, and include
     the window. Only the graph memory knows them: without it, an account's payments count instead.
     """
     if GraphMemory.name in context.views:
         activity = context.view(GraphMemory).at_close.memory.activity
-        keys, counts = activity["key"], activity["sums"][:, :, NEW, -1].max(axis=1)
-    else:
-        graph, earlier = context.graph, context.accounts["sums"][:, -1, _PAYMENTS]
-        now = np.stack([graph.total(graph.src), graph.total(graph.dst)], axis=1)
-        keys, counts = graph.keys, (earlier + now).max(axis=1)
-    return _reaching(least, keys, counts)
+        return activity["key"], activity["sums"][:, :, NEW, -1].max(axis=1)
+    graph, earlier = context.graph, context.accounts["sums"][:, -1, _PAYMENTS]
+    now = np.stack([graph.total(graph.src), graph.total(graph.dst)], axis=1)
+    return graph.keys, (earlier + now).max(axis=1)
 
 
-def stored_hubs(
-    components: Mapping[str, StateComponent[Any]], keys: Keys, least: int
-) -> dict[int, float]:
-    """As `find_hubs`, among any accounts, by their counts when they were last active."""
+def stored_counterparties(
+    components: Mapping[str, StateComponent[Any]], keys: Keys
+) -> NDArray[Any]:
+    """As `counterparties_in`, for any accounts, as they were when they were last active."""
     if memory := components.get(GraphMemory.name):
-        counts = memory.store.get(keys)["sums"][:, :, NEW, -1]
-    else:
-        counts = components[AccountState.name].store.get(keys)["sums"][:, -1, _PAYMENTS]
-    return _reaching(least, keys, counts.max(axis=1))
+        return memory.store.get(keys)["sums"][:, :, NEW, -1].max(axis=1)
+    return components[AccountState.name].store.get(keys)["sums"][:, -1, _PAYMENTS].max(axis=1)
 
 
-def _reaching(least: int, keys: Keys, counts: Any) -> dict[int, float]:
-    is_hub = counts >= least
-    return dict(zip(keys[is_hub].tolist(), counts[is_hub].tolist(), strict=True))
+def hubs_among(keys: Keys, counterparties: NDArray[Any], least: int) -> dict[int, float]:
+    """The count for each key that has at least `least` counterparties."""
+    is_hub = counterparties >= least
+    return dict(zip(keys[is_hub].tolist(), counterparties[is_hub].tolist(), strict=True))

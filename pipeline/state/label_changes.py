@@ -59,7 +59,7 @@ class LabelChanges:
 # `edge` is the edge's position in the window being closed, or −1 if `window` is an earlier one.
 EDGE_LABEL_EVENT = np.dtype(
     [
-        *[(name, "u8") for name in ("src", "dst")],
+        *[(name, "u8") for name in ("key", "src", "dst")],
         *[(name, "i8") for name in ("time", "window", "known_at", "edge")],
         *[(name, "i1") for name in ("illicit", "licit")],
     ],

@@ -28,6 +28,8 @@ class WindowContext:
         gap: The windows since the last one that had any subjects; 1 for the first.
         applied_labels: The labels that entered history since the last context, each with its
             `applied_window`.
+        account_labels: `LABEL` records of the window's labels on accounts, after those that the
+            same accounts had before. None if it has none.
     """
 
     window: Window
@@ -36,6 +38,7 @@ class WindowContext:
     task: Task
     gap: int = 1
     applied_labels: pa.Table = field(default_factory=APPLIED_LABELS.empty_table)
+    account_labels: Records | None = None
 
     def view(self, component: type[StateComponent[View]]) -> View:
         return self.views[component.name]

@@ -79,6 +79,14 @@ class WindowGraph:
         """The graph without the label events on edges from before `window`."""
         return replace(self, labels=self.labels.filter(self.labels.on_edges["window"] >= window))
 
+    def places_of(self, labels: NDArray[Any]) -> NDArray[np.int64]:
+        """For each of some `EDGE_LABEL_EVENT`s, the first edge for which it counts.
+
+        A label counts for the payments that are dated after it, and that follow its own.
+        """
+        dated_after = np.searchsorted(self.time, labels["known_at"], side="right")
+        return np.maximum(dated_after, labels["edge"] + 1)
+
     @cached_property
     def magnitude(self) -> NDArray[np.float64]:
         return magnitudes(self.amount)

@@ -2,6 +2,7 @@
 
 `graph` keeps the recent payments whose first scores were not negligible. `surroundings` measures
 the suspicion around some of them, and `looks` has a model's second stage correct their scores.
+`risks` sums those scores up by account.
 
 Only first scores and labels are suspicion. A corrected score never is, so it cannot confirm itself.
 """

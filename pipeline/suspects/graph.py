@@ -5,29 +5,46 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...models.core import UNLABELLED
+from ...models.core import UNLABELLED, Arrays, fields_of
 from ...streams.records import columns
 from ...streams.windowing import NEVER
 from ..config import SuspectLimits
 from ..labels import label_codes, of_kind
-from ..state import Positions, Records, WindowContext, as_words, find, hash_ids, last_of_each
+from ..state import (
+    Positions,
+    Records,
+    WindowContext,
+    as_words,
+    copy_of,
+    counterparties_in,
+    find,
+    hash_ids,
+    last_of_each,
+)
 
 FLOOR = 0.001  # the least first score of a suspect. On AMLGentex 99% of the frauds reach it.
 STRONG = 0.1  # the least suspicion of a *strong* suspect
+BY_ASSOCIATION = 0.5  # the least suspicion of an unlabelled payment of a confirmed account
 
 # key, src, dst: The hashes of the payment's id and of its accounts.
+# added_in: The window at whose close it joined the graph: its own, unless it was recalled.
 # amount: Without its sign, or 0.
 # first, score: Its first score, and its score as it was last published.
 # labelled_in: The window from which `label` counts.
+# src_counterparties, dst_counterparties: How many each account had when the payment joined.
+# src_label, dst_label: 1 if that account is confirmed, and 0 if it has been cleared since then.
 # may_alert: Whether a revision may raise an alert. Any alert ends that, so there is only one.
+ENDS = ("src", "dst")
 SUSPECT = np.dtype(
     [
-        *[(name, "u8") for name in ("key", "src", "dst")],
-        *[(name, "i8") for name in ("time", "window", "labelled_in")],
+        *[(name, "u8") for name in ("key", *ENDS)],
+        *[(name, "i8") for name in ("time", "window", "added_in", "labelled_in")],
         *[(name, "f8") for name in ("amount", "first", "score")],
-        ("label", "i1"),
+        *[(f"{end}_counterparties", "f4") for end in ENDS],
+        *[(name, "i1") for name in ("label", "src_label", "dst_label")],
         ("may_alert", "?"),
     ],
     align=True,
@@ -42,7 +59,8 @@ class Evidence:
     Attributes:
         gap: The windows since the last one that had payments.
         payments: `SUSPECT` records, without their scores.
-        labels: The labels on payments that have changed, each with the window from which it counts.
+        labels: The last change of each payment's label, with the window from which it counts.
+        account_labels: The same for accounts.
         ends_window: Whether this is the window's last part.
     """
 
@@ -50,6 +68,7 @@ class Evidence:
     gap: int
     payments: Records
     labels: Records
+    account_labels: Records
     ends_window: bool = True
 
     @classmethod
@@ -59,16 +78,47 @@ class Evidence:
         """The evidence of a window, with all of its payments or those at some positions."""
         graph, index = context.graph, context.window.index
         rows = np.arange(len(graph.src)) if rows is None else rows
-        payments = np.zeros(len(rows), SUSPECT)
+        payments, (_, counterparties) = np.zeros(len(rows), SUSPECT), counterparties_in(context)
         payments["key"] = hash_ids(context.window.edges["id"].take(rows))
-        payments["src"], payments["dst"] = graph.keys[graph.src[rows]], graph.keys[graph.dst[rows]]
         payments["time"], payments["amount"] = graph.time[rows], graph.magnitude[rows]
-        payments["window"], payments["label"], payments["labelled_in"] = index, UNLABELLED, NEVER
-        applied = of_kind(context.applied_labels, "edge")
-        labels = np.zeros(len(applied), _LABEL)
-        labels["key"], labels["label"] = hash_ids(applied["id"]), label_codes(applied)
-        labels["window"] = columns.array(applied, "applied_window")
-        return cls(index, context.gap, payments, labels, ends_window)
+        payments["window"] = payments["added_in"] = index
+        payments["label"], payments["labelled_in"] = UNLABELLED, NEVER
+        for end, nodes in zip(ENDS, (graph.src[rows], graph.dst[rows]), strict=True):
+            payments[end] = graph.keys[nodes]
+            payments[f"{end}_counterparties"] = counterparties[nodes]
+            payments[f"{end}_label"] = np.where(
+                context.accounts["label"][nodes] == 1, 1, UNLABELLED
+            )
+        labels = (_latest(of_kind(context.applied_labels, kind)) for kind in ("edge", "node"))
+        return cls(index, context.gap, payments, *labels, ends_window=ends_window)
+
+    def of_suspects(self, rows: Positions, first: NDArray[np.float64]) -> Self:
+        """The evidence with only some of its payments, which have these first scores."""
+        payments = self.payments.take(rows)
+        payments["first"] = payments["score"] = first
+        return replace(self, payments=payments)
+
+    def arrays(self) -> Arrays:
+        given = fields_of(self).items()
+        return {k: as_words(v) if isinstance(v, np.ndarray) else v for k, v in given}
+
+    @classmethod
+    def of_arrays(cls, arrays: Arrays) -> Self:
+        kinds = {"payments": SUSPECT, "labels": _LABEL, "account_labels": _LABEL}
+        return cls(**arrays | {k: arrays[k].reshape(-1).view(kind) for k, kind in kinds.items()})
+
+
+def _latest(applied: pa.Table) -> Records:
+    labels = np.zeros(len(applied), _LABEL)
+    if not len(applied):
+        return labels
+    labels["key"], labels["label"] = hash_ids(applied["id"]), label_codes(applied)
+    labels["window"] = columns.array(applied, "applied_window")
+    return labels.take(last_of_each(labels["key"].copy()))
+
+
+def has_confirmed_account(suspects: Records) -> NDArray[np.bool_]:
+    return (suspects["src_label"] == 1) | (suspects["dst_label"] == 1)
 
 
 @dataclass(frozen=True)
@@ -97,55 +147,69 @@ class SuspectGraph:
 
     @cached_property
     def suspicion(self) -> NDArray[np.float64]:
-        """Each suspect's label if it has one, and else its first score."""
-        return np.where(self.labels == UNLABELLED, self.records["first"], self.labels)
+        """Each suspect's label if it has one, and else its first score or `BY_ASSOCIATION`."""
+        least = BY_ASSOCIATION * has_confirmed_account(self.records)
+        unlabelled = np.maximum(self.records["first"], least)
+        return np.where(self.labels == UNLABELLED, unlabelled, self.labels)
 
-    def choose(self, window: int, first: NDArray[np.float64]) -> Positions:
+    def choose(self, window: int, first: NDArray[np.float64], held: NDArray[np.bool_]) -> Positions:
         """Which of a window's payments become suspects, given their first scores.
 
         A payment must reach the floor, and be among the `quota` highest of the last period. So a
         flood raises the bar, and does not push the weeks before it out of the graph.
+
+        Args:
+            held: Which are of a confirmed account. They rank as strong suspects at least.
         """
-        quota, windows = self.limits.quota, self.records["window"]
-        recent = self.records["first"][np.searchsorted(windows, window - self.limits.period + 1) :]
-        chosen = np.flatnonzero(first >= FLOOR)
+        quota, added = self.limits.quota, self.records["added_in"]
+        recent = self.records["first"][np.searchsorted(added, window - self.limits.period + 1) :]
+        rank = np.maximum(first, STRONG * held)
+        chosen = np.flatnonzero(rank >= FLOOR)
         if len(recent) + len(chosen) > quota:
-            highest = np.argsort(-np.append(recent, first[chosen]), kind="stable")[:quota]
+            highest = np.argsort(-np.append(recent, rank[chosen]), kind="stable")[:quota]
             chosen = chosen[np.sort(highest[highest >= len(recent)]) - len(recent)]
         return chosen
 
-    def at(self, window: int, new: Records) -> "SuspectGraph":
-        """The graph at a window's close, with some new suspects and without the oldest."""
-        expired = np.searchsorted(self.records["window"], window - self.limits.memory)
-        words = np.concatenate([as_words(self.records[expired:]), as_words(new)])
-        return SuspectGraph(self.limits, _records(words[-self.limits.most :]), window)
+    def at(self, window: int) -> "SuspectGraph":
+        """The graph at the close of a window that has payments, without what has grown too old."""
+        expired = np.searchsorted(self.records["added_in"], window - self.limits.memory)
+        return SuspectGraph(self.limits, self.records[expired:], window)
 
-    def labelled(self, labels: Records, horizon: int) -> tuple["SuspectGraph", Positions]:
-        """The graph with some `Evidence.labels`, and the suspects whose labels they have changed.
+    def joined_by(self, new: Records) -> "SuspectGraph":
+        """The graph with some new suspects, for which the oldest make room."""
+        words = np.concatenate([as_words(self.records), as_words(new)])[-self.limits.most :]
+        return replace(self, records=words.reshape(-1).view(SUSPECT))
+
+    def labelled(self, evidence: Evidence, horizon: int) -> tuple["SuspectGraph", Positions]:
+        """The graph with the evidence's labels, and the suspects that those have changed.
 
         Args:
             horizon: The windows for which an id names one edge.
         """
-        if not (len(labels) and len(self)):
-            return self, np.empty(0, np.int64)
-        labels = labels.take(last_of_each(labels["key"].copy()))
-        label = find(labels["key"], self.records["key"])
-        named = np.flatnonzero(label >= 0)
-        labels, before = labels.take(label[named]), self.records.take(named)
-        age = labels["window"] - before["window"]
-        changes = (age >= 1) & (age <= max(horizon, 1)) & (labels["label"] != before["label"])
-        named, labels = named[changes], labels.compress(changes)
-        return self.changed(named, label=labels["label"], labelled_in=labels["window"]), named
+        named, labels = self._named("key", evidence.labels, "label")
+        age = labels["window"] - self.records["window"][named]
+        is_own = (age >= 1) & (age <= max(horizon, 1))
+        changed, labels = named[is_own], labels.compress(is_own)
+        graph = self.changed(changed, label=labels["label"], labelled_in=labels["window"])
+        for end in ENDS:
+            named, labels = self._named(end, evidence.account_labels, f"{end}_label")
+            graph = graph.changed(named, **{f"{end}_label": labels["label"]})
+            changed = np.union1d(changed, named)
+        return graph, changed
+
+    def _named(self, key: str, labels: Records, stored: str) -> tuple[Positions, Records]:
+        """The suspects whose `key` has one of some labels, other than that `stored`, and those."""
+        if not len(labels):
+            return np.empty(0, np.int64), labels
+        found = find(labels["key"], self.records[key])
+        named = np.flatnonzero((found >= 0) & (labels["label"][found] != self.records[stored]))
+        return named, labels.take(found[named])
 
     def changed(self, suspects: Positions, **values: object) -> "SuspectGraph":
         """The graph with other values in some fields of some suspects."""
         if not len(suspects):
             return self
-        records = _records(as_words(self.records).copy())
+        records = copy_of(self.records)
         for name, each in values.items():
             records[name][suspects] = each
         return replace(self, records=records)
-
-
-def _records(words: NDArray[np.int64]) -> Records:
-    return words.reshape(-1).view(SUSPECT)

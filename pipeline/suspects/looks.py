@@ -5,20 +5,19 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.special import expit
 
-from ...models.core import UNLABELLED, OperatingPoint, State
+from ...models.core import UNLABELLED, OperatingPoint, State, finite_logit
 from ...models.scorers import SecondStage
-from ..config import HistoryConfig
+from ..config import HistoryConfig, SuspectLimits
 from ..state import Positions
-from .graph import STRONG, Evidence, SuspectGraph
+from .graph import STRONG, SUSPECT, Evidence, SuspectGraph, has_confirmed_account
 from .surroundings import Neighbourhoods
 
 Scores = NDArray[np.float64]
 
 # A revision is published if it moves the logit so far, and either score is not negligible.
 _LEAST_CHANGE, _LEAST_SCORE = 0.25, 0.01
-_SURE = 1e-12  # a first score is kept so far from 1, where its logit would be infinite
 
 
 def _no_positions() -> Positions:
@@ -54,12 +53,12 @@ class Look:
 
     Attributes:
         own: The window's new suspects, which are the graph's last.
-        relabelled: The suspects whose labels have changed.
+        relabelled: The suspects whose labels, or whose accounts' labels, have changed.
         news: Which suspects are new and strong, or have a new label.
         due: The earlier suspects that are to be scored again.
-        revised: Those of them whose scores have changed enough to be published.
+        revised: Those whose scores have changed enough to be published, or that are `held`.
         previous: The scores that those had before.
-        alerts: Which of those have crossed the threshold, and may raise an alert.
+        alerts: Which of those raise an alert.
         state: The second stage's part of the model's state afterwards.
     """
 
@@ -80,7 +79,7 @@ class Look:
         return np.append(self.due, self.own)
 
     def first_logits(self, suspects: Positions) -> Scores:
-        return logit(np.minimum(self.graph.records["first"][suspects], 1 - _SURE))
+        return finite_logit(self.graph.records["first"][suspects])
 
     def corrected(self, reviser: Reviser, state: State) -> "Look":
         """The look with a second stage's scores. `state` is the model's before the window."""
@@ -107,10 +106,38 @@ class Look:
             self, graph=graph, revised=revised, previous=previous, alerts=alerts, state=state
         )
 
+    def held(self) -> "Look":
+        """The look with an alert on each earlier payment of a confirmed account that may alert."""
+        graph, records = self.graph, self.graph.records
+        is_due = has_confirmed_account(records) & records["may_alert"]
+        if not len(due := np.flatnonzero(is_due & _may_be_revised(graph, graph.limits.over))):
+            return self
+        revised, at = np.unique(np.append(self.revised, due), return_index=True)
+        return replace(
+            self,
+            graph=graph.changed(due, may_alert=False),
+            revised=revised,
+            previous=np.append(self.previous, records["score"][due])[at],
+            alerts=np.isin(revised, np.append(self.revised[self.alerts], due)),
+        )
+
+
+def _may_be_revised(graph: SuspectGraph, over: int) -> NDArray[np.bool_]:
+    age = graph.window - graph.records["window"]
+    return (age > 0) & (age <= min(over, graph.limits.over)) & (graph.labels == UNLABELLED)
+
+
+def try_out(stage: SecondStage) -> Scores:
+    """A second stage's corrections of a made-up payment, so that no real one is its first."""
+    records = np.zeros(1, SUSPECT)
+    records["dst"], records["first"], records["label"] = 1, 0.5, UNLABELLED
+    index = Neighbourhoods(SuspectGraph(SuspectLimits(1, 1, 1), records, 0), stage.over, 1)
+    return stage.correct(index.around(np.arange(1)), np.zeros(1, bool), {})[0]
+
 
 def is_worth_publishing(scores: Scores, previous: Scores, slack: float = 0) -> NDArray[np.bool_]:
     """Which revised scores differ enough from the last, by limits that are raised by `slack`."""
-    change = np.abs(logit(np.minimum(scores, 1 - _SURE)) - logit(np.minimum(previous, 1 - _SURE)))
+    change = np.abs(finite_logit(scores) - finite_logit(previous))
     is_far = change >= _LEAST_CHANGE * (1 + slack)
     return is_far & (np.maximum(scores, previous) >= _LEAST_SCORE * (1 + slack))
 
@@ -129,17 +156,18 @@ def look(
         revises: Whether earlier suspects are to be looked at.
     """
     window, limits = evidence.window, graph.limits
-    graph = graph.at(window, evidence.payments)
+    graph = graph.at(window).joined_by(evidence.payments)
     own = np.arange(len(graph) - len(evidence.payments), len(graph))
-    graph, relabelled = graph.labelled(evidence.labels, config.label_horizon)
+    graph, relabelled = graph.labelled(evidence, config.label_horizon)
     records, due = graph.records, _no_positions()
     age = window - records["window"]
-    news = (age == 0) & (graph.suspicion >= STRONG)
-    news |= (window - evidence.gap < records["labelled_in"]) & (records["labelled_in"] <= window)
+    labelled_in = records["labelled_in"]
+    news = (records["added_in"] == window) & (graph.suspicion >= STRONG)
+    news |= (window - evidence.gap < labelled_in) & (labelled_in <= window)
+    news[relabelled] |= labelled_in[relabelled] <= window
     index = Neighbourhoods(graph, over, config.spec.length) if over else None
     if index and revises:
         is_due = age // limits.period != (age - evidence.gap) // limits.period
         is_due |= index.touched_by(news)[index.ends].any(axis=0)
-        is_young = (age > 0) & (age <= min(over, limits.over))
-        due = np.flatnonzero(is_due & is_young & (graph.labels == UNLABELLED))
+        due = np.flatnonzero(is_due & _may_be_revised(graph, over))
     return Look(graph, index, own, relabelled, news, due)

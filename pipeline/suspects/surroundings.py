@@ -6,8 +6,9 @@ An account has two *lists*, of the suspects that it paid and of those that it wa
 `2·account + side` holds only the most suspicious, which bounds the work at a hub.
 """
 
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,8 @@ from numpy.typing import NDArray
 from ...models.core import Rows, inline, kernel
 from ...models.deft import Surroundings
 from ...models.kernels import map_chunks
-from ..state import Positions, number
+from ...streams.windowing import FOREVER
+from ..state import Keys, Positions, number
 from .graph import STRONG, SuspectGraph
 
 _LIST = 24
@@ -44,6 +46,23 @@ _OF_A_SIDE = 5  # an account's columns: the sum, two decayed sums, the greatest,
 
 # The network scales by log(1 + x), so columns are in units that make small suspicions count.
 _UNITS = np.array([100] * _TWO_STEPS + [1_000] * (_ODDS - _TWO_STEPS) + [100, 10], np.float32)
+
+# What a payment finds as it arrives, by the name of each column. Nothing is later than it then.
+_OF_EACH_LIST = {"sum": _EARLIER, "near": _NEAR, "alike": _ALIKE, "strongest": _STRONGEST}
+_OF_EACH_LIST |= {"confirmed": _CONFIRMED, "paid_on": _BEYOND + _OUT, "fed": _BEYOND + _IN}
+AT_ARRIVAL = {
+    **{
+        f"{listed}.{name}": _OF_A_LIST * n + column
+        for n, listed in enumerate(("src_paid", "src_received", "dst_paid", "dst_received"))
+        for name, column in _OF_EACH_LIST.items()
+    },
+    "between.pair": _SAME_PAIR + 2 * _OUT,
+    "between.reverse": _SAME_PAIR + 2 * _IN,
+    **{f"between.path{n}": _TWO_STEPS + n for n in range(_ODDS - _TWO_STEPS)},
+}
+_ARRIVAL_DAYS = 14  # their unit of time
+_AT_ARRIVAL = np.array(list(AT_ARRIVAL.values()))
+SUSPICION_UNIT = float(_UNITS[0])  # the value of a suspicion of 1, in the columns of a list
 
 # Each entry of a list. `time` is before now, in units of the second stage's `over`.
 _ENTRY = np.dtype(
@@ -95,7 +114,7 @@ class Neighbourhoods:
         """The second stage's input for some suspects."""
         graph, (own, lists) = self.graph, self._indexed
         features = np.zeros((len(suspects), _COLUMNS), np.float32)
-        map_chunks(_measure, len(suspects), _CHUNK, lists, own, self.ends, suspects, features)
+        map_chunks(_measure_chunk, len(suspects), _CHUNK, lists, own, self.ends, suspects, features)
         first, windows = (graph.records[name][suspects] for name in ("first", "window"))
         features[:, _ODDS] = first / np.maximum(1 - first, 1e-6)
         features[:, _AGE] = (graph.window - windows) / self._over
@@ -116,9 +135,67 @@ class Neighbourhoods:
         own = np.zeros(len(records), _ENTRY)
         own["suspect"], own["suspicion"] = np.arange(len(own)), graph.suspicion
         own["confirmed"] = graph.labels == 1
-        own["time"] = (records["time"] - records["time"].max()) / (self._over * self._length)
+        own["time"] = (records["time"] - self._latest) / (self._over * self._length)
         own["log_amount"] = np.log(np.maximum(records["amount"], 1e-9))
-        return own, _Lists(*_index(own, self.ends, self.accounts))
+        return own, _Lists(*_index(own, self.ends, self.accounts + 1))
+
+    @cached_property
+    def _latest(self) -> int:
+        return int(self.graph.records["time"].max()) if len(self.graph) else 0
+
+
+class Suspicion:
+    """The suspicion that a close has left, for the payments that arrive after it.
+
+    All its labels count, since they were known by that close. One thread at a time may use it.
+
+    Args:
+        day: The ticks in a day, or 1 on a stream of steps.
+    """
+
+    def __init__(self, graph: SuspectGraph, day: int) -> None:
+        index = Neighbourhoods(replace(graph, window=FOREVER), _ARRIVAL_DAYS, day)
+        keys = np.empty(index.accounts, np.uint64)
+        keys[index.ends] = graph.records["src"], graph.records["dst"]
+        order, lists = np.argsort(keys), index._indexed[1]
+        scratch = np.zeros(len(lists.totals), np.float32)
+        self._index = lists, scratch, keys[order], order, index._latest, _ARRIVAL_DAYS * day
+
+    def found_by(self, src: Keys, dst: Keys, time: Positions, amount: NDArray[np.float64]) -> Rows:
+        """The columns `AT_ARRIVAL` of some payments, which do not see one another."""
+        given: Any = (src, dst, time, amount)
+        return _find(*self._index, *(np.require(each, requirements=["C", "W"]) for each in given))
+
+
+@kernel
+def _find(
+    lists: _Lists,
+    scratch: NDArray[np.float32],
+    keys: Keys,
+    numbers: Positions,
+    latest: int,
+    unit: int,
+    src: Keys,
+    dst: Keys,
+    time: Positions,
+    amount: NDArray[np.float64],
+) -> Rows:
+    found = np.empty((len(src), len(_AT_ARRIVAL)), np.float32)
+    payment, ends = np.empty(1, _ENTRY), np.empty((2, 1), np.int64)
+    only, features = np.zeros(1, np.int64), np.empty((1, _COLUMNS), np.float32)
+    for n in range(len(src)):
+        for end, key in enumerate((src[n], dst[n])):
+            place = np.searchsorted(keys, key)
+            is_known = place < len(keys) and keys[place] == key
+            ends[end, 0] = numbers[place] if is_known else len(keys)  # whose lists are empty
+        # No earlier than the latest suspect, so that all count as earlier.
+        payment[0]["suspect"], payment[0]["time"] = -1, max(time[n] - latest, 0) / unit
+        payment[0]["log_amount"] = np.log(abs(amount[n]) if abs(amount[n]) > 1e-9 else 1e-9)
+        features.fill(0)
+        _measure(0, 1, lists, payment, ends, only, scratch, features)
+        for column, source in enumerate(_AT_ARRIVAL):
+            found[n, column] = features[0, source] * _UNITS[source]
+    return found
 
 
 @kernel
@@ -181,8 +258,7 @@ def _describe(lists: _Lists, accounts: Positions, x: Rows) -> None:
                 x[row, column + 4] += entry["confirmed"]
 
 
-@kernel
-def _measure(
+def _measure_chunk(
     start: int,
     stop: int,
     lists: _Lists,
@@ -191,9 +267,26 @@ def _measure(
     suspects: Positions,
     features: Rows,
 ) -> None:
+    _measure(start, stop, lists, own, ends, suspects, np.zeros_like(lists.totals), features)
+
+
+@kernel
+def _measure(
+    start: int,
+    stop: int,
+    lists: _Lists,
+    own: NDArray[np.void],
+    ends: Positions,
+    suspects: Positions,
+    from_payer: NDArray[np.float32],
+    features: Rows,
+) -> None:
+    """Add to the `features` of some suspects. `from_payer` is zeros, before and after.
+
+    Meanwhile it has, by list, the suspicion of the hop from the payer to that account, on that side
+    of the payer.
+    """
     entries, starts, totals = lists
-    # By list: the suspicion of the hop from the payer to that account, on that side of the payer.
-    from_payer = np.zeros(len(totals), np.float32)
     for row in range(start, stop):
         suspect = suspects[row]
         payment, payer = own[suspect], ends[0, suspect]
@@ -205,7 +298,7 @@ def _measure(
                     far, suspicion = entry["far"], entry["suspicion"]
                     after = entry["time"] - payment["time"]
                     if far == ends[1 - end, suspect]:
-                        if end == 0 and entry["suspect"] != suspect:
+                        if end == 0 and entry["suspect"] != payment["suspect"]:
                             features[row, _SAME_PAIR + 2 * side + (after > 0)] += suspicion
                         continue
                     decay = np.exp(-abs(after))

@@ -67,6 +67,7 @@ from .topics import (
     earliest_of as earliest_of,
 )
 from .types import (
+    AccountScore as AccountScore,
     Alert as Alert,
     Answer as Answer,
     CaseUpdate as CaseUpdate,

@@ -17,6 +17,7 @@ _TYPES: dict[str, list[type]] = {
     "scores": [types.Score],
     "previews": [types.Score],
     "revisions": [types.Revision],
+    "account_scores": [types.AccountScore],
     "alerts": [types.Alert],
     "cases": [types.CaseUpdate],
     "decisions": [types.Decision],

@@ -71,6 +71,8 @@ class Topics:
     """Each edge that `serve` has decided, in deftstream's own form, for the worker to score."""
     revisions: str = ""
     """Later scores of payments, as what is known of their neighbours changes."""
+    account_scores: str = ""
+    """Each account's risk, whenever a close changes it."""
 
     def of(self, stream: str) -> "Topics":
         """A copy in which each empty name has its default for `stream`."""

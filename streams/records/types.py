@@ -191,6 +191,28 @@ class Alert(Score, frozen=True, kw_only=True):
     revised_in: int | None = None
 
 
+class AccountScore(Output, frozen=True):
+    """An account's risk, in a stream of payments. Its key is `id`, and the last record holds.
+
+    Attributes:
+        id: The account's id.
+        window: The number of the window at whose close the risk changed.
+        shard: The graph to which it belongs. It is 0 unless the stream is sharded.
+        score: From 0, if none of its recent payments is suspect, to 1, if it has been confirmed.
+        alert: Whether the score is above 0.5. It opens no case: the account's payments do that.
+        reasons: Whether it is confirmed, what it has received, and what it has paid.
+        model: The version of the model that was the champion.
+    """
+
+    id: str
+    window: int
+    shard: int
+    score: float
+    alert: bool
+    reasons: list[Reason]
+    model: str
+
+
 class CaseUpdate(Output, frozen=True):
     """How a case of alerts that belong together has changed in one window. Its key is `case_id`.
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -250,9 +250,9 @@ def in_window_order(kind: Input, rows: pa.Table) -> pa.Table:
     return rows.combine_chunks().sort_by([(name, "ascending") for name in order])
 
 
-def split_by_window(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
-    """Group rows by their `window` column, keeping their order within each window."""
-    window = columns.array(rows, "window")
+def split_by_window(rows: pa.Table, by: Any = None) -> Iterator[tuple[int, pa.Table]]:
+    """Group rows by their `window`, or `by` another such column, in their order within each."""
+    window = columns.array(rows, "window") if by is None else np.asarray(by)
     if np.any(window[1:] < window[:-1]):
         order = np.argsort(window, kind="stable")
         rows, window = rows.take(order), window[order]

@@ -30,7 +30,7 @@ from tests.pipeline.services.serve.servers import post
 from tests.support import config_for, fit, reloaded
 
 SMALL = QUICK | {"DEFTSTREAM_TREES__ROUNDS": "3", "DEFTSTREAM_TRAIN__THRESHOLD": "budget"}
-RUN_HERE = {"tutorial", "console", "consuming", "revisions", "contributing"}
+RUN_HERE = {"tutorial", "console", "consuming", "revisions", "accounts", "contributing"}
 RUN_HERE |= {"files", "kafka", "retraining", "decisions", "rules"}
 
 
@@ -129,6 +129,8 @@ def test_the_tutorial_and_the_guides_that_go_on_from_it(cli, kafka_jars, monkeyp
         assert all(follow(cli, "docs/guides/consuming.md").values())
         [revisions] = follow(cli, "docs/guides/revisions.md").values()
         assert "revised_in" in revisions
+        [accounts] = follow(cli, "docs/guides/accounts.md").values()
+        assert "recent suspect payment" in accounts
         [code] = blocks("docs/guides/consuming.md", "python")
         lines = subprocess.check_output([sys.executable, "-P", "-c", code, broker.bootstrap])
         alerts = plain_client.values(broker.bootstrap, "deftstream.alerts")

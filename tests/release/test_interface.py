@@ -20,12 +20,16 @@ BENCH_PARTS = (
 )
 # A config of format 1 keeps its meaning: see `tests/pipeline/migration/`.
 HISTORY = [
-    "/history/features: was 'history', is 'v2'",
+    "/history/features: was 'history', is 'v3'",
     "/history/label_horizon: was '60d', is '180d'",
 ]
 # These shaped new fits only, and are constants.
 TREES = ("row_share", "feature_share", "tree_feature_share", "max_licit")
-TRAIN = ["/train/weight_decay: gone", "/train/unroll: gone"]
+TRAIN = [
+    "/train/scorer: was 'deft', is 'deft+trees'",
+    "/train/weight_decay: gone",
+    "/train/unroll: gone",
+]
 # The first release counted these in windows, so a stream of five-minute windows retrained on five
 # hours. "auto" is the same number on windows of a day or more and on steps, and else as many days.
 CHANGED_DEFAULTS = {

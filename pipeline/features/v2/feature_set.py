@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ....models.core import GraphSnapshot, Rows
 from ....streams.records import FeatureNames
 from ....streams.windowing import NEVER
-from ...state import AccountState, WindowContext
+from ...state import AccountState, EdgeBatch, WindowContext
 from ...state.memory import SIDES, GraphMemory, Measures
 from .. import in_window, own
 from ..feature_set import FeatureSet, snapshot_of, stack_blocks
@@ -19,6 +19,22 @@ from ..spec import Block, Columns, FeatureSpec, Values, by_name
 from . import activity, chains, counterparties, links, payments, walks
 from .activity import Times
 from .counterparties import Counterparties
+
+
+class LiveInputs(NamedTuple):
+    """What some edges have found as they arrived.
+
+    Attributes:
+        profiles: What `Profiles` measured, if history has that.
+        suspicion: What a `Suspicion` gave, if there is one.
+        aggregates: The values of each of the model's.
+    """
+
+    batch: EdgeBatch
+    measures: Measures
+    profiles: Rows | None
+    suspicion: Rows | None
+    aggregates: Sequence[Any]
 
 
 class PastOnlyFeatures(FeatureSet):
@@ -59,22 +75,34 @@ class PastOnlyFeatures(FeatureSet):
         return by_name(*self._node_blocks(*self._read(context)))
 
     def edge_columns(self, context: WindowContext) -> Columns:
-        return by_name(*self._edge_blocks(*self._read(context)))
+        return by_name(*self._edge_blocks(*self._read(context)), *self._more_blocks(context))
 
     def compute(self, context: WindowContext) -> GraphSnapshot:
         edges, measures = self._read(context)
+        own = [*self._edge_blocks(edges, measures), *self._more_blocks(context)]
         return GraphSnapshot(
             x=stack_blocks([each.values for each in self._node_blocks(edges, measures)]),
             edge_index=np.arange(2 * len(edges.time)).reshape(-1, 2).T,
-            edge_attr=stack_blocks([each.values for each in self._edge_blocks(edges, measures)]),
+            edge_attr=stack_blocks([each.values for each in own]),
         )
 
-    def rows(self, edges: OwnFields, measures: Measures, aggregates: Sequence[Any]) -> Rows:
-        """The rows of `compute`'s snapshot, given what each edge found, and then any aggregates."""
+    def rows(self, inputs: LiveInputs) -> Rows:
+        """The rows of `compute`'s snapshot, and then any aggregates."""
+        batch, measures = inputs.batch, inputs.measures
+        to_self = batch.src == batch.dst
+        edges = OwnFields(batch.time, batch.amount, batch.numbers, batch.buckets, to_self)
         nodes = np.concatenate([each.values for each in self._node_blocks(edges, measures)])
-        own = [each.values for each in self._edge_blocks(edges, measures)]
-        added = [each[None] for each in aggregates]
-        return stack_blocks([nodes[:, ::2], nodes[:, 1::2], *own, *added])
+        own = (*self._edge_blocks(edges, measures), *self._more_live_blocks(inputs))
+        added = [each[None] for each in inputs.aggregates]
+        return stack_blocks([nodes[:, ::2], nodes[:, 1::2], *(each.values for each in own), *added])
+
+    def _more_blocks(self, context: WindowContext) -> list[Block]:
+        """The edge columns that a later set adds."""
+        return []
+
+    def _more_live_blocks(self, inputs: LiveInputs) -> list[Block]:
+        """The same, for `rows`."""
+        return []
 
     def _read(self, context: WindowContext) -> tuple[OwnFields, Measures]:
         measures = context.view(GraphMemory).at_arrival()

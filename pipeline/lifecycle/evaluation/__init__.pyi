@@ -4,6 +4,7 @@ from .offline import (
     OfflineScoring as OfflineScoring,
     as_records as as_records,
     check_target as check_target,
+    score as score,
     write_scores as write_scores,
 )
 from .plan import UsersColumn as UsersColumn

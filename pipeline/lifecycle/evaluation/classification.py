@@ -1,39 +1,49 @@
 """Fits and tests each model of an evaluation of edge or node classification."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
 from sklearn.metrics import precision_recall_curve
 
 from ....models.core import (
     SCORERS,
     UNLABELLED,
+    Example,
     FitJob,
     OperatingPoint,
     PresumedLicit,
     Ranking,
     Scorer,
     correct_labels,
+    finite_logit,
+    platt,
     pr_auc,
     score_sequence,
 )
 from ....models.deft import filters_in
-from ....models.scorers import ARRIVAL, BASELINE_ENCODERS, blend, fit_scorer
+from ....models.scorers import (
+    ARRIVAL,
+    BASELINE_ENCODERS,
+    BlendScorer,
+    fit_scorer,
+    logits_after,
+    shift_after_refit,
+)
 from ....streams.errors import ConfigError
 from ....streams.windowing import Source
 from ...config import Config
 from ..training import (
     Accounts,
     Examples,
+    ModelFitting,
     RecordedTrainingSource,
     SecondStageTraining,
-    arrival_job,
     job_for,
     prepare,
 )
@@ -41,6 +51,9 @@ from .plan import EvaluationPlan, UsersColumn
 from .results import Trial, Trials
 from .second_stage import corrected_scores
 
+log = logging.getLogger(__name__)
+
+_BLEND = "deft+trees"
 _SUMMED = "summed-scores"  # a baseline for the second stage, on the same first stage
 MODELS = (*sorted(SCORERS), *BASELINE_ENCODERS, _SUMMED, "constant")
 
@@ -51,13 +64,18 @@ _ACCOUNT_GROUPS = 200
 class _Logits:
     """A model's logits for all validation rows and the labelled test rows, and its filters.
 
-    `by_example` has those of all rows, for each example of validation and of the test.
+    Those of validation are from before it had learnt those rows.
+
+    Attributes:
+        unseen: The same, for all the rows of each example of validation.
+        served: Those of the model as it is served, for each example of validation and of the test.
     """
 
     validation: NDArray[Any]
     test: NDArray[Any]
     filters: NDArray[Any] | None = None
-    by_example: Sequence[NDArray[Any]] = ()
+    unseen: Sequence[NDArray[Any]] = ()
+    served: Sequence[NDArray[Any]] = ()
 
 
 def run_trials(source: Source, config: Config, plan: EvaluationPlan, folder: Path) -> Trials:
@@ -69,7 +87,7 @@ def run_trials(source: Source, config: Config, plan: EvaluationPlan, folder: Pat
     job = corrected.job
     # Where validation counts unlabelled rows as licit, to undo biased labels, so must the test.
     if corrected.presumed_licit:
-        examples = replace(_presumed_licit(examples), validation=job.validation)
+        examples = replace(examples, validation=job.validation, test=PresumedLicit(examples.test))
     test_set = _TestSet(examples, job)
     binary, by_account = job.classes == 2, examples.accounts is not None
     trials = Trials(
@@ -84,20 +102,25 @@ def run_trials(source: Source, config: Config, plan: EvaluationPlan, folder: Pat
     )
     for seed in plan.seeds:
         seeded = replace(job, fit=replace(job.fit, seed=seed))
-        fitted = dict(_fit_all(plan, seeded, examples))
-        if (first := fitted[plan.models[0]]) and (
-            training := SecondStageTraining.of(seeded, examples.evidence, config)
-        ):
-            fitted |= _with_second_stages(training, first, plan, seeded, examples, config)
-        for name, logits in fitted.items():
-            trials.by_model.setdefault(name, []).append(test_set.trial(logits))
+        fitting = ModelFitting(
+            replace(corrected, job=seeded), config, examples.evidence, examples.arrival
+        )
+        fitted = _fit_all(plan, seeded, examples.test)
+        if (tested := fitted[plan.models[0]]) and (training := fitting.second_stages):
+            point = test_set.operating_point(tested)
+            fitted |= _with_second_stages(training, tested, point, plan, examples, config)
+            later = tested.served[len(tested.unseen) :]
+            fitting.write_suspicion(list(map(point.probabilities, [*tested.unseen, *later])))
+        elif _SUMMED in plan.models and seed == plan.seeds[0]:
+            log.info("There is no second stage, and so no baseline %s", _SUMMED)
         if binary and (rows := examples.arrival):
             plan.on_start(ARRIVAL, seed)
-            at_arrival = arrival_job(
-                replace(corrected, job=seeded), rows.train, rows.validation, config
-            )
-            logits = _predict(fit_scorer(ARRIVAL, at_arrival.job), replace(rows, train=[]))
-            trials.by_model.setdefault(ARRIVAL, []).append(test_set.trial(logits))
+            at_arrival = fitting.arrival_job().job
+            test = rows.every[len(rows.train) + len(rows.validation) :]
+            test = PresumedLicit(test) if corrected.presumed_licit else test
+            fitted[ARRIVAL] = _predict(_Fits.of(ARRIVAL, at_arrival), at_arrival, test)
+        for name, logits in fitted.items():
+            trials.by_model.setdefault(name, []).append(test_set.trial(logits))
     if plan.compare:
         trial = test_set.trial(_from_column(plan.compare, config, examples))
         trials.by_model[plan.compare.label] = [trial] * len(plan.seeds)
@@ -107,8 +130,8 @@ def run_trials(source: Source, config: Config, plan: EvaluationPlan, folder: Pat
 def _with_second_stages(
     training: SecondStageTraining,
     first: _Logits,
+    point: OperatingPoint,
     plan: EvaluationPlan,
-    job: FitJob,
     examples: Examples,
     config: Config,
 ) -> dict[str, _Logits]:
@@ -119,22 +142,14 @@ def _with_second_stages(
     if _SUMMED in plan.models:
         correctors[_SUMMED, f"{_SUMMED}-revised"] = training.corrector.trees
     found = {"first-stage": replace(first, filters=None)}
+    unseen, served = (list(map(point.probabilities, each)) for each in (first.unseen, first.served))
+    evidence, count = examples.evidence[len(examples.train) :], len(first.validation)
     for names, corrector in correctors.items():
-        by_moment = corrected_scores(training, corrector, first.by_example, job, examples, after)
-        for name, scores in zip(names[: 1 + bool(after)], by_moment, strict=False):
-            logits = logit(scores.clip(1e-300, 1 - 1e-16))
-            validation, test = np.split(logits, [len(first.validation)])
-            found[name] = _Logits(validation, test[is_known], first.filters)
+        scores = corrected_scores(training, corrector, point, unseen, served, evidence, after)
+        for name, judged, tested in zip(names[: 1 + bool(after)], *scores, strict=False):
+            validation, test = finite_logit(judged[:count]), finite_logit(tested[count:][is_known])
+            found[name] = _Logits(validation, test, first.filters)
     return found
-
-
-def _presumed_licit(examples: Examples) -> Examples:
-    return replace(
-        examples,
-        validation=PresumedLicit(examples.validation),
-        test=PresumedLicit(examples.test),
-        arrival=examples.arrival and _presumed_licit(examples.arrival),
-    )
 
 
 def _from_column(column: UsersColumn, config: Config, examples: Examples) -> _Logits:
@@ -144,47 +159,66 @@ def _from_column(column: UsersColumn, config: Config, examples: Examples) -> _Lo
     return _Logits(validation, test[np.concatenate([e.y for e in examples.test]) != UNLABELLED])
 
 
+class _Fits(NamedTuple):
+    """A scorer that has learnt from the training windows alone, and the one that is served."""
+
+    first: Any
+    served: Any
+
+    @classmethod
+    def of(cls, name: str, job: FitJob) -> "_Fits":
+        scorer = fit_scorer(name, job)
+        return cls(scorer, scorer.refit(job) if job.fit.refit else scorer)
+
+
 def _fit_all(
-    plan: EvaluationPlan, job: FitJob, examples: Examples
-) -> Iterator[tuple[str, _Logits | None]]:
-    """Each model's name and logits. The blend reuses its parts, which would come out the same."""
-    fitted: dict[str, _Logits] = {}
+    plan: EvaluationPlan, job: FitJob, test: Sequence[Example]
+) -> dict[str, _Logits | None]:
+    """Each model's logits. The blend's parts are fitted once, and are measured too."""
+    fits: dict[str, _Fits] = {}
 
-    def logits_of(name: str) -> _Logits:
-        if name == "deft+trees":
-            deft, trees = logits_of("deft"), logits_of("trees")
-            return _Logits(
-                blend(deft.validation, trees.validation),
-                blend(deft.test, trees.test),
-                deft.filters,
-                list(map(blend, deft.by_example, trees.by_example)),
-            )
-        if name not in fitted:
+    def fitted(name: str) -> _Fits:
+        if name == _BLEND:
+            parts = zip(fitted("deft"), fitted("trees"), strict=True)
+            return _Fits(*(BlendScorer.of(deft, trees, job) for deft, trees in parts))
+        if name not in fits:
             plan.on_start(name, job.fit.seed)
-            fitted[name] = _predict(fit_scorer(name, job), examples)
-        return fitted[name]
+            fits[name] = _Fits.of(name, job)
+        return fits[name]
 
-    for name in (each for each in plan.models if each != _SUMMED):
-        yield name, None if name == "constant" else logits_of(name)
+    names = [*plan.models, *(("deft", "trees") if _BLEND in plan.models else ())]
+    return {
+        name: None if name == "constant" else _predict(fitted(name), job, test)
+        for name in dict.fromkeys(names)
+        if name != _SUMMED
+    }
 
 
-def _predict(scorer: Scorer, examples: Examples) -> _Logits:
-    train, validation = len(examples.train), len(examples.validation)
-    kept, every, filters = [], [], []
-    for n, (example, logits, state) in enumerate(
-        score_sequence(scorer, chain(examples.train, examples.validation, examples.test))
-    ):
+def _predict(fits: _Fits, job: FitJob, test: Sequence[Example]) -> _Logits:
+    scorer: Scorer = fits.served
+    served, filters = [], []
+    earlier = job.train if scorer.network else ()  # whose filters are drawn too
+    for _, logits, state in score_sequence(scorer, chain(earlier, job.validation, test)):
+        served.append(logits)
         filters.append(filters_in(state))
-        if n >= train:
-            every.append(logits)
-            kept.append(
-                logits[example.scored if n < train + validation else example.y != UNLABELLED]
-            )
+    served, count = served[len(earlier) :], len(job.validation)
+    is_refitted = job.fit.refit
+    unseen = logits_after(fits.first, job.train, job.validation) if is_refitted else served[:count]
+    scored = [each.scored for each in job.validation]
+    validation = np.concatenate([own[rows] for own, rows in zip(unseen, scored, strict=True)])
+    if is_refitted and job.classes == 2:
+        labels = np.concatenate([each.y[each.scored] for each in job.validation])
+        known = labels != UNLABELLED
+        point = OperatingPoint(*platt(labels[known], validation[known].astype(np.float64)), 1, {})
+        shift = shift_after_refit(point, job.validation, unseen, served[:count])
+        served = [each.astype(np.float64) + shift for each in served]
+    tested = [own[each.y != UNLABELLED] for own, each in zip(served[count:], test, strict=True)]
     return _Logits(
-        validation=np.concatenate(kept[:validation]),
-        test=np.concatenate(kept[validation:]),
+        validation=validation,
+        test=np.concatenate(tested),
         filters=np.array(filters) if filters[0] else None,
-        by_example=every,
+        unseen=unseen,
+        served=served,
     )
 
 
@@ -242,14 +276,18 @@ class _TestSet:
             return self._accuracy(answers == self.labels, logits.filters if logits else None)
         if logits is None:
             return self._ranking(np.full(len(self._row_labels), known.mean()), 0.5, None)
-        point = OperatingPoint.fit(
+        point = self.operating_point(logits)
+        return self._ranking(point.probabilities(logits.test), point.threshold, logits.filters)
+
+    def operating_point(self, logits: _Logits) -> OperatingPoint:
+        """A model's calibration and threshold, from validation."""
+        return OperatingPoint.fit(
             self._validation_labels,
             self._pool_validation(logits.validation),
             self._settings.targets,
             self._validation_amounts,
             self._days,
         )
-        return self._ranking(point.probabilities(logits.test), point.threshold, logits.filters)
 
     def _ranking(
         self, scores: NDArray[Any], threshold: float, filters: NDArray[Any] | None

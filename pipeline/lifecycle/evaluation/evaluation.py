@@ -4,7 +4,7 @@ import math
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -147,6 +147,8 @@ def evaluate(
 ) -> Evaluation:
     """Test `train.scorer` beside `baselines`, by default all that suit the task, and `compare`."""
     task = link_prediction if config.stream.task == "link" else classification
+    if task is link_prediction and config.train.scorer == "deft+trees":  # links have no trees
+        config = replace(config, train=replace(config.train, scorer="deft"))
     scorer, known = config.train.scorer, task.MODELS
     models = list(dict.fromkeys([scorer, *(known if baselines is None else baselines)]))
     if unknown := [name for name in models if name not in known]:

@@ -17,42 +17,48 @@ from ....streams.records import TimeAxis, columns, inert
 from ....streams.windowing import Source, split_by_window
 from ...archive import for_files, with_column
 from ...config import MOMENTS, Config, Home
-from ...engine import DECIDED, OUTCOME, SCORES, Engine, Model, Policy, ServedModel, WindowResult
+from ...engine import (
+    ACCOUNT_SCORES,
+    OUTCOME,
+    Engine,
+    Model,
+    Policy,
+    ServedModel,
+    WindowResult,
+)
 from ...policies import read_policy
 from ..registry import CHAMPION, Registry
 
 SUFFIXES = (".parquet", ".csv", ".jsonl", ".ndjson")
 
 
-def check_target(path: Path) -> None:
+def check_target(path: Path, flag: str = "--out") -> None:
     """Refuse a file that cannot be written, before the work is done."""
     if path.suffix.lower() not in SUFFIXES:
-        raise ConfigError(f"--out {path}: the name must end in one of {', '.join(SUFFIXES)}.")
+        raise ConfigError(f"{flag} {path}: the name must end in one of {', '.join(SUFFIXES)}.")
     if path.is_dir() or not path.parent.is_dir():
-        raise ConfigError(f"--out {path}: name a file in a folder that exists.")
+        raise ConfigError(f"{flag} {path}: name a file in a folder that exists.")
 
 
-def write_scores(
-    windows: Iterable[pa.Table], path: Path, axis: TimeAxis, *, with_actions: bool = False
-) -> None:
-    """Write each window's scores to `path`, which appears whole or not at all.
+def write_scores(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAxis) -> None:
+    """Write each window's rows to `path`, which appears whole or not at all.
 
-    With `with_actions`, the tables are `DECIDED`, and the file has their last three columns too.
+    Args:
+        given: Their columns: `SCORES`, `DECIDED` or `ACCOUNT_SCORES`.
     """
     temporary = path.with_name(f".{path.name}.{os.getpid()}.draft")
     write = {".parquet": _parquet, ".csv": _csv}.get(path.suffix.lower(), _json_lines)
     try:
-        write(windows, DECIDED if with_actions else SCORES, temporary, axis)
+        write(windows, given, temporary, axis)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
 
 
 def as_records(scores: pa.Table) -> pa.Table:
-    """The scores with the fields of the `scores` topic."""
-    return scores.drop_columns(["threshold", "amount"]).add_column(
-        0, "v", pa.repeat(1, len(scores))
-    )
+    """The scores with the fields of their topic."""
+    names = [name for name in scores.column_names if name not in ("threshold", "amount")]
+    return scores.select(names).add_column(0, "v", pa.repeat(1, len(scores)))
 
 
 def _parquet(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAxis) -> None:
@@ -65,16 +71,17 @@ def _parquet(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: Ti
 def _csv(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAxis) -> None:
     def as_text(scores: pa.Table) -> pa.Table:
         rows = as_records(scores)
-        times = pa.array(
-            axis.format(columns.array(rows, "time")), pa.int64() if axis.stepped else pa.string()
-        )
-        rows = rows.set_column(rows.column_names.index("time"), "time", times)
-        for name in ("id", "src", "dst"):
-            rows = rows.set_column(rows.column_names.index(name), name, inert(rows[name]))
+        texts: dict[str, Any] = {n: inert(rows[n]) for n in {"id", "src", "dst"} & set(given.names)}
+        if "time" in given.names:
+            kind = pa.int64() if axis.stepped else pa.string()
+            texts["time"] = pa.array(axis.format(columns.array(rows, "time")), kind)
         for name in {"rules", "shadow_rules"} & set(given.names):  # no name can begin a formula
-            joined: Any = pc.binary_join(rows[name], ",")
-            rows = rows.set_column(rows.column_names.index(name), name, joined)
-        return rows
+            texts[name] = pc.binary_join(rows[name], ",")
+        if "reasons" in given.names:  # nor can any of these
+            listed: Any = rows["reasons"].to_pylist()
+            joined = (". ".join(reason["text"] for reason in each) for each in listed)
+            texts["reasons"] = pa.array(joined, pa.string())
+        return pa.table({name: texts.get(name, rows[name]) for name in rows.column_names})
 
     with csv.CSVWriter(str(path), as_text(given.empty_table()).schema) as writer:
         for scores in windows:
@@ -82,12 +89,14 @@ def _csv(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAx
 
 
 def _json_lines(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis: TimeAxis) -> None:
-    more = [name for name in OUTCOME if name in given.names]
+    more, encoder = [name for name in OUTCOME if name in given.names], Encoder(axis)
     with path.open("wb") as file:
-        for scores in windows:
-            file.writelines(
-                record + b"\n" for record in Encoder(axis).scores(scores, *more).to_pylist()
+        for rows in windows:
+            is_of_accounts = given == ACCOUNT_SCORES
+            records = (
+                encoder.account_scores(rows) if is_of_accounts else encoder.scores(rows, *more)
             )
+            file.writelines(record + b"\n" for record in records.to_pylist())
 
 
 def score(

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from ....streams.records import columns
 from ...archive import Archive, DecisionFiles
-from ...checkpoints import ArchiveReplay
+from ...checkpoints import ArchiveReplay, SuspectReplay
 from ...config import Config
 from ...engine import Model, reaches_threshold
 from ...features import feature_set_for
@@ -84,10 +84,15 @@ def replay_arrivals(archive: Archive, config: Config, count: int, model: Model) 
         decided = set(
             columns.array(_decisions(shard, windows, ["id", "window"]), "window").tolist()
         )
+        limits = config.suspect_limits if model.metadata.arrival_reads_suspicion else None
+        suspects = limits and SuspectReplay(shard, mature.last, limits, windows.start)
         for context in replay.contexts():
             window = context.window.index
             edges = context.window.edges
             snapshot = features.compute(context)
+            if suspects:
+                found = suspects.before(context).found_by(context, config.axis.day)
+                snapshot = features.with_suspicion(snapshot, found)
             scores, _ = detector.score(snapshot, {})
             if window in decided:
                 served = _decisions(

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from ....streams.ingest.files import EdgeFile, LabelFile
+from ....streams.ingest.files import AccountLabelFile, EdgeFile, LabelFile
 from ...config import FORMAT_VERSION, Config
 
 # MLflow writes the last of these wherever it loads a registered model from.
@@ -50,8 +50,9 @@ def for_frames(config: Config) -> Config:
         names = {name: name for name in ("id", "src", "dst", "time", "amount")}
         file = EdgeFile(**names, currency="currency" if rates else "")  # type: ignore[arg-type]
         labels = LabelFile(label="label", known_at="known_at") if config.task == "edge" else labels
-    edges, labels = replace(config.edges, file=file), replace(config.labels, file=labels)
-    return replace(config, edges=edges, labels=labels)
+    # Those who call a model have none of the home's files.
+    labelling = replace(config.labels, file=labels, accounts=AccountLabelFile())
+    return replace(config, edges=replace(config.edges, file=file), labels=labelling)
 
 
 def write_flavour(folder: Path, config: Config) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core import DiskDataset, Example, GraphSnapshot, Origins, origins_of
+from ....models.core import DiskDataset, Example, GraphSnapshot, Origins, Rows, origins_of
 from ....streams.errors import DeftstreamError
 from ....streams.windowing import NEVER
 from ...archive import Archive, Commit
@@ -19,9 +19,9 @@ from ...config import AUTO, Config, Periods
 from ...engine import WARM_UP_WINDOWS, Model, attributed_to, reaches_threshold, row_keys
 from ...features import FeatureSet, feature_set_for
 from ...state import Keys, WindowContext
-from ...suspects import Evidence
+from ...suspects import Evidence, Reviser
 from ..monitoring import LabelledScores, MatureWindows, as_labels_show
-from ..training import ArrivalExamples, EvidenceDataset, LookReplay, in_parts
+from ..training import ArrivalExamples, ArrivalRows, LookReplay, in_parts
 
 
 class TooFewLabels(DeftstreamError):
@@ -120,7 +120,7 @@ class RetrainingDataset:
         self.label_counts, self.now = LabelsByWindow(), NEVER
         self._examples, self._hash = DiskDataset(Example, folder), hashlib.sha256()
         self._arrival = ArrivalExamples(config, folder)
-        self._evidence = EvidenceDataset(folder)
+        self._evidence = DiskDataset(Evidence, folder)
         self._entries: list[_Entry] = []
         self._archive = archive
         for shard in archive.shards():
@@ -169,22 +169,19 @@ class RetrainingDataset:
         """The examples of `windows`, or a sample if they exceed `retrain.max_train_windows`."""
         return self._examples.subset([each.position for each in self._sample(windows)])
 
-    def evidence(self, *parts: range) -> EvidenceDataset:
+    def evidence(self, *parts: range) -> DiskDataset[Evidence]:
         """What the `examples` of each of some ranges of windows bring to the suspect graph."""
         entries = (entry for each in parts for entry in self._within(each))
         return self._evidence.subset([each.position for each in entries if self._evidence])
 
-    def arrival_examples(
-        self, train: range, validation: range
-    ) -> tuple[DiskDataset[Example], DiskDataset[Example]] | None:
-        """`train` and `validation` with the arrival model's features, if there is to be one."""
+    def arrival_rows(self, train: range, validation: range, following: range) -> ArrivalRows | None:
+        """Those windows with the arrival model's features, if there is to be one."""
         if not self._arrival.feature_set:
             return None
+        every = [entry for each in (train, validation, following) for entry in self._within(each)]
+        parts = self._sample(train), self._within(validation), every
         subset = self._arrival.dataset.subset
-        return (
-            subset([each.position for each in self._sample(train)]),
-            subset([each.position for each in self._within(validation)]),
-        )
+        return ArrivalRows(*(subset([each.position for each in part]) for part in parts))
 
     def row_keys(self, train: range, validation: range) -> list[tuple[int, Keys]]:
         """The window and the rows' keys of each example to train on, and then to validate on."""
@@ -197,34 +194,54 @@ class RetrainingDataset:
         So a second stage begins from the stream's own suspect graph. The model's first scores of
         the windows before, which it was fitted on, would give their labels away.
         """
-        detector, parts = model.detector, []
-        limits, reviser, replay = self.config.suspect_limits, model.reviser, None
-        if limits and reviser:
-            replay = LookReplay(self.config, limits, reviser.stage.over, reviser, revises=False)
-            for shard in self._archive.shards():
-                if last := shard.last():
-                    replay.begin(
-                        shard.shard, restore_suspects(shard, last, limits, windows.start).graph
-                    )
+        parts, threshold = [], model.detector.threshold
+        for entry, example, scores, _ in self._scored(model, windows):
+            alerts = reaches_threshold(scores, threshold)
+            rows: Any = (example.y, scores, alerts, ~example.missing, example.at_stake)
+            scored = (each[example.scored] for each in rows)
+            parts.append(LabelledScores.of(*scored, origins=entry.origins))
+        return LabelledScores.pool(parts)
+
+    def _scored(
+        self, model: Model, windows: range, *, for_arrival: bool = False
+    ) -> Iterator[tuple[_Entry, Example, NDArray[np.float64], Rows | None]]:
+        """Each example's scores and, `for_arrival`, the suspicion that its payments found."""
+        detector, replay = model.detector, None
+        if model.reviser or for_arrival:
+            replay = self._looks_from(windows.start, model.reviser)
+        closes = model.at_close and self._scored(model.at_close, windows, for_arrival=True)
+        feature_set = feature_set_for(self.config, model.feature_set)
         for entries in self._by_shard(range(self.windows.start, windows.stop)):
             earlier = sorted({each.window for each in entries if each.window < windows.start})
             first = min(earlier[-WARM_UP_WINDOWS:], default=windows.start)
             entries, state = [each for each in entries if each.window >= first], {}
             for entry, example in zip(entries, self._as_seen_by(model, entries), strict=True):
+                snapshot, found = example.snapshot, None
                 with attributed_to(model.version, "being scored for the gate"):
                     if entry.window < windows.start:
                         if example.ends_window:
-                            state = detector.scorer.evolve(example.snapshot, state)
+                            state = detector.scorer.evolve(snapshot, state)
                         continue
-                    scores, evolved = detector.score(example.snapshot, state)
+                    if closes and (around := next(closes)[-1]) is not None:
+                        snapshot = feature_set.with_suspicion(snapshot, around)
+                    scores, evolved = detector.score(snapshot, state)
                     if replay:
-                        scores = replay.scores(entry.shard, self._evidence[entry.position], scores)
+                        evidence = self._evidence[entry.position]
+                        found = replay.at_arrival(entry.shard, evidence) if for_arrival else None
+                        scores = replay.scores(entry.shard, evidence, scores)
                 state = evolved if example.ends_window else state
-                alerts = reaches_threshold(scores, detector.threshold)
-                rows: Any = (example.y, scores, alerts, ~example.missing, example.at_stake)
-                scored = (each[example.scored] for each in rows)
-                parts.append(LabelledScores.of(*scored, origins=entry.origins))
-        return LabelledScores.pool(parts)
+                yield entry, example, scores, found
+
+    def _looks_from(self, window: int, reviser: Reviser | None) -> LookReplay:
+        limits = self.config.suspect_limits
+        assert limits
+        over = reviser.stage.over if reviser else 0
+        replay = LookReplay(self.config, limits, over, reviser, revises=False)
+        for shard in self._archive.shards():
+            if last := shard.last():
+                suspects = restore_suspects(shard, last, limits, window - 1, window)
+                replay.begin(shard.shard, suspects.graph)
+        return replay
 
     def _as_seen_by(self, model: Model, entries: list[_Entry]) -> Iterator[Example]:
         """One shard's consecutive examples, with the features of the model's own set."""

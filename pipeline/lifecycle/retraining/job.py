@@ -7,13 +7,12 @@ live.
 import logging
 import tempfile
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ....models.core import Epoch, ModelError, correct_labels
-from ....models.scorers import Detector
 from ....streams.errors import ConfigError, ModelUnavailableError
 from ...archive import Archive, JobOutcome, Trigger
 from ...config import Config
@@ -21,7 +20,7 @@ from ...engine import Model, ModelMetadata, TrainingRows
 from ...labels import Maturity
 from ..monitoring import LabelledScores, as_labels_show, count_late_labels, read_mature_scores
 from ..registry import CHAMPION, REFUSED, Registry, TrackedRun, Version
-from ..training import SecondStageTraining, arrival_job, job_for, parameters, validation_figures
+from ..training import ModelFitting, job_for, model_of, parameters, validation_figures
 from .dataset import LabelRequirement, LabelsByWindow, RetrainingDataset, TooFewLabels
 from .gate import ChampionScores, GateResult, ScoredBy, decide, run_gate, with_blocking
 from .gate_blocking import lost_blocking
@@ -100,11 +99,7 @@ class JobRunner:
             | {"data_sha256": dataset.digest, "champion": champion and champion.version}
         )
         log.info("Training on windows %d to %d", train.start, train.stop - 1)
-        models, curves = self._fit(run, dataset, train, validation, champion)
-        start = max(
-            models, key=lambda name: models[name].detector.operating_point.validation["pr_auc"]
-        )
-        candidate = models[start]
+        start, candidate, curves = self._fit(run, dataset, train, validation, champion)
 
         gate, scores = run_gate(dataset, candidate, champion, config)
         figures = validation_figures(candidate)
@@ -135,35 +130,35 @@ class JobRunner:
         train: range,
         validation: range,
         champion: Model | None,
-    ) -> tuple[dict[str, Model], dict[str, list[Epoch]]]:
-        """Fit a model from each starting point. Return the models and their epochs, by its name."""
+    ) -> tuple[str, Model, dict[str, list[Epoch]]]:
+        """Fit from each starting point. Return the best one's name and model, and all epochs."""
         config = dataset.config
         job = job_for(
             dataset.training_examples(train), dataset.examples(validation), validation, config
         )
-        corrected, arrival = correct_labels(job, presumed=config.labels.presumes_licit), None
-        rows = TrainingRows.learnt(corrected.job, dataset.row_keys(train, validation), train.start)
-        if examples := dataset.arrival_examples(train, validation):
-            arrival = Detector.fit_corrected(arrival_job(corrected, *examples, config))
-        # The suspect graph needs every window, where the first stage may train on a sample.
-        whole = corrected.applied_to(replace(job, train=dataset.examples(train))).job
+        corrected = correct_labels(job, presumed=config.labels.presumes_licit)
         following = range(validation.stop, dataset.windows.stop)
-        evidence = dataset.evidence(train, validation, following)
-        training = SecondStageTraining.of(whole, evidence, config, dataset.examples(following))
-        models, curves = {}, {}
-        for name, parent in self._starting_points(champion).items():
+        fitting = ModelFitting(
+            corrected,
+            config,
+            dataset.evidence(train, validation, following),
+            dataset.arrival_rows(train, validation, following),
+            every_window=dataset.examples(train),
+            following=dataset.examples(following),
+        )
+        parents, candidates, curves = self._starting_points(champion), {}, {}
+        for name, parent in parents.items():
             epochs = curves[name] = []
             network = parent.detector.network if parent else None
-            job = replace(corrected.job, start=network, on_epoch=epochs.append)
-            detector = Detector.fit_corrected(replace(corrected, job=job))
-            detector, second = training.added_to(detector) if training else (detector, None)
-            fitted = range(train.start, validation.stop)
-            model = self._model(detector, fitted, rows, parent, dataset.usual_fields)
-            model = replace(model, arrival=arrival, second_stage=second)
-            models[name] = inherit_targets(model, champion, config)
+            candidates[name] = fitting.candidate(epochs.append, network)
             run.log_series(f"{name}/loss", {each.number: each.loss for each in epochs})
             run.log_series(f"{name}/validation", {each.number: each.validation for each in epochs})
-        return models, curves
+        start = max(candidates, key=lambda name: candidates[name].pr_auc)
+        rows = TrainingRows.learnt(corrected.job, dataset.row_keys(train, validation), train.start)
+        fitted = range(train.start, validation.stop)
+        described = self._described(fitted, rows, parents[start], dataset.usual_fields)
+        model = model_of(fitting.finish(candidates[start]), *described)
+        return start, inherit_targets(model, champion, config), curves
 
     def _starting_points(self, champion: Model | None) -> dict[str, Model | None]:
         """The models to start from, by `retrain.start`. A champion of another shape is left out."""
@@ -175,22 +170,16 @@ class JobRunner:
         both = {"champion": champion, "scratch": None}
         return {name: each for name, each in both.items() if config.retrain.start in (name, "best")}
 
-    def _model(
-        self,
-        detector: Detector,
-        fitted: range,
-        rows: TrainingRows,
-        parent: Model | None,
-        usual_fields: list[str],
-    ) -> Model:
-        """Add the metadata. A model that began with a parent's weights has seen its rows too."""
+    def _described(
+        self, fitted: range, rows: TrainingRows, parent: Model | None, usual_fields: list[str]
+    ) -> tuple[ModelMetadata, TrainingRows]:
+        """A model that began with a parent's weights has seen its rows too."""
         lagging = {}
         if parent:
             earlier = parent.metadata.fitted
             rows, lagging = rows.after(parent.training_rows, earlier.stop), parent.metadata.lagging
             fitted = range(min(fitted.start, earlier.start), max(fitted.stop, earlier.stop))
-        metadata = ModelMetadata.of(self.config, fitted, lagging, usual_fields)
-        return Model(detector, metadata, training_rows=rows)
+        return ModelMetadata.of(self.config, fitted, lagging, usual_fields), rows
 
 
 def challenger_under_test(registry: Registry) -> Version | None:

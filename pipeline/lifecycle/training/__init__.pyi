@@ -2,7 +2,6 @@ from .examples import (
     Accounts as Accounts,
     ArrivalExamples as ArrivalExamples,
     Examples as Examples,
-    arrival_job as arrival_job,
     belong_to as belong_to,
     cuts as cuts,
     fitted_windows as fitted_windows,
@@ -10,6 +9,7 @@ from .examples import (
     prepare as prepare,
     replay_snapshots as replay_snapshots,
 )
+from .fitting import ArrivalRows as ArrivalRows, ModelFitting as ModelFitting
 from .label_delay import (
     measures_delay as measures_delay,
     with_measured_delay as with_measured_delay,
@@ -17,7 +17,6 @@ from .label_delay import (
 from .pyg_snapshots import link_examples as link_examples, snapshots as snapshots
 from .rule_test import RuleTest as RuleTest, Tally as Tally, run_rule_test as run_rule_test
 from .second_stage import (
-    EvidenceDataset as EvidenceDataset,
     LookReplay as LookReplay,
     SecondStageTraining as SecondStageTraining,
 )
@@ -30,6 +29,7 @@ from .sources import (
 from .training import (
     fit_model as fit_model,
     job_for as job_for,
+    model_of as model_of,
     parameters as parameters,
     train as train,
     validation_figures as validation_figures,

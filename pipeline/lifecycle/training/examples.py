@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ....models.core import UNLABELLED, CorrectedLabels, DiskDataset, Example, GraphSnapshot
+from ....models.core import UNLABELLED, DiskDataset, Example, GraphSnapshot
 from ....models.scorers import ARRIVAL
 from ....streams.errors import ConfigError
 from ....streams.windowing import NEVER
@@ -22,7 +22,7 @@ from ...features import FeatureSet, arrival_set_for, feature_set_for
 from ...labels import Maturity, of_kind
 from ...state import Keys, WindowContext, count_parts, split
 from ...suspects import Evidence
-from .second_stage import EvidenceDataset
+from .fitting import ArrivalRows
 from .sources import TrainingSource, ground_truth
 
 
@@ -124,18 +124,6 @@ class ArrivalExamples:
                 self.dataset.append(part)
 
 
-def arrival_job(
-    of_window: CorrectedLabels,
-    train: Sequence[Example],
-    validation: Sequence[Example],
-    config: Config,
-) -> CorrectedLabels:
-    """The job of the arrival model that goes with a window's model, on the same labels."""
-    fit = replace(of_window.job.fit, scorer=ARRIVAL)
-    job = replace(of_window.job, train=train, validation=validation, fit=fit, trees=config.arrival)
-    return of_window.applied_to(job)
-
-
 @dataclass(frozen=True, slots=True)
 class Examples:
     """A source's windows as examples on disk, split in time.
@@ -147,7 +135,7 @@ class Examples:
         windows: The window of each example, in all three parts.
         keys: The window and the `row_keys` of each example in `train` and `validation`.
         accounts: Where labels are split by account, the keys of each example's nodes, by part.
-        arrival: The same rows with the arrival model's features, if the stream has such a model.
+        arrival: The same rows, those of the test too, with any arrival model's features.
         usual_fields: For that model, the optional fields that every edge has.
         evidence: What each example of the three parts brings to the suspect graph, if there is one.
     """
@@ -161,7 +149,7 @@ class Examples:
     validation: Sequence[Example]
     test: Sequence[Example]
     accounts: dict[Part, list[Keys]] | None = None
-    arrival: "Examples | None" = None
+    arrival: ArrivalRows | None = None
     usual_fields: Sequence[str] = ()
     evidence: Sequence[Evidence] = ()
 
@@ -228,7 +216,7 @@ def prepare(
     final = ground_truth(source, config, maturity) if test else timely
     mature_before = (timely if source.dated_labels else final).now - maturity.windows
     validated = range(fitted.start + split.train, min(fitted.stop, mature_before))
-    dataset, evidence, windows = DiskDataset(Example, folder), EvidenceDataset(folder), []
+    dataset, evidence, windows = DiskDataset(Example, folder), DiskDataset(Evidence, folder), []
     feature_set, arrival = feature_set_for(config), ArrivalExamples(config, folder)
     keys: list[tuple[int, Keys]] = []
     accounts: dict[Part, list[Keys]] = {"train": [], "validation": [], "test": []}
@@ -271,10 +259,6 @@ def prepare(
     )
     if not arrival.feature_set:
         return examples
-    at_arrival = replace(
-        examples,
-        train=arrival.dataset[:first_validation],
-        validation=arrival.dataset[first_validation:first_test],
-        test=arrival.dataset[first_test:],
-    )
-    return replace(examples, arrival=at_arrival, usual_fields=arrival.usual_fields)
+    every = arrival.dataset
+    rows = ArrivalRows(every[:first_validation], every[first_validation:first_test], every)
+    return replace(examples, arrival=rows, usual_fields=arrival.usual_fields)

@@ -1,30 +1,35 @@
 """Trains a second stage, and replays first scores through the suspect graph to measure one."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
-from pathlib import Path
-from typing import overload
+from itertools import chain, repeat
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from ....models.core import UNLABELLED, Example, FitJob, OperatingPoint, State
+from ....models.core import UNLABELLED, Example, FitJob, OperatingPoint, Rows, State
 from ....models.scorers import (
     BlendedCorrector,
     Calibration,
     Correcting,
-    Detector,
     Lesson,
     SecondStage,
     out_of_fold_logits,
 )
 from ...config import Config, SuspectLimits
 from ...state import Positions, Records
-from ...suspects import Evidence, Look, Reviser, SuspectGraph, look
+from ...suspects import (
+    Evidence,
+    Look,
+    Reviser,
+    SuspectGraph,
+    Suspicion,
+    has_confirmed_account,
+    look,
+)
 
 log = logging.getLogger(__name__)
 
@@ -38,37 +43,11 @@ _LATER_WEIGHT = 3  # of all the later looks at a payment together, against that 
 _CORRECTION = np.dtype([("row", "i8"), ("first", "f8"), ("correction", "f8"), ("is_later", "?")])
 
 
-class EvidenceDataset(Sequence[Evidence]):
-    """The `Evidence` of each example of a `DiskDataset`, in a file beside it."""
-
-    def __init__(self, folder: Path, numbers: Sequence[int] = range(0)) -> None:
-        self._folder, self._numbers = folder, numbers
-
-    def append(self, evidence: Evidence) -> None:
-        fields = {name: getattr(evidence, name) for name in Evidence.__slots__}
-        np.savez(self._folder / f"{len(self)}.npz", **fields)
-        self._numbers = range(len(self) + 1)
-
-    def subset(self, places: Sequence[int]) -> "EvidenceDataset":
-        return EvidenceDataset(self._folder, [self._numbers[n] for n in places])
-
-    def __len__(self) -> int:
-        return len(self._numbers)
-
-    @overload
-    def __getitem__(self, index: int) -> Evidence: ...
-    @overload
-    def __getitem__(self, index: slice) -> "EvidenceDataset": ...
-    def __getitem__(self, index: int | slice) -> "Evidence | EvidenceDataset":
-        if isinstance(index, slice):
-            return EvidenceDataset(self._folder, self._numbers[index])
-        with np.load(self._folder / f"{self._numbers[index]}.npz") as saved:
-            return Evidence(**{k: v if v.ndim else v.item() for k, v in saved.items()})
-
-
 @dataclass(slots=True)
 class LookReplay:
     """Takes examples' first scores through each shard's suspect graph, as the engine would.
+
+    Unlike the engine, it recalls no payment of an account that has just been confirmed.
 
     Attributes:
         over: The second stage's.
@@ -84,31 +63,38 @@ class LookReplay:
     revises: bool = True
     count: int = 0
     _shards: dict[int, tuple[SuspectGraph, Positions, State]] = field(default_factory=dict)
+    _closed: dict[int, SuspectGraph] = field(default_factory=dict)  # as whole windows left them
 
     def begin(self, shard: int, graph: SuspectGraph) -> None:
         """Start a shard from a graph, whose suspects are none of the replay's rows."""
         self._shards[shard] = graph, np.full(len(graph), -1), {}
+        self._closed[shard] = graph
+
+    def at_arrival(self, shard: int, evidence: Evidence) -> Rows:
+        """The suspicion that the payments of the next example found as they arrived."""
+        graph, payments = self._closed.get(shard) or SuspectGraph(self.limits), evidence.payments
+        fields = (payments[name] for name in ("src", "dst", "time", "amount"))
+        return Suspicion(graph, self.config.axis.day).found_by(*fields)
 
     def fork(self, reviser: Reviser | None = None) -> "LookReplay":
         """A copy that numbers rows from 0 again. Those before have negative numbers."""
         shards = {n: (graph, rows - self.count, {}) for n, (graph, rows, _) in self._shards.items()}
-        return replace(self, reviser=reviser, revises=True, count=0, _shards=shards)
+        return replace(self, reviser=reviser, revises=True, count=0, _shards=shards, _closed={})
 
     def step(self, shard: int, evidence: Evidence, first: Scores) -> tuple[Look, Positions]:
         """Take in one example. Return the look, and the row of each of its graph's records."""
         blank = SuspectGraph(self.limits), np.empty(0, np.int64), {}
         graph, rows, state = self._shards.get(shard, blank)
-        chosen = graph.choose(evidence.window, first)
-        payments = evidence.payments.take(chosen)
-        payments["first"] = payments["score"] = first[chosen]
+        chosen = graph.choose(evidence.window, first, has_confirmed_account(evidence.payments))
         history, revises = self.config.history_config, self.revises and evidence.ends_window
-        seen = look(
-            graph, replace(evidence, payments=payments), history, self.over, revises=revises
-        )
+        brought = evidence.of_suspects(chosen, first[chosen])
+        seen = look(graph, brought, history, self.over, revises=revises)
         seen = seen.corrected(self.reviser, state) if self.reviser else seen
         rows = np.append(rows, self.count + chosen)
         rows, self.count = rows[len(rows) - len(seen.graph) :], self.count + len(first)
         self._shards[shard] = seen.graph, rows, seen.state if evidence.ends_window else state
+        if evidence.ends_window:
+            self._closed[shard] = seen.graph
         return seen, rows
 
     def scores(self, shard: int, evidence: Evidence, first: Scores) -> Scores:
@@ -139,6 +125,7 @@ class SecondStageTraining:
         assert config.suspect_limits
         self._job, self._evidence, self._following = job, evidence, following
         self._replay = LookReplay(config, config.suspect_limits, config.suspect_limits.over)
+        self._out_of_fold = list(map(expit, out_of_fold_logits(job.train, job.fit.seed)))
         self.lessons = list(self._lessons())
 
     @classmethod
@@ -169,17 +156,33 @@ class SecondStageTraining:
         """A replay that stands before the first validation window."""
         return self._replay.fork(reviser)
 
-    def added_to(self, detector: Detector) -> tuple[Detector, SecondStage | None]:
-        """A second stage for a detector, if it helps, and the detector with thresholds to match."""
-        unseen = chain(self._job.validation, self._following)
-        first = list(_first_scores(detector, self._job.train, unseen))
-        point, stage = self.calibrated(self.corrector, detector.operating_point, first)
-        return replace(detector, operating_point=point), stage
+    def at_arrival(self, first: Sequence[Scores]) -> Iterator[Rows]:
+        """The suspicion that each example's payments found as they arrived, from the first on.
+
+        Args:
+            first: The first scores of the examples after the training windows.
+        """
+        replay = LookReplay(self._replay.config, self._replay.limits, over=0)
+        shards = chain((each.shard for each in self._job.every_example), self._later_shards)
+        for shard, evidence, scores in zip(
+            shards, self._evidence, chain(self._out_of_fold, first), strict=False
+        ):
+            yield replay.at_arrival(shard, evidence)
+            replay.step(shard, evidence, scores)
+
+    @property
+    def _later_shards(self) -> Iterator[int]:
+        """Those of the examples `following`. Any after those are a test's, which has one shard."""
+        return chain((each.shard for each in self._following), repeat(0))
 
     def calibrated(
         self, corrector: Correcting, point: OperatingPoint, first: Sequence[Scores]
     ) -> tuple[OperatingPoint, SecondStage | None]:
-        """As `added_to`, given the first stage's operating point and its scores after training."""
+        """A second stage, if it helps, and the first stage's operating point with its thresholds.
+
+        Args:
+            first: The first stage's scores of each example after the training windows.
+        """
         job, found = self._job, self._corrections(corrector, first)
         labels = np.concatenate([each.y for each in job.validation])
         found = found.compress((found["row"] >= 0) & (found["row"] < len(labels)))
@@ -235,12 +238,11 @@ class SecondStageTraining:
         labels = np.concatenate([each.y for each in train])
         rng, stride = np.random.default_rng(self._job.fit.seed), -(-len(train) // _MOST_LESSONS)
         later_weight = min(_LATER_WEIGHT * limits.period / limits.over, 1)
-        logits = out_of_fold_logits(train, self._job.fit.seed)
         for n, (example, evidence, first) in enumerate(
-            zip(train, self._evidence, logits, strict=False)
+            zip(train, self._evidence, self._out_of_fold, strict=False)
         ):
             replay.revises = n % stride == 0
-            seen, rows = replay.step(example.shard, evidence, expit(first))
+            seen, rows = replay.step(example.shard, evidence, first)
             if n % stride or not seen.index:
                 continue
             scored = seen.scored[labels[rows[seen.scored]] != UNLABELLED]
@@ -253,18 +255,3 @@ class SecondStageTraining:
                 columns = (seen.first_logits(scored), y, weights)
                 around = seen.index.around(scored[kept])
                 yield Lesson(around, *(each[kept].astype(np.float32) for each in columns))
-
-
-def _first_scores(
-    detector: Detector, before: Iterable[Example], examples: Iterable[Example]
-) -> Iterator[Scores]:
-    """A detector's scores of some examples, with its state evolved through those `before` them."""
-    states: dict[int, State] = {}
-    for example in (each for each in before if each.ends_window):
-        state = states.get(example.shard, {})
-        states[example.shard] = detector.scorer.evolve(example.snapshot, state)
-    for example in examples:
-        scores, state = detector.score(example.snapshot, states.get(example.shard, {}))
-        if example.ends_window:
-            states[example.shard] = state
-        yield scores

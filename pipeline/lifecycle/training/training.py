@@ -11,14 +11,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from ....models.core import Epoch, Example, FitJob, OnEpoch, choose_device, correct_labels
-from ....models.scorers import Detector
 from ...config import Config
 from ...engine import Model, ModelMetadata, TrainingRows
 from ...labels import horizon_warning
 from ..registry import Registry
-from .examples import Accounts, Examples, arrival_job, prepare
-from .second_stage import SecondStageTraining
+from .examples import Accounts, Examples, prepare
+from .fitting import Fitted, ModelFitting
 from .sources import TrainingSource, with_delay_of
 
 log = logging.getLogger(__name__)
@@ -56,21 +57,21 @@ def fit_model(examples: Examples, config: Config, on_epoch: OnEpoch = lambda _: 
     learnt = range(examples.fitted.start, examples.validated.stop)
     pool = Accounts(examples.accounts["validation"]).highest if examples.accounts else None
     job = job_for(examples.train, examples.validation, examples.validated, config)
-    corrected = correct_labels(
-        replace(job, on_epoch=on_epoch), presumed=config.labels.presumes_licit
-    )
-    detector, arrival = Detector.fit_corrected(corrected, pool), None
-    second_stage = None
-    if training := SecondStageTraining.of(corrected.job, examples.evidence, config):
-        detector, second_stage = training.added_to(detector)
-    if rows := examples.arrival:
-        log.info("Fitting the arrival model")
-        arrival = Detector.fit_corrected(
-            arrival_job(corrected, rows.train, rows.validation, config)
-        )
+    corrected = correct_labels(job, presumed=config.labels.presumes_licit)
+    fitting = ModelFitting(corrected, config, examples.evidence, examples.arrival, pool=pool)
     seen = TrainingRows.learnt(corrected.job, examples.keys, learnt.start)
     metadata = ModelMetadata.of(config, learnt, usual_fields=examples.usual_fields)
-    return Model(detector, metadata, training_rows=seen, arrival=arrival, second_stage=second_stage)
+    return model_of(fitting.finish(fitting.candidate(on_epoch)), metadata, seen)
+
+
+def model_of(fitted: Fitted, metadata: ModelMetadata, seen: TrainingRows) -> Model:
+    return Model(
+        fitted.detector,
+        msgspec.structs.replace(metadata, arrival_reads_suspicion=fitted.reads_suspicion),
+        training_rows=seen,
+        arrival=fitted.arrival,
+        second_stage=fitted.second_stage,
+    )
 
 
 def train(source: TrainingSource, config: Config, registry: Registry, on_epoch: OnEpoch) -> Trained:

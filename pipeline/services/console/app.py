@@ -40,7 +40,7 @@ def create_app(context: AppContext, token: str = "") -> Flask:
         cases.queue_blueprint(context),
         cases.case_blueprint(context, case_actions),
         alerts.blueprint(context, verdicts, case_actions),
-        cases.search_blueprint(context),
+        cases.search_blueprint(context, verdicts),
         monitoring.results_blueprint(context),
         monitoring.stream_blueprint(context),
         models.blueprint(context),

@@ -29,7 +29,7 @@ from ...archive import (
     require_same_stream,
 )
 from ...config import Config
-from . import rejected
+from . import accounts, rejected
 from .cases.index import CaseIndex
 from .labels import ShardLabels
 from .queries import Row, SqlCursor
@@ -103,7 +103,7 @@ class Index:
                 no_windows=ARCHIVED["windows"].empty_table().select(_SUMMARY),
                 no_labels=ARCHIVED["labels"].empty_table().select(_LABEL),
             )
-            cursor.execute(CaseIndex.TABLES + rejected.TABLES)
+            cursor.execute(CaseIndex.TABLES + rejected.TABLES + accounts.TABLES)
 
     @contextmanager
     def transaction(self) -> Iterator[SqlCursor]:
@@ -151,6 +151,7 @@ class Index:
             if verdicts := [row for action in new for row in _verdict_rows(action)]:
                 cursor.execute(_ADD_VERDICTS, new=pa.Table.from_pylist(verdicts))
             if new:
+                accounts.add_actions(cursor, new)
                 self.cases.add_actions(cursor, new)
                 self._relabel_alerts(cursor)
             self._actions |= {action.id for action in new}
@@ -232,6 +233,9 @@ class Index:
             source += ' ANTI JOIN archived_labels USING (id, partition, "offset")'
         cursor.execute(f"INSERT INTO archived_labels FROM {source}; {_MARK_ARCHIVED}", new=new)
         cursor.execute(_MARK_CHANGED, new=new)
+        if self._config.task == "edge":
+            given = shard.select(_sequences(commits), "labels", accounts.DECIDED, accounts.COLUMNS)
+            accounts.add_labels(cursor, given)
 
     def _replace_waiting_labels(self, cursor: SqlCursor, shard: Archive, last: Commit) -> None:
         try:
@@ -242,6 +246,8 @@ class Index:
             return  # the next commit has replaced those files, and is about to be taken in
         # A replay publishes labels far ahead of the edges. Hide those of future windows.
         due = pc.field("window") <= last.progress.first_open
+        if self._config.task == "edge":
+            accounts.add_labels(cursor, waiting.filter(due & accounts.DECIDED))
         new = waiting.filter(due & self._decided_labels).select(_LABEL)
         cursor.execute(
             """INSERT INTO changed SELECT id FROM (

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from ....streams.windowing import FOREVER, NEVER
 from ...archive import ACTIVITY_COLUMNS, DecisionFiles, archived_forms, last_with_open_rows
+from .accounts import latest_account_labels, risks_of
 from .backend import AppContext
 from .labels import add_authors
 from .queries import Row, SqlCursor
@@ -38,12 +39,15 @@ class PaymentsFound:
         payments: Each has its `label` and, or else None: its `score`, the `rule_hit` at its
             window's close, its `alert` and the `decision` of `serve`.
         account_scores: Where accounts are scored, the latest scores of the account in question.
+        accounts: Where payments are scored, the `id` of each account that the text may name, with
+            its `label` and its `risk`, or None for either.
         further: If the search can go on, the arguments `before` and `skip` with which it does.
         since: The first window that was searched, if the archive has earlier ones.
     """
 
     payments: list[Row]
     account_scores: list[Row]
+    accounts: list[Row]
     further: dict[str, int] | None
     since: int | None
 
@@ -89,7 +93,20 @@ def search(
         found = _select(cursor, context, "scores", ids, reach)
         scores = sorted(found, key=lambda each: -each["window"])[:_ON_A_PAGE]
     payments = _with_outcomes(cursor, context, rows[:_ON_A_PAGE]) if len(rows) else []
-    return PaymentsFound(payments, scores, further, first if has_earlier else None)
+    accounts = _accounts(cursor, context, ids, payments) if by == "account" else []
+    return PaymentsFound(payments, scores, accounts, further, first if has_earlier else None)
+
+
+def _accounts(
+    cursor: SqlCursor, context: AppContext, ids: list[str], payments: list[Row]
+) -> list[Row]:
+    if not (limits := context.config.suspect_limits):
+        return []
+    labels = latest_account_labels(cursor, ids)
+    risks = risks_of(context.archive, context.index.last.values(), limits, ids)
+    known = {*labels, *risks, *(each[end] for each in payments for end in ("src", "dst"))}
+    found = sorted(known.intersection(ids))
+    return [{"id": id, "label": labels.get(id), "risk": risks.get(id)} for id in found]
 
 
 def _open_payments(context: AppContext, where: pc.Expression, none: pa.Table) -> pa.Table:

@@ -1,4 +1,4 @@
-"""Verdicts on alerts, which are published as labels."""
+"""Verdicts on alerts and on accounts, which are published as labels."""
 
 import time
 from collections.abc import Sequence
@@ -11,8 +11,9 @@ from ....streams.errors import ConfigError
 from ....streams.ingest.serde import VERDICT_PARTITIONS
 from ....streams.records import Label
 from ....streams.windowing import NEVER
-from ...archive import VERDICTS, Published, UserAction, Verdict
+from ...archive import ACCOUNT_VERDICTS, VERDICTS, AccountVerdict, Published, UserAction, Verdict
 from ...features import moment
+from .accounts import latest_account_labels
 from .audit import Actor, AuditLog
 from .backend import AppContext
 from .labels import latest_labels
@@ -58,6 +59,25 @@ class Verdicts:
             ]
         return messages[-1]
 
+    def give_on_account(self, actor: Actor, id: str, verdict: AccountVerdict, seen: str) -> str:
+        """Confirm or clear an account, if its label still has the date `seen` on the page."""
+        config, index = self._config, self._context.index
+
+        def publish(action: UserAction) -> UserAction:
+            first_open = max(each.progress.first_open for each in index.last.values())
+            date = self._date(first_open, latest["known_at"] if latest else NEVER)
+            label = Label("node", id, ACCOUNT_VERDICTS[verdict], config.axis.format_one(date))
+            [published] = self._send([label], [date])
+            detail = f"The label has been published to {config.own_labels_topic}."
+            return replace(action, detail=detail, label=published)
+
+        with self.lock:
+            with index.transaction() as cursor:
+                latest = latest_account_labels(cursor, [id]).get(id)
+            if latest and str(latest["known_at"]) != seen:
+                raise StalePage("the account has had another label since you opened the page.")
+            return self._audit.do(actor, verdict, id, publish)
+
     def describe(self, label: Row) -> str:
         """Who gave one of the `latest_labels`, and what it says."""
         if label["who"] is None:
@@ -66,24 +86,30 @@ class Verdicts:
 
     def publish(self, verdicts: Sequence[tuple[Row, str]]) -> list[Published]:
         """Send a label for each alert and verdict, in order."""
-        config, topic = self._config, self._config.own_labels_topic
-        self._require_publishable([alert for alert, _ in verdicts])
-        dates, records = self._dates([alert for alert, _ in verdicts]), []
-        for (alert, verdict), date in zip(verdicts, dates, strict=True):
-            label = Label(config.task, alert["id"], VERDICTS[verdict], config.axis.format_one(date))
-            records.append((alert["id"].encode(), msgspec.json.encode(label)))
-        (cluster := self._context.cluster()).partitions(topic)
-        first_partition = VERDICT_PARTITIONS * (topic == config.topic_names.verdicts)
-        sent = zip(dates, cluster.send_all(topic, records), strict=True)
-        return [Published(date, first_partition + part, offset) for date, (part, offset) in sent]
+        config, alerts = self._config, [alert for alert, _ in verdicts]
+        self._require_own_ids(alerts)
+        dates = self._dates(alerts)
+        labels = [
+            Label(config.task, alert["id"], VERDICTS[verdict], config.axis.format_one(date))
+            for (alert, verdict), date in zip(verdicts, dates, strict=True)
+        ]
+        return self._send(labels, dates)
 
-    def _require_publishable(self, alerts: list[Row]) -> None:
+    def _send(self, labels: list[Label], dates: list[int]) -> list[Published]:
         config, topic = self._config, self._config.own_labels_topic
         if topic in config.users_topics and not config.console.write_named_labels:
             raise ConfigError(
                 f"{topic} is a topic of your own, which deftstream only reads. To send "
                 "verdicts there, set console.write_named_labels."
             )
+        (cluster := self._context.cluster()).partitions(topic)
+        records = [(each.id.encode(), msgspec.json.encode(each)) for each in labels]
+        first_partition = VERDICT_PARTITIONS * (topic == config.topic_names.verdicts)
+        sent = zip(dates, cluster.send_all(topic, records), strict=True)
+        return [Published(date, first_partition + part, offset) for date, (part, offset) in sent]
+
+    def _require_own_ids(self, alerts: list[Row]) -> None:
+        topic = self._config.own_labels_topic
         for shard, labels in self._context.index.labels.items():
             if reused := labels.reused([each for each in alerts if each["shard"] == shard]):
                 raise ConfigError(
@@ -93,12 +119,7 @@ class Verdicts:
                 )
 
     def _dates(self, alerts: list[Row]) -> list[int]:
-        """The date of a verdict on each alert, which is never before the labels that it corrects.
-
-        On a stream that keeps up with the clock it is the clock's time. A replay would never reach
-        that, so there it is the start of the oldest open window.
-        """
-        spec, stepped, index = self._config.spec, self._config.axis.stepped, self._context.index
+        index = self._context.index
         with index.transaction() as cursor:
             known = cursor.rows(
                 """SELECT id, max(known_at) AS latest FROM labels SEMI JOIN wanted USING (id)
@@ -106,14 +127,23 @@ class Verdicts:
                 wanted=id_table(each["id"] for each in alerts),
             )
         latest = {each["id"]: each["latest"] for each in known}
-        clock, dates = time.time_ns() // 1_000, []
+        dates = []
         for alert in alerts:
             first_open = index.last[alert["shard"]].progress.first_open
-            live = not stepped and spec.first_open(clock) <= first_open + 1
-            corrected = latest.get(alert["id"], NEVER) + (not stepped)
-            dates.append(max(clock if live else spec.start(first_open), corrected))
+            dates.append(self._date(first_open, latest.get(alert["id"], NEVER)))
             latest[alert["id"]] = dates[-1]
         return dates
+
+    def _date(self, first_open: int, corrected: int) -> int:
+        """The date of a verdict, which is never before that of the label which it corrects.
+
+        On a stream that keeps up with the clock it is the clock's time. A replay would never reach
+        that, so there it is the start of the oldest open window.
+        """
+        spec, stepped = self._config.spec, self._config.axis.stepped
+        clock = time.time_ns() // 1_000
+        is_live = not stepped and spec.first_open(clock) <= first_open + 1
+        return max(clock if is_live else spec.start(first_open), corrected + (not stepped))
 
 
 def verdicts_for(alert: Row, wanted: Verdict) -> list[Verdict]:

@@ -16,7 +16,7 @@ from ....streams.errors import StorageError
 from ....streams.ingest.serde import DecodedEdge, encode
 from ....streams.records import Answer, Reason, columns
 from ...archive import Archive
-from ...config import AggregateDefinition, Config
+from ...config import AggregateDefinition, Config, SuspectLimits
 from ...engine import (
     ACTIONS,
     Action,
@@ -34,6 +34,7 @@ from ...features import arrival_set_for
 from ...lifecycle.registry import NO_CHAMPION
 from ...state.aggregates import component_for
 from ...state.memory import GraphMemory
+from ...suspects import SuspectGraph, Suspicion
 from .api import Reply, Request
 from .journal import Answered, Journal, JournalEntry, OutboxEntry
 from .records import DecisionCodec, DecisionContext
@@ -243,6 +244,7 @@ class ArrivalModelSwitcher:
         history.add_labels(
             columns.build("labels", kind=["edge"], id=["0"], label=[1], known_at=[1])
         )
+        history.suspicion = Suspicion(SuspectGraph(SuspectLimits(1, 1, 1)), 1)
         for part in (edges[:1], edges[1:]):
             for arrivals in history.arrive(part):
                 decide(arrivals, model, Policy())

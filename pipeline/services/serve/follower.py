@@ -25,6 +25,7 @@ from .restoring import Restored, restore
 log = logging.getLogger(__name__)
 
 _RETRY_S = 1
+_SUSPICION_EVERY_S = 1
 _OFFSETS = "offsets of decisions"  # the journal's mark
 _PAUSE_S = 0.0002  # Python's locks are not fair: with no pause, the follower would win every time
 
@@ -56,12 +57,29 @@ class Follower:
         self._forgotten = Forgotten(self._archive, self._journal.erase)
         self._journal_read = 0
         self._trouble = ""
+        self._state: Restored | None = None
+
+    def follow_suspicion(self, stop: threading.Event) -> None:
+        """Keep the suspicion current until `stop` is set. It is a thread of its own, so that a slow
+        archive holds up no label."""
+        is_behind = self._context.metrics.suspicion_behind
+        has_failed = False
+        while not stop.wait(_SUSPICION_EVERY_S):
+            try:
+                if state := self._state:
+                    state.follow_suspicion(self._archive, self._config)
+                has_failed = False
+            except StorageError as error:
+                if not has_failed:
+                    log.warning("Deciding with the suspicion of an earlier close. %s", error)
+                has_failed = True
+            is_behind.set(has_failed)
 
     def run(self, stop: threading.Event) -> None:
         """Follow until `stop` is set. Outages of Kafka and of the archive are waited out."""
         while not stop.is_set():
             try:
-                state = self._restore()
+                self._state = state = self._restore()
                 while not stop.is_set() and self._is_current(state):
                     try:
                         self._follow(state, stop)

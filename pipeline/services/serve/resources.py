@@ -39,6 +39,7 @@ class ServeMetrics:
         self.rules_broken = make(Gauge, "rules_broken", "1 if the file of rules is not in force.")
         self.model_version = make(Gauge, "model_version", "The arrival model's version, or 0.")
         self.model_behind = make(Gauge, "model_behind", "1 if the champion cannot be served.")
+        self.suspicion_behind = make(Gauge, "suspicion_behind", "1 if closes cannot be read.")
         self.doubts = make(Counter, "doubts", "Requests decided without something.", "reason")
         self.connections = make(Gauge, "connections", "Open connections.")
         self.dropped = make(Counter, "connections_dropped", "Connections cut off.", "cause")

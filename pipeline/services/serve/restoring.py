@@ -18,6 +18,7 @@ from ...checkpoints import ArchiveReplay
 from ...config import Config
 from ...engine import History, LiveHistory
 from .records import DecisionCodec
+from .suspicion import SuspicionFollower
 
 _MOST_ROWS = 200_000  # that wait for one partition, before those that are ahead of it are paused
 
@@ -63,6 +64,7 @@ class Restored:
 
     Attributes:
         components: The state components that the `histories` keep.
+        followers: Keep the suspicion of each of those histories current.
         backlog: The edges of the open windows, which the histories have yet to be given.
         closed_until: For each shard, the time from which history knows an edge by its id. A
             later decision is added unless history has it, since the worker may be yet to read it.
@@ -74,6 +76,7 @@ class Restored:
 
     components: frozenset[str]
     histories: dict[int, LiveHistory] = field(default_factory=dict)
+    followers: dict[int, SuspicionFollower] = field(default_factory=dict)
     backlog: Backlog = field(default_factory=Backlog)
     closed_until: dict[int, int] = field(default_factory=dict)
     offsets: Offsets = field(default_factory=dict)
@@ -98,6 +101,13 @@ class Restored:
         history = History(config.history_config, "edge", self.components)
         self.histories[shard] = LiveHistory(history, config.history_config)
 
+    def follow_suspicion(self, archive: Archive, config: Config) -> None:
+        """Give each history the suspicion of its shard's last commit. Any thread may call it."""
+        for shard, history in list(self.histories.items()):
+            if shard not in self.followers:
+                self.followers[shard] = SuspicionFollower(archive.for_shard(shard), config, history)
+            self.followers[shard].catch_up()
+
 
 def restore(archive: Archive, config: Config, components: Collection[str]) -> Restored:
     """Replay every shard from its latest snapshot that has the `components`."""
@@ -121,4 +131,5 @@ def restore(archive: Archive, config: Config, components: Collection[str]) -> Re
         restored.topic_ids |= last.topic_ids
         offsets.append(last.progress.offsets)
     restored.offsets = earliest_of(*offsets)
+    restored.follow_suspicion(archive, config)
     return restored

@@ -95,6 +95,7 @@ class DecisionService:
             metrics.rules_broken.set_function(lambda: bool(rules.error))
 
             self._start("follower", follower.run, stop)
+            self._start("suspicion", follower.follow_suspicion, stop)
             self._start("journal", lambda stop: tidy_journal(context, stop), stop)
             self._start("abandoned", lambda stop: send_abandoned(context, stop), stop)
             for sender in (kind(context) for kind in SENDERS):

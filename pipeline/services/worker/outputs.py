@@ -19,7 +19,7 @@ def output_messages(
     avro: AvroOutputs,
     lacking: Collection[Output] = (),
 ) -> Iterator[list[Messages]]:
-    """Encode a commit's scores, alerts, revisions, cases, window summaries and rejected records.
+    """Encode a commit's scores, alerts, revisions, accounts, cases, summaries and rejected records.
 
     Args:
         lacking: The outputs that have no topic, and are only archived.
@@ -53,4 +53,7 @@ def output_messages(
                 chunk.append(messages("cases", list(map(encode, updates)), keys))
             if len(revised := pending.revisions) and "revisions" not in lacking:
                 chunk.append(messages("revisions", encoder.revisions(revised), id_bytes(revised)))
+            if len(accounts := pending.account_scores) and "account_scores" not in lacking:
+                records = encoder.account_scores(accounts)
+                chunk.append(messages("account_scores", records, id_bytes(accounts)))
         yield chunk

@@ -95,7 +95,9 @@ async def run_worker(
     cluster.partitions(*config.input_topics)  # a missing topic is an error, not a silence
     for warning in durability_warnings(cluster, config.own_topics, topics.checkpoints):
         log.warning("%s", warning)
-    optional: list[Output] = ["cases", "revisions"] if config.suspect_limits else ["cases"]
+    optional: list[Output] = ["cases"]
+    if config.suspect_limits:
+        optional.extend(("revisions", "account_scores"))
     context = WorkerContext(
         config,
         cluster,
@@ -109,7 +111,10 @@ async def run_worker(
             name
             for name in optional
             if not _make_topic(
-                cluster, config, getattr(topics, name), f"{name.title()} are only archived"
+                cluster,
+                config,
+                getattr(topics, name),
+                f"{name.replace('_', ' ').capitalize()} are only archived",
             )
         ),
         has_decided_topic=_make_topic(

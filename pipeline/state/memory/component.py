@@ -91,6 +91,19 @@ class GraphMemory(StateComponent[MemoryView]):
         events.set_labels(slice(None), edges, changes[:, 0], changes[:, 1], timeline.LABEL)
         self._take(events, edges["links"].copy(), Measures.blank(0, 0, in_full=False), NEVER)
 
+    def labels_of(self, accounts: Keys, window: int) -> NDArray[np.int8]:
+        """The labels of some accounts that are active in a window, which keeps those labels."""
+        labels = self.more_stores["account_labels"].get(accounts)["label"]
+        if len(labelled := np.flatnonzero(labels != UNLABELLED)):
+            self.label_accounts(accounts[labelled], labels[labelled], window)
+        return labels
+
+    def label_accounts(self, accounts: Keys, labels: NDArray[np.int8], window: int) -> None:
+        table = self.more_stores["account_labels"]
+        records = table.get(accounts)
+        records["label"], records["seen"] = labels, np.maximum(records["seen"], window)
+        table.put(records)
+
     def _payments(self, window: Window, graph: WindowGraph) -> Payments:
         names, edges = self.config.edge_features, window.edges
         if self.complete_from != NEVER:
@@ -99,13 +112,8 @@ class GraphMemory(StateComponent[MemoryView]):
         return Payments(graph, link_keys(edges, names.links), category)
 
     def _label_accounts(self, graph: WindowGraph, window: int) -> None:
-        """An account's own label is kept for as long as the account is active."""
-        table = self._tables.account_labels
-        active, changed = table.get(graph.keys), table.get(graph.labels.accounts)
-        changed["label"] = graph.labels.account_labels
-        for labels in (active.compress(active["label"] != UNLABELLED), changed):
-            labels["seen"] = window
-            table.put(labels)
+        self.labels_of(graph.keys, window)
+        self.label_accounts(graph.labels.accounts, graph.labels.account_labels, window)
 
     def _take(self, events: Events, links: Keys, out: Measures, window: int | None) -> None:
         """Take the memory through events, and keep the changes if they are of a `window`."""

@@ -30,9 +30,7 @@ class Payments(NamedTuple):
     def events(self) -> tuple[Events, Keys]:
         """The payments and the graph's labels as one timeline, and each event's links."""
         graph, labels = self.graph, self.graph.labels.on_edges
-        # A label counts for the payments that are dated after it, and that follow its own.
-        dated_after = np.searchsorted(graph.time, labels["known_at"], side="right")
-        before = np.maximum(dated_after, labels["edge"] + 1)
+        before = graph.places_of(labels)
         order = np.argsort(before, kind="stable")
         labels, at = labels.take(order), before[order] + np.arange(len(order))
         links = np.empty((len(graph.src) + len(at), self.links.shape[1]), np.uint64)

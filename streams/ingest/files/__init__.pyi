@@ -2,7 +2,12 @@ from .csv_reader import CsvReader as CsvReader
 from .file_source import FileSource as FileSource
 from .formats import Export as Export, Frame as Frame
 from .guessing import FEW_ACCOUNTS as FEW_ACCOUNTS, Keys as Keys
-from .mapping import EdgeFile as EdgeFile, FileMapping as FileMapping, LabelFile as LabelFile
+from .mapping import (
+    AccountLabelFile as AccountLabelFile,
+    EdgeFile as EdgeFile,
+    FileMapping as FileMapping,
+    LabelFile as LabelFile,
+)
 from .sample import TableSample as TableSample
 from .table_reader import Rows as Rows, listed as listed
 from .unpacking import TextLines as TextLines, Unpacked as Unpacked

@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from ...errors import SourceError
-from ...records import SCHEMAS, Input
+from ...records import SCHEMAS, Input, Kind
 from ...windowing import Source
 from .formats import Export, open_table
 from .mapping import FileMapping
@@ -29,6 +29,13 @@ _IS_INFORMATIVE = (
 )
 _WITHDRAWS = "undecided IS NULL AND id IN (SELECT id FROM listed WHERE label IS NOT NULL)"
 _UNDATED = "nullif($undated, false) AS undated"
+# An account may be listed with each of its transactions. One fraud makes it illicit.
+_OF_ACCOUNTS = f"""SELECT kind, id, max(label) AS label, known_at, undecided, undated, "partition",
+    min("offset") AS "offset" FROM listed WHERE {_IS_INFORMATIVE} GROUP BY ALL"""
+_SUBJECTS = {
+    "edge": "SELECT id FROM edges",
+    "node": "SELECT src FROM edges UNION SELECT dst FROM edges",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,9 +99,11 @@ class FileSource(Source):
             if mapping.edges.is_statement and mapping.labels.kind == "edge":
                 move_labels_to_debits(self._tables)
             if labelled:
-                self._require_header(labelled)
+                self._require_header(labelled, mapping)
             self._sort_listed_labels()
         self._tables.drop("unsorted")
+        if mapping.accounts.path:
+            self._add_account_labels()
         self._bounds = self._tables.query_row("SELECT min(time), max(time) FROM edges")
 
     @property
@@ -118,6 +127,7 @@ class FileSource(Source):
         def value(sql: str) -> Any:
             return self._tables.query_row(sql)[0]
 
+        kind = self._mapping.labels.kind
         fields = {"amount": "amount"} | {
             name: f"{column}[{n}]"
             for column in ("numbers", "categories", "links")
@@ -154,8 +164,8 @@ class FileSource(Source):
                     GROUP BY lower(id) HAVING count(*) > 1
                 )"""
             ),
-            illicit=value("SELECT count(*) FROM labels WHERE label = 1"),
-            licit=value("SELECT count(*) FROM labels WHERE label = 0"),
+            illicit=value(f"SELECT count(*) FROM labels WHERE label = 1 AND kind = '{kind}'"),
+            licit=value(f"SELECT count(*) FROM labels WHERE label = 0 AND kind = '{kind}'"),
             reporting_delay=value(
                 """SELECT coalesce(quantile_disc(known_at - time, 0.95), 0)
                 FROM edges JOIN (FROM labels WHERE label = 1 AND kind = 'edge') USING (id)"""
@@ -163,7 +173,8 @@ class FileSource(Source):
         )
 
     def _open(self, path: Export) -> TableReader:
-        settings = (*astuple(self._mapping.edges), *astuple(self._mapping.labels))
+        sections = self._mapping.edges, self._mapping.labels, self._mapping.accounts
+        settings = [value for each in sections for value in astuple(each)]
         reader = open_table(path, name_finder(settings), self._mapping.edges.encoding)
         if reader.title_rows:
             log.info("%s: rows passed over as titles: %d", path, reader.title_rows)
@@ -182,10 +193,10 @@ class FileSource(Source):
             log.warning("%s has no column %r, so it is read without labels", self.name, file.label)
         return None
 
-    def _require_header(self, labels: TableReader) -> None:
+    def _require_header(self, labels: TableReader, mapping: FileMapping) -> None:
         """A list of names, with no header, can be told only by its first name being an account."""
-        file = self._mapping.labels
-        column = labels.column(file.id, "labels.file.id")
+        file = mapping.labels
+        column = labels.column(file.id, f"{mapping.label_section}.id")
         ids = "id" if file.kind == "edge" else "src, dst"
         sql = f"SELECT count(*) FROM edges WHERE $id IN ({ids})"
         if not is_usual(column) and self._tables.query_row(sql, id=file.id_prefix + column)[0]:
@@ -235,7 +246,6 @@ class FileSource(Source):
     def _sort_listed_labels(self) -> None:
         tables, kind = self._tables, self._mapping.labels.kind
         if kind == "edge":
-            subjects = "SELECT id FROM edges"
             tables.create_as(
                 "labels",
                 f"""SELECT * EXCLUDE (time)
@@ -248,23 +258,40 @@ class FileSource(Source):
                 undated=self._mapping.undated,
             )
         else:
-            subjects = "SELECT src FROM edges UNION SELECT dst FROM edges"
-            # An account may be listed with each of its transactions. One fraud makes it illicit.
-            tables.create_as(
-                "labels",
-                f"""SELECT kind, id, max(label) AS label, known_at, undecided, undated, "partition",
-                    min("offset") AS "offset"
-                FROM listed WHERE {_IS_INFORMATIVE} GROUP BY ALL ORDER BY known_at, "offset" """,
+            tables.create_as("labels", f'{_OF_ACCOUNTS} ORDER BY known_at, "offset"')
+        self._count_strays(kind)
+
+    def _add_account_labels(self) -> None:
+        file, tables = self._mapping.accounts.as_label_file, self._tables
+        if not (path := Path(file.path).expanduser()).exists():
+            raise SourceError(f"There is no file {path}. Mend labels.accounts.path, or clear it.")
+        reader, mapping = self._open(path), replace(self._mapping, labels=file)
+        tables.write("listed", SCHEMAS["labels"], LabelReader(reader, mapping).labels())
+        self._require_header(reader, mapping)
+        if undated := tables.query_row(
+            f"SELECT min(id) FROM ({_OF_ACCOUNTS}) WHERE known_at IS NULL"
+        )[0]:
+            raise SourceError(
+                f"{path}: {undated!r} has no {file.known_at}. A label on an account counts from "
+                "its date, so give it one."
             )
-        [self.stray_labels] = tables.query_row(
+        both = f"FROM labels UNION ALL BY NAME {_OF_ACCOUNTS}"
+        tables.create_as("labels", f'FROM ({both}) ORDER BY known_at, kind, "offset"')
+        self._count_strays("node")
+
+    def _count_strays(self, kind: Kind) -> None:
+        """Warn of the `listed` labels that are about nothing in the file, and drop that table."""
+        tables, subjects = self._tables, _SUBJECTS[kind]
+        [strays] = tables.query_row(
             f"SELECT count(*) FROM listed ANTI JOIN ({subjects}) AS subjects(id) USING (id)"
         )
-        if self.stray_labels:
+        self.stray_labels += strays
+        if strays:
             log.warning(
                 "Labels that name no %s of %s: %s of %s",
                 "account" if kind == "node" else kind,
                 self.name,
-                f"{self.stray_labels:,}",
+                f"{strays:,}",
                 f"{tables.count('listed'):,}",
             )
         tables.drop("listed")

@@ -335,7 +335,7 @@ def features(
             numbers.append(name)
         if len(values) > _MANY_CATEGORIES and (name not in numbers or vocabulary.is_link(name)):
             sample.notes.append(
-                f"{name} has over {_MANY_CATEGORIES} values, which a model cannot tell apart as a "
-                "feature. If they are ids that tie payments together, give it to --links instead."
+                f"{name} has over {_MANY_CATEGORIES} values. If they are ids that tie payments "
+                "together, give it to --links instead."
             )
     return FeatureNames(tuple(numbers), tuple(name for name in chosen if name not in numbers))

@@ -10,7 +10,7 @@ from ...errors import ConfigError
 from ..serde import plain
 from ..values import LabelParser, Section, is_date
 from . import vocabulary
-from .guessing import Keys, columns_of_dates, guess, is_key
+from .guessing import Keys, columns_of_dates, guess, is_key, zone_column
 from .mapping import LabelFile
 from .sample import TableSample
 from .table_reader import listed
@@ -41,6 +41,29 @@ def label_columns(sample: TableSample, given: Keys) -> Keys:
                 "became known, give --known-at."
             )
     return keys
+
+
+def account_columns(labels: TableSample, edges: TableSample, columns: Keys) -> Keys:
+    """Guess the keys of `AccountLabelFile`, given the edge file's `columns`."""
+    path, by_hand = labels.reader.path, "fill in [labels.accounts] in deftstream.toml instead"
+    try:
+        keys = {"label": guess(labels, "label"), "known_at": guess(labels, "known_at")}
+        if not keys["label"]:
+            _require_frauds_only(labels)
+        if not keys["known_at"] and len(dated := columns_of_dates(labels)) == 1:
+            keys["known_at"] = labels.use(dated[0])
+        keys["id"] = label_subjects(labels, edges, columns, {"kind": "node"})["id"]
+    except ConfigError as error:  # whose remedy is a flag of the other file of labels
+        raise ConfigError(
+            f"{path}: its columns cannot be told apart ({listed(labels.reader.names)}). Call them "
+            f"account, label and known_at, or {by_hand}."
+        ) from error
+    if not keys["known_at"]:
+        raise ConfigError(
+            f"{path} must say when each account was confirmed, or earlier payments would be held "
+            f"by what nobody knew yet. Add a column known_at, or {by_hand}."
+        )
+    return keys | {"zone": zone_column(labels, keys["known_at"], may_refuse=False)}
 
 
 def _column_with(sample: TableSample, illicit: Sequence[str]) -> str:

@@ -3,7 +3,7 @@
 A field's docstring is its comment in the config file.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from ...records import DateOrder, FeatureNames, Kind, TimeAxis, TimeUnit, zone_named
 from ..serde import Conventions, FieldMapping, FieldPath, Group
@@ -87,6 +87,34 @@ class LabelFile:
 
 
 @dataclass(frozen=True, slots=True)
+class AccountLabelFile:
+    """A file of confirmed and cleared accounts, which is read beside the labels on payments."""
+
+    path: str = ""
+    """The file. Empty: there is none."""
+    id: str = ""
+    """The column that names the account."""
+    id_prefix: str = ""
+    """Goes before each of those ids, as edges.file.src_prefix or dst_prefix does."""
+    label: str = ""
+    """The column of the label. Empty: every account in the file is confirmed."""
+    illicit: tuple[str, ...] = ()
+    """The values that mean illicit; others are then licit. Empty: 1, yes, true and the like."""
+    known_at: str = ""
+    """The column of the time at which a label became known."""
+    zone: str = ""
+    """The column of that time's zone."""
+
+    def __post_init__(self) -> None:
+        if self.path and not (self.id and self.known_at):
+            raise ValueError("id and known_at must be columns of the file: a label needs its date")
+
+    @property
+    def as_label_file(self) -> LabelFile:
+        return LabelFile(kind="node", **asdict(self))
+
+
+@dataclass(frozen=True, slots=True)
 class FileMapping:
     """All the settings that reading an export takes.
 
@@ -97,6 +125,7 @@ class FileMapping:
         features: The edge features and links to read.
         label_delay: The ticks from an edge to a label that has no time of its own.
         undated: Whether the labels on edges are marked `undated`, to keep them out of history.
+        accounts: A further file, of labels on accounts.
     """
 
     edges: EdgeFile
@@ -106,6 +135,13 @@ class FileMapping:
     label_delay: int = 0
     conventions: Conventions = field(default_factory=Conventions)
     undated: bool = False
+    accounts: AccountLabelFile = field(default_factory=AccountLabelFile)
+
+    @property
+    def label_section(self) -> str:
+        """The section of the config file that `labels` is from."""
+        is_of_accounts = self.accounts.path and self.labels == self.accounts.as_label_file
+        return "labels.accounts" if is_of_accounts else "labels.file"
 
     @property
     def own_axis(self) -> TimeAxis:

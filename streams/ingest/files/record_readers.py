@@ -181,12 +181,19 @@ class FileNotation(Notation):
 
 
 _LABEL_COLUMNS = ("label", "undecided", "known_at")
-_SETTINGS = {
-    **dict.fromkeys(("numbers", "categories"), "edges.file.features"),
-    **{name: f"labels.file.{name}" for name in _LABEL_COLUMNS},
-    **dict.fromkeys(("rate", "subunits"), "edges.file.currency"),
-    "subject": "labels.file.id",
+_EDGE_SETTINGS = {
+    "numbers": "features",
+    "categories": "features",
+    "rate": "currency",
+    "subunits": "currency",
 }
+
+
+def _setting_of(column: str, labels: str) -> str:
+    """The setting that names a column. `labels` is the section of the file's labels."""
+    if column == "subject" or column in _LABEL_COLUMNS:
+        return f"{labels}.{column.replace('subject', 'id')}"
+    return f"edges.file.{_EDGE_SETTINGS.get(column, column)}"
 
 
 class _ValidRows:
@@ -196,7 +203,7 @@ class _ValidRows:
         self._reader, self.validator = reader, Validator(fields)
         self.bad_rows = BadRows(reader.path, mapping.edges.skip_bad_rows_to)
         self._names = [
-            reader.column(str(each.path), _SETTINGS.get(each.column, f"edges.file.{each.column}"))
+            reader.column(str(each.path), _setting_of(each.column, mapping.label_section))
             for each in fields
         ]
         used = {part for name in self._names for part in reader.parts_of(name)}

@@ -19,6 +19,7 @@ _TYPES: dict[Output, type] = {
     "scores": types.Score,
     "previews": types.Score,
     "revisions": types.Revision,
+    "account_scores": types.AccountScore,
     "alerts": types.Alert,
     "cases": types.CaseUpdate,
     "windows": types.WindowSummary,

@@ -4,7 +4,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Output = Literal[
-    "scores", "alerts", "previews", "windows", "rejected", "decisions", "cases", "revisions"
+    "scores",
+    "alerts",
+    "previews",
+    "windows",
+    "rejected",
+    "decisions",
+    "cases",
+    "revisions",
+    "account_scores",
 ]
 
 

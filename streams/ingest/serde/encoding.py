@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...records import (
+    AccountScore,
     Alert,
     Edge,
     FeatureNames,
@@ -141,13 +142,17 @@ class Encoder:
         """`Revision` records, as an Arrow array of bytes."""
         return self._outputs(revisions, list(Revision.__struct_fields__))
 
+    def account_scores(self, accounts: pa.Table) -> Any:
+        """`AccountScore` records, as an Arrow array of bytes."""
+        return self._outputs(accounts, list(AccountScore.__struct_fields__))
+
     def alerts(self, alerts: pa.Table) -> Any:
         """`Alert` records, as an Arrow array of bytes."""
         return self._outputs(alerts, list(Alert.__struct_fields__))
 
     def _outputs(self, rows: pa.Table, fields: list[str]) -> pa.Array:
         rows = rows.select(fields)
-        if not self.axis.stepped:
+        if "time" in fields and not self.axis.stepped:
             time = rows["time"].cast(pa.timestamp("us"))
             rows = rows.set_column(rows.column_names.index("time"), "time", time)
         return as_objects(rows, first='"v":1')

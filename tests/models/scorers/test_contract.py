@@ -89,18 +89,19 @@ def test_fitting_from_a_network_leaves_that_network_alone(job, detector, tmp_pat
 
 def test_calibration_scores_each_shard_from_its_own_state(job):
     train, validation = synthetic.sharded(job.train), synthetic.sharded(job.validation)
-    brief = replace(job.fit, epochs=3)
+    brief = replace(job.fit, epochs=3, refit=False)
     detector = Detector.fit(replace(job, train=train, validation=validation, fit=brief))
     labels, logits = synthetic.served_by_shard(detector.scorer, train, validation)
     expected, found = OperatingPoint.fit(labels, logits, job.fit.targets), detector.operating_point
-    assert (found.slope, found.threshold) == (expected.slope, expected.threshold)
+    assert (found.slope, found.threshold) == pytest.approx((expected.slope, expected.threshold))
 
 
+@pytest.mark.parametrize("refit", [False, True])
 @pytest.mark.parametrize("scorer", SCORERS)
-def test_chargebacks_and_verdicts_alone_give_a_sane_alert_rate_and_probabilities(scorer):
+def test_chargebacks_and_verdicts_alone_give_a_sane_alert_rate_and_probabilities(scorer, refit):
     if "trees" in scorer:
         pytest.importorskip("xgboost")
-    full = synthetic.rare_fraud_job(scorer=scorer)
+    full = synthetic.rare_fraud_job(scorer=scorer, refit=refit)
     job = synthetic.partly_labelled(
         full, synthetic.LABEL_MIXES["chargebacks and a small random audit"]
     )
@@ -110,8 +111,24 @@ def test_chargebacks_and_verdicts_alone_give_a_sane_alert_rate_and_probabilities
     alerts = scores >= detector.threshold
     assert alerts.mean() == pytest.approx(labels.mean(), rel=0.3)
     assert alerts[labels == 1].mean() > 0.7
-    assert scores.mean() == pytest.approx(labels.mean(), rel=0.05)
+    assert scores.mean() == pytest.approx(labels.mean(), rel=0.25 if refit else 0.05)
     assert detector.operating_point.validation["presumed_licit"] == 1
+
+
+def test_refitting_learns_what_only_validation_shows_and_keeps_the_figures_that_were_unseen(job):
+    def with_new_fraud(example):
+        rows = example.snapshot.rows(job.task)
+        return replace(example, y=np.where(rows[:, 1] > np.quantile(rows[:, 1], 0.7), 1, example.y))
+
+    rng = np.random.default_rng(3)
+    *later, test = (with_new_fraud(synthetic.window(rng, job.task, 300, 500)) for _ in range(5))
+    first, again = (
+        Detector.fit(replace(job, validation=later, fit=replace(job.fit, epochs=50, refit=refit)))
+        for refit in (False, True)
+    )
+    before, after = (pr_auc(test.y, each.score(test.snapshot, {})[0]) for each in (first, again))
+    assert after > before
+    assert replace(again.operating_point, bias=0) == replace(first.operating_point, bias=0)
 
 
 def test_same_seed_gives_the_same_files_and_another_does_not(job, detector, tmp_path):

@@ -1,6 +1,7 @@
 """Models of different feature sets on one stream. The paper's set keeps no state for pairs."""
 
 import asyncio
+from dataclasses import replace
 from itertools import islice
 
 import pyarrow.compute as pc
@@ -8,10 +9,12 @@ import pytest
 
 from deftstream.models.core import ModelError
 from deftstream.pipeline.checkpoints import snapshots
+from deftstream.pipeline.config import merge
 from deftstream.pipeline.engine import ActiveModels, Engine, Model, ServedModel
 from deftstream.pipeline.features import FeatureSetV1, FeatureSetV2, PaperFeatures
 from deftstream.pipeline.lifecycle.retraining import RetrainingDataset
 from deftstream.pipeline.query import query
+from deftstream.streams.records import columns
 from tests.pipeline.checkpoints.steps import TREES, differences, fill
 from tests.support import config_for, fit, scores_of
 
@@ -65,7 +68,7 @@ def test_each_set_in_use_is_computed_once_a_window(config, models, model, record
     for challenger in models.values():
         engine.challenger = ServedModel(challenger, alerts=False)
         engine.step(next(windows))
-    assert computed == ["v2", "paper", "v2", "v1", "v2"]
+    assert computed == ["v3", "paper", "v3", "v1", "v3", "v2"]
 
 
 def test_samples_of_a_set_that_is_out_of_use_age_out(config, models, recording):
@@ -120,3 +123,35 @@ def test_model_whose_features_are_unknown_is_refused(config, models, old, new, c
     files = models["2"].files()
     with pytest.raises(ModelError, match=cause):
         Model.load(files | {"card.json": files["card.json"].replace(old, new)}, "2", config)
+
+
+def test_a_set_3_model_is_promoted_over_one_of_set_2_and_rolled_back_with_no_restart(rig):
+    edges = rig.recording.edges
+    channels = columns.by_row([pc.utf8_slice_codeunits(edges["dst"], -1).combine_chunks()])
+    rig.recording = replace(
+        rig.recording,
+        edges=edges.set_column(edges.column_names.index("categories"), "categories", channels),
+        preset=merge(rig.recording.preset, {"edges": {"categories": ["channel"]}}),
+    )
+    rig.configure()
+
+    def trained(id):
+        config = config_for(rig.recording, history={"features": id}, **TREES)
+        return Model.load(fit(rig.recording, config).files(), id[1], rig.config)
+
+    models = {id[1]: trained(id) for id in ("v2", "v3")}
+    rig.active_models = active = ActiveModels(models["2"])
+
+    async def scenario(running):
+        for version, windows in (("2", range(8)), ("3", range(8, 13)), ("2", range(13, 17))):
+            active.champion = models[version]
+            for n in windows:
+                await asyncio.to_thread(rig.replay, range(n, n + 1))
+                await rig.commits(running, lambda last, n=n: last.progress.first_open > n)
+
+    rig.work_during(scenario)
+    for version, window in (("3", 12), ("2", 16)):
+        expected = scores_of(rig.recording, rig.config, models[version])
+        stored = query(rig.archive, f'FROM scores WHERE "window" = {window} ORDER BY time, id')
+        assert stored["score"] == expected.filter(pc.field("window") == window)["score"]
+    assert differences(rig.archive, rig.config, models) == []

@@ -46,6 +46,7 @@ def scored(cli, *flags):
 
 
 def test_thresholds_change_without_training_and_outlast_retraining(cli, export):
+    cli.setenv({"DEFTSTREAM_TRAIN__REFIT": "false"})  # so that validation is scored as it was
     trained = cli.json("train", "payments.parquet", "--split", "5/4", "--promote")
     assert trained["arrival"]["validation"]["pr_auc"] > 5 * trained["validation"]["base_rate"]
     at_close, at_arrival = scored(cli), scored(cli, "--at", "arrival")

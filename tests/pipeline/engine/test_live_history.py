@@ -8,7 +8,7 @@ import pytest
 
 from deftstream.pipeline.engine import History, LiveHistory, live_history, replay
 from deftstream.pipeline.engine.live_history import LabelQueue
-from deftstream.pipeline.features import Glossary, OwnFields, arrival_set_for
+from deftstream.pipeline.features import Glossary, LiveInputs, arrival_set_for
 from deftstream.streams.ingest.serde import DecodedEdge
 from deftstream.streams.records import DAY, columns
 from tests.pipeline.features.v2.streams import HOUR, payments, random_payments
@@ -65,12 +65,9 @@ class Live:
         feature_set, rows = arrival_set_for(self.config), []
         for first in range(0, len(edges), at_once):
             for found in self.history.arrive(edges[first : first + at_once]):
-                batch, self.conflict = found.batch, found.conflict
-                own = OwnFields(
-                    batch.time, batch.amount, batch.numbers, batch.buckets, batch.src == batch.dst
-                )
-                base, aggregates = getattr(feature_set, "base", feature_set), found.aggregates
-                rows.append(base.rows(own, found.measures, list(aggregates.values())))
+                self.conflict, aggregates = found.conflict, list(found.aggregates.values())
+                inputs = LiveInputs(found.batch, found.measures, found.profiles, None, aggregates)
+                rows.append(getattr(feature_set, "base", feature_set).rows(inputs))
         return np.concatenate(rows)
 
 

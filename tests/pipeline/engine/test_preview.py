@@ -20,25 +20,24 @@ def engine_after(config, model, windows):
     return engine
 
 
-def test_preview_of_whole_windows_is_their_final_score_and_changes_nothing(
-    recording, model, windows
-):
-    engine = engine_after(config := config_for(recording), model, windows[:10])
-    final = scores_of(recording, config, model)
-    recent = [each.window for each in engine.samples["v2"]]
-    assert preview(engine, windows[10:12], {0: 3_100}) == final[3_100:3_600]
-    assert [each.window for each in engine.samples["v2"]] == recent
-    assert engine.step(windows[10]).scores == final[3_000:3_300]
-
-
-def test_preview_is_from_the_graph_so_far(recording, model, windows):
-    engine = engine_after(config_for(recording), model, windows[:10])
+def test_previews_are_the_arrival_models_scores_and_change_nothing(recording, model, windows):
+    config, unlabelled = config_for(recording), replace(recording, labels=recording.labels[:0])
+    windows = list(unlabelled.windows(config.spec))
+    engine = engine_after(config, model, windows[:10])
+    at_arrival = scores_of(unlabelled, config, model.at_arrival())
     so_far = replace(windows[10], edges=windows[10].edges[:120])
-    early = preview(engine, [so_far], {0: 3_100})
+    assert preview(engine, [so_far], {0: 3_100}) == at_arrival[3_100:3_120]
     assert len(preview(engine, [so_far], {0: 3_120, 1: 0})) == 0
-    assert early == engine.fork().step(so_far).scores[100:]
-    final = engine.step(windows[10]).scores[100:120]
-    assert np.all(columns.array(early, "score") != columns.array(final, "score"))
+    of_two = preview(engine, windows[10:12], {0: 3_100})
+    assert of_two.select(["id", "window"]) == at_arrival[3_100:3_600].select(["id", "window"])
+    assert of_two["score"].to_numpy() == pytest.approx(at_arrival["score"][3_100:3_600].to_numpy())
+    assert engine.step(windows[10]).scores == scores_of(unlabelled, config, model)[3_000:3_300]
+
+
+def test_without_an_arrival_model_a_preview_is_of_the_graph_so_far(recording, model, windows):
+    engine = engine_after(config_for(recording), replace(model, arrival=None), windows[:10])
+    so_far = replace(windows[10], edges=windows[10].edges[:120], labels=windows[10].labels[:0])
+    assert preview(engine, [so_far], {0: 3_100}) == engine.step(so_far).scores[100:]
 
 
 def test_node_task_previews_the_ends_of_the_new_edges(recording):
@@ -59,6 +58,7 @@ def test_node_task_previews_the_ends_of_the_new_edges(recording):
 
 
 def test_preview_of_an_oversized_window_sees_only_its_newest_edges(recording, model, windows):
-    engine = engine_after(config_for(recording, window={"max_edges": 100}), model, [])
+    config = config_for(recording, window={"max_edges": 100})
+    engine = engine_after(config, replace(model, arrival=None), [])
     early = preview(engine, windows[:1], {0: 150})
     assert early == engine.step(replace(windows[0], edges=windows[0].edges[200:])).scores

@@ -8,7 +8,7 @@ import pytest
 from deftstream.pipeline.engine import History
 from deftstream.pipeline.state import Transaction, new_component
 from deftstream.pipeline.state.catalog import STATE_COMPONENTS
-from deftstream.streams.records import DAY
+from deftstream.streams.records import DAY, columns
 from tests.pipeline.state.saving import saved
 from tests.support import STEPS, config_for, config_of, recording_of
 
@@ -20,11 +20,15 @@ pytestmark = pytest.mark.parametrize("name", [*STATE_COMPONENTS, *AGGREGATES])
 
 @pytest.fixture
 def config(recording):
-    return config_for(recording)
+    return config_for(recording, edges={"features": ["fee"], "categories": ["channel"]})
 
 
 @pytest.fixture
 def windows(recording, config):
+    fields = recording.edges.select(["id", "src", "dst", "time", "amount"]).to_pydict()
+    fields["numbers"] = [[amount % 3] for amount in fields["amount"]]
+    fields["categories"] = [[f"channel-{amount // 1 % 6}"] for amount in fields["amount"]]
+    recording = replace(recording, edges=columns.build("edges", **fields))
     return list(recording.windows(config.spec))[:8]
 
 
@@ -64,21 +68,13 @@ def test_it_remembers_earlier_windows(windows, config, name):
         )
 
 
-def test_reading_changes_nothing(windows, config, name):
+def test_a_peek_sees_what_a_close_does_and_changes_nothing(windows, config, name):
     history = history_after(windows[:-1], config, name)
-    context = history.fork().advance(without_labels(windows[-1])).context
-    component = history.components[name]
-    before = exported(history)
-    view = component.read(context.window, context.graph)
-    np.testing.assert_equal(contents(view), contents(context.views[name]))
+    before, window = exported(history), without_labels(windows[-1])
+    history.peek(windows[-1])
+    view = contents(history.peek(window).views[name])
     assert exported(history) == before
-
-
-def test_a_fork_goes_on_alike_and_leaves_the_original_alone(windows, config, name):
-    history = history_after(windows[:-2], config, name)
-    fork = history.fork()
-    ahead = [next_view(fork, window, name) for window in windows[-2:]]
-    np.testing.assert_equal([next_view(history, window, name) for window in windows[-2:]], ahead)
+    np.testing.assert_equal(view, next_view(history, window, name))
 
 
 def test_what_was_flushed_is_restored_however_the_original_went_on(windows, config, name):
@@ -108,8 +104,8 @@ def test_it_gives_the_same_with_no_memory_to_spare(windows, config, name):
 
 def test_the_view_of_a_subgraph_is_what_reading_that_subgraph_gives(windows, config, name):
     history = history_after(windows[:-1], config, name)
-    whole = history.fork().advance(without_labels(windows[-1])).context
-    first = 0 if name in AGGREGATES else 40  # an aggregate counts the edges before the subgraph too
+    whole = history.peek(without_labels(windows[-1]))
+    first = 0 if name in [*AGGREGATES, "profiles"] else 40  # these count the earlier edges too
     part = whole.select(*whole.graph.subgraph(np.arange(first, 90), np.empty(0, np.int64)))
     view = history.components[name].read(part.window, part.graph)
     np.testing.assert_equal(contents(part.views[name]), contents(view))

@@ -28,7 +28,7 @@ from deftstream.pipeline.lifecycle.training import (
 SETTINGS = {
     "window": {"length": "1d"},
     "labels": {"file": {"delay": "14d"}},
-    "train": {"split": "70/34", "scorer": "trees"},
+    "train": {"split": "70/34", "scorer": "trees", "refit": False},
     "trees": {"rounds": 150, "learning_rate": 0.1},
     "arrival": {"enabled": False},
 }

@@ -136,7 +136,7 @@ def test_a_restart_after_every_commit_changes_nothing_and_verifies(
     write(restarted, config, two_stage_model, mule_rings, range(31))
     fill(restarted, config, two_stage_model, mule_rings, range(31, 38))
     write(steady, config, two_stage_model, mule_rings, range(38))
-    for table in ("scores", "alerts", "revisions", "suspects", "case_log"):
+    for table in ("scores", "alerts", "revisions", "suspects", "account_scores", "case_log"):
         assert query(restarted, f"FROM {table}") == query(steady, f"FROM {table}"), table
     assert len(query(steady, "FROM alerts WHERE revised_in > 31"))
     assert differences(restarted, config, {"1": two_stage_model}, range(33, 38)) == []
@@ -270,8 +270,9 @@ def test_the_gate_and_evaluate_measure_the_scores_that_are_served(
         "revised",
         "summed-scores",
         "summed-scores-revised",
+        "arrival",
     ]
-    for name, at in (("trees", "close"), ("revised", "3d")):
+    for name, at in (("trees", "close"), ("revised", "3d"), ("arrival", "arrival")):
         rows = scores_at(at, mule_rings, config, two_stage_model)
         rows = rows.filter(pc.field("window") >= UNSEEN_FROM)
         expected = pr_auc(np.asarray(pc.starts_with(rows["id"], "ring")), rows["score"].to_numpy())

@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue
 
 from .....streams.errors import ConfigError
 from .....streams.windowing import FOREVER
-from ....archive import archived_forms
+from ....archive import ACCOUNT_VERDICTS, archived_forms
 from ....cases import STATES
 from ....features import moment
 from ..audit import Actor
@@ -23,6 +23,7 @@ from ..explainer import Bulkhead
 from ..queries import Row, SqlCursor
 from ..search import search
 from ..security import Role, current_actor, flash_errors, requires
+from ..verdicts import Verdicts
 
 log = logging.getLogger(__name__)
 
@@ -199,8 +200,8 @@ def _seen() -> ShownCase:
     )
 
 
-def search_blueprint(context: AppContext) -> Blueprint:
-    """The routes under `/search`."""
+def search_blueprint(context: AppContext, verdicts: Verdicts) -> Blueprint:
+    """The routes under `/search`, whose page of an account takes a verdict on it."""
     pages = Blueprint("search", __name__)
 
     @pages.get("/search")
@@ -224,5 +225,21 @@ def search_blueprint(context: AppContext) -> Blueprint:
         with context.index.transaction() as cursor:
             found = search(cursor, context, by, text, before, skip)
         return render_template("parts/search.html", text=text, by=by, found=found)
+
+    @pages.post("/account/verdict")
+    @requires(Role.ANALYST)
+    @Bulkhead("Kafka to take a verdict", 8).slot()
+    def verdict() -> ResponseReturnValue:
+        id, seen = (request.form.get(name, "") for name in ("id", "seen"))
+        chosen: Any = request.form.get("verdict")
+        if chosen not in ACCOUNT_VERDICTS:
+            abort(400, f"A verdict on an account is one of: {', '.join(ACCOUNT_VERDICTS)}.")
+        with context.index.transaction() as cursor:
+            known = search(cursor, context, "account", id).accounts
+        if id not in [each["id"] for each in known]:
+            abort(404, "The archive holds no recent payment of such an account.")
+        with flash_errors():
+            flash(verdicts.give_on_account(current_actor(), id, chosen, seen))
+        return redirect(url_for(".page", q=id, only="account"), 303)
 
     return pages

@@ -29,8 +29,8 @@ def test_figures_are_those_of_the_served_models_and_are_logged(small, recording)
 
     report = small.json("evaluate", "simulated", "--seeds", "2")
     results = report["results"]
-    baselines = ["deft+trees", "trees", "no-graph", "evolvegcn", "constant"]
-    assert list(results) == ["deft", *baselines, "arrival"]
+    baselines = ["deft", "trees", "no-graph", "evolvegcn", "constant"]
+    assert list(results) == ["deft+trees", *baselines, "arrival"]
     rate = report["test"]["illicit"] / report["test"]["labelled"]
     assert results["constant"]["pr_auc"]["mean"] == pytest.approx(rate)
     assert results["constant"]["micro_f1"]["mean"] == pytest.approx(1 - rate)

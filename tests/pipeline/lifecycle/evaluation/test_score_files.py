@@ -14,7 +14,7 @@ def write(recording, model, tmp_path):
     scores = scores_of(recording_of([("007", "=1+1", 'a,"b"', 1_500_000, 5.0)]), config, model)
 
     def write(name, windows=None):
-        write_scores(windows or [scores], tmp_path / name, config.axis)
+        write_scores(windows or [scores], scores.schema, tmp_path / name, config.axis)
         return tmp_path / name
 
     return write

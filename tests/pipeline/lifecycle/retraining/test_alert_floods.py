@@ -19,9 +19,10 @@ from tests.support import config_for, fit, policy_of, register, scores_of, until
 
 
 @pytest.fixture(scope="module")
-def better(world):
-    """It ranks far better than the shared `model`."""
-    return fit(world, config_for(world, train={"scorer": "trees", "split": "8/3"}))
+def better(world, model):
+    """At the close it ranks far better than the shared `model`, whose arrival model it has."""
+    config = config_for(world, train={"scorer": "trees", "split": "8/3"})
+    return replace(fit(world, config), arrival=model.arrival)
 
 
 @pytest.fixture(scope="module")

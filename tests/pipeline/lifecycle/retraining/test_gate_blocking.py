@@ -87,7 +87,7 @@ def test_blocks_must_keep_their_precision_and_not_fall_behind_the_champions(
 
 
 def test_the_figures_of_thresholds_are_all_of_the_mature_validation_windows(recording):
-    train = {"split": "6/10", "block": "precision=0.6", "scorer": "trees"}
+    train = {"split": "6/10", "block": "precision=0.6", "scorer": "trees", "refit": False}
     config = config_for(recording, train=train, labels={"mature_after": "6d"})
     model = fit(recording, config)
     point, rows = model.detector.operating_point, scores_of(recording, config, model)

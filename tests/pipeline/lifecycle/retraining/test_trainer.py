@@ -143,7 +143,7 @@ def test_job_that_kills_its_trainers_is_given_up(loop, monkeypatch):
 
 def test_candidate_is_promoted_only_once_it_has_won_in_shadow(loop, world):
     retrain = {"shadow_windows": 3, "start": "champion", "every_windows": 28}
-    loop = loop(0, retrain=retrain, drift={"alarms": False})
+    loop = loop(0, retrain=retrain, drift={"alarms": False}, arrival={"enabled": False})
     list(
         simulate_stream(
             until(world, loop.config, 39), loop.home, loop.config, loop.registry, trainer_of(loop)

@@ -148,10 +148,10 @@ def test_behind_a_proxy_that_ends_tls(console, page, monkeypatch):
         tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     )
     with serving(proxy, tls) as url, serving(app_with(console, monkeypatch, url)) as inner:
-        page.goto(f"{url}/case?id=C-2")
+        page.goto(f"{url}/case?id=C-1")
         sign_in(page, "analysing")
         page.get_by_role("button", name="Take it").click()
         expect(page.get_by_role("status")).to_have_text("The case is with analysing.")
-        assert page.url.startswith(f"{url}/case?id=C-2")
+        assert page.url.startswith(f"{url}/case?id=C-1")
         ours = [each for each in page.context.cookies() if each["name"].startswith("deftstream")]
         assert [(each["secure"], each["httpOnly"]) for each in ours] == [(True, True)]

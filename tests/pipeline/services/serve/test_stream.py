@@ -45,6 +45,8 @@ def wait_until_read(site, server, topic="edges", partition=0):
 
 def test_a_files_edges_in_order_get_the_scores_of_score_at_arrival(site, recording, model):
     """History comes from the archive, then from Kafka alone, and then over HTTP."""
+    eager = replace(model.arrival.operating_point, threshold=0.02)
+    model = replace(model, arrival=replace(model.arrival, operating_point=eager))
     rig, version = site.rig, site.promote(model)
     rig.replay(range(12))
     rig.work()
@@ -78,9 +80,7 @@ def test_a_files_edges_in_order_get_the_scores_of_score_at_arrival(site, recordi
         assert all(row[name] == value for name, value in answer.items() if name != "v")
         assert (row["src"], row["amount"]) == (record["edge"]["src"], record["edge"]["amount"])
         inputs = np.array([record["inputs"], row["inputs"]], np.float32)
-        again = model.arrival.operating_point.probabilities(
-            model.arrival.scorer.forest.logits(inputs)
-        )
+        again = model.arrival.operating_point.probabilities(model.arrival.scorer.logits_of(inputs))
         assert again.tolist() == [answer["score"]] * 2
 
     rig.replay(range(16, 20))

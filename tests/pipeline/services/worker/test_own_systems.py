@@ -83,7 +83,7 @@ def test_from_init_to_alerts_and_a_retraining(cli, cluster, stream, schema_regis
         "storage": {"mlflow": mlflow_uri},
         "window": {"idle_timeout": "300ms"},
         "labels": {"mature_after": "7d"},
-        "train": {"scorer": "trees", "threshold": "budget"},
+        "train": {"scorer": "trees"},
         "trees": {"rounds": 20},
     }
     documented = tomllib.loads(blocks("docs/guides/mapping.md", "toml")[0])

@@ -100,7 +100,7 @@ def test_warmed_model_scores_nearly_as_if_it_had_always_served(recording, model,
         engine = Engine(config, ServedModel(model))
         for each in earlier:
             engine.step(each)
-        engine.champion = ServedModel(second).warm(engine.samples["v2"] if warm else [])
+        engine.champion = ServedModel(second).warm(engine.samples["v3"] if warm else [])
         return np.abs(engine.step(window).scores["score"].to_numpy() - always).max()
 
     assert error(warm=True) < error(warm=False) / 3

@@ -134,7 +134,7 @@ def test_values_survive_previews_and_snapshots_at_any_window(case):
     stream, found = Stream(AGGREGATES, 16), []
     windows = stream.windows(edges)
     for n in range(0, len(windows), 4):
-        stream.history.fork().advance(windows[n])
+        stream.history.peek(windows[n])
         restore = saved(stream.history)
         found.append(stream.add(*windows[n : n + 4]))
         if n % 8:  # as after a kill

@@ -1,0 +1,48 @@
+"""Confirming and clearing an account, from the browser to the worker and back."""
+
+from dataclasses import replace
+from urllib.parse import quote
+
+from playwright.sync_api import expect
+
+from deftstream.pipeline.query import query
+from tests.pipeline.services.console.browsing import HOSTILE, PHONE
+
+
+def test_a_confirmed_account_is_held_until_an_analyst_clears_it(desk, model, visit, look):
+    point = replace(model.detector.operating_point, threshold=1)
+    desk.rig.active_models.champion = replace(
+        model, detector=replace(model.detector, operating_point=point), training_rows=None
+    )
+    desk.day({"in": ("victim", HOSTILE, 20)})
+    page = visit(desk.console.app)
+
+    def open_account():
+        page.goto(f"/search?only=account&q={quote(HOSTILE, safe='')}")
+
+    def alerts():
+        return sorted(query(desk.rig.archive, "SELECT id FROM alerts")["id"].to_pylist())
+
+    open_account()
+    page.get_by_role("button", name="Confirm as illicit").click()
+    expect(page.locator("h2 .tag")).to_have_text("confirmed")
+    stale = desk.console.post("/account/verdict", id=HOSTILE, verdict="clear_account", seen="")
+    assert "another label since you opened the page" in stale.text
+    desk.day({"out": (HOSTILE, "onward", 19)})
+    assert "out" in alerts()
+    open_account()
+    text = look(page, "confirmed")
+    assert "Its risk is 1.000" in text and "confirmed as illicit" in text
+    page.set_viewport_size(PHONE)
+    look(page, "confirmed-on-a-phone")
+    page.get_by_role("button", name="Clear the account").click()
+    expect(page.locator("h2 .tag")).to_have_text("cleared")
+    desk.day({"later": (HOSTILE, "shop", 5)})
+    assert "later" not in alerts()
+
+
+def test_only_a_known_account_takes_a_known_verdict(desk):
+    desk.day({"pay": ("a", "b", 5)})
+    for id, verdict, status in (("c", "confirm_account", 404), ("a", "confirm", 400)):
+        assert desk.console.post("/account/verdict", id=id, verdict=verdict).status_code == status
+    assert desk.rig.read("labels") == []

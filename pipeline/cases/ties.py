@@ -38,6 +38,7 @@ _CASE = np.dtype(
     [
         ("alerts", "i8"),
         ("amount", "f8"),
+        ("passes", "i8"),  # its remembered alerts that only pass on its own money
         ("into", "i8"),  # the case into which it has been merged, or itself
         ("merged_by", "i8"),  # the alert that caused that
         ("first", "i8"),  # the ends of its list of alerts
@@ -49,6 +50,7 @@ _CASE = np.dtype(
 _STRONG = 2  # the weight of a tie that draws an alert into a case of any size
 _SMALL_CASE = 4  # alerts, up to which a weaker tie does too
 _TINY_CASE = 2  # alerts, up to which one shared alert is enough for a merge
+_LAYERING = 1 / 3  # the share of a case's alerts that pass on its money, from which it is chains
 _MOST_HOPS = 2  # payments without an alert, through which money is followed
 
 
@@ -156,7 +158,7 @@ def _cases_for(ties: Ties, alert: int, partners: Positions) -> Positions:
     ranks, count = np.empty(len(weighed), np.int64), 0
     for number in weighed:
         case = cases[number]
-        if case["weight"] >= _STRONG or case["alerts"] <= _SMALL_CASE:
+        if case["weight"] >= _STRONG or _size(ties, number) <= _SMALL_CASE:
             ranks[count], count = case["weight"] * len(cases) + number, count + 1
         case["weight"] = 0
     if not count:
@@ -198,12 +200,26 @@ def _weigh(ties: Ties, number: int, weight: int, weighed: list[int]) -> bool:
 
 @inline
 def _belong_together(ties: Ties, first: int, second: int) -> bool:
-    """Whether one is tiny, or half of the accounts and links of one are the other's too."""
-    if min(ties.cases[first]["alerts"], ties.cases[second]["alerts"]) <= _TINY_CASE:
+    """Whether one is tiny, both are layering, or half of one's keys are the other's too."""
+    if min(_size(ties, first), _size(ties, second)) <= _TINY_CASE:
+        return True
+    if _is_layering(ties, first) and _is_layering(ties, second):
         return True
     of_first, _ = _count_keys(ties, first)
     of_second, shared = _count_keys(ties, second)
     return 2 * shared >= max(min(of_first, of_second), 1)
+
+
+@inline
+def _size(ties: Ties, case: int) -> int:
+    """A case's alerts, of which a chain that passes the same money on counts as one."""
+    return int(ties.cases[case]["alerts"] - ties.cases[case]["passes"])
+
+
+@inline
+def _is_layering(ties: Ties, case: int) -> bool:
+    """Whether a case is made of chains. Those of one scheme share little but their ends."""
+    return bool(ties.cases[case]["passes"] >= _LAYERING * ties.cases[case]["alerts"])
 
 
 @inline
@@ -248,7 +264,10 @@ def _remember(ties: Ties, n: int) -> None:
             if _is_first_mention(ties, n, column):
                 key, mention = ties.keys[n, column], n * width + column
                 ties.earlier[mention], ties.latest[key] = ties.latest[key], mention
-    if _source_of(ties, n) != NONE:
+    source = _source_of(ties, n)
+    if source != NONE:
+        if lead["alert"] and _case_of(ties, source) == lead["case"]:
+            ties.cases[lead["case"]]["passes"] += 1
         ties.receipt[ties.keys[n, PAYER]] = NONE
     if ties.keys[n, PAYEE] != NO_KEY and lead["amount"] > 0:
         ties.receipt[ties.keys[n, PAYEE]] = n
@@ -266,6 +285,7 @@ def _merge(ties: Ties, survivor: int, merged: int, alert: int) -> None:
     kept, gone = ties.cases[survivor], ties.cases[merged]
     kept["alerts"] += gone["alerts"]
     kept["amount"] += gone["amount"]
+    kept["passes"] += gone["passes"]
     gone["into"], gone["merged_by"] = survivor, alert
     if gone["first"] != NONE:
         _append(ties, survivor, gone["first"], gone["last"])

@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from dataclasses import replace
+from itertools import pairwise
 
 import pyarrow as pa
 import pytest
@@ -115,6 +116,30 @@ def test_the_older_case_survives_a_merge_and_the_topic_says_so():
 def test_two_rings_stay_apart_though_one_payment_links_them():
     rings = [(f"{mule}-{n}", mule, 0, 100.0) for mule in "ab" for n in range(6)]
     assert sorted(map(len, cases_of([*rings, ("a", "b", 1, 5_000.0)]).values())) == [6, 7]
+
+
+def chain(origin, name, hops, amounts=None):
+    accounts = [origin, *(f"{name}-{n}" for n in range(hops))]
+    amounts = amounts or [1_000.0] * hops
+    return [(a, b, 0, sum) for (a, b), sum in zip(pairwise(accounts), amounts, strict=True)]
+
+
+def test_a_long_chain_counts_as_one_alert_so_its_origins_next_chain_joins_it():
+    assert len(cases_of([*chain("boss", "x", 8), ("boss", "y", 5, 4_000.0)])) == 1
+    unrelated_sums = chain("boss", "x", 5, [100.0 * 3**n for n in range(5)])
+    assert len(cases_of([*unrelated_sums, ("boss", "y", 5, 4_000.0)])) == 2
+
+
+def test_two_cases_of_chains_merge_when_a_payment_links_them():
+    chains = [hop for boss in "ab" for n in range(3) for hop in chain(boss, f"{boss}{n}", 3)]
+    assert list(map(len, cases_of(chains).values())) == [9, 9]
+    assert list(map(len, cases_of([*chains, ("a", "b", 1, 5_000.0)]).values())) == [19]
+
+
+def test_a_case_of_chains_does_not_swallow_a_ring():
+    chains = [hop for n in range(3) for hop in chain("a", f"a{n}", 3)]
+    ring = [(f"b-{n}", "b", 0, 100.0) for n in range(6)]
+    assert len(cases_of([*chains, *ring, ("a", "b", 1, 5_000.0)])) == 2
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -11,8 +11,6 @@ from deftstream.pipeline.cli.options import open_with_source
 from deftstream.pipeline.query import query
 from tests.support import fit, stream_into
 
-FIRST_TEST_WINDOW = 104
-
 
 def b_cubed(pairs):
     """The precision, recall and F1 of some items, each given as its (case, true pattern)."""
@@ -27,12 +25,17 @@ def test_b_cubed_on_an_example_worked_by_hand():
 
 
 @pytest.mark.long
-def test_cases_match_amlgentexs_patterns(dataset, tmp_path):
-    folder = dataset("amlgentex")
+@pytest.mark.parametrize(
+    ("name", "delay", "categories", "split", "least"),
+    [("amlgentex", "14d", [], (70, 34), 0.7), ("tide", "30d", ["type"], (200, 70), 0.5)],
+)
+def test_cases_match_the_planted_patterns(dataset, tmp_path, name, delay, categories, split, least):
+    folder = dataset(name)
     settings = {
         "window": {"length": "1d"},
-        "labels": {"file": {"delay": "14d"}},
-        "train": {"split": "70/34", "scorer": "trees"},
+        "edges": {"categories": categories},
+        "labels": {"file": {"delay": delay}},
+        "train": {"split": "{}/{}".format(*split), "scorer": "trees"},
         "arrival": {"enabled": False},
     }
     _, source, config = open_with_source(tmp_path, str(folder / "transactions.parquet"), settings)
@@ -41,10 +44,10 @@ def test_cases_match_amlgentexs_patterns(dataset, tmp_path):
 
     patterns = duckdb.read_csv(folder / "patterns.csv", all_varchar=True).select("id, pattern_id")
     truth, alerts = dict(patterns.fetchall()), query(archive, "FROM case_alerts").to_pylist()
-    first = source.span(config.spec).start + FIRST_TEST_WINDOW
+    first = source.span(config.spec).start + sum(split)
     alerts = [each for each in alerts if each["window"] >= first]
     pairs = [(each["case_id"], truth[each["id"]]) for each in alerts if each["id"] in truth]
     precision, recall, f1 = b_cubed(pairs)
     print(f"\n{len(alerts):,} alerts in {len({each['case_id'] for each in alerts}):,} cases")
     print(f"{len(pairs):,} true: precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f}")
-    assert f1 >= 0.7
+    assert f1 >= least

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from ..features import counted, probability
 from ..labels import label_codes, of_kind
-from ..state import Positions, find, hash_ids, last_of_each
+from ..state import Positions, WindowContext, find, hash_ids, last_of_each
 from ..suspects import RISKY, Risks
 from .reasons import AlertReasons
 from .suspects import Suspects
@@ -19,19 +19,26 @@ _SIDES = {1: ("received", "received", "from"), 0: ("paid", "made", "to")}
 
 
 def changed_accounts(
-    before: Suspects, after: Suspects, labels: pa.Table, **constants: Any
+    before: Suspects, after: Suspects, context: WindowContext, **constants: Any
 ) -> pa.Table:
     """The `ACCOUNT_SCORES` of one close. Each account's last is its risk as it stands.
 
+    Once in each `over`, risks that have not changed come again. So a reader need look no further
+    back than that, and a topic learns of the risks that a backfill left.
+
     Args:
-        labels: Those that the close has applied.
-        constants: The `window`, the `shard` and the `model`.
+        constants: The `shard` and the `model`.
     """
-    old, new, labels = before.risks, after.risks, of_kind(labels, "node")
+    old, new = before.risks, after.risks
+    window, over = context.window.index, after.graph.limits.over
+    # A replay's context has the labels of earlier windows too, if those had no payments.
+    labels = of_kind(context.applied_labels, "node").filter(pc.field("applied_window") >= window)
     labels = labels.take(np.sort(last_of_each(hash_ids(labels["id"]))))
     labelled = hash_ids(labels["id"])
     previous = np.append(old.scores, 0)[find(old.keys, new.keys)]
-    changed = np.flatnonzero((new.scores != previous) & (find(labelled, new.keys) < 0))
+    is_renewed = context.subject_count > 0 and window // over != (window - context.gap) // over
+    is_news = (new.scores != previous) | (is_renewed & (new.scores > 0))
+    changed = np.flatnonzero(is_news & (find(labelled, new.keys) < 0))
     # A confirmed account stays at 1 when its payments have left the graph.
     gone = (old.scores > 0) & ~old.is_confirmed & (find(new.keys, old.keys) < 0)
     gone = np.flatnonzero(gone & (find(labelled, old.keys) < 0))
@@ -45,6 +52,7 @@ def changed_accounts(
     reasons = [[_CONFIRMED, *own] if is_confirmed else own for is_confirmed, own in found]
     fields: dict[str, Any] = {"id": pa.concat_arrays(ids), "score": scores, "alert": scores > RISKY}
     fields |= {name: pa.repeat(value, len(rows)) for name, value in constants.items()}
+    fields["window"] = np.full(len(rows), window)
     return pa.table(fields | {"reasons": pa.array(reasons, REASONS)}, ACCOUNT_SCORES)
 
 

@@ -147,6 +147,7 @@ class Engine:
         watch.lap("history")
 
         scored = shadow = ScoredWindow()
+        closed = None
         before, recalled = self.suspects, self._recall(step.context)
         if champion and step.context.subject_count:
             models = [champion, self.challenger] if self.challenger else [champion]
@@ -176,7 +177,7 @@ class Engine:
             found = take_labels(self.suspects, step.context, self._config, self.shard)
             scored = ScoredWindow(suspects=found.suspects, suspect_log=found.log)
         self.suspects = scored.suspects or self.suspects
-        accounts = self._account_scores(before, step.context, scored)
+        accounts = self._account_scores(before, step.context, closed or scored)
         watch.lap("suspects")
 
         scores, summary = scored.scores if champion else SCORES.empty_table(), None
@@ -224,14 +225,8 @@ class Engine:
             return ACCOUNT_SCORES.empty_table()
         may_alert = champion.alerts and window >= self.scorer.published_from
         self.recent.add(window, scored.decided, scored.alerts, may_alert=may_alert)
-        return changed_accounts(
-            before,
-            scored.suspects,
-            context.applied_labels,
-            window=window,
-            shard=self.shard,
-            model=champion.model.version,
-        )
+        version = champion.model.version
+        return changed_accounts(before, scored.suspects, context, shard=self.shard, model=version)
 
     def _hubs(self, context: WindowContext, scored: ScoredWindow) -> dict[int, float]:
         """Those of the window, and of revised payments, whose accounts may be idle in it."""

@@ -131,7 +131,7 @@ class History:
         applied, of_nodes = self._apply_labels(labels, index)
 
         new = self.edges.deduplicate(window.edges, index, self._earliest(window.edges, index))
-        nodes = self._accounts.drop_repeats(window.nodes)
+        nodes = self.accounts.drop_repeats(window.nodes)
         duplicates = new.duplicates + len(window.nodes) - len(nodes)
         window = Window(index, new.edges, nodes, window.labels)
         graph = _graph_of(window, new.records["src"], new.records["dst"])
@@ -163,7 +163,7 @@ class History:
         keys, labels = hash_ids(window.edges["id"]), for_history(window.labels)
         first = number(keys)[0]
         edges = window.edges.take(first[~self.edges.store.get(keys[first])["arrived"]])
-        window = replace(window, edges=edges, nodes=self._accounts.drop_repeats(window.nodes))
+        window = replace(window, edges=edges, nodes=self.accounts.drop_repeats(window.nodes))
         events = LabelTimeline(self.edges.store, labels).events(
             self.edges.store.get(keys[:0]), NEVER, self._revised_accounts(labels)
         )
@@ -177,18 +177,20 @@ class History:
     def label_accounts(self, labels: pa.Table, window: int) -> LabelChanges:
         """Store those of some labels that are on accounts, and that replace the stored ones."""
         changes = self._revised_accounts(labels)
-        self._accounts.label_accounts(changes, window)
+        self.accounts.label_accounts(changes, window)
+        if self.task == "edge" and len(changes.labels):
+            self.accounts.keep_confirmations(changes, window)
         return changes
 
     def _revised_accounts(self, labels: pa.Table) -> LabelChanges:
-        return revise(self._accounts.store, of_kind(labels, "node"))
+        return revise(self.accounts.with_labels, of_kind(labels, "node"))
 
     def _account_labels(self, labels: pa.Table) -> Records | None:
         """See `WindowContext.account_labels`. The labels must be yet to be stored."""
         if self.task != "edge" or not len(labels := of_kind(labels, "node")):
             return None
         given = label_records(labels, "node")
-        stored = self._accounts.store.get(np.unique(given["key"]))
+        stored = self.accounts.with_labels(np.unique(given["key"]))
         earlier = np.zeros(len(stored), LABEL)
         for name in ("key", "known_at", "label"):
             earlier[name] = stored[name]
@@ -215,15 +217,15 @@ class History:
         return results
 
     @property
-    def _accounts(self) -> AccountState:
+    def accounts(self) -> AccountState:
         accounts = self.components[AccountState.name]
         assert isinstance(accounts, AccountState)
         return accounts
 
     def _apply_labels(self, labels: pa.Table, window: int) -> tuple[list[pa.Table], LabelChanges]:
         """Store a window's labels. Return the rows for `applied_labels`, and those on accounts."""
-        of_edges = self.edges.label_edges(revise(self.edges.store, of_kind(labels, "edge")), window)
-        applied = self._label_edges(of_edges, window)
+        of_edges = revise(self.edges.store.get, of_kind(labels, "edge"))
+        applied = self._label_edges(self.edges.label_edges(of_edges, window), window)
         of_nodes = self.label_accounts(labels, window)
         return [applied, _applied(of_nodes, window)], of_nodes
 

@@ -16,7 +16,7 @@ _REASONS = [
 
 
 def confirmed_at_close(context: WindowContext) -> Confirmed:
-    graph, is_confirmed = context.graph, context.accounts["label"] == 1
+    graph, is_confirmed = context.graph, context.confirmed
     return np.column_stack([is_confirmed[graph.src], is_confirmed[graph.dst]])
 
 

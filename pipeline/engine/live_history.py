@@ -27,7 +27,7 @@ from ...streams.windowing import (
 )
 from ..config import AggregateDefinition, HistoryConfig
 from ..labels import earliest_known_at, for_history, label_codes, of_kind
-from ..state import AccountState, Admission, EdgeBatch, Keys, Profiles, hash_ids
+from ..state import Admission, EdgeBatch, Keys, Profiles, hash_ids
 from ..state.aggregates import AggregateState
 from ..state.memory import GraphMemory, Measures
 from ..suspects import Suspicion
@@ -151,7 +151,7 @@ class LiveHistory:
         self._now = NEVER  # the time of the edge that came last
         self._moved_to: int | None = None
         # Nothing here reads or keeps up the counts of `AccountState`, so it takes no edge's label.
-        history.components[AccountState.name].complete_from = FOREVER
+        history.accounts.complete_from = FOREVER
         self.suspicion: Suspicion | None = None
         self._profiles: Any = history.components.get(Profiles.name)
         self._memory: Any = history.components[GraphMemory.name]
@@ -296,7 +296,8 @@ class LiveHistory:
         found = (*measures, *values.values(), *profiles)
         self._recent.exchange(batch.ids, admitted.new.tolist(), found)
         self._count_times(batch.time.tolist())
-        confirmed = self._memory.labels_of(np.append(batch.src, batch.dst), window) == 1
+        ends = np.append(batch.src, batch.dst)
+        confirmed = self._history.accounts.are_confirmed(ends, self._memory.labels_of(ends, window))
         return Arrivals(
             edges=edges,
             batch=batch,

@@ -16,7 +16,7 @@ from ...models.core import UNLABELLED
 from ...streams.records import columns
 from ...streams.windowing import NEVER
 from ..labels import of_kind
-from ..state import AccountState, WindowContext, find, hash_ids, magnitudes, stored_counterparties
+from ..state import WindowContext, find, hash_ids, magnitudes, stored_counterparties
 from ..suspects import ENDS, SUSPECT, SuspectGraph
 from .history import History
 from .suspects import as_log
@@ -97,9 +97,10 @@ class RecentScores:
         for end in ENDS:
             keys = hash_ids(rows[end])
             records[f"{end}_counterparties"] = stored_counterparties(history.components, keys)
-            label = history.components[AccountState.name].store.get(keys)["label"]
-            is_earlier = (label == 1) & (find(np.unique(hash_ids(accounts)), keys) < 0)
-            records[f"{end}_label"] = np.where(is_earlier, 1, UNLABELLED)
+            own = history.accounts.with_labels(keys)
+            is_confirmed = (own["label"] == 1) & (find(np.unique(hash_ids(accounts)), keys) < 0)
+            is_cleared = (own["label"] == 0) & (own["known_at"] >= records["time"])
+            records[f"{end}_label"] = np.select([is_confirmed, is_cleared], [1, 0], UNLABELLED)
         return as_log(records, rows, shard, index)
 
     def _select(self, accounts: pa.Array, first: int) -> ScoredPayments:

@@ -8,7 +8,7 @@ A label that is undecided takes no part in this order, so it withdraws nothing.
 `LabelLog` keeps every label in that order. History keeps only the last, which `revise` updates.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -142,15 +142,15 @@ def codes_at(labels: Records, positions: Positions) -> NDArray[np.int8]:
     return np.append(labels["label"], np.int8(UNLABELLED))[positions]
 
 
-def revise(table: RecordTable, labels: pa.Table) -> LabelChanges:
-    """Find which of a closed window's labels replace the labels stored in `table`.
+def revise(stored: Callable[[Keys], Records], labels: pa.Table) -> LabelChanges:
+    """Find which of a closed window's labels replace those of the `stored` records.
 
     A label replaces one with an earlier `known_at`, or a different one with the same `known_at`.
-    The table is not changed.
+    Nothing is stored.
     """
     keys = hash_ids(labels["id"])
     last = np.sort(last_of_each(keys))
-    labels, records = labels.take(last), table.get(keys[last])
+    labels, records = labels.take(last), stored(keys[last])
     label, known_at = label_codes(labels), columns.array(labels, "known_at")
     replaces = (known_at > records["known_at"]) | (
         (known_at == records["known_at"]) & (label != records["label"])

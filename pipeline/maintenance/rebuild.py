@@ -128,7 +128,7 @@ class Rebuild:
             self._target.store.delete_folder(f"shard-{shard.shard}")
         records, erasures = MetadataStore(self._target.store), ErasureStore(self._target.store)
         for action in MetadataStore(self._source.store).actions():
-            if action.verdicts:  # whose author this keeps
+            if action.label or action.verdicts:  # a verdict, whose author this keeps
                 records.save_action(action)
         for erasure in ErasureStore(self._source.store).done():
             erasures.add(erasure)

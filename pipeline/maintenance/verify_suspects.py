@@ -85,9 +85,7 @@ class SuspectLog:
         self._suspects = after = after.at(context.window.index) if context else after
         if not (context and self.is_whole):
             return
-        # The context has the labels of earlier windows too, if those had no payments.
-        labels = context.applied_labels.filter(pc.field("applied_window") >= context.window.index)
-        ours = changed_accounts(before, after, labels, window=0, shard=0, model="")
+        ours = changed_accounts(before, after, context, shard=0, model="")
         sides = (each.select(["id", "score", "alert"]).sort_by("id") for each in (ours, accounts))
         if next(sides) != next(sides):
             raise MismatchError("Its accounts' scores are not those of its suspects.")

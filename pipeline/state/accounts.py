@@ -6,31 +6,40 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ...streams.records import columns
 from ...streams.windowing import NEVER, Window
+from ..config import HistoryConfig
 from .categories import NO_BUCKET, buckets
 from .component import StateComponent, Transaction
 from .decayed_counters import DecayedCounters
-from .keys import hash_id, hash_ids, last_of_each
+from .keys import Keys, hash_id, hash_ids, last_of_each
 from .label_changes import LABEL_FIELDS, LabelChanges
-from .record_table import Records, copy_of
+from .record_table import Records, RecordTable, copy_of
 from .window_graph import Selection, WindowGraph
 
 ACCOUNT_COUNTERS = tuple(
     f"{side}_{name}" for side in ("out", "in") for name in ("count", "amount", "illicit", "licit")
 )
+_FOR_EVER = 2**40  # windows
 
 
 @dataclass(frozen=True, slots=True)
 class AccountView:
-    """The record of each node of a window's graph, with its counters decayed to that window."""
+    """The record of each node of a window's graph, with its counters decayed to that window.
+
+    Attributes:
+        confirmed: Whether each is confirmed as illicit, however long it has been idle since.
+    """
 
     records: Records
+    confirmed: NDArray[np.bool_]
     half_lives: tuple[float, ...]
 
     def select(self, part: Selection) -> Self:
-        return replace(self, records=self.records.take(part.nodes))
+        nodes = part.nodes
+        return replace(self, records=self.records.take(nodes), confirmed=self.confirmed[nodes])
 
     def without(self, earlier: Sequence[Transaction], graph: WindowGraph, window: int) -> Self:
         """Only the counters are taken back, not the times at which accounts were last active."""
@@ -57,10 +66,16 @@ class AccountState(StateComponent[AccountView]):
     * `first_window`: the window in which the account was first seen;
     * `last_out`, `last_in`: the times of the last payment that it made, and received;
     * `described_at`, `numbers`, `buckets`: the time and the features of its latest node record.
+
+    A confirmed mule tends to lie idle, so the store `confirmed` keeps its label for ever.
     """
 
     name = "accounts"
     store: DecayedCounters
+
+    def __init__(self, config: HistoryConfig) -> None:
+        super().__init__(config)
+        self._confirmed = self.more_stores["confirmed"] = RecordTable(_FOR_EVER, **LABEL_FIELDS)
 
     def new_store(self) -> DecayedCounters:
         never, names = np.int64(NEVER), self.config.node_features
@@ -86,6 +101,26 @@ class AccountState(StateComponent[AccountView]):
         """Store labels on accounts. A label counts as activity, so it delays eviction."""
         self.store.put(self.store.decay(changes.records, window))
 
+    def keep_confirmations(self, changes: LabelChanges, window: int) -> None:
+        """Have some stored labels outlast their records, if they confirm or end a confirmation."""
+        labelled = changes.records.compress((changes.records["label"] == 1) | (changes.before == 1))
+        kept = self._confirmed.get(labelled["key"])
+        kept["label"], kept["known_at"] = labelled["label"], labelled["known_at"]
+        kept["seen"] = window
+        self._confirmed.put(kept)
+
+    def with_labels(self, keys: Keys) -> Records:
+        """The accounts' records, each with the label that holds even if it has been evicted."""
+        records, kept = self.store.get(keys), self._confirmed.get(keys)
+        evicted = kept["known_at"] > records["known_at"]
+        for name in LABEL_FIELDS:
+            records[name][evicted] = kept[name][evicted]
+        return records
+
+    def are_confirmed(self, keys: Keys, labels: NDArray[np.int8]) -> NDArray[np.bool_]:
+        """Which accounts are confirmed, given the `labels` that have not been evicted."""
+        return (labels == 1) | (self._confirmed.get(keys)["label"] == 1)
+
     def apply_labels(self, changes: LabelChanges) -> None:
         edges, counts = changes.records, changes.count_changes()
         for side, end in (("out", "src"), ("in", "dst")):
@@ -100,7 +135,8 @@ class AccountState(StateComponent[AccountView]):
         records["described_at"][described] = columns.array(nodes, "time")[latest]
         records["numbers"][described] = columns.to_matrix(nodes, len(names.numbers))[latest]
         records["buckets"][described] = buckets(nodes, len(names.categories))[latest]
-        return AccountView(records, self.config.half_lives)
+        confirmed = self.are_confirmed(graph.keys, records["label"])
+        return AccountView(records, confirmed, self.config.half_lives)
 
     def update(self, window: Window, graph: WindowGraph, view: AccountView) -> None:
         records = copy_of(view.records)

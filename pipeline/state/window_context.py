@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ...models.core import Task
 from ...streams.windowing import Window
@@ -47,6 +48,11 @@ class WindowContext:
     def accounts(self) -> Records:
         """The record of each node."""
         return self.view(AccountState).records
+
+    @property
+    def confirmed(self) -> NDArray[np.bool_]:
+        """Whether each node is confirmed as illicit."""
+        return self.view(AccountState).confirmed
 
     @property
     def subject_count(self) -> int:

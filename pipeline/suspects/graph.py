@@ -33,7 +33,7 @@ BY_ASSOCIATION = 0.5  # the least suspicion of an unlabelled payment of a confir
 # added_in: The window at whose close it joined the graph: its own, unless it was recalled.
 # amount: Without its sign, or 0.
 # first, score: Its first score, and its score as it was last published.
-# labelled_in: The window from which `label` counts.
+# labelled_in: The window from which `label` counts, or in which an account's last changed.
 # src_counterparties, dst_counterparties: How many each account had when the payment joined.
 # src_label, dst_label: 1 if that account is confirmed, and 0 if it has been cleared since then.
 # may_alert: Whether a revision may raise an alert. Any alert ends that, so there is only one.
@@ -86,9 +86,7 @@ class Evidence:
         for end, nodes in zip(ENDS, (graph.src[rows], graph.dst[rows]), strict=True):
             payments[end] = graph.keys[nodes]
             payments[f"{end}_counterparties"] = counterparties[nodes]
-            payments[f"{end}_label"] = np.where(
-                context.accounts["label"][nodes] == 1, 1, UNLABELLED
-            )
+            payments[f"{end}_label"] = np.where(context.confirmed[nodes], 1, UNLABELLED)
         labels = (_latest(of_kind(context.applied_labels, kind)) for kind in ("edge", "node"))
         return cls(index, context.gap, payments, *labels, ends_window=ends_window)
 
@@ -162,7 +160,8 @@ class SuspectGraph:
             held: Which are of a confirmed account. They rank as strong suspects at least.
         """
         quota, added = self.limits.quota, self.records["added_in"]
-        recent = self.records["first"][np.searchsorted(added, window - self.limits.period + 1) :]
+        recent = self.records[np.searchsorted(added, window - self.limits.period + 1) :]
+        recent = np.maximum(recent["first"], STRONG * has_confirmed_account(recent))
         rank = np.maximum(first, STRONG * held)
         chosen = np.flatnonzero(rank >= FLOOR)
         if len(recent) + len(chosen) > quota:
@@ -193,7 +192,10 @@ class SuspectGraph:
         graph = self.changed(changed, label=labels["label"], labelled_in=labels["window"])
         for end in ENDS:
             named, labels = self._named(end, evidence.account_labels, f"{end}_label")
-            graph = graph.changed(named, **{f"{end}_label": labels["label"]})
+            is_earlier = self.records["added_in"][named] <= labels["window"]
+            named, labels = named[is_earlier], labels.compress(is_earlier)
+            since = np.maximum(graph.records["labelled_in"][named], labels["window"])
+            graph = graph.changed(named, labelled_in=since, **{f"{end}_label": labels["label"]})
             changed = np.union1d(changed, named)
         return graph, changed
 

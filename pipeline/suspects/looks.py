@@ -162,7 +162,7 @@ def look(
     records, due = graph.records, _no_positions()
     age = window - records["window"]
     labelled_in = records["labelled_in"]
-    news = (records["added_in"] == window) & (graph.suspicion >= STRONG)
+    news = (records["added_in"] > window - evidence.gap) & (graph.suspicion >= STRONG)
     news |= (window - evidence.gap < labelled_in) & (labelled_in <= window)
     news[relabelled] |= labelled_in[relabelled] <= window
     index = Neighbourhoods(graph, over, config.spec.length) if over else None

@@ -10,13 +10,19 @@ from ...config import SuspectLimits
 from .queries import Row, SqlCursor, id_table
 
 # `who` is null for a label from the archive, where a console's own label comes again.
-TABLES = "CREATE TABLE account_labels (id TEXT, label TINYINT, known_at BIGINT, who TEXT);"
+TABLES = """
+CREATE TABLE account_labels (
+    id TEXT, label TINYINT, known_at BIGINT, partition INTEGER, "offset" BIGINT, who TEXT
+);
+"""
 DECIDED = (pc.field("kind") == "node") & pc.field("undecided").is_null()
-COLUMNS = ["id", "label", "known_at"]
+COLUMNS = ["id", "label", "known_at", "partition", "offset"]
 
 _LATEST = """
 FROM account_labels SEMI JOIN wanted USING (id)
-QUALIFY row_number() OVER (PARTITION BY id ORDER BY known_at DESC, who NULLS LAST) = 1
+QUALIFY row_number() OVER (
+    PARTITION BY id ORDER BY known_at DESC, partition DESC, "offset" DESC, who NULLS LAST
+) = 1
 """
 
 
@@ -24,10 +30,8 @@ def add_labels(cursor: SqlCursor, labels: pa.Table) -> None:
     """Take in some labels on accounts, unless they are there already."""
     if len(labels):
         cursor.execute(
-            """INSERT INTO account_labels BY NAME FROM new WHERE NOT EXISTS (
-                FROM account_labels AS old WHERE old.id = new.id AND old.known_at = new.known_at
-                    AND old.label IS NOT DISTINCT FROM new.label
-            )""",
+            """INSERT INTO account_labels BY NAME
+            FROM new ANTI JOIN account_labels USING (id, known_at, partition, "offset")""",
             new=labels.select(COLUMNS),
         )
 
@@ -37,10 +41,13 @@ def add_actions(cursor: SqlCursor, actions: Iterable[UserAction]) -> None:
     for each in actions:
         if each.action in ACCOUNT_VERDICTS and each.label:
             cursor.execute(
-                "INSERT INTO account_labels VALUES ($id, $label, $known_at, $who)",
+                """INSERT INTO account_labels
+                VALUES ($id, $label, $known_at, $partition, $offset, $who)""",
                 id=each.subject,
                 label=ACCOUNT_VERDICTS[each.action],
                 known_at=each.label.known_at,
+                partition=each.label.partition,
+                offset=each.label.offset,
                 who=each.who,
             )
 

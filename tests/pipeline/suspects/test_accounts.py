@@ -2,6 +2,7 @@
 
 import csv
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pytest
 from deftstream.models.core import pr_auc
 from deftstream.pipeline.archive import ARCHIVED, Archive
 from deftstream.pipeline.config import Home
+from deftstream.pipeline.engine import Engine, ServedModel
 from deftstream.pipeline.erasure import forgetting
 from deftstream.pipeline.lifecycle.evaluation import offline
 from deftstream.pipeline.query import query
@@ -40,13 +42,25 @@ def ticks(day):
 
 def with_mule(rings, *labels):
     """Each of the mule's labels is (label, day)."""
+    return plus(rings, QUIET, [("mule", *each) for each in labels])
+
+
+def plus(recording, payments, labels=(), amount=50.0):
+    """Payments are as in `QUIET`, and each label is (account, label, day)."""
     more = recording_of(
-        [(id, src, dst, ticks(day + 0.25), 50.0) for id, (src, dst, day) in QUIET.items()],
-        [("node", "mule", label, ticks(day)) for label, day in labels],
+        [(id, src, dst, ticks(day + 0.25), amount) for id, (src, dst, day) in payments.items()],
+        [("node", account, label, ticks(day)) for account, label, day in labels],
     )
-    edges = pa.concat_tables([rings.edges, more.edges]).sort_by("time")
-    labels = pa.concat_tables([rings.labels, more.labels]).sort_by("known_at")
-    return replace(rings, edges=edges, labels=labels)
+    edges = pa.concat_tables([recording.edges, more.edges]).sort_by("time")
+    labels = pa.concat_tables([recording.labels, more.labels]).sort_by("known_at")
+    return replace(recording, edges=edges, labels=labels)
+
+
+def days_of(recording, start, stop):
+    time = pc.field("time")
+    return replace(
+        recording, edges=recording.edges.filter((time >= ticks(start)) & (time < ticks(stop)))
+    )
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +130,72 @@ def test_a_clearance_ends_the_holds_and_takes_the_risk_back(mule_rings, config, 
     assert [each["id"] for each in alerts] == ["in", "out", "next-in", "next-out"]
     risks = risks_at(accounts, 39)
     assert risks["mule"] == 0 and max(risks["onward"], risks["victim"]) < 0.1
+
+
+@pytest.mark.parametrize("at_arrival", [False, True])
+def test_a_confirmation_lasts_however_long_the_account_lies_idle(
+    mule_rings, config, two_stage_model, at_arrival
+):
+    idle = 2 * config.history_config.evict_after
+    payments = {"next-out": ("mule", "x", idle), "last": ("mule", "x", 3 * idle)}
+    labels = [("mule", *CONFIRMED), ("mule", None, 2 * idle)]
+    recording = plus(days_of(mule_rings, 35, 37), payments, labels)
+    model = two_stage_model.at_arrival() if at_arrival else two_stage_model
+    assert when(run(recording, config, model)[0]) == [("next-out", None)]
+
+
+@pytest.fixture(scope="module")
+def unsuspecting(two_stage_model):
+    """A model by which no quiet payment is a suspect until it is recalled."""
+    detector = two_stage_model.detector
+    point = replace(detector.operating_point, bias=detector.operating_point.bias - 3)
+    return replace(two_stage_model, detector=replace(detector, operating_point=point))
+
+
+def test_a_clearance_vouches_for_a_payment_that_is_recalled_later(mule_rings, config, unsuspecting):
+    payments = {"a": ("mule", "shop", 34), "b": ("mule", "onward", 34)}
+    labels = [("shop", 0, 35.5), ("onward", 0, 33.5), ("mule", *CONFIRMED)]
+    _, accounts = run(plus(days_of(mule_rings, 33, 37), payments, labels), config, unsuspecting)
+    risks = risks_at(accounts, 36)
+    assert risks["shop"] == 0 and risks["onward"] >= 0.5
+
+
+def test_scoring_at_arrival_recalls_by_the_scores_of_the_close(confirmed, config, unsuspecting):
+    engines = [Engine(config, ServedModel(m)) for m in (unsuspecting, unsuspecting.at_arrival())]
+    for engine, window in product(engines, days_of(confirmed, 33, 37).windows(config.spec)):
+        engine.step(window)
+    at_close, at_arrival = (each.suspects.graph.records for each in engines)
+    assert (at_close["added_in"] > at_close["window"]).any()
+    assert at_close["first"].tolist() == at_arrival["first"].tolist()
+
+
+def test_a_risk_that_does_not_change_is_published_once_in_each_lookback(
+    mule_rings, config, two_stage_model
+):
+    daily = {f"daily-{day}": (f"victim-{day}", "mule", day) for day in range(36, 60)}
+    recording = plus(days_of(mule_rings, 35, 37), daily, [("mule", *CONFIRMED)])
+    accounts = run(recording, config, two_stage_model)[1].filter(pc.field("id") == "mule")
+    assert accounts["window"].to_pylist() == [36, 42, 48, 54]
+
+
+def test_a_label_in_a_window_without_payments_is_news_at_the_next_close_and_verifies(
+    mule_rings, two_stage_model, tmp_path
+):
+    config = config_for(mule_rings, lookback={"over": "70d"})  # so that few looks are regular
+    before = days_of(mule_rings, 34, 38)
+    accounts = before.edges.filter(pc.field("amount") > 130)["dst"].unique().to_pylist()[:200]
+    later = {f"later-{n}": (account, "shop", 40) for n, account in enumerate(accounts)}
+
+    def revisions(name, payments, *labels):
+        labels = [(account, *each) for each in labels for account in accounts]
+        archive = Archive(str(tmp_path / name), config.axis)
+        write(archive, config, two_stage_model, plus(before, payments, labels, 150.0), range(41))
+        assert differences(archive, config, {"1": two_stage_model}, range(41)) == []
+        return query(archive, "SELECT id FROM revisions WHERE revised_in = 40 ORDER BY id")
+
+    other = {"other": ("a", "b", 40)}
+    assert revisions("idle", other, (1, 39.5)) == revisions("busy", other, (1, 40.1))
+    assert len(revisions("cleared", later, (1, 38.5), (0, 39.5)))
 
 
 def test_a_rule_that_allows_outranks_a_confirmation(confirmed, config, two_stage_model):

@@ -59,6 +59,16 @@ def test_a_flood_raises_the_bar_and_leaves_the_weeks_before_it(limits):
     assert len(graph) > limits.most / 3
 
 
+def test_a_confirmed_accounts_flood_has_no_more_than_the_quota():
+    graph = SuspectGraph(limits := SuspectLimits(over=336, memory=672, most=2_900))
+    for window in range(limits.period):
+        flood = suspects(window, *[(1, 2, 0.0)] * 80)
+        flood["src_label"] = 1
+        chosen = graph.choose(window, flood["first"], np.ones(80, bool))
+        graph = graph.at(window).joined_by(flood[chosen])
+    assert len(graph) == limits.quota
+
+
 def test_the_graph_is_bounded_in_size_and_in_age_and_takes_nothing_negligible():
     graph = graph_of(0, *[(1, 2, 0.5)] * 2_000)
     graph = graph.at(1).joined_by(suspects(1, *[(1, 2, 0.5)] * 2_000))

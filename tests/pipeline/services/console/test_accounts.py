@@ -3,10 +3,15 @@
 from dataclasses import replace
 from urllib.parse import quote
 
+import pytest
 from playwright.sync_api import expect
 
+from deftstream.pipeline.archive import Archive, MetadataStore
+from deftstream.pipeline.maintenance import Rebuild
 from deftstream.pipeline.query import query
+from deftstream.pipeline.services.console.accounts import latest_account_labels
 from tests.pipeline.services.console.browsing import HOSTILE, PHONE
+from tests.rig import ORIGIN
 
 
 def test_a_confirmed_account_is_held_until_an_analyst_clears_it(desk, model, visit, look):
@@ -39,6 +44,26 @@ def test_a_confirmed_account_is_held_until_an_analyst_clears_it(desk, model, vis
     expect(page.locator("h2 .tag")).to_have_text("cleared")
     desk.day({"later": (HOSTILE, "shop", 5)})
     assert "later" not in alerts()
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (1, 0)])
+def test_of_two_labels_with_one_date_the_later_is_shown(desk, labels):
+    desk.day({"pay": ("a", "b", 5)})
+    for label in labels:
+        record = {"kind": "node", "id": "a", "label": label, "known_at": ORIGIN}
+        desk.rig.send(record, topic="labels")
+    desk.day({"more": ("a", "b", 5)})
+    with desk.console.context.index.transaction() as cursor:
+        assert latest_account_labels(cursor, ["a"])["a"]["label"] == labels[-1]
+
+
+def test_a_rebuild_keeps_who_confirmed_an_account(desk, tmp_path):
+    desk.day({"pay": ("a", "b", 5)})
+    desk.console.post("/account/verdict", id="a", verdict="confirm_account", seen="")
+    config = desk.rig.config
+    target = Archive(str(tmp_path / "rebuilt"), config.axis)
+    list(Rebuild(desk.rig.archive, config, target, config, None).run())
+    assert [each.action for each in MetadataStore(target.store).actions()] == ["confirm_account"]
 
 
 def test_only_a_known_account_takes_a_known_verdict(desk):

@@ -255,6 +255,14 @@ def test_an_edge_after_a_long_silence_finds_the_labels_of_all_the_windows_betwee
     assert found.measures.payments["pair_illicit"].tolist() == [55]
 
 
+def test_a_confirmation_outlasts_the_accounts_record_and_a_withdrawal_still_ends_it():
+    rows = {"id": ["mule"] * 2, "label": [1, None], "known_at": [NOW, NOW + 800 * DAY]}
+    live = Live(VELOCITY, columns.build("labels", kind=["node"] * 2, **rows))
+    edges = edges_of(*[("mule", "shop", NOW + days * DAY) for days in (1, 400, 1_200)])
+    held = [found.confirmed[0, 0] for each in edges for found in live.history.arrive([each])]
+    assert held == [True, True, False]
+
+
 def test_of_two_labels_with_one_date_the_later_holds_however_they_are_taken():
     queue = LabelQueue(CONFIG.spec)
     for ids, label, known_at in ((["a", "x"], 1, [2, 3]), (["b", "x", "c"], 0, [1, 3, 4])):

@@ -129,10 +129,19 @@ class DeftScorer:
         return cls(on_device(job.device, fit_on), job.device)
 
     def refit(self, job: FitJob) -> Self:
-        """Go on from these weights for a tenth of the most epochs. Starting anew gains little."""
+        """Go on from these weights for a tenth of the most epochs. Starting anew gains little.
+
+        Training can turn unstable after its best epoch, and here nothing would stop it. So these
+        weights stay if the new ones do worse on the very rows that they have just learnt.
+        """
         settings = replace(job.fit, epochs=-(-job.fit.epochs // 10))
         every = replace(job, train=job.every_example, validation=(), start=self.network)
-        return self.fit(replace(every, fit=settings))
+        refitted = self.fit(replace(every, fit=settings))
+        return max(refitted, self, key=lambda each: each._validation_score(job))
+
+    @torch.no_grad()
+    def _validation_score(self, job: FitJob) -> float:
+        return self.network.validation_score(job.validation, self.network.final_states(job.train))
 
     @classmethod
     def load(cls, folder: Path, device: str) -> Self:

@@ -9,6 +9,7 @@ import torch
 
 from deftstream.models.core import SCORERS, ModelError, OperatingPoint, pr_auc
 from deftstream.models.scorers import Detector
+from deftstream.models.scorers.deft import DeftScorer
 from tests.models import synthetic
 
 
@@ -129,6 +130,13 @@ def test_refitting_learns_what_only_validation_shows_and_keeps_the_figures_that_
     before, after = (pr_auc(test.y, each.score(test.snapshot, {})[0]) for each in (first, again))
     assert after > before
     assert replace(again.operating_point, bias=0) == replace(first.operating_point, bias=0)
+
+
+def test_a_network_that_refitting_would_spoil_stays_as_it_was():
+    job = synthetic.job("edge", scorer="deft")
+    first = DeftScorer.fit(job)
+    unstable = replace(job, fit=replace(job.fit, learning_rate=3.0))
+    assert first.refit(unstable) is first
 
 
 def test_same_seed_gives_the_same_files_and_another_does_not(job, detector, tmp_path):

@@ -214,12 +214,12 @@ class _Thread(stock.AIOKafkaConsumerThread):
         if 0 < _count(batches) < _FEW_RECORDS:
             # The client fetched those as soon as the last poll was over. More have come since.
             batches = joined(batches + await self._fetch(_REFETCH_S))
-        partitions = list(consumer.assignment())
-        positions = {tp: await consumer.position(tp) for tp in partitions}
+        states = self._partition_states()
+        positions = {tp: state.position for tp, state in states.items()}
         # Asked after the fetch, these ends include every label sent before the edges just read.
-        ends = await consumer.end_offsets(partitions)
+        ends = await consumer.end_offsets(list(states))
         # For this consumer an end is the last stable offset, which an open transaction holds back.
-        written = {tp: consumer.highwater(tp) for tp in partitions}
+        written = {tp: state.highwater for tp, state in states.items()}
         held_back = {tp for tp, end in written.items() if end is None or end > ends[tp]}
         last_s, self._polled_s = self._polled_s, time.monotonic()
         self._next_poll_s = self._polled_s + (_LINGER_S if _count(batches) < _FEW_RECORDS else 0)
@@ -233,6 +233,17 @@ class _Thread(stock.AIOKafkaConsumerThread):
             held_back=held_back,
         )
 
+    def _partition_states(self) -> dict[aiokafka.TopicPartition, Any]:
+        """The client's state of each partition, as `seek_all` positioned it.
+
+        A rebalance may have replaced those during the fetch. The client's `position` would then
+        wait for ever for a seek, and its `highwater` would fail on a partition that has gone.
+        """
+        states = {tp: self._sought.state_value(tp) for tp in self._sought.tps}
+        if not (self._sought.active and all(each.has_valid_position for each in states.values())):
+            raise IllegalStateError("The partitions have been assigned anew.")
+        return states
+
     async def _fetch(self, timeout_s: float) -> list[Any]:
         fetched = await self._ensure_consumer().getmany(timeout_ms=int(timeout_s * 1000))
         return [batch for each in fetched.values() for batch in each]
@@ -242,6 +253,8 @@ class _Thread(stock.AIOKafkaConsumerThread):
         for topic, partitions in offsets.items():
             for partition, offset in partitions.items():
                 consumer.seek(aiokafka.TopicPartition(topic, partition), offset)
+        subscription: Any = consumer._subscription.subscription
+        self._sought = subscription.assignment
         self._listened_s, self._polled_s, self._next_poll_s = 0.0, time.monotonic(), 0.0
 
 

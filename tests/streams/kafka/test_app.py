@@ -9,10 +9,11 @@ import time
 import psutil
 import pytest
 from aiokafka import AIOKafkaConsumer, ConsumerRecord
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from mode.threads import WorkerThread
 
 from deftstream.streams.errors import Interrupted
-from deftstream.streams.kafka import BatchProducer, Membership, Messages, app
+from deftstream.streams.kafka import BatchProducer, Membership, Messages, app, driver
 from tests import plain_client
 
 
@@ -132,6 +133,38 @@ def test_second_member_stands_by_until_the_first_leaves(cluster, stream, numbers
 
     asyncio.run(scenario())
     assert first.values == second.values == list(range(5_000))
+
+
+@pytest.mark.parametrize("keeps_partitions", [True, False])
+@pytest.mark.parametrize("call", ["getmany", "end_offsets"])
+def test_poll_that_outlasts_a_rebalance_neither_hangs_nor_fails(
+    cluster, stream, topics, monkeypatch, call, keeps_partitions
+):
+    notes, original, revoked = Notes(topics.edges), getattr(AIOKafkaConsumer, call), []
+
+    def nothing(assignor, cluster, members):
+        return dict.fromkeys(members, ConsumerProtocolMemberAssignment(0, [], b""))
+
+    async def outlasting(consumer, *args, **kwargs):
+        result = await original(consumer, *args, **kwargs)
+        if not revoked:
+            if not keeps_partitions:
+                monkeypatch.setattr(driver.GraphAssignor, "assign", nothing)
+            revoked.append(consumer._subscription.subscription.assignment.unassign_future)
+            consumer._coordinator.request_rejoin()
+            await asyncio.shield(revoked[0])
+            revoked.append(time.monotonic())
+        return result
+
+    def has_gone_on():
+        if keeps_partitions:
+            return notes.recoveries >= 2 and notes.polls
+        return notes.standing_by and time.monotonic() > revoked[1] + 0.5  # time to fail
+
+    monkeypatch.setattr(AIOKafkaConsumer, call, outlasting)
+    asyncio.run(run_until(cluster, stream, topics.edges, notes, has_gone_on))
+    assert has_gone_on()
+    assert bool(notes.polls) == keeps_partitions
 
 
 def test_paused_partition_is_not_fetched_until_it_is_released(cluster, stream, topics):

@@ -26,7 +26,7 @@ from ..state import (
 )
 from . import ties
 from .casebook import Merges
-from .ties import LEAD, NO_KEY, NONE, PAYEE, PAYER, Ties
+from .ties import LEAD, NO_KEY, NONE, PAYEE, PAYER, Partners, Ties
 
 MOST_LEADS = 250_000  # that are remembered from one window to the next, however long the span
 _NO_KEYS = np.array([NO_KEY], np.uint64)  # numbered first, so that it keeps its value
@@ -113,21 +113,22 @@ class RecentLeads:
         named[named[:, PAYEE] == named[:, PAYER], PAYEE] = NO_KEY
         return count_among(keys, named)
 
-    def place(self, rows: Leads, partners: Keys, starts: Positions) -> Placed:
+    def place(self, rows: Leads, partners: Partners) -> Placed:
         """Put a window's rows into cases, and remember the leads. See `ties.place`."""
         known, every = len(self._leads), self._leads + rows
         records = every.records
 
         # The kernel wants positions in the place of keys and of cases' numbers.
-        distinct, keys = number(np.concatenate([_NO_KEYS, partners, every.keys.ravel()]))
-        _, partner_keys, named = np.split(keys, [1, 1 + len(partners)])
+        distinct, keys = number(np.concatenate([_NO_KEYS, partners.keys, every.keys.ravel()]))
+        _, partner_keys, named = np.split(keys, [1, 1 + len(partners.keys)])
         older, records["case"][:known] = rank(records["case"][:known])
         spare = self.opened + 1 + np.arange(np.count_nonzero(rows.records["alert"]))
         numbers, named = np.concatenate([older, spare]), named.reshape(every.keys.shape)
         found = Ties.blank(
             records, named, len(distinct), len(numbers), self._span, self._max_alerts
         )
-        self.opened += ties.place(found, known, len(older), partner_keys, starts) - len(older)
+        partners = partners._replace(keys=partner_keys)
+        self.opened += ties.place(found, known, len(older), partners) - len(older)
 
         kept = np.flatnonzero(records["case"] != NONE)
         self._leads, leads = every[kept], every[kept[known:]]
@@ -209,6 +210,7 @@ class CaseGatherer:
         """Go through the window in the order of time, for alerts and for the money's next hops.
 
         The alerts that revisions raised come last, by when the rest of their ring has its case.
+        Before an alert opens a case, it looks one step further, through the suspect graph.
         """
         edges, graph, names = result.window.edges, result.graph, self._config.edges.links
         own = result.alerts["id"][: len(result.alerts) - len(revised)].combine_chunks()
@@ -223,20 +225,18 @@ class CaseGatherer:
         keys[is_alert] = np.where(_among(self._hubs(result, named), named), NO_KEY, named)
         amounts = np.append(graph.magnitude, magnitudes(columns.array(revised, "amount")))
         rows = Leads.of(keys, window=result.window.index, amount=amounts, alert=is_alert)
-        return self._recent.place(rows, busy[:0], np.zeros(len(rows) + 1, np.int64))
+        ends = np.where(is_alert[:, None], keys[:, [PAYER, PAYEE]], NO_KEY)
+        return self._recent.place(rows, Partners.of(result.likely_pairs, ends, strong=False))
 
     def _place_accounts(self, result: WindowResult) -> Placed:
         """An alerted account is tied to its own alerts, and to its partners in the window."""
         graph, own = result.graph, hash_ids(result.alerts["id"])
         pairs = graph.keys[np.column_stack([graph.pair_src, graph.pair_dst])]
         pairs = pairs[~_among(self._hubs(result, own), pairs).any(axis=1)]
-        pairs = np.concatenate([pairs, pairs[:, ::-1]])
-        pairs = np.unique(pairs[_among(own, pairs[:, 0]) & (pairs[:, 0] != pairs[:, 1])], axis=0)
-        order = np.argsort(alerts := find(own, pairs[:, 0]))
-        starts = np.searchsorted(alerts[order], np.arange(len(own) + 1))
+        partners = Partners.of(pairs[_among(own, pairs).any(axis=1)], own[:, None], strong=True)
         keys = np.column_stack([np.full((len(own), 2), NO_KEY, np.uint64), own])
         rows = Leads.of(keys, window=result.window.index, alert=True)
-        return self._recent.place(rows, pairs[order, 1], starts)
+        return self._recent.place(rows, partners)
 
     def _hubs(self, result: WindowResult, named: Keys) -> Keys:
         """The window's hubs, except those that only their alerts make so busy, such as a mule."""

@@ -8,13 +8,13 @@ A *lead* is an alert, or a payment that passes on a case's money. Here leads, ca
 (accounts and links) are all positions in arrays. A lower position is an older lead or case.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...models.core import inline, kernel
-from ..state import Positions, Records
+from ..state import Keys, Positions, Records
 from ..state.memory import LEAST_RATIO, MOST_RATIO
 
 NONE = -1  # in the place of a lead or a case
@@ -52,6 +52,32 @@ _SMALL_CASE = 4  # alerts, up to which a weaker tie does too
 _TINY_CASE = 2  # alerts, up to which one shared alert is enough for a merge
 _LAYERING = 1 / 3  # the share of a case's alerts that pass on its money, from which it is chains
 _MOST_HOPS = 2  # payments without an alert, through which money is followed
+
+
+class Partners(NamedTuple):
+    """Accounts that tie leads which do not name them: `keys[starts[n]:starts[n + 1]]` the nth.
+
+    Attributes:
+        strong: If not, they are a weak tie, and count only for an alert that finds no other case.
+    """
+
+    keys: NDArray[Any]
+    starts: Positions
+    strong: bool
+
+    @classmethod
+    def of(cls, pairs: Keys, accounts: Keys, *, strong: bool) -> Self:
+        """The partners, in some `pairs` [n, 2], of each lead's `accounts` [leads, width]."""
+        pairs = np.unique(np.concatenate([pairs, pairs[:, ::-1]]), axis=0)
+        lead, column = np.nonzero(accounts != NO_KEY)
+        first, stop = (
+            pairs[:, 0].searchsorted(accounts[lead, column], side) for side in ("left", "right")
+        )
+        counts = stop - first
+        rows = np.repeat(stop - counts.cumsum(), counts) + np.arange(counts.sum())
+        lead, keys = np.repeat(lead, counts), pairs[rows, 1]
+        is_other = (keys[:, None] != accounts[lead]).all(axis=1)
+        return cls(keys[is_other], lead[is_other].searchsorted(range(len(accounts) + 1)), strong)
 
 
 class Ties(NamedTuple):
@@ -99,11 +125,11 @@ class Ties(NamedTuple):
 
 
 @kernel
-def place(ties: Ties, known: int, opened: int, partners: Positions, starts: Positions) -> int:
+def place(ties: Ties, known: int, opened: int, partners: Partners) -> int:
     """Give a case to each lead after the first `known`, which have one of the first `opened`.
 
-    A payment with no alert keeps the case `NONE` unless it passes on a case's money. The keys
-    `partners[starts[n]:starts[n + 1]]` tie the nth new lead strongly, though it does not name them.
+    A payment with no alert keeps the case `NONE` unless it passes on a case's money. The
+    `partners` are those of the new leads.
 
     Returns:
         How many cases have been opened by then.
@@ -116,7 +142,8 @@ def place(ties: Ties, known: int, opened: int, partners: Positions, starts: Posi
     for n in range(known, len(leads)):
         lead, source = leads[n], _source_of(ties, n)
         if lead["alert"]:
-            chosen = _cases_for(ties, n, partners[starts[n - known] : starts[n - known + 1]])
+            own = partners.keys[partners.starts[n - known] : partners.starts[n - known + 1]]
+            chosen = _cases_for(ties, n, own, partners.strong)
             if not len(chosen):
                 chosen, opened = np.full(1, opened), opened + 1
             for other in chosen[1:]:
@@ -137,11 +164,11 @@ def place(ties: Ties, known: int, opened: int, partners: Positions, starts: Posi
 
 
 @inline
-def _cases_for(ties: Ties, alert: int, partners: Positions) -> Positions:
+def _cases_for(ties: Ties, alert: int, partners: Positions, are_strong: bool) -> Positions:
     """The case that an alert joins and those that it brings along, oldest first. It may have none.
 
-    Each earlier alert with the same account weighs 1. A link, money that is passed on, or a
-    payment to or from one of the alerted accounts `partners`, is a strong tie by itself.
+    Each earlier alert with the same account weighs 1. A link, or money that is passed on, is a
+    strong tie by itself. For `partners`, see `Partners`.
     """
     cases, weighed = ties.cases, [NONE][:0]  # empty, and typed for Numba
     for column in range(ties.keys.shape[1]):
@@ -149,16 +176,20 @@ def _cases_for(ties: Ties, alert: int, partners: Positions) -> Positions:
             _weigh_alerts_on(
                 ties, ties.keys[alert, column], 1 if column <= PAYEE else _STRONG, weighed
             )
-    for key in partners:
-        _weigh_alerts_on(ties, key, _STRONG, weighed)
     source = _source_of(ties, alert)
     if source != NONE:
         _weigh(ties, _case_of(ties, source), _STRONG, weighed)
+    is_tied = False
+    for number in weighed:
+        is_tied |= _draws(ties, number)
+    if are_strong or not is_tied:
+        for key in partners:
+            _weigh_alerts_on(ties, key, _STRONG if are_strong else 1, weighed)
 
     ranks, count = np.empty(len(weighed), np.int64), 0
     for number in weighed:
         case = cases[number]
-        if case["weight"] >= _STRONG or _size(ties, number) <= _SMALL_CASE:
+        if _draws(ties, number):
             ranks[count], count = case["weight"] * len(cases) + number, count + 1
         case["weight"] = 0
     if not count:
@@ -170,6 +201,12 @@ def _cases_for(ties: Ties, alert: int, partners: Positions) -> Positions:
         if together <= ties.max_alerts and _belong_together(ties, tied[0], other):
             tied[count], count, alerts = other, count + 1, together
     return np.sort(tied[:count])
+
+
+@inline
+def _draws(ties: Ties, case: int) -> bool:
+    """Whether a case's ties to the alert at hand are enough for that to join it."""
+    return bool(ties.cases[case]["weight"] >= _STRONG or _size(ties, case) <= _SMALL_CASE)
 
 
 @inline

@@ -17,6 +17,7 @@ from ...streams.records import WindowSummary, columns
 from ...streams.windowing import Window
 from ..config import Config
 from ..state import (
+    Keys,
     WindowContext,
     WindowGraph,
     count_parts,
@@ -56,6 +57,7 @@ class WindowResult:
         incoming_state: The champion's evolving state before the window, which `verify` needs.
         graph: The window's edges as arrays.
         hubs: The number of counterparties of each account or link that has very many, by its key.
+        likely_pairs: If there are alerts, the suspect graph's `likely_pairs`, for their cases.
         challenger_failure: Why the challenger was dropped in this window, if it was.
     """
 
@@ -73,6 +75,7 @@ class WindowResult:
     incoming_state: State
     graph: WindowGraph
     hubs: dict[int, float]
+    likely_pairs: Keys
     challenger_failure: ModelFailure | None = None
 
 
@@ -198,6 +201,7 @@ class Engine:
             incoming_state=incoming,
             graph=step.context.graph,
             hubs=self._hubs(step.context, scored) if len(scored.decided) else {},
+            likely_pairs=self._likely_pairs(scored),
             challenger_failure=failure,
         )
 
@@ -237,6 +241,11 @@ class Engine:
             counts = stored_counterparties(self.history.components, keys)
             hubs = hubs_among(keys, counts, least) | hubs
         return hubs
+
+    def _likely_pairs(self, scored: ScoredWindow) -> Keys:
+        if not (scored.suspects and len(scored.alerts)):
+            return np.empty((0, 2), np.uint64)
+        return scored.suspects.graph.likely_pairs(self._hub_counterparties)
 
     def _state_names(self, served: ServedModel) -> Collection[str]:
         return self.scorer.feature_set(served.model.feature_set).state_names

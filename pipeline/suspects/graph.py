@@ -14,6 +14,7 @@ from ...streams.windowing import NEVER
 from ..config import SuspectLimits
 from ..labels import label_codes, of_kind
 from ..state import (
+    Keys,
     Positions,
     Records,
     WindowContext,
@@ -27,6 +28,7 @@ from ..state import (
 
 FLOOR = 0.001  # the least first score of a suspect. On AMLGentex 99% of the frauds reach it.
 STRONG = 0.1  # the least suspicion of a *strong* suspect
+LIKELY = 0.5  # the least score of a suspect that ties alerts into a case
 BY_ASSOCIATION = 0.5  # the least suspicion of an unlabelled payment of a confirmed account
 
 # key, src, dst: The hashes of the payment's id and of its accounts.
@@ -149,6 +151,19 @@ class SuspectGraph:
         least = BY_ASSOCIATION * has_confirmed_account(self.records)
         unlabelled = np.maximum(self.records["first"], least)
         return np.where(self.labels == UNLABELLED, unlabelled, self.labels)
+
+    def likely_pairs(self, hub: int) -> Keys:
+        """The accounts [n, 2] of the known and the likely frauds that have yet to raise an alert.
+
+        They are of the last half of `limits.over`, and neither account has `hub` counterparties.
+        """
+        records = self.records
+        is_likely = np.where(self.labels == UNLABELLED, records["score"], self.labels) >= LIKELY
+        records = records.compress(is_likely & records["may_alert"])
+        busiest = np.maximum(*(records[f"{end}_counterparties"] for end in ENDS))
+        is_recent = records["window"] >= self.window - self.limits.over // 2
+        records = records.compress(is_recent & (busiest < hub))
+        return np.column_stack([records[end] for end in ENDS])
 
     def choose(self, window: int, first: NDArray[np.float64], held: NDArray[np.bool_]) -> Positions:
         """Which of a window's payments become suspects, given their first scores.

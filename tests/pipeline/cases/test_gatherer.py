@@ -5,11 +5,14 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 from deftstream.pipeline.cases import Casebook, CaseGatherer, updates_in
 from deftstream.pipeline.engine import Engine
+from deftstream.pipeline.state import hash_id
+from deftstream.pipeline.suspects import SUSPECT, SuspectGraph
 from deftstream.streams.records import DAY, columns
 from tests.support import config_of, policy_of, recording_of
 
@@ -58,6 +61,32 @@ def test_a_device_ties_payments_that_share_no_account():
 def test_money_is_followed_through_a_payment_that_raised_no_alert(passed_on, cases):
     chain = [("a", "b", 0, 1_000.0), ("b", "c", 1, passed_on), ("c", "d", 2, 980.0)]
     assert list(cases_of(chain).values()) == cases
+
+
+@pytest.mark.parametrize(
+    ("between", "payees", "cases"),
+    [
+        ({"score": 0.6}, 1, 1),
+        ({"score": 0.01, "label": 1, "labelled_in": 1}, 1, 1),
+        ({"score": 0.4}, 1, 2),
+        ({"score": 0.6, "label": 0, "labelled_in": 1}, 1, 2),
+        ({"score": 0.6, "dst_counterparties": 500}, 1, 2),
+        ({"score": 0.6, "window": -6}, 1, 2),
+        ({"score": 0.6}, 5, 2),  # it is a weak tie, which draws into no large case
+    ],
+)
+def test_a_likely_fraud_in_the_suspect_graph_ties_the_alerts_at_its_ends(between, payees, cases):
+    config = config_of(window={"length": "1d"})
+    payments = [*[("a", payee, 0, 200.0) for payee in "bwxyz"[:payees]], ("c", "d", 2, 5_000.0)]
+    suspect = np.zeros(1, SUSPECT)
+    usual = {"src": hash_id("b"), "dst": hash_id("c"), "label": -1, "may_alert": True}
+    for name, value in (usual | between).items():
+        suspect[name] = value
+    graph, gatherer = SuspectGraph(config.suspect_limits, suspect, 2), CaseGatherer(config)
+    pairs = graph.likely_pairs(config.cases.hub_counterparties)
+    for result in results_of(payments, config):
+        gatherer.gather(replace(result, likely_pairs=pairs))
+    assert gatherer.opened == cases
 
 
 @pytest.mark.parametrize(("customers", "cases"), [(150, 3), (20, 1)])

@@ -20,6 +20,7 @@ from deftstream.pipeline.lifecycle.registry import Registry
 from deftstream.pipeline.lifecycle.retraining import RetrainingDataset, with_targets
 from deftstream.pipeline.lifecycle.retraining.job import JobRunner
 from deftstream.pipeline.query import query
+from deftstream.pipeline.state import hash_ids
 from deftstream.streams.datasets import edge_labels
 from deftstream.streams.errors import ConfigError
 from tests.pipeline.checkpoints.steps import differences, fill, write
@@ -125,6 +126,19 @@ def test_a_verdict_of_not_fraud_takes_suspicion_back(mule_rings, config, two_sta
     cleared = first_hops(offline.score(replace(mule_rings, labels=labels), config, two_stage_model))
     fallen = cleared.filter(pc.field("score") < pc.field("previous"))
     assert len(fallen) > 0.8 * len(cleared) > len(first_hops(results))
+
+
+def test_a_close_gives_its_cases_the_likely_frauds_that_have_not_alerted(
+    mule_rings, config, two_stage_model
+):
+    policy = policy_of(config, "amount > 0 AND id NOT LIKE 'ring%'")
+    point = replace(two_stage_model.detector.operating_point, threshold=1.0)
+    mute = replace(two_stage_model.detector, operating_point=point)
+    model = replace(two_stage_model, detector=mute, second_stage=None)
+    *_, last = (each for each in offline.score(mule_rings, config, model, policy) if each.alerts)
+    rings = mule_rings.edges.filter(pc.starts_with(pc.field("id"), "ring"))
+    ends = zip(*(hash_ids(rings[end]).tolist() for end in ("src", "dst")), strict=True)
+    assert set() < set(map(tuple, last.likely_pairs.tolist())) <= set(ends)
 
 
 @pytest.mark.parametrize("lookback", [{}, {"suspects": 500, "over": "4d"}])

@@ -12,25 +12,37 @@ from ..streams.errors import ConfigError, StorageError
 from .archive import (
     ARCHIVED,
     LOGGED,
+    RESOLUTIONS,
     Archive,
     DecisionFiles,
     MetadataStore,
+    Resolutions,
+    as_updated,
     despite_compaction,
     for_files,
     last_with_open_rows,
 )
-from .cases import Casebook
+from .cases import Casebook, held_alerts
 from .migration.records import MISSING_COLUMNS
 
 _READ_BY_ALL_SHARDS = ("labels", "nodes")
 _OF_A_SCAN = re.compile("arrow_scan|Arrow source")  # how DuckDB reports a dataset's error
 _CASE_TABLES = ("cases", "case_alerts", "case_merges")
-_TABLES = (*ARCHIVED, *_CASE_TABLES, "decisions", *LOGGED)
+_TABLES = (*ARCHIVED, *_CASE_TABLES, "payments", "decisions", "resolutions", *LOGGED)
+_MERGES = """
+SELECT case_id, merged FROM case_log WHERE len(merged) > 0
+UNION ALL SELECT case_log.case_id, [_held.case_id] FROM case_log JOIN _held USING (shard, id)
+    WHERE case_log.alert
+"""
 _CASE_VIEWS = """
 CREATE VIEW case_alerts AS
-    SELECT coalesce(_moves.case_id, survivor, gathered.case_id) AS case_id, alerts.* FROM alerts
-    LEFT JOIN (SELECT shard, id, "window", case_id FROM case_log WHERE alert) AS gathered
-        USING (shard, id, "window")
+    WITH only_held AS (FROM _held ANTI JOIN alerts USING (shard, id, src, dst))
+    SELECT coalesce(_moves.case_id, survivor, gathered.case_id) AS case_id, every.*
+    FROM (FROM alerts UNION ALL BY NAME SELECT * EXCLUDE (case_id) FROM only_held) AS every
+    LEFT JOIN (
+        SELECT shard, id, "window", case_id FROM case_log WHERE alert
+        UNION ALL SELECT shard, id, "window", case_id FROM only_held
+    ) AS gathered USING (shard, id, "window")
     LEFT JOIN _moves USING (shard, id, "window")
     LEFT JOIN _survivors ON _survivors.case_id = gathered.case_id
     WHERE coalesce(_moves.case_id, gathered.case_id) IS NOT NULL;
@@ -50,6 +62,8 @@ def _tables_in(sql: str) -> set[str]:
     named = {table for table in _TABLES if re.search(table, sql, re.I)}
     if named.intersection(_CASE_TABLES):
         named |= {"case_log", "alerts"}
+    if "payments" in named:
+        named |= {"edges", "updates"}
     return named or {*ARCHIVED, *LOGGED}
 
 
@@ -69,6 +83,11 @@ def _connect(
             if value is not None:
                 view = view.project(f"* REPLACE (coalesce({name}, {value!r}) AS {name})")
         view.create_view(table)
+    if "payments" in tables:
+        database.execute(f"CREATE VIEW payments AS {as_updated('edges', 'updates')}")
+    if "resolutions" in tables:
+        rows = map(msgspec.structs.asdict, Resolutions(archive.store).each().values())
+        database.register("resolutions", pa.Table.from_pylist(list(rows), RESOLUTIONS))
     if "decisions" in tables:
         database.from_arrow(DecisionFiles(archive).dataset()).create_view("decisions")
     metadata_store = MetadataStore(archive.store)
@@ -83,11 +102,13 @@ def _connect(
     return database
 
 
-def _add_cases(database: duckdb.DuckDBPyConnection, metadata_store: MetadataStore) -> None:
-    casebook = Casebook()
-    merges = "SELECT case_id, merged FROM case_log WHERE len(merged) > 0"
-    casebook.add_merges(database.sql(merges).to_arrow_table())
-    for action in metadata_store.actions():
+def _add_cases(database: duckdb.DuckDBPyConnection, archive: Archive) -> None:
+    casebook, (held, _) = Casebook(), DecisionFiles(archive).held(known=())
+    held = held_alerts(held.sort_by("decided_at"))
+    database.register("_decisions", held.cast(for_files(held.schema, archive.axis)))
+    database.execute("CREATE VIEW _held AS SELECT DISTINCT ON (shard, id) * FROM _decisions")
+    casebook.add_merges(database.sql(_MERGES).to_arrow_table())
+    for action in MetadataStore(archive.store).actions():
         casebook.add_action(action)
     database.register("_survivors", casebook.survivors())
     database.register("_moves", casebook.moves())
@@ -114,7 +135,7 @@ def _query(shards: list[Archive], sql: str) -> pa.Table:
     with _connect(first, tables, files, waiting) as database, first.store.finding_damage(scanned):
         try:
             if tables.intersection(_CASE_TABLES):
-                _add_cases(database, MetadataStore(first.store))
+                _add_cases(database, first)
             result = database.sql(sql)
             return pa.table({}) if result is None else result.to_arrow_table()
         except (duckdb.Error, OSError, pa.ArrowException) as error:

@@ -7,7 +7,12 @@ from .commit import (
     StateSnapshot as StateSnapshot,
     decode_versioned as decode_versioned,
 )
-from .decisions import DecisionFiles as DecisionFiles, file_name as file_name
+from .decisions import (
+    HELD as HELD,
+    HELD_DECISIONS as HELD_DECISIONS,
+    DecisionFiles as DecisionFiles,
+    file_name as file_name,
+)
 from .heartbeats import (
     SERVERS as SERVERS,
     SHARDS as SHARDS,
@@ -34,6 +39,12 @@ from .metadata_store import (
     Verdict as Verdict,
     new_id as new_id,
 )
+from .payments import MOVED as MOVED, as_updated as as_updated
+from .resolutions import (
+    Resolutions as Resolutions,
+    key_of as key_of,
+    resolution_in as resolution_in,
+)
 from .runs import open_runs as open_runs, open_table as open_table, save_run as save_run
 from .search import (
     ACTIVITY_COLUMNS as ACTIVITY_COLUMNS,
@@ -56,17 +67,23 @@ from .segments import (
     expire as expire,
     thin_out as thin_out,
 )
-from .store import Store as Store, despite_replacement as despite_replacement
+from .store import (
+    Store as Store,
+    conformed as conformed,
+    despite_replacement as despite_replacement,
+)
 from .tables import (
     ARCHIVED as ARCHIVED,
     CASE_LOG as CASE_LOG,
     DECISIONS as DECISIONS,
     LOGGED as LOGGED,
+    RESOLUTIONS as RESOLUTIONS,
     for_files as for_files,
 )
 from .windows import (
     closed_windows as closed_windows,
     expired_labels as expired_labels,
+    inputs_of as inputs_of,
     last_with_open_rows as last_with_open_rows,
     not_yet_due as not_yet_due,
     open_rows as open_rows,

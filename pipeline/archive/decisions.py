@@ -8,19 +8,23 @@ so it is kept small, and is only ever read whole.
 """
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..migration.records import MISSING_COLUMNS
 from .archive import Archive
-from .store import despite_replacement
+from .store import conformed, despite_replacement
 from .tables import DECISIONS, for_files
 
 _FOLDER, _GROWING = "decisions", "decisions/growing"
+HELD = pc.field("action") != "allow"  # the decisions that wait for an analyst
+_MISSING = MISSING_COLUMNS["edges"]
 _TIME = "%Y%m%dT%H%M%S%f"
+HELD_DECISIONS = pa.schema(each for each in DECISIONS if each.name not in ("inputs", "aggregates"))
 
 
 def file_name(first: datetime, server: str) -> str:
@@ -64,6 +68,19 @@ class DecisionFiles:
         rows = pa.concat_tables([rows, growing.filter(where).select(columns)])
         return rows.cast(pa.schema(map(DECISIONS.field, columns)))
 
+    def held(self, known: Container[str]) -> tuple[pa.Table, list[str]]:
+        """The `HELD` rows, without their inputs, that are not in some `known` finished files.
+
+        Returns:
+            The rows, with times as ticks, and the other finished files.
+        """
+        finished, growing = self._view()
+        new, names = [file for file in finished if file not in known], HELD_DECISIONS.names
+        rows = despite_replacement(lambda: self._store.scan(new, self._schema, HELD, names))
+        return pa.concat_tables([rows, growing.filter(HELD).select(names)]).cast(
+            HELD_DECISIONS
+        ), new
+
     def tables(
         self, begun_by: datetime | None = None, columns: list[str] | None = None
     ) -> Iterator[tuple[str, pa.Table]]:
@@ -86,6 +103,20 @@ class DecisionFiles:
             if len(self._store.scan([file], self._schema, retained, ["window"])):
                 return
             self._store.delete(file)
+
+    def names(self) -> dict[str, bool]:
+        """Each file's name, the oldest first, and whether it is finished."""
+        found = {file.rpartition("/")[2]: not file.startswith(_GROWING) for file in self.files()}
+        return dict(sorted(found.items()))
+
+    def read(self, name: str, *, finished: bool) -> pa.Table | None:
+        """A file's `HELD_DECISIONS` columns, with times as ticks. None if it no longer grows."""
+        names = HELD_DECISIONS.names
+        if finished:
+            rows = self._store.scan([f"{_FOLDER}/{name}"], self._schema, None, names)
+        elif (rows := self._store.read_whole_table(f"{_GROWING}/{name}")) is None:
+            return None
+        return conformed(rows, HELD_DECISIONS if finished else DECISIONS, _MISSING).select(names)
 
     def files(self) -> list[str]:
         return self._listed(_GROWING) + self._listed(_FOLDER)
@@ -110,7 +141,11 @@ class DecisionFiles:
         found = {
             file: self._store.read_whole_table(file) for file in self._listed(_GROWING, begun_by)
         }
-        return {file: rows for file, rows in found.items() if rows is not None}
+        return {
+            file: conformed(rows, self._schema, _MISSING)
+            for file, rows in found.items()
+            if rows is not None
+        }
 
     def _listed(self, folder: str, begun_by: datetime | None = None) -> list[str]:
         last = f"{begun_by:{_TIME}}~" if begun_by else "~"

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from ...models.core import UNLABELLED
 from ...streams.errors import StorageError
-from ...streams.records import canonical_id, in_form, printed_forms
+from ...streams.records import PAYMENT_DETAILS, canonical_id, in_form, printed_forms
+from ..conditions import id_form
 from ..config import Config
-from ..engine import id_form, prefixes_of
 from ..labels import Subjects, labels_in_history, matches
 from ..state import Keys, Transaction
 from .archive import Archive
@@ -31,7 +31,7 @@ def forms_by_prefix(id: str, config: Config) -> dict[str, list[str]]:
 
     A home that does not store every id in its canonical form may have any usual spelling.
     """
-    form = id_form(*prefixes_of(config).values())
+    form = id_form(*config.edges.prefixes.values())
     prefix = form.prefix_of(id.lstrip())
     bare = id.lstrip().removeprefix(prefix) if prefix else id
     canonical = canonical_id(bare) or bare
@@ -136,7 +136,7 @@ class ArchiveEdgeFinder:
         return edges
 
 
-ACTIVITY_COLUMNS = ["id", "src", "dst", "time", "amount", "window"]
+ACTIVITY_COLUMNS = ["id", "src", "dst", "time", "amount", *PAYMENT_DETAILS, "window"]
 
 
 def transactions(rows: pa.Table) -> list[Transaction]:

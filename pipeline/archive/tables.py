@@ -23,6 +23,7 @@ from ..state import APPLIED_LABELS
 #   src, dst, links: Those that tie later alerts to the case. A hub is null.
 #   case_alerts, case_amount: The case's totals with this row.
 #   revised_in: For an alert that a revision raised, the window at whose close it did.
+#   status: The payment's at that close. Only money that has moved is followed.
 CASE_LOG = pa.schema(
     {
         "case_id": pa.string(),
@@ -41,6 +42,7 @@ CASE_LOG = pa.schema(
         "case_alerts": pa.int64(),
         "case_amount": pa.float64(),
         "revised_in": pa.int64(),
+        "status": pa.string(),
     }
 )
 
@@ -63,6 +65,7 @@ _SUMMARIES = pa.schema(
 # The tables to which a commit adds a Parquet file.
 ARCHIVED: dict[str, pa.Schema] = {
     "edges": WINDOWED["edges"],
+    "updates": WINDOWED["edges"],  # the later records of payments
     "nodes": WINDOWED["nodes"],
     "labels": WINDOWED["labels"],
     "applied_labels": APPLIED_LABELS,
@@ -108,6 +111,16 @@ DECISIONS = pa.schema(
             }
         ),
     ]
+)
+
+RESOLUTIONS = pa.schema(
+    {
+        "id": _TEXT,
+        "shard": _WHOLE,
+        "outcome": _TEXT,
+        "who": _TEXT,
+        "resolved_at": pa.timestamp("us", "UTC"),
+    }
 )
 
 # The tables that `query` makes from the `MetadataStore`.

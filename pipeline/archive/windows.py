@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ...models.core import UNLABELLED
 from ...streams.errors import StorageError
 from ...streams.records import INPUTS, Input, canonical_categories, columns
-from ...streams.windowing import NEVER, WINDOWED, Window, split_by_window
+from ...streams.windowing import NEVER, WINDOWED, Window, in_window_order, split_by_window
 from ..config import Config, require_same
 from ..labels import LABEL
 from ..state import AccountState, Records
@@ -23,11 +23,19 @@ def closed_windows(archive: Archive, commits: Iterable[Commit]) -> Iterator[Wind
     """The windows that some commits closed, in order, as history is to be given them again."""
     empty = [WINDOWED[kind].empty_table() for kind in INPUTS]
     for commit in commits:
-        parts = [dict(split_by_window(archive.rows(commit, kind))) for kind in INPUTS]
+        parts = [dict(split_by_window(inputs_of(archive, commit, kind))) for kind in INPUTS]
         for index in sorted({index for part in parts for index in part}):
             yield Window(
                 index, *(part.get(index, none) for part, none in zip(parts, empty, strict=True))
             )
+
+
+def inputs_of(archive: Archive, commit: Commit, kind: Input) -> pa.Table:
+    """The records of one input that a commit's windows took in. Among the edges are the updates."""
+    rows = archive.rows(commit, kind)
+    if kind != "edges" or "updates" not in commit.tables:
+        return rows
+    return in_window_order(kind, pa.concat_tables([rows, archive.rows(commit, "updates")]))
 
 
 def expired_labels(archive: Archive, last: Commit, config: Config) -> Records:

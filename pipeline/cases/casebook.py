@@ -146,8 +146,8 @@ class Casebook(Merges):
         return set(map(self.survivor, self._actions))
 
     def moves(self, alerts: Iterable[AlertKey] | None = None) -> pa.Table:
-        """The key and the present `case_id` of some alerts that have been moved, or of all."""
-        keys = self._moves if alerts is None else set(alerts)
+        """The key and the present `case_id` of the alerts that have been moved, among any given."""
+        keys = self._moves if alerts is None else self._moves.keys() & set(alerts)
         return places((*key, self.survivor(self._moves[key].subject)) for key in keys)
 
     def handlings(self, cases: Iterable[str]) -> pa.Table:

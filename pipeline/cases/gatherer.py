@@ -21,6 +21,7 @@ from ..state import (
     hash_ids,
     link_keys,
     magnitudes,
+    moved_by,
     number,
     rank,
 )
@@ -153,7 +154,7 @@ def _from_words(words: NDArray[np.int64]) -> Records:
 
 
 _AS_LOGGED = ("alert", "hops", "case_alerts", "case_amount")  # of `LEAD` and of `CASE_LOG`
-_OF_A_REVISION = ["id", "src", "dst", "time", "amount", "window", "revised_in"]
+_OF_A_REVISION = ["id", "src", "dst", "time", "amount", "status", "window", "revised_in"]
 
 
 class CaseGatherer:
@@ -180,9 +181,9 @@ class CaseGatherer:
             return self._log(result.alerts, self._place_accounts(result))
         revised = result.alerts.filter(result.alerts["revised_in"].is_valid())
         payments = pa.concat_tables(
-            [result.window.edges, revised.select(_OF_A_REVISION)], promote_options="default"
+            [result.edges_at_close, revised.select(_OF_A_REVISION)], promote_options="default"
         )
-        return self._log(payments, self._place_payments(result, revised))
+        return self._log(payments, self._place_payments(result, revised, payments))
 
     def restore(self, log: pa.Table, opened: int) -> None:
         """Remember again what some rows of `CASE_LOG` say. They must reach back for the span."""
@@ -201,12 +202,15 @@ class CaseGatherer:
             np.column_stack([*ends, marks]),
             case=[int(id.rpartition("-")[2]) for id in survivors],
             amount=magnitudes(columns.array(log, "amount")),
+            moves=moved_by(log) > 0,
             window=raised_in(log).to_numpy(),
             **{name: columns.array(log, name) for name in _AS_LOGGED},
         )
         self._recent.restore(leads, opened)
 
-    def _place_payments(self, result: WindowResult, revised: pa.Table) -> Placed:
+    def _place_payments(
+        self, result: WindowResult, revised: pa.Table, payments: pa.Table
+    ) -> Placed:
         """Go through the window in the order of time, for alerts and for the money's next hops.
 
         The alerts that revisions raised come last, by when the rest of their ring has its case.
@@ -223,8 +227,10 @@ class CaseGatherer:
         named, busy = keys[is_alert], np.fromiter(result.hubs, np.uint64)
         keys[_among(busy, keys[:, PAYEE]), PAYEE] = NO_KEY
         keys[is_alert] = np.where(_among(self._hubs(result, named), named), NO_KEY, named)
-        amounts = np.append(graph.magnitude, magnitudes(columns.array(revised, "amount")))
-        rows = Leads.of(keys, window=result.window.index, amount=amounts, alert=is_alert)
+        amounts, moves = magnitudes(columns.array(payments, "amount")), moved_by(payments) > 0
+        rows = Leads.of(
+            keys, window=result.window.index, amount=amounts, moves=moves, alert=is_alert
+        )
         ends = np.where(is_alert[:, None], keys[:, [PAYER, PAYEE]], NO_KEY)
         return self._recent.place(rows, Partners.of(result.likely_pairs, ends, strong=False))
 
@@ -253,7 +259,9 @@ class CaseGatherer:
             return CASE_LOG.empty_table()
         taken, task = subjects.take(placed.rows), self._config.task
         log: dict[str, Any] = {name: records[name] for name in _AS_LOGGED}
-        log |= {name: taken[name] for name in ("id", "time", "amount", "window", "revised_in")}
+        log |= {
+            name: taken[name] for name in ("id", "time", "amount", "status", "window", "revised_in")
+        }
         log |= {"kind": pa.repeat(task, count), "shard": pa.repeat(self._shard, count)}
         log["case_id"] = self._ids(records["case"])
         starts: Any = pa.array(np.searchsorted(placed.merged_by, np.arange(count + 1)), pa.int32())

@@ -21,12 +21,13 @@ NONE = -1  # in the place of a lead or a case
 NO_KEY = 0  # in the place of a hub, or of a link that is missing
 PAYER, PAYEE = 0, 1  # a lead's first keys. Then come its links or, for an alerted account, itself.
 
-# These are the columns of `CASE_LOG`. `amount` has no sign.
+# These are the columns of `CASE_LOG`. `amount` has no sign, and `moves` says whether it was paid.
 LEAD = np.dtype(
     [
         ("window", "i8"),
         ("amount", "f8"),
         ("alert", "?"),
+        ("moves", "?"),
         ("hops", "i8"),
         ("case", "i8"),
         ("case_alerts", "i8"),
@@ -151,7 +152,7 @@ def place(ties: Ties, known: int, opened: int, partners: Partners) -> int:
             lead["case"] = chosen[0]
             cases[chosen[0]]["alerts"] += 1
             cases[chosen[0]]["amount"] += lead["amount"]
-        elif source != NONE and _is_followed(ties, source, lead["window"]):
+        elif source != NONE and lead["moves"] and _is_followed(ties, source, lead["window"]):
             lead["case"], lead["hops"] = _case_of(ties, source), leads[source]["hops"] + 1
         else:
             continue
@@ -305,8 +306,9 @@ def _remember(ties: Ties, n: int) -> None:
     if source != NONE:
         if lead["alert"] and _case_of(ties, source) == lead["case"]:
             ties.cases[lead["case"]]["passes"] += 1
-        ties.receipt[ties.keys[n, PAYER]] = NONE
-    if ties.keys[n, PAYEE] != NO_KEY and lead["amount"] > 0:
+        if lead["moves"]:
+            ties.receipt[ties.keys[n, PAYER]] = NONE
+    if ties.keys[n, PAYEE] != NO_KEY and lead["moves"]:
         ties.receipt[ties.keys[n, PAYEE]] = n
 
 

@@ -11,7 +11,7 @@ import safetensors.torch
 from msgspec.structs import asdict
 
 from ...streams.ingest.serde import Encoder
-from ...streams.records import INPUTS, CaseUpdate, Rejected, WindowSummary
+from ...streams.records import INPUTS, CaseUpdate, Rejected, WindowSummary, conflict_detail
 from ...streams.windowing import NEVER, Windower, WindowSpec
 from ..archive import ARCHIVED, Archive, Commit, Refill, open_rows
 from ..cases import CaseGatherer, updates_in
@@ -109,7 +109,7 @@ class PendingCommit:
         self.results.append(result)
         origins = result.conflicts.select(["id", "partition", "offset"]).to_pylist()
         for row, value in zip(origins, encoder.inputs("edges", result.conflicts), strict=True):
-            detail = f"an earlier edge with other content has the id {row['id']!r}"
+            detail = conflict_detail(row["id"])
             self.rejected.append(
                 Rejected.of("id_conflict", detail, topic, row["partition"], row["offset"], value)
             )
@@ -205,6 +205,7 @@ class PendingCommit:
         }
         parts = {name: [pa.Table.from_pylist(r, ARCHIVED[name])] for name, r in records.items()}
         parts |= {kind: [getattr(each.window, kind) for each in self.results] for kind in INPUTS}
+        parts["updates"] = [each.updates for each in self.results]
         parts["applied_labels"] = [each.applied_labels for each in self.results]
         parts["scores"], parts["alerts"] = [self.scores], [self.alerts]
         parts["revisions"], parts["account_scores"] = [self.revisions], [self.account_scores]

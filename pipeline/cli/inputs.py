@@ -77,6 +77,10 @@ def init(
             metavar="FILE", exists=True, help="Confirmed and cleared accounts, with dates."
         ),
     ] = None,
+    accounts: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", exists=True, help="Your own accounts, with their features."),
+    ] = None,
     label_id: Annotated[str | None, _column("What a label is about.")] = None,
     illicit: Annotated[list[str] | None, _option("A,B", "The labels that mean illicit.")] = None,
     known_at: Annotated[str | None, _column("When a label became known.")] = None,
@@ -102,6 +106,14 @@ def init(
     rates: Annotated[
         list[str] | None, _option("EUR=1,GBP=1.17", "What a unit of each currency is worth.")
     ] = None,
+    rates_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", exists=True, help="Rates with dates, which go before those."),
+    ] = None,
+    status: Annotated[str | None, _column("Pending, completed, declined and so on.")] = None,
+    statuses: Annotated[
+        list[str] | None, _option("05=declined,…", "What unusual words in --status mean.")
+    ] = None,
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Save unusable rows in the home, and go on.")
     ] = False,
@@ -124,10 +136,13 @@ def init(
         **{"date_order": date_order, "decimal": decimal, "encoding": encoding},
         **{"amount": amount, "amount_scale": amount_scale, "currency": currency},
         **{"credit": credit, "direction": direction, "negative": negative},
-        **{"zone": zone, "minor_units": minor_units},
+        **{"zone": zone, "minor_units": minor_units, "status": status},
+        statuses={w: s for w, _, s in (each.rpartition("=") for each in _items(statuses))} or None,
+        rates_file=rates_file,
         **{"label": label, "label_id": label_id, "known_at": known_at, "label_delay": label_delay},
         labels=labels and str(labels.absolute()),
         account_labels=account_labels,
+        accounts=accounts,
         illicit=_items(illicit) or None,
         features=_items(features),
         categories=_items(categories),
@@ -157,7 +172,7 @@ def _for_topics(home: "Home", hints: "Hints", force: bool) -> None:
     """Write the config for a stream that starts from its topics, with no file."""
     from ..config import merge
 
-    if hints.edges or hints.labels or hints.rates or hints.account_labels:
+    if hints.describes_files:
         raise ConfigError("The flags that describe a file's columns need a file as SOURCE.")
     named = {"features": hints.features, "categories": hints.categories, "links": hints.links}
     edges = {key: names for key, names in named.items() if names}
@@ -172,8 +187,7 @@ def _for_dataset(home: "Home", name: str, hints: "Hints", force: bool) -> dict[s
     from ..sources import initialise
 
     recording = open_source(name)
-    of_files = hints.edges, hints.labels, hints.account_labels, hints.rates
-    if any([*of_files, hints.features, hints.categories, hints.links]):
+    if any([hints.describes_files, hints.features, hints.categories, hints.links]):
         raise ConfigError(f"{name} is a dataset, and takes only --window and --task.")
     overrides = {"window": {"length": hints.window}, "stream": {"task": hints.task}}
     chosen = initialise(home, recording, overrides, replace=force)

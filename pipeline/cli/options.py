@@ -109,7 +109,13 @@ def open_initialised(
         )
     if migrate:
         migration.migrate(home)
-    return home, home.config(overrides)
+    config = home.config(overrides)
+    if any(each.where for each in config.aggregates):
+        from ..state.aggregates import EdgeSelection
+
+        for each in config.aggregate_definitions.values():
+            EdgeSelection(each, config.history_config)  # which refuses a mistake, before any work
+    return home, config
 
 
 def require_two_classes(recording: "OpenSource") -> None:

@@ -20,7 +20,7 @@ from .options import (
     open_with_source,
     require_two_classes,
 )
-from .terminal import log, show, table
+from .terminal import describe_outcomes, log, show, table
 
 if TYPE_CHECKING:
     from ..archive import JobRecord, MetadataStore
@@ -64,6 +64,11 @@ def quality(
     lines = ["No window that its model had not been fitted on is mature yet."]
     if report.windows:
         lines = [_table(report.windows + report.models)]
+        lines += [
+            f"Frauds under model {each.model}: {describe_outcomes(each.outcomes)}."
+            for each in report.models
+            if each.illicit and not each.shadow
+        ]
         if report.presumed_licit:
             lines.append("Rows that nobody has labelled count as licit.")
     if report.mature_after:

@@ -22,6 +22,7 @@ from ...streams.waiting import Interval
 
 if TYPE_CHECKING:
     from ...models.core import Epoch
+    from ..cases import Tally
 
 log = logging.getLogger("deftstream")
 
@@ -141,3 +142,14 @@ def progress(what: str) -> Iterator[Callable[[int, int], None]]:
 
 def show_epoch(epoch: "Epoch") -> None:
     log.info("Epoch %d: loss %.4f, validation %.3f", epoch.number, epoch.loss, epoch.validation)
+
+
+def describe_outcomes(outcomes: "dict[str, Tally]") -> str:
+    """Such as "3 stopped at arrival (1,200.00), 5 alerted at the close (310.50), …"."""
+    from ..cases import OUTCOME_WORDS
+
+    has_money = any(each.money for each in outcomes.values())
+    return ", ".join(
+        f"{each.frauds:,.0f} {OUTCOME_WORDS[name]}" + f" ({each.money:,.2f})" * has_money
+        for name, each in outcomes.items()
+    )

@@ -126,8 +126,8 @@ def tail(
         str,
         typer.Argument(
             metavar="TOPIC",
-            help="scores, revisions, account_scores, alerts, cases, decisions, previews, windows "
-            "or rejected.",
+            help="scores, revisions, account_scores, alerts, cases, decisions, resolutions, previews, "
+            "windows or rejected.",
         ),
     ],
     start: Annotated[
@@ -148,7 +148,9 @@ def tail(
     from ..sources import cluster_for, deserializer_for
 
     home, config = open_initialised(home_dir, migrate=False)
-    outputs = {name: getattr(config.topic_names, name) for name in get_args(Output)}
+    outputs = {
+        name: getattr(config.topic_names, name) for name in (*get_args(Output), "resolutions")
+    }
     if (name := outputs.get(topic, topic)) not in outputs.values():
         raise ConfigError(f"{topic!r} is not an output topic. Choose one of: {', '.join(outputs)}.")
     back = {"recent": 10, "earliest": sys.maxsize, "latest": 0}[start]

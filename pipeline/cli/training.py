@@ -24,7 +24,7 @@ from .options import (
     require_two_classes,
     with_labels,
 )
-from .terminal import log, progress, show, show_epoch, table
+from .terminal import describe_outcomes, log, progress, show, show_epoch, table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -206,6 +206,8 @@ def _describe_evaluation(evaluation: "Evaluation") -> str:
     )
     if evaluation.presumed_licit:
         seeds += " Rows that nobody has labelled count as licit."
+    if evaluation.outcomes:
+        seeds += f"\nThe test's frauds: {describe_outcomes(evaluation.outcomes)}."
     return f"""\
 {evaluation.source}, split {evaluation.split}, {evaluation.features} features. Test: {test}.
 {seeds}

@@ -1,5 +1,6 @@
 """The config's `[[aggregates]]`, and the checked definitions that models and commits store."""
 
+import base64
 import difflib
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -14,15 +15,18 @@ from .locating import SettingError
 # its *key*, such as `distinct-src-by-link0-over-86400000000`. The key is all that is needed to
 # compute the aggregate, so whatever stores it is independent of the config. It is also safe as a
 # file's name, because it gives the user's columns by position. The window fingerprint fixes those
-# positions.
+# positions. A condition is in URL-safe base64.
 
 How = Literal["count", "sum", "mean", "max", "distinct"]
 
 _LISTS = {"link": "links", "category": "categories", "number": "numbers"}
 _FIELD = r"(?:src|dst|amount|(?:link|category|number)\d+)"
 _KEY = re.compile(
-    rf"({'|'.join(get_args(How))})(?:-({_FIELD}))?-by((?:-{_FIELD})+)-over-([1-9]\d*)", re.A
+    rf"({'|'.join(get_args(How))})(?:-({_FIELD}))?-by((?:-{_FIELD})+)-over-([1-9]\d*)"
+    r"(?:-where-([\w-]+))?",
+    re.A,
 )
+_LONGEST_KEY = 200  # which leaves room in a file's name
 
 
 class EdgeField(NamedTuple):
@@ -72,12 +76,14 @@ class AggregateDefinition(NamedTuple):
         of: The field that it is applied to. A count has none.
         by: The fields whose values make a group, sorted.
         over: The length of time, in ticks.
+        where: The condition on which an edge counts, or "".
     """
 
     how: How
     of: EdgeField | None
     by: tuple[EdgeField, ...]
     over: int
+    where: str = ""
 
     @property
     def fields(self) -> tuple[EdgeField, ...]:
@@ -86,16 +92,19 @@ class AggregateDefinition(NamedTuple):
     @property
     def key(self) -> str:
         of = [self.of] if self.of else []
-        return "-".join(map(str, [self.how, *of, "by", *self.by, "over", self.over]))
+        condition = base64.urlsafe_b64encode(self.where.encode()).decode().rstrip("=")
+        where = ["where", condition] if condition else []
+        return "-".join(map(str, [self.how, *of, "by", *self.by, "over", self.over, *where]))
 
     @classmethod
     def parse(cls, key: str) -> Self | None:
         """The inverse of `key`, or None for a key that this release does not know."""
         if not (match := _KEY.fullmatch(key)):
             return None
-        how, of, by, over = match.groups()
+        how, of, by, over, condition = match.groups("")
+        where = base64.urlsafe_b64decode(condition + "==").decode()
         fields = tuple(map(EdgeField.parse, by.split("-")[1:]))
-        return cls(cast(How, how), EdgeField.parse(of) if of else None, fields, int(over))
+        return cls(cast(How, how), EdgeField.parse(of) if of else None, fields, int(over), where)
 
 
 def feature_set_id(base: str, aggregates: Mapping[str, AggregateDefinition]) -> str:
@@ -137,6 +146,8 @@ class AggregateSection:
     """The "amount" or a feature; any field for "distinct"; none for "count"."""
     over: str | int = ""
     """How far back from each edge, which counts too: a duration, or steps."""
+    where: str = ""
+    """Which edges count, in the rules' SQL, such as "status = 'declined'"."""
 
 
 def example(axis: TimeAxis) -> AggregateSection:
@@ -166,7 +177,13 @@ def define(
         if position == MAX_AGGREGATES:
             checker.refuse("", f"a stream may have {MAX_AGGREGATES} aggregates. Remove some")
         name, by, how = checker.name(taken=defined), checker.by(), checker.how()
-        definition = AggregateDefinition(how, checker.of(how), by, checker.over(axis))
+        definition = AggregateDefinition(
+            how, checker.of(how), by, checker.over(axis), aggregate.where.strip()
+        )
+        if (excess := len(definition.key) - _LONGEST_KEY) > 0:
+            checker.refuse(
+                "where", f"where is too long. Shorten it by {-(-3 * excess // 4)} characters"
+            )
         for earlier, other in defined.items():
             if other == definition:
                 checker.refuse("", f"it computes the same as {earlier!r}. Remove one")

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from ...models.core import DeftSettings, Task, TreeSettings
 from ...streams.errors import ConfigError
+from ...streams.ingest.files import AccountFile
 from ...streams.ingest.schema_registry import RegistrySettings
 from ...streams.records import (
     SECOND,
@@ -61,6 +62,7 @@ class Config:
     schema_registry: RegistrySettings = field(default_factory=RegistrySettings)
     topics: Topics = field(default_factory=Topics)
     edges: Edges = field(default_factory=Edges)
+    accounts: AccountFile = field(default_factory=AccountFile)
     nodes: Nodes = field(default_factory=Nodes)
     labels: Labels = field(default_factory=Labels)
     history: sections.HistorySection = field(default_factory=sections.HistorySection)
@@ -94,6 +96,10 @@ class Config:
             raise ValueError("history.evict_after must be at least history.label_horizon")
         if len(set(names := astuple(self.topic_names))) < len(names):
             raise ValueError("topics: each needs a name of its own")
+        if self.accounts.path and self.stream.task != "edge":
+            raise ValueError(
+                'accounts gives features to payments, so it needs stream.task = "edge"'
+            )
         if self.train.split:
             _at("train.split", Split.parse, self.train.split)
 
@@ -116,7 +122,12 @@ class Config:
 
     @property
     def edge_features(self) -> FeatureNames:
-        return FeatureNames(self.edges.features, self.edges.categories, self.edges.links)
+        """Those of `[edges]`, and then those that `[accounts]` gives each edge."""
+        edges, (numbers, categories) = self.edges, self.accounts.feature_names
+        looked_up = len(numbers), len(categories)
+        return FeatureNames(
+            edges.features + numbers, edges.categories + categories, edges.links, looked_up
+        )
 
     @property
     def node_features(self) -> FeatureNames:
@@ -140,6 +151,9 @@ class Config:
             axis=axis,
             edge_features=self.edge_features,
             node_features=self.node_features,
+            normalise_ids=self.edges.normalise_ids,
+            prefixes=tuple(self.edges.prefixes.items()),
+            timezone=self.edges.timezone,
             memory=self.runtime.memory_bytes,
             folder=Path(self.runtime.disk) if self.runtime.disk else None,
         )
@@ -199,6 +213,7 @@ class Config:
             names.cases: False,
             names.revisions: False,
             names.account_scores: False,
+            names.resolutions: False,
             names.previews: bool(self.window.preview_every),
             names.verdicts: names.verdicts in self.input_topics,
         }
@@ -286,8 +301,8 @@ class Config:
         return {
             "window.length": spec.length if axis.stepped else f"{spec.length / SECOND:.15g}s",
             "window.origin": axis.format_one(spec.origin),
-            "edges.features": list(self.edges.features),
-            "edges.categories": list(self.edges.categories),
+            "edges.features": list(self.edge_features.numbers),
+            "edges.categories": list(self.edge_features.categories),
             "edges.links": list(self.edges.links),
             "nodes.features": _listed(self.nodes.features),
             "nodes.categories": list(self.nodes.categories),

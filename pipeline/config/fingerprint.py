@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...streams.errors import ConfigError
-from ...streams.records import FeatureNames, TimeAxis
+from ...streams.records import FeatureNames, IdForm, TimeAxis
 from ...streams.windowing import NEVER, WindowSpec
 
 
@@ -23,6 +23,7 @@ class HistoryConfig:
         node_features: The features that node records bring.
         own_times_from: The first window whose late edges count at their own times in aggregates.
             See the field of `Commit` with this name.
+        normalise_ids: With `prefixes` and `timezone`, as in `Edges`, for an aggregate's `where`.
         memory: The bytes that a process's histories may hold in memory.
         folder: Where they keep the rest, or None for the system's temporary folder.
     """
@@ -35,6 +36,9 @@ class HistoryConfig:
     edge_features: FeatureNames = field(default_factory=FeatureNames)
     node_features: FeatureNames = field(default_factory=FeatureNames)
     own_times_from: int = NEVER
+    normalise_ids: IdForm = False
+    prefixes: tuple[tuple[str, str], ...] = ()
+    timezone: str = ""
     memory: int = 10**9
     folder: Path | None = None
 

@@ -84,6 +84,8 @@ class Edges:
     """Which of "amount", the features and the links an edge is refused without."""
     rates: dict[str, float] = field(default_factory=dict)
     """What a unit of each currency is worth in your own: {EUR = 1, GBP = 1.17}. See `currency`."""
+    rates_file: str = ""
+    """A file of date, currency and rate. Each holds until the next, and `rates` before the first."""
     normalise_ids: IdForm = False
     """With "all", 0xAB is 0xab; true leaves out cards and IPs. Fixed once there is data."""
     message: Message = field(default_factory=Message)
@@ -92,6 +94,20 @@ class Edges:
     @property
     def conventions(self) -> Conventions:
         return Conventions(self.normalise_ids, self.required, self.rates)
+
+    @property
+    def prefixes(self) -> dict[str, str]:
+        """What the mapping puts before each "src" and "dst"."""
+        message, file = self.message, self.file
+        return {
+            "src": message.src_prefix or file.src_prefix,
+            "dst": message.dst_prefix or file.dst_prefix,
+        }
+
+    @property
+    def timezone(self) -> str:
+        """The zone of a condition's `local_time`, or ""."""
+        return self.message.timezone or self.file.timezone
 
     def __post_init__(self) -> None:
         if unknown := set(self.required) - {
@@ -110,6 +126,10 @@ class Edges:
             raise ValueError(
                 "rates (init --rates) and a currency under [edges.file] or [edges.message] "
                 "(init --currency) need each other"
+            )
+        if self.rates_file and not self.rates:
+            raise ValueError(
+                "rates_file needs rates (init --rates), with your own currency at least"
             )
         in_minor_units = self.message.minor_units or self.file.minor_units
         if in_minor_units and (unknown := [each for each in self.rates if not subunits(each)]):

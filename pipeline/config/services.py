@@ -101,7 +101,7 @@ class Serve:
             raise ValueError("remember and max_waiting must be at least 1")
 
 
-EventType = Literal["alert", "alarm", "promotion"]
+EventType = Literal["alert", "alarm", "promotion", "resolution", "decision"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,8 +110,8 @@ class Webhook:
 
     url: str = ""
     """The receiver's address."""
-    events: tuple[EventType, ...] = ("alert", "alarm", "promotion")
-    """What it is sent: each "alert", each drift "alarm", and each "promotion" of a model."""
+    events: tuple[EventType, ...] = ("alert", "alarm", "promotion", "resolution")
+    """The types of event that it is sent. Add "decision" for each answer of `serve`."""
     secret_file: str = ""
     """A file that holds the secret with which events are signed: 16 characters or more."""
     secret: str = field(default="", repr=False)

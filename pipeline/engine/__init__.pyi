@@ -36,7 +36,6 @@ from .policy import (
 )
 from .previews import preview as preview
 from .recall import RECALLED as RECALLED, ScoredPayments as ScoredPayments
-from .rules.names import id_form as id_form, prefixes_of as prefixes_of
 from .suspects import Admitted as Admitted, Suspects as Suspects
 from .tables import (
     ACCOUNT_SCORES as ACCOUNT_SCORES,

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from ...models.core import Rows
 from ...models.scorers import ArrivalScorer
 from ...streams.ingest.serde import DecodedEdge
-from ..config import AggregateDefinition, Config, EdgeField, split_feature_set_id
+from ..conditions import Name, Values, field_values_of
+from ..config import AggregateDefinition, Config, split_feature_set_id
 from ..features import LiveInputs, PastOnlyFeatures, feature_set_for
 from .holds import reasons_to_hold
 from .live_history import Arrivals
 from .model import Model
 from .policy import NO_MODEL, Policy, reaches_threshold
 from .reasons import AlertReasons, Narrator
-from .rules.names import Name, Values
 from .training_rows import optional_fields, optional_values
 
 
@@ -113,10 +113,6 @@ def _values(arrivals: Arrivals, scores: NDArray[np.float64]) -> Values:
             return arrivals.aggregates[source]
         if source == "score":
             return scores
-        if not isinstance(source, EdgeField) or source.position is None:
-            return [getattr(edge, str(source)) for edge in arrivals.edges]
-        if name.kind == "text":
-            return [getattr(edge, source.column)[source.position] for edge in arrivals.edges]
-        return arrivals.batch.numbers[:, source.position]
+        return field_values_of(arrivals.edges, name)
 
     return Values(len(scores), read)

@@ -46,6 +46,7 @@ class WindowResult:
         window: The window's inputs, without repeats.
         applied_labels: The labels that entered history.
         conflicts: The edges that reused an id with other content.
+        updates: The records that gave a payment another status.
         decided: Each row with the policy's action, and with the champion's score if there is one.
         scores: The champion's scores.
         alerts: The rows that alert, with their reasons, and then the revisions that do.
@@ -64,6 +65,7 @@ class WindowResult:
     window: Window
     applied_labels: pa.Table
     conflicts: pa.Table
+    updates: pa.Table
     decided: pa.Table
     scores: pa.Table
     alerts: pa.Table
@@ -77,6 +79,10 @@ class WindowResult:
     hubs: dict[int, float]
     likely_pairs: Keys
     challenger_failure: ModelFailure | None = None
+
+    @property
+    def edges_at_close(self) -> pa.Table:
+        return self.graph.updates.applied_to(self.window.edges)
 
 
 class Engine:
@@ -190,6 +196,7 @@ class Engine:
             window=step.context.window,
             applied_labels=step.context.applied_labels,
             conflicts=step.conflicts,
+            updates=step.updates,
             decided=scored.decided,
             scores=scores,
             alerts=scored.alerts,

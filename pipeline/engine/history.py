@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...models.core import Task
-from ...streams.records import columns
+from ...streams.records import columns, status_codes
 from ...streams.windowing import FOREVER, NEVER, Window
 from ..config import HistoryConfig
 from ..labels import (
@@ -46,11 +46,13 @@ class HistoryStep:
         context: The window without its repeats, and what was known before it.
         duplicates: How many edges and node records repeated earlier ones.
         conflicts: The edges that reused an id with other content.
+        updates: The records that gave a payment another status.
     """
 
     context: WindowContext
     duplicates: int
     conflicts: pa.Table
+    updates: pa.Table
 
 
 class History:
@@ -135,6 +137,7 @@ class History:
         duplicates = new.duplicates + len(window.nodes) - len(nodes)
         window = Window(index, new.edges, nodes, window.labels)
         graph = _graph_of(window, new.records["src"], new.records["dst"])
+        graph = replace(graph, updates=new.updates)
         if timeline:
             earliest = self._earliest(new.edges, index)
             graph = replace(graph, labels=timeline.events(new.records, earliest, of_nodes))
@@ -153,7 +156,7 @@ class History:
         context = WindowContext(window, graph, views, self.task, gap, changes, account_labels)
         if context.subject_count:
             self.last_scored = index
-        return HistoryStep(context, duplicates, new.conflicts)
+        return HistoryStep(context, duplicates, new.conflicts, new.later)
 
     def peek(self, window: Window) -> WindowContext:
         """The context of a window that is still open. History is left as it was.
@@ -248,6 +251,7 @@ def _graph_of(window: Window, payers: Keys, payees: Keys) -> WindowGraph:
         time=columns.array(window.edges, "time"),
         amount=columns.array(window.edges, "amount"),
         described_keys=hash_ids(window.nodes["id"]),
+        status=status_codes(window.edges),
     )
 
 

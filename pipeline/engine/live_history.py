@@ -288,13 +288,14 @@ class LiveHistory:
         earliest = earliest_known_at(batch.time, self._config)
         admitted = self._history.edges.admit(batch, window, earliest)
         self._queue_waiting_labels(edges, admitted)
-        measures = self._memory.add(batch, admitted.new, window)
+        measures, new = self._memory.add(batch, admitted, window), admitted.new
         values = {
-            key: each.add(batch, admitted.new, window) for key, each in self._aggregates.items()
+            key: each.add(edges, batch, admitted.kind, window)
+            for key, each in self._aggregates.items()
         }
-        profiles = [self._profiles.add(batch, admitted.new, window)] if self._profiles else []
+        profiles = [self._profiles.add(batch, new, window)] if self._profiles else []
         found = (*measures, *values.values(), *profiles)
-        self._recent.exchange(batch.ids, admitted.new.tolist(), found)
+        self._recent.exchange(batch.ids, new.tolist(), found)
         self._count_times(batch.time.tolist())
         ends = np.append(batch.src, batch.dst)
         confirmed = self._history.accounts.are_confirmed(ends, self._memory.labels_of(ends, window))
@@ -312,7 +313,7 @@ class LiveHistory:
     def _queue_waiting_labels(self, edges: Sequence[DecodedEdge], admitted: Admission) -> None:
         if rows := [n for n, label in enumerate(admitted.label.tolist()) if label != UNLABELLED]:
             ids, kinds = [edges[n].id for n in rows], ["edge"] * len(rows)
-            label, known_at = admitted.label[rows], admitted.known_at[rows]
+            label, known_at = admitted.label[rows], admitted.records["known_at"][rows]
             self._labels.add(
                 columns.build("labels", kind=kinds, id=ids, label=label, known_at=known_at)
             )

@@ -16,6 +16,16 @@ from numpy.typing import NDArray
 from ...models.core import Thresholds
 from ...streams.errors import StorageError
 from ...streams.records import TimeAxis, zone_named
+from ..conditions import (
+    Condition,
+    ConditionError,
+    Lists,
+    Name,
+    Names,
+    Values,
+    compile_condition,
+    names_of,
+)
 from ..config import (
     FORMAT_VERSION,
     AggregateDefinition,
@@ -28,10 +38,6 @@ from ..config import (
 from ..features import formatting
 from ..state.aggregates import component_for
 from .holds import Confirmed
-from .rules.conditions import Condition, compile_condition
-from .rules.members import Lists
-from .rules.names import Name, Names, Values, names_of, prefixes_of
-from .rules.terms import ConditionError
 
 NO_RULES = "threshold"  # the digest of the policy that has none
 NO_MODEL = Thresholds(review=1.0)  # what stands for the thresholds while there is no model
@@ -74,8 +80,8 @@ class PolicyDefinition(msgspec.Struct, frozen=True):
     def of(cls, rules: Sequence[Rule], lists: Mapping[str, Sequence[str]], config: Config) -> Self:
         """The definition of some rules under a stream's present settings."""
         aggregates = {name: each.key for name, each in config.aggregate_definitions.items()}
-        zone = config.edges.message.timezone or config.edges.file.timezone
-        return cls(tuple(rules), dict(lists), aggregates, prefixes_of(config), zone=zone)
+        edges = config.edges
+        return cls(tuple(rules), dict(lists), aggregates, edges.prefixes, zone=edges.timezone)
 
     def digest(self) -> str:
         return hashlib.sha256(self.encoded()).hexdigest()[:32] if self.rules else NO_RULES
@@ -248,7 +254,9 @@ def _compile(definition: PolicyDefinition, config: Config) -> Sequence[Condition
     if definition.dialect > _DIALECT:
         raise StorageError(f"A policy is in dialect {definition.dialect}. Upgrade deftstream.")
     dialect_1 = definition.dialect == 1
-    each = names_of(config, aggregates, definition.prefixes, dialect_1=dialect_1)
+    each = names_of(
+        config.history_config, config.task, aggregates, definition.prefixes, dialect_1=dialect_1
+    )
     names = Names(each, zone_named(definition.zone), dialect_1)
     lists = Lists(definition.lists, with_networks=not dialect_1)
     conditions = []

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...models.core import UNLABELLED
-from ...streams.records import columns
+from ...streams.records import PAYMENT_DETAILS, columns
 from ...streams.windowing import NEVER
 from ..labels import of_kind
 from ..state import WindowContext, find, hash_ids, magnitudes, stored_counterparties
@@ -26,7 +26,19 @@ _OF_A_SIDE = 24  # an account's latest payments made, and as many received
 
 RECALLED = pa.schema(
     map(
-        SCORES.field, ["id", "src", "dst", "time", "amount", "late", "window", "score", "in_sample"]
+        SCORES.field,
+        [
+            "id",
+            "src",
+            "dst",
+            "time",
+            "amount",
+            *PAYMENT_DETAILS,
+            "late",
+            "window",
+            "score",
+            "in_sample",
+        ],
     )
 )
 

@@ -75,7 +75,7 @@ class SecondLook:
         seen = look(suspects.graph, evidence, history, over, revises=revises and bool(is_revised))
         seen = seen.corrected(reviser, state) if reviser else seen
         self._look: Look = seen.held() if revises else seen
-        self._suspects = suspects.followed_by(self._look.graph, context.window.edges.take(rows))
+        self._suspects = suspects.followed_by(self._look.graph, context.edge_rows().take(rows))
         self.scores, self.state = first.copy(), self._look.state
         self.scores[rows] = self._look.graph.records["score"][self._look.own]
 

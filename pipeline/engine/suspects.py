@@ -14,14 +14,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...models.core import UNLABELLED, Rows
-from ...streams.records import columns
+from ...streams.records import PAYMENT_DETAILS, columns
 from ...streams.windowing import NEVER
 from ..config import SuspectLimits
 from ..state import Positions, Records, WindowContext, combine, hash_ids, magnitudes, number
 from ..suspects import ENDS, SUSPECT, Risks, SuspectGraph, Suspicion
 from .tables import SUSPECTS
 
-_NAMES = pa.schema(map(SUSPECTS.field, ["id", "src", "dst", "amount", "late"]))
+_NAMES = pa.schema(map(SUSPECTS.field, ["id", "src", "dst", "amount", "late", *PAYMENT_DETAILS]))
 _AS_THEY_ARE = ("time", "window", "added_in", "score", "may_alert")
 _AS_THEY_ARE += tuple(f"{end}_counterparties" for end in ENDS)
 # The fields that the log has as null where they have these values.

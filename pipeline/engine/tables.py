@@ -5,6 +5,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...streams.records import PAYMENT_DETAILS
+
 SCORES = pa.schema(
     {
         "kind": pa.string(),
@@ -21,6 +23,7 @@ SCORES = pa.schema(
         "model": pa.string(),
         "threshold": pa.float64(),
         "amount": pa.float64(),
+        **PAYMENT_DETAILS,
     }
 )
 REASONS = pa.list_(pa.struct([("code", pa.string()), ("text", pa.string())]))
@@ -43,6 +46,7 @@ ACCOUNT_SCORES = pa.schema(
 SUSPECTS = pa.schema(
     [
         *map(SCORES.field, ["id", "src", "dst", "time", "amount", "late", "window", "shard"]),
+        *map(SCORES.field, PAYMENT_DETAILS),
         *pa.schema(
             {
                 "first_score": pa.float64(),

@@ -14,14 +14,15 @@ from numpy.typing import NDArray
 from ...models.core import GraphSnapshot, State, Thresholds
 from ...streams.records import columns
 from ...streams.windowing import NEVER
-from ..config import Config
+from ..conditions import Name, Values, field_values
+from ..config import AggregateDefinition, Config
 from ..features import FeatureSet, feature_set_for
 from ..state import Part, WindowContext, split
+from ..state.aggregates import component_for
 from .active_models import ModelFailure, ServedModel, WarmupSample, require_numbers
 from .holds import Confirmed, confirmed_at_arrival, confirmed_at_close, reasons_to_hold
 from .policy import NO_MODEL, Action, Policy
 from .reasons import AlertReasons, ReasonWriter
-from .rules.names import values_in
 from .second_look import Findings, SecondLook
 from .suspects import Suspects
 from .tables import ALERTS, DECIDED, REASONS, REVISED, REVISIONS, SCORES, SUSPECTS
@@ -254,7 +255,7 @@ class WindowScorer:
         confirmed: Confirmed | None = None,
     ) -> tuple[pa.Table, pa.Table]:
         """The rows as `DECIDED`, and their alerts. `explain` gives the model's reasons."""
-        values = values_in(context, rows, scores)
+        values = _values(context, rows, scores)
         confirmed = np.zeros((len(rows), 2), bool) if confirmed is None else confirmed
         decisions = self.policy.decide(values, scores, thresholds, confirmed)
         outcome = self.policy.columns(decisions)
@@ -300,6 +301,18 @@ class WindowScorer:
         rows: dict[str, Any] = {name: subjects[name] for name in subjects.column_names}
         rows |= {name: pa.repeat(value, len(subjects)) for name, value in constants.items()}
         return pa.table(rows | {"score": scores, "in_sample": in_sample})
+
+
+def _values(context: WindowContext, rows: pa.Table, scores: NDArray[np.float64]) -> Values:
+    """The values of a window's subjects. A payment is read as it came, as a server read it."""
+    subjects = context.window.edges if context.task == "edge" else rows
+
+    def read(name: Name) -> Any:
+        if isinstance(name.source, AggregateDefinition):
+            return context.view(component_for(name.source)).values
+        return scores if name.source == "score" else field_values(subjects, name)
+
+    return Values(len(rows), read)
 
 
 @contextmanager

@@ -25,6 +25,7 @@ from ..archive import (
     DecisionFiles,
     MetadataStore,
     UserAction,
+    conformed,
     for_files,
     involves,
     open_runs,
@@ -32,6 +33,7 @@ from ..archive import (
 )
 from ..config import Config, Entries
 from ..engine import PolicyDefinition
+from ..migration.records import MISSING_COLUMNS
 from ..policies import PolicyStore
 from ..state.storage import DamagedRun, Folder
 from .pseudonyms import KeyMap, Pseudonyms
@@ -42,6 +44,7 @@ _SEGMENT_FILE = re.compile(r"segments/[\d-]+/(?:(?P<name>\w+)\.parquet|.+\.draft
 _WORKING_FILE = re.compile(r"working/(?P<sequence>\d+)-\w+-(?P<name>.+)\.parquet$")
 _OPEN_ROWS = re.compile(r"edges|nodes|labels|spilled-\d+")
 _RUN_FILE = re.compile(r"working/\d+-\w+-(?P<name>.+)\.\d+\.run$")
+_OF_EDGES = ("edges", "updates")
 _WITHOUT_IDS = ("windows", "collected", "gaps", "model_states", MANIFESTS)
 
 
@@ -78,7 +81,9 @@ class Eraser:
                 continue
             try:
                 rows = (
-                    archive.read(file, name) if name == "edges" else archive.store.read_table(file)
+                    archive.read(file, name)
+                    if name in _OF_EDGES
+                    else archive.store.read_table(file)
                 )
             except StorageError:
                 self._drop_if_cut_short(archive, file, archive.commit(int(found["sequence"])))
@@ -86,7 +91,7 @@ class Eraser:
             erased = self._erase_table(
                 archive, file, name if found.re is _TABLE_FILE else "open windows", rows
             )
-            if name == "edges":
+            if name in _OF_EDGES:
                 edges.append(erased.filter(involves(erased, self.pseudonyms.of.values())))
 
         keys = KeyMap(self.pseudonyms.of, pa.concat_tables(edges), self.config.history_config)
@@ -179,9 +184,10 @@ class Eraser:
             changed += count
             if count and self.drafts is None:
                 self._inspect(part.filter(involves(part, self.pseudonyms.of)), table)
-            if table == "edges":
+            if table in _OF_EDGES:
                 own = erased.filter(involves(erased, self.pseudonyms.of.values()))
-                edges.append(own.drop_columns(COMMIT.name).cast(ARCHIVED["edges"]))
+                own = own.drop_columns(COMMIT.name)
+                edges.append(conformed(own, ARCHIVED["edges"], MISSING_COLUMNS["edges"]))
         self.rows += Counter({table: changed})
         if changed and self.drafts:
             parts = (self.pseudonyms.in_table(part)[0] for part in store.read_parts(file))

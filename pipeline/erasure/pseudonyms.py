@@ -13,25 +13,24 @@ import pyarrow as pa
 
 from ...streams.ingest.schema_registry import frame_of
 from ...streams.ingest.values import InvalidValue, as_text
-from ...streams.records import InvalidRecord, columns, printed_forms
+from ...streams.records import InvalidRecord, printed_forms
 from ...streams.windowing import NEVER
 from ..archive import StateSnapshot, Store, involves, open_table, with_column, with_ids
+from ..conditions import id_form
 from ..config import Config, HistoryConfig
-from ..engine import id_form, prefixes_of
 from ..sources import decoder_for
 from ..state import (
     NO_LINK,
     EdgeIndex,
     Keys,
     RecordTable,
-    WindowGraph,
     combine,
     hash_ids,
     link_keys_of,
     name_keys,
     new_table,
 )
-from ..state.aggregates import component_named, read_inputs, value_keys
+from ..state.aggregates import component_named, groups_of, value_keys
 from ..state.memory import partly_known
 from ..state.storage import SEEN, Budget, Folder, Run
 
@@ -54,7 +53,7 @@ class Pseudonyms:
 
     def __init__(self, of: Mapping[str, str], config: Config) -> None:
         self.of, self._decoder, self._topics = of, decoder_for(config), config.input_topics
-        prefixes = prefixes_of(config).values()
+        prefixes = config.edges.prefixes.values()
         bare = {id.removeprefix(each): name for id, name in of.items() for each in prefixes}
         self._form, given = id_form(*prefixes), bare | dict(of)
         canonical = dict(zip(self._form.respelt(list(given)), given.values(), strict=True))
@@ -228,7 +227,7 @@ class KeyMap:
         old, new = [self._old], [self._new]
         if aggregate := component_named(name):
             definition = aggregate.definition
-            groups = [read_inputs(definition, rows, _graph_of(rows)).group for rows in self._edges]
+            groups = [groups_of(definition, rows) for rows in self._edges]
             old, new = [*old, groups[0]], [*new, groups[1]]
             for part in saved.rows() if definition.how == "distinct" else ():
                 before, after = value_keys(part, *self._hashes)
@@ -259,16 +258,6 @@ class KeyMap:
         src, links = records["src"], records["links"]
         with_links = combine(np.broadcast_to(src[:, None], links.shape), links)
         return [records["digest"], combine(src, records["dst"]), with_links[links != NO_LINK]]
-
-
-def _graph_of(edges: pa.Table) -> WindowGraph:
-    return WindowGraph.of(
-        src_keys=hash_ids(edges["src"]),
-        dst_keys=hash_ids(edges["dst"]),
-        time=columns.array(edges, "time"),
-        amount=columns.array(edges, "amount"),
-        described_keys=np.empty(0, np.uint64),
-    )
 
 
 def _sorted(old: Keys, new: Keys) -> tuple[Keys, Keys]:

@@ -51,6 +51,7 @@ def declare(name: str, definition: AggregateDefinition, config: HistoryConfig) -
     """The feature whose reason reads like "11 distinct payers used this device in 24 hours"."""
     names, of, column = field_names(config.edge_features), definition.of, column_of(name)
     period = f"in {_period(definition.over, config.axis)}"
+    period += f" where {definition.where}" * bool(definition.where)
     scope = f"{_scope(definition.by, names)} {period}"
 
     def spec(description: str, unit: Unit, one: str, others: str) -> FeatureSpec:

@@ -50,8 +50,8 @@ def degrees(graph: WindowGraph) -> Columns:
         "payees": graph.total(graph.pair_src),
         "payers": graph.total(graph.pair_dst),
         "mutual_partners": graph.total(graph.pair_src, graph.reverse >= 0),
-        "out_amount": graph.total(graph.src, graph.magnitude),
-        "in_amount": graph.total(graph.dst, graph.magnitude),
+        "out_amount": graph.total(graph.src, graph.moved),
+        "in_amount": graph.total(graph.dst, graph.moved),
     }
 
 

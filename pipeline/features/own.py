@@ -11,6 +11,7 @@ from ..state import BUCKETS, WindowContext, buckets, one_hot
 from .spec import Block, Columns, FeatureSpec, Values, by_name
 
 AMOUNT = FeatureSpec.single("amount", "the amount", "money")
+_PARTIES = {"src": "the payer", "dst": "the payee"}
 
 
 class OwnFields(NamedTuple):
@@ -75,14 +76,28 @@ def _blocks(numbers: NDArray[Any], hashed: NDArray[np.int8], names: FeatureNames
 
 
 def _specs(owner: str, names: FeatureNames, *, has_text: bool) -> list[FeatureSpec]:
+    gained = {*names.numbers, *names.categories} - {*names.own.numbers, *names.own.categories}
+
+    def described(name: str, noun: str = "") -> str:
+        end, _, column = name.partition(".")
+        if name not in gained:
+            return f"{owner}'s {noun}{name}"
+        if not column or column == "ours":
+            return (
+                f"whether {_PARTIES[end]} is one of ours"
+                if column
+                else "whether both accounts have one owner"
+            )
+        return f"{_PARTIES[end]}'s {column.replace('_', ' ')}"
+
     numbers = [
-        FeatureSpec.single(f"own.{name}", f"{owner}'s feature {name}", "number")
+        FeatureSpec.single(f"own.{name}", described(name, "feature "), "number")
         for name in names.numbers
     ]
     categories = [
         FeatureSpec(
             name=f"own.{name}",
-            description=f"{owner}'s {name}",
+            description=described(name),
             unit="category",
             columns=_one_hot(name),
             phrase=_bucket,

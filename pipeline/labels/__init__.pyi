@@ -7,6 +7,7 @@ from .ground_truth import (
     labels_about_edges as labels_about_edges,
     labels_in_history as labels_in_history,
     max_lead_windows as max_lead_windows,
+    truth_records as truth_records,
 )
 from .maturity import Maturity as Maturity, horizon_warning as horizon_warning
 from .precedence import (

@@ -1,7 +1,7 @@
 """The labels that models are fitted to and measured by. Whatever needs a row's label asks here."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
 
@@ -9,13 +9,22 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...models.core import UNLABELLED, Example, GraphSnapshot
+from ...models.core import UNLABELLED, Example, GraphSnapshot, Task
 from ...streams.records import DAY, columns
 from ...streams.windowing import FOREVER, NEVER, Window, WindowSpec
 from ..config import Config, HistoryConfig
 from ..state import EdgeIndex, Keys, Records, WindowContext, hash_ids
 from .maturity import Maturity
-from .precedence import OPEN, LabelLog, Positions, codes_at, label_records, last_where, matches
+from .precedence import (
+    OPEN,
+    LabelLog,
+    Positions,
+    codes_at,
+    for_history,
+    label_records,
+    last_where,
+    matches,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,11 +35,18 @@ class Subjects:
         keys: The hashes of their ids.
         window: The window in which each was scored.
         time: Each edge's own time, in ticks. It is not used for accounts.
+        payers: The key of each edge's payer, where the edges are to be fitted or measured.
     """
 
     keys: Keys
     window: NDArray[np.int64]
     time: NDArray[np.int64]
+    payers: Keys | None = None
+
+    @classmethod
+    def with_payers(cls, rows: pa.Table) -> Self:
+        """As `of`, for a table that also has `src`."""
+        return replace(cls.of(rows), payers=hash_ids(rows["src"]))
 
     @classmethod
     def of(cls, rows: pa.Table) -> Self:
@@ -40,7 +56,9 @@ class Subjects:
     @classmethod
     def concat(cls, parts: Iterable["Subjects"]) -> Self:
         every = [cls(np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64)), *parts]
+        payers = [each.payers for each in every if each.payers is not None]
         return cls(
+            payers=np.concatenate(payers) if len(payers) == len(every) - 1 > 0 else None,
             keys=np.concatenate([each.keys for each in every]),
             window=np.concatenate([each.window for each in every]),
             time=np.concatenate([each.time for each in every]),
@@ -50,7 +68,8 @@ class Subjects:
         return len(self.keys)
 
     def take(self, positions: NDArray[np.int64]) -> "Subjects":
-        return Subjects(self.keys[positions], self.window[positions], self.time[positions])
+        payers = None if self.payers is None else self.payers[positions]
+        return Subjects(self.keys[positions], self.window[positions], self.time[positions], payers)
 
     def sorted_by_key(self) -> "Subjects":
         return self.take(np.argsort(self.keys))
@@ -200,12 +219,25 @@ def edges_in(windows: Callable[[], Iterable[Window]], config: HistoryConfig) -> 
     return find
 
 
+def truth_records(labels: pa.Table, task: Task) -> Records:
+    """The `label_records` that a `GroundTruth` needs.
+
+    For payments those include the labels on accounts, under their keys' complements, since an
+    account may have a payment's id. They count as delivered last, so that none is ever forgotten.
+    """
+    records = label_records(labels, task)
+    if task != "edge" or not len(accounts := label_records(for_history(labels), "node")):
+        return records
+    accounts["key"], accounts["window"] = ~accounts["key"], FOREVER
+    return np.concatenate([records, accounts])
+
+
 class GroundTruth:
     """What a stream's labels say about its edges or its accounts.
 
     Args:
         config: The stream's settings.
-        labels: The labels of the stream's task, from `label_records`, in the order that they came.
+        labels: The stream's labels, from `truth_records`, in the order that they came.
         find_edges: Searches the stream's edges, to tell apart those that share an id.
         maturity: Which windows count, and what a missing label means. By default all count, and a
             missing label stays missing.
@@ -258,6 +290,11 @@ class GroundTruth:
             labels[labels == UNLABELLED] = 0
         immature = ~self._maturity.is_mature(subjects.window, self.now)
         withheld = immature | is_open | held.known_illicit | known_illicit
+        if self._task == "edge" and subjects.payers is not None:
+            # Nobody reports what a mule passes on, so its silence does not make that licit.
+            row, of_payers = self.log.find(~subjects.payers)
+            latest = last_where(row, np.ones(len(row), bool), len(subjects))
+            withheld |= (codes_at(of_payers, latest) == 1) & (held.labels == UNLABELLED)
         labels[withheld] = UNLABELLED
         return labels, withheld
 
@@ -271,7 +308,8 @@ class GroundTruth:
             labels, withheld = self.targets_and_withheld(accounts, known_illicit=in_history == 1)
             return Example(snapshot, labels, shard, withheld, cleared=in_history == 0)
         rows = context.window.edges
-        edges = Subjects(hash_ids(rows["id"]), window, columns.array(rows, "time"))
+        payers = context.graph.keys[context.graph.src]
+        edges = Subjects(hash_ids(rows["id"]), window, columns.array(rows, "time"), payers)
         labels, withheld = self.targets_and_withheld(edges)
         return Example(snapshot, labels, shard, withheld, amounts=context.graph.magnitude)
 

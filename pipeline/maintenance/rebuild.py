@@ -22,13 +22,16 @@ from ..archive import (
     Commit,
     MetadataStore,
     Rebuilt,
+    inputs_of,
     open_rows,
     require_same_stream,
 )
 from ..checkpoints import CheckpointedEngine, Gap
+from ..conditions import id_form
 from ..config import Config
-from ..engine import Model, ServedModel, id_form, prefixes_of
+from ..engine import Model, ServedModel
 from ..erasure import ErasureStore
+from ..sources import conventions_for
 from .backfill import Driver
 
 _LISTS = ("numbers", "categories", "links")
@@ -38,14 +41,17 @@ class Conversion:
     """Finds each of the `new` config's features by its name, in whichever list the `old` had it."""
 
     def __init__(self, old: Config, new: Config) -> None:
+        # Accounts' features stay as they were at the time, unless others are wanted.
+        is_same = old.accounts.feature_names == new.accounts.feature_names
+        self._accounts = None if is_same else conventions_for(new).accounts
         self._names: dict[Input, tuple[FeatureNames, FeatureNames]] = {
-            "edges": (old.edge_features, new.edge_features),
+            "edges": (old.edge_features, new.edge_features if is_same else new.edge_features.own),
             "nodes": (old.node_features, new.node_features),
             "labels": (FeatureNames(), FeatureNames()),
         }
         self._ids = None  # the form of ids, if it changes
         if (form := new.edges.normalise_ids) != old.edges.normalise_ids:
-            with_prefixes = id_form(*prefixes_of(old).values())
+            with_prefixes = id_form(*old.edges.prefixes.values())
             self._ids = replace(with_prefixes, spell=partial(in_form, form=form))
         self._parsers: dict[str, Parser] = {
             "numbers": NumberParser(Section("edges"), lambda: ".", booleans=True),
@@ -78,9 +84,10 @@ class Conversion:
         if self._ids:
             for name in found.keys() & {"id", "src", "dst"}:
                 converted[name] = pa.array(self._ids.respelt(found[name].to_pylist()), pa.string())
-        return columns.build(
+        rows = columns.build(
             kind, **{k: v for k, v in (found | converted).items() if v is not None}
         )
+        return self._accounts().added_to(rows) if self._accounts and kind == "edges" else rows
 
     def _item(self, found: dict[str, Any], place: tuple[str, int] | None, column: str) -> Any:
         parser = self._parsers[column]
@@ -202,7 +209,7 @@ class Rebuild:
         driver = Driver(checkpointed, windower, self._new, self._new.topic_names.edges)
         for commit in source.commits(last):
             for kind in INPUTS:
-                self._add(driver, kind, source.rows(commit, kind))
+                self._add(driver, kind, inputs_of(source, commit, kind))
             pending = driver.pending
             pending.rejected += [Rejected(**r) for r in source.rows(commit, "rejected").to_pylist()]
             pending.gaps += [Gap(**each) for each in source.rows(commit, "gaps").to_pylist()]

@@ -11,16 +11,19 @@ from typing import Any
 
 import msgspec
 
+from ...streams.records import PAYMENT_DETAILS
 from ...streams.windowing import FOREVER, NEVER
 
 Record = dict[str, Any]
 
+_DETAILS = dict.fromkeys(PAYMENT_DETAILS)
 # The columns that a table's files may lack, and the values that their rows read as.
 MISSING_COLUMNS: dict[str, dict[str, Any]] = {
-    "edges": {"links": []},
+    "edges": {"links": [], **_DETAILS},
+    **dict.fromkeys(("scores", "shadow_scores", "revisions", "suspects"), _DETAILS),
     "labels": {"undecided": None, "undated": None},
-    "alerts": {"action": "review", "rules": [], "previous": None, "revised_in": None},
-    "case_log": {"revised_in": None},
+    "alerts": {"action": "review", "rules": [], "previous": None, "revised_in": None, **_DETAILS},
+    "case_log": {"revised_in": None, "status": None},
 }
 
 _COMMIT_DEFAULTS: Record = {

@@ -10,7 +10,7 @@ from ...streams.records import columns
 from ...streams.windowing import NEVER
 from ..archive import Store, save_run
 from ..config import HistoryConfig
-from ..state import Records, RecordTable, combine, new_table
+from ..state import DUPLICATE, NEW, Records, RecordTable, combine, new_table
 from ..state.aggregates import FrameStore, Inputs, Place
 from ..state.memory import COUNTERPARTY, LINK_USER, RECEIPT, partly_known
 from ..state.storage import SUFFIX, Budget, Folder
@@ -114,12 +114,15 @@ def _add_queues(table: FrameStore, parts: _Parts) -> None:
         position = np.arange(len(group)) - (sizes.cumsum() - tail - 1)[group]
         queued = entries.get(combine(queue[group], position))
         is_last = position == tail[group]
+        counts, every = ~is_last & (queued["seen"] != NEVER), np.ones(len(group), bool)
         inputs = Inputs(
             rows=np.arange(len(group)),
+            kind=np.where(counts, NEW, DUPLICATE).astype(np.int8),
+            id=np.zeros(len(group), np.uint64),  # which the queues did not keep
             group=key[group],
             time=np.where(is_last, latest[group], queued["time"]),
             value=queued["value"].copy(),
-            counts=~is_last & (queued["seen"] != NEVER),
+            **dict.fromkeys(("has_group", "has_value", "meets", "moves"), every),
         )
         table.add_at(inputs, Place(NEVER + 1, raises_floor=True, idle_before=NEVER), len(group))
         records = table.get(key)

@@ -1,6 +1,7 @@
 from .brokers import cluster_for as cluster_for, local_broker as local_broker
 from .codecs import (
     avro_outputs_for as avro_outputs_for,
+    conventions_for as conventions_for,
     decoder_for as decoder_for,
     deserializer_for as deserializer_for,
     encoder_for as encoder_for,

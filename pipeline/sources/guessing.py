@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from ...streams.errors import ConfigError
 from ...streams.ingest.files import (
@@ -15,6 +15,7 @@ from ...streams.ingest.files import (
     FileSource,
     Keys,
     TableSample,
+    account_guessing,
     amount_guessing,
     guessing,
     label_guessing,
@@ -22,7 +23,7 @@ from ...streams.ingest.files import (
 )
 from ...streams.ingest.serde import plain
 from ...streams.ingest.values import NumberParser
-from ...streams.records import IdForm
+from ...streams.records import IdForm, Status
 from ..config import Config, Home, Settings, merge, to_config
 from .user_files import open_file_source
 from .window_length import format_duration, window_length
@@ -30,7 +31,8 @@ from .window_length import format_duration, window_length
 # The flags of `init` that are no keys of `[edges.file]`.
 _LABEL_FLAGS = {"labels": "path", "label_id": "id", "label_delay": "delay"}
 _LABEL_FLAGS |= {name: name for name in ("label", "illicit", "known_at")}
-_OWN_FLAGS = ("features", "categories", "links", "window", "task", "rates", "account_labels")
+_OWN_FLAGS = ("features", "categories", "links", "window", "task", "rates")
+_FILE_FLAGS = ("account_labels", "accounts", "rates_file")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,13 @@ class Hints:
     rates: dict[str, float] = field(default_factory=dict)
     normalise_ids: IdForm = "all"
     account_labels: str = ""
+    accounts: str = ""
+    rates_file: str = ""
+
+    @property
+    def describes_files(self) -> bool:
+        files = (getattr(self, name) for name in _FILE_FLAGS)
+        return any([self.edges, self.labels, self.rates, *files])
 
     @classmethod
     def of_flags(cls, home: Home, **flags: Any) -> Self:
@@ -61,13 +70,26 @@ class Hints:
             )
         if not isinstance(flags.get("rates", {}), dict):
             raise ConfigError('rates must be a dict, such as {"EUR": 1, "GBP": 1.17}.')
-        if "account_labels" in flags:
-            flags["account_labels"] = str(Path(flags["account_labels"]).absolute())
+        for name in flags.keys() & _FILE_FLAGS:
+            flags[name] = str(Path(flags[name]).absolute())
+        if "statuses" in flags:
+            flags["statuses"] = _by_status(flags["statuses"])
         if flags.pop("skip_bad_rows", False):
             flags["skip_bad_rows_to"] = str(home.skipped_folder)
         labels = {key: flags.pop(flag) for flag, key in _LABEL_FLAGS.items() if flag in flags}
-        own = {name: flags.pop(name) for name in _OWN_FLAGS if name in flags}
+        own = {name: flags.pop(name) for name in _OWN_FLAGS + _FILE_FLAGS if name in flags}
         return cls(flags, labels, **own, normalise_ids=home.normalises_ids)
+
+
+def _by_status(meanings: Any) -> dict[str, list[str]]:
+    """The setting `statuses`, given the status that each word means."""
+    known = get_args(Status)
+    if not (isinstance(meanings, dict) and all(meanings) and set(meanings.values()) <= set(known)):
+        raise ConfigError(f"--statuses takes WORD=STATUS, with one of: {', '.join(known)}.")
+    return {
+        status: [str(word) for word in meanings if meanings[word] == status]
+        for status in dict.fromkeys(meanings.values())
+    }
 
 
 def listed_flag(given: Any) -> list[str]:
@@ -156,6 +178,13 @@ def _from_columns(
         accounts = label_guessing.account_columns(samples[-1], sample, edges)
         accounts["path"] = hints.account_labels
 
+    table = {}
+    if hints.accounts:
+        samples.append(TableSample(Path(hints.accounts), [], encoding))
+        table = account_guessing.account_columns(samples[-1], sample, edges) | {
+            "path": hints.accounts
+        }
+
     units, rates = amount_guessing.units(sample, edges, hints.rates)
     edges |= units
     features = guessing.features(sample, hints.features, hints.categories)
@@ -178,10 +207,12 @@ def _from_columns(
             "links": links,
             "normalise_ids": hints.normalise_ids or None,
             "rates": rates,
+            "rates_file": hints.rates_file or None,
             "message": {"time_unit": "step" if edges["time_unit"] == "step" else None},
             "file": edges,
         },
         "labels": {"file": labels, "accounts": accounts},
+        "accounts": table,
     }
     return _chosen(settings), samples
 
@@ -190,7 +221,11 @@ def _edge_columns(sample: TableSample, given: Keys) -> Keys:
     keys = guessing.named_columns(sample, given)
     keys = guessing.accounts_and_time(sample, keys | amount_guessing.debit_and_credit(sample, keys))
     keys |= amount_guessing.amount_columns(sample, keys, given)
-    return keys if "id" in keys else keys | {"id": guessing.id_column(sample)}
+    if "status" not in keys and (status := guessing.status_column(sample)):
+        keys["status"] = status
+    if "id" not in keys:
+        keys["id"] = guessing.id_column(sample, keys.get("status", ""))
+    return keys
 
 
 def _messages(sample: TableSample, config: Config) -> Settings:
@@ -218,7 +253,8 @@ def _label_prefix(config: Config) -> Settings:
         return {"id_prefix": file.dst_prefix if paid else file.src_prefix} if column else {}
 
     of_file = prefix_for(labels.file.id) if labels.file.kind == "node" else {}
-    return {"labels": {"file": of_file, "accounts": prefix_for(labels.accounts.id)}}
+    of_labels = {"file": of_file, "accounts": prefix_for(labels.accounts.id)}
+    return {"labels": of_labels, "accounts": prefix_for(config.accounts.id)}
 
 
 def _chosen(settings: Settings) -> Settings:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from ...streams.ingest.files import Export, FileMapping, FileSource
 from ...streams.ingest.serde import Encoder
 from ..config import Config
+from .codecs import conventions_for
 
 
 def open_file_source(export: Export, config: Config, of_labels: Export | None = None) -> FileSource:
@@ -19,7 +20,7 @@ def open_file_source(export: Export, config: Config, of_labels: Export | None = 
         # Often only frauds have a date. If licit labels came sooner, lacking one would mean fraud.
         delay = max(config.spec.length, labels.maturity_ticks(axis) if labels.file.known_at else 0)
     file, names = config.edges.file, config.edge_features
-    conventions, undated = config.edges.conventions, labels.are_undated
+    conventions, undated = conventions_for(config), labels.are_undated
     mapping = FileMapping(
         file, labels.file, axis, names, delay, conventions, undated, labels.accounts
     )

@@ -13,7 +13,12 @@ from .categories import (
 )
 from .component import StateComponent as StateComponent, Transaction as Transaction
 from .edge_batch import EdgeBatch as EdgeBatch
-from .edge_index import Admission as Admission, EdgeIndex as EdgeIndex
+from .edge_index import (
+    DUPLICATE as DUPLICATE,
+    NEW as NEW,
+    Admission as Admission,
+    EdgeIndex as EdgeIndex,
+)
 from .hubs import (
     counterparties_in as counterparties_in,
     hubs_among as hubs_among,
@@ -53,5 +58,6 @@ from .record_table import (
     as_words as as_words,
     copy_of as copy_of,
 )
+from .updates import Updates as Updates, moved as moved, moved_by as moved_by
 from .window_context import WindowContext as WindowContext
 from .window_graph import WindowGraph as WindowGraph, magnitudes as magnitudes

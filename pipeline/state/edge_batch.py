@@ -9,7 +9,7 @@ from xxhash import xxh3_64_intdigest
 
 from ...models.core import kernel
 from ...streams.ingest.serde import DecodedEdge
-from ...streams.records import FeatureNames
+from ...streams.records import STATUS_CODES, FeatureNames
 from .categories import buckets_of, value_keys_of
 from .keys import Keys, number_words
 from .links import link_keys_of, name_keys
@@ -28,6 +28,7 @@ class EdgeBatch(NamedTuple):
         words: [edges, fields]. Each field as an aggregate reads it: a key, or the bits of a
             float64. The fields are in the order of `field_names`.
         known: [edges, fields]. Whether the edge has each.
+        status: The code of each edge's status.
     """
 
     ids: Keys
@@ -42,6 +43,8 @@ class EdgeBatch(NamedTuple):
     links: Keys
     words: Keys
     known: NDArray[np.bool_]
+    original_amount: NDArray[np.float64]
+    status: NDArray[np.int8]
 
     @classmethod
     def of(cls, edges: Sequence[DecodedEdge], names: FeatureNames) -> Self:
@@ -54,14 +57,17 @@ class EdgeBatch(NamedTuple):
         known = np.array([[each is not None for each in row] for row in fields])
         floats = np.array([(e.amount, *e.numbers) for e in edges], np.float64)
         time = np.array([e.time for e in edges])
-        return cls(*_arranged(hashes, floats, known, time, name_keys(names.links)))
+        original = np.array([e.original_amount for e in edges], np.float64)
+        status = np.array([STATUS_CODES[e.status] for e in edges], np.int8)
+        arranged = _arranged(hashes, floats, known, time, name_keys(names.links))
+        return cls._make((*arranged, original, status))
 
 
 @kernel
 def _arranged(
     hashes: Keys, floats: NDArray[np.float64], known: NDArray[np.bool_], time: Any, links: Keys
 ) -> tuple[Any, ...]:
-    """The fields of an `EdgeBatch`, given the `name_keys` of its links."""
+    """The first fields of an `EdgeBatch`, given the `name_keys` of its links."""
     first, stop = 3 + len(links), hashes.shape[1]  # of the categories
     amount, numbers = floats[:, 0].copy(), floats[:, 1:].astype(np.float32)
     words, missing = np.empty(known.shape, np.uint64), ~known

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...models.core import UNLABELLED, in_place, inline, kernel
-from ...streams.records import columns
+from ...streams.records import COMPLETED, DECLINED, UNSTATED, columns, status_codes
 from ...streams.windowing import NEVER
 from ..config import HistoryConfig
 from .categories import category_keys
@@ -19,23 +19,28 @@ from .links import NO_LINK, link_keys
 from .numbering import number
 from .record_table import Records, RecordTable
 from .storage import Handle, load_all, reload, store
+from .updates import Updates, moves_money_of
 
 
 @dataclass(frozen=True, slots=True)
 class DedupResult:
-    """A window's edges, sorted into new ones and repeats.
+    """A window's edges, sorted into new ones, updates and repeats.
 
     Attributes:
         edges: The edges whose ids are new.
         records: The index's record of each of those.
         duplicates: How many edges repeated an earlier one exactly.
         conflicts: The edges that reused an id with other content.
+        later: The records that gave a payment another status, whether or not that holds.
+        updates: Those of them that changed their payments.
     """
 
     edges: pa.Table
     records: Records
     duplicates: int
     conflicts: pa.Table
+    later: pa.Table
+    updates: Updates
 
     def early_labels(self) -> LabelChanges:
         """The labels of new edges that came before those edges, or in the same window."""
@@ -51,25 +56,43 @@ class DedupResult:
         return LabelChanges(labels, records, np.full(len(records), UNLABELLED, np.int8))
 
 
+# What an edge is to the index. A `STALE` update has a status that the payment's present one outranks.
+NEW, DUPLICATE, CONFLICT, UPDATE, STALE = range(5)
+
+
 class Admission(NamedTuple):
-    """For each edge of a batch: whether its id is `new`, or is that of an edge with other content.
+    """What the index has made of each of some edges.
 
     Attributes:
-        label: The label that waited for a new edge, or `UNLABELLED`.
-        known_at: That label's date.
+        kind: `NEW`, or what else it is.
+        records: Its id's record afterwards.
+        label: The label that waited for a new edge, or `UNLABELLED`. Its date is in the record.
+        before: The money that an updated payment had moved, without its sign.
     """
 
-    new: NDArray[np.bool_]
-    conflict: NDArray[np.bool_]
+    kind: NDArray[np.int8]
+    records: Records
     label: NDArray[np.int8]
-    known_at: NDArray[np.int64]
+    before: NDArray[np.float32]
+
+    @property
+    def new(self) -> NDArray[np.bool_]:
+        return self.kind == NEW
+
+    @property
+    def updated(self) -> NDArray[np.bool_]:
+        return self.kind == UPDATE
+
+    @property
+    def conflict(self) -> NDArray[np.bool_]:
+        return self.kind == CONFLICT
 
 
 class EdgeIndex:
     """One record for each edge id of the last `history.label_horizon`.
 
-    A record has the keys of the edge's `src`, `dst` and `links`, its `time`, a `digest` of its
-    content, and its label. A record whose edge has not `arrived` holds a label that is waiting for
+    A record has the keys of the edge's `src`, `dst` and `links`, its `time`, and its label. Its
+    `status`, its `amount` and a `digest` of its content are those of its latest update. A record whose edge has not `arrived` holds a label that is waiting for
     that edge. While an edge has no label, its `known_at` is the earliest date that one may have.
     """
 
@@ -77,7 +100,7 @@ class EdgeIndex:
 
     def __init__(self, config: HistoryConfig) -> None:
         self._features, self._horizon = config.edge_features, config.label_horizon
-        none = np.uint64(0)
+        self._own, none = self._features.own, np.uint64(0)
         self.store = RecordTable(
             config.label_horizon,
             digest=none,
@@ -86,7 +109,10 @@ class EdgeIndex:
             time=np.int64(NEVER),
             links=np.full(len(self._features.links), NO_LINK, np.uint64),
             arrived=np.False_,
-            **LABEL_FIELDS,
+            label=LABEL_FIELDS["label"],
+            status=np.int8(UNSTATED),  # these two fill the label's word
+            amount=np.float32(0),
+            known_at=LABEL_FIELDS["known_at"],
         )
 
     def label_edges(self, changes: LabelChanges, window: int) -> LabelChanges:
@@ -99,26 +125,34 @@ class EdgeIndex:
     def deduplicate(
         self, edges: pa.Table, window: int, earliest_known_at: NDArray[np.int64] | int
     ) -> DedupResult:
-        """Record the edges whose ids are new. The lowest (window, partition, offset) wins an id.
+        """Record the edges whose ids are new. The lowest (window, status, origin) wins an id.
 
         A label that is dated before an edge's `earliest_known_at` is about an earlier edge with
         that id. The new edge does not take it, whether it is waiting or comes later.
         """
         keys, src, dst = (hash_ids(edges[name]) for name in ("id", "src", "dst"))
         links = link_keys(edges, self._features.links)
-        time, amount = (columns.array(edges, name) for name in ("time", "amount"))
-        numbers = columns.to_matrix(edges, len(self._features.numbers))
-        categories = category_keys(edges, len(self._features.categories))
-        parts: Any = src, dst, time, amount, numbers, categories, links
-        content = _Content._make(np.require(each, requirements=["C", "W"]) for each in parts)
-        order, earliest = _by_arrival(edges, keys), np.full(len(keys), earliest_known_at)
-        records, new, conflict, _ = self._admit(
-            keys, content, order, earliest, window, takes_labels=False
+        time, amount, original = (
+            columns.array(edges, n) for n in ("time", "amount", "original_amount")
         )
-        conflicts = edges.take(np.flatnonzero(conflict))
-        if not new.all():
-            edges, records = edges.filter(new), records.compress(new)
-        return DedupResult(edges, records, int((~conflict & ~new).sum()), conflicts)
+        numbers, status = columns.to_matrix(edges, len(self._features.numbers)), status_codes(edges)
+        categories = category_keys(edges, len(self._features.categories))
+        parts: Any = src, dst, time, amount, original, status, numbers, categories, links
+        content = _Content._make(np.require(each, requirements=["C", "W"]) for each in parts)
+        order, earliest = _by_arrival(edges, keys, status), np.full(len(keys), earliest_known_at)
+        found = self._admit(keys, content, order, earliest, window, takes_labels=False)
+        if (new := found.new).all():
+            return DedupResult(edges, found.records, 0, edges[:0], edges[:0], Updates())
+        changing = order[found.updated[order]]
+        payments, before = found.records.take(changing), found.before[changing]
+        return DedupResult(
+            edges=edges.filter(new),
+            records=found.records.compress(new),
+            duplicates=int(np.count_nonzero(found.kind == DUPLICATE)),
+            conflicts=edges.filter(found.conflict),
+            later=edges.filter(found.kind >= UPDATE),
+            updates=Updates.of(edges.take(changing), payments, before, keys[new]),
+        )
 
     def admit(
         self, edges: EdgeBatch, window: int, earliest_known_at: NDArray[np.int64]
@@ -129,10 +163,7 @@ class EdgeIndex:
         """
         content = _Content(*(getattr(edges, name) for name in _Content._fields))
         order = np.arange(len(edges.ids))
-        records, new, conflict, waited = self._admit(
-            edges.ids, content, order, earliest_known_at, window, takes_labels=True
-        )
-        return Admission(new, conflict, waited, records["known_at"])
+        return self._admit(edges.ids, content, order, earliest_known_at, window, takes_labels=True)
 
     def _admit(
         self,
@@ -142,10 +173,16 @@ class EdgeIndex:
         earliest: NDArray[np.int64],
         window: int,
         takes_labels: bool,
-    ) -> tuple[Records, Any, Any, Any]:
-        count = len(keys)
-        out = np.empty(count, self.store.dtype), np.empty(count, bool), np.empty(count, bool)
-        out = *out, np.empty(count, np.int8)
+    ) -> Admission:
+        count, own = len(keys), self._own
+        if any(
+            self._features.looked_up
+        ):  # an account's features may change between two copies of an edge
+            content = content._replace(
+                numbers=content.numbers[:, : len(own.numbers)].copy(),
+                categories=content.categories[:, : len(own.categories)].copy(),
+            )
+        out = Admission(*(np.empty(count, each) for each in ("i1", self.store.dtype, "i1", "f4")))
         _admit(self.store.handle(count), keys, content, order, earliest, window, takes_labels, out)
         return out
 
@@ -171,12 +208,14 @@ class EdgeIndex:
 
 
 class _Content(NamedTuple):
-    """All that two edges with one id must share to be the same edge. See `EdgeBatch`."""
+    """What the index reads of some edges. See `EdgeBatch`."""
 
     src: Keys
     dst: Keys
     time: NDArray[np.int64]
     amount: NDArray[np.float64]
+    original_amount: NDArray[np.float64]
+    status: NDArray[np.int8]
     numbers: NDArray[np.float32]
     categories: Keys
     links: Keys
@@ -191,26 +230,34 @@ def _admit(
     earliest: NDArray[np.int64],
     window: int,
     takes_labels: bool,
-    out: tuple[Records, NDArray[np.bool_], NDArray[np.bool_], NDArray[np.int8]],
+    out: Admission,
 ) -> None:
-    """Store the edges whose ids are new, in some order.
+    """Store the edges whose ids are new, and the updates of others, in some order.
 
     Args:
         takes_labels: Whether a label that waited for an edge is left out of its record.
-        out: For each edge: its id's record, whether it is new, whether it conflicts with an
-            earlier one, and the label that waited for it.
     """
-    records, new, conflict, waited = out
+    records, waited = out.records, out.label
     load_all(table, keys, np.int64(records.ctypes.data))
     for n in order:
         record, address = records[n], np.int64(records[n:].ctypes.data)
         reload(table, address)  # an earlier one of these edges may have its id
-        digest = _digest(content, n)
-        new[n], waited[n] = not record["arrived"], UNLABELLED
-        conflict[n] = record["arrived"] and record["digest"] != digest
-        if not new[n]:
+        # A rate may be corrected between two copies of a record, so the original amount counts.
+        amount, original = content.amount[n], content.original_amount[n]
+        digest = _digest(content, n, amount if np.isnan(original) else original)
+        out.kind[n], waited[n] = _kind(record, content, n, digest), UNLABELLED
+        if out.kind[n] == UPDATE:
+            is_money = moves_money_of(record["status"], record["amount"])
+            out.before[n] = (
+                abs(record["amount"]) if is_money and not np.isnan(record["amount"]) else 0
+            )
+            record["digest"], record["status"] = digest, content.status[n]
+            record["amount"] = record["amount"] if np.isnan(amount) else amount
+            store(table, address)
+        if out.kind[n] != NEW:
             continue
         record["digest"], record["src"], record["dst"] = digest, content.src[n], content.dst[n]
+        record["status"], record["amount"] = content.status[n], amount
         record["time"], record["arrived"], record["seen"] = content.time[n], True, window
         for k in range(content.links.shape[1]):
             record["links"][k] = content.links[n, k]
@@ -220,6 +267,24 @@ def _admit(
         if takes_labels:
             record["label"] = UNLABELLED
         store(table, address)
+
+
+@inline
+def _kind(record: Any, content: _Content, n: int, digest: Any) -> int:
+    if not record["arrived"]:
+        return NEW
+    # An edge that an earlier release took in has the digest of its converted amount.
+    is_same = record["digest"] == digest or record["digest"] == _digest(
+        content, n, content.amount[n]
+    )
+    known, given = record["status"], content.status[n]
+    if record["src"] != content.src[n] or record["dst"] != content.dst[n]:
+        return CONFLICT
+    if known == given:  # a server's block and the user's own record of it may differ in anything
+        return DUPLICATE if is_same or given == DECLINED else CONFLICT
+    if known == COMPLETED and given == UNSTATED and is_same:
+        return DUPLICATE
+    return UPDATE if given > known else STALE
 
 
 @kernel
@@ -246,9 +311,9 @@ def _relabel(
 
 
 @inline
-def _digest(content: _Content, n: int) -> Any:
+def _digest(content: _Content, n: int, amount: Any) -> Any:
     key = mix(combine_two(content.src[n], content.dst[n]) ^ np.uint64(content.time[n]))
-    key = mix(key ^ _bits(content.amount[n]))
+    key = mix(key ^ _bits(amount))
     for value in content.numbers[n]:
         key = mix(key ^ _bits(value))
     for keys in (content.categories[n], content.links[n]):
@@ -263,11 +328,11 @@ def _bits(value: float) -> Any:
     return np.float64(np.inf if np.isnan(value) else value).view(np.uint64)
 
 
-def _by_arrival(edges: pa.Table, keys: Keys) -> NDArray[np.int64]:
-    """The edges' positions, with those that share an id in the order of (partition, offset)."""
+def _by_arrival(edges: pa.Table, keys: Keys, status: NDArray[np.int8]) -> NDArray[np.int64]:
+    """The edges' positions, with those that share an id ordered by (status, partition, offset)."""
     _, group = number(keys)
     shared = np.flatnonzero(np.bincount(group)[group] > 1)
     origin = [columns.array(edges, name)[shared] for name in ("offset", "partition")]
     order = np.arange(len(keys))
-    order[shared] = shared[np.lexsort(origin)]
+    order[shared] = shared[np.lexsort([*origin, status[shared]])]
     return order

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...models.core import Task
+from ...streams.records import PAYMENT_DETAILS
 from ...streams.windowing import Window
 from .accounts import AccountState
 from .component import StateComponent, Transaction, View
@@ -60,8 +61,9 @@ class WindowContext:
         return len(self.graph.src if self.task == "edge" else self.graph.keys)
 
     def edge_rows(self) -> pa.Table:
-        """The id, src, dst, time, late and amount of each edge."""
-        return self.window.edges.select(["id", "src", "dst", "time", "late", "amount"])
+        """The id, src, dst, time, late, amount and `PAYMENT_DETAILS` of each edge, at the close."""
+        edges = self.graph.updates.applied_to(self.window.edges)
+        return edges.select(["id", "src", "dst", "time", "late", "amount", *PAYMENT_DETAILS])
 
     def node_rows(self) -> pa.Table:
         """The columns of `edge_rows`, for each node. Its time is that of its first mention."""
@@ -75,7 +77,9 @@ class WindowContext:
         first = mentions.take(by_time[np.unique(node[by_time], return_index=True)[1]])
         no_account = pa.nulls(len(first), pa.string())
         first = first.add_column(1, "src", no_account).add_column(2, "dst", no_account)
-        return first.append_column("amount", pa.nulls(len(first), pa.float64()))
+        for name, kind in ({"amount": pa.float64()} | PAYMENT_DETAILS).items():
+            first = first.append_column(name, pa.nulls(len(first), kind))
+        return first
 
     def subjects(self) -> pa.Table:
         """The rows of the edges or the nodes that are scored, in the order of their scores."""

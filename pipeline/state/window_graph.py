@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...streams.records import UNSTATED
 from .keys import Keys, combine
 from .label_changes import LabelEvents
 from .numbering import find, number, rank
+from .updates import Updates, moved
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +40,9 @@ class WindowGraph:
     pair_src: NDArray[np.int64]  # [P]
     pair_dst: NDArray[np.int64]  # [P]
     reverse: NDArray[np.int64]  # [P]: the pair in the other direction, or −1
+    status: NDArray[np.int8]  # [E]: the code of the status with which each edge came
     labels: LabelEvents = field(default_factory=LabelEvents)
+    updates: Updates = field(default_factory=Updates)
 
     @classmethod
     def of(
@@ -49,6 +53,7 @@ class WindowGraph:
         time: NDArray[np.int64],
         amount: NDArray[np.float64],
         described_keys: Keys,
+        status: NDArray[np.int8] | None = None,
     ) -> "WindowGraph":
         """Number the nodes and the pairs of some edges. `described_keys` are of node records."""
         keys, node = rank(np.concatenate([src_keys, dst_keys, described_keys]))
@@ -57,7 +62,10 @@ class WindowGraph:
         first, pair = number(codes)
         pair_src, pair_dst = src[first], dst[first]
         reverse = find(codes[first], pair_dst * len(keys) + pair_src)
-        return cls(keys, described, src, dst, pair, time, amount, pair_src, pair_dst, reverse)
+        status = np.full(len(time), UNSTATED, np.int8) if status is None else status
+        return cls(
+            keys, described, src, dst, pair, time, amount, pair_src, pair_dst, reverse, status
+        )
 
     def subgraph(
         self, edges: NDArray[np.int64], nodes: NDArray[np.int64]
@@ -69,18 +77,21 @@ class WindowGraph:
             time=self.time[edges],
             amount=self.amount[edges],
             described_keys=self.keys[nodes],
+            status=self.status[edges],
         )
         pairs = np.empty(len(graph.pair_src), np.int64)
         pairs[graph.pair] = self.pair[edges]
-        graph = replace(graph, labels=self.labels.among(edges))
+        graph = replace(graph, labels=self.labels.among(edges), updates=self.updates.among(edges))
         return graph, Selection(np.searchsorted(self.keys, graph.keys), edges, pairs)
 
     def with_labels_from(self, window: int) -> "WindowGraph":
-        """The graph without the label events on edges from before `window`."""
-        return replace(self, labels=self.labels.filter(self.labels.on_edges["window"] >= window))
+        """The graph without the labels and the updates of edges from before `window`."""
+        labels = self.labels.filter(self.labels.on_edges["window"] >= window)
+        updates = self.updates.filter(self.updates.records["window"] >= window)
+        return replace(self, labels=labels, updates=updates)
 
     def places_of(self, labels: NDArray[Any]) -> NDArray[np.int64]:
-        """For each of some `EDGE_LABEL_EVENT`s, the first edge for which it counts.
+        """For each of some `EDGE_LABEL_EVENT`s or `UPDATE`s, the first edge for which it counts.
 
         A label counts for the payments that are dated after it, and that follow its own.
         """
@@ -90,6 +101,15 @@ class WindowGraph:
     @cached_property
     def magnitude(self) -> NDArray[np.float64]:
         return magnitudes(self.amount)
+
+    @cached_property
+    def moved(self) -> NDArray[np.float64]:
+        """The money that each edge has moved by the window's close, without its sign."""
+        money = moved(self.status, self.amount)
+        if len(self.updates):
+            own = self.updates.of_own_edges().records
+            money[own["edge"]] = own["after"]
+        return money
 
     def pair_keys(self, *, reverse: bool = False) -> Keys:
         """The key under which history stores each pair, or its opposite direction."""
@@ -104,3 +124,12 @@ class WindowGraph:
 def magnitudes(amounts: NDArray[np.float64]) -> NDArray[np.float64]:
     """Each amount without its sign, or 0 where there is none."""
     return np.fmax(np.abs(amounts), 0)
+
+
+def interleaved(
+    edges: int, places: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Where in one timeline so many edges come, and other events, each before the edge at its place."""
+    order, others = np.argsort(places, kind="stable"), np.empty_like(places)
+    others[order] = places[order] + np.arange(len(order))
+    return np.delete(np.arange(edges + len(others)), others), others

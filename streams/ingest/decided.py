@@ -5,8 +5,10 @@ a clock of its own, which makes no edge late, and its copy of an edge gives way 
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -122,9 +124,20 @@ class DecidedEdges:
 
 
 def without_second_copies(window: Window) -> Window:
-    """A window without the decided edges that the edge topic has brought to it too."""
+    """A window without the decided edges that the edge topic has brought to it too.
+
+    One that states another status than its copy is an update, and stays.
+    """
     edges = window.edges
     if not (is_decided := columns.array(edges, "partition") >= DECIDED_PARTITIONS).any():
         return window
-    brought = pc.is_in(edges["id"], edges["id"].filter(~is_decided).combine_chunks()).to_numpy()
-    return replace(window, edges=edges.filter(~(is_decided & brought)))
+    brought, ids = edges.filter(~is_decided), edges["id"]
+    is_copy = pc.is_in(ids, brought["id"].combine_chunks())
+    if edges["status"].null_count < len(edges):
+        is_alike = pc.is_in(_with_status(edges), _with_status(brought).combine_chunks())
+        is_copy = pc.if_else(edges["status"].is_null(), is_copy, is_alike)
+    return replace(window, edges=edges.filter(~(is_decided & np.asarray(is_copy))))
+
+
+def _with_status(edges: pa.Table) -> Any:
+    return pc.call_function("binary_join_element_wise", [edges["status"], edges["id"], " "])

@@ -5,6 +5,7 @@ from .columns import (
     MAX_MAGNITUDE as MAX_MAGNITUDE,
     MAX_NESTING as MAX_NESTING,
     MAX_RECORD_BYTES as MAX_RECORD_BYTES,
+    PAYMENT_DETAILS as PAYMENT_DETAILS,
     SCHEMAS as SCHEMAS,
     SIDE_INPUTS as SIDE_INPUTS,
     TIME_COLUMN as TIME_COLUMN,
@@ -32,6 +33,18 @@ from .ids import (
     normal_id as normal_id,
     plain_text as plain_text,
     printed_forms as printed_forms,
+)
+from .statuses import (
+    COMPLETED as COMPLETED,
+    DECLINED as DECLINED,
+    PENDING as PENDING,
+    REFUND as REFUND,
+    STATUS_CODES as STATUS_CODES,
+    UNSTATED as UNSTATED,
+    Status as Status,
+    conflict_detail as conflict_detail,
+    moves_money as moves_money,
+    status_codes as status_codes,
 )
 from .text_files import (
     encoding_of as encoding_of,
@@ -78,6 +91,7 @@ from .types import (
     Reason as Reason,
     Rejected as Rejected,
     RejectionReason as RejectionReason,
+    Resolution as Resolution,
     RetrainRequest as RetrainRequest,
     Revision as Revision,
     Score as Score,

@@ -45,6 +45,12 @@ SIDE_INPUTS: tuple[Input, ...] = ("nodes", "labels")
 
 _FEATURES = [("numbers", pa.list_(pa.float32())), ("categories", pa.list_(pa.string()))]
 _ORIGIN = [("partition", pa.int32()), ("offset", pa.int64())]
+# A null `status` reads as completed. The other two are null unless `amount` has been converted.
+PAYMENT_DETAILS = {
+    "status": pa.string(),
+    "original_amount": pa.float64(),
+    "original_currency": pa.string(),
+}
 
 SCHEMAS: dict[Input, pa.Schema] = {
     "edges": pa.schema(
@@ -56,6 +62,7 @@ SCHEMAS: dict[Input, pa.Schema] = {
             ("amount", pa.float64()),
             *_FEATURES,
             ("links", pa.list_(pa.string())),
+            *PAYMENT_DETAILS.items(),
             *_ORIGIN,
         ]
     ),
@@ -82,11 +89,25 @@ class FeatureNames:
     """The names of the items in the list columns `numbers`, `categories` and `links`, in order.
 
     Only edges have links.
+
+    Attributes:
+        looked_up: How many of the last numbers, and of the last categories, are from a table of
+            accounts.
     """
 
     numbers: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     links: tuple[str, ...] = ()
+    looked_up: tuple[int, int] = (0, 0)
+
+    @property
+    def own(self) -> "FeatureNames":
+        """Those that a record brings with it."""
+        numbers, categories = (
+            names[: len(names) - count]
+            for names, count in zip((self.numbers, self.categories), self.looked_up, strict=True)
+        )
+        return FeatureNames(numbers, categories, self.links)
 
 
 def build(kind: Input, /, **columns: Any) -> pa.Table:

@@ -19,6 +19,7 @@ _TYPES: dict[str, list[type]] = {
     "revisions": [types.Revision],
     "account_scores": [types.AccountScore],
     "alerts": [types.Alert],
+    "resolutions": [types.Resolution],
     "cases": [types.CaseUpdate],
     "decisions": [types.Decision],
     "windows": [types.WindowSummary],

@@ -73,6 +73,8 @@ class Topics:
     """Later scores of payments, as what is known of their neighbours changes."""
     account_scores: str = ""
     """Each account's risk, whenever a close changes it."""
+    resolutions: str = ""
+    """Analysts' releases and rejections of the payments that `serve` has held."""
 
     def of(self, stream: str) -> "Topics":
         """A copy in which each empty name has its default for `stream`."""

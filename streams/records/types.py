@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from .statuses import Status
+
 Kind = Literal["edge", "node"]
 # Why a record is rejected. A later version may add to them, so `Rejected` takes any text.
 RejectionReason = Literal[
@@ -39,6 +41,10 @@ class Edge(Struct, frozen=True, omit_defaults=True):
         features: Numbers and categories by name. Only those that `[edges]` lists are used.
         links: The ids of what ties it to other transactions, such as its device, by name. Only
             those that `edges.links` lists are used.
+        status: What has become of it. None reads as "completed". A later record with the same id
+            and accounts, and another status, updates the payment.
+        original_amount: The sum in the payment's own currency, if `amount` has been converted.
+        original_currency: That currency.
     """
 
     id: str
@@ -48,6 +54,9 @@ class Edge(Struct, frozen=True, omit_defaults=True):
     amount: float | None = None
     features: dict[str, float | str | None] | None = None
     links: dict[str, str | int | None] | None = None
+    status: Status | None = None
+    original_amount: float | None = None
+    original_currency: str | None = None
 
 
 class Watermark(Struct, frozen=True, omit_defaults=True):
@@ -180,6 +189,9 @@ class Alert(Score, frozen=True, kw_only=True):
         rules: The names of the rules that fired.
         previous: If a `Revision` raised the alert, the payment's score until then.
         revised_in: If a `Revision` raised the alert, the window at whose close it did.
+        status: The payment's status when its window closed, if a record had stated one.
+        original_amount: The sum in the payment's own currency, if `amount` has been converted.
+        original_currency: That currency.
     """
 
     threshold: float
@@ -189,6 +201,9 @@ class Alert(Score, frozen=True, kw_only=True):
     rules: list[str] = []
     previous: float | None = None
     revised_in: int | None = None
+    status: Status | None = None
+    original_amount: float | None = None
+    original_currency: str | None = None
 
 
 class AccountScore(Output, frozen=True):
@@ -285,6 +300,24 @@ class Decision(Answer, frozen=True):
     policy: str
     aggregates: dict[str, float | None]
     inputs: list[float | None]
+
+
+class Resolution(Output, frozen=True):
+    """An analyst's final answer on a payment that `serve` has held. Its identity is (shard, id).
+
+    Attributes:
+        id: The payment's id.
+        shard: The graph to which it belongs. It is 0 unless the stream is sharded.
+        outcome: "released" if the payment is to go through, and "rejected" if it is not.
+        who: The analyst's name.
+        resolved_at: The time by the console's clock.
+    """
+
+    id: str
+    shard: int
+    outcome: Literal["released", "rejected"]
+    who: str
+    resolved_at: datetime
 
 
 class WindowSummary(Output, frozen=True):

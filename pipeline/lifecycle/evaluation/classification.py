@@ -37,6 +37,7 @@ from ....models.scorers import (
 )
 from ....streams.errors import ConfigError
 from ....streams.windowing import Source
+from ...cases import Tally, outcomes_of, tally
 from ...config import Config
 from ..training import (
     Accounts,
@@ -121,6 +122,9 @@ def run_trials(source: Source, config: Config, plan: EvaluationPlan, folder: Pat
             fitted[ARRIVAL] = _predict(_Fits.of(ARRIVAL, at_arrival), at_arrival, test)
         for name, logits in fitted.items():
             trials.by_model.setdefault(name, []).append(test_set.trial(logits))
+        if binary and job.task == "edge":
+            moments = (fitted.get(name) for name in (ARRIVAL, plan.models[0], "revised"))
+            trials.outcomes.append(test_set.outcomes(*moments))
     if plan.compare:
         trial = test_set.trial(_from_column(plan.compare, config, examples))
         trials.by_model[plan.compare.label] = [trial] * len(plan.seeds)
@@ -278,6 +282,17 @@ class _TestSet:
             return self._ranking(np.full(len(self._row_labels), known.mean()), 0.5, None)
         point = self.operating_point(logits)
         return self._ranking(point.probabilities(logits.test), point.threshold, logits.filters)
+
+    def outcomes(self, *moments: _Logits | None) -> dict[str, Tally]:
+        """What became of the frauds, given the logits at arrival, at the close and as revised."""
+        is_fraud, flagged = self.labels == 1, []
+        for logits in moments:
+            flagged.append(np.zeros(len(is_fraud), bool))
+            if logits:
+                point = self.operating_point(logits)
+                flagged[-1] = point.probabilities(logits.test) >= point.threshold
+        amounts = np.zeros(len(is_fraud)) if self._amounts is None else self._amounts
+        return tally(outcomes_of(*flagged)[is_fraud], amounts[is_fraud])
 
     def operating_point(self, logits: _Logits) -> OperatingPoint:
         """A model's calibration and threshold, from validation."""

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from ....models.core import OnEpoch
 from ....streams.errors import ConfigError
 from ....streams.windowing import Source
+from ...cases import Tally
 from ...config import Config
 from ..registry import Registry, TrackedRun
 from ..training import RecordedTrainingSource, parameters, with_delay_of
@@ -114,6 +115,7 @@ class Evaluation:
         leading_metric: The metric that models are ranked by.
         papers_metric: The metric that the DEFT paper reports for this task.
         results: Each model's figures, by metric.
+        outcomes: What the scorer made of the test's fraudulent payments, by their `Outcome`.
         artifacts: Where MLflow keeps this report and the `plots`.
     """
 
@@ -130,6 +132,7 @@ class Evaluation:
     leading_metric: str
     papers_metric: str
     results: dict[str, dict[str, Estimate]]
+    outcomes: dict[str, Tally]
     run_id: str
     artifacts: str
     plots: list[str]
@@ -183,6 +186,7 @@ def evaluate(
                 leading_metric=trials.leading,
                 papers_metric=trials.paper_metric,
                 results=summarise(trials),
+                outcomes=trials.mean_outcomes,
                 run_id=run.id,
                 artifacts=run.artifact_uri("evaluation"),
                 plots=draw(trials, f"{source.name}, split {trials.split}", folder),

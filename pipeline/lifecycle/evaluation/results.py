@@ -1,11 +1,13 @@
 """From each seed's predictions to figures with their uncertainty."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ...cases import Tally
 
 _RESAMPLES = 500
 
@@ -35,6 +37,7 @@ class Trials:
         account_groups: Where metrics are by account, they are resampled over so many groups of
             accounts, rather than over windows.
         presumed_licit: Whether the rows that nobody has labelled count as licit.
+        outcomes: For each seed, what became of the test's fraudulent payments under the scorer.
     """
 
     split: str
@@ -45,6 +48,14 @@ class Trials:
     by_model: dict[str, list[Trial]] = field(default_factory=dict)
     account_groups: int | None = None
     presumed_licit: bool = False
+    outcomes: list[dict[str, Tally]] = field(default_factory=list)
+
+    @property
+    def mean_outcomes(self) -> dict[str, Tally]:
+        return {
+            name: Tally(*np.mean([astuple(each[name]) for each in self.outcomes], 0).tolist())
+            for name in next(iter(self.outcomes), ())
+        }
 
 
 @dataclass(frozen=True, slots=True)

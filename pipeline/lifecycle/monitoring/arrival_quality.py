@@ -6,7 +6,7 @@ their dates. So its inputs can differ from those that a replay of the archive gi
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from ....streams.records import columns
 from ...archive import Archive, DecisionFiles
+from ...cases import outcomes_of
 from ...checkpoints import ArchiveReplay, SuspectReplay
 from ...config import Config
 from ...engine import Model, reaches_threshold
@@ -68,7 +69,7 @@ def measure_decisions(archive: Archive, config: Config, count: int) -> list[Qual
             own = rows.filter(pc.field("model") == model)
             flagged = np.asarray(pc.not_equal(own["action"], pa.scalar("allow")))
             scores = WindowScores.of(mature.windows.start, own, flagged)
-            parts[model].append(LabelledScores.look_up([scores], mature.truth))
+            parts[model].append(_as_stopped(LabelledScores.look_up([scores], mature.truth)))
     return [
         Quality.of(model, False, None, LabelledScores.pool(rows)) for model, rows in parts.items()
     ]
@@ -104,11 +105,16 @@ def replay_arrivals(archive: Archive, config: Config, count: int, model: Model) 
                 example = mature.truth.example(context, snapshot)
                 flagged = reaches_threshold(scores, detector.threshold)
                 rows: Any = (example.y, scores, flagged, ~example.missing, example.at_stake)
-                labelled.append(LabelledScores.of(*(each[unseen] for each in rows)))
+                labelled.append(_as_stopped(LabelledScores.of(*(each[unseen] for each in rows))))
     quality = (
         Quality.of(model.version, False, None, LabelledScores.pool(labelled)) if labelled else None
     )
     return Replayed(quality, skew.result())
+
+
+def _as_stopped(rows: LabelledScores) -> LabelledScores:
+    """Rows whose alerts are decisions at arrival, by those alone."""
+    return replace(rows, outcomes=outcomes_of(rows.alerts, False, False))
 
 
 class _SkewMeter:

@@ -22,9 +22,10 @@ from ...archive import (
     last_with_open_rows,
     require_same_stream,
 )
+from ...cases import ArchivedOutcomes, outcomes_of
 from ...config import Config
 from ...engine import reaches_threshold
-from ...labels import GroundTruth, LabelCensus, Maturity, Subjects, label_records, presumes_licit
+from ...labels import GroundTruth, LabelCensus, Maturity, Subjects, presumes_licit, truth_records
 from ...state import Keys, hash_ids, magnitudes
 from ..training import measures_delay, with_measured_delay
 
@@ -48,7 +49,15 @@ class WindowScores:
         amounts = magnitudes(columns.array(rows, "amount"))
         payer, payee = (hash_ids(pc.coalesce(rows[end], rows["id"])) for end in ("src", "dst"))
         origins = origins_of(payer, payee, window)
-        return cls(window, model, Subjects.of(rows), scores, alerts, amounts, origins)
+        return cls(
+            window,
+            model,
+            replace(Subjects.of(rows), payers=payer),
+            scores,
+            alerts,
+            amounts,
+            origins,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +68,12 @@ class LabelledScores:
         labels: 1 or 0, for each row that has a label.
         scores: The scores of the labelled rows.
         alerts: Whether each labelled row alerted.
+        outcomes: The `Outcome` of each labelled row.
         amounts: The money at stake on each labelled row.
         origins: The accounts and the window of each labelled row, by which it is resampled.
         missing_scores: The scores of the rows that nobody has labelled.
         missing_alerts: Whether each of those rows alerted.
+        missing_outcomes: Their outcomes.
         missing_origins: The origins of those rows.
         withheld_alerts: Whether each row whose label does not count alerted. In mature windows
             these are the accounts that were known to be illicit when they were scored, and the
@@ -72,10 +83,12 @@ class LabelledScores:
     labels: NDArray[np.int8]
     scores: NDArray[np.float64]
     alerts: NDArray[np.bool_]
+    outcomes: NDArray[np.int8]
     amounts: NDArray[np.float64]
     origins: Origins
     missing_scores: NDArray[np.float64]
     missing_alerts: NDArray[np.bool_]
+    missing_outcomes: NDArray[np.int8]
     missing_origins: Origins
     withheld_alerts: NDArray[np.bool_]
 
@@ -88,8 +101,13 @@ class LabelledScores:
         withheld: NDArray[np.bool_] | None = None,
         amounts: NDArray[np.float64] | None = None,
         origins: Origins | None = None,
+        outcomes: NDArray[np.int8] | None = None,
     ) -> Self:
-        """Take arrays with one value for each row, where a label may be UNLABELLED."""
+        """Take arrays with one value for each row, where a label may be UNLABELLED.
+
+        Without `outcomes`, the `alerts` are all that has flagged any row.
+        """
+        outcomes = outcomes_of(False, alerts, False) if outcomes is None else outcomes
         known = labels != UNLABELLED
         missing = ~known if withheld is None else ~known & ~withheld
         origins = np.zeros(len(labels), ORIGIN) if origins is None else origins
@@ -97,23 +115,32 @@ class LabelledScores:
             labels=labels[known],
             scores=scores[known],
             alerts=alerts[known],
+            outcomes=outcomes[known],
             amounts=np.zeros(known.sum()) if amounts is None else amounts[known],
             origins=origins[known],
             missing_scores=scores[missing],
             missing_alerts=alerts[missing],
+            missing_outcomes=outcomes[missing],
             missing_origins=origins[missing],
             withheld_alerts=alerts[~known & ~missing],
         )
 
     @classmethod
-    def look_up(cls, windows: Sequence[WindowScores], truth: GroundTruth) -> Self:
-        """Find the labels of some windows' rows."""
-        labels, withheld = truth.targets_and_withheld(Subjects.concat(w.subjects for w in windows))
+    def look_up(
+        cls,
+        windows: Sequence[WindowScores],
+        truth: GroundTruth,
+        flagged: ArchivedOutcomes | None = None,
+    ) -> Self:
+        """Find the labels of some windows' rows, and with `flagged` what else became of them."""
+        subjects = Subjects.concat(each.subjects for each in windows)
+        labels, withheld = truth.targets_and_withheld(subjects)
         scores = np.concatenate([each.scores for each in windows])
         alerts = np.concatenate([each.alerts for each in windows])
         amounts = np.concatenate([each.amounts for each in windows])
         origins = np.concatenate([each.origins for each in windows])
-        return cls.of(labels, scores, alerts, withheld, amounts, origins)
+        outcomes = flagged.of_payments(subjects.keys, alerts) if flagged else None
+        return cls.of(labels, scores, alerts, withheld, amounts, origins, outcomes)
 
     @classmethod
     def pool(cls, parts: Sequence["LabelledScores"]) -> Self:
@@ -166,10 +193,12 @@ class LabelledScores:
             labels=np.concatenate([self.labels, np.zeros(len(self.missing_scores), np.int8)]),
             scores=np.concatenate([self.scores, self.missing_scores]),
             alerts=np.concatenate([self.alerts, self.missing_alerts]),
+            outcomes=np.concatenate([self.outcomes, self.missing_outcomes]),
             amounts=np.concatenate([self.amounts, np.zeros(len(self.missing_scores))]),
             origins=np.concatenate([self.origins, self.missing_origins]),
             missing_scores=self.missing_scores[:0],
             missing_alerts=self.missing_alerts[:0],
+            missing_outcomes=self.missing_outcomes[:0],
             missing_origins=self.missing_origins[:0],
         )
 
@@ -223,7 +252,7 @@ class MatureWindows:
         delivered = (archive.rows(commit, "labels") for commit in archive.commits_from(last, since))
         tables = chain(delivered, [waiting.filter(pc.field("window") <= now)])
         labels = [expired_labels(archive, last, config)]
-        labels += (label_records(rows, config.task) for rows in tables)
+        labels += (truth_records(rows, config.task) for rows in tables)
         truth = GroundTruth(config, labels, ArchiveEdgeFinder(archive, last), maturity, now)
         return cls(last, range(end - count, end), truth)
 
@@ -288,7 +317,9 @@ def _census_by_day(shards: list[Archive], config: Config) -> list[LabelCensus]:
         if not (mature := MatureWindows.of(shard, config, config.periods.recent)):
             continue
         # Edges are there even if no model has scored them.
-        rows = Subjects.of(_read(shard, mature, "edges" if config.task == "edge" else "scores"))
+        rows = Subjects.with_payers(
+            _read(shard, mature, "edges" if config.task == "edge" else "scores")
+        )
         alerted = np.isin(rows.keys, hash_ids(_read(shard, mature, "alerts")["id"]))
         labels, withheld = mature.truth.targets_and_withheld(rows)
         day_of_row = rows.window // config.periods.day
@@ -302,4 +333,4 @@ def _read(shard: Archive, mature: MatureWindows, table: str) -> pa.Table:
     window, windows = pc.field("window"), mature.windows
     where = (window >= windows.start) & (window < windows.stop)
     commits = shard.since(mature.last, windows.start)
-    return shard.select(commits, table, where, ["id", "window", "time"])
+    return shard.select(commits, table, where, ["id", "src", "window", "time"])

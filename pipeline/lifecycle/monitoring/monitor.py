@@ -12,7 +12,7 @@ from ....streams.records import columns
 from ....streams.windowing import FOREVER, NEVER, split_by_window
 from ...archive import Alarm, Archive, ArchiveEdgeFinder, Commit, expired_labels
 from ...config import Config
-from ...labels import LABEL, GroundTruth, Maturity, label_records, max_lead_windows, presumes_licit
+from ...labels import LABEL, GroundTruth, Maturity, max_lead_windows, presumes_licit, truth_records
 from .drift import HISTORY_DAYS, ScoreDriftDetector, max_alert_rate, quality_drop
 from .labelled_scores import LabelledScores, WindowScores, scored_windows
 
@@ -110,7 +110,7 @@ class Monitor:
     ) -> WindowReport:
         self._truth.now = window + 1
         self._truth.forget_before(window - self._span - 1)
-        records = label_records(labels, self._config.task) if labels else np.empty(0, LABEL)
+        records = truth_records(labels, self._config.task) if labels else np.empty(0, LABEL)
         self._truth.log.add(records)
         while self._immature or self._immature_commits:
             self._immature = self._immature or deque(

@@ -6,6 +6,7 @@ from typing import Self
 
 from ....models.core import pr_auc
 from ...archive import Archive
+from ...cases import ArchivedOutcomes, Outcome, Tally, tally
 from ...config import Config
 from .labelled_scores import LabelledScores, MatureWindows, as_labels_show, scored_windows
 from .late_labels import LateLabels, count_late_labels
@@ -23,8 +24,10 @@ class Quality:
         window: The window, or the first of a day's windows. None for all windows pooled.
         labelled: The rows that have a label.
         illicit: The labelled rows that are illicit.
-        money_caught: The sum of the illicit rows that alerted, whether by a rule or by the score.
+        money_caught: The sum of the illicit rows that were flagged, at whichever moment.
+            `precision` and `recall` count those too.
         money_missed: That of the other illicit rows.
+        outcomes: The illicit rows, by their `Outcome`.
     """
 
     model: str
@@ -37,10 +40,12 @@ class Quality:
     recall: float | None
     money_caught: float
     money_missed: float
+    outcomes: dict[str, Tally]
 
     @classmethod
     def of(cls, model: str, shadow: bool, window: int | None, rows: LabelledScores) -> Self:
-        two_classes, hits = rows.illicit and rows.licit, int(rows.labels[rows.alerts].sum())
+        flagged, is_fraud = rows.outcomes != Outcome.MISSED, rows.labels == 1
+        two_classes, hits = rows.illicit and rows.licit, int(rows.labels[flagged].sum())
         return cls(
             model=model,
             shadow=shadow,
@@ -48,10 +53,11 @@ class Quality:
             labelled=len(rows.labels),
             illicit=rows.illicit,
             pr_auc=pr_auc(rows.labels, rows.scores) if two_classes else None,
-            precision=hits / int(rows.alerts.sum()) if two_classes and rows.alerts.any() else None,
+            precision=hits / int(flagged.sum()) if two_classes and flagged.any() else None,
             recall=hits / rows.illicit if rows.illicit else None,
-            money_caught=float((rows.amounts * rows.labels)[rows.alerts].sum()),
-            money_missed=float((rows.amounts * rows.labels)[~rows.alerts].sum()),
+            money_caught=float((rows.amounts * rows.labels)[flagged].sum()),
+            money_missed=float((rows.amounts * rows.labels)[~flagged].sum()),
+            outcomes=tally(rows.outcomes[is_fraud], rows.amounts[is_fraud]),
         )
 
 
@@ -83,11 +89,14 @@ def read_mature_scores(
     for shard in archive.shards():
         if (mature := MatureWindows.of(shard, config, count)) is None:
             continue
+        flagged = ArchivedOutcomes.of(shard, mature.last, mature.windows.start)
         for commit in shard.commits_from(mature.last, mature.windows.start):
             for shadow in (False, True):
                 for each in scored_windows(shard, commit, shadow=shadow):
                     if each.window in mature.windows:
-                        rows = LabelledScores.look_up([each], mature.truth)
+                        rows = LabelledScores.look_up(
+                            [each], mature.truth, None if shadow else flagged
+                        )
                         parts[each.model, shadow][each.window // pool_every * pool_every] += [rows]
     return {
         model: {window: LabelledScores.pool(rows) for window, rows in by_window.items()}

@@ -32,7 +32,17 @@ _MLFLOW_FILES = frozenset(
 SETTINGS_FILE, VERSION_FILE = "settings.json", "version.txt"  # in the folder data/
 
 _LOADER = "deftstream.pipeline.notebook.pyfunc"
-_SECTIONS = ("stream", "window", "edges", "nodes", "labels", "history", "aggregates", "lookback")
+_SECTIONS = (
+    "stream",
+    "window",
+    "edges",
+    "accounts",
+    "nodes",
+    "labels",
+    "history",
+    "aggregates",
+    "lookback",
+)
 _TIME_PARTS = {2: ["2024-01-31", "16:05"], 3: ["2024", "1", "31", "16", "5", "0"]}
 
 
@@ -77,7 +87,7 @@ def write_flavour(folder: Path, config: Config) -> None:
 
 def _example(config: Config) -> dict[str, Any]:
     """A made-up row. No real one is stored, since `forget` could not reach it there."""
-    file, names = config.edges.file, config.edge_features
+    file, names = config.edges.file, config.edge_features.own
     time = file.path_of("time").parts
     whole = 1 if config.axis.stepped else "2024-01-31T16:05:00Z"
     row = dict(zip(map(str, time), _TIME_PARTS.get(min(len(time), 3), [whole]), strict=False))
@@ -91,7 +101,7 @@ def _example(config: Config) -> dict[str, Any]:
         *((file.path_to("features", name), "a") for name in names.categories),
         *((file.path_to("links", name), "a") for name in names.links),
     ]
-    beside = {"zone": "UTC", "credit": 0.0, "direction": "DBIT"}
+    beside = {"zone": "UTC", "credit": 0.0, "direction": "DBIT", "status": "completed"}
     values += [(file.path_of(name), value) for name, value in beside.items() if getattr(file, name)]
     if file.currency:
         currency = min(config.edges.rates)

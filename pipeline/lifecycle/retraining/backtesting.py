@@ -237,7 +237,7 @@ def _with_labels(results: Iterable[WindowResult], truth: GroundTruth, start: int
         rows = each.scores.filter(~pc.field("in_sample"))
         if len(rows) and each.window.index >= start:
             scores, alerts = columns.array(rows, "score"), columns.array(rows, "alert")
-            labels, withheld = truth.targets_and_withheld(Subjects.of(rows))
+            labels, withheld = truth.targets_and_withheld(Subjects.with_payers(rows))
             labelled[each.window.index] = LabelledScores.of(labels, scores, alerts, withheld)
     return labelled
 

@@ -155,7 +155,7 @@ def run_rule_test(
 
 def _add(report: RuleTest, rows: pa.Table, truth: GroundTruth) -> LabelCensus:
     """Add a window's decided rows to the report, and return the census of their labels."""
-    subjects, unseen = Subjects.of(rows), ~columns.array(rows, "in_sample")
+    subjects, unseen = Subjects.with_payers(rows), ~columns.array(rows, "in_sample")
     known = _Rows(
         *truth.targets_and_withheld(subjects),
         known_frauds=truth.held_for(subjects).labels == 1,

@@ -23,7 +23,7 @@ from ...archive import (
 from ...checkpoints import restore_history
 from ...config import Config, require_same
 from ...engine import History
-from ...labels import GroundTruth, Maturity, edges_in, label_records
+from ...labels import GroundTruth, Maturity, edges_in, truth_records
 from .label_delay import measures_delay, with_measured_delay
 
 log = logging.getLogger(__name__)
@@ -109,7 +109,7 @@ def ground_truth(
         known_by: The last window whose labels count.
     """
     known = pc.field("window").is_null() | (pc.field("window") <= known_by)
-    labels = (label_records(rows.filter(known), config.task) for rows in source.labels())
+    labels = (truth_records(rows.filter(known), config.task) for rows in source.labels())
     find_edges = edges_in(source.windows, config.history_config)
     return GroundTruth(
         config, labels, find_edges, maturity, source.span.stop if now is None else now

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 
 from ....streams.records import FeatureNames
-from ...archive import Archive, account_activity
+from ...archive import MOVED, Archive, account_activity
 from .labels import ShardLabels
 from .queries import Row, SqlCursor
-from .window_range import WindowRange
+from .window_range import WindowRange, updated
 
 # How far a page reads, to stay quick whatever the archive's size: (edges, windows).
 _MAX_BACK, _MAX_AHEAD = (5_000_000, 1_000), (1_000_000, 200)
@@ -28,7 +28,7 @@ SELECT "window" FROM (
 
 # A row for each of the alert's accounts in each transaction. Its `label` and its `score` are those
 # of its `subject`: the transaction itself or, under the node task, the partner.
-_ACTIVITY = """
+_ACTIVITY = f"""
 CREATE TEMP TABLE activity AS
 WITH ends AS (
     SELECT *, src AS account, dst AS partner, true AS paid, dst_label AS label
@@ -38,7 +38,7 @@ WITH ends AS (
 ), named AS (
     SELECT *, if($kind = 'edge', id, partner) AS subject FROM ends
 )
-SELECT named.*, score FROM named
+SELECT named.*, score FROM (SELECT *, {MOVED} AS moved FROM named) AS named
 LEFT JOIN alerts ON (alerts.id, alerts."window", shard) = (subject, named."window", $shard)
 """
 
@@ -92,6 +92,7 @@ def read_activity(
     parameters |= {"first": first, "last": last, "accounts": ids}
     commits = WindowRange(first, last).commits(cursor).get(alert["shard"], range(0))
     found = account_activity(archive, commits, ids).filter(WindowRange(first, last).rows)
+    found = updated(cursor, archive.for_shard(alert["shard"]), commits.start, found)
     for end in ("src", "dst"):
         subjects = found.set_column(0, "id", found["id" if alert["kind"] == "edge" else end])
         found = found.append_column(f"{end}_label", labels.of(cursor, subjects))
@@ -100,7 +101,7 @@ def read_activity(
     links = cursor.rows(
         f"""
         WITH links AS (
-            SELECT account, partner, paid, count(*) AS count, sum(amount) AS amount,
+            SELECT account, partner, paid, count(*) AS count, sum(moved) AS amount,
                 count(*) FILTER (label = 1) AS illicit, count(score) AS alerts,
                 max("window") = $window AS now, max(time) AS latest
             FROM activity WHERE "window" <= $window GROUP BY account, partner, paid
@@ -138,7 +139,7 @@ def _features(archive: Archive, commits: range, alert: Row, names: FeatureNames)
 
 def _account(cursor: SqlCursor, account: str, parameters: Row) -> Account:
     totals = cursor.rows(
-        """SELECT paid, count(*) AS count, sum(amount) AS amount, count(score) AS alerts,
+        """SELECT paid, count(*) AS count, sum(moved) AS amount, count(score) AS alerts,
             count(DISTINCT partner) AS partners, count(*) FILTER (label = 1) AS illicit
         FROM activity WHERE account = $account GROUP BY paid""",
         account=account,

@@ -1,29 +1,38 @@
-"""Accounts in a stream of payments: their labels in the console's index, and their risk."""
+"""Accounts in a stream of payments: their labels and risks in the console's index, and their queue."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...archive import ACCOUNT_VERDICTS, Archive, Commit, UserAction
+from ....streams.ingest.serde import AccountTable
+from ...archive import ACCOUNT_VERDICTS, Commit, UserAction
 from ...config import SuspectLimits
-from .queries import Row, SqlCursor, id_table
+from .queries import Page, QueryString, Row, SqlCursor, id_table
 
+# account_risks: Each account's last record of `account_scores`, if its risk is above 0.
 # `who` is null for a label from the archive, where a console's own label comes again.
 TABLES = """
 CREATE TABLE account_labels (
     id TEXT, label TINYINT, known_at BIGINT, partition INTEGER, "offset" BIGINT, who TEXT
 );
+CREATE TABLE account_risks (
+    id TEXT, "window" BIGINT, shard BIGINT, score DOUBLE, reasons STRUCT(code TEXT, text TEXT)[]
+);
 """
 DECIDED = (pc.field("kind") == "node") & pc.field("undecided").is_null()
 COLUMNS = ["id", "label", "known_at", "partition", "offset"]
 
-_LATEST = """
-FROM account_labels SEMI JOIN wanted USING (id)
-QUALIFY row_number() OVER (
+_LATEST = """(
+FROM account_labels QUALIFY row_number() OVER (
     PARTITION BY id ORDER BY known_at DESC, partition DESC, "offset" DESC, who NULLS LAST
 ) = 1
-"""
+)"""
+# Of several shards' risks, the highest counts.
+_RISKS = "(FROM account_risks QUALIFY row_number() OVER (PARTITION BY id ORDER BY score DESC) = 1)"
+CONFIRMED = f"SELECT id FROM {_LATEST} WHERE label = 1"
 
 
 def add_labels(cursor: SqlCursor, labels: pa.Table) -> None:
@@ -54,17 +63,80 @@ def add_actions(cursor: SqlCursor, actions: Iterable[UserAction]) -> None:
 
 def latest_account_labels(cursor: SqlCursor, ids: Iterable[str]) -> dict[str, Row]:
     """The label that holds for each of some accounts that has any."""
-    return {row["id"]: row for row in cursor.rows(_LATEST, wanted=id_table(ids))}
+    rows = cursor.rows(f"FROM {_LATEST} SEMI JOIN wanted USING (id)", wanted=id_table(ids))
+    return {row["id"]: row for row in rows}
 
 
-def risks_of(
-    archive: Archive, commits: Iterable[Commit], limits: SuspectLimits, ids: Sequence[str]
-) -> dict[str, Row]:
-    """The last record of `account_scores` of some accounts. Of several shards', the highest."""
-    latest: list[Row] = []
-    for last in commits:
-        shard = archive.for_shard(last.shard)
-        recent = shard.since(last, (last.last_scored or 0) - limits.memory)
-        rows = shard.select(recent, "account_scores", pc.field("id").isin(ids)).to_pylist()
-        latest += {each["id"]: each for each in rows}.values()
-    return {each["id"]: each for each in sorted(latest, key=lambda each: each["score"])}
+def add_risks(cursor: SqlCursor, scores: pa.Table) -> None:
+    """Take in some new rows of `account_scores`."""
+    if len(scores):
+        cursor.execute(
+            """DELETE FROM account_risks WHERE (shard, id) IN (SELECT shard, id FROM new);
+            INSERT INTO account_risks BY NAME FROM (
+                SELECT id, "window", shard, score, reasons FROM new
+                QUALIFY row_number() OVER (PARTITION BY shard, id ORDER BY position DESC) = 1
+            ) WHERE score > 0""",
+            new=scores.append_column("position", pa.array(range(len(scores)))),
+        )
+
+
+def drop_stale_risks(cursor: SqlCursor, last: Commit, limits: SuspectLimits) -> None:
+    """A risk that still holds is published again within the graph's memory."""
+    cursor.execute(
+        'DELETE FROM account_risks WHERE shard = $shard AND "window" < $oldest',
+        shard=last.shard,
+        oldest=(last.last_scored or 0) - limits.memory,
+    )
+
+
+def risks_of(cursor: SqlCursor, ids: Iterable[str]) -> dict[str, Row]:
+    """The risks of those of some accounts that have any."""
+    rows = cursor.rows(f"FROM {_RISKS} SEMI JOIN wanted USING (id)", wanted=id_table(ids))
+    return {row["id"]: row for row in rows}
+
+
+_ON_A_PAGE = 25
+_RANKED = f"""
+SELECT id, "window", coalesce(score, 0) AS score, reasons, label, known_at, who
+FROM {_RISKS} FULL JOIN {_LATEST} USING (id)
+"""
+_VIEWS = {
+    "open": "score > 0 AND label IS DISTINCT FROM 1",
+    "confirmed": "label = 1",
+    "cleared": "label = 0",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class AccountFilters(QueryString):
+    view: Literal["open", "confirmed", "cleared"] = "open"
+    whose: Literal["ours", "all"] = "ours"
+    page: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class AccountQueue:
+    """One page of accounts, the riskiest first, and the number of accounts in each view."""
+
+    counts: Row
+    accounts: list[Row]
+    page: Page
+
+
+def read_accounts(
+    cursor: SqlCursor, filters: AccountFilters, table: AccountTable | None
+) -> AccountQueue:
+    """The page that `filters` select. With no `table` of accounts, all count as ours."""
+    ranked = cursor.table(_RANKED)
+    if table and filters.whose == "ours":
+        ids: Any = ranked["id"].to_pylist()
+        ranked = ranked.filter(table.are_ours(ids))
+    by_view = ", ".join(f"count(*) FILTER ({sql}) AS {view}" for view, sql in _VIEWS.items())
+    counts = cursor.row(f"SELECT {by_view} FROM ranked", ranked=ranked)
+    page = Page.of(filters.page, counts[filters.view], _ON_A_PAGE)
+    rows = cursor.rows(
+        f"""FROM ranked WHERE {_VIEWS[filters.view]}
+        ORDER BY score DESC, known_at DESC, id {page.sql}"""
+    )
+    owners = table.owners_of([each["id"] for each in rows]) if table else [None] * len(rows)
+    return AccountQueue(counts, [r | {"owner": o} for r, o in zip(rows, owners, strict=True)], page)

@@ -13,13 +13,14 @@ from werkzeug.exceptions import HTTPException
 
 from ....models.core import ModelError
 from ....streams.errors import ConfigError, DeftstreamError, without_secrets
+from ...cases import OUTCOME_WORDS
 from ...features import formatting
 from ..operations import Listener
 from . import account_activity, trends
 from .backend import AppContext
 from .cases.actions import CaseActions
 from .openid import Provider
-from .pages import alerts, cases, models, monitoring, sign_in
+from .pages import alerts, cases, holds, models, monitoring, sign_in
 from .security import LARGEST_REQUEST, Role, Sessions, protect, requires
 from .verdicts import SAID, Verdicts
 
@@ -39,6 +40,7 @@ def create_app(context: AppContext, token: str = "") -> Flask:
         sign_in.blueprint(sessions, token or address_token, provider, settings.url),
         cases.queue_blueprint(context),
         cases.case_blueprint(context, case_actions),
+        holds.blueprint(context),
         alerts.blueprint(context, verdicts, case_actions),
         cases.search_blueprint(context, verdicts),
         monitoring.results_blueprint(context),
@@ -65,6 +67,7 @@ def _prepare_templates(app: Flask, context: AppContext) -> None:
     templates.globals.update(
         context=context,
         said=SAID,
+        outcome_words=OUTCOME_WORDS,
         geometry=trends,
         layout_width=account_activity.WIDTH,
     )
@@ -72,6 +75,7 @@ def _prepare_templates(app: Flask, context: AppContext) -> None:
         when=lambda ticks: formatting.moment(config.axis.format_one(ticks)),
         window_start=partial(trends.date_of, config),
         moment=formatting.moment,
+        duration=lambda seconds: formatting.duration(max(round(seconds), 0), stepped=False),
         money=lambda amount: "" if amount is None else formatting.money(amount),
         number=formatting.number,
         probability=formatting.probability,

@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ....streams.errors import RegistryError, without_secrets
+from ....streams.ingest.serde import AccountTable
 from ....streams.kafka import Cluster
 from ....streams.waiting import Interval, Outage, in_background
 from ...archive import Archive, MetadataStore
 from ...config import Config, Home
 from ...erasure import ErasureStore
-from ...sources import cluster_for
+from ...sources import cluster_for, conventions_for
 from .index import Index
 from .queries import SqlCursor
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_REFRESH_EVERY_S = 1
+_REFRESH_EVERY_S, _HOLDS_EVERY_S = 1, 0.5
 _ACTIONS_EVERY_S = 15  # for those of any other console
 
 
@@ -35,6 +36,7 @@ class AppContext:
 
     Attributes:
         erasures: The ids of the erasures that the index reflects.
+        has_unsent: Set when a resolution has been archived, for the thread that sends those.
     """
 
     def __init__(self, home: Home, config: Config, archive: Archive, index: Index) -> None:
@@ -44,12 +46,19 @@ class AppContext:
         self._outage = Outage(log, Exception, "The console cannot follow the archive.")
         self.erasures = ErasureStore(archive.store).done_ids()
         self._registry: Registry | None = None
-        self._lock = Lock()
+        self._accounts: Callable[[], AccountTable] | None = None
+        self._lock, self.has_unsent = Lock(), Event()
 
     @property
     def refresh_error(self) -> str:
         """Why the index has fallen behind the archive, or "" if it has not."""
         return without_secrets(str(self._outage.error or ""))
+
+    def account_table(self) -> AccountTable | None:
+        """The file of `[accounts]` as it stands, if there is one. It is read on first use."""
+        with self._lock:
+            self._accounts = self._accounts or conventions_for(self.config).accounts
+        return self._accounts() if self._accounts else None
 
     def cluster(self) -> Cluster:
         return cluster_for(self.home, self.config)
@@ -75,10 +84,13 @@ class AppContext:
         return pa.concat_tables(parts)
 
     def follow(self, stop: Event) -> None:
-        """Refresh the index every second, until `stop` is set."""
-        actions = Interval(_ACTIONS_EVERY_S)
-        while not stop.wait(_REFRESH_EVERY_S):
+        """Refresh the index every second, and its held payments sooner, until `stop` is set."""
+        actions, commits = Interval(_ACTIONS_EVERY_S), Interval(_REFRESH_EVERY_S)
+        while not stop.wait(_HOLDS_EVERY_S):
             with self._outage:
+                if not (commits.is_due() or self._outage.error):
+                    self.index.read_holds()
+                    continue
                 self._follow_erasures()
                 self.index.refresh()
                 if actions.is_due():
@@ -99,6 +111,8 @@ def open_context(
 
     `on_progress` is called with the commits read so far, and their total.
     """
+    from .resolving import ResolutionSender  # which needs this module
+
     archive = Archive(home.archive_uri(config), config.axis)
     with (
         tempfile.TemporaryDirectory(prefix="deftstream-console-") as folder,
@@ -107,5 +121,8 @@ def open_context(
         context = AppContext(home, config, archive, index)
         index.read_actions()
         index.refresh(on_progress)
-        with in_background("index", context.follow):
+        with (
+            in_background("index", context.follow),
+            in_background("resolutions", ResolutionSender(context).run),
+        ):
             yield context

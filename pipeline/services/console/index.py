@@ -16,20 +16,25 @@ import pyarrow.compute as pc
 from msgspec.structs import asdict
 
 from ....streams.errors import StorageError
+from ....streams.records import PAYMENT_DETAILS
 from ....streams.windowing import FOREVER
 from ...archive import (
     ARCHIVED,
+    HELD_DECISIONS,
     VERDICTS,
     Archive,
     Commit,
+    DecisionFiles,
     MetadataStore,
+    Resolutions,
     UserAction,
+    as_updated,
     not_yet_due,
     open_rows,
     require_same_stream,
 )
 from ...config import Config
-from . import accounts, rejected
+from . import accounts, holds, rejected
 from .cases.index import CaseIndex
 from .labels import ShardLabels
 from .queries import Row, SqlCursor
@@ -92,6 +97,9 @@ class Index:
         self.labels: dict[int, ShardLabels] = {}
         self.cases = CaseIndex()
         self._actions: set[str] = set()  # the ids of those that have been taken in
+        self._resolutions: set[str] = set()  # likewise, their keys
+        self._decision_files: set[str] = set()
+        self._held = HELD_DECISIONS.empty_table()  # as they were last read
         self._archive, self._config, self._lock = archive, config, Lock()
         self._transactions, self._is_closing, self._usage = 0, False, Condition()
         settings: Any = {"memory_limit": "1GB", "autoinstall_known_extensions": False}
@@ -104,6 +112,7 @@ class Index:
                 no_labels=ARCHIVED["labels"].empty_table().select(_LABEL),
             )
             cursor.execute(CaseIndex.TABLES + rejected.TABLES + accounts.TABLES)
+            holds.create_tables(cursor)
 
     @contextmanager
     def transaction(self) -> Iterator[SqlCursor]:
@@ -135,14 +144,39 @@ class Index:
                     labels.follow(last)
                     self._add_commits(cursor, shard, known, last, on_progress)
                     if known is None:
-                        self.cases.apply_all_moves(cursor)
-                    self._relabel_alerts(cursor)
+                        self.cases.apply_moves(cursor)
+                    self._follow_holds(cursor, {shard.shard: last})
                 # A new dict, since the pages' threads may be iterating over the old one.
                 self.last = self.last | {shard.shard: last}
+        self.read_holds()
+
+    def read_holds(self) -> None:
+        """Take in the payments that servers have held. Only the thread that refreshes may."""
+        held, files = DecisionFiles(self._archive).held(self._decision_files)
+        if len(held) and held != self._held:
+            with self._write_transaction() as cursor:
+                if holds.add_decisions(cursor, held):
+                    for shard in set(held["shard"].to_pylist()) - self.labels.keys():
+                        self.labels[shard] = ShardLabels(
+                            self._archive.for_shard(shard), self._config
+                        )
+                    self.cases.apply_moves(cursor)
+                    self._follow_holds(cursor, self.last)
+        self._held, self._decision_files = held, self._decision_files | set(files)
+
+    def read_resolutions(self) -> None:
+        """Take in the archive's resolutions that are new here."""
+        found = Resolutions(self._archive.store).each(exclude=self._resolutions)
+        with self._write_transaction() as cursor:
+            if new := [each for key, each in found.items() if key not in self._resolutions]:
+                holds.add_resolutions(cursor, new)
+                self._follow_holds(cursor, {})
+            self._resolutions = self._resolutions | found.keys()
 
     def read_actions(self) -> None:
         """Take in the archive's actions that are new here, whichever console they were taken in."""
         self.add_actions(MetadataStore(self._archive.store).actions(exclude=self._actions))
+        self.read_resolutions()
 
     def add_actions(self, actions: Iterable[UserAction]) -> None:
         """Show actions at once: verdicts too, though the worker has yet to archive their labels."""
@@ -162,6 +196,7 @@ class Index:
             for table in cursor.rows("SELECT table_name FROM duckdb_tables() WHERE NOT temporary"):
                 cursor.execute(f"DELETE FROM {table['table_name']}")
             self.last, self.labels, self.cases, self._actions = {}, {}, CaseIndex(), set()
+            self._resolutions, self._decision_files, self._held = set(), set(), self._held[:0]
         self.read_actions()
 
     def close(self) -> None:
@@ -178,6 +213,15 @@ class Index:
                 yield cursor
         except (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.FatalException) as error:
             raise StorageError(f"The console's index, under $TMPDIR, failed: {error}") from error
+
+    def _follow_holds(self, cursor: SqlCursor, lasts: dict[int, Commit]) -> None:
+        """Bring held payments and their alerts in line, as of some shards' commits, and sum up."""
+        if cursor.row("FROM held LIMIT 1"):
+            holds.join_alerts(cursor, self.cases)
+            for shard, last in lasts.items():
+                holds.add_close_scores(cursor, self._archive.for_shard(shard), last)
+            cursor.execute(_update_alerts(holds.AS_UPDATES))
+        self._relabel_alerts(cursor)
 
     def _relabel_alerts(self, cursor: SqlCursor) -> None:
         """Decide the labels of the alerts whose ids have `changed`, and sum up their cases."""
@@ -269,8 +313,18 @@ class Index:
         cursor.execute(
             """INSERT INTO alerts SELECT *, nextval('numbers') FROM new;
             INSERT INTO changed SELECT id FROM new""",
-            new=new("alerts"),
+            new=(alerts := new("alerts")),
         )
+        # A revision's alert has the payment as its own window left it.
+        revised = alerts.filter(alerts["revised_in"].is_valid())
+        earlier = (
+            shard.since(commits[-1], pc.min(revised["window"]).as_py()) if revised else range(0)
+        )
+        missed = shard.select(
+            earlier, "updates", pc.field("id").isin(revised["id"].combine_chunks())
+        )
+        if len(updates := pa.concat_tables([missed, new("updates")])):
+            cursor.execute(_update_alerts("updates"), updates=updates)
         # A window that closed with no model is "collected". Its scored summary replaces that one.
         for table in ("collected", "windows"):
             cursor.execute(
@@ -279,12 +333,25 @@ class Index:
                 new=new(table, _SUMMARY),
             )
         self.cases.add_log(cursor, new("case_log"))
+        if limits := self._config.suspect_limits:
+            accounts.add_risks(cursor, new("account_scores"))
+            accounts.drop_stale_risks(cursor, commits[-1], limits)
         described = [
             {"shard": each.shard, "sequence": each.sequence, "first_open": each.progress.first_open}
             for each in commits
         ]
         cursor.execute("INSERT INTO commits BY NAME FROM new", new=pa.Table.from_pylist(described))
         rejected.add(cursor, shard, commits)
+
+
+def _update_alerts(updates: str) -> str:
+    """The statements that give the alerts the statuses and amounts in a table of updates."""
+    names = ["amount", *PAYMENT_DETAILS]
+    own = f"(SELECT n, id, src, dst, {', '.join(names)} FROM alerts SEMI JOIN {updates} USING (id))"
+    return f"""CREATE OR REPLACE TEMP TABLE updated AS {as_updated(own, updates)} EXCEPT FROM {own};
+    UPDATE alerts SET {", ".join(f"{each} = updated.{each}" for each in names)}
+        FROM updated WHERE alerts.n = updated.n;
+    INSERT INTO changed SELECT id FROM updated"""
 
 
 def _verdict_rows(action: UserAction) -> Iterator[Row]:
@@ -330,6 +397,7 @@ def _expire(cursor: SqlCursor, last: Commit) -> None:
     for table in ("commits", "rejected", "rejected_counts"):
         cursor.execute(f"DELETE FROM {table} WHERE shard = $shard AND sequence < $sequence", **old)
     cursor.execute("DELETE FROM alert_labels WHERE n NOT IN (SELECT n FROM alerts)")
+    cursor.execute("DELETE FROM held WHERE n NOT IN (SELECT n FROM alerts)")
     CaseIndex.expire(cursor)
     cursor.execute(
         'DELETE FROM archived_labels WHERE "window" < (SELECT min("window") FROM windows)'

@@ -228,7 +228,8 @@ def _first_shown(filters: Filters) -> str:
 def _matching(filters: Filters) -> str:
     """The SQL for the alerts that pass every filter but `status`."""
     used = (sql for name, sql in _CONDITIONS.items() if getattr(filters, name) is not None)
-    return f"""SELECT n, id, "window", shard, src, dst, time, score, amount, label
+    return f"""SELECT n, id, "window", shard, src, dst, time, score, amount, label,
+        status, original_amount, original_currency
         FROM labelled_alerts WHERE {" AND ".join(["true", *used])}"""
 
 

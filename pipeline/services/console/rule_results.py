@@ -2,28 +2,36 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ....streams.windowing import FOREVER
 from ...archive import DecisionFiles
+from ...cases import OUTCOME_WORDS, ArchivedOutcomes, Outcome
 from ...config import Rule
 from ...engine import RULE_HITS
 from ...labels import Maturity
 from ...policies import PolicyStore
+from ...state import hash_ids
+from .accounts import CONFIRMED
 from .backend import AppContext
 from .queries import Row, SqlCursor
 from .window_range import WindowRange
 
 # As in `rules test`, only the hits of mature windows count towards precision.
-_BY_RULE = """
+_BY_RULE = f"""
+WITH withheld AS (
+    FROM disputed UNION ALL SELECT id FROM alerts WHERE src IN ({CONFIRMED})
+)
 SELECT rule, count(*) AS hits, sum(abs(amount)) AS amount,
     count(*) FILTER (mature AND label = 1) AS fraud,
-    count(*) FILTER (mature AND coalesce(label = 0, $presumed AND id NOT IN (FROM disputed)))
+    count(*) FILTER (mature AND coalesce(label = 0, $presumed AND id NOT IN (FROM withheld)))
         AS licit,
     count(*) FILTER (NOT mature AND label = 1) AS young_fraud,
     count(*) FILTER (NOT mature AND label = 0) AS young_licit,
-    sum(abs(amount)) FILTER (label = 1) AS fraud_amount
+    sum(abs(amount)) FILTER (label = 1) AS fraud_amount,
+    histogram(outcome) FILTER (label = 1) AS outcomes
 FROM (
     SELECT *, "window" < $mature_before AS mature, unnest(rules || shadow_rules) AS rule
     FROM (SELECT DISTINCT * FROM hits)
@@ -40,7 +48,8 @@ class RuleResults:
         since: The first window that counts.
         presumed_licit: Whether the mature hits that nobody has labelled count as licit.
         at_close: The `hits`, their `amount`, the mature ones that were `fraud` and `licit`, the
-            others as `young_fraud` and `young_licit`, and the `fraud_amount` of all.
+            others as `young_fraud` and `young_licit`, and the `fraud_amount` and the
+            `outcomes` of all that were fraud.
         at_arrival: The same, of the decisions of `serve`.
     """
 
@@ -73,12 +82,23 @@ def read_rule_results(cursor: SqlCursor, context: AppContext) -> RuleResults:
     # Every shard has all the labels.
     shard, commits = next(iter(reach.commits(cursor).items()), (0, range(0)))
     disputed = archive.for_shard(shard).select(commits, "labels", is_open, ["id"])
+    flagged = {
+        last.shard: ArchivedOutcomes.of(archive.for_shard(last.shard), last, reach.first)
+        for last in lasts
+    }
 
     def by_rule(hits: pa.Table) -> dict[str, Row]:
         now = min((each.progress.first_open for each in lasts), default=-FOREVER)
+        hits = context.labels_of(cursor, hits)
+        keys, outcomes = hash_ids(hits["id"]), np.full(len(hits), Outcome.MISSED)
+        for shard, own in flagged.items():
+            is_own = hits["shard"].to_numpy() == shard
+            outcomes[is_own] = own.of_payments(keys[is_own])
         rows = cursor.rows(
             _BY_RULE,
-            hits=context.labels_of(cursor, hits),
+            hits=hits.append_column(
+                "outcome", pa.array(list(OUTCOME_WORDS.values())).take(outcomes)
+            ),
             disputed=disputed,
             mature_before=now - maturity.windows,
             presumed=maturity.presume_licit,

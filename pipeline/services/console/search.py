@@ -1,11 +1,13 @@
-"""Finds any payment, by its own id or by an account's, whether or not it raised an alert."""
+"""Finds any payment, by its own id, an account's or a link's, whether or not it raised an alert."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ....streams.ingest.serde import AccountTable
 from ....streams.windowing import FOREVER, NEVER
 from ...archive import ACTIVITY_COLUMNS, DecisionFiles, archived_forms, last_with_open_rows
 from .accounts import latest_account_labels, risks_of
@@ -15,6 +17,7 @@ from .queries import Row, SqlCursor
 from .window_range import WindowRange, payments_in, with_shard
 
 _ON_A_PAGE = 50
+_MOST_ACCOUNTS = 20
 _READS = 4  # of a `WindowRange` each, after which the user is asked whether to go further back
 _KEY = ["shard", "id", "window"]
 
@@ -39,8 +42,8 @@ class PaymentsFound:
         payments: Each has its `label` and, or else None: its `score`, the `rule_hit` at its
             window's close, its `alert` and the `decision` of `serve`.
         account_scores: Where accounts are scored, the latest scores of the account in question.
-        accounts: Where payments are scored, the `id` of each account that the text may name, with
-            its `label` and its `risk`, or None for either.
+        accounts: Where payments are scored, the `id` of each account that the text may name, or
+            that uses the link, with its `label`, its `risk` and its `owner`, or None for each.
         further: If the search can go on, the arguments `before` and `skip` with which it does.
         since: The first window that was searched, if the archive has earlier ones.
     """
@@ -55,14 +58,22 @@ class PaymentsFound:
 def search(
     cursor: SqlCursor,
     context: AppContext,
-    by: Literal["payment", "account"],
+    by: Literal["payment", "account", "link"],
     text: str,
     before: int | None = None,
     skip: int = 0,
 ) -> PaymentsFound:
-    """The payments with an id, or of an account, in the windows up to `before` and after `skip`."""
+    """The payments with an id, of an account or with a link, up to the window `before`.
+
+    An owner's id counts as a link of all their accounts' payments. The first `skip` are left out.
+    """
     ids, last = [text, *archived_forms(text, context.config)], FOREVER if before is None else before
-    where = pc.field("src").isin(ids) | pc.field("dst").isin(ids)
+    table = context.account_table() if by != "payment" else None
+    parties = (table.owned_by(ids) if table else []) if by == "link" else ids
+    where = pc.field("src").isin(pa.array(parties, pa.string()))
+    where |= pc.field("dst").isin(pa.array(parties, pa.string()))
+    for n in range(len(context.config.edges.links) if by == "link" else 0):
+        where |= pc.list_element(pc.field("links"), n).isin(ids)
     where, enough = (pc.field("id").isin(ids), 1) if by == "payment" else (where, _ON_A_PAGE + 1)
 
     closed, first = payments_in(cursor, context.archive, WindowRange(0, -1), where), last + 1
@@ -93,20 +104,28 @@ def search(
         found = _select(cursor, context, "scores", ids, reach)
         scores = sorted(found, key=lambda each: -each["window"])[:_ON_A_PAGE]
     payments = _with_outcomes(cursor, context, rows[:_ON_A_PAGE]) if len(rows) else []
-    accounts = _accounts(cursor, context, ids, payments) if by == "account" else []
+    if by == "link":  # whoever pays with it
+        parties = list(dict.fromkeys(parties or [each["src"] for each in payments]))[
+            :_MOST_ACCOUNTS
+        ]
+    accounts = []
+    if by != "payment" and context.config.suspect_limits:
+        accounts = _accounts(cursor, table, parties, payments)
     return PaymentsFound(payments, scores, accounts, further, first if has_earlier else None)
 
 
 def _accounts(
-    cursor: SqlCursor, context: AppContext, ids: list[str], payments: list[Row]
+    cursor: SqlCursor, table: AccountTable | None, ids: list[str], payments: list[Row]
 ) -> list[Row]:
-    if not (limits := context.config.suspect_limits):
-        return []
-    labels = latest_account_labels(cursor, ids)
-    risks = risks_of(context.archive, context.index.last.values(), limits, ids)
+    labels, risks = latest_account_labels(cursor, ids), risks_of(cursor, ids)
     known = {*labels, *risks, *(each[end] for each in payments for end in ("src", "dst"))}
+    known |= set(compress(ids, table.are_ours(ids))) if table else set()
     found = sorted(known.intersection(ids))
-    return [{"id": id, "label": labels.get(id), "risk": risks.get(id)} for id in found]
+    owners = table.owners_of(found) if table else [None] * len(found)
+    return [
+        {"id": id, "label": labels.get(id), "risk": risks.get(id), "owner": owner}
+        for id, owner in zip(found, owners, strict=True)
+    ]
 
 
 def _open_payments(context: AppContext, where: pc.Expression, none: pa.Table) -> pa.Table:

@@ -129,7 +129,10 @@ class Verdicts:
         latest = {each["id"]: each["latest"] for each in known}
         dates = []
         for alert in alerts:
-            first_open = index.last[alert["shard"]].progress.first_open
+            last = index.last.get(alert["shard"])  # a payment may be held before the first commit
+            first_open = (
+                last.progress.first_open if last else self._config.spec.index(alert["time"])
+            )
             dates.append(self._date(first_open, latest.get(alert["id"], NEVER)))
             latest[alert["id"]] = dates[-1]
         return dates

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ....streams.ingest.serde import DecodedEdge, Field, FieldPath, encode
-from ....streams.records import Answer, Reason
+from ....streams.records import Answer, Reason, Resolution
 from ...config import Config
 from ...sources import decoder_for
 from ..operations import MAX_HEADER_BYTES
@@ -38,6 +38,20 @@ class Problem(msgspec.Struct, frozen=True):
     detail: str
 
 
+class Standing(msgspec.Struct, frozen=True):
+    """Where a payment stands.
+
+    Attributes:
+        id: The payment's id.
+        decision: The first answer on it, unless the server no longer remembers that.
+        resolution: An analyst's answer, once there is one.
+    """
+
+    id: str
+    decision: Answer | None
+    resolution: Resolution | None
+
+
 class Reply(NamedTuple):
     """An HTTP status, with an `Answer` or a `Problem` as JSON."""
 
@@ -55,7 +69,7 @@ _REFUSALS = {
     400: "The body is not JSON.",
     401: "The token is missing or wrong.",
     403: "The server has no token, and the caller is a web page or names another host.",
-    409: "An earlier edge with other content has this id.",
+    409: "An earlier edge with other content has this id, and this is no update of it.",
     413: f"The body has over {MAX_BODY_BYTES:,} bytes.",
     422: "A field is missing or invalid. The detail names it.",
     431: f"The headers have over {MAX_HEADER_BYTES:,} bytes.",
@@ -67,7 +81,10 @@ _LEAVES: dict[str, dict[str, Any]] = {
     "src": {"type": _ID, "description": "The account that pays."},
     "dst": {"type": _ID, "description": "The account that is paid."},
     "amount": {"type": _NUMBER, "description": "The sum that is paid."},
-    "rate": {"description": "Its currency. A payment in one with no rate is at least reviewed."},
+    "status": {"description": "Such as pending. Another status than before updates the payment."},
+    "currency": {
+        "description": "Its currency. A payment in one with no rate is at least reviewed."
+    },
     "numbers": {"type": _NUMBER},
     "categories": {"type": [*_NUMBER, "boolean"]},
     "links": {"type": [*_ID, "null"]},
@@ -81,8 +98,8 @@ _PROBES = {
 
 def describe(config: Config, needs_token: bool) -> dict[str, Any]:
     """The document at /openapi.json."""
-    (answer, problem), schemas = msgspec.json.schema_components(
-        [Answer, Problem], ref_template="#/components/schemas/{name}"
+    (answer, standing, problem), schemas = msgspec.json.schema_components(
+        [Answer, Standing, Problem], ref_template="#/components/schemas/{name}"
     )
     responses = {
         "200": {"description": "The decision, or the first one on this id."} | _json(answer)
@@ -99,6 +116,16 @@ def describe(config: Config, needs_token: bool) -> dict[str, Any]:
         "responses": responses,
         "security": [{"token": []}] if needs_token else [],
     }
+    id = {"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}
+    find = {
+        "operationId": "find",
+        "summary": "Ask where a payment stands: its decision, and an analyst's answer if it was held.",
+        "parameters": [id, *decide["parameters"]],
+        "responses": {"200": {"description": "Where it stands."} | _json(standing)}
+        | {"404": {"description": "No such payment is known."} | _json(problem)}
+        | {code: responses[code] for code in ("401", "403", "422", "503")},
+        "security": decide["security"],
+    }
     probes = {
         path: {
             "get": {
@@ -111,7 +138,7 @@ def describe(config: Config, needs_token: bool) -> dict[str, Any]:
     return {
         "openapi": "3.1.0",
         "info": {"title": f"deftstream: {config.stream.name}", "version": version("deftstream")},
-        "paths": {"/v1/decisions": {"post": decide}} | probes,
+        "paths": {"/v1/decisions": {"post": decide}, "/v1/decisions/{id}": {"get": find}} | probes,
         "components": {
             "schemas": schemas,
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},

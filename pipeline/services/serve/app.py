@@ -18,6 +18,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ....streams.ingest.serde import Deserializer, encode
+from ....streams.ingest.values import IdParser, InvalidValue
 from ....streams.records import SECOND, InvalidRecord, Reason
 from ....streams.windowing import FOREVER
 from ...config import Config
@@ -57,6 +58,10 @@ class Service(Protocol):
         """What every decision has to do without just now. See `Request.doubts`."""
         ...
 
+    def standing(self, shard: int, id: str) -> Reply:
+        """Where a payment stands. It may wait for the archive."""
+        ...
+
     def why_not_ready(self) -> str | None: ...
 
     def warnings(self) -> list[str]: ...
@@ -70,6 +75,11 @@ def create_app(config: Config, service: Service, metrics: ServeMetrics, token: s
     async def openapi(_: HttpRequest) -> Response:
         return Response(description, media_type=_JSON)
 
+    def standing(request: HttpRequest) -> Response:  # which Starlette runs in a thread
+        reply = decisions.standing(request.scope, request.path_params["id"])
+        headers = {k.decode(): v.decode() for k, v in _HEADERS.get(reply.status, ())}
+        return Response(reply.body, reply.status, headers, _JSON)
+
     async def no_route(_: HttpRequest, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
         reply = Reply.refusal(
@@ -79,6 +89,7 @@ def create_app(config: Config, service: Service, metrics: ServeMetrics, token: s
 
     routes = [
         Route(_PATH, decisions, methods=["POST"]),
+        Route(_PATH + "/{id:path}", standing),
         Route("/openapi.json", openapi),
         probe_route("/healthz", lambda: None, lambda: "alive"),
         probe_route(
@@ -116,7 +127,7 @@ class _Decisions:
         self._service, self._metrics, self._token = service, metrics, token.encode()
         self._sharded, self._most = config.sharded, config.serve.max_waiting
         self._tolerance = None if config.axis.stepped else config.future_tolerance
-        self._batch = _Batch()
+        self._batch, self._ids = _Batch(), IdParser("", normalise=config.edges.normalise_ids)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began_s = time.perf_counter()
@@ -126,6 +137,18 @@ class _Decisions:
         headers = [_CONTENT_TYPE, (b"content-length", b"%d" % len(body)), *_HEADERS.get(status, ())]
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
+
+    def standing(self, scope: Scope, id: str) -> Reply:
+        if refusal := self._refuse_caller(dict(reversed(scope["headers"]))):
+            return refusal
+        try:
+            return self._service.standing(
+                self._shard(scope["query_string"]), self._ids.parse(id) or ""
+            )
+        except InvalidRecord as error:
+            return Reply.refusal(422, *error.args)
+        except InvalidValue as error:
+            return Reply.refusal(422, error.reason, f"the id {error}")
 
     async def _reply(self, scope: Scope, receive: Receive) -> Reply:
         headers = dict(reversed(scope["headers"]))  # of two with one name, the first counts

@@ -14,7 +14,7 @@ from typing import Any
 
 from ....streams.errors import StorageError
 from ....streams.ingest.serde import DecodedEdge, encode
-from ....streams.records import Answer, Reason, columns
+from ....streams.records import DECLINED, STATUS_CODES, Answer, Reason, columns, conflict_detail
 from ...archive import Archive
 from ...config import AggregateDefinition, Config, SuspectLimits
 from ...engine import (
@@ -36,8 +36,8 @@ from ...state.aggregates import component_for
 from ...state.memory import GraphMemory
 from ...suspects import SuspectGraph, Suspicion
 from .api import Reply, Request
-from .journal import Answered, Journal, JournalEntry, OutboxEntry
-from .records import DecisionCodec, DecisionContext
+from .journal import Answered, Journal, JournalEntry, OutboxEntry, update_id
+from .records import DecisionCodec, DecisionContext, as_attempt
 from .resources import ServeMetrics
 
 log = logging.getLogger(__name__)
@@ -93,23 +93,57 @@ class Decider:
             if known[key] is None and request.shard in self.histories:
                 firsts.setdefault(key, (request, json))
         made = list(self._decide(list(firsts.values())))
-        if made:
-            self._journal.record([entry for entry, _ in made])
+        entries = [entry for entry, _ in made]
         for (answered, _), answer in made:
             known[answered.shard, answered.id] = answered.edge, answered.answer
+            request, _ = firsts[answered.shard, answered.id]
+            if (
+                answer.action == "block"
+                and STATUS_CODES[as_attempt(request.edge).status] < DECLINED
+            ):
+                entries += (
+                    self._update(request.shard, request.edge._replace(status="declined")) or ()
+                )
+        replies = []
+        for key, request, json in zip(keys, requests, jsons, strict=True):
+            if (first := known[key]) and self._codec.says_the_same(first[0], json):
+                replies.append(Reply(200, first[1]))
+            elif first and (updated := self._update_by(request, first[0])) is not None:
+                entries += updated
+                replies.append(Reply(200, first[1]))
+            else:
+                replies.append(self._refusal(*key))
+        if entries:
+            self._journal.record(entries)
+        for _, answer in made:
             self._metrics.decisions[ACTIONS.index(answer.action)].inc()
             for name in answer.rules + answer.shadow_rules:
                 self._metrics.rule_hits.labels(name).inc()
-        return [self._reply(*key, json, known[key]) for key, json in zip(keys, jsons, strict=True)]
+        return replies
 
-    def _reply(self, shard: int, id: str, edge: bytes, first: tuple[bytes, bytes] | None) -> Reply:
-        if first and first[0] == edge:
-            return Reply(200, first[1])
+    def _refusal(self, shard: int, id: str) -> Reply:
         if shard not in self.histories:
             detail = f"There is no shard {shard}. The last is {max(self.histories)}."
             return Reply.refusal(422, "invalid_field", detail)
-        detail = f"an earlier edge with other content has the id {id!r}"
-        return Reply.refusal(409, "id_conflict", detail)
+        return Reply.refusal(409, "id_conflict", conflict_detail(id))
+
+    def _update_by(self, request: Request, first: bytes) -> list[JournalEntry] | None:
+        """Take a later request about a decided payment as its update. See `_update`."""
+        decided, edge = self._codec.edge_in(first), request.edge
+        is_update = edge.status != decided.status and edge[:3] == decided[:3]
+        return self._update(request.shard, edge) if is_update else None
+
+    def _update(self, shard: int, edge: DecodedEdge) -> list[JournalEntry] | None:
+        """Give history an update. Return what the journal lacks of it, or None if it conflicts."""
+        [arrivals] = self.histories[shard].arrive([edge])
+        if arrivals.conflict[0]:
+            return None
+        if self._journal.find(shard, id := update_id(edge.id, edge.status)):
+            return []
+        json = self._codec.edge_json(edge)
+        context = DecisionContext(shard, datetime.now(UTC), None, None, "", {})
+        unsent = OutboxEntry(json, b"", encode(context), b"")
+        return [JournalEntry(Answered(shard, id, json, edge.time, b""), unsent)]
 
     def _decide(self, firsts: list[tuple[Request, bytes]]) -> Iterator[tuple[JournalEntry, Answer]]:
         """Decide on each new id. Skip one that Kafka delivered with other content: it gets 409."""
@@ -117,7 +151,8 @@ class Decider:
         for shard, run in groupby(firsts, key=lambda first: first[0].shard):
             own = list(run)
             remaining = iter(own)
-            for arrivals in self.histories[shard].arrive([request.edge for request, _ in own]):
+            attempts = [as_attempt(request.edge) for request, _ in own]
+            for arrivals in self.histories[shard].arrive(attempts):
                 for row, outcome in enumerate(decide(arrivals, self.model, policy)):
                     request, json = next(remaining)
                     if arrivals.conflict[row]:
@@ -239,7 +274,7 @@ class ArrivalModelSwitcher:
         settings, names = self._config.history_config, self._config.edge_features
         components = {*self._of_config, *(model.state_names if model else ())}
         history = LiveHistory(History(settings, "edge", components), settings)
-        own = [[None] * len(each) for each in (names.numbers, names.categories, names.links)]
+        own: Any = [[None] * len(each) for each in (names.numbers, names.categories, names.links)]
         edges = [DecodedEdge(str(n), "a", "b", 2 * n, 1.0, *own) for n in range(4)]
         history.add_labels(
             columns.build("labels", kind=["edge"], id=["0"], label=[1], known_at=[1])

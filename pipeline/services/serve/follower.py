@@ -109,13 +109,17 @@ class Follower:
         """Queue the edges that have been decided, and may never have reached the edge topic."""
         while rows := self._journal.edges(self._journal_read, 10_000):
             self._journal_read = rows[-1][0]
-            self._queue_decided(state, [row[1:] for row in rows])
+            self._queue_decided(state, [answered for _, answered in rows])
 
-    def _queue_decided(self, state: Restored, decided: list[tuple[int, int, bytes]]) -> None:
-        """Queue (shard, time, edge)s, but none from the windows that the archive had closed."""
-        for shard in {shard for shard, _, _ in decided}:
+    def _queue_decided(self, state: Restored, decided: list[Answered]) -> None:
+        """Queue decided edges, but none from the windows that the archive had closed."""
+        for shard in {each.shard for each in decided}:
             since = state.closed_until.get(shard, NEVER)
-            edges = [edge for at, time, edge in decided if at == shard and time >= since]
+            edges = [
+                self._codec.attempt_json(each.edge) if each.answer else each.edge
+                for each in decided
+                if each.shard == shard and each.time >= since
+            ]
             state.backlog.add(shard, self._codec.edges(edges))
 
     def _follow(self, state: Restored, stop: threading.Event) -> None:
@@ -216,7 +220,7 @@ class Follower:
         ]
         self._journal.add(answers)
         if self._in_service(state):
-            self._queue_decided(state, [(each.shard, each.time, each.edge) for each in answers])
+            self._queue_decided(state, answers)
         else:
             self._read_journal(state)
 

@@ -18,6 +18,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from ....streams.errors import StorageError
+from ....streams.records import STATUS_CODES
 from ...config import FORMAT_VERSION
 from ...migration.records import upgrade_journal
 
@@ -106,7 +107,10 @@ _DELETED_AT_ONCE = 1_000
 
 
 class Answered(NamedTuple):
-    """A decided edge, with its time in ticks. `edge` and `answer` are JSON."""
+    """A decided edge, with its time in ticks. `edge` and `answer` are JSON.
+
+    An update of such an edge has no answer, and its `id` is from `update_id`.
+    """
 
     shard: int
     id: str
@@ -116,7 +120,7 @@ class Answered(NamedTuple):
 
 
 class OutboxEntry(NamedTuple):
-    """What a decision's records are made from.
+    """What a decision's records are made from. An update has no `answer`, and is only an edge.
 
     Attributes:
         context: JSON of the `DecisionContext`.
@@ -134,6 +138,10 @@ class JournalEntry(NamedTuple):
 
     answered: Answered
     unsent: OutboxEntry
+
+
+def update_id(id: str, status: str | None) -> str:
+    return f"{id}\n{status or ''}"
 
 
 class _Group(NamedTuple):
@@ -239,11 +247,11 @@ class Journal:
         with self._writing():
             self._insert("INSERT OR IGNORE INTO answers", [(None, *each) for each in answers])
 
-    def edges(self, after: int, limit: int) -> list[tuple[int, int, int, bytes]]:
-        """The number, shard, time and edge of the answers that follow one."""
+    def edges(self, after: int, limit: int) -> list[tuple[int, Answered]]:
+        """The answers that follow a number, each with its own."""
         self._store_pending()
-        sql = "SELECT n, shard, time, edge FROM answers WHERE n > ? ORDER BY n LIMIT ?"
-        return self._read(sql, after, limit)
+        rows = self._read("SELECT * FROM answers WHERE n > ? ORDER BY n LIMIT ?", after, limit)
+        return [(row[0], Answered(*row[1:])) for row in rows]
 
     def unsent(self, after: int, limit: int) -> tuple[int, list[OutboxEntry]]:
         """Read up to `limit` of the outbox's entries that follow the number `after`.
@@ -269,7 +277,10 @@ class Journal:
         sent, archived = self._sent, self.marks[ARCHIVE]
         self._trim("outbox", sent)
         with self._writing() as database:
-            database.executemany("DELETE FROM answers WHERE shard = ? AND id = ?", decisions)
+            updates = [(at, update_id(id, each)) for at, id in decisions for each in STATUS_CODES]
+            database.executemany(
+                "DELETE FROM answers WHERE shard = ? AND id = ?", [*decisions, *updates]
+            )
             database.create_function("is_erased", 2, lambda *key: key in decisions)
             database.execute(_ERASE_FROM_OUTBOX, (sent, archived))
         with self._request_lock:

@@ -1,5 +1,6 @@
 """A decision's forms: in the journal, on the topic `decisions`, and in the table."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import json
 
 from ....streams.ingest.serde import DecodedEdge, encode
-from ....streams.records import Answer, Batch, Edge, columns
+from ....streams.records import PAYMENT_DETAILS, Answer, Batch, Edge, columns
 from ...archive import DECISIONS
 from ...config import Config
 from ...sources import own_form_decoder_for
@@ -42,6 +43,11 @@ answer_in = msgspec.json.Decoder(Answer).decode
 _published_in = msgspec.json.Decoder(_Published).decode
 
 
+def as_attempt(edge: DecodedEdge) -> DecodedEdge:
+    """A first request as history takes it. It cannot have been completed, or no block would hold."""
+    return edge._replace(status=None) if edge.status == "completed" else edge
+
+
 class DecisionCodec:
     """Converts one stream's decisions. Their edges are in deftstream's own form, whatever came."""
 
@@ -57,16 +63,38 @@ class DecisionCodec:
         )
         links: Any = dict(zip(names.links, edge.links, strict=True))
         time = self._axis.format_one(edge.time)
-        return encode(Edge(*edge[:3], time, edge.amount, dict(features) or None, links or None))
+        own = dict(features) or None, links or None
+        details = edge.status, edge.original_amount, edge.original_currency
+        return encode(Edge(*edge[:3], time, edge.amount, *own, *details))
+
+    def edge_in(self, json: bytes) -> DecodedEdge:
+        """The inverse of `edge_json`."""
+        return self._decoder.decode_edge(json, math.inf)
+
+    def says_the_same(self, first: bytes, second: bytes) -> bool:
+        """Whether two requests are one. A rate, or an account, may have changed between them."""
+        return first == second or self._as_sent(first) == self._as_sent(second)
+
+    def _as_sent(self, json: bytes) -> DecodedEdge:
+        edge, own = self.edge_in(json), self._names.own
+        return edge._replace(
+            amount=edge.amount if edge.original_amount is None else None,
+            numbers=edge.numbers[: len(own.numbers)],
+            categories=edge.categories[: len(own.categories)],
+        )
+
+    def attempt_json(self, json: bytes) -> bytes:
+        """`as_attempt`, for an edge as JSON."""
+        return self.edge_json(as_attempt(self.edge_in(json))) if b'"completed"' in json else json
 
     def edges(self, jsons: Sequence[bytes | None]) -> pa.Table:
-        """The inverse of `edge_json`, as a table of edges."""
+        """`edge_in` for many, as a table of edges."""
         return self._decoder.decode("edges", Batch("", 0, range(len(jsons)), jsons)).rows
 
     def answered(self, record: bytes) -> Answered:
         """Read a record of the topic. Raises `InvalidRecord` or msgspec's errors for any other."""
         published = _published_in(record)
-        edge = self._decoder.decode_edge(bytes(published.edge), float("inf"))
+        edge = self.edge_in(bytes(published.edge))
         answer = Answer(*(getattr(published, name) for name in Answer.__struct_fields__))
         return Answered(published.shard, edge.id, self.edge_json(edge), edge.time, encode(answer))
 
@@ -91,7 +119,9 @@ class DecisionCodec:
         )
         edge: Any = read["edge"].chunk(0)
         names, time = self._names, edge.field("time").cast(pa.int64())
-        found = {name: edge.field(name) for name in ("id", "src", "dst", "amount")}
+        found = {
+            name: edge.field(name) for name in ("id", "src", "dst", "amount", *PAYMENT_DETAILS)
+        }
         found |= {
             "time": time,
             "window": self._spec.index(time.to_numpy()),
@@ -112,6 +142,7 @@ class DecisionCodec:
         edge: Any = dict.fromkeys(("id", "src", "dst"), text) | {
             "time": self._axis.arrow_type,
             "amount": real,
+            **PAYMENT_DETAILS,
             "features": pa.struct(features),
             "links": pa.struct([(name, text) for name in names.links]),
         }

@@ -89,10 +89,13 @@ class Restored:
         """Queue the edges of a batch of the topic `decided`. Skip the `erased` (shard, id)s.
 
         The worker is yet to commit them, and the journal may have let them go. Once history has
-        caught up, the topic `decisions` brings the same edges.
+        caught up, the topic `decisions` brings the same edges, and only updates are of use here.
         """
-        for shard in () if self.has_caught_up else self.histories:
-            edges = codec.edges(part_of(shard, batch).values)
+        for shard in self.histories:
+            values = part_of(shard, batch).values
+            if self.has_caught_up and not (values := list(filter(_may_be_update, values))):
+                continue
+            edges = codec.edges(values)
             ids = pa.array([id for at, id in erased if at == shard], pa.string())
             source = TopicPartition(batch.topic, batch.partition)
             self.backlog.add(shard, edges.filter(~pc.field("id").isin(ids)), source)
@@ -107,6 +110,10 @@ class Restored:
             if shard not in self.followers:
                 self.followers[shard] = SuspicionFollower(archive.for_shard(shard), config, history)
             self.followers[shard].catch_up()
+
+
+def _may_be_update(edge: bytes | None) -> bool:
+    return b'"status":' in (edge or b"")
 
 
 def restore(archive: Archive, config: Config, components: Collection[str]) -> Restored:

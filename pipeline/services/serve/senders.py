@@ -15,7 +15,7 @@ from ....streams.errors import BrokerError, SchemaRegistryError, StorageError
 from ....streams.ingest import shard_key
 from ....streams.kafka import NativeProducer, Record
 from ....streams.waiting import Interval, Outage
-from ...archive import Archive, DecisionFiles, file_name
+from ...archive import HELD, Archive, DecisionFiles, file_name
 from ...config import Config, Home
 from ...erasure import ErasureStore, Forgotten
 from ...sources import avro_outputs_for
@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 _ROWS_AT_ONCE = 1_000
 _RETRY_S = 1
 _FILE_ROWS, _MOST_FILE_ROWS, _FILE_S = 2_000, 100_000, 60
-_EXPIRE_EVERY_S = 3_600
+_MOST_GROWING_ROWS = 2 * _FILE_ROWS
+_REWRITE_EVERY_S, _EXPIRE_EVERY_S = 1, 3_600
 _ABANDONED_S = 30  # until then, a server that restarts is sure to get its own journal back
 _AWAY = (BrokerError, SchemaRegistryError, StorageError)
 
@@ -114,13 +115,14 @@ class KafkaSender(_TopicSender):
         self._avro = avro_outputs_for(context.config)
 
     def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]:
-        messages = self._avro.encode("decisions", self._codec.messages(rows))
+        rows = _decisions_among(rows)
+        messages = self._avro.encode("decisions", self._codec.messages(rows)) if rows else []
         for row, message in zip(rows, messages, strict=True):
             yield Record(self._topic, message, answer_in(row.answer).id.encode())
 
 
 class EdgeSender(_TopicSender):
-    """Sends each decided edge to the topic `decided`, from which the worker reads it."""
+    """Sends each decided edge, and each update, to the topic `decided`, from which the worker reads it."""
 
     place = WORKER
 
@@ -131,7 +133,8 @@ class EdgeSender(_TopicSender):
 
     def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]:
         for row in rows:
-            yield Record(self._topic, row.edge, shard_key(context_in(row.context).shard))
+            edge = self._codec.attempt_json(row.edge) if row.answer else row.edge
+            yield Record(self._topic, edge, shard_key(context_in(row.context).shard))
 
 
 class ArchiveSender(Sender):
@@ -139,27 +142,36 @@ class ArchiveSender(Sender):
 
     A small file grows in each round, so that a quiet stream's decisions can be queried at once
     and still make few files. A larger one is written once more, finished, when it is a minute old.
+    Until then it grows only by the payments that are held, for which an analyst is waiting.
     """
 
-    place, every_s = ARCHIVE, 1
+    place, every_s = ARCHIVE, 0.2
 
     def __init__(self, context: ServeContext) -> None:
         super().__init__(context)
         archive = Archive(context.archive_uri, context.config.axis)
         self._files, self._erasures = DecisionFiles(archive), ErasureStore(archive.store)
         self._name, self._parts = "", list[pa.Table]()  # the file in the making
-        self._read = self._written = self._sent
+        self._growing = list[pa.Table]()  # those of its rows that can be read until it is finished
+        self._read, self._unwritten, self._is_urgent = self._sent, False, False
         self._began_s, self._expiry = time.monotonic(), Interval(_EXPIRE_EVERY_S)
+        self._rewriting = Interval(_REWRITE_EVERY_S)
 
     def _round(self, *, last: bool) -> None:
         while self._gather() >= _MOST_FILE_ROWS:
-            self._write(seal=True)
+            self._seal()
+        if not (last or self._is_urgent or self._rewriting.is_due()):
+            return
         is_small = sum(map(len, self._parts)) < _FILE_ROWS
         seal = last or (not is_small and time.monotonic() - self._began_s >= _FILE_S)
+        seal = seal or sum(map(len, self._growing)) >= _MOST_GROWING_ROWS
         # `forget` is about to rewrite the file, which must then not be written again from memory.
-        seal = seal or bool(self._parts and self._erasures.pending())
-        if self._parts and (seal or (is_small and self._read > self._written)):
-            self._write(seal=seal)
+        if self._parts and (seal or self._erasures.pending()):
+            self._seal()
+        elif self._unwritten:
+            self._growing = [pa.concat_tables(self._growing).combine_chunks()]
+            self._files.write(self._name, self._growing[0], finished=False)
+            self._unwritten = self._is_urgent = False
         if self._expiry.is_due():
             self._files.expire()
 
@@ -171,24 +183,40 @@ class ArchiveSender(Sender):
             )
             if not rows:
                 break
-            if not self._parts:
+            if (rows := _decisions_among(rows)) and not self._parts:
                 self._name = file_name(context_in(rows[0].context).decided_at, self._journal.name)
                 self._began_s = time.monotonic()
                 if written := self._files.resume(self._name):  # a crash has undone its mark
-                    self._mark(self._sent + written)
-                    self._read = self._written = self._sent
+                    self._skip(written)
                     continue
-            self._parts.append(self._codec.table(rows))
             self._read = read
+            if rows:
+                self._add(self._codec.table(rows), is_small=count + len(rows) < _FILE_ROWS)
+            elif not self._parts:
+                self._mark(read)
         return count
 
-    def _write(self, *, seal: bool) -> None:
-        rows = pa.concat_tables(self._parts).combine_chunks()
-        self._files.write(self._name, rows, finished=seal)
-        self._parts, self._written = [rows], self._read
-        if seal:
-            self._mark(self._read)
-            self._parts = []
+    def _add(self, rows: pa.Table, *, is_small: bool) -> None:
+        held = rows.filter(HELD)
+        self._parts.append(rows)
+        if is_small or len(held):
+            self._growing.append(rows if is_small else held)
+            self._unwritten, self._is_urgent = True, self._is_urgent or bool(len(held))
+
+    def _skip(self, decisions: int) -> None:
+        while decisions:
+            self._read, rows = self._journal.unsent(self._read, min(decisions, _ROWS_AT_ONCE))
+            decisions = decisions - len(_decisions_among(rows)) if rows else 0
+        self._mark(self._read)
+
+    def _seal(self) -> None:
+        self._files.write(self._name, pa.concat_tables(self._parts).combine_chunks())
+        self._mark(self._read)
+        self._parts, self._growing, self._unwritten, self._is_urgent = [], [], False, False
+
+
+def _decisions_among(rows: Sequence[OutboxEntry]) -> list[OutboxEntry]:
+    return [each for each in rows if each.answer]
 
 
 SENDERS = ArchiveSender, EdgeSender, KafkaSender

@@ -9,16 +9,22 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
 
 import uvicorn
 
-from ....streams.errors import ConfigError, without_secrets
+from ....streams.errors import ConfigError, StorageError, without_secrets
+from ....streams.ingest.serde import encode
 from ....streams.records import Reason
 from ...config import Config, Home
 from ..operations import Connections, Listener, http_server
+from .api import Reply
 from .app import Answerer, create_app
-from .journal import open_journal
+from .journal import Journal, open_journal
 from .resources import ServeContext, ServeMetrics
+
+if TYPE_CHECKING:
+    from ...archive import Resolutions
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +46,28 @@ class DecisionService:
         self._has_caught_up = False
         self._model: str | None = None
         self._model_trouble = self._rules_error = ""
+        self._stores: tuple[Journal, Resolutions] | None = None
         self._errors: list[BaseException] = []
         metrics.ready.set_function(lambda: self.why_not_ready() is None)
 
     @property
     def doubts(self) -> tuple[Reason, ...]:
         return (_NO_MODEL,) if self._model_trouble and not self._model else ()
+
+    def standing(self, shard: int, id: str) -> Reply:
+        if self._stores is None:
+            return Reply.refusal(503, "starting", self.why_not_ready() or "")
+        journal, resolutions = self._stores
+        try:
+            decided, resolution = journal.find(shard, id), resolutions.find(shard, id)
+        except StorageError as error:
+            log.error("A payment cannot be looked up. %s", error)
+            return Reply.refusal(503, "storage", "It cannot be looked up. See the server's log.")
+        answer = decided and decided[1]
+        if not (answer or resolution):
+            return Reply.refusal(404, "unknown_payment", f"no decision on {id!r} is remembered")
+        found = answer or b"null", resolution or b"null"
+        return Reply(200, b'{"id":%s,"decision":%s,"resolution":%s}' % (encode(id), *found))
 
     def why_not_ready(self) -> str | None:
         """An outage does not end readiness, since that would take out every replica at once."""
@@ -69,7 +91,7 @@ class DecisionService:
     def run(self, stop: threading.Event) -> None:
         """Run until `stop` is set, and then send what can be sent. Any part's error is raised."""
         # These import torch and MLflow, which takes seconds.
-        from ...archive import SERVERS, Archive, ServerState
+        from ...archive import SERVERS, Archive, Resolutions, ServerState
         from ...engine import ActiveModels
         from ...lifecycle.registry import watch_registry
         from ...policies import watch_rules
@@ -83,6 +105,7 @@ class DecisionService:
             journal = stack.enter_context(opening)
             context = ServeContext(home, config, journal, metrics)
             archive = Archive(context.archive_uri, config.axis)
+            self._stores = journal, Resolutions(archive.store)
             if config.serve.rules_only:
                 active = ActiveModels(confirmed_s=math.inf)
             else:

@@ -3,7 +3,7 @@
 So an alarm never waits behind a flood of alerts. The archive keeps how far each type has got.
 
 No event is given up. A refused alert is put aside, and one more thread keeps sending those again.
-A refused alarm or promotion keeps its place, since their order matters.
+Any other refused event keeps its place.
 """
 
 import logging
@@ -21,10 +21,11 @@ import pyarrow.compute as pc
 
 from ....streams.errors import StorageError
 from ....streams.waiting import Interval, Outage
-from ...archive import Archive, Commit, MetadataStore, Store
+from ...archive import Archive, Commit, MetadataStore, Resolutions, Store, resolution_in
 from ...config import FORMAT_VERSION, Config, EventType, Home
 from ...engine import raised_in
 from ...sources import encoder_for
+from .decisions import decision_events
 from .delivery import Event, EventPoster, Refusals, Stopped
 
 log = logging.getLogger(__name__)
@@ -89,6 +90,14 @@ class Feeds:
             for id in ids:
                 log.error("%s was refused, and has since been erased or has expired", id)
                 refusals.remove(id)
+
+    def decisions(self) -> Iterator[Sequence[Event]]:
+        return decision_events(self._archive, self._config)
+
+    def resolutions(self) -> Iterator[Sequence[Event]]:
+        for record in Resolutions(self._archive.store).unsent("webhook"):
+            each = resolution_in(record)
+            yield [Event("resolution", self._stream, (each.shard, each.id), msgspec.Raw(record))]
 
     def alarms(self) -> Iterator[Sequence[Event]]:
         file = "webhook/alarms.json"
@@ -169,12 +178,13 @@ def _published_alerts(shard: Archive, commit: Commit) -> pa.Table:
 
 
 _POLL_EVERY_S: dict[EventType, float] = {"alert": 0.5, "alarm": 5, "promotion": 2}
+_POLL_EVERY_S |= {"resolution": 0.5, "decision": 1}
 # Refused events are sent again after pauses that grow by the first of these, up to the second.
 RESEND_AFTER_S, _RESEND_WITHIN_S = 10, 600
 
 
 class _KeepsItsPlace(Exception):
-    """An alarm or a promotion has been refused, so its feed must not move on."""
+    """An event that is no alert has been refused, so its feed must not move on."""
 
 
 class WebhookService:
@@ -191,6 +201,8 @@ class WebhookService:
             "alert": feeds.alerts,
             "alarm": feeds.alarms,
             "promotion": feeds.promotions,
+            "resolution": feeds.resolutions,
+            "decision": feeds.decisions,
         }
         self._feeds: dict[EventType, Feed] = {type: every[type] for type in config.webhook.events}
         self._refused_alerts: Feed = partial(feeds.refused_alerts, self._refusals)

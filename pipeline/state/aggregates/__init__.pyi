@@ -4,5 +4,6 @@ from .component import (
     component_named as component_named,
 )
 from .frames import Place as Place
-from .inputs import Inputs as Inputs, read_inputs as read_inputs
+from .inputs import Inputs as Inputs, groups_of as groups_of
+from .selection import EdgeSelection as EdgeSelection
 from .store import LATE_DAYS as LATE_DAYS, FrameStore as FrameStore, value_keys as value_keys

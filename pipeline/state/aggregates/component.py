@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ....streams.ingest.serde import DecodedEdge
 from ....streams.windowing import Window
 from ...config import AggregateDefinition, EdgeField
 from ..component import StateComponent, Transaction
@@ -44,12 +45,12 @@ class AggregateView:
     def without(self, earlier: Sequence[Transaction], graph: WindowGraph, window: int) -> Self:
         """Only counts and sums of amounts, by accounts alone, are taken back.
 
-        A `Transaction` has no links or categories, and the other functions need the whole frame.
+        A `Transaction` has no links, categories or status, and the other functions need the whole frame.
         """
         definition, values = self.definition, self.values.copy()
         by = [each.kind for each in definition.by]
         is_total = definition.how in ("count", "sum") and definition.of in (None, _AMOUNT)
-        if not (is_total and set(by) <= {"src", "dst"}):
+        if definition.where or not (is_total and set(by) <= {"src", "dst"}):
             return self
         for edge in earlier:
             framed = (graph.time - definition.over < edge.time) & (edge.time <= graph.time)
@@ -72,9 +73,10 @@ class AggregateState(StateComponent[AggregateView]):
         """No aggregate depends on labels."""
 
     def read(self, window: Window, graph: WindowGraph) -> AggregateView:
-        if not len(window.edges):
+        if not (len(window.edges) or len(graph.updates)):
             return AggregateView(np.empty(0), self.definition)
-        fork, inputs = self.store.fork(), read_inputs(self.definition, window.edges, graph)
+        fork = self.store.fork()
+        inputs = read_inputs(self.definition, fork.selection, window.edges, graph)
         values = fork.add(inputs, window.index, len(window.edges))
         return AggregateView(values, self.definition, fork.written_since(self.store))
 
@@ -82,9 +84,11 @@ class AggregateState(StateComponent[AggregateView]):
         for rows in view.writes:
             self.store.put_rows(rows)
 
-    def add(self, edges: EdgeBatch, new: NDArray[np.bool_], window: int) -> NDArray[np.float64]:
-        """`read` and `update` at once, for edges as they arrive. Only the `new` ones are added."""
-        return self.store.add_batch(edges, new, window)
+    def add(
+        self, edges: Sequence[DecodedEdge], batch: EdgeBatch, kind: NDArray[np.int8], window: int
+    ) -> NDArray[np.float64]:
+        """`read` and `update` at once, for edges as they arrive. See `FrameStore.add_batch`."""
+        return self.store.add_batch(edges, batch, kind, window)
 
 
 @cache

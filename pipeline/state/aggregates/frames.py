@@ -8,6 +8,8 @@ A distinct value must count once in the two, so its summaries are two counts. Th
 the value's last time in a block, and is read when that is the frame's earlier block. The first is
 read when it is the later. It has a 1 at the value's first time or, if the block before still counts
 the value then, at the time when that ends.
+
+Where an update can change what a payment has added, the payment has a row that says what that was.
 """
 
 import math
@@ -19,20 +21,30 @@ from numpy.typing import NDArray
 from ....models.core import in_place, inline, kernel
 from ....streams.windowing import NEVER
 from ...config import How
-from ..keys import Keys, combine_two
-from ..storage import SEEN, Handle, edit, load, room_in, store
+from ..edge_batch import EdgeBatch
+from ..edge_index import NEW, UPDATE
+from ..keys import combine_two
+from ..storage import SEEN, Handle, edit, find, load, room_in, store
 from .inputs import Inputs, batch_inputs
+from .maxima import note_number, take_back
 from .time_tree import MOST_LEVELS, Summary, Trees, as_float, gather, insert, merged, root_of
 
 FUNCTIONS = get_args(How)
-_COUNT, _MEAN, _DISTINCT = map(FUNCTIONS.index, ("count", "mean", "distinct"))
+_COUNT, _SUM, _MEAN, _MAX, _DISTINCT = map(
+    FUNCTIONS.index, ("count", "sum", "mean", "max", "distinct")
+)
 MOST_ROWS_PER_EDGE = 3 + 6 * MOST_LEVELS
 
-# Two more kinds of row share the trees' table. A group's row has the number under which it owns its
+# Three more kinds of row share the trees' table. A group's row has the number under which it owns its
 # trees, and a floor: no edge counts earlier than that. See `Place.raises_floor`.
 _FLOOR, _OWNER = 2, 3
 # The row of a distinct value in a block has the times of its two 1s, and its tree's root.
 _SINCE, _LAST, ROOT = 2, 3, 4
+# A payment's row has the time and the owner under which it counts, its value, and its *marks*:
+# whether it meets `where`, whether it has been added, and above those its slot among the maxima.
+_TIME, _VALUE, _MARKS = 2, 4, 5
+_MEETS, _ADDED, _SLOT = 1, 2, 4
+_PAYMENTS = np.uint64(0x5851F42D4C957F2D)  # keeps their keys apart from the groups'
 
 
 class Aggregate(NamedTuple):
@@ -44,6 +56,7 @@ class Aggregate(NamedTuple):
         row: Room for a distinct value's row.
         next_owner: [1]. Counts the groups from a random start. An owner that came from a group's
             key would tell which id a pseudonym stands for.
+        is_revised: With `rereads` and `needs_money`, as in `EdgeSelection`.
     """
 
     how: int
@@ -52,6 +65,9 @@ class Aggregate(NamedTuple):
     window_length: int
     row: NDArray[np.int64]
     next_owner: NDArray[np.int64]
+    is_revised: bool
+    rereads: bool
+    needs_money: bool
 
 
 class Place(NamedTuple):
@@ -95,15 +111,30 @@ def add_edges(
     for n in range(first, len(inputs.rows)):
         if room_in(table) < MOST_ROWS_PER_EDGE:
             return n
+        kind, row = inputs.kind[n], inputs.rows[n]
+        if kind == UPDATE and aggregate.is_revised:
+            _revise(aggregate, table, inputs, n)
+        if not inputs.has_group[n] or (row < 0 and aggregate.is_revised):
+            continue
         owner, time = _join_group(aggregate, table, inputs.group[n], inputs.time[n], place)
         # A tree ages from its block's end. A floor may hold a frame there for another `over`.
         end = (time // aggregate.trees.span + 1 + place.raises_floor) * aggregate.trees.span
         seen = max(place.window, (end - aggregate.window_origin) // aggregate.window_length)
-        edge = _Edge(owner, time, inputs.value[n], inputs.counts[n], seen)
+        # An update may bring a distinct value under `where`.
+        is_news = kind == NEW or (kind == UPDATE and aggregate.rereads and not aggregate.is_revised)
+        counts = is_news and inputs.has_value[n] and inputs.meets[n] and inputs.moves[n]
+        edge = _Edge(owner, time, inputs.value[n], counts, seen)
         if aggregate.how == _DISTINCT:
-            values[inputs.rows[n]] = _count_distinct(aggregate, table, edge)
+            value = _count_distinct(aggregate, table, edge)
         else:
-            values[inputs.rows[n]] = _summarise(aggregate, table, edge)
+            value, slot = _summarise(aggregate, table, edge)
+            if kind == NEW and aggregate.is_revised:
+                payment = edit(table, combine_two(_PAYMENTS, inputs.id[n]))
+                payment[SEEN], payment[_TIME], payment[_OWNER] = seen, time, np.int64(owner)
+                payment[_VALUE] = np.int64(edge.value)
+                payment[_MARKS] = _MEETS * inputs.meets[n] + _ADDED * counts + _SLOT * slot
+        if row >= 0:
+            values[row] = value
     return len(inputs.rows)
 
 
@@ -112,13 +143,16 @@ def add_batch(
     aggregate: Aggregate,
     table: Handle,
     fields: NDArray[np.int64],
-    edges: tuple[Keys, NDArray[np.bool_], NDArray[np.int64], NDArray[np.bool_]],
+    edges: EdgeBatch,
+    kind: NDArray[np.int8],
+    meets: NDArray[np.bool_],
     place: Place,
     values: NDArray[np.float64],
 ) -> None:
     """`add_edges` of `batch_inputs`, in one call. The table must have room for them all."""
     values.fill(np.nan)
-    add_edges(aggregate, table, batch_inputs(fields, *edges), 0, place, values)
+    inputs = batch_inputs(fields, edges, kind, meets, aggregate.needs_money)
+    add_edges(aggregate, table, inputs, 0, place, values)
 
 
 @inline
@@ -138,21 +172,60 @@ def _join_group(
 
 
 @inline
-def _summarise(aggregate: Aggregate, table: Handle, edge: _Edge) -> float:
-    """Add an edge, and return the count, sum, mean or maximum of its frame."""
-    trees, how = aggregate.trees, aggregate.how
+def _summarise(aggregate: Aggregate, table: Handle, edge: _Edge) -> tuple[float, int]:
+    """Add an edge. Return the count, sum, mean or maximum of its frame, and the edge's slot."""
+    trees, how, slot = aggregate.trees, aggregate.how, 0
     if edge.counts:
-        added = (1.0 if how == _COUNT else as_float(edge.value), 0.0, 1.0)
-        later = merged(
-            trees, insert(trees, table, edge.owner, edge.time, added, edge.seen)[0], added
-        )
+        later, slot = _add(aggregate, table, edge)
     else:
         later = gather(trees, table, edge.owner, edge.time, False)
     earlier = gather(trees, table, edge.owner, edge.time - trees.span, True)
     total, error, count = merged(trees, earlier, later)
-    if how == _COUNT and math.isnan(total):
-        return 0.0
-    return (total + error) / (count if how == _MEAN else 1)
+    has_zero = how == _COUNT or (how == _SUM and not math.isnan(as_float(edge.value)))
+    if math.isnan(total) and has_zero:
+        return 0.0, slot
+    if how == _MEAN:
+        return ((total + error) / count if count else math.nan), slot
+    return total + error, slot
+
+
+@in_place
+def _add(aggregate: Aggregate, table: Handle, edge: _Edge) -> tuple[Summary, int]:
+    """Add an edge's number. Return the summary of its block up to its time, and its slot."""
+    trees, slot = aggregate.trees, 0
+    added = (1.0 if aggregate.how == _COUNT else as_float(edge.value), 0.0, 1.0)
+    earlier, seen, own = insert(trees, table, edge.owner, edge.time, added, edge.seen)
+    if aggregate.how == _MAX and aggregate.is_revised:
+        slot = note_number(trees, table, edge.owner, edge.time, added[0], own, seen)
+    return merged(trees, earlier, added), slot
+
+
+@in_place
+def _revise(aggregate: Aggregate, table: Handle, inputs: Inputs, n: int) -> None:
+    """Take back what a payment has added, and add what its update says, in the same place."""
+    key = combine_two(_PAYMENTS, inputs.id[n])
+    if not find(table, key)[0]:  # it has left every frame
+        return
+    payment, trees, how = edit(table, key), aggregate.trees, aggregate.how
+    owner, time, marks = np.uint64(payment[_OWNER]), payment[_TIME], payment[_MARKS]
+    if marks & _ADDED and how == _MAX:
+        take_back(trees, table, owner, time, marks // _SLOT, payment[SEEN])
+    elif marks & _ADDED:
+        number = 1.0 if how == _COUNT else as_float(payment[_VALUE])
+        insert(trees, table, owner, time, (-number, 0.0, -1.0), payment[SEEN])
+    if inputs.has_value[n]:
+        payment[_VALUE] = np.int64(inputs.value[n])
+    meets = inputs.meets[n] if aggregate.rereads else marks & _MEETS > 0
+    has_value = how == _COUNT or not math.isnan(as_float(payment[_VALUE]))
+    edge = _Edge(
+        owner,
+        time,
+        np.uint64(payment[_VALUE]),
+        meets and has_value and inputs.moves[n],
+        payment[SEEN],
+    )
+    slot = _add(aggregate, table, edge)[1] if edge.counts else 0
+    payment[_MARKS] = _MEETS * meets + _ADDED * edge.counts + _SLOT * slot
 
 
 @inline

@@ -8,69 +8,135 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ....models.core import kernel
+from ....streams.records import columns, moves_money, status_codes
 from ...config import AggregateDefinition, EdgeField
+from ..edge_batch import EdgeBatch
+from ..edge_index import NEW, UPDATE
 from ..keys import Keys, combine, hash_ids, mix, number_words
-from ..window_graph import WindowGraph
+from ..updates import moves_money_of
+from ..window_graph import WindowGraph, interleaved
+from .selection import EdgeSelection
 
 
 class Inputs(NamedTuple):
-    """What an aggregate takes from each edge that has all its `by` fields, in the edges' order.
+    """What an aggregate takes from each of some records, in the order in which they count.
 
     Attributes:
-        rows: The edges' positions.
-        group: The key of the edge's `by` values.
-        time: The edge's time.
+        rows: Where each record's value is to go, or −1 for an update.
+        kind: What it is to the edge index: `NEW`, an `UPDATE`, or a repeat, which adds nothing.
+        id: The key of its id.
+        group: The key of its `by` values.
+        has_group: Whether it has them all.
         value: Its `of`: the key of an id, or the bits of a float64.
-        counts: Whether it is to be added: it is no repeat, and has an `of` or needs none.
+        has_value: Whether it has that, or needs none.
+        meets: Whether it meets `where`.
+        moves: Whether it has moved money, or need not have.
     """
 
     rows: NDArray[np.int64]
+    kind: NDArray[np.int8]
+    id: Keys
     group: Keys
+    has_group: NDArray[np.bool_]
     time: NDArray[np.int64]
     value: Keys
-    counts: NDArray[np.bool_]
+    has_value: NDArray[np.bool_]
+    meets: NDArray[np.bool_]
+    moves: NDArray[np.bool_]
 
 
-def read_inputs(definition: AggregateDefinition, edges: pa.Table, graph: WindowGraph) -> Inputs:
-    """The inputs of an aggregate in one window."""
-    by, known = zip(*(_read(field, edges, graph) for field in definition.by), strict=True)
-    value, counts = np.zeros(len(edges), np.uint64), np.ones(len(edges), bool)
-    if definition.of:
-        value, counts = _read(definition.of, edges, graph)
-    rows = np.flatnonzero(np.all(known, axis=0))
-    return Inputs(rows, combine(*by)[rows], graph.time[rows], value[rows], counts[rows])
+def read_inputs(
+    definition: AggregateDefinition, selection: EdgeSelection, edges: pa.Table, graph: WindowGraph
+) -> Inputs:
+    """The inputs of an aggregate in one window: its edges, with its updates among them."""
+    ends = {end: graph.keys[getattr(graph, end)] for end in ("src", "dst")}
+    own = _inputs_in(definition, selection, edges, ends, NEW)
+    if not (len(updates := graph.updates) and (selection.is_revised or selection.rereads)):
+        return own
+    later = _inputs_in(definition, selection, updates.rows, {}, UPDATE)
+    order = np.argsort(np.concatenate(interleaved(len(edges), graph.places_of(updates.records))))
+    return Inputs._make(np.concatenate(each)[order] for each in zip(own, later, strict=True))
+
+
+def groups_of(definition: AggregateDefinition, edges: pa.Table) -> Keys:
+    """The group of each edge that has one."""
+    group, has_group = _groups(definition, edges, {})
+    return group[has_group]
 
 
 @kernel
 def batch_inputs(
     fields: NDArray[np.int64],
-    words: Keys,
-    known: NDArray[np.bool_],
-    time: NDArray[np.int64],
-    new: NDArray[np.bool_],
+    edges: EdgeBatch,
+    kind: NDArray[np.int8],
+    meets: NDArray[np.bool_],
+    needs_money: bool,
 ) -> Inputs:
-    """The inputs in an `EdgeBatch`'s arrays, given the columns of `by`, and then that of `of`."""
-    by, of = fields[:-1], fields[-1]
-    rows, times = np.empty_like(time), np.empty_like(time)
-    group, value = np.zeros(len(time), np.uint64), np.empty(len(time), np.uint64)
-    counts, n = np.empty_like(new), 0
-    for edge in range(len(time)):
-        key, has_group = np.uint64(0), True
+    """The inputs in an `EdgeBatch`, given the columns of `by`, and then that of `of` or −1."""
+    by, of, count = fields[:-1], fields[-1], len(kind)
+    group, has_group, moves = np.zeros(count, np.uint64), np.ones(count, np.bool_), meets.copy()
+    for n in range(count):
         for field in by:
-            key, has_group = mix(key ^ words[edge, field]), has_group and known[edge, field]
-        rows[n], group[n], times[n], value[n] = edge, key, time[edge], words[edge, of]
-        counts[n] = new[edge] and known[edge, of]
-        n += has_group
-    return Inputs(rows[:n], group[:n], times[:n], value[:n], counts[:n])
+            group[n] = mix(group[n] ^ edges.words[n, field])
+            has_group[n] &= edges.known[n, field]
+        moves[n] = not needs_money or moves_money_of(edges.status[n], edges.amount[n])
+    value, has_value = edges.words[:, of].copy(), edges.known[:, of] | (of < 0)
+    return Inputs(
+        np.arange(count),
+        kind,
+        edges.ids,
+        group,
+        has_group,
+        edges.time,
+        value,
+        has_value,
+        meets,
+        moves,
+    )
 
 
-def _read(field: EdgeField, edges: pa.Table, graph: WindowGraph) -> tuple[Keys, NDArray[np.bool_]]:
-    """A field's word for each edge, and whether the edge has the field."""
-    if field.kind == "amount":
-        return _number_words(graph.amount)
-    if field.position is None:
-        return graph.keys[getattr(graph, field.kind)], np.ones(len(edges), bool)
-    column: Any = pc.list_element(edges[field.column], field.position)
+def _inputs_in(
+    definition: AggregateDefinition,
+    selection: EdgeSelection,
+    edges: pa.Table,
+    hashed: dict[str, Keys],
+    kind: int,
+) -> Inputs:
+    count, amount = len(edges), columns.array(edges, "amount")
+    value, has_value = np.zeros(count, np.uint64), np.ones(count, bool)
+    if definition.of:
+        value, has_value = _read(definition.of, edges, hashed)
+    group, has_group = _groups(definition, edges, hashed)
+    return Inputs(
+        rows=np.arange(count) if kind == NEW else np.full(count, -1),
+        kind=np.full(count, kind, np.int8),
+        id=hash_ids(edges["id"]) if selection.is_revised else np.zeros(count, np.uint64),
+        group=group,
+        has_group=has_group,
+        time=columns.array(edges, "time").copy(),
+        value=value,
+        has_value=has_value,
+        meets=selection.meets_condition(count, edges),
+        moves=moves_money(status_codes(edges), amount) | (not selection.needs_money),
+    )
+
+
+def _groups(
+    definition: AggregateDefinition, edges: pa.Table, hashed: dict[str, Keys]
+) -> tuple[Keys, NDArray[np.bool_]]:
+    by, known = zip(*(_read(field, edges, hashed) for field in definition.by), strict=True)
+    return combine(*by), np.logical_and.reduce(known)
+
+
+def _read(
+    field: EdgeField, edges: pa.Table, hashed: dict[str, Keys]
+) -> tuple[Keys, NDArray[np.bool_]]:
+    """A field's word for each edge, and whether it has the field. Some may be `hashed` already."""
+    if field.kind in hashed:
+        return hashed[field.kind], np.ones(len(edges), bool)
+    column: Any = edges[field.column]
+    if field.position is not None:
+        column = pc.list_element(column, field.position)
     if field.is_number:
         return _number_words(column.to_numpy())
     return hash_ids(column), np.asarray(column.is_valid(), bool)

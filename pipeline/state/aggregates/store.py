@@ -1,10 +1,12 @@
 """An aggregate's storage: one table, in which each group has its trees of recent edges."""
 
 import secrets
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ....streams.ingest.serde import DecodedEdge
 from ....streams.windowing import NEVER
 from ...config import AggregateDefinition, HistoryConfig, field_names
 from ..edge_batch import EdgeBatch
@@ -13,6 +15,7 @@ from ..record_table import RecordTable
 from ..storage import Rows
 from .frames import FUNCTIONS, MOST_ROWS_PER_EDGE, ROOT, Aggregate, Place, add_batch, add_edges
 from .inputs import Inputs
+from .selection import EdgeSelection
 from .time_tree import OWN, Trees
 
 # An edge that is at most so many days, or steps, behind the stream finds its whole frame.
@@ -35,10 +38,14 @@ class FrameStore(RecordTable):
         row = np.zeros(OWN + 3 * width, np.int64)
         how = FUNCTIONS.index(definition.how)
         self.next_owner, self._config = np.array([secrets.randbits(62)]), config
-        self._aggregate = Aggregate(how, trees, spec.origin, spec.length, row, self.next_owner)
+        self.selection = chosen = EdgeSelection(definition, config)
+        revising = chosen.is_revised, chosen.rereads, chosen.needs_money
+        self._aggregate = Aggregate(
+            how, trees, spec.origin, spec.length, row, self.next_owner, *revising
+        )
         columns = list(field_names(config.edge_features))
-        fields = *definition.by, definition.of or definition.by[0]  # a count needs only its group
-        self._columns = np.array([columns.index(each) for each in fields])
+        of = columns.index(definition.of) if definition.of else -1
+        self._columns = np.array([*map(columns.index, definition.by), of])
 
     def advance(self, window: int) -> None:
         """A frame ends by its own time, so nothing need expire before it is to be reclaimed."""
@@ -49,12 +56,12 @@ class FrameStore(RecordTable):
         return self.add_at(inputs, self._place_of(window), edges)
 
     def add_batch(
-        self, edges: EdgeBatch, new: NDArray[np.bool_], window: int
+        self, edges: Sequence[DecodedEdge], batch: EdgeBatch, kind: NDArray[np.int8], window: int
     ) -> NDArray[np.float64]:
-        """As `add`, for edges as they arrive. Only the `new` ones are added."""
-        table, values = self.handle(MOST_ROWS_PER_EDGE * len(new)), np.empty(len(new))
-        arrays = edges.words, edges.known, edges.time, new
-        add_batch(self._aggregate, table, self._columns, arrays, self._place_of(window), values)
+        """As `add`, for edges as they arrive, given the `kind` that the edge index found each."""
+        table, values = self.handle(MOST_ROWS_PER_EDGE * len(kind)), np.empty(len(kind))
+        meets, place = self.selection.meets_condition(len(kind), edges), self._place_of(window)
+        add_batch(self._aggregate, table, self._columns, batch, kind, meets, place, values)
         return values
 
     def add_at(self, inputs: Inputs, place: Place, edges: int) -> NDArray[np.float64]:

@@ -8,8 +8,8 @@ its parent's.
 
 A summary is three floats, of which a node stores the first `width`. The first is the sum or the
 maximum, or NaN in a summary of nothing. The second is what rounding has cut from that sum, and the
-third is a count. No number is ever subtracted, so a huge one leaves no trace once it is outside the
-range.
+third is a count. A range is never found by subtracting, so a huge number leaves no trace once it is
+outside it.
 """
 
 import math
@@ -53,11 +53,12 @@ def root_of(trees: Trees, owner: Any, time: int) -> Any:
 @inline
 def insert(
     trees: Trees, table: Handle, owner: Any, time: int, added: Summary, seen: int
-) -> tuple[Summary, int]:
+) -> tuple[Summary, int, float]:
     """Add to the numbers of a time. Only a new tree takes `seen`: all its nodes expire together.
 
     Returns:
-        The summary of the block up to that time, without what was added, and the tree's `seen`.
+        The summary of the block up to that time, without what was added; the tree's `seen`; and
+        the sum or the maximum that the time itself had.
     """
     earlier = NOTHING
     key, start, size = root_of(trees, owner, time), time - time % trees.span, trees.span
@@ -71,9 +72,30 @@ def insert(
         part = 0 if node[TIME] == time else 1 + half
         if part == 0 and not math.isnan(_read(trees, node, 1 + half)[0]):
             earlier = merged(trees, earlier, _gather(trees, table, key, start, size, time, False))
-        _write(trees, node, part, merged(trees, _read(trees, node, part), added))
+        before = _read(trees, node, part)
+        _write(trees, node, part, merged(trees, before, added))
         if part == 0:
-            return earlier, seen
+            return earlier, seen, before[0]
+
+
+@inline
+def replace_own(trees: Trees, table: Handle, owner: Any, time: int, summary: Summary) -> None:
+    """Replace the summary of a time that has a node, and mend those of the nodes above it."""
+    depth = MOST_LEVELS
+    while depth >= 0:
+        key, start, size = root_of(trees, owner, time), time - time % trees.span, trees.span
+        for level in range(depth + 1):
+            exists, node = find(table, key)
+            if not exists:
+                return
+            half, child, start, size = _descend(key, start, size, time)
+            if node[TIME] == time or level == depth:
+                node = edit(table, key)
+                _write(trees, node, 0 if node[TIME] == time else 1 + half, summary)
+                halves = merged(trees, _read(trees, node, 1), _read(trees, node, 2))
+                summary, depth = merged(trees, _read(trees, node, 0), halves), level - 1
+                break
+            key = child
 
 
 @inline

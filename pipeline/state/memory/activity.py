@@ -22,7 +22,7 @@ from .records import (
 Record = Any  # one element of a structured array
 
 _HORIZONS, _COUNTERS = len(HORIZON_DAYS), len(COUNTERS)
-_ROUNDING = 1e-5  # what may be left of a label that has been taken back
+_ROUNDING = 1e-5  # what may be left of a label, or of money, that has been taken back
 
 
 @in_place
@@ -81,6 +81,15 @@ def count_label(activity: Record, side: int, time: int, illicit: int, licit: int
         for h in range(_HORIZONS):
             total = sums[side, counter, h] + np.float32(change) * weights[h]
             sums[side, counter, h] = 0 if change < 0 and total < _ROUNDING else total
+
+
+@in_place
+def count_money(activity: Record, side: int, time: int, change: float, day: int) -> None:
+    """Add to the money that the payment of `time` has moved, or take from it."""
+    weights, sums = _weights(clock(activity) - time, day), activity["sums"]
+    for h in range(_HORIZONS):
+        total = sums[side, AMOUNT, h] + change * weights[h]
+        sums[side, AMOUNT, h] = total if total > _ROUNDING * sums[side, AMOUNT, h] else 0
 
 
 @in_place

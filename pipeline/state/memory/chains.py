@@ -54,8 +54,21 @@ def extend_chain(
             to_root = np.uint16(root_payer) == np.uint16(payment["dst"])
             out["returns"] = to_root or parent["payer"] == payment["dst"]
 
-    receipt = push(of_payee, -1)
-    receipt["payer"], receipt["time"], receipt["amount"] = payment["src"], time, amount
+    if payment["is_refund"]:
+        return
+    receipt = push(of_payee, -1)  # one that has moved no money is no payment's parent
+    receipt["payer"], receipt["time"], receipt["amount"] = payment["src"], time, payment["moved"]
     receipt["ratio"], receipt["gap"], receipt["hop"] = out["ratio"], out["gap"], out["hop"]
     receipt["root_amount"], receipt["root_age"] = out["root_amount"], out["root_age"]
     receipt["root_payer"], receipt["root_category"] = root_payer, out["root_category"]
+
+
+@in_place
+def amend_receipt(of_payee: Record, update: Record) -> None:
+    """Give an updated payment's receipt the money that it has now moved, if it is still listed."""
+    for n in range(of_payee["length"]):
+        receipt = of_payee["entries"][n]
+        is_own = receipt["payer"] == update["src"] and receipt["time"] == update["time"]
+        if is_own and receipt["amount"] == update["magnitude"]:
+            receipt["amount"] = update["moved"]
+            return

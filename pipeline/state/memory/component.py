@@ -11,10 +11,12 @@ from ...config import HistoryConfig
 from ..categories import NO_BUCKET, buckets
 from ..component import StateComponent
 from ..edge_batch import EdgeBatch
+from ..edge_index import Admission
 from ..keys import Keys
 from ..label_changes import LabelChanges
 from ..links import link_keys
 from ..record_table import Records, RecordTable
+from ..updates import moved
 from ..window_graph import WindowGraph
 from . import timeline
 from .records import FIELDS
@@ -66,12 +68,12 @@ class GraphMemory(StateComponent[MemoryView]):
         )
         self._label_accounts(graph, window.index)
 
-    def add(self, edges: EdgeBatch, new: NDArray[np.bool_], window: int) -> Measures:
-        """Measure each edge against all that arrived before it, and remember it if it is `new`."""
-        count, links = edges.links.shape
+    def add(self, edges: EdgeBatch, admitted: Admission, window: int) -> Measures:
+        """Measure each edge against all that arrived before it, and remember it if it is new."""
+        (count, links), new = edges.links.shape, admitted.new
         events, out = Events.blank(count, links), Measures.blank(count, links, in_full=True)
-        category = _first(edges.buckets)
-        events.set_payments(slice(None), edges.src, edges.dst, edges.time, edges.amount, category)
+        payments = edges.src, edges.dst, edges.time, edges.amount, edges.status
+        events.set_payments(slice(None), *payments, _first(edges.buckets))
         if new.all():
             self._take(events, edges.links, out, window)
             return out
@@ -81,7 +83,18 @@ class GraphMemory(StateComponent[MemoryView]):
             part = Events._make(each[start:stop] for each in events)
             own = Measures._make(each[start:stop] for each in out)
             self._take(part, edges.links[start:stop], own, window if new[start] else None)
+            if admitted.updated[start]:
+                self._update(admitted.records[start:stop], admitted.before[start:stop], window)
         return out
+
+    def _update(self, payments: Records, before: NDArray[np.float32], window: int) -> None:
+        if (payments["seen"] >= self.complete_from).all():
+            events = Events.blank(*payments["links"].shape)
+            after = moved(payments["status"], payments["amount"])
+            events.set_updates(slice(None), payments, before, after)
+            self._take(
+                events, payments["links"].copy(), Measures.blank(0, 0, in_full=False), window
+            )
 
     def relabel(self, edges: Records, changes: NDArray[np.int8]) -> None:
         """Take in what `EdgeIndex.relabel` returns, at once."""

@@ -17,7 +17,7 @@ from ..numbering import distinct
 from ..record_table import Records, RecordTable, record_type
 from ..storage import SEEN, WIDTH, WORD, Handle, load_all, store, words_at
 from .records import FIELDS, IN, OUT
-from .timeline import PAYMENT, Events, Neighbourhood
+from .timeline import PAYMENT, UPDATE, Events, Neighbourhood
 
 _ACTIVITY, _PAIR, _COUNTERPARTIES, _RECEIPTS, _LINK_USERS, _ = (
     record_type(**each) for each in FIELDS.values()
@@ -182,13 +182,13 @@ def _store(
     received = _marks(len(memory.receipts), unmarked)
     used = _marks(len(memory.link_users), unmarked)
     for e, event in enumerate(events):
-        mark = _PAID if event["kind"] == PAYMENT else _CHANGED
+        mark = _PAID if event["kind"] == PAYMENT and not event["is_refund"] else _CHANGED
         paired[event["pair"]] = max(paired[event["pair"]], mark)
         for end in (event["payer"], event["payee"]):
             active[end] = max(active[end], mark)
             listed[2 * end + OUT] = listed[2 * end + IN] = active[end]
-        if mark == _PAID:
-            received[event["payee"]] = _PAID
+        if mark == _PAID or event["kind"] == UPDATE:
+            received[event["payee"]] = max(received[event["payee"]], mark)
         for link in rows[e]:
             if link["activity"] >= 0:
                 active[link["activity"]] = max(active[link["activity"]], mark)

@@ -11,12 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....models.core import in_place
+from ....streams.records import REFUND, UNSTATED, moves_money
 from ....streams.windowing import NEVER
 from ..keys import Keys
 from ..record_table import Records, copy_of, record_type
 from ..window_graph import magnitudes
-from .activity import Record, clock, count_label, count_payment, decay, position_of, push
-from .chains import extend_chain
+from .activity import (
+    Record,
+    clock,
+    count_label,
+    count_money,
+    count_payment,
+    decay,
+    position_of,
+    push,
+)
+from .chains import amend_receipt, extend_chain
 from .fans import FANS, measure_fans
 from .records import (
     ACTIVITY_FIELDS,
@@ -35,15 +45,17 @@ from .records import (
 )
 from .walks import LANES, ROWS, Scratch, count_walks, new_scratch
 
-# The kinds of event: a payment, a change of an earlier window's payment's label, and a change of
-# the label of a payment among the same events.
-PAYMENT, LABEL, OWN_LABEL = range(3)
+# The kinds of event: a payment, a change of an earlier window's payment's label, a change of the
+# label of a payment among the same events, and a change of the money that any payment has moved.
+PAYMENT, LABEL, OWN_LABEL, UPDATE = range(4)
 EVENT = np.dtype(
     [
         *[(name, "u8") for name in ("src", "dst")],
         ("time", "i8"),  # the payment's, for a label too
         *[(name, "i8") for name in ("payer", "payee", "pair", "reverse")],  # in a `Neighbourhood`
-        ("magnitude", "f4"),
+        ("magnitude", "f4"),  # of the attempt or, in an update, of the money moved until then
+        ("moved", "f4"),
+        ("is_refund", "?"),
         *[(name, "i1") for name in ("kind", "category")],
         *[(name, "i1") for name in ("illicit", "licit")],  # what a label adds to those counts
     ],
@@ -120,11 +132,21 @@ class Events(NamedTuple):
         return cls(np.zeros(count, EVENT), np.empty((count, links), LINK))
 
     def set_payments(
-        self, at: Any, src: Keys, dst: Keys, time: Any, amount: Any, category: Any
+        self, at: Any, src: Keys, dst: Keys, time: Any, amount: Any, status: Any, category: Any
     ) -> None:
         """Make payments of the events at some positions."""
         magnitude = np.minimum(magnitudes(amount), LARGEST_AMOUNT)
-        self._set(at, src=src, dst=dst, time=time, magnitude=magnitude, category=category)
+        self._set(at, src=src, dst=dst, time=time, category=category)
+        self._set(at, magnitude=magnitude, moved=magnitude)
+        if status.any():
+            is_refund = (status == REFUND) | ((status != UNSTATED) & (amount < 0))
+            self._set(at, moved=magnitude * moves_money(status, amount), is_refund=is_refund)
+
+    def set_updates(self, at: Any, payments: Records, before: Any, after: Any) -> None:
+        """Make updates of some `payments` of the events at some positions."""
+        before, after = (np.minimum(each, LARGEST_AMOUNT) for each in (before, after))
+        self._set(at, **{name: payments[name] for name in ("src", "dst", "time")})
+        self._set(at, magnitude=before, moved=after, kind=UPDATE)
 
     def set_labels(self, at: Any, edges: Records, illicit: Any, licit: Any, kind: Any) -> None:
         """Make labels on some `edges` of the events at some positions."""
@@ -183,7 +205,7 @@ def run(
         own_labels: Whether the events of the kind `OWN_LABEL` count.
     """
     sizes = (len(memory.counterparties), len(memory.keys)) if len(out.walks) else (0, 0)
-    _run(memory, events, out, new_scratch(*sizes), day, second, own_labels)
+    _run(memory, events, out, new_scratch(*sizes), np.empty(2, _ACTIVITY), day, second, own_labels)
 
 
 @in_place
@@ -192,6 +214,7 @@ def _run(
     events: Events,
     out: Measures,
     scratch: Scratch,
+    kept: Records,
     day: int,
     second: int,
     own_labels: bool,
@@ -200,11 +223,15 @@ def _run(
     for position in range(len(events.records)):
         payment, links = events.records[position], events.links[position]
         if payment["kind"] != PAYMENT:
-            if own_labels or payment["kind"] == LABEL:
+            if payment["kind"] == UPDATE:
+                _apply_update(memory, payment, links, day)
+            elif own_labels or payment["kind"] == LABEL:
                 _apply_label(memory, payment, links, day)
             continue
         e += 1
         time, payer, payee = payment["time"], payment["payer"], payment["payee"]
+        if payment["is_refund"]:  # which is measured, and must leave the counters as they were
+            kept[0], kept[1] = memory.activity[payer], memory.activity[payee]
         decay(memory.activity[payer], time, day)
         if payee != payer:
             decay(memory.activity[payee], time, day)
@@ -219,11 +246,15 @@ def _run(
 
         receipts = memory.receipts
         extend_chain(receipts[payer], receipts[payee], payment, day, second, out.payments[e])
-        _remember(memory, payment, day)
+        if payment["is_refund"]:
+            memory.activity[payer], memory.activity[payee] = kept[0], kept[1]
+        else:
+            _remember(memory, payment, day)
         for n in range(len(links)):
             link = links[n]
             if link["activity"] >= 0:
-                _remember_link(memory, link, payment, day)
+                if not payment["is_refund"]:
+                    _remember_link(memory, link, payment, day)
                 _measure_link(memory, link, time, day, second, out.links[e, n])
 
 
@@ -279,7 +310,7 @@ def _measure(memory: Neighbourhood, payment: Record, second: int, out: Record) -
 def _count_in_pair(pair: Record, payment: Record) -> bool:
     """Add a payment to its pair, and return whether the pair is new."""
     pair["count"] += 1
-    pair["amount"] += payment["magnitude"]
+    pair["amount"] += payment["moved"]
     pair["last"] = max(pair["last"], payment["time"])
     return pair["count"] == 1
 
@@ -291,9 +322,9 @@ def _degree(activity: Record) -> float:
 
 @in_place
 def _remember(memory: Neighbourhood, payment: Record, day: int) -> None:
-    time, amount = payment["time"], payment["magnitude"]
+    time, amount = payment["time"], payment["moved"]
     payer, payee, pair = payment["payer"], payment["payee"], memory.pairs[payment["pair"]]
-    new, log_amount = _count_in_pair(pair, payment), math.log1p(amount)
+    new, log_amount = _count_in_pair(pair, payment), math.log1p(payment["magnitude"])
     count_payment(memory.activity[payer], OUT, time, amount, log_amount, new, day)
     count_payment(memory.activity[payee], IN, time, amount, log_amount, new, day)
     if payer == payee:
@@ -321,11 +352,11 @@ def _copy_to_lists(memory: Neighbourhood, payer: int, payee: int, pair: Record) 
 @in_place
 def _remember_link(memory: Neighbourhood, link: Record, payment: Record, day: int) -> None:
     time = payment["time"]
-    amount = payment["magnitude"]
+    log_amount = math.log1p(payment["magnitude"])
     activity = memory.activity[link["activity"]]
     new = _count_in_pair(memory.pairs[link["pair"]], payment)
     decay(activity, time, day)
-    count_payment(activity, IN, time, amount, math.log1p(amount), new, day)
+    count_payment(activity, IN, time, payment["moved"], log_amount, new, day)
     users = memory.link_users[link["users"]]
     user = push(users, position_of(users, payment["src"]))
     user["account"], user["time"] = payment["src"], memory.pairs[link["pair"]]["last"]
@@ -366,3 +397,19 @@ def _apply_label(memory: Neighbourhood, label: Record, links: Records, day: int)
     for n in range(len(links)):
         if links[n]["activity"] >= 0:
             count_label(memory.activity[links[n]["activity"]], IN, time, illicit, licit, day)
+
+
+@in_place
+def _apply_update(memory: Neighbourhood, update: Record, links: Records, day: int) -> None:
+    time, change = update["time"], update["moved"] - update["magnitude"]
+    payer, payee, pair = update["payer"], update["payee"], memory.pairs[update["pair"]]
+    if not (change and pair["count"]):
+        return
+    count_money(memory.activity[payer], OUT, time, change, day)
+    count_money(memory.activity[payee], IN, time, change, day)
+    pair["amount"] = max(pair["amount"] + change, 0)
+    _copy_to_lists(memory, payer, payee, pair)
+    amend_receipt(memory.receipts[payee], update)
+    for n in range(len(links)):
+        if links[n]["activity"] >= 0:
+            count_money(memory.activity[links[n]["activity"]], IN, time, change, day)

@@ -12,7 +12,7 @@ from ..component import Transaction
 from ..keys import Keys
 from ..numbering import find
 from ..record_table import Records, as_words, copy_of
-from ..window_graph import Selection, WindowGraph
+from ..window_graph import Selection, WindowGraph, interleaved
 from . import timeline, walks
 from .forgetting import forget
 from .records import RECENT_DAYS
@@ -28,18 +28,20 @@ class Payments(NamedTuple):
     category: NDArray[np.int8]
 
     def events(self) -> tuple[Events, Keys]:
-        """The payments and the graph's labels as one timeline, and each event's links."""
-        graph, labels = self.graph, self.graph.labels.on_edges
-        before = graph.places_of(labels)
-        order = np.argsort(before, kind="stable")
-        labels, at = labels.take(order), before[order] + np.arange(len(order))
-        links = np.empty((len(graph.src) + len(at), self.links.shape[1]), np.uint64)
-        events, paid = Events.blank(*links.shape), np.delete(np.arange(len(links)), at)
-        src, dst = graph.keys[graph.src], graph.keys[graph.dst]
-        events.set_payments(paid, src, dst, graph.time, graph.amount, self.category)
+        """The payments, and the graph's labels and updates, as one timeline with its links."""
+        graph, labels, updates = self.graph, self.graph.labels.on_edges, self.graph.updates
+        places = np.append(graph.places_of(labels), graph.places_of(updates.records))
+        paid, others = interleaved(len(graph.src), places)
+        at, updated = np.split(others, [len(labels)])
+        links = np.empty((len(paid) + len(others), self.links.shape[1]), np.uint64)
+        events, src, dst = Events.blank(*links.shape), graph.keys[graph.src], graph.keys[graph.dst]
+        events.set_payments(paid, src, dst, graph.time, graph.amount, graph.status, self.category)
+        if len(updates):
+            records, links[updated] = updates.records, updates.links
+            events.set_updates(updated, records, records["before"], records["after"])
         kind = np.where(labels["edge"] >= 0, timeline.OWN_LABEL, timeline.LABEL)
         events.set_labels(at, labels, labels["illicit"], labels["licit"], kind)
-        links[paid], links[at] = self.links, graph.labels.links.reshape(links[at].shape)[order]
+        links[paid], links[at] = self.links, graph.labels.links.reshape(links[at].shape)
         return events, links
 
 

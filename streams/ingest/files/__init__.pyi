@@ -2,7 +2,13 @@ from .csv_reader import CsvReader as CsvReader
 from .file_source import FileSource as FileSource
 from .formats import Export as Export, Frame as Frame
 from .guessing import FEW_ACCOUNTS as FEW_ACCOUNTS, Keys as Keys
+from .lookups import (
+    WatchedFile as WatchedFile,
+    read_accounts as read_accounts,
+    read_rates as read_rates,
+)
 from .mapping import (
+    AccountFile as AccountFile,
     AccountLabelFile as AccountLabelFile,
     EdgeFile as EdgeFile,
     FileMapping as FileMapping,

@@ -131,7 +131,7 @@ class FileSource(Source):
         fields = {"amount": "amount"} | {
             name: f"{column}[{n}]"
             for column in ("numbers", "categories", "links")
-            for n, name in enumerate(getattr(self._mapping.features, column), 1)
+            for n, name in enumerate(getattr(self._mapping.features.own, column), 1)
         }
         counts = value(f"SELECT [{', '.join(f'count({e})' for e in fields.values())}] FROM edges")
         return Survey(

@@ -12,6 +12,8 @@ from ...records import FeatureNames, TimeUnit, epoch_unit
 from ..serde import plain
 from ..values import (
     CLOCK,
+    Section,
+    StatusParser,
     dates_by_order,
     is_count,
     is_date,
@@ -32,7 +34,7 @@ FEW_ACCOUNTS = 20
 MOST_SEARCHED_COLUMNS = 200
 
 _FLAGS = ("id", "src", "dst", "time", "time_of_day", "zone")
-_FLAGS += ("amount", "credit", "direction", "currency")
+_FLAGS += ("amount", "credit", "direction", "currency", "status")
 _MANY_CATEGORIES = 200
 _JOINED = "Each account is joined to its bank, as in 010/A1 (--src, --dst)."
 _MONEY = re.compile(r"\d[.,]\d?[1-9]\D{0,4}$")
@@ -48,6 +50,7 @@ _MASKED = re.compile(
     re.I,
 )
 _UNSETTLED = re.compile(r"pending|pdng|authori[sz]ed|authori[sz]ation|vorgemerkt", re.I)
+_STATUS = re.compile(r"(?:payment|transaction|txn?|transfer)?(?:status|state)")
 _SPREADSHEET_DAYS = 20_000, 80_000  # the years 1954 to 2119
 
 
@@ -85,7 +88,7 @@ def accounts_and_time(sample: TableSample, given: Keys) -> Keys:
     return keys
 
 
-def id_column(sample: TableSample) -> str:
+def id_column(sample: TableSample, status: str) -> str:
     """Guess the column of the id. One whose values repeat is taken, for the whole file to judge."""
     names, unfit = sample.candidates("id"), []
     for name, cells in zip(names, sample.cells(*names), strict=True):
@@ -96,7 +99,7 @@ def id_column(sample: TableSample) -> str:
     fit.sort(key=lambda name: not (is_key(sample, name) or vocabulary.is_payments_id(name)))
     if fit:
         return sample.use(fit[0])
-    outcomes = list(filter(vocabulary.is_outcome, sample.unused))
+    outcomes = [name for name in [*sample.unused, status] if vocabulary.is_outcome(name)]
     for name, values in zip(outcomes, sample.values(*outcomes), strict=True):
         if len(values) > 1 and (stage := next(filter(_UNSETTLED.fullmatch, values), None)):
             raise ConfigError(
@@ -106,6 +109,24 @@ def id_column(sample: TableSample) -> str:
             )
     if unfit:
         sample.notes.append(f"{unfit[0]} has gaps or few values, so it is not the id (--id).")
+    return ""
+
+
+def status_column(sample: TableSample) -> str:
+    """Guess the column of the status: it is called so, and has usual words for several."""
+    parser = StatusParser(Section("edges.file"), {})
+    names = [name for name in sample.unused if _STATUS.fullmatch(plain(name))]
+    for name, values in zip(names, sample.values(*names), strict=True):
+        statuses, unknown = parser.parse_column(values)
+        if len(set(statuses.drop_null().to_pylist())) < 2:
+            continue
+        if unknown:
+            raise ConfigError(
+                f"{sample.reader.path}: {name} seems to be the status, but {values[unknown[0]]!r} "
+                f"is no usual one. Give --status {name!r} and --statuses WORD=STATUS, or --status ''."
+            )
+        sample.notes.append(f"{name} says which payments have moved money (--status).")
+        return sample.use(name)
     return ""
 
 

@@ -6,7 +6,7 @@ A field's docstring is its comment in the config file.
 from dataclasses import asdict, dataclass, field
 
 from ...records import DateOrder, FeatureNames, Kind, TimeAxis, TimeUnit, zone_named
-from ..serde import Conventions, FieldMapping, FieldPath, Group
+from ..serde import Conventions, FieldMapping, FieldPath, Group, account_feature_names
 from ..values import DecimalMark
 
 
@@ -26,6 +26,8 @@ class EdgeFile(FieldMapping):
     """How to read 03/04/24: "dmy", "mdy" or "ymd". With "auto", the column has to show it."""
     amount: str = ""
     """The column of the amount, if there is one."""
+    status: str = ""
+    """The column of the status, if there is one."""
     decimal: DecimalMark = "auto"
     """The decimal mark, "." or ",". With "auto", each column has to show it."""
     features: dict[str, str] = field(default_factory=dict)
@@ -112,6 +114,47 @@ class AccountLabelFile:
     @property
     def as_label_file(self) -> LabelFile:
         return LabelFile(kind="node", **asdict(self))
+
+
+@dataclass(frozen=True, slots=True)
+class AccountFile:
+    """A table of accounts, whose features each payment gains, as in `src.age` and `dst.ours`."""
+
+    path: str = ""
+    """The file, which is read again whenever it changes. Empty: there is none."""
+    id: str = ""
+    """The column that names the account."""
+    id_prefix: str = ""
+    """Goes before each of those ids, as edges.file.src_prefix or dst_prefix does."""
+    owner: str = ""
+    """The column that says whose it is, if there is one."""
+    ours: str = ""
+    """The column that says whether it is one of your own. Empty: all in the file are."""
+    features: tuple[str, ...] = ()
+    """The columns of numbers."""
+    dates: tuple[str, ...] = ()
+    """The columns of dates. A payment gets the days since each: `src.days_since_opened`."""
+    categories: tuple[str, ...] = ()
+    """The columns of categories."""
+
+    def __post_init__(self) -> None:
+        if bool(self.path) != bool(self.id) or (self.columns and not self.path):
+            raise ValueError("path and id, the column that names the account, are both needed")
+        if len(set(names := sum(self.feature_names, ()))) < len(names):
+            raise ValueError('a column is listed twice, or is called "ours". Remove it')
+
+    @property
+    def columns(self) -> list[str]:
+        named = self.id, self.owner, self.ours, *self.features, *self.dates, *self.categories
+        return list(filter(None, named))
+
+    @property
+    def feature_names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The numbers and the categories that each payment gains."""
+        if not self.path:
+            return (), ()
+        columns = self.features, self.dates, self.categories
+        return account_feature_names(*columns, has_owners=bool(self.owner))
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,16 +53,18 @@ class BadRows:
     """The unusable rows of one export.
 
     Args:
-        folder: Where to save them. Without one, `add` raises `SourceError` for the first.
+        folder: Where to save them. Without one, `add` raises `SourceError` for the first. With
+            None, that error does not suggest one.
 
     Attributes:
         count: How many there have been.
     """
 
-    def __init__(self, export: Path, folder: str) -> None:
+    def __init__(self, export: Path, folder: str | None) -> None:
         self.count, self._export, self._first = 0, export, ""
-        self.file = Path(folder).expanduser() / f"{export.absolute().name}.skipped.jsonl"
+        self.file = Path(folder or "").expanduser() / f"{export.absolute().name}.skipped.jsonl"
         self._skips = bool(folder)
+        self._remedy = "" if folder is None else f" To go on without such rows, set {_SETTING}."
         self._problems: dict[TableReader, dict[int, str]] = {}
 
     def add(self, rows: Rows, problems: dict[int, RecordProblem]) -> None:
@@ -84,7 +86,7 @@ class BadRows:
         place = f"{rows.origin.path}, row {number}{':' * (number in numbers)}"
         self._first = self._first or f"{place} {found[number]}"
         if not self._skips:
-            raise SourceError(f"{self._first} To go on without such rows, set {_SETTING}.")
+            raise SourceError(self._first + self._remedy)
         self._problems.setdefault(rows.origin, {}).update(found)
         self.count += len(found)
         if self.count > _MOST_SKIPPED:
@@ -184,8 +186,6 @@ _LABEL_COLUMNS = ("label", "undecided", "known_at")
 _EDGE_SETTINGS = {
     "numbers": "features",
     "categories": "features",
-    "rate": "currency",
-    "subunits": "currency",
 }
 
 
@@ -196,12 +196,19 @@ def _setting_of(column: str, labels: str) -> str:
     return f"edges.file.{_EDGE_SETTINGS.get(column, column)}"
 
 
-class _ValidRows:
+class ValidRows:
     """Iterates over the columns of each batch's usable rows, with their `offset`s in the file."""
 
-    def __init__(self, reader: TableReader, fields: Sequence[Field], mapping: FileMapping) -> None:
+    def __init__(
+        self,
+        reader: TableReader,
+        fields: Sequence[Field],
+        mapping: FileMapping,
+        *,
+        may_skip: bool = True,
+    ) -> None:
         self._reader, self.validator = reader, Validator(fields)
-        self.bad_rows = BadRows(reader.path, mapping.edges.skip_bad_rows_to)
+        self.bad_rows = BadRows(reader.path, mapping.edges.skip_bad_rows_to if may_skip else None)
         self._names = [
             reader.column(str(each.path), _setting_of(each.column, mapping.label_section))
             for each in fields
@@ -248,7 +255,7 @@ def label_fields(reader: TableReader, mapping: FileMapping) -> list[Field]:
     return fields
 
 
-class LabelReader(_ValidRows):
+class LabelReader(ValidRows):
     """Reads a file in which a column names each label's subject. With no label, all are frauds."""
 
     def __init__(self, reader: TableReader, mapping: FileMapping) -> None:
@@ -267,7 +274,7 @@ class LabelReader(_ValidRows):
             yield columns.build("labels", kind=pa.repeat(self._kind, len(ids)), id=ids, **found)
 
 
-class EdgeReader(_ValidRows):
+class EdgeReader(ValidRows):
     """Reads a file's edges. If `with_labels` is set, each has its row's `label` and `known_at`."""
 
     SCHEMA = pa.schema(
@@ -276,9 +283,12 @@ class EdgeReader(_ValidRows):
 
     def __init__(self, reader: TableReader, mapping: FileMapping, *, with_labels: bool) -> None:
         notation = FileNotation.of(reader, mapping)
-        own = edge_validator(mapping.edges, mapping.features, notation, mapping.conventions).fields
+        own = edge_validator(
+            mapping.edges, mapping.features.own, notation, mapping.conventions
+        ).fields
         labels = label_fields(reader, mapping) if with_labels else []
         super().__init__(reader, [*own, *labels], mapping)
+        self._accounts = mapping.conventions.accounts
         self._hashes = {name: xxh3_64() for name in ("src", "dst", "time", "amount")}
 
     @property
@@ -291,6 +301,7 @@ class EdgeReader(_ValidRows):
             none = pa.nulls(len(found["src"]))
             labels = [found.pop(name, none) for name in _LABEL_COLUMNS]
             edges = columns.build("edges", **{"id": none} | found)
+            edges = self._accounts().added_to(edges) if self._accounts else edges
             self._hash(edges)
             is_credit = found.get("direction", none)
             yield pa.table([*edges.columns, *labels, is_credit], schema=self.SCHEMA)

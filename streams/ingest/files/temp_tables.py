@@ -95,7 +95,7 @@ _CONTENT = "src, dst, time, amount"
 
 
 class Repeats(NamedTuple):
-    """The rows that repeat an earlier id.
+    """The rows that repeat an earlier id with its status.
 
     Attributes:
         conflicts: How many of them have other accounts, another time or another amount.
@@ -141,23 +141,24 @@ def move_labels_to_debits(tables: TempTables) -> None:
 
 
 def drop_repeats(tables: TempTables) -> Repeats:
-    """Keep only the first of the `edges` that have one id and the same accounts.
+    """Keep only the first of the `edges` that have one id and status, and the same accounts.
 
     With other accounts an id may have been used again, which is for history to tell.
     """
-    [ids] = tables.query_row("SELECT count(*) FROM (SELECT DISTINCT id FROM edges)")
+    [ids] = tables.query_row("SELECT count(*) FROM (SELECT DISTINCT id, status FROM edges)")
     if not (count := tables.count("edges") - ids):
         return Repeats()
     conflicts, example = tables.query_row(
         f"""SELECT coalesce(sum(versions - 1), 0), min(id) FROM (
-            SELECT id, count(*) AS versions FROM (SELECT DISTINCT id, {_CONTENT} FROM edges)
-            GROUP BY id HAVING versions > 1
+            SELECT id, count(*) AS versions
+            FROM (SELECT DISTINCT id, status, {_CONTENT} FROM edges)
+            GROUP BY id, status HAVING versions > 1
         )"""
     )
     tables.create_as(
         "edges",
         """FROM edges
-        QUALIFY row_number() OVER (PARTITION BY id, src, dst ORDER BY time, "offset") = 1
+        QUALIFY row_number() OVER (PARTITION BY id, src, dst, status ORDER BY time, "offset") = 1
         ORDER BY time, "offset" """,
     )
     return Repeats(count, conflicts, example)

@@ -1,3 +1,4 @@
+from .accounts import AccountTable as AccountTable, account_feature_names as account_feature_names
 from .decoding import (
     VERDICT_PARTITIONS as VERDICT_PARTITIONS,
     Decoded as Decoded,

@@ -19,6 +19,7 @@ from ...records import (
     InvalidRecord,
     Kind,
     Rejected,
+    Status,
     TimeAxis,
     ValueColumn,
     columns,
@@ -35,6 +36,8 @@ VERDICT_PARTITIONS = 100_000
 
 _NOUNS: dict[Input, str] = {"edges": "an edge", "nodes": "a node record", "labels": "a label"}
 
+_ABSENT_FIELDS: dict[str, Any] = dict.fromkeys(("numbers", "categories", "links"), ())
+
 
 class DecodedEdge(NamedTuple):
     """One row of a table of edges, as plain values. Its time is in ticks."""
@@ -47,6 +50,9 @@ class DecodedEdge(NamedTuple):
     numbers: Sequence[float | None]
     categories: Sequence[str | None]
     links: Sequence[str | None]
+    status: Status | None = None
+    original_amount: float | None = None
+    original_currency: str | None = None
 
     @classmethod
     def rows_of(cls, edges: pa.Table) -> "list[DecodedEdge]":
@@ -149,6 +155,8 @@ class Decoder:
             for n, (reason, detail) in sorted((n, each.args) for n, each in failures.items())
         ]
         watermarks = [each for n, each in marks.items() if n not in failures]
+        if kind == "edges" and (accounts := self.conventions.accounts):
+            rows = accounts().added_to(rows)
         return Decoded(rows, watermarks, rejected, unpriced)
 
     def decode_edge(self, value: bytes, latest: float) -> DecodedEdge:
@@ -167,7 +175,12 @@ class Decoder:
             edge, unpriced = edge.unpriced, edge.text
         if edge["time"] > latest:
             raise self._too_far_ahead({0: edge["time"]}, latest, None)[0]
-        return DecodedEdge(*(edge.get(name, ()) for name in DecodedEdge._fields)), unpriced
+        edge = _ABSENT_FIELDS | edge
+        if accounts := self.conventions.accounts:
+            gained = accounts().features_of(edge["src"], edge["dst"], edge["time"])
+            for name, more in zip(("numbers", "categories"), gained, strict=True):
+                edge[name] = [*edge[name], *more]
+        return DecodedEdge._make(map(edge.get, DecodedEdge._fields)), unpriced
 
     def form_of(self, name: str, record: Record) -> MessageForm:
         """The form of a parsed message that has come where `forms[name]` is expected."""
@@ -183,7 +196,7 @@ class Decoder:
         return {
             "edges": self.edge_forms.usual
             if self.edge_forms
-            else edge_form(self.mapping, self.edge_features, axis, conventions),
+            else edge_form(self.mapping, self._read_features, axis, conventions),
             "nodes": node_form(self.node_mapping, self.node_features, axis, conventions),
             "labels": label_form(self.label_mapping, self.labelled, axis, conventions),
             "verdicts": label_form(LabelMapping(), self.labelled, axis, conventions),
@@ -192,8 +205,13 @@ class Decoder:
     @cached_property
     def edge_forms(self) -> EdgeForms | None:
         """The forms that an edge may have, if there is an `export`."""
-        arguments = self.mapping, self.edge_features, self.axis, self.conventions
+        arguments = self.mapping, self._read_features, self.axis, self.conventions
         return self.export and EdgeForms(*arguments, self.export)
+
+    @property
+    def _read_features(self) -> FeatureNames:
+        """Those that messages have. One that a server has decided has its accounts' too."""
+        return self.edge_features.own if self.conventions.accounts else self.edge_features
 
     def _extract(
         self, name: str, batch: Batch

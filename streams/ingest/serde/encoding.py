@@ -115,7 +115,8 @@ class Encoder:
         if kind == "edges":
             fields = self._columns(rows, "id", "src", "dst", "time", "amount")
             names = self.edge_features
-            records = map(Edge, *fields, _by_name(rows, names), _links(rows, names))
+            details = self._columns(rows, *columns.PAYMENT_DETAILS)
+            records = map(Edge, *fields, _by_name(rows, names), _links(rows, names), *details)
             if not self.mapping.native:
                 embed = partial(self.mapping.embed, rates=self.conventions.rates)
                 records = map(embed, map(msgspec.to_builtins, records))

@@ -1,7 +1,7 @@
 """The forms of each input's messages, such as that of a row of the file that made the home."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cached_property, lru_cache, partial
 from types import NoneType
 from typing import Any, NamedTuple
@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from ...records import MAX_FEATURES, FeatureNames, IdForm, InvalidRecord, Kind, TimeAxis
 from ..values import (
+    OWN_CURRENCY,
+    CurrencyParser,
     FlagParser,
     IdParser,
     KindParser,
     LabelParser,
     NumberParser,
-    RateParser,
     Section,
     Shortcut,
     UndecidedParser,
@@ -61,7 +62,7 @@ class MessageForm:
     @cached_property
     def reader(self) -> FieldReader:
         """The fast reader. It passes over any message that the form does not `fit`."""
-        numeric = NumberParser | RateParser
+        numeric = NumberParser | CurrencyParser
         exact = {f.path for f in self.validator.fields if not isinstance(f.parser, numeric)}
         return FieldReader(self.paths, self._needed, set(self.paths) - exact, self._shunned)
 
@@ -165,7 +166,7 @@ def _name(names: FeatureNames, record: Record) -> None:
 # The fields that make up one value of an edge, such as an amount and then its currency.
 _Source = tuple[Field, ...]
 
-_PART_OF = {"zone": "time"} | dict.fromkeys(("rate", "subunits", "credit", "direction"), "amount")
+_PART_OF = {"zone": "time"} | dict.fromkeys(("currency", "credit", "direction"), "amount")
 _TELLING = ("src", "dst", "time")  # the values by whose names a row is recognised
 _MOST_FORMS = 256
 
@@ -197,7 +198,9 @@ class EdgeForms:
         conventions: Conventions,
         file: Export,
     ) -> None:
-        own, export = edge_form(mapping, names, axis, conventions), file.mapping
+        export = file.mapping
+        words = {} if mapping.statuses else {"statuses": export.statuses}
+        own = edge_form(replace(mapping, **words), names, axis, conventions)
         notation = Notation(
             Section("edges.file"),
             file.axis,
@@ -217,6 +220,8 @@ class EdgeForms:
         for name in ("src", "dst"):
             if getattr(export, name) == getattr(mapping, name):
                 self._row[name] = self._own[name]  # which takes an id with or without its prefix
+        if export.status:
+            self._own.setdefault("status", self._row["status"])
 
         # An amount that the mapping gives no currency may name one: beside it, or in its text.
         self._currencies: list[Field] = []
@@ -226,13 +231,13 @@ class EdgeForms:
             and mapping.amount in ("amount", export.amount)
         ):
             columns = dict.fromkeys(filter(None, [export.currency, "currency"]))
-            rates = RateParser(conventions.rates)
+            rates = conventions.rates, conventions.dated_rates
             self._currencies = [
-                Field("rate", FieldPath.of(each), rates)
+                Field("currency", FieldPath.of(each), CurrencyParser(*rates))
                 for each in columns
                 if each != export.amount
             ]
-            written = Field("rate", mapping.path_of("amount"), _WrittenRate(conventions.rates))
+            written = Field("currency", mapping.path_of("amount"), _WrittenCurrency(*rates))
             self._own["amount"] += (written,)
 
         self.row_fields = [f for name, own in self._own.items() for f in self._row.get(name, own)]
@@ -313,19 +318,19 @@ class _Finder:
         return {name: key for key in self._record if (name := plain(key))}
 
 
-class _WrittenRate(RateParser):
+class _WrittenCurrency(CurrencyParser):
     """Parses the currency that an amount may be written with. A bare number is in our own."""
 
-    def _parse(self, value: Any) -> float | None:
+    def _parse(self, value: Any) -> str | None:
         if type(value) is not str:
-            return 1.0
+            return OWN_CURRENCY
         written = split_number(value)  # or else it is the currency of Protobuf's Money
-        return 1.0 if written and not written.currency else super()._parse(value)
+        return OWN_CURRENCY if written and not written.currency else super()._parse(value)
 
     def _shortcut(self, values: Any) -> Shortcut | None:
         is_text = pa.types.is_string(values.type)
         is_bare = matches(values, r"[-\d.,]+") if is_text else np.ones(len(values), bool)
-        return pa.array(np.ones(len(values))), is_bare
+        return pa.repeat(OWN_CURRENCY, len(values)), is_bare
 
 
 def _prefixed(

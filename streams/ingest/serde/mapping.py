@@ -5,15 +5,16 @@ A field's docstring is its comment in the config file.
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple, Self, get_args
 
-from ...records import MISSING, DateOrder, IdForm, Kind, TimeAxis, TimeUnit, zone_named
-from ..values import DecimalMark, as_text, subunits
+from ...records import MISSING, DateOrder, IdForm, Kind, Status, TimeAxis, TimeUnit, zone_named
+from ..values import DatedRates, DecimalMark, as_text, spelt, subunits
+from .accounts import AccountTable
 
 # Paths, by which a mapping says where a record has a field. `payment.legs.0.id` reaches into
 # objects and lists. `bank+account` joins two fields, with a slash between their values. A key that
@@ -109,11 +110,16 @@ EDGE_FIELDS = ("id", "src", "dst", "time", "amount")
 
 @dataclass(frozen=True, slots=True)
 class Conventions:
-    """The settings of `[edges]` that hold for files and for topics alike."""
+    """The settings of `[edges]` that hold for files and for topics alike.
+
+    `dated_rates` and `accounts` give those tables as they stand.
+    """
 
     normalise_ids: IdForm = False
     required: tuple[str, ...] = ()
     rates: Mapping[str, float] = field(default_factory=dict)
+    dated_rates: Callable[[], DatedRates] = dict
+    accounts: Callable[[], AccountTable] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -152,6 +158,10 @@ class FieldMapping:
     """What each amount is multiplied by, such as 0.01 for cents."""
     currency: str = ""
     """Where it has the amount's currency, which edges.rates converts. It may be the amount."""
+    status: str = ""
+    """Where it has the status, such as DECLINED. Empty: only our own record's "status" is read."""
+    statuses: dict[Status, tuple[str, ...]] = field(default_factory=dict)
+    """Your words for each status, where they are unusual: {declined = ["05", "51"]}."""
     decimal: DecimalMark = "auto"
     """The decimal mark of text, "." or ",". With "auto", an amount such as "9.500" is refused."""
     features: dict[str, str] = field(default_factory=dict)
@@ -165,6 +175,9 @@ class FieldMapping:
             raise ValueError("amount_scale must be between 10⁻³⁰ and 10³⁰ in size")
         if sum(map(bool, (self.credit, self.direction, self.negative != "refund"))) > 1:
             raise ValueError("credit, direction and negative each say who pays, so set only one")
+        words = [spelt(word) for each in self.statuses.values() for word in set(each)]
+        if len(set(words)) < len(words):
+            raise ValueError("statuses gives one word two meanings")
         if self.credit and not self.amount:
             raise ValueError("credit needs amount (init --amount), which has the debits")
         if self.minor_units and not self.currency:
@@ -179,8 +192,8 @@ class FieldMapping:
 
     @property
     def native(self) -> bool:
-        """Whether messages are deftstream's own edge records, whatever mark their texts have."""
-        names = (each.name for each in fields(FieldMapping) if each.name != "decimal")
+        """Whether messages are deftstream's own edge records, whatever words and marks they use."""
+        names = {each.name for each in fields(FieldMapping)} - {"decimal", "statuses"}
         return all(getattr(self, name) == getattr(_NATIVE, name) for name in names)
 
     @property
@@ -209,12 +222,16 @@ class FieldMapping:
         for end, prefix in (("src", self.src_prefix), ("dst", self.dst_prefix)):
             edge[end] = edge[end].removeprefix(prefix)
         currency = min(rates, key=lambda each: rates[each] != 1) if self.currency else ""
-        if edge.get("amount") is not None:
-            factor = self.amount_scale * rates.get(currency, 1)
+        rate = rates.get(currency, 1)
+        if currency and "original_currency" in edge:
+            currency, rate = edge["original_currency"], 1
+            edge["amount"] = edge.get("original_amount")
+        if (amount := edge.get("amount")) is not None:
+            factor = self.amount_scale * rate
             factor /= (self.minor_units and subunits(currency)) or 1
             factor *= -1 if self.negative == "debit" and not is_credit else 1
             if factor != 1:
-                edge["amount"] = float(f"{edge['amount'] / factor:.15g}")
+                edge["amount"] = float(f"{amount / factor:.15g}")
             if self.currency == self.amount:
                 # A fourth decimal shows that the point is no thousands mark.
                 text = re.sub(r"\.\d{3}$", r"\g<0>0", str(edge["amount"]))
@@ -226,6 +243,8 @@ class FieldMapping:
             self.path_of("credit").put(message, edge.pop("amount", None))
         if currency:
             self.path_of("currency").put(message, currency)
+        if self.status and "status" in edge:
+            self.path_of("status").put(message, edge["status"])
         for name in EDGE_FIELDS:
             self.path_of(name).put(message, edge.get(name))
         for group in get_args(Group):

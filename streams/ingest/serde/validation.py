@@ -1,5 +1,6 @@
 """The one validator. It turns the values of a file's or a topic's fields into records."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,9 @@ import pyarrow.compute as pc
 from ...records import MAX_MAGNITUDE, DateOrder, FeatureNames, TimeAxis, columns
 from ..values import (
     ALL_ORDERS,
+    OWN_CURRENCY,
     CategoryParser,
+    CurrencyParser,
     DecimalMark,
     DirectionParser,
     IdParser,
@@ -20,15 +23,14 @@ from ..values import (
     LinkParser,
     NumberParser,
     Parser,
-    RateParser,
     Section,
     SignParser,
+    StatusParser,
     TimeParser,
     Values,
     Zoned,
     ZoneParser,
     as_list,
-    subunits,
 )
 from .mapping import Conventions, FieldMapping, FieldPath
 
@@ -64,6 +66,7 @@ def direct_record(found: dict[str, Any]) -> None:
 
 
 _LISTS = ("numbers", "categories", "links")
+_COMPLETED, _REFUND, _ZERO = pa.scalar("completed"), pa.scalar("refund"), pa.scalar(0.0)
 _QUOTED = 60  # characters of a value, in a problem
 
 
@@ -104,6 +107,7 @@ class Validator:
     def __init__(self, fields: Sequence[Field]) -> None:
         self.fields = fields
         self._zone = next((n for n, each in enumerate(fields) if each.column == "zone"), None)
+        self._currency = self.field("currency")
 
     def field(self, column: str) -> Field | None:
         return next((each for each in self.fields if each.column == column), None)
@@ -129,16 +133,17 @@ class Validator:
         direct_columns(found)
         if (amount := self.field("amount")) and amount.required:
             suspect.update(np.flatnonzero(found["amount"].is_null()).tolist())
-        if "rate" in found:
-            is_priced = np.asarray(found["amount"].is_valid())
-            amounts, rates = (
-                found.pop(n).to_numpy(zero_copy_only=False) for n in ("amount", "rate")
+        if self._currency:
+            suspect.update(self._convert_columns(found, self._currency.parser).tolist())
+        if (
+            "status" in found
+            and "amount" in found
+            and found["status"].null_count < len(found["amount"])
+        ):
+            is_refund = pc.and_(
+                pc.equal(found["status"], _COMPLETED), pc.less(found["amount"], _ZERO)
             )
-            if "subunits" in found:
-                amounts = amounts / found.pop("subunits").to_numpy(zero_copy_only=False)
-            found["amount"] = pa.array(converted := amounts * rates, from_pandas=True)
-            unusable = is_priced & ~(np.abs(converted) <= MAX_MAGNITUDE)
-            suspect.update(np.flatnonzero(unusable).tolist())
+            found["status"] = pc.if_else(is_refund.fill_null(False), _REFUND, found["status"])
         # So that a batch and a single record can never give different problems.
         outcomes = {
             n: self.validate_one([_at(each, n) for each in values]) for n in sorted(suspect)
@@ -147,7 +152,7 @@ class Validator:
 
     def validate_one(self, values: Sequence[Any]) -> dict[str, Any] | RecordProblem:
         """`validate` for one record, whose columns are given as Python values."""
-        results, no_rate = [], None
+        results = []
         for field, value in zip(self.fields, values, strict=True):
             given = value
             if self._zone is not None and isinstance(field.parser, TimeParser):
@@ -156,10 +161,7 @@ class Validator:
                 results.append(field.parser.parse(given))
             except InvalidValue as error:
                 text = f"{field.path} {_quoted(value)} {error}"
-                if not isinstance(field.parser, RateParser):
-                    return RecordProblem(error.reason, text, error.is_ambiguous)
-                no_rate = RecordProblem(error.reason, text)
-                results.append(None)
+                return RecordProblem(error.reason, text, error.is_ambiguous)
         direct_record(found := self._by_column(results))
         missing = [
             str(field.path)
@@ -169,18 +171,56 @@ class Validator:
             and not (field.column == "amount" and found["amount"] is not None)  # it is a credit
             and not field.parser.is_given(value)
         ]
-        if no_rate and not missing:
-            return no_rate._replace(unpriced=found | {"amount": None})
-        if not no_rate and (currency := self.field("rate")) and found["amount"] is not None:
-            if found["rate"] is None:
-                missing.append(str(currency.path))
-            else:
-                found["amount"] = found["amount"] / found.get("subunits", 1) * found["rate"]
-                if abs(found["amount"]) > MAX_MAGNITUDE:
-                    return RecordProblem(
-                        "invalid_field", f"{currency.path} makes the amount too large."
-                    )
-        return RecordProblem("missing_field", ", ".join(missing)) if missing else found
+        is_priced = self._currency and found["amount"] is not None
+        if self._currency and is_priced and found["currency"] is None:
+            missing.append(str(self._currency.path))
+        if missing:
+            return RecordProblem("missing_field", ", ".join(missing))
+        if found.get("status") == "completed" and (found.get("amount") or 0) < 0:
+            found["status"] = "refund"
+        return self._convert_record(found, self._currency) if is_priced else found
+
+    @staticmethod
+    def _convert_columns(found: dict[str, Any], parser: Any) -> Any:
+        """Convert the amounts, keep the originals, and return the rows for which that fails."""
+        currencies = found.pop("currency").dictionary_encode()
+        own, codes = found["amount"].to_numpy(False), currencies.indices.fill_null(-1).to_numpy()
+        own, rates = own.copy(), np.full(len(own), np.nan)
+        times, is_foreign = found["time"].fill_null(0).to_numpy(), np.zeros(len(own), bool)
+        for code, currency in enumerate(currencies.dictionary.to_pylist()):
+            rows = codes == code
+            own[rows] /= parser.per_unit(currency)
+            rates[rows], is_foreign[rows] = parser.rate(currency, times[rows]), bool(currency)
+        is_priced, converted = ~np.isnan(own), own * rates
+        found["amount"], kept = (
+            pa.array(converted, from_pandas=True),
+            pa.array(is_foreign & is_priced),
+        )
+        originals = {
+            "original_amount": pa.array(own),
+            "original_currency": currencies.dictionary_decode(),
+        }
+        for name, values in originals.items():
+            found[name] = pc.if_else(kept, values, found.get(name, pa.scalar(None, values.type)))
+        return np.flatnonzero(is_priced & ~(np.abs(converted) <= MAX_MAGNITUDE))
+
+    @staticmethod
+    def _convert_record(found: dict[str, Any], field: Any) -> dict[str, Any] | RecordProblem:
+        """`_convert_columns` for one edge that has an amount and a currency."""
+        if (currency := found["currency"]) == OWN_CURRENCY:
+            return found
+        own = found["amount"] / field.parser.per_unit(currency)
+        found |= {"original_amount": own, "original_currency": currency}
+        found["amount"] = own * float(field.parser.rate(currency, found["time"]))
+        if math.isnan(found["amount"]):
+            text = (
+                f"{field.path} {_quoted(currency)} names no currency in edges.rates, and no earlier "
+                "rate in edges.rates_file. Add its rate there (init --rates)."
+            )
+            return RecordProblem("invalid_field", text, unpriced=found | {"amount": None})
+        if abs(found["amount"]) > MAX_MAGNITUDE:
+            return RecordProblem("invalid_field", f"{field.path} makes the amount too large.")
+        return found
 
     def _by_column(self, results: list[Any]) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -250,6 +290,13 @@ def edge_validator(
         fields += _amount_fields(mapping, notation, conventions)
     if mapping.direction:
         fields.append(Field("direction", mapping.path_of("direction"), DirectionParser(), True))
+    if mapping.status or mapping.native:
+        parser = StatusParser(notation.section, mapping.statuses)
+        fields.append(Field("status", FieldPath.of(mapping.status or "status"), parser))
+    if mapping.native:
+        own_amount, own_currency = map(FieldPath.of, ("original_amount", "original_currency"))
+        fields.append(Field("original_amount", own_amount, notation.amounts(own_amount, 1)))
+        fields.append(Field("original_currency", own_currency, CurrencyParser({})))
     fields += feature_fields(names, partial(mapping.path_to, "features"), notation, required)
     fields += [
         Field("links", mapping.path_to("links", n), LinkParser(normalise=normalise), n in required)
@@ -262,15 +309,14 @@ def _amount_fields(
     mapping: FieldMapping, notation: Notation, conventions: Conventions
 ) -> Iterator[Field]:
     amount, currency, credit = map(mapping.path_of, ("amount", "currency", "credit"))
-    unsigned, rates = mapping.is_statement or mapping.negative == "payment", conventions.rates
+    unsigned = mapping.is_statement or mapping.negative == "payment"
     parser = partial(notation.amounts, factor=mapping.amount_scale)
     yield Field(
         "amount", amount, parser(amount, unsigned=unsigned), "amount" in conventions.required
     )
     if mapping.currency:
-        yield Field("rate", currency, RateParser(rates))
-    if mapping.minor_units:
-        yield Field("subunits", currency, RateParser({each: subunits(each) or 1 for each in rates}))
+        rates = conventions.rates, conventions.dated_rates
+        yield Field("currency", currency, CurrencyParser(*rates, minor_units=mapping.minor_units))
     if mapping.credit:
         yield Field("credit", credit, parser(credit, unsigned=True))
     if mapping.negative == "debit":

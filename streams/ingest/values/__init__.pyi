@@ -1,3 +1,8 @@
+from .currencies import (
+    OWN_CURRENCY as OWN_CURRENCY,
+    CurrencyParser as CurrencyParser,
+    DatedRates as DatedRates,
+)
 from .dates import (
     CLOCK as CLOCK,
     dates_by_order as dates_by_order,
@@ -15,7 +20,6 @@ from .numbers import (
     DecimalMark as DecimalMark,
     DirectionParser as DirectionParser,
     NumberParser as NumberParser,
-    RateParser as RateParser,
     SignParser as SignParser,
     currency_code as currency_code,
     is_credit as is_credit,
@@ -37,6 +41,7 @@ from .parser import (
     unscaled_decimal as unscaled_decimal,
     unwrapped as unwrapped,
 )
+from .statuses import StatusParser as StatusParser, spelt as spelt
 from .texts import CategoryParser as CategoryParser, IdParser as IdParser, LinkParser as LinkParser
 from .times import (
     ALL_ORDERS as ALL_ORDERS,

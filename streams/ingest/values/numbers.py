@@ -5,7 +5,7 @@ minor units; and whether a statement's row is a credit or a debit.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from decimal import Decimal
 from functools import cache
 from typing import Any, Literal, NamedTuple
@@ -225,7 +225,7 @@ def _subunits() -> dict[str, int]:
     }
 
 
-def _letters(currency: str) -> str:
+def currency_letters(currency: str) -> str:
     """The letters of a currency's number in ISO 4217, or of a sign that only one currency has."""
     code = currency_code(currency)
     return _by_number().get(code, code) if code.isdecimal() else _CURRENCY_SIGNS.get(code, code)
@@ -236,30 +236,6 @@ def _by_number() -> dict[str, str]:
     from iso4217 import Currency
 
     return {str(each.number): each.code for each in Currency}
-
-
-class RateParser(Parser):
-    """Parses a currency, alone or beside an amount, to the number that `rates` has for it."""
-
-    type = pa.float64()
-
-    def __init__(self, rates: Mapping[str, float]) -> None:
-        self._rates = {_letters(currency): float(rate) for currency, rate in rates.items()}
-
-    def parse(self, value: Any) -> float | None:
-        if type(value) is dict:  # Protobuf's Money names its own
-            value = value.get("currency_code") or value.get("currencyCode") or value
-        return super().parse(value)
-
-    def _parse(self, value: Any) -> float | None:
-        if is_no_number(text := str(value).strip()):
-            return None
-        written = split_number(text)
-        if (rate := self._rates.get(_letters((written and written.currency) or text))) is None:
-            raise InvalidValue(
-                "names no currency in edges.rates. Add its rate there (init --rates)."
-            )
-        return rate
 
 
 _DEBIT = re.compile(

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from deftstream.pipeline.archive import decode_versioned
+from deftstream.pipeline.conditions import Values
 from deftstream.pipeline.config import Rule, SettingError
 from deftstream.pipeline.engine import Policy, PolicyDefinition
 from deftstream.pipeline.engine.policy import NO_MODEL
-from deftstream.pipeline.engine.rules.names import Values
 from deftstream.streams.records import in_form
 from tests.support import aggregate, config_of, policy_of
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from deftstream.models.core import Thresholds
+from deftstream.pipeline.conditions import Values
 from deftstream.pipeline.config import Rule
 from deftstream.pipeline.engine import ACTIONS, Engine, Policy, ServedModel
-from deftstream.pipeline.engine.rules.names import Values
 from tests.support import by_account, config_for, config_of, policy_of
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from deftstream.pipeline.conditions import Values
 from deftstream.pipeline.config import SettingError
 from deftstream.pipeline.engine.policy import NO_MODEL
-from deftstream.pipeline.engine.rules.names import Values
 from deftstream.streams.records import DAY, SECOND
 from tests.support import config_of, policy_of
 

@@ -10,10 +10,11 @@ from datetime import datetime
 import pyarrow as pa
 from pyarrow import csv
 
-from .....streams.records import TimeAxis, inert
-from ....archive import UserAction
+from .....streams.records import PAYMENT_DETAILS, TimeAxis, inert
+from ....archive import MOVED, UserAction
 from ....cases import Casebook, Handling
 from ....features import counted, moment
+from ..holds import holds_among
 from ..labels import add_authors
 from ..queries import Row, SqlCursor, id_table
 from ..verdicts import SAID
@@ -23,7 +24,7 @@ _LISTED_IDS = 5
 
 @dataclass(slots=True)
 class Party:
-    """An account in a case, with the count and the sum of the alerted payments on each side."""
+    """An account in a case, with its alerted payments on each side, and the money that they moved."""
 
     account: str
     alerts: int = 0
@@ -59,6 +60,7 @@ class Case:
         alerts: In the order of time, each with its label's author, and whether it is `new` since
             the case was closed.
         events: What people have done, oldest first.
+        holds: Those of its payments that `serve` has held.
         merges: The cases that were merged into it, or into those, oldest first.
     """
 
@@ -68,6 +70,7 @@ class Case:
     alerts: list[Row]
     events: list[CaseEvent]
     merges: list[Row]
+    holds: list[Row]
 
     @property
     def parties(self) -> list[Party]:
@@ -78,8 +81,8 @@ class Case:
                 parties.setdefault(account, Party(account)).alerts += 1
             if alert["kind"] == "edge":
                 payer, payee = parties[alert["src"]], parties[alert["dst"]]
-                payer.made, payer.paid = payer.made + 1, payer.paid + (alert["amount"] or 0)
-                payee.got, payee.received = payee.got + 1, payee.received + (alert["amount"] or 0)
+                payer.made, payer.paid = payer.made + 1, payer.paid + (alert["moved"] or 0)
+                payee.got, payee.received = payee.got + 1, payee.received + (alert["moved"] or 0)
         return sorted(parties.values(), key=lambda each: -each.alerts)
 
     @property
@@ -110,7 +113,8 @@ def read_case(cursor: SqlCursor, casebook: Casebook, id: str) -> Case | None:
     id = casebook.survivor(id)
     numbers = cursor.table("SELECT n FROM placed WHERE case_id = $id", id=id)
     alerts = cursor.rows(
-        'FROM labelled_alerts WHERE n IN (FROM numbers) ORDER BY time, "window", id',
+        f"""SELECT *, {MOVED} AS moved FROM labelled_alerts WHERE n IN (FROM numbers)
+        ORDER BY time, "window", id""",
         numbers=numbers,
     )
     handling, actions = casebook.handling(id), casebook.history(id)
@@ -131,6 +135,7 @@ def read_case(cursor: SqlCursor, casebook: Casebook, id: str) -> Case | None:
         merges=cursor.rows(
             "FROM merges WHERE case_id IN $parts ORDER BY time, merged", parts=parts
         ),
+        holds=holds_among(cursor, [each["n"] for each in alerts]),
     )
 
 
@@ -146,6 +151,10 @@ def _event(action: UserAction, parts: list[str]) -> CaseEvent:
             what = "wrote a note"
         case "settle":
             what = _settled(action)
+        case "release" | "reject":
+            what = (
+                f"{'released' if action.action == 'release' else 'rejected'} {action.alerts[0].id}"
+            )
         case _:
             what = _moved(action, parts)
     if action.subject in parts[1:]:
@@ -199,6 +208,7 @@ _COLUMNS = pa.schema(
         **dict.fromkeys(("verdict", "who"), _TEXT),
         "verified": pa.bool_(),
         "text": _TEXT,
+        **PAYMENT_DETAILS,
     }
 )
 _VERDICTS = {1: "fraud", 0: "not fraud", None: "open"}
@@ -233,6 +243,17 @@ def _rows(case: Case, axis: TimeAxis) -> Iterator[Row]:
             "verdict": _VERDICTS[alert["label"]],
             "who": author.get("who"),
             "verified": author.get("verified"),
+            **{name: alert[name] for name in PAYMENT_DETAILS},
+        }
+    for hold in case.holds:
+        yield {
+            "record": "hold",
+            "id": hold["id"],
+            "time": moment(hold["decided_at"]),
+            "score": hold["score"],
+            "verdict": hold["outcome"] or "waiting",
+            "who": hold["who"],
+            "text": "; ".join([hold["action"], *(each["text"] for each in hold["reasons"])]),
         }
     for alert in case.alerts:
         for reason in alert["reasons"]:

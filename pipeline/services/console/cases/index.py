@@ -6,7 +6,7 @@ from typing import Literal
 import pyarrow as pa
 
 from ....archive import UserAction
-from ....cases import Casebook, places
+from ....cases import AlertKey, Casebook, places
 from ..queries import Page, QueryString, Row, SqlCursor
 
 _ADD_LOG = """
@@ -69,19 +69,23 @@ class CaseIndex:
         """Take in some rows of `case_log`, whose alerts are in the index already."""
         if len(log):
             cursor.execute(_ADD_LOG, new=log)
-        if merged := self.casebook.add_merges(log):
+        self.merge(cursor, log)
+
+    def merge(self, cursor: SqlCursor, merges: pa.Table) -> None:
+        """Take in the cases that have been `merged` into each `case_id`."""
+        if merged := self.casebook.add_merges(merges):
             cursor.execute(_MERGE, survivors=self.casebook.survivors(merged))
 
     def add_actions(self, cursor: SqlCursor, actions: list[UserAction]) -> None:
         changed = pa.array(set().union(*map(self.casebook.add_action, actions)), pa.string())
         cursor.execute("INSERT INTO changed_cases FROM new", new=pa.table({"case_id": changed}))
         moves = (each for each in actions if (each.action, each.outcome) == ("move", "done"))
-        if moved := [alert.key for each in moves for alert in each.alerts]:
-            cursor.execute(_MOVE, moves=self.casebook.moves(moved))
+        self.apply_moves(cursor, [alert.key for each in moves for alert in each.alerts])
 
-    def apply_all_moves(self, cursor: SqlCursor) -> None:
-        """Move the alerts that were copied after the actions that had moved them."""
-        cursor.execute(_MOVE, moves=self.casebook.moves())
+    def apply_moves(self, cursor: SqlCursor, alerts: list[AlertKey] | None = None) -> None:
+        """Put some alerts, or all, where analysts have moved them."""
+        if len(moves := self.casebook.moves(alerts)):
+            cursor.execute(_MOVE, moves=moves)
 
     def summarise(self, cursor: SqlCursor) -> None:
         """Sum up the cases that have changed, or that hold an alert whose id is in `changed`."""

@@ -11,6 +11,7 @@ from ..account_activity import lay_out, read_activity
 from ..backend import AppContext
 from ..cases.actions import CaseActions
 from ..explainer import Bulkhead, Explainer
+from ..holds import holds_among
 from ..labels import add_authors
 from ..queries import Errors, Row, SqlCursor
 from ..queue import Filters, next_open, read_queue
@@ -78,9 +79,12 @@ def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions
             case = cursor.row(
                 "FROM cases SEMI JOIN (FROM placed WHERE n = $n) USING (case_id)", **found
             )
+            holds = holds_among(cursor, [found["n"]])
         place = Filters.parse(_queue_arguments())[0].arguments
         back = url_for(".queue", **place, _anchor=f"alert-{found['n']}")
-        return render_template("alert.html", alert=found, labels=labels, case=case, back=back)
+        return render_template(
+            "alert.html", alert=found, labels=labels, case=case, holds=holds, back=back
+        )
 
     @pages.get("/alert/next")
     @requires(Role.VIEWER)

@@ -13,6 +13,7 @@ from .....streams.windowing import FOREVER
 from ....archive import ACCOUNT_VERDICTS, archived_forms
 from ....cases import STATES
 from ....features import moment
+from ..accounts import AccountFilters, read_accounts
 from ..audit import Actor
 from ..backend import AppContext
 from ..cases import flow
@@ -201,7 +202,7 @@ def _seen() -> ShownCase:
 
 
 def search_blueprint(context: AppContext, verdicts: Verdicts) -> Blueprint:
-    """The routes under `/search`, whose page of an account takes a verdict on it."""
+    """The routes under `/search`, and the queue `/accounts`. Both take verdicts on accounts."""
     pages = Blueprint("search", __name__)
 
     @pages.get("/search")
@@ -218,7 +219,8 @@ def search_blueprint(context: AppContext, verdicts: Verdicts) -> Blueprint:
     @Bulkhead("the archive", 4).slot()
     def results() -> ResponseReturnValue:
         text = request.args.get("q", "").strip()
-        by: Any = "payment" if request.args.get("only") == "payment" else "account"
+        by: Any = request.args.get("only")
+        by = by if by in ("payment", "link") else "account"
         before = request.args.get("before", type=int)
         before = None if before is None else min(max(before, -FOREVER), FOREVER)
         skip = min(max(request.args.get("skip", 0, type=int), 0), FOREVER)
@@ -240,6 +242,19 @@ def search_blueprint(context: AppContext, verdicts: Verdicts) -> Blueprint:
             abort(404, "The archive holds no recent payment of such an account.")
         with flash_errors():
             flash(verdicts.give_on_account(current_actor(), id, chosen, seen))
+        if "view" in request.args:
+            return redirect(
+                url_for(".accounts", **AccountFilters.parse(request.args)[0].arguments), 303
+            )
         return redirect(url_for(".page", q=id, only="account"), 303)
+
+    @pages.get("/accounts")
+    @requires(Role.VIEWER)
+    def accounts() -> ResponseReturnValue:
+        (filters, errors), table = AccountFilters.parse(request.args), context.account_table()
+        with context.index.transaction() as cursor:
+            found = read_accounts(cursor, filters, table)
+        page = render_template("accounts.html", filters=filters, errors=errors, queue=found)
+        return page, 400 if errors else 200
 
     return pages

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlglot import exp
 
-from ....streams.records import may_be_network
+from ...streams.records import may_be_network
 from .names import Bounds
 from .terms import COMPARISONS, Term, TermCompiler, as_number, literal_like, never_true
 

@@ -1,7 +1,7 @@
 """The names that a condition may use, where their values come from, and how their texts compare."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
@@ -10,19 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ....streams.records import (
+from ...streams.ingest.serde import DecodedEdge
+from ...streams.records import (
     MAY_CHANGE,
     canonical_category,
     canonical_id,
     canonical_link,
-    columns,
     is_placeholder,
     normal_id,
     plain_text,
 )
-from ...config import AggregateDefinition, Config, EdgeField, field_names
-from ...state import WindowContext
-from ...state.aggregates import component_for
+from ..config import AggregateDefinition, EdgeField, HistoryConfig, field_names
 
 Texts = list[Any]  # a text for each row, or None
 
@@ -87,7 +85,7 @@ class Name:
 
     Attributes:
         name: As the user writes it.
-        source: "id", "time" or "score"; a field of an edge; or an aggregate.
+        source: "id", "time", "score" or a column of `PAYMENT_DETAILS`; a field of an edge; or an aggregate.
         form: That in which its texts are compared.
         respell: Gives that form to its stored texts, unless they have it.
     """
@@ -101,7 +99,7 @@ class Name:
 
     @property
     def may_be_missing(self) -> bool:
-        return str(self.source) not in ("id", "src", "dst", "time")
+        return str(self.source) not in ("id", "src", "dst", "time", "status")
 
     def reads_as_missing(self, text: str) -> bool:
         """Whether a record that gives this text is stored without the field."""
@@ -160,15 +158,6 @@ def as_decimals(values: Any) -> Any:
     return pa.array(values.astype(np.float32)).cast(pa.string()).cast(pa.float64()).to_numpy()
 
 
-def prefixes_of(config: Config) -> dict[str, str]:
-    """What the mapping puts before each src and dst."""
-    message, file = config.edges.message, config.edges.file
-    return {
-        "src": message.src_prefix or file.src_prefix,
-        "dst": message.dst_prefix or file.dst_prefix,
-    }
-
-
 def id_form(*prefixes: str) -> TextForm:
     """The canonical form of ids that may have one of some prefixes."""
     longest_first = sorted(set(prefixes) - {""}, key=lambda each: (-len(each), each))
@@ -176,7 +165,8 @@ def id_form(*prefixes: str) -> TextForm:
 
 
 def names_of(
-    config: Config,
+    config: HistoryConfig,
+    task: str,
     aggregates: Mapping[str, AggregateDefinition],
     prefixes: Mapping[str, str],
     *,
@@ -190,15 +180,15 @@ def names_of(
         if kind == "category":
             return Name(name, "text", source, _CATEGORY, _plain_texts)
         form = id_form(*prefixes.values() if kind == "node" else [prefixes.get(kind, "")])
-        is_stored_so = config.edges.normalise_ids == "all"
+        is_stored_so = config.normalise_ids == "all"
         return Name(name, "text", source, form, None if is_stored_so else form.respelt)
 
     names = [
-        text("id", "id", config.task),
+        text("id", "id", task),
         Name("time", "number" if config.axis.stepped else "time", "time"),
         Name("score", "number", "score", bounds=Bounds(0, 1)),
     ]
-    if config.task == "node":
+    if task == "node":
         return names
     for field, name in field_names(config.edge_features).items():
         if field.is_number:
@@ -212,25 +202,34 @@ def names_of(
         else:
             of_feature = each.of is not None and each.of.kind == "number" and not dialect_1
             names.append(Name(name, "float32" if of_feature else "number", each))
-    return names
+    return [
+        *names,
+        Name("status", "text", "status", TextForm(str.lower)),
+        Name("original_amount", "number", "original_amount"),
+        Name("original_currency", "text", "original_currency", TextForm(str.upper)),
+    ]
 
 
-def values_in(context: WindowContext, rows: pa.Table, scores: Any) -> Values:
-    """The values of a window's subjects, whose `rows` have the columns `id` and `time`."""
+def field_values(edges: pa.Table, name: Name) -> Any:
+    """What `Values` reads of a name that is a field, from a table of edges or of other subjects."""
+    source = name.source
+    if isinstance(source, EdgeField) and source.position is not None:
+        column: Any = pc.list_element(edges[source.column], source.position)
+    else:
+        column = edges[str(source)]
+    column = column.fill_null("completed") if source == "status" else column
+    return column.to_pylist() if name.kind == "text" else column.to_numpy()
 
-    def read(name: Name) -> Any:
-        source = name.source
-        if isinstance(source, AggregateDefinition):
-            return context.view(component_for(source)).values
-        if source == "score":
-            return scores
-        if isinstance(source, EdgeField) and source.position is not None:
-            column: Any = pc.list_element(context.window.edges[source.column], source.position)
-            return column.to_pylist() if name.kind == "text" else column.to_numpy()
-        key = str(source)
-        return rows[key].to_pylist() if name.kind == "text" else columns.array(rows, key)
 
-    return Values(len(rows), read)
+def field_values_of(edges: Sequence[DecodedEdge], name: Name) -> Any:
+    """`field_values` for edges as they arrive."""
+    source = name.source
+    if source == "status":
+        return [edge.status or "completed" for edge in edges]
+    if not isinstance(source, EdgeField) or source.position is None:
+        return [getattr(edge, str(source)) for edge in edges]
+    values = [getattr(edge, source.column)[source.position] for edge in edges]
+    return values if name.kind == "text" else np.array(values, np.float32)
 
 
 def _plain_texts(texts: Texts) -> Texts:
@@ -241,10 +240,10 @@ _CATEGORY = TextForm(lambda text: canonical_category(_plain_texts([text])[0]))
 
 
 def _spelling_1(
-    kind: str, prefixes: Mapping[str, str], config: Config
+    kind: str, prefixes: Mapping[str, str], config: HistoryConfig
 ) -> Callable[[str], str | None]:
     """Dialect 1 gives a literal the form that is stored, with its prefix."""
-    normal = normal_id if config.edges.normalise_ids else str
+    normal = normal_id if config.normalise_ids else str
     if kind == "category":
         return canonical_category
     if kind == "link":

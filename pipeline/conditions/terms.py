@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from sqlglot import exp
 
-from ....streams.records import DAY, SECOND, TICKS, TimeAxis, plain_text, zone_named
+from ...streams.records import DAY, SECOND, TICKS, TimeAxis, plain_text, zone_named
 from .names import (
     ANY_NUMBER,
     AS_WRITTEN,

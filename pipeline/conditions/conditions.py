@@ -18,8 +18,8 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
-from ....streams.records import address_of, canonical_id, may_be_network, plain_text, printed_forms
-from ...config import check_entry
+from ...streams.records import address_of, canonical_id, may_be_network, plain_text, printed_forms
+from ..config import check_entry
 from .impossible import require_possible
 from .members import Lists, Members
 from .names import Name, Names, Texts, Values

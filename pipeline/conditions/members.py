@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from ....streams.records import address_of, may_be_network, networks_in
-from ...config import Entries
+from ...streams.records import address_of, may_be_network, networks_in
+from ..config import Entries
 from .names import TextForm, Texts
 from .terms import ConditionError
 

@@ -1,0 +1,138 @@
+"""The files in which payments look things up, dated rates and accounts, as they stand just now."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from threading import Lock, Thread
+from typing import Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...errors import SourceError
+from ...records import IdForm, TimeAxis
+from ...waiting import Interval, Outage
+from ..serde import AccountTable, Field, FieldPath
+from ..values import CategoryParser, CurrencyParser, DatedRates, IdParser, LinkParser
+from .formats import open_table
+from .mapping import AccountFile, EdgeFile, FileMapping
+from .record_readers import FileNotation, ValidRows
+from .table_reader import TableReader
+from .vocabulary import name_finder
+
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+_RATE_COLUMNS = ("date", "currency", "rate")
+_LOOK_EVERY_S = 1
+
+
+class WatchedFile(Generic[_T]):
+    """What a file holds. When it changes, a thread reads it again, so that no caller waits.
+
+    Meanwhile, and while it is broken, its last good contents hold. Threads may share it.
+
+    Raises:
+        SourceError: If it cannot be read at first.
+    """
+
+    def __init__(self, path: str, read: Callable[[Path], _T]) -> None:
+        self._path, self._read = Path(path).expanduser(), read
+        self._version, self._contents = self._stamp(), read(self._path)
+        self._interval, self._reading = Interval(_LOOK_EVERY_S), Lock()
+        self._outage = Outage(log, Exception, f"{self._path} is used as it was before.")
+
+    def current(self) -> _T:
+        has_changed = self._interval.is_due() and self._stamp() != self._version
+        if has_changed and self._reading.acquire(blocking=False):
+            Thread(target=self._read_again, name=self._path.name, daemon=True).start()
+        return self._contents
+
+    def _read_again(self) -> None:
+        self._version = self._stamp()
+        with self._outage:
+            contents = self._read(self._path)
+            if self._stamp() == self._version:  # or else it was being written
+                self._contents = contents
+        self._reading.release()
+
+    def _stamp(self) -> tuple[int, int] | None:
+        with suppress(OSError):
+            return (status := self._path.stat()).st_mtime_ns, status.st_size
+        return None
+
+
+def read_rates(path: Path, axis: TimeAxis) -> DatedRates:
+    reader = _open(path, list(_RATE_COLUMNS), "edges.rates_file")
+    mapping, (date, currency, rate) = (
+        FileMapping(EdgeFile(), axis=axis),
+        map(FieldPath.of, _RATE_COLUMNS),
+    )
+    notation = FileNotation.of(reader, mapping)
+    fields = [
+        Field("time", date, notation.times(date), required=True),
+        Field("code", currency, CurrencyParser({}), required=True),
+        Field("rate", rate, notation.numbers(rate), required=True),
+    ]
+    found: dict[str, dict[int, float]] = defaultdict(dict)
+    for rows in ValidRows(reader, fields, mapping, may_skip=False):
+        for time, code, value in zip(*(rows[f.column].to_pylist() for f in fields), strict=True):
+            if not 0 < value < math.inf or found[code].setdefault(time, value) != value:
+                when = axis.format_one(time)
+                raise SourceError(f"{path}: {code} needs one positive rate at {when}, not {value}.")
+    return {
+        code: (np.array(sorted(rates)), np.array([rates[time] for time in sorted(rates)]))
+        for code, rates in found.items()
+    }
+
+
+def read_accounts(path: Path, file: AccountFile, axis: TimeAxis, normalise: IdForm) -> AccountTable:
+    reader, mapping = _open(path, file.columns, "accounts.path"), FileMapping(EdgeFile(), axis=axis)
+    notation = FileNotation.of(reader, mapping)
+    numbers = [*filter(None, [file.ours]), *file.features]
+    parsers = [
+        (file.id, IdParser(file.id_prefix, normalise=normalise)),
+        *((name, notation.numbers(FieldPath.of(name), booleans=True)) for name in numbers),
+        *((name, notation.times(FieldPath.of(name))) for name in file.dates),
+        *((name, CategoryParser()) for name in file.categories),
+        *((name, LinkParser(normalise=normalise)) for name in filter(None, [file.owner])),
+    ]
+    fields = [
+        Field(str(n), FieldPath.of(name), each, not n) for n, (name, each) in enumerate(parsers)
+    ]
+    names = [each.column for each in fields]
+    parts = [
+        pa.table(rows).select(names) for rows in ValidRows(reader, fields, mapping, may_skip=False)
+    ]
+    if not parts:
+        raise SourceError(f"{path} has the names of its columns, but no rows.")
+    rows = pa.concat_tables(parts).group_by(names, use_threads=False).aggregate([]).select(names)
+    counts = pc.value_counts(rows["0"])
+    if repeated := counts.filter(pc.greater(counts.field("counts"), pa.scalar(1))):
+        id = repeated[0]["values"].as_py()
+        raise SourceError(
+            f"{path}: {id!r} has several rows that differ. Keep one for each account."
+        )
+
+    ids, *others = (each.combine_chunks() for each in rows.columns)
+    count = len(numbers) + len(file.dates)
+    matrix = [each.to_numpy(zero_copy_only=False).astype(np.float64) for each in others[:count]]
+    matrix[: bool(file.ours)] = [(matrix[0] > 0) * 1.0 if file.ours else np.ones(len(ids))]
+    categories, owners = (
+        others[count : count + len(file.categories)],
+        others[-1] if file.owner else None,
+    )
+    return AccountTable(ids, np.column_stack(matrix), len(file.dates), axis.day, categories, owners)
+
+
+def _open(path: Path, names: list[str], setting: str) -> TableReader:
+    if not path.exists():
+        raise SourceError(f"There is no file {path}. Mend {setting}, or clear it.")
+    reader = open_table(path, name_finder(names))
+    if missing := [name for name in names if not reader.find(name)]:
+        raise SourceError(f"{path} has no column {missing[0]!r}. It needs {', '.join(names)}.")
+    return reader

@@ -126,7 +126,7 @@ class UserAction(msgspec.Struct, frozen=True):
         subject: The alert's, the account's or the case's id, or the model's version.
         verified_as: The identity provider's id for the user. It is "" if nothing verified `who`.
         text: A case's new owner, its new state, or a note on it.
-        alerts: The alerts that were settled, moved, released or rejected, or with which a case was closed.
+        alerts: The alerts that it was about, or with which a case was closed.
     """
 
     id: str

@@ -48,7 +48,7 @@ class Resolutions:
         return {key: resolution_in(record) for key, record in found if record}
 
     def unsent(self, place: Place) -> Iterator[bytes]:
-        """The records that a place has yet to take. One counts as taken when the next is asked for."""
+        """The records that a place has yet to take. Asking for the next marks one as taken."""
         for key in self._store.names(f"{_UNSENT}/{place}"):
             if record := self._read(key):
                 yield record

@@ -126,8 +126,8 @@ def tail(
         str,
         typer.Argument(
             metavar="TOPIC",
-            help="scores, revisions, account_scores, alerts, cases, decisions, resolutions, previews, "
-            "windows or rejected.",
+            help="scores, revisions, account_scores, alerts, cases, decisions, resolutions, "
+            "previews, windows or rejected.",
         ),
     ],
     start: Annotated[

@@ -85,7 +85,8 @@ class Name:
 
     Attributes:
         name: As the user writes it.
-        source: "id", "time", "score" or a column of `PAYMENT_DETAILS`; a field of an edge; or an aggregate.
+        source: "id", "time", "score" or a column of `PAYMENT_DETAILS`; a field of an edge; or an
+            aggregate.
         form: That in which its texts are compared.
         respell: Gives that form to its stored texts, unless they have it.
     """

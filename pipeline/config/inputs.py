@@ -85,7 +85,7 @@ class Edges:
     rates: dict[str, float] = field(default_factory=dict)
     """What a unit of each currency is worth in your own: {EUR = 1, GBP = 1.17}. See `currency`."""
     rates_file: str = ""
-    """A file of date, currency and rate. Each holds until the next, and `rates` before the first."""
+    """A file of date, currency and rate. Each holds until the next. `rates` hold before."""
     normalise_ids: IdForm = False
     """With "all", 0xAB is 0xab; true leaves out cards and IPs. Fixed once there is data."""
     message: Message = field(default_factory=Message)

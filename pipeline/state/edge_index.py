@@ -56,7 +56,7 @@ class DedupResult:
         return LabelChanges(labels, records, np.full(len(records), UNLABELLED, np.int8))
 
 
-# What an edge is to the index. A `STALE` update has a status that the payment's present one outranks.
+# What an edge is to the index. A `STALE` update is outranked by the payment's present status.
 NEW, DUPLICATE, CONFLICT, UPDATE, STALE = range(5)
 
 
@@ -92,8 +92,9 @@ class EdgeIndex:
     """One record for each edge id of the last `history.label_horizon`.
 
     A record has the keys of the edge's `src`, `dst` and `links`, its `time`, and its label. Its
-    `status`, its `amount` and a `digest` of its content are those of its latest update. A record whose edge has not `arrived` holds a label that is waiting for
-    that edge. While an edge has no label, its `known_at` is the earliest date that one may have.
+    `status`, its `amount` and a `digest` of its content are those of its latest update. A record
+    whose edge has not `arrived` holds a label that is waiting for that edge. While an edge has no
+    label, its `known_at` is the earliest date that one may have.
     """
 
     name = "ledger"  # its table's name in a snapshot

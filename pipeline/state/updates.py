@@ -28,6 +28,7 @@ UPDATE = np.dtype(
 )
 
 
+_NO_ROWS = WINDOWED["edges"].empty_table()
 moves_money_of = inline(moves_money)  # for kernels
 
 
@@ -43,7 +44,7 @@ class Updates:
 
     records: Records = field(default_factory=lambda: np.empty(0, UPDATE))
     links: Keys = field(default_factory=lambda: np.empty((0, 0), np.uint64))
-    rows: pa.Table = field(default_factory=WINDOWED["edges"].empty_table)
+    rows: pa.Table = field(default_factory=lambda: _NO_ROWS, compare=False)
 
     @classmethod
     def of(cls, rows: pa.Table, payments: Records, before: Any, new: Keys) -> Self:

@@ -129,7 +129,7 @@ def magnitudes(amounts: NDArray[np.float64]) -> NDArray[np.float64]:
 def interleaved(
     edges: int, places: NDArray[np.int64]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Where in one timeline so many edges come, and other events, each before the edge at its place."""
+    """The positions in one timeline of so many edges, and of events that precede their `places`."""
     order, others = np.argsort(places, kind="stable"), np.empty_like(places)
     others[order] = places[order] + np.arange(len(order))
     return np.delete(np.arange(edges + len(others)), others), others

@@ -1,8 +1,8 @@
 """A payment's status, and the order in which records of one payment outrank each other.
 
-Of all records with one id, that with the highest code holds, so they may come in any order. A record
-that states no status reads as completed, but outranks only a pending one: a producer's plain copy of
-a payment must not undo its block.
+Of all records with one id, that with the highest code holds, so they may come in any order. A
+record that states no status reads as completed, but outranks only a pending one: a producer's plain
+copy of a payment must not undo its block.
 """
 
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""A seeded stream for four partitions, with all that real ones bring: junk, repeats, stragglers."""
+"""A seeded stream for four partitions, with all that real ones bring: junk, repeats, updates."""
 
 import json
 import random
@@ -12,6 +12,7 @@ from deftstream.streams.datasets import Simulation
 
 PARTITIONS = 4
 SLICES_A_WINDOW = 2
+LIFE = ("pending", "completed", "reversed")
 
 
 class Script:
@@ -35,13 +36,19 @@ class Script:
             return [(n, encoder.watermark(time, hold=hold)) for n in range(PARTITIONS)]
 
         # Held, since a pause between two slices must not count as the passing of event time.
-        self.slices, stragglers = [([], marks(start, True))], []
+        self.slices, stragglers, lives = [([], marks(start, True))], [], []
         for low in range(start, config.spec.start(days), stride):
             edges = between("edges", "time", low)
             edges, stragglers = edges[1:] + stragglers, edges[:1]
             sent += edges
             changed = json.loads(chance.choice(sent)) | {"amount": -1}
             edges += [chance.choice(sent), json.dumps(changed).encode(), b"{junk", None]
+            # A payment's records, of which the later may overtake the earlier, or come twice.
+            life = {"id": f"life-{low}", "src": "payer", "dst": "shop", "time": low / 1e6}
+            lives += [life | {"amount": 100 - n, "status": each} for n, each in enumerate(LIFE)]
+            chance.shuffle(lives)
+            due, lives = lives[:4] + lives[:1], lives[4:] if len(lives) > 4 else lives[:2]
+            edges += [json.dumps(each).encode() for each in due]
             if ghosts and low == config.spec.start(n := config.spec.index(low)):
                 ghost = {"id": f"g{n}", "src": f"ghost-{n}", "dst": f"host-{n}", "time": low / 1e6}
                 edges.append(json.dumps(ghost).encode())

@@ -98,8 +98,9 @@ class Trial(Stream):
         rejected = [each for each in self.read("rejected") if each["topic"] == self.topics.edges]
         repeats = sum(each["duplicates"] for each in windows)
         scores = seen["the topic scores"].total()
-        assert scores + len(rejected) + repeats == self.script.edges
-        assert repeats and sum(each["late"] for each in windows)
+        updates = len(query(self.archive, "FROM updates"))
+        assert scores + len(rejected) + repeats + updates == self.script.edges
+        assert repeats and updates and sum(each["late"] for each in windows)
 
         verifier = Verifier(self.config, lambda _: self.model)
         for shard in self.archive.shards():

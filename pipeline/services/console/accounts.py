@@ -1,4 +1,4 @@
-"""Accounts in a stream of payments: their labels and risks in the console's index, and their queue."""
+"""Accounts in a stream of payments: their labels, their risks and their queue."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

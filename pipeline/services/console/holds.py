@@ -37,7 +37,8 @@ INSERT INTO changed SELECT id FROM added
 """
 _FIND_TWINS = """
 CREATE OR REPLACE TEMP TABLE twins AS
-    SELECT held.n AS own, alerts.n, held.case_id AS held_in, placed.case_id, shard, id, alerts."window"
+    SELECT held.n AS own, alerts.n, held.case_id AS held_in, placed.case_id, shard, id,
+        alerts."window"
     FROM (FROM held WHERE NOT joined) AS held JOIN alerts USING (shard, id, src, dst)
     LEFT JOIN placed ON placed.n = alerts.n WHERE alerts.n != held.n
     QUALIFY row_number() OVER (PARTITION BY held.n ORDER BY alerts.n) = 1
@@ -66,7 +67,8 @@ FROM held WHERE shard = $shard AND close_score IS NULL AND "window" < $first_ope
     AND (searched IS NULL OR searched <= $last AND "window" >= $first_open - {_SEARCHED_WINDOWS})
 """
 _ADD_SCORES = """
-UPDATE held SET searched = found.searched, close_score = found.score FROM found WHERE held.n = found.n
+UPDATE held SET searched = found.searched, close_score = found.score
+FROM found WHERE held.n = found.n
 """
 
 

@@ -74,7 +74,7 @@ class ResolutionSender:
         self._resolutions = Resolutions(context.archive.store)
 
     def run(self, stop: Event) -> None:
-        """Send until `stop` is set. What an outage leaves is sent later, by this console or the next."""
+        """Send until `stop` is set. What an outage leaves, the next console sends."""
         has_unsent, senders = self._context.has_unsent, (self._publish, self._update_history)
         outages = [
             Outage(log, DeftstreamError, "Resolutions wait in the archive.") for _ in senders
@@ -99,7 +99,7 @@ class ResolutionSender:
         for each in map(resolution_in, self._resolutions.unsent("history")):
             with self._context.index.transaction() as cursor:
                 update: pa.Table = cursor.table(
-                    """SELECT * REPLACE (if($outcome = 'rejected', 'declined', 'completed') AS status)
+                    """SELECT * REPLACE (if(action = 'block', 'completed', 'declined') AS status)
                     FROM held WHERE shard = $shard AND id = $id
                         AND (action = 'block') = ($outcome = 'released')""",
                     shard=each.shard,

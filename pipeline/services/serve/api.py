@@ -119,7 +119,7 @@ def describe(config: Config, needs_token: bool) -> dict[str, Any]:
     id = {"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}
     find = {
         "operationId": "find",
-        "summary": "Ask where a payment stands: its decision, and an analyst's answer if it was held.",
+        "summary": "Ask for a payment's decision, and for an analyst's answer if it was held.",
         "parameters": [id, *decide["parameters"]],
         "responses": {"200": {"description": "Where it stands."} | _json(standing)}
         | {"404": {"description": "No such payment is known."} | _json(problem)}

@@ -44,7 +44,7 @@ _published_in = msgspec.json.Decoder(_Published).decode
 
 
 def as_attempt(edge: DecodedEdge) -> DecodedEdge:
-    """A first request as history takes it. It cannot have been completed, or no block would hold."""
+    """A first request as history takes it. Were it completed, no block would hold."""
     return edge._replace(status=None) if edge.status == "completed" else edge
 
 

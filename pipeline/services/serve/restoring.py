@@ -3,6 +3,7 @@
 The `Backlog` holds edges back while any of their sources is behind.
 """
 
+import re
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 
@@ -20,6 +21,7 @@ from ...engine import History, LiveHistory
 from .records import DecisionCodec
 from .suspicion import SuspicionFollower
 
+_UPDATE = re.compile(rb'"status":"(?!pending)')
 _MOST_ROWS = 200_000  # that wait for one partition, before those that are ahead of it are paused
 
 
@@ -113,7 +115,7 @@ class Restored:
 
 
 def _may_be_update(edge: bytes | None) -> bool:
-    return b'"status":' in (edge or b"")
+    return _UPDATE.search(edge or b"") is not None
 
 
 def restore(archive: Archive, config: Config, components: Collection[str]) -> Restored:

@@ -122,7 +122,7 @@ class KafkaSender(_TopicSender):
 
 
 class EdgeSender(_TopicSender):
-    """Sends each decided edge, and each update, to the topic `decided`, from which the worker reads it."""
+    """Sends each decided edge, and each update, to the topic `decided`, for the worker."""
 
     place = WORKER
 

@@ -45,7 +45,8 @@ class AggregateView:
     def without(self, earlier: Sequence[Transaction], graph: WindowGraph, window: int) -> Self:
         """Only counts and sums of amounts, by accounts alone, are taken back.
 
-        A `Transaction` has no links, categories or status, and the other functions need the whole frame.
+        A `Transaction` has no links, categories or status, and the other functions need the whole
+        frame.
         """
         definition, values = self.definition, self.values.copy()
         by = [each.kind for each in definition.by]

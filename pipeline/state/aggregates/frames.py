@@ -35,8 +35,8 @@ _COUNT, _SUM, _MEAN, _MAX, _DISTINCT = map(
 )
 MOST_ROWS_PER_EDGE = 3 + 6 * MOST_LEVELS
 
-# Three more kinds of row share the trees' table. A group's row has the number under which it owns its
-# trees, and a floor: no edge counts earlier than that. See `Place.raises_floor`.
+# Three more kinds of row share the trees' table. A group's row has the number under which it owns
+# its trees, and a floor: no edge counts earlier than that. See `Place.raises_floor`.
 _FLOOR, _OWNER = 2, 3
 # The row of a distinct value in a block has the times of its two 1s, and its tree's root.
 _SINCE, _LAST, ROOT = 2, 3, 4

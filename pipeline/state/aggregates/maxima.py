@@ -1,7 +1,8 @@
 """Lets a number be taken back out of a tree of maxima.
 
 A node holds only the greatest number of its time. So where several share a time, each also gets a
-*slot*: a row beside the tree. The first of them has the slot 0, which is written when the second comes.
+*slot*: a row beside the tree. The first of them has the slot 0, which is written when the second
+comes.
 """
 
 import math

@@ -47,8 +47,8 @@ def account_columns(accounts: TableSample, edges: TableSample, columns: Keys) ->
         else:
             accounts.release(name)
     accounts.notes.append(
-        f"Models and rules will see the columns of {accounts.reader.path.name} that [accounts] lists. "
-        "Remove any that they must not, or that was filled in after a fraud."
+        f"Models and rules will see the columns of {accounts.reader.path.name} that [accounts] "
+        "lists. Remove any that they must not, or that was filled in after a fraud."
     )
     return keys | {"features": list(found.numbers), "dates": dates, "categories": categories}
 
@@ -73,5 +73,5 @@ def _id_column(accounts: TableSample, edges: TableSample, columns: Keys) -> str:
         return called[0]
     raise ConfigError(
         f"{accounts.reader.path}: none of its columns ({listed(names)}) has the accounts of "
-        f"{edges.reader.path.name}. Call that column account, or fill in [accounts] in deftstream.toml."
+        f"{edges.reader.path.name}. Call that column account, or fill in [accounts] by hand."
     )

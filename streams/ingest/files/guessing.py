@@ -123,7 +123,8 @@ def status_column(sample: TableSample) -> str:
         if unknown:
             raise ConfigError(
                 f"{sample.reader.path}: {name} seems to be the status, but {values[unknown[0]]!r} "
-                f"is no usual one. Give --status {name!r} and --statuses WORD=STATUS, or --status ''."
+                f"is no usual one. Give --status {name!r} and --statuses WORD=STATUS, or "
+                "--status ''."
             )
         sample.notes.append(f"{name} says which payments have moved money (--status).")
         return sample.use(name)

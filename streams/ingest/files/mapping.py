@@ -51,6 +51,11 @@ class EdgeFile(FieldMapping):
         except LookupError:
             raise ValueError(f"encoding {self.encoding!r} is no known text encoding") from None
 
+    @property
+    def native(self) -> bool:
+        """A file has only the columns that are named here, whatever they are called."""
+        return False
+
     def _check_paths(self) -> None:
         """Accept every path, since a file's column may have any name."""
 

@@ -214,8 +214,8 @@ class Validator:
         found["amount"] = own * float(field.parser.rate(currency, found["time"]))
         if math.isnan(found["amount"]):
             text = (
-                f"{field.path} {_quoted(currency)} names no currency in edges.rates, and no earlier "
-                "rate in edges.rates_file. Add its rate there (init --rates)."
+                f"{field.path} {_quoted(currency)} names no currency in edges.rates, nor one with "
+                "an earlier rate in edges.rates_file. Add its rate there (init --rates)."
             )
             return RecordProblem("invalid_field", text, unpriced=found | {"amount": None})
         if abs(found["amount"]) > MAX_MAGNITUDE:

@@ -237,4 +237,4 @@ def test_the_records_that_runs_store_keep_their_layout():
     tables = ["ledger", "accounts", "pairs", "memory", "aggregate-mean-amount-by-src-over-9"]
     tables += [f"memory.{each}" for each in ("pairs", "counterparties", "receipts", "link_users")]
     layouts = repr([table_named(name, config).dtype.descr for name in tables])
-    assert zlib.crc32(layouts.encode()) == 218616698, "A stored record has changed: migrate it"
+    assert zlib.crc32(layouts.encode()) == 2133478267, "A stored record has changed: migrate it"

@@ -24,7 +24,7 @@ _LISTED_IDS = 5
 
 @dataclass(slots=True)
 class Party:
-    """An account in a case, with its alerted payments on each side, and the money that they moved."""
+    """An account in a case, with its alerted payments on each side, and the money moved."""
 
     account: str
     alerts: int = 0

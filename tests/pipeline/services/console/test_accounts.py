@@ -3,15 +3,19 @@
 from dataclasses import replace
 from urllib.parse import quote
 
+import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
 
-from deftstream.pipeline.archive import Archive, MetadataStore
+from deftstream.pipeline.archive import ARCHIVED, Archive, MetadataStore
 from deftstream.pipeline.maintenance import Rebuild
 from deftstream.pipeline.query import query
-from deftstream.pipeline.services.console.accounts import latest_account_labels
+from deftstream.pipeline.services.console.accounts import add_risks, latest_account_labels
+from deftstream.streams.records import DAY
+from tests.chaos.workers import wait_for
 from tests.pipeline.services.console.browsing import HOSTILE, PHONE
 from tests.rig import ORIGIN
+from tests.support import recording_of, stream_into
 
 
 def test_a_confirmed_account_is_held_until_an_analyst_clears_it(desk, model, visit, look):
@@ -71,3 +75,36 @@ def test_only_a_known_account_takes_a_known_verdict(desk):
     for id, verdict, status in (("c", "confirm_account", 404), ("a", "confirm", 400)):
         assert desk.console.post("/account/verdict", id=id, verdict=verdict).status_code == status
     assert desk.rig.read("labels") == []
+
+
+def test_our_accounts_are_queued_by_risk_and_a_customer_and_a_device_have_pages(
+    open_console, tmp_path, visit, look
+):
+    (table := tmp_path / "accounts.csv").write_text("iban,customer\nmule,C2\nsavings,C2\nv,C1\n")
+    edges = {"links": ["device"]}
+    accounts = {"path": str(table), "id": "iban", "owner": "customer"}
+    recording = recording_of([("1", "v", "mule", 0, 5.0), ("2", "v", "abroad", DAY, 5.0)])
+    console = open_console(recording, edges=edges, accounts=accounts)
+    context = console.context
+    devices = pa.array([["phone"], ["laptop"]], recording.edges.field("links").type)
+    rows = recording.edges.set_column(recording.edges.column_names.index("links"), "links", devices)
+    recording = replace(recording, edges=context.account_table().added_to(rows))
+    stream_into(context.archive, recording, context.config, None)
+    wait_for(lambda: context.index.last.get(0) == context.archive.last(), "the index")
+    risks = [("v", 0.4), ("abroad", 0.95), ("mule", 0.2), ("mule", 0.9), ("savings", 0.0)]
+    rows = [
+        {"id": id, "score": score, "shard": 0, "window": 1, "reasons": []} for id, score in risks
+    ]
+    with context.index.transaction() as cursor:
+        add_risks(cursor, pa.Table.from_pylist(rows, ARCHIVED["account_scores"]))
+
+    page = visit(console.app, "/accounts")
+    look(page, "ours")
+    assert page.locator("h3 > a").all_inner_texts() == ["mule", "v"]
+    page.get_by_role("link", name="C2").click()
+    shown = look(page, "customer")
+    assert "Account mule" in shown and "Account savings" in shown and "abroad" not in shown
+    page.goto("/accounts?whose=all")
+    assert page.locator("h3 > a").all_inner_texts() == ["abroad", "mule", "v"]
+    shown = console.get("/search/results", q="laptop", only="link")
+    assert 'title="abroad"' in shown and 'title="mule"' not in shown

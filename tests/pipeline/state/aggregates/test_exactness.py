@@ -169,8 +169,8 @@ def test_store_holds_no_more_as_the_stream_goes_on():
     for n in range(30):
         stream.add(window_of(n, np.arange(5 * n, 5 * n + 5), -np.arange(5.0 * n, 5 * n + 5)))
         sizes.append([sum(map(len, store.rows())) for store in stores])
-    # The group, and the edges of four blocks. A distinct count has a row for each value too.
-    assert np.max(sizes, axis=0).tolist() == [41, 41, 41, 41, 81]
+    # The group, and the edges of four blocks. Money has a row for each edge too, as has a value.
+    assert np.max(sizes, axis=0).tolist() == [41, 81, 81, 81, 81]
 
 
 @pytest.mark.parametrize("time", [0, 10_000, 20_000])

@@ -22,6 +22,7 @@ ROW = {"Ref No": "t", "Bank": "010", "Konto": "7", "Shop": " 7", "Tag": "03.04.2
 ROW |= {"Zeit": "12:00", "Amount": "1.250", "ccy": "GBP", "fee": "0,5", "mcc": "7995.0"}
 ROW |= {"device_id": "d"}
 EDGE = DecodedEdge("t", "customer:010/7", "shop:7", NOON * 10**6, 25, [0.5], ["7995"], ["d"])
+IN_POUNDS = EDGE._replace(original_amount=12.5, original_currency="GBP")
 CORE = {"id": "t", "src": "customer:010/7", "dst": "7", "time": NOON}
 OWN = CORE | {"amount": 25, "features": {"fee": 0.5, "mcc": 7995}, "links": {"device": "d"}}
 
@@ -52,10 +53,10 @@ def test_a_row_is_read_as_in_its_file(read, tmp_path):
     with (path := tmp_path / "export.csv").open("w", newline="") as file:
         csv.writer(file).writerows([ROW, ROW.values()])
     in_file = pa.concat_tables(open_file_source(path, config_of(edges=EDGES)).rows("edges"))
-    assert DecodedEdge.rows_of(in_file) == [read(ROW)] == [EDGE]
-    assert read(ROW | {"Amount": 1250, "Shop": 7, "fee": 0.5}) == EDGE
+    assert DecodedEdge.rows_of(in_file) == [read(ROW)] == [IN_POUNDS]
+    assert read(ROW | {"Amount": 1250, "Shop": 7, "fee": 0.5}) == IN_POUNDS
     for respell in (str.lower, str.upper, lambda key: key.replace(" ", "_")):
-        assert read({respell(key): value for key, value in ROW.items()}) == EDGE
+        assert read({respell(key): value for key, value in ROW.items()}) == IN_POUNDS
 
 
 @pytest.mark.parametrize("required", [[], ["amount", "fee", "device"]])
@@ -77,14 +78,16 @@ def test_a_row_is_read_as_in_its_file(read, tmp_path):
     ],
 )
 def test_each_value_is_read_by_the_settings_of_the_name_that_it_has(read, record, required):
-    assert read(record, required=required) == EDGE
+    assert read(record, required=required) == (IN_POUNDS if "GBP" in str(record) else EDGE)
 
 
 @pytest.mark.parametrize(
     "change", [{"amount": "CHF 25"}, {"amount": "25 ₹"}, {"currency": "chf"}, {"ccy": 756}]
 )
 def test_an_amount_in_a_currency_with_no_rate_is_unknown(read, change):
-    assert read(OWN | change, required=["amount"]) == EDGE._replace(amount=None)
+    currency = "INR" if "₹" in str(change) else "CHF"
+    unpriced = EDGE._replace(amount=None, original_amount=25, original_currency=currency)
+    assert read(OWN | change, required=["amount"]) == unpriced
 
 
 @pytest.mark.parametrize(
@@ -98,7 +101,8 @@ def test_an_amount_in_a_currency_with_no_rate_is_unknown(read, change):
 )
 def test_a_statements_credit_goes_the_other_way(read, file, columns):
     row, file = ROW | columns | {"Zeit": "11:00", "Zone": "+01:00"}, file | {"zone": "Zone"}
-    assert read(row, file=file, required=["amount"]) == EDGE._replace(src=EDGE.dst, dst=EDGE.src)
+    credit = IN_POUNDS._replace(src=EDGE.dst, dst=EDGE.src)
+    assert read(row, file=file, required=["amount"]) == credit
     assert read(OWN, file=file) == EDGE
 
 

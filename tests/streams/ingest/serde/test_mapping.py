@@ -42,6 +42,7 @@ def test_nested_fields_are_found_prefixed_and_scaled():
         {
             **{"id": "007", "src": "customer:42", "dst": "terminal:42", "time": 1_500_000},
             **{"amount": 19.99, "numbers": [0.5], "categories": ["web"], "links": []},
+            **{"status": None, "original_amount": None, "original_currency": None},
         }
     ]
 

@@ -11,17 +11,19 @@ MOVED = """CASE WHEN status IS NULL OR (status IN ('pending', 'completed') AND a
 def as_updated(payments: str, updates: str) -> str:
     """SQL for the rows of one table, with the statuses and amounts that another's give them."""
     amounts = ", ".join(
-        f"if(later.amount IS NULL, own.{name}, later.{name}) AS {name}"
+        f"if(later.priced >= {_rank('own.status')}, later.latest.{name}, own.{name}) AS {name}"
         for name in ("amount", "original_amount", "original_currency")
     )
     return f"""
-    SELECT own.* REPLACE (if(later.id IS NULL, own.status, later.status) AS status, {amounts})
-    FROM {payments} AS own LEFT JOIN (
-        FROM {updates} QUALIFY row_number() OVER (
-            PARTITION BY id, src, dst ORDER BY {_rank("status")} DESC, time
-        ) = 1
-    ) AS later ON own.id = later.id AND own.src = later.src AND own.dst = later.dst
-        AND {_rank("later.status")} > {_rank("own.status")}"""
+    SELECT own.* REPLACE (
+        if(later.rank > {_rank("own.status")}, later.status, own.status) AS status, {amounts}
+    ) FROM {payments} AS own LEFT JOIN (
+        SELECT id, src, dst, max(rank) AS rank, arg_max_null(status, rank) AS status,
+            max(rank) FILTER (amount IS NOT NULL) AS priced,
+            arg_max(struct_pack(amount, original_amount, original_currency), rank)
+                FILTER (amount IS NOT NULL) AS latest
+        FROM (SELECT *, {_rank("status")} AS rank FROM {updates}) GROUP BY id, src, dst
+    ) AS later ON own.id = later.id AND own.src = later.src AND own.dst = later.dst"""
 
 
 def _rank(status: str) -> str:

@@ -159,5 +159,9 @@ def _suspicion(result: "Explanation") -> list[str]:
 def _cells(edge: "Member | Neighbour", window: int) -> list[str | int]:
     """A transaction's row under `_COLUMNS`. `window` is that of the score being explained."""
     amount = "" if edge.amount is None else money(edge.amount)
+    if edge.original_amount not in (None, edge.amount):
+        amount += f" ({edge.original_currency} {money(edge.original_amount or 0)})"
+    if edge.status not in (None, "completed"):
+        amount += f" {edge.status}"
     when = "this" if edge.window == window else edge.window
     return [edge.id, edge.src, edge.dst, moment(edge.time), amount, when]

@@ -107,6 +107,7 @@ class Arrivals:
     """What each of some edges found when it first arrived.
 
     Attributes:
+        new: Whether its id is new.
         conflict: Whether an earlier edge with other content has its id. Such an edge is ignored.
         aggregates: The values of each aggregate, with the edge itself counted once.
         profiles: What `Profiles` measured, if history has that.
@@ -115,6 +116,7 @@ class Arrivals:
 
     edges: Sequence[DecodedEdge]
     batch: EdgeBatch
+    new: NDArray[np.bool_]
     conflict: NDArray[np.bool_]
     measures: Measures
     aggregates: dict[AggregateDefinition, NDArray[np.float64]]
@@ -232,6 +234,10 @@ class LiveHistory:
             yield self._add(edges[first:last], window)
             first = last
 
+    def reopen(self, ids: Keys) -> None:
+        """See `EdgeIndex.reopen`."""
+        self._history.edges.reopen(ids)
+
     def _window_of(self, time: int) -> int:
         return max(self._spec.index(time), self._clock)
 
@@ -302,6 +308,7 @@ class LiveHistory:
         return Arrivals(
             edges=edges,
             batch=batch,
+            new=new,
             conflict=admitted.conflict,
             measures=measures,
             aggregates=values,

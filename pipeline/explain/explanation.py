@@ -61,15 +61,15 @@ def _chain(payment: Transaction, hops: int, activity: Activity, day: int) -> lis
         [receipts] = np.zeros(1, [("length", "i8"), ("entries", records.RECEIPT, records.RECEIPTS)])
         receipts["length"] = len(received)
         for entry, each in zip(receipts["entries"], received, strict=False):
-            entry["time"], entry["amount"] = each.time, _magnitude(each)
-        if (place := likeliest_parent(receipts, child.time, _magnitude(child), day)) < 0:
+            entry["time"], entry["amount"] = each.time, _magnitude(each.moved)
+        if (place := likeliest_parent(receipts, child.time, _magnitude(child.amount), day)) < 0:
             break  # retention has removed the parent
         chain.insert(0, received[place])
     return chain
 
 
-def _magnitude(transaction: Transaction) -> np.float32:
-    return np.float32(min(abs(transaction.amount or 0), records.LARGEST_AMOUNT))
+def _magnitude(amount: float | None) -> np.float32:
+    return np.float32(min(abs(amount or 0), records.LARGEST_AMOUNT))
 
 
 def _walks(view: MemoryView, edge: int, shape: str, end: int) -> Iterator[list[_Step]]:
@@ -161,6 +161,9 @@ class Member:
     time: str | int
     amount: float | None
     window: int
+    status: str | None
+    original_amount: float | None
+    original_currency: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -299,11 +302,13 @@ def explain(reconstructor: ScoreReconstructor, record: Record) -> Explanation:
         )
 
     def describe_edge(edge: Transaction, logit: float) -> Neighbour:
-        known: Record = asdict(edge) | {"time": time(edge.time)}
-        return Neighbour(**known, score_without=counterfactual.probability(logit))
+        without = counterfactual.probability(logit)
+        return Neighbour(**asdict(member(edge)), label=edge.label, score_without=without)
 
     def member(edge: Transaction) -> Member:
-        return Member(edge.id, edge.src, edge.dst, time(edge.time), edge.amount, edge.window)
+        known: Record = {each.name: getattr(edge, each.name) for each in fields(Member)}
+        known["time"] = time(edge.time)
+        return Member(**known)
 
     patterns = find_patterns(counterfactual, record["id"], reconstructor.activity(record))
     known = {each.name: record[each.name] for each in fields(Explanation) if each.name in record}

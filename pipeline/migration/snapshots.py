@@ -122,7 +122,8 @@ def _add_queues(table: FrameStore, parts: _Parts) -> None:
             group=key[group],
             time=np.where(is_last, latest[group], queued["time"]),
             value=queued["value"].copy(),
-            **dict.fromkeys(("has_group", "has_value", "meets", "moves"), every),
+            **dict.fromkeys(("has_group", "has_value", "meets", "moves", "attempt_meets"), every),
+            is_undone=~every,
         )
         table.add_at(inputs, Place(NEVER + 1, raises_floor=True, idle_before=NEVER), len(group))
         records = table.get(key)

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
+import numpy as np
+
+from ...streams.records import STATUS_CODES, Status, moves_money
 from ...streams.windowing import NEVER, Window
 from ..config import HistoryConfig
 from .label_changes import LabelChanges
@@ -23,6 +26,15 @@ class Transaction:
     amount: float | None
     window: int
     label: int | None = None
+    status: Status | None = None
+    original_amount: float | None = None
+    original_currency: str | None = None
+
+    @property
+    def moved(self) -> float:
+        """The money that it moved with the status that it came with, with its sign."""
+        amount = np.float64(self.amount or 0)
+        return float(amount * moves_money(STATUS_CODES[self.status], amount))
 
 
 class StateView(Protocol):

@@ -28,6 +28,7 @@ class EdgeBatch(NamedTuple):
         words: [edges, fields]. Each field as an aggregate reads it: a key, or the bits of a
             float64. The fields are in the order of `field_names`.
         known: [edges, fields]. Whether the edge has each.
+        original: As `original_keys` gives them.
         status: The code of each edge's status.
     """
 
@@ -43,7 +44,7 @@ class EdgeBatch(NamedTuple):
     links: Keys
     words: Keys
     known: NDArray[np.bool_]
-    original_amount: NDArray[np.float64]
+    original: Keys
     status: NDArray[np.int8]
 
     @classmethod
@@ -57,10 +58,19 @@ class EdgeBatch(NamedTuple):
         known = np.array([[each is not None for each in row] for row in fields])
         floats = np.array([(e.amount, *e.numbers) for e in edges], np.float64)
         time = np.array([e.time for e in edges])
-        original = np.array([e.original_amount for e in edges], np.float64)
+        original = np.zeros(len(edges), np.uint64)
+        if any(e.original_amount is not None for e in edges):
+            currencies = [xxh3_64_intdigest((e.original_currency or "").encode()) for e in edges]
+            own = np.array([e.original_amount for e in edges], np.float64)
+            original = original_keys(own, np.array(currencies, np.uint64))
         status = np.array([STATUS_CODES[e.status] for e in edges], np.int8)
         arranged = _arranged(hashes, floats, known, time, name_keys(names.links))
         return cls._make((*arranged, original, status))
+
+
+def original_keys(amounts: NDArray[np.float64], currencies: Keys) -> Keys:
+    """A key for each original amount with its currency, or 0 where there is none."""
+    return np.where(np.isnan(amounts), np.uint64(0), number_words(amounts) ^ currencies)
 
 
 @kernel

@@ -12,7 +12,7 @@ from ...streams.records import COMPLETED, DECLINED, UNSTATED, columns, status_co
 from ...streams.windowing import NEVER
 from ..config import HistoryConfig
 from .categories import category_keys
-from .edge_batch import EdgeBatch
+from .edge_batch import EdgeBatch, original_keys
 from .keys import Keys, combine_two, hash_ids, mix
 from .label_changes import LABEL_FIELDS, LabelChanges
 from .links import NO_LINK, link_keys
@@ -58,6 +58,10 @@ class DedupResult:
 
 # What an edge is to the index. A `STALE` update is outranked by the payment's present status.
 NEW, DUPLICATE, CONFLICT, UPDATE, STALE = range(5)
+
+_OPEN = np.uint64(
+    0
+)  # the digest after an update with no amount, which one with an amount may follow
 
 
 class Admission(NamedTuple):
@@ -126,21 +130,25 @@ class EdgeIndex:
     def deduplicate(
         self, edges: pa.Table, window: int, earliest_known_at: NDArray[np.int64] | int
     ) -> DedupResult:
-        """Record the edges whose ids are new. The lowest (window, status, origin) wins an id.
+        """Record the edges whose ids are new. The lowest (window, partition, offset) wins an id.
 
         A label that is dated before an edge's `earliest_known_at` is about an earlier edge with
         that id. The new edge does not take it, whether it is waiting or comes later.
         """
         keys, src, dst = (hash_ids(edges[name]) for name in ("id", "src", "dst"))
         links = link_keys(edges, self._features.links)
-        time, amount, original = (
-            columns.array(edges, n) for n in ("time", "amount", "original_amount")
-        )
+        time, amount = (columns.array(edges, name) for name in ("time", "amount"))
+        original = np.zeros(len(edges), np.uint64)
+        if edges["original_amount"].null_count < len(edges):
+            own = columns.array(edges, "original_amount")
+            original = original_keys(
+                own, hash_ids(edges["original_currency"].fill_null(pa.scalar("")))
+            )
         numbers, status = columns.to_matrix(edges, len(self._features.numbers)), status_codes(edges)
         categories = category_keys(edges, len(self._features.categories))
         parts: Any = src, dst, time, amount, original, status, numbers, categories, links
         content = _Content._make(np.require(each, requirements=["C", "W"]) for each in parts)
-        order, earliest = _by_arrival(edges, keys, status), np.full(len(keys), earliest_known_at)
+        order, earliest = _by_arrival(edges, keys, content), np.full(len(keys), earliest_known_at)
         found = self._admit(keys, content, order, earliest, window, takes_labels=False)
         if (new := found.new).all():
             return DedupResult(edges, found.records, 0, edges[:0], edges[:0], Updates())
@@ -187,6 +195,12 @@ class EdgeIndex:
         _admit(self.store.handle(count), keys, content, order, earliest, window, takes_labels, out)
         return out
 
+    def reopen(self, keys: Keys) -> None:
+        """Let some payments that came as completed be declined after all."""
+        records = self.store.get(keys)
+        records["status"][records["status"] == COMPLETED] = UNSTATED
+        self.store.put(records)
+
     def relabel(
         self,
         keys: Keys,
@@ -215,7 +229,7 @@ class _Content(NamedTuple):
     dst: Keys
     time: NDArray[np.int64]
     amount: NDArray[np.float64]
-    original_amount: NDArray[np.float64]
+    original: Keys
     status: NDArray[np.int8]
     numbers: NDArray[np.float32]
     categories: Keys
@@ -244,16 +258,21 @@ def _admit(
         record, address = records[n], np.int64(records[n:].ctypes.data)
         reload(table, address)  # an earlier one of these edges may have its id
         # A rate may be corrected between two copies of a record, so the original amount counts.
-        amount, original = content.amount[n], content.original_amount[n]
-        digest = _digest(content, n, amount if np.isnan(original) else original)
+        amount = content.amount[n]
+        digest = _digest(content, n, content.original[n] or _bits(amount))
         out.kind[n], waited[n] = _kind(record, content, n, digest), UNLABELLED
         if out.kind[n] == UPDATE:
             is_money = moves_money_of(record["status"], record["amount"])
             out.before[n] = (
                 abs(record["amount"]) if is_money and not np.isnan(record["amount"]) else 0
             )
-            record["digest"], record["status"] = digest, content.status[n]
-            record["amount"] = record["amount"] if np.isnan(amount) else amount
+            is_unknown = record["status"] == UNSTATED and record["amount"] == 0
+            record["digest"], record["status"] = _OPEN, content.status[n]
+            if not np.isnan(amount):
+                record["digest"], record["amount"] = digest, amount
+            # What an earlier release counted is not on record, and so stays counted.
+            if is_unknown and moves_money_of(record["status"], record["amount"]):
+                out.before[n] = abs(record["amount"])
             store(table, address)
         if out.kind[n] != NEW:
             continue
@@ -275,14 +294,17 @@ def _kind(record: Any, content: _Content, n: int, digest: Any) -> int:
     if not record["arrived"]:
         return NEW
     # An edge that an earlier release took in has the digest of its converted amount.
-    is_same = record["digest"] == digest or record["digest"] == _digest(
-        content, n, content.amount[n]
-    )
+    converted = _digest(content, n, _bits(content.amount[n]))
+    is_same = record["digest"] == digest or record["digest"] == converted
     known, given = record["status"], content.status[n]
     if record["src"] != content.src[n] or record["dst"] != content.dst[n]:
         return CONFLICT
-    if known == given:  # a server's block and the user's own record of it may differ in anything
-        return DUPLICATE if is_same or given == DECLINED else CONFLICT
+    if known == given:
+        is_brief = given != UNSTATED and np.isnan(content.amount[n])
+        if record["digest"] == _OPEN and not is_brief:
+            return UPDATE
+        # A server's block and the user's own record of it may differ in anything.
+        return DUPLICATE if is_same or is_brief or given == DECLINED else CONFLICT
     if known == COMPLETED and given == UNSTATED and is_same:
         return DUPLICATE
     return UPDATE if given > known else STALE
@@ -312,9 +334,9 @@ def _relabel(
 
 
 @inline
-def _digest(content: _Content, n: int, amount: Any) -> Any:
+def _digest(content: _Content, n: int, amount_key: Any) -> Any:
     key = mix(combine_two(content.src[n], content.dst[n]) ^ np.uint64(content.time[n]))
-    key = mix(key ^ _bits(amount))
+    key = mix(key ^ amount_key)
     for value in content.numbers[n]:
         key = mix(key ^ _bits(value))
     for keys in (content.categories[n], content.links[n]):
@@ -324,16 +346,21 @@ def _digest(content: _Content, n: int, amount: Any) -> Any:
 
 
 @inline
-def _bits(value: float) -> Any:
+def _bits(value: Any) -> Any:
     """NaN has many bit patterns, and no input is infinite."""
     return np.float64(np.inf if np.isnan(value) else value).view(np.uint64)
 
 
-def _by_arrival(edges: pa.Table, keys: Keys, status: NDArray[np.int8]) -> NDArray[np.int64]:
-    """The edges' positions, with those that share an id ordered by (status, partition, offset)."""
+def _by_arrival(edges: pa.Table, keys: Keys, content: _Content) -> NDArray[np.int64]:
+    """The edges' positions, with those that share an id in the order of (partition, offset).
+
+    Those that have the accounts of the first are records of one payment, and go by their statuses.
+    """
     _, group = number(keys)
     shared = np.flatnonzero(np.bincount(group)[group] > 1)
     origin = [columns.array(edges, name)[shared] for name in ("offset", "partition")]
-    order = np.arange(len(keys))
-    order[shared] = shared[np.lexsort([*origin, status[shared]])]
+    arrived, order = shared[np.lexsort(origin)], np.arange(len(keys))
+    firsts, id = number(keys[arrived])
+    is_other = np.any([end[arrived] != end[arrived[firsts[id]]] for end in content[:2]], axis=0)
+    order[shared] = arrived[np.lexsort([content.status[arrived], is_other])]
     return order

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...models.core import inline
-from ...streams.records import PAYMENT_DETAILS, columns, moves_money, status_codes
+from ...streams.records import PAYMENT_DETAILS, columns, is_undone, moves_money, status_codes
 from ...streams.windowing import WINDOWED
 from .keys import Keys, last_of_each
 from .numbering import find, number
@@ -29,7 +29,7 @@ UPDATE = np.dtype(
 
 
 _NO_ROWS = WINDOWED["edges"].empty_table()
-moves_money_of = inline(moves_money)  # for kernels
+moves_money_of, is_undone_of = inline(moves_money), inline(is_undone)  # for kernels
 
 
 @dataclass(frozen=True, slots=True)

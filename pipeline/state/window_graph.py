@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...streams.records import UNSTATED
+from ...streams.records import REVERSED, UNSTATED
 from .keys import Keys, combine
 from .label_changes import LabelEvents
 from .numbering import find, number, rank
@@ -103,9 +103,19 @@ class WindowGraph:
         return magnitudes(self.amount)
 
     @cached_property
+    def status_at_close(self) -> NDArray[np.int8]:
+        """`status`, as far as a window's own features may read it.
+
+        An export with one row for each payment calls it reversed weeks before anybody knew that.
+        """
+        return np.where(
+            (self.status == REVERSED) & ~(self.amount < 0), np.int8(UNSTATED), self.status
+        )
+
+    @cached_property
     def moved(self) -> NDArray[np.float64]:
         """The money that each edge has moved by the window's close, without its sign."""
-        money = moved(self.status, self.amount)
+        money = moved(self.status_at_close, self.amount)
         if len(self.updates):
             own = self.updates.of_own_edges().records
             money[own["edge"]] = own["after"]

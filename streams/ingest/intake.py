@@ -278,7 +278,10 @@ class Intake:
             time = pc.field("time")
             conditions["backfilled"] = (time >= boundary.start) & (time < boundary.checkable_from)
         if reject_late:
-            conditions["late"] = pc.field("late")
+            # A record that takes money back may well have its payment's time.
+            conditions["late"] = pc.field("late") & ~pc.field("status").isin(
+                ["declined", "reversed"]
+            )
 
         rejected = []
         for reason, condition in conditions.items():

@@ -39,10 +39,12 @@ from .statuses import (
     DECLINED as DECLINED,
     PENDING as PENDING,
     REFUND as REFUND,
+    REVERSED as REVERSED,
     STATUS_CODES as STATUS_CODES,
     UNSTATED as UNSTATED,
     Status as Status,
     conflict_detail as conflict_detail,
+    is_undone as is_undone,
     moves_money as moves_money,
     status_codes as status_codes,
 )

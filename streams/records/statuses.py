@@ -44,6 +44,11 @@ def moves_money(status: Any, amount: Any) -> Any:
     return (status == UNSTATED) | (((status == PENDING) | (status == COMPLETED)) & ~(amount < 0))
 
 
+def is_undone(status: Any, amount: Any) -> Any:
+    """Whether payments would have moved money, but for being declined or reversed."""
+    return ((status == DECLINED) | (status == REVERSED)) & ~(amount < 0)
+
+
 def conflict_detail(id: str) -> str:
     """Why a record is an `id_conflict`."""
     return (

@@ -194,6 +194,8 @@ class Stream:
         quoted = ", ".join(f'"{name}"' for name in columns)
         if table == "cases":  # its amount is a sum, whose last digits follow the order of rows
             quoted = quoted.replace('"amount"', "round(amount, 4) AS amount")
+        if table in ("cases", "case_alerts"):  # no release so far gave held payments a case
+            table += " WHERE case_id NOT LIKE 'H-%'"
         rows = sorted(map(json.dumps, self.run("query", f"SELECT {quoted} FROM {table}")))
         return {"rows": len(rows), "sha256": hashlib.sha256("".join(rows).encode()).hexdigest()}
 

@@ -13,7 +13,7 @@ from pyarrow import csv
 
 from ....streams.errors import ConfigError
 from ....streams.ingest.serde import Encoder
-from ....streams.records import TimeAxis, columns, inert
+from ....streams.records import PAYMENT_DETAILS, TimeAxis, columns, inert
 from ....streams.windowing import Source, split_by_window
 from ...archive import for_files, with_column
 from ...config import MOMENTS, Config, Home
@@ -57,7 +57,8 @@ def write_scores(windows: Iterable[pa.Table], given: pa.Schema, path: Path, axis
 
 def as_records(scores: pa.Table) -> pa.Table:
     """The scores with the fields of their topic."""
-    names = [name for name in scores.column_names if name not in ("threshold", "amount")]
+    unpublished = ("threshold", "amount", *PAYMENT_DETAILS)
+    names = [name for name in scores.column_names if name not in unpublished]
     return scores.select(names).add_column(0, "v", pa.repeat(1, len(scores)))
 
 

@@ -54,7 +54,8 @@ UPDATE held SET n = twins.n, joined = true FROM twins WHERE held.n = twins.own
 """
 # What servers and analysts have done to held payments, in the form of updates.
 AS_UPDATES = """(
-    SELECT id, src, dst, time, amount, original_amount, original_currency,
+    SELECT id, src, dst, time, NULL::DOUBLE AS amount, NULL::DOUBLE AS original_amount,
+        original_currency,
         if(outcome = 'released', 'completed', 'declined') AS status
     FROM resolved_holds WHERE action = 'block' OR outcome = 'rejected'
 )"""

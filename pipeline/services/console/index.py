@@ -90,12 +90,13 @@ class Index:
         last: Each shard's latest commit that has been copied.
         labels: Each shard's label lookups.
         cases: The part of the index that holds the cases.
+        is_whole: Whether it has been through the archive since it was last empty.
     """
 
     def __init__(self, archive: Archive, config: Config, folder: Path) -> None:
         self.last: dict[int, Commit] = {}
         self.labels: dict[int, ShardLabels] = {}
-        self.cases = CaseIndex()
+        self.cases, self.is_whole = CaseIndex(), False
         self._actions: set[str] = set()  # the ids of those that have been taken in
         self._resolutions: set[str] = set()  # likewise, their keys
         self._decision_files: set[str] = set()
@@ -149,6 +150,7 @@ class Index:
                 # A new dict, since the pages' threads may be iterating over the old one.
                 self.last = self.last | {shard.shard: last}
         self.read_holds()
+        self.is_whole = True
 
     def read_holds(self) -> None:
         """Take in the payments that servers have held. Only the thread that refreshes may."""
@@ -156,7 +158,7 @@ class Index:
         if len(held) and held != self._held:
             with self._write_transaction() as cursor:
                 if holds.add_decisions(cursor, held):
-                    for shard in set(held["shard"].to_pylist()) - self.labels.keys():
+                    for shard in set(map(int, held["shard"].to_numpy())) - self.labels.keys():
                         self.labels[shard] = ShardLabels(
                             self._archive.for_shard(shard), self._config
                         )
@@ -192,6 +194,7 @@ class Index:
 
     def reset(self) -> None:
         """Drop everything, and read the actions again. Only the thread that refreshes may."""
+        self.is_whole = False
         with self._write_transaction() as cursor:
             for table in cursor.rows("SELECT table_name FROM duckdb_tables() WHERE NOT temporary"):
                 cursor.execute(f"DELETE FROM {table['table_name']}")

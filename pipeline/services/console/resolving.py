@@ -8,7 +8,7 @@ from typing import Literal
 import pyarrow as pa
 from msgspec.structs import replace
 
-from ....streams.errors import ConfigError, DeftstreamError
+from ....streams.errors import ConfigError, DeftstreamError, StorageError
 from ....streams.ingest import shard_key
 from ....streams.ingest.serde import Encoder
 from ....streams.records import Resolution
@@ -94,18 +94,28 @@ class ResolutionSender:
             )
 
     def _update_history(self) -> None:
-        """A rejected payment is declined, and one that was blocked and is released is completed."""
+        """A rejected payment is declined, and one that was blocked and is released is completed.
+
+        The update has no amount, so that the user's own record of the same status may still come.
+        """
+        index = self._context.index
         encoder = Encoder(self._config.axis, self._config.edge_features)
         for each in map(resolution_in, self._resolutions.unsent("history")):
-            with self._context.index.transaction() as cursor:
+            was_whole = index.is_whole
+            with index.transaction() as cursor:
                 update: pa.Table = cursor.table(
-                    """SELECT * REPLACE (if(action = 'block', 'completed', 'declined') AS status)
+                    """SELECT * REPLACE (
+                        if(action = 'block', 'completed', 'declined') AS status,
+                        NULL::DOUBLE AS amount, NULL::DOUBLE AS original_amount
+                    )
                     FROM held WHERE shard = $shard AND id = $id
                         AND (action = 'block') = ($outcome = 'released')""",
                     shard=each.shard,
                     id=each.id,
                     outcome=each.outcome,
                 )
+            if not (len(update) or (was_whole and index.is_whole)):
+                raise StorageError("The console is reading the archive anew.")
             for record in encoder.inputs("edges", update):
                 self._send(self._config.topic_names.decided, shard_key(each.shard), record)
 

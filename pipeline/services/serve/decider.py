@@ -37,7 +37,7 @@ from ...state.memory import GraphMemory
 from ...suspects import SuspectGraph, Suspicion
 from .api import Reply, Request
 from .journal import Answered, Journal, JournalEntry, OutboxEntry, update_id
-from .records import DecisionCodec, DecisionContext, as_attempt
+from .records import DecisionCodec, DecisionContext, as_held
 from .resources import ServeMetrics
 
 log = logging.getLogger(__name__)
@@ -97,10 +97,7 @@ class Decider:
         for (answered, _), answer in made:
             known[answered.shard, answered.id] = answered.edge, answered.answer
             request, _ = firsts[answered.shard, answered.id]
-            if (
-                answer.action == "block"
-                and STATUS_CODES[as_attempt(request.edge).status] < DECLINED
-            ):
+            if answer.action == "block" and STATUS_CODES[as_held(request.edge).status] < DECLINED:
                 entries += (
                     self._update(request.shard, request.edge._replace(status="declined")) or ()
                 )
@@ -151,13 +148,14 @@ class Decider:
         for shard, run in groupby(firsts, key=lambda first: first[0].shard):
             own = list(run)
             remaining = iter(own)
-            attempts = [as_attempt(request.edge) for request, _ in own]
-            for arrivals in self.histories[shard].arrive(attempts):
+            for arrivals in self.histories[shard].arrive([request.edge for request, _ in own]):
                 for row, outcome in enumerate(decide(arrivals, self.model, policy)):
                     request, json = next(remaining)
                     if arrivals.conflict[row]:
                         continue
                     edge, answer = request.edge, self._answer_of(request, outcome, stale=stale)
+                    if answer.action != "allow" and arrivals.new[row] and edge != as_held(edge):
+                        self.histories[shard].reopen(arrivals.batch.ids[row : row + 1])
                     text, context = encode(answer), self._context_of(shard, arrivals, row, policy)
                     unsent = OutboxEntry(json, text, encode(context), outcome.inputs)
                     answered = Answered(shard, edge.id, json, edge.time, text)

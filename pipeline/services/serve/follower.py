@@ -116,7 +116,7 @@ class Follower:
         for shard in {each.shard for each in decided}:
             since = state.closed_until.get(shard, NEVER)
             edges = [
-                self._codec.attempt_json(each.edge) if each.answer else each.edge
+                self._codec.for_history(each.edge, each.answer)
                 for each in decided
                 if each.shard == shard and each.time >= since
             ]

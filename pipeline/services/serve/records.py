@@ -43,8 +43,8 @@ answer_in = msgspec.json.Decoder(Answer).decode
 _published_in = msgspec.json.Decoder(_Published).decode
 
 
-def as_attempt(edge: DecodedEdge) -> DecodedEdge:
-    """A first request as history takes it. Were it completed, no block would hold."""
+def as_held(edge: DecodedEdge) -> DecodedEdge:
+    """A payment that has been held is not completed, whatever its request says."""
     return edge._replace(status=None) if edge.status == "completed" else edge
 
 
@@ -73,19 +73,27 @@ class DecisionCodec:
 
     def says_the_same(self, first: bytes, second: bytes) -> bool:
         """Whether two requests are one. A rate, or an account, may have changed between them."""
-        return first == second or self._as_sent(first) == self._as_sent(second)
-
-    def _as_sent(self, json: bytes) -> DecodedEdge:
-        edge, own = self.edge_in(json), self._names.own
-        return edge._replace(
-            amount=edge.amount if edge.original_amount is None else None,
-            numbers=edge.numbers[: len(own.numbers)],
-            categories=edge.categories[: len(own.categories)],
+        if first == second:
+            return True
+        one, other = self.edge_in(first), self.edge_in(second)
+        unread = (
+            ["original_amount", "original_currency"] if one.original_amount is None else ["amount"]
         )
+        return self._as_sent(one, unread) == self._as_sent(other, unread)
 
-    def attempt_json(self, json: bytes) -> bytes:
-        """`as_attempt`, for an edge as JSON."""
-        return self.edge_json(as_attempt(self.edge_in(json))) if b'"completed"' in json else json
+    def _as_sent(self, edge: DecodedEdge, unread: list[str]) -> DecodedEdge:
+        own, blanks = self._names.own, dict[str, Any].fromkeys(unread)
+        numbers, categories = (
+            edge.numbers[: len(own.numbers)],
+            edge.categories[: len(own.categories)],
+        )
+        return edge._replace(numbers=numbers, categories=categories, **blanks)
+
+    def for_history(self, edge: bytes, answer: bytes) -> bytes:
+        """A decided edge, or an update, which has no answer, as history is to take it."""
+        if answer and b'"completed"' in edge and answer_in(answer).action != "allow":
+            return self.edge_json(as_held(self.edge_in(edge)))
+        return edge
 
     def edges(self, jsons: Sequence[bytes | None]) -> pa.Table:
         """`edge_in` for many, as a table of edges."""

@@ -133,7 +133,7 @@ class EdgeSender(_TopicSender):
 
     def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]:
         for row in rows:
-            edge = self._codec.attempt_json(row.edge) if row.answer else row.edge
+            edge = self._codec.for_history(row.edge, row.answer)
             yield Record(self._topic, edge, shard_key(context_in(row.context).shard))
 
 

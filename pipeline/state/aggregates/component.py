@@ -45,7 +45,7 @@ class AggregateView:
     def without(self, earlier: Sequence[Transaction], graph: WindowGraph, window: int) -> Self:
         """Only counts and sums of amounts, by accounts alone, are taken back.
 
-        A `Transaction` has no links, categories or status, and the other functions need the whole
+        A `Transaction` has no links or categories, and the other functions need the whole
         frame.
         """
         definition, values = self.definition, self.values.copy()
@@ -57,7 +57,7 @@ class AggregateView:
             framed = (graph.time - definition.over < edge.time) & (edge.time <= graph.time)
             for end in by:
                 framed &= graph.keys[getattr(graph, end)] == hash_id(getattr(edge, end))
-            values[framed] -= (edge.amount or 0) if definition.of else 1
+            values[framed] -= edge.moved if definition.of else 1
         return replace(self, values=values, writes=())
 
 

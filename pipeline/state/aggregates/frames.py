@@ -122,17 +122,24 @@ def add_edges(
         seen = max(place.window, (end - aggregate.window_origin) // aggregate.window_length)
         # An update may bring a distinct value under `where`.
         is_news = kind == NEW or (kind == UPDATE and aggregate.rereads and not aggregate.is_revised)
-        counts = is_news and inputs.has_value[n] and inputs.meets[n] and inputs.moves[n]
+        is_news, is_attempt = is_news and inputs.has_value[n], kind == NEW and inputs.is_undone[n]
+        meets = inputs.attempt_meets[n] if is_attempt else inputs.meets[n]
+        counts = is_news and meets and (is_attempt or inputs.moves[n])
         edge = _Edge(owner, time, inputs.value[n], counts, seen)
         if aggregate.how == _DISTINCT:
+            edge = _Edge(owner, time, inputs.value[n], counts and inputs.meets[n], seen)
             value = _count_distinct(aggregate, table, edge)
+            if is_news and inputs.meets[n] and not counts:
+                _add_distinct(aggregate, table, edge)
         else:
             value, slot = _summarise(aggregate, table, edge)
             if kind == NEW and aggregate.is_revised:
                 payment = edit(table, combine_two(_PAYMENTS, inputs.id[n]))
                 payment[SEEN], payment[_TIME], payment[_OWNER] = seen, time, np.int64(owner)
                 payment[_VALUE] = np.int64(edge.value)
-                payment[_MARKS] = _MEETS * inputs.meets[n] + _ADDED * counts + _SLOT * slot
+                payment[_MARKS] = _MEETS * meets + _ADDED * counts + _SLOT * slot
+                if is_attempt:
+                    _revise(aggregate, table, inputs, n)
         if row >= 0:
             values[row] = value
     return len(inputs.rows)
@@ -146,12 +153,13 @@ def add_batch(
     edges: EdgeBatch,
     kind: NDArray[np.int8],
     meets: NDArray[np.bool_],
+    attempt_meets: NDArray[np.bool_],
     place: Place,
     values: NDArray[np.float64],
 ) -> None:
     """`add_edges` of `batch_inputs`, in one call. The table must have room for them all."""
     values.fill(np.nan)
-    inputs = batch_inputs(fields, edges, kind, meets, aggregate.needs_money)
+    inputs = batch_inputs(fields, edges, kind, meets, attempt_meets, aggregate.needs_money)
     add_edges(aggregate, table, inputs, 0, place, values)
 
 

@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ....models.core import kernel
-from ....streams.records import columns, moves_money, status_codes
+from ....streams.records import columns, is_undone, moves_money, status_codes
 from ...config import AggregateDefinition, EdgeField
 from ..edge_batch import EdgeBatch
 from ..edge_index import NEW, UPDATE
 from ..keys import Keys, combine, hash_ids, mix, number_words
-from ..updates import moves_money_of
+from ..updates import is_undone_of, moves_money_of
 from ..window_graph import WindowGraph, interleaved
 from .selection import EdgeSelection
 
@@ -31,6 +31,9 @@ class Inputs(NamedTuple):
         has_value: Whether it has that, or needs none.
         meets: Whether it meets `where`.
         moves: Whether it has moved money, or need not have.
+        is_undone: Whether it has been declined or reversed. It finds its own value as the attempt
+            that a server would have seen, or a model could learn its fate from that value.
+        attempt_meets: Whether it would meet `where` with no status.
     """
 
     rows: NDArray[np.int64]
@@ -43,6 +46,8 @@ class Inputs(NamedTuple):
     has_value: NDArray[np.bool_]
     meets: NDArray[np.bool_]
     moves: NDArray[np.bool_]
+    is_undone: NDArray[np.bool_]
+    attempt_meets: NDArray[np.bool_]
 
 
 def read_inputs(
@@ -70,6 +75,7 @@ def batch_inputs(
     edges: EdgeBatch,
     kind: NDArray[np.int8],
     meets: NDArray[np.bool_],
+    attempt_meets: NDArray[np.bool_],
     needs_money: bool,
 ) -> Inputs:
     """The inputs in an `EdgeBatch`, given the columns of `by`, and then that of `of` or −1."""
@@ -92,6 +98,8 @@ def batch_inputs(
         has_value,
         meets,
         moves,
+        is_undone_of(edges.status, edges.amount),
+        attempt_meets,
     )
 
 
@@ -107,6 +115,8 @@ def _inputs_in(
     if definition.of:
         value, has_value = _read(definition.of, edges, hashed)
     group, has_group = _groups(definition, edges, hashed)
+    status = status_codes(edges)
+    meets, attempt_meets = selection.meets_condition(edges, status)
     return Inputs(
         rows=np.arange(count) if kind == NEW else np.full(count, -1),
         kind=np.full(count, kind, np.int8),
@@ -116,8 +126,10 @@ def _inputs_in(
         time=columns.array(edges, "time").copy(),
         value=value,
         has_value=has_value,
-        meets=selection.meets_condition(count, edges),
-        moves=moves_money(status_codes(edges), amount) | (not selection.needs_money),
+        meets=meets,
+        moves=moves_money(status, amount) | (not selection.needs_money),
+        is_undone=is_undone(status, amount),
+        attempt_meets=attempt_meets,
     )
 
 

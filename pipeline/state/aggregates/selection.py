@@ -39,10 +39,19 @@ class EdgeSelection:
         self.is_revised = of_money or (self.rereads and definition.how != "distinct")
 
     def meets_condition(
-        self, count: int, edges: pa.Table | Sequence[DecodedEdge]
-    ) -> NDArray[np.bool_]:
-        """Which of so many `edges` meet `where`."""
-        meets = np.ones(count, bool)
+        self, edges: pa.Table | Sequence[DecodedEdge], status: NDArray[np.int8]
+    ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which edges meet `where`, and which would with no `status`."""
+        meets = self._meet(edges)
+        if not (self.rereads and status.any()):
+            return meets, meets
+        if isinstance(edges, pa.Table):
+            position, none = edges.column_names.index("status"), pa.nulls(len(edges), pa.string())
+            return meets, self._meet(edges.set_column(position, "status", none))
+        return meets, self._meet([each._replace(status=None) for each in edges])
+
+    def _meet(self, edges: pa.Table | Sequence[DecodedEdge]) -> NDArray[np.bool_]:
+        meets = np.ones(count := len(edges), bool)
         if self._condition and count:
             is_table = isinstance(edges, pa.Table)
             read: Any = conditions.field_values if is_table else conditions.field_values_of

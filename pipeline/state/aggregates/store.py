@@ -60,8 +60,8 @@ class FrameStore(RecordTable):
     ) -> NDArray[np.float64]:
         """As `add`, for edges as they arrive, given the `kind` that the edge index found each."""
         table, values = self.handle(MOST_ROWS_PER_EDGE * len(kind)), np.empty(len(kind))
-        meets, place = self.selection.meets_condition(len(kind), edges), self._place_of(window)
-        add_batch(self._aggregate, table, self._columns, batch, kind, meets, place, values)
+        meets, place = self.selection.meets_condition(edges, batch.status), self._place_of(window)
+        add_batch(self._aggregate, table, self._columns, batch, kind, *meets, place, values)
         return values
 
     def add_at(self, inputs: Inputs, place: Place, edges: int) -> NDArray[np.float64]:

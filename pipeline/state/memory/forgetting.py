@@ -21,7 +21,10 @@ def forget(
         The window's label `events` but for those on the transaction. `memory` is from before them.
     """
     src, dst, labels = hash_id(transaction.src), hash_id(transaction.dst), events.on_edges
-    amount = np.float32(min(abs(transaction.amount or 0), LARGEST_AMOUNT))
+    amount, attempt = (
+        np.float32(min(abs(each or 0), LARGEST_AMOUNT))
+        for each in (transaction.moved, transaction.amount)
+    )
     to_come = (labels["src"] == src) & (labels["dst"] == dst) & (labels["time"] == transaction.time)
     illicit = int(transaction.label == 1) > labels["illicit"][to_come].sum()
     licit = int(transaction.label == 0) > labels["licit"][to_come].sum()
@@ -43,7 +46,7 @@ def forget(
             was_only_payment |= bool((entries["count"] == 0).any())
             _remove(memory.counterparties, row, entries["count"] == 0)
 
-    log = np.log1p(amount)
+    log = np.log1p(attempt)
     added = np.array([1, amount, was_only_payment, illicit, licit, log, log * log])[:, None]
     for side, account in ((OUT, src), (IN, dst)):
         for row in np.flatnonzero(memory.activity["key"] == account):

@@ -60,7 +60,7 @@ class MemoryView:
         before: The records that the events may change. The graph's nodes are numbered first, in
             its order. It lacks their neighbours' lists, which are many, and the same `at_close`.
         at_close: The window taken in without the labels on its own edges, which no score of it
-            may see.
+            may see, and with their `status_at_close`.
         account_labels: The records of the labels on the accounts that have lists, by number.
         day: The ticks in a day, or 1 on a stream of steps.
         second: The same for a second.
@@ -81,7 +81,13 @@ class MemoryView:
         memory = tables.gather(graph.keys, events, links, two_hops=len(graph.keys))
         before = memory.changeable().copy()
         measures = Measures.blank(*payments.links.shape, in_full=False)
-        timeline.run(memory, events, measures, day, second, own_labels=False)
+        at_close = events
+        if (unknown := graph.status != graph.status_at_close).any():
+            records = copy_of(events.records)
+            at_close = events._replace(records=records)
+            hidden = np.flatnonzero(records["kind"] == timeline.PAYMENT)[unknown]
+            records["moved"][hidden] = records["magnitude"][hidden]
+        timeline.run(memory, at_close, measures, day, second, own_labels=False)
         listed = memory.keys[: len(memory.counterparties) // 2]
         account_labels = tables.account_labels.get(listed)
         if len(graph.labels.accounts):
@@ -97,7 +103,9 @@ class MemoryView:
 
     def after(self) -> Neighbourhood:
         """The records as they are to be stored."""
-        if (self.events.records["kind"] == timeline.OWN_LABEL).any():
+        graph = self.payments.graph
+        has_own_labels = self.events.records["kind"] == timeline.OWN_LABEL
+        if has_own_labels.any() or (graph.status != graph.status_at_close).any():
             return self._run(self.before.copy(), in_full=False).memory
         return self.at_close.memory
 

@@ -2,12 +2,14 @@
 
 import logging
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from threading import Lock, Thread
-from typing import Generic, TypeVar
+from threading import Thread
+from typing import Any, Generic, TypeVar
+from weakref import WeakMethod
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +17,7 @@ import pyarrow.compute as pc
 
 from ...errors import SourceError
 from ...records import IdForm, TimeAxis
-from ...waiting import Interval, Outage
+from ...waiting import Outage
 from ..serde import AccountTable, Field, FieldPath
 from ..values import CategoryParser, CurrencyParser, DatedRates, IdParser, LinkParser
 from .formats import open_table
@@ -32,9 +34,9 @@ _LOOK_EVERY_S = 1
 
 
 class WatchedFile(Generic[_T]):
-    """What a file holds. When it changes, a thread reads it again, so that no caller waits.
+    """What a file holds. A thread reads it again when it changes, for as long as this is in use.
 
-    Meanwhile, and while it is broken, its last good contents hold. Threads may share it.
+    Meanwhile, and while it is broken, its last good contents hold.
 
     Raises:
         SourceError: If it cannot be read at first.
@@ -43,27 +45,31 @@ class WatchedFile(Generic[_T]):
     def __init__(self, path: str, read: Callable[[Path], _T]) -> None:
         self._path, self._read = Path(path).expanduser(), read
         self._version, self._contents = self._stamp(), read(self._path)
-        self._interval, self._reading = Interval(_LOOK_EVERY_S), Lock()
         self._outage = Outage(log, Exception, f"{self._path} is used as it was before.")
+        Thread(target=_watch, args=[WeakMethod(self._look)], name="file", daemon=True).start()
 
     def current(self) -> _T:
-        has_changed = self._interval.is_due() and self._stamp() != self._version
-        if has_changed and self._reading.acquire(blocking=False):
-            Thread(target=self._read_again, name=self._path.name, daemon=True).start()
         return self._contents
 
-    def _read_again(self) -> None:
-        self._version = self._stamp()
-        with self._outage:
-            contents = self._read(self._path)
-            if self._stamp() == self._version:  # or else it was being written
-                self._contents = contents
-        self._reading.release()
+    def _look(self) -> None:
+        if (version := self._stamp()) != self._version:
+            self._version = version
+            with self._outage:
+                contents = self._read(self._path)
+                if self._stamp() == version:  # or else it was being written
+                    self._contents = contents
 
     def _stamp(self) -> tuple[int, int] | None:
         with suppress(OSError):
             return (status := self._path.stat()).st_mtime_ns, status.st_size
         return None
+
+
+def _watch(method: WeakMethod[Callable[[], None]]) -> None:
+    while look := method():
+        look()
+        del look  # so that its owner can go
+        time.sleep(_LOOK_EVERY_S)
 
 
 def read_rates(path: Path, axis: TimeAxis) -> DatedRates:
@@ -80,12 +86,12 @@ def read_rates(path: Path, axis: TimeAxis) -> DatedRates:
     ]
     found: dict[str, dict[int, float]] = defaultdict(dict)
     for rows in ValidRows(reader, fields, mapping, may_skip=False):
-        for time, code, value in zip(*(rows[f.column].to_pylist() for f in fields), strict=True):
-            if not 0 < value < math.inf or found[code].setdefault(time, value) != value:
-                when = axis.format_one(time)
+        for ticks, code, value in zip(*(rows[f.column].to_pylist() for f in fields), strict=True):
+            if not 0 < value < math.inf or found[code].setdefault(ticks, value) != value:
+                when = axis.format_one(ticks)
                 raise SourceError(f"{path}: {code} needs one positive rate at {when}, not {value}.")
     return {
-        code: (np.array(sorted(rates)), np.array([rates[time] for time in sorted(rates)]))
+        code: (np.array(sorted(rates)), np.array([rates[each] for each in sorted(rates)]))
         for code, rates in found.items()
     }
 
@@ -120,7 +126,9 @@ def read_accounts(path: Path, file: AccountFile, axis: TimeAxis, normalise: IdFo
 
     ids, *others = (each.combine_chunks() for each in rows.columns)
     count = len(numbers) + len(file.dates)
-    matrix = [each.to_numpy(zero_copy_only=False).astype(np.float64) for each in others[:count]]
+    matrix: list[Any] = [
+        each.to_numpy(zero_copy_only=False).astype(np.float64) for each in others[:count]
+    ]
     matrix[: bool(file.ours)] = [(matrix[0] > 0) * 1.0 if file.ours else np.ones(len(ids))]
     categories, owners = (
         others[count : count + len(file.categories)],

@@ -56,6 +56,10 @@ class EdgeFile(FieldMapping):
         """A file has only the columns that are named here, whatever they are called."""
         return False
 
+    @property
+    def status_path(self) -> str:
+        return self.status
+
     def _check_paths(self) -> None:
         """Accept every path, since a file's column may have any name."""
 

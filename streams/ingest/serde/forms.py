@@ -199,7 +199,9 @@ class EdgeForms:
         file: Export,
     ) -> None:
         export = file.mapping
-        words = {} if mapping.statuses else {"statuses": export.statuses}
+        words: Record = {"statuses": mapping.statuses or export.statuses}
+        if export.status and not mapping.status_path:  # where a replay of the export puts it
+            words["status"] = "status"
         own = edge_form(replace(mapping, **words), names, axis, conventions)
         notation = Notation(
             Section("edges.file"),
@@ -220,8 +222,6 @@ class EdgeForms:
         for name in ("src", "dst"):
             if getattr(export, name) == getattr(mapping, name):
                 self._row[name] = self._own[name]  # which takes an id with or without its prefix
-        if export.status:
-            self._own.setdefault("status", self._row["status"])
 
         # An amount that the mapping gives no currency may name one: beside it, or in its text.
         self._currencies: list[Field] = []

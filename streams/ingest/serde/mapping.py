@@ -159,7 +159,7 @@ class FieldMapping:
     currency: str = ""
     """Where it has the amount's currency, which edges.rates converts. It may be the amount."""
     status: str = ""
-    """Where it has the status, such as DECLINED. Empty: only our own record's "status" is read."""
+    """Where it has the status, such as DECLINED. Empty: "status", if it has our own names."""
     statuses: dict[Status, tuple[str, ...]] = field(default_factory=dict)
     """Your words for each status, where they are unusual: {declined = ["05", "51"]}."""
     decimal: DecimalMark = "auto"
@@ -195,6 +195,12 @@ class FieldMapping:
         """Whether messages are deftstream's own edge records, whatever words and marks they use."""
         names = {each.name for each in fields(FieldMapping)} - {"decimal", "statuses"}
         return all(getattr(self, name) == getattr(_NATIVE, name) for name in names)
+
+    @property
+    def status_path(self) -> str:
+        """Where a message has its status, or "". With our own names, that is "status"."""
+        has_our_names = all(getattr(self, name) == name for name in ("src", "dst", "time"))
+        return self.status or "status" * has_our_names
 
     @property
     def is_statement(self) -> bool:
@@ -243,8 +249,8 @@ class FieldMapping:
             self.path_of("credit").put(message, edge.pop("amount", None))
         if currency:
             self.path_of("currency").put(message, currency)
-        if self.status and "status" in edge:
-            self.path_of("status").put(message, edge["status"])
+        if "status" in edge:
+            FieldPath.of(self.status or "status").put(message, edge["status"])
         for name in EDGE_FIELDS:
             self.path_of(name).put(message, edge.get(name))
         for group in get_args(Group):

@@ -290,9 +290,9 @@ def edge_validator(
         fields += _amount_fields(mapping, notation, conventions)
     if mapping.direction:
         fields.append(Field("direction", mapping.path_of("direction"), DirectionParser(), True))
-    if mapping.status or mapping.native:
+    if mapping.status_path:
         parser = StatusParser(notation.section, mapping.statuses)
-        fields.append(Field("status", FieldPath.of(mapping.status or "status"), parser))
+        fields.append(Field("status", FieldPath.of(mapping.status_path), parser))
     if mapping.native:
         own_amount, own_currency = map(FieldPath.of, ("original_amount", "original_currency"))
         fields.append(Field("original_amount", own_amount, notation.amounts(own_amount, 1)))

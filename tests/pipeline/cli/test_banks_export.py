@@ -1,10 +1,12 @@
 """A bank's files, with statuses, currencies and accounts, from `init` to scores."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from deftstream.pipeline.config import Home
+from deftstream.pipeline.config.inputs import Message
 from deftstream.pipeline.engine import Engine
 from deftstream.pipeline.sources import decoder_for, encoder_for, open_file_source
 from deftstream.streams.ingest.files import lookups
@@ -101,8 +103,10 @@ def test_rules_read_them(cli, files, condition, alerts):
     assert [id for each in results for id in each.alerts["id"].to_pylist()] == alerts
 
 
-def test_a_message_a_request_and_a_replay_give_the_same_edge_as_the_file(cli, files):
+@pytest.mark.parametrize("message", [{}, {"src": "payer", "currency": "ccy"}])
+def test_a_message_a_request_and_a_replay_give_the_same_edge_as_the_file(cli, files, message):
     _, config = init(cli, files)
+    config = replace(config, edges=replace(config.edges, message=Message(**message)))
     header, *lines = PAYMENTS.splitlines()
     rows = [dict(zip(header.split(","), each.split(","), strict=True)) for each in lines]
     decoder, table = (
@@ -140,7 +144,7 @@ def test_an_unusual_status_needs_its_meaning(cli, files):
 def test_changed_files_are_taken_up_and_broken_ones_are_not(cli, files, monkeypatch):
     warnings = []
     monkeypatch.setattr(lookups.log, "warning", lambda *said: warnings.append(str(said)))
-    monkeypatch.setattr(lookups, "_LOOK_EVERY_S", 0)
+    monkeypatch.setattr(lookups, "_LOOK_EVERY_S", 0.02)
     decoder = decoder_for(init(cli, files)[1])
     request = {
         "id": "1",
@@ -163,7 +167,7 @@ def test_changed_files_are_taken_up_and_broken_ones_are_not(cli, files, monkeypa
     save("accounts.csv", ACCOUNTS + "N1,C2,Bo,2024-03-30,19,medium,\n")
     wait_for(lambda: read() == (3, "medium"), "the new files")
     save("rates.csv", RATES + "2024-03-31,GBP,-3\n")
-    wait_for(lambda: read() and "needs one positive rate" in "".join(warnings), "the warning")
+    wait_for(lambda: "needs one positive rate" in "".join(warnings), "the warning")
     assert read() == (3, "medium")
 
 

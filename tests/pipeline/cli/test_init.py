@@ -40,7 +40,7 @@ CURRENCIES = "src,dst,time,amount,ccy\na,b,@,10.50,EUR\na,b,@,100,GBP\n"
 MINOR = "src,dst,time,amount,ccy\na,b,@,300000,jpy\na,b,@,12500,kwd\na,b,@,5000,usd\n"
 AT_PAR = ("--rates", "JPY=1,KWD=1,USD=1")
 SIGNED = "account,payee,date,amount\na,b,@,-9000.00\na,c,@,20.00\n"
-PENDING = "id,src,dst,time,amount,status\nt,a,b,@,10,pending\nt,a,b,2024-03-26,12,posted\n"
+PENDING = "id,src,dst,time,amount,note\nt,a,b,@,10,pending\nt,a,b,2024-03-26,12,posted\n"
 MASKED = (
     "Card Number,Expiry,Merchant,time\n************4242,01/27,m,@\n************4242,02/27,m,@\n"
 )
@@ -123,9 +123,9 @@ DOUBTS = {
         {("--id", "id"): amounts(10), ("--id", ""): amounts(10, 12)},
     ),
     "pending, under an unusual id": (
-        PENDING.replace("id,", "uetr,"),
+        PENDING.replace("id,", "uetr,").replace("note", "status"),
         "may come again in a later row",
-        {("--id", "uetr"): amounts(10), ("--id", ""): amounts(10, 12)},
+        {("--id", "uetr"): amounts(10, 12), ("--id", ""): amounts(10, 12)},
     ),
     "a masked card": (
         MASKED,

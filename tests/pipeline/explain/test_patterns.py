@@ -1,8 +1,11 @@
 """`explain` gives the transactions of the pattern that a payment completes."""
 
+from dataclasses import replace
+
+import pyarrow as pa
 import pytest
 
-from deftstream.pipeline.archive import Archive
+from deftstream.pipeline.archive import Archive, with_column
 from deftstream.pipeline.explain import ScoreReconstructor, explain, find_score
 from deftstream.streams.records import DAY
 from tests.pipeline.features.v2.streams import payments
@@ -13,12 +16,15 @@ from tests.support import config_for, stream_into
 def patterns(tmp_path, recording, model):
     """The positions of the edges in each pattern of the last one. Edges are 10 hours apart."""
 
-    def patterns(*edges):
+    def patterns(*edges, statuses=None):
         config = config_for(recording)
         archive = Archive(str(tmp_path / "archive"), config.axis)
         times = (config.spec.start(30) + n * DAY * 10 // 24 for n in range(len(edges)))
         timed = [(*pair, time, amount) for (pair, amount), time in zip(edges, times, strict=True)]
-        stream_into(archive, payments(*timed), config, model, 1)
+        stream = payments(*timed)
+        if statuses:
+            stream = replace(stream, edges=with_column(stream.edges, "status", pa.array(statuses)))
+        stream_into(archive, stream, config, model, 1)
         score = find_score(archive, "edge", f"{len(edges) - 1:04}")
         found = explain(ScoreReconstructor(archive, config, lambda _: model), score).patterns
         return {each.kind: [int(edge.id) for edge in each.transactions] for each in found}
@@ -29,6 +35,11 @@ def patterns(tmp_path, recording, model):
 def test_a_chain_that_closes_a_cycle(patterns):
     edges = [("ab", 900.0), ("xb", 40.0), ("bc", 880.0), ("cy", 12.0), ("cd", 870.0), ("da", 850.0)]
     assert patterns(*edges) == {"chain": [0, 2, 4, 5], "cycle": [0, 2, 4, 5]}
+
+
+def test_a_declined_receipt_is_no_part_of_a_chain(patterns):
+    edges = [("ab", 900.0), ("xb", 881.0), ("bc", 880.0)]
+    assert patterns(*edges, statuses=[None, "declined", None]) == {"chain": [0, 2]}
 
 
 def test_a_scatter_gather(patterns):

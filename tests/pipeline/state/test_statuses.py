@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 from deftstream.pipeline.engine import Engine, History, LiveHistory
+from deftstream.pipeline.features import feature_set_for
+from deftstream.pipeline.state import Transaction
 from deftstream.pipeline.state.aggregates import component_for
 from deftstream.pipeline.state.memory import GraphMemory
 from deftstream.streams.errors import ConfigError
@@ -73,7 +75,7 @@ def of_a(*payments):
 
 def test_three_attempts_move_money_once(run):
     found = run(of_a(("1", 900.0, "declined"), ("2", 900.0, "reversed"), ("3", 900.0, "completed")))
-    assert [found[id][0]["total"] for id in "123"] == [0, 0, 900]
+    assert [found[id][0]["total"] for id in "123"] == [900, 900, 900]  # each as its own attempt
     values, measures, _ = found["3"]
     assert values == dict.fromkeys(DEFINITIONS, 900) | {
         "attempts": 3,
@@ -123,14 +125,37 @@ def test_updates_in_any_order_and_retried_leave_the_same_state():
         np.testing.assert_allclose(states, [states[0]] * len(states), atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("feature_set", "status"),
+    [("v3", "reversed"), ("v3-arrival", "reversed"), ("v3-arrival", "declined")],
+)
+def test_no_feature_of_a_payment_gives_its_fate_away(feature_set, status):
+    features = feature_set_for(CONFIG, CONFIG.feature_set.replace("v3", feature_set, 1))
+
+    def row(status):
+        [window] = recording(of_a(("1", 900.0, status))).windows(CONFIG.spec)
+        history = History(CONFIG.history_config, "edge", features.state_names)
+        return features.compute(history.advance(window).context).rows("edge")
+
+    np.testing.assert_array_equal(row(status), row(None))
+
+
+def test_a_brief_update_leaves_room_for_one_with_the_amount_in_either_order():
+    blocked = [("1", 100.0, "pending"), ("1", 100.0, "declined")]
+    for later in permutations([("1", None, "completed"), ("1", 63.2, "completed")]):
+        assert on_arrival(of_a(*blocked, *later, ("2", 0.0, None)))["2"][0][
+            "total"
+        ] == pytest.approx(63.2)
+
+
 def by_hand(records):
     """Each payment's aggregates, given records whose statuses only ever rise."""
     payments, refused, found = {}, defaultdict(list), {}
     for id, src, dst, time, amount, status in records:
         is_new = id not in payments
         payments[id] = (src, dst, time if is_new else payments[id][2], amount, status)
-        refused[src] += [(time, dst)] * (status == "declined")
-        own = [p for p in payments.values() if p[0] == src and time - 2 * DAY < p[2]]
+        seen = payments | {id: (*payments[id][:4], None)}
+        own = [p for p in seen.values() if p[0] == src and time - 2 * DAY < p[2]]
         paid = [p for p in own if p[4] in (None, "pending", "completed")]
         amounts = [p[3] for p in paid]
         if is_new:
@@ -143,6 +168,7 @@ def by_hand(records):
                 "to_b": sum(p[3] for p in paid if p[1] == "b"),
                 "refused_by": len({to for at, to in refused[src] if time - 2 * DAY < at}),
             }
+        refused[src] += [(time, dst)] * (status == "declined")
     return found
 
 
@@ -172,7 +198,7 @@ def test_a_window_keeps_one_payment_with_its_update_and_refuses_what_is_none():
         ("1", "a", "b", 2 * HOUR, 63.2, "completed"),
         ("1", "a", "b", 2 * HOUR, 63.2, "completed"),
         ("1", "a", "b", 3 * HOUR, 70.0, "completed"),
-        ("1", "a", "other", 4 * HOUR, 63.2, "reversed"),
+        ("1", "a", "other", 4 * HOUR, 63.2, "pending"),
     ]
     engine = Engine(CONFIG, policy=policy_of(CONFIG, "status = 'PENDING' AND amount = 100"))
     [result] = map(engine.step, recording(records).windows(CONFIG.spec))
@@ -196,3 +222,17 @@ def test_a_bad_where_is_refused(where, cause):
     with pytest.raises(ConfigError, match=cause):
         config = config_of(aggregates=[AGGREGATES[1] | {"where": where}])
         component_for(config.aggregate_definitions["total"])(config.history_config)
+
+
+def test_taking_a_declined_payment_away_takes_no_money():
+    records = [
+        (str(n), "a", "b", n * HOUR, 50.0, each) for n, each in enumerate([None, "declined"])
+    ]
+    first, last = recording([*records, ("2", "a", "b", DAY, 1.0, None)]).windows(CONFIG.spec)
+    history = History(CONFIG.history_config, "edge", COMPONENTS)
+    history.advance(first)
+    declined = Transaction(*records[1][:5], first.index, status="declined")
+    context = history.advance(last).context.without([declined])
+    totals = [context.view(component_for(DEFINITIONS[n])).values[0] for n in ("attempts", "total")]
+    assert totals == [2, 51]
+    assert context.view(GraphMemory).before.pairs["amount"].sum() == 50

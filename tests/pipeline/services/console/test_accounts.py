@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
 
-from deftstream.pipeline.archive import ARCHIVED, Archive, MetadataStore
+from deftstream.pipeline.archive import ARCHIVED, Archive, MetadataStore, with_column
 from deftstream.pipeline.maintenance import Rebuild
 from deftstream.pipeline.query import query
 from deftstream.pipeline.services.console.accounts import add_risks, latest_account_labels
@@ -15,7 +15,7 @@ from deftstream.streams.records import DAY
 from tests.chaos.workers import wait_for
 from tests.pipeline.services.console.browsing import HOSTILE, PHONE
 from tests.rig import ORIGIN
-from tests.support import recording_of, stream_into
+from tests.support import fit, recording_of, stream_into
 
 
 def test_a_confirmed_account_is_held_until_an_analyst_clears_it(desk, model, visit, look):
@@ -78,18 +78,21 @@ def test_only_a_known_account_takes_a_known_verdict(desk):
 
 
 def test_our_accounts_are_queued_by_risk_and_a_customer_and_a_device_have_pages(
-    open_console, tmp_path, visit, look
+    open_console, recording, tmp_path, visit, look
 ):
     (table := tmp_path / "accounts.csv").write_text("iban,customer\nmule,C2\nsavings,C2\nv,C1\n")
     edges = {"links": ["device"]}
     accounts = {"path": str(table), "id": "iban", "owner": "customer"}
-    recording = recording_of([("1", "v", "mule", 0, 5.0), ("2", "v", "abroad", DAY, 5.0)])
-    console = open_console(recording, edges=edges, accounts=accounts)
+    stream = recording_of([("1", "v", "mule", 0, 5.0), ("2", "v", "abroad", DAY, 5.0)])
+    console = open_console(stream, edges=edges, accounts=accounts)
     context = console.context
-    devices = pa.array([["phone"], ["laptop"]], recording.edges.field("links").type)
-    rows = recording.edges.set_column(recording.edges.column_names.index("links"), "links", devices)
-    recording = replace(recording, edges=context.account_table().added_to(rows))
-    stream_into(context.archive, recording, context.config, None)
+
+    def linked(source, devices):
+        rows = with_column(source.edges, "links", pa.array([[each] for each in devices]))
+        return replace(source, edges=context.account_table().added_to(rows))
+
+    model = fit(linked(recording, ["phone"] * len(recording.edges)), context.config)
+    stream_into(context.archive, linked(stream, ["phone", "laptop"]), context.config, model)
     wait_for(lambda: context.index.last.get(0) == context.archive.last(), "the index")
     risks = [("v", 0.4), ("abroad", 0.95), ("mule", 0.2), ("mule", 0.9), ("savings", 0.0)]
     rows = [

@@ -206,7 +206,7 @@ def test_an_answer_given_while_kafka_is_away_is_sent_by_the_next_console(bank):
     away = replace(bank.config, kafka=replace(bank.config.kafka, bootstrap=""))
     with open_context(bank.home, away) as context:
         assert "rejected" in Console(context, []).post("/held/answer", id="1", answer="reject").text
-    assert len(bank.rig.read("decided")) == 1
+    wait_for(lambda: len(bank.rig.read("decided")) == 1, "the request alone")
     with open_context(bank.home, bank.config):
         wait_for(lambda: len(bank.rig.read("decided")) == 2, "the update")
     assert [each["outcome"] for each in bank.rig.read("resolutions")] == ["rejected"]

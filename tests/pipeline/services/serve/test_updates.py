@@ -87,6 +87,14 @@ def test_a_capture_updates_its_authorisation_and_gets_the_first_answer(limited):
         assert found["amount"].to_pylist() == amounts
 
 
+def test_an_allowed_request_is_completed_as_it_says_whatever_came_before_or_comes_after(limited):
+    limited.rig.send(edge("1", ORIGIN + 1, amount=100))
+    server = limited.start().wait_until_ready()
+    for id, amount, status in [("1", 63.2, "captured"), ("2", 5, "settled"), ("2", 5, "declined")]:
+        server.decide(edge(id, ORIGIN + 2, amount=amount, status=status))
+    assert spent(server) == 68.2
+
+
 def test_a_payment_is_asked_for_by_its_id(limited):
     server = limited.start().wait_until_ready()
     answer = server.decide(edge("a/b c", ORIGIN + 1, amount=5))

@@ -73,6 +73,7 @@ def test_each_event_comes_signed_and_once_through_failures(cli, receiver, site, 
         "alert": len(alerts),
         "alarm": 1,
         "promotion": 2,
+        "resolution": 0,
         "refused": 0,
     }
     assert sorted(each["id"] for each in receiver.of("alert")) == sorted(

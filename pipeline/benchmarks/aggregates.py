@@ -31,10 +31,8 @@ def measure(how: How, payers: int, window_edges: int = 10_000) -> tuple[float, f
         how, _OF.get(how, EdgeField("amount")), (EdgeField("src"),), DAY
     )
     state = component_for(definition)(HistoryConfig(spec, (1,), 1, 1))
-    edges = columns.build("edges", id=pa.repeat("", window_edges))
     seconds, nbytes, budget = 0.0, 0, Budget(state.config.memory, folder := Folder(None))
     for index in range((_WARM_UP_DAYS + _DAYS) * windows):
-        window = Window(index, edges, edges[:0], edges[:0])
         graph = WindowGraph.of(
             src_keys=combine(rng.integers(payers, size=window_edges, dtype=np.uint64)),
             dst_keys=combine(~rng.integers(_PAYEES, size=window_edges, dtype=np.uint64)),
@@ -42,6 +40,9 @@ def measure(how: How, payers: int, window_edges: int = 10_000) -> tuple[float, f
             amount=rng.lognormal(3, 1, window_edges),
             described_keys=np.empty(0, np.uint64),
         )
+        ids = pa.array(index * window_edges + np.arange(window_edges)).cast(pa.string())
+        edges = columns.build("edges", id=ids, time=graph.time, amount=graph.amount)
+        window = Window(index, edges, edges[:0], edges[:0])
         started = time.process_time()
         budget.enforce([state.store], wait=True)
         state.store.advance(index)

@@ -90,6 +90,8 @@ def read_rates(path: Path, axis: TimeAxis) -> DatedRates:
             if not 0 < value < math.inf or found[code].setdefault(ticks, value) != value:
                 when = axis.format_one(ticks)
                 raise SourceError(f"{path}: {code} needs one positive rate at {when}, not {value}.")
+    if not found:
+        raise SourceError(f"{path} has the names of its columns, but no rows.")
     return {
         code: (np.array(sorted(rates)), np.array([rates[each] for each in sorted(rates)]))
         for code, rates in found.items()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from deftstream.pipeline.benchmarks import Workload, run
+from deftstream.pipeline.benchmarks import Workload, aggregates, run
 from deftstream.pipeline.benchmarks.model import PreviewQuality, measure_preview_quality
 from deftstream.streams.errors import BrokerError
 from deftstream.streams.records import columns
@@ -117,3 +117,10 @@ def test_previews_are_judged_on_the_test_windows_only(recording, model):
     quality = measure_preview_quality(short, config, model)
     assert quality.edges == 300
     assert 0 < quality.preview_pr_auc != quality.final_pr_auc
+
+
+@pytest.mark.parametrize("how", ["sum", "distinct"])
+def test_an_aggregates_cost_is_measured(how, monkeypatch):
+    monkeypatch.setattr(aggregates, "_EDGES_IN_FRAME", 200)
+    micros, size = aggregates.measure(how, payers=10, window_edges=100)
+    assert micros > 0 and size > 8 * aggregates.LATE_DAYS  # each kept edge has its time

@@ -178,6 +178,7 @@ def test_changed_files_are_taken_up_and_broken_ones_are_not(cli, files, monkeypa
         ("accounts", "a,b\nx,y\n", "none of its columns"),
         ("accounts", ACCOUNTS + ",C9,Ann,2024-02-20,30,low,\n", "row 4"),
         ("rates", "day,currency,rate\n2024-03-02,GBP,2\n", "no column 'date'"),
+        ("rates", "date,currency,rate\n", "but no rows"),
         ("rates", RATES + "2024-03-02,GBP,3\n", "GBP needs one positive rate"),
     ],
 )

@@ -59,9 +59,8 @@ class DedupResult:
 # What an edge is to the index. A `STALE` update is outranked by the payment's present status.
 NEW, DUPLICATE, CONFLICT, UPDATE, STALE = range(5)
 
-_OPEN = np.uint64(
-    0
-)  # the digest after an update with no amount, which one with an amount may follow
+# The digest after an update with no amount, which one with an amount may follow.
+_OPEN = np.uint64(0)
 
 
 class Admission(NamedTuple):
@@ -184,9 +183,8 @@ class EdgeIndex:
         takes_labels: bool,
     ) -> Admission:
         count, own = len(keys), self._own
-        if any(
-            self._features.looked_up
-        ):  # an account's features may change between two copies of an edge
+        # An account's features may change between two copies of an edge.
+        if any(self._features.looked_up):
             content = content._replace(
                 numbers=content.numbers[:, : len(own.numbers)].copy(),
                 categories=content.categories[:, : len(own.categories)].copy(),

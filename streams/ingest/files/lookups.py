@@ -85,13 +85,11 @@ def read_rates(path: Path, axis: TimeAxis) -> DatedRates:
         Field("rate", rate, notation.numbers(rate), required=True),
     ]
     found: dict[str, dict[int, float]] = defaultdict(dict)
-    for rows in ValidRows(reader, fields, mapping, may_skip=False):
-        for ticks, code, value in zip(*(rows[f.column].to_pylist() for f in fields), strict=True):
-            if not 0 < value < math.inf or found[code].setdefault(ticks, value) != value:
-                when = axis.format_one(ticks)
-                raise SourceError(f"{path}: {code} needs one positive rate at {when}, not {value}.")
-    if not found:
-        raise SourceError(f"{path} has the names of its columns, but no rows.")
+    rows = _read_all(path, reader, fields, mapping)
+    for ticks, code, value in zip(*rows.to_pydict().values(), strict=True):
+        if not 0 < value < math.inf or found[code].setdefault(ticks, value) != value:
+            when = axis.format_one(ticks)
+            raise SourceError(f"{path}: {code} needs one positive rate at {when}, not {value}.")
     return {
         code: (np.array(sorted(rates)), np.array([rates[each] for each in sorted(rates)]))
         for code, rates in found.items()
@@ -112,13 +110,9 @@ def read_accounts(path: Path, file: AccountFile, axis: TimeAxis, normalise: IdFo
     fields = [
         Field(str(n), FieldPath.of(name), each, not n) for n, (name, each) in enumerate(parsers)
     ]
-    names = [each.column for each in fields]
-    parts = [
-        pa.table(rows).select(names) for rows in ValidRows(reader, fields, mapping, may_skip=False)
-    ]
-    if not parts:
-        raise SourceError(f"{path} has the names of its columns, but no rows.")
-    rows = pa.concat_tables(parts).group_by(names, use_threads=False).aggregate([]).select(names)
+    rows = _read_all(path, reader, fields, mapping)
+    names = rows.column_names
+    rows = rows.group_by(names, use_threads=False).aggregate([]).select(names)
     counts = pc.value_counts(rows["0"])
     if repeated := counts.filter(pc.greater(counts.field("counts"), pa.scalar(1))):
         id = repeated[0]["values"].as_py()
@@ -137,6 +131,16 @@ def read_accounts(path: Path, file: AccountFile, axis: TimeAxis, normalise: IdFo
         others[-1] if file.owner else None,
     )
     return AccountTable(ids, np.column_stack(matrix), len(file.dates), axis.day, categories, owners)
+
+
+def _read_all(
+    path: Path, reader: TableReader, fields: list[Field], mapping: FileMapping
+) -> pa.Table:
+    """A column for each field, in their order."""
+    parts = [pa.table(rows) for rows in ValidRows(reader, fields, mapping, may_skip=False)]
+    if not parts:
+        raise SourceError(f"{path} has the names of its columns, but no rows.")
+    return pa.concat_tables(parts).select([each.column for each in fields])
 
 
 def _open(path: Path, names: list[str], setting: str) -> TableReader:

@@ -9,7 +9,8 @@ from .codecs import (
     own_form_decoder_for as own_form_decoder_for,
     schema_registry_for as schema_registry_for,
 )
-from .guessing import Hints as Hints, guess as guess, listed_flag as listed_flag
+from .guessing import guess as guess
+from .hints import Hints as Hints, listed_flag as listed_flag
 from .homes import (
     config_for_dataset as config_for_dataset,
     config_for_file as config_for_file,

@@ -1,11 +1,9 @@
 """The settings for a user's file: those that `init` was given, and a guess at the rest."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from datetime import timedelta
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any
 
 from ...streams.errors import ConfigError
 from ...streams.ingest.files import (
@@ -23,80 +21,10 @@ from ...streams.ingest.files import (
 )
 from ...streams.ingest.serde import plain
 from ...streams.ingest.values import NumberParser
-from ...streams.records import IdForm, Status
-from ..config import Config, Home, Settings, merge, to_config
+from ..config import Config, Settings, merge, to_config
+from .hints import Hints
 from .user_files import open_file_source
 from .window_length import format_duration, window_length
-
-# The flags of `init` that are no keys of `[edges.file]`.
-_LABEL_FLAGS = {"labels": "path", "label_id": "id", "label_delay": "delay"}
-_LABEL_FLAGS |= {name: name for name in ("label", "illicit", "known_at")}
-_OWN_FLAGS = ("features", "categories", "links", "window", "task", "rates")
-_FILE_FLAGS = ("account_labels", "accounts", "rates_file")
-
-
-@dataclass(frozen=True, slots=True)
-class Hints:
-    """What the user said of a file. `edges` and `labels` are keys of the two `file` sections."""
-
-    edges: Keys = field(default_factory=dict)
-    labels: Keys = field(default_factory=dict)
-    features: Sequence[str] = ()
-    categories: Sequence[str] = ()
-    window: str | None = None
-    task: str | None = None
-    links: Sequence[str] = ()
-    rates: dict[str, float] = field(default_factory=dict)
-    normalise_ids: IdForm = "all"
-    account_labels: str = ""
-    accounts: str = ""
-    rates_file: str = ""
-
-    @property
-    def describes_files(self) -> bool:
-        files = (getattr(self, name) for name in _FILE_FLAGS)
-        return any([self.edges, self.labels, self.rates, *files])
-
-    @classmethod
-    def of_flags(cls, home: Home, **flags: Any) -> Self:
-        """The hints in the flags of `init`, by their names in Python. None stands for no flag."""
-        flags = {name: value for name, value in flags.items() if value is not None}
-        for name in flags.keys() & {"features", "categories", "links", "illicit"}:
-            flags[name] = listed_flag(flags[name])
-        for name in flags.keys() & {"window", "label_delay"}:
-            given = flags[name]
-            flags[name] = (
-                f"{given.total_seconds():.0f}s" if isinstance(given, timedelta) else str(given)
-            )
-        if not isinstance(flags.get("rates", {}), dict):
-            raise ConfigError('rates must be a dict, such as {"EUR": 1, "GBP": 1.17}.')
-        for name in flags.keys() & _FILE_FLAGS:
-            flags[name] = str(Path(flags[name]).absolute())
-        if "statuses" in flags:
-            flags["statuses"] = _by_status(flags["statuses"])
-        if flags.pop("skip_bad_rows", False):
-            flags["skip_bad_rows_to"] = str(home.skipped_folder)
-        labels = {key: flags.pop(flag) for flag, key in _LABEL_FLAGS.items() if flag in flags}
-        own = {name: flags.pop(name) for name in _OWN_FLAGS + _FILE_FLAGS if name in flags}
-        return cls(flags, labels, **own, normalise_ids=home.normalises_ids)
-
-
-def _by_status(meanings: Any) -> dict[str, list[str]]:
-    """The setting `statuses`, given the status that each word means."""
-    known = get_args(Status)
-    if not (isinstance(meanings, dict) and all(meanings) and set(meanings.values()) <= set(known)):
-        raise ConfigError(f"--statuses takes WORD=STATUS, with one of: {', '.join(known)}.")
-    return {
-        status: [str(word) for word in meanings if meanings[word] == status]
-        for status in dict.fromkeys(meanings.values())
-    }
-
-
-def listed_flag(given: Any) -> list[str]:
-    """The items of a list that a program gave as one, as a single value, or with commas between."""
-    if isinstance(given, str):
-        return [each.strip() for each in given.split(",")]
-    return list(map(str, given if isinstance(given, Iterable) else [given]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +55,18 @@ def guess(export: Export, hints: Hints, labels: Export | None = None) -> Guess:
     refinements = (whole.times, whole.values, whole.window, whole.accounts, _label_prefix)
     for refine in (*refinements, whole.labels, partial(_messages, samples[0])):
         settings = merge(settings, _chosen(refine(_config(settings))))
+    for name, why in account_guessing.hindsight_in(
+        whole.export, _config(settings).accounts
+    ).items():
+        table = settings["accounts"]
+        table |= {
+            key: [n for n in own if n != name] for key, own in table.items() if type(own) is list
+        }
+        samples[-1].release(name)
+        whole.notes.append(
+            f"The accounts' {name} {why}, so it is left out. To use it, give each of its changes a "
+            "dated row (accounts.known_at). If it never changes, list it under [accounts]."
+        )
     ignored = {each.reader.path.name: each.unused for each in samples}
     notes = [note for each in samples for note in each.notes]
     return Guess(settings, ignored, notes + whole.notes, whole.export)

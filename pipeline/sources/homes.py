@@ -82,7 +82,8 @@ def config_to_try(home: Home, path: Path, overrides: Settings) -> tuple[Config, 
 def _guess_if_empty(home: Home, path: Path, overrides: Settings | None) -> "Guess | None":
     if home.config_file.exists() or home.config().edges.file.src:
         return None
-    from .guessing import Hints, guess  # which imports DuckDB
+    from .guessing import guess  # which imports DuckDB
+    from .hints import Hints
 
     labels = merge(overrides or {}).get("labels", {}).get("file", {})
     try:

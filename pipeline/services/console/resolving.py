@@ -46,7 +46,7 @@ class Resolver:
             alert = CaseAlert(shard, id, hold["window"])
             return replace(action, detail=f"The payment has been {outcome}.", alerts=[alert])
 
-        with self._lock:
+        with self._lock, self._resolutions.claimed(shard, id) as is_alone:
             with index.transaction() as cursor:
                 held = cursor.rows(
                     "FROM held WHERE shard = $shard AND id = $id", shard=shard, id=id
@@ -59,6 +59,8 @@ class Resolver:
                     earlier = resolution_in(record)
                     when = moment(earlier.resolved_at)
                     raise StalePage(f"{earlier.who} {earlier.outcome} the payment at {when}.")
+                if not is_alone:
+                    raise StalePage("Somebody else is answering on this payment just now.")
                 [hold] = holds
                 return self._audit.do(actor, answer, hold["case_id"], archive)
             finally:

@@ -6,7 +6,9 @@ from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ...errors import SourceError
 from ...records import SCHEMAS, Input, Kind
@@ -171,6 +173,36 @@ class FileSource(Source):
                 FROM edges JOIN (FROM labels WHERE label = 1 AND kind = 'edge') USING (id)"""
             ),
         )
+
+    def frauds_by(self, column: str) -> NDArray[np.float64]:
+        """Group the accounts by a feature that `[accounts]` gives them, as "age" or "risk".
+
+        Returns:
+            [values, 3], in the values' order: the least value that the accounts' payments have
+            had, if it is a number; how many accounts have it; and how many of those are confirmed
+            or have an illicit payment.
+        """
+        names = self._mapping.features
+        kind = "numbers" if f"src.{column}" in names.numbers else "categories"
+        ends = " UNION ALL ".join(
+            f"SELECT id, {end} AS account, {kind}[{position + 1}] AS value FROM edges"
+            for end in ("src", "dst")
+            for position in [getattr(names, kind).index(f"{end}.{column}")]
+        )
+        [groups] = self._tables.query_row(
+            f"""WITH illicit AS (SELECT id, kind FROM labels WHERE label = 1), accounts AS (
+                SELECT min(value) AS value, (
+                    bool_or(id IN (SELECT id FROM illicit WHERE kind = 'edge'))
+                    OR account IN (SELECT id FROM illicit WHERE kind = 'node')
+                ) AS had_fraud
+                FROM ({ends}) WHERE value IS NOT NULL GROUP BY account
+            )
+            SELECT list([try_cast(value AS DOUBLE), accounts, frauds] ORDER BY value) FROM (
+                SELECT value, count(*) AS accounts, count_if(had_fraud) AS frauds
+                FROM accounts GROUP BY value
+            )"""
+        )
+        return np.array(groups or [], np.float64).reshape(-1, 3)
 
     def _open(self, path: Export) -> TableReader:
         sections = self._mapping.edges, self._mapping.labels, self._mapping.accounts

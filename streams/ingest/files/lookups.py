@@ -4,8 +4,9 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from threading import Thread
 from typing import Any, Generic, TypeVar
@@ -14,10 +15,12 @@ from weakref import WeakMethod
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ...errors import SourceError
 from ...records import IdForm, TimeAxis
 from ...waiting import Outage
+from ...windowing import NEVER
 from ..serde import AccountTable, Field, FieldPath
 from ..values import CategoryParser, CurrencyParser, DatedRates, IdParser, LinkParser
 from .formats import open_table
@@ -99,38 +102,61 @@ def read_rates(path: Path, axis: TimeAxis) -> DatedRates:
 def read_accounts(path: Path, file: AccountFile, axis: TimeAxis, normalise: IdForm) -> AccountTable:
     reader, mapping = _open(path, file.columns, "accounts.path"), FileMapping(EdgeFile(), axis=axis)
     notation = FileNotation.of(reader, mapping)
-    numbers = [*filter(None, [file.ours]), *file.features]
-    parsers = [
-        (file.id, IdParser(file.id_prefix, normalise=normalise)),
-        *((name, notation.numbers(FieldPath.of(name), booleans=True)) for name in numbers),
-        *((name, notation.times(FieldPath.of(name))) for name in file.dates),
-        *((name, CategoryParser()) for name in file.categories),
-        *((name, LinkParser(normalise=normalise)) for name in filter(None, [file.owner])),
-    ]
+    numbers = partial(notation.numbers, booleans=True)
+    roles: dict[str, tuple[Iterable[str], Callable[[FieldPath], Any]]] = {
+        "id": ([file.id], lambda _: IdParser(file.id_prefix, normalise=normalise)),
+        "known_at": ([file.known_at], notation.times),
+        "ours": ([file.ours], numbers),
+        "owner": ([file.owner], lambda _: LinkParser(normalise=normalise)),
+        "feature": (file.features, numbers),
+        "date": (file.dates, notation.times),
+        "category": (file.categories, lambda _: CategoryParser()),
+    }
     fields = [
-        Field(str(n), FieldPath.of(name), each, not n) for n, (name, each) in enumerate(parsers)
+        Field(f"{role} {column}", column, parser_of(column), required=role == "id")
+        for role, (names, parser_of) in roles.items()
+        for column in map(FieldPath.of, filter(None, names))
     ]
     rows = _read_all(path, reader, fields, mapping)
-    names = rows.column_names
-    rows = rows.group_by(names, use_threads=False).aggregate([]).select(names)
-    counts = pc.value_counts(rows["0"])
-    if repeated := counts.filter(pc.greater(counts.field("counts"), pa.scalar(1))):
-        id = repeated[0]["values"].as_py()
+    rows = rows.group_by(rows.column_names, use_threads=False).aggregate([])
+
+    def named(role: str) -> list[str]:
+        return [each.column for each in fields if each.column.startswith(f"{role} ")]
+
+    def of(role: str) -> list[Any]:
+        return [rows[name].combine_chunks() for name in named(role)]
+
+    counts = rows.group_by(named("id") + named("known_at")).aggregate([([], "count_all")])
+    if repeated := counts.filter(pc.field("count_all") > 1):
+        remedy = "time" if file.known_at else "account, or name their dates in accounts.known_at"
+        id = repeated[named("id")[0]][0].as_py()
         raise SourceError(
-            f"{path}: {id!r} has several rows that differ. Keep one for each account."
+            f"{path}: {id!r} has several rows that differ. Keep one for each {remedy}."
         )
 
-    ids, *others = (each.combine_chunks() for each in rows.columns)
-    count = len(numbers) + len(file.dates)
-    matrix: list[Any] = [
-        each.to_numpy(zero_copy_only=False).astype(np.float64) for each in others[:count]
-    ]
-    matrix[: bool(file.ours)] = [(matrix[0] > 0) * 1.0 if file.ours else np.ones(len(ids))]
-    categories, owners = (
-        others[count : count + len(file.categories)],
-        others[-1] if file.owner else None,
+    [ids], floats = of("id"), partial(np.asarray, dtype=np.float64)
+    ours = floats(of("ours")[0]) > 0 if file.ours else np.ones(len(ids))
+    return AccountTable(
+        ids,
+        _holds_from(*of("known_at"), axis) if file.known_at else np.full(len(ids), NEVER),
+        np.column_stack([ours, *map(floats, of("feature") + of("date"))]),
+        len(file.dates),
+        axis.day,
+        of("category"),
+        of("owner")[0] if file.owner else None,
     )
-    return AccountTable(ids, np.column_stack(matrix), len(file.dates), axis.day, categories, owners)
+
+
+def _holds_from(known_at: Any, axis: TimeAxis) -> NDArray[np.int64]:
+    """A row with no date has always held. In a file of whole days, a row holds from its day's end.
+
+    Otherwise a rating that a morning's fraud raised in the afternoon would reach that fraud.
+    """
+    if not axis.stepped:
+        moments = known_at.cast(pa.timestamp("us", axis.zone.key if axis.zone else "UTC"))
+        if moments.equals(pc.floor_temporal(moments, unit="day")):
+            known_at = pc.add(known_at, pa.scalar(axis.day))
+    return known_at.fill_null(NEVER).to_numpy()
 
 
 def _read_all(

@@ -145,6 +145,8 @@ class AccountFile:
     """The columns of dates. A payment gets the days since each: `src.days_since_opened`."""
     categories: tuple[str, ...] = ()
     """The columns of categories."""
+    known_at: str = ""
+    """The column of the time from which a row holds. Empty: each account has one row."""
 
     def __post_init__(self) -> None:
         if bool(self.path) != bool(self.id) or (self.columns and not self.path):
@@ -155,7 +157,7 @@ class AccountFile:
     @property
     def columns(self) -> list[str]:
         named = self.id, self.owner, self.ours, *self.features, *self.dates, *self.categories
-        return list(filter(None, named))
+        return list(filter(None, [*named, self.known_at]))
 
     @property
     def feature_names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -5,7 +5,7 @@ keeps what was known at the time, however the table changes afterwards.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from ...records import columns
+from ...windowing import FOREVER
 
 
 def account_feature_names(
@@ -28,20 +29,31 @@ def account_feature_names(
     return (*next(of_ends), *["same_owner"] * has_owners), next(of_ends)
 
 
+class _Found(NamedTuple):
+    """Some accounts' rows: that which holds at a time, and the same or else the account's first."""
+
+    holding: NDArray[np.int64]
+    nearest: NDArray[np.int64]
+
+
 class AccountTable:
-    """A table of accounts, by id.
+    """A table of accounts, by id and by time. A payment finds the rows that held at its own time.
+
+    Of an account whose first row is later than that, it finds only whose account it is.
 
     Args:
-        ids: Each is there once.
-        numbers: [accounts, 1 + numbers + dates]. The first is 1 for our own accounts, and else 0.
+        ids: Each row's account.
+        known_at: The time from which each row holds. No two rows of an account have the same.
+        numbers: [rows, 1 + numbers + dates]. The first is 1 for our own accounts, and else 0.
             The last `dates` are ticks.
         day: The ticks in a day.
-        owners: Each account's owner, if the table names any.
+        owners: Each row's owner, if the table names any.
     """
 
     def __init__(
         self,
         ids: pa.Array,
+        known_at: NDArray[np.int64],
         numbers: NDArray[np.float64],
         dates: int,
         day: int,
@@ -49,40 +61,40 @@ class AccountTable:
         owners: pa.Array | None,
     ) -> None:
         keys = _keys_of(ids.to_pylist())
-        order = np.argsort(keys)
-        self._keys, self._ids, self._day = keys[order], ids.take(order), day
-        self._dates = slice(numbers.shape[1] - dates, None)
+        order = np.lexsort([known_at, keys])
+        self._keys, self._known_at, self._ids = keys[order], known_at[order], ids.take(order)
+        self._dates, self._day = slice(numbers.shape[1] - dates, None), day
         # One more row stands for every account that is not listed.
-        unlisted = np.append(0, np.full(numbers.shape[1] - 1, np.nan))
-        self._numbers = np.vstack([numbers[order], unlisted])
+        self._unlisted = len(order)
+        unknown = np.append(0, np.full(numbers.shape[1] - 1, np.nan))
+        self._numbers = np.vstack([numbers[order], unknown])
         rows: Any = pa.array(np.append(order, 0), mask=np.arange(len(order) + 1) == len(order))
         self._categories = [each.take(rows) for each in categories]
         self._owners: Any = owners and owners.take(rows).dictionary_encode()
         self._owner_codes = owners and self._owners.indices.fill_null(-1).to_numpy()
 
     def are_ours(self, ids: Sequence[str]) -> NDArray[np.bool_]:
-        return self._numbers[self._rows_of(ids), 0] == 1
+        return self._numbers[self._find(ids).nearest, 0] == 1
 
     def owners_of(self, ids: Sequence[str]) -> list[str | None]:
-        return (
-            self._owners.take(self._rows_of(ids)).to_pylist() if self._owners else [None] * len(ids)
-        )
+        if not self._owners:
+            return [None] * len(ids)
+        return self._owners.take(self._find(ids).nearest).to_pylist()
 
     def owned_by(self, owners: Sequence[str]) -> list[Any]:
-        """The ids of the accounts that have one of some owners."""
+        """The ids of the accounts that have, or have had, one of some owners."""
         if not self._owners:
             return []
         is_theirs = pc.is_in(self._owners.dictionary_decode()[:-1], pa.array(owners, pa.string()))
-        return self._ids.filter(is_theirs).to_pylist()
+        return self._ids.filter(is_theirs).unique().to_pylist()
 
     def added_to(self, edges: pa.Table) -> pa.Table:
         """Edges with the features of their accounts after their own."""
-        ends: Any = (edges[end].to_pylist() for end in ("src", "dst"))
-        src, dst = map(self._rows_of, ends)
-        numbers = self._numbers_of(src, dst, columns.array(edges, "time")).astype(np.float32)
+        ids: Any = edges["src"].to_pylist() + edges["dst"].to_pylist()
+        numbers, ends = self._at_ends(ids, columns.array(edges, "time"))
         gained = {
             "numbers": [pa.array(each, from_pandas=True) for each in numbers.T],
-            "categories": [each.take(rows) for rows in (src, dst) for each in self._categories],
+            "categories": [each.take(rows) for rows in ends for each in self._categories],
         }
         for name, more in gained.items():
             if more and len(edges):
@@ -94,25 +106,36 @@ class AccountTable:
 
     def features_of(self, src: str, dst: str, time: int) -> tuple[list[Any], list[Any]]:
         """The numbers and the categories that `added_to` gives one edge."""
-        rows = self._rows_of([src, dst])
-        [numbers] = (
-            self._numbers_of(rows[:1], rows[1:], np.array([time])).astype(np.float32).tolist()
-        )
-        categories = [each[row].as_py() for row in rows.tolist() for each in self._categories]
-        return [None if each != each else each for each in numbers], categories
+        [numbers], ends = self._at_ends([src, dst], np.array([time]))
+        categories = [each[row].as_py() for [row] in ends.tolist() for each in self._categories]
+        return [None if each != each else each for each in numbers.tolist()], categories
 
-    def _rows_of(self, ids: Sequence[str]) -> NDArray[np.int64]:
+    def _at_ends(
+        self, ids: Sequence[str], time: NDArray[np.int64]
+    ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+        """Some edges' numbers, and the rows [2, edges] that hold. `ids` are payers, then payees."""
+        holding, nearest = (each.reshape(2, -1) for each in self._find(ids, np.tile(time, 2)))
+        numbers = self._numbers[holding]
+        numbers[..., 0] = self._numbers[nearest, 0]
+        numbers[..., self._dates] = (time[:, None] - numbers[..., self._dates]) / self._day
+        parts = list(numbers)
+        if self._owners:
+            src, dst = self._owner_codes[nearest]
+            parts.append(((src == dst) & (src >= 0))[:, None])
+        return np.hstack(parts).astype(np.float32), holding
+
+    def _find(self, ids: Sequence[str], time: NDArray[np.int64] | int = FOREVER) -> _Found:
         keys = _keys_of(ids)
-        rows = self._keys.searchsorted(keys)
-        return np.where(self._keys.take(rows, mode="clip") == keys, rows, len(self._keys))
-
-    def _numbers_of(self, src: Any, dst: Any, time: NDArray[np.int64]) -> NDArray[np.float64]:
-        parts = [self._numbers[src], self._numbers[dst]]
-        for part in parts:
-            part[:, self._dates] = (time[:, None] - part[:, self._dates]) / self._day
-        if (codes := self._owner_codes) is not None:
-            parts.append(((codes[src] == codes[dst]) & (codes[src] >= 0))[:, None])
-        return np.hstack(parts)
+        first, end = self._keys.searchsorted(keys), self._keys.searchsorted(keys, "right")
+        low, high = first, end
+        while (is_open := low < high).any():  # a binary search among each account's own rows
+            middle = (low + high) // 2
+            holds = is_open & (self._known_at.take(middle, mode="clip") <= time)
+            low, high = np.where(holds, middle + 1, low), np.where(holds, high, middle)
+        return _Found(
+            np.where(low > first, low - 1, self._unlisted),
+            np.where(end > first, np.maximum(low - 1, first), self._unlisted),
+        )
 
 
 def _keys_of(ids: Sequence[Any]) -> NDArray[np.uint64]:

@@ -195,3 +195,63 @@ def test_files_as_a_spreadsheet_saves_them_give_the_same_edges(cli, files, encod
         text = text.replace(",", ";").replace("\n", "\r\n").replace(";2\r", ";2,0\r") + "\r\n"
         (files / f"{name}.csv").write_bytes(text.encode(encoding))
     assert edges_of(files, init(cli, files, "--force")[1]) == clean
+
+
+HISTORY = """\
+iban,customer_id,valid_from,valid_to,age,risk_rating
+A1,C1,{2},,31,high
+A1,C1,{0},{1},30,low
+A1,C1,{1},{2},30,medium
+A2,C1,{2},,50,high
+shop,C2,,,,low
+"""
+
+
+@pytest.mark.parametrize(
+    ("dates", "ratings"),
+    [
+        (["2020-01-01", "2024-03-01", "2024-03-02"], ["low"] * 4 + ["medium", "high"]),
+        (
+            ["2020-01-01T00:00Z", "2024-03-01T10:00Z", "2024-03-02T08:00Z"],
+            ["low"] + ["medium"] * 3 + ["high"] * 2,
+        ),
+    ],
+)
+def test_a_payment_gets_the_row_that_held_at_its_time(cli, files, dates, ratings):
+    (files / "accounts.csv").write_text(HISTORY.format(*dates))
+    settings, config = init(cli, files)
+    assert settings["accounts"]["known_at"] == "valid_from"
+    assert "dates" not in settings["accounts"]
+    names, edges = config.edge_features, edges_of(files, config)
+    rows = [
+        dict(zip(names.numbers + names.categories, e.numbers + e.categories, strict=True))
+        for e in edges
+    ]
+    ends = ["src" if each.src == "A1" else "dst" for each in edges]
+    assert [row[f"{end}.risk_rating"] for row, end in zip(rows, ends, strict=True)] == ratings
+    assert rows[0]["dst.risk_rating"] == "low"
+    too_early = {"dst.ours": 1, "same_owner": 1, "dst.age": None, "dst.risk_rating": None}
+    assert too_early.items() <= rows[2].items()
+
+    header, *lines = (each.split(",") for each in PAYMENTS.splitlines())
+    requests = (json.dumps(dict(zip(header, each, strict=True))).encode() for each in lines)
+    decoded = [decoder_for(config).decode_edge(each, float("inf")) for each in requests]
+    assert [each._replace(links=[]) for each in decoded] == edges
+
+
+def test_columns_that_were_filled_in_after_the_frauds_are_left_out(cli, files):
+    payments = [f"p{n},2024-03-{n % 28 + 1:02}T09:00Z,A{n},shop,5,{n < 12:d}" for n in range(400)]
+    accounts = [
+        f"A{n},{20 + n * 17 % 50},{'ab'[n % 2]},{'high' if n < 12 or n % 40 == 0 else 'low'},"
+        f"{90 + n if n < 12 else n % 60},2020-01-01,2024-03-15"
+        for n in range(400)
+    ]
+    (files / "payments.csv").write_text("\n".join(["id,time,src,dst,amount,fraud", *payments]))
+    (files / "accounts.csv").write_text(
+        "\n".join(["iban,age,branch,rating,points,opened_on,reviewed_on", *accounts])
+    )
+    report = cli.json("init", files / "payments.csv", "--accounts", files / "accounts.csv")
+    kept = [report["settings"]["accounts"][key] for key in ("features", "categories", "dates")]
+    assert kept == [["age"], ["branch"], ["opened_on"]]
+    assert report["ignored"]["accounts.csv"] == ["rating", "points", "reviewed_on"]
+    assert sum("so it is left out" in each for each in report["notes"]) == 3

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from deftstream.pipeline.archive import MetadataStore
+from deftstream.pipeline.archive import MetadataStore, Resolutions
 from deftstream.pipeline.config import Webhook
 from deftstream.pipeline.engine import ActiveModels
 from deftstream.pipeline.lifecycle.monitoring import measure
@@ -187,6 +187,8 @@ def test_an_answer_is_final_and_a_release_gives_a_block_its_money_back(bank):
     pay(bank, "1", 1, 20_000)
     held(bank, 1)
     answer = lambda id, answer: console.post("/held/answer", id=id, answer=answer)  # noqa: E731
+    with Resolutions(bank.rig.archive.store).claimed(0, "1") as by_another_console:
+        assert by_another_console and "Somebody else" in answer("1", "reject").text
     assert "has been released" in answer("1", "release").text
     assert "Nothing was changed" in answer("1", "reject").text
     assert "has been held" in answer("2", "reject").text

@@ -1,7 +1,9 @@
 """The scorers `trees`, gradient boosting on DEFT's features, and `deft+trees`, an ensemble."""
 
+import logging
 import math
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +17,9 @@ from ..core import UNLABELLED, Example, FitJob, GraphSnapshot, LabelCounts, Rows
 from ..deft import Classifier
 from .deft import DeftScorer
 
+log = logging.getLogger(__name__)
+
+_PROGRESS_EVERY_S = 10
 _CELLS_PER_BATCH = 1 << 24
 _CELLS_IN_MEMORY = 1 << 29  # of two bytes at most. More are kept on disk, at under half the speed.
 _ROWS_OF_A_TREE = 0.8  # the share of rows that it sees
@@ -68,6 +73,7 @@ class TreeScorer:
                 evals=evals,
                 early_stopping_rounds=settings.patience if evals else None,
                 verbose_eval=False,
+                callbacks=[_Progress()],
             )
             best = booster[: booster.best_iteration + 1 if evals else rounds]
             del booster, rows, evals  # which hold the cache's files
@@ -109,6 +115,20 @@ class TreeScorer:
         """XGBoost's approximate contributions, which are far quicker than Shapley values."""
         matrix = xgboost.DMatrix(rows)
         return self.booster.predict(matrix, pred_contribs=True, approx_contribs=True)[:, :-1]
+
+
+class _Progress(xgboost.callback.TrainingCallback):
+    """Says now and then how far a long fit has come."""
+
+    def __init__(self) -> None:
+        self._said_s = time.monotonic()
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        if time.monotonic() - self._said_s > _PROGRESS_EVERY_S:
+            self._said_s = time.monotonic()
+            judged = evals_log.get("validation", {}).get("aucpr")
+            log.info("Tree %d%s", epoch + 1, f": validation {judged[-1]:.3f}" if judged else "")
+        return False
 
 
 def licit_share(examples: Sequence[Example], job: FitJob) -> float:

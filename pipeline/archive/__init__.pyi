@@ -39,7 +39,12 @@ from .metadata_store import (
     Verdict as Verdict,
     new_id as new_id,
 )
-from .payments import MOVED as MOVED, as_updated as as_updated
+from .payments import (
+    MOVED as MOVED,
+    as_updated as as_updated,
+    updated as updated,
+    updates_of as updates_of,
+)
 from .resolutions import (
     Resolutions as Resolutions,
     key_of as key_of,

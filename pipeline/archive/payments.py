@@ -1,6 +1,10 @@
 """Payments as they stand: each archived edge, with the update that outranks its others."""
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from ...streams.records import STATUS_CODES
+from .archive import Archive
 
 _STATUSES = [each or "" for each in STATUS_CODES]
 # An amount, if it has moved. It is `moves_money` in SQL.
@@ -24,6 +28,24 @@ def as_updated(payments: str, updates: str) -> str:
                 FILTER (amount IS NOT NULL) AS latest
         FROM (SELECT *, {_rank("status")} AS rank FROM {updates}) GROUP BY id, src, dst
     ) AS later ON own.id = later.id AND own.src = later.src AND own.dst = later.dst"""
+
+
+def updates_of(payments: pa.Table, shard: Archive, commits: range) -> pa.Table:
+    """The rows of `updates` that some commits have for some payments."""
+    return shard.select(commits, "updates", pc.field("id").isin(payments["id"].combine_chunks()))
+
+
+def updated(payments: pa.Table, updates: pa.Table) -> pa.Table:
+    """`as_updated`, for tables at hand. The payments keep their order."""
+    if not len(updates):
+        return payments
+    import duckdb  # which a worker has no use for
+
+    with duckdb.connect() as database:
+        database.register("payments", payments.append_column("n", pa.arange(0, len(payments))))
+        database.register("updates", updates)
+        sql = f"SELECT * EXCLUDE (n) FROM ({as_updated('payments', 'updates')}) ORDER BY n"
+        return database.sql(sql).to_arrow_table().cast(payments.schema)
 
 
 def _rank(status: str) -> str:

@@ -19,8 +19,8 @@ from .reconstruction import Counterfactual, ScoreReconstructor
 # `find_patterns` finds the transactions of a payment's flow chain, cycle or other pattern.
 # The graph memory holds only hashes. It says that a pattern exists, and the archive has its ids.
 
-# An account's transactions up to the window that is explained, in the order of the stream.
-Activity = Callable[[str], list[Transaction]]
+# See `ScoreReconstructor.activity`.
+Activity = Callable[..., list[Transaction]]
 # A step of a walk: the number of the account that it leads to, and its pair's first time.
 _Step = tuple[int, int]
 
@@ -55,8 +55,10 @@ def _chain(payment: Transaction, hops: int, activity: Activity, day: int) -> lis
     """Match each payment to its parent again, among the receipts that its payer then had."""
     chain = [payment]
     for _ in range(hops - 1):
-        child, own = chain[0], activity(chain[0].src)
-        received = [each for each in own[: own.index(child)] if each.dst == child.src]
+        own = activity(chain[0].src, chain[0].time)
+        position = [each.id for each in own].index(chain[0].id)
+        child = own[position]
+        received = [each for each in own[:position] if each.dst == child.src]
         received = received[::-1][: records.RECEIPTS]
         [receipts] = np.zeros(1, [("length", "i8"), ("entries", records.RECEIPT, records.RECEIPTS)])
         receipts["length"] = len(received)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ...models.core import GraphSnapshot, Rows, State, finite_logit
 from ...models.scorers import Detector
 from ...streams.errors import ConfigError, StorageError
+from ...streams.windowing import FOREVER
 from ..archive import (
     ACTIVITY_COLUMNS,
     Archive,
@@ -20,6 +21,8 @@ from ..archive import (
     labelled_as_of,
     require_same_stream,
     transactions,
+    updated,
+    updates_of,
 )
 from ..checkpoints import ArchiveReplay, load_model_state
 from ..config import Config
@@ -200,14 +203,16 @@ class ScoreReconstructor:
         index, is_edge = record["window"], record["kind"] == "edge"
         order, hops = counterfactual.nearest_edges()
         beside = order[hops == 0][is_edge : is_edge + 2 * _CANDIDATES_OF_A_KIND]
-        found = transactions(
-            counterfactual.context.window.edges.select(ACTIVITY_COLUMNS).take(beside)
-        )
+        context = counterfactual.context
+        at_close = context.graph.updates.applied_to(context.window.edges)
+        found = transactions(at_close.select(ACTIVITY_COLUMNS).take(beside))
 
         window = self._window(record["shard"], index)
         accounts = [record["src"], record["dst"]] if is_edge else [record["id"]]
         past = account_activity(window.archive, window.commits, accounts)
         past = past.filter(pc.field("window") < index).sort_by([("time", "descending")])
+        later = updates_of(past, window.archive, window.commits)
+        past = updated(past, later.filter(pc.field("window") <= index))
         horizon = self._config.history_config.label_horizon
         past = labelled_as_of(window.archive, window.commits, past, index, horizon=horizon)
         illicit = pc.field("label").isin([1])
@@ -217,17 +222,26 @@ class ScoreReconstructor:
                 found += transactions(own.filter(kind)[:_CANDIDATES_OF_A_KIND])
         return list(dict.fromkeys(found))
 
-    def activity(self, record: Record) -> Callable[[str], list[Transaction]]:
-        """A function from an account to its transactions up to a score's window, in order."""
+    def activity(self, record: Record) -> Callable[..., list[Transaction]]:
+        """A function from an account to its transactions up to a score's window, in order.
+
+        They are as they stood at that window's close, or at a time that the function is given.
+        """
         index, window = record["window"], self._window(record["shard"], record["window"])
 
         @cache
-        def of_account(account: str) -> list[Transaction]:
+        def read(account: str) -> tuple[pa.Table, pa.Table]:
             rows = account_activity(window.archive, window.commits, [account])
             rows = rows.filter(pc.field("window") <= index)
             rows = rows.sort_by([(name, "ascending") for name in ("window", "time", "id")])
             _, first = np.unique(rows["id"].to_numpy(), return_index=True)  # without repeats
-            return transactions(rows.take(np.sort(first)))
+            return rows.take(np.sort(first)), updates_of(rows, window.archive, window.commits)
+
+        @cache
+        def of_account(account: str, time: int = FOREVER) -> list[Transaction]:
+            rows, later = read(account)
+            known = (pc.field("window") <= index) & (pc.field("time") <= time)
+            return transactions(updated(rows, later.filter(known)))
 
         return of_account
 

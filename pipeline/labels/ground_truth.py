@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...models.core import UNLABELLED, Example, GraphSnapshot, Task
-from ...streams.records import DAY, columns
+from ...streams.records import DAY, DECLINED, columns, status_codes
 from ...streams.windowing import FOREVER, NEVER, Window, WindowSpec
 from ..config import Config, HistoryConfig
 from ..state import EdgeIndex, Keys, Records, WindowContext, hash_ids
@@ -36,17 +36,20 @@ class Subjects:
         window: The window in which each was scored.
         time: Each edge's own time, in ticks. It is not used for accounts.
         payers: The key of each edge's payer, where the edges are to be fitted or measured.
+        declined: Beside `payers`, whether each edge stood as declined at its window's close.
     """
 
     keys: Keys
     window: NDArray[np.int64]
     time: NDArray[np.int64]
     payers: Keys | None = None
+    declined: NDArray[np.bool_] | None = None
 
     @classmethod
-    def with_payers(cls, rows: pa.Table) -> Self:
-        """As `of`, for a table that also has `src`."""
-        return replace(cls.of(rows), payers=hash_ids(rows["src"]))
+    def with_payers(cls, rows: pa.Table, payers: Keys | None = None) -> Self:
+        """As `of`, for a table that also has `status`, and `src` unless its keys are given."""
+        payers = hash_ids(rows["src"]) if payers is None else payers
+        return replace(cls.of(rows), payers=payers, declined=status_codes(rows) == DECLINED)
 
     @classmethod
     def of(cls, rows: pa.Table) -> Self:
@@ -55,24 +58,26 @@ class Subjects:
 
     @classmethod
     def concat(cls, parts: Iterable["Subjects"]) -> Self:
-        every = [cls(np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64)), *parts]
-        payers = [each.payers for each in every if each.payers is not None]
-        return cls(
-            payers=np.concatenate(payers) if len(payers) == len(every) - 1 > 0 else None,
-            keys=np.concatenate([each.keys for each in every]),
-            window=np.concatenate([each.window for each in every]),
-            time=np.concatenate([each.time for each in every]),
+        if not (every := list(parts)):
+            return cls(np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64))
+        by_field = zip(*map(cls._arrays, every), strict=True)
+        joined: Any = (
+            None if any(each is None for each in own) else np.concatenate(own) for own in by_field
         )
+        return cls(*joined)
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def take(self, positions: NDArray[np.int64]) -> "Subjects":
-        payers = None if self.payers is None else self.payers[positions]
-        return Subjects(self.keys[positions], self.window[positions], self.time[positions], payers)
+        taken: Any = (None if each is None else each[positions] for each in self._arrays())
+        return Subjects(*taken)
 
     def sorted_by_key(self) -> "Subjects":
         return self.take(np.argsort(self.keys))
+
+    def _arrays(self) -> tuple[Any, ...]:
+        return self.keys, self.window, self.time, self.payers, self.declined
 
 
 @dataclass(frozen=True, slots=True)
@@ -290,26 +295,29 @@ class GroundTruth:
             labels[labels == UNLABELLED] = 0
         immature = ~self._maturity.is_mature(subjects.window, self.now)
         withheld = immature | is_open | held.known_illicit | known_illicit
-        if self._task == "edge" and subjects.payers is not None:
-            # Nobody reports what a mule passes on, so its silence does not make that licit.
+        if self._task == "edge" and subjects.payers is not None and subjects.declined is not None:
+            # Nobody reports what a mule passes on, or a fraud that was declined. If such silence
+            # made a payment licit, each model would unlearn the frauds that the last has blocked.
             row, of_payers = self.log.find(~subjects.payers)
             latest = last_where(row, np.ones(len(row), bool), len(subjects))
-            withheld |= (codes_at(of_payers, latest) == 1) & (held.labels == UNLABELLED)
+            unreported = (codes_at(of_payers, latest) == 1) | subjects.declined
+            withheld |= unreported & (held.labels == UNLABELLED)
         labels[withheld] = UNLABELLED
         return labels, withheld
 
     def example(self, context: WindowContext, snapshot: GraphSnapshot, shard: int = 0) -> Example:
         """A window's `snapshot` with the `targets` of its rows, to train on."""
-        window = np.full(context.subject_count, context.window.index)
         if self._task == "node":
+            window = np.full(context.subject_count, context.window.index)
             accounts = Subjects(context.graph.keys, window, time=np.zeros_like(window))
             # History may remember a label that retention has removed from the archive.
             in_history = context.accounts["label"]
             labels, withheld = self.targets_and_withheld(accounts, known_illicit=in_history == 1)
             return Example(snapshot, labels, shard, withheld, cleared=in_history == 0)
-        rows = context.window.edges
-        payers = context.graph.keys[context.graph.src]
-        edges = Subjects(hash_ids(rows["id"]), window, columns.array(rows, "time"), payers)
+        graph, window = context.graph, np.full(context.subject_count, context.window.index)
+        rows = graph.updates.applied_to(context.window.edges)
+        payers, declined = graph.keys[graph.src], status_codes(rows) == DECLINED
+        edges = Subjects(hash_ids(rows["id"]), window, graph.time, payers, declined)
         labels, withheld = self.targets_and_withheld(edges)
         return Example(snapshot, labels, shard, withheld, amounts=context.graph.magnitude)
 

@@ -32,7 +32,7 @@ class Transaction:
 
     @property
     def moved(self) -> float:
-        """The money that it moved with the status that it came with, with its sign."""
+        """The money that it has moved, with its sign."""
         amount = np.float64(self.amount or 0)
         return float(amount * moves_money(STATUS_CODES[self.status], amount))
 

@@ -59,6 +59,7 @@ def measure_decisions(archive: Archive, config: Config, count: int) -> list[Qual
     """Each model's decisions in the last `count` mature windows. The rules alone are model ""."""
     parts = defaultdict(list)
     wanted = ["id", "src", "dst", "time", "window", "amount", "model", "score", "action"]
+    wanted += ["status"]  # the request's own, so that what was blocked is measured too
     for shard, mature in _mature(archive, config, count):
         rows = _decisions(shard, mature.windows, wanted)
         for name, if_none in (("model", ""), ("score", 0.0)):

@@ -52,7 +52,7 @@ class WindowScores:
         return cls(
             window,
             model,
-            replace(Subjects.of(rows), payers=payer),
+            Subjects.with_payers(rows, payer),
             scores,
             alerts,
             amounts,
@@ -77,7 +77,7 @@ class LabelledScores:
         missing_origins: The origins of those rows.
         withheld_alerts: Whether each row whose label does not count alerted. In mature windows
             these are the accounts that were known to be illicit when they were scored, and the
-            rows whose dispute is open.
+            rows whose dispute is open or that nobody would report.
     """
 
     labels: NDArray[np.int8]
@@ -333,4 +333,4 @@ def _read(shard: Archive, mature: MatureWindows, table: str) -> pa.Table:
     window, windows = pc.field("window"), mature.windows
     where = (window >= windows.start) & (window < windows.stop)
     commits = shard.since(mature.last, windows.start)
-    return shard.select(commits, table, where, ["id", "src", "window", "time"])
+    return shard.select(commits, table, where, ["id", "src", "window", "time", "status"])

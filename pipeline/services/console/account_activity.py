@@ -10,7 +10,7 @@ from ....streams.records import FeatureNames
 from ...archive import MOVED, Archive, account_activity
 from .labels import ShardLabels
 from .queries import Row, SqlCursor
-from .window_range import WindowRange, updated
+from .window_range import WindowRange, as_they_stand
 
 # How far a page reads, to stay quick whatever the archive's size: (edges, windows).
 _MAX_BACK, _MAX_AHEAD = (5_000_000, 1_000), (1_000_000, 200)
@@ -92,7 +92,7 @@ def read_activity(
     parameters |= {"first": first, "last": last, "accounts": ids}
     commits = WindowRange(first, last).commits(cursor).get(alert["shard"], range(0))
     found = account_activity(archive, commits, ids).filter(WindowRange(first, last).rows)
-    found = updated(cursor, archive.for_shard(alert["shard"]), commits.start, found)
+    found = as_they_stand(cursor, archive.for_shard(alert["shard"]), commits.start, found)
     for end in ("src", "dst"):
         subjects = found.set_column(0, "id", found["id" if alert["kind"] == "edge" else end])
         found = found.append_column(f"{end}_label", labels.of(cursor, subjects))

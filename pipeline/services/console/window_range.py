@@ -6,7 +6,7 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...archive import ACTIVITY_COLUMNS, ARCHIVED, Archive, as_updated
+from ...archive import ACTIVITY_COLUMNS, ARCHIVED, Archive, updated, updates_of
 from .queries import SqlCursor
 
 MOST_EDGES = 5_000_000  # that one read passes over
@@ -71,22 +71,17 @@ def payments_in(
         rows = archive.for_shard(shard).select(
             commits, "edges", where & reach.rows, ACTIVITY_COLUMNS
         )
-        rows = updated(cursor, archive.for_shard(shard), commits.start, rows)
+        rows = as_they_stand(cursor, archive.for_shard(shard), commits.start, rows)
         parts.append(with_shard(rows, shard))
     return pa.concat_tables(parts)
 
 
-def updated(cursor: SqlCursor, shard: Archive, first: int, payments: pa.Table) -> pa.Table:
+def as_they_stand(cursor: SqlCursor, shard: Archive, first: int, payments: pa.Table) -> pa.Table:
     """Some payments, with the updates that the commits from the `first` on have for them."""
     stop = cursor.row(
         "SELECT max(sequence) + 1 AS n FROM commits WHERE shard = $shard", shard=shard.shard
     )
-    commits = range(first, stop["n"] or 0)
-    where = pc.field("id").isin(payments["id"].combine_chunks())
-    if not len(payments) or not len(later := shard.select(commits, "updates", where)):
-        return payments
-    found = cursor.table(as_updated("payments", "updates"), payments=payments, updates=later)
-    return found.cast(payments.schema)
+    return updated(payments, updates_of(payments, shard, range(first, stop["n"] or 0)))
 
 
 def with_shard(rows: pa.Table, shard: int) -> pa.Table:

@@ -16,7 +16,7 @@ from tests.support import config_for, stream_into
 def patterns(tmp_path, recording, model):
     """The positions of the edges in each pattern of the last one. Edges are 10 hours apart."""
 
-    def patterns(*edges, statuses=None):
+    def patterns(*edges, statuses=None, ids=None):
         config = config_for(recording)
         archive = Archive(str(tmp_path / "archive"), config.axis)
         times = (config.spec.start(30) + n * DAY * 10 // 24 for n in range(len(edges)))
@@ -24,6 +24,8 @@ def patterns(tmp_path, recording, model):
         stream = payments(*timed)
         if statuses:
             stream = replace(stream, edges=with_column(stream.edges, "status", pa.array(statuses)))
+        if ids:
+            stream = replace(stream, edges=with_column(stream.edges, "id", pa.array(ids)))
         stream_into(archive, stream, config, model, 1)
         score = find_score(archive, "edge", f"{len(edges) - 1:04}")
         found = explain(ScoreReconstructor(archive, config, lambda _: model), score).patterns
@@ -40,6 +42,12 @@ def test_a_chain_that_closes_a_cycle(patterns):
 def test_a_declined_receipt_is_no_part_of_a_chain(patterns):
     edges = [("ab", 900.0), ("xb", 881.0), ("bc", 880.0)]
     assert patterns(*edges, statuses=[None, "declined", None]) == {"chain": [0, 2]}
+
+
+def test_nor_is_one_that_an_update_had_declined_by_then(patterns):
+    edges = [("ab", 900.0), ("xb", 881.0), ("xb", 881.0), ("bc", 880.0)]
+    statuses, ids = [None, "pending", "declined", None], ["0000", "0001", "0001", "0003"]
+    assert patterns(*edges, statuses=statuses, ids=ids) == {"chain": [0, 3]}
 
 
 def test_a_scatter_gather(patterns):

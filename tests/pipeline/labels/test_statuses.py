@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from deftstream.models.core import UNLABELLED
+from deftstream.models.core import UNLABELLED, LabelCounts
 from deftstream.pipeline.cli.options import open_with_source
 from deftstream.pipeline.labels import Subjects
 from deftstream.pipeline.lifecycle.training import RecordedTrainingSource, ground_truth
@@ -170,3 +170,22 @@ def test_undated_labels_count_but_stay_out_of_history(cli, column):
 
     cli.json("init", "payments.csv", "--label-delay", "2d", "--force")
     assert read() == (1, [1, *[0] * 99])
+
+
+def test_a_declined_payment_that_nobody_reports_is_not_licit(cli):
+    payments("status", ["declined"] * 20 + ["completed"] * 80)
+    with Path("payments.csv").open("a") as file:
+        file.write("\npay_99,c1,m4,2024-03-10T17:00:01Z,5,reversed")
+        file.write("\npay_100,c1,m4,2024-03-10T18:00:00Z,5,pending")
+        file.write("\npay_100,c1,m4,2024-03-10T18:00:01Z,5,declined")
+    Path("frauds.csv").write_text("payment_id\npay_3\npay_30\n")
+    cli.json("init", "payments.csv", "--labels", "frauds.csv", "--window", "1d")
+    fired = rule_test(cli)
+    assert (fired["frauds"], fired["licit"]) == (2, 79)
+
+    _, source, config = open_with_source(cli.home, "payments.csv", {})
+    past, history = RecordedTrainingSource(source, config.spec), history_for(config)
+    truth = ground_truth(past, config)
+    examples = [truth.example(history.advance(each).context, None) for each in past.windows()]
+    counts = LabelCounts.of(examples)
+    assert (counts.labelled, counts.missing) == (2, 79)

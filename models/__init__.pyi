@@ -1,2 +1,2 @@
 from .core.settings import DeftSettings as DeftSettings
-from .deft.layer import DeftLayer as DeftLayer
+from .pyg_layer import DeftLayer as DeftLayer

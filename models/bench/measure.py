@@ -24,6 +24,7 @@ from ..core import (
     GraphSnapshot,
     MessagePassing,
     State,
+    TransformerConv,
     add_self_loops,
     bound,
     fit,
@@ -71,6 +72,11 @@ class PlainPygPredictor:
 
     def __init__(self, network: Any) -> None:
         self._network, self._sum = network, _WeightedSum()
+        [layer], heads = network.encoder.layers, network.settings.attention_heads
+        channels = network.settings.hidden
+        self._attention = TransformerConv(channels, channels // heads, heads, root_weight=False)
+        for name, linear_layer in layer.aggregation.attention.named_children():
+            self._attention.register_module(name, linear_layer)
 
     @torch.no_grad()
     def __call__(self, snapshot: GraphSnapshot, state: State) -> tuple[NDArray[np.float32], State]:
@@ -113,7 +119,7 @@ class PlainPygPredictor:
 
         local, time = convolve("0.spatial", layer.spatial), h.new_full((nodes, 1), encode_gap(gap))
         h, block = h + layer.hrm(torch.cat([filtered, local, time], dim=1)), layer.aggregation
-        h = h + block.attention(block.norm(h), looped)
+        h = h + self._attention(block.norm(h), looped)
         return h + block.mlp(block.norm(h)), evolved | {"0.filters": filters}
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import average_precision_score, f1_score
 
 from .snapshot import LinkExample
 
@@ -13,11 +12,15 @@ _CALIBRATION_BINS = 10
 
 def pr_auc(labels: NDArray[Any], scores: NDArray[Any]) -> float:
     """Average precision. Guessing scores the base rate."""
+    from sklearn.metrics import average_precision_score  # only training should wait for it
+
     return float(average_precision_score(labels, scores))
 
 
 def minority_f1(labels: NDArray[Any], alerts: NDArray[np.bool_]) -> float:
     """The F1 score of the illicit class."""
+    from sklearn.metrics import f1_score
+
     return float(f1_score(labels, alerts))
 
 

@@ -7,8 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..core import add_self_loops, to_undirected
-
 
 class Graph:
     """A window's edges as a simple undirected graph, with adjacency `A` and degrees `D`.
@@ -36,8 +34,10 @@ class Graph:
     @cached_property
     def edge_index_with_loops(self) -> Tensor:
         """The edges of `A + I`, sorted."""
-        looped, _ = add_self_loops(self._edges, num_nodes=self.nodes)
-        return to_undirected(looped, num_nodes=self.nodes)
+        (src, dst), nodes = self._edges, self.nodes
+        loops = torch.arange(nodes, device=src.device) * (nodes + 1)
+        cells = torch.cat([src * nodes + dst, dst * nodes + src, loops]).unique()
+        return torch.stack([cells // nodes, cells % nodes])
 
     def apply_shifted_laplacian(self, x: Tensor) -> Tensor:
         """`(L − I) x`, for `L = I − D^-½ A D^-½`. The operator's spectrum lies in [−1, 1]."""
@@ -48,7 +48,7 @@ class Graph:
         return _product(self._gcn_adjacency, x)
 
     def attend(self, attention: nn.Module, x: Tensor) -> Tensor:
-        """Apply one of PyG's attention layers over `A + I`."""
+        """Apply a layer of attention over `A + I`."""
         return attention(x, self.edge_index_with_loops)
 
     @cached_property

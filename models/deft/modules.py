@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, linear
 
-from ..core import DeftSettings, Dropout, GATConv, TransformerConv
+from ..core import DeftSettings, Dropout
 from .graph import Graph
 
 
@@ -200,6 +200,35 @@ class Hrm(nn.Module):
         return self.out(fourier_features(self.phases(joined)))
 
 
+class DotProductAttention(nn.Module):
+    """Each node's mean of its neighbours' values, weighed by `softmax_j(q_i·k_j / √d)`.
+
+    It equals PyG's `TransformerConv` with no skip connection, and has its parameters' names. So the
+    default model is loaded without PyG, whose import takes seconds.
+    """
+
+    def __init__(self, channels: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.out_channels = heads, channels // heads
+        # A bias on the keys would shift all of a node's scores alike, which the softmax undoes.
+        self.lin_key = nn.Linear(channels, channels, bias=False)
+        self.lin_query = nn.Linear(channels, channels)
+        self.lin_value = nn.Linear(channels, channels)
+
+    def forward(self, h: Tensor, edge_index: Tensor) -> Tensor:
+        """Map `h` [N, C] to [N, C]. Each node must be the second end of some edge."""
+        (neighbour, node), layers = edge_index, (self.lin_query, self.lin_key, self.lin_value)
+        query, key, value = (each(h).unflatten(1, (self.heads, -1)) for each in layers)
+        scores = (query.index_select(0, node) * key.index_select(0, neighbour)).sum(2)
+        scores, zeros = scores / self.out_channels**0.5, h.new_zeros(len(h), self.heads)
+        by_head = node[:, None].expand_as(scores)
+        highest = zeros.scatter_reduce(0, by_head, scores.detach(), "amax", include_self=False)
+        weights = (scores - highest.index_select(0, node)).exp()
+        messages = weights[..., None] * value.index_select(0, neighbour)
+        totals = torch.zeros_like(value).index_add(0, node, messages)
+        return (totals / zeros.index_add(0, node, weights)[..., None]).flatten(1)
+
+
 class Aggregation(nn.Module):
     """Attention over neighbours and an MLP, as one pre-norm transformer block.
 
@@ -215,12 +244,10 @@ class Aggregation(nn.Module):
         channels, heads = settings.hidden, settings.attention_heads
         self.attention: nn.Module | None = None
         if settings.aggregator == "transformer":
-            self.attention = TransformerConv(channels, channels // heads, heads, root_weight=False)
-            # PyG builds the skip connection's weights even when they are not to be used.
-            self.attention.register_module("lin_skip", None)
-            # A bias on the keys shifts all of a node's scores alike, which the softmax undoes.
-            self.attention.lin_key.register_parameter("bias", None)
+            self.attention = DotProductAttention(channels, heads)
         elif settings.aggregator == "gat":
+            from ..core import GATConv
+
             self.attention = GATConv(channels, channels // heads, heads, add_self_loops=False)
         self.norm = nn.LayerNorm(channels, elementwise_affine=False)
         self.mlp = Mlp(channels, channels, channels)

@@ -77,6 +77,7 @@ app.add_typer(models.models, name="models")
 app.add_typer(rules.rules, name="rules")
 
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _OPEN_FILES_ON_MACOS = 10_240  # whose hard limit says that there is none
 
 
@@ -88,13 +89,35 @@ def _allow_open_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
 
 
+def run() -> None:
+    """`main`, as a process of its own. It spares seconds of work on the libraries' objects.
+
+    The garbage collector would walk through those again and again as they are imported, and the
+    interpreter would take them apart one by one at the end.
+    """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = 1
+
+    @atexit.register  # the first, so it runs last: after threads, and after scratch files have gone
+    def leave() -> None:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(status)
+
+    try:
+        main()
+        status = 0
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        raise
+
+
 def main() -> None:
     """Run the command line. An error that the user can mend is printed, and exits with 2."""
     # OpenMP's threads otherwise spin while they wait, and on a busy machine starve each other.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     _allow_open_files()
-    # Services freeze the objects that they begin with, and Triton would report those as leaks.
-    atexit.register(gc.unfreeze)
     # By default SIGTERM skips all clean-up, which would leave a user's payments in scratch files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

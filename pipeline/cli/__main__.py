@@ -1,5 +1,5 @@
 """`python -m deftstream.pipeline.cli`."""
 
-from . import main
+from . import run
 
-main()
+run()

@@ -32,8 +32,9 @@ def changed_accounts(
     old, new = before.risks, after.risks
     window, over = context.window.index, after.graph.limits.over
     # A replay's context has the labels of earlier windows too, if those had no payments.
-    labels = of_kind(context.applied_labels, "node").filter(pc.field("applied_window") >= window)
-    labels = labels.take(np.sort(last_of_each(hash_ids(labels["id"]))))
+    if len(labels := of_kind(context.applied_labels, "node")):
+        labels = labels.filter(labels["applied_window"].to_numpy() >= window)
+        labels = labels.take(np.sort(last_of_each(hash_ids(labels["id"]))))
     labelled = hash_ids(labels["id"])
     previous = np.append(old.scores, 0)[find(old.keys, new.keys)]
     is_renewed = context.subject_count > 0 and window // over != (window - context.gap) // over

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from ...models.core import UNLABELLED
 from ...streams.records import PAYMENT_DETAILS, columns
 from ...streams.windowing import NEVER
-from ..labels import of_kind
+from ..labels import label_codes, of_kind
 from ..state import WindowContext, find, hash_ids, magnitudes, stored_counterparties
 from ..suspects import ENDS, SUSPECT, SuspectGraph
 from .history import History
@@ -49,6 +49,8 @@ class ScoredPayments(NamedTuple):
     rows: pa.Table
     settled: Any
 
+
+_NO_SUSPECTS = SUSPECTS.empty_table()
 
 # Selects archived payments, given the first window that is wanted.
 ReadArchived = Callable[[int, pc.Expression], ScoredPayments]
@@ -89,8 +91,8 @@ class RecentScores:
         They do not have those labels yet, which the window's look gives them.
         """
         labels, index = of_kind(context.applied_labels, "node"), context.window.index
-        if not len(labels) or not len(accounts := labels.filter(pc.field("label") == 1)["id"]):
-            return SUSPECTS.empty_table()
+        if not len(labels) or not len(accounts := labels["id"].filter(label_codes(labels) == 1)):
+            return _NO_SUSPECTS
         accounts = accounts.combine_chunks()
         rows, settled = self._select(accounts, index - self._over)
         rows = _latest_of(rows, accounts)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -53,11 +54,11 @@ class ScoredWindow:
         failure: Why a challenger gave no scores.
     """
 
-    decided: pa.Table = field(default_factory=DECIDED.empty_table)
-    alerts: pa.Table = field(default_factory=ALERTS.empty_table)
-    revisions: pa.Table = field(default_factory=REVISIONS.empty_table)
+    decided: pa.Table = field(default_factory=cache(DECIDED.empty_table))
+    alerts: pa.Table = field(default_factory=cache(ALERTS.empty_table))
+    revisions: pa.Table = field(default_factory=cache(REVISIONS.empty_table))
     suspects: Suspects | None = None
-    suspect_log: pa.Table = field(default_factory=SUSPECTS.empty_table)
+    suspect_log: pa.Table = field(default_factory=cache(SUSPECTS.empty_table))
     sample: WarmupSample | None = None
     failure: ModelFailure | None = None
 

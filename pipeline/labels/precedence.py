@@ -54,7 +54,7 @@ def for_history(labels: pa.Table) -> pa.Table:
 def of_kind(labels: pa.Table, kind: Task) -> pa.Table:
     """The labels on edges, or those on nodes."""
     # By a mask: for an expression, Arrow would plan a query and wake its threads in each window.
-    return labels.filter(pc.equal(labels["kind"], pa.scalar(kind)))
+    return labels.filter(pc.equal(labels["kind"], pa.scalar(kind))) if len(labels) else labels
 
 
 def label_codes(labels: pa.Table) -> NDArray[np.int8]:

@@ -6,6 +6,7 @@ Among 100 million remembered ids, the chance that any two share a key is 1 in 3,
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
@@ -13,6 +14,8 @@ from ...models.core import inline, kernel
 from .numbering import number
 
 Keys = NDArray[np.uint64]
+
+_BYTES = pa.binary()
 
 
 def hash_id(id: str) -> np.uint64:
@@ -22,7 +25,9 @@ def hash_id(id: str) -> np.uint64:
 
 def hash_ids(ids: Any) -> Keys:
     """The keys of an Arrow column of strings. A null hashes as the empty string."""
-    values = ids.fill_null("").cast("binary").to_pylist()
+    if not len(ids):
+        return np.empty(0, np.uint64)
+    values = (ids.fill_null("") if ids.null_count else ids).cast(_BYTES).to_pylist()
     return np.fromiter(map(xxh3_64_intdigest, values), np.uint64, len(values))
 
 

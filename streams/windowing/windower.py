@@ -246,6 +246,8 @@ class Windower:
 
 def in_window_order(kind: Input, rows: pa.Table) -> pa.Table:
     """Sort rows as a window has them: by time, id, partition and offset."""
+    if not len(rows):
+        return rows
     order = (TIME_COLUMN[kind], "id", "partition", "offset")
     return rows.combine_chunks().sort_by([(name, "ascending") for name in order])
 
@@ -270,5 +272,8 @@ def _compact(batches: list[pa.Table]) -> list[pa.Table]:
     return [*large, pa.concat_tables(small).combine_chunks()]
 
 
+_NO_ROWS = {kind: schema.empty_table() for kind, schema in WINDOWED.items()}
+
+
 def _concat(kind: Input, tables: list[pa.Table]) -> pa.Table:
-    return pa.concat_tables(tables) if tables else WINDOWED[kind].empty_table()
+    return pa.concat_tables(tables) if tables else _NO_ROWS[kind]

@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
-import torch
-
 _T = TypeVar("_T")
 
 
@@ -16,6 +14,8 @@ def map_chunks(kernel: Callable[..., _T], rows: int, chunk_size: int, *arguments
 
     The chunks do not depend on the number of threads, so neither does a sum of their results.
     """
+    import torch  # which history has no other use for
+
     count, threads = -(-rows // chunk_size), torch.get_num_threads()
 
     def run(n: int) -> _T:

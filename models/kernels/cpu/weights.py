@@ -62,17 +62,16 @@ class KernelScaler(Scaler):
 def scale(x: Matrix, moments: Moments) -> Matrix:
     """The kernels' counterpart of `Scaler.forward`, for `x` [rows, F]."""
     rows, features = x.shape
-    groups = -(-rows // _LANES)
-    scaled = np.empty((groups * features, _LANES), np.float32)
+    scaled = np.empty((-(-x.size // _LANES), _LANES), np.float32)
     flat, source = scaled.reshape(-1), x.reshape(-1)
     for n in range(x.size):
         flat[n] = source[n]
     flat[x.size :] = 0
-    for group in range(groups):
-        for k in range(features):
-            raw = load(scaled, group * features + k, _LANES)
+    for first in range(0, len(scaled), max(features, 1)):
+        for k in range(min(features, len(scaled) - first)):
+            raw = load(scaled, first + k, _LANES)
             z = copysign(log1p(absolute(raw)), raw) - load(moments.mean, k, _LANES)
             z *= load(moments.gain, k, _LANES)
             bounded = copysign(SOFT * asinh(minimum(absolute(z), _SATURATED)), z)
-            store(scaled, group * features + k, zero_if_nan(bounded, raw))
+            store(scaled, first + k, zero_if_nan(bounded, raw))
     return flat[: x.size].reshape(rows, features)

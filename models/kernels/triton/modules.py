@@ -12,7 +12,7 @@ from triton import (
     next_power_of_2,  # pyright: ignore[reportMissingImports]
 )
 
-from ...core import LIMIT, SOFT, GATConv, Scaler
+from ...core import LIMIT, SOFT, Scaler
 from ...deft import KNOTS, Classifier, EdgeHead, Graph
 from . import kernels
 
@@ -36,7 +36,7 @@ class KernelGraph(Graph):
 
     def attend(self, attention: Any, x: Tensor) -> Tensor:
         sizes, out = (attention.heads, attention.out_channels), torch.empty_like(x)
-        is_gat = issubclass(type(attention), GATConv)
+        is_gat = hasattr(attention, "att_src")
         if is_gat:
             value = attention.lin(x)
             query, key = value * attention.att_dst.flatten(), value * attention.att_src.flatten()

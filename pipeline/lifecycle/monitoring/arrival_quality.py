@@ -130,7 +130,8 @@ class _SkewMeter:
 
     def add(self, served: pa.Table, edges: pa.Table, inputs: Any, scores: Any) -> None:
         """Compare the model's `served` decisions with a window's replayed `inputs` and `scores`."""
-        served = served.filter(pc.field("model") == self._model.version)
+        is_own = pc.field("model") == self._model.version
+        served = served.filter(is_own & pc.field("inputs").is_valid())
         row = find(hash_ids(edges["id"]), hash_ids(served["id"]))
         served, row = served.filter(row >= 0), row[row >= 0]
         theirs = pc.list_flatten(served["inputs"]).to_numpy().reshape(len(row), inputs.shape[1])

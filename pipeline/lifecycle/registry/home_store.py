@@ -1,20 +1,70 @@
 """The upkeep of the home's own MLflow store.
 
 It is brought up to the installed MLflow's schema, and kept whole when the home is moved, copied or
-restored elsewhere.
+restored elsewhere. Its registry is read without MLflow, whose import takes seconds.
 """
 
 import logging
 import sqlite3
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ....streams.errors import RegistryError
 
 log = logging.getLogger(__name__)
+
+
+class RegisteredModel(NamedTuple):
+    """What is read of MLflow's class of this name."""
+
+    aliases: dict[str, int]
+    tags: dict[str, str]
+
+
+class ModelVersion(NamedTuple):
+    """What is read of MLflow's class of this name. `source` is where its files are."""
+
+    version: int
+    creation_timestamp: int
+    run_id: str | None
+    source: str
+    tags: dict[str, str]
+
+
+class HomeRegistry:
+    """Reads one registered model. Methods raise `sqlite3.Error` where MLflow has to be asked."""
+
+    def __init__(self, database: Path, name: str) -> None:
+        self._database, self._name = database, name
+
+    def model(self) -> RegisteredModel:
+        aliases, tags = self._select(
+            "alias, version FROM registered_model_aliases WHERE name = ?",
+            "key, value FROM registered_model_tags WHERE name = ?",
+        )
+        return RegisteredModel(dict(aliases), dict(tags))
+
+    def versions(self) -> list[ModelVersion]:
+        versions, every_tag = self._select(
+            """version, creation_time, run_id, coalesce(storage_location, source)
+            FROM model_versions WHERE name = ? AND current_stage != 'Deleted_Internal'""",
+            "version, key, value FROM model_version_tags WHERE name = ?",
+        )
+        tags: dict[int, dict[str, str]] = defaultdict(dict)
+        for version, key, value in every_tag:
+            tags[version][key] = value
+        return [ModelVersion._make([*each, tags[each[0]]]) for each in versions]
+
+    def _select(self, *queries: str) -> list[list[Any]]:
+        uri = f"{self._database.absolute().as_uri()}?mode=rw"  # which makes no file
+        with closing(sqlite3.connect(uri, uri=True)) as connection:
+            connection.execute("BEGIN")
+            return [connection.execute(f"SELECT {q}", [self._name]).fetchall() for q in queries]
 
 
 def migrate(database: Path) -> None:

@@ -1,8 +1,10 @@
 """The stream's model versions in MLflow's registry, and the aliases that say which are served."""
 
 import logging
+import sqlite3
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from ....models.core import ModelError
 from ....streams.errors import ConfigError, ModelUnavailableError, without_secrets
 from .flavour import VERSION_FILE, own_files, write_flavour
-from .tracking import MlflowException, TrackedRun, Tracking
+from .home_store import HomeRegistry
+from .tracking import TrackedRun, Tracking
 
 if TYPE_CHECKING:
     from ...engine import Files, Model
@@ -53,7 +56,7 @@ class Registry(Tracking):
             for name, data in (files := model.files()).items():
                 (folder / name).write_bytes(data)
             run.log_folder(folder, "model")
-            if self._registered_model() is None:
+            if self._ask_for_model() is None:
                 self._client.create_registered_model(self._name)
             source, tags = run.artifact_uri("model"), {**tags, _DIGEST_TAG: digest_of(files)}
             version = str(
@@ -77,8 +80,10 @@ class Registry(Tracking):
 
     def versions(self) -> list[Version]:
         """Every version, oldest first."""
-        with self._translating_errors():
-            found = self._client.search_model_versions(f"name = '{self._name}'")
+        found = self._in_home(HomeRegistry.versions)
+        if found is None:
+            with self._translating_errors():
+                found = self._client.search_model_versions(f"name = '{self._name}'")
         aliases = self.aliases()
         return [
             Version(
@@ -237,8 +242,10 @@ class Registry(Tracking):
 
     def _download_files(self, version: str) -> "Files":
         self._follow_home()
-        with self._translating_errors():
-            uri = self._client.get_model_version_download_uri(self._name, version)
+        sources = {str(v.version): v.source for v in self._in_home(HomeRegistry.versions) or ()}
+        if not (uri := sources.get(version)):
+            with self._translating_errors():
+                uri = self._client.get_model_version_download_uri(self._name, version)
         try:
             with tempfile.TemporaryDirectory() as scratch:
                 files = own_files(self._download(uri, scratch))
@@ -260,7 +267,19 @@ class Registry(Tracking):
             self._client.set_registered_model_tag(self._name, _LINEAGE_TAG, text)
 
     def _registered_model(self) -> Any:
-        """MLflow's `RegisteredModel`, or None if no version has been registered yet."""
+        """The `RegisteredModel`. Until a version has been registered, it is empty or None."""
+        return self._in_home(HomeRegistry.model) or self._ask_for_model()
+
+    def _in_home(self, read: Callable[[HomeRegistry], Any]) -> Any:
+        """Read the home's own store. None means that MLflow must be asked, or say what is wrong."""
+        if self._is_in_home:
+            with suppress(sqlite3.Error):
+                return read(HomeRegistry(self._folder / "mlflow.db", self._name))
+        return None
+
+    def _ask_for_model(self) -> Any:
+        from mlflow.exceptions import MlflowException
+
         with self._translating_errors():
             try:
                 return self._client.get_registered_model(self._name)

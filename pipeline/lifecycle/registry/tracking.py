@@ -4,10 +4,22 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.request import url2pathname
+
+from filelock import FileLock
+
+from ....streams.errors import RegistryError, without_secrets
+from ...config import Config, Home
+from .home_store import migrate, relocate
+
+# MLflow takes seconds to import, so each method imports what it needs.
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 # MLflow reads these as it is imported.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -15,17 +27,6 @@ os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # we report its errors ourselves
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-
-from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.artifacts import download_artifacts
-from mlflow.entities import Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
-from sqlalchemy.exc import SQLAlchemyError
-
-from ....streams.errors import RegistryError, without_secrets
-from ...config import Config, Home
-from .home_store import migrate, relocate
 
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 # By a part of MLflow's message.
@@ -39,10 +40,12 @@ _REMEDIES = {
 class TrackedRun:
     """An open MLflow run, to which parameters, metrics, tags and files are logged."""
 
-    client: MlflowClient
+    client: "MlflowClient"
     id: str
 
     def log_parameters(self, parameters: Mapping[str, Any]) -> None:
+        from mlflow.entities import Param
+
         self.client.log_batch(self.id, params=[Param(k, str(v)) for k, v in parameters.items()])
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
@@ -53,6 +56,8 @@ class TrackedRun:
         self._log([(name, value, step) for step, value in by_step.items()])
 
     def tag(self, tags: Mapping[str, str]) -> None:
+        from mlflow.entities import RunTag
+
         self.client.log_batch(self.id, tags=[RunTag(k, v[:4_000]) for k, v in tags.items()])
 
     def artifact_uri(self, name: str) -> str:
@@ -69,6 +74,8 @@ class TrackedRun:
             self.log_folder(Path(folder), name)
 
     def _log(self, points: list[tuple[str, float, int]]) -> None:
+        from mlflow.entities import Metric
+
         now_ms = time.time_ns() // 1_000_000
         self.client.log_batch(self.id, [Metric(n, v, now_ms, step) for n, v, step in points])
 
@@ -85,15 +92,25 @@ class Tracking:
         self._folder = folder = home.mlflow_folder
         if self._uri.startswith(_DATABASES):  # else MLflow would use the working directory
             self._artifacts = (folder / "artifacts").as_uri()
-        if not config.storage.mlflow:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            # Two processes that both find no database would both make its tables.
-            with FileLock(folder / "mlflow.db.lock"), self._translating_errors():
-                migrate(folder / "mlflow.db")
-                self._client = MlflowClient(self._uri, self._uri)
-        else:
-            with self._translating_errors():
-                self._client = MlflowClient(self._uri, self._uri)
+        if not (self._is_in_home and home.has_registry(config)):
+            _ = self._client
+
+    @property
+    def _is_in_home(self) -> bool:
+        return not self._config.storage.mlflow
+
+    @cached_property
+    def _client(self) -> "MlflowClient":
+        from mlflow import MlflowClient
+
+        with ExitStack() as stack:
+            stack.enter_context(self._translating_errors())
+            if self._is_in_home:
+                self._folder.mkdir(0o700, parents=True, exist_ok=True)
+                # Two processes that both find no database would both make its tables.
+                stack.enter_context(FileLock(self._folder / "mlflow.db.lock"))
+                migrate(self._folder / "mlflow.db")
+            return MlflowClient(self._uri, self._uri)
 
     @contextmanager
     def run(self, name: str, parameters: Mapping[str, Any]) -> Iterator[TrackedRun]:
@@ -130,17 +147,24 @@ class Tracking:
 
     def _follow_home(self) -> None:
         """Before artifacts are read or written, see that they are this home's, if it has moved."""
-        if not self._config.storage.mlflow:
+        if self._is_in_home:
             relocate(self._folder)
 
     def _parent_run_tag(self) -> dict[str, str]:
         """The tag that nests a run under the run of `mlflow run`, if both are in one store."""
+        from mlflow.exceptions import MlflowException
+
         if parent := os.environ.get("MLFLOW_RUN_ID"):
             with suppress(MlflowException):
                 return {"mlflow.parentRunId": self._client.get_run(parent).info.run_id}
         return {}
 
     def _download(self, uri: str, folder: str) -> Path:
+        """A local folder with the artifacts at a URI: their own, or else one within `folder`."""
+        if uri.startswith("file:///"):
+            return Path(url2pathname(uri.removeprefix("file://")))
+        from mlflow.artifacts import download_artifacts
+
         return Path(download_artifacts(uri, dst_path=folder, tracking_uri=self._uri))
 
     @contextmanager
@@ -148,7 +172,12 @@ class Tracking:
         """Turn the errors of MLflow and of its database into a `RegistryError`."""
         try:
             yield
-        except (MlflowException, SQLAlchemyError, ImportError) as error:  # a database's driver
+        except Exception as error:
+            from mlflow.exceptions import MlflowException
+            from sqlalchemy.exc import SQLAlchemyError
+
+            if not isinstance(error, MlflowException | SQLAlchemyError | ImportError):  # a driver's
+                raise
             root: BaseException = error
             while root.__cause__:
                 root = root.__cause__

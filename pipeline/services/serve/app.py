@@ -109,14 +109,15 @@ def create_app(config: Config, service: Service, metrics: ServeMetrics, token: s
 
 @dataclass(slots=True)
 class _Batch:
-    """The requests of one turn of the event loop and, once they are decided, their replies."""
+    """Some requests that wait together and, once they are `decided`, their replies."""
 
     requests: list[Request] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
+    decided: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class _Decisions:
-    """The ASGI app that checks requests, and hands all of one turn of the loop to the decider.
+    """The ASGI app that checks requests, and hands all that are waiting to the decider at once.
 
     So a lone request waits for nothing, and under load the cost of each one falls.
     """
@@ -175,17 +176,23 @@ class _Decisions:
         return await self._answer(Request(edge, shard, doubts), answerer)
 
     async def _answer(self, request: Request, answerer: Answerer) -> Reply:
-        """Join the batch of this turn. The first of its requests to wake has them all decided."""
+        """Join the waiting batch. Its first request has them all decided."""
         batch, position = self._batch, len(self._batch.requests)
         batch.requests.append(request)
-        await asyncio.sleep(0)
-        if batch is self._batch:
-            self._batch = _Batch()
-            try:
-                batch.replies = answerer(batch.requests)
-            except Exception:
-                log.exception("Decisions failed")
-                batch.replies = [_FAILED] * len(batch.requests)
+        if position:
+            await batch.decided.wait()
+            return batch.replies[position]
+        try:
+            # What came during the last batch takes one turn of the loop to be read, and one to
+            # join. Without them, each turn would decide a small batch, and keep the others waiting.
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+            batch.replies = answerer(batch.requests)
+        except Exception:
+            log.exception("Decisions failed")
+        finally:
+            self._batch, batch.replies = _Batch(), batch.replies or [_FAILED] * len(batch.requests)
+            batch.decided.set()
         return batch.replies[position]
 
     def _refuse_caller(self, headers: dict[bytes, bytes]) -> Reply | None:

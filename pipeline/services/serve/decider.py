@@ -7,9 +7,10 @@ import logging
 import math
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
-from itertools import groupby, starmap
+from itertools import compress, groupby, starmap
 from typing import Any
 
 from ....streams.errors import StorageError
@@ -94,13 +95,14 @@ class Decider:
                 firsts.setdefault(key, (request, json))
         made = list(self._decide(list(firsts.values())))
         entries = [entry for entry, _ in made]
+        declined = defaultdict(list)
         for (answered, _), answer in made:
             known[answered.shard, answered.id] = answered.edge, answered.answer
-            request, _ = firsts[answered.shard, answered.id]
-            if answer.action == "block" and STATUS_CODES[as_held(request.edge).status] < DECLINED:
-                entries += (
-                    self._update(request.shard, request.edge._replace(status="declined")) or ()
-                )
+            (edge, shard, _), _ = firsts[answered.shard, answered.id]
+            if answer.action == "block" and STATUS_CODES[as_held(edge).status] < DECLINED:
+                declined[shard].append(edge._replace(status="declined"))
+        for shard, edges in declined.items():
+            entries += self._unrecorded(shard, self._update(shard, edges))
         replies = []
         for key, request, json in zip(keys, requests, jsons, strict=True):
             if (first := known[key]) and self._codec.says_the_same(first[0], json):
@@ -125,22 +127,26 @@ class Decider:
         return Reply.refusal(409, "id_conflict", conflict_detail(id))
 
     def _update_by(self, request: Request, first: bytes) -> list[JournalEntry] | None:
-        """Take a later request about a decided payment as its update. See `_update`."""
+        """Take a later request about a decided payment as its update, or return None."""
         decided, edge = self._codec.edge_in(first), request.edge
         is_update = edge.status != decided.status and edge[:3] == decided[:3]
-        return self._update(request.shard, edge) if is_update else None
-
-    def _update(self, shard: int, edge: DecodedEdge) -> list[JournalEntry] | None:
-        """Give history an update. Return what the journal lacks of it, or None if it conflicts."""
-        [arrivals] = self.histories[shard].arrive([edge])
-        if arrivals.conflict[0]:
+        if not (is_update and self._update(request.shard, [edge])):
             return None
-        if self._journal.find(shard, id := update_id(edge.id, edge.status)):
-            return []
-        json = self._codec.edge_json(edge)
-        context = DecisionContext(shard, datetime.now(UTC), None, None, "", {})
-        unsent = OutboxEntry(json, b"", encode(context), b"")
-        return [JournalEntry(Answered(shard, id, json, edge.time, b""), unsent)]
+        return list(self._unrecorded(request.shard, [edge]))
+
+    def _update(self, shard: int, edges: Sequence[DecodedEdge]) -> list[DecodedEdge]:
+        """Give history some updates, and return those that do not conflict with it."""
+        parts = self.histories[shard].arrive(edges)
+        return [edge for each in parts for edge in compress(each.edges, ~each.conflict)]
+
+    def _unrecorded(self, shard: int, updates: Sequence[DecodedEdge]) -> Iterator[JournalEntry]:
+        """The entries for those of some updates that the journal lacks."""
+        context = encode(DecisionContext(shard, datetime.now(UTC), None, None, "", {}))
+        for edge in updates:
+            if not self._journal.find(shard, id := update_id(edge.id, edge.status)):
+                json = self._codec.edge_json(edge)
+                unsent = OutboxEntry(json, b"", context, b"")
+                yield JournalEntry(Answered(shard, id, json, edge.time, b""), unsent)
 
     def _decide(self, firsts: list[tuple[Request, bytes]]) -> Iterator[tuple[JournalEntry, Answer]]:
         """Decide on each new id. Skip one that Kafka delivered with other content: it gets 409."""

@@ -15,7 +15,7 @@ from ....streams.errors import BrokerError, SchemaRegistryError, StorageError
 from ....streams.ingest import shard_key
 from ....streams.kafka import NativeProducer, Record
 from ....streams.waiting import Interval, Outage
-from ...archive import HELD, Archive, DecisionFiles, file_name
+from ...archive import HELD, Archive, DecisionFiles, file_name, with_column
 from ...config import Config, Home
 from ...erasure import ErasureStore, Forgotten
 from ...sources import avro_outputs_for
@@ -142,7 +142,8 @@ class ArchiveSender(Sender):
 
     A small file grows in each round, so that a quiet stream's decisions can be queried at once
     and still make few files. A larger one is written once more, finished, when it is a minute old.
-    Until then it grows only by the payments that are held, for which an analyst is waiting.
+    Until then it grows only by the payments that are held, for which an analyst is waiting. It
+    then goes without the model's inputs, which would take ten times as long to write as the rest.
     """
 
     place, every_s = ARCHIVE, 0.2
@@ -169,15 +170,18 @@ class ArchiveSender(Sender):
         if self._parts and (seal or self._erasures.pending()):
             self._seal()
         elif self._unwritten:
-            self._growing = [pa.concat_tables(self._growing).combine_chunks()]
+            rows = pa.concat_tables(self._growing)
+            rows = rows if is_small else with_column(rows, "inputs", pa.nulls(len(rows)))
+            self._growing = [rows.combine_chunks()]
             self._files.write(self._name, self._growing[0], finished=False)
             self._unwritten = self._is_urgent = False
         if self._expiry.is_due():
             self._files.expire()
 
     def _gather(self) -> int:
-        """Add new rows to the file in the making, and return its length."""
-        while (count := sum(map(len, self._parts))) < _MOST_FILE_ROWS:
+        """Add the rows so far to the file in the making, and return its length."""
+        end = self._journal.last  # or a steady stream would keep it here, a row at a time
+        while (count := sum(map(len, self._parts))) < _MOST_FILE_ROWS and self._read < end:
             read, rows = self._journal.unsent(
                 self._read, min(_ROWS_AT_ONCE, _MOST_FILE_ROWS - count)
             )

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _SWITCH_EVERY_S = 0.1
 _PARTS_STOP_WITHIN_S = 15
+_OBJECTS_BETWEEN_COLLECTIONS = 2_000  # which take well under a millisecond
 _NO_MODEL = Reason("server.no_model", "The server lacks its model, so this payment has no score")
 
 
@@ -140,6 +141,7 @@ class DecisionService:
                 self._rules_error = rules.error
                 if components and self.answerer is None:
                     gc.freeze()  # or each full collection would walk through torch and MLflow
+                    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
                     self.answerer = decider.answer
                 self._has_caught_up = has_caught_up
         if self._errors:
@@ -173,6 +175,9 @@ class DecisionService:
 # follows may keep it for this long. By default that is 5 ms.
 _SWITCH_INTERVAL_S = 0.0001
 _MOST_CONNECTIONS = 4_096
+# uvloop accepts one connection for each listening socket in a turn. With one socket, a burst of new
+# connections would wait for as many batches of decisions.
+_ACCEPTS_A_TURN = 8
 _STOP_WITHIN_S = 40
 
 
@@ -180,7 +185,7 @@ def run_server(home: Home, config: Config, listener: Listener) -> None:
     """Serve until Ctrl-C or SIGTERM. Requests under way are answered, and decisions are sent."""
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     with prepared_server(home, config, listener) as server, suppress(KeyboardInterrupt):
-        server.run([listener.socket])
+        server.run([listener.socket, *(listener.socket.dup() for _ in range(_ACCEPTS_A_TURN - 1))])
 
 
 @contextmanager

@@ -43,6 +43,7 @@ class FrameStore(RecordTable):
         self._aggregate = Aggregate(
             how, trees, spec.origin, spec.length, row, self.next_owner, *revising
         )
+        self._place: Place | None = None
         columns = list(field_names(config.edge_features))
         of = columns.index(definition.of) if definition.of else -1
         self._columns = np.array([*map(columns.index, definition.by), of])
@@ -72,9 +73,11 @@ class FrameStore(RecordTable):
         return values
 
     def _place_of(self, window: int) -> Place:
-        spec, switch = self._config.spec, self._config.own_times_from
-        idle_before = spec.start(min(window, switch)) - self._aggregate.trees.span + 1
-        return Place(window, window < switch, max(idle_before, NEVER))
+        if not (self._place and self._place.window == window):
+            spec, switch = self._config.spec, self._config.own_times_from
+            idle_before = spec.start(min(window, switch)) - self._aggregate.trees.span + 1
+            self._place = Place(window, window < switch, max(idle_before, NEVER))
+        return self._place
 
 
 def value_keys(rows: Rows, old: Keys, new: Keys) -> tuple[Keys, Keys]:

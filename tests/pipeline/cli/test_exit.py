@@ -45,7 +45,7 @@ def test_running_out_of_memory_is_said_in_a_line(cli, monkeypatch, allocate):
 
 def test_a_service_that_froze_its_objects_ends_with_its_error_alone(tmp_path):
     pytest.importorskip("triton")
-    code = "import gc, triton; from deftstream.pipeline.cli import main; gc.freeze(); main()"
+    code = "import gc, triton; from deftstream.pipeline.cli import run; gc.freeze(); run()"
     command = [sys.executable, "-c", code, "serve", "--home", tmp_path / "none"]
     [line] = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     assert line.startswith("Error: There is no home")
@@ -59,7 +59,7 @@ def test_sigterm_leaves_no_copy_of_a_file_behind(tmp_path):
     )
     code = """
 import os, signal
-from deftstream.pipeline.cli import main
+from deftstream.pipeline.cli import run
 from deftstream.pipeline.config.home import Home
 
 def interrupt(*_, **__):
@@ -67,7 +67,7 @@ def interrupt(*_, **__):
     signal.raise_signal(signal.SIGTERM)
 
 Home.write_config = interrupt
-main()
+run()
 """
     command = [sys.executable, "-c", code, "init", file, "--home", tmp_path / "home"]
     run = subprocess.run(command, capture_output=True, env=os.environ | {"TMPDIR": str(scratch)})

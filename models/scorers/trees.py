@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 import xgboost
 from numpy.typing import NDArray
+from xgboost.callback import TrainingCallback
 
 from ..core import UNLABELLED, Example, FitJob, GraphSnapshot, LabelCounts, Rows, State
 from ..deft import Classifier
@@ -117,7 +118,7 @@ class TreeScorer:
         return self.booster.predict(matrix, pred_contribs=True, approx_contribs=True)[:, :-1]
 
 
-class _Progress(xgboost.callback.TrainingCallback):
+class _Progress(TrainingCallback):
     """Says now and then how far a long fit has come."""
 
     def __init__(self) -> None:

@@ -57,6 +57,7 @@ from .search import (
     account_activity as account_activity,
     archived_forms as archived_forms,
     forms_by_prefix as forms_by_prefix,
+    ids_in as ids_in,
     involves as involves,
     labelled_as_of as labelled_as_of,
     transactions as transactions,

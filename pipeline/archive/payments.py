@@ -42,7 +42,7 @@ def updated(payments: pa.Table, updates: pa.Table) -> pa.Table:
     import duckdb  # which a worker has no use for
 
     with duckdb.connect() as database:
-        database.register("payments", payments.append_column("n", pa.arange(0, len(payments))))
+        database.register("payments", payments.append_column("n", pa.array(range(len(payments)))))
         database.register("updates", updates)
         sql = f"SELECT * EXCLUDE (n) FROM ({as_updated('payments', 'updates')}) ORDER BY n"
         return database.sql(sql).to_arrow_table().cast(payments.schema)

@@ -54,6 +54,13 @@ def involves(rows: pa.Table, ids: Collection[str]) -> NDArray[np.bool_]:
     return found
 
 
+def ids_in(rows: pa.Table) -> set[Any]:
+    """The accounts and the links in any archived table."""
+    found = [rows[name].filter(is_account) for name, is_account in _account_columns(rows).items()]
+    found += [pc.list_flatten(rows["links"])] if "links" in rows.column_names else []
+    return {id for each in found for id in each.unique().to_pylist()}
+
+
 def with_ids(rows: pa.Table, new: Mapping[str, str]) -> pa.Table:
     """Any archived table, with some accounts and links renamed."""
     old_ids, new_ids = pa.array(list(new), pa.string()), pa.array(list(new.values()), pa.string())

@@ -1,4 +1,4 @@
-"""Reads `rules.toml` and its lists, as plain data. `engine/rules/` gives conditions a meaning."""
+"""Reads `rules.toml` and its lists, as plain data. `conditions/` gives conditions a meaning."""
 
 import re
 import tomllib
@@ -37,6 +37,7 @@ _AT_ONCE = 4_096  # entries
 _PADDING = ",;\t\ufeff\xa0 \r\n"  # a spreadsheet may add empty cells on either side
 _END = re.compile(r'"?#\s*end"?', re.I)
 _MORE_THAN_AN_ID = re.compile(r"""[\0,;\t"'#+/*|[]|\.\d+ ?[-eE]|(?:\d{13}|-\d{4})\s|\s\d{13}""")
+_PLAIN_LINES = re.compile(r"(?:[\w:@\n-]+|\.(?!\d))*+")  # in none of which that finds anything
 _JAVAS_DOUBLE = re.compile(r"\d\.\d+E\d\d")
 _WORD = re.compile(r"""[^\s|[\]"']+""")
 _AS_TEXT = re.compile(r"'(\d[\d -]*)'?")  # as a spreadsheet keeps digits from being a number
@@ -81,9 +82,18 @@ def read_list(path: Path) -> tuple[Entries, bool]:
     """A file's entries, one a line, and whether it ends with `END`. "# " begins a comment."""
     last = ""
 
-    def entries(text: TextIO) -> Iterator[str]:
+    def parts(text: TextIO) -> Iterator[Iterable[str]]:
         nonlocal last
-        for number, line in enumerate(text, 1):
+        for n, lines in enumerate(iter(lambda: list(islice(text, _AT_ONCE)), [])):
+            if _PLAIN_LINES.fullmatch(joined := "".join(lines)) and (ids := joined.split()):
+                last = ids[-1]
+                yield ids
+            else:
+                yield entries(lines, n * _AT_ONCE + 1)
+
+    def entries(lines: list[str], first: int) -> Iterator[str]:
+        nonlocal last
+        for number, line in enumerate(lines, first):
             if line := line.strip(_PADDING).strip():
                 last = line
                 try:
@@ -94,7 +104,7 @@ def read_list(path: Path) -> tuple[Entries, bool]:
                     yield entry
 
     with open_text(path) as text:
-        return Entries(entries(text)), is_end(last)
+        return Entries(chain.from_iterable(parts(text))), is_end(last)
 
 
 def check_entry(entry: str) -> str:

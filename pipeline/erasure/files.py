@@ -27,6 +27,7 @@ from ..archive import (
     UserAction,
     conformed,
     for_files,
+    ids_in,
     involves,
     open_runs,
     save_run,
@@ -209,9 +210,7 @@ class Eraser:
             save_run(store, table.merged(folder), file, folder, self._draft())
 
     def _inspect(self, rows: pa.Table, table: str) -> None:
-        self.met |= {
-            id for id in self.pseudonyms.of.keys() - self.met if involves(rows, [id]).any()
-        }
+        self.met |= ids_in(rows) & self.pseudonyms.of.keys()
         if table in ("edges", "open windows") and "src" in rows.column_names:
             names = self.pseudonyms
             for edge in rows.select(["id", "categories"]).to_pylist():

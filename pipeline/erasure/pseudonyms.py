@@ -5,6 +5,8 @@ import re
 import secrets
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import groupby
+from os.path import commonprefix
 from typing import Any
 
 import msgspec
@@ -35,6 +37,7 @@ from ..state.memory import partly_known
 from ..state.storage import SEEN, Budget, Folder, Run
 
 _TELLING_LENGTH = 8
+_TRIE_LEVELS = 8
 
 
 def new_pseudonym() -> str:
@@ -152,8 +155,17 @@ def _is_telling(id: str) -> bool:
     return len(id) >= _TELLING_LENGTH or not (id.isdecimal() or id.isalpha())
 
 
-def _any_of(texts: Collection[str]) -> str:
-    return "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
+def _any_of(texts: Collection[str], levels: int = _TRIE_LEVELS) -> str:
+    """A pattern that tries the longest first. It is a trie, or `re` would try each text in turn."""
+    if len(texts) < 2 or not levels:
+        return "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) if texts else "(?!)"
+    branches = []
+    for _, group in groupby(sorted(texts, reverse=True), key=lambda text: text[:1]):
+        own = list(group)
+        start = commonprefix(own)  # noqa: RUF071
+        rests = _any_of([each[len(start) :] for each in own], levels - 1)
+        branches.append(f"{re.escape(start)}(?:{rests})")
+    return "|".join(branches)
 
 
 def _as_word(texts: Collection[str]) -> str:

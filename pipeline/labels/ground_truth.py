@@ -60,7 +60,7 @@ class Subjects:
     def concat(cls, parts: Iterable["Subjects"]) -> Self:
         if not (every := list(parts)):
             return cls(np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64))
-        by_field = zip(*map(cls._arrays, every), strict=True)
+        by_field = zip(*map(Subjects._arrays, every), strict=True)
         joined: Any = (
             None if any(each is None for each in own) else np.concatenate(own) for own in by_field
         )

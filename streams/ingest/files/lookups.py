@@ -138,8 +138,8 @@ def read_accounts(path: Path, file: AccountFile, axis: TimeAxis, normalise: IdFo
     ours = floats(of("ours")[0]) > 0 if file.ours else np.ones(len(ids))
     return AccountTable(
         ids,
-        _holds_from(*of("known_at"), axis) if file.known_at else np.full(len(ids), NEVER),
-        np.column_stack([ours, *map(floats, of("feature") + of("date"))]),
+        _holds_from(of("known_at")[0], axis) if file.known_at else np.full(len(ids), NEVER),
+        np.column_stack([floats(ours), *map(floats, of("feature") + of("date"))]),
         len(file.dates),
         axis.day,
         of("category"),

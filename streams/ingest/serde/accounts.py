@@ -71,7 +71,7 @@ class AccountTable:
         rows: Any = pa.array(np.append(order, 0), mask=np.arange(len(order) + 1) == len(order))
         self._categories = [each.take(rows) for each in categories]
         self._owners: Any = owners and owners.take(rows).dictionary_encode()
-        self._owner_codes = owners and self._owners.indices.fill_null(-1).to_numpy()
+        self._owner_codes: Any = owners and self._owners.indices.fill_null(-1).to_numpy()
 
     def are_ours(self, ids: Sequence[str]) -> NDArray[np.bool_]:
         return self._numbers[self._find(ids).nearest, 0] == 1

@@ -135,7 +135,7 @@ def named(prefix: str, numbers: Any) -> pa.Array:
 
 _POLL_EVERY_S = 0.05
 _TIMEOUT_S = 1_800
-_CLI = ("-m", "deftstream.pipeline.cli")
+CLI = ("-m", "deftstream.pipeline.cli")
 
 
 @dataclass(slots=True)
@@ -157,7 +157,8 @@ class TimedProcess:
         """Wait until `condition` holds, and return that monotonic time in seconds."""
         deadline_s = time.monotonic() + _TIMEOUT_S
         while not condition():
-            if self.process.poll() is not None or time.monotonic() > deadline_s:
+            has_ended = self.process.poll() is not None
+            if (has_ended and not condition()) or time.monotonic() > deadline_s:
                 last = "".join(self.log.read_text(errors="replace").splitlines()[-1:])
                 raise BrokerError(f"The benchmark of {self.name} did not finish: {last}")
             with suppress(psutil.NoSuchProcess):
@@ -247,15 +248,13 @@ class Harness:
         """Run a worker on a home's stream. At the end it gets SIGKILL."""
         config = to_config(home.saved()[0], "The benchmark")  # without the user's environment
         archive = Archive(home.archive_uri(config), config.axis)
-        with self.run_python(
-            "the worker", [*_CLI, "worker", "--home", str(home.folder)]
-        ) as process:
+        with self.run_python("the worker", [*CLI, "worker", "--home", str(home.folder)]) as process:
             yield TimedWorker(process, config, archive, process.wait_for(archive.last))
 
     def server_in(self, home: Home) -> AbstractContextManager[tuple[TimedProcess, int]]:
         """Run `serve` on a home's stream, as `http_server` does."""
         return self.http_server(
-            "the server", [*_CLI, "serve", "--home", str(home.folder)], "/readyz"
+            "the server", [*CLI, "serve", "--home", str(home.folder)], "/readyz"
         )
 
     @contextmanager

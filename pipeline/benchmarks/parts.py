@@ -11,6 +11,7 @@ Part = Literal[
     "memory",
     "large-history",
     "age",
+    "interfaces",
     "previews",
     "preview-quality",
 ]

@@ -21,6 +21,7 @@ from ...streams.local_kafka import LocalBroker
 from ..config import merge, to_config
 from .age import Age, measure_age
 from .harness import Harness, Workload, fit
+from .interfaces import Interfaces, measure_interfaces
 from .large_history import LargeHistory, measure_large_history
 from .latency import Latency, measure_commit_latency, measure_previews
 from .memory import Memory, measure_memory
@@ -59,6 +60,7 @@ class BenchResults:
     memory_features_v1: Memory | None = None
     large_history: LargeHistory | None = None
     age: list[Age] | None = None
+    interfaces: list[Interfaces] | None = None
     latency: Latency | None = None
     serve: Serving | None = None
     previews: Latency | None = None
@@ -99,6 +101,8 @@ def run_bench(workload: Workload, parts: Collection[Part], folder: Path) -> Benc
                         results.large_history = measure_large_history(harness())
                     case "age":
                         results.age = measure_age(harness())
+                    case "interfaces":
+                        results.interfaces = measure_interfaces(harness())
                     case "previews":
                         results.previews = measure_previews(harness())
                     case "preview-quality":

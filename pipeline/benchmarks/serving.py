@@ -105,7 +105,7 @@ def post_on_schedule(port: int, path: str, bodies: Sequence[bytes], per_s: float
 
 _RATE, _QUIET_RATE = 500, 50  # a second. MLflow's server keeps up with the second.
 _SECONDS, _STEP_SECONDS = 70, 5  # the first takes in a minute's file of the table `decisions`
-_STEP, _MOST_RATE, _SLOW_MS = 250, 6_000, 50
+_STEP, _MOST_RATE, _SLOW_MS, _QUICK_MS = 250, 6_000, 50, 10
 _TREES = 400
 _SETTINGS: Settings = {
     "aggregates": [
@@ -134,6 +134,7 @@ class Serving:
     Attributes:
         flagged: The share of decisions that were not "allow", and so had reasons written.
         highest_per_s: The highest rate tried at which none failed, and p99 was under 50 ms.
+        quick_per_s: The same for 10 ms.
         quiet: The delays at a rate that MLflow's server can take too.
         mlflow: That server's, with the same trees and ready-made features.
     """
@@ -144,6 +145,7 @@ class Serving:
     flagged: float
     delays: Delays
     highest_per_s: int
+    quick_per_s: int
     quiet: Delays
     mlflow: Delays
 
@@ -172,12 +174,12 @@ def measure_serving(harness: Harness) -> Serving:
             return delays
 
         load(_RATE, 2)
-        quiet, delays, highest = load(_QUIET_RATE, 10), load(_RATE, _SECONDS), 0
-        for rate in range(_RATE, workload.scaled(_MOST_RATE, _RATE) + 1, _STEP):
+        quiet, delays, highest, quick = load(_QUIET_RATE, 10), load(_RATE, _SECONDS), 0, 0
+        for rate in range(_STEP, workload.scaled(_MOST_RATE, _RATE) + 1, _STEP):
             tried = delays if rate == _RATE else load(rate, _STEP_SECONDS)
             if tried.failed or tried.p99_ms >= _SLOW_MS:
                 break
-            highest = rate
+            highest, quick = rate, rate if tried.p99_ms < _QUICK_MS else quick
         server.process.terminate()
         server.process.wait()
     home.rules_file(config).unlink()
@@ -193,7 +195,7 @@ def measure_serving(harness: Harness) -> Serving:
         post_on_schedule(port, "/invocations", rows[:20], _QUIET_RATE)
         theirs = post_on_schedule(port, "/invocations", rows[: quiet.requests], _QUIET_RATE)
     trees = scorer.trees.booster.num_boosted_rounds()
-    return Serving(accounts, count, trees, flagged, delays, highest, quiet, theirs)
+    return Serving(accounts, count, trees, flagged, delays, highest, quick, quiet, theirs)
 
 
 def _model(harness: Harness) -> Model:

@@ -13,7 +13,7 @@ from .options import DEFAULT_HOME, HomeOption, JsonOption, open_home
 from .terminal import interrupt_on_signals, show, table
 
 if TYPE_CHECKING:
-    from ..benchmarks import BenchResults
+    from ..benchmarks import BenchResults, Interfaces
 
 _PEERS = {"faust": "A plain Faust agent", "quix": "Quix Streams"}
 
@@ -50,9 +50,22 @@ def bench(
             for n in costs["usual"].stages_us
         ]
         sections.append(table(["µs an edge", *costs], stages))
+    if sizes := results.interfaces:
+        header = ["CPU seconds; peak", *(f"{each.rows:,} rows" for each in sizes)]
+        sections.append(table(header, list(zip(*_costs(sizes), strict=True))))
     show(results, as_json, "\n\n".join([*sections, *results.notes]))
     if results.failed:
         raise typer.Exit(1)
+
+
+def _costs(sizes: "list[Interfaces]") -> Iterator[list[str]]:
+    """The columns of the table of interfaces: their names, and then their costs at each size."""
+    first = sizes[0]
+    yield [*first.commands, *(f"Python: {name}" for name in first.python), *first.pages_cpu_s]
+    for size in sizes:
+        costs = (*size.commands.values(), *size.python.values())
+        of_pages = (f"{each:.2f}" for each in size.pages_cpu_s.values())
+        yield [*(f"{each.cpu_s:.1f}; {each.peak_gb:.1f} GB" for each in costs), *of_pages]
 
 
 def _rows(results: "BenchResults") -> Iterator[list[str]]:
@@ -124,6 +137,7 @@ def _rows(results: "BenchResults") -> Iterator[list[str]]:
         figure = f"p50 {delays.p50_ms:.1f} ms, p99 {delays.p99_ms:.1f} ms"
         failed = f"{delays.failed:,} of {delays.requests:,} failed"
         yield [f"A decision, {what}, at {delays.per_s:,}/s", figure, failed, ""]
+        yield ["Decisions with p99 under 10 ms", f"up to {served.quick_per_s:,}/s", "", ""]
         yield ["Decisions with p99 under 50 ms", f"up to {served.highest_per_s:,}/s", "", ""]
         ours, theirs = (f"p50 {each.p50_ms:.1f} ms" for each in (served.quiet, served.mlflow))
         what = f"A decision at {served.quiet.per_s}/s"

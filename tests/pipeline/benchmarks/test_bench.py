@@ -82,6 +82,16 @@ def test_a_large_history_is_scored_recovered_and_served(bench):
     assert f"{large['recovery_s']:.1f} s" in text
 
 
+@pytest.mark.long
+def test_commands_pages_and_functions_are_timed(bench):
+    found, text = bench("interfaces")
+    [small] = found["interfaces"]
+    assert {"init", "score", "score --at arrival", "forget"} <= small["commands"].keys()
+    assert small["commands"]["--help"]["cpu_s"] < small["commands"]["train"]["cpu_s"]
+    assert 0.1 < small["python"]["MLflow's model"]["peak_gb"] < 10
+    assert f"{small['pages_cpu_s']['/alert/explanation']:.2f}" in text
+
+
 def test_part_that_fails_costs_only_its_own_figures(cli, monkeypatch):
     def fail(*_):
         raise BrokerError("It broke.")

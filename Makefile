@@ -11,12 +11,13 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 demo: $(VENV)/.installed
 	$(BIN)/deftstream demo
 
+# Without the tests that are marked `slow`. With them, as in CI: make test ALL=1
 test: $(VENV)/.installed-dev
 	$(MAKE) --no-print-directory --jobs 2 lint suite
 
 suite: warm
 	@# Four even on two cores, since many tests wait on a broker. The long files come first.
-	$(PYTEST) --numprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) --numprocesses 4 --dist loadfile --no-loadscope-reorder $(if $(ALL),,-m "not slow")
 
 # Compiles the libraries' bytecode and Numba's kernels once, rather than in each test process.
 warm: $(VENV)/.installed-dev

@@ -16,6 +16,12 @@ import pytest
             "import deftstream.pipeline.cli",
             {"torch", "mlflow", "faust", "confluent_kafka", "pyarrow", "numba", "numpy"},
         ),
+        ("from deftstream.pipeline.services.operations import examine", {"torch", "mlflow"}),
+        (
+            "from deftstream.pipeline.lifecycle.evaluation import OfflineScoring\n"
+            "from deftstream.models.deft import DeftLayer; DeftLayer(4)",
+            {"mlflow", "torch_geometric", "triton"},
+        ),
     ],
 )
 def test_light_imports_stay_light(statement, absent):

@@ -17,6 +17,8 @@ from deftstream.streams.kafka import Cluster
 from deftstream.streams.local_kafka import LocalBroker
 from tests.chaos.workers import wait_for
 
+pytestmark = pytest.mark.slow
+
 COMMITTED = "Committed up to window"
 # "sending" ends inside the transaction, with every record on the broker but not committed.
 BETWEEN_STEPS = [("manifest", "after"), ("files", "before"), ("files", "after")]

@@ -29,6 +29,8 @@ from tests.mentions import ROOT, commands_in
 from tests.pipeline.services.serve.servers import post
 from tests.support import config_for, fit, reloaded
 
+pytestmark = pytest.mark.slow
+
 SMALL = QUICK | {"DEFTSTREAM_TREES__ROUNDS": "3", "DEFTSTREAM_TRAIN__THRESHOLD": "budget"}
 RUN_HERE = {"tutorial", "console", "consuming", "revisions", "accounts", "contributing"}
 RUN_HERE |= {"files", "kafka", "retraining", "decisions", "rules"}

@@ -29,6 +29,8 @@ from tests.release.stream import (
     restore_stream,
 )
 
+pytestmark = pytest.mark.slow
+
 TOLERANCE = 1e-5  # as `verify` allows for another processor's rounding
 # A reason's code is stable, but its words need not be. Those of faded counts are not the release's.
 REWORDED, WORDS = (

@@ -37,6 +37,8 @@ from tests.release.stream import RELEASES
 from tests.rig import ORIGIN
 from tests.support import config_for, edge
 
+pytestmark = pytest.mark.slow
+
 
 class Gate:
     """A proxy on loopback that answers 403 while it is shut, as a store does to expired keys.

@@ -17,6 +17,8 @@ from tests.pipeline.checkpoints.steps import TREES, differences, fill, step
 from tests.rig import Rig
 from tests.support import aggregate, config_for, fit, reloaded, scores_of, stream_into
 
+pytestmark = pytest.mark.slow
+
 CARDS = aggregate("cards", "device", "distinct", "src", "2d")
 OTHERS = [
     aggregate("payments", "device", "count", "", "20d"),

@@ -20,6 +20,8 @@ from deftstream.streams.errors import ConfigError, StorageError
 from tests.pipeline.checkpoints.steps import differences, write
 from tests.support import config_for, fit, reloaded
 
+pytestmark = pytest.mark.slow
+
 COMMITS = 41
 
 

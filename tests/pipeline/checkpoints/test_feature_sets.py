@@ -18,6 +18,8 @@ from deftstream.streams.records import columns
 from tests.pipeline.checkpoints.steps import TREES, differences, fill
 from tests.support import config_for, fit, scores_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def models(recording):

@@ -9,6 +9,8 @@ import pytest
 
 from tests.commands import QUICK
 
+pytestmark = pytest.mark.slow
+
 RULES = """
 [[rules]]
 name = "large"

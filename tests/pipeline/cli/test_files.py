@@ -19,6 +19,8 @@ from deftstream.streams.datasets.catalog import DATASETS
 from tests.commands import QUICK
 from tests.support import scores_of
 
+pytestmark = pytest.mark.slow
+
 HEADER = ["Created At", "Sender", "Receiver", "Amount", "Is Fraud"]
 
 

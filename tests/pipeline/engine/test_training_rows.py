@@ -19,6 +19,8 @@ from deftstream.streams.datasets import Simulation
 from tests.rig import DAY, ORIGIN
 from tests.support import backfill, by_account, config_for, policy_of, reloaded, scores_of, until
 
+pytestmark = pytest.mark.slow
+
 HOUR = 3_600 * 10**6
 
 

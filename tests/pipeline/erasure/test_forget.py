@@ -39,6 +39,8 @@ from tests.support import (
     stream_into,
 )
 
+pytestmark = pytest.mark.slow
+
 AGGREGATES = [
     aggregate("cards", "device", "distinct", "src", "4d"),
     aggregate("shops", "src", "distinct", "dst", "9d"),

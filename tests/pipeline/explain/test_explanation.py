@@ -77,7 +77,8 @@ def test_each_named_piece_lowers_the_score_as_far_as_is_said(archived, recording
         "after retention": {"storage": {"retention": "8d"}},
     }.get(how, {})
     if how == "by trees":
-        trees = config_for(recording, train={"scorer": "deft+trees"}, trees={"rounds": 20})
+        train = {"scorer": "deft+trees", "threshold": "budget", "alert_budget": 0.1}
+        trees = config_for(recording, train=train, trees={"rounds": 20})
         settings = {"model": fit(recording, trees)}
     reconstructor, alerts = archived(**settings)
     alert = next(each for each in alerts if each["window"] >= 15)

@@ -13,6 +13,8 @@ from deftstream.streams.errors import ConfigError, StorageError
 from tests.rig import DAY, ORIGIN
 from tests.support import backfill, scores_of
 
+pytestmark = pytest.mark.slow
+
 NESTED = {
     "id": "payment.id",
     "src": "payer.account",

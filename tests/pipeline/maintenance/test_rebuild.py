@@ -10,6 +10,8 @@ from deftstream.streams.records import columns
 from tests.rig import DAY, ORIGIN, at
 from tests.support import config_for, config_of, fit, scores_of, stream_into
 
+pytestmark = pytest.mark.slow
+
 
 def move(rig, length, **sections):
     """Points a rig at a new home, and returns the rebuild that is to fill it."""

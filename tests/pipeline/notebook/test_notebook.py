@@ -14,6 +14,8 @@ from deftstream.streams import DeftstreamError
 from tests.commands import QUICK
 from tests.docs.pages import blocks
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def payments(cli, recording, monkeypatch):

@@ -23,6 +23,8 @@ from tests.rig import ORIGIN, Rig
 from tests.rings import DAYS
 from tests.support import Rule, backfill, config_for, policy_of, recording_of, until
 
+pytestmark = pytest.mark.slow
+
 # Nothing about these stands out: each is (payer, payee, day).
 QUIET = {
     "too-old": ("victim", "mule", 29),

@@ -28,6 +28,8 @@ from tests.rig import Rig
 from tests.rings import DAYS, UNSEEN_FROM
 from tests.support import Rule, backfill, config_for, policy_of, stream_into, until
 
+pytestmark = pytest.mark.slow
+
 EVERY = range(10**6)
 
 

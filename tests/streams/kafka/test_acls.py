@@ -34,6 +34,8 @@ from tests.pipeline.services.serve.servers import Server
 from tests.rig import DAY, ORIGIN, Rig, at
 from tests.support import edge
 
+pytestmark = pytest.mark.slow
+
 LOGIN = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"
 
 

@@ -33,6 +33,8 @@ from tests import plain_client
 from tests.commands import QUICK
 from tests.rig import Rig
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "correct horse battery staple"
 LISTENERS = ("SSL", "SASL_SSL", "SASL_PLAINTEXT")
 MODULES = "org.apache.kafka.common.security"

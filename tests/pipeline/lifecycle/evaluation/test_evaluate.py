@@ -15,6 +15,8 @@ from deftstream.streams.datasets.catalog import DATASETS
 from tests.commands import QUICK
 from tests.support import STEPS, config_of, recording_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def small(cli, monkeypatch, recording):

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 import torch
 from alembic import command
+from mlflow import MlflowClient
 from mlflow.store.db.utils import _get_alembic_config
 
 from deftstream.models.core import DeviceError, devices
@@ -56,10 +57,29 @@ def copy_of(home, folder):
 def test_the_database_of_an_older_mlflow_is_saved_and_migrated(home, recording, tmp_path):
     database = copy_of(home, tmp_path)
     command.downgrade(_get_alembic_config(f"sqlite:///{database}"), "-1")
-    assert Registry(Home(tmp_path), config_for(recording)).champion().version == "2"
+    registry = Registry(Home(tmp_path), config_for(recording))
+    assert registry.champion().version == "2"
+    registry.promote("1")
+    assert registry.champion().version == "1"
     [backup] = database.parent.glob("mlflow.db.*.backup")
     with pytest.raises(RegistryError, match="mlflow db upgrade"):
         Registry(Home(tmp_path), config_for(recording, storage={"mlflow": f"sqlite:///{backup}"}))
+
+
+def test_the_homes_registry_reads_as_it_does_through_mlflow(home, recording, tmp_path):
+    uri = f"sqlite:///{copy_of(home, tmp_path)}"
+    own, mlflows = (
+        Registry(Home(tmp_path), config_for(recording, storage={"mlflow": each}))
+        for each in ("", uri)
+    )
+    mlflows.challenge("1")
+    mlflows.tag("1", {"note": "it's ok"})
+    for count in (2, 1):
+        assert len(own.versions()) == count
+        assert (own.versions(), own.lineage()) == (mlflows.versions(), mlflows.lineage())
+        assert own.aliases() == mlflows.aliases()
+        if count == 2:
+            MlflowClient(uri, uri).delete_model_version(own._name, "1")
 
 
 def test_the_database_of_a_later_mlflow_is_left_as_it_is(home, recording, tmp_path):
@@ -67,5 +87,5 @@ def test_the_database_of_a_later_mlflow_is_left_as_it_is(home, recording, tmp_pa
         connection.execute("UPDATE alembic_version SET version_num = 'future'")
     before = database.read_bytes()
     with pytest.raises(RegistryError, match="If a later MLflow has written it"):
-        Registry(Home(tmp_path), config_for(recording))
+        Registry(Home(tmp_path), config_for(recording)).promote("1")
     assert database.read_bytes() == before

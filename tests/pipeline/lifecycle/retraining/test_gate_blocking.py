@@ -18,6 +18,8 @@ from deftstream.pipeline.lifecycle.retraining.gate import ScoredBy, with_blockin
 from deftstream.pipeline.lifecycle.retraining.thresholds import standing_targets
 from tests.support import backfill, config_for, config_of, fit, register, scores_of, until
 
+pytestmark = pytest.mark.slow
+
 PASSED = GateResult(True, "0:3", 200, 1_800, 0.9, "1", 0.8, 0.1, 0.2, 1, 0.9, True)
 
 

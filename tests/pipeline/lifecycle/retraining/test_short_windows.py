@@ -17,6 +17,8 @@ from deftstream.streams.records import DAY
 from deftstream.streams.windowing import NEVER
 from tests.support import config_for, fit, register, stream_into, until
 
+pytestmark = pytest.mark.slow
+
 FITTED, CHANGE, END = 6, 20, 24  # days
 
 

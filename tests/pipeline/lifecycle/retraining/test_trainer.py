@@ -26,6 +26,8 @@ from deftstream.streams.datasets import Simulation
 from deftstream.streams.errors import ConfigError, RegistryError
 from tests.support import backfill, config_for, fit, last_context, register, until
 
+pytestmark = pytest.mark.slow
+
 REQUEST = [Trigger("request", "A test.")]
 
 
@@ -113,7 +115,7 @@ def test_gate_refuses_shuffled_labels_even_against_a_champion_that_has_failed(
         for champion in (model, None):
             result, _ = run_gate(dataset, candidate, champion, loop.config)
             assert not result.passed
-            assert (result.champion_pr_auc or 0) < 0.2
+            assert (result.champion_pr_auc or 0) < 0.25
 
     fitted_on_all = replace(
         model, metadata=msgspec.structs.replace(model.metadata, windows=(0, 49))

@@ -1,5 +1,6 @@
 """A model that cannot be downloaded just now is waited for. A damaged one is passed over."""
 
+import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from deftstream.pipeline.lifecycle.retraining.job import (
 from deftstream.pipeline.sources import initialise
 from deftstream.streams.errors import RegistryError
 from tests.support import register
+
+pytestmark = pytest.mark.slow
 
 REQUEST = [Trigger("request", "A test.")]
 UNAVAILABLE = "version 2 cannot be fetched"
@@ -134,7 +137,8 @@ def test_download_that_is_cut_short_is_not_damage(two_champions, monkeypatch, cu
     loop, download, left = two_champions(0), Registry._download, list(cuts)
 
     def cut_short(self, uri, scratch):
-        weights = (folder := download(self, uri, scratch)) / "deft.safetensors"
+        folder = shutil.copytree(download(self, uri, scratch), Path(scratch, "copy"))
+        weights = folder / "deft.safetensors"
         if left:
             weights.write_bytes(weights.read_bytes()[: left.pop()])
         return folder

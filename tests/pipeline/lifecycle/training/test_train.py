@@ -10,6 +10,8 @@ from deftstream.streams.datasets.catalog import DATASETS
 from deftstream.streams.errors import ConfigError
 from tests.support import STEPS, config_for, config_of, fit, recording_of
 
+pytestmark = pytest.mark.slow
+
 
 def flipped(recording, rows):
     labels = pc.if_else(rows, pc.subtract(1, recording.labels["label"]), recording.labels["label"])

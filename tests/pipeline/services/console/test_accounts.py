@@ -17,6 +17,8 @@ from tests.pipeline.services.console.browsing import HOSTILE, PHONE
 from tests.rig import ORIGIN
 from tests.support import fit, recording_of, stream_into
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_confirmed_account_is_held_until_an_analyst_clears_it(desk, model, visit, look):
     point = replace(model.detector.operating_point, threshold=1)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import pyarrow.compute as pc
+import pytest
 from playwright.sync_api import expect
 
 from deftstream.pipeline.archive import TRAINERS, Alarm, JobRecord, Trigger
@@ -11,6 +12,8 @@ from deftstream.pipeline.lifecycle.retraining import Attempt, GateResult, Schedu
 from tests import plain_client
 from tests.pipeline.services.console.browsing import HOSTILE, LAPTOP, PHONE, serving
 from tests.support import config_for, register, until
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_empty_stream_says_what_to_do_on_every_page(open_console, recording, visit, look):

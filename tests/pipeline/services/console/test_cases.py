@@ -18,6 +18,8 @@ from tests.pipeline.services.console.desk import LARGE
 from tests.rig import DAY, ORIGIN
 from tests.support import edge, policy_of, recording_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def desk(desk):

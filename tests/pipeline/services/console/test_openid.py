@@ -16,6 +16,8 @@ from tests import keycloak
 from tests.conftest import lacking
 from tests.pipeline.services.console.browsing import serving
 
+pytestmark = pytest.mark.slow
+
 FOR_ADMINISTRATORS = {"/models/retrain", "/models/promote", "/models/rollback"}
 SIGNING = {"/sign-in", "/sign-in/provider", "/sign-in/callback", "/sign-out"}
 

@@ -18,6 +18,8 @@ from tests.pipeline.services.console.desk import Desk
 from tests.rig import DAY, ORIGIN
 from tests.support import config_for, edge, register, stream_into, until
 
+pytestmark = pytest.mark.slow
+
 
 def signed_in(visit, app, name, path):
     page = visit(app, path)

@@ -24,6 +24,8 @@ from tests.pipeline.services.serve.servers import paid
 from tests.rig import DAY, ORIGIN
 from tests.support import aggregate, config_for, edge, fit, scores_of
 
+pytestmark = pytest.mark.slow
+
 SCHEMA = json.loads((Path(__file__).parents[4] / "docs/schemas/decisions.json").read_text())
 _numbers = count()
 

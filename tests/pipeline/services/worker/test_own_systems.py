@@ -26,6 +26,8 @@ from tests.schema_registry import gate
 from tests.streams.ingest.serde.test_registry import DECIMAL, record
 from tests.support import edge
 
+pytestmark = pytest.mark.slow
+
 MILLIS = {"type": "long", "logicalType": "timestamp-millis"}
 AUTHORISATION = record(
     "Authorisation",

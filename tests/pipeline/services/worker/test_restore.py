@@ -14,6 +14,8 @@ from tests.pipeline.checkpoints.steps import differences
 from tests.rig import DAY, ORIGIN, at
 from tests.support import edge
 
+pytestmark = pytest.mark.slow
+
 
 def restore(rig, backup):
     shutil.rmtree(rig.folder)

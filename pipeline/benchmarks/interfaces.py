@@ -42,7 +42,7 @@ _SETTINGS: Settings = {
 _RULES = '[[rules]]\nname = "large"\nwhen = "amount > 5000"\naction = "review"\n'
 # Each list is run in its order. The second has an archive with alerts.
 _ON_THE_FILE = (
-    "--help",
+    "train --help",
     "sample {file}",
     "train {file} --promote",
     "evaluate {file} --baselines none",

@@ -49,7 +49,7 @@ def quality(
 
     from ..archive import Archive
     from ..config import AUTO, count_windows
-    from ..lifecycle.monitoring import measure, measure_decisions, replay_arrivals
+    from ..lifecycle.monitoring import measure, measure_decisions
 
     count = None
     if last != AUTO:
@@ -79,6 +79,7 @@ def quality(
         lines += ["", "At arrival, as `serve` decided:", _table(served)]
     replayed = None
     if replay:
+        from ..lifecycle.monitoring import replay_arrivals
         from ..lifecycle.registry import Registry
 
         model = Registry(home, config).champion().require_arrival()

@@ -12,7 +12,7 @@ from ...streams.records import columns
 from ...streams.windowing import Source
 from ..archive import for_files
 from ..config import Config
-from ..lifecycle.evaluation import OfflineScoring, as_records
+from ..lifecycle import evaluation
 
 
 def frame_of(table: Any, name: str) -> Frame:
@@ -28,14 +28,16 @@ def frame_of(table: Any, name: str) -> Frame:
         raise SourceError(f"{name} must be a pandas, Polars or Arrow table: {error}") from error
 
 
-def scores_of(table: Any, source: Source, config: Config, scoring: OfflineScoring) -> Any:
+def scores_of(
+    table: Any, source: Source, config: Config, scoring: "evaluation.OfflineScoring"
+) -> Any:
     """The columns of the command `score`, for a `table` that has been opened as `source`.
 
     Edges come in the order of the table's rows and, in pandas, under their index.
     """
     parts, rows = [], []
     for result, scored in scoring.run(source, config):
-        parts.append(as_records(scored))
+        parts.append(evaluation.as_records(scored))
         rows.append(columns.array(result.window.edges, "offset"))
     scores, positions = pa.concat_tables(parts), np.concatenate(rows)
     scores = scores.cast(for_files(scores.schema, config.axis))

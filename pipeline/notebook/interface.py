@@ -15,9 +15,8 @@ from ...models.core import ScorerName
 from ...streams.ingest.files import Frame
 from ...streams.windowing import Source
 from ..config import Config, Settings, merge
-from ..lifecycle.evaluation import OfflineScoring, evaluate as evaluate_source
+from ..lifecycle import evaluation, training
 from ..lifecycle.registry import Registry, for_frames
-from ..lifecycle.training import RecordedTrainingSource, train as train_model
 from ..migration import open_home
 from ..sources import Hints, guess, listed_flag, open_file_source
 from .frames import frame_of, scores_of
@@ -67,8 +66,8 @@ def train(
     """
     source, config = _open(table, home, labels, {"train": {"split": split, "scorer": scorer}})
     registry = Registry(open_home(home), config)
-    windows = RecordedTrainingSource(source, config.spec)
-    version = train_model(windows, config, registry, lambda _: None).model.version
+    windows = training.RecordedTrainingSource(source, config.spec)
+    version = training.train(windows, config, registry, lambda _: None).model.version
     if promote:
         registry.promote(version)
     return version
@@ -87,7 +86,8 @@ def score(table: Any, *, home: Folder, labels: Any = None, at: str | int = "clos
         order of their rows, without those that repeat an id. In pandas they keep their index.
     """
     source, config = _open(table, home, labels, {})
-    return scores_of(table, source, config, OfflineScoring.of(open_home(home), config, at))
+    scoring = evaluation.OfflineScoring.of(open_home(home), config, at)
+    return scores_of(table, source, config, scoring)
 
 
 def evaluate(
@@ -112,10 +112,10 @@ def evaluate(
     source, config = _open(table, home, labels, {"train": {"split": split, "scorer": scorer}})
     registry = Registry(open_home(home), config)
     chosen = None if baselines is None else listed_flag(baselines)
-    evaluation = evaluate_source(
+    results = evaluation.evaluate(
         source, config, registry, seeds, chosen, lambda *_: None, lambda _: None
     )
-    return msgspec.to_builtins(evaluation)
+    return msgspec.to_builtins(results)
 
 
 def _open(table: Any, home: Folder, labels: Any, overrides: Settings) -> tuple[Source, Config]:

@@ -1,8 +1,4 @@
-from .arrival_quality import (
-    Replayed as Replayed,
-    measure_decisions as measure_decisions,
-    replay_arrivals as replay_arrivals,
-)
+from .arrival_quality import measure_decisions as measure_decisions
 from .drift import max_alert_rate as max_alert_rate
 from .labelled_scores import (
     LabelledScores as LabelledScores,
@@ -18,3 +14,4 @@ from .quality import (
     measure as measure,
     read_mature_scores as read_mature_scores,
 )
+from .skew import Replayed as Replayed, replay_arrivals as replay_arrivals

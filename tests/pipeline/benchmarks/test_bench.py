@@ -87,7 +87,7 @@ def test_commands_pages_and_functions_are_timed(bench):
     found, text = bench("interfaces")
     [small] = found["interfaces"]
     assert {"init", "score", "score --at arrival", "forget"} <= small["commands"].keys()
-    assert small["commands"]["--help"]["cpu_s"] < small["commands"]["train"]["cpu_s"]
+    assert small["commands"]["train --help"]["cpu_s"] < small["commands"]["train"]["cpu_s"]
     assert 0.1 < small["python"]["MLflow's model"]["peak_gb"] < 10
     assert f"{small['pages_cpu_s']['/alert/explanation']:.2f}" in text
 

@@ -120,7 +120,7 @@ def _transactions(
 _T = TypeVar("_T")
 
 _NAMED = 5  # of each kind
-_SEARCHED_EDGES = 4_000
+_SEARCHED_EDGES = 1_000
 _LEAST_FALL = 1e-3  # in logits; less is within rounding
 _PATTERN_TITLES = {
     "chain": "a flow chain",

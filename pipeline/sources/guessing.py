@@ -55,13 +55,10 @@ def guess(export: Export, hints: Hints, labels: Export | None = None) -> Guess:
     refinements = (whole.times, whole.values, whole.window, whole.accounts, _label_prefix)
     for refine in (*refinements, whole.labels, partial(_messages, samples[0])):
         settings = merge(settings, _chosen(refine(_config(settings))))
-    for name, why in account_guessing.hindsight_in(
-        whole.export, _config(settings).accounts
-    ).items():
-        table = settings["accounts"]
-        table |= {
-            key: [n for n in own if n != name] for key, own in table.items() if type(own) is list
-        }
+    hindsight = account_guessing.hindsight_in(whole.export, _config(settings).accounts)
+    for name, why in hindsight.items():
+        for key in settings["accounts"].keys() & {"features", "dates", "categories"}:
+            settings["accounts"][key] = [each for each in settings["accounts"][key] if each != name]
         samples[-1].release(name)
         whole.notes.append(
             f"The accounts' {name} {why}, so it is left out. To use it, give each of its changes a "

@@ -16,7 +16,8 @@ SCHEMAS = Path(__file__).parents[2] / "docs" / "schemas"  # another test keeps t
 
 FEATURES_FLAG = "/deftstream evaluate/--features/choices: history is gone"
 BENCH_PARTS = (
-    "'model,stages,throughput,latency,serve,memory,large-history,age,previews,preview-quality'"
+    "'model,stages,throughput,latency,serve,memory,large-history,age,interfaces,previews,"
+    "preview-quality'"
 )
 # A config of format 1 keeps its meaning: see `tests/pipeline/migration/`.
 HISTORY = [

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from datetime import UTC, timedelta
 from functools import partial
 from pathlib import Path
 from threading import Thread
@@ -18,7 +19,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...errors import SourceError
-from ...records import IdForm, TimeAxis
+from ...records import EPOCH, IdForm, TimeAxis
 from ...waiting import Outage
 from ...windowing import NEVER
 from ..serde import AccountTable, Field, FieldPath
@@ -152,10 +153,10 @@ def _holds_from(known_at: Any, axis: TimeAxis) -> NDArray[np.int64]:
 
     Otherwise a rating that a morning's fraud raised in the afternoon would reach that fraud.
     """
-    if not axis.stepped:
-        moments = known_at.cast(pa.timestamp("us", axis.zone.key if axis.zone else "UTC"))
-        if moments.equals(pc.floor_temporal(moments, unit="day")):
-            known_at = pc.add(known_at, pa.scalar(axis.day))
+    zone = axis.zone or UTC
+    times = (EPOCH + timedelta(microseconds=n.as_py()) for n in known_at.drop_null().unique())
+    if not axis.stepped and all(f"{t.astimezone(zone):%H%M%S}" == "000000" for t in times):
+        known_at = pc.add(known_at, pa.scalar(axis.day))
     return known_at.fill_null(NEVER).to_numpy()
 
 

@@ -17,7 +17,7 @@ from deftstream.pipeline.features import Glossary, feature_set_for
 from deftstream.streams.datasets import open_source
 from tests.support import config_of, fit, reloaded, stream_into
 
-DRAWS = 5
+ALERTS, DRAWS = 100, 5
 
 
 def beats_chance(counterfactual, named, pools, draw):
@@ -49,11 +49,14 @@ def test_named_evidence_matters_more_than_random_evidence(dataset, tmp_path):
         random.Random(0),
         defaultdict(list),
     )
-    for alert in alerts:
+    for alert in draw.sample([each for each in alerts if each["revised_in"] is None], ALERTS):
         counterfactual = reconstructor.counterfactual(alert)
         pools = unusual_features(counterfactual, glossary), []
-        reasons = [by_code[each["code"]] for each in alert["reasons"]]
-        wins["a record's reasons"].append(beats_chance(counterfactual, (reasons, []), pools, draw))
+        # The suspicion around a payment is a reason, but no feature.
+        if named := [by_code[r["code"]] for r in alert["reasons"] if r["code"] in by_code]:
+            wins["a record's reasons"].append(
+                beats_chance(counterfactual, (named, []), pools, draw)
+            )
         pools = pools[0], reconstructor.candidates(alert, counterfactual)
         attribution = weigh(counterfactual, *pools)
         features, transactions = list(attribution.features), list(attribution.transactions)

@@ -5,6 +5,7 @@ import pyarrow.compute as pc
 
 from ...streams.records import STATUS_CODES
 from .archive import Archive
+from .tables import ARCHIVED
 
 _STATUSES = [each or "" for each in STATUS_CODES]
 # An amount, if it has moved. It is `moves_money` in SQL.
@@ -32,6 +33,8 @@ def as_updated(payments: str, updates: str) -> str:
 
 def updates_of(payments: pa.Table, shard: Archive, commits: range) -> pa.Table:
     """The rows of `updates` that some commits have for some payments."""
+    if not len(payments):
+        return ARCHIVED["updates"].empty_table()
     return shard.select(commits, "updates", pc.field("id").isin(payments["id"].combine_chunks()))
 
 

@@ -124,7 +124,8 @@ def _measure(harness: Harness, rows: int) -> Interfaces:
     home.write_config(merge(home.saved()[0], _SETTINGS, places), replace=True)
     config = to_config(home.saved()[0], "The benchmark")  # without the user's environment
     home.rules_file(config).write_text(_RULES)
-    deque(map(run, _ON_THE_FILE), maxlen=0)
+    for command in _ON_THE_FILE:
+        run(command)
 
     shutil.rmtree(home.archive_uri(config))
     archive = Archive(home.archive_uri(config), config.axis)
@@ -138,7 +139,8 @@ def _measure(harness: Harness, rows: int) -> Interfaces:
         name: _cost(harness, name, ["-c", _PRELUDE + code, *given])
         for name, code in _IN_PYTHON.items()
     }
-    deque(map(run, _ON_THE_ARCHIVE), maxlen=0)
+    for command in _ON_THE_ARCHIVE:
+        run(command)
     return Interfaces(rows, commands, python, pages)
 
 

@@ -307,17 +307,16 @@ class GroundTruth:
 
     def example(self, context: WindowContext, snapshot: GraphSnapshot, shard: int = 0) -> Example:
         """A window's `snapshot` with the `targets` of its rows, to train on."""
+        window = np.full(context.subject_count, context.window.index)
         if self._task == "node":
-            window = np.full(context.subject_count, context.window.index)
             accounts = Subjects(context.graph.keys, window, time=np.zeros_like(window))
             # History may remember a label that retention has removed from the archive.
             in_history = context.accounts["label"]
             labels, withheld = self.targets_and_withheld(accounts, known_illicit=in_history == 1)
             return Example(snapshot, labels, shard, withheld, cleared=in_history == 0)
-        graph, window = context.graph, np.full(context.subject_count, context.window.index)
+        graph = context.graph
         rows = graph.updates.applied_to(context.window.edges)
-        payers, declined = graph.keys[graph.src], status_codes(rows) == DECLINED
-        edges = Subjects(hash_ids(rows["id"]), window, graph.time, payers, declined)
+        edges = replace(Subjects.with_payers(rows, graph.keys[graph.src]), window=window)
         labels, withheld = self.targets_and_withheld(edges)
         return Example(snapshot, labels, shard, withheld, amounts=context.graph.magnitude)
 

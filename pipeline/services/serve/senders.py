@@ -143,7 +143,7 @@ class ArchiveSender(Sender):
     A small file grows in each round, so that a quiet stream's decisions can be queried at once
     and still make few files. A larger one is written once more, finished, when it is a minute old.
     Until then it grows only by the payments that are held, for which an analyst is waiting. It
-    then goes without the model's inputs, which would take ten times as long to write as the rest.
+    then goes without the model's inputs, which are most of its bytes.
     """
 
     place, every_s = ARCHIVE, 0.2

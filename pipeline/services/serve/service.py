@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _SWITCH_EVERY_S = 0.1
 _PARTS_STOP_WITHIN_S = 15
-_OBJECTS_BETWEEN_COLLECTIONS = 2_000  # which take well under a millisecond
+_OBJECTS_BETWEEN_COLLECTIONS = 2_000  # few, since requests wait for each collection
 _NO_MODEL = Reason("server.no_model", "The server lacks its model, so this payment has no score")
 
 

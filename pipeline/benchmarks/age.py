@@ -49,7 +49,7 @@ def measure_age(harness: Harness) -> list[Age]:
             shutil.copytree(str(archive), f"{archive}-young")
         if window.index < ages[1]:
             pending = PendingCommit([checkpointed.engine.step(window)])
-            checkpointed.commit(pending, Progress({}, window.index + 1), Windower(config.spec))
+            checkpointed.commit(pending, Progress({}), Windower(config.spec, window.index + 1))
 
     young = replace(config, storage=replace(config.storage, archive=f"{archive}-young"))
     configs, seconds = dict(zip(ages, (young, config), strict=True)), defaultdict(list)

@@ -1,5 +1,6 @@
 from .checkpointing import CheckpointedEngine as CheckpointedEngine
 from .compaction import compact as compact, is_due_after as is_due_after
+from .driver import WINDOWS_AT_ONCE as WINDOWS_AT_ONCE, Driver as Driver
 from .pending_commit import Gap as Gap, PendingCommit as PendingCommit
 from .snapshots import (
     SNAPSHOT_EVERY_ROWS as SNAPSHOT_EVERY_ROWS,

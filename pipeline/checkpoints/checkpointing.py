@@ -9,6 +9,7 @@ from functools import partial
 import pyarrow as pa
 import safetensors.numpy
 import safetensors.torch
+from msgspec.structs import replace
 
 from ...models.core import State, choose_device
 from ...streams.errors import ConfigError
@@ -226,7 +227,12 @@ class CheckpointedEngine:
         pending_commit.unspill(windower, self._archive, self._last)
 
     def commit(self, pending: PendingCommit, progress: Progress, windower: Windower) -> None:
-        """Write the next commit whole, with no broker, and compact the archive when that is due."""
+        """Write the next commit whole, with no broker, and compact the archive when that is due.
+
+        A worker goes on only from a `progress` that has offsets or a boundary. The first open
+        window is the windower's.
+        """
+        progress = replace(progress, first_open=windower.first_open)
         self._archive.publish(commit := self.stage(pending, progress, windower))
         if is_due_after(commit):
             compact(self._archive)

@@ -1,4 +1,4 @@
-"""Loads a source into the archive as a worker would have, by a driver that `rebuild` shares."""
+"""Loads a source into the archive as a worker would have."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,63 +12,11 @@ from ...streams.ingest import Progress
 from ...streams.records import INPUTS, TIME_COLUMN, Input, columns
 from ...streams.windowing import FOREVER, BackfillBoundary, Source, Window, Windower
 from ..archive import Archive
-from ..checkpoints import CheckpointedEngine, PendingCommit
+from ..checkpoints import WINDOWS_AT_ONCE, CheckpointedEngine, Driver, PendingCommit
 from ..config import Config
 from ..engine import Model, ServedModel
 from ..labels import label_codes
-from ..sources import encoder_for
 from ..state import Keys, combine, hash_ids
-
-WINDOWS_AT_ONCE, _ROWS_AT_ONCE = 200, 500_000
-
-
-class Driver:
-    """Puts one shard's rows into windows, scores those that close, and commits to the archive.
-
-    The caller knows where the rows come from, and so says when windows close.
-
-    Args:
-        topic: The topic that rejected edges are said to be from.
-        windows_at_once: The number of windows at which a commit is due.
-
-    Attributes:
-        pending: What the next commit will hold.
-    """
-
-    def __init__(
-        self,
-        checkpointed: CheckpointedEngine,
-        windower: Windower,
-        config: Config,
-        topic: str = "",
-        windows_at_once: int = WINDOWS_AT_ONCE,
-    ) -> None:
-        self.pending, self._rows = PendingCommit(), 0
-        self._checkpointed, self._windower, self._topic = checkpointed, windower, topic
-        self._encoder, self._windows_at_once = encoder_for(config), windows_at_once
-
-    @property
-    def is_commit_due(self) -> bool:
-        return self._rows >= _ROWS_AT_ONCE or len(self.pending.results) >= self._windows_at_once
-
-    def add(self, kind: Input, rows: pa.Table) -> None:
-        """Add rows that have their `window` and `late`."""
-        self._windower.add(kind, rows)
-        self._rows += len(rows)
-
-    def close(self, before: int) -> None:
-        """Close and score the windows before one."""
-        for window in self._windower.close(before):
-            self.pending.add(self._checkpointed.engine.step(window), self._topic, self._encoder)
-
-    def commit(self, progress: Progress | None = None) -> PendingCommit:
-        """Commit, and return what was pending. A worker goes on only from a given `progress`."""
-        pending, first_open = self.pending, self._windower.first_open
-        progress = replace(progress or Progress({}), first_open=first_open)
-        self._checkpointed.commit(pending, progress, self._windower)
-        self.pending, self._rows = PendingCommit(), 0
-        return pending
-
 
 # Below every partition, so that of two edges with one id, the backfill's counts.
 PARTITION = -1
@@ -127,7 +75,9 @@ class Backfill:
         self.checkpointed = CheckpointedEngine(archive, config, ServedModel(model, alerts))
         if last:
             self.checkpointed.resume(last, self._windower)
-        self._driver = Driver(self.checkpointed, self._windower, config, "", windows_at_once)
+        self._driver = Driver(
+            self.checkpointed.engine.step, config, windows_at_once=windows_at_once
+        )
         self._waiting = {kind: _identities(kind, self._windower.open_rows(kind)) for kind in INPUTS}
 
     def run(self, source: Source, *, close_all: bool = False) -> Iterator[PendingCommit]:
@@ -140,13 +90,13 @@ class Backfill:
             start = min(start, int(times.min(initial=FOREVER)))
             self._add(window)
             if len(recent):
-                driver.close(spec.first_open(int(recent[-1])))
+                driver.score(self._windower.close(spec.first_open(int(recent[-1]))))
             if driver.is_commit_due:
                 yield self._commit(None)
         if not len(recent):
             raise ConfigError(f"{source.name} holds no edges to backfill.")
         if close_all:
-            driver.close(span.stop)
+            driver.score(self._windower.close(span.stop))
         yield self._commit(self._boundary(start, recent, own_ids=source.own_ids))
 
     def _add(self, window: Window) -> None:
@@ -162,7 +112,7 @@ class Backfill:
                 self.loaded.skipped += int(again.sum())
             origin = pa.array(np.full(len(rows), PARTITION, np.int32))
             position = rows.column_names.index("partition")
-            self._driver.add(kind, rows.set_column(position, "partition", origin))
+            self._windower.add(kind, rows.set_column(position, "partition", origin))
 
     def _boundary(self, start: int, recent: np.ndarray, *, own_ids: bool) -> BackfillBoundary:
         """Where all backfills so far end. `recent` are the times of this one's last edges."""
@@ -180,7 +130,8 @@ class Backfill:
 
     def _commit(self, boundary: BackfillBoundary | None) -> PendingCommit:
         """Commit what is pending. A worker resumes only from the last, which has a `boundary`."""
-        pending = self._driver.commit(Progress({}, boundary=boundary))
+        pending = self._driver.take()
+        self.checkpointed.commit(pending, Progress({}, boundary=boundary), self._windower)
         loaded, summaries = self.loaded, pending.summaries
         loaded.windows += len(summaries)
         loaded.scores += sum(each.scores for each in summaries)

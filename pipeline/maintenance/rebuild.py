@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...streams.errors import ConfigError, StorageError
+from ...streams.ingest import Progress
 from ...streams.ingest.values import CategoryParser, LinkParser, NumberParser, Parser, Section
 from ...streams.records import INPUTS, TIME_COLUMN, FeatureNames, Input, Rejected, columns, in_form
 from ...streams.windowing import NEVER, Windower
@@ -26,13 +27,12 @@ from ..archive import (
     open_rows,
     require_same_stream,
 )
-from ..checkpoints import CheckpointedEngine, Gap
+from ..checkpoints import CheckpointedEngine, Driver, Gap
 from ..conditions import id_form
 from ..config import Config
 from ..engine import Model, ServedModel
 from ..erasure import ErasureStore
 from ..sources import conventions_for
-from .backfill import Driver
 
 _LISTS = ("numbers", "categories", "links")
 
@@ -206,35 +206,40 @@ class Rebuild:
         # No id may come to mean another case.
         checkpointed.gatherer.restore(CASE_LOG.empty_table(), last.cases_opened)
         windower, sequence = Windower(self._new.spec), 0
-        driver = Driver(checkpointed, windower, self._new, self._new.topic_names.edges)
+        driver = Driver(checkpointed.engine.step, self._new, self._new.topic_names.edges)
+
+        def write(progress: Progress) -> None:
+            checkpointed.commit(pending := driver.take(), progress, windower)
+            self.counts["windows"] += len(pending.closed)
+
         for commit in source.commits(last):
             for kind in INPUTS:
-                self._add(driver, kind, inputs_of(source, commit, kind))
+                self._add(windower, kind, inputs_of(source, commit, kind))
             pending = driver.pending
             pending.rejected += [Rejected(**r) for r in source.rows(commit, "rejected").to_pylist()]
             pending.gaps += [Gap(**each) for each in source.rows(commit, "gaps").to_pylist()]
             if (first_open := commit.progress.first_open) != NEVER:
-                driver.close(self._new.spec.index(self._old.spec.start(first_open)))
+                driver.score(windower.close(self._new.spec.index(self._old.spec.start(first_open))))
             if driver.is_commit_due:
-                self.counts["windows"] += len(driver.commit().closed)
+                write(Progress({}))
                 sequence += 1
             yield
 
         for kind, open_ones in waiting.items():
-            self._add(driver, kind, open_ones)
+            self._add(windower, kind, open_ones)
         was_published = last.unscored_from is None
         checkpointed.rebuilt = Rebuilt(
             last.id, sequence, windower.first_open if was_published else NEVER
         )
-        self.counts["windows"] += len(driver.commit(last.progress).closed)
+        write(last.progress)
 
-    def _add(self, driver: Driver, kind: Input, rows: pa.Table) -> None:
+    def _add(self, windower: Windower, kind: Input, rows: pa.Table) -> None:
         """Put archived rows in the new windows that hold their times or, if late, their arrival."""
         spec, times = self._new.spec, columns.array(rows, TIME_COLUMN[kind])
         archived: Any = columns.array(rows, "window")
         window = spec.index(np.maximum(times, self._old.spec.start(archived)))
         placed = self._conversion.convert(kind, rows).append_column("window", pa.array(window))
-        driver.add(kind, placed.append_column("late", pa.array(window != spec.index(times))))
+        windower.add(kind, placed.append_column("late", pa.array(window != spec.index(times))))
         self.counts[kind] += len(rows)
 
 

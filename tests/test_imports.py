@@ -19,8 +19,9 @@ import pytest
         ("from deftstream.pipeline.services.operations import examine", {"torch", "mlflow"}),
         (
             "from deftstream.pipeline.lifecycle.evaluation import OfflineScoring\n"
+            "from deftstream.models.scorers import ArrivalScorer, BlendedCorrector, BlendScorer\n"
             "from deftstream.models.deft import DeftLayer; DeftLayer(4)",
-            {"mlflow", "torch_geometric", "triton"},
+            {"mlflow", "torch_geometric", "triton", "xgboost", "sklearn"},
         ),
     ],
 )

@@ -14,7 +14,6 @@ from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
 
 from .errors import ModelError
 from .scorer import FitJob
@@ -206,6 +205,8 @@ def _can_tell_apart(one: Rows, other: Rows) -> bool:
     needed = max(_MIN_AUC, 0.5 + _MIN_Z * standard_error)
     if needed >= 1:
         return False
+    from sklearn.metrics import roc_auc_score
+
     sample = np.repeat([1, 0], len(one))
     forest = _forest(oob_score=True).fit(np.concatenate([one, other]), sample)
     return bool(roc_auc_score(sample, forest.oob_prediction_) > needed)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
 
 from .metrics import calibration_error, pr_auc
 from .score_curve import ScoreCurve, Thresholds, UnreachableTarget
@@ -117,6 +116,8 @@ class OperatingPoint:
 
 def platt(labels: NDArray[np.int8], logits: NDArray[np.float64]) -> tuple[float, float]:
     """The slope and the bias that calibrate some logits, whose labels are of both classes."""
+    from sklearn.linear_model import LogisticRegression  # which scoring has no use for
+
     regression = LogisticRegression().fit(logits[:, None], labels)
     slope, bias = np.asarray(regression.coef_).item(), np.asarray(regression.intercept_).item()
     if slope >= _MIN_SLOPE:

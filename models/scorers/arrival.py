@@ -1,7 +1,6 @@
 """The scorer of an arrival model: trees and a small network, for one row at a time."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,10 +11,11 @@ from safetensors.torch import load_file, save_file
 from ..core import FitJob, GraphSnapshot, Rows, State, pr_auc
 from ..kernels import Forest
 from .perceptron import Perceptron
-from .trees import TreeScorer, labelled_rows, licit_share
+from .trees import TreeScorer
 
 _NETWORK = "perceptron.safetensors"
 _SHARES = (0, 0.25, 0.5, 0.75)  # that the network may have in the logit
+_PRECISION = np.float64  # of the trees' sum. Scores that tie with a stored threshold depend on it.
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,9 @@ class ArrivalScorer:
 
     @classmethod
     def fit(cls, job: FitJob) -> Self:
-        trees = cls(TreeScorer.fit(job))
+        from .boosting import labelled_rows, licit_share
+
+        trees = cls(TreeScorer(TreeScorer.fit(job).saved, _PRECISION))
         sample = labelled_rows(job.train, job, licit_share(job.train, job))
         perceptron = Perceptron.fit(*sample, job.fit.seed)
         rows, labels = labelled_rows(job.validation, job, licit_share(job.validation, job))
@@ -41,7 +43,9 @@ class ArrivalScorer:
         return replace(trees, perceptron=perceptron, share=share) if share else trees
 
     def refit(self, job: FitJob) -> Self:
-        refitted = replace(self, trees=self.trees.refit(job))
+        from .boosting import labelled_rows, licit_share
+
+        refitted = replace(self, trees=TreeScorer(self.trees.refit(job).saved, _PRECISION))
         if not self.perceptron:
             return refitted
         sample = labelled_rows(job.every_example, job, licit_share(job.train, job))
@@ -49,8 +53,8 @@ class ArrivalScorer:
 
     @classmethod
     def load(cls, folder: Path, device: str) -> Self:
-        trees = TreeScorer.load(folder, device)
-        if not (share := float(trees.booster.attr("network_share") or 0)):
+        trees = TreeScorer.load(folder, device, _PRECISION)
+        if not (share := float(trees.attributes.get("network_share") or 0)):
             return cls(trees)
         return cls(trees, Perceptron.load(load_file(folder / _NETWORK)), share)
 
@@ -63,9 +67,10 @@ class ArrivalScorer:
     def network(self) -> None:
         return None
 
-    @cached_property
+    @property
     def _forest(self) -> Forest:
-        return Forest.of(self.trees.booster.save_raw("json"))
+        assert self.trees.forest
+        return self.trees.forest
 
     def logits_of(self, rows: Rows) -> NDArray[np.float32]:
         """The logits of rows as `GraphSnapshot.rows` gives them."""

@@ -1,21 +1,21 @@
 """What a second stage corrects first scores by: a DEFT network, shallow trees, or their mean."""
 
+import json
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import safetensors.torch
 import torch
-import xgboost
 from numpy.typing import NDArray
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ..core import DeftSettings, State
 from ..deft import LAYER, Corrector, Surroundings
-from ..kernels import KernelScaler
+from ..kernels import Forest, KernelScaler
 from .second_stage import Column
 
 _FEWEST_STEPS, _MOST_STEPS, _FRAUDS_A_STEP = 200, 1_200, 10
@@ -92,23 +92,29 @@ class DeftCorrector:
         return network
 
 
-@dataclass(frozen=True, slots=True)
 class SummedScoresCorrector:
-    """Shallow trees over the sums of neighbours' scores. Alone, they are the baseline."""
+    """Shallow trees over the sums of neighbours' scores. Alone, they are the baseline.
 
-    booster: xgboost.Booster
+    Args:
+        saved: A booster's JSON.
+    """
+
+    def __init__(self, saved: bytes) -> None:
+        self.saved = saved
+        self._forest = replace(Forest.of(json.loads(saved)["learner"]), base=np.float32(0))
 
     @classmethod
     def fit(cls, lessons: Sequence[Lesson], seed: int) -> Self:
+        import xgboost
+
         parts = ((each.around.features, each.y, each.weights, each.first) for each in lessons)
         rows, y, weights, first = map(np.concatenate, zip(*parts, strict=True))
         matrix = xgboost.DMatrix(rows, y, weight=weights, base_margin=first)
-        return cls(xgboost.train(_OF_TREES | {"seed": seed}, matrix, _TREES))
+        booster = xgboost.train(_OF_TREES | {"seed": seed}, matrix, _TREES)
+        return cls(bytes(booster.save_raw("json")))
 
     def corrections(self, around: Surroundings, state: State) -> tuple[Column, State]:
-        rows, none = around.features, np.zeros(len(around.features))
-        margins = self.booster.inplace_predict(rows, predict_type="margin", base_margin=none)
-        return margins.astype(np.float64), state
+        return self._forest.logits(around.features).astype(np.float64), state
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +136,7 @@ class BlendedCorrector:
         """What `load` takes."""
         return {
             "safetensors": safetensors.torch.save(self.deft.network.state_dict()),
-            "trees.json": bytes(self.trees.booster.save_raw("json")),
+            "trees.json": self.trees.saved,
         }
 
     @classmethod
@@ -139,7 +145,4 @@ class BlendedCorrector:
         accounts, payments = (weights[f"{each}_scaler.mean"] for each in ("account", "payment"))
         network = Corrector(len(accounts), len(payments))
         network.load_state_dict(weights)
-        trees = bytearray(files["trees.json"] or b" ")  # XGBoost would take none for no file
-        return cls(
-            DeftCorrector(network.eval()), SummedScoresCorrector(xgboost.Booster(model_file=trees))
-        )
+        return cls(DeftCorrector(network.eval()), SummedScoresCorrector(files["trees.json"]))

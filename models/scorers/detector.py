@@ -12,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError
-from scipy.optimize import brentq
 
 from ..core import (
     SCORERS,
@@ -38,10 +37,7 @@ _CLASSES = SCORERS | {ARRIVAL: "arrival.ArrivalScorer"}
 
 
 def scorer_class(name: str) -> type[Scorer]:
-    """The class that `SCORERS` lists under `name`, or that of `ARRIVAL`.
-
-    Its module is imported only here, since XGBoost brings a second OpenMP runtime with it.
-    """
+    """The class that `SCORERS` lists under `name`, or that of `ARRIVAL`."""
     module, _, class_name = _CLASSES[name].partition(".")
     return getattr(import_module(f".{module}", __package__), class_name)
 
@@ -211,6 +207,8 @@ def shift_after_refit(
         before: That fit's logits for each example of `validation`.
         after: The refitted scorer's.
     """
+    from scipy.optimize import brentq  # which scoring has no use for
+
     old, new = np.concatenate(before), np.concatenate(after).astype(np.float64)
     is_illicit = np.concatenate([each.y == 1 for each in validation])
 

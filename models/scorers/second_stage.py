@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError
-from scipy.optimize import minimize
 from scipy.special import expit
 
 from ..core import (
@@ -45,6 +44,8 @@ class Calibration(NamedTuple):
     @classmethod
     def fit(cls, labels: NDArray[np.int8], first: Column, corrections: Column) -> "Calibration":
         """Fit to labelled validation rows. Corrections that rank them no better are dropped."""
+        from scipy.optimize import minimize  # which scoring has no use for
+
         if not 0 < labels.sum() < len(labels):
             return cls()
         inputs, unchanged = np.column_stack([corrections, np.ones(len(labels))]), np.array([1, 0])
@@ -134,7 +135,7 @@ class SecondStage:
         own = {k.removeprefix(_PREFIX): v for k, v in files.items() if k.startswith(_PREFIX)}
         if not own:
             return None
-        from .correctors import BlendedCorrector  # XGBoost brings a second OpenMP runtime with it
+        from .correctors import BlendedCorrector  # which imports this module
 
         try:
             saved = json.loads(own["json"])

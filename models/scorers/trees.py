@@ -1,97 +1,66 @@
 """The scorers `trees`, gradient boosting on DEFT's features, and `deft+trees`, an ensemble."""
 
-import logging
+import json
 import math
-import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import xgboost
 from numpy.typing import NDArray
-from xgboost.callback import TrainingCallback
 
-from ..core import UNLABELLED, Example, FitJob, GraphSnapshot, LabelCounts, Rows, State
+from ..core import FitJob, GraphSnapshot, LabelCounts, Rows, State
 from ..deft import Classifier
+from ..kernels import Forest
 from .deft import DeftScorer
 
-log = logging.getLogger(__name__)
 
-_PROGRESS_EVERY_S = 10
-_CELLS_PER_BATCH = 1 << 24
-_CELLS_IN_MEMORY = 1 << 29  # of two bytes at most. More are kept on disk, at under half the speed.
-_ROWS_OF_A_TREE = 0.8  # the share of rows that it sees
-
-
-@dataclass(frozen=True)
 class TreeScorer:
-    """XGBoost as a `Scorer`. An edge's row holds its own features and those of both its ends."""
+    """XGBoost's trees as a `Scorer`. An edge's row holds its own features and both its ends'.
 
-    booster: xgboost.Booster
+    Args:
+        saved: A booster's JSON.
+        precision: That in which the trees' values are summed.
+
+    Attributes:
+        attributes: The booster's.
+        forest: What evaluates the trees. With more than two classes, XGBoost itself does.
+    """
+
+    def __init__(self, saved: bytes, precision: type[np.floating] = np.float32) -> None:
+        learner = json.loads(saved)["learner"]
+        self.saved, self.attributes = saved, dict[str, str](learner["attributes"])
+        self.rounds = len(learner["gradient_booster"]["model"]["iteration_indptr"]) - 1
+        is_binary = learner["objective"]["name"] == "binary:logistic"
+        self.forest = Forest.of(learner, precision) if is_binary else None
 
     @classmethod
     def fit(cls, job: FitJob) -> Self:
-        return cls._grown(job, job.train, job.validation, job.trees.rounds)
+        from .boosting import grow
+
+        return cls(grow(job, job.train, job.validation, job.trees.rounds))
 
     def refit(self, job: FitJob) -> Self:
-        return self._grown(job, job.every_example, (), self.booster.num_boosted_rounds())
+        from .boosting import grow
+
+        return type(self)(grow(job, job.every_example, (), self.rounds))
 
     @classmethod
-    def _grown(
-        cls, job: FitJob, train: Sequence[Example], validation: Sequence[Example], rounds: int
-    ) -> Self:
-        """With no `validation` to stop by, all the rounds are kept."""
-        settings = job.trees
-        objective = (
-            {"objective": "binary:logistic", "eval_metric": "aucpr"}
-            if job.classes == 2
-            else {"objective": "multi:softprob", "eval_metric": "merror", "num_class": job.classes}
-        )
-        parameters = objective | {
-            "max_depth": settings.depth,
-            "eta": settings.learning_rate,
-            "subsample": _ROWS_OF_A_TREE,
-            "colsample_bynode": settings.FEATURES_OF_A_SPLIT,
-            "min_child_weight": settings.least_weight,
-            "colsample_bytree": settings.FEATURES_OF_A_TREE,
-            "seed": job.fit.seed,
-        }
-        with tempfile.TemporaryDirectory(prefix="deftstream-") as cache:
-            rows = _matrix(train, job, licit_share(job.train, job), f"{cache}/train")
-            evals = []
-            if validation:
-                share = licit_share(validation, job)
-                evals = [
-                    (_matrix(validation, job, share, f"{cache}/validation", rows), "validation")
-                ]
-            booster = xgboost.train(
-                parameters,
-                rows,
-                rounds,
-                evals=evals,
-                early_stopping_rounds=settings.patience if evals else None,
-                verbose_eval=False,
-                callbacks=[_Progress()],
-            )
-            best = booster[: booster.best_iteration + 1 if evals else rounds]
-            del booster, rows, evals  # which hold the cache's files
-        best.set_attr(task=job.task)
-        return cls(best)
-
-    @classmethod
-    def load(cls, folder: Path, device: str) -> Self:
-        return cls(
-            xgboost.Booster(model_file=bytearray((folder / "trees.json").read_bytes() or b" "))
-        )
+    def load(cls, folder: Path, device: str, precision: type[np.floating] = np.float32) -> Self:
+        return cls((folder / "trees.json").read_bytes(), precision)
 
     def save(self, folder: Path, **numbers: float) -> None:
         """Any `numbers` become attributes of the booster, for a scorer that it is part of."""
         booster = self.booster.copy()
         booster.set_attr(**{name: repr(float(value)) for name, value in numbers.items()})
         (folder / "trees.json").write_bytes(booster.save_raw("json"))
+
+    @cached_property
+    def booster(self) -> Any:
+        import xgboost
+
+        return xgboost.Booster(model_file=bytearray(self.saved))
 
     @property
     def network(self) -> None:
@@ -104,93 +73,24 @@ class TreeScorer:
         self, snapshot: GraphSnapshot, which: NDArray[np.int64] | slice
     ) -> NDArray[np.float32]:
         """The logits of some of a snapshot's edges or nodes."""
-        rows = snapshot.rows("edge" if self.booster.attr("task") == "edge" else "node", which)
-        if not len(rows):
+        x, by_edge = snapshot.x, self.attributes["task"] == "edge"
+        own = np.arange(len(snapshot.edge_attr if by_edge else x))[which]
+        if not len(own):
             return np.empty(0, np.float32)
-        return self.booster.inplace_predict(rows, predict_type="margin")
+        if not self.forest:
+            rows = snapshot.rows("edge" if by_edge else "node", own)
+            return self.booster.inplace_predict(rows, predict_type="margin")
+        if not by_edge:
+            return self.forest.logits_in([x], own[None])
+        rows = np.vstack([snapshot.edge_index[:, own], own])
+        return self.forest.logits_in([x, x, snapshot.edge_attr], rows)
 
     def evolve(self, snapshot: GraphSnapshot, state: State) -> State:
         return state
 
     def contributions(self, rows: Rows, typical: Rows, state: State, gap: int) -> Rows:
-        """XGBoost's approximate contributions, which are far quicker than Shapley values."""
-        matrix = xgboost.DMatrix(rows)
-        return self.booster.predict(matrix, pred_contribs=True, approx_contribs=True)[:, :-1]
-
-
-class _Progress(TrainingCallback):
-    """Says now and then how far a long fit has come."""
-
-    def __init__(self) -> None:
-        self._said_s = time.monotonic()
-
-    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-        if time.monotonic() - self._said_s > _PROGRESS_EVERY_S:
-            self._said_s = time.monotonic()
-            judged = evals_log.get("validation", {}).get("aucpr")
-            log.info("Tree %d%s", epoch + 1, f": validation {judged[-1]:.3f}" if judged else "")
-        return False
-
-
-def licit_share(examples: Sequence[Example], job: FitJob) -> float:
-    """The share of licit rows to sample. That shifts the logits, which calibration undoes."""
-    if job.classes != 2:
-        return 1
-    return job.trees.MAX_LICIT / max(int(LabelCounts.of(examples).by_class[0]), 1)
-
-
-def labelled_rows(
-    examples: Sequence[Example], job: FitJob, licit_share: float
-) -> tuple[Rows, NDArray[np.int8]]:
-    """The rows that trees would be grown on, and their labels."""
-    parts = (part for batch in _batches(examples, job, licit_share) for part in batch)
-    rows, labels = map(np.concatenate, zip(*parts, strict=True))
-    return rows, labels
-
-
-def _matrix(
-    examples: Sequence[Example], job: FitJob, licit_share: float, cache: str, ref: Any = None
-) -> xgboost.DMatrix:
-    licit, *others = LabelCounts.of(examples, job.classes).by_class
-    width = examples[0].snapshot.rows(job.task, slice(0)).shape[1]
-    if (licit * min(licit_share, 1) + sum(others)) * width <= _CELLS_IN_MEMORY:
-        return xgboost.QuantileDMatrix(_LabelledRows(examples, job, licit_share, None), ref=ref)
-    return xgboost.ExtMemQuantileDMatrix(_LabelledRows(examples, job, licit_share, cache), ref=ref)
-
-
-class _LabelledRows(xgboost.DataIter):
-    """Feeds XGBoost the labelled rows, a few windows at a time. It keeps its own copy of them."""
-
-    def __init__(
-        self, examples: Sequence[Example], job: FitJob, licit_share: float, cache: str | None
-    ) -> None:
-        super().__init__(cache_prefix=cache)
-        self._examples, self._job, self._licit_share = examples, job, licit_share
-        self.reset()
-
-    def reset(self) -> None:
-        self._batches = _batches(self._examples, self._job, self._licit_share)
-
-    def next(self, input_data: Callable[..., Any]) -> bool:
-        if batch := next(self._batches, None):
-            rows, labels = map(np.concatenate, zip(*batch, strict=True))
-            input_data(data=rows, label=labels)
-        return bool(batch)
-
-
-def _batches(
-    examples: Sequence[Example], job: FitJob, licit_share: float
-) -> Iterator[list[tuple[NDArray[Any], NDArray[Any]]]]:
-    batch, cells, rng = [], 0, np.random.default_rng(job.fit.seed)
-    for example in examples:
-        sampled = (example.y != 0) | (rng.random(len(example.y)) < licit_share)
-        if len(known := np.flatnonzero((example.y != UNLABELLED) & sampled)):
-            batch.append((example.snapshot.rows(job.task, known), example.y[known]))
-            cells += batch[-1][0].size
-        if cells >= _CELLS_PER_BATCH:
-            yield batch
-            batch, cells = [], 0
-    yield batch
+        assert self.forest
+        return self.forest.contributions(rows)
 
 
 _USUAL_FLOOR = -6.0  # the highest `BlendScorer.floor`
@@ -230,7 +130,7 @@ class BlendScorer:
     @classmethod
     def load(cls, folder: Path, device: str) -> Self:
         trees = TreeScorer.load(folder, device)
-        floor = float(trees.booster.attr("floor") or -math.inf)
+        floor = float(trees.attributes.get("floor") or -math.inf)
         return cls(DeftScorer.load(folder, device), trees, floor)
 
     def save(self, folder: Path) -> None:

@@ -301,12 +301,17 @@ def _names_part_of(prefix: str, pattern: str) -> bool:
 
 
 def _joined(parts: list[Test], *, every: bool) -> Test:
-    join, decisive = (operator.and_, np.False_) if every else (operator.or_, np.True_)
     if len(parts) == 1:
         return parts[0]
     half = len(parts) // 2  # so that a long chain does not nest deeply
     first, second = _joined(parts[:half], every=every), _joined(parts[half:], every=every)
-    return lambda rows: a if (a := first(rows)) is decisive else join(a, second(rows))
+    if every:
+        return lambda rows: a & second(rows) if _holds_anywhere(a := first(rows)) else np.False_
+    return lambda rows: a if (a := first(rows)) is np.True_ else a | second(rows)
+
+
+def _holds_anywhere(flags: Any) -> bool:
+    return flags is not np.False_ and np.count_nonzero(flags) > 0
 
 
 def _where(found: list[bool], texts: Texts, wanted: bool) -> Any:

@@ -97,7 +97,7 @@ class TopicFollower(TopicReader):
     ) -> None:
         self.asked_s = time.monotonic()
         super().__init__(cluster, topics)
-        self.offsets, self.skip = offsets, skip
+        self.offsets, self.skip = offsets, {skip}
         self._listings = Interval(_PARTITIONS_EVERY_S)
         self._paused: set[TopicPartition] = set()
         self.seek({tp: self._start_of(tp, backlog) for tp in self.partitions})

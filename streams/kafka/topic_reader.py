@@ -26,12 +26,12 @@ class TopicReader:
     Attributes:
         firsts, ends: The offsets at which the partitions began and ended when it was made.
         offsets: The next offset of each partition that it reads.
-        skip: A header. Records that carry it are passed over.
+        skip: Some headers. A record that carries any is passed over.
     """
 
     def __init__(self, cluster: Cluster, topics: Collection[str], group: str | None = None) -> None:
         self.offsets: Offsets = {}
-        self.skip: tuple[str, bytes] | None = None
+        self.skip: set[tuple[str, bytes]] = set()
         self._cluster, self._topics, self._group = cluster, topics, group
         self._refusal: KafkaError | None = None
         self._connect()
@@ -69,7 +69,7 @@ class TopicReader:
                 self._note(error)
                 continue
             self.offsets.setdefault(place[0], {})[place[1]] = record.offset() + (not error)
-            if not error and self.skip not in (headers := record.headers() or ()):
+            if not error and self.skip.isdisjoint(headers := record.headers() or ()):
                 batch = batches.get(place) or batches.setdefault(place, Batch(*place, [], [], []))
                 batch.offsets.append(record.offset())
                 batch.values.append(with_frame(record.value(), headers))

@@ -165,6 +165,13 @@ def minimum(builder: Any, v: Any, other: Any) -> Any:
 
 
 @_as_first
+def at_least(builder: Any, v: Any, bound: Any, if_so: Any, if_not: Any) -> Any:
+    """`if_so` in the lanes where `v` is at least `bound`, and `if_not` in the others."""
+    holds = builder.fcmp_ordered(">=", v, _splat(builder, bound, v.type.count))
+    return builder.select(holds, if_so, if_not)
+
+
+@_as_first
 def zero_if_nan(builder: Any, v: Any, judge: Any) -> Any:
     """`v`, with 0 wherever `judge` is NaN."""
     return builder.select(builder.fcmp_ordered("==", judge, judge), v, v.type(None))

@@ -88,10 +88,16 @@ class Decider:
     def _answer(self, requests: Sequence[Request]) -> list[Reply]:
         keys = [(each.shard, each.edge.id) for each in requests]
         jsons = [self._codec.edge_json(each.edge) for each in requests]
-        known = {key: self._journal.find(*key) for key in keys}
+        known = {
+            (shard, id): first
+            for shard in {shard for shard, _ in keys}
+            for id, first in self._journal.find_all(
+                shard, {id for at, id in keys if at == shard}
+            ).items()
+        }
         firsts = {}
         for key, request, json in zip(keys, requests, jsons, strict=True):
-            if known[key] is None and request.shard in self.histories:
+            if key not in known and request.shard in self.histories:
                 firsts.setdefault(key, (request, json))
         made = list(self._decide(list(firsts.values())))
         entries = [entry for entry, _ in made]
@@ -105,7 +111,7 @@ class Decider:
             entries += self._unrecorded(shard, self._update(shard, edges))
         replies = []
         for key, request, json in zip(keys, requests, jsons, strict=True):
-            if (first := known[key]) and self._codec.says_the_same(first[0], json):
+            if (first := known.get(key)) and self._codec.says_the_same(first[0], json):
                 replies.append(Reply(200, first[1]))
             elif first and (updated := self._update_by(request, first[0])) is not None:
                 entries += updated

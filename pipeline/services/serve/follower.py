@@ -156,6 +156,7 @@ class Follower:
                     self._hand_over(state)
                     self.has_caught_up = state.has_caught_up = True
                     state.closed_until = {}
+                    kafka.skip.add(self._context.decided_header)
                 if kafka.has_new_partitions:
                     return
 

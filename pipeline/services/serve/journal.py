@@ -103,7 +103,7 @@ WHERE n <= ? OR n <= ? AND is_erased(
 """
 # SQLite would take the GIL from a request for every row that it is given or gives by itself.
 _INSERTED_AT_ONCE, _CACHED_ROWS = 100, 10_000
-_DELETED_AT_ONCE = 1_000
+_FOUND_AT_ONCE, _DELETED_AT_ONCE = 100, 1_000
 
 
 class Answered(NamedTuple):
@@ -225,15 +225,23 @@ class Journal:
             if group.first == self.last + 1:
                 self._hold(group)
         self.name: str = self.marks.setdefault("name", uuid.uuid4().hex[:12])
-        self._store_pending()
+        self.store_pending()
 
     def find(self, shard: int, id: str) -> tuple[bytes, bytes] | None:
         """The edge and the answer of the first decision on an id."""
-        if found := self._answers.get((shard, id)):
-            return found
+        return self.find_all(shard, [id]).get(id)
+
+    def find_all(self, shard: int, ids: Collection[str]) -> dict[str, tuple[bytes, bytes]]:
+        """`find` for those of some ids that have a decision. Each query gives up the GIL."""
+        found = {id: each for id in ids if (each := self._answers.get((shard, id)))}
+        rest = [id for id in ids if id not in found]
         with self._request_lock, self._translating_errors():
-            sql = "SELECT edge, answer FROM answers WHERE shard = ? AND id = ?"
-            return self._finder.execute(sql, (shard, id)).fetchone()
+            for first in range(0, len(rest), _FOUND_AT_ONCE):
+                some = rest[first : first + _FOUND_AT_ONCE]
+                sql = "SELECT id, edge, answer FROM answers WHERE shard = ? AND id IN (%s)"
+                rows = self._finder.execute(sql % ",".join("?" * len(some)), (shard, *some))
+                found |= {id: (edge, answer) for id, edge, answer in rows}
+        return found
 
     def record(self, entries: Sequence[JournalEntry]) -> None:
         """Write the server's own decisions, all or none, with one flush to the disk."""
@@ -249,7 +257,7 @@ class Journal:
 
     def edges(self, after: int, limit: int) -> list[tuple[int, Answered]]:
         """The answers that follow a number, each with its own."""
-        self._store_pending()
+        self.store_pending()
         rows = self._read("SELECT * FROM answers WHERE n > ? ORDER BY n LIMIT ?", after, limit)
         return [(row[0], Answered(*row[1:])) for row in rows]
 
@@ -263,7 +271,7 @@ class Journal:
             if (count := self.last - after) <= len(self._cached):
                 cached = list(islice(reversed(self._cached), count))[::-1][:limit]
                 return after + len(cached), cached
-        self._store_pending()
+        self.store_pending()
         rows = self._read("SELECT * FROM outbox WHERE n > ? ORDER BY n LIMIT ?", after, limit)
         return rows[-1][0] if rows else after, [OutboxEntry(*row[1:]) for row in rows if row[1]]
 
@@ -292,7 +300,7 @@ class Journal:
         with self._database_lock, self._translating_errors():
             with self._request_lock:
                 self._logs.reverse()
-            self._store_pending()
+            self.store_pending()
             mode = "TRUNCATE" if wipe else "RESTART"
             [(is_busy, _, _)] = self._read(f"PRAGMA wal_checkpoint({mode})")
             if is_busy:
@@ -321,7 +329,7 @@ class Journal:
         self._groups.append(group)
         self.last += len(group.entries)
 
-    def _store_pending(self) -> None:
+    def store_pending(self) -> None:
         """Copy into the database the marks, and what only the logs have."""
         with self._database_lock, self._translating_errors():
             marks = dict(self.marks)  # before the entries, so that no mark is ahead of the outbox
@@ -370,7 +378,7 @@ class Journal:
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
         """A transaction. What is pending goes first, so that no deletion is ahead of a mark."""
-        self._store_pending()
+        self.store_pending()
         with self._database_lock, self._translating_errors(), self._database:
             yield self._database
 

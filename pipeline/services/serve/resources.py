@@ -64,6 +64,11 @@ class ServeContext:
         """The header of this server's records in Kafka, by which it knows not to read them."""
         return "deftstream-server", self.journal.name.encode()
 
+    @property
+    def decided_header(self) -> tuple[str, bytes]:
+        """The same on the topic `decided`, where it does read its own until it has caught up."""
+        return "deftstream-decided-by", self.journal.name.encode()
+
     def followed_topics(self, cluster: Cluster) -> list[str]:
         """The topics that a server reads. It goes without `decided` if the ACLs hide that."""
         names = self.config.topic_names

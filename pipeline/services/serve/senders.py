@@ -1,6 +1,7 @@
 """Empties the journal's outbox, into Kafka and into the archive. Either may be away for long."""
 
 import logging
+import math
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -19,19 +20,38 @@ from ...archive import HELD, Archive, DecisionFiles, file_name, with_column
 from ...config import Config, Home
 from ...erasure import ErasureStore, Forgotten
 from ...sources import avro_outputs_for
-from .journal import ARCHIVE, KAFKA, PLACES, WORKER, OutboxEntry, idle_journals
+from .journal import ARCHIVE, KAFKA, PLACES, WORKER, Journal, OutboxEntry, idle_journals
 from .records import DecisionCodec, answer_in, context_in
 from .resources import ServeContext, ServeMetrics
 
 log = logging.getLogger(__name__)
 
 _ROWS_AT_ONCE = 1_000
-_RETRY_S = 1
+_ROWS_A_ROUND, _SHORTEST_PAUSE_S = 80, 0.01
+_RETRY_S = _SYNC_EVERY_S = 1
 _FILE_ROWS, _MOST_FILE_ROWS, _FILE_S = 2_000, 100_000, 60
 _MOST_GROWING_ROWS = 2 * _FILE_ROWS
-_REWRITE_EVERY_S, _EXPIRE_EVERY_S = 1, 3_600
+_HURRY_EVERY_S, _REWRITE_EVERY_S, _EXPIRE_EVERY_S = 0.5, 1, 3_600
 _ABANDONED_S = 30  # until then, a server that restarts is sure to get its own journal back
 _AWAY = (BrokerError, SchemaRegistryError, StorageError)
+
+
+class Pace:
+    """The pauses between the rounds of a chore that follows the journal.
+
+    They shorten as decisions come faster, so that a round has few to deal with. A long round
+    would contend for the GIL with every request that comes meanwhile.
+    """
+
+    def __init__(self, journal: Journal, longest_s: float) -> None:
+        self._journal, self._longest_s = journal, longest_s
+        self._last, self._at_s = journal.last, time.monotonic()
+
+    def next_pause_s(self) -> float:
+        last, now_s = self._journal.last, time.monotonic()
+        each_s = (now_s - self._at_s) / (last - self._last) if last > self._last else math.inf
+        self._last, self._at_s = last, now_s
+        return min(max(_ROWS_A_ROUND * each_s, _SHORTEST_PAUSE_S), self._longest_s)
 
 
 class Sender(ABC):
@@ -39,7 +59,7 @@ class Sender(ABC):
 
     Attributes:
         place: The name of the place, and of the mark.
-        every_s: The pause between two rounds.
+        every_s: The longest pause between two rounds.
     """
 
     place: str
@@ -57,9 +77,9 @@ class Sender(ABC):
     def run(self, stop: threading.Event) -> None:
         """Send until `stop` is set, and then once more."""
         outage = Outage(log, _AWAY, f"Decisions wait on disk, to be sent to {self.place}.")
-        last = False
+        pace, last = Pace(self._journal, self.every_s), False
         while not last:
-            last = stop.wait(_RETRY_S if outage.error else self.every_s)
+            last = stop.wait(_RETRY_S if outage.error else pace.next_pause_s())
             with outage:
                 self._round(last=last)
 
@@ -127,9 +147,7 @@ class EdgeSender(_TopicSender):
     place = WORKER
 
     def __init__(self, context: ServeContext) -> None:
-        # Not the server's usual header: after a restart, it must read its own records too.
-        header = "deftstream-decided-by", context.journal.name.encode()
-        super().__init__(context, context.config.topic_names.decided, header)
+        super().__init__(context, context.config.topic_names.decided, context.decided_header)
 
     def _records(self, rows: Sequence[OutboxEntry]) -> Iterator[Record]:
         for row in rows:
@@ -156,12 +174,12 @@ class ArchiveSender(Sender):
         self._growing = list[pa.Table]()  # those of its rows that can be read until it is finished
         self._read, self._unwritten, self._is_urgent = self._sent, False, False
         self._began_s, self._expiry = time.monotonic(), Interval(_EXPIRE_EVERY_S)
-        self._rewriting = Interval(_REWRITE_EVERY_S)
+        self._rewriting, self._hurrying = Interval(_REWRITE_EVERY_S), Interval(_HURRY_EVERY_S)
 
     def _round(self, *, last: bool) -> None:
         while self._gather() >= _MOST_FILE_ROWS:
             self._seal()
-        if not (last or self._is_urgent or self._rewriting.is_due()):
+        if not (last or (self._is_urgent and self._hurrying.is_due()) or self._rewriting.is_due()):
             return
         is_small = sum(map(len, self._parts)) < _FILE_ROWS
         seal = last or (not is_small and time.monotonic() - self._began_s >= _FILE_S)
@@ -237,10 +255,14 @@ def send_abandoned(context: ServeContext, stop: threading.Event) -> None:
 
 
 def tidy_journal(context: ServeContext, stop: threading.Event) -> None:
-    """Each second until `stop` is set, sync the journal, and delete what it need not keep."""
+    """Until `stop` is set, sync the journal each second, and delete what it need not keep."""
     journal, outage = context.journal, Outage(log, StorageError, "The journal cannot be tidied.")
-    while not stop.wait(1):
+    pace, syncing = Pace(journal, _SYNC_EVERY_S / 4), Interval(_SYNC_EVERY_S)
+    while not stop.wait(_RETRY_S if outage.error else pace.next_pause_s()):
         with outage:
+            journal.store_pending()
+            if not syncing.is_due():
+                continue
             for place in PLACES:
                 unsent = journal.last - journal.marks[place]
                 context.metrics.unsent.labels(place.split()[-1].lower()).set(unsent)

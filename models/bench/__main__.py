@@ -1,7 +1,9 @@
-"""Runs the model benchmark alone, on a synthetic window, and prints JSON."""
+"""Checks a device and times the model on it, with a synthetic window, and prints JSON."""
 
 import argparse
 import json
+import sys
+from copy import deepcopy
 from dataclasses import asdict
 
 import numpy as np
@@ -9,11 +11,13 @@ import torch
 
 from ..core import DeftSettings, Example, GraphSnapshot, choose_device
 from ..deft import Classifier, ClassifierSpec
-from .measure import compare, training_edges_per_s
+from .checks import run_checks
+from .measure import compare, random_example, training_edges_per_s
 
 # The sizes of the default feature set.
 _SPEC = ClassifierSpec("edge", 121, edge_features=92, context_features=15, walk_signals=3)
 _REMEMBERED_EDGES_PER_NODE = 12
+_EDGES_ON_A_CPU, _EDGES_ON_A_GPU, _EDGES_TO_CHECK = 100_000, 1_000_000, 20_000
 
 
 def window(edges: int) -> GraphSnapshot:
@@ -45,13 +49,21 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=9)
     options = parser.parse_args()
     device = choose_device(options.device)
-    snapshot = window(options.edges or (1_000_000 if device.type == "cuda" else 100_000))
+    edges = options.edges or (_EDGES_ON_A_GPU if device.type == "cuda" else _EDGES_ON_A_CPU)
+    snapshot = window(edges)
     torch.manual_seed(0)
     network = Classifier(_SPEC, DeftSettings()).to(device).eval()
     network.observe(Example(snapshot, np.zeros(len(snapshot.edge_attr), np.int8)))
-    result = asdict(compare(network, snapshot, options.repeats))
+    checks = run_checks(network, random_example(window(min(edges, _EDGES_TO_CHECK))))
+    result = {"checks": {name: asdict(each) for name, each in checks.items()}}
+    result = result | asdict(compare(network, snapshot, options.repeats))
     result["training_edges_per_s"] = training_edges_per_s(network, snapshot, epochs=3)
+    if device.type == "cuda":
+        on_cpu, smaller = deepcopy(network).cpu(), window(min(edges, _EDGES_ON_A_CPU))
+        result["cpu_training_edges_per_s"] = training_edges_per_s(on_cpu, smaller, epochs=3)
     print(json.dumps(result, indent=2))
+    if failed := [name for name, each in checks.items() if not each.passed]:
+        sys.exit(f"These checks failed: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

@@ -225,13 +225,17 @@ def compare(network: Classifier, snapshot: GraphSnapshot, repeats: int) -> Compa
     )
 
 
+def random_example(snapshot: GraphSnapshot) -> Example:
+    is_illicit = np.random.default_rng(0).random(len(snapshot.edge_attr)) < 0.04
+    return Example(snapshot, is_illicit.astype(np.int8))
+
+
 def training_edges_per_s(network: Classifier, snapshot: GraphSnapshot, epochs: int) -> float:
     """The speed of training, in epochs of four copies of the window with random labels.
 
     Each epoch's time includes validating on a fifth copy, whose edges are not counted.
     """
-    edges, ends = len(snapshot.edge_attr), []
-    example = Example(snapshot, (np.random.default_rng(0).random(edges) < 0.04).astype(np.int8))
+    edges, ends, example = len(snapshot.edge_attr), [], random_example(snapshot)
     settings = FitSettings(epochs=1 + epochs, patience=1 + epochs)
     fit(
         deepcopy(network),

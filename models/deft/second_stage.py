@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, pad
 
@@ -70,20 +70,23 @@ class Corrector(nn.Module):
 
     def observe(self, around: Surroundings) -> None:
         """Fit the scalers to one more look."""
-        self.account_scaler.observe(torch.as_tensor(around.x))
-        self.payment_scaler.observe(torch.as_tensor(around.features))
+        self.account_scaler.observe(self._tensor(around.x))
+        self.payment_scaler.observe(self._tensor(around.features))
 
     def forward(self, around: Surroundings, state: State) -> tuple[Tensor, State]:
         """Return the corrections [P], and the layer's next state."""
-        hidden = self.own(self.payment_scaler(torch.as_tensor(around.features)))
+        hidden = self.own(self.payment_scaler(self._tensor(around.features)))
         if self.layer is not None:
-            x = self.account_scaler(torch.as_tensor(around.x))
+            x = self.account_scaler(self._tensor(around.x))
             if not state:  # so a model that has just been promoted scores like one in service
                 with torch.no_grad():
                     for _ in range(_SETTLING_STEPS):
                         state = self.layer.evolve(x, state)
-            h, state = self.layer(x, torch.as_tensor(around.edge_index), state)
+            h, state = self.layer(x, self._tensor(around.edge_index), state)
             h = pad(layer_norm(h, h.shape[1:]), (0, 0, 0, 1))
-            payer, payee = (h.index_select(0, end) for end in torch.as_tensor(around.ends))
+            payer, payee = (h.index_select(0, end) for end in self._tensor(around.ends))
             hidden = hidden + self.ends(torch.cat([payer, payee, payer * payee], dim=1))
         return self.last(self.middle(hidden)).squeeze(1), state
+
+    def _tensor(self, array: ArrayLike) -> Tensor:
+        return torch.as_tensor(array).to(self.last.weight.device)

@@ -25,4 +25,4 @@ from .second_stage import (
     Correcting as Correcting,
     SecondStage as SecondStage,
 )
-from .trees import BlendScorer as BlendScorer
+from .trees import BlendScorer as BlendScorer, TreeScorer as TreeScorer

@@ -133,6 +133,11 @@ def named(prefix: str, numbers: Any) -> pa.Array:
     return pc.utf8_replace_slice(pa.array(numbers).cast(pa.string()), 0, 0, prefix)
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 _POLL_EVERY_S = 0.05
 _TIMEOUT_S = 1_800
 CLI = ("-m", "deftstream.pipeline.cli")
@@ -152,6 +157,14 @@ class TimedProcess:
     log: Path
     peak_bytes: int = 0
     peak_unpageable_bytes: int = 0
+
+    @property
+    def cpu_s(self) -> float:
+        return sum(self.process.cpu_times()[:2])
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
 
     def wait_for(self, condition: Callable[[], object]) -> float:
         """Wait until `condition` holds, and return that monotonic time in seconds."""
@@ -259,11 +272,10 @@ class Harness:
 
     @contextmanager
     def http_server(
-        self, name: str, arguments: Sequence[str], probe: str
+        self, name: str, arguments: Sequence[str], probe: str, python: Path = Path(sys.executable)
     ) -> Iterator[tuple[TimedProcess, int]]:
         """Run Python with a free `--port`, and yield both once the path `probe` answers 200."""
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        port = free_port()
 
         def answers() -> bool:
             with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, 5)) as connection:
@@ -271,13 +283,18 @@ class Harness:
                 return connection.getresponse().status == 200
             return False
 
-        with self.run_python(name, [*arguments, "--port", str(port)]) as server:
+        with self.run(name, [str(python), "-P", *arguments, "--port", str(port)]) as server:
             server.wait_for(answers)
             yield server, port
 
+    def run_python(
+        self, name: str, arguments: Sequence[str]
+    ) -> AbstractContextManager[TimedProcess]:
+        return self.run(name, [sys.executable, "-P", *arguments])
+
     @contextmanager
-    def run_python(self, name: str, arguments: Sequence[str]) -> Iterator[TimedProcess]:
-        """Run Python without the user's settings, which might name their broker or archive."""
+    def run(self, name: str, command: Sequence[str]) -> Iterator[TimedProcess]:
+        """Run a program without the user's settings, which might name their broker or archive."""
         environment = {key: value for key, value in os.environ.items() if not is_setting(key)}
         environment["PATH"] = os.pathsep.join(
             [str(Path(sys.executable).parent), *os.get_exec_path()]
@@ -285,7 +302,7 @@ class Harness:
         log = self.folder / f"{next(self._numbers)}.log"
         with log.open("wb") as output:
             process = psutil.Popen(
-                [sys.executable, "-P", *arguments],
+                command,
                 cwd=self.folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,

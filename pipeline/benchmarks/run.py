@@ -33,7 +33,10 @@ from .throughput import Throughput, measure_throughput
 
 log = logging.getLogger(__name__)
 
-_RATIOS = ("faust", "quix", "quix_features_v1", "model_cpu", "model_gpu", "mlflow_serve", "avro")
+_RATIOS = (
+    *("faust", "quix", "quix_features_v1", "avro"),
+    *("model_cpu", "model_gpu", "mlflow_serve", "feast"),
+)
 _SIZES = ("larger_windows", "more_accounts", "most_accounts")
 
 
@@ -93,8 +96,7 @@ def run_bench(workload: Workload, parts: Collection[Part], folder: Path) -> Benc
                     case "latency":
                         results.latency = measure_commit_latency(harness())
                     case "serve":
-                        results.serve = served = measure_serving(harness())
-                        results.ratios["mlflow_serve"] = served.mlflow.p50_ms / served.quiet.p50_ms
+                        _serving(harness(), results)
                     case "memory":
                         results.memory, results.memory_features_v1 = measure_memory(harness())
                     case "large-history":
@@ -138,6 +140,15 @@ def _throughput(harness: Harness, results: BenchResults) -> None:
         results.ratios["quix_features_v1"] = rates["features_v1"].edges_per_s / quix.edges_per_s
     else:
         results.notes.append("Not measured: Quix Streams. Install deftstream's extra `bench`.")
+
+
+def _serving(harness: Harness, results: BenchResults) -> None:
+    results.serve = served = measure_serving(harness)
+    results.ratios["mlflow_serve"] = served.mlflow.p50_ms / served.quiet.p50_ms
+    if not served.feast:
+        results.notes.append("Not measured: Feast. Put `feast` and `redis-server` on the PATH.")
+    elif served.feast.quick_per_s:
+        results.ratios["feast"] = served.quick_per_s / served.feast.quick_per_s
 
 
 def _preview_quality(workload: Workload) -> PreviewQuality:

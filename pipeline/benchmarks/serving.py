@@ -1,111 +1,34 @@
-"""The delay of a decision over HTTP, beside that of MLflow's server on the same trees."""
+"""Decisions over HTTP, beside Feast on Redis and MLflow's server with the same trees."""
 
-import logging
 import os
-import select
-import socket
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-from httptools import HttpResponseParser
 
+from ...models.scorers import TreeScorer
 from ...streams.datasets import Recording, Simulation
-from ...streams.errors import BrokerError
 from ..archive import Archive
-from ..config import Config, Settings, merge, to_config
+from ..config import Config, Home, Settings, merge, to_config
 from ..engine import Model
 from ..maintenance import Backfill
 from ..query import query
 from ..sources import encoder_for
-from .harness import Harness, fit
+from .harness import Harness, TimedProcess, fit, free_port
+from .load import Capacity, Delays, Load
 
-log = logging.getLogger(__name__)
-
-# Sends HTTP requests on a schedule, and times each from when it was due. A client that waits for
-# each answer before its next request sends fewer when the server stalls, and so hides the stall.
-# Here a late request counts its wait too.
-
-_MOST_CONNECTIONS = 200
-_SILENT_S = 30
-
-
-@dataclass(frozen=True, slots=True)
-class Delays:
-    """The delays of requests that were sent at a steady rate. `failed` had no status 200."""
-
-    per_s: float
-    requests: int
-    failed: int
-    p50_ms: float
-    p99_ms: float
-    max_ms: float
-
-
-class _Connection:
-    """A kept-alive connection, with one request under way at most."""
-
-    def __init__(self, connected: socket.socket) -> None:
-        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.socket, self.due_s, self.answered = connected, 0.0, False
-        self.parser = HttpResponseParser(self)  # type: ignore[arg-type]
-
-    def fileno(self) -> int:
-        return self.socket.fileno()
-
-    def on_message_complete(self) -> None:
-        self.answered = True
-
-
-def post_on_schedule(port: int, path: str, bodies: Sequence[bytes], per_s: float) -> Delays:
-    """POST each JSON body to a server on loopback, `per_s` of them a second."""
-    head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nContent-Type: application/json\r\n"
-    idle: list[_Connection] = []
-    busy: list[_Connection] = []
-    delays_s, failed, sent, began_s = [], 0, 0, time.perf_counter()
-    with ExitStack() as stack:
-        while len(delays_s) < len(bodies):
-            due_s = began_s + sent / per_s
-            can_send = sent < len(bodies) and len(busy) < _MOST_CONNECTIONS
-            if can_send and time.perf_counter() >= due_s:
-                if not idle:
-                    idle.append(
-                        _Connection(
-                            stack.enter_context(socket.create_connection(("127.0.0.1", port)))
-                        )
-                    )
-                busy.append(connection := idle.pop())
-                connection.due_s, connection.answered, body = due_s, False, bodies[sent]
-                connection.socket.sendall(
-                    b"%sContent-Length: %d\r\n\r\n%s" % (head.encode(), len(body), body)
-                )
-                sent += 1
-                continue
-            wait_s = max(due_s - time.perf_counter(), 0) if can_send else _SILENT_S
-            if not (readable := select.select(busy, [], [], wait_s)[0]) and not can_send:
-                raise BrokerError(f"The benchmark's server has not answered for {_SILENT_S} s.")
-            for connection in readable:
-                if not (data := connection.socket.recv(1 << 16)):
-                    raise BrokerError("The benchmark's server closed a connection.")
-                connection.parser.feed_data(data)
-                if connection.answered:
-                    delays_s.append(time.perf_counter() - connection.due_s)
-                    failed += connection.parser.get_status_code() != 200
-                    busy.remove(connection)
-                    idle.append(connection)
-    p50, p99, most = (1_000 * np.quantile(delays_s, [0.5, 0.99, 1])).tolist()
-    return Delays(per_s, len(bodies), failed, p50, p99, most)
-
-
+_PATH = "/v1/decisions"
 _RATE, _QUIET_RATE = 500, 50  # a second. MLflow's server keeps up with the second.
-_SECONDS, _STEP_SECONDS = 70, 5  # the first takes in a minute's file of the table `decisions`
-_STEP, _MOST_RATE, _SLOW_MS, _QUICK_MS = 250, 6_000, 50, 10
+_SECONDS = 70  # which take in a minute's file of the table `decisions`
+_PAST_WINDOWS, _WINDOWS = 2, 12
 _TREES = 400
 _SETTINGS: Settings = {
     "aggregates": [
@@ -128,15 +51,31 @@ _CONDITIONS = (
 
 
 @dataclass(frozen=True, slots=True)
+class Replicas:
+    """Two servers of one stream, each with the requests of half of the payers.
+
+    Attributes:
+        deciding_us: A server's CPU time for a decision of its own, at the highest rate.
+        following_us: The same for one of the other's. It bounds what more replicas can add.
+    """
+
+    capacity: Capacity
+    deciding_us: float
+    following_us: float
+
+
+@dataclass(frozen=True, slots=True)
 class Serving:
     """What `serve` takes for a decision, with its features, rules, model and reasons.
 
     Attributes:
         flagged: The share of decisions that were not "allow", and so had reasons written.
-        highest_per_s: The highest rate tried at which none failed, and p99 was under 50 ms.
-        quick_per_s: The same for 10 ms.
+        highest_per_s, quick_per_s: Its `Capacity`.
         quiet: The delays at a rate that MLflow's server can take too.
         mlflow: That server's, with the same trees and ready-made features.
+        one_core: With all its threads on one core, where the system can arrange that.
+        feast: That of `feast_peer`, if Feast and Redis are installed.
+        feast_delays: Its delays at the rate of `delays`.
     """
 
     accounts: int
@@ -148,6 +87,10 @@ class Serving:
     quick_per_s: int
     quiet: Delays
     mlflow: Delays
+    one_core: Capacity | None
+    replicas: Replicas
+    feast: Capacity | None
+    feast_delays: Delays | None
 
 
 def measure_serving(harness: Harness) -> Serving:
@@ -158,44 +101,91 @@ def measure_serving(harness: Harness) -> Serving:
     model = _model(harness)
     home = harness.home_with(settings, config, model)
     home.rules_file(config).write_text(_rules(count := 20))
-    payments = workload.payments(6, per_window)
+    payments, first = workload.payments(_WINDOWS, per_window), _PAST_WINDOWS * per_window
     archive = Archive(home.archive_uri(config), config.axis)
-    past = pa.concat_tables([workload.account_history(accounts), payments[: 2 * per_window]])
+    past = pa.concat_tables([workload.account_history(accounts), payments[:first]])
     for _ in Backfill(archive, config, model).run(Recording("payments", past), close_all=True):
         pass
-    bodies = _bodies(payments[2 * per_window :], config)
+    bodies = _bodies(payments[first:], config)
 
     os.sync()  # or the server's first flushes would wait for all that was written above
     with harness.server_in(home) as (server, port):
-
-        def load(per_s: int, seconds: float) -> Delays:
-            some = list(islice(bodies, workload.scaled(int(per_s * seconds), 50)))
-            log.info("%s", delays := post_on_schedule(port, "/v1/decisions", some, per_s))
-            return delays
-
-        load(_RATE, 2)
-        quiet, delays, highest, quick = load(_QUIET_RATE, 10), load(_RATE, _SECONDS), 0, 0
-        for rate in range(_STEP, workload.scaled(_MOST_RATE, _RATE) + 1, _STEP):
-            tried = delays if rate == _RATE else load(rate, _STEP_SECONDS)
-            if tried.failed or tried.p99_ms >= _SLOW_MS:
-                break
-            highest, quick = rate, rate if tried.p99_ms < _QUICK_MS else quick
-        server.process.terminate()
-        server.process.wait()
+        load = Load(workload, _PATH, bodies, lambda _: port)
+        load.at(_RATE, 2)
+        quiet, delays = load.at(_QUIET_RATE, 10), load.at(_RATE, _SECONDS)
+        ours, one_core = load.capacity(), _on_one_core(server, load)
+        replicas = _with_a_replica(harness, home, server, load)
+        server.stop()
     home.rules_file(config).unlink()
-    decided = query(archive, "SELECT inputs FROM decisions LIMIT 500")["inputs"].to_pylist()
     flagged = query(archive, "SELECT avg((action != 'allow')::INT) FROM decisions")[0][0].as_py()
+    decided = query(archive, "SELECT inputs FROM decisions LIMIT 500")["inputs"].to_pylist()
+    inputs = np.array(decided, np.float32)
 
     scorer: Any = model.require_arrival().detector.scorer
-    rows = [
-        msgspec.json.encode({"inputs": [row]})
-        for row in np.nan_to_num(np.array(decided, float)).tolist()
-    ]
-    with _mlflow_server(harness, scorer.trees.booster) as (_, port):
-        post_on_schedule(port, "/invocations", rows[:20], _QUIET_RATE)
-        theirs = post_on_schedule(port, "/invocations", rows[: quiet.requests], _QUIET_RATE)
-    trees = scorer.trees.booster.num_boosted_rounds()
-    return Serving(accounts, count, trees, flagged, delays, highest, quick, quiet, theirs)
+    rows = (msgspec.json.encode({"inputs": [row]}) for row in np.nan_to_num(inputs).tolist())
+    with _mlflow_server(harness, scorer.trees) as (_, port):
+        load = Load(workload, "/invocations", cycle(rows), lambda _: port)
+        load.at(_QUIET_RATE, 0.5)
+        mlflow = load.at(_QUIET_RATE, 10)
+    feast = _with_feast(harness, scorer.trees, inputs, payments[first:], config)
+    return Serving(
+        *(accounts, count, scorer.trees.rounds, flagged, delays),
+        *(ours.highest_per_s, ours.quick_per_s, quiet, mlflow, one_core, replicas, *feast),
+    )
+
+
+def _on_one_core(server: TimedProcess, load: Load) -> Capacity | None:
+    if not hasattr(os, "sched_setaffinity"):
+        return None
+    cores = os.sched_getaffinity(0)
+    with _confined(server, {min(cores)}, cores):
+        return load.capacity()
+
+
+@contextmanager
+def _confined(server: TimedProcess, cores: set[int], afterwards: set[int]) -> Iterator[None]:
+    for thread in server.process.threads():
+        os.sched_setaffinity(thread.id, cores)
+    yield
+    for thread in server.process.threads():
+        os.sched_setaffinity(thread.id, afterwards)
+
+
+def _with_a_replica(harness: Harness, home: Home, first: TimedProcess, alone: Load) -> Replicas:
+    with harness.server_in(home) as (second, port):
+
+        def by_payer(body: bytes) -> int:
+            is_odd = zlib.crc32(msgspec.json.decode(body)["src"].encode()) % 2
+            return port if is_odd else alone.route(body)
+
+        both = Load(alone.workload, _PATH, alone.bodies, by_payer)
+        both.at(_RATE, 2)
+        capacity, before_s = both.capacity(), (first.cpu_s, second.cpu_s)
+        sent = alone.at(capacity.highest_per_s or _RATE, 10).requests
+        costs_s = first.cpu_s - before_s[0], second.cpu_s - before_s[1]
+        second.stop()
+    return Replicas(capacity, *(1e6 * each / sent for each in costs_s))
+
+
+def _with_feast(
+    harness: Harness, trees: TreeScorer, inputs: Any, payments: pa.Table, config: Config
+) -> tuple[Capacity | None, Delays | None]:
+    """Feast needs older libraries than ours, so it runs in the environment that has `feast`."""
+    if not ((feast := shutil.which("feast")) and (redis := shutil.which("redis-server"))):
+        return None, None
+    (folder := harness.folder / "feast").mkdir()
+    (folder / "trees.json").write_bytes(trees.saved)
+    accounts = np.unique([payments[end].to_pylist() for end in ("src", "dst")])
+    np.savez(folder / "features.npz", accounts=accounts, inputs=inputs)
+    python, store = Path(feast).resolve().with_name("python"), str(free_port())
+    peer = [str(Path(__file__).with_name("feast_peer.py")), str(folder), store]
+    with (
+        harness.run("Redis", [redis, "--bind", "127.0.0.1", "--port", store, "--save", ""]),
+        harness.http_server("Feast", peer, "/", python) as (_, port),
+    ):
+        load = Load(harness.workload, "/", cycle(_bodies(payments, config)), lambda _: port)
+        load.at(_RATE, 2)
+        return load.capacity(), load.at(_RATE, 20)
 
 
 def _model(harness: Harness) -> Model:
@@ -219,11 +209,11 @@ def _bodies(payments: pa.Table, config: Config) -> Iterator[bytes]:
         yield from encoder_for(config).inputs("edges", payments.slice(first, 10_000))
 
 
-def _mlflow_server(harness: Harness, booster: Any) -> AbstractContextManager[tuple[Any, int]]:
+def _mlflow_server(harness: Harness, trees: TreeScorer) -> AbstractContextManager[tuple[Any, int]]:
     """Run `mlflow models serve` on some trees."""
     import mlflow.xgboost
 
     folder = str(harness.folder / "served-by-mlflow")
-    mlflow.xgboost.save_model(booster, folder, pip_requirements=[])  # type: ignore[attr-defined]
+    mlflow.xgboost.save_model(trees.booster, folder, pip_requirements=[])  # type: ignore[attr-defined]
     command = ["-m", "mlflow", "models", "serve", "--model-uri", folder, "--host", "127.0.0.1"]
     return harness.http_server("MLflow's server", [*command, "--env-manager", "local"], "/ping")

@@ -139,6 +139,15 @@ def _rows(results: "BenchResults") -> Iterator[list[str]]:
         yield [f"A decision, {what}, at {delays.per_s:,}/s", figure, failed, ""]
         yield ["Decisions with p99 under 10 ms", f"up to {served.quick_per_s:,}/s", "", ""]
         yield ["Decisions with p99 under 50 ms", f"up to {served.highest_per_s:,}/s", "", ""]
+        for what, capacity in (
+            ("on one core", served.one_core),
+            ("with two replicas", served.replicas.capacity),
+        ):
+            if capacity:
+                yield [f"Under 10 ms, {what}", f"up to {capacity.quick_per_s:,}/s", "", ""]
+        if served.feast:
+            against = f"Feast on Redis: {served.feast.quick_per_s:,}/s"
+            yield ["Under 10 ms", f"{served.quick_per_s:,}/s", against, ratios.get("feast", "")]
         ours, theirs = (f"p50 {each.p50_ms:.1f} ms" for each in (served.quiet, served.mlflow))
         what = f"A decision at {served.quiet.per_s}/s"
         yield [what, ours, f"mlflow models serve: {theirs}", ratios["mlflow_serve"]]

@@ -3,11 +3,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from deftstream.models.bench import checks
 from deftstream.models.bench.measure import PlainPygPredictor
 from tests.models.networks import assert_agrees, network, windows
-from tests.models.synthetic import SMALL
+from tests.models.synthetic import SMALL, window
 
 # From a bare checkout, with none of the pipeline's libraries.
 BARE = """
@@ -25,6 +27,23 @@ def test_plain_version_is_the_same_model():
     assert_agrees(PlainPygPredictor(trained := network(SMALL)), trained, windows(), 3e-5)
 
 
+def test_the_checks_pass_on_the_cpu_and_find_a_kernel_that_is_wrong(monkeypatch):
+    trained, example = network(SMALL), window(np.random.default_rng(0))
+
+    def failed():
+        return [
+            name for name, each in checks.run_checks(trained, example).items() if not each.passed
+        ]
+
+    def noisy(network):
+        return lambda *given: (checks.torch_predictor(network)(*given)[0] + rng.random(), {})
+
+    assert failed() == []
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(checks, "fastest_predictor", noisy)
+    assert failed() == ["scores_as_the_cpu", "scores_repeat"]
+
+
 @pytest.mark.parametrize(
     "device",
     [pytest.param("cpu", marks=pytest.mark.long), pytest.param("cuda", marks=pytest.mark.gpu)],
@@ -34,6 +53,7 @@ def test_benchmark_runs_on_the_models_libraries_alone(device):
     run = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     result = json.loads(run.stdout)
+    assert len(result["checks"]) == 4 + (device == "cuda")
     assert (result["edges"], result["nodes"]) == (2_000, 500)
     assert result["ours"]["ratio"] == pytest.approx(result["plain_ms"] / result["ours"]["ms"])
     assert result["ours"]["largest_difference"] < 1e-4

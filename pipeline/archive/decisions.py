@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from ..migration.records import MISSING_COLUMNS
 from .archive import Archive
-from .store import conformed, despite_replacement
+from .store import ParquetBuffer, conformed, despite_replacement
 from .tables import DECISIONS, for_files
 
 _FOLDER, _GROWING = "decisions", "decisions/growing"
@@ -39,10 +39,15 @@ class DecisionFiles:
         self._archive, self._store = archive, archive.store
         self._schema = for_files(DECISIONS, archive.axis)
 
-    def write(self, name: str, rows: pa.Table, *, finished: bool = True) -> None:
+    def buffer(self) -> ParquetBuffer:
+        """Where to encode a file for `write` bit by bit."""
+        return ParquetBuffer(self._schema)
+
+    def write(self, name: str, rows: pa.Table | bytes, *, finished: bool = True) -> None:
         """Write a file, whole or not at all. One that is `finished` replaces its growing one."""
         file, draft = f"{_FOLDER if finished else _GROWING}/{name}", f"{uuid.uuid4().hex}.draft"
-        self._store.write_whole(file, rows.cast(self._schema), f"{_FOLDER}/{draft}")
+        content = rows if isinstance(rows, bytes) else rows.cast(self._schema)
+        self._store.write_whole(file, content, f"{_FOLDER}/{draft}")
         if finished:
             self._store.delete(f"{_GROWING}/{name}")
 

@@ -370,6 +370,21 @@ def conformed(rows: pa.Table, schema: pa.Schema, defaults: Mapping[str, Any] | N
     return rows.cast(schema)
 
 
+class ParquetBuffer:
+    """A Parquet file that is encoded in memory, a row group at a time."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self._sink = pa.BufferOutputStream()
+        self._writer = pq.ParquetWriter(self._sink, schema, **_parquet_options(schema))
+
+    def add(self, rows: pa.Table) -> None:
+        self._writer.write_table(rows.cast(self._writer.schema))
+
+    def finished(self) -> bytes:
+        self._writer.close()
+        return self._sink.getvalue().to_pybytes()
+
+
 def _parquet_options(schema: pa.Schema) -> dict[str, Any]:
     return {
         "compression": "zstd",

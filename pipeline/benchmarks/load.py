@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _MOST_CONNECTIONS = 200
 _SILENT_S = 30
 _RATES = (250, 500, 750, 1_000, 1_250, 1_600, 2_000, 2_500, 3_200, 4_000, 5_000, 6_400)
+_RATES += (8_000, 10_000, 12_500, 16_000)
 _STEP_S, _HELD_S = 3, 20
 _SLOW_MS, _QUICK_MS = 50, 10
 

@@ -57,7 +57,8 @@ class Members:
         bare = form.bare(keys)
         self.has_prefixed |= bare != keys
         of_networks = []
-        for entry in filter(may_be_network, bare) if with_networks else ():
+        has_addresses = with_networks and any(map("".join(bare).__contains__, ".:"))
+        for entry in filter(may_be_network, bare) if has_addresses else ():
             with suppress(ValueError):  # readers refuse such an entry, but for one with a prefix
                 for network in networks_in(entry):
                     size = network.version, network.max_prefixlen - network.prefixlen
@@ -94,7 +95,7 @@ def _network_key(version: int, host_bits: int, address: int) -> str:
 
 
 def _hashes(texts: Texts) -> NDArray[np.uint64]:
-    encoded = (each.encode() if each else b"" for each in texts)
+    encoded = map(str.encode, [each or "" for each in texts])
     return np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, len(texts))
 
 

@@ -110,6 +110,8 @@ def _lost_rules(before: Sequence[Rule], read: Sequence[Rule]) -> list[Rule]:
 
 def _lost(before: Entries, read: Entries) -> Any:
     """The items that a file has lost, unless it is evidently whole."""
+    if read.array[: len(before)] == before.array:  # as after most changes, and quick to tell
+        return before.array[:0]
     places: Any = pc.index_in(before.array, read.array)
     kept = places.drop_null().to_numpy()
     if len(kept) and places[-1].is_valid and (np.diff(kept) > 0).all():

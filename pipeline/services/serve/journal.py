@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import struct
+import sys
 import threading
 import time
 import uuid
@@ -103,7 +104,7 @@ WHERE n <= ? OR n <= ? AND is_erased(
 """
 # SQLite would take the GIL from a request for every row that it is given or gives by itself.
 _INSERTED_AT_ONCE, _CACHED_ROWS = 100, 10_000
-_FOUND_AT_ONCE, _DELETED_AT_ONCE = 100, 1_000
+_FOUND_AT_ONCE, _DELETED_AT_ONCE, _PRUNED_AT_LEAST = 100, 1_000, 300
 
 
 class Answered(NamedTuple):
@@ -225,7 +226,7 @@ class Journal:
             if group.first == self.last + 1:
                 self._hold(group)
         self.name: str = self.marks.setdefault("name", uuid.uuid4().hex[:12])
-        self.store_pending()
+        self._store_pending()
 
     def find(self, shard: int, id: str) -> tuple[bytes, bytes] | None:
         """The edge and the answer of the first decision on an id."""
@@ -257,7 +258,7 @@ class Journal:
 
     def edges(self, after: int, limit: int) -> list[tuple[int, Answered]]:
         """The answers that follow a number, each with its own."""
-        self.store_pending()
+        self._store_pending()
         rows = self._read("SELECT * FROM answers WHERE n > ? ORDER BY n LIMIT ?", after, limit)
         return [(row[0], Answered(*row[1:])) for row in rows]
 
@@ -271,14 +272,19 @@ class Journal:
             if (count := self.last - after) <= len(self._cached):
                 cached = list(islice(reversed(self._cached), count))[::-1][:limit]
                 return after + len(cached), cached
-        self.store_pending()
+        self._store_pending()
         rows = self._read("SELECT * FROM outbox WHERE n > ? ORDER BY n LIMIT ?", after, limit)
         return rows[-1][0] if rows else after, [OutboxEntry(*row[1:]) for row in rows if row[1]]
 
     def prune(self, remember: int) -> None:
-        """Delete the outbox's entries that every place has, and all but the latest answers."""
-        self._trim("outbox", self._sent)
-        self._trim("answers", self._last_row("answers") - remember)
+        """Store what is pending, and delete a few of the rows that need not be kept.
+
+        Those are the outbox's entries that every place has, and all but the latest answers.
+        """
+        most = _PRUNED_AT_LEAST + 2 * len(self._answers)
+        self._store_pending()
+        self._trim("outbox", self._sent, most)
+        self._trim("answers", self._last_row("answers") - remember, most)
 
     def erase(self, decisions: Collection[tuple[int, str]]) -> None:
         """Leave no trace of some archived (shard, id)s, sent or not, nor of what has been sent."""
@@ -300,7 +306,7 @@ class Journal:
         with self._database_lock, self._translating_errors():
             with self._request_lock:
                 self._logs.reverse()
-            self.store_pending()
+            self._store_pending()
             mode = "TRUNCATE" if wipe else "RESTART"
             [(is_busy, _, _)] = self._read(f"PRAGMA wal_checkpoint({mode})")
             if is_busy:
@@ -329,7 +335,7 @@ class Journal:
         self._groups.append(group)
         self.last += len(group.entries)
 
-    def store_pending(self) -> None:
+    def _store_pending(self) -> None:
         """Copy into the database the marks, and what only the logs have."""
         with self._database_lock, self._translating_errors():
             marks = dict(self.marks)  # before the entries, so that no mark is ahead of the outbox
@@ -359,10 +365,10 @@ class Journal:
             values = [value for row in some for value in row]
             self._database.execute(f"{statement} VALUES {places}", values)
 
-    def _trim(self, table: str, through: int) -> None:
+    def _trim(self, table: str, through: int, most: int = sys.maxsize) -> None:
         """Delete rows up to a number. The last stays, so that no number comes twice."""
         [(first,)] = self._read(f"SELECT min(n) FROM {table}")
-        through = min(through, self._last_row(table) - 1)
+        through = min(through, self._last_row(table) - 1, (first or 1) + most - 1)
         for start in range(first or 1, through + 1, _DELETED_AT_ONCE):
             with self._writing() as database:
                 end = min(start + _DELETED_AT_ONCE - 1, through)
@@ -378,7 +384,7 @@ class Journal:
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
         """A transaction. What is pending goes first, so that no deletion is ahead of a mark."""
-        self.store_pending()
+        self._store_pending()
         with self._database_lock, self._translating_errors(), self._database:
             yield self._database
 

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import product
 
 import pyarrow as pa
@@ -155,6 +156,35 @@ class EdgeSender(_TopicSender):
             yield Record(self._topic, edge, shard_key(context_in(row.context).shard))
 
 
+class _Draft:
+    """A file of decisions in the making. Encoding it all at its end would hold up requests."""
+
+    def __init__(self, files: DecisionFiles) -> None:
+        self.rows = 0
+        self._buffer, self._parts = files.buffer(), list[pa.Table]()
+
+    def add(self, rows: pa.Table) -> None:
+        self._parts.append(rows)
+        self.rows += len(rows)
+        if sum(map(len, self._parts)) >= _FILE_ROWS:
+            self._encode()
+
+    @cached_property
+    def content(self) -> bytes:
+        """The whole file. Nothing can be added afterwards."""
+        self._encode()
+        return self._buffer.finished()
+
+    @property
+    def is_finished(self) -> bool:
+        return "content" in vars(self)
+
+    def _encode(self) -> None:
+        if self._parts:
+            self._buffer.add(pa.concat_tables(self._parts).combine_chunks())
+            self._parts = []
+
+
 class ArchiveSender(Sender):
     """Writes the table `decisions`, exactly once: a file is named after its first decision.
 
@@ -170,22 +200,22 @@ class ArchiveSender(Sender):
         super().__init__(context)
         archive = Archive(context.archive_uri, context.config.axis)
         self._files, self._erasures = DecisionFiles(archive), ErasureStore(archive.store)
-        self._name, self._parts = "", list[pa.Table]()  # the file in the making
+        self._name, self._draft = "", _Draft(self._files)
         self._growing = list[pa.Table]()  # those of its rows that can be read until it is finished
         self._read, self._unwritten, self._is_urgent = self._sent, False, False
         self._began_s, self._expiry = time.monotonic(), Interval(_EXPIRE_EVERY_S)
         self._rewriting, self._hurrying = Interval(_REWRITE_EVERY_S), Interval(_HURRY_EVERY_S)
 
     def _round(self, *, last: bool) -> None:
-        while self._gather() >= _MOST_FILE_ROWS:
+        while self._draft.is_finished or self._gather() >= _MOST_FILE_ROWS:
             self._seal()
         if not (last or (self._is_urgent and self._hurrying.is_due()) or self._rewriting.is_due()):
             return
-        is_small = sum(map(len, self._parts)) < _FILE_ROWS
+        is_small = self._draft.rows < _FILE_ROWS
         seal = last or (not is_small and time.monotonic() - self._began_s >= _FILE_S)
         seal = seal or sum(map(len, self._growing)) >= _MOST_GROWING_ROWS
         # `forget` is about to rewrite the file, which must then not be written again from memory.
-        if self._parts and (seal or self._erasures.pending()):
+        if self._draft.rows and (seal or self._erasures.pending()):
             self._seal()
         elif self._unwritten:
             rows = pa.concat_tables(self._growing)
@@ -199,13 +229,13 @@ class ArchiveSender(Sender):
     def _gather(self) -> int:
         """Add the rows so far to the file in the making, and return its length."""
         end = self._journal.last  # or a steady stream would keep it here, a row at a time
-        while (count := sum(map(len, self._parts))) < _MOST_FILE_ROWS and self._read < end:
+        while (count := self._draft.rows) < _MOST_FILE_ROWS and self._read < end:
             read, rows = self._journal.unsent(
                 self._read, min(_ROWS_AT_ONCE, _MOST_FILE_ROWS - count)
             )
             if not rows:
                 break
-            if (rows := _decisions_among(rows)) and not self._parts:
+            if (rows := _decisions_among(rows)) and not count:
                 self._name = file_name(context_in(rows[0].context).decided_at, self._journal.name)
                 self._began_s = time.monotonic()
                 if written := self._files.resume(self._name):  # a crash has undone its mark
@@ -214,13 +244,13 @@ class ArchiveSender(Sender):
             self._read = read
             if rows:
                 self._add(self._codec.table(rows), is_small=count + len(rows) < _FILE_ROWS)
-            elif not self._parts:
+            elif not count:
                 self._mark(read)
         return count
 
     def _add(self, rows: pa.Table, *, is_small: bool) -> None:
         held = rows.filter(HELD)
-        self._parts.append(rows)
+        self._draft.add(rows)
         if is_small or len(held):
             self._growing.append(rows if is_small else held)
             self._unwritten, self._is_urgent = True, self._is_urgent or bool(len(held))
@@ -232,9 +262,10 @@ class ArchiveSender(Sender):
         self._mark(self._read)
 
     def _seal(self) -> None:
-        self._files.write(self._name, pa.concat_tables(self._parts).combine_chunks())
+        self._files.write(self._name, self._draft.content)
         self._mark(self._read)
-        self._parts, self._growing, self._unwritten, self._is_urgent = [], [], False, False
+        self._draft, self._growing = _Draft(self._files), []
+        self._unwritten = self._is_urgent = False
 
 
 def _decisions_among(rows: Sequence[OutboxEntry]) -> list[OutboxEntry]:
@@ -260,14 +291,13 @@ def tidy_journal(context: ServeContext, stop: threading.Event) -> None:
     pace, syncing = Pace(journal, _SYNC_EVERY_S / 4), Interval(_SYNC_EVERY_S)
     while not stop.wait(_RETRY_S if outage.error else pace.next_pause_s()):
         with outage:
-            journal.store_pending()
+            journal.prune(context.config.serve.remember)
             if not syncing.is_due():
                 continue
             for place in PLACES:
                 unsent = journal.last - journal.marks[place]
                 context.metrics.unsent.labels(place.split()[-1].lower()).set(unsent)
             journal.sync()
-            journal.prune(context.config.serve.remember)
 
 
 @contextmanager

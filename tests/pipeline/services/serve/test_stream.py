@@ -145,6 +145,23 @@ def test_two_replicas_converge(site, recording, model, tmp_path_factory):
     assert not any(each["src"].startswith("acct") for each in site.rig.read("edges"))
 
 
+def test_velocity_is_exact_on_replicas_if_each_payer_goes_to_one(site, tmp_path_factory):
+    site.write_rules()
+    other = Home(tmp_path_factory.mktemp("replica"))
+    shutil.copy(site.home.rules_file(site.config), other.folder)
+    servers = [site.start().wait_until_ready(), site.start(other).wait_until_ready()]
+
+    def burst(payer):
+        payments = (edge(f"{payer}-{n}", ORIGIN + n, src=f"payer-{payer}") for n in range(150))
+        return [paid(servers[payer % 2].decide(each)) for each in payments]
+
+    with ThreadPoolExecutor(4) as clients:
+        assert list(clients.map(burst, range(4))) == [list(range(1, 151))] * 4
+    for server in servers:
+        server.stop()
+    assert len(query(site.rig.archive, "SELECT DISTINCT id FROM decisions")) == 600
+
+
 def test_a_champion_and_the_rules_change_under_load_with_no_failed_request(site, recording, model):
     site.write_rules()
     first = site.promote(model)

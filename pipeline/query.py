@@ -49,7 +49,7 @@ CREATE VIEW case_alerts AS
 CREATE VIEW cases AS
     SELECT case_id, coalesce(state, 'open') AS state, owner, count(*) AS alerts,
         sum(abs(amount)) AS amount, max(score) AS top_score,
-        min(time) AS first_alert, max(time) AS last_alert
+        min(time) AS first_alert, max(time) AS last_alert, report_due, report_reference
     FROM case_alerts LEFT JOIN _handlings USING (case_id) GROUP BY ALL;
 CREATE VIEW case_merges AS
     SELECT unnest(merged) AS case_id, case_log.case_id AS merged_into, id, time, "window", shard

@@ -1,4 +1,5 @@
 from .archive import Archive as Archive, StagedCommit as StagedCommit
+from .claims import claimed as claimed
 from .commit import (
     Commit as Commit,
     Rebuilt as Rebuilt,
@@ -30,6 +31,7 @@ from .metadata_store import (
     Alarm as Alarm,
     CaseActionName as CaseActionName,
     CaseAlert as CaseAlert,
+    Filing as Filing,
     JobOutcome as JobOutcome,
     JobRecord as JobRecord,
     MetadataStore as MetadataStore,

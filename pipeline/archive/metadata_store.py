@@ -10,7 +10,7 @@ console/actions/<id>.json
 import uuid
 from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import partial
 from typing import Literal, TypeVar, get_args
 
@@ -80,9 +80,15 @@ class JobRecord(msgspec.Struct, frozen=True):
 
 
 Verdict = Literal["fraud", "not_fraud", "withdraw"]
-CaseActionName = Literal["settle", "assign", "set_state", "note", "move", "release", "reject"]
+CaseActionName = Literal[
+    "settle", "assign", "set_state", "note", "move", "release", "reject", "report"
+]
 AccountVerdict = Literal["confirm_account", "clear_account", "unlabel_account"]
-ActionName = Literal[Verdict, AccountVerdict, CaseActionName, "retrain", "promote", "roll_back"]
+ModelActionName = Literal["retrain", "request_promotion", "promote", "roll_back"]
+RuleActionName = Literal[
+    "propose_change", "start_trial", "request_change", "approve_change", "drop_change"
+]
+ActionName = Literal[Verdict, AccountVerdict, CaseActionName, ModelActionName, RuleActionName]
 # The label that each verdict becomes.
 VERDICTS: dict[str, Literal[0, 1] | None] = {"fraud": 1, "not_fraud": 0, "withdraw": None}
 ACCOUNT_VERDICTS = dict(zip(get_args(AccountVerdict), VERDICTS.values(), strict=True))
@@ -116,6 +122,14 @@ class CaseAlert(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.shard, self.id, self.window
 
 
+class Filing(msgspec.Struct, frozen=True):
+    """A case's report to the authorities. It has a `reference` once it has been filed."""
+
+    deadline: date
+    narrative: str
+    reference: str = ""
+
+
 class UserAction(msgspec.Struct, frozen=True):
     """The audit record of something that was asked of the console. It is written before the act.
 
@@ -123,10 +137,11 @@ class UserAction(msgspec.Struct, frozen=True):
         id: A unique id that sorts by time, from `new_id`.
         who: The user's name.
         address: The address that the request came from.
-        subject: The alert's, the account's or the case's id, or the model's version.
+        subject: The id of an alert, an account, a case or a proposal, or a model's version.
         verified_as: The identity provider's id for the user. It is "" if nothing verified `who`.
         text: A case's new owner, its new state, or a note on it.
         alerts: The alerts that it was about, or with which a case was closed.
+        filing: For the action "report", how the report then stood. None: there is to be none.
     """
 
     id: str
@@ -141,6 +156,7 @@ class UserAction(msgspec.Struct, frozen=True):
     verified_as: str = ""
     text: str = ""
     alerts: list[CaseAlert] = []
+    filing: Filing | None = None
     v: int = FORMAT_VERSION
 
     @property

@@ -2,24 +2,23 @@
 
 console/resolutions/<key>.json      the record, in the very bytes that are sent
 console/unsent/<place>/<key>        there until that place has taken it
-console/claims/<key>-<claim>        there while a console is storing one
 """
 
 import hashlib
 import uuid
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Literal, get_args
 
 import msgspec
 
 from ...streams.records import Resolution
+from .claims import claimed
 from .store import Store
 
 Place = Literal["topic", "history", "webhook"]
 
-_FOLDER, _UNSENT, _CLAIMS = "console/resolutions", "console/unsent", "console/claims"
-_CLAIM_LASTS_NS = 120 * 10**9  # if its console has died
+_FOLDER, _UNSENT = "console/resolutions", "console/unsent"
 resolution_in = msgspec.json.Decoder(Resolution).decode
 
 
@@ -37,23 +36,9 @@ class Resolutions:
     def find(self, shard: int, id: str) -> bytes | None:
         return self._read(key_of(shard, id))
 
-    @contextmanager
-    def claimed(self, shard: int, id: str) -> Iterator[bool]:
-        """Whether this caller alone may resolve a payment, for as long as the block runs.
-
-        Object stores offer no lock, but list a file as soon as it is written. So each caller
-        writes a claim and then looks for others: of two at once, at least one sees the other.
-        """
-        key = key_of(shard, id)
-        own = f"{_CLAIMS}/{key}-{uuid.uuid4().hex}"
-        self._store.write(own, b"")
-        try:
-            claims = self._store.stamps_under(_CLAIMS)
-            oldest_ns = claims.pop(own).written_ns - _CLAIM_LASTS_NS
-            rivals = (each for file, each in claims.items() if key in file)
-            yield all(each.written_ns < oldest_ns for each in rivals)
-        finally:
-            self._store.delete(own)
+    def claimed(self, shard: int, id: str) -> AbstractContextManager[bool]:
+        """Whether this caller alone may resolve a payment, for as long as the block runs."""
+        return claimed(self._store, key_of(shard, id))
 
     def add(self, resolution: Resolution) -> None:
         """Store a resolution. The outboxes come first, so that no crash can leave it unsent."""

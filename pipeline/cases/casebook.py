@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...streams.records import CaseUpdate
-from ..archive import CaseActionName, UserAction
+from ..archive import CaseActionName, Filing, UserAction
 from ..engine import raised_in
 
 
@@ -94,11 +94,13 @@ class Handling:
 
     Attributes:
         closed_with: The alerts that a closed case had when it was closed. Any other is new.
+        filing: The case's report, if it is to have one.
     """
 
     owner: str = ""
     state: str = "open"
     closed_with: frozenset[AlertKey] = frozenset()
+    filing: Filing | None = None
 
 
 class Casebook(Merges):
@@ -139,6 +141,8 @@ class Casebook(Merges):
             elif action.action == "set_state":
                 closed_with = frozenset(each.key for each in action.alerts)
                 handling = replace(handling, state=action.text, closed_with=closed_with)
+            elif action.action == "report":
+                handling = replace(handling, filing=action.filing)
         return handling
 
     def handled(self) -> set[str]:
@@ -151,14 +155,18 @@ class Casebook(Merges):
         return places((*key, self.survivor(self._moves[key].subject)) for key in keys)
 
     def handlings(self, cases: Iterable[str]) -> pa.Table:
-        """The `case_id`, the `owner` and the `state` of some survivors."""
+        """The `case_id`, `owner` and `state` of some survivors, and how any report stands."""
         found = {case_id: self.handling(case_id) for case_id in cases}
+        filings = [each.filing for each in found.values()]
         columns = {
             "case_id": list(found),
             "owner": [each.owner or None for each in found.values()],
             "state": [each.state for each in found.values()],
+            "report_due": [each and each.deadline for each in filings],
+            "report_reference": [(each and each.reference) or None for each in filings],
         }
-        return pa.table(columns, pa.schema(dict.fromkeys(columns, pa.string())))
+        types = dict.fromkeys(columns, pa.string()) | {"report_due": pa.date32()}
+        return pa.table(columns, pa.schema(types))
 
 
 def places(rows: Iterable[tuple[int, str, int, str]]) -> pa.Table:

@@ -20,11 +20,14 @@ from .terminal import progress, show, table
 
 if TYPE_CHECKING:
     from ..config import Config, Home
+    from ..engine import Policy
     from ..lifecycle.training import RuleTest, Tally
 
 _IN_UTC = re.compile(r"\b(?:hour|isodow)\s*\(\s*time\s*\)", re.I)
 
-rules = typer.Typer(help="The rules and lists in rules.toml.", no_args_is_help=True)
+rules = typer.Typer(
+    help="The rules and lists, from the console or rules.toml.", no_args_is_help=True
+)
 
 
 @rules.command()
@@ -37,13 +40,16 @@ def check(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> N
     policy, error = read_in_force(home, config)
     if error or not policy:
         raise ConfigError(error)
-    _require_file(home, config)
-    sizes = {name: len(entries) for name, entries in policy.definition.lists.items()}
+    source, dated = _source_of(policy, home, config), policy.definition.dated or {}
+    sizes = {
+        name: len(entries) + len(dated.get(name, ()))
+        for name, entries in policy.definition.lists.items()
+    }
     rows = [
         [rule.name, _action(rule.action, rule.shadow), " ".join(rule.when.split())]
         for rule in policy.rules
     ]
-    lines = [f"{home.rules_file(config)} is good.", "", table(["rule", "action", "when"], rows)]
+    lines = [f"{source} is good.", "", table(["rule", "action", "when"], rows)]
     lines += [f"Entries in the list {name}: {size:,}" for name, size in sizes.items()]
     if zone := policy.definition.zone:
         lines += [
@@ -51,9 +57,8 @@ def check(home_dir: HomeOption = DEFAULT_HOME, as_json: JsonOption = False) -> N
             for rule in policy.rules
             if _IN_UTC.search(rule.when)
         ]
-    show(
-        {"policy": policy.digest, "rules": policy.rules, "lists": sizes}, as_json, "\n".join(lines)
-    )
+    found = {"policy": policy.digest, "rules": policy.rules, "lists": sizes}
+    show(found | {"console_version": policy.definition.release or None}, as_json, "\n".join(lines))
 
 
 @rules.command()
@@ -74,18 +79,13 @@ def test(
     if source is None:
         home, config = open_initialised(home_dir)
         archive = Archive(home.archive_uri(config), config.axis)
-        shards = [
-            each
-            for each in archive.shards()
-            if (last := each.last()) and last.last_scored is not None
-        ]
-        sources = [ArchiveTrainingSource.open(each, config) for each in shards or [archive]]
+        sources = ArchiveTrainingSource.of_shards(archive, config)
     else:
         home, recording, config = open_with_source(home_dir, source, overrides)
         sources = [RecordedTrainingSource(recording, config.spec)]
-    _require_file(home, config)
-    if not (policy := read_policy(home, config)).rules:
-        raise ConfigError(f"{home.rules_file(config)} has no [[rules]] to test.")
+    policy = read_policy(home, config, for_backtest=True)
+    if (kept_in := _source_of(policy, home, config)) and not policy.rules:
+        raise ConfigError(f"{kept_in} has no [[rules]] to test.")
 
     from ..lifecycle.registry import Registry
     from ..lifecycle.training import run_rule_test
@@ -96,11 +96,16 @@ def test(
     show(report, as_json, f"{_describe(report)}\n{_what_counts(report)}".rstrip())
 
 
-def _require_file(home: "Home", config: "Config") -> None:
+def _source_of(policy: "Policy", home: "Home", config: "Config") -> str:
+    """What a policy was read from, which must exist."""
+    if release := policy.definition.release:
+        return f"Version {release} of the console's rules"
     if not (path := home.rules_file(config)).exists():
         raise ConfigError(
-            f"There is no {path}. Write your rules there, as docs/guides/rules.md shows."
+            f"There is no {path}. Write your rules there or in the console, as "
+            "docs/guides/rules.md shows."
         )
+    return str(path)
 
 
 def _action(action: str, shadow: bool) -> str:

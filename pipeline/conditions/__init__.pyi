@@ -1,5 +1,5 @@
 from .conditions import Condition as Condition, compile_condition as compile_condition
-from .members import Lists as Lists
+from .members import DatedEntry as DatedEntry, Lists as Lists
 from .names import (
     Name as Name,
     Names as Names,

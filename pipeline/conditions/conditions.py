@@ -21,7 +21,7 @@ from sqlglot.errors import ParseError, SqlglotError
 from ...streams.records import address_of, canonical_id, may_be_network, plain_text, printed_forms
 from ..config import check_entry
 from .impossible import require_possible
-from .members import Lists, Members
+from .members import DatedMembers, Lists, Members
 from .names import Name, Names, Texts, Values
 from .terms import (
     COMPARISONS,
@@ -111,6 +111,7 @@ class _Compiler(TermCompiler):
     def __init__(self, names: Names, lists: Lists) -> None:
         super().__init__(names)
         self._lists, self.lists_read = lists, set[tuple[str, bool]]()
+        self._time = next((each for each in names.each if each.source == "time"), None)
 
     def test(self, node: Any, wanted: bool) -> Test:
         node = node.unnest()
@@ -180,7 +181,14 @@ class _Compiler(TermCompiler):
         is_column = len(items) == 1 and isinstance(first, exp.Column)
         if is_column and (node.args.get("field") or first.name in self._lists):
             self.lists_read.add((first.name.lower(), wanted))
-            return _among_texts(term, self._lists.named(first.name, as_text(term).form), wanted)
+            members = self._lists.named(first.name, form := as_text(term).form)
+            if self._time and (dated := self._lists.dated(first.name, form)):
+                parts = (
+                    _among_texts(term, members, wanted),
+                    _among_dated(term, dated, self._time, wanted),
+                )
+                return _joined(list(parts), every=not wanted)
+            return _among_texts(term, members, wanted)
         terms = [self.term(each) for each in items]
         if any(each.literal is None for each in terms):
             parts = [self._comparison(node, exp.EQ, each, wanted) for each in items]
@@ -326,6 +334,16 @@ def _among_texts(term: Term, members: Members, wanted: bool) -> Test:
         found = members.find(texts := term.compute(rows))
         if members.has_prefixed and term.prefixed:
             found = list(map(operator.or_, found, members.find(term.prefixed(rows))))
+        return _where(found, texts, wanted)
+
+    return test
+
+
+def _among_dated(term: Term, members: DatedMembers, time: Name, wanted: bool) -> Test:
+    def test(rows: Values) -> Any:
+        found = members.find(texts := term.compute(rows), rows[time])
+        if members.ever.has_prefixed and term.prefixed:
+            found = list(map(operator.or_, found, members.find(term.prefixed(rows), rows[time])))
         return _where(found, texts, wanted)
 
     return test

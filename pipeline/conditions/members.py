@@ -1,8 +1,11 @@
 """The sets behind `IN` and `=`: some texts, and the IP addresses of any networks among them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,11 +70,51 @@ class Members:
         return keys + of_networks
 
 
-class Lists:
-    """The lists by name, each as `Members` in every form that a condition has asked for."""
+class DatedEntry(NamedTuple):
+    """An entry that holds for the rows whose time is from `start` until `end`, in ticks."""
 
-    def __init__(self, entries: Mapping[str, Sequence[str]], *, with_networks: bool) -> None:
+    value: str
+    start: int
+    end: int
+
+
+class DatedMembers:
+    """Some `DatedEntry`s in some form. Only a text that is ever among them has its time read."""
+
+    def __init__(self, entries: Sequence[DatedEntry], form: TextForm) -> None:
+        by_span: dict[tuple[int, int], list[str]] = defaultdict(list)
+        for each in entries:
+            by_span[each.start, each.end].append(each.value)
+        values = list(by_span.values())
+        self.ever = Members([each.value for each in entries], form, with_networks=True)
+        self._starts, self._ends = np.array(list(by_span), np.float64).T
+        self._during = cache(lambda span: Members(values[span], form, with_networks=True))
+
+    def find(self, texts: Texts, times: Any) -> list[bool]:
+        """Which of some texts are members, each at its time."""
+        found, times = self.ever.find(texts), np.atleast_1d(times)
+        for n in np.flatnonzero(found).tolist():
+            spans = np.flatnonzero((self._starts <= times[n]) & (times[n] < self._ends)).tolist()
+            found[n] = any(self._during(span).find([texts[n]])[0] for span in spans)
+        return found
+
+
+class Lists:
+    """The lists by name, each as `Members` in every form that a condition has asked for.
+
+    Args:
+        dated: Those lists' further entries, which hold only for a time.
+    """
+
+    def __init__(
+        self,
+        entries: Mapping[str, Sequence[str]],
+        dated: Mapping[str, Sequence[DatedEntry]] | None = None,
+        *,
+        with_networks: bool,
+    ) -> None:
         self._entries = {name.lower(): each for name, each in entries.items()}
+        self._dated = {name.lower(): each for name, each in (dated or {}).items()}
         self._with_networks = with_networks
         self._members: dict[tuple[str, TextForm], Members] = {}
 
@@ -81,10 +124,14 @@ class Lists:
     def named(self, name: str, form: TextForm) -> Members:
         if name not in self:
             known = ", ".join(self._entries) or "none"
-            raise ConditionError(f"there is no list {name!r}. Under [lists] there are: {known}")
+            raise ConditionError(f"there is no list {name!r}. The lists are: {known}")
         if (key := (name.lower(), form)) not in self._members:
             self._members[key] = self.of(self._entries[name.lower()], form)
         return self._members[key]
+
+    def dated(self, name: str, form: TextForm) -> DatedMembers | None:
+        entries = self._dated.get(name.lower())
+        return DatedMembers(entries, form) if entries else None
 
     def of(self, entries: Sequence[str], form: TextForm) -> Members:
         return Members(entries, form, with_networks=self._with_networks)

@@ -28,11 +28,16 @@ from .moments import MOMENTS as MOMENTS, Moment as Moment
 from .retraining import AUTO as AUTO, Periods as Periods, count_windows as count_windows
 from .rules import (
     END as END,
+    MAX_RULES as MAX_RULES,
     Entries as Entries,
     Rule as Rule,
     RulesFile as RulesFile,
     Stamp as Stamp,
+    as_typed as as_typed,
     check_entry as check_entry,
+    entries_in as entries_in,
+    list_name_problem as list_name_problem,
+    rule_problem as rule_problem,
     stamp_of as stamp_of,
 )
 from .sections import (

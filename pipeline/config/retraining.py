@@ -85,6 +85,8 @@ class Gate:
     """The most alerts, as a multiple of the champion's, the illicit rows or train.alert_budget."""
     max_calibration_error: float = 2
     """The most calibration error, in multiples of the illicit share, or else the champion's."""
+    second_person: bool = False
+    """Whether a promotion takes two people in the console: one who asks, and one who approves."""
     max_base_rate: float = 0.1
     """The highest illicit share that is plausible for a stream in which most rows have no label."""
 

@@ -89,22 +89,26 @@ def read_list(path: Path) -> tuple[Entries, bool]:
                 last = ids[-1]
                 yield ids
             else:
-                yield entries(lines, n * _AT_ONCE + 1)
-
-    def entries(lines: list[str], first: int) -> Iterator[str]:
-        nonlocal last
-        for number, line in enumerate(lines, first):
-            if line := line.strip(_PADDING).strip():
-                last = line
-                try:
-                    entry = _entry_in(line) if _MORE_THAN_AN_ID.search(line) else line
-                except ValueError as error:
-                    raise ConfigError(f"{path}, line {number}: {error}.") from None
-                if entry:
-                    yield entry
+                last = next(filter(None, map(_unpadded, reversed(lines))), last)
+                yield entries_in(lines, str(path), n * _AT_ONCE + 1)
 
     with open_text(path) as text:
         return Entries(chain.from_iterable(parts(text))), is_end(last)
+
+
+def entries_in(lines: Iterable[str], place: str, first: int = 1) -> Iterator[str]:
+    """The entries in some lines of a list. An error names the `place`, and counts from `first`."""
+    for number, line in enumerate(map(_unpadded, lines), first):
+        try:
+            entry = _entry_in(line) if _MORE_THAN_AN_ID.search(line) else line
+        except ValueError as error:
+            raise ConfigError(f"{place}, line {number}: {error}.") from None
+        if entry:
+            yield entry
+
+
+def _unpadded(line: str) -> str:
+    return line.strip(_PADDING).strip()
 
 
 def check_entry(entry: str) -> str:
@@ -194,6 +198,26 @@ class Rule:
     reason: str = ""
 
 
+def rule_problem(rule: Rule) -> tuple[str, str] | None:
+    """The key of a rule that is not well formed, and why. Its condition's meaning is not read."""
+    if not _RULE_NAME.fullmatch(_without_marks(rule.name)):
+        return "name", "a name has up to 100 letters, digits, spaces and the signs _ - . : /."
+    if len(rule.when) > MAX_CONDITION:
+        return "when", f"a condition may have {MAX_CONDITION:,} characters. Use a list."
+    return None
+
+
+def list_name_problem(name: str, taken: Sequence[str] = ()) -> str:
+    """Why a list cannot have a name, or "". `taken` has the other lists', in lower case."""
+    is_good = _LIST_NAME.fullmatch(name) and name.lower() not in taken
+    return "" if is_good else "a list needs a name of its own, of letters, digits and underscores."
+
+
+def as_typed(text: str) -> str:
+    """A form's field, without the characters that came along unseen when it was pasted."""
+    return unicodedata.normalize("NFC", text.translate(_PLAIN_SPACES)).replace("\r\n", "\n").strip()
+
+
 @dataclass(frozen=True, slots=True)
 class _Sections:
     """The file as it is written. A list is the path of a file, or its entries."""
@@ -254,19 +278,14 @@ class RulesFile:
             self.refuse((), f"it may have {MAX_RULES:,} rules. Join some with a list, or with OR.")
         names = [rule.name for rule in sections.rules]
         for n, rule in enumerate(sections.rules):
-            if not _RULE_NAME.fullmatch(_without_marks(rule.name)):
-                problem = "a name has up to 100 letters, digits, spaces and the signs _ - . : /."
-                self.refuse(("rules", n, "name"), problem)
+            if problem := rule_problem(rule):
+                self.refuse(("rules", n, problem[0]), problem[1])
             if rule.name in names[:n]:
                 self.refuse(("rules", n, "name"), f"an earlier rule is named {rule.name!r} too.")
-            if len(rule.when) > MAX_CONDITION:
-                problem = f"a condition may have {MAX_CONDITION:,} characters. Use a list."
-                self.refuse(("rules", n, "when"), problem)
         lowered = [name.lower() for name in sections.lists]
         for n, name in enumerate(sections.lists):
-            if not _LIST_NAME.fullmatch(name) or name.lower() in lowered[:n]:
-                problem = "a list needs a name of its own, of letters, digits and underscores."
-                self.refuse(("lists", name), problem)
+            if cause := list_name_problem(name, lowered[:n]):
+                self.refuse(("lists", name), cause)
 
     def _entries(self, name: str, source: str | tuple[str | int, ...]) -> Entries:
         try:

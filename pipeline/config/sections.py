@@ -183,6 +183,8 @@ class Rules:
 
     file: str = "rules.toml"
     """The file of rules, from the home, read again when it changes. If named, it must exist."""
+    source: Literal["auto", "file"] = "auto"
+    """With "auto", the console's rules hold once it has released any. With "file", never."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,6 +32,7 @@ from .policy import (
     Action as Action,
     Policy as Policy,
     PolicyDefinition as PolicyDefinition,
+    names_for as names_for,
     reaches_threshold as reaches_threshold,
 )
 from .previews import preview as preview

@@ -19,6 +19,7 @@ from ...streams.records import TimeAxis, zone_named
 from ..conditions import (
     Condition,
     ConditionError,
+    DatedEntry,
     Lists,
     Name,
     Names,
@@ -66,6 +67,8 @@ class PolicyDefinition(msgspec.Struct, frozen=True):
         prefixes: What the mapping puts before a "src" and a "dst".
         dialect: Says what the conditions mean.
         zone: That of `local_time`, or "".
+        dated: The lists' further entries, which hold only for a time.
+        release: The version of the console's rulebook that it is. Both are unset in a file's.
     """
 
     rules: tuple[Rule, ...] = ()
@@ -75,6 +78,8 @@ class PolicyDefinition(msgspec.Struct, frozen=True):
     v: int = FORMAT_VERSION
     dialect: int = _DIALECT
     zone: str = ""
+    dated: dict[str, list[DatedEntry]] | msgspec.UnsetType = msgspec.UNSET
+    release: int | msgspec.UnsetType = msgspec.UNSET
 
     @classmethod
     def of(cls, rules: Sequence[Rule], lists: Mapping[str, Sequence[str]], config: Config) -> Self:
@@ -157,6 +162,11 @@ class Policy:
     def state_names(self) -> list[str]:
         """The state components that the rules read."""
         return sorted(component_for(each).name for each in self.aggregates)
+
+    def readers_of(self, list_name: str) -> list[Rule]:
+        """The rules whose conditions read a list."""
+        pairs = zip(self.rules, self._conditions, strict=True)
+        return [rule for rule, each in pairs if list_name.lower() in dict(each.lists)]
 
     def only_allows(self, list_name: str) -> bool:
         """Whether a list is read, and being on it can only ever get a row allowed."""
@@ -245,7 +255,8 @@ class Policy:
         return f"{value:,.0f}" if is_whole else formatting.money(value)
 
 
-def _compile(definition: PolicyDefinition, config: Config) -> Sequence[Condition]:
+def names_for(definition: PolicyDefinition, config: Config) -> Names:
+    """What a policy's conditions can read."""
     aggregates = {}
     for name, key in definition.aggregates.items():
         if not (parsed := AggregateDefinition.parse(key)):
@@ -257,8 +268,12 @@ def _compile(definition: PolicyDefinition, config: Config) -> Sequence[Condition
     each = names_of(
         config.history_config, config.task, aggregates, definition.prefixes, dialect_1=dialect_1
     )
-    names = Names(each, zone_named(definition.zone), dialect_1)
-    lists = Lists(definition.lists, with_networks=not dialect_1)
+    return Names(each, zone_named(definition.zone), dialect_1)
+
+
+def _compile(definition: PolicyDefinition, config: Config) -> Sequence[Condition]:
+    names = names_for(definition, config)
+    lists = Lists(definition.lists, definition.dated or None, with_networks=not names.dialect_1)
     conditions = []
     for n, rule in enumerate(definition.rules):
         try:

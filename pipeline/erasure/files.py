@@ -5,10 +5,13 @@ again changes nothing more, which is how an erasure that was cut short is finish
 """
 
 import re
+import time
 import uuid
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -24,6 +27,7 @@ from ..archive import (
     Commit,
     DecisionFiles,
     MetadataStore,
+    Store,
     UserAction,
     conformed,
     for_files,
@@ -32,19 +36,21 @@ from ..archive import (
     open_runs,
     save_run,
 )
-from ..config import Config, Entries
+from ..config import Config
 from ..engine import PolicyDefinition
 from ..migration.records import MISSING_COLUMNS
-from ..policies import PolicyStore
+from ..policies import RULEBOOK, PolicyStore, ProposalStore, RulebookStore, sole_writer
 from ..state.storage import DamagedRun, Folder
 from .pseudonyms import KeyMap, Pseudonyms
 from .records import ErasureRequest, ErasureStore
+from .rules import policy_without, record_without
 
 _TABLE_FILE = re.compile(r"commits/(?P<sequence>\d+)/(?P<name>\w+)-\w+\.parquet$")
 _SEGMENT_FILE = re.compile(r"segments/[\d-]+/(?:(?P<name>\w+)\.parquet|.+\.draft)$")
 _WORKING_FILE = re.compile(r"working/(?P<sequence>\d+)-\w+-(?P<name>.+)\.parquet$")
 _OPEN_ROWS = re.compile(r"edges|nodes|labels|spilled-\d+")
 _RUN_FILE = re.compile(r"working/\d+-\w+-(?P<name>.+)\.\d+\.run$")
+_RULES_NOTICE_S = 3
 _OF_EDGES = ("edges", "updates")
 _WITHOUT_IDS = ("windows", "collected", "gaps", "model_states", MANIFESTS)
 
@@ -111,6 +117,7 @@ class Eraser:
             self._erase_table(archive, file, "decisions", rows)
         if self.drafts:
             decisions.delete_drafts()
+        self._erase_rulebook(store)
         policies = PolicyStore(store, self.config)
         for name, definition in policies.definitions():
             if self._differs("policies", definition, redacted := self.redacted(definition)):
@@ -128,17 +135,26 @@ class Eraser:
 
     def redacted(self, policy: PolicyDefinition) -> PolicyDefinition:
         """A policy without the ids in its lists, its conditions and its reasons."""
-        names, in_text = self.pseudonyms, self.pseudonyms.in_text
-        rules = [replace(r, when=in_text(r.when), reason=in_text(r.reason)) for r in policy.rules]
-        lists = {
-            name: Entries(names.pseudonym_of(entry) or entry for entry in entries)
-            for name, entries in policy.lists.items()
-        }
-        return msgspec.structs.replace(policy, rules=tuple(rules), lists=lists)
+        return policy_without(self.pseudonyms, policy)
+
+    def _erase_rulebook(self, store: Store) -> None:
+        def rewritten(record: Any) -> Any:
+            erased = record_without(self.pseudonyms, record)
+            return erased if self._differs("rulebook", record, erased) else None
+
+        if not store.names(RULEBOOK):
+            return
+        proposals = ProposalStore(store)
+        with sole_writer(store) if self.drafts else nullcontext():
+            for proposal in filter(None, map(rewritten, proposals.each())):
+                proposals.save(proposal)
+            has_changed = RulebookStore(store).rewrite(rewritten)
+        if has_changed:  # until workers have taken that up, they may archive the rules again
+            time.sleep(_RULES_NOTICE_S)
 
     def _in_action(self, action: UserAction) -> UserAction:
         """An action without the ids in its words and, where accounts are scored, as its alerts."""
-        in_text, subject = self.pseudonyms.in_text, action.subject
+        in_text, subject, filing = self.pseudonyms.in_text, action.subject, action.filing
         accounts = self.pseudonyms.of if self.config.stream.task == "node" else {}
         if action.action == "retrain":
             subject = in_text(subject)
@@ -150,7 +166,8 @@ class Eraser:
             action,
             subject=subject,
             detail=in_text(action.detail),
-            text=in_text(action.text) if action.action == "note" else action.text,
+            text=in_text(action.text) if action.action in ("note", "drop_change") else action.text,
+            filing=filing and msgspec.structs.replace(filing, narrative=in_text(filing.narrative)),
             alerts=[msgspec.structs.replace(a, id=accounts.get(a.id, a.id)) for a in action.alerts],
         )
 

@@ -94,7 +94,9 @@ def plan(home: Home, config: Config, given: Sequence[str]) -> ErasurePlan:
     policy = read_in_force(home, config).policy
     if policy and eraser.redacted(policy.definition) != policy.definition:
         notes.append(
-            f"{home.rules_file(config)} or a list of its names an id, and workers archive the "
+            "A rule or a list in the console names an id. It will no longer hold for that id."
+            if policy.definition.release
+            else f"{home.rules_file(config)} or a list of its names an id, and workers archive the "
             "rules that they use. Take it out there first, and see that `rules check` passes."
         )
     if cluster := _cluster(home, config):

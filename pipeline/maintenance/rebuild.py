@@ -32,6 +32,7 @@ from ..conditions import id_form
 from ..config import Config
 from ..engine import Model, ServedModel
 from ..erasure import ErasureStore
+from ..policies import RULEBOOK
 from ..sources import conventions_for
 
 _LISTS = ("numbers", "categories", "links")
@@ -139,6 +140,9 @@ class Rebuild:
                 records.save_action(action)
         for erasure in ErasureStore(self._source.store).done():
             erasures.add(erasure)
+        # Backwards, so that the file which names the latest version comes after the versions.
+        for file in reversed(self._source.store.files_under(RULEBOOK)):
+            self._target.store.copy_from(self._source.store, file, f"{RULEBOOK}/copy.draft")
         total, done = sum(last.sequence - last.start + 1 for last in self._lasts), 0
         for last in self._lasts:
             for _ in self._rebuild_shard(last.shard):

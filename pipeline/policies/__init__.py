@@ -1,4 +1,4 @@
-"""The rules in force: watched in their file, and recorded in the archive."""
+"""The rules in force: from the console or a file, and recorded in the archive."""
 
 import lazy_loader
 

@@ -1,3 +1,22 @@
+from .proposals import (
+    LONGEST_TEXT as LONGEST_TEXT,
+    MAX_PROPOSED as MAX_PROPOSED,
+    Proposal as Proposal,
+    ProposalStore as ProposalStore,
+    RuleChanges as RuleChanges,
+    require_second_person as require_second_person,
+    sole_writer as sole_writer,
+)
+from .rulebook import (
+    RULEBOOK as RULEBOOK,
+    TRIAL as TRIAL,
+    Change as Change,
+    Entry as Entry,
+    Person as Person,
+    Release as Release,
+    Rulebook as Rulebook,
+    RulebookStore as RulebookStore,
+)
 from .store import PolicyStore as PolicyStore
 from .watcher import (
     RulesWatcher as RulesWatcher,

@@ -13,7 +13,7 @@ import msgspec
 
 from ...streams.errors import StorageError
 from ..archive import MetadataStore, Store, decode_versioned
-from ..config import FORMAT_VERSION, Config, Entries
+from ..config import FORMAT_VERSION, Config, Entries, Rule
 from ..engine import NO_RULES, Policy, PolicyDefinition
 
 _LAST = "policies/last.json"
@@ -59,6 +59,14 @@ class PolicyStore:
         self._write(_file(name.removesuffix(_REDACTED) + _REDACTED), definition)
         if not name.endswith(_REDACTED):
             self._store.delete(_file(name))
+
+    def has_rules(self) -> bool:
+        """Whether `last_good` has any rule."""
+        last = self._records.read(_LAST, _Last)
+        return bool(last) and last.digest != NO_RULES
+
+    def rules_of(self, digest: str) -> tuple[Rule, ...]:
+        return self._definition(digest).rules
 
     def last_good(self) -> PolicyDefinition | None:
         """What `remember` saved last, if the stream has ever had rules."""

@@ -1,4 +1,4 @@
-"""Keeps a process's policy in step with its file of rules, from a thread of its own."""
+"""Keeps a process's policy in step with the console's rulebook or with its file of rules."""
 
 import logging
 import threading
@@ -16,8 +16,20 @@ import pyarrow.compute as pc
 from ...streams.errors import ConfigError, StorageError
 from ...streams.waiting import Outage, in_background
 from ..archive import Store
-from ..config import END, Config, Entries, Home, Rule, Rules, RulesFile, Stamp, stamp_of
+from ..config import (
+    END,
+    Config,
+    Entries,
+    Home,
+    Rule,
+    Rules,
+    RulesFile,
+    SettingError,
+    Stamp,
+    stamp_of,
+)
 from ..engine import Policy, PolicyDefinition
+from .rulebook import Rulebook, RulebookStore
 from .store import PolicyStore
 
 log = logging.getLogger(__name__)
@@ -32,7 +44,7 @@ _NAMED = 3  # lost rules, in a message
 
 
 class InForce(NamedTuple):
-    """What is to be made of the files of rules.
+    """What is to be made of the rulebook and the files of rules.
 
     Attributes:
         policy: None if they are broken, so that the last good one stays.
@@ -43,7 +55,32 @@ class InForce(NamedTuple):
     error: str
 
 
-def in_force(file: RulesFile, last_good: PolicyDefinition, config: Config) -> InForce:
+def in_force(
+    file: RulesFile, book: Rulebook, last_good: PolicyDefinition, config: Config
+) -> InForce:
+    """The policy of the one source that holds. Nothing of the other is ever added to it."""
+    if config.rules.source == "auto" and (book.version or last_good.release):
+        return _of_rulebook(book, file, config)
+    return _of_file(file, PolicyDefinition() if last_good.release else last_good, config)
+
+
+def _of_rulebook(book: Rulebook, file: RulesFile, config: Config) -> InForce:
+    file.stamps[file.path] = stamp_of(file.path)
+    if not book.version:
+        return InForce(None, "The archive's folder rulebook is lost or damaged. Restore it.")
+    try:
+        policy = Policy(book.definition(config), config)
+    except SettingError as error:
+        problem = f"Version {book.version} of the console's rules does not fit these settings"
+        return InForce(None, f"{problem}: {error}")
+    unread = (
+        f"{file.path} is not read, since the console has the rules, at version {book.version}. "
+        'Remove the file or, to have it hold instead, set rules.source = "file".'
+    )
+    return InForce(policy, unread if file.stamps[file.path] else "")
+
+
+def _of_file(file: RulesFile, last_good: PolicyDefinition, config: Config) -> InForce:
     """The policy of a file and its lists, with what they have lost since `last_good`."""
     losses = []
     try:
@@ -144,18 +181,23 @@ _NO_RATE = Rule(
 )
 
 
-def read_policy(home: Home, config: Config) -> Policy:
+def read_policy(home: Home, config: Config, *, for_backtest: bool = False) -> Policy:
     """The policy of the home's rules as they are written, or a `ConfigError`."""
-    policy, error = in_force(_file_of(home, config), PolicyDefinition(), config)
+    book = _rulebook_reader(home, config)()
+    policy, error = in_force(_file_of(home, config), book, PolicyDefinition(), config)
     if error or not policy:
         raise ConfigError(error)
-    return policy
+    return (
+        Policy(book.definition_for_backtest(config), config)
+        if for_backtest and book.version
+        else policy
+    )
 
 
 def read_in_force(home: Home, config: Config) -> InForce:
     """What the home's workers and servers make of its rules as they are now."""
     last_good = _store_of(home, config).last_good() or PolicyDefinition()
-    return in_force(_file_of(home, config), last_good, config)
+    return in_force(_file_of(home, config), _rulebook_reader(home, config)(), last_good, config)
 
 
 @contextmanager
@@ -174,7 +216,12 @@ def watch_rules(
                     log.exception(problem)
                 watcher.error = problem
 
-    with in_background("rules", run, join_s=0):
+    def follow(stop: threading.Event) -> None:
+        while not stop.wait(_POLL_S):
+            watcher.read_rulebook()
+
+    # Two threads, so that an archive that hangs keeps no change of the file waiting.
+    with in_background("rules", run, join_s=0), in_background("rulebook", follow, join_s=0):
         yield watcher
 
 
@@ -204,6 +251,8 @@ class RulesWatcher:
     ) -> None:
         self._home, self._config, self._on_change = home, config, on_change
         self._or_review, self._archived = or_review, _store_of(home, config)
+        self._read_book, self._book = _rulebook_reader(home, config), Rulebook()
+        self._following = Outage(log, Exception, "The console's rules cannot be read.")
         self._good: PolicyDefinition | None = None  # until the archive has been read
         self._policy: Policy | None = None
         self._digest: str | None = None
@@ -214,14 +263,25 @@ class RulesWatcher:
         self._take()
         self._seen = self._read
 
+    def read_rulebook(self) -> None:
+        """Fetch any new release, for the next `poll`."""
+        with self._following:
+            self._book = self._read_book()
+
     def poll(self) -> None:
-        """Read files that have changed, once they have stayed the same since the last poll."""
+        """Take up a new release, and files that have changed but not since the last poll."""
         before, self._seen = self._seen, {path: stamp_of(path) for path in self._read}
-        if self._seen == before != self._read or self._good is None:
+        is_outdated = self._good is None or self._loaded != self._rulebook_state()
+        if is_outdated or self._seen == before != self._read:
             self._load()
             self._take()
         elif self._archiving.error:
             self._take()
+
+    def _rulebook_state(self) -> tuple[Rulebook, str]:
+        """The rulebook and, if it holds, why its later versions cannot be known."""
+        book, error = self._book, self._following.error
+        return book, f"Later rules cannot be read. {error}" if error and book.version else ""
 
     def _load(self) -> bool:
         """Read the files, and return whether they can be used."""
@@ -233,10 +293,15 @@ class RulesWatcher:
                 unknown = (
                     f"The last good rules, which policies/last.json names, are unknown. {error}"
                 )
+            self.read_rulebook()
+        book, behind = self._loaded = self._rulebook_state()
         before = self._good or (self._policy or Policy()).definition
-        policy, problem = in_force(file, before, self._config)
+        policy, problem = in_force(file, book, before, self._config)
         self._read: dict[Path, Stamp] = file.stamps
-        if (problem := problem or unknown) not in ("", self._problem):
+        if (problem := problem or unknown or behind) not in (
+            "",
+            self._problem,
+        ):
             log.error("The rules are not in force as they are written. %s", problem)
         self._problem = problem
         if policy:
@@ -248,7 +313,7 @@ class RulesWatcher:
     def _take(self) -> None:
         """Put the policy in force, and archive it for `verify` and for a restart."""
         policy = good = self._policy or Policy()
-        if self._problem and self._or_review and not good.rules:
+        if self._problem and self._or_review and not (good.rules or good.definition.release):
             policy = Policy(PolicyDefinition.of([_STAND_IN], {}, self._config), self._config)
         # Where an amount is required, only such an edge has none. A server says so by itself.
         edges = self._config.edges
@@ -271,6 +336,12 @@ class RulesWatcher:
 def _file_of(home: Home, config: Config) -> RulesFile:
     """A home need not have rules, but a file that its config names is meant to be there."""
     return RulesFile(home.rules_file(config), may_be_missing=config.rules == Rules())
+
+
+def _rulebook_reader(home: Home, config: Config) -> Callable[[], Rulebook]:
+    if config.rules.source == "file":
+        return Rulebook
+    return RulebookStore(Store(home.archive_uri(config))).read
 
 
 def _store_of(home: Home, config: Config) -> PolicyStore:

@@ -203,6 +203,13 @@ class ArchiveTrainingSource:
         base = commits[-1].base if config.state_fingerprint.items() <= stored.items() else None
         return cls(archive, commits, waiting, range(first, last + 1), base)
 
+    @classmethod
+    def of_shards(cls, archive: Archive, config: Config) -> list["ArchiveTrainingSource"]:
+        """Each shard that has had anything to score. There must be one."""
+        lasts = ((each, each.last()) for each in archive.shards())
+        shards = [each for each, last in lasts if last and last.last_scored is not None]
+        return [cls.open(each, config) for each in shards or [archive]]
+
     @property
     def reported_until(self) -> int:
         return self.commits[-1].progress.first_open

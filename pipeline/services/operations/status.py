@@ -276,10 +276,11 @@ def _rules(home: Home, config: Config) -> Finding | None:
     if error or not policy:
         detail = f"The last good rules, if there are any, stay in force. {error}"
         return Finding("warning", detail, "Mend it, then: deftstream rules check")
-    if not home.rules_file(config).exists():
+    if not ((release := policy.definition.release) or home.rules_file(config).exists()):
         return None
+    source = f" From the console, version {release}." if release else ""
     shadow = sum(rule.shadow for rule in policy.rules)
-    return Finding("ok", f"In force: {len(policy.rules) - shadow}. In shadow: {shadow}.")
+    return Finding("ok", f"In force: {len(policy.rules) - shadow}. In shadow: {shadow}.{source}")
 
 
 def _offsets(cluster: Cluster, topic: str, ago_s: float) -> dict[int, int]:

@@ -86,7 +86,7 @@ class DecisionService:
         if self._model and self._model_trouble:
             warnings.append(f"It goes on with model version {self._model}. {self._model_trouble}")
         if self._rules_error:
-            warnings.append(f"The file of rules is not in force. {self._rules_error}")
+            warnings.append(f"The rules are not in force as they are written. {self._rules_error}")
         return warnings
 
     def run(self, stop: threading.Event) -> None:

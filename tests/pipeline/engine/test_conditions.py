@@ -152,7 +152,7 @@ def test_lists_and_literals_take_the_spelling_of_their_field(condition, meaning)
         ("mcc = 'web", "Check its quotes"),
         ("amont > 1", "no name 'amont'. The names are: amount"),
         ('mcc = "web"', "single quotes"),
-        ("src IN lost", "no list 'lost'. Under [lists] there are: stolen"),
+        ("src IN lost", "no list 'lost'. The lists are: stolen"),
         ("amount IN stolen", "amount is no text"),
         ("amount > 'ten'", "'ten' is text, where a number is needed"),
         ("amount = NULL", "IS NULL"),

@@ -51,13 +51,23 @@ class Bootstrap:
         `claim` is given a weight for each row. No resampling can show what a few episodes have in
         common by chance, so the result is at most that of a sign test in which they all agree.
         """
-        shares = [1 - 0.5**self.episodes]
+        return float(min(1 - 0.5**self.episodes, *self._resampled(claim).mean(axis=1)))
+
+    def interval(self, figures: Callable[[Weights], Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The ends of some figures' 95% intervals, each the wider of the two groupings'."""
+        low, high = np.quantile(self._resampled(figures), [0.025, 0.975], axis=1)
+        return low.min(axis=0), high.max(axis=0)
+
+    def _resampled(self, measure: Callable[[Weights], Any]) -> NDArray[np.float64]:
+        """[groupings, resamplings, …]."""
+        found = []
         for groups in self._groupings:
             rng, count = np.random.default_rng(0), groups.max() + 1
             # The Bayesian bootstrap: no weight is 0, so no resampling lacks a class.
-            held = sum(claim(rng.exponential(size=count)[groups]) for _ in range(_RESAMPLINGS))
-            shares.append(held / _RESAMPLINGS)
-        return float(min(shares))
+            found.append(
+                [measure(rng.exponential(size=count)[groups]) for _ in range(_RESAMPLINGS)]
+            )
+        return np.array(found, np.float64)
 
 
 def _rings(illicit: NDArray[np.bool_], origins: Origins) -> NDArray[np.int64]:

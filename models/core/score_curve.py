@@ -59,15 +59,24 @@ class ScoreCurve:
 
     @classmethod
     def of(
-        cls, labels: NDArray[np.int8], scores: Column, amounts: NDArray[Any] | None, days: float
+        cls,
+        labels: NDArray[np.int8],
+        scores: Column,
+        amounts: NDArray[Any] | None,
+        days: float,
+        weights: Column | None = None,
     ) -> Self:
-        """The curve of some scored rows. A label that is neither 0 nor 1 is a missing one."""
+        """The curve of some scored rows. A label that is neither 0 nor 1 is a missing one.
+
+        In a sample, `weights` says how many rows each stands for.
+        """
         order = np.argsort(-scores, kind="stable")
+        counts = 1 if weights is None else weights[order]
         labels, scores = labels[order], scores[order]
         ends = np.flatnonzero(np.diff(scores, append=-np.inf))  # of runs of ties
 
         def running(values: NDArray[Any]) -> Column:
-            return np.append(0, np.cumsum(values, dtype=np.float64)[ends])
+            return np.append(0, np.cumsum(values * counts, dtype=np.float64)[ends])
 
         return cls(
             scores=np.append(UNREACHED, scores[ends]),

@@ -81,7 +81,7 @@ os.environ['MLFLOW_DISABLE_TELEMETRY'] = 'true'
 file, home, stream = sys.argv[1:]
 frame = pandas.read_csv(file)
 """
-_NO_PAGES = ("/static", "/sign-in", "/healthz")
+_NO_PAGES = ("/static", "/sign-in", "/healthz", "/rules/proposal")
 
 
 @dataclass(frozen=True, slots=True)

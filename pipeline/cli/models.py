@@ -8,8 +8,17 @@ import typer
 
 from ...streams.errors import ConfigError
 from ..config import MOMENTS, Moment
-from .options import DEFAULT_HOME, HomeOption, JsonOption, open_initialised
-from .terminal import log, show, table
+from .options import (
+    DEFAULT_HOME,
+    SOURCES,
+    HomeOption,
+    JsonOption,
+    LabelsOption,
+    open_initialised,
+    open_with_source,
+    with_labels,
+)
+from .terminal import log, progress, show, table
 
 if TYPE_CHECKING:
     from ...models.core import OperatingPoint
@@ -150,6 +159,48 @@ def gate(
 
 
 @models.command()
+def report(
+    version: VersionArgument,
+    source: Annotated[
+        str | None, typer.Argument(metavar="[SOURCE]", help=f"{SOURCES} Left out: the archive.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Left out: validation-VERSION.html.")
+    ] = None,
+    labels: LabelsOption = None,
+    home_dir: HomeOption = DEFAULT_HOME,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure a version on what it has not seen, and write its validation report as HTML."""
+    out, overrides = out or Path(f"validation-{version}.html"), with_labels(source, labels)
+    if out.suffix.lower() not in (".html", ".htm") or out.is_dir() or not out.parent.is_dir():
+        raise ConfigError(f"--out {out}: name a .html file in a folder that exists.")
+
+    from ..archive import Archive, MetadataStore
+    from ..lifecycle.registry import Registry
+    from ..lifecycle.training import ArchiveTrainingSource, RecordedTrainingSource
+    from ..lifecycle.validation import write_report
+
+    if source is None:
+        home, config = open_initialised(home_dir)
+        archive = Archive(home.archive_uri(config), config.axis)
+        sources = ArchiveTrainingSource.of_shards(archive, config) if archive.shards() else []
+    else:
+        home, recording, config = open_with_source(home_dir, source, overrides)
+        archive = Archive(home.archive_uri(config), config.axis)
+        sources = [RecordedTrainingSource(recording, config.spec)]
+    alarms = MetadataStore(archive.store).alarms()
+    with progress("Scoring windows") as advance:
+        written = write_report(Registry(home, config), version, config, sources, alarms, advance)
+    out.write_text(written.html, "utf-8")
+    text = f"Wrote the report of version {version} to {out}, and to its MLflow run."
+    if not written.unseen_frauds:
+        text += " No mature fraud follows its own windows, so it has little but its validation."
+    fields = {"unseen_frauds": written.unseen_frauds, "artifact": written.artifact}
+    show({"version": version, "out": str(out), **fields}, as_json, text)
+
+
+@models.command()
 def threshold(
     version: VersionArgument,
     review: Annotated[str | None, typer.Option(metavar="TARGET", help=_TARGETS)] = None,
@@ -180,6 +231,7 @@ def threshold(
     from ..archive import Archive
     from ..lifecycle.registry import Registry
     from ..lifecycle.retraining import RetrainingDataset, register_with_targets, with_targets
+    from ..lifecycle.validation import write_report
 
     registry = Registry(home, config)
     model = registry.load(version)
@@ -190,6 +242,7 @@ def threshold(
         dataset = RetrainingDataset(archive, config, Path(folder)) if live else None
         model = with_targets(model, changes, [at] if at else MOMENTS, config, dataset)
     new = register_with_targets(registry, model)
+    write_report(registry, new, config)
     if promote:
         registry.promote(new)
     show(

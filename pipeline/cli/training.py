@@ -69,10 +69,12 @@ def train(
     from ..lifecycle.registry import Registry
     from ..lifecycle.retraining import lost_blocking
     from ..lifecycle.training import train as train_model
+    from ..lifecycle.validation import write_report
 
     registry = Registry(home, config)
     trained = train_model(training_source, config, registry, show_epoch)
     version = trained.model.version
+    write_report(registry, version, config)
     detector = trained.model.detector
     if promote:
         if cause := lost_blocking(trained.model, registry.serving(), config):

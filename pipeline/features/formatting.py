@@ -38,8 +38,8 @@ def counted(value: float, noun: str) -> str:
 
 
 def money(value: float) -> str:
-    """An amount, with cents unless it is very large or very small."""
-    return f"{value:,.2f}" if 0.01 <= abs(value) < 1e5 else number(value)
+    """An amount, with cents unless it is less than one."""
+    return f"{value:,.2f}" if 0.01 <= abs(value) < 1e15 else number(value)
 
 
 def share(value: float) -> str:

@@ -15,7 +15,7 @@ from ...models.core import ScorerName
 from ...streams.ingest.files import Frame
 from ...streams.windowing import Source
 from ..config import Config, Settings, merge
-from ..lifecycle import evaluation, training
+from ..lifecycle import evaluation, training, validation
 from ..lifecycle.registry import Registry, for_frames
 from ..migration import open_home
 from ..sources import Hints, guess, listed_flag, open_file_source
@@ -68,6 +68,7 @@ def train(
     registry = Registry(open_home(home), config)
     windows = training.RecordedTrainingSource(source, config.spec)
     version = training.train(windows, config, registry, lambda _: None).model.version
+    validation.write_report(registry, version, config)
     if promote:
         registry.promote(version)
     return version

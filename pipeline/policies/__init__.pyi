@@ -1,4 +1,5 @@
 from .proposals import (
+    AS_IT_IS as AS_IT_IS,
     LONGEST_TEXT as LONGEST_TEXT,
     MAX_PROPOSED as MAX_PROPOSED,
     Proposal as Proposal,

@@ -46,6 +46,7 @@ from .watcher import read_in_force
 MAX_ENTRIES = 100_000  # in all of the rulebook's lists
 MAX_PROPOSED = 1_000  # entries in a proposal, all of which its approver is shown
 LONGEST_TEXT = 1_000  # characters of a reason, a comment or an entry
+AS_IT_IS = " (as it is)"  # in a backtest, ends the name of a rule that is to be replaced
 
 _PROPOSALS = f"{RULEBOOK}/proposals"
 
@@ -259,7 +260,7 @@ class RuleChanges:
         replaced = [
             RuleEdit(name, None, dataclasses.replace(each.before, name=name, shadow=True))
             for each in proposal.change.rules
-            if each.before and (name := f"{each.name} (as it is)")
+            if each.before and (name := each.name + AS_IT_IS)
         ]
         book = self.book().after(Change((*proposal.change.rules, *replaced)))
         return self._compile(book.definition_for_backtest(self._config))

@@ -49,6 +49,14 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     start: int = NEVER
     end: int = FOREVER
 
+    @property
+    def has_start(self) -> bool:
+        return self.start != NEVER
+
+    @property
+    def has_end(self) -> bool:
+        return self.end != FOREVER
+
 
 class RuleEdit(msgspec.Struct, frozen=True):
     """A rule that is added, changed or removed."""
@@ -174,7 +182,7 @@ class Rulebook:
         lasting: dict[str, list[str]] = {name: [] for name in self.lists}
         dated: dict[str, list[DatedEntry]] = {}
         for name, entry in entries:
-            if (entry.start, entry.end) == (NEVER, FOREVER):
+            if entry.start == NEVER and entry.end == FOREVER:
                 lasting[name].append(entry.value)
             else:
                 dated.setdefault(name, []).append(entry)

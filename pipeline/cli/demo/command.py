@@ -25,6 +25,11 @@ _OPEN_ALERTS = (
     "The console opens on the cases. The last windows' labels were kept back, so those under\n"
     '"With open alerts" are for you to judge.'
 )
+_OWN_RULE = (
+    "Under Rules is the rule that blocked the payment, with who drafted it and who approved it.\n"
+    "Draft one of your own. To approve it, sign out, and in again with another name and the token\n"
+    "below. Then POST a payment like the one above, with a new id, to {}"
+)
 
 
 def demo(
@@ -48,7 +53,7 @@ def demo(
         if with_console:  # first, so that a mistake in its settings does not cost a whole demo
             listener = stack.enter_context(open_listener(home.config().console, or_any_port=True))
         log.info("Loading torch and MLflow")
-        from .ending import running
+        from .ending import running, serving
         from .plan import PLANS
         from .run import run_demo
 
@@ -62,10 +67,12 @@ def demo(
         plan = PLANS[report.data]
         if report.transport == "kafka":
             stack.enter_context(running(home, plan))
+        decisions, _ = stack.enter_context(serving(home, home.config(plan.settings)))
 
         def announce(url: str) -> None:
-            text = f"{_describe(report)}\n\n{_OPEN_ALERTS}\n{invitation(url)}"
-            show(asdict(report) | {"console": url}, as_json, text)
+            hints = f"{_OPEN_ALERTS}\n{_OWN_RULE.format(decisions)}"
+            text = f"{_describe(report)}\n\n{hints}\n{invitation(url)}"
+            show(asdict(report) | {"console": url, "decisions": decisions}, as_json, text)
 
         serve_console(home, home.config(plan.settings), listener, announce)
 
@@ -114,7 +121,7 @@ Unseen windows, from {unseen.first_window} on: {unseen.scores:,} edges, {unseen.
 Top alerts
 {table(["score", "edge", "from", "to", "time (UTC)", "truth"], top)}
 
-A new payment, decided over HTTP before it is authorised
+A new payment, decided over HTTP under a rule that was drafted, tried and approved just before
 {_describe_exchange(report.decision)}
 
 Look further: {program} console{home}

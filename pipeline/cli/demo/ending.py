@@ -18,7 +18,8 @@ from ....streams.ingest.serde import encode
 from ....streams.records import Answer, Edge, Score
 from ....streams.waiting import wait_until
 from ...archive import TRAINERS, Store
-from ...config import Config, Home, as_environment
+from ...config import Config, Home, Rule, as_environment
+from ...policies import Entry, Person, RuleChanges
 from ...services.operations import open_listener
 from ...services.serve import prepared_server
 from ...sources import cluster_for, local_broker
@@ -29,16 +30,21 @@ log = logging.getLogger(__name__)
 
 _REPORTED = 20  # payees on the list
 
-_RULES = """\
-[lists]
-reported = {reported}
+_RULE = Rule(
+    "reported-payee", "dst IN reported", "block", reason="The payee has been reported for fraud"
+)
+_ANALYST, _REVIEWER = Person("demo analyst"), Person("demo reviewer")
 
-[[rules]]
-name = "reported-payee"
-when = "dst IN reported"
-action = "block"
-reason = "The payee has been reported for fraud"
-"""
+
+def release_rule(home: Home, config: Config, payees: Sequence[str], now: int) -> None:
+    """Take a list and a rule through the console's own steps, from a draft to a release."""
+    changes = RuleChanges(home, config, lambda: now)
+    listing = changes.propose_entries(_ANALYST, "reported", payees, Entry("Paid in a known fraud"))
+    changes.approve(_REVIEWER, listing.id, listing.digest)
+    draft = changes.draft(_ANALYST, _RULE, "Stop further payments to them")
+    changes.start_trial(_ANALYST, draft.id, draft.digest)
+    changes.request(_ANALYST, draft.id, draft.digest)
+    changes.approve(_REVIEWER, draft.id, draft.digest)
 
 
 def decide_over_http(home: Home, config: Config, frauds: Sequence[Score]) -> Exchange:
@@ -47,20 +53,21 @@ def decide_over_http(home: Home, config: Config, frauds: Sequence[Score]) -> Exc
     The frauds are in the order of time.
     """
     payees = list(dict.fromkeys(each.dst or "" for each in reversed(frauds)))[:_REPORTED]
-    home.rules_file(config).write_text(_RULES.format(reported=encode(payees).decode()), "utf-8")
     last = frauds[-1]
     assert isinstance(last.time, datetime)
+    log.info("Drafting a rule, which a second person approves")
+    release_rule(home, config, payees, config.axis.ticks(last.time) + 1)
     payer = next((each.src for each in reversed(frauds) if each.dst != last.dst), None)
     tomorrow = last.time.replace(microsecond=0) + timedelta(days=1)
     payment = Edge("pay-1", payer or "newcomer", payees[0], tomorrow, amount=250)
     log.info("Starting `serve`, to decide on a new payment")
-    with _serving(home, config) as post:
+    with serving(home, config) as (_, post):
         return Exchange(payment, msgspec.json.decode(post(encode(payment)), type=Answer))
 
 
 @contextmanager
-def _serving(home: Home, config: Config) -> Iterator[Callable[[bytes], bytes]]:
-    """Run a server in a thread, and yield a function that asks it for a decision."""
+def serving(home: Home, config: Config) -> Iterator[tuple[str, Callable[[bytes], bytes]]]:
+    """Run a server in a thread. Yield its address, and a function that asks it for a decision."""
     with open_listener(config.serve) as listener, prepared_server(home, config, listener) as server:
         host, port = listener.socket.getsockname()[:2]
         thread = threading.Thread(target=server.run, args=([listener.socket],), daemon=True)
@@ -80,7 +87,7 @@ def _serving(home: Home, config: Config) -> Iterator[Callable[[bytes], bytes]]:
 
         thread.start()
         try:
-            yield post
+            yield f"http://{host}:{port}/v1/decisions", post
         finally:
             server.should_exit = True
             thread.join()

@@ -44,6 +44,7 @@ class DemoPlan:
             "train": {"split": self.split},
             "drift": {"alarms": False},
             "retrain": {"windows": self.retrain_at, "start": "scratch", "promote": "auto"},
+            "gate": {"second_person": False},
             "runtime": {"follow_every": "200ms"},
         }
 
@@ -64,7 +65,7 @@ _VOLATILE = re.compile(
 )
 # Files that change when a person works on the stream, but not when a worker and a trainer just run.
 _BY_HAND = re.compile(
-    r"(deftstream|rules)\.toml|archive/(console|decisions)/.*|mlflow/artifacts/.*"
+    r"(deftstream|rules)\.toml|archive/(console|decisions|rulebook)/.*|mlflow/artifacts/.*"
     r"|kafka/data/[^/]*\.(edges|nodes|labels|retrain)-\d+/.*"
 )
 

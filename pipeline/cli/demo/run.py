@@ -25,6 +25,7 @@ from ...engine import ActiveModels
 from ...lifecycle.registry import Registry, watch_registry
 from ...lifecycle.retraining import Trainer, simulate_stream
 from ...lifecycle.training import RecordedTrainingSource, ground_truth, train
+from ...lifecycle.validation import write_report
 from ...services.worker import Totals, run_worker
 from ...sources import cluster_for, config_for_dataset, encoder_for, local_broker
 from .ending import decide_over_http
@@ -159,6 +160,7 @@ def _run(home: Home, kafka: bool, withhold_last_labels: bool, on_epoch: OnEpoch)
     training_source = RecordedTrainingSource(recording, config.spec)
     registry = Registry(home, config)
     trained = train(training_source, config, registry, on_epoch)
+    write_report(registry, trained.model.version, config)
     registry.promote(trained.model.version)
     log.info("Registered model version %s, and made it the champion", trained.model.version)
 

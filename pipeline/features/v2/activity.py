@@ -12,7 +12,7 @@ from ....streams.records import TimeAxis
 from ....streams.windowing import NEVER
 from ...state import Records, copy_of
 from ...state.memory import AMOUNT, COUNT, HORIZON_DAYS, ILLICIT, LICIT, NEW, SIDES
-from ..formatting import counted, duration, money, number, share
+from ..formatting import at_least, counted, duration, money, number, share
 from ..in_window import VERBS, ratio_of_two
 from ..spec import Block, FeatureSpec, Values
 
@@ -36,11 +36,9 @@ class Times:
         return "a year" if days == 365 else counted(days, "day")
 
 
-def about(value: float) -> str:
-    """An exponentially weighted count, as the whole number that it estimates."""
-    if not value >= 0.05:
-        return "none"
-    return f"about {number(max(round(value), 1))}"
+def so_far(faded: float) -> str:
+    """A count in which earlier payments have faded. It says nothing of any one period."""
+    return "none" if (least := at_least(faded)) == "none" else f"{least} so far"
 
 
 def capped(value: float, cap: int) -> str:
@@ -87,27 +85,35 @@ def specs(times: Times) -> Iterator[FeatureSpec]:
 def _side_specs(side: str, times: Times) -> Iterator[FeatureSpec]:
     payments = f"payments that {{account}} {VERBS[side]}"
 
-    def estimates(values: Values, counter: str, *horizons: int) -> str:
-        counts = ((values[f"{side}_{counter}.{days}d"], days) for days in horizons)
-        return ", ".join(f"{about(count)} in {times.span(days)}" for count, days in counts)
+    def paced(values: Values, counter: str, days: int) -> str:
+        total, lately = (values[f"{side}_{counter}.{each}d"] for each in (_YEAR, days))
+        pace = (
+            f", lately about {number(round(lately))} every {times.span(days)}"
+            if lately >= 1.5
+            else ""
+        )
+        return so_far(total) + pace
 
     def labelled(values: Values, label: str) -> str:
-        if about(values[f"{side}_{label}.{_YEAR}d"]) == "none":
-            return "none"
-        text = estimates(values, label, _MONTH, _YEAR)
+        if (text := so_far(values[f"{side}_{label}.{_YEAR}d"])) == "none":
+            return text
+        # Each is a mean of the labels' ages, so the latest label is no older than any of them.
+        ages = zip(map(values.__getitem__, _ages(side, label)), _OLDEST, strict=True)
+        if known := [age for age, oldest in ages if age < oldest]:
+            text += f", the latest within {times.span(max(math.ceil(min(known) - 1e-3), 1))}"
         part = values[f"{side}_illicit_share.{_MONTH}d"] if label == "illicit" else 0
-        return f"{text}; {share(part)} of those lately labelled" if part > 0 else text
+        return f"{text}; {share(part)} of those last labelled" if part > 0 else text
 
     def mean_amount(values: Values) -> str:
-        means = ((values[f"{side}_mean_amount.{days}d"], days) for days in (_WEEK, _YEAR))
-        return ", ".join(f"{money(mean)} over {times.span(days)}" for mean, days in means)
+        lately, usually = (values[f"{side}_mean_amount.{days}d"] for days in (_WEEK, _YEAR))
+        return f"{money(lately)} for the latest, {money(usually)} in the long run"
 
     yield FeatureSpec(
         name=f"past_{side}_count",
         description=payments,
         unit="count",
         columns=_names(side, "count"),
-        phrase=lambda values: estimates(values, "count", _DAY, _MONTH),
+        phrase=lambda values: paced(values, "count", _DAY),
     )
     yield FeatureSpec(
         name=f"past_{side}_new",
@@ -115,7 +121,7 @@ def _side_specs(side: str, times: Times) -> Iterator[FeatureSpec]:
         + ("to an account" if side == "out" else "from an account"),
         unit="count",
         columns=_names(side, "new"),
-        phrase=lambda values: estimates(values, "new", _WEEK, _YEAR),
+        phrase=lambda values: paced(values, "new", _WEEK),
     )
     yield FeatureSpec(
         name=f"past_{side}_amount",
@@ -179,6 +185,7 @@ def _fill_side(sums: NDArray[np.float32], out: NDArray[np.float32]) -> None:
 
 
 _RATES = -np.diff(1 / np.array(HORIZON_DAYS)).astype(np.float32)
+_OLDEST = (27 / _RATES).tolist()  # days, past which each of those ages is cut off
 _LEVELS = ("count", "new", "illicit", "licit", "mean_amount", "illicit_share")
 _MEAN_AMOUNT = _LEVELS.index("mean_amount")
 _COLUMNS = ["age"] + [

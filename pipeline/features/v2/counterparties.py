@@ -62,7 +62,7 @@ def _side_specs(side: str, whom: str, times: Times) -> Iterator[FeatureSpec]:
         days = next((days for name, days in degrees.items() if values[name] == most), 0)
         return f"{capped(most, COUNTERPARTIES)} in {times.span(days if most > 0 else RECENT_DAYS)}"
 
-    description = f"fan-{side}, the new {whom} of {{account}}"
+    description = f"new {whom} of {{account}} (fan-{side})"
     yield FeatureSpec(f"fan_{side}", description, "count", tuple(degrees), fan)
     yield FeatureSpec(
         name=f"{side}_illicit_partners",
@@ -74,7 +74,7 @@ def _side_specs(side: str, whom: str, times: Times) -> Iterator[FeatureSpec]:
 
 def _group_specs(group: str, whom: str, times: Times, *, at_close: bool) -> Iterator[FeatureSpec]:
     """The means over the counterparties that an account has gained lately."""
-    those = f"the {whom} that {{account}} gained in {times.span(RECENT_DAYS)}"
+    those = f"{{account}}'s new {whom} of the last {times.span(RECENT_DAYS)}"
     degrees = tuple(f"{group}.{side}_partners.{days}d" for side in SIDES for days in DEGREE_DAYS)
     dealings = [f"{group}.{side}_partners.illicit" for side in SIDES]
     known = f"{group}.known_illicit"
@@ -84,7 +84,7 @@ def _group_specs(group: str, whom: str, times: Times, *, at_close: bool) -> Iter
         payees, payers = (values[f"{group}.{side}_partners.{RECENT_DAYS}d"] for side in SIDES)
         if not payees + payers >= 0:
             return "there are no such accounts"
-        return f"{count(payees)} new payees and {count(payers)} new payers each, on average"
+        return f"each has gained {count(payees)} payees and {count(payers)} payers, on average"
 
     def illicit(values: Values) -> str:
         (paid, received), accounts = (values[name] for name in dealings), values.get(known, 0)
@@ -93,7 +93,7 @@ def _group_specs(group: str, whom: str, times: Times, *, at_close: bool) -> Iter
         text = f"with {counted(paid + received, 'account')} each, on average"
         return f"{text}; {share(accounts)} are themselves illicit" if accounts > 0 else text
 
-    yield FeatureSpec(f"{group}_fans", f"fans around {those}", "count", degrees, fans)
+    yield FeatureSpec(f"{group}_fans", f"other dealings of {those}", "count", degrees, fans)
     yield FeatureSpec(f"{group}_illicit", f"illicit dealings of {those}", "count", labels, illicit)
 
 

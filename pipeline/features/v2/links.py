@@ -17,7 +17,7 @@ from ...state.memory import LINK_HORIZON_HOURS, LINK_MEASURES, LINK_USERS
 from ..formatting import share
 from ..in_window import ratio_of_two
 from ..spec import Block, Columns, FeatureSpec, Phrase, Values
-from .activity import Times, about, capped, ordinal
+from .activity import Times, capped, ordinal, so_far
 
 _MEASURES = LINK_MEASURES.names or ()
 _ILLICIT, _LICIT = map(_MEASURES.index, ("illicit", "licit"))
@@ -88,13 +88,13 @@ def _specs(name: str, link: str, times: Times, at_close: Sequence[str]) -> Itera
 
     def use(own: Values) -> str:
         first = f"first seen {times.elapsed(own['age'])} ago" if own["age"] else "first seen now"
-        payments = f"{about(own['count_month'])} in {times.span(30)}"
+        payments = so_far(own["count_month"])
         return f"{payments}; {first}; the payer's {ordinal(own['payer_uses'])}"
 
     def labels(own: Values) -> str:
-        if (illicit := about(own["illicit"])) == "none":
+        if (illicit := so_far(own["illicit"])) == "none":
             return "none"
-        return f"{illicit} in {times.span(30)}; {share(own['illicit_share'])} of those labelled"
+        return f"{illicit}; {share(own['illicit_share'])} of those labelled"
 
     for code, description, keys, phrase in (
         ("users", "payers that used", (*_USERS, *(f"{key}.close" for key in at_close)), users),

@@ -88,7 +88,7 @@ def specs(times: Times) -> Iterator[FeatureSpec]:
         yield amount_against(f"{pair}_usual", f"the mean of earlier payments {direction}")
     for end, words in (("src", "the payer usually pays"), ("dst", "the payee usually gets")):
         yield amount_against(f"{end}_usual", f"what {words}", f"amount_over_{end}_usual.deviations")
-    yield amount_against("src_received_week", f"what the payer got in about {times.span(7)}")
+    yield amount_against("src_received_week", "what the payer has lately been paid")
     yield FeatureSpec("round_amount", "round amount", "count", ("round_amount",), _roundness)
     yield FeatureSpec(
         name="since_pair",

@@ -11,7 +11,6 @@ from ...config import HistoryConfig
 from ...state import Keys, Profiles, WindowContext, value_keys
 from ..spec import Block, Columns, FeatureSpec, by_name
 from ..v2 import walks
-from ..v2.activity import Times
 from ..v2.feature_set import FeatureSetV2, LiveInputs, PastOnlyFeatures
 from . import profiles, suspicion
 
@@ -79,4 +78,4 @@ def _with_profiles(of_set_2: Sequence[FeatureSpec], config: HistoryConfig) -> li
         code = profiles.code_columns(names.categories[spec.category])
         return replace(spec, columns=(*spec.columns, *code))
 
-    return [*map(with_code, of_set_2), *profiles.specs(names, Times(config.axis))]
+    return [*map(with_code, of_set_2), *profiles.specs(names)]

@@ -7,10 +7,9 @@ import numpy as np
 
 from ....models.core import Rows
 from ....streams.records import FeatureNames
-from ...state import NO_CATEGORY, OF_A_CATEGORY, OF_A_NUMBER, PROFILE_DAYS, Keys
+from ...state import NO_CATEGORY, OF_A_CATEGORY, OF_A_NUMBER, Keys
 from ..formatting import at_least, number, share
 from ..spec import Block, FeatureSpec, Values
-from ..v2.activity import Times
 
 # With its hash bucket these tell a value from 16,383 of 16,384 others, even with no history.
 _BITS = np.arange(4, 14, dtype=np.uint64)[:, None]
@@ -35,7 +34,7 @@ def _columns(names: FeatureNames) -> list[str]:
     return of_numbers + [f"own.{name}.{key}" for name in names.categories for key in OF_A_CATEGORY]
 
 
-def specs(names: FeatureNames, times: Times) -> Iterator[FeatureSpec]:
+def specs(names: FeatureNames) -> Iterator[FeatureSpec]:
     """Declare the columns of `blocks`, but for the codes, which are part of the category itself."""
     for name in names.numbers:
         yield from (_against_usual(name, end, whose) for end, whose in _PARTIES.items())
@@ -45,7 +44,7 @@ def specs(names: FeatureNames, times: Times) -> Iterator[FeatureSpec]:
             description = f"the share of {whose} that have had this {name}"
             yield FeatureSpec.single(f"{own}.{end}_share", description, "share")
         yield _frequency(own, name)
-        yield _frauds(own, name, times.span(PROFILE_DAYS))
+        yield _frauds(own, name)
         yield _amount(own, name)
 
 
@@ -71,15 +70,16 @@ def _frequency(own: str, name: str) -> FeatureSpec:
     return FeatureSpec(column, description, "share", (column,), phrase)
 
 
-def _frauds(own: str, name: str, period: str) -> FeatureSpec:
+def _frauds(own: str, name: str) -> FeatureSpec:
     illicit, lift = f"{own}.illicit", f"{own}.lift"
 
     def phrase(values: Values) -> str:
         if not values[illicit] > 1e-5:
             return "none"
-        return f"{at_least(values[illicit])}, about {number(values[lift])} times its share"
+        lately = f"lately about {number(values[lift])} times its share"
+        return f"{at_least(values[illicit])} so far, {lately}"
 
-    description = f"illicit payments with this {name} in about {period}"
+    description = f"illicit payments with this {name}"
     return FeatureSpec(illicit, description, "count", (illicit, lift), phrase, compared=False)
 
 

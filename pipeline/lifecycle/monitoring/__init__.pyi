@@ -12,6 +12,7 @@ from .quality import (
     Quality as Quality,
     QualityReport as QualityReport,
     measure as measure,
+    measured_frauds as measured_frauds,
     read_mature_scores as read_mature_scores,
 )
 from .skew import Replayed as Replayed, replay_arrivals as replay_arrivals

@@ -41,6 +41,7 @@ class WindowScores:
     alerts: NDArray[np.bool_]
     amounts: NDArray[np.float64]
     origins: Origins
+    rows: pa.Table | None = None
 
     @classmethod
     def of(cls, window: int, rows: pa.Table, alerts: NDArray[np.bool_]) -> Self:
@@ -57,6 +58,7 @@ class WindowScores:
             alerts,
             amounts,
             origins,
+            rows,
         )
 
 

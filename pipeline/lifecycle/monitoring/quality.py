@@ -1,15 +1,28 @@
 """Live quality: the scores of mature windows, measured against their labels as they stand now."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
+import pyarrow as pa
+
 from ....models.core import pr_auc
 from ...archive import Archive
-from ...cases import ArchivedOutcomes, Outcome, Tally, tally
+from ...cases import OUTCOME_WORDS, ArchivedOutcomes, Outcome, Tally, tally
 from ...config import Config
-from .labelled_scores import LabelledScores, MatureWindows, as_labels_show, scored_windows
+from ...engine import SCORES
+from ...labels import GroundTruth
+from .labelled_scores import (
+    LabelledScores,
+    MatureWindows,
+    WindowScores,
+    as_labels_show,
+    scored_windows,
+)
 from .late_labels import LateLabels, count_late_labels
+
+_OF_A_FRAUD = ["id", "time", "amount"]
 
 # By model version and whether it scored in shadow, and then by window.
 ScoresByModel = dict[tuple[str, bool], dict[int, LabelledScores]]
@@ -86,6 +99,19 @@ def read_mature_scores(
     The shards are pooled, and so is each run of `pool_every` windows.
     """
     parts = defaultdict(lambda: defaultdict(list))
+    for each, shadow, truth, flagged in _mature_scores(archive, config, count):
+        rows = LabelledScores.look_up([each], truth, None if shadow else flagged)
+        parts[each.model, shadow][each.window // pool_every * pool_every] += [rows]
+    return {
+        model: {window: LabelledScores.pool(rows) for window, rows in by_window.items()}
+        for model, by_window in parts.items()
+    }
+
+
+def _mature_scores(
+    archive: Archive, config: Config, count: int
+) -> Iterator[tuple[WindowScores, bool, GroundTruth, ArchivedOutcomes]]:
+    """Each window's scores and whether they are in shadow, with its shard's labels and outcomes."""
     for shard in archive.shards():
         if (mature := MatureWindows.of(shard, config, count)) is None:
             continue
@@ -94,14 +120,20 @@ def read_mature_scores(
             for shadow in (False, True):
                 for each in scored_windows(shard, commit, shadow=shadow):
                     if each.window in mature.windows:
-                        rows = LabelledScores.look_up(
-                            [each], mature.truth, None if shadow else flagged
-                        )
-                        parts[each.model, shadow][each.window // pool_every * pool_every] += [rows]
-    return {
-        model: {window: LabelledScores.pool(rows) for window, rows in by_window.items()}
-        for model, by_window in parts.items()
-    }
+                        yield each, shadow, mature.truth, flagged
+
+
+def measured_frauds(archive: Archive, config: Config) -> pa.Table:
+    """The `id`, `time`, `amount` and `outcome` of each fraud that `measure` counts by default."""
+    config, names = as_labels_show(archive, config), pa.array(list(OUTCOME_WORDS))
+    parts = [SCORES.empty_table().select(_OF_A_FRAUD).append_column("outcome", names[:0])]
+    for each, shadow, truth, flagged in _mature_scores(archive, config, config.periods.recent):
+        if each.rows and not shadow:
+            is_fraud = truth.targets(each.subjects) == 1
+            outcomes = flagged.of_payments(each.subjects.keys[is_fraud], each.alerts[is_fraud])
+            frauds = each.rows.filter(is_fraud).select(_OF_A_FRAUD)
+            parts.append(frauds.append_column("outcome", names.take(outcomes)))
+    return pa.concat_tables(parts)
 
 
 def measure(archive: Archive, config: Config, count: int | None = None) -> QualityReport:

@@ -97,6 +97,15 @@ class Registry(Tracking):
             for each in sorted(found, key=lambda each: int(each.version))
         ]
 
+    def version(self, version: str) -> Version:
+        """One version, or a `ConfigError` that lists the others."""
+        if version not in (known := {each.version: each for each in self.versions()}):
+            raise ConfigError(
+                f"{self._name} has no model version {version[:100]}. "
+                f"It has: {', '.join(known) or 'none'}."
+            )
+        return known[version]
+
     def aliases(self) -> dict[str, str]:
         """The version that each alias points to."""
         registered = self._registered_model()
@@ -121,16 +130,12 @@ class Registry(Tracking):
         """
         from ...engine import digest_of
 
-        if version not in (known := {each.version: each for each in self.versions()}):
-            raise ConfigError(
-                f"{self._name} has no model version {version}. "
-                f"It has: {', '.join(known) or 'none'}."
-            )
+        tags = self.version(version).tags
         # A transfer can go wrong too, so only the same wrong bytes twice count as damage.
         wrong_digests = set()
         for _ in range(2):
             digest = digest_of(files := self._download_files(version))
-            if digest == known[version].tags.get(_DIGEST_TAG, digest):
+            if digest == tags.get(_DIGEST_TAG, digest):
                 return files
             wrong_digests.add(digest)
         if len(wrong_digests) > 1:
@@ -182,9 +187,20 @@ class Registry(Tracking):
                 log.warning("Passing over a champion that no worker can load. %s", error)
         return None
 
-    def promote(self, version: str) -> None:
-        """Make a version the champion, provided that it loads and fits this stream."""
+    def promote(self, version: str, *, signed_off: str = "") -> None:
+        """Make a version the champion, provided that it loads and fits this stream.
+
+        Args:
+            signed_off: Who asked and who approved, which `gate.second_person` requires.
+        """
         self.load(version)
+        if signed_off:
+            self.tag(version, {"signed_off": signed_off})
+        elif self._config.gate.second_person:
+            raise ConfigError(
+                f"Version {version} is registered, but not promoted. With gate.second_person, one "
+                "administrator asks for that in the console, and another approves."
+            )
         self._set_champion([*self.lineage(), version])
         if self.aliases().get(CHALLENGER) == version:
             self.challenge(None)

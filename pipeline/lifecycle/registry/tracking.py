@@ -139,6 +139,22 @@ class Tracking:
             found = self._client.get_experiment_by_name(self._name)
         return found.experiment_id if found else None
 
+    def store_text(self, run_id: str, path: str, text: str) -> None:
+        """Add a file to a run's artifacts, even if the run has ended."""
+        self._follow_home()
+        with self._translating_errors():
+            self._client.log_text(run_id, text, path)
+
+    def last_text(self, run_id: str, folder: str) -> str | None:
+        """The file whose name sorts last in a folder of a run's artifacts, if there is any."""
+        self._follow_home()
+        with self._translating_errors(), tempfile.TemporaryDirectory() as scratch:
+            if not (paths := [each.path for each in self._client.list_artifacts(run_id, folder)]):
+                return None
+            return Path(self._client.download_artifacts(run_id, max(paths), scratch)).read_text(
+                "utf-8"
+            )
+
     def mark_killed(self, run_id: str) -> None:
         """End a run as KILLED, if the process that started it has left it running."""
         with self._translating_errors():

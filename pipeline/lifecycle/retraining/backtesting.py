@@ -148,7 +148,10 @@ def backtest(source: Source, config: Config, registry: Registry, seeds: int) -> 
             log.info("Backtest with seed %d", seed)
             settings = replace(config.train, seed=seed, split=str(split))
             seeded = replace(
-                config, train=settings, storage=Storage(retention=config.storage.retention)
+                config,
+                gate=replace(config.gate, second_person=False),
+                train=settings,
+                storage=Storage(retention=config.storage.retention),
             )
             result, labelled = _one_seed(source, seeded, truth, fitted.stop, quarter)
             results.append(result)

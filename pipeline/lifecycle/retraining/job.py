@@ -21,6 +21,7 @@ from ...labels import Maturity
 from ..monitoring import LabelledScores, as_labels_show, count_late_labels, read_mature_scores
 from ..registry import CHAMPION, REFUSED, Registry, TrackedRun, Version
 from ..training import ModelFitting, job_for, model_of, parameters, validation_figures
+from ..validation import write_report
 from .dataset import LabelRequirement, LabelsByWindow, RetrainingDataset, TooFewLabels
 from .gate import ChampionScores, GateResult, ScoredBy, decide, run_gate, with_blocking
 from .gate_blocking import lost_blocking
@@ -82,6 +83,8 @@ class JobRunner:
         """
         if self.config.retrain.promote == "manual":
             return JobResult("passed", detail, version)
+        if self.config.gate.second_person:
+            return JobResult("passed", f"{detail} Its promotion takes two people.", version)
         if (champion := self.registry.aliases().get(CHAMPION)) != compared_alias:
             return JobResult("passed", f"{detail} But version {champion} is champion now.", version)
         self.registry.promote(version)
@@ -114,6 +117,7 @@ class JobRunner:
         tags = tags | {"start": start, "split": f"{len(train)}/{len(validation)}"}
         tags |= {name: f"{value:.4f}" for name, value in figures.items()} | gate.tags("gate")
         version = registry.register(run, candidate, {k: str(v) for k, v in tags.items()})
+        write_report(registry, version, config)
 
         if not gate.passed:
             return JobResult("refused", str(gate), version)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ....streams.ingest.serde import AccountTable
 from ...archive import ACCOUNT_VERDICTS, Commit, UserAction
 from ...config import SuspectLimits
-from .queries import Page, QueryString, Row, SqlCursor, id_table
+from .queries import QueryString, Queue, Row, SqlCursor, id_table
 
 # account_risks: Each account's last record of `account_scores`, if its risk is above 0.
 # `who` is null for a label from the archive, where a console's own label comes again.
@@ -95,7 +95,6 @@ def risks_of(cursor: SqlCursor, ids: Iterable[str]) -> dict[str, Row]:
     return {row["id"]: row for row in rows}
 
 
-_ON_A_PAGE = 25
 _RANKED = f"""
 SELECT id, "window", coalesce(score, 0) AS score, reasons, label, known_at, who
 FROM {_RISKS} FULL JOIN {_LATEST} USING (id)
@@ -114,29 +113,17 @@ class AccountFilters(QueryString):
     page: int = 1
 
 
-@dataclass(frozen=True, slots=True)
-class AccountQueue:
-    """One page of accounts, the riskiest first, and the number of accounts in each view."""
-
-    counts: Row
-    accounts: list[Row]
-    page: Page
-
-
-def read_accounts(
-    cursor: SqlCursor, filters: AccountFilters, table: AccountTable | None
-) -> AccountQueue:
+def read_accounts(cursor: SqlCursor, filters: AccountFilters, table: AccountTable | None) -> Queue:
     """The page that `filters` select. With no `table` of accounts, all count as ours."""
     ranked = cursor.table(_RANKED)
     if table and filters.whose == "ours":
         ids: Any = ranked["id"].to_pylist()
         ranked = ranked.filter(table.are_ours(ids))
-    by_view = ", ".join(f"count(*) FILTER ({sql}) AS {view}" for view, sql in _VIEWS.items())
-    counts = cursor.row(f"SELECT {by_view} FROM ranked", ranked=ranked)
-    page = Page.of(filters.page, counts[filters.view], _ON_A_PAGE)
-    rows = cursor.rows(
-        f"""FROM ranked WHERE {_VIEWS[filters.view]}
-        ORDER BY score DESC, known_at DESC, id {page.sql}"""
-    )
-    owners = table.owners_of([each["id"] for each in rows]) if table else [None] * len(rows)
-    return AccountQueue(counts, [r | {"owner": o} for r, o in zip(rows, owners, strict=True)], page)
+    order = "score DESC, known_at DESC, id"
+    queue = Queue.read(cursor, "FROM ranked", _VIEWS, filters, order, ranked=ranked)
+    ids = [each["id"] for each in queue.rows]
+    for row, owner in zip(
+        queue.rows, table.owners_of(ids) if table else [None] * len(ids), strict=True
+    ):
+        row["owner"] = owner
+    return queue

@@ -1,10 +1,12 @@
 """The Flask app, with its pages, template filters and error handlers, and its HTTP server."""
 
+import re
 import secrets
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from flask import Flask, render_template, request
+from flask import Flask, g, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from jinja2 import StrictUndefined
 from waitress.channel import HTTPChannel
@@ -15,12 +17,15 @@ from ....models.core import ModelError
 from ....streams.errors import ConfigError, DeftstreamError, without_secrets
 from ...cases import OUTCOME_WORDS
 from ...features import formatting
+from ...policies import MAX_PROPOSED, TRIAL
 from ..operations import Listener
-from . import account_activity, trends
+from . import trends
 from .backend import AppContext
 from .cases.actions import CaseActions
 from .openid import Provider
-from .pages import alerts, cases, holds, models, monitoring, sign_in
+from .pages import alerts, cases, holds, models, monitoring, rules, search, sign_in
+from .queries import QueryString
+from .rules.actions import summary_of
 from .security import LARGEST_REQUEST, Role, Sessions, protect, requires
 from .verdicts import SAID, Verdicts
 
@@ -42,7 +47,9 @@ def create_app(context: AppContext, token: str = "") -> Flask:
         cases.case_blueprint(context, case_actions),
         holds.blueprint(context),
         alerts.blueprint(context, verdicts, case_actions),
-        cases.search_blueprint(context, verdicts),
+        search.blueprint(context, verdicts),
+        rules.blueprint(context),
+        rules.editing_blueprint(context),
         monitoring.results_blueprint(context),
         monitoring.stream_blueprint(context),
         models.blueprint(context),
@@ -69,14 +76,25 @@ def _prepare_templates(app: Flask, context: AppContext) -> None:
         said=SAID,
         outcome_words=OUTCOME_WORDS,
         geometry=trends,
-        layout_width=account_activity.WIDTH,
+        same_page=_same_page,
+        today=lambda: datetime.now(UTC).date(),
+        trial=TRIAL,
+        most_proposed=MAX_PROPOSED,
     )
     templates.filters.update(
         when=lambda ticks: formatting.moment(config.axis.format_one(ticks)),
         window_start=partial(trends.date_of, config),
         moment=formatting.moment,
         duration=lambda seconds: formatting.duration(max(round(seconds), 0), stepped=False),
-        money=lambda amount: "" if amount is None else formatting.money(amount),
+        money=lambda amount: (
+            "" if amount is None else formatting.money(amount) if amount else "0.00"
+        ),
+        summary=summary_of,
+        sql_name=lambda name: (
+            name
+            if re.fullmatch(r"[A-Za-z_][\w.]*", name)
+            else '"{}"'.format(name.replace('"', '""'))
+        ),
         number=formatting.number,
         probability=formatting.probability,
         share=formatting.share,
@@ -84,6 +102,11 @@ def _prepare_templates(app: Flask, context: AppContext) -> None:
         whole=lambda count: f"{count:,.0f}",
         figure=lambda value: "" if value is None else f"{float(value):.3f}",
     )
+
+
+def _same_page(filters: QueryString, **changes: Any) -> str:
+    """The address of the queue that is being shown, with some of its filters changed."""
+    return url_for(g.get("queue_endpoint", request.endpoint), **filters.changed(**changes))
 
 
 def _render_error(error: Any) -> ResponseReturnValue:

@@ -1,18 +1,16 @@
-"""The audit log, through which every action of a user goes, and the actions on models."""
+"""The audit log, through which every action of a user goes."""
 
 import logging
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from threading import Lock
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ....models.core import DeviceError, ModelError
-from ....streams.errors import ConfigError, DeftstreamError, StorageError, without_secrets
-from ....streams.kafka import send_request
-from ....streams.records import RetrainRequest
-from ...archive import ActionName, CaseAlert, UserAction, new_id
+from ....streams.errors import DeftstreamError, StorageError, without_secrets
+from ...archive import ActionName, CaseAlert, Filing, UserAction, new_id
+from ...policies import Person
 from .backend import AppContext
 
 log = logging.getLogger(__name__)
@@ -24,6 +22,10 @@ class Actor(NamedTuple):
     who: str
     address: str
     verified_as: str = ""
+
+    @property
+    def person(self) -> Person:
+        return Person(self.who, self.verified_as)
 
 
 class AuditLog:
@@ -65,10 +67,11 @@ class AuditLog:
         *,
         text: str = "",
         alerts: Sequence[CaseAlert] = (),
+        filing: Filing | None = None,
     ) -> str:
         """`do` for an action that is only its record, and so is done once that is written."""
         begun = _begin(actor, name, subject, text)
-        action = replace(begun, outcome="done", detail=detail, alerts=list(alerts))
+        action = replace(begun, outcome="done", detail=detail, alerts=list(alerts), filing=filing)
         self._context.metadata_store.save_action(action)
         _log(action)
         return self._show(action)
@@ -89,51 +92,3 @@ def _begin(actor: Actor, name: ActionName, subject: str, text: str) -> UserActio
 def _log(action: UserAction) -> None:
     said = action.who, action.address, action.action, action.subject, action.outcome, action.detail
     log.info("%r at %s: %s %r %s. %r", *said)
-
-
-class ModelActions:
-    """The actions on models. Each returns a message for the user, or raises our own errors."""
-
-    def __init__(self, context: AppContext) -> None:
-        self._context, self._config, self._audit = context, context.config, AuditLog(context)
-        self._champion_lock = Lock()
-
-    def retrain(self, actor: Actor, reason: str) -> str:
-        """Ask the trainer for a job."""
-        config, reason = self._config, reason[:1_000]
-
-        def ask(action: UserAction) -> UserAction:
-            cluster, topics = self._context.cluster(), config.topic_names
-            cluster.create_topics(topics, config.kafka.partitions, config.spared_topics)
-            send_request(cluster, topics.retrain, RetrainRequest(reason or None, action.id))
-            return replace(action, detail="A retraining job has been asked for.")
-
-        return self._audit.do(actor, "retrain", reason, ask)
-
-    def promote(self, actor: Actor, version: str, champion: str) -> str:
-        """Make `version` the champion, if that is still the `champion` that the page showed."""
-
-        def promote(action: UserAction) -> UserAction:
-            self._require_champion(champion)
-            self._context.registry().promote(version)
-            return replace(action, detail=f"Version {version} is the champion.")
-
-        with self._champion_lock:
-            return self._audit.do(actor, "promote", version, promote)
-
-    def roll_back(self, actor: Actor, champion: str, to: str | None) -> str:
-        """Restore the previous champion, `to`, if the present one is still `champion`."""
-
-        def roll_back(action: UserAction) -> UserAction:
-            self._require_champion(champion)
-            old, new = self._context.registry().roll_back(to)
-            detail = f"Version {new} is the champion again, in place of {old}."
-            return replace(action, detail=detail)
-
-        with self._champion_lock:
-            return self._audit.do(actor, "roll_back", champion, roll_back)
-
-    def _require_champion(self, seen: str) -> None:
-        """Refuse a second click or a stale page, which would undo more than was meant."""
-        if (now := self._context.registry().aliases().get("champion", "")) != seen:
-            raise ConfigError(f"Nothing was changed: the champion is now version {now or 'none'}.")

@@ -2,8 +2,10 @@
 
 import logging
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from threading import Event, Lock
 from typing import TYPE_CHECKING
@@ -15,10 +17,13 @@ from ....streams.errors import RegistryError, without_secrets
 from ....streams.ingest.serde import AccountTable
 from ....streams.kafka import Cluster
 from ....streams.waiting import Interval, Outage, in_background
+from ....streams.windowing import NEVER
 from ...archive import Archive, MetadataStore
 from ...config import Config, Home
 from ...erasure import ErasureStore
+from ...policies import PolicyStore, RuleChanges
 from ...sources import cluster_for, conventions_for
+from .background import BackgroundWork
 from .index import Index
 from .queries import SqlCursor
 
@@ -36,6 +41,7 @@ class AppContext:
 
     Attributes:
         erasures: The ids of the erasures that the index reflects.
+        rules_of_policy: Gives the rules of an archived policy, by its digest.
         has_unsent: Set when a resolution has been archived, for the thread that sends those.
     """
 
@@ -45,6 +51,9 @@ class AppContext:
         # Whatever the error is, the pages must say that they are stale.
         self._outage = Outage(log, Exception, "The console cannot follow the archive.")
         self.erasures = ErasureStore(archive.store).done_ids()
+        self.rule_changes = RuleChanges(home, config, self.stream_time)
+        self.rules_of_policy = lru_cache(256)(PolicyStore(archive.store, config).rules_of)
+        self.background = BackgroundWork()
         self._registry: Registry | None = None
         self._accounts: Callable[[], AccountTable] | None = None
         self._lock, self.has_unsent = Lock(), Event()
@@ -59,6 +68,20 @@ class AppContext:
         with self._lock:
             self._accounts = self._accounts or conventions_for(self.config).accounts
         return self._accounts() if self._accounts else None
+
+    def stream_time(self, first_open: int | None = None) -> int:
+        """The present in ticks, for a shard whose oldest open window is given, or for the latest.
+
+        On a stream that keeps up with the clock it is the clock's time. A replay would never reach
+        that, so there it is the start of the oldest open window.
+        """
+        spec, stepped, clock = self.config.spec, self.config.axis.stepped, time.time_ns() // 1_000
+        if first_open is None:
+            opens = (each.progress.first_open for each in self.index.last.values())
+            if (first_open := max(opens, default=None)) is None:
+                return NEVER  # nothing has been scored, so all that is to come is later
+        is_live = not stepped and spec.first_open(clock) <= first_open + 1
+        return clock if is_live else spec.start(first_open)
 
     def cluster(self) -> Cluster:
         return cluster_for(self.home, self.config)
@@ -100,6 +123,7 @@ class AppContext:
         """`forget` changes files that have been copied, so the index then starts again."""
         if (done := ErasureStore(self.archive.store).done_ids()) != self.erasures:
             self.index.reset()
+            self.rules_of_policy.cache_clear()
             self.erasures = done
 
 

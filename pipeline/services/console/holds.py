@@ -11,7 +11,7 @@ from ....streams.records import Resolution
 from ...archive import HELD_DECISIONS, Archive, Commit
 from ...cases import held_alerts
 from .cases.index import CaseIndex
-from .queries import Page, QueryString, Row, SqlCursor
+from .queries import QueryString, Queue, Row, SqlCursor
 
 # held: Each held payment's first decision.
 #   n: The number of its alert: its own, until one from a close has `joined` it.
@@ -116,13 +116,12 @@ def add_close_scores(cursor: SqlCursor, shard: Archive, last: Commit) -> None:
     cursor.execute(_ADD_SCORES, found=found)
 
 
-_ON_A_PAGE = 25
-# Each view's condition and order.
 _VIEWS = {
-    "waiting": ("outcome IS NULL AND action = 'review'", "decided_at"),
-    "blocked": ("outcome IS NULL AND action = 'block'", "decided_at DESC"),
-    "answered": ("outcome IS NOT NULL", "resolved_at DESC"),
+    "waiting": "outcome IS NULL AND action = 'review'",
+    "blocked": "outcome IS NULL AND action = 'block'",
+    "answered": "outcome IS NOT NULL",
 }
+_ORDERS = {"waiting": "decided_at", "blocked": "decided_at DESC", "answered": "resolved_at DESC"}
 _SHOWN = """
 SELECT hold.* EXCLUDE (case_id, status, amount, original_amount, original_currency),
     placed.case_id, alerts.status, alerts.amount, alerts.original_amount, alerts.original_currency,
@@ -137,24 +136,8 @@ class HoldFilters(QueryString):
     page: int = 1
 
 
-@dataclass(frozen=True, slots=True)
-class HoldQueue:
-    """One page of the queue, and the number of held payments in each view."""
-
-    counts: Row
-    holds: list[Row]
-    page: Page
-
-
-def read_holds(cursor: SqlCursor, filters: HoldFilters) -> HoldQueue:
-    by_view = ", ".join(f"count(*) FILTER ({sql}) AS {view}" for view, (sql, _) in _VIEWS.items())
-    counts, (wanted, order) = (
-        cursor.row(f"SELECT {by_view} FROM resolved_holds"),
-        _VIEWS[filters.view],
-    )
-    page = Page.of(filters.page, counts[filters.view], _ON_A_PAGE)
-    holds = cursor.rows(f"FROM ({_SHOWN}) WHERE {wanted} ORDER BY {order}, id {page.sql}")
-    return HoldQueue(counts, holds, page)
+def read_holds(cursor: SqlCursor, filters: HoldFilters) -> Queue:
+    return Queue.read(cursor, _SHOWN, _VIEWS, filters, f"{_ORDERS[filters.view]}, id")
 
 
 def holds_among(cursor: SqlCursor, alerts: list[int]) -> list[Row]:

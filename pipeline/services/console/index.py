@@ -58,7 +58,7 @@ CREATE TABLE own_labels AS
     FROM no_labels;
 CREATE TABLE alert_labels (n BIGINT, label TINYINT);
 CREATE TABLE changed (id TEXT);
-CREATE TABLE commits (shard BIGINT, sequence BIGINT, first_open BIGINT);
+CREATE TABLE commits (shard BIGINT, sequence BIGINT, first_open BIGINT, policy TEXT);
 CREATE VIEW labels AS
     SELECT id, label, known_at, "window", partition, "offset"
     FROM (
@@ -340,7 +340,12 @@ class Index:
             accounts.add_risks(cursor, new("account_scores"))
             accounts.drop_stale_risks(cursor, commits[-1], limits)
         described = [
-            {"shard": each.shard, "sequence": each.sequence, "first_open": each.progress.first_open}
+            {
+                "shard": each.shard,
+                "sequence": each.sequence,
+                "first_open": each.progress.first_open,
+                "policy": each.policy,
+            }
             for each in commits
         ]
         cursor.execute("INSERT INTO commits BY NAME FROM new", new=pa.Table.from_pylist(described))

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 
 import duckdb
 import msgspec
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 Row = dict[str, Any]
 
+_ON_A_PAGE = 25
 _SUM_OF_WHOLES = pa.decimal128(38, 0)  # which would reach Python as a Decimal
 
 
@@ -72,12 +73,50 @@ class Page:
         return f"LIMIT {self.size} OFFSET {(self.number - 1) * self.size}"
 
 
+@dataclass(frozen=True, slots=True)
+class Queue:
+    """One page of a queue, with the number of matching rows in each of its views."""
+
+    counts: Row
+    rows: list[Row]
+    page: Page
+
+    @classmethod
+    def of(cls, rows: Sequence[Any], wanted: int) -> Self:
+        """A page of some rows that are at hand. It has no views."""
+        page = Page.of(wanted, len(rows), _ON_A_PAGE)
+        return cls({}, list(rows[(page.number - 1) * page.size : page.number * page.size]), page)
+
+    @classmethod
+    def read(
+        cls,
+        cursor: SqlCursor,
+        source: str,
+        views: Mapping[str, str],
+        filters: Any,
+        order: str,
+        **parameters: Any,
+    ) -> Self:
+        """Read the `view` and the `page` that `filters` name. Each view is a condition in SQL."""
+        counts = count_views(cursor, source, views, **parameters)
+        page = Page.of(filters.page, counts[filters.view], _ON_A_PAGE)
+        wanted = f"FROM ({source}) WHERE {views[filters.view]} ORDER BY {order} {page.sql}"
+        return cls(counts, cursor.rows(wanted, **parameters), page)
+
+
+def count_views(cursor: SqlCursor, source: str, views: Mapping[str, str], **parameters: Any) -> Row:
+    by_view = ", ".join(f'count(*) FILTER ({sql}) AS "{view}"' for view, sql in views.items())
+    return cursor.row(f"SELECT {by_view} FROM ({source})", **parameters)
+
+
 Errors = dict[str, str]  # by field
 
 
 @dataclass(frozen=True, slots=True)
 class QueryString:
     """The base of a page's filters, each of which is a field with a default."""
+
+    TAB: ClassVar[str] = "view"  # the filter that a queue's tabs set
 
     @classmethod
     def parse(cls, arguments: Mapping[str, str]) -> tuple[Self, Errors]:
@@ -96,6 +135,10 @@ class QueryString:
             else:
                 values[field.name] = value
         return cls(**values), errors
+
+    def changed(self, **changes: Any) -> dict[str, Any]:
+        """The `arguments` with some changes. Other filters than these begin at their first page."""
+        return self.arguments | {"page": None} | changes
 
     @property
     def arguments(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, date, datetime, time
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
@@ -10,7 +10,7 @@ from ....streams.records import DAY, TimeAxis
 from ...archive import archived_forms
 from ...config import Config
 from .labels import add_authors
-from .queries import Errors, Page, QueryString, Row, SqlCursor
+from .queries import Errors, Page, QueryString, Queue, Row, SqlCursor, count_views
 
 ACCOUNTS_ON_A_PAGE = 20
 _ALERTS_OF_AN_ACCOUNT = 3
@@ -76,6 +76,8 @@ class Filters(QueryString):
         by: Which of an edge's accounts it is grouped under.
     """
 
+    TAB: ClassVar[str] = "status"
+
     q: str | None = None
     account: str | None = field(default=None, metadata={"verbatim": True})
     status: Literal["all", "open", "fraud", "not_fraud"] = "all"
@@ -105,26 +107,14 @@ class Filters(QueryString):
         return errors
 
 
-@dataclass(frozen=True, slots=True)
-class Queue:
-    """One page of the queue.
-
-    Attributes:
-        counts: The number of matching alerts of each status.
-        accounts: The totals of the alerts that are filed under each account, with the first as
-            `shown`, the account's `rank`, and the number of all matching alerts that are `on` it.
-    """
-
-    counts: Row
-    accounts: list[Row]
-    page: Page
-
-
 def read_queue(cursor: SqlCursor, filters: Filters, config: Config) -> Queue:
-    """The page of the queue that `filters` select."""
+    """The page of the queue that `filters` select.
+
+    A row has the totals of the alerts that are filed under one account, with the first as `shown`,
+    the account's `rank`, and the number of all matching alerts that are `on` it.
+    """
     values, matching = _values(filters, config), _matching(filters)
-    by_status = ", ".join(f'count(*) FILTER ({sql}) AS "{k}"' for k, sql in _STATUSES.items())
-    counts = cursor.row(f"SELECT {by_status} FROM ({matching})", **values)
+    counts = count_views(cursor, matching, _STATUSES, **values)
     if filters.account is None:
         accounts, page = _page_of_accounts(cursor, filters, values)
     else:
@@ -179,6 +169,17 @@ def next_open(
         n=alert["n"],
         rank=rank,
         **_values(filters, config),
+    )
+
+
+def next_open_in_case(cursor: SqlCursor, case_id: str, alert: Row) -> Row:
+    """The open alert that follows one on a case's page, or else its first. It may be empty."""
+    return cursor.row(
+        """FROM labelled_alerts SEMI JOIN (FROM placed WHERE case_id = $case_id) USING (n)
+        WHERE label IS NULL AND n != $n
+        ORDER BY (time, "window", id) < ($time, $window, $id), time, "window", id LIMIT 1""",
+        case_id=case_id,
+        **alert,
     )
 
 

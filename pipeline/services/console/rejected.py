@@ -1,7 +1,9 @@
 """The rejected records in the console's index: a count of all, and the latest of each reason."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from ....streams.errors import DeftstreamError
 from ....streams.ingest.serde import Decoder
@@ -10,7 +12,7 @@ from ....streams.records import InvalidRecord
 from ...archive import Archive, Commit
 from ...config import Config
 from ...sources import decoder_for
-from .queries import Page, Row, SqlCursor
+from .queries import Page, QueryString, Queue, Row, SqlCursor
 
 KEPT = 10_000  # of each reason
 _KEPT_BYTES = 4_096
@@ -25,17 +27,22 @@ CREATE TABLE rejected (
 );
 """
 _NEWEST_FIRST = 'read_at DESC NULLS LAST, sequence DESC, shard, topic, partition, "offset" DESC'
-_MATCHING = """FROM rejected WHERE coalesce(reason = $reason, true) AND coalesce(
-    contains(lower(concat(detail, ' ', coalesce(try(decode(value)), value::TEXT))), lower($q)), true
-)"""
+# JSON may escape what is not ASCII, and so does DuckDB in a value that is not whole UTF-8.
+_MATCHING = """FROM rejected WHERE coalesce(reason = $reason, true) AND coalesce(list_bool_or([
+    contains(lower(concat(detail, ' ', coalesce(try(decode(value)), value::TEXT))), lower(spelt))
+    FOR spelt IN [$q::TEXT, $escaped::TEXT, encode($q::TEXT)::TEXT]
+]), true)"""
 
 
 @dataclass(frozen=True, slots=True)
-class RejectedRecords:
-    """One page of records, each with its `id` if that can be told, and its `content` as text."""
+class RejectedFilters(QueryString):
+    """The records of one `reason`, or whose content or cause holds the text `q`."""
 
-    records: list[Row]
-    page: Page
+    TAB: ClassVar[str] = "reason"
+
+    reason: str | None = None
+    q: str | None = None
+    page: int = 1
 
 
 def add(cursor: SqlCursor, shard: Archive, commits: list[Commit]) -> None:
@@ -77,18 +84,17 @@ def counts(cursor: SqlCursor) -> list[Row]:
     )
 
 
-def find(
-    cursor: SqlCursor, config: Config, *, reason: str | None, text: str | None, page: int
-) -> RejectedRecords:
-    """A page of the records of any `reason` whose content or cause holds any `text`."""
-    total = cursor.row(f"SELECT count(*) AS total {_MATCHING}", reason=reason, q=text)["total"]
-    shown, decoder = Page.of(page, total, _ON_A_PAGE), decoder_for(config)
-    records = cursor.rows(
-        f"{_MATCHING} ORDER BY {_NEWEST_FIRST} {shown.sql}", reason=reason, q=text
-    )
+def find(cursor: SqlCursor, config: Config, filters: RejectedFilters) -> Queue:
+    """A page of records, each with its `id` if that can be told, and its `content` as text."""
+    text = filters.q
+    wanted = {"reason": filters.reason, "q": text, "escaped": text and json.dumps(text)[1:-1]}
+    total = cursor.row(f"SELECT count(*) AS total {_MATCHING}", **wanted)["total"]
+    shown, decoder = Page.of(filters.page, total, _ON_A_PAGE), decoder_for(config)
+    records = cursor.rows(f"{_MATCHING} ORDER BY {_NEWEST_FIRST} {shown.sql}", **wanted)
     for record in records:
         record |= _read(record["value"], record["topic"], decoder, config)
-    return RejectedRecords(records, shown)
+    by_reason: dict[Any, int] = {each["reason"]: each["count"] for each in counts(cursor)}
+    return Queue({None: sum(by_reason.values()), **by_reason}, records, shown)
 
 
 def _read(value: bytes, topic: str, decoder: Decoder, config: Config) -> Row:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from ....streams.ingest.serde import AccountTable
 from ....streams.windowing import FOREVER, NEVER
 from ...archive import ACTIVITY_COLUMNS, DecisionFiles, archived_forms, last_with_open_rows
+from ...config import Config
 from .accounts import latest_account_labels, risks_of
 from .backend import AppContext
 from .labels import add_authors
@@ -67,7 +68,7 @@ def search(
 
     An owner's id counts as a link of all their accounts' payments. The first `skip` are left out.
     """
-    ids, last = [text, *archived_forms(text, context.config)], FOREVER if before is None else before
+    ids, last = ids_meant_by(text, context.config), FOREVER if before is None else before
     table = context.account_table() if by != "payment" else None
     parties = (table.owned_by(ids) if table else []) if by == "link" else ids
     where = pc.field("src").isin(pa.array(parties, pa.string()))
@@ -112,6 +113,12 @@ def search(
     if by != "payment" and context.config.suspect_limits:
         accounts = _accounts(cursor, table, parties, payments)
     return PaymentsFound(payments, scores, accounts, further, first if has_earlier else None)
+
+
+def ids_meant_by(text: str, config: Config) -> list[str]:
+    """What the archive may have for a typed id. A space at its end may be a slip, or its own."""
+    typed = (text, text.strip(), f"{text.strip()} ")
+    return list(dict.fromkeys(id for each in typed for id in (each, *archived_forms(each, config))))
 
 
 def _accounts(

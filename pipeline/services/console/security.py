@@ -158,7 +158,9 @@ def protect(app: Flask, sessions: Sessions, address_token: str, *, behind_tls: b
 
     @app.after_request
     def add_headers(response: Response) -> Response:
-        response.headers.update(_HEADERS)
+        for name, value in _HEADERS.items():
+            if name != "Content-Security-Policy" or name not in response.headers:
+                response.headers[name] = value
         return response
 
 

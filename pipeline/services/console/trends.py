@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 HEIGHT = 190
 TOP, BOTTOM = 10, HEIGHT - 24
 
+_Point = tuple[float, float | None]
+
 
 class Series(NamedTuple):
     """A named line of (x, y) points. A point whose y is None leaves a gap."""
@@ -249,7 +251,7 @@ def quality(report: "QualityReport", config: Config, latest: int | None) -> Char
         for name, value in ({"PR-AUC in shadow": each.pr_auc} if each.shadow else figures).items():
             points[name].append((each.window, value))
     return chart(
-        [Series(name, line) for name, line in points.items()],
+        [Series(name, _with_gaps(line, config)) for name, line in points.items()],
         format_x=partial(date_of, config),
         y_includes=(0, 1),
         last_x=latest,
@@ -262,18 +264,31 @@ def money(report: "QualityReport", config: Config, latest: int | None) -> Chart:
     for each in (each for each in report.windows if each.labelled and not each.shadow):
         caught[each.window] += each.money_caught
         missed[each.window] += each.money_missed
-    series = [Series("caught", list(caught.items())), Series("missed", list(missed.items()))]
+    sums = {"caught": caught, "missed": missed}
+    series = [Series(name, _with_gaps(list(each.items()), config)) for name, each in sums.items()]
     return chart(series, format_x=partial(date_of, config), last_x=latest)
 
 
+def _with_gaps(points: Sequence[_Point], config: Config) -> list[_Point]:
+    """Some points by window, with a break wherever a day or more between two has none."""
+    broken = list(points[:1])
+    for before, point in pairwise(points):
+        is_apart = point[0] - before[0] > config.periods.day
+        broken += [(before[0], None), point] if is_apart else [point]
+    return broken
+
+
 def unmeasured(cursor: SqlCursor, report: "QualityReport", config: Config) -> Row:
-    """The `windows` after the last that live quality has labels for: `first`, `last`, `alerts`."""
-    labelled = [each.window for each in report.windows if each.labelled and each.window is not None]
+    """The `windows` that live quality has no labels for, with `first`, `last` and `alerts`."""
+    labelled = [each.window for each in report.windows if each.labelled]
     return cursor.row(
         """SELECT count(DISTINCT "window") AS windows, min("window") AS first,
             max("window") AS last, sum(alerts) AS alerts
-        FROM windows WHERE scores > 0 AND NOT in_sample AND "window" >= $after""",
-        after=max(labelled) + config.periods.day if labelled else NEVER,
+        FROM windows WHERE scores > 0 AND NOT in_sample AND "window" >= $since
+            AND NOT list_contains($labelled::BIGINT[], floor("window" / $day)::BIGINT * $day)""",
+        since=report.windows[0].window if labelled else NEVER,
+        labelled=labelled,
+        day=config.periods.day,
     )
 
 

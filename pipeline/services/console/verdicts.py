@@ -1,6 +1,5 @@
 """Verdicts on alerts and on accounts, which are published as labels."""
 
-import time
 from collections.abc import Sequence
 from threading import RLock
 
@@ -138,15 +137,9 @@ class Verdicts:
         return dates
 
     def _date(self, first_open: int, corrected: int) -> int:
-        """The date of a verdict, which is never before that of the label which it corrects.
-
-        On a stream that keeps up with the clock it is the clock's time. A replay would never reach
-        that, so there it is the start of the oldest open window.
-        """
-        spec, stepped = self._config.spec, self._config.axis.stepped
-        clock = time.time_ns() // 1_000
-        is_live = not stepped and spec.first_open(clock) <= first_open + 1
-        return max(clock if is_live else spec.start(first_open), corrected + (not stepped))
+        """The date of a verdict, which is never before that of the label which it corrects."""
+        after = corrected + (not self._config.axis.stepped)
+        return max(self._context.stream_time(first_open), after)
 
 
 def verdicts_for(alert: Row, wanted: Verdict) -> list[Verdict]:

@@ -52,11 +52,17 @@ class WindowRange:
         return {each["shard"]: range(each["start"], each["stop"]) for each in found}
 
     def select(
-        self, cursor: SqlCursor, archive: Archive, table: str, columns: list[str]
+        self,
+        cursor: SqlCursor,
+        archive: Archive,
+        table: str,
+        columns: list[str],
+        where: pc.Expression | None = None,
     ) -> pa.Table:
         """Some columns of the windows' rows in an archived table, from every shard."""
+        wanted = self.rows if where is None else self.rows & where
         parts = (
-            archive.for_shard(shard).select(commits, table, self.rows, columns)
+            archive.for_shard(shard).select(commits, table, wanted, columns)
             for shard, commits in self.commits(cursor).items()
         )
         return pa.concat_tables([ARCHIVED[table].empty_table().select(columns), *parts])

@@ -5,6 +5,7 @@ from .guessing import FEW_ACCOUNTS as FEW_ACCOUNTS, Keys as Keys
 from .lookups import (
     WatchedFile as WatchedFile,
     read_accounts as read_accounts,
+    read_fraud_kinds as read_fraud_kinds,
     read_rates as read_rates,
 )
 from .mapping import (

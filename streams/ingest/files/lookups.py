@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -25,7 +26,7 @@ from ...windowing import NEVER
 from ..serde import AccountTable, Field, FieldPath
 from ..values import CategoryParser, CurrencyParser, DatedRates, IdParser, LinkParser
 from .formats import open_table
-from .mapping import AccountFile, EdgeFile, FileMapping
+from .mapping import AccountFile, EdgeFile, FileMapping, LabelFile
 from .record_readers import FileNotation, ValidRows
 from .table_reader import TableReader
 from .vocabulary import name_finder
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 _RATE_COLUMNS = ("date", "currency", "rate")
 _LOOK_EVERY_S = 1
+_FRAUD_KIND = re.compile(r"(?i)(fraud|scam)[\W_]?(type|kind|category|scenario)|typology")
 
 
 class WatchedFile(Generic[_T]):
@@ -146,6 +148,22 @@ def read_accounts(path: Path, file: AccountFile, axis: TimeAxis, normalise: IdFo
         of("category"),
         of("owner")[0] if file.owner else None,
     )
+
+
+def read_fraud_kinds(file: LabelFile, normalise: IdForm) -> pa.Table:
+    """The `id` and the `kind` of each row of a file of labels. It has none if no column says."""
+    none = pa.schema({"id": pa.string(), "kind": pa.string()}).empty_table()
+    if not file.path:
+        return none
+    path = Path(file.path).expanduser()
+    reader = _open(path, list(filter(None, (file.id, file.fraud_kind))), "labels.file.path")
+    if not (column := file.fraud_kind or next(filter(_FRAUD_KIND.fullmatch, reader.names), "")):
+        return none
+    fields = [
+        Field("id", FieldPath.of(file.id), IdParser(file.id_prefix, normalise=normalise)),
+        Field("kind", FieldPath.of(column), CategoryParser()),
+    ]
+    return _read_all(path, reader, fields, FileMapping(EdgeFile())).drop_null()
 
 
 def _holds_from(known_at: Any, axis: TimeAxis) -> NDArray[np.int64]:

@@ -89,6 +89,8 @@ class LabelFile:
     """The column of that time's zone, in a file of labels."""
     delay: str | int = ""
     """From an edge to a label with no time. Empty: a window or, with known_at, mature_after."""
+    fraud_kind: str = ""
+    """The column of `path` that names a fraud's kind, for reports. Empty: one like fraud_type."""
 
     def __post_init__(self) -> None:
         if not self.id and (self.path or (self.label and self.kind == "node")):

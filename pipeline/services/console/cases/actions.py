@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from .....streams.errors import ConfigError
-from ....archive import VERDICTS, CaseAlert, UserAction, Verdict
+from ....archive import VERDICTS, CaseAlert, Filing, UserAction, Verdict
 from ....cases import STATES
 from ....features import counted, moment
 from ..audit import Actor, AuditLog
@@ -19,6 +19,7 @@ from ..verdicts import StalePage, Verdicts, verdicts_for
 from .case import Case, read_case
 
 LONGEST_NOTE = 10_000  # characters
+LONGEST_NARRATIVE = 20_000
 MOST_ALERTS = 2_000  # in a case into which more are moved
 
 _OPPOSITES: dict[Verdict, Verdict] = {"fraud": "not_fraud", "not_fraud": "fraud"}
@@ -80,24 +81,25 @@ class CaseActions:
         actor: Actor,
         seen: ShownCase,
         verdict: Verdict,
-        exceptions: Collection[int],
+        exceptions: Collection[str],
         *,
         exceptions_get: Literal["opposite", "nothing"],
         close: bool,
     ) -> str:
         """Give one verdict to the alerts that the page showed.
 
-        The alerts numbered in `exceptions` get the opposite verdict or none, by `exceptions_get`.
+        Those whose keys are in `exceptions` get the opposite verdict or none, by `exceptions_get`.
         """
         with self._lock:
             case = self._read(seen.case_id)
             alerts = self._as_seen(case, seen)
+            _ticked(alerts, exceptions)
             if close:
                 _require_state(case, seen)
             wanted: list[tuple[Row, Verdict]] = [
-                (alert, _OPPOSITES[verdict] if alert["n"] in exceptions else verdict)
+                (alert, _OPPOSITES[verdict] if alert["key"] in exceptions else verdict)
                 for alert in alerts
-                if alert["n"] not in exceptions or exceptions_get == "opposite"
+                if alert["key"] not in exceptions or exceptions_get == "opposite"
             ]
             _require_one_verdict_each(alerts, exceptions)
             message = self._publish(actor, case, wanted)
@@ -105,16 +107,13 @@ class CaseActions:
                 message += f" {self._record_state(actor, case, 'closed', alerts)}"
             return message
 
-    def move_out(self, actor: Actor, seen: ShownCase, numbers: Collection[int], target: str) -> str:
+    def move_out(self, actor: Actor, seen: ShownCase, keys: Collection[str], target: str) -> str:
         """Move some of a case's alerts to the `target` or, with "", to a new case."""
         with self._lock:
             case = self._read(seen.case_id)
-            if not numbers:
+            if not keys:
                 raise ConfigError("Tick the alerts to move.")
-            alerts = [each for each in case.alerts if each["n"] in numbers]
-            if len(alerts) < len(numbers):
-                raise StalePage("some of those alerts have left this case meanwhile.")
-            return self.move(actor, alerts, target)
+            return self.move(actor, _ticked(case.alerts, keys), target)
 
     def move_one(self, actor: Actor, alert: Row, source: str, target: str) -> str:
         """Move an alert whose page showed it in the case `source` or, with "", in none."""
@@ -137,7 +136,39 @@ class CaseActions:
             target = target or f"M-{secrets.token_hex(5).upper()}"
             moved = [replace(_named(each), case_id=sources.get(each["n"])) for each in alerts]
             detail = f"Moved {counted(len(moved), 'alert')} to {target}."
-            return self._audit.record(actor, "move", target, detail, alerts=moved)
+            said = self._audit.record(actor, "move", target, detail, alerts=moved)
+            left = {sources[each["n"]] for each in alerts if each["n"] in sources}
+            return " ".join([said, *filter(None, map(self._left_behind, sorted(left)))])
+
+    def report(self, actor: Actor, case_id: str, seen: str, filing: Filing | None) -> str:
+        """Say how a case's report stands, if its `report_version` is still the one `seen`."""
+        if filing and len(filing.narrative) > LONGEST_NARRATIVE:
+            raise ConfigError(f"A narrative may have {LONGEST_NARRATIVE:,} characters.")
+        if filing and len(filing.reference) > LONGEST_NAME:
+            raise ConfigError(f"A reference may have {LONGEST_NAME} characters.")
+        with self._lock:
+            if (case := self._read(case_id)).report_version != seen:
+                raise StalePage("a colleague has changed the report meanwhile.")
+            if filing == (before := case.handling.filing):
+                return "The report is as it was."
+            if before and before.reference and not (filing and filing.reference):
+                raise ConfigError(
+                    f"It has been filed, as {before.reference}. That cannot be undone."
+                )
+            detail = "The case is not to be reported."
+            if filing:
+                detail = (
+                    f"The report is {'filed' if filing.reference else f'due by {filing.deadline}'}."
+                )
+            return self._audit.record(actor, "report", case.id, detail, filing=filing)
+
+    def _left_behind(self, case_id: str) -> str:
+        """What somebody who has taken alerts from a case should know of it, if anything."""
+        case = self._read(case_id)
+        whose = f"{case.id}, which is {owner}'s," if (owner := case.handling.owner) else case.id
+        if not case.alerts:
+            return f"{whose} has no alert left. Its notes and its history stay, under All."
+        return f"They came from {whose[:-1]}." if owner else ""
 
     def _publish(self, actor: Actor, case: Case, wanted: list[tuple[Row, Verdict]]) -> str:
         """Publish the verdicts that change a label. An account gets one for all its alerts."""
@@ -197,9 +228,15 @@ def _require_state(case: Case, seen: ShownCase) -> None:
         raise StalePage(f"the case has been marked {case.handling.state} meanwhile.")
 
 
-def _require_one_verdict_each(alerts: list[Row], exceptions: Collection[int]) -> None:
-    excepted = {each["id"] for each in alerts if each["n"] in exceptions}
-    if both := [a["id"] for a in alerts if a["id"] in excepted and a["n"] not in exceptions]:
+def _ticked(alerts: list[Row], keys: Collection[str]) -> list[Row]:
+    if len(found := [each for each in alerts if each["key"] in keys]) < len(keys):
+        raise StalePage("some of those alerts have left this case meanwhile.")
+    return found
+
+
+def _require_one_verdict_each(alerts: list[Row], exceptions: Collection[str]) -> None:
+    excepted = {each["id"] for each in alerts if each["key"] in exceptions}
+    if both := [a["id"] for a in alerts if a["id"] in excepted and a["key"] not in exceptions]:
         raise ConfigError(f"A verdict holds for every alert on {both[0]!r}. Tick all, or none.")
 
 

@@ -1,19 +1,13 @@
-"""One case, with all that its page shows, and its export as a CSV file."""
+"""One case, with all that its page shows."""
 
 import hashlib
-import io
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-import pyarrow as pa
-from pyarrow import csv
-
-from .....streams.records import PAYMENT_DETAILS, TimeAxis, inert
-from ....archive import MOVED, UserAction
+from ....archive import MOVED, UserAction, key_of
 from ....cases import Casebook, Handling
-from ....features import counted, moment
+from ....features import counted
 from ..holds import holds_among
 from ..labels import add_authors
 from ..queries import Row, SqlCursor, id_table
@@ -57,8 +51,8 @@ class Case:
 
     Attributes:
         totals: Its row in the index's `cases`. It is empty once every alert has left it.
-        alerts: In the order of time, each with its label's author, and whether it is `new` since
-            the case was closed.
+        alerts: In the order of time, each with its label's author, its `key` for forms, and
+            whether it is `new` since the case was closed.
         events: What people have done, oldest first.
         holds: Those of its payments that `serve` has held.
         merges: The cases that were merged into it, or into those, oldest first.
@@ -94,6 +88,14 @@ class Case:
         """The index's number of its latest alert."""
         return max((each["n"] for each in self.alerts), default=0)
 
+    def without_cleared(self) -> "Case":
+        return replace(self, alerts=[each for each in self.alerts if each["label"] != 0])
+
+    @property
+    def report_version(self) -> str:
+        """A digest of its report as that stands, which the report's form sends back."""
+        return hashlib.sha256(repr(self.handling.filing).encode()).hexdigest()[:16]
+
     def version(self, up_to: int) -> str:
         """A digest of the alerts numbered up to `up_to` and of their labels.
 
@@ -124,12 +126,13 @@ def read_case(cursor: SqlCursor, casebook: Casebook, id: str) -> Case | None:
     for alert in alerts:
         key = alert["shard"], alert["id"], alert["window"]
         alert["new"] = handling.state == "closed" and key not in handling.closed_with
+        alert["key"] = f"{key_of(alert['shard'], alert['id'])}-{alert['window']}"
     parts = casebook.parts(id)
     events = [_event(action, parts) for action in actions] + _verdicts(cursor, alerts, actions)
     return Case(
         id=id,
         handling=handling,
-        totals=cursor.row("FROM cases WHERE case_id = $id", id=id),
+        totals=cursor.row("FROM cases WHERE case_id = $id AND alerts > 0", id=id),
         alerts=alerts,
         events=sorted(events, key=lambda each: each.time),
         merges=cursor.rows(
@@ -149,6 +152,13 @@ def _event(action: UserAction, parts: list[str]) -> CaseEvent:
             what = f"marked it {action.text}"
         case "note":
             what = "wrote a note"
+        case "report" if filing := action.filing:
+            what = f"marked it to be reported by {filing.deadline}"
+            what = (
+                f"recorded its report as filed, as {filing.reference}" if filing.reference else what
+            )
+        case "report":
+            what = "decided that it is not to be reported"
         case "settle":
             what = _settled(action)
         case "release" | "reject":
@@ -198,78 +208,3 @@ def _verdicts(cursor: SqlCursor, alerts: list[Row], actions: list[UserAction]) -
         for row in cursor.rows("FROM own_labels SEMI JOIN wanted USING (id)", wanted=wanted)
         if (row["partition"], row["offset"]) not in settled
     ]
-
-
-_TEXT, _REAL = pa.string(), pa.float64()
-_COLUMNS = pa.schema(
-    {
-        **dict.fromkeys(("case_id", "record", "id", "time", "payer", "payee"), _TEXT),
-        **dict.fromkeys(("amount", "paid", "received", "score"), _REAL),
-        **dict.fromkeys(("verdict", "who"), _TEXT),
-        "verified": pa.bool_(),
-        "text": _TEXT,
-        **PAYMENT_DETAILS,
-    }
-)
-_VERDICTS = {1: "fraud", 0: "not fraud", None: "open"}
-
-
-def as_csv(case: Case, axis: TimeAxis) -> bytes:
-    """UTF-8 with a byte order mark, which spreadsheets need. No text in it runs as a formula."""
-    rows = pa.Table.from_pylist([{"case_id": case.id} | r for r in _rows(case, axis)], _COLUMNS)
-    safe = [inert(column) if column.type == _TEXT else column for column in rows.columns]
-    file = io.BytesIO()
-    file.write("\ufeff".encode())
-    csv.write_csv(pa.table(safe, schema=_COLUMNS), file)
-    return file.getvalue()
-
-
-def _rows(case: Case, axis: TimeAxis) -> Iterator[Row]:
-    owner, state, at_risk = case.handling.owner, case.handling.state, case.totals.get("at_risk")
-    yield {"record": "case", "id": case.id, "amount": at_risk, "who": owner, "text": state}
-    for party in case.parties:
-        money = {"paid": round(party.paid, 6), "received": round(party.received, 6)}
-        yield {"record": "party", "id": party.account, **(money if case.has_amounts else {})}
-    for alert in case.alerts:
-        author = alert["latest"] or {}
-        yield {
-            "record": "transaction" if alert["kind"] == "edge" else "account",
-            "id": alert["id"],
-            "time": moment(axis.format_one(alert["time"])),
-            "payer": alert["src"],
-            "payee": alert["dst"],
-            "amount": alert["amount"],
-            "score": alert["score"] if alert["model"] else None,
-            "verdict": _VERDICTS[alert["label"]],
-            "who": author.get("who"),
-            "verified": author.get("verified"),
-            **{name: alert[name] for name in PAYMENT_DETAILS},
-        }
-    for hold in case.holds:
-        yield {
-            "record": "hold",
-            "id": hold["id"],
-            "time": moment(hold["decided_at"]),
-            "score": hold["score"],
-            "verdict": hold["outcome"] or "waiting",
-            "who": hold["who"],
-            "text": "; ".join([hold["action"], *(each["text"] for each in hold["reasons"])]),
-        }
-    for alert in case.alerts:
-        for reason in alert["reasons"]:
-            yield {"record": "reason", "id": alert["id"], "text": reason["text"]}
-    for merge in case.merges:
-        yield {
-            "record": "merge",
-            "id": merge["merged"],
-            "time": moment(axis.format_one(merge["time"])),
-            "text": f"became part of {merge['case_id']}, through {merge['id']}",
-        }
-    for event in case.events:
-        yield {
-            "record": "note" if event.note else "action",
-            "time": moment(event.time),
-            "who": event.who,
-            "verified": event.verified,
-            "text": event.note or event.what,
-        }

@@ -1,13 +1,13 @@
 """The cases' part of the console's index, and their queue, with the most money at risk first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import pyarrow as pa
 
 from ....archive import UserAction
 from ....cases import AlertKey, Casebook, places
-from ..queries import Page, QueryString, Row, SqlCursor
+from ..queries import QueryString, Queue, SqlCursor
 
 _ADD_LOG = """
 INSERT INTO placed SELECT n, case_id
@@ -33,14 +33,15 @@ WHERE n IN (SELECT n FROM alerts SEMI JOIN changed USING (id))
 _SUMMARISE = """
 DELETE FROM cases WHERE case_id IN (FROM changed_cases);
 INSERT INTO cases
-    SELECT case_id, owner, coalesce(state, 'open'), count(*), count(*) FILTER (label IS NULL),
-        count(*) FILTER (label = 1), count(*) FILTER (state = 'closed' AND closed_with.id IS NULL),
-        round(sum(abs(amount) * coalesce(label, 1)), 6), max(score), min(time), max(time)
+    SELECT case_id, owner, coalesce(state, 'open'), count(n), count(n) FILTER (label IS NULL),
+        count(n) FILTER (label = 1), count(n) FILTER (state = 'closed' AND closed_with.id IS NULL),
+        round(sum(abs(amount) * coalesce(label, 1)), 6), max(score), min(time), max(time),
+        report_due, report_reference
     FROM (FROM placed SEMI JOIN changed_cases USING (case_id))
     JOIN labelled_alerts USING (n)
-    LEFT JOIN handlings USING (case_id)
+    FULL JOIN handlings USING (case_id)
     LEFT JOIN closed_with USING (case_id, shard, id, "window")
-    GROUP BY case_id, owner, state;
+    GROUP BY case_id, owner, state, report_due, report_reference;
 DELETE FROM changed_cases
 """
 
@@ -50,6 +51,7 @@ class CaseIndex:
 
     # placed: The case that holds the alert number `n` now.
     # merges: Each merge, with the payment or the account that caused it.
+    # cases: One that somebody has acted on stays when its last alert leaves.
     # cases.new: The alerts that a closed case has gained.
     # cases.at_risk: The money in the alerts that have not been cleared.
     TABLES = """
@@ -58,7 +60,8 @@ class CaseIndex:
     CREATE TABLE changed_cases (case_id TEXT);
     CREATE TABLE cases (
         case_id TEXT, owner TEXT, state TEXT, alerts BIGINT, open BIGINT, fraud BIGINT, new BIGINT,
-        at_risk DOUBLE, top DOUBLE, first BIGINT, last BIGINT
+        at_risk DOUBLE, top DOUBLE, first BIGINT, last BIGINT,
+        report_due DATE, report_reference TEXT
     );
     """
 
@@ -109,17 +112,18 @@ class CaseIndex:
         )
 
 
-_ON_A_PAGE = 25
 _NAMED_ACCOUNTS = 3
 
+_TO_REPORT = "(report_due IS NOT NULL AND report_reference IS NULL)"
 # A closed case that has gained an alert needs looking at again.
-_ACTIVE = "(state != 'closed' OR new > 0)"
+_ACTIVE = f"((state != 'closed' AND alerts > 0) OR new > 0 OR {_TO_REPORT})"
 _VIEWS = {
     "active": _ACTIVE,
-    "unjudged": f"{_ACTIVE} AND open > 0",
-    "mine": f"{_ACTIVE} AND owner = $user",
+    "unjudged": "open > 0",
+    "mine": f"{_ACTIVE} AND lower(owner) = lower($user)",
     "unassigned": f"{_ACTIVE} AND owner IS NULL",
     "escalated": "state = 'escalated'",
+    "to_report": _TO_REPORT,
     "new": "new > 0",
     "closed": "state = 'closed'",
     "all": "true",
@@ -129,7 +133,7 @@ _ORDERS = {
     "newest": "last DESC",
     "alerts": "alerts DESC",
 }
-_SEARCHED = """(lower(case_id) = lower($q) OR lower(owner) = lower($q) OR case_id IN (
+_SEARCHED = """(case_id IN $ids OR lower(owner) = lower(trim($q)) OR case_id IN (
     SELECT case_id FROM placed JOIN alerts USING (n) WHERE id IN $ids OR src IN $ids OR dst IN $ids
 ))"""
 # The accounts of each case on a page, the busiest first, and the first reason of its top alert.
@@ -156,47 +160,31 @@ FROM (
 class CaseFilters(QueryString):
     """The queue's query string. `q` is a case, an owner, an account or a transaction, in full."""
 
-    q: str | None = None
+    q: str | None = field(default=None, metadata={"verbatim": True})
     view: Literal[
-        "active", "unjudged", "mine", "unassigned", "escalated", "new", "closed", "all"
+        "active", "unjudged", "mine", "unassigned", "escalated", "to_report", "new", "closed", "all"
     ] = "active"
     order: Literal["risk", "newest", "alerts"] = "risk"
     page: int = 1
 
 
-@dataclass(frozen=True, slots=True)
-class CaseQueue:
-    """One page of the queue.
+def read_cases(cursor: SqlCursor, filters: CaseFilters, user: str, ids: list[str]) -> Queue:
+    """The page that `filters` select for a user. `ids` are what `filters.q` may stand for.
 
-    Attributes:
-        counts: The number of matching cases in each view.
-        cases: Rows of the index's `cases`, each with its `accounts`, some `named`, and a `reason`.
+    A row is one of the index's `cases`, with its `accounts`, some `named`, and a `reason`.
     """
-
-    counts: Row
-    cases: list[Row]
-    page: Page
-
-
-def read_cases(cursor: SqlCursor, filters: CaseFilters, user: str, ids: list[str]) -> CaseQueue:
-    """The page that `filters` select for a user. `ids` are the archive's forms of `filters.q`."""
-    values = {"q": filters.q, "ids": ids, "user": user}
     matching = f"FROM cases WHERE {_SEARCHED if filters.q else 'true'}"
-    by_view = ", ".join(f'count(*) FILTER ({sql}) AS "{view}"' for view, sql in _VIEWS.items())
-    counts = cursor.row(f"SELECT {by_view} {matching}", **values)
-    page = Page.of(filters.page, counts[filters.view], _ON_A_PAGE)
-    cases = cursor.rows(
-        f"""{matching} AND {_VIEWS[filters.view]}
-        ORDER BY {_ORDERS[filters.order]}, top DESC, case_id {page.sql}""",
-        **values,
-    )
-    if cases:
-        details = cursor.rows(_DETAILS, cases=[each["case_id"] for each in cases])
+    order = f"{_ORDERS[filters.order]}, top DESC, case_id"
+    order = f"report_due, {order}" if filters.view == "to_report" else order
+    queue = Queue.read(cursor, matching, _VIEWS, filters, order, q=filters.q, ids=ids, user=user)
+    if queue.rows:
+        details = cursor.rows(_DETAILS, cases=[each["case_id"] for each in queue.rows])
         reasons = cursor.rows(
             "SELECT n, reasons[1].text AS reason FROM alerts WHERE n IN (SELECT unnest($wanted))",
             wanted=[each["top_alert"] for each in details],
         )
         by_alert = {each["n"]: each for each in reasons}
         by_case = {each["case_id"]: each | by_alert[each["top_alert"]] for each in details}
-        cases = [each | by_case[each["case_id"]] for each in cases]
-    return CaseQueue(counts, cases, page)
+        for row in queue.rows:
+            row.update(by_case.get(row["case_id"], {"accounts": 0, "named": [], "reason": ""}))
+    return queue

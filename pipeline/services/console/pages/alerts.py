@@ -3,18 +3,19 @@
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
-from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask import Blueprint, abort, flash, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from ....archive import VERDICTS
-from ..account_activity import lay_out, read_activity
+from ..account_activity import read_activity
 from ..backend import AppContext
 from ..cases.actions import CaseActions
+from ..drawing import lay_out
 from ..explainer import Bulkhead, Explainer
 from ..holds import holds_among
 from ..labels import add_authors
 from ..queries import Errors, Row, SqlCursor
-from ..queue import Filters, next_open, read_queue
+from ..queue import Filters, next_open, next_open_in_case, read_queue
 from ..security import Role, current_actor, flash_errors, requires
 from ..verdicts import Verdicts
 from .cases import case_queue
@@ -30,7 +31,7 @@ def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions
     """The routes `/`, `/alerts` and those under `/alert`.
 
     An alert's address carries the analyst's place: as `queue`, the queue's own query string, and
-    as `rank`, that of the alert's account there.
+    as `rank`, that of the alert's account there. Or else it has the `case` that they came from.
     """
     pages, explainer = Blueprint("alerts", __name__), Explainer(context)
 
@@ -43,8 +44,7 @@ def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions
             return _find(cursor)
 
     def back_to(alert: Row) -> ResponseReturnValue:
-        place = {name: request.args.get(name) for name in ("queue", "rank")}
-        return redirect(_address(alert, **place), 303)
+        return redirect(_address(alert, **_place()), 303)
 
     @pages.get("/")
     @requires(Role.VIEWER)
@@ -52,7 +52,9 @@ def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions
         """The cases, once there are any. With filters, it is the alerts."""
         with context.index.transaction() as cursor:
             has_cases = cursor.row("FROM cases LIMIT 1")
-        return case_queue(context) if has_cases and not request.args else queue()
+        shows_cases = has_cases and not request.args
+        g.queue_endpoint = "cases.queue" if shows_cases else "alerts.queue"
+        return case_queue(context) if shows_cases else queue()
 
     @pages.get("/alerts")
     @requires(Role.VIEWER)
@@ -82,13 +84,18 @@ def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions
             holds = holds_among(cursor, [found["n"]])
         place = Filters.parse(_queue_arguments())[0].arguments
         back = url_for(".queue", **place, _anchor=f"alert-{found['n']}")
-        return render_template(
-            "alert.html", alert=found, labels=labels, case=case, holds=holds, back=back
-        )
+        shown = {"labels": labels, "case": case, "holds": holds, "back": back, "place": _place()}
+        return render_template("alert.html", alert=found, **shown)
 
     @pages.get("/alert/next")
     @requires(Role.VIEWER)
     def next() -> ResponseReturnValue:
+        if case_id := context.index.cases.casebook.survivor(request.args.get("case", "")):
+            with context.index.transaction() as cursor:
+                if found := next_open_in_case(cursor, case_id, _find(cursor)):
+                    return redirect(_address(found, case=case_id))
+            flash("No other alert is open in this case.")
+            return redirect(url_for("case.page", id=case_id))
         with context.index.transaction() as cursor:
             filters, errors = checked(cursor, _queue_arguments())
             filters, rank = Filters() if errors else filters, request.args.get("rank", type=float)
@@ -107,8 +114,10 @@ def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions
             found, names = _find(cursor), context.config.edge_features
             labels = context.index.labels[found["shard"]]
             activity = read_activity(cursor, context.archive, labels, found, names)
-        layout = lay_out([each.id for each in activity.accounts], activity.links)
-        return render_template("parts/accounts.html", alert=found, activity=activity, layout=layout)
+        main, parties = [found] * (found["kind"] == "edge"), [a.id for a in activity.accounts]
+        flow = lay_out(main, activity.around, parties, context.config.axis)
+        shown = {"activity": activity, "flow": flow, "place": _place()}
+        return render_template("parts/accounts.html", alert=found, **shown)
 
     @pages.get("/alert/explanation")
     @requires(Role.VIEWER)
@@ -141,6 +150,10 @@ def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions
 
 def _address(alert: Row, **place: Any) -> str:
     return url_for(".alert", **{name: alert[name] for name in ("id", "window", "shard")}, **place)
+
+
+def _place() -> dict[str, str | None]:
+    return {name: request.args.get(name) for name in ("queue", "rank", "case")}
 
 
 def _queue_arguments() -> dict[str, str]:

@@ -1,32 +1,34 @@
-"""The queue of cases, a case's page with its exports and actions, and the search."""
+"""The queue of cases, a case's page with its exports and actions."""
 
 import logging
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from flask import Blueprint, abort, flash, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from .....streams.errors import ConfigError
-from .....streams.windowing import FOREVER
-from ....archive import ACCOUNT_VERDICTS, archived_forms
+from ....archive import Filing
 from ....cases import STATES
-from ....features import moment
-from ..accounts import AccountFilters, read_accounts
+from ....policies import Entry
 from ..audit import Actor
 from ..backend import AppContext
-from ..cases import flow
-from ..cases.actions import LONGEST_NOTE, CaseActions, ShownCase
-from ..cases.case import Case, as_csv, read_case
+from ..cases.actions import LONGEST_NARRATIVE, LONGEST_NOTE, CaseActions, ShownCase
+from ..cases.case import Case, read_case
+from ..cases.exports import CaseFile, first_narrative
 from ..cases.index import CaseFilters, read_cases
+from ..cases.payments import MOST_FOLLOWED, OtherPayments, other_payments, own_fields
+from ..drawing import lay_out
 from ..explainer import Bulkhead
-from ..queries import Row, SqlCursor
-from ..search import search
+from ..queries import SqlCursor
+from ..rules.actions import RuleActions
+from ..search import ids_meant_by
 from ..security import Role, current_actor, flash_errors, requires
-from ..verdicts import Verdicts
 
 log = logging.getLogger(__name__)
+
+_TO_FILE = timedelta(days=30)  # the deadline that a report's form suggests
 
 
 def queue_blueprint(context: AppContext) -> Blueprint:
@@ -44,7 +46,8 @@ def queue_blueprint(context: AppContext) -> Blueprint:
 def case_queue(context: AppContext) -> ResponseReturnValue:
     """The page of the queue that the request's query string selects."""
     filters, errors = CaseFilters.parse(request.args)
-    ids = [filters.q, *archived_forms(filters.q, context.config)] if filters.q else []
+    case_id = context.index.cases.casebook.survivor((filters.q or "").strip().upper())
+    ids = [case_id, *ids_meant_by(filters.q, context.config)] if filters.q else []
     with context.index.transaction() as cursor:
         found = read_cases(cursor, filters, g.user.name, ids)
         stream = cursor.row(
@@ -62,24 +65,25 @@ def case_blueprint(context: AppContext, actions: CaseActions) -> Blueprint:
     Each takes the case's `id`, the accounts to `follow`, and as `queue` the queue's query string.
     """
     pages, archive_reads = Blueprint("case", __name__), Bulkhead("the archive", 4)
+    axis = context.config.axis
 
     def find(cursor: SqlCursor) -> Case:
         return read_case(cursor, context.index.cases.casebook, _case_id()) or abort(
             404, "The archive holds no such case. Retention may have removed its alerts."
         )
 
-    def drawn(case: Case, others: list[Row]) -> flow.Flow:
-        def format_time(ticks: int) -> str:
-            return moment(context.config.axis.format_one(ticks))[:16].removesuffix(" 00:00")
+    def drawn(case: Case, others: OtherPayments) -> dict[str, Any]:
+        alerts = [each for each in case.alerts if each["kind"] == "edge"]
+        flow = lay_out(alerts, others.payments, [each.account for each in case.parties], axis)
+        return {"case": case, "flow": flow, "others": others, "followed": _followed()}
 
-        return flow.lay_out(case, others, format_time)
-
-    def render_with_others(template: str, **more: Any) -> str:
+    def exported() -> tuple[CaseFile, OtherPayments]:
         with archive_reads.slot(), context.index.transaction() as cursor:
-            case, followed = find(cursor), _followed()
-            others = flow.other_payments(cursor, context, case, followed)
-        shown = {"case": case, "flow": drawn(case, others), "followed": followed}
-        return render_template(template, **shown, **more)
+            others = other_payments(cursor, context, case := find(cursor), _followed())
+            payments = sorted(others.payments, key=lambda each: (each["time"], each["id"]))
+            file = CaseFile(case, payments, own_fields(cursor, context, case, payments))
+        log.info("%r exported the case %r", g.user.name, case.id)
+        return file, others
 
     def act(action: Callable[[Actor], str]) -> ResponseReturnValue:
         with flash_errors():
@@ -95,40 +99,71 @@ def case_blueprint(context: AppContext, actions: CaseActions) -> Blueprint:
             owners = cursor.rows("SELECT DISTINCT owner FROM cases WHERE owner NOTNULL LIMIT 200")
         return render_template(
             "case.html",
-            case=case,
-            flow=drawn(case, []),
-            followed=_followed(),
+            **drawn(case, OtherPayments()),
             owners=sorted({g.user.name, *(each["owner"] for each in owners)}),
             states=STATES,
             longest_note=LONGEST_NOTE,
+            longest_narrative=LONGEST_NARRATIVE,
+            new_filing=Filing(datetime.now(UTC).date() + _TO_FILE, first_narrative(case, axis)),
         )
 
     @pages.get("/case/flow")
     @requires(Role.VIEWER)
     def whole_flow() -> ResponseReturnValue:
-        return render_with_others("parts/money_flow.html")
+        with archive_reads.slot(), context.index.transaction() as cursor:
+            others = other_payments(cursor, context, case := find(cursor), _followed())
+        return render_template("parts/case_flow.html", **drawn(case, others))
 
     @pages.get("/case/print")
     @requires(Role.VIEWER)
     def printable() -> ResponseReturnValue:
-        log.info("%r exported the case %r", g.user.name, request.args.get("id"))
-        return render_with_others("case_print.html", now=datetime.now(UTC))
+        file, others = exported()
+        shown = drawn(file.case, others)
+        return render_template("case_print.html", file=file, now=datetime.now(UTC), **shown)
 
     @pages.get("/case/csv")
     @requires(Role.VIEWER)
     def csv() -> ResponseReturnValue:
-        with context.index.transaction() as cursor:
-            case = find(cursor)
-        log.info("%r exported the case %r", g.user.name, case.id)
-        return as_csv(case, context.config.axis), {
+        file, _ = exported()
+        return file.as_csv(axis), {
             "Content-Type": "text/csv; charset=utf-8",
-            "Content-Disposition": f'attachment; filename="{case.id}.csv"',
+            "Content-Disposition": f'attachment; filename="{file.case.id}.csv"',
         }
 
     @pages.post("/case/note")
     @requires(Role.ANALYST)
     def note() -> ResponseReturnValue:
         return act(lambda actor: actions.add_note(actor, _case_id(), request.form.get("text", "")))
+
+    @pages.post("/case/report")
+    @requires(Role.ANALYST)
+    def report() -> ResponseReturnValue:
+        seen = request.form.get("report_was", "")
+        return act(lambda actor: actions.report(actor, _case_id(), seen, _filing()))
+
+    @pages.get("/case/lists")
+    @requires(Role.ANALYST)
+    def lists() -> ResponseReturnValue:
+        """What of the case could go on a list: its payers, its payees and each kind of link."""
+        with archive_reads.slot(), context.index.transaction() as cursor:
+            suspect = find(cursor).without_cleared()
+            fields = own_fields(cursor, context, suspect)
+        kinds = {"accounts": [each.account for each in suspect.parties]}
+        if context.config.task == "edge":
+            ends = (("payees", "dst"), ("payers", "src"))
+            kinds = {kind: [each[end] for each in suspect.alerts] for kind, end in ends}
+            own = [fields.get((each["id"], each["window"]), {}) for each in suspect.alerts]
+            kinds |= {n: [each.get(n) for each in own] for n in context.config.edge_features.links}
+        found = {kind: list(dict.fromkeys(filter(None, ids))) for kind, ids in kinds.items()}
+        shown = {"kinds": found, "changes": context.rule_changes}
+        return render_template("parts/case_lists.html", case=suspect, **shown)
+
+    @pages.post("/case/list")
+    @requires(Role.ANALYST)
+    def propose_for_list() -> ResponseReturnValue:
+        name, ids = request.form.get("list", "").strip(), request.form.getlist("value")
+        entry = Entry(f"Part of the case {_case_id()[:100]}")
+        return act(lambda actor: RuleActions(context).propose_entries(actor, name, ids, entry))
 
     @pages.post("/case/assign")
     @requires(Role.ANALYST)
@@ -183,11 +218,22 @@ def _case_id() -> str:
 
 
 def _followed() -> list[str]:
-    return list(dict.fromkeys(request.args.getlist("follow")))[-flow.MOST_FOLLOWED :]
+    return list(dict.fromkeys(request.args.getlist("follow")))[-MOST_FOLLOWED:]
 
 
-def _ticked() -> set[int]:
-    return set(request.form.getlist("ticked", type=int))
+def _ticked() -> set[str]:
+    return set(request.form.getlist("ticked"))
+
+
+def _filing() -> Filing | None:
+    if "none" in request.form:
+        return None
+    try:
+        deadline = date.fromisoformat(request.form.get("deadline", ""))
+    except ValueError:
+        raise ConfigError("Give the deadline as a date, such as 2025-01-31.") from None
+    narrative, reference = (request.form.get(n, "").strip() for n in ("narrative", "reference"))
+    return Filing(deadline, narrative.replace("\r\n", "\n"), reference)
 
 
 def _seen() -> ShownCase:
@@ -199,62 +245,3 @@ def _seen() -> ShownCase:
         owner=form.get("owner_was", ""),
         state=form.get("state_was", ""),
     )
-
-
-def search_blueprint(context: AppContext, verdicts: Verdicts) -> Blueprint:
-    """The routes under `/search`, and the queue `/accounts`. Both take verdicts on accounts."""
-    pages = Blueprint("search", __name__)
-
-    @pages.get("/search")
-    @requires(Role.VIEWER)
-    def page() -> ResponseReturnValue:
-        text = request.args.get("q", "").strip()
-        case_id = context.index.cases.casebook.survivor(text.upper())
-        with context.index.transaction() as cursor:
-            case = cursor.row("FROM cases WHERE case_id = $id", id=case_id)
-        return render_template("search.html", text=text, case=case)
-
-    @pages.get("/search/results")
-    @requires(Role.VIEWER)
-    @Bulkhead("the archive", 4).slot()
-    def results() -> ResponseReturnValue:
-        text = request.args.get("q", "").strip()
-        by: Any = request.args.get("only")
-        by = by if by in ("payment", "link") else "account"
-        before = request.args.get("before", type=int)
-        before = None if before is None else min(max(before, -FOREVER), FOREVER)
-        skip = min(max(request.args.get("skip", 0, type=int), 0), FOREVER)
-        with context.index.transaction() as cursor:
-            found = search(cursor, context, by, text, before, skip)
-        return render_template("parts/search.html", text=text, by=by, found=found)
-
-    @pages.post("/account/verdict")
-    @requires(Role.ANALYST)
-    @Bulkhead("Kafka to take a verdict", 8).slot()
-    def verdict() -> ResponseReturnValue:
-        id, seen = (request.form.get(name, "") for name in ("id", "seen"))
-        chosen: Any = request.form.get("verdict")
-        if chosen not in ACCOUNT_VERDICTS:
-            abort(400, f"A verdict on an account is one of: {', '.join(ACCOUNT_VERDICTS)}.")
-        with context.index.transaction() as cursor:
-            known = search(cursor, context, "account", id).accounts
-        if id not in [each["id"] for each in known]:
-            abort(404, "The archive holds no recent payment of such an account.")
-        with flash_errors():
-            flash(verdicts.give_on_account(current_actor(), id, chosen, seen))
-        if "view" in request.args:
-            return redirect(
-                url_for(".accounts", **AccountFilters.parse(request.args)[0].arguments), 303
-            )
-        return redirect(url_for(".page", q=id, only="account"), 303)
-
-    @pages.get("/accounts")
-    @requires(Role.VIEWER)
-    def accounts() -> ResponseReturnValue:
-        (filters, errors), table = AccountFilters.parse(request.args), context.account_table()
-        with context.index.transaction() as cursor:
-            found = read_accounts(cursor, filters, table)
-        page = render_template("accounts.html", filters=filters, errors=errors, queue=found)
-        return page, 400 if errors else 200
-
-    return pages

@@ -2,18 +2,20 @@
 
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 
 from .....streams.errors import DeftstreamError
 from ....archive import SHARDS
+from ....cases import OUTCOME_WORDS
 from .. import rejected, trends
 from ..backend import AppContext
 from ..explainer import Bulkhead
-from ..rule_results import read_rule_results
+from ..queries import QueryString, Queue
 from ..security import Role, requires
 from ..trends import read_traffic
 
@@ -80,19 +82,24 @@ def stream_blueprint(context: AppContext) -> Blueprint:
     @pages.get("/stream/rejected")
     @requires(Role.VIEWER)
     def rejected_records() -> ResponseReturnValue:
-        reason, text = (request.args.get(name, "").strip() or None for name in ("reason", "q"))
-        page = request.args.get("page", 1, type=int)
+        filters, errors = rejected.RejectedFilters.parse(request.args)
         with context.index.transaction() as cursor:
-            found = rejected.find(cursor, context.config, reason=reason, text=text, page=page)
-            counts = rejected.counts(cursor)
-        shown = {"reason": reason, "text": text, "kept": rejected.KEPT}
-        return render_template("rejected.html", found=found, counts=counts, **shown)
+            found = rejected.find(cursor, context.config, filters)
+        views = [(each, (each or "All").replace("_", " ")) for each in found.counts]
+        shown = {"filters": filters, "errors": errors, "views": views, "kept": rejected.KEPT}
+        return render_template("rejected.html", queue=found, **shown)
 
     return pages
 
 
+@dataclass(frozen=True, slots=True)
+class FraudFilters(QueryString):
+    view: Literal["all", "caught", "stopped", "alerted", "found_later", "missed"] = "all"
+    page: int = 1
+
+
 def results_blueprint(context: AppContext) -> Blueprint:
-    """The routes under `/money` and `/rules`, and the part `/stream/quality`."""
+    """The routes under `/money`, and the part `/stream/quality`."""
     pages = Blueprint("results", __name__)
     config = context.config
     measuring = Bulkhead("live quality")
@@ -136,16 +143,26 @@ def results_blueprint(context: AppContext) -> Blueprint:
             **found,
         )
 
-    @pages.get("/rules")
+    @pages.get("/money/frauds")
     @requires(Role.VIEWER)
-    def rules() -> ResponseReturnValue:
-        return render_template("rules.html")
+    @Bulkhead("the frauds behind live quality", 2).slot()
+    def frauds() -> ResponseReturnValue:
+        from ....lifecycle.monitoring import measured_frauds
 
-    @pages.get("/rules/hits")
-    @requires(Role.VIEWER)
-    @Bulkhead("the rules' hits", 2).slot()
-    def rule_hits() -> ResponseReturnValue:
+        (filters, errors), found = (
+            FraudFilters.parse(request.args),
+            measured_frauds(context.archive, config),
+        )
+        conditions = {"all": "true", "caught": "outcome != 'missed'"}
+        conditions |= {name: f"outcome = '{name}'" for name in OUTCOME_WORDS}
+        source, order = (
+            "SELECT *, 1 AS label, false AS young FROM found",
+            "abs(amount) DESC, time DESC, id",
+        )
         with context.index.transaction() as cursor:
-            return render_template("parts/rules.html", results=read_rule_results(cursor, context))
+            queue = Queue.read(cursor, source, conditions, filters, order, found=found)
+        views = [(name, OUTCOME_WORDS.get(name, name).capitalize()) for name in conditions]
+        shown = {"filters": filters, "errors": errors, "queue": queue, "views": views}
+        return render_template("payments.html", heading="Known frauds", section="Money", **shown)
 
     return pages

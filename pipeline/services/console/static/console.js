@@ -1,5 +1,5 @@
-// The pages are rendered by the server. This fetches their slow parts, plays the filters, and keeps
-// what was typed into a form until the server has taken it.
+// The pages are rendered by the server. This fetches their slow parts, plays the filters, keeps
+// what was typed into a form until the server has taken it, and sends each form once.
 
 const shown = new WeakMap();
 
@@ -9,6 +9,7 @@ function show(part, html) {
     shown.set(part, html);
     part.innerHTML = html;
     part.querySelectorAll(".player").forEach(play);
+    labelCells(part);
   }
   part.ariaBusy = "false";
 }
@@ -63,7 +64,8 @@ function play(player) {
 
 // A draft outlasts a refusal or a sign-in, and goes when its form succeeds or its user signs out.
 function keepDrafts() {
-  const subject = new URLSearchParams(location.search).get("id");
+  const query = new URLSearchParams(location.search);
+  const subject = query.get("id") ?? query.get("name");
   const keyOf = (field) => JSON.stringify([location.pathname, subject, field.name, field.type === "checkbox" && field.value]);
   if (document.querySelector("[data-forget-drafts]")) sessionStorage.clear();
   if (document.querySelector(".notice.message")) {
@@ -80,9 +82,71 @@ function keepDrafts() {
   });
 }
 
+// What a verdict on a case is about to say, since a tick may be out of sight.
+function settlement({ form, value }) {
+  const opposite = value === "fraud" ? "not_fraud" : "fraud";
+  const boxes = [...form.querySelectorAll("[name=ticked]")];
+  const given = boxes.map((box) => (!box.checked ? value : form.exceptions.value === "opposite" ? opposite : ""));
+  const count = (verdict) => given.filter((each) => each === verdict).length;
+  const ticked = boxes.filter((box) => box.checked).map((box) => box.dataset.id);
+  const overruled = boxes.filter(({ dataset }, n) => given[n] && dataset.verdict && dataset.verdict !== given[n]);
+  return [
+    `${count("fraud")} fraud, ${count("not_fraud")} not fraud${count("") ? `, ${count("")} unchanged` : ""}.`,
+    ticked.length && `Ticked: ${ticked.slice(0, 10).join(", ")}${ticked.length > 10 ? ", …" : ""}.`,
+    overruled.length && `That overrules ${overruled.length} earlier verdict${overruled.length > 1 ? "s" : ""}.`,
+    "Go on?",
+  ].filter(Boolean).join(" ");
+}
+
+// A form with `data-check` is sent there as it is typed, and shows the answer in its <output>.
+function checkAsTyped(form) {
+  let timer, latest;
+  async function check() {
+    const body = (latest = new URLSearchParams(new FormData(form)));
+    const response = await fetch(form.dataset.check, { method: "POST", body, headers: { "X-Requested-With": "fetch" } });
+    const html = await response.text();
+    if (body === latest) form.querySelector("output").innerHTML = html;
+  }
+  form.addEventListener("input", () => (clearTimeout(timer), (timer = setTimeout(check, 250))));
+  if (form.when.value) check();
+}
+
+// On a phone a table's rows become blocks, in which each cell has to say its column.
+function labelCells(root) {
+  for (const table of root.querySelectorAll("table:has(thead)")) {
+    const names = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
+    for (const row of table.querySelectorAll("tbody > tr")) {
+      if (row.cells.length === names.length) names.forEach((name, n) => (row.cells[n].dataset.label = name));
+    }
+  }
+}
+
+const RESEND_AFTER_MS = 10_000; // for somebody who has stopped a request that hung
+let sentAt = -Infinity;
+
 keepDrafts();
+labelCells(document);
 document.querySelectorAll("[data-load]").forEach(load);
+document.querySelectorAll("[data-check]").forEach(checkAsTyped);
+addEventListener("pageshow", () => (sentAt = -Infinity));
 document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  const { target: form, submitter: button } = event;
+  if (form.method !== "post") return;
+  if (performance.now() - sentAt < RESEND_AFTER_MS) return event.preventDefault(); // a double click
+  const question = button?.matches("[data-settles]") ? settlement(button) : (button?.dataset.confirm ?? form.dataset.confirm);
+  if (question && !confirm(question)) return event.preventDefault();
+  sentAt = performance.now();
+});
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.target.type === "checkbox") {
+    event.preventDefault(); // which would press the form's first button
+    event.target.click();
+  }
+});
+document.addEventListener("click", ({ target }) => {
+  if (!target.dataset.insert) return;
+  const field = document.querySelector("[name=when]");
+  field.setRangeText(`${target.dataset.insert} `, field.selectionStart, field.selectionEnd, "end");
+  field.focus();
+  field.dispatchEvent(new Event("input", { bubbles: true }));
 });

@@ -33,7 +33,7 @@ def console_of(cli):
 def test_behind_the_demos_console_the_stream_runs_until_it_is_closed(kafka_jars, cli):
     cli.setenv(QUICK)
     with console_of(cli) as (_, get):
-        assert get("/stream/health").count(">ok<") == 6
+        assert get("/stream/health").count(">ok<") == 8
         assert "Top reason" in get("/", "status=open")
         started = [
             p
@@ -94,6 +94,9 @@ def test_demo_falls_back_says_why_runs_again_and_spares_later_work(cli, tmp_path
     # In a process of its own: MLflow keeps its database open, and the next demo deletes that.
     with console_of(cli) as (report, get):
         assert "Top reason" in get("/", "status=open")
+        assert "approved by <bdi>demo reviewer" in get("/rules/versions")
+        assert "pay-1" in get("/held", "view=blocked")
+    assert not (cli.home / "rules.toml").exists()
     assert "Data       simulated\nTransport  in process" in report
     assert "soc-sign-bitcoinotc.csv not found" in report
     assert "BLOCK, with the score" in report and "has been reported for fraud" in report

@@ -8,6 +8,7 @@ from html import unescape
 
 import pytest
 
+from deftstream.pipeline.archive import key_of
 from deftstream.pipeline.checkpoints import restore_gatherer
 from deftstream.pipeline.engine import Engine
 from deftstream.pipeline.erasure import forgetting
@@ -41,8 +42,8 @@ def form_of(console, id):
 
 def act(console, action, id, seen=None, ticked=(), **fields):
     """Returns the message that the user then sees."""
-    numbers = {each["id"]: each["n"] for each in console.rows("FROM alerts")}
-    form = (seen or form_of(console, id)) | fields | {"ticked": [numbers[it] for it in ticked]}
+    keys = {it["id"]: f"{key_of(0, it['id'])}-{it['window']}" for it in console.rows("FROM alerts")}
+    form = (seen or form_of(console, id)) | fields | {"ticked": [keys[it] for it in ticked]}
     page = console.post(f"/case/{action}?id={id}", **form).text
     return unescape(re.search(r'role="status">([^<]*)', page)[1])
 

@@ -34,7 +34,7 @@ def read(console, **filters):
 
 def every_page(console, **filters):
     pages = range(1, read(console, **filters).page.pages + 1)
-    return [each for page in pages for each in read(console, **filters, page=page).accounts]
+    return [each for page in pages for each in read(console, **filters, page=page).rows]
 
 
 @pytest.mark.parametrize("by", ["src", "dst", "either"])
@@ -85,7 +85,7 @@ def test_filters(console, filters, matches):
 
 def test_an_account_lists_all_its_alerts_over_pages(console, monkeypatch):
     monkeypatch.setattr(queue, "_ALERTS_ON_A_PAGE", 2)
-    busiest = read(console, order="alerts").accounts[0]["account"]
+    busiest = read(console, order="alerts").rows[0]["account"]
     shown = [
         a["id"]
         for page in every_page(console, account=busiest, order="newest")
@@ -98,7 +98,7 @@ def test_an_account_lists_all_its_alerts_over_pages(console, monkeypatch):
 @pytest.mark.parametrize("filters", [{}, {"order": "newest", "by": "src"}, {"min_amount": 50}])
 def test_next_goes_through_the_queues_open_alerts_and_keeps_its_filters(console, filters):
     listed = read(console, **filters, status="open")
-    first, seen = listed.accounts[0]["shown"][0], []
+    first, seen = listed.rows[0]["shown"][0], []
     place = {"id": first["id"], "queue": urlencode(filters | {"status": "open"})}
     while place["id"] not in seen:
         seen.append(place["id"])
@@ -110,7 +110,7 @@ def test_next_goes_through_the_queues_open_alerts_and_keeps_its_filters(console,
 
 
 def test_show_all_shows_as_many_as_it_says(console):
-    for group in read(console, order="alerts").accounts:
+    for group in read(console, order="alerts").rows:
         assert read(console, account=group["account"]).counts["all"] == group["on"]
     assert "more filed under the other party" in console.get("/alerts", order="alerts")
 
@@ -118,7 +118,7 @@ def test_show_all_shows_as_many_as_it_says(console):
 def test_an_exact_match_comes_first_with_all_its_own_alerts(console):
     ends = Counter(account for a in console.alerts for account in {a["src"], a["dst"]})
     account = next(a for a in ends if any(a != other and a in other for other in ends))
-    first, *others = read(console, q=account).accounts
+    first, *others = read(console, q=account).rows
     assert (first["account"], first["alerts"]) == (account, ends[account]) and others
 
 

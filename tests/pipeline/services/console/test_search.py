@@ -78,7 +78,7 @@ def test_a_rules_precision_is_over_the_hits_whose_outcome_is_known(desk):
     for id, verdict in {"b": "not_fraud", "d": "fraud", "e": "fraud"}.items():
         desk.console.post(f"/alert/verdict?id={id}", verdict=verdict)
     page = words(desk.console.get("/rules/hits"))
-    assert "large review amount &gt;= 100 at close 4 700.00 2 1 67% 450.00" in page
+    assert "large review amount &gt;= 100 A large payment at close 4 700.00 2 1 67% 450.00" in page
 
 
 def test_a_rules_unreported_hits_are_licit_where_only_chargebacks_come(desk):

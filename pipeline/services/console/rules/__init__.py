@@ -1,0 +1,1 @@
+"""The rules in the console: their changes, and what they have done."""

@@ -35,12 +35,13 @@ def run_checks(network: Classifier, example: Example) -> dict[str, Check]:
     on_cpu, snapshot = deepcopy(network).cpu(), example.snapshot
     expected, _ = torch_predictor(on_cpu)(snapshot, {})
     first, second = (fastest_predictor(network)(snapshot, {})[0] for _ in range(2))
+    gradients = [_gradient(each, example) for each in (network, on_cpu)]
     checks = {
         "scores_as_the_cpu": Check.of(first, expected, 1e-4),
         "scores_repeat": Check.of(second, first, 0),
-        "gradient_as_the_cpu": Check.of(*(_gradient(n, example) for n in (network, on_cpu)), 1e-3),
+        "gradient_as_the_cpu": Check.of(gradients[0], gradients[1], 1e-3),
         # A GPU adds gradients in any order, so its weights differ a little from run to run.
-        "training_repeats": Check.of(*(_losses(network, example) for _ in range(2)), 1e-2),
+        "training_repeats": Check.of(_losses(network, example), _losses(network, example), 1e-2),
     }
     if network.device.type == "cuda":
         checks["falls_back_when_full"] = Check.of(_without_memory(on_cpu, example), expected, 1e-4)

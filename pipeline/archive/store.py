@@ -374,11 +374,11 @@ class ParquetBuffer:
     """A Parquet file that is encoded in memory, a row group at a time."""
 
     def __init__(self, schema: pa.Schema) -> None:
-        self._sink = pa.BufferOutputStream()
+        self._schema, self._sink = schema, pa.BufferOutputStream()
         self._writer = pq.ParquetWriter(self._sink, schema, **_parquet_options(schema))
 
     def add(self, rows: pa.Table) -> None:
-        self._writer.write_table(rows.cast(self._writer.schema))
+        self._writer.write_table(rows.cast(self._schema))
 
     def finished(self) -> bytes:
         self._writer.close()

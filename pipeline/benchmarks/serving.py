@@ -175,7 +175,7 @@ def _with_feast(
         return None, None
     (folder := harness.folder / "feast").mkdir()
     (folder / "trees.json").write_bytes(trees.saved)
-    accounts = np.unique([payments[end].to_pylist() for end in ("src", "dst")])
+    accounts = np.unique(np.array([payments[end].to_pylist() for end in ("src", "dst")]))
     np.savez(folder / "features.npz", accounts=accounts, inputs=inputs)
     python, store = Path(feast).resolve().with_name("python"), str(free_port())
     peer = [str(Path(__file__).with_name("feast_peer.py")), str(folder), store]

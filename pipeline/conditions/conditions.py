@@ -318,7 +318,7 @@ def _joined(parts: list[Test], *, every: bool) -> Test:
     return lambda rows: a if (a := first(rows)) is np.True_ else a | second(rows)
 
 
-def _holds_anywhere(flags: Any) -> bool:
+def _holds_anywhere(flags: Any) -> Any:
     return flags is not np.False_ and np.count_nonzero(flags) > 0
 
 

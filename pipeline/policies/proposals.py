@@ -55,7 +55,8 @@ class Proposal(msgspec.Struct, frozen=True):
     """A change that has yet to be released.
 
     Attributes:
-        requested: Whether its author has asked for its release. Until then it is a draft.
+        is_draft: Whether it is one rule that its author has written, and so may edit and try.
+        requested: Whether its author has asked for its release.
         takes_over: Whether it brings the rules of the file into the console.
         backtest: The `RuleTest` of its rules as plain values, with the `time` of the test.
     """
@@ -65,6 +66,7 @@ class Proposal(msgspec.Struct, frozen=True):
     author: Person
     comment: str
     change: Change
+    is_draft: bool = False
     requested: bool = False
     takes_over: bool = False
     backtest: dict[str, Any] | None = None
@@ -77,9 +79,8 @@ class Proposal(msgspec.Struct, frozen=True):
 
     @property
     def drafted(self) -> Rule | None:
-        """The rule that it adds or changes, if that is all that it does."""
-        is_one_rule = len(self.change.rules) == 1 and not (self.change.entries or self.takes_over)
-        return self.change.rules[0].after if is_one_rule else None
+        """The rule that it adds or changes, if it is a draft."""
+        return self.change.rules[0].after if self.is_draft else None
 
     @property
     def trial(self) -> Rule | None:
@@ -181,7 +182,10 @@ class RuleChanges:
         with self._changing() as book:
             earlier = self._own(author, id) if id else None
             edit = RuleEdit(rule.name, book.rules.get(rule.name), rule)
-            proposal = self._new(author, comment, Change((edit,)), id=id)
+            proposal = replace(self._new(author, comment, Change((edit,)), id=id), is_draft=True)
+            for other in self.open():  # two drafts of one rule would share one trial
+                if other.id != id and other.drafted and other.drafted.name == rule.name:
+                    raise ConfigError(f"{other.author.name} has a draft of {rule.name} open.")
             if earlier:
                 self._end_trial(author, earlier)
             return self._proposals.save(proposal)
@@ -295,13 +299,9 @@ class RuleChanges:
         edits = (*change.rules, *change.entries)
         if not (change.lists or any(each.before != each.after for each in edits)):
             raise ConfigError("That would change nothing.")
-        names = {each.name for each in change.rules}
         for other in (each for each in self.open() if each.id != id):
             if other.change == change:
                 raise ConfigError(f"{other.author.name} has proposed just that already.")
-            # Two drafts would share one trial. A rollback or a removal must never have to wait.
-            if other.drafted and other.drafted.name in names and _is_draft(change):
-                raise ConfigError(f"{other.author.name} has a draft of {other.drafted.name} open.")
         _require_room(self.book().after(change))
         return Proposal(id or new_id(), datetime.now(UTC), author, comment, change)
 
@@ -340,10 +340,6 @@ class RuleChanges:
         entry = Entry(f"From {self._config.rules.file}")
         lists = {name: dict.fromkeys(values, entry) for name, values in held.lists.items()}
         return Rulebook().change_to(Rulebook((), {r.name: r for r in held.rules}, lists))
-
-
-def _is_draft(change: Change) -> bool:
-    return len(change.rules) == 1 and bool(change.rules[0].after) and not change.entries
 
 
 def _trial_ends(book: Rulebook, proposal: Proposal) -> tuple[RuleEdit, ...]:

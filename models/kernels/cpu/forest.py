@@ -71,7 +71,7 @@ class Forest:
         self._require_width(sum(each.shape[1] for each in tables))
         tables = tuple(np.require(each, np.float32, ["C", "W"]) for each in tables)
         logits = np.empty(rows.shape[1], np.float32)
-        arguments = *self.program, self.base, tables, np.ascontiguousarray(rows), logits
+        arguments: Any = *self.program, self.base, tables, np.ascontiguousarray(rows), logits
         if len(logits) <= _ROWS_A_THREAD:
             _logits(0, len(logits), *arguments)
         else:

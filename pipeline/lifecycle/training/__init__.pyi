@@ -23,6 +23,7 @@ from .second_stage import (
 from .sources import (
     ArchiveTrainingSource as ArchiveTrainingSource,
     RecordedTrainingSource as RecordedTrainingSource,
+    TrainingSource as TrainingSource,
     ground_truth as ground_truth,
     with_delay_of as with_delay_of,
 )

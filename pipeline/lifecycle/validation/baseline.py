@@ -59,7 +59,7 @@ class OwnFields:
         rows, is_fraud = rows[known], labels[known] == 1
         if is_fraud.all() or not is_fraud.any() or not (used := ~np.isnan(rows).all(axis=0)).any():
             return None
-        is_category: Any = (np.arange(len(used)) < len(self._codes))[used]
+        is_category: Any = (np.arange(rows.shape[1]) < len(self._codes))[used]
         # Frauds are so rare that unpenalised leaves would overshoot.
         trees = HistGradientBoostingClassifier(
             max_iter=200,

@@ -140,12 +140,15 @@ class Measurement:
         return found
 
     def curve(self, at: str) -> ScoreCurve:
-        """What each threshold would have done on the rows whose labels count."""
-        known = self._known
-        labels, amounts, weights = (self._column(n)[known] for n in ("label", "amount", "weight"))
-        windows = self._column("window")[known]
-        days = self.config.days_in(int(np.ptp(windows)) + 1)
-        return ScoreCurve.of(labels, self.rows.scores[at][known], amounts, days, weights)
+        """What each threshold would have done until the last label that counts.
+
+        As in validation, a row whose label does not count is an alert all the same.
+        """
+        windows = self._column("window")
+        mature = windows <= windows[self._known].max()
+        labels, amounts, weights = (self._column(n)[mature] for n in ("label", "amount", "weight"))
+        days = self.config.days_in(int(np.ptp(windows[mature])) + 1)
+        return ScoreCurve.of(labels, self.rows.scores[at][mature], amounts, days, weights)
 
     def calibration(self, at: str) -> list[tuple[float, float, float, int]]:
         """For each band of scores: its rows, their mean score, their share of fraud, its frauds."""
@@ -184,7 +187,9 @@ class Measurement:
         is_fraud = self._column("label") == 1
         frauds, rows = (np.bincount(codes, among * each) for each in (is_fraud, 1))
         order = [n for n in np.lexsort((-rows, -frauds)).tolist() if rows[n]]
-        masks = [(values[n], among & (codes == n)) for n in order[:_MOST_GROUPS]]
+        masks: list[tuple[Any, Mask]] = [
+            (values[n], among & (codes == n)) for n in order[:_MOST_GROUPS]
+        ]
         if rest := order[_MOST_GROUPS:]:
             masks.append((None, among & np.isin(codes, rest)))
         return [self._group(name, own if beside is None else own | beside) for name, own in masks]

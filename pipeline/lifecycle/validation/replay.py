@@ -36,7 +36,7 @@ class UnseenRows:
         scores: By scorer: "close", and any of "arrival", "revised", "champion.close",
             "champion.arrival" and "own_fields". A champion's is NaN on a row that it has seen.
         counts: All rows, as `fraud`, `licit`, `presumed`, `unlabelled` or `withheld`.
-        reasons: The alerts at the close that name each reason's code; with "" all that have any.
+        reasons: The model's alerts that name each reason's code; with "" all that have any.
         first_reasons: Those that name it first.
     """
 
@@ -144,8 +144,10 @@ class _Sample:
         self._revise(closed.revisions)
         if not len(rows := closed.decided):
             return
-        for reasons in closed.alerts["reasons"].to_pylist():
-            if codes := [each["code"] for each in reasons or ()]:
+        # A confirmed account's payments alert whatever their scores are.
+        by_score = closed.alerts.filter(pc.field("score") >= pc.field("threshold"))
+        for reasons in by_score["reasons"].to_pylist():
+            if codes := [r["code"] for r in reasons or () if not r["code"].endswith(".confirmed")]:
                 self.reasons.update({"", *codes})
                 self.first_reasons[codes[0]] += 1
         subjects, scores = Subjects.with_payers(rows), columns.array(rows, "score")
@@ -178,7 +180,7 @@ class _Sample:
             edges = closed.window.edges.filter(kept)
             part["own_fields"] = self.baseline.features_of(edges)
             for n, name in enumerate(self.config.edge_features.categories):
-                texts = pc.list_element(edges["categories"], n).fill_null("")
+                texts = pc.list_element(edges["categories"], n).fill_null(pa.scalar(""))
                 part[f"category.{name}"] = np.asarray(texts, object)
         self.by_window[closed.window.index] = part
 

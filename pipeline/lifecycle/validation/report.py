@@ -28,6 +28,12 @@ from .replay import replay_unseen
 _FOLDER = "reports"  # among a run's artifacts
 _OTHER_THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 0.9)
 _DRIVERS = 15
+# The reasons that a second stage gives, which are no features of the first.
+_OF_SECOND_STAGE = {
+    "src.suspects": "Suspect payments of the payer",
+    "dst.suspects": "Suspect payments of the payee",
+    "revised": "What became known after its window's close",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +142,12 @@ def _drivers(measured: Measurement, config: Config) -> list[tuple[str, str, floa
     glossary, rows = Glossary(feature_set_for(config, measured.model.feature_set)), measured.rows
     words, alerts = {each.code: each.description for each in glossary.features}, rows.reasons[""]
     return [
-        (code, words.get(code, ""), count / alerts, rows.first_reasons[code] / alerts)
+        (
+            code,
+            (_OF_SECOND_STAGE | words).get(code, ""),
+            count / alerts,
+            rows.first_reasons[code] / alerts,
+        )
         for code, count in rows.reasons.most_common(_DRIVERS + 1)
         if code
     ]

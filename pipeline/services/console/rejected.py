@@ -93,8 +93,9 @@ def find(cursor: SqlCursor, config: Config, filters: RejectedFilters) -> Queue:
     records = cursor.rows(f"{_MATCHING} ORDER BY {_NEWEST_FIRST} {shown.sql}", **wanted)
     for record in records:
         record |= _read(record["value"], record["topic"], decoder, config)
-    by_reason: dict[Any, int] = {each["reason"]: each["count"] for each in counts(cursor)}
-    return Queue({None: sum(by_reason.values()), **by_reason}, records, shown)
+    by_reason = {each["reason"]: each["count"] for each in counts(cursor)}
+    by_view: Any = {None: sum(by_reason.values()), **by_reason}
+    return Queue(by_view, records, shown)
 
 
 def _read(value: bytes, topic: str, decoder: Decoder, config: Config) -> Row:

@@ -170,7 +170,7 @@ def first_narrative(case: Case, axis: TimeAxis) -> str:
     strongest = sorted(alerts, key=lambda each: -each["score"])
     reasons = {r["code"]: r["text"] for each in reversed(strongest) for r in each["reasons"][:1]}
     if reasons:
-        lines += ["", "What drew attention:", *(f"- {t}" for t in list(reasons.values())[:_NAMED])]
+        lines += ["", "What drew attention:", *(f"• {t}" for t in list(reasons.values())[:_NAMED])]
     return "\n".join(lines)
 
 

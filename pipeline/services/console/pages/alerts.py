@@ -114,7 +114,10 @@ def blueprint(context: AppContext, verdicts: Verdicts, case_actions: CaseActions
             found, names = _find(cursor), context.config.edge_features
             labels = context.index.labels[found["shard"]]
             activity = read_activity(cursor, context.archive, labels, found, names)
-        main, parties = [found] * (found["kind"] == "edge"), [a.id for a in activity.accounts]
+        main, parties = (
+            [found | {"subject": True}] * (found["kind"] == "edge"),
+            [a.id for a in activity.accounts],
+        )
         flow = lay_out(main, activity.around, parties, context.config.axis)
         shown = {"activity": activity, "flow": flow, "place": _place()}
         return render_template("parts/accounts.html", alert=found, **shown)

@@ -80,7 +80,7 @@ def test_an_analysts_day_among_hostile_ids(
     assert all(each["text"] in text for each in alert["reasons"]) and "Score without it" in text
     assert page.locator("h1 bdi").text_content() == alert["id"]
     assert set(page.locator(".party title").all_text_contents()) == {alert["src"], alert["dst"]}
-    expect(page.locator(".payment.alerted:not(.elsewhere)")).to_have_count(1)
+    expect(page.locator(".payment.subject")).to_have_count(1)
     expect(page.locator("main img")).to_have_count(0)
     page.set_viewport_size(PHONE)
     look(page, "alert-on-a-phone")

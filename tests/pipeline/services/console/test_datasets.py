@@ -60,3 +60,13 @@ def test_a_case_is_worked_and_every_page_opens(name, dataset, cluster, tmp_path,
         for section in ("Alerts", "Rules", "Money", "Stream", "Models"):
             page.get_by_role("link", name=section, exact=True).first.click()
             assert look(page, section).startswith(section)
+            page.set_viewport_size(PHONE)
+            look(page, f"{section}-on-a-phone")
+            page.set_viewport_size(LAPTOP)
+        page.get_by_role("link", name="The report of version 1").click()
+        assert "Thresholds, in money" in page.inner_text("body")
+        page.goto("/rules/draft")
+        page.get_by_label("Name").fill("large")
+        page.get_by_label("Condition").fill("amount > 9000")
+        page.get_by_role("button", name="Save the draft").click()
+        assert "add the rule large" in look(page, "draft")

@@ -34,7 +34,10 @@ pytestmark = pytest.mark.slow
 TOLERANCE = 1e-5  # as `verify` allows for another processor's rounding
 # A reason's code is stable, but its words need not be. Those of faded counts are not the release's.
 REWORDED, WORDS = (
-    re.compile(r"\w+\.past_(pair|reverse|(in|out)_(count|licit|illicit))"),
+    re.compile(
+        r"\w+\.(past_(pair|reverse|(in|out)_(count|new|amount|licit|illicit))"
+        r"|link\.\w+\.(use|illicit)|fan_(in|out)|recent_paye[er]s_\w+|\w*src_received_week)"
+    ),
     {"text", "what", "value", "typical"},
 )
 

@@ -1,5 +1,7 @@
 """Set 2's values, as an analyst reads them."""
 
+import re
+
 import pytest
 
 from deftstream.streams.records import DAY
@@ -46,7 +48,7 @@ def test_a_scatter_gather_and_its_fans():
     assert words["edge.scatter_gather"] == (
         "Scatter-gather: 3 other routes between the same ends in 30 days"
     )
-    assert words["dst.fan_in"] == "Fan-in, the new payers of the payee: 4 in 10 days"
+    assert words["dst.fan_in"] == "New payers of the payee (fan-in): 4 in 10 days"
     assert words["edge.cycle"] == "Cycle: none"
 
 
@@ -56,7 +58,7 @@ def test_a_device_that_many_cards_use():
     words = said(recording, **DEVICES)
     assert words["edge.link.device.users"] == "Payers that used this device: 11 in 24 hours"
     assert words["edge.link.device.illicit"] == (
-        "Illicit payments with this device: about 1 in 30 days; 100% of those labelled"
+        "Illicit payments with this device: at least 1 so far; 100% of those labelled"
     )
     alone = said(payments(edges[0], devices=[None]), **DEVICES)
     assert alone["edge.link.device.users"].endswith(": there is no such link")
@@ -73,13 +75,22 @@ def test_a_hub_changes_nothing_but_its_own_columns():
     assert shared["link.device.count_month"][-1] == pytest.approx(500, rel=0.01)
 
 
-def test_a_steady_rate_is_told_as_its_count_over_the_horizon():
+def test_a_steady_rate_is_told_as_a_pace_and_a_least_count():
     edges = [("a", "shop", n * 6 * HOUR, 10.0) for n in range(4 * 150)]
     words = said(payments(*edges))
     assert words["src.past_out_count"] == (
-        "Payments that the payer made: about 4 in 24 hours, about 119 in 30 days"
+        "Payments that the payer made: at least 492 so far, lately about 4 every 24 hours"
     )
     assert words["edge.past_pair"].endswith(": 599")
+
+
+def test_old_frauds_are_not_placed_in_the_last_year():
+    frauds = [(f"card {n}", "shop", n, 10.0) for n in range(20)]
+    later = [("buyer", "shop", day * DAY, 10.0) for day in range(20, 401, 20)]
+    labels = [(n, 1, HOUR) for n in range(20)]
+    text = said(payments(*frauds, *later, labels=labels))["dst.past_in_illicit"]
+    count, days = re.search(r"at least (\d+) so far, the latest within (\d+) days", text).groups()
+    assert 0 < int(count) <= 20 and 399 <= int(days) <= 401
 
 
 @pytest.mark.parametrize(

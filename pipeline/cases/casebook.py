@@ -94,13 +94,16 @@ class Handling:
 
     Attributes:
         closed_with: The alerts that a closed case had when it was closed. Any other is new.
-        filing: The case's report, if it is to have one.
+        filing: The case's report, if it is to have one. Of merged cases' reports, it is the one
+            that is due first or, once all are filed, the last.
+        filed_under: The part of the case whose report that is.
     """
 
     owner: str = ""
     state: str = "open"
     closed_with: frozenset[AlertKey] = frozenset()
     filing: Filing | None = None
+    filed_under: str | None = None
 
 
 class Casebook(Merges):
@@ -134,7 +137,7 @@ class Casebook(Merges):
         return sorted(actions.values(), key=_by_time)
 
     def handling(self, case_id: str) -> Handling:
-        handling = Handling()
+        handling, filings = Handling(), dict[str, Filing | None]()
         for action in self.history(case_id):
             if action.action == "assign":
                 handling = replace(handling, owner=action.text)
@@ -142,8 +145,13 @@ class Casebook(Merges):
                 closed_with = frozenset(each.key for each in action.alerts)
                 handling = replace(handling, state=action.text, closed_with=closed_with)
             elif action.action == "report":
-                handling = replace(handling, filing=action.filing)
-        return handling
+                filings[action.subject] = action.filing
+        reports = [(part, each) for part, each in filings.items() if each]
+        due = [(part, each) for part, each in reports if not each.reference]
+        if not reports:
+            return handling
+        part, filing = min(due, key=lambda each: each[1].deadline) if due else reports[-1]
+        return replace(handling, filing=filing, filed_under=part)
 
     def handled(self) -> set[str]:
         """The survivors on which anybody has acted."""

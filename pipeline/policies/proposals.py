@@ -5,6 +5,7 @@ rulebook/proposals/<id>.json   a proposal, for as long as it is open
 
 import dataclasses
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -16,6 +17,7 @@ from msgspec.structs import replace
 
 from ...streams.errors import ConfigError
 from ..archive import MetadataStore, Store, claimed, new_id
+from ..conditions import id_form
 from ..config import (
     FORMAT_VERSION,
     MAX_RULES,
@@ -204,7 +206,8 @@ class RuleChanges:
         with self._changing() as book:
             name = next((n for n in book.lists if n.lower() == list_name.lower()), list_name)
             listed = book.lists.get(name, {})
-            edits = (EntryEdit(name, each, listed.get(each), entry) for each in values)
+            wanted = self._as_listed(values, list(listed))
+            edits = (EntryEdit(name, each, listed.get(each), entry) for each in wanted)
             change = Change(entries=tuple(each for each in edits if each.before != each.after))
             return self._request(author, entry.reason if entry else "", change)
 
@@ -288,6 +291,14 @@ class RuleChanges:
                 raise ConfigError(f"The rules are kept in {file}. Take them over first.")
             yield self.book()
 
+    def _as_listed(self, values: list[str], listed: list[str]) -> list[str]:
+        """Each id in every spelling that a list has of it or, if it has none, as it was given."""
+        form, spellings = id_form(*self._config.edges.prefixes.values()), defaultdict(list)
+        for canonical, value in zip(form.respelt(listed), listed, strict=True):
+            spellings[canonical].append(value)
+        given = dict(zip(form.respelt(values), values, strict=True))
+        return [each for id, value in given.items() for each in spellings.get(id, [value])]
+
     def _own(self, author: Person, id: str, seen: str | None = None) -> Proposal:
         """A proposal has one author, or whoever edited it last could also approve it."""
         if not (proposal := self.find(id, seen)).author.may_be(author):
@@ -317,7 +328,9 @@ class RuleChanges:
     ) -> Release:
         book = self.book()
         _require_room(after := book.after(change))
-        self._compile(after.definition(self._config))
+        # Only its own rules: others that no longer fit the settings are mended one at a time.
+        rules = [each.after for each in change.rules if each.after]
+        self._compile(PolicyDefinition.of(rules, dict.fromkeys(after.lists, ()), self._config))
         when = datetime.now(UTC), self._stream_time()
         release = Release(book.version + 1, *when, author, approver, comment, of.id, change)
         self._rulebook.add(release)

@@ -1,5 +1,6 @@
 from .flavour import VERSION_FILE as VERSION_FILE, for_frames as for_frames, own_files as own_files
 from .registry import (
+    ASKED_BY as ASKED_BY,
     CHALLENGER as CHALLENGER,
     CHAMPION as CHAMPION,
     REFUSED as REFUSED,

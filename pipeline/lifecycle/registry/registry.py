@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 REFUSED = "refused"  # a version's tag: why a worker could not load it, or has dropped it
+ASKED_BY = "promotion.asked_by"  # a version's tag, while its promotion waits for a second person
 
 _DIGEST_TAG = "sha256"  # on a version: the hash of its files as they were registered
 _LINEAGE_TAG = "champions"  # on the registered model: the champions so far, oldest first
@@ -276,6 +277,9 @@ class Registry(Tracking):
         with self._translating_errors():
             self._client.set_registered_model_alias(self._name, CHAMPION, lineage[-1])
         self._write_lineage(lineage)
+        for each in self.versions() if self._config.gate.second_person else ():
+            if ASKED_BY in each.tags:  # it was asked for in place of the last champion
+                self.untag(each.version, ASKED_BY)
 
     def _write_lineage(self, lineage: list[str]) -> None:
         with self._translating_errors():

@@ -164,7 +164,7 @@ class Measurement:
     def by_category(self) -> dict[str, list[Group]]:
         found = {}
         for name in self.config.edge_features.categories if self.config.task == "edge" else ():
-            found[name] = self._groups(self._column(f"category.{name}"), self._known)
+            found[name] = self._groups(self._column(f"category.{name}"), np.ones_like(self._known))
         return found
 
     def by_fraud_kind(self, kinds: Mapping[int, str]) -> list[Group]:
@@ -219,8 +219,9 @@ class Measurement:
 
     def _flagged(self, at: str) -> Mask:
         """The rows that alert at a moment. A revision takes no alert back."""
-        flagged = reaches_threshold(self.rows.scores[at], self.thresholds[at])
-        return flagged | self._flagged("close") if at == "revised" else flagged
+        if at == "revised":
+            return self._flagged("close") | self._column("raised_later")
+        return reaches_threshold(self.rows.scores[at], self.thresholds[at])
 
     def _estimates(self, among: Mask, figures: Any) -> list[Estimate]:
         weights = self._column("weight")[among]

@@ -20,18 +20,19 @@ from ...state import hash_ids, magnitudes
 from ..training import TrainingSource, ground_truth, with_delay_of
 from .baseline import OwnFields
 
-MOST_ROWS = 200_000  # that are kept, besides the frauds. Of more, a weighted sample is.
+MOST_ROWS = 200_000  # that are kept, besides frauds and alerts. Of more, a weighted sample is.
 
 Columns = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True, slots=True)
 class UnseenRows:
-    """A sample of the rows that a version was not fitted on. Every known fraud is in it.
+    """A sample of the rows that a version was not fitted on. It has every fraud and every alert.
 
     Attributes:
         columns: Each row's `key`, `window`, `origin`, `amount`, and the `weight` of rows that it
-            stands for; its `label`, which is UNLABELLED where it does not count; and each
+            stands for; its `label`, which is UNLABELLED where it does not count; whether a
+            revision has alerted on it, as `raised_later`; and each
             `category.<name>`.
         scores: By scorer: "close", and any of "arrival", "revised", "champion.close",
             "champion.arrival" and "own_fields". A champion's is NaN on a row that it has seen.
@@ -124,7 +125,7 @@ class _Run:
 
 @dataclass(slots=True)
 class _Sample:
-    """Collects `UnseenRows`, window by window. It keeps a `share` of those that are no frauds."""
+    """Collects `UnseenRows`, window by window. It keeps a `share` of the ordinary rows."""
 
     config: Config
     model: Model
@@ -160,12 +161,17 @@ class _Sample:
         self.counts["unlabelled"] += len(rows) - sum(int(each.sum()) for each in kinds.values())
 
         ends = [hash_ids(pc.coalesce(rows[end], rows["id"])) for end in ("src", "dst")]
+        # False alerts are too few to sample.
+        is_certain = labels == 1
+        for decided in (each.decided for each in results.values() if each):
+            is_certain |= columns.array(decided, "score") >= columns.array(decided, "threshold")
         part: Columns = {
             "key": subjects.keys,
             "window": subjects.window,
             "origin": origins_of(ends[0], ends[1], closed.window.index),
             "amount": magnitudes(columns.array(rows, "amount")),
-            "weight": np.where(labels == 1, 1, 1 / self.share),
+            "weight": np.where(is_certain, 1, 1 / self.share),
+            "raised_later": np.zeros(len(rows), bool),
             "label": labels,
             "withheld": withheld,
         }
@@ -174,7 +180,7 @@ class _Sample:
             part[f"score.{name}"] = own
         if self.model.reviser:
             part["score.revised"] = scores
-        kept = (labels == 1) | (self.rng.random(len(rows)) < self.share)
+        kept = is_certain | (self.rng.random(len(rows)) < self.share)
         part = {name: each[kept] for name, each in part.items()}
         if self.config.task == "edge":
             edges = closed.window.edges.filter(kept)
@@ -211,3 +217,4 @@ class _Sample:
                 place = pc.index_in(pa.array(part["key"]), keys).fill_null(-1).to_numpy()
                 latest = columns.array(rows, "score")[place]
                 part["score.revised"] = np.where(place >= 0, latest, part["score.revised"])
+                part["raised_later"] |= (place >= 0) & columns.array(rows, "alert")[place]

@@ -18,7 +18,7 @@ from ....streams.ingest.serde import AccountTable
 from ....streams.kafka import Cluster
 from ....streams.waiting import Interval, Outage, in_background
 from ....streams.windowing import NEVER
-from ...archive import Archive, MetadataStore
+from ...archive import SERVERS, Archive, MetadataStore
 from ...config import Config, Home
 from ...erasure import ErasureStore
 from ...policies import PolicyStore, RuleChanges
@@ -78,8 +78,12 @@ class AppContext:
         spec, stepped, clock = self.config.spec, self.config.axis.stepped, time.time_ns() // 1_000
         if first_open is None:
             opens = (each.progress.first_open for each in self.index.last.values())
-            if (first_open := max(opens, default=None)) is None:
-                return NEVER  # nothing has been scored, so all that is to come is later
+            first_open = max(opens, default=None)
+            # A server decides on today's payments, however far behind the worker is.
+            if not stepped and (first_open is None or SERVERS.running(self.archive.store)):
+                return clock
+            if first_open is None:
+                return NEVER
         is_live = not stepped and spec.first_open(clock) <= first_open + 1
         return clock if is_live else spec.start(first_open)
 

@@ -8,12 +8,13 @@ from ....streams.errors import ConfigError
 from ....streams.kafka import send_request
 from ....streams.records import RetrainRequest
 from ...archive import UserAction
+from ...lifecycle.registry import ASKED_BY
 from ...policies import Person, require_second_person
 from .audit import Actor, AuditLog
 from .backend import AppContext
 
-# A version's tags, while its promotion waits for a second person.
-ASKED_BY, _ASKED_AS, IN_PLACE_OF = "promotion.asked_by", "promotion.asked_as", "promotion.replaces"
+# A version's tags beside `ASKED_BY`.
+_ASKED_AS, IN_PLACE_OF = "promotion.asked_as", "promotion.replaces"
 
 
 class ModelActions:
@@ -48,8 +49,6 @@ class ModelActions:
                     f"{actor.who} approved it on {action.time:%Y-%m-%d}, as {author.name} asked."
                 )
             registry.promote(version, signed_off=signed_off)
-            if signed_off:
-                registry.untag(version, ASKED_BY)
             return replace(action, detail=f"Version {version} is the champion.")
 
         with self._champion_lock:
@@ -60,6 +59,8 @@ class ModelActions:
 
         def ask(action: UserAction) -> UserAction:
             self._require_champion(champion)
+            if self._config.console.oidc.issuer and not actor.verified_as:
+                raise ConfigError("Sign in through the provider, or nobody could approve this.")
             asked = {
                 IN_PLACE_OF: champion or "none",
                 _ASKED_AS: f"as:{actor.verified_as}",

@@ -158,6 +158,25 @@ def test_a_mistake_is_named_and_stores_nothing(team, step, cause):
     assert team.changes.open() == []
 
 
+def test_an_id_is_taken_off_in_whichever_spelling_it_was_listed(team):
+    team.list("4111-1111-1111-1111")
+    team.list("4111111111111111", entry=Entry("Again"))
+    team.release(STOLEN)
+    assert team.changes.book().lists["stolen"] == {"4111-1111-1111-1111": Entry("Again")}
+    team.list("4111 1111 1111 1111", entry=None)
+    assert team.hits("4111111111111111") == []
+
+
+def test_rules_that_no_longer_fit_the_settings_can_be_removed_one_by_one(team, tmp_path):
+    before = Team(tmp_path, edges={"features": ["age"]})
+    for name in "ab":
+        before.release(Rule(name, "age > 70", "review"))
+    assert "does not fit these settings" in read_in_force(team.home, team.config).error
+    for name in "ab":
+        team.approve(team.changes.propose_removal(ANN, name, ""))
+    assert team.rules == ()
+
+
 def test_two_consoles_cannot_release_at_once(team):
     draft = team.ask(LARGE)
     store = Store(team.home.archive_uri(team.config))

@@ -160,7 +160,8 @@ class CaseActions:
                 detail = (
                     f"The report is {'filed' if filing.reference else f'due by {filing.deadline}'}."
                 )
-            return self._audit.record(actor, "report", case.id, detail, filing=filing)
+            part = case.handling.filed_under or case.id
+            return self._audit.record(actor, "report", part, detail, filing=filing)
 
     def _left_behind(self, case_id: str) -> str:
         """What somebody who has taken alerts from a case should know of it, if anything."""

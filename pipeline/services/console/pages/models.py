@@ -8,11 +8,12 @@ from flask.typing import ResponseReturnValue
 from .....streams.errors import DeftstreamError, without_secrets
 from ....archive import SERVERS, SHARDS, TRAINERS
 from ....config import Config
+from ....lifecycle.registry import ASKED_BY
 from ....lifecycle.retraining import SchedulerState
 from ..backend import AppContext
 from ..background import OnProgress
 from ..explainer import Bulkhead
-from ..model_actions import ASKED_BY, IN_PLACE_OF, ModelActions
+from ..model_actions import IN_PLACE_OF, ModelActions
 from ..security import Role, current_actor, flash_errors, requires
 
 _LATEST = 20

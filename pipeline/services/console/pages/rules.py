@@ -11,7 +11,7 @@ from flask.typing import ResponseReturnValue
 from .....streams.errors import ConfigError
 from .....streams.windowing import FOREVER, NEVER
 from ....archive import SERVERS
-from ....config import Rule, as_typed, entries_in
+from ....config import Rule, SettingError, as_typed, entries_in
 from ....engine import ACTIONS, Policy, PolicyDefinition, names_for
 from ....policies import LONGEST_TEXT, Entry, Proposal, read_in_force
 from ..audit import Actor
@@ -32,7 +32,10 @@ def blueprint(context: AppContext) -> Blueprint:
     def readers(list_name: str) -> list[Rule]:
         book = changes.book()
         bare = PolicyDefinition.of(list(book.rules.values()), dict.fromkeys(book.lists, ()), config)
-        return Policy(bare, config).readers_of(list_name)
+        try:
+            return Policy(bare, config).readers_of(list_name)
+        except SettingError:  # which the page of rules shows
+            return [each for each in bare.rules if list_name.lower() in each.when.lower()]
 
     @pages.get("")
     @requires(Role.VIEWER)

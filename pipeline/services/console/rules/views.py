@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ....archive import archived_forms
+from ....conditions import id_form
 from ....config import Config
 from ....policies import Rulebook
 from ..queries import QueryString, Queue
@@ -33,11 +34,13 @@ def entries_of(book: Rulebook, filters: ListFilters, now: int, config: Config) -
         if filters.q
         else {""}
     )
+    listed = book.lists.get(filters.name, {})
+    canonical = id_form(*config.edges.prefixes.values()).respelt(list(listed))
     rows = [
         {"value": value, "entry": entry, "release": put_on[value]}
-        for value, entry in reversed(book.lists.get(filters.name, {}).items())
-        if any(part in value.lower() or part in entry.reason.lower() for part in parts)
-    ]
+        for (value, entry), id in zip(listed.items(), canonical, strict=True)
+        if any(part in f"{value}\n{id}\n{entry.reason}".lower() for part in parts)
+    ][::-1]
     views = {
         "all": rows,
         "current": [each for each in rows if each["entry"].start <= now < each["entry"].end],

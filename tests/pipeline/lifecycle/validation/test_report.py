@@ -46,6 +46,15 @@ def test_its_figures_are_those_of_the_versions_own_scores_on_what_it_has_not_see
     assert sum(each.frauds for each in found.by_period()) == found.rows.counts["fraud"]
 
 
+def test_an_alert_that_a_revision_raised_is_never_taken_back(mule_rings, two_stage_model):
+    found = measured(mule_rings, two_stage_model)
+    raised = found.rows.columns["raised_later"] & (found.rows.columns["label"] == 1)
+    found.rows.scores["revised"][:] = 0
+    recall = {at: each["recall"].value for at, each in found.quality().items()}
+    gained = (recall["revised"] - recall["close"]) * found.rows.counts["fraud"]
+    assert raised.any() and gained == pytest.approx(raised.sum())
+
+
 def test_a_sample_stands_for_all_rows(recording, model, monkeypatch):
     whole = measured(recording, model)
     monkeypatch.setattr(replay, "MOST_ROWS", whole.rows.counts.total() // 3)
@@ -53,6 +62,8 @@ def test_a_sample_stands_for_all_rows(recording, model, monkeypatch):
     assert sample.is_sampled and sample.rows.counts == whole.rows.counts
     ours, theirs = (each.curve("close") for each in (sample, whole))
     assert ours.illicit[-1] == theirs.illicit[-1]
+    precisions = [each.quality()["close"]["precision"].value for each in (sample, whole)]
+    assert precisions[0] == pytest.approx(precisions[1])
     assert ours.rows[-1] == pytest.approx(theirs.rows[-1], rel=0.1)
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -22,6 +23,12 @@ def browser(program):
     path = shutil.which("chromium-headless-shell") or program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu"])
+
+
+def run_apart(work, *arguments):
+    """In another thread, since a browser has this one's event loop."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work, *arguments).result()
 
 
 @contextmanager

@@ -1,10 +1,9 @@
 """A console on a stream whose payments a test makes by hand, a day at a time."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from deftstream.pipeline.config import Rule
 from deftstream.pipeline.engine import ActiveModels
 from tests.chaos.workers import wait_for
+from tests.pipeline.services.console.browsing import run_apart
 from tests.rig import DAY, ORIGIN
 from tests.support import edge, policy_of
 
@@ -36,8 +35,7 @@ class Desk:
         self.work()
 
     def work(self):
-        with ThreadPoolExecutor(1) as pool:  # since a browser has this thread's event loop
-            pool.submit(self.rig.work).result()
+        run_apart(self.rig.work)
         index, shards = self.console.context.index, self.rig.archive.shards()
         lasts = {each.shard: last for each in shards if (last := each.last())}
         wait_for(lambda: index.last == lasts, "the console's index")

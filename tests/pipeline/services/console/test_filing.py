@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from deftstream.pipeline.erasure import forgetting
 from deftstream.pipeline.query import query
+from tests.pipeline.services.console.browsing import run_apart
 from tests.pipeline.services.console.desk import Desk
 from tests.pipeline.services.console.test_cases import act, desk, form_of, queued
 from tests.rig import DAY, ORIGIN
@@ -113,6 +114,17 @@ def test_both_exports_hold_all_that_the_page_drew(rig, open_console):
     assert printed.count("device: <bdi>=phone") == 41
 
 
+def test_a_merge_loses_no_report(desk):
+    console = desk.console
+    act(console, "report", "C-2", deadline="2030-01-31", narrative="Due")
+    act(console, "report", "C-1", deadline="2030-01-01", narrative="Sent", reference="SAR-1")
+    desk.day({"bridge": ("boss", "p", 280)})
+    assert queued(console, view="to_report") == ["C-1"] and "2030-01-31" in console.get("/cases")
+    act(console, "report", "C-1", none="")
+    assert queued(console, view="to_report") == []
+    assert [r["id"] for r in exported(console, id="C-1") if r["record"] == "report"] == ["SAR-1"]
+
+
 def test_a_case_is_marked_to_be_reported_and_stays_in_work_until_it_is_filed(desk):
     console = desk.console
     console.post("/alert/verdict?id=in-1", verdict="not_fraud")
@@ -139,6 +151,6 @@ def test_a_case_is_marked_to_be_reported_and_stays_in_work_until_it_is_filed(des
     assert narrative in unescape(console.get("/case/print", id="C-1"))
     filed = query(desk.rig.archive, "SELECT case_id FROM cases WHERE report_reference = 'SAR-7'")
     assert filed.to_pylist() == [{"case_id": "C-1"}]
-    forgetting.begin(console.context.home, console.context.config, ["mule"])
-    forgetting.finish(console.context.home, console.context.config)
+    run_apart(forgetting.begin, console.context.home, console.context.config, ["mule"])
+    run_apart(forgetting.finish, console.context.home, console.context.config)
     assert "mule" not in str(console.context.metadata_store.actions())

@@ -63,7 +63,7 @@ def test_it_holds_what_the_archive_holds_as_commits_come_and_expire(
         != []
     )
     assert last.start > 10
-    assert "Neighbourhood" in console.get(
+    assert "Flow of money" in console.get(
         "/alert/accounts", **indexed(console, "SELECT id FROM alerts")[0]
     )
 

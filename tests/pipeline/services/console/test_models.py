@@ -37,6 +37,11 @@ def test_where_it_is_turned_on_a_promotion_takes_two_people(
     assert "Bob approved it" in report.text and "as local asked" in report.text
     assert report.headers["Content-Security-Policy"].startswith("sandbox;")
 
+    ann.post("/models/request", version=register(registry, model), champion="1")
+    registry.promote(register(registry, model), signed_off="Two others")
+    registry.roll_back()
+    assert "Nobody has asked" in bob.post("/models/promote", version="2", champion="1").text
+
 
 def test_a_server_on_another_version_than_the_worker_is_shown(open_console, recording, model):
     console = open_console(recording)

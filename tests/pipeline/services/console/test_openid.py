@@ -18,7 +18,13 @@ from tests.pipeline.services.console.browsing import serving
 
 pytestmark = pytest.mark.slow
 
-FOR_ADMINISTRATORS = {"/models/retrain", "/models/promote", "/models/rollback"}
+FOR_ADMINISTRATORS = {
+    "/rules/take-over",
+    "/models/request",
+    "/models/retrain",
+    "/models/promote",
+    "/models/rollback",
+}
 SIGNING = {"/sign-in", "/sign-in/provider", "/sign-in/callback", "/sign-out"}
 
 
@@ -77,7 +83,9 @@ def test_the_server_checks_the_role_on_every_route(console, page, name):
         form = {"key": page.locator("[name=key]").first.input_value()}
         posts, gets = console.routes("POST") - SIGNING, console.routes("GET") - SIGNING
         refused = {path for path in posts if page.request.post(url + path, form=form).status == 403}
-        assert {page.request.get(url + path).status for path in gets} == {200, 404}
+        forms = {"/rules/draft", "/case/lists"} if name == "viewing" else set()
+        assert {page.request.get(url + path).status for path in gets - forms} == {200, 404}
+        assert all(page.request.get(url + path).status == 403 for path in forms)
     assert refused == {"viewing": posts, "analysing": FOR_ADMINISTRATORS, "managing": set()}[name]
 
 

@@ -1,7 +1,6 @@
 """A rule's life in the console: from a draft to a blocked payment, with real servers."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from html import unescape
 
@@ -15,7 +14,7 @@ from deftstream.pipeline.services.console import open_context, security
 from deftstream.pipeline.services.console.security import Role, User
 from tests.chaos.workers import wait_for
 from tests.pipeline.archive.test_object_stores import s3
-from tests.pipeline.services.console.browsing import HOSTILE, PHONE
+from tests.pipeline.services.console.browsing import HOSTILE, PHONE, run_apart
 from tests.pipeline.services.console.conftest import Console
 from tests.pipeline.services.console.desk import LARGE
 from tests.pipeline.services.console.test_teamwork import signed_in
@@ -94,12 +93,6 @@ def test_from_an_analysts_draft_to_a_blocked_payment_with_no_file_touched(site, 
         steps = [(each.who, each.action) for each in context.metadata_store.actions()]
     assert steps[-2:] == [("Ann", "request_change"), ("Bob", "approve_change")]
     assert not site.home.rules_file(site.config).exists()
-
-
-def run_apart(work):
-    """In another thread, since a browser has this one's event loop."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(work).result()
 
 
 def test_two_replicas_on_s3_take_a_release_up_and_their_hits_add_up(site, s3, tmp_path):

@@ -48,6 +48,7 @@ def write(archive, config, model, recording, windows, *, compacting=False):
         if window.index in windows:
             work = PendingCommit([writer.engine.step(window)]), Progress({}, window.index + 1)
             if compacting:
+                windower.close(window.index + 1)
                 writer.commit(*work, windower)
             else:
                 archive.publish(writer.stage(*work, windower))

@@ -10,6 +10,7 @@ from deftstream.pipeline.config import Home
 from deftstream.pipeline.sources import local_broker
 from deftstream.streams.errors import ConfigError
 from tests import plain_client, probes
+from tests.chaos.workers import wait_for
 from tests.commands import QUICK
 
 
@@ -33,7 +34,7 @@ def console_of(cli):
 def test_behind_the_demos_console_the_stream_runs_until_it_is_closed(kafka_jars, cli):
     cli.setenv(QUICK)
     with console_of(cli) as (_, get):
-        assert get("/stream/health").count(">ok<") == 8
+        wait_for(lambda: get("/stream/health").count(">ok<") == 9, "the server to be ready too")
         assert "Top reason" in get("/", "status=open")
         started = [
             p

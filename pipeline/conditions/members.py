@@ -117,6 +117,7 @@ class Lists:
         self._dated = {name.lower(): each for name, each in (dated or {}).items()}
         self._with_networks = with_networks
         self._members: dict[tuple[str, TextForm], Members] = {}
+        self._dated_members: dict[tuple[str, TextForm], DatedMembers | None] = {}
 
     def __contains__(self, name: str) -> bool:
         return name.lower() in self._entries
@@ -130,8 +131,10 @@ class Lists:
         return self._members[key]
 
     def dated(self, name: str, form: TextForm) -> DatedMembers | None:
-        entries = self._dated.get(name.lower())
-        return DatedMembers(entries, form) if entries else None
+        if (key := (name.lower(), form)) not in self._dated_members:
+            entries = self._dated.get(name.lower())
+            self._dated_members[key] = DatedMembers(entries, form) if entries else None
+        return self._dated_members[key]
 
     def of(self, entries: Sequence[str], form: TextForm) -> Members:
         return Members(entries, form, with_networks=self._with_networks)

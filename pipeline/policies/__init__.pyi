@@ -1,17 +1,18 @@
-from .proposals import (
+from .changes import (
     AS_IT_IS as AS_IT_IS,
     LONGEST_TEXT as LONGEST_TEXT,
     MAX_PROPOSED as MAX_PROPOSED,
-    Proposal as Proposal,
-    ProposalStore as ProposalStore,
     RuleChanges as RuleChanges,
     require_second_person as require_second_person,
+)
+from .proposals import (
+    Proposal as Proposal,
+    ProposalStore as ProposalStore,
     sole_writer as sole_writer,
 )
 from .rulebook import (
     RULEBOOK as RULEBOOK,
     TRIAL as TRIAL,
-    Change as Change,
     Entry as Entry,
     Person as Person,
     Release as Release,

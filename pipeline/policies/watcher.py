@@ -298,10 +298,7 @@ class RulesWatcher:
         before = self._good or (self._policy or Policy()).definition
         policy, problem = in_force(file, book, before, self._config)
         self._read: dict[Path, Stamp] = file.stamps
-        if (problem := problem or unknown or behind) not in (
-            "",
-            self._problem,
-        ):
+        if (problem := problem or unknown or behind) not in ("", self._problem):
             log.error("The rules are not in force as they are written. %s", problem)
         self._problem = problem
         if policy:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from .....streams.records import PAYMENT_DETAILS, TimeAxis, inert
-from ....features import moment, money
+from ....features import counted, moment, money
 from ..queries import Row
 from .case import Case
 
@@ -148,8 +148,9 @@ def first_narrative(case: Case, axis: TimeAxis) -> str:
     span = f"At {first}" if first == last else f"From {first} to {last}"
     confirmed, parties = sum(each["label"] == 1 for each in alerts), suspect.parties
     lines = [
-        f"{span}{'' if axis.stepped else ' UTC'}, monitoring raised {_some(len(alerts), 'alert')} "
-        f"on {_some(len(parties), 'account')}. Confirmed as fraud: {confirmed:,}."
+        f"{span}{'' if axis.stepped else ' UTC'}, monitoring raised "
+        f"{counted(len(alerts), 'alert')} on {counted(len(parties), 'account')}. "
+        f"Confirmed as fraud: {confirmed:,}."
     ]
     if suspect.has_amounts:
         asked = sum(abs(each["amount"] or 0) for each in alerts)
@@ -158,7 +159,7 @@ def first_narrative(case: Case, axis: TimeAxis) -> str:
     for party in parties[:_NAMED] if alerts[0]["kind"] == "edge" else ():
         sides = (("made", party.made, party.paid), ("received", party.got, party.received))
         did = (
-            f"{verb} {_some(count, 'payment')}" + (f", moving {money(total)}" if total else "")
+            f"{verb} {counted(count, 'payment')}" + (f", moving {money(total)}" if total else "")
             for verb, count, total in sides
             if count
         )
@@ -172,7 +173,3 @@ def first_narrative(case: Case, axis: TimeAxis) -> str:
     if reasons:
         lines += ["", "What drew attention:", *(f"• {t}" for t in list(reasons.values())[:_NAMED])]
     return "\n".join(lines)
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

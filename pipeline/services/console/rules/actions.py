@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from .....streams.errors import ConfigError
 from ....archive import ActionName, UserAction
 from ....config import Rule
+from ....features import counted
 from ....policies import AS_IT_IS, Entry, Proposal, Release
 from ..audit import Actor, AuditLog
 from ..backend import AppContext
@@ -121,6 +122,6 @@ def summary_of(record: Proposal | Release) -> str:
         parts.append(f"{more:,} more rules")
     counts = Counter((each.list_name, bool(each.after)) for each in change.entries)
     for (name, is_listed), count in list(counts.items())[:_NAMED]:
-        ids = f"{count:,} id{'s' * (count > 1)}"
+        ids = counted(count, "id")
         parts.append(f"put {ids} on {name}" if is_listed else f"take {ids} off {name}")
     return ", ".join(parts) or "add empty lists"
